@@ -1,0 +1,1 @@
+//! Runs commands inside one sandbox.

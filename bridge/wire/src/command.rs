@@ -1,0 +1,250 @@
+//! Messages about commands.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::CommandId;
+
+/// The most stdin that rides in a [`Start`], and the room that a client may assume after it.
+pub const INLINE_STDIN_BYTES: usize = 256 << 10;
+/// The longest that a command may run.
+pub const MAX_TIMEOUT_MS: u64 = 86_400_000;
+/// The usual and the longest silence before a heartbeat.
+pub const HEARTBEAT_MS: u64 = 5_000;
+/// The shortest that a client may ask for.
+pub const MIN_HEARTBEAT_MS: u64 = 20;
+
+/// The body of `PUT /commands/CMD`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Start {
+    /// The program, looked up on the command's own `PATH`, and its arguments. Empty with a `tool`.
+    #[serde(default)]
+    pub argv: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Tool>,
+    /// Absolute; the sandbox's home if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    /// Laid over the login environment.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// The first bytes of stdin, as base64.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", with = "base64_text")]
+    pub stdin: Vec<u8>,
+    /// Whether more stdin follows.
+    #[serde(default)]
+    pub stdin_open: bool,
+    /// 1 to [`MAX_TIMEOUT_MS`].
+    pub timeout_ms: u64,
+    #[serde(default)]
+    pub detached: bool,
+    /// Runs it on a terminal of this size, all of whose output is stdout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<TerminalSize>,
+    /// The session's name, shown beside the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+impl Start {
+    /// Says what, if anything, makes this command impossible to run.
+    pub fn check(&self) -> Result<(), String> {
+        if self.tool.is_none() && self.argv.first().is_none_or(String::is_empty) {
+            return Err("the command is empty: name a program to run".into());
+        }
+        if let Some(index) = self.argv.iter().position(|arg| arg.contains('\0')) {
+            return Err(format!(
+                "argument {index} contains a NUL byte, which no program can be given; pass it on stdin"
+            ));
+        }
+        for (name, value) in &self.env {
+            if !is_variable_name(name) {
+                return Err(format!(
+                    "{name:?} is not a variable name: use letters, digits and `_`, and no digit first"
+                ));
+            }
+            if value.contains('\0') {
+                return Err(format!(
+                    "the value of {name} contains a NUL byte, which no variable can hold"
+                ));
+            }
+        }
+        if let Some(cwd) =
+            self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/') || cwd.contains('\0'))
+        {
+            return Err(format!("the working directory {cwd:?} must be an absolute path"));
+        }
+        if !(1..=MAX_TIMEOUT_MS).contains(&self.timeout_ms) {
+            return Err(format!(
+                "the timeout must be from 1 to {MAX_TIMEOUT_MS} ms (24 hours), not {}",
+                self.timeout_ms
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Whether a shell could name this variable.
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// A program that is built into the runner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Tool {
+    /// The sandbox's end of a file transfer.
+    Transfer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalSize {
+    pub columns: u16,
+    pub rows: u16,
+}
+
+/// How a command ended. Exactly one of `exit_code` and `signal` is set.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exit {
+    #[serde(default)]
+    pub exit_code: Option<i32>,
+    /// Such as `SIGKILL`.
+    #[serde(default)]
+    pub signal: Option<String>,
+    /// Whether the runner ended it at its deadline.
+    pub timed_out: bool,
+    /// The offset after its last byte of output.
+    pub output_bytes: u64,
+    pub duration_ms: u64,
+}
+
+impl Exit {
+    pub fn is_well_formed(&self) -> bool {
+        self.exit_code.is_some() != self.signal.is_some()
+    }
+}
+
+/// The reply to `GET /commands/CMD`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandStatus {
+    pub id: CommandId,
+    /// The program alone: arguments may hold secrets.
+    pub program: String,
+    #[serde(default)]
+    pub label: Option<String>,
+    pub detached: bool,
+    /// The time since its start.
+    pub age_ms: u64,
+    #[serde(default)]
+    pub exit: Option<Exit>,
+}
+
+/// The reply to `PUT /commands/CMD/stdin`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StdinState {
+    /// The offset of the next byte to send.
+    pub received: u64,
+    /// How many more bytes the runner will take now.
+    pub room: u64,
+    /// Whether stdin has been ended, or nothing reads it any more.
+    pub closed: bool,
+}
+
+/// The body of `POST /commands/CMD/ack`: output before `offset` will not be asked for again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ack {
+    pub offset: u64,
+}
+
+/// The body of `POST /commands/CMD/control`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ControlRequest {
+    /// The same for every repeat of one request.
+    pub key: String,
+    #[serde(flatten)]
+    pub control: Control,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "camelCase")]
+pub enum Control {
+    Cancel,
+    /// `signal` is a name such as `SIGINT`.
+    Signal {
+        signal: String,
+    },
+    Resize(TerminalSize),
+    Detach,
+}
+
+/// The body of `POST /directories`, and its reply. A sandbox that is only a private folder
+/// moves a path from outside that folder into it, and replies with the result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Directory {
+    pub path: String,
+}
+
+/// Linux's standard signals: a signal's number is its index plus one.
+const SIGNALS: [&str; 31] = [
+    "SIGHUP",
+    "SIGINT",
+    "SIGQUIT",
+    "SIGILL",
+    "SIGTRAP",
+    "SIGABRT",
+    "SIGBUS",
+    "SIGFPE",
+    "SIGKILL",
+    "SIGUSR1",
+    "SIGSEGV",
+    "SIGUSR2",
+    "SIGPIPE",
+    "SIGALRM",
+    "SIGTERM",
+    "SIGSTKFLT",
+    "SIGCHLD",
+    "SIGCONT",
+    "SIGSTOP",
+    "SIGTSTP",
+    "SIGTTIN",
+    "SIGTTOU",
+    "SIGURG",
+    "SIGXCPU",
+    "SIGXFSZ",
+    "SIGVTALRM",
+    "SIGPROF",
+    "SIGWINCH",
+    "SIGIO",
+    "SIGPWR",
+    "SIGSYS",
+];
+
+/// The name of a Linux signal; a real-time one is named by its number, as `SIG34`.
+pub fn signal_name(number: i32) -> String {
+    let known = usize::try_from(number).ok().and_then(|n| SIGNALS.get(n.checked_sub(1)?));
+    known.map_or_else(|| format!("SIG{number}"), |name| (*name).to_owned())
+}
+
+/// The inverse of [`signal_name`].
+pub fn signal_number(name: &str) -> Option<i32> {
+    (1..=64).find(|&number| signal_name(number) == name)
+}
+
+mod base64_text {
+    use base64::prelude::*;
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(from)?).map_err(D::Error::custom)
+    }
+}

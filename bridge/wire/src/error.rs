@@ -1,0 +1,79 @@
+//! The typed errors that a bridge or a runner answers with.
+
+use serde::{Deserialize, Serialize};
+
+/// What went wrong, for a program to act on. `docs/protocol.md` gives each one's meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    InvalidRequest,
+    InvalidCwd,
+    Unauthorized,
+    NotFound,
+    UnknownCommand,
+    LeaseBusy,
+    LeaseLimit,
+    LeaseLost,
+    CommandExpired,
+    TooLarge,
+    Unsupported,
+    TooManyCommands,
+    Starting,
+    NoCapacity,
+    Unavailable,
+    /// Also stands for a code that a later bridge has added.
+    #[serde(other)]
+    InternalError,
+}
+
+impl ErrorCode {
+    /// The HTTP status that goes with the code.
+    pub fn status(self) -> u16 {
+        match self {
+            Self::InvalidRequest | Self::InvalidCwd => 400,
+            Self::Unauthorized => 401,
+            Self::NotFound | Self::UnknownCommand => 404,
+            Self::LeaseBusy | Self::LeaseLimit => 409,
+            Self::LeaseLost | Self::CommandExpired => 410,
+            Self::TooLarge => 413,
+            Self::Unsupported => 422,
+            Self::TooManyCommands => 429,
+            Self::InternalError => 500,
+            Self::Starting | Self::NoCapacity | Self::Unavailable => 503,
+        }
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_passing(self) -> bool {
+        matches!(self.status(), 429 | 503)
+    }
+}
+
+/// The body of every error reply.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ErrorBody {
+    pub error: ErrorCode,
+    /// The cause, for a person.
+    pub message: String,
+    /// The fix, for a person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl ErrorBody {
+    pub fn new(error: ErrorCode, message: impl Into<String>) -> Self {
+        Self { error, message: message.into(), hint: None }
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+impl std::fmt::Display for ErrorBody {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ErrorBody {}

@@ -1,0 +1,1 @@
+//! The Cloudflare sandbox provider, as a WASI component.

@@ -1,0 +1,1 @@
+//! Tests through the project's public surfaces.

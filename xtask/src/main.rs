@@ -1,0 +1,2 @@
+//! Generates, packages, tests and benchmarks the project.
+fn main() {}
