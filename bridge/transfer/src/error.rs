@@ -1,0 +1,111 @@
+//! Why a transfer failed, and what to do about it.
+
+use std::fmt::{self, Display};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// A failure on either side. It prints as the message and, on a second line, the hint.
+#[derive(Debug)]
+pub struct Error {
+    origin: Origin,
+    message: Box<str>,
+    hint: Box<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Origin {
+    Here,
+    /// The other side reported it, and has stopped.
+    Peer,
+    Stream,
+}
+
+impl Error {
+    /// Whether a stream ended, failed or was damaged, rather than a side refusing the work.
+    pub fn is_stream_failure(&self) -> bool {
+        self.origin == Origin::Stream
+    }
+
+    /// The path and the cause.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The fix.
+    pub fn hint(&self) -> &str {
+        &self.hint
+    }
+
+    pub(crate) fn new(message: impl Display, hint: impl Display) -> Self {
+        Self { origin: Origin::Here, message: printable(message), hint: printable(hint) }
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub(crate) fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+
+    pub(crate) fn stream(cause: impl Display) -> Self {
+        Self::new(
+            format_args!("the transfer's stream broke: {cause}"),
+            "check that the sandbox is still running, then try again",
+        )
+        .with_origin(Origin::Stream)
+    }
+
+    /// The other side sent something that no honest one does.
+    pub(crate) fn protocol(what: impl Display) -> Self {
+        Self::new(
+            format_args!("refused the transfer: the other side sent {what}"),
+            "the sandbox's runner is faulty or was tampered with; use a new sandbox",
+        )
+    }
+
+    pub(crate) fn over_limit(limit: u64, unit: &str) -> Self {
+        Self::new(
+            format_args!("the transfer is over the limit of {limit} {unit}"),
+            "exclude what you don't need, or move the tree in parts",
+        )
+    }
+
+    pub(crate) fn file(action: &str, path: &Path, cause: impl Into<io::Error>) -> Self {
+        let cause = cause.into();
+        let hint = match cause.kind() {
+            ErrorKind::NotFound => "check the path",
+            ErrorKind::PermissionDenied => "check its owner and mode, and those of its folder",
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space on that disk",
+            ErrorKind::ReadOnlyFilesystem => "choose a target that can be written",
+            ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
+                "a file and a folder have the same name; move one away, or choose another path"
+            }
+            _ => "check the path and its disk, then try again",
+        };
+        Self::new(format_args!("can't {action} {}: {cause}", path.display()), hint)
+    }
+}
+
+/// File names and the sandbox's words end up on a terminal, which must not obey them.
+fn printable(text: impl Display) -> Box<str> {
+    let mut clean = String::new();
+    for character in text.to_string().chars() {
+        if character.is_control() {
+            clean.extend(character.escape_default());
+        } else {
+            clean.push(character);
+        }
+    }
+    clean.into()
+}
+
+impl Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}\n  hint: {}", self.message, self.hint)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,147 @@
+//! File system calls relative to an open folder. None follows a link unless told to, and none
+//! waits for a FIFO or a device.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+use crate::trail::MAX_DEPTH;
+
+pub(crate) const OWNER_ALL: u32 = 0o700;
+
+pub(crate) fn mode(bits: u32) -> Mode {
+    Mode::from_raw_mode(bits as _)
+}
+
+pub(crate) fn file_type(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+fn read_flags(follow: bool) -> OFlags {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    if follow { flags } else { flags | OFlags::NOFOLLOW }
+}
+
+/// What is at `name`, if anything.
+pub(crate) fn look(parent: BorrowedFd, name: &[u8]) -> io::Result<Option<Stat>> {
+    match fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW) {
+        Err(Errno::NOENT) => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}
+
+pub(crate) fn open(parent: BorrowedFd, name: &[u8], follow: bool) -> io::Result<OwnedFd> {
+    Ok(fs::openat(parent, name, read_flags(follow) | OFlags::DIRECTORY, Mode::empty())?)
+}
+
+/// Opens a folder only to reach what is in it, which on Linux needs no right to list it.
+pub(crate) fn pass_through(parent: BorrowedFd, name: &[u8]) -> io::Result<OwnedFd> {
+    let flags = read_flags(false) | OFlags::DIRECTORY;
+    #[cfg(target_os = "linux")]
+    let flags = flags | OFlags::PATH;
+    Ok(fs::openat(parent, name, flags, Mode::empty())?)
+}
+
+/// Opens the folder that `stat` describes so that it can be changed, even if it is read-only.
+pub(crate) fn unlock(parent: BorrowedFd, name: &[u8], stat: &Stat) -> io::Result<OwnedFd> {
+    let bits = crate::entry::Meta::of(stat).mode;
+    let unlocked = mode(bits | OWNER_ALL);
+    let folder = match open(parent, name, false) {
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+            fs::chmodat(parent, name, unlocked, AtFlags::empty())?;
+            return open(parent, name, false);
+        }
+        other => other?,
+    };
+    if bits & OWNER_ALL != OWNER_ALL {
+        // Someone else's folder may be writable all the same; if not, the write will say so.
+        let _ = fs::fchmod(&folder, unlocked);
+    }
+    Ok(folder)
+}
+
+pub(crate) fn open_file(parent: BorrowedFd, name: &[u8], follow: bool) -> io::Result<(File, Stat)> {
+    let file = fs::openat(parent, name, read_flags(follow), Mode::empty())?;
+    let stat = fs::fstat(&file)?;
+    if file_type(&stat) != FileType::RegularFile {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok((file.into(), stat))
+}
+
+/// A new file that only its owner can read.
+pub(crate) fn create_file(parent: BorrowedFd, name: &[u8]) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    Ok(fs::openat(parent, name, flags, mode(0o600))?.into())
+}
+
+pub(crate) fn read_link(parent: BorrowedFd, name: &[u8]) -> io::Result<Vec<u8>> {
+    Ok(fs::readlinkat(parent, name, Vec::new())?.into_bytes())
+}
+
+/// The names in a folder, in the order of their bytes.
+pub(crate) fn list(folder: BorrowedFd) -> io::Result<Vec<Vec<u8>>> {
+    let mut names = Vec::new();
+    for entry in Dir::read_from(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_bytes();
+        if !matches!(name, b"." | b"..") {
+            names.push(name.to_vec());
+        }
+    }
+    names.sort_unstable();
+    Ok(names)
+}
+
+/// Deletes `name` and all below it. A link is deleted, never entered.
+pub(crate) fn remove(parent: BorrowedFd, name: &[u8]) -> io::Result<()> {
+    remove_within(parent, name, 4 * MAX_DEPTH)
+}
+
+fn remove_within(parent: BorrowedFd, name: &[u8], depth: usize) -> io::Result<()> {
+    let Some(stat) = look(parent, name)? else { return Ok(()) };
+    if file_type(&stat) != FileType::Directory {
+        return Ok(fs::unlinkat(parent, name, AtFlags::empty())?);
+    }
+    let depth = depth.checked_sub(1).ok_or_else(|| io::Error::other("it is nested too deep"))?;
+    let folder = unlock(parent, name, &stat)?;
+    for child in list(folder.as_fd())? {
+        remove_within(folder.as_fd(), &child, depth)?;
+    }
+    Ok(fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
+}
+
+/// A hidden name under which something is built. Unless that is published, it is deleted.
+pub(crate) struct Draft<'a> {
+    parent: BorrowedFd<'a>,
+    name: Option<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(parent: BorrowedFd<'a>) -> io::Result<Self> {
+        let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
+        Ok(Self { parent, name: Some(format!(".evermore-{random:016x}.part")) })
+    }
+
+    pub fn name(&self) -> &[u8] {
+        self.name.as_deref().unwrap_or_default().as_bytes()
+    }
+
+    pub fn publish(mut self, name: &[u8]) -> io::Result<()> {
+        fs::renameat(self.parent, self.name(), self.parent, name)?;
+        self.name = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if self.name.is_some() {
+            // The failure that led here is the one to report.
+            let _ = remove(self.parent, self.name());
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The receiver's turns: say what differs, then take in the entries.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use crate::error::Result;
+use crate::job::Job;
+use crate::mapping::{Meter, Outcome, Progress};
+use crate::place::Place;
+use crate::stream::{Input, Output};
+use crate::survey::{Difference, survey};
+use crate::trail::Allowance;
+use crate::unpack::{Intake, unpack};
+
+pub(crate) fn places(job: &Job) -> Result<Vec<Place>> {
+    job.tasks.iter().map(|task| Place::of(task, job.direction)).collect()
+}
+
+pub(crate) fn receive(
+    job: &Job,
+    places: &[Place],
+    input: &mut Input,
+    output: &mut Output,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Outcome> {
+    let files = input.number()?;
+    Allowance::entries(job.limits.max_entries).take(files)?;
+    let mut differences = Vec::new();
+    if input.flag()? {
+        let mut entries = Allowance::entries(job.limits.max_entries);
+        let mut claims = Claims::default();
+        for (task, place) in job.tasks.iter().zip(places) {
+            let is_stable = claims.is_first_at(&place.path);
+            differences.push(survey(task, place, is_stable, input, &mut entries)?);
+        }
+        for difference in &differences {
+            output.list(difference, |output, difference| difference.write(output))?;
+        }
+        output.end_turn()?;
+        if differences.iter().all(Option::is_none) {
+            return Ok(Outcome::unchanged(files, progress));
+        }
+    } else {
+        differences.resize_with(places.len(), || Some(Difference::everything()));
+    }
+
+    let total_bytes = input.number()?;
+    Allowance::bytes(job.limits.max_bytes).take(total_bytes)?;
+    let mut intake = Intake {
+        input,
+        meter: Meter::start(files, total_bytes, progress),
+        entries: Allowance::entries(job.limits.max_entries),
+        bytes: Allowance::bytes(job.limits.max_bytes),
+        mode_mask: job.direction.mode_mask(),
+    };
+    for ((task, place), difference) in job.tasks.iter().zip(places).zip(&differences) {
+        if let Some(difference) = difference {
+            unpack(task, place, difference, &mut intake)?;
+        }
+    }
+    Ok(Outcome { totals: intake.meter.totals, had_entries: true })
+}
+
+/// The targets of the mappings so far, and the folders above them.
+#[derive(Default)]
+struct Claims<'a> {
+    targets: HashSet<&'a Path>,
+    above: HashSet<&'a Path>,
+}
+
+impl<'a> Claims<'a> {
+    /// Adds a target, and says whether it is clear of all earlier ones.
+    fn is_first_at(&mut self, target: &'a Path) -> bool {
+        let overlaps = self.above.contains(target)
+            || target.ancestors().any(|path| self.targets.contains(path));
+        self.targets.insert(target);
+        self.above.extend(target.ancestors());
+        !overlaps
+    }
+}

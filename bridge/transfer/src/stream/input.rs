@@ -1,0 +1,164 @@
+//! Reads values out of blocks. No byte is handed on before its block has passed its check.
+
+use std::io::{ErrorKind, Read};
+
+use super::{BLOCK, FAILURE, HEADER, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum};
+use crate::error::{Error, Origin, Result};
+
+pub(crate) struct Input<'a> {
+    reader: &'a mut dyn Read,
+    /// Names the other side in its failures.
+    peer: &'static str,
+    payload: Box<[u8]>,
+    block: Box<[u8]>,
+    start: usize,
+    end: usize,
+    position: u64,
+    /// A block could not be read, so no later one can be.
+    is_lost: bool,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(reader: &'a mut dyn Read, peer: &'static str) -> Self {
+        let buffer = || vec![0; BLOCK].into();
+        Self {
+            reader,
+            peer,
+            payload: buffer(),
+            block: buffer(),
+            start: 0,
+            end: 0,
+            position: 0,
+            is_lost: false,
+        }
+    }
+
+    /// The next bytes: at least one, and no more than `most`.
+    pub fn some(&mut self, most: u64) -> Result<&[u8]> {
+        if self.start == self.end {
+            self.next_block().inspect_err(|_| self.is_lost = true)?;
+        }
+        let start = self.start;
+        self.start += most.min((self.end - start) as u64) as usize;
+        Ok(&self.block[start..self.start])
+    }
+
+    pub fn number(&mut self) -> Result<u64> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.some(1)?[0];
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(number);
+            }
+        }
+        Err(Error::protocol("an endless number"))
+    }
+
+    pub fn at_most(&mut self, most: u64, what: &str) -> Result<u64> {
+        match self.number()? {
+            number if number <= most => Ok(number),
+            number => Err(Error::protocol(format_args!("{number} as {what}, over {most}"))),
+        }
+    }
+
+    pub fn flag(&mut self) -> Result<bool> {
+        Ok(self.at_most(1, "a flag")? == 1)
+    }
+
+    pub fn hash(&mut self) -> Result<u128> {
+        let mut bytes = [0; 16];
+        self.fill(&mut bytes)?;
+        Ok(u128::from_le_bytes(bytes))
+    }
+
+    pub fn bytes(&mut self, most: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.at_most(most as u64, "the length of a name")? as usize];
+        self.fill(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The list grows as items arrive, not by the count that was announced.
+    pub fn list<T>(
+        &mut self,
+        most: u64,
+        mut read: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        (0..self.at_most(most, "the length of a list")?).map(|_| read(self)).collect()
+    }
+
+    /// The failure that the other side sends next, if that is what it does.
+    pub fn last_words(&mut self) -> Option<Error> {
+        if self.is_lost {
+            return None;
+        }
+        self.next_block().err().filter(|error| error.origin() == Origin::Peer)
+    }
+
+    fn fill(&mut self, mut bytes: &mut [u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let some = self.some(bytes.len() as u64)?;
+            let (head, tail) = bytes.split_at_mut(some.len());
+            head.copy_from_slice(some);
+            bytes = tail;
+        }
+        Ok(())
+    }
+
+    fn greeting(&mut self) -> Result<()> {
+        let mut greeting = [0; MAGIC.len() + 1];
+        read_exact(self.reader, &mut greeting)?;
+        let [magic @ .., version] = greeting;
+        let problem = if magic != MAGIC {
+            format!("began with \"{}\", which is no file transfer", greeting.escape_ascii())
+        } else if version != VERSION {
+            format!("speaks version {version} of the transfer format, not {VERSION}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(
+            format_args!("the {} {problem}", self.peer),
+            "deploy the bridge and the plugin from the same release",
+        ))
+    }
+
+    fn next_block(&mut self) -> Result<()> {
+        if self.position == 0 {
+            self.greeting()?;
+        }
+        let mut header = [0; HEADER];
+        read_exact(self.reader, &mut header)?;
+        let [kind, a, b, c, d, sum @ ..] = header;
+        let length = u32::from_le_bytes([a, b, c, d]) as usize;
+        let damaged = || Error::stream("a block failed its check");
+        let payload = self.payload.get_mut(..length).ok_or_else(damaged)?;
+        read_exact(self.reader, payload)?;
+        if sum != checksum(self.position, kind, payload) {
+            return Err(damaged());
+        }
+        self.position += 1;
+        let end = match kind {
+            PLAIN => {
+                std::mem::swap(&mut self.payload, &mut self.block);
+                length
+            }
+            LZ4 => lz4_flex::block::decompress_into(payload, &mut self.block).unwrap_or(0),
+            FAILURE => {
+                let text = String::from_utf8_lossy(&payload[..length.min(2 * MAX_FAILURE_TEXT)]);
+                let (message, hint) = text.split_once('\n').unwrap_or((&text, "try again"));
+                let error = Error::new(format_args!("{}: {message}", self.peer), hint);
+                return Err(error.with_origin(Origin::Peer));
+            }
+            _ => 0,
+        };
+        (self.start, self.end) = (0, end);
+        if end == 0 { Err(Error::protocol("a block that holds nothing readable")) } else { Ok(()) }
+    }
+}
+
+fn read_exact(reader: &mut dyn Read, buffer: &mut [u8]) -> Result<()> {
+    reader.read_exact(buffer).map_err(|cause| match cause.kind() {
+        ErrorKind::UnexpectedEof => Error::stream("it ended early"),
+        _ => Error::stream(cause),
+    })
+}

@@ -1,0 +1,143 @@
+//! Packs values into blocks, and writes those in few, large pieces.
+
+use std::io::Write;
+
+use lz4_flex::block::{compress_into, get_maximum_output_size};
+
+use super::{BLOCK, FAILURE, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum};
+use crate::error::{Error, Result};
+
+/// However well they compress, no more blocks than this are held back from the other side.
+const MAX_HELD_BLOCKS: u64 = 8;
+
+pub(crate) struct Output<'a> {
+    writer: &'a mut dyn Write,
+    block: Box<[u8]>,
+    filled: usize,
+    compressed: Box<[u8]>,
+    held: Vec<u8>,
+    position: u64,
+    broken: bool,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(writer: &'a mut dyn Write) -> Self {
+        Self {
+            writer,
+            block: vec![0; BLOCK].into(),
+            filled: 0,
+            compressed: vec![0; get_maximum_output_size(BLOCK)].into(),
+            held: [&MAGIC[..], &[VERSION]].concat(),
+            position: 0,
+            broken: false,
+        }
+    }
+
+    /// Whether a write has failed.
+    pub fn is_broken(&self) -> bool {
+        self.broken
+    }
+
+    /// The rest of the current block, never empty. `advance` says how much of it was filled.
+    pub fn space(&mut self) -> &mut [u8] {
+        &mut self.block[self.filled..]
+    }
+
+    pub fn advance(&mut self, count: usize) -> Result<()> {
+        self.filled += count;
+        if self.filled == BLOCK {
+            self.seal();
+            if self.held.len() >= BLOCK || self.position.is_multiple_of(MAX_HELD_BLOCKS) {
+                self.write(false)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn raw(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let count = bytes.len().min(self.space().len());
+            self.space()[..count].copy_from_slice(&bytes[..count]);
+            self.advance(count)?;
+            bytes = &bytes[count..];
+        }
+        Ok(())
+    }
+
+    /// LEB128.
+    pub fn number(&mut self, mut number: u64) -> Result<()> {
+        while number >= 0x80 {
+            self.raw(&[number as u8 | 0x80])?;
+            number >>= 7;
+        }
+        self.raw(&[number as u8])
+    }
+
+    pub fn flag(&mut self, flag: bool) -> Result<()> {
+        self.number(flag.into())
+    }
+
+    pub fn hash(&mut self, hash: u128) -> Result<()> {
+        self.raw(&hash.to_le_bytes())
+    }
+
+    pub fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        self.number(bytes.len() as u64)?;
+        self.raw(bytes)
+    }
+
+    pub fn list<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+        mut write: impl FnMut(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        let mut items = items.into_iter();
+        self.number(items.len() as u64)?;
+        items.try_for_each(|item| write(self, item))
+    }
+
+    /// Sends all that is held, because the other side is to speak next.
+    pub fn end_turn(&mut self) -> Result<()> {
+        self.seal();
+        self.write(true)
+    }
+
+    /// Sends a failure in place of the unfinished block.
+    pub fn fail(&mut self, error: &Error) -> Result<()> {
+        let [message, hint] = [error.message(), error.hint()]
+            .map(|text| &text[..text.floor_char_boundary(MAX_FAILURE_TEXT)]);
+        self.filled = 0;
+        append(&mut self.held, self.position, FAILURE, format!("{message}\n{hint}").as_bytes());
+        self.write(true)
+    }
+
+    fn seal(&mut self) {
+        let block = &self.block[..std::mem::take(&mut self.filled)];
+        if block.is_empty() {
+            return;
+        }
+        let (kind, payload) = match compress_into(block, &mut self.compressed) {
+            Ok(length) if length < block.len() => (LZ4, &self.compressed[..length]),
+            _ => (PLAIN, block),
+        };
+        append(&mut self.held, self.position, kind, payload);
+        self.position += 1;
+    }
+
+    fn write(&mut self, flush: bool) -> Result<()> {
+        let mut written = self.writer.write_all(&self.held);
+        if flush {
+            written = written.and_then(|()| self.writer.flush());
+        }
+        self.held.clear();
+        self.broken |= written.is_err();
+        written.map_err(Error::stream)
+    }
+}
+
+fn append(held: &mut Vec<u8>, position: u64, kind: u8, payload: &[u8]) {
+    held.push(kind);
+    held.extend((payload.len() as u32).to_le_bytes());
+    held.extend(checksum(position, kind, payload));
+    held.extend_from_slice(payload);
+}

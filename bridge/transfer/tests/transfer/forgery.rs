@@ -1,0 +1,67 @@
+//! Writes the format by hand, as a hostile sandbox would: with checksums that hold.
+
+use twox_hash::XxHash3_128;
+
+pub fn number(mut number: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+    bytes
+}
+
+fn counted(bytes: &str) -> Vec<u8> {
+    [number(bytes.len() as u64), bytes.into()].concat()
+}
+
+fn record(tag: u8, rest: &[Vec<u8>]) -> Vec<u8> {
+    [vec![tag], number(0o6777), vec![0, 0], rest.concat()].concat()
+}
+
+pub fn folder(entries: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let names = entries.iter().flat_map(|(name, _)| counted(name)).collect();
+    let records = entries.iter().flat_map(|(_, record)| record.clone()).collect();
+    record(0, &[number(entries.len() as u64), names, records])
+}
+
+pub fn endless_folder() -> Vec<u8> {
+    record(0, &[number(u64::MAX)])
+}
+
+/// A file that hard links may refer to.
+pub fn file(content: &str) -> Vec<u8> {
+    record(1, &[counted(content), vec![1]])
+}
+
+pub fn endless_file() -> Vec<u8> {
+    record(1, &[number(u64::MAX)])
+}
+
+pub fn kept(content: &str) -> Vec<u8> {
+    record(2, &[XxHash3_128::oneshot(content.as_bytes()).to_le_bytes().into(), vec![1]])
+}
+
+pub fn symlink(target: &str) -> Vec<u8> {
+    record(3, &[counted(target)])
+}
+
+pub fn hard_link(first: u8) -> Vec<u8> {
+    vec![4, first]
+}
+
+/// The values that come before the records when nothing is compared.
+pub const AT_ONCE: &[u8] = &[1, 0, 0];
+
+/// The same after a summary of a folder with one differing group and no subfolders.
+pub fn after_summary() -> Vec<u8> {
+    [&[1, 1, 1][..], &[7; 16], &[1, 0, 0]].concat()
+}
+
+/// A whole stream of one block.
+pub fn stream(kind: u8, payload: &[u8]) -> Vec<u8> {
+    let sum = XxHash3_128::oneshot_with_seed(kind.into(), payload) as u64;
+    let length = (payload.len() as u32).to_le_bytes();
+    [&b"EVMFILE\x01"[..], &[kind], &length, &sum.to_le_bytes(), payload].concat()
+}

@@ -1,0 +1,10 @@
+//! The host's end against the sandbox's, over real pipes and files.
+
+mod failures;
+mod filters;
+mod forgery;
+mod hostile;
+mod landing;
+mod link;
+mod round_trip;
+mod tree;
