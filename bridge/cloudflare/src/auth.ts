@@ -1,0 +1,31 @@
+// Checks the bearer token.
+
+import { Refusal } from "./refusal.ts";
+
+export interface Secrets {
+  BRIDGE_AUTH_TOKEN?: string;
+  /** A second valid token, for rotating without downtime. */
+  BRIDGE_AUTH_TOKEN_NEXT?: string;
+}
+
+const utf8 = new TextEncoder();
+
+export function authenticate(request: Request, secrets: Secrets): void {
+  const given = /^bearer +(.+)$/i.exec(request.headers.get("authorization") ?? "")?.[1] ?? "";
+  const current = matches(given, secrets.BRIDGE_AUTH_TOKEN);
+  const next = matches(given, secrets.BRIDGE_AUTH_TOKEN_NEXT);
+  if (current || next) return;
+  throw new Refusal(
+    "unauthorized",
+    "the bearer token is missing or wrong",
+    "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put BRIDGE_AUTH_TOKEN`",
+  );
+}
+
+/** An empty secret matches nothing. A pasted one may end in a line break, which no header can. */
+function matches(given: string, secret = ""): boolean {
+  const [theirs, ours] = [utf8.encode(given), utf8.encode(secret.trim())];
+  const sameLength = theirs.length === ours.length;
+  const same = crypto.subtle.timingSafeEqual(theirs, sameLength ? ours : theirs);
+  return same && sameLength && ours.length > 0;
+}

@@ -1,0 +1,127 @@
+// Runs the real runner under bubblewrap, as the template's image would run it.
+
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { connect, createServer } from "node:net";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { pipeline, type Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+
+import { listenOnLoopback } from "./json-server.ts";
+
+export interface Image {
+  runner: string;
+  runnerArgs: string[];
+}
+
+export interface Boot {
+  env: Record<string, string>;
+  internet: boolean;
+  /** 0 for any. */
+  port: number;
+}
+
+export interface Machine {
+  /** The runner's port on loopback, or null if it ended before it listened. */
+  listening: Promise<number | null>;
+  /** The exit code, once every process and the disk are gone. */
+  exited: Promise<number>;
+  kill(): Promise<void>;
+}
+
+const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
+const ETC =
+  "alternatives bash.bashrc hosts ld.so.cache localtime nsswitch.conf os-release profile resolv.conf ssl/certs terminfo";
+const HOME = "/home/sandbox";
+const RUNNER = "/usr/local/bin/evermore-runner";
+const SOCKET = "/run/runner.sock";
+
+export function boot(image: Image, folder: string, { env, internet, port }: Boot): Machine {
+  const disk = mkdtempSync(join(folder, "c"));
+  // With no network of ours in it, a sandbox can be reached only through a file.
+  const listen = internet ? ["--listen", `127.0.0.1:${port}`] : ["--socket", SOCKET];
+  const child = spawn(
+    "bwrap",
+    [
+      ...["--unshare-all", ...(internet ? ["--share-net"] : []), "--cap-drop", "ALL"],
+      // Not root, as whom tar would try to give files to users that this namespace lacks.
+      ...["--unshare-user", "--uid", "1000", "--gid", "1000"],
+      ...["--as-pid-1", "--die-with-parent", "--new-session", "--info-fd", "3"],
+      ...mounts(image, disk),
+      ...["--chdir", "/workspace", RUNNER, ...image.runnerArgs, ...listen],
+    ],
+    {
+      env: {
+        PATH: `/usr/local/bin:/usr/bin:/bin:${process.env.PATH}`,
+        HOME,
+        LANG: "C.UTF-8",
+        ...env,
+      },
+      stdio: ["ignore", "pipe", "inherit", "pipe"],
+      // Ctrl-C is for the server, which then ends its containers in order.
+      detached: true,
+    },
+  );
+  child.on("error", (error) => console.error(`can't run bubblewrap: ${error.message}`));
+  const info = text(child.stdio[3] as Readable);
+  const closed = new Promise<number>((resolve) =>
+    child.on("close", (code) => resolve(code ?? 137)),
+  );
+
+  const relay = createServer({ noDelay: true }, (client) => {
+    pipeline(client, connect(join(disk, SOCKET)), client, () => {});
+  });
+  const firstLine = once(createInterface(child.stdout as Readable), "line").then(([line]) =>
+    String(line),
+  );
+  const listening = Promise.race([firstLine, closed]).then((line) => {
+    if (typeof line !== "string") return null;
+    return internet ? Number(/:(\d+)\s*$/.exec(line)?.[1]) : listenOnLoopback(relay, port);
+  });
+  const exited = closed.then(async (code) => {
+    await listening;
+    relay.close();
+    await removeFolder(disk);
+    return code;
+  });
+
+  async function kill(): Promise<void> {
+    // The namespace's first process takes all others with it, and bubblewrap waits for that.
+    const pid = Number(/"child-pid": *(\d+)/.exec(await info)?.[1]);
+    try {
+      if (pid > 1 && child.exitCode === null && child.signalCode === null)
+        process.kill(pid, "SIGKILL");
+    } catch {
+      // It has just ended by itself.
+    }
+    await exited;
+  }
+  return { listening, exited, kill };
+}
+
+function mounts(image: Image, disk: string): string[] {
+  const writable = ["/workspace", "/tmp", "/var/tmp", "/run", HOME];
+  for (const path of writable) mkdirSync(join(disk, path), { recursive: true });
+  writeFileSync(join(disk, "passwd"), `sandbox:x:1000:1000::${HOME}:/bin/bash\n`);
+  writeFileSync(join(disk, "group"), "sandbox:x:1000:\n");
+  const readOnly = [...SYSTEM, ...ETC.split(" ").map((name) => `/etc/${name}`)];
+  return [
+    ...readOnly.flatMap((path) => ["--ro-bind-try", path, path]),
+    ...["passwd", "group"].flatMap((name) => ["--ro-bind", join(disk, name), `/etc/${name}`]),
+    ...writable.flatMap((path) => ["--bind", join(disk, path), path]),
+    ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/usr/local/bin"],
+    ...["--ro-bind", process.execPath, "/usr/local/bin/node", "--ro-bind", image.runner, RUNNER],
+  ];
+}
+
+/** A command may have left folders that even their owner can't enter. */
+export async function removeFolder(path: string): Promise<void> {
+  const remove = () => rm(path, { recursive: true, force: true });
+  await remove().catch(async () => {
+    await new Promise((resolve) => execFile("chmod", ["-R", "u+rwX", path], resolve));
+    await remove();
+  });
+}

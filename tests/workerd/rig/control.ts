@@ -1,0 +1,45 @@
+// The control port, through which tests play faults. ../serve.ts lists its routes.
+
+import type { Engine } from "./engine.ts";
+import type { Call } from "./json-server.ts";
+import type { Variables, Workerd } from "./workerd.ts";
+
+export async function control(
+  engine: Engine,
+  workerd: Workerd,
+  call: Call<Variables>,
+): Promise<unknown> {
+  const { method, url, body } = call;
+  const route = `${method} ${url.pathname}`;
+  const lease = url.searchParams.get("lease");
+  const count = (name: string) => {
+    const text = url.searchParams.get(name) ?? "";
+    if (!/^\d{1,9}$/.test(text)) throw new Error(`${route} needs ?${name}=N`);
+    return Number(text);
+  };
+  if (lease !== null && engine.instances(lease).length === 0)
+    throw new Error(`${lease} has no container`);
+
+  const fault = url.pathname.slice(1);
+  if (method === "POST" && Object.hasOwn(engine.faults, fault)) {
+    engine.faults[fault as keyof Engine["faults"]] = count("times");
+  } else if (route === "POST /slow-start") {
+    engine.delayStarts(count("ms"));
+  } else if (route === "POST /kill") {
+    await engine.kill(lease);
+  } else if (route === "POST /replace") {
+    await engine.replace(lease);
+  } else if (route === "POST /cut-monitor") {
+    for (const { monitors } of engine.instances(lease))
+      monitors.forEach((monitor) => monitor.destroy());
+  } else if (route === "POST /redeploy") {
+    await workerd.deploy(body);
+  } else if (route === "GET /containers") {
+    return engine.instances(lease).map(({ lease, options, inactivityMs, monitors }) => {
+      return { lease, options, inactivityMs, monitors: monitors.size };
+    });
+  } else if (route !== "GET /counts") {
+    throw new Error(`the control port has no route ${route}`);
+  }
+  return { running: engine.instances().length, starts: engine.starts };
+}

@@ -1,0 +1,105 @@
+// Serves the bridge template on real workerd, with the real runner under bubblewrap for a container.
+//
+//   node tests/workerd/serve.ts --runner PATH [--runner-arg ARG]... [--listen 127.0.0.1:0]
+//                               [--until-stdin-ends]
+//
+// BRIDGE_AUTH_TOKEN, BRIDGE_AUTH_TOKEN_NEXT, MAX_LEASES, MAX_IDLE and LEASE_HOLD go from the
+// environment to the Worker. Stdout has two lines:
+//
+//   listening on http://127.0.0.1:PORT
+//   control on http://127.0.0.1:PORT2
+//
+// On TERM or INT, or when stdin ends if so asked, it ends its containers and removes its folder,
+// which is in $TMPDIR or else /var/tmp.
+//
+// The control port plays faults. It needs no token, answers once the fault is in place, and gives
+// a 400 with plain text for a mistake. Without `?lease=ID`, a fault hits every container.
+//
+//   GET  /counts                   {"running": N, "starts": N}, which is every POST's reply too.
+//                                  A slow start counts in both; one refused for capacity in neither
+//   GET  /containers               each one's lease, start options and inactivity timeout
+//   POST /slow-start?ms=N          from now on, a runner comes up N ms after its start; starts
+//                                  that are waiting go on at once
+//   POST /no-capacity?times=N      the next N starts find no instance free
+//   POST /crash-on-start?times=N   the next N containers exit before their runner listens
+//   POST /fail-destroy?times=N     the next N calls of destroy() throw, and destroy nothing
+//   POST /lose-update?times=N      from the next acquire on, the register misses N ends of leases
+//   POST /kill?lease=ID            the container dies
+//   POST /replace?lease=ID         a fresh container with an empty disk takes its place, unannounced
+//   POST /cut-monitor?lease=ID     monitor() throws, though the container lives
+//   POST /redeploy                 the Worker is cut off and starts again on the same port, with its
+//                                  storage and containers. A JSON body changes variables, as in
+//                                  {"BRIDGE_AUTH_TOKEN": "new", "BRIDGE_AUTH_TOKEN_NEXT": null}
+
+import { accessSync, constants, mkdtempSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { parseArgs } from "node:util";
+
+import { removeFolder } from "./rig/bubblewrap.ts";
+import { control } from "./rig/control.ts";
+import { Engine, type EngineMessage } from "./rig/engine.ts";
+import { jsonServer, listenOnLoopback } from "./rig/json-server.ts";
+import { VARIABLE_NAMES, type Variables, Workerd } from "./rig/workerd.ts";
+
+function readOptions() {
+  const { values } = parseArgs({
+    options: {
+      runner: { type: "string" },
+      "runner-arg": { type: "string", multiple: true, default: [] },
+      listen: { type: "string", default: "127.0.0.1:0" },
+      "until-stdin-ends": { type: "boolean", default: false },
+    },
+  });
+  if (!values.runner) throw new Error("--runner must give the path of evermore-runner");
+  accessSync(values.runner, constants.X_OK);
+  const port = /^127\.0\.0\.1:(\d{1,5})$/.exec(values.listen)?.[1];
+  if (!port) throw new Error(`--listen must be 127.0.0.1:PORT, not ${values.listen}`);
+  if (!process.env.BRIDGE_AUTH_TOKEN?.trim())
+    throw new Error("set BRIDGE_AUTH_TOKEN to the bridge's token");
+  const image = { runner: resolve(values.runner), runnerArgs: values["runner-arg"] };
+  return { image, port: Number(port), untilStdinEnds: values["until-stdin-ends"] };
+}
+
+async function serve(): Promise<void> {
+  const { image, port, untilStdinEnds } = readOptions();
+  const over = Promise.withResolvers<Error | undefined>();
+  const finish = () => over.resolve(undefined);
+  for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, finish);
+  if (untilStdinEnds) process.stdin.on("end", finish).on("error", finish).resume();
+  // Whoever started this may stop reading, and that must not cut the clean-up short.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+
+  const folder = mkdtempSync(join(process.env.TMPDIR ?? "/var/tmp", "workerd-"));
+  const engine = new Engine(image, folder);
+  const enginePort = await listenOnLoopback(
+    jsonServer<EngineMessage>((call) => engine.serve(call)),
+  );
+  const workerd = new Workerd(folder, port, enginePort, () =>
+    over.resolve(new Error("workerd has died")),
+  );
+  try {
+    await workerd.bundle();
+    const given = Object.entries(process.env).filter(([name]) => VARIABLE_NAMES.includes(name));
+    await workerd.deploy(Object.fromEntries(given));
+    const controlPort = await listenOnLoopback(
+      jsonServer<Variables>((call) => control(engine, workerd, call)),
+    );
+    console.log(
+      `listening on http://127.0.0.1:${workerd.port}\ncontrol on http://127.0.0.1:${controlPort}`,
+    );
+    const failure = await over.promise;
+    if (failure) throw failure;
+  } finally {
+    await workerd.stop();
+    await engine.kill(null);
+    await removeFolder(folder);
+  }
+}
+
+try {
+  await serve();
+  process.exit(0);
+} catch (error) {
+  console.error(`error: ${error instanceof Error ? error.message : String(error)}`);
+  process.exit(1);
+}
