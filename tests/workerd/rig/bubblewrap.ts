@@ -2,7 +2,7 @@
 
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
@@ -37,12 +37,13 @@ const ETC =
   "alternatives bash.bashrc hosts ld.so.cache localtime nsswitch.conf os-release profile resolv.conf ssl/certs terminfo";
 const HOME = "/home/sandbox";
 const RUNNER = "/usr/local/bin/evermore-runner";
-const SOCKET = "/run/runner.sock";
+const SOCKET = "runner.sock";
 
 export function boot(image: Image, folder: string, { env, internet, port }: Boot): Machine {
   const disk = mkdtempSync(join(folder, "c"));
-  // With no network of ours in it, a sandbox can be reached only through a file.
-  const listen = internet ? ["--listen", `127.0.0.1:${port}`] : ["--socket", SOCKET];
+  // A sandbox with a network of its own can be reached only through a file.
+  const socket = internet ? undefined : listeningSocket(join(disk, SOCKET));
+  const listen = ["--listen", socket ? "stdin" : `127.0.0.1:${port}`];
   const child = spawn(
     "bwrap",
     [
@@ -60,11 +61,12 @@ export function boot(image: Image, folder: string, { env, internet, port }: Boot
         LANG: "C.UTF-8",
         ...env,
       },
-      stdio: ["ignore", "pipe", "inherit", "pipe"],
+      stdio: [socket?.fd ?? "ignore", "pipe", "inherit", "pipe"],
       // Ctrl-C is for the server, which then ends its containers in order.
       detached: true,
     },
   );
+  socket?.close();
   child.on("error", (error) => console.error(`can't run bubblewrap: ${error.message}`));
   const info = text(child.stdio[3] as Readable);
   const closed = new Promise<number>((resolve) =>
@@ -100,6 +102,15 @@ export function boot(image: Image, folder: string, { env, internet, port }: Boot
     await exited;
   }
   return { listening, exited, kill };
+}
+
+/** A socket for a child to accept from, which stays at `path` when ours is closed. */
+function listeningSocket(path: string): { fd: number; close(): void } {
+  const server = createServer().listen(`${path}~`);
+  renameSync(`${path}~`, path);
+  // Node has no public way to hand a listening socket to another program.
+  const { fd } = (server as unknown as { _handle: { fd: number } })._handle;
+  return { fd, close: () => server.close() };
 }
 
 function mounts(image: Image, disk: string): string[] {
