@@ -1,1 +1,56 @@
 //! Runs commands inside one sandbox.
+//!
+//! A runner is three kinds of process, none of which has a second thread:
+//!
+//! - the **server** answers HTTP, and holds every command's pipes, input and output;
+//! - the **nursery**, forked while the server is still small, forks supervisors;
+//! - a **supervisor** starts one command at a time and stays until its last descendant is gone.
+//!
+//! The local bridge also puts a [`keeper`] round each runner, outside the sandbox.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+pub mod output;
+pub mod stdin;
+
+cfg_select! {
+    target_os = "linux" => {
+        mod command;
+        mod entry;
+        pub mod keeper;
+        mod login;
+        mod process;
+        mod server;
+        pub mod web;
+
+        use entry::run;
+        pub use process::{DEFAULT_PATH, allow_many_descriptors, pollable};
+    }
+    _ => {
+        fn run(_: Vec<OsString>) -> std::io::Result<()> {
+            Err(std::io::Error::other("the runner needs Linux"))
+        }
+    }
+}
+
+/// Runs a runner with these arguments, which don't include the program's name.
+///
+/// It forks, edits the environment and closes inherited descriptors, so call it first thing, while
+/// the process has one thread.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    match run(args.into_iter().collect()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // `eprintln!` would panic once the bridge that reads this has gone.
+            let _ = writeln!(std::io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Locks state that every change leaves whole, so that one task's panic doesn't spread.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,165 @@
+//! One command's life in the server, from its start until nothing of it is left.
+
+use std::future::poll_fn;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bridge_wire::command::{Control, Exit, signal_name, signal_number};
+use bridge_wire::frame::Stream;
+use tokio::time::{Instant, timeout_at};
+
+use super::pipes::{Input, Outputs, Source, resize};
+use super::{Command, Inbox, Pipes};
+use crate::process::{Job, Order, Pool, Report, Supervisor};
+
+/// How long after the main process's exit the output of its children still counts as its own,
+const LINGER: Duration = Duration::from_millis(50);
+/// and how much of it.
+const LINGER_BYTES: usize = 2 << 20;
+
+pub struct Launch {
+    pub command: Arc<Command>,
+    pub pipes: Pipes,
+}
+
+/// Runs the `job` once it is ready, calls `exited` when the exit record is in the log, and returns
+/// when its background processes have ended too: false if their supervisor was lost first.
+pub async fn drive(
+    pool: &Pool,
+    Launch { command, pipes }: Launch,
+    job: impl Future<Output = Job>,
+    exited: impl FnOnce(),
+) -> bool {
+    let Pipes { input, mut outputs, terminal, stdio } = pipes;
+    let inbox = command.inbox.clone();
+    let started = async {
+        let job = tokio::select! {
+            biased;
+            () = inbox.cancelled() => return Ok(None),
+            job = job => job,
+        };
+        let mut supervisor = pool.take().await?;
+        supervisor.send(&Order::Run(job), Some(stdio)).await?;
+        std::io::Result::Ok(Some(supervisor))
+    };
+    let ended_by = |status| Report { status, timed_out: false, vacant: true };
+    let (supervisor, report, note) = match started.await {
+        Ok(None) => (None, ended_by(libc::SIGTERM), None),
+        Err(error) => (None, ended_by(126 << 8), Some(format!("could not start it: {error}"))),
+        Ok(Some(mut supervisor)) => {
+            match run(&command, &mut supervisor, input, &mut outputs, terminal).await {
+                Some(report) => (Some(supervisor), report, None),
+                None => {
+                    let note = "its supervisor was killed, or the sandbox is out of processes";
+                    (None, ended_by(libc::SIGKILL), Some(note.into()))
+                }
+            }
+        }
+    };
+    collect_tail(&command, &mut outputs, report.vacant).await;
+    let lost = note.is_some();
+    finish(command, report, note);
+    exited();
+    let Some(mut supervisor) = supervisor else { return !lost };
+    let vacant = report.vacant || outlast(&inbox, &mut supervisor, outputs).await;
+    if vacant {
+        pool.give_back(supervisor);
+    }
+    vacant
+}
+
+/// Moves input, output and controls until the main process ends.
+async fn run(
+    command: &Command,
+    supervisor: &mut Supervisor,
+    mut input: Input,
+    outputs: &mut Outputs,
+    terminal: Option<OwnedFd>,
+) -> Option<Report> {
+    loop {
+        for control in command.inbox.take() {
+            let order = match (control, &terminal) {
+                (Control::Cancel, _) => Some(Order::Cancel),
+                (Control::Signal { signal }, _) => signal_number(&signal).map(|n| Order::Signal(n as u8)),
+                (Control::Resize(size), Some(terminal)) => {
+                    resize(terminal, size);
+                    None
+                }
+                _ => None,
+            };
+            if let Some(order) = order {
+                // A supervisor that can't be reached is found out below.
+                let _ = supervisor.send(&order, None).await;
+            }
+        }
+        let room = command.streams().output.room();
+        tokio::select! {
+            report = supervisor.report() => return report,
+            () = command.inbox.wake.notified() => continue,
+            () = poll_fn(|context| input.poll_feed(context, &mut command.streams().stdin)) => {}
+            read = outputs.next(room), if room > 0 => {
+                read.for_each(|(stream, bytes)| command.streams().output.append(stream, bytes));
+            }
+        }
+        command.changed.notify_waiters();
+        // Lets readers send this while it is still in the cache, and other commands have a turn.
+        tokio::task::yield_now().await;
+    }
+}
+
+/// Takes in what the main process left in the pipes, full log or not, so that its exit record
+/// waits for no reader.
+async fn collect_tail(command: &Command, outputs: &mut Outputs, vacant: bool) {
+    let append = |stream, bytes: bytes::Bytes, budget: &mut usize| {
+        *budget = budget.saturating_sub(bytes.len());
+        command.streams().output.append(stream, bytes);
+    };
+    let take_waiting = |source: &mut Source| {
+        // A terminal counts only part of what it holds.
+        let mut budget = source.waiting() + LINGER_BYTES / 8;
+        while let Some(bytes) = (budget > 0).then(|| source.read(budget)).flatten() {
+            append(source.stream, bytes, &mut budget);
+        }
+    };
+    outputs.0.iter_mut().for_each(take_waiting);
+    let (until, mut budget) = (Instant::now() + LINGER, LINGER_BYTES);
+    while !vacant && outputs.is_open() && budget > 0 && Instant::now() < until {
+        command.changed.notify_waiters();
+        let Ok(read) = timeout_at(until, outputs.next(budget)).await else { break };
+        read.for_each(|(stream, bytes)| append(stream, bytes, &mut budget));
+    }
+}
+
+fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
+    let status = ExitStatus::from_raw(report.status);
+    let mut streams = command.streams();
+    if let Some(note) = note {
+        streams.output.append(Stream::Stderr, format!("{}: {note}\n", command.program).into());
+    }
+    streams.stdin.abandon();
+    streams.output.finish(Exit {
+        exit_code: status.code(),
+        signal: status.signal().map(signal_name),
+        timed_out: report.timed_out,
+        output_bytes: 0,
+        duration_ms: command.started.elapsed().as_millis() as u64,
+    });
+    command.changed.notify_waiters();
+}
+
+/// Drops the output of background processes until they have ended. False if the supervisor died.
+async fn outlast(inbox: &Inbox, supervisor: &mut Supervisor, mut outputs: Outputs) -> bool {
+    loop {
+        if inbox.take().contains(&Control::Cancel) {
+            let _ = supervisor.send(&Order::Cancel, None).await;
+        }
+        tokio::select! {
+            report = supervisor.report() => return report.is_some(),
+            () = inbox.wake.notified() => {}
+            _ = outputs.next(usize::MAX) => tokio::task::yield_now().await,
+        }
+    }
+}

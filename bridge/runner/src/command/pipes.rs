@@ -1,0 +1,199 @@
+//! The server's ends of a command's pipes, or of its terminal.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::task::{Context, Poll};
+
+use bridge_wire::command::TerminalSize;
+use bridge_wire::frame::Stream;
+use bytes::Bytes;
+use rustix::io::{Errno, ioctl_fionbio, ioctl_fionread};
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios::{self, InputModes, OptionalActions, Winsize};
+use tokio::io::{Interest, unix::AsyncFd};
+
+use crate::process::pollable;
+use crate::stdin::StdinBuffer;
+
+const USUAL_PIPE_BYTES: usize = 64 << 10;
+/// The size of a pipe that has been seen to fill. A user's pipes share a quota, so not all get it.
+const BUSY_PIPE_BYTES: usize = 1 << 20;
+/// The most that is read at once.
+const READ_BYTES: usize = 256 << 10;
+/// Ctrl-D, a terminal's end of input.
+const END_OF_INPUT: u8 = 4;
+
+struct End {
+    fd: AsyncFd<OwnedFd>,
+    widened: bool,
+}
+
+impl End {
+    fn new(fd: OwnedFd, interest: Interest) -> io::Result<Self> {
+        ioctl_fionbio(&fd, true)?;
+        Ok(Self { fd: pollable(fd, interest)?, widened: false })
+    }
+
+    fn note_moved(&mut self, count: usize) {
+        if count >= USUAL_PIPE_BYTES / 2 && !std::mem::replace(&mut self.widened, true) {
+            let _ = rustix::pipe::fcntl_setpipe_size(&self.fd, BUSY_PIPE_BYTES);
+        }
+    }
+}
+
+/// One of a command's outputs, until it closes.
+pub struct Source {
+    pub stream: Stream,
+    end: Option<End>,
+}
+
+impl Source {
+    pub fn is_open(&self) -> bool {
+        self.end.is_some()
+    }
+
+    /// How many bytes are in the pipe.
+    pub fn waiting(&self) -> usize {
+        self.end.as_ref().and_then(|end| ioctl_fionread(&end.fd).ok()).unwrap_or(0) as usize
+    }
+
+    /// What is there now, up to `most`: empty once the pipe closes, and none if it is merely quiet.
+    pub fn read(&mut self, most: usize) -> Option<Bytes> {
+        // Sized to fit, because the log keeps this very buffer.
+        let mut buffer = Vec::with_capacity(self.waiting().max(64).min(most).min(READ_BYTES));
+        let end = self.end.as_mut()?;
+        match rustix::io::read(&end.fd, rustix::buffer::spare_capacity(&mut buffer)) {
+            Err(Errno::AGAIN) => return None,
+            Ok(count @ 1..) => end.note_moved(count),
+            // A terminal closes with EIO.
+            Ok(0) | Err(_) => self.end = None,
+        }
+        Some(buffer.into())
+    }
+
+    fn poll_read(&mut self, context: &mut Context, most: usize) -> Option<Bytes> {
+        while self.end.as_ref()?.fd.poll_read_ready(context).is_ready() {
+            if let Some(bytes) = self.read(most) {
+                return Some(bytes);
+            }
+            if let Poll::Ready(Ok(mut ready)) = self.end.as_ref()?.fd.poll_read_ready(context) {
+                ready.clear_ready();
+            }
+        }
+        None
+    }
+}
+
+/// Stdout and stderr.
+pub struct Outputs(pub [Source; 2]);
+
+impl Outputs {
+    pub fn is_open(&self) -> bool {
+        self.0.iter().any(Source::is_open)
+    }
+
+    /// Waits for output or a close, and reads up to `most` from each stream, so neither starves.
+    pub async fn next(&mut self, most: usize) -> impl Iterator<Item = (Stream, Bytes)> + use<> {
+        std::future::poll_fn(|context| {
+            let read = self.0.each_mut().map(|it| Some((it.stream, it.poll_read(context, most)?)));
+            match read {
+                [None, None] => Poll::Pending,
+                read => Poll::Ready(read.into_iter().flatten()),
+            }
+        })
+        .await
+    }
+}
+
+/// A command's stdin, until it is closed.
+pub struct Input {
+    end: Option<End>,
+    terminal: bool,
+    mid_line: bool,
+}
+
+impl Input {
+    /// Gives the command what it will take now. Ready once the buffer has changed.
+    pub fn poll_feed(&mut self, context: &mut Context, buffer: &mut StdinBuffer) -> Poll<()> {
+        loop {
+            let Some(end) = &mut self.end else { return Poll::Pending };
+            let (spent, pending) = (buffer.is_spent(), buffer.pending());
+            let bytes = match (spent, self.terminal) {
+                (false, _) if pending.is_empty() => return Poll::Pending,
+                (false, _) => pending,
+                // In mid-line, the first one only hands the line over.
+                (true, true) => &[END_OF_INPUT; 2][..1 + usize::from(self.mid_line)],
+                (true, false) => break,
+            };
+            let Ok(mut ready) = std::task::ready!(end.fd.poll_write_ready(context)) else { break };
+            match rustix::io::write(&end.fd, bytes) {
+                // A closed terminal stays "ready" for ever.
+                Err(Errno::AGAIN) if !ready.ready().is_write_closed() => ready.clear_ready(),
+                Ok(count @ 1..) if !spent => {
+                    self.mid_line = !matches!(bytes[count - 1], b'\n' | b'\r');
+                    end.note_moved(count);
+                    buffer.consume(count);
+                    return Poll::Ready(());
+                }
+                _ => break,
+            }
+        }
+        self.end = None;
+        buffer.abandon();
+        Poll::Ready(())
+    }
+}
+
+pub struct Pipes {
+    pub input: Input,
+    pub outputs: Outputs,
+    pub terminal: Option<OwnedFd>,
+    /// The command's own ends.
+    pub stdio: [OwnedFd; 3],
+}
+
+impl Pipes {
+    pub fn open(terminal: Option<TerminalSize>, has_input: bool) -> io::Result<Self> {
+        let (input, stdout, stderr, terminal, stdio) = if let Some(size) = terminal {
+            let (master, slave) = open_terminal(size)?;
+            let stdio = [slave.try_clone()?, slave.try_clone()?, slave];
+            (Some(master.try_clone()?), master.try_clone()?, None, Some(master), stdio)
+        } else {
+            let pipe = || pipe_with(PipeFlags::CLOEXEC);
+            let (stdin, input) = match has_input {
+                true => pipe().map(|(read, write)| (read, Some(write)))?,
+                false => (File::open("/dev/null")?.into(), None),
+            };
+            let (stdout, stderr) = (pipe()?, pipe()?);
+            (input, stdout.0, Some(stderr.0), None, [stdin, stdout.1, stderr.1])
+        };
+        let end = |fd: Option<_>, interest| fd.map(|fd| End::new(fd, interest)).transpose();
+        let source = |stream, fd| end(fd, Interest::READABLE).map(|end| Source { stream, end });
+        let end = end(input, Interest::WRITABLE)?;
+        Ok(Self {
+            input: Input { end, terminal: terminal.is_some(), mid_line: false },
+            outputs: Outputs([source(Stream::Stdout, Some(stdout))?, source(Stream::Stderr, stderr)?]),
+            terminal,
+            stdio,
+        })
+    }
+}
+
+fn open_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = pty::openpt(flags)?;
+    pty::unlockpt(&master)?;
+    let slave = pty::ioctl_tiocgptpeer(&master, flags)?;
+    let mut modes = termios::tcgetattr(&slave)?;
+    modes.input_modes |= InputModes::IUTF8;
+    termios::tcsetattr(&slave, OptionalActions::Now, &modes)?;
+    resize(&master, size);
+    Ok((master, slave))
+}
+
+pub fn resize(terminal: &OwnedFd, size: TerminalSize) {
+    let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let _ = termios::tcsetwinsize(terminal, size);
+}

@@ -1,0 +1,177 @@
+//! Which commands a runner remembers, and for how long. Time is an argument.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bridge_wire::command::CommandStatus;
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::CommandId;
+
+use super::Command;
+use crate::web::Answer;
+
+const MOST_RUNNING: usize = 1024;
+const MOST_FINISHED: usize = 4096;
+const MOST_FINISHED_BYTES: usize = 64 << 20;
+const FINISHED_FOR: Duration = Duration::from_secs(600);
+const MOST_DETACHED: usize = 32;
+const MOST_IDS: usize = 5_000_000;
+
+/// Stands for a name in 8 bytes.
+pub fn fingerprint(name: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(name.as_bytes());
+    hasher.finish()
+}
+
+/// The queues of finished commands. The first two are evicted in this order.
+#[derive(Clone, Copy, PartialEq)]
+enum Shelf {
+    /// Its exit record has been written to a client, which may yet have missed it.
+    Delivered,
+    Unread,
+    Detached,
+}
+
+struct Entry {
+    command: Arc<Command>,
+    /// Where it is once it has finished, and the weight that it is counted with.
+    place: Option<(Shelf, u64, usize)>,
+}
+
+#[derive(Default)]
+pub struct Table {
+    entries: HashMap<CommandId, Entry>,
+    /// By turn, with the time that each finished.
+    shelves: [BTreeMap<u64, (CommandId, Instant)>; 3],
+    turns: u64,
+    running: usize,
+    finished_bytes: usize,
+    started: HashSet<u64>,
+    /// Cancelled before they arrived.
+    barred: HashSet<u64>,
+    last_ran: Option<Instant>,
+}
+
+impl Table {
+    pub fn find(&self, id: &CommandId) -> Answer<Arc<Command>> {
+        match self.entries.get(id) {
+            Some(entry) => Ok(entry.command.clone()),
+            None if self.started.contains(&fingerprint(id.as_str())) => Err(ErrorBody::new(
+                ErrorCode::CommandExpired,
+                format!("command {id} has finished, and its record is no longer kept"),
+            )),
+            None => Err(ErrorBody::new(
+                ErrorCode::UnknownCommand,
+                format!("this sandbox never started a command {id}"),
+            )),
+        }
+    }
+
+    /// The command that already has this id, or none if a new one may start under it.
+    pub fn admit(&self, id: &CommandId) -> Answer<Option<Arc<Command>>> {
+        match self.find(id) {
+            Err(error) if error.error == ErrorCode::UnknownCommand => {}
+            known => return known.map(Some),
+        }
+        if self.barred.contains(&fingerprint(id.as_str())) {
+            let message = format!("command {id} was cancelled before it started");
+            return Err(ErrorBody::new(ErrorCode::CommandExpired, message));
+        }
+        if self.running >= MOST_RUNNING {
+            let message = format!("the sandbox is running {MOST_RUNNING} commands, its limit");
+            return Err(ErrorBody::new(ErrorCode::TooManyCommands, message)
+                .with_hint("wait for some to finish, or cancel them"));
+        }
+        if self.is_worn_out() {
+            let message = format!("the sandbox has seen {MOST_IDS} commands, its limit");
+            return Err(ErrorBody::new(ErrorCode::InternalError, message)
+                .with_hint("destroy the lease and acquire another"));
+        }
+        Ok(None)
+    }
+
+    fn is_worn_out(&self) -> bool {
+        self.started.len() + self.barred.len() >= MOST_IDS
+    }
+
+    /// Keeps an unknown id from ever starting.
+    pub fn bar(&mut self, id: &CommandId) {
+        if !self.is_worn_out() {
+            self.barred.insert(fingerprint(id.as_str()));
+        }
+    }
+
+    pub fn insert(&mut self, command: Arc<Command>) {
+        self.started.insert(fingerprint(command.id.as_str()));
+        self.entries.insert(command.id.clone(), Entry { command, place: None });
+        self.running += 1;
+    }
+
+    pub fn finished(&mut self, id: &CommandId, now: Instant) {
+        let Some(entry) = self.entries.get_mut(id) else { return };
+        (self.running, self.turns, self.last_ran) = (self.running - 1, self.turns + 1, Some(now));
+        entry.place = Some((Shelf::Unread, self.turns, 0));
+        self.shelves[Shelf::Unread as usize].insert(self.turns, (id.clone(), now));
+        self.review(id, false);
+        self.evict(now);
+    }
+
+    /// Notes that a finished command's log has changed, or that its exit record was `delivered`.
+    pub fn review(&mut self, id: &CommandId, delivered: bool) {
+        let Some(Entry { command, place: Some((shelf, turn, weight)) }) = self.entries.get_mut(id)
+        else {
+            return;
+        };
+        let output = &command.streams().output;
+        let (new_shelf, new_weight) = match (output.is_detached(), delivered) {
+            (true, _) => (Shelf::Detached, 0),
+            (false, true) => (Shelf::Delivered, output.weight()),
+            (false, false) => (*shelf, output.weight()),
+        };
+        let item = self.shelves[*shelf as usize].remove_entry(turn);
+        self.shelves[new_shelf as usize].extend(item);
+        self.finished_bytes = self.finished_bytes - *weight + new_weight;
+        (*shelf, *weight) = (new_shelf, new_weight);
+    }
+
+    /// Forgets the finished commands that are past a bound.
+    pub fn evict(&mut self, now: Instant) {
+        while self.shelves[Shelf::Detached as usize].len() > MOST_DETACHED {
+            self.forget_oldest(Shelf::Detached);
+        }
+        for shelf in [Shelf::Delivered, Shelf::Unread] {
+            while let Some((_, (_, finished))) = self.shelves[shelf as usize].first_key_value()
+                && (self.is_crowded() || now.duration_since(*finished) >= FINISHED_FOR)
+            {
+                self.forget_oldest(shelf);
+            }
+        }
+    }
+
+    fn is_crowded(&self) -> bool {
+        let [delivered, unread, _] = &self.shelves;
+        delivered.len() + unread.len() > MOST_FINISHED || self.finished_bytes > MOST_FINISHED_BYTES
+    }
+
+    fn forget_oldest(&mut self, shelf: Shelf) {
+        let oldest = self.shelves[shelf as usize].pop_first();
+        let entry = oldest.and_then(|(_, (id, _))| self.entries.remove(&id));
+        self.finished_bytes -= entry.and_then(|entry| entry.place).map_or(0, |(.., weight)| weight);
+    }
+
+    /// When a command last ran, which is `now` while one does.
+    pub fn last_ran(&self, now: Instant) -> Option<Instant> {
+        if self.running > 0 { Some(now) } else { self.last_ran }
+    }
+
+    /// The running commands and the finished detached ones, oldest first.
+    pub fn list(&self) -> Vec<CommandStatus> {
+        let shown = |entry: &&Entry| entry.place.is_none_or(|(shelf, ..)| shelf == Shelf::Detached);
+        let mut entries: Vec<_> = self.entries.values().filter(shown).collect();
+        entries.sort_by_key(|entry| entry.command.started);
+        entries.iter().map(|entry| entry.command.status()).collect()
+    }
+}

@@ -1,0 +1,92 @@
+//! The server's side of its supervisors, which are kept between commands to save a fork.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Mutex;
+
+use rustix::io::Errno;
+use rustix::net::RecvFlags;
+use rustix::process::Rlimit;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::net::UnixStream;
+
+use super::{Order, Report, allow_many_descriptors, link, nursery};
+use crate::lock;
+
+const MOST_IDLE: usize = 16;
+
+pub struct Pool {
+    files: Rlimit,
+    nursery: tokio::sync::Mutex<Option<UnixStream>>,
+    idle: Mutex<Vec<Supervisor>>,
+}
+
+impl Pool {
+    pub fn new() -> Self {
+        Self { files: allow_many_descriptors(), nursery: None.into(), idle: Mutex::default() }
+    }
+
+    /// A supervisor with no command.
+    pub async fn take(&self) -> io::Result<Supervisor> {
+        if let Some(idle) = std::iter::from_fn(|| lock(&self.idle).pop()).find(|it| is_open(&it.socket)) {
+            return Ok(idle);
+        }
+        let mut slot = self.nursery.lock().await;
+        // There is none at first, nor after a command has killed it.
+        let nursery = match slot.take().filter(is_open) {
+            Some(nursery) => slot.insert(nursery),
+            None => slot.insert(registered(nursery::start(self.files)?)?),
+        };
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        nursery.async_io(Interest::WRITABLE, || link::send(&*nursery, &[0], &[theirs.as_fd()])).await?;
+        Ok(Supervisor { socket: registered(ours)?, report: [0; Report::BYTES], filled: 0 })
+    }
+
+    /// Keeps a supervisor that has reported itself vacant.
+    pub fn give_back(&self, supervisor: Supervisor) {
+        let mut idle = lock(&self.idle);
+        if idle.len() < MOST_IDLE {
+            idle.push(supervisor);
+        }
+    }
+}
+
+fn registered(socket: std::os::unix::net::UnixStream) -> io::Result<UnixStream> {
+    socket.set_nonblocking(true)?;
+    UnixStream::from_std(socket)
+}
+
+/// Whether a process that should have nothing to say is still there.
+fn is_open(socket: &UnixStream) -> bool {
+    rustix::net::recv(socket, &mut [0], RecvFlags::PEEK) == Err(Errno::AGAIN)
+}
+
+/// Dropping it makes the supervisor kill what it watches, and exit.
+pub struct Supervisor {
+    socket: UnixStream,
+    report: [u8; Report::BYTES],
+    filled: usize,
+}
+
+impl Supervisor {
+    /// Sends an order, with the stdio that goes with it.
+    pub async fn send(&mut self, order: &Order, stdio: Option<[OwnedFd; 3]>) -> io::Result<()> {
+        let (bytes, mut sent) = (order.encode(), 0);
+        if let Some(stdio) = stdio {
+            let fds = stdio.each_ref().map(AsFd::as_fd);
+            let send = || link::send(&self.socket, &bytes, &fds);
+            sent = self.socket.async_io(Interest::WRITABLE, send).await?;
+        }
+        self.socket.write_all(&bytes[sent..]).await
+    }
+
+    /// The next report; none if the supervisor has died. Safe to cancel.
+    pub async fn report(&mut self) -> Option<Report> {
+        while self.filled < Report::BYTES {
+            let read = self.socket.read(&mut self.report[self.filled..]).await;
+            self.filled += read.ok().filter(|count| *count > 0)?;
+        }
+        self.filled = 0;
+        Some(Report::decode(self.report))
+    }
+}

@@ -1,0 +1,137 @@
+//! Starts a command's main process as a shell would, without one.
+
+use std::ffi::{CStr, CString, c_char};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::fs::{Access, FileType};
+use rustix::io::Errno;
+use rustix::process::{Pid, chdir, setsid};
+
+use super::{Job, Mode, close_all_but, fork, signals};
+
+/// Where programs are looked for when there is no `PATH`.
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Starts the job in a session of its own. On failure, says why on its stderr, and returns the
+/// exit code that a shell would give.
+pub fn start(job: &Job, stdio: [OwnedFd; 3]) -> Result<Pid, i32> {
+    let ended = job.strings.split_inclusive(|byte| *byte == 0);
+    let strings: Vec<_> = ended.filter_map(|bytes| CStr::from_bytes_with_nul(bytes).ok()).collect();
+    let (cwd, (argv, env)) = (strings[0], strings[1..].split_at(job.argument_count as usize));
+    let name = argv.first().copied().unwrap_or(c"transfer");
+    let started = chdir(cwd).map_err(|error| (cwd, error)).and_then(|()| {
+        match job.mode {
+            Mode::Transfer => start_transfer(&stdio),
+            mode => start_program(argv, env, &stdio, mode == Mode::Terminal),
+        }
+        .map_err(|error| (name, error))
+    });
+    let _ = chdir(c"/");
+    started.map_err(|(subject, error)| {
+        let (code, reason) = match error {
+            Errno::NOENT if subject == name => (127, "command not found".to_owned()),
+            Errno::TOOBIG => {
+                (126, "its arguments or variables are too long; pass large values on stdin".into())
+            }
+            _ => (126, format!("cannot be run: {}", io::Error::from(error))),
+        };
+        let line = format!("{:.1000}: {reason}\n", subject.to_string_lossy());
+        let _ = rustix::io::write(&stdio[2], line.as_bytes());
+        code
+    })
+}
+
+fn start_program(
+    argv: &[&CStr],
+    env: &[&CStr],
+    stdio: &[OwnedFd; 3],
+    terminal: bool,
+) -> Result<Pid, Errno> {
+    let path = env.iter().find_map(|pair| pair.to_bytes().strip_prefix(b"PATH="));
+    let program = locate(argv[0], path.unwrap_or(DEFAULT_PATH.as_bytes()))?;
+    let terminal = terminal.then(|| rustix::termios::ttyname(&stdio[0], Vec::new())).transpose()?;
+    match posix_spawn(&program, argv, env, stdio, terminal.as_deref()) {
+        // A script with no `#!` line, which `execvp` too hands to the shell.
+        Err(Errno::NOEXEC) => {
+            let argv = [&[c"sh", &program], &argv[1..]].concat();
+            posix_spawn(c"/bin/sh", &argv, env, stdio, terminal.as_deref())
+        }
+        result => result,
+    }
+}
+
+fn locate(name: &CStr, path: &[u8]) -> Result<CString, Errno> {
+    if name.to_bytes().contains(&b'/') {
+        return Ok(name.to_owned());
+    }
+    let mut failure = Errno::NOENT;
+    for folder in path.split(|byte| *byte == b':') {
+        let folder = if folder.is_empty() { b"." } else { folder };
+        let Ok(file) = CString::new([folder, b"/", name.to_bytes()].concat()) else { continue };
+        if rustix::fs::stat(&file).is_ok_and(|it| FileType::from_raw_mode(it.st_mode).is_file()) {
+            match rustix::fs::access(&file, Access::EXEC_OK) {
+                Ok(()) => return Ok(file),
+                Err(error) => failure = error,
+            }
+        }
+    }
+    Err(failure)
+}
+
+/// The standard library would fork for a new session; this shares memory until the `exec`.
+fn posix_spawn(
+    program: &CStr,
+    argv: &[&CStr],
+    env: &[&CStr],
+    stdio: &[OwnedFd; 3],
+    terminal: Option<&CStr>,
+) -> Result<Pid, Errno> {
+    let pointers = |strings: &[&CStr]| -> Vec<*mut c_char> {
+        strings.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
+    };
+    let (argv, env, mut pid) = (pointers(argv), pointers(env), 0);
+    let flags = i32::from(libc::POSIX_SPAWN_SETSID)
+        | libc::POSIX_SPAWN_SETSIGDEF
+        | libc::POSIX_SPAWN_SETSIGMASK;
+    // SAFETY: both structures are initialised before use and destroyed after it. Every pointer is
+    // to a C string, or a null-ended list of them, that outlives the call and is not written to.
+    let error = unsafe {
+        let (mut actions, mut attributes) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::posix_spawn_file_actions_init(&mut actions);
+        libc::posix_spawnattr_init(&mut attributes);
+        libc::posix_spawnattr_setflags(&mut attributes, flags as _);
+        libc::posix_spawnattr_setsigdefault(&mut attributes, &signals::all());
+        libc::posix_spawnattr_setsigmask(&mut attributes, &signals::set_of(&[]));
+        for (target, fd) in (0..).zip(stdio) {
+            libc::posix_spawn_file_actions_adddup2(&mut actions, fd.as_raw_fd(), target);
+        }
+        if let Some(name) = terminal {
+            // The first terminal that a session's leader opens becomes its controlling one.
+            libc::posix_spawn_file_actions_addopen(&mut actions, 0, name.as_ptr(), libc::O_RDWR, 0);
+        }
+        let (argv, env) = (argv.as_ptr(), env.as_ptr());
+        let error = libc::posix_spawn(&mut pid, program.as_ptr(), &actions, &attributes, argv, env);
+        libc::posix_spawn_file_actions_destroy(&mut actions);
+        libc::posix_spawnattr_destroy(&mut attributes);
+        error
+    };
+    Pid::from_raw(pid).filter(|_| error == 0).ok_or_else(|| Errno::from_raw_os_error(error))
+}
+
+fn start_transfer(stdio: &[OwnedFd; 3]) -> Result<Pid, Errno> {
+    let transfer = || -> Result<(), Box<dyn std::error::Error>> {
+        setsid()?;
+        rustix::stdio::dup2_stdin(&stdio[0])?;
+        rustix::stdio::dup2_stdout(&stdio[1])?;
+        rustix::stdio::dup2_stderr(&stdio[2])?;
+        close_all_but(None);
+        signals::reset();
+        // The standard library's stdout would look for line ends in every block.
+        let output = File::from(rustix::stdio::stdout().try_clone_to_owned()?);
+        Ok(bridge_transfer::serve(io::stdin(), output)?)
+    };
+    fork(|| transfer().map_err(|error| writeln!(io::stderr(), "{error}")).is_err().into())
+        .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::AGAIN))
+}

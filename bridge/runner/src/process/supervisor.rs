@@ -1,0 +1,87 @@
+//! The process that owns one command's tree at a time: its deadline, its signals and its end.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::event::PollFlags;
+use rustix::process::{Pid, Signal};
+
+use super::signals::Signals;
+use super::{Order, Report, adopt_orphans, spawn, tree};
+
+/// The time between TERM and KILL.
+const GRACE: Duration = Duration::from_secs(2);
+/// How often KILL is repeated, for processes that were being born during the last round.
+const KILL_AGAIN: Duration = Duration::from_millis(50);
+/// When to stop holding the exit record for a process that KILL doesn't end.
+const GIVE_UP: Duration = Duration::from_secs(4);
+
+/// Serves the server's orders until it is gone, and then leaves nothing running.
+pub fn run(server: &UnixStream) -> io::Result<()> {
+    let signals = Signals::hear(&[libc::SIGCHLD])?;
+    adopt_orphans()?;
+    let _ = serve(server, &signals);
+    tree::kill_all();
+    Ok(())
+}
+
+fn serve(mut server: &UnixStream, signals: &Signals) -> io::Result<()> {
+    loop {
+        // Any other order is for a command that has just ended.
+        let (Order::Run(job), fds) = Order::receive(server)? else { continue };
+        let deadline = Instant::now() + Duration::from_millis(job.timeout_ms.into());
+        let stdio = fds.try_into().map_err(|_| io::Error::other("stdio did not arrive"))?;
+        let last = match spawn::start(&job, stdio) {
+            Ok(main) => watch(server, signals, main, deadline)?,
+            Err(code) => Report { status: code << 8, timed_out: false, vacant: true },
+        };
+        server.write_all(&last.encode())?;
+    }
+}
+
+/// Returns the last report, once no descendant is left.
+fn watch(
+    mut server: &UnixStream,
+    signals: &Signals,
+    main: Pid,
+    deadline: Instant,
+) -> io::Result<Report> {
+    let (mut status, mut reported, mut timed_out) = (None, false, false);
+    let mut ending: Option<Instant> = None;
+    loop {
+        let limit = match ending {
+            Some(since) if since.elapsed() > GIVE_UP => Some(GRACE),
+            Some(since) => Some(GRACE.saturating_sub(since.elapsed()).max(KILL_AGAIN)),
+            None => status.is_none().then(|| deadline.saturating_duration_since(Instant::now())),
+        };
+        let woken = signals.wait(Some((server.as_fd(), PollFlags::IN)), limit);
+        let vacant = !tree::reap(|pid, ended| status = status.or((pid == main).then_some(ended)));
+        if let Some(status) = status {
+            let report = Report { status, timed_out, vacant };
+            if vacant {
+                return Ok(report);
+            }
+            // A tree that is being ended is reported only once all of it has.
+            if !reported && ending.is_none_or(|since| since.elapsed() > GIVE_UP) {
+                server.write_all(&report.encode())?;
+                reported = true;
+            }
+        }
+        let order = woken.ready.then(|| Order::receive(server)).transpose()?.map(|(order, _)| order);
+        if let (Some(Order::Signal(number)), None) = (&order, status) {
+            // SAFETY: takes no pointers. `main` is not reaped, so the number still names its group.
+            unsafe { libc::killpg(main.as_raw_pid(), (*number).into()) };
+        }
+        let overdue = status.is_none() && Instant::now() >= deadline;
+        match ending {
+            None if overdue || matches!(order, Some(Order::Cancel)) => {
+                (timed_out, ending) = (overdue, Some(Instant::now()));
+                tree::signal(&[Signal::TERM, Signal::CONT], |_| false);
+            }
+            Some(since) if since.elapsed() >= GRACE => _ = tree::signal(&[Signal::KILL], |_| false),
+            _ => {}
+        }
+    }
+}
