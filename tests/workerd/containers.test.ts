@@ -188,6 +188,10 @@ onWorkerd("containers", {}, (bridge) => {
     assert.equal((await bridge.show(lease)).state, "ending");
     assert.equal((await bridge.health()).liveLeases, 1);
     assertRefused(await bridge.tryCommand(lease), 410, "lease_lost");
+    // Nor is it proof that the connection to the container is lost.
+    await bridge.control("/cut-monitor");
+    assertRefused(await bridge.once("DELETE", pathOf(lease)), 503, "unavailable");
+    assert.equal((await bridge.show(lease)).state, "ending");
     await bridge.control("/fail-destroy?times=0");
     await noneRuns();
     assert.equal((await bridge.ended(lease)).endReason, "destroyed");
@@ -201,7 +205,6 @@ onWorkerd("containers", {}, (bridge) => {
 
   test("a client's disconnect closes its connection to the runner", async () => {
     const lease = await bridge.acquire();
-    // The double shares this machine's network, so the runner's sockets tell, not the table of all.
     const sockets = async () =>
       Number(await bridge.sh(lease, "ls -l /proc/1/fd | grep -c socket:"));
     const id = await bridge.leave(lease, "cat");

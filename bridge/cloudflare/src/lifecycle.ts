@@ -29,7 +29,8 @@ export class Lifecycle {
     this.#store = store;
     this.#env = env;
     this.#container = new LeaseContainer(ctx.container, (sure) => {
-      if (store.ledger.lease?.state !== "running") return;
+      const state = store.ledger.lease?.state;
+      if (state !== "running" && state !== "ending") return;
       // `running` is false now in either case, and only a new instance asks Cloudflare afresh.
       if (sure) this.settle();
       else ctx.abort("the connection to the container was lost");

@@ -76,13 +76,12 @@ export function boot(image: Image, folder: string, { env, internet, port }: Boot
   const relay = createServer({ noDelay: true }, (client) => {
     pipeline(client, connect(join(disk, SOCKET)), client, () => {});
   });
-  const firstLine = once(createInterface(child.stdout as Readable), "line").then(([line]) =>
-    String(line),
+  const announced = once(createInterface(child.stdout as Readable), "line").then(([line]) =>
+    Number(/:(\d+)$/.exec(String(line))?.[1]),
   );
-  const listening = Promise.race([firstLine, closed]).then((line) => {
-    if (typeof line !== "string") return null;
-    return internet ? Number(/:(\d+)\s*$/.exec(line)?.[1]) : listenOnLoopback(relay, port);
-  });
+  const listening = socket
+    ? listenOnLoopback(relay, port)
+    : Promise.race([announced, closed.then(() => null)]);
   const exited = closed.then(async (code) => {
     await listening;
     relay.close();
