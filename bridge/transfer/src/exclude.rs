@@ -23,10 +23,10 @@ impl Excludes {
     }
 
     pub fn matches(&self, path: &[u8]) -> bool {
-        let slashes = path.iter().enumerate().filter(|(_, byte)| **byte == b'/');
+        let mut slashes = path.iter().enumerate().filter(|(_, byte)| **byte == b'/');
         self.at_root.matches(path)
             || self.anywhere.matches(path)
-            || slashes.into_iter().any(|(index, _)| self.anywhere.matches(&path[index + 1..]))
+            || slashes.any(|(index, _)| self.anywhere.matches(&path[index + 1..]))
     }
 }
 

@@ -64,10 +64,10 @@ impl Job {
         })
     }
 
-    /// For the side that has the sources.
-    pub fn find_repositories(&mut self) {
+    /// `tree` picks the path of a mapping that is on this side.
+    pub fn find_repositories(&mut self, tree: fn(&Mapping) -> &Path) {
         for task in self.tasks.iter_mut().filter(|task| task.mapping.gitignore) {
-            task.repository = Repository::around(&task.mapping.source);
+            task.repository = Repository::around(tree(&task.mapping));
         }
     }
 

@@ -111,6 +111,7 @@ fn trusted_part(target: &Path, names_folder: bool) -> &Path {
         as_path(&bytes[..=end])
     } else {
         match target.parent() {
+            Some(parent) if parent.parent().is_none() && target.is_dir() => target,
             Some(parent) if !names_folder => parent,
             _ => target,
         }

@@ -24,7 +24,7 @@ pub fn push(
     let mut output = Output::new(&mut to_sandbox);
     let mut attempt = || -> Result<Totals> {
         let mut job = Job::new(Direction::Push, mappings, Limits::PUSH)?;
-        job.find_repositories();
+        job.find_repositories(|mapping| &mapping.source);
         job.write(&mut output)?;
         let outcome = send(&job, &mut input, &mut output, progress)?;
         if outcome.had_entries {
@@ -65,13 +65,14 @@ pub fn pull(
         job.from_scratch = places.iter().all(Place::is_vacant);
         Ok((job, places))
     };
-    let (job, places) = prepare().inspect_err(|_| {
+    let (mut job, places) = prepare().inspect_err(|_| {
         call_off(&mut output);
     })?;
-    let outcome = job
-        .write(&mut output)
-        .and_then(|()| output.end_turn())
-        .and_then(|()| receive(&job, &places, &mut input, &mut output, progress));
+    let outcome = job.write(&mut output).and_then(|()| output.end_turn()).and_then(|()| {
+        // The host's own rules say what a pull may not delete.
+        job.find_repositories(|mapping| &mapping.target);
+        receive(&job, &places, &mut input, &mut output, progress)
+    });
     match outcome {
         Ok(outcome) => Ok(outcome.totals),
         Err(error) if output.is_broken() => Err(input.last_words().unwrap_or(error)),
@@ -98,7 +99,7 @@ fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
     let mut job = Job::read(input)?;
     match job.direction {
         Direction::Pull => {
-            job.find_repositories();
+            job.find_repositories(|mapping| &mapping.source);
             send(&job, input, output, &mut |_| {})?;
         }
         Direction::Push => {

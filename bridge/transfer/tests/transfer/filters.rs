@@ -117,6 +117,17 @@ fn a_working_tree_goes_without_what_git_ignores_and_the_target_keeps_its_own() {
 }
 
 #[test]
+fn a_pull_spares_what_the_hosts_repository_ignores() {
+    let scene = Scene::with(&["new"]);
+    write(scene.target.join(".git/info/exclude"), "notes\n");
+    write(scene.target.join("notes"), "");
+    write(scene.target.join("old"), "");
+    let mapping = map(Kind::Directory, &scene.source, &scene.target);
+    Way::Pull.copy(&Mapping { gitignore: true, ..mapping });
+    assert_eq!(leaves(&scene.target), ".git/info/exclude new notes");
+}
+
+#[test]
 fn followed_links_become_what_they_lead_to_and_loops_end() {
     for way in BOTH_WAYS {
         let scene = Scene::with(&["d/f"]);

@@ -104,6 +104,10 @@ fn a_link_left_earlier_is_not_followed_as_a_target() {
         let error = victim.pull_all(&[map(kind, "x", target.join(path))], &one_file).unwrap_err();
         assert!(error.message().contains("door is a link"), "{error}");
     }
+    let up = "../".repeat(std::env::current_dir().unwrap().components().count() - 1);
+    let relative = format!("{up}.{}/door/x", target.display());
+    let error = victim.pull_all(&[map(Kind::File, "x", relative)], &one_file).unwrap_err();
+    assert!(error.message().contains("door is a link"), "{error}");
     victim.pull_all(&[map(Kind::Any, "x", target.join("peek"))], &one_file).unwrap();
     assert_eq!(text(target.join("peek")), "x");
 }
