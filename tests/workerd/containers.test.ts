@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { readFileSync } from "node:fs";
+import { createServer, request } from "node:http";
 import { beforeEach, test } from "node:test";
 
 import { onWorkerd } from "./rig/bridges.ts";
@@ -34,8 +35,7 @@ onWorkerd("containers", {}, (bridge) => {
   const noneRuns = () => until("no container runs", async () => (await counts()).running === 0);
   const oneStarts = () => until("a container starts", async () => (await counts()).starts === 1);
   const putOnce = (id, asked) => bridge.once("PUT", `${V2}/leases/${id}`, asked);
-  const oldAcquire = (options) =>
-    bridge.once("POST", `${V1}/leases/acquire`, { environmentId: "e", runId: "r" }, options);
+  const [oldPath, oldBody] = [`${V1}/leases/acquire`, { environmentId: "e", runId: "r" }];
 
   test("a container gets its size, its network and its key, and no token", async () => {
     const [usual, chosen] = [
@@ -117,18 +117,20 @@ onWorkerd("containers", {}, (bridge) => {
 
   test("for a 0.1 client, the bridge itself waits for capacity", async () => {
     await bridge.control("/no-capacity?times=2");
-    accepted(await oldAcquire());
+    accepted(await bridge.once("POST", oldPath, oldBody));
     assert.deepEqual(await counts(), { running: 1, starts: 1 });
   });
 
   test("a 0.1 client that gives up on a start leaves no container", async () => {
     await bridge.control(`/slow-start?ms=${HOUR}`);
-    const giveUp = new AbortController();
-    const acquire = oldAcquire({ signal: giveUp.signal });
+    const headers = { authorization: `Bearer ${TOKEN}` };
+    const acquire = request(bridge.url + oldPath, { method: "POST", headers });
+    const cut = once(acquire.end(JSON.stringify(oldBody)), "error");
     await oneStarts();
     const [lease] = (await bridge.list()).leases;
-    giveUp.abort();
-    await assert.rejects(acquire);
+    // A plain close would look to workerd like a client that has only finished sending.
+    acquire.socket.resetAndDestroy();
+    await cut;
     assert.equal((await bridge.ended(lease)).endReason, "destroyed");
   });
 
@@ -205,16 +207,16 @@ onWorkerd("containers", {}, (bridge) => {
 
   test("a client's disconnect closes its connection to the runner", async () => {
     const lease = await bridge.acquire();
-    const sockets = async () =>
-      Number(await bridge.sh(lease, "ls -l /proc/1/fd | grep -c socket:"));
+    const [{ port }] = await bridge.control("/containers");
+    const established = new RegExp(`: 0100007F:0*${port.toString(16)} \\S+ 01 `, "gi");
+    const sockets = () => readFileSync("/proc/net/tcp", "utf8").match(established)?.length ?? 0;
     const id = await bridge.leave(lease, "cat");
-    const before = await sockets();
     const output = `${pathOf(lease)}/commands/${id}/output?offset=0`;
     const streams = await Promise.all(
       Array.from({ length: 12 }, () => bridge.fetch("GET", output)),
     );
-    assert((await sockets()) >= before + 8);
+    await until("the connections show", () => sockets() >= streams.length);
     await Promise.all(streams.map((stream) => stream.body.cancel()));
-    await until("the connections close", async () => (await sockets()) <= before + 1);
+    await until("the connections close", () => sockets() === 0);
   });
 });

@@ -17,7 +17,7 @@
 //
 //   GET  /counts                   {"running": N, "starts": N}, which is every POST's reply too.
 //                                  A slow start counts in both; one refused for capacity in neither
-//   GET  /containers               each one's lease, start options and inactivity timeout
+//   GET  /containers               each one's lease, start options, port and inactivity timeout
 //   POST /slow-start?ms=N          from now on, a runner comes up N ms after its start; starts
 //                                  that are waiting go on at once
 //   POST /no-capacity?times=N      the next N starts find no instance free

@@ -123,7 +123,11 @@ function mounts(image: Image, disk: string): string[] {
     ...["passwd", "group"].flatMap((name) => ["--ro-bind", join(disk, name), `/etc/${name}`]),
     ...writable.flatMap((path) => ["--bind", join(disk, path), path]),
     ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/usr/local/bin"],
-    ...["--ro-bind", process.execPath, "/usr/local/bin/node", "--ro-bind", image.runner, RUNNER],
+    ...["--ro-bind", image.runner, RUNNER],
+    // Some builds of Node look for their libraries beside them.
+    ...["--ro-bind", process.execPath, "/opt/node/bin/node"],
+    ...["--ro-bind-try", join(process.execPath, "../../lib"), "/opt/node/lib"],
+    ...["--symlink", "/opt/node/bin/node", "/usr/local/bin/node"],
   ];
 }
 

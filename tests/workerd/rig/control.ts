@@ -35,8 +35,8 @@ export async function control(
   } else if (route === "POST /redeploy") {
     await workerd.deploy(body);
   } else if (route === "GET /containers") {
-    return engine.instances(lease).map(({ lease, options, inactivityMs, monitors }) => {
-      return { lease, options, inactivityMs, monitors: monitors.size };
+    return engine.instances(lease).map(({ lease, options, port, inactivityMs, monitors }) => {
+      return { lease, options, port, inactivityMs, monitors: monitors.size };
     });
   } else if (route !== "GET /counts") {
     throw new Error(`the control port has no route ${route}`);

@@ -13,15 +13,16 @@ export async function throughEdge(
   worker: (request: Request) => Promise<Response>,
 ): Promise<Response> {
   if (!request.body) return worker(request);
+  // A copy of a request does not keep the signal that tells of a client's going.
+  const pass = (body: BodyInit) => worker(new Request(request, { body, signal: request.signal }));
   const length = Number(request.headers.get("content-length") ?? NaN);
   if (length <= SMALL_BODY_BYTES) {
-    return worker(new Request(request, { body: await request.arrayBuffer() }));
+    return pass(await request.arrayBuffer());
   }
 
   const pipe = length >= 0 ? new FixedLengthStream(length) : new IdentityTransformStream();
   const writer = pipe.writable.getWriter();
-  const reply =
-    length > MAX_BODY_BYTES ? tooLarge() : worker(new Request(request, { body: pipe.readable }));
+  const reply = length > MAX_BODY_BYTES ? tooLarge() : pass(pipe.readable);
   let replied = false;
   let wake = () => {};
   const onReply = () => {
