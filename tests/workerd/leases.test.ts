@@ -38,7 +38,7 @@ onEveryBridge("leases", {}, (bridge) => {
     assert.equal((await bridge.health()).liveLeases, 1);
   });
 
-  test("a reusable lease is joined, on the newcomer's terms", async () => {
+  test("a reusable lease is joined, on terms that a late repeat does not undo", async () => {
     const first = await bridge.acquire({ reusable: true, owner: { runId: "a" }, held: true });
     await bridge.sh(first, "echo kept > file");
     const terms = { keepAlive: true, expiresAt: Date.now() + HOUR };
@@ -51,6 +51,15 @@ onEveryBridge("leases", {}, (bridge) => {
       [first.generation, "b", null, true, terms.expiresAt],
     );
     assert.equal(await bridge.sh(second, "cat file"), "kept\n");
+
+    const late = await bridge.acquire(
+      { reusable: true, held: true, generation: first.generation },
+      first.id,
+    );
+    assert.deepEqual(
+      [late.owner.runId, late.heldUntil, late.expiresAt],
+      ["b", null, terms.expiresAt],
+    );
   });
 
   test("clients that race for a reusable id share one lease", async () => {

@@ -5,6 +5,7 @@ import { test } from "node:test";
 
 import { FieldFinder } from "../../bridge/cloudflare/src/field-finder.ts";
 import { parseDuration, readLimits } from "../../bridge/cloudflare/src/limits.ts";
+import { Store } from "../../bridge/cloudflare/src/store.ts";
 import { forSeeds } from "./rig/random.ts";
 
 test("the field finder agrees with JSON.parse, however the text is cut", () => {
@@ -67,4 +68,8 @@ test("limits take a number or padded text, and nonsense is an error that names t
       assert.throws(() => readLimits({ [name]: nonsense }), new RegExp(name));
     }
   }
+});
+
+test("a record in a later format is refused, not misread", () => {
+  assert.throws(() => new Store({ kv: new Map([["state", { version: 2 }]]) }), /format 2/);
 });

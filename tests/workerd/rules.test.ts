@@ -60,7 +60,7 @@ class World {
     if (before?.generation === wish.generation) assert(step === "start" || step === "join");
     else if (before) assert(before.reusable && wish.reusable, "a private lease was touched");
     if (step === "replace") this.end("destroyed");
-    if (step === "join") this.use({ ...before, ...rules.agreed(wish, LIMITS, this.now) });
+    if (step === "join") this.use(rules.joined(before, wish, LIMITS, this.now));
     if (step === "create") {
       assert.equal(this.ledger.lease?.state ?? "ended", "ended", "two containers at once");
       this.use(rules.created("id", wish, LIMITS, this.now));

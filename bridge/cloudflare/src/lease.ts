@@ -8,7 +8,7 @@ export type Owner = Record<string, string | null>;
 export type EndReason = "destroyed" | "expired" | "abandoned" | "idle" | "lost" | "failed";
 
 /** What a client that joins a lease may change about it. */
-export interface Terms {
+interface Terms {
   owner: Owner;
   cwd: string;
   held: boolean;
@@ -100,8 +100,19 @@ export function created(id: string, wish: Acquire, limits: Limits, now: number):
   };
 }
 
+/** A late repeat of the acquire that made the lease must not undo a later client's terms. */
+export function joined(
+  lease: LeaseRecord,
+  wish: Acquire,
+  limits: Limits,
+  now: number,
+): LeaseRecord {
+  if (wish.generation === lease.generation) return touched(renewed(lease, limits, now), now);
+  return { ...lease, ...agreed(wish, limits, now) };
+}
+
 /** The part of a record that follows from the terms of an acquire. */
-export function agreed(terms: Terms, limits: Limits, now: number) {
+function agreed(terms: Terms, limits: Limits, now: number) {
   const { owner, keepAlive, sleepAfterMs, expiresAt } = terms;
   return {
     ...{ owner, keepAlive, sleepAfterMs, expiresAt },

@@ -5,7 +5,7 @@ import { DurableObject } from "cloudflare:workers";
 import type { Env } from "./env.ts";
 import { errorReply, relay } from "./http.ts";
 import * as rules from "./lease.ts";
-import type { Acquire, LeaseRecord, Terms } from "./lease.ts";
+import type { Acquire, LeaseRecord } from "./lease.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { readLimits } from "./limits.ts";
 import { bodyOf, messageOf, type Outcome, outcomeOf, Refusal } from "./refusal.ts";
@@ -107,7 +107,7 @@ export class Sandbox extends DurableObject<Env> {
   resume(
     generation: string | null,
     held: boolean,
-    changes?: Pick<Terms, "cwd" | "keepAlive" | "sleepAfterMs">,
+    changes?: Pick<Acquire, "cwd" | "keepAlive" | "sleepAfterMs">,
   ): Promise<Outcome<LeaseRecord>> {
     return this.#answer(async () => {
       const limits = readLimits(this.env);
@@ -207,12 +207,12 @@ export class Sandbox extends DurableObject<Env> {
   }
 
   /** Nothing, if the lease turns out to be lost. */
-  async #join(generation: string, terms: Terms): Promise<LeaseRecord | undefined> {
+  async #join(generation: string, wish: Acquire): Promise<LeaseRecord | undefined> {
     try {
       await this.#ask(generation);
-      await this.#life.runner.makeDirectory(terms.cwd);
-      const agreed = rules.agreed(terms, readLimits(this.env), Date.now());
-      return this.#store.saveLease({ ...this.#running(generation), ...agreed });
+      await this.#life.runner.makeDirectory(wish.cwd);
+      const lease = rules.joined(this.#running(generation), wish, readLimits(this.env), Date.now());
+      return this.#store.saveLease(lease);
     } catch (error) {
       if (rules.openLease(this.#store.ledger, generation)) throw error;
       return undefined;
