@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::io;
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use rustix::net::sockopt;
 use serde::{Serialize, de::DeserializeOwned};
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
@@ -68,8 +69,8 @@ pub fn refusal(error: &ErrorBody) -> Response {
 pub fn for_0_1(error: ErrorBody) -> ErrorBody {
     use ErrorCode::*;
     let code = match error.error {
-        InvalidCwd | TooLarge => InvalidRequest,
-        known @ (InvalidRequest | Unauthorized | NotFound | LeaseLost) => known,
+        InvalidCwd => InvalidRequest,
+        known @ (InvalidRequest | Unauthorized | NotFound | TooLarge | LeaseLost) => known,
         _ => InternalError,
     };
     match error.hint {
@@ -159,6 +160,16 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Answer<T> {
 
 pub async fn read_json<T: DeserializeOwned>(request: Request) -> Answer<T> {
     parse_json(&read_body(request.into_body(), bridge_wire::MAX_BODY_BYTES).await?)
+}
+
+/// A listener, and the address that it got.
+pub fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    // With the usual queue of 128, a burst of commands would wait a second for its connections.
+    Ok((socket.listen(4096)?, bound))
 }
 
 /// Waits out a failed `accept`, which means a lack of descriptors or a peer that has left.

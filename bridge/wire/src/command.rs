@@ -190,6 +190,20 @@ pub struct Directory {
     pub path: String,
 }
 
+impl Directory {
+    /// Says what, if anything, is wrong with the path of a directory to create.
+    pub fn check(path: &str) -> Result<(), String> {
+        let climbs = path.split('/').any(|part| part == "..");
+        if path.starts_with('/') && !climbs && !path.contains('\0') && path.len() < 4096 {
+            return Ok(());
+        }
+        let shown = format!("{path:.200}");
+        Err(format!(
+            "the directory {shown:?} must be an absolute path under 4096 bytes, with no `..`"
+        ))
+    }
+}
+
 /// Linux's standard signals: a signal's number is its index plus one.
 const SIGNALS: [&str; 31] = [
     "SIGHUP",

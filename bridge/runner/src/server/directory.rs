@@ -1,7 +1,7 @@
 //! Working directories: checking one, and making one.
 
 use std::io::{self, ErrorKind};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use bridge_wire::command::Directory;
 use bridge_wire::error::{ErrorBody, ErrorCode};
@@ -24,11 +24,8 @@ pub fn check(cwd: &Path) -> Answer<()> {
 
 /// Creates a directory with its parents, inside `root` if there is one.
 pub fn create(root: Option<&Path>, Directory { path }: Directory) -> Answer<Directory> {
+    Directory::check(&path).map_err(web::invalid)?;
     let asked = Path::new(&path);
-    let climbs = asked.components().any(|part| part == Component::ParentDir);
-    if !asked.is_absolute() || climbs || path.contains('\0') {
-        return Err(web::invalid(format!("{path:.300?} must be an absolute path with no `..`")));
-    }
     let inside: PathBuf = match root {
         Some(root) if !asked.starts_with(root) => {
             root.components().chain(asked.components().skip(1)).collect()

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::runner::Runner;
@@ -33,7 +33,7 @@ async fn serve(address: &str, runner: Arc<Runner>) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut child_ended = signal(SignalKind::child())?;
-    listen(address, runner.clone()).await.map_err(|error| {
+    listen(address, runner.clone()).map_err(|error| {
         io::Error::new(error.kind(), format!("the runner can't listen on {address}: {error}"))
     })?;
     // The profiles load while the bridge is still on its way.
@@ -53,7 +53,7 @@ async fn serve(address: &str, runner: Arc<Runner>) -> io::Result<()> {
     Ok(())
 }
 
-async fn listen(address: &str, runner: Arc<Runner>) -> io::Result<()> {
+fn listen(address: &str, runner: Arc<Runner>) -> io::Result<()> {
     if address == "stdin" {
         let socket = io::stdin().as_fd().try_clone_to_owned()?;
         if !rustix::net::sockopt::socket_acceptconn(&socket)? {
@@ -70,10 +70,8 @@ async fn listen(address: &str, runner: Arc<Runner>) -> io::Result<()> {
         });
         return Ok(());
     }
-    // A host name would be looked up on a second thread.
-    let address: std::net::SocketAddr = address.parse().map_err(io::Error::other)?;
-    let listener = TcpListener::bind(address).await?;
-    let _ = writeln!(io::stdout(), "listening on {}", listener.local_addr()?);
+    let (listener, bound) = web::listen(address.parse().map_err(io::Error::other)?)?;
+    let _ = writeln!(io::stdout(), "listening on {bound}");
     tokio::spawn(async move {
         loop {
             answer(web::accept_tcp(&listener).await, runner.clone());

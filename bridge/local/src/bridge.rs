@@ -1,0 +1,114 @@
+//! A running bridge.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bridge_runner::{lock, web};
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+
+use crate::leases::Leases;
+use crate::routes::Routes;
+use crate::sandbox::Launcher;
+use crate::store::Store;
+use crate::tasks::Tasks;
+use crate::{Lifetime, Options, StartError};
+
+/// How long a bridge that runs until it is empty waits for another request.
+const EMPTY_FOR: Duration = Duration::from_secs(10);
+/// How long a shutdown waits for sandboxes to be removed. Their keepers go on without it.
+const REMOVAL_LIMIT: Duration = Duration::from_secs(30);
+
+/// Serves until it is shut down or dropped.
+pub struct Bridge {
+    address: SocketAddr,
+    lifetime: Lifetime,
+    routes: Arc<Routes>,
+    serving: Tasks,
+}
+
+impl Bridge {
+    /// Takes the state folder, takes over the leases in it, and serves on the current runtime.
+    pub async fn start(options: Options) -> Result<Self, StartError> {
+        let (store, saved) = Store::open(&options.state_dir)?;
+        bridge_runner::allow_many_descriptors();
+        let ready = Launcher::new(&options, store.folder()).and_then(|launcher| {
+            let listening = web::listen(options.listen).map_err(|it| StartError::Listen(options.listen, it))?;
+            Ok((launcher, listening))
+        });
+        let (launcher, (listener, address)) = ready.inspect_err(|_| store.release())?;
+        let leases = Leases::recover(store, saved, launcher, options.limits);
+        let routes = Arc::new(Routes {
+            leases: leases.clone(),
+            token: options.token,
+            second_token: options.second_token,
+            last_request: Mutex::new(Instant::now()),
+        });
+        let serving = Tasks::default();
+        serving.spawn(accept(listener, routes.clone(), serving.clone()));
+        serving.spawn(async move {
+            loop {
+                leases.tidy();
+                sleep(Duration::from_secs(5)).await;
+            }
+        });
+        Ok(Self { address, lifetime: options.lifetime, routes, serving })
+    }
+
+    /// Such as `http://127.0.0.1:8787`.
+    pub fn url(&self) -> String {
+        let mut address = self.address;
+        match address {
+            _ if !address.ip().is_unspecified() => {}
+            SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        }
+        format!("http://{address}")
+    }
+
+    /// Where there is no isolation: a sentence that says so, and how to get it.
+    pub fn isolation_warning(&self) -> Option<String> {
+        self.routes.leases.launcher.warning()
+    }
+
+    /// Resolves only under [`Lifetime::UntilEmpty`].
+    pub async fn finished(&self) {
+        if self.lifetime != Lifetime::UntilEmpty {
+            return std::future::pending().await;
+        }
+        let mut last_lease = Instant::now();
+        while last_lease.max(*lock(&self.routes.last_request)).elapsed() < EMPTY_FOR {
+            sleep(Duration::from_millis(500)).await;
+            if self.routes.leases.live_count() > 0 {
+                last_lease = Instant::now();
+            }
+        }
+    }
+
+    /// Stops serving and frees the state folder. Under [`Lifetime::Process`] it also destroys every
+    /// lease; otherwise they live on, for the next bridge or until they expire.
+    pub async fn shutdown(self) {
+        let leases = &self.routes.leases;
+        self.serving.stop().await;
+        if self.lifetime == Lifetime::Process {
+            let _ = timeout(REMOVAL_LIMIT, leases.destroy_all()).await;
+        }
+        leases.tasks.stop().await;
+        leases.tidy();
+        leases.store.release();
+    }
+}
+
+impl Drop for Bridge {
+    fn drop(&mut self) {
+        drop((self.serving.stop(), self.routes.leases.tasks.stop()));
+    }
+}
+
+async fn accept(listener: TcpListener, routes: Arc<Routes>, serving: Tasks) {
+    loop {
+        let (connection, routes) = (web::accept_tcp(&listener).await, routes.clone());
+        serving.spawn(web::serve(connection, move |request| routes.clone().answer(request)));
+    }
+}

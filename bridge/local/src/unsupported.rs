@@ -1,0 +1,24 @@
+//! The bridge where there is no Linux to run it on.
+
+use crate::{Options, StartError};
+
+/// Can't be started on this system.
+pub enum Bridge {}
+
+impl Bridge {
+    pub async fn start(_: Options) -> Result<Self, StartError> {
+        Err(StartError::NeedsLinux)
+    }
+
+    pub fn url(&self) -> String {
+        match *self {}
+    }
+
+    pub fn isolation_warning(&self) -> Option<String> {
+        match *self {}
+    }
+
+    pub async fn finished(&self) {}
+
+    pub async fn shutdown(self) {}
+}
