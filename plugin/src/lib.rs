@@ -1,1 +1,21 @@
-//! The Cloudflare sandbox provider, as a WASI component.
+//! The Cloudflare sandbox provider: every decision about config, leases, retries and bridges.
+//!
+//! All of it is plain Rust over the traits in [`platform`], so it runs natively under test, on a
+//! simulated clock and network. `component` joins it to WIT and WASI.
+
+pub mod call;
+pub mod commands;
+#[cfg(target_family = "wasm")]
+mod component;
+pub mod config;
+pub mod diagnosis;
+pub mod dialect;
+pub mod error;
+pub mod files;
+pub mod lease;
+pub mod leases;
+pub mod link;
+pub mod manifest;
+pub mod memory_console;
+pub mod platform;
+pub mod register;

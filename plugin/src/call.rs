@@ -1,0 +1,60 @@
+//! One call from the host: its config, whom it is for, and how long it may take.
+
+use std::time::Duration;
+
+use crate::config::Config;
+use crate::error::{Error, Kind, Result};
+use crate::platform::{Platform, Severity};
+
+/// Whom a call is for.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub company_id: Option<String>,
+    pub environment_id: String,
+    pub issue_id: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Call<'a> {
+    pub platform: &'a dyn Platform,
+    pub config: Config,
+    pub scope: Scope,
+    /// By the platform's clock.
+    deadline: Duration,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(
+        platform: &'a dyn Platform,
+        config: &str,
+        scope: Scope,
+        budget: Duration,
+    ) -> Result<Self> {
+        let config = Config::parse(config).map_err(|findings| {
+            let messages: Vec<_> = findings.into_iter().map(|finding| finding.message).collect();
+            Error::new(Kind::InvalidConfig, "invalid_config", messages.join(" "))
+        })?;
+        Ok(Self { platform, config, scope, deadline: platform.now().saturating_add(budget) })
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_sub(self.platform.now())
+    }
+
+    /// The same call with at most `budget` left.
+    pub fn within(&self, budget: Duration) -> Self {
+        Self { deadline: self.platform.now() + budget.min(self.time_left()), ..self.clone() }
+    }
+
+    pub fn random<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        for part in bytes.chunks_mut(8) {
+            part.copy_from_slice(&self.platform.random().to_le_bytes()[..part.len()]);
+        }
+        bytes
+    }
+
+    pub fn log(&self, severity: Severity, message: &str) {
+        self.platform.log(severity, &self.config.redact(message));
+    }
+}

@@ -1,0 +1,108 @@
+//! Running commands, whichever bridge the lease is on.
+
+use bridge_wire::command::{Control, Start, TerminalSize};
+use bridge_wire::lease::capability;
+
+use crate::call::Call;
+use crate::dialect::{self, native::session::Session};
+use crate::error::{Error, Result};
+use crate::lease::Lease;
+use crate::memory_console::MemoryConsole;
+use crate::platform::Console;
+
+/// See WIT's `command`.
+#[derive(Clone, Debug, Default)]
+pub struct Command {
+    pub argv: Vec<String>,
+    pub cwd: Option<String>,
+    pub env: Vec<(String, String)>,
+    pub timeout_ms: Option<u64>,
+    pub terminal: Option<TerminalSize>,
+    pub control_traffic: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Status {
+    Exited(i32),
+    Signalled(String),
+    TimedOut,
+    Detached,
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exited(code) => write!(f, "exited with {code}"),
+            Self::Signalled(signal) => write!(f, "was ended by {signal}"),
+            Self::TimedOut => f.write_str("timed out"),
+            Self::Detached => f.write_str("was detached"),
+        }
+    }
+}
+
+pub async fn execute(
+    call: &Call<'_>,
+    lease: &Lease,
+    command: Command,
+    console: &dyn Console,
+) -> Result<Status> {
+    dialect::of(lease).execute(call, lease, prepare(call, lease, command)?, console).await
+}
+
+pub async fn start(call: &Call<'_>, lease: &Lease, id: &str, command: Command) -> Result<()> {
+    let start = Start { detached: true, ..prepare(call, lease, command)? };
+    session(call, lease, id, &MemoryConsole::default())?.start(&start).await
+}
+
+pub async fn attach(
+    call: &Call<'_>,
+    lease: &Lease,
+    id: &str,
+    offset: u64,
+    console: &dyn Console,
+) -> Result<Status> {
+    session(call, lease, id, console)?.attach(offset).await
+}
+
+pub async fn signal(call: &Call<'_>, lease: &Lease, id: &str, control: Control) -> Result<()> {
+    session(call, lease, id, &MemoryConsole::default())?.control(control).await
+}
+
+fn session<'a>(
+    call: &'a Call<'a>,
+    lease: &Lease,
+    id: &str,
+    console: &'a dyn Console,
+) -> Result<Session<'a>> {
+    Session::new(call, lease, &id.parse().map_err(Error::invalid_request)?, console)
+}
+
+/// Fills in the defaults, and refuses what could not run before anything is sent.
+fn prepare(call: &Call, lease: &Lease, command: Command) -> Result<Start> {
+    if command.terminal.is_some() && !lease.can(capability::TERMINAL) {
+        return Err(Error::needs_our_bridge("a terminal"));
+    }
+    let config = &call.config;
+    let workspace = lease.remote_cwd.as_deref().unwrap_or(config.requested_cwd.as_str());
+    let cwd = match command.cwd.filter(|cwd| !cwd.is_empty()) {
+        Some(cwd) if cwd.starts_with('/') => cwd,
+        Some(cwd) => format!("{workspace}/{cwd}"),
+        None => workspace.into(),
+    };
+    let session = &config.session_id.0;
+    let label = match command.control_traffic {
+        true => Some(format!("{session}-bridge")),
+        false => config.session_strategy.is_named().then(|| session.clone()),
+    };
+    let start = Start {
+        argv: command.argv,
+        cwd: Some(cwd),
+        env: command.env.into_iter().collect(),
+        timeout_ms: command.timeout_ms.unwrap_or(config.timeout_ms.0),
+        terminal: command.terminal,
+        label,
+        ..Start::default()
+    };
+    start.check().map_err(Error::invalid_request)?;
+    Ok(start)
+}

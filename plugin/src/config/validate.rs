@@ -1,0 +1,170 @@
+//! From the JSON that a person typed to a [`Config`], or to everything that is wrong with it.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::Config;
+use super::values::{is_header_text, trim};
+use crate::error::one_line;
+use crate::manifest::config_keys;
+
+type Object = Map<String, Value>;
+
+/// Keys that the host adds to a saved config.
+const HOST_KEYS: [&str; 5] =
+    ["provider", "archiveOnRelease", "streamRunLogs", "runnerLifecycleMode", "runnerIdleTimeoutMs"];
+
+/// Each required key, a sound stand-in that lets the other keys be checked, and where to get it.
+const REQUIRED: [(&str, &str, &str); 2] = [
+    ("bridgeBaseUrl", "https://example.com", "enter the address of your bridge Worker"),
+    ("bridgeAuthToken", "stand-in", "enter the Worker's BRIDGE_AUTH_TOKEN"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub key: String,
+    pub message: String,
+}
+
+fn finding(key: &str, rest: impl std::fmt::Display) -> Finding {
+    Finding { key: key.into(), message: format!("{key} {rest}.") }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Validation {
+    pub errors: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+    pub normalized: Option<String>,
+}
+
+impl Config {
+    /// Parses a config and ignores unknown keys, of which lease metadata adds many.
+    pub fn parse(json: &str) -> Result<Self, Vec<Finding>> {
+        from_object(&object(json)?)
+    }
+}
+
+/// Checks a config that is about to be saved.
+pub fn validate(json: &str) -> Validation {
+    let given = match object(json) {
+        Ok(given) => given,
+        Err(errors) => return Validation { errors, ..Validation::default() },
+    };
+    let keys = config_keys();
+    let others = given.iter().filter(|(key, _)| !keys.contains(key));
+    let unknown = others.clone().filter(|(key, _)| !HOST_KEYS.contains(&key.as_str()));
+    let warnings = unknown.map(|(key, _)| unknown_key(key, &keys)).collect();
+    match from_object(&given) {
+        Ok(config) => {
+            let mut normalized = serde_json::json!(config);
+            others.for_each(|(key, value)| normalized[key] = value.clone());
+            Validation { errors: Vec::new(), warnings, normalized: Some(normalized.to_string()) }
+        }
+        Err(errors) => Validation { errors, warnings, normalized: None },
+    }
+}
+
+fn object(json: &str) -> Result<Object, Vec<Finding>> {
+    let message = match serde_json::from_str(trim(json)) {
+        Ok(Value::Object(object)) => return Ok(object),
+        Ok(_) => "The config must be a JSON object, with bridgeBaseUrl and bridgeAuthToken.".into(),
+        Err(error) => format!("The config is not valid JSON: {error}."),
+    };
+    Err(vec![Finding { key: String::new(), message }])
+}
+
+fn from_object(given: &Object) -> Result<Config, Vec<Finding>> {
+    let filled: Object =
+        given.iter().filter_map(|(key, value)| Some((key.clone(), cleaned(value)?))).collect();
+    let (config, mut errors) = match deserialize(&filled) {
+        Ok(config) => (Some(config), Vec::new()),
+        Err(_) => key_by_key(&filled),
+    };
+    if let Some(config) = &config {
+        let reported = |key: &str| errors.iter().any(|error| error.key == key);
+        let mut broken = broken_rules(config, given);
+        broken.retain(|(keys, _)| !keys.iter().any(|key| reported(key)));
+        errors.extend(broken.into_iter().map(|(keys, rest)| finding(keys[0], rest)));
+    }
+    config.filter(|_| errors.is_empty()).ok_or(errors)
+}
+
+/// A value without its stray spaces; none if it says nothing.
+fn cleaned(value: &Value) -> Option<Value> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(trim(text)).filter(|text| !text.is_empty()).map(Value::from),
+        other => Some(other.clone()),
+    }
+}
+
+fn deserialize(object: &Object) -> serde_json::Result<Config> {
+    Config::deserialize(object)
+}
+
+/// Serde stops at the first error, so this adds one key at a time to a config known to be sound.
+/// It gives every error, and the config of the keys that had none.
+fn key_by_key(filled: &Object) -> (Option<Config>, Vec<Finding>) {
+    let mut sound: Object =
+        REQUIRED.iter().map(|&(key, value, _)| (key.into(), value.into())).collect();
+    let mut errors = Vec::new();
+    for key in config_keys() {
+        let Some(value) = filled.get(&key) else {
+            let required = REQUIRED.iter().find(|(name, ..)| *name == key);
+            errors.extend(required.map(|(.., fix)| finding(&key, format!("is required: {fix}"))));
+            continue;
+        };
+        let mut trial = sound.clone();
+        trial.insert(key.clone(), value.clone());
+        match deserialize(&trial) {
+            Ok(_) => sound = trial,
+            Err(error) => errors.push(finding(&key, error)),
+        }
+    }
+    (deserialize(&sound).ok(), errors)
+}
+
+/// The rules between keys that `config` breaks: the keys, of which the first is blamed, and why.
+fn broken_rules(config: &Config, given: &Object) -> Vec<([&'static str; 2], &'static str)> {
+    let blank_session =
+        given.get("sessionId").and_then(Value::as_str).is_some_and(|id| trim(id).is_empty());
+    let (id, secret) = (&config.access_client_id, &config.access_client_secret);
+    [
+        (config.reuse_lease.0 && !config.keep_alive.0, ["reuseLease", "keepAlive"], "requires keepAlive, because a sandbox loses its files when it sleeps: turn on keepAlive, or turn off reuseLease"),
+        (blank_session && config.session_strategy.is_named(), ["sessionId", "sessionStrategy"], "must not be blank when sessionStrategy is named: enter a name, such as evermore"),
+        (id.is_some() && secret.is_none(), ["accessClientSecret", "accessClientId"], "is required with accessClientId: enter both halves of the service token, or neither"),
+        (id.is_none() && secret.is_some(), ["accessClientId", "accessClientSecret"], "is required with accessClientSecret: enter both halves of the service token, or neither"),
+        (id.as_ref().is_some_and(|id| !is_header_text(&id.0)), ["accessClientId"; 2], "must be plain ASCII; copy it again"),
+    ]
+    .into_iter()
+    .filter_map(|(broken, keys, rest)| broken.then_some((keys, rest)))
+    .collect()
+}
+
+fn unknown_key(key: &str, keys: &[String]) -> Finding {
+    let plain = |key: &str| {
+        key.chars()
+            .filter(char::is_ascii_alphanumeric)
+            .take(64)
+            .collect::<String>()
+            .to_ascii_lowercase()
+    };
+    let typed = plain(key);
+    let likeness = |known: &&String| {
+        let known = plain(known);
+        let contained = typed.len() >= 3 && known.contains(&typed);
+        strsim::jaro_winkler(&typed, &known) + if contained { 1.0 } else { 0.0 }
+    };
+    let nearest = keys
+        .iter()
+        .rev()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+        .map_or("", String::as_str);
+    Finding {
+        key: key.into(),
+        message: format!(
+            "\"{}\" is not a known key and has no effect. Did you mean {nearest}?",
+            one_line(key)
+        ),
+    }
+}

@@ -1,0 +1,255 @@
+//! The types of config values. Each takes what a person would type, and can't hold nonsense.
+//!
+//! An error here completes a sentence that begins with the key.
+
+use std::fmt;
+use std::time::Duration;
+
+use bridge_wire::command::MAX_TIMEOUT_MS;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// `text` without the spaces, line ends and invisible marks that come along with a paste.
+pub(super) fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
+}
+
+/// A refusal that quotes the value, unless it is long enough to be a secret in the wrong field.
+fn refuse(wanted: &str, value: &Value) -> String {
+    match value.to_string() {
+        shown if shown.len() <= 22 => format!("must be {wanted}, not {shown}"),
+        _ => format!("must be {wanted}"),
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(with = "bool")]
+pub struct Flag(pub bool);
+
+impl TryFrom<Value> for Flag {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let typed = || value.as_str()?.to_ascii_lowercase().parse().ok();
+        value.as_bool().or_else(typed).map(Self).ok_or_else(|| refuse("true or false", &value))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(with = "u64", extend("minimum" = 1, "maximum" = MAX_TIMEOUT_MS))]
+pub struct Millis(pub u64);
+
+impl Millis {
+    pub(super) fn of<const N: u64>() -> Self {
+        Self(N)
+    }
+
+    pub fn duration(self) -> Duration {
+        Duration::from_millis(self.0)
+    }
+}
+
+impl TryFrom<Value> for Millis {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        // "60.000" is sixty to some people and sixty thousand to others, so text has no fraction.
+        let typed = || value.as_str()?.parse::<u32>().ok().map(f64::from);
+        match value.as_f64().or_else(typed) {
+            Some(n) if n.fract() == 0.0 && (1.0..=MAX_TIMEOUT_MS as f64).contains(&n) => {
+                Ok(Self(n as u64))
+            }
+            _ => Err(refuse("a whole number of milliseconds from 1 to 86400000", &value)),
+        }
+    }
+}
+
+/// A span of time, kept in the form that Cloudflare's SDK reads.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value", into = "String")]
+#[schemars(with = "String")]
+pub struct SleepAfter {
+    count: u32,
+    unit: char,
+}
+
+impl SleepAfter {
+    pub fn millis(&self) -> u64 {
+        let unit = match self.unit {
+            's' => 1_000,
+            'm' => 60_000,
+            _ => 3_600_000,
+        };
+        u64::from(self.count) * unit
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+        let unit = match trim(unit).to_ascii_lowercase().as_str() {
+            "s" | "sec" | "secs" | "second" | "seconds" => 's',
+            "m" | "min" | "mins" | "minute" | "minutes" => 'm',
+            "h" | "hr" | "hrs" | "hour" | "hours" => 'h',
+            _ => return None,
+        };
+        Some(Self { count: count.parse().ok().filter(|n| (1..=10_000_000).contains(n))?, unit })
+    }
+}
+
+impl Default for SleepAfter {
+    fn default() -> Self {
+        Self { count: 1, unit: 'h' }
+    }
+}
+
+impl From<SleepAfter> for String {
+    fn from(time: SleepAfter) -> Self {
+        format!("{}{}", time.count, time.unit)
+    }
+}
+
+impl TryFrom<Value> for SleepAfter {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let wanted = "a whole number above zero and a unit, such as 30s, 10m or 1h";
+        value.as_str().and_then(Self::parse).ok_or_else(|| refuse(wanted, &value))
+    }
+}
+
+/// One line of text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(with = "String")]
+pub struct Text(pub String);
+
+impl TryFrom<Value> for Text {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::String(text) if text.len() <= 255 && !text.contains(char::is_control) => {
+                Ok(Self(text))
+            }
+            other => Err(refuse("one line of text, of at most 255 bytes", &other)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(with = "String")]
+pub struct AbsolutePath(pub(super) String);
+
+impl AbsolutePath {
+    pub fn parse(text: &str) -> Option<Self> {
+        let parts: Vec<_> =
+            text.strip_prefix('/')?.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        let sound = text.len() < 4096 && !text.contains(char::is_control) && !parts.contains(&"..");
+        sound.then(|| Self(format!("/{}", parts.join("/"))))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<Value> for AbsolutePath {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        // A space before a final slash would be trimmed by the next validation, so it is refused.
+        let path = value.as_str().and_then(Self::parse).filter(|path| trim(&path.0) == path.0);
+        path.ok_or_else(|| {
+            refuse("an absolute path without `..`, such as /workspace/evermore", &value)
+        })
+    }
+}
+
+/// A credential that goes into an HTTP header. Neither `Debug` nor an error shows it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(with = "String", extend("format" = "secret-ref"))]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// Replaces the secret in `text`. One short enough to be a common word is only replaced where
+    /// it is plainly the secret, or messages would be unreadable and give it away besides.
+    pub(super) fn remove_from(&self, text: &str) -> String {
+        let before = if self.0.len() < 8 { "Bearer " } else { "" };
+        text.replace(&format!("{before}{}", self.0), "[redacted]")
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
+
+impl TryFrom<Value> for Secret {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, &'static str> {
+        match value {
+            Value::String(text) if text.len() <= 4096 && is_header_text(&text) => Ok(Self(text)),
+            Value::String(_) => {
+                Err("must be one line of at most 4096 plain ASCII characters; copy it again")
+            }
+            _ => Err("must be text, in quotes"),
+        }
+    }
+}
+
+pub(super) fn is_header_text(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+}
+
+/// Declares a choice between fixed words, which the host's form shows as a drop-down.
+macro_rules! choice {
+    ($name:ident, [$($word:literal),+]) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+        #[serde(try_from = "Value")]
+        #[schemars(with = "String", extend("enum" = [$($word),+]))]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<Value> for $name {
+            type Error = String;
+
+            fn try_from(value: Value) -> Result<Self, String> {
+                let words = [$($word),+];
+                match value.as_str().map(str::to_ascii_lowercase) {
+                    Some(word) if words.contains(&word.as_str()) => Ok(Self(word)),
+                    _ => Err(refuse(&format!("one of {}", words.join(", ")), &value)),
+                }
+            }
+        }
+    };
+}
+
+choice!(SessionStrategy, ["named", "default"]);
+choice!(InstanceType, ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"]);
+
+impl SessionStrategy {
+    pub fn is_named(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Default for SessionStrategy {
+    fn default() -> Self {
+        Self("named".into())
+    }
+}

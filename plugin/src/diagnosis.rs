@@ -1,0 +1,89 @@
+//! Finding out whether an environment works, and what its bridge can do.
+
+use std::time::Duration;
+
+use crate::call::Call;
+use crate::commands::{self, Command, Status};
+use crate::dialect::{self, Dialect};
+use crate::error::{Error, Kind, Result, one_line};
+use crate::leases::{LeaseRequest, Order};
+use crate::link::Patience;
+use crate::memory_console::MemoryConsole;
+
+/// What a probe keeps back from its budget, to destroy its sandbox in.
+const CLEAN_UP: Duration = Duration::from_secs(15);
+
+/// See WIT's `bridge`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Description {
+    pub kind: String,
+    pub version: Option<String>,
+    pub capabilities: Vec<String>,
+    pub limitations: Vec<Error>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub bridge: Option<Description>,
+    /// A line about the bridge that worked, or the error.
+    pub outcome: Result<String>,
+}
+
+pub async fn describe(call: &Call<'_>) -> Result<Description> {
+    Ok(dialect::detect(call, Patience::DIAGNOSIS).await?.1)
+}
+
+pub async fn refuses_strangers(call: &Call<'_>) -> Result<bool> {
+    dialect::on_any(call, async |dialect| dialect.refuses_strangers(call).await).await
+}
+
+pub async fn probe(call: &Call<'_>) -> Report {
+    let (dialect, bridge) = match dialect::detect(call, Patience::DIAGNOSIS).await {
+        Ok(found) => found,
+        Err(error) => return Report { bridge: None, outcome: Err(error) },
+    };
+    let outcome = try_a_sandbox(call, dialect).await.map(|()| {
+        let version = bridge
+            .version
+            .as_ref()
+            .map(|version| format!(" (version {})", one_line(version)))
+            .unwrap_or_default();
+        let mut summary = format!(
+            "Ran a command in a sandbox on the {} bridge at {}{version}.",
+            one_line(&bridge.kind),
+            call.config.bridge_base_url
+        );
+        // The host's form shows nothing but the summary.
+        if let Some(first) = bridge.limitations.first() {
+            summary += &format!(" Warning: {first}.");
+        }
+        summary
+    });
+    Report { bridge: Some(bridge), outcome }
+}
+
+async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect) -> Result<()> {
+    let trial = call.within(call.time_left().saturating_sub(CLEAN_UP).max(call.time_left() / 2));
+    let order = Order::new(
+        call,
+        LeaseRequest { run_id: "probe".into(), ..LeaseRequest::default() },
+        false,
+    )?;
+    let lease = dialect.acquire(&trial, &order).await?.lease;
+    let console = MemoryConsole::default();
+    let command = Command {
+        argv: vec!["echo".into(), "ready".into()],
+        timeout_ms: Some(30_000),
+        ..Command::default()
+    };
+    let ran = commands::execute(&trial, &lease, command, &console).await;
+    let destroyed = dialect.destroy(call, &lease).await;
+    let (status, output) = (ran?, console.text());
+    if status != Status::Exited(0) || output != "ready\n" {
+        let message =
+            format!("`echo ready` in the sandbox {status} and printed \"{}\"", one_line(&output));
+        return Err(Error::new(Kind::Other, "probe_failed", message)
+            .with_hint("check the container's image"));
+    }
+    destroyed.map(drop)
+}

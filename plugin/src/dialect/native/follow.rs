@@ -1,0 +1,144 @@
+//! Following a command's output to its exit record, over as many connections as that takes.
+
+use std::time::Duration;
+
+use bridge_wire::command::{CommandStatus, Exit, Start};
+use bridge_wire::frame::{self, Decoder, Frame};
+
+use super::api;
+use super::session::Session;
+use crate::link::{Failure, Patience, Retry};
+use crate::platform::{Method, NetError, Response};
+
+/// The time from a command's deadline to its exit record: the grace before KILL, and a round trip.
+const WIND_DOWN: Duration = Duration::from_secs(3);
+
+impl Session<'_> {
+    /// With `start`, starts the command first; a repeat of that only attaches.
+    pub(super) async fn follow(&self, mut start: Option<Start>) -> Result<Exit, Failure> {
+        // Whoever started a command attached is owed every byte.
+        let gaps_allowed = start.is_none();
+        let mut retry = Retry::new(Patience::LEASE);
+        loop {
+            let before = self.delivered.get();
+            let failure = match self.connect(start.as_mut()).await {
+                Ok(response) => {
+                    if !self.started.get() {
+                        self.started.set(true);
+                        self.console.started();
+                    }
+                    start = None;
+                    retry.reached();
+                    match self.read(response, gaps_allowed, &mut retry).await {
+                        Ok(exit) => return self.checked(exit),
+                        // The edge can drop the last event of a short stream every time.
+                        Err(cut @ Failure::Net(NetError::Cut))
+                            if self.delivered.get() == before =>
+                        {
+                            match self.exit_alone().await {
+                                Some(exit) => return Ok(exit),
+                                None => cut,
+                            }
+                        }
+                        Err(failure) => failure,
+                    }
+                }
+                Err(failure) => failure,
+            };
+            self.note(&failure);
+            retry.pause(self.call, failure).await?;
+        }
+    }
+
+    async fn connect(&self, start: Option<&mut Start>) -> Result<Response, Failure> {
+        let (route, heartbeat) = (&self.route, self.heartbeat());
+        let response = match start {
+            Some(start) => {
+                // A start that an outage has held up must still end while the caller is waiting.
+                let left =
+                    self.call.time_left().saturating_sub(WIND_DOWN).max(self.call.time_left() / 2);
+                start.timeout_ms = start.timeout_ms.min(left.as_millis() as u64).max(1);
+                api::open(
+                    self.call,
+                    Method::Put,
+                    &format!("{route}?{heartbeat}"),
+                    &api::encode(start),
+                )
+                .await?
+            }
+            None => {
+                api::open(
+                    self.call,
+                    Method::Get,
+                    &format!("{route}/output?offset={}&{heartbeat}", self.delivered.get()),
+                    &[],
+                )
+                .await?
+            }
+        };
+        if response.header("content-type") != Some(frame::CONTENT_TYPE) {
+            return Err(Failure::Malformed("it is not an output stream".into()));
+        }
+        Ok(response)
+    }
+
+    async fn read(
+        &self,
+        mut response: Response,
+        gaps_allowed: bool,
+        retry: &mut Retry,
+    ) -> Result<Exit, Failure> {
+        let mut decoder = Decoder::default();
+        let mut positioned = false;
+        while let Some(bytes) = response.body.next().await? {
+            let mut rest = &bytes[..];
+            while let Some(frame) =
+                decoder.next(&mut rest).map_err(|error| Failure::Malformed(error.to_string()))?
+            {
+                let delivered = self.delivered.get();
+                match frame {
+                    Frame::Position(offset) if offset == delivered => positioned = true,
+                    Frame::Position(offset) if offset > delivered && gaps_allowed => {
+                        self.console.gap(offset - delivered);
+                        self.delivered.set(offset);
+                        positioned = true;
+                    }
+                    Frame::Position(offset) => {
+                        return Err(Failure::Malformed(format!(
+                            "output went on at byte {offset}, not {delivered}"
+                        )));
+                    }
+                    _ if !positioned => {
+                        return Err(Failure::Malformed("the output stream has no position".into()));
+                    }
+                    Frame::Output(stream, bytes) => {
+                        self.console.write(stream, bytes).await;
+                        self.delivered.set(delivered.saturating_add(bytes.len() as u64));
+                        retry.progressed();
+                    }
+                    Frame::Heartbeat => retry.progressed(),
+                    Frame::Checkpoint => self.checkpoint.set(delivered),
+                    Frame::Exit(exit) => return Ok(exit),
+                }
+            }
+        }
+        Err(NetError::Cut.into())
+    }
+
+    fn checked(&self, exit: Exit) -> Result<Exit, Failure> {
+        match self.delivered.get() {
+            delivered if delivered == exit.output_bytes => Ok(exit),
+            delivered => Err(Failure::Malformed(format!(
+                "{delivered} of {} bytes of output came",
+                exit.output_bytes
+            ))),
+        }
+    }
+
+    /// The exit record, if the command has ended and all of its output has been delivered.
+    async fn exit_alone(&self) -> Option<Exit> {
+        let status: CommandStatus =
+            api::ask_once(self.call, Method::Get, &self.route, &[]).await.ok()?;
+        self.checked(status.exit.filter(Exit::is_well_formed)?).ok()
+    }
+}

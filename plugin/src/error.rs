@@ -1,0 +1,71 @@
+//! The provider's errors: a kind for programs, and a cause and a fix for people.
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The cases of WIT's `error`, which documents them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    InvalidConfig,
+    InvalidRequest,
+    Unauthorized,
+    Unreachable,
+    LeaseLost,
+    Unsupported,
+    AtCapacity,
+    OutcomeUnknown,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub kind: Kind,
+    pub code: String,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, code: &str, message: impl Into<String>) -> Self {
+        Self { kind, code: code.into(), message: message.into(), hint: None }
+    }
+
+    pub fn invalid_request(cause: impl ToString) -> Self {
+        Self::new(Kind::InvalidRequest, "invalid_request", cause.to_string())
+    }
+
+    /// `what` completes "… is not possible".
+    pub fn needs_our_bridge(what: &str) -> Self {
+        Self::new(
+            Kind::Unsupported,
+            "unsupported",
+            format!("{what} is not possible on this older bridge"),
+        )
+        .with_hint(
+            "deploy the current bridge: `host-harness init DIR` writes it and prints the steps",
+        )
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Text from outside, made fit for a message: one line, of bounded length, with no control codes.
+pub fn one_line(text: &str) -> String {
+    const MOST: usize = 600;
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty());
+    let line = words.collect::<Vec<_>>().join(" ");
+    match line.char_indices().nth(MOST) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
+}

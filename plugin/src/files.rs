@@ -1,0 +1,73 @@
+//! File transfers. One is a command like any other, so it survives a bad network as they do.
+
+use bridge_wire::command::{MAX_TIMEOUT_MS, Start, Tool};
+use bridge_wire::lease::capability;
+
+use crate::call::Call;
+use crate::commands::{self, Command, Status};
+use crate::config::AbsolutePath;
+use crate::dialect;
+use crate::error::{Error, Kind, Result, one_line};
+use crate::lease::Lease;
+use crate::memory_console::MemoryConsole;
+use crate::platform::Console;
+
+/// A shell command to run once the files have arrived.
+#[derive(Clone, Debug)]
+pub struct FollowUp {
+    pub script: String,
+    pub cwd: Option<String>,
+    pub timeout_ms: Option<u64>,
+}
+
+/// Refuses a transfer that could not be finished, before any file moves.
+pub fn check(lease: &Lease, follow_ups: &[FollowUp]) -> Result<()> {
+    if !lease.can(capability::TRANSFER) {
+        return Err(Error::needs_our_bridge("native file transfer"));
+    }
+    match follow_ups
+        .iter()
+        .filter_map(|step| step.cwd.as_ref())
+        .find(|cwd| AbsolutePath::parse(cwd).is_none())
+    {
+        Some(cwd) => Err(Error::invalid_request(format!(
+            "a post-upload command's cwd {cwd:?} must be an absolute path without `..`"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Runs the sandbox's end of a transfer, with the host's end on `console`.
+pub async fn carry(call: &Call<'_>, lease: &Lease, console: &dyn Console) -> Result<Status> {
+    // The call's own budget shortens the timeout.
+    let start = Start {
+        tool: Some(Tool::Transfer),
+        cwd: lease.remote_cwd.clone(),
+        timeout_ms: MAX_TIMEOUT_MS,
+        ..Start::default()
+    };
+    dialect::of(lease).execute(call, lease, start, console).await
+}
+
+/// Runs each in turn, and stops at the first that fails.
+pub async fn follow_up(call: &Call<'_>, lease: &Lease, follow_ups: Vec<FollowUp>) -> Result<()> {
+    for (index, FollowUp { script, cwd, timeout_ms }) in follow_ups.into_iter().enumerate() {
+        let command = Command {
+            argv: vec!["sh".into(), "-c".into(), script],
+            cwd,
+            timeout_ms,
+            ..Command::default()
+        };
+        let console = MemoryConsole::default();
+        let status = commands::execute(call, lease, command, &console).await?;
+        if status != Status::Exited(0) {
+            let message = format!(
+                "post-upload command {} {status}: {}",
+                index + 1,
+                one_line(&console.text())
+            );
+            return Err(Error::new(Kind::Other, "post_upload_failed", message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! A lease, and the metadata in which the host stores it between calls.
+
+use bridge_wire::ids::{Generation, LeaseId};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Kind, Result};
+
+/// The version of [`Record`]. A later plugin reads every earlier one.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub id: LeaseId,
+    /// The workspace. Only metadata from the 0.1 plugin may lack it.
+    pub remote_cwd: Option<String>,
+    /// Whether it was acquired for reuse.
+    pub reusable: bool,
+    /// Whether its sandbox served an earlier run.
+    pub resumed: bool,
+    pub bridge: Bridge,
+}
+
+/// Which dialect reaches a lease, and what that dialect must remember.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "dialect", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Bridge {
+    Native { generation: Generation, capabilities: Vec<String> },
+}
+
+/// None of these keys is a config key: the host lays metadata over the config, and stops reusing a
+/// lease whose config seems to have changed.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    #[serde(skip_deserializing)]
+    provider: &'static str,
+    #[serde(skip_deserializing)]
+    sandbox_id: String,
+    remote_cwd: Option<String>,
+    #[serde(default)]
+    resumed_lease: bool,
+    /// Sends the host back to moving files its own way.
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    native_file_sync_unsupported: bool,
+    /// Absent from the 0.1 plugin's metadata.
+    bridge_lease: Option<Record>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    format: u32,
+    reusable: bool,
+    #[serde(flatten)]
+    bridge: Bridge,
+}
+
+impl Lease {
+    pub fn from_stored(id: &str, metadata: &str) -> Result<Self> {
+        let id = id.parse().map_err(Error::invalid_request)?;
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            Error::new(
+                Kind::InvalidRequest,
+                "invalid_metadata",
+                format!("the metadata of lease {id} can't be read: {cause}"),
+            )
+            .with_hint("pass it back unchanged, to the plugin version that wrote it or a later one")
+        };
+        let metadata: Metadata =
+            serde_json::from_str(metadata).map_err(|error| unreadable(&error))?;
+        let (reusable, bridge) = match metadata.bridge_lease {
+            Some(Record { format: FORMAT, reusable, bridge }) => (reusable, bridge),
+            Some(Record { format, .. }) => {
+                return Err(unreadable(&format_args!("it has format {format}")));
+            }
+            None => return Err(unreadable(&"it names no dialect")),
+        };
+        Ok(Self {
+            id,
+            remote_cwd: metadata.remote_cwd,
+            reusable,
+            resumed: metadata.resumed_lease,
+            bridge,
+        })
+    }
+
+    pub fn metadata(&self) -> String {
+        let metadata = Metadata {
+            provider: "cloudflare",
+            sandbox_id: self.id.to_string(),
+            remote_cwd: self.remote_cwd.clone(),
+            resumed_lease: self.resumed,
+            native_file_sync_unsupported: !self.can(bridge_wire::lease::capability::TRANSFER),
+            bridge_lease: Some(Record {
+                format: FORMAT,
+                reusable: self.reusable,
+                bridge: self.bridge.clone(),
+            }),
+        };
+        serde_json::json!(metadata).to_string()
+    }
+
+    /// Whether the bridge named this capability when it gave the lease.
+    pub fn can(&self, capability: &str) -> bool {
+        matches!(&self.bridge, Bridge::Native { capabilities, .. } if capabilities.iter().any(|c| c == capability))
+    }
+
+    /// The generation, which only our bridges have. `what` names the thing that needs one.
+    pub fn generation(&self, _what: &str) -> Result<&Generation> {
+        let Bridge::Native { generation, .. } = &self.bridge;
+        Ok(generation)
+    }
+}

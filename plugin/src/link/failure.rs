@@ -1,0 +1,151 @@
+//! Why one request failed, whether another could do better, and how to say it.
+
+use std::time::Duration;
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+
+use super::Foreign;
+use crate::call::Call;
+use crate::error::{Error, Kind, one_line};
+use crate::platform::NetError;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    Net(NetError),
+    /// The bridge's own typed answer.
+    Bridge {
+        body: ErrorBody,
+        retry_after: Option<Duration>,
+    },
+    Foreign(Foreign),
+    /// The bridge answered, and broke the protocol.
+    Malformed(String),
+}
+
+impl From<NetError> for Failure {
+    fn from(error: NetError) -> Self {
+        Self::Net(error)
+    }
+}
+
+impl Failure {
+    /// Whether the bridge itself answered with `code`.
+    pub fn is(&self, code: ErrorCode) -> bool {
+        matches!(self, Self::Bridge { body, .. } if body.error == code)
+    }
+
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Net(error) => !matches!(
+                error,
+                NetError::Certificate | NetError::Tls | NetError::Denied | NetError::NotHttp
+            ),
+            Self::Bridge { body, .. } => body.error.is_passing(),
+            Self::Foreign(foreign) => foreign.is_passing(),
+            Self::Malformed(_) => false,
+        }
+    }
+
+    /// Whether the request may have had its effect all the same.
+    pub fn leaves_doubt(&self) -> bool {
+        match self {
+            Self::Net(error) => !error.sent_nothing(),
+            Self::Bridge { body, .. } => {
+                matches!(body.error, ErrorCode::Unavailable | ErrorCode::CommandExpired)
+            }
+            Self::Foreign(foreign) => foreign.status >= 500,
+            Self::Malformed(_) => true,
+        }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Bridge { retry_after, .. } | Self::Foreign(Foreign { retry_after, .. }) => {
+                *retry_after
+            }
+            Self::Net(_) | Self::Malformed(_) => None,
+        }
+    }
+
+    pub fn into_error(self, call: &Call) -> Error {
+        let url = call.config.bridge_base_url.to_string();
+        // Redacted before it is shortened, or half a secret could be left.
+        let quote = |text: &str| one_line(&call.config.redact(text));
+        match self {
+            Self::Net(error) => net_error(&error, &url),
+            Self::Foreign(foreign) => foreign.into_error(&url),
+            Self::Malformed(cause) => Error::new(Kind::Other, "malformed_reply", format!("the bridge at {url} sent a malformed reply: {}", quote(&cause)))
+                .with_hint("check the bridge with `host-harness doctor`"),
+            Self::Bridge { body, .. } if body.error == ErrorCode::Unauthorized => Error::new(Kind::Unauthorized, "token", format!("the bridge at {url} refused the token (401)"))
+                .with_hint("bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put BRIDGE_AUTH_TOKEN`"),
+            Self::Bridge { body, .. } => {
+                let code = serde_json::json!(body.error);
+                let message = match body.error {
+                    ErrorCode::LeaseLost => format!("lease lost: {}", quote(&body.message)),
+                    _ => quote(&body.message),
+                };
+                Error { hint: body.hint.as_deref().map(quote), ..Error::new(kind_of(body.error), code.as_str().unwrap_or_default(), message) }
+            }
+        }
+    }
+}
+
+fn kind_of(code: ErrorCode) -> Kind {
+    match code {
+        ErrorCode::InvalidRequest
+        | ErrorCode::InvalidCwd
+        | ErrorCode::TooLarge
+        | ErrorCode::UnknownCommand => Kind::InvalidRequest,
+        ErrorCode::Unauthorized => Kind::Unauthorized,
+        ErrorCode::LeaseLost => Kind::LeaseLost,
+        ErrorCode::Unsupported => Kind::Unsupported,
+        ErrorCode::LeaseLimit | ErrorCode::NoCapacity | ErrorCode::TooManyCommands => {
+            Kind::AtCapacity
+        }
+        ErrorCode::CommandExpired => Kind::OutcomeUnknown,
+        ErrorCode::Starting | ErrorCode::Unavailable => Kind::Unreachable,
+        ErrorCode::NotFound | ErrorCode::LeaseBusy | ErrorCode::InternalError => Kind::Other,
+    }
+}
+
+fn net_error(error: &NetError, url: &str) -> Error {
+    const NETWORK: &str = "check the network between this machine and the bridge";
+    let (code, message, hint) = match error {
+        NetError::Dns => (
+            "dns",
+            format!("DNS has no address for {url}"),
+            "check the spelling of bridgeBaseUrl, and that the Worker is deployed",
+        ),
+        NetError::Refused => (
+            "refused",
+            format!("the connection to {url} was refused"),
+            "check the port in bridgeBaseUrl, and that the bridge is running",
+        ),
+        NetError::NoRoute => ("no_route", format!("no connection could be made to {url}"), NETWORK),
+        NetError::Certificate => (
+            "tls",
+            format!("the TLS certificate of {url} is not trusted"),
+            "use a hostname that the certificate covers, or add its issuer to this machine's trusted CAs",
+        ),
+        NetError::Tls => (
+            "tls",
+            format!("the TLS handshake with {url} failed"),
+            "check that the bridge serves HTTPS on that port; the local bridge serves http://",
+        ),
+        NetError::Denied => (
+            "denied",
+            format!("the host does not let the plugin reach {url}"),
+            "check bridgeBaseUrl",
+        ),
+        NetError::NotHttp => (
+            "not_http",
+            format!("the server at {url} is not a bridge (it does not speak HTTP)"),
+            "check the scheme and the port in bridgeBaseUrl",
+        ),
+        NetError::Silent => {
+            ("timeout", format!("the bridge at {url} did not answer in time"), NETWORK)
+        }
+        NetError::Cut => ("connection_lost", format!("the connection to {url} was lost"), NETWORK),
+    };
+    Error::new(Kind::Unreachable, code, message).with_hint(hint)
+}

@@ -1,0 +1,97 @@
+//! HTTP to the bridge, for every dialect: credentials, what a failure means, and when to try again.
+
+mod edge;
+mod failure;
+mod retry;
+
+use std::time::Duration;
+
+use bridge_wire::command::HEARTBEAT_MS;
+
+pub use edge::Foreign;
+pub use failure::Failure;
+pub use retry::{Patience, Retry};
+
+use crate::call::Call;
+use crate::platform::{Method, NetError, Request, Response};
+
+/// Some firewalls turn away a client that has no name.
+const USER_AGENT: &str = concat!("evermore-cloudflare-sandbox/", env!("CARGO_PKG_VERSION"));
+/// The most of a reply that is read into memory.
+const MAX_REPLY_BYTES: usize = 8 << 20;
+/// Below this, a request could never be answered, however often it was repeated.
+const MIN_SILENCE: Duration = Duration::from_millis(250);
+
+/// The silence after which a connection counts as dead: three missed heartbeats, or
+/// `bridgeRequestTimeoutMs` if that is less.
+pub fn silence_limit(call: &Call) -> Duration {
+    call.config
+        .bridge_request_timeout_ms
+        .duration()
+        .clamp(MIN_SILENCE, Duration::from_millis(3 * HEARTBEAT_MS))
+}
+
+/// A request with everything but the token. `path` starts at the bridge's root.
+pub fn anonymous_request<'a>(
+    call: &'a Call,
+    method: Method,
+    path: &str,
+    body: &'a [u8],
+) -> Request<'a> {
+    let (config, url) = (&call.config, &call.config.bridge_base_url);
+    let mut headers = vec![("user-agent", USER_AGENT.to_owned())];
+    if let (Some(id), Some(secret)) = (&config.access_client_id, &config.access_client_secret) {
+        headers.push(("cf-access-client-id", id.0.clone()));
+        headers.push(("cf-access-client-secret", secret.expose().into()));
+    }
+    Request {
+        method,
+        secure: url.secure,
+        authority: &url.authority,
+        path: format!("{}{path}", url.base_path),
+        headers,
+        body,
+        silence: silence_limit(call).min(call.time_left().max(MIN_SILENCE)),
+    }
+}
+
+/// A request with the token.
+pub fn request<'a>(call: &'a Call, method: Method, path: &str, body: &'a [u8]) -> Request<'a> {
+    let mut request = anonymous_request(call, method, path, body);
+    request
+        .headers
+        .push(("authorization", format!("Bearer {}", call.config.bridge_auth_token.expose())));
+    request
+}
+
+/// Reads a reply's body, or as much of it as a message could need.
+pub async fn read_body(response: &mut Response) -> Result<Vec<u8>, NetError> {
+    let mut body = Vec::new();
+    while body.len() < MAX_REPLY_BYTES
+        && let Some(bytes) = response.body.next().await?
+    {
+        body.extend_from_slice(&bytes);
+    }
+    Ok(body)
+}
+
+/// How long a reply asks its reader to wait. The date form, which no bridge sends, is not read.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    response.header("retry-after")?.trim().parse().ok().map(Duration::from_secs)
+}
+
+/// Runs `attempt` until it succeeds, fails for good, or `patience` runs out. Only for requests
+/// that may be repeated.
+pub async fn persist<T>(
+    call: &Call<'_>,
+    patience: Patience,
+    mut attempt: impl AsyncFnMut() -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let mut retry = Retry::new(patience);
+    loop {
+        match attempt().await {
+            Ok(value) => return Ok(value),
+            Err(failure) => retry.pause(call, failure).await?,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The plugin's manifest, whose config schema comes from [`Config`] itself.
+
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use crate::config::Config;
+
+/// The content of `manifest.json`.
+pub fn manifest() -> Value {
+    json!({
+        "id": "evermore.cloudflare-sandbox-provider",
+        "apiVersion": 1,
+        "version": env!("CARGO_PKG_VERSION"),
+        "displayName": "Cloudflare Sandbox Provider",
+        "description": "Runs each agent in a Linux sandbox on your own Cloudflare account.",
+        "author": "Evermore",
+        "categories": ["automation"],
+        "capabilities": ["environment.drivers.register"],
+        "entrypoints": { "worker": "./dist/worker.js" },
+        "environmentDrivers": [{
+            "driverKey": "cloudflare",
+            "kind": "sandbox_provider",
+            "displayName": "Cloudflare Sandbox",
+            "description": "Linux containers on Cloudflare, reached through a bridge Worker that you deploy.",
+            "supportsReusableLeases": true,
+            "configSchema": config_schema(),
+        }],
+    })
+}
+
+/// The config's keys, in the form's order.
+pub fn config_keys() -> Vec<String> {
+    config_schema()["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|all| all.keys().cloned())
+        .collect()
+}
+
+/// The host follows no `$ref` and knows no format but its own, so everything is inline and plain.
+fn config_schema() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let schema = settings.into_generator().into_root_schema_for::<Config>().to_value();
+    let (mut properties, required) = (schema["properties"].clone(), &schema["required"]);
+    for (key, property) in properties.as_object_mut().into_iter().flatten() {
+        let Some(property) = property.as_object_mut() else { continue };
+        property.retain(|name, value| name != "format" || value == "secret-ref");
+        if !required.as_array().is_some_and(|required| required.iter().any(|name| name == key)) {
+            property.insert("x-paperclip-advanced".into(), true.into());
+        }
+        // The host is known under two names, and reads the hints that carry its own.
+        let hints = property.iter().filter_map(|(name, value)| {
+            Some((format!("x-evermore-{}", name.strip_prefix("x-paperclip-")?), value.clone()))
+        });
+        property.extend(hints.collect::<Vec<_>>());
+    }
+    json!({ "type": "object", "properties": properties, "required": required })
+}

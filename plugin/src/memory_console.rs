@@ -1,0 +1,47 @@
+//! A console for the provider's own commands, whose output only ever goes into an error message.
+
+use std::cell::RefCell;
+
+use async_trait::async_trait;
+use bridge_wire::command::Control;
+use bridge_wire::frame::Stream;
+
+use crate::platform::{Console, Input};
+
+const KEPT_BYTES: usize = 2_000;
+
+/// Gives no input, and keeps the tail of both output streams together.
+#[derive(Default)]
+pub struct MemoryConsole {
+    tail: RefCell<Vec<u8>>,
+}
+
+impl MemoryConsole {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.tail.borrow()).into_owned()
+    }
+}
+
+#[async_trait(?Send)]
+impl Console for MemoryConsole {
+    fn read(&self, _most: usize) -> Input {
+        Input::End
+    }
+
+    async fn readable(&self) {}
+
+    async fn write(&self, _stream: Stream, bytes: &[u8]) {
+        let mut tail = self.tail.borrow_mut();
+        tail.extend_from_slice(bytes);
+        let excess = tail.len().saturating_sub(KEPT_BYTES);
+        tail.drain(..excess);
+    }
+
+    async fn next_control(&self) -> Control {
+        std::future::pending().await
+    }
+
+    fn started(&self) {}
+
+    fn gap(&self, _bytes: u64) {}
+}

@@ -1,0 +1,93 @@
+//! Reading a bridge's register of leases, and clearing out the forgotten ones.
+
+use bridge_wire::error::ErrorCode;
+use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::{Ended, Lease as Record, LeasePage, LeaseState};
+
+use crate::call::Call;
+use crate::dialect::native::{self, api};
+use crate::dialect::{self, is_another_kind};
+use crate::error::{Error, Kind, Result};
+use crate::lease::Lease;
+use crate::link::Patience;
+use crate::platform::Method;
+
+const LARGEST_PAGE: u32 = 1000;
+
+pub async fn list(
+    call: &Call<'_>,
+    after: Option<&str>,
+    limit: u32,
+    include_ended: bool,
+) -> Result<LeasePage> {
+    let after = after.map(parse).transpose()?.map(|id| format!("&after={id}")).unwrap_or_default();
+    let ended = if include_ended { "&ended=true" } else { "" };
+    let route = format!("/leases?limit={}{after}{ended}", limit.clamp(1, LARGEST_PAGE));
+    let page = api::ask(call, Patience::FIRST_CONTACT, Method::Get, &route, &[]).await;
+    or_unsupported(call, page.map_err(|failure| failure.into_error(call))).await
+}
+
+pub async fn show(call: &Call<'_>, id: &str) -> Result<Record> {
+    or_unsupported(call, native::look_up(call, &parse(id)?).await).await
+}
+
+pub async fn find(call: &Call<'_>, id: &str) -> Result<Lease> {
+    let id = parse(id)?;
+    dialect::on_any(call, async |dialect| dialect.find(call, &id).await).await
+}
+
+/// See WIT's `collect`.
+pub async fn collect(call: &Call<'_>, idle_ms: u64, destroy: bool) -> Result<Vec<Record>> {
+    let (mut found, mut after) = (Vec::new(), None::<LeaseId>);
+    loop {
+        let page = list(call, after.as_ref().map(LeaseId::as_str), LARGEST_PAGE, false).await?;
+        for listed in page.leases.iter().filter(|record| is_forgotten(record, idle_ms)) {
+            // A page has no commands, and may lag behind the lease's own record.
+            let record = match native::look_up(call, &listed.id).await {
+                Err(error) if error.kind == Kind::LeaseLost => continue,
+                other => other?,
+            };
+            if is_forgotten(&record, idle_ms)
+                && (!destroy || destroy_if_idle(call, &record, idle_ms).await?)
+            {
+                found.push(record);
+            }
+        }
+        match page.next {
+            Some(next) if Some(&next) > after.as_ref() => after = Some(next),
+            _ => return Ok(found),
+        }
+    }
+}
+
+fn is_forgotten(record: &Record, idle_ms: u64) -> bool {
+    record.owner.client.as_deref() == Some(native::CLIENT)
+        && record.state == LeaseState::Running
+        && !record.reusable
+        && record.held_until.is_none()
+        && record.now.saturating_sub(record.last_active_at) >= idle_ms
+        && record.commands.iter().all(|command| command.exit.is_some())
+}
+
+/// The bridge checks again as it destroys, since somebody may have come back in between.
+async fn destroy_if_idle(call: &Call<'_>, record: &Record, idle_ms: u64) -> Result<bool> {
+    let route = format!("/leases/{}/{}?ifIdleMs={idle_ms}", record.id, record.generation);
+    match api::ask::<Ended>(call, Patience::LEASE, Method::Delete, &route, &[]).await {
+        Ok(_) => Ok(true),
+        Err(failure) if failure.is(ErrorCode::LeaseBusy) => Ok(false),
+        Err(failure) => Err(failure.into_error(call)),
+    }
+}
+
+fn parse(id: &str) -> Result<LeaseId> {
+    id.parse().map_err(Error::invalid_request)
+}
+
+/// Tells an older bridge, which has no register, from something that is no bridge.
+async fn or_unsupported<T>(call: &Call<'_>, result: Result<T>) -> Result<T> {
+    if result.as_ref().is_err_and(is_another_kind) {
+        dialect::detect(call, Patience::FIRST_CONTACT).await?;
+        return Err(Error::needs_our_bridge("listing leases"));
+    }
+    result
+}
