@@ -1,1 +1,47 @@
-//! Runs the Cloudflare sandbox provider for Evermore, and for a person at a terminal.
+//! Embeds the sandbox provider's component and acts as its host.
+//!
+//! A [`Provider`] is the loaded component, and an [`Environment`] is the provider with one config,
+//! on which every WIT function is a method. [`FakeHost`] adds what a real host does around them:
+//!
+//! ```no_run
+//! use host_harness::{Command, FakeHost, LeaseRequest, Provider};
+//!
+//! # async fn example() -> host_harness::Result<()> {
+//! let host = FakeHost::new(Provider::builtin()?);
+//! let config = serde_json::json!({"bridgeBaseUrl": "http://127.0.0.1:8787", "bridgeAuthToken": "…"});
+//! let environment = host.environment("test", &host.save(&config).await?)?;
+//! let lease = environment.acquire(&LeaseRequest::for_run("run-1")).await?.lease;
+//! let output = environment.output(&lease, &Command::shell("echo hello"), b"").await?;
+//! assert_eq!(output.stdout, b"hello\n");
+//! environment.destroy(&lease).await?;
+//! # Ok(()) }
+//! ```
+
+mod bindings;
+pub mod conformance;
+mod console;
+mod environment;
+mod error;
+mod fake_host;
+mod http;
+mod provider;
+mod renewal;
+mod runtime;
+mod text;
+mod transfer;
+
+pub use bindings::{
+    Bridge, Command, CommandSummary, Control, Diagnostic, Ending, Entry, Finding, FollowUp, Grant,
+    Lease, LeaseRequest, Owner, Page, ProbeReport, Problem, Severity, Status, Tenure, TerminalSize,
+    Totals, Validation,
+};
+pub use bridge_transfer::{Kind as MappingKind, Limits as TransferLimits, Mapping, Progress};
+pub use bridge_wire::frame::Stream;
+pub use console::{Console, Event, Peer};
+pub use environment::{Environment, Observer, Output, Scope};
+pub use error::{Error, ErrorKind, Result};
+pub use fake_host::FakeHost;
+pub use provider::Provider;
+pub use renewal::Renewal;
+pub use text::{CAPTURE_BYTES, TextCapture, Utf8Decoder};
+pub use transfer::Transfer;

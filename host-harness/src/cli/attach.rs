@@ -1,0 +1,120 @@
+//! Commands that outlast an invocation: `run --detach`, `attach` and `kill`.
+
+use anyhow::Result;
+use clap::Args;
+use host_harness::{Command, CommandSummary, Control, Environment, Lease};
+use serde_json::json;
+
+use super::interrupts::Interrupts;
+use super::print::{self, refusal};
+use super::relay::{self, Relay};
+use super::target::{Leases, Target};
+use super::{Global, Outcome, bridge, progress, values};
+
+#[derive(Args)]
+struct Which {
+    /// The lease's id
+    lease: String,
+    /// The command's id, as `lease show` lists it; not needed if the lease has only one
+    command: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Attach {
+    #[command(flatten)]
+    which: Which,
+    /// Skip this many bytes of output
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    offset: u64,
+}
+
+#[derive(Args)]
+pub struct Kill {
+    #[command(flatten)]
+    which: Which,
+    /// Send this signal, in place of ending the command's whole process tree
+    #[arg(short, long, value_parser = values::signal)]
+    signal: Option<String>,
+}
+
+/// Starts a detached command, and prints the arguments that `attach` takes.
+pub async fn start(
+    global: &Global,
+    environment: &Environment,
+    lease: &Lease,
+    command: &Command,
+) -> Outcome {
+    let id = bridge::random_hex::<8>()?;
+    progress::during("starting the command", environment.start(lease, &id, command)).await?;
+    if global.json {
+        return print::json(&json!({ "providerLeaseId": lease.id, "commandId": id })).map(|()| 0);
+    }
+    print::line(format!("{} {id}", lease.id))?;
+    print::remark(
+        "note",
+        format!(
+            "follow it with `host-harness attach {0} {id}`; `host-harness lease destroy {0}` ends the sandbox",
+            lease.id
+        ),
+    );
+    Ok(0)
+}
+
+impl Attach {
+    pub async fn run(self, global: &Global) -> Outcome {
+        Target::with(global, Leases::Lasting, async |target| {
+            let environment = target.environment();
+            let (lease, id) = self.which.resolve(&environment, |command| command.detached).await?;
+            let (console, peer) = relay::console(false);
+            // Leaving must not end the command.
+            let relay = Relay {
+                interrupts: &mut Interrupts::catch()?,
+                on_stop: Control::Detach,
+                json: global.json,
+            };
+            relay.run(environment.attach(&lease, &id, self.offset, console), peer).await
+        })
+        .await
+    }
+}
+
+impl Kill {
+    pub async fn run(self, global: &Global) -> Outcome {
+        Target::with(global, Leases::Lasting, async |target| {
+            let environment = target.environment();
+            let (lease, id) = self.which.resolve(&environment, |command| command.running).await?;
+            let control = self.signal.map_or(Control::Cancel, Control::Signal);
+            progress::during("signalling the command", environment.signal(&lease, &id, &control))
+                .await?;
+            if global.json {
+                print::json(&json!({ "providerLeaseId": lease.id, "commandId": id }))?;
+            }
+            Ok(0)
+        })
+        .await
+    }
+}
+
+impl Which {
+    async fn resolve(
+        self,
+        environment: &Environment,
+        eligible: fn(&CommandSummary) -> bool,
+    ) -> Result<(Lease, String)> {
+        let entry = progress::during("finding the lease", environment.show(&self.lease)).await?;
+        let ids: Vec<_> =
+            entry.commands.into_iter().filter(eligible).map(|command| command.id).collect();
+        match (self.command, &ids[..]) {
+            (Some(id), _) => Ok((entry.lease, id)),
+            (None, [only]) => Ok((entry.lease, only.clone())),
+            (None, []) => Err(refusal(
+                format!("lease {} is {} and has no such command", self.lease, entry.state),
+                "`host-harness run --detach` starts one",
+            )),
+            (None, _) => Err(refusal(
+                format!("lease {} has {} commands", self.lease, ids.len()),
+                format!("add the id of one: {}", ids.join(", ")),
+            )),
+        }
+    }
+}

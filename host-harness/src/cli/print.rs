@@ -1,0 +1,90 @@
+//! Writing to the terminal: results on stdout, and everything else on stderr.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use host_harness::{Error, ErrorKind, Observer, Severity};
+use serde::Serialize;
+
+use super::progress;
+
+/// An error in the CLI's own words, with its fix.
+pub fn refusal(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
+    Error::new(ErrorKind::InvalidRequest, "invalid_request", message).with_hint(hint).into()
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout();
+    match progress::above(|| stdout.write_all(bytes).and_then(|()| stdout.flush())) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("stdout can't be written"),
+    }
+}
+
+pub fn line(text: impl std::fmt::Display) -> Result<()> {
+    bytes(format!("{text}\n").as_bytes())
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    line(serde_json::to_string_pretty(value)?)
+}
+
+/// Writes a labelled line on stderr.
+pub fn remark(label: &str, text: impl std::fmt::Display) {
+    // In raw mode a terminal doesn't return the carriage itself.
+    let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
+    _ = progress::above(|| io::stderr().write_all(format!("{label}: {text}{end}").as_bytes()));
+}
+
+pub fn error(error: &anyhow::Error, as_json: bool) {
+    let ours = error.downcast_ref::<Error>();
+    let causes = error.chain().map(|cause| {
+        cause.downcast_ref::<Error>().map_or_else(|| cause.to_string(), |ours| ours.message.clone())
+    });
+    let message = causes.collect::<Vec<_>>().join(": ");
+    let hint = ours.and_then(|ours| ours.hint.as_ref());
+    message.lines().for_each(|line| remark("error", line));
+    hint.inspect(|hint| remark("  hint", hint));
+    if as_json {
+        let code = ours.map_or("other", |ours| &ours.code);
+        _ = json(
+            &serde_json::json!({ "error": { "code": code, "message": message, "hint": hint } }),
+        );
+    }
+}
+
+/// A span of time in its two largest units, such as `3h 5m`.
+pub fn span(ms: u64) -> String {
+    let whole = humantime::format_duration(Duration::from_secs(ms / 1000)).to_string();
+    whole.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+/// Rows in columns. Control characters are replaced, since a sandbox may have written the text.
+pub fn table(rows: &[Vec<String>]) -> Result<()> {
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    rows.iter().try_for_each(|row| {
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("{:width$}  ", cell.replace(char::is_control, "?")));
+        line(cells.collect::<String>().trim_end())
+    })
+}
+
+/// Shows the plugin's log on stderr.
+pub struct Log;
+
+impl Observer for Log {
+    fn log(&self, severity: Severity, message: &str) {
+        remark(if severity == Severity::Info { "note" } else { severity.as_str() }, message);
+    }
+}

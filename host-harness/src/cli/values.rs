@@ -1,0 +1,42 @@
+//! Parsers for the values of options.
+
+use std::time::Duration;
+
+/// A span of time above zero, in milliseconds.
+pub fn millis(text: &str) -> Result<u64, String> {
+    millis_or_zero(text)
+        .ok()
+        .filter(|ms| *ms > 0)
+        .ok_or_else(|| "give a number above zero and a unit, such as 500ms, 30s, 10m or 2h".into())
+}
+
+pub fn millis_or_zero(text: &str) -> Result<u64, String> {
+    // To humantime `5M` is five months, and to a person five minutes.
+    let time = humantime::parse_duration(&text.trim().to_lowercase())
+        .ok()
+        .filter(|time| *time < Duration::from_secs(1 << 32));
+    time.map(|time| time.as_millis() as u64)
+        .ok_or_else(|| "give a number and a unit, such as 500ms, 30s, 10m or 2h".into())
+}
+
+/// `NAME=VALUE`, or `NAME` for its value here, which keeps a secret off the command line.
+pub fn variable(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => std::env::var(text)
+            .map(|value| (text.into(), value))
+            .map_err(|_| format!("{text} is not set here; write {text}=VALUE")),
+    }
+}
+
+/// `INT`, `sigint` or `2`, as `SIGINT`.
+pub fn signal(text: &str) -> Result<String, String> {
+    use bridge_wire::command::{signal_name, signal_number};
+    let name = text.parse().map_or_else(
+        |_| format!("SIG{}", text.to_uppercase().trim_start_matches("SIG")),
+        signal_name,
+    );
+    signal_number(&name)
+        .map(|_| name)
+        .ok_or_else(|| "give a signal's name or number, such as INT, TERM or 9".into())
+}

@@ -1,0 +1,181 @@
+//! Checks of a lease's life, from reuse to its end.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::bench::{Bench, beside, read_until, refused, same, same_bytes, succeeded};
+use super::{Check, check};
+use crate::{
+    Command, Console, Ending, Environment, ErrorKind, Lease, LeaseRequest, Status, Tenure,
+};
+
+pub fn checks() -> Vec<Check> {
+    vec![
+        check!("a reusable lease keeps its files, and is one agent's alone", reuse),
+        check!("cancelling active work stops it, with a receipt", cancel).needs("receipts"),
+        check!("a late call can't touch a successor with the same id", successor).needs("receipts"),
+        check!("emptying the workspace doesn't lose the lease", emptied).needs("receipts"),
+        check!("a requested expiry is returned and enforced", expiry).needs("expiry"),
+        check!("a sandbox without internet access runs commands", closed_network)
+            .needs("closed-network"),
+        check!("the register lists the lease and its owner", listed).needs("register"),
+        check!("the token is in no log, result or environment", token_is_hidden),
+        check!("a destroyed sandbox stays destroyed", destroyed)
+            .doctor("look for it with `host-harness lease list`"),
+    ]
+}
+
+fn reusing(bench: &Bench) -> Result<Environment> {
+    bench.environment(json!({ "reuseLease": true, "keepAlive": true }))
+}
+
+async fn for_agent(bench: &Bench, environment: &Environment, agent: &str) -> Result<Lease> {
+    let request =
+        LeaseRequest { agent_id: Some(agent.into()), ..LeaseRequest::for_run("conformance") };
+    Ok(bench.acquire(environment, &request).await?.lease)
+}
+
+async fn sh(environment: &Environment, lease: &Lease, script: &str) -> Result<Vec<u8>> {
+    succeeded(environment.output(lease, &Command::shell(script), b"").await?)
+}
+
+async fn reuse(bench: &Bench) -> Result<()> {
+    let environment = &reusing(bench)?;
+    let lease = for_agent(bench, environment, "first").await?;
+    sh(environment, &lease, "echo mine > note").await?;
+    same(environment.release(&lease, false).await?, Ending::Kept)?;
+    let resumed = environment.resume(&lease, Tenure::Held).await?.lease;
+    same(&resumed.id, &lease.id)?;
+    same_bytes(sh(environment, &resumed, "cat note").await?, "mine\n")?;
+    let other = for_agent(bench, environment, "second").await?;
+    sh(environment, &other, "test ! -e note").await?;
+    bench.tidy().await
+}
+
+async fn cancel(bench: &Bench) -> Result<()> {
+    let environment = &reusing(bench)?;
+    let lease = &for_agent(bench, environment, "cancelled").await?;
+    sh(environment, lease, "nohup sleep 600 > /dev/null 2>&1 & echo $! > child.id").await?;
+    let (console, mut peer) = Console::with_input("");
+    let operator = async {
+        read_until(&mut peer, b"working").await?;
+        same(environment.release(lease, true).await?, Ending::Stopped)
+    };
+    let status = beside(
+        environment.execute(lease, &Command::shell("echo working; exec sleep 600"), console),
+        operator,
+    )
+    .await?;
+    ensure!(matches!(status, Status::Signalled(_)), "the running command's status was {status:?}");
+    sh(environment, lease, "test ! -e /proc/$(cat child.id)").await?;
+    bench.tidy().await
+}
+
+async fn successor(bench: &Bench) -> Result<()> {
+    let environment = &reusing(bench)?;
+    let old = for_agent(bench, environment, "succeeded").await?;
+    same(environment.destroy(&old).await?, Ending::Destroyed)?;
+    let new = for_agent(bench, environment, "succeeded").await?;
+    same(&new.id, &old.id)?;
+    refused(
+        environment.output(&old, &Command::new(["touch", "late"]), b"").await,
+        ErrorKind::LeaseLost,
+        "lease lost",
+    )?;
+    same(environment.release(&old, true).await?, Ending::Destroyed)?;
+    same(environment.destroy(&old).await?, Ending::Destroyed)?;
+    sh(environment, &new, "test ! -e late").await?;
+    bench.tidy().await
+}
+
+async fn emptied(bench: &Bench) -> Result<()> {
+    let (environment, lease) = bench.sandbox()?;
+    bench.sh("find . -mindepth 1 -delete").await?;
+    same(&environment.resume(lease, Tenure::Held).await?.lease.id, &lease.id)
+}
+
+async fn expiry(bench: &Bench) -> Result<()> {
+    let environment = &bench.environment(json!({ "keepAlive": true }))?;
+    let now =
+        || Ok::<_, anyhow::Error>(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as u64);
+    // A cold start may take longer than the lease was to last, so each try asks for more.
+    for seconds in [3, 15, 90] {
+        let expires_at = Some(now()? + seconds * 1000);
+        let grant = match bench
+            .acquire(
+                environment,
+                &LeaseRequest { expires_at, ..LeaseRequest::for_run("conformance") },
+            )
+            .await
+        {
+            Err(_) if Some(now()?) > expires_at && seconds < 90 => continue,
+            grant => grant?,
+        };
+        same(grant.expires_at, expires_at)?;
+        // It is either ended or lost, whichever news comes first.
+        match environment.output(&grant.lease, &Command::new(["sleep", "600"]), b"").await {
+            Ok(output) => ensure!(
+                matches!(output.status, Status::Signalled(_)),
+                "the command's status was {:?}",
+                output.status
+            ),
+            lost => refused(lost, ErrorKind::LeaseLost, "lease lost")?,
+        }
+        refused(
+            environment.resume(&grant.lease, Tenure::Held).await,
+            ErrorKind::LeaseLost,
+            "lease lost",
+        )?;
+        break;
+    }
+    bench.tidy().await
+}
+
+/// Only what the bridge accepts is checked: a check must not reach out to anybody's server.
+async fn closed_network(bench: &Bench) -> Result<()> {
+    let environment = &bench.environment(json!({ "enableInternet": false }))?;
+    let lease = bench.acquire(environment, &LeaseRequest::for_run("conformance")).await?.lease;
+    same_bytes(sh(environment, &lease, "echo inside").await?, "inside\n")?;
+    bench.tidy().await
+}
+
+async fn listed(bench: &Bench) -> Result<()> {
+    let (environment, lease) = bench.sandbox()?;
+    let mut page = environment.list(None, 100, false).await?;
+    while page.next.is_some() && !page.entries.iter().any(|entry| entry.lease.id == lease.id) {
+        page = environment.list(page.next.as_deref(), 100, false).await?;
+    }
+    let entry = page.entries.into_iter().find(|entry| entry.lease.id == lease.id);
+    same(
+        entry.map(|entry| (entry.state, entry.owner.run_id, entry.held)),
+        Some(("running".into(), Some("conformance".into()), true)),
+    )
+}
+
+async fn token_is_hidden(bench: &Bench) -> Result<String> {
+    let config: Value = bench.host.provider().normalize(&bench.typed).await?.0;
+    let token = config["bridgeAuthToken"].as_str().unwrap_or_default();
+    if token.len() < 8 {
+        return Ok("not searched for: a token this short turns up by chance".into());
+    }
+    let seen =
+        bench.sh("env; cat /proc/$PPID/environ /proc/$PPID/cmdline 2> /dev/null; true").await?;
+    ensure!(!String::from_utf8_lossy(&seen).contains(token), "a command can see it");
+    ensure!(!bench.host.transcript().concat().contains(token), "it is in the transcript");
+    Ok(String::new())
+}
+
+async fn destroyed(bench: &Bench) -> Result<()> {
+    let (environment, lease) = bench.sandbox()?;
+    let expected = if bench.can("receipts") { Ending::Destroyed } else { Ending::Unconfirmed };
+    same(environment.release(lease, false).await?, expected)?;
+    refused(
+        environment.output(lease, &Command::new(["true"]), b"").await,
+        ErrorKind::LeaseLost,
+        "lease lost",
+    )?;
+    refused(environment.resume(lease, Tenure::Held).await, ErrorKind::LeaseLost, "lease lost")?;
+    same(environment.destroy(lease).await?, expected)
+}

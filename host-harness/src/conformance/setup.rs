@@ -1,0 +1,138 @@
+//! Checks of the config, secrets and the connection, up to a running sandbox.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::bench::{Bench, refused, same, same_bytes};
+use super::{Check, check};
+use crate::{ErrorKind, LeaseRequest};
+
+pub fn checks() -> Vec<Check> {
+    vec![
+        check!("the config is valid", valid).vital().doctor("correct those keys in the config"),
+        check!("the token is saved as a secret reference", secret_reference),
+        check!("a config typed carelessly gives the clean one", careless),
+        check!("nonsense is refused, all at once and by key", nonsense),
+        check!("an unknown key gets a warning that names the nearest", unknown_key),
+        check!("the bridge can be reached", reachable).vital().doctor("check bridgeBaseUrl"),
+        check!("the bridge takes the token", token).vital().doctor("check bridgeAuthToken"),
+        check!("a request without a token is refused", strangers).doctor("anyone can run commands on your account: set the Worker's token with `npx wrangler secret put`"),
+        check!("the bridge says what it is", kind).doctor("deploy the current bridge"),
+        check!("a wrong token is named as the cause", wrong_token),
+        check!("a probe passes", probe),
+        check!("a sandbox starts, with its workspace", sandbox).vital().doctor("read the Worker's log with `npx wrangler tail`"),
+    ]
+}
+
+async fn valid(bench: &Bench) -> Result<String> {
+    let (normalized, warnings) = bench.host.provider().normalize(&bench.typed).await?;
+    let saved = bench.host.save(&normalized).await?;
+    ensure!(bench.host.save(&saved).await? == saved, "normalising twice changed the config");
+    _ = bench.saved.set(saved);
+    Ok(warnings.into_iter().map(|warning| warning.message).collect::<Vec<_>>().join(" "))
+}
+
+async fn secret_reference(bench: &Bench) -> Result<()> {
+    let saved = bench.host.save(&example(json!({}))).await?;
+    ensure!(
+        !saved.to_string().contains("example-token"),
+        "the manifest does not mark bridgeAuthToken as a secret-ref"
+    );
+    let dangling = example(json!({ "bridgeAuthToken": "11111111-1111-4111-8111-111111111111" }));
+    refused(
+        bench.host.environment("any", &bench.host.save(&dangling).await?).map(drop),
+        ErrorKind::InvalidConfig,
+        "bridgeAuthToken",
+    )
+}
+
+/// A config that is only ever validated.
+fn example(changes: Value) -> Value {
+    let mut config = json!({ "bridgeBaseUrl": "https://bridge.example.com", "bridgeAuthToken": "example-token" });
+    changes.as_object().into_iter().flatten().for_each(|(key, value)| config[key] = value.clone());
+    config
+}
+
+async fn careless(bench: &Bench) -> Result<()> {
+    let typed = json!({
+        "bridgeBaseUrl": " https://bridge.example.com/api/evermore-sandbox/v1/\n", "bridgeAuthToken": "example-token\r\n",
+        "keepAlive": "True", "timeoutMs": "60000", "sleepAfter": null, "previewHostname": "",
+    });
+    let clean = example(json!({ "keepAlive": true, "timeoutMs": 60000 }));
+    let provider = bench.host.provider();
+    same(
+        provider.normalize(&format!("\u{feff}{typed}")).await?,
+        provider.normalize(&clean.to_string()).await?,
+    )
+}
+
+async fn nonsense(bench: &Bench) -> Result<()> {
+    let config = json!({ "bridgeBaseUrl": "http://bridge.example.com", "reuseLease": true, "timeoutMs": "soon", "requestedCwd": "work" });
+    let errors = bench.host.provider().validate_config(&config.to_string()).await?.errors;
+    let keys: Vec<_> = errors
+        .iter()
+        .filter(|error| error.message.contains(&error.key))
+        .map(|error| error.key.as_str())
+        .collect();
+    same(keys, vec!["bridgeBaseUrl", "bridgeAuthToken", "requestedCwd", "timeoutMs", "reuseLease"])
+}
+
+async fn unknown_key(bench: &Bench) -> Result<()> {
+    let config = example(json!({ "keep_alive": true, "provider": "cloudflare" }));
+    let (_, warnings) = bench.host.provider().normalize(&config.to_string()).await?;
+    same(warnings.iter().map(|warning| warning.message.contains("keepAlive")).collect(), vec![true])
+}
+
+async fn reachable(bench: &Bench) -> Result<()> {
+    match bench.environment(json!({}))?.describe().await {
+        // The next check reports that.
+        Err(error) if error.code == "token" => Ok(()),
+        other => Ok(other.map(drop)?),
+    }
+}
+
+async fn token(bench: &Bench) -> Result<()> {
+    _ = bench.bridge.set(bench.environment(json!({}))?.describe().await?);
+    Ok(())
+}
+
+async fn strangers(bench: &Bench) -> Result<()> {
+    ensure!(bench.environment(json!({}))?.refuses_strangers().await?, "the bridge let it in");
+    Ok(())
+}
+
+async fn kind(bench: &Bench) -> Result<String> {
+    let bridge = bench.bridge.get().context("the bridge has not been asked")?;
+    Ok(format!(
+        "{} bridge, version {}",
+        bridge.kind,
+        bridge.version.as_deref().unwrap_or("unknown")
+    ))
+}
+
+async fn wrong_token(bench: &Bench) -> Result<()> {
+    let wrong = bench.host.store_secret("not-the-right-one");
+    let report = bench.environment(json!({ "bridgeAuthToken": wrong }))?.probe().await?;
+    ensure!(!report.ok && report.summary.contains("token"), "the probe said: {}", report.summary);
+    ensure!(
+        !format!("{report:?}").contains("not-the-right-one"),
+        "the probe's report holds the token"
+    );
+    Ok(())
+}
+
+async fn probe(bench: &Bench) -> Result<()> {
+    let report = bench.environment(json!({}))?.probe().await?;
+    ensure!(report.ok, "{}", report.summary);
+    Ok(())
+}
+
+async fn sandbox(bench: &Bench) -> Result<String> {
+    let environment = bench.environment(json!({}))?;
+    let lease = bench.acquire(&environment, &LeaseRequest::for_run("conformance")).await?.lease;
+    let cwd = environment.realize_workspace(&lease, None).await?;
+    same(lease.remote_cwd().as_ref(), Some(&cwd))?;
+    _ = bench.shared.set((environment, lease));
+    same_bytes(bench.sh("pwd").await?, format!("{cwd}\n"))?;
+    Ok(cwd)
+}

@@ -1,0 +1,211 @@
+//! The loaded component, and the fresh instance that each call gets.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use url::Origin;
+use wasmtime::component::{Component, Instance, InstancePre};
+use wasmtime::{Engine, Store};
+
+use crate::bindings::{Finding, Validation};
+use crate::environment::{Observer, Unobserved};
+use crate::error::{Error, ErrorKind, Result};
+use crate::http::{Gate, Pool};
+use crate::runtime::{self, State, Ticker};
+
+/// Inside the 30 s that the host allows for validation.
+const OFFLINE_DEADLINE: Duration = Duration::from_secs(25);
+
+/// The component, compiled and linked once. Clones share it and its connections.
+#[derive(Clone)]
+pub struct Provider(Arc<Loaded>);
+
+struct Loaded {
+    pre: InstancePre<State>,
+    pool: Arc<Pool>,
+    ticker: Ticker,
+    calls: Semaphore,
+}
+
+/// What one call may do.
+pub(crate) struct Authority {
+    pub origin: Option<Origin>,
+    pub deadline: Duration,
+    pub observer: Arc<dyn Observer>,
+}
+
+/// One call's instance.
+pub(crate) struct Instantiated {
+    pub store: Store<State>,
+    pub instance: Instance,
+    pub pre: InstancePre<State>,
+}
+
+/// Looks up one exported interface. Each is looked up only when it is called, so a component that
+/// was built before an interface existed still loads.
+macro_rules! interface {
+    ($live:ident, $name:ident) => {
+        $crate::bindings::exports::$name::GuestIndices::new(&$live.pre)?
+            .load(&mut $live.store, &$live.instance)?
+    };
+}
+pub(crate) use interface;
+
+impl Provider {
+    /// The built-in component, as WebAssembly.
+    pub const WASM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.wasm"));
+
+    /// The built-in component, which was compiled to machine code with this library.
+    pub fn builtin() -> Result<Self> {
+        const COMPILED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.cwasm"));
+        // SAFETY: the bytes are the build script's own output, from this same version of wasmtime.
+        Self::load("the built-in component", |engine| unsafe {
+            Component::deserialize(engine, COMPILED)
+        })
+    }
+
+    /// Another component, which is compiled now.
+    pub fn from_file(path: &Path) -> Result<Self> {
+        Self::load(&path.display().to_string(), |engine| {
+            Component::from_binary(engine, &std::fs::read(path)?)
+        })
+        .map_err(|error| {
+            error.with_hint("give a WebAssembly component of the `provider` world in wit/")
+        })
+    }
+
+    fn load(
+        name: &str,
+        component: impl FnOnce(&Engine) -> wasmtime::Result<Component>,
+    ) -> Result<Self> {
+        let load = || -> wasmtime::Result<_> {
+            let engine = runtime::engine()?;
+            let pre = runtime::linker(&engine)?.instantiate_pre(&component(&engine)?)?;
+            Ok(Loaded {
+                pre,
+                pool: Arc::default(),
+                ticker: Ticker::start(&engine)?,
+                calls: Semaphore::new(runtime::CALLS as usize),
+            })
+        };
+        load().map(|loaded| Self(Arc::new(loaded))).map_err(|error| {
+            let cause = error.root_cause().to_string();
+            Error::new(
+                ErrorKind::Component,
+                "component_invalid",
+                format!("{name} can't be loaded: {}", cause.lines().next().unwrap_or_default()),
+            )
+        })
+    }
+
+    /// The manifest, as the component gives it.
+    pub async fn manifest(&self) -> Result<Value> {
+        let text = self
+            .call(offline(), async |mut live| {
+                interface!(live, configuration).call_manifest(&mut live.store).await
+            })
+            .await?;
+        serde_json::from_str(&text).map_err(|error| {
+            Error::new(
+                ErrorKind::Component,
+                "component_invalid",
+                format!("the manifest is not JSON: {error}"),
+            )
+        })
+    }
+
+    /// Checks the text of a config.
+    pub async fn validate_config(&self, config: &str) -> Result<Validation> {
+        self.call(offline(), async |mut live| {
+            interface!(live, configuration)
+                .call_validate_config(&mut live.store, &config.to_owned())
+                .await
+        })
+        .await
+    }
+
+    /// The normalised form of a config and its warnings, or all of its errors as one.
+    pub async fn normalize(&self, config: &str) -> Result<(Value, Vec<Finding>)> {
+        let Validation { errors, warnings, normalized } = self.validate_config(config).await?;
+        match normalized.and_then(|text| serde_json::from_str(&text).ok()).filter(Value::is_object)
+        {
+            Some(normalized) => Ok((normalized, warnings)),
+            None => {
+                let messages: Vec<_> =
+                    errors.into_iter().chain(warnings).map(|finding| finding.message).collect();
+                Err(Error::new(ErrorKind::InvalidConfig, "invalid_config", messages.join("\n")))
+            }
+        }
+    }
+
+    /// The config keys that the manifest declares as `secret-ref`, found as the host finds them.
+    pub async fn secret_keys(&self) -> Result<Vec<String>> {
+        let manifest = self.manifest().await?;
+        let properties = manifest["environmentDrivers"][0]["configSchema"]["properties"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        Ok(properties
+            .filter(|(_, schema)| schema["format"] == "secret-ref")
+            .map(|(key, _)| key.clone())
+            .collect())
+    }
+
+    /// Runs `body` on a new instance, whose memory no other call ever sees.
+    pub(crate) async fn call<T, F>(
+        &self,
+        authority: Authority,
+        body: impl FnOnce(Instantiated) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = wasmtime::Result<T>>,
+    {
+        let Loaded { pre, pool, ticker, calls } = &*self.0;
+        let Authority { origin, deadline, observer } = authority;
+        let _slot = calls.try_acquire().map_err(|_| {
+            Error::new(
+                ErrorKind::AtCapacity,
+                "too_many_calls",
+                format!("{} calls are under way already", runtime::CALLS),
+            )
+            .with_hint("wait for some to finish")
+        })?;
+        let _ticking = ticker.running();
+        let run = async {
+            let mut store =
+                State::store(pre.engine(), Gate { pool: pool.clone(), origin }, observer);
+            let instance = pre.instantiate_async(&mut store).await?;
+            body(Instantiated { store, instance, pre: pre.clone() }).await
+        };
+        match tokio::time::timeout(deadline, run).await {
+            Ok(result) => result.map_err(crashed),
+            Err(_) => Err(Error::new(
+                ErrorKind::Component,
+                "deadline",
+                format!(
+                    "the plugin did not finish within {:.1} s, and what it had done by then is not known",
+                    deadline.as_secs_f64()
+                ),
+            )),
+        }
+    }
+}
+
+fn offline() -> Authority {
+    Authority { origin: None, deadline: OFFLINE_DEADLINE, observer: Arc::new(Unobserved) }
+}
+
+fn crashed(error: wasmtime::Error) -> Error {
+    let cause = error.root_cause().to_string();
+    if cause.contains("growing memory") {
+        let message = format!(
+            "the plugin asked for more than the {} MiB of memory that a call may have",
+            runtime::MEMORY_BYTES >> 20
+        );
+        return Error::new(ErrorKind::Component, "out_of_memory", message);
+    }
+    Error::new(ErrorKind::Component, "trap", format!("the plugin failed: {cause}"))
+}

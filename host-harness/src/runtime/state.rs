@@ -1,0 +1,87 @@
+//! What one call's store holds, which is all the authority that the component has.
+
+use std::sync::Arc;
+
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime::{Engine, Store, StoreLimits, StoreLimitsBuilder, UpdateDeadline};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use super::{MEMORY_BYTES, TABLE_ELEMENTS};
+use crate::bindings::{Severity, imports};
+use crate::environment::Observer;
+use crate::http::Gate;
+
+/// The most streams, requests and the like that a call may hold open.
+const RESOURCES: usize = 1024;
+
+pub struct State {
+    pub table: ResourceTable,
+    wasi: WasiCtx,
+    http: WasiHttpCtx,
+    gate: Gate,
+    limits: StoreLimits,
+    observer: Arc<dyn Observer>,
+}
+
+impl State {
+    /// A store with clocks and randomness, and no files, sockets, arguments or variables.
+    pub fn store(engine: &Engine, gate: Gate, observer: Arc<dyn Observer>) -> Store<Self> {
+        let wasi = WasiCtx::builder()
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        let limits = StoreLimitsBuilder::new()
+            .memory_size(MEMORY_BYTES)
+            .memories(1)
+            .table_elements(TABLE_ELEMENTS)
+            .tables(8)
+            .trap_on_grow_failure(true)
+            .build();
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(RESOURCES);
+        let mut store = Store::new(
+            engine,
+            Self { table, wasi, http: WasiHttpCtx::new(), gate, limits, observer },
+        );
+        store.limiter(|state| &mut state.limits);
+        store.set_epoch_deadline(1);
+        // Tokio's own yield lets its timers and sockets have a turn too.
+        store.epoch_deadline_callback(|_| {
+            Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        });
+        store
+    }
+}
+
+/// Rust's standard library imports all of WASI, so all of it is linked; the store makes it inert.
+pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    imports::log::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    imports::live::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+    Ok(linker)
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.gate, table: &mut self.table, ctx: &mut self.http }
+    }
+}
+
+impl imports::log::Host for State {
+    fn write(&mut self, severity: Severity, message: String) -> wasmtime::Result<()> {
+        self.observer.log(severity, &message);
+        Ok(())
+    }
+}
+
+impl imports::live::Host for State {}

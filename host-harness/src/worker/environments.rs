@@ -1,0 +1,132 @@
+//! The methods for config and for a lease's life.
+
+use host_harness::{Ending, Error, ErrorKind, LeaseRequest, Tenure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Worker;
+use super::params::{StoredLease, epoch_ms};
+use super::rpc::{Failure, Reply, Request, ok};
+use crate::json;
+
+#[derive(Deserialize)]
+struct Validate {
+    config: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Acquire {
+    run_id: String,
+    agent_id: Option<String>,
+    execution_workspace_id: Option<String>,
+    requested_cwd: Option<String>,
+    requested_expires_at: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct End {
+    cancel_active_work: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Realize {
+    lease: StoredLease,
+    workspace: Option<Workspace>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Workspace {
+    remote_path: Option<String>,
+    local_path: Option<String>,
+}
+
+impl Worker {
+    pub async fn validate(&self, request: &Request) -> Reply {
+        let Validate { config } = request.params()?;
+        ok(&json::validation(&self.provider.validate_config(&config.to_string()).await?))
+    }
+
+    pub async fn probe(&self, request: &Request) -> Reply {
+        ok(&json::probe(&self.environment(request)?.probe().await?))
+    }
+
+    pub async fn acquire(&self, request: &Request) -> Reply {
+        let (environment, params) = (self.environment(request)?, request.params::<Acquire>()?);
+        let not_a_time = || {
+            Failure::invalid_params(
+                "requestedExpiresAt must be a time such as 2030-01-31T12:00:00Z",
+            )
+        };
+        let expires_at = params
+            .requested_expires_at
+            .map(|text| epoch_ms(&text).ok_or_else(not_a_time))
+            .transpose()?;
+        let lease_request = LeaseRequest {
+            agent_id: params.agent_id,
+            workspace_id: params.execution_workspace_id,
+            cwd: params.requested_cwd,
+            expires_at,
+            ..LeaseRequest::for_run(params.run_id)
+        };
+        let grant = environment.acquire(&lease_request).await?;
+        self.held.grant(&environment, &grant);
+        ok(&json::grant(&grant))
+    }
+
+    pub async fn resume(&self, request: &Request) -> Reply {
+        let (environment, lease) =
+            (self.environment(request)?, request.params::<StoredLease>()?.required()?);
+        match environment.resume(&lease, Tenure::Held).await {
+            Ok(grant) => {
+                self.held.grant(&environment, &grant);
+                ok(&json::grant(&grant))
+            }
+            Err(error) if error.kind == ErrorKind::LeaseLost => {
+                ok(&json!({ "providerLeaseId": null, "metadata": { "expired": true } }))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn end(&self, request: &Request, destroy: bool) -> Reply {
+        let environment = self.environment(request)?;
+        let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
+        let cancel = request.params::<End>()?.cancel_active_work.unwrap_or(false);
+        // First, so that a lease whose release fails still ends by itself.
+        let hold = self.held.remove(&environment, &lease.id);
+        let ending = match destroy {
+            true => environment.destroy(&lease).await?,
+            false => environment.release(&lease, cancel).await?,
+        };
+        // The call may have been a late one, for an earlier lease with the same id. If it was not,
+        // this renewal finds nothing held and stops.
+        if let Some(hold) = hold {
+            self.held.take_up(&hold.environment, &hold.lease);
+        }
+        if cancel && ending == Ending::Unconfirmed {
+            let message = format!(
+                "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",
+                lease.id
+            );
+            return Err(Error::new(ErrorKind::Unsupported, "unconfirmed", message)
+                .with_hint("deploy the current bridge to get receipts")
+                .into());
+        }
+        ok(&json::receipt(&lease.id, ending))
+    }
+
+    pub async fn realize(&self, request: &Request) -> Reply {
+        let (environment, Realize { lease, workspace }) =
+            (self.environment(request)?, request.params()?);
+        let (lease, Workspace { remote_path, local_path }) =
+            (lease.required()?, workspace.unwrap_or_default());
+        let _hold = self.held.take_up(&environment, &lease);
+        let fallback =
+            [remote_path, local_path].into_iter().flatten().find(|path| !path.trim().is_empty());
+        let cwd = environment.realize_workspace(&lease, fallback.as_deref()).await?;
+        ok(&json!({ "cwd": cwd, "metadata": { "provider": "cloudflare", "remoteCwd": cwd } }))
+    }
+}

@@ -1,0 +1,66 @@
+//! The leases that this worker renews, and the config that each was last used with.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use host_harness::{Environment, Grant, Lease, Renewal};
+
+/// A lease that is renewed for as long as this exists. A call keeps one until it returns.
+pub struct Hold {
+    pub environment: Environment,
+    pub lease: Lease,
+    renewal: Renewal,
+}
+
+/// The environment's id and the lease's.
+type Key = (String, String);
+
+#[derive(Default)]
+pub struct Held(Mutex<HashMap<Key, Arc<Hold>>>);
+
+impl Held {
+    /// Starts renewing a lease that has just been acquired or resumed.
+    pub fn grant(&self, environment: &Environment, grant: &Grant) {
+        if let Some(first_in_ms) = grant.renew_in_ms {
+            self.insert(environment, &grant.lease, first_in_ms);
+        }
+    }
+
+    /// Notes that the host is using a lease. One that an earlier worker acquired is renewed at
+    /// once, since nobody knows when that was last done.
+    pub fn take_up(&self, environment: &Environment, lease: &Lease) -> Arc<Hold> {
+        self.get(&environment.scope().environment_id, &lease.id)
+            .unwrap_or_else(|| self.insert(environment, lease, 0))
+    }
+
+    /// For the calls that carry no config.
+    pub fn get(&self, environment_id: &str, lease_id: &str) -> Option<Arc<Hold>> {
+        self.holds()
+            .get(&(environment_id.into(), lease_id.into()))
+            .filter(|hold| !hold.renewal.is_over())
+            .cloned()
+    }
+
+    /// Stops renewing whichever lease has this id.
+    pub fn remove(&self, environment: &Environment, lease_id: &str) -> Option<Arc<Hold>> {
+        self.holds().remove(&key(environment, lease_id))
+    }
+
+    fn insert(&self, environment: &Environment, lease: &Lease, first_in_ms: u64) -> Arc<Hold> {
+        let renewal = Renewal::start(environment.clone(), lease.clone(), first_in_ms);
+        let hold =
+            Arc::new(Hold { environment: environment.clone(), lease: lease.clone(), renewal });
+        let mut holds = self.holds();
+        holds.retain(|_, hold| !hold.renewal.is_over());
+        holds.insert(key(environment, &lease.id), hold.clone());
+        hold
+    }
+
+    fn holds(&self) -> MutexGuard<'_, HashMap<Key, Arc<Hold>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn key(environment: &Environment, lease_id: &str) -> Key {
+    (environment.scope().environment_id.clone(), lease_id.into())
+}

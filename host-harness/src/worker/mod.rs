@@ -1,0 +1,121 @@
+//! The host's JSON-RPC on stdio. Each request is a task of its own, so calls overlap.
+
+mod environments;
+mod execute;
+mod held;
+mod lines;
+mod outbox;
+mod params;
+mod rpc;
+mod stdio;
+mod sync;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use host_harness::Provider;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use self::held::Held;
+use self::lines::Lines;
+use self::outbox::Outbox;
+use self::rpc::{Failure, Reply, Request};
+
+/// What `initialize` tells the host that it may call.
+const METHODS: &[&str] = &[
+    "health",
+    "shutdown",
+    "environmentValidateConfig",
+    "environmentProbe",
+    "environmentAcquireLease",
+    "environmentResumeLease",
+    "environmentReleaseLease",
+    "environmentDestroyLease",
+    "environmentRealizeWorkspace",
+    "environmentExecute",
+    "environmentSyncIn",
+    "environmentSyncOut",
+];
+
+/// How long calls may go on once stdin has ended, as it does at once behind `echo … |`.
+const AFTER_STDIN: Duration = Duration::from_secs(3);
+/// Inside the half second between the host's `shutdown` and its TERM.
+const AFTER_SHUTDOWN: Duration = Duration::from_millis(300);
+const PARENT_CHECK: Duration = Duration::from_millis(200);
+
+struct Worker {
+    provider: Provider,
+    outbox: Outbox,
+    held: Held,
+}
+
+/// Serves until `shutdown` or the end of stdin. Leases are left alone: the next worker takes them
+/// up, and if none comes they end by themselves.
+pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Result<()> {
+    let (outbox, written) = Outbox::start(stdio::stdout()?);
+    let worker = Arc::new(Worker { provider, outbox, held: Held::default() });
+    tokio::select! {
+        result = tokio::spawn(read_requests(worker)) => result?,
+        // Nobody reads our replies any more.
+        _ = written => Ok(()),
+        () = parent_gone(), if exit_with_parent => Ok(()),
+    }
+}
+
+async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
+    let mut lines = Lines::new(stdio::stdin()?, rpc::MAX_LINE_BYTES);
+    let mut calls = JoinSet::new();
+    let mut grace = AFTER_STDIN;
+    while let Some(line) = lines.next().await? {
+        while calls.try_join_next().is_some() {}
+        let worker = worker.clone();
+        let request = match Request::parse(&line) {
+            Ok(Some(request)) => request,
+            Ok(None) => continue,
+            Err((id, failure)) => {
+                calls.spawn(async move { worker.outbox.reply(&id, Err(failure)).await });
+                continue;
+            }
+        };
+        let last = request.method == "shutdown";
+        calls.spawn(async move {
+            worker.outbox.reply(&request.id, worker.answer(&request).await).await
+        });
+        if last {
+            grace = AFTER_SHUTDOWN;
+            break;
+        }
+    }
+    _ = tokio::time::timeout(grace, calls.join_all()).await;
+    _ = tokio::time::timeout(grace, worker.outbox.flush()).await;
+    Ok(())
+}
+
+impl Worker {
+    async fn answer(self: &Arc<Self>, request: &Request) -> Reply {
+        match request.method.as_str() {
+            "initialize" => rpc::ok(&json!({ "ok": true, "supportedMethods": METHODS })),
+            "health" => rpc::ok(&json!({ "status": "ok" })),
+            "shutdown" => rpc::ok(&()),
+            "environmentValidateConfig" => self.validate(request).await,
+            "environmentProbe" => self.probe(request).await,
+            "environmentAcquireLease" => self.acquire(request).await,
+            "environmentResumeLease" => self.resume(request).await,
+            "environmentReleaseLease" => self.end(request, false).await,
+            "environmentDestroyLease" => self.end(request, true).await,
+            "environmentRealizeWorkspace" => self.realize(request).await,
+            "environmentExecute" => self.execute(request).await,
+            "environmentSyncIn" => self.sync(request, sync::Direction::In).await,
+            "environmentSyncOut" => self.sync(request, sync::Direction::Out).await,
+            other => Err(Failure::unknown_method(other)),
+        }
+    }
+}
+
+async fn parent_gone() {
+    let parent = rustix::process::getppid();
+    while rustix::process::getppid() == parent {
+        tokio::time::sleep(PARENT_CHECK).await;
+    }
+}
