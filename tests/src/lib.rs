@@ -1,1 +1,13 @@
-//! Tests through the project's public surfaces.
+//! What the end-to-end tests share: the real binary, real bridges, and a client for the worker.
+
+mod bridge;
+mod cli;
+mod tiers;
+mod waiting;
+mod worker;
+
+pub use bridge::{Bridge, Kind, TOKEN};
+pub use cli::{Cli, Finished, binary, root};
+pub use tiers::{has_bubblewrap, has_node, has_program};
+pub use waiting::{PATIENCE, eventually, is_alive, signal};
+pub use worker::Worker;
