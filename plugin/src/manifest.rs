@@ -23,6 +23,10 @@ pub fn manifest() -> Value {
             "displayName": "Cloudflare Sandbox",
             "description": "Linux containers on Cloudflare, reached through a bridge Worker that you deploy.",
             "supportsReusableLeases": true,
+            "supportsLoginPty": true,
+            // Not `incrementalSessionOutput`: with it an ACP agent's replies travel as `execute.log`,
+            // which the host drops while two companies run commands, and the run then hangs.
+            "sandboxCapabilities": { "concurrentSyncOperations": true, "duplexCommandStream": true },
             "configSchema": config_schema(),
         }],
     })

@@ -19,6 +19,7 @@ struct Validate {
 struct Acquire {
     run_id: String,
     agent_id: Option<String>,
+    adapter_type: Option<String>,
     execution_workspace_id: Option<String>,
     requested_cwd: Option<String>,
     requested_expires_at: Option<String>,
@@ -54,7 +55,13 @@ impl Worker {
     }
 
     pub async fn acquire(&self, request: &Request) -> Reply {
-        let (environment, params) = (self.environment(request)?, request.params::<Acquire>()?);
+        let params = request.params::<Acquire>()?;
+        // An adapter without an agent is a login or an adapter's test. The host takes the release
+        // of that sandbox, which may hold a credential, for its end.
+        let environment = match (&params.adapter_type, &params.agent_id) {
+            (Some(_), None) => self.environment_for_one_job(request)?,
+            _ => self.environment(request)?,
+        };
         let not_a_time = || {
             Failure::invalid_params(
                 "requestedExpiresAt must be a time such as 2030-01-31T12:00:00Z",

@@ -1,5 +1,6 @@
 //! The host's JSON-RPC on stdio. Each request is a task of its own, so calls overlap.
 
+mod channels;
 mod environments;
 mod execute;
 mod held;
@@ -17,6 +18,7 @@ use host_harness::Provider;
 use serde_json::json;
 use tokio::task::JoinSet;
 
+use self::channels::Channels;
 use self::held::Held;
 use self::lines::Lines;
 use self::outbox::Outbox;
@@ -36,6 +38,14 @@ const METHODS: &[&str] = &[
     "environmentExecute",
     "environmentSyncIn",
     "environmentSyncOut",
+    "duplexChannelOpen",
+    "duplexChannelWrite",
+    "duplexChannelStop",
+    "duplexChannelClose",
+    "loginPtyOpen",
+    "loginPtyInput",
+    "loginPtyStop",
+    "loginPtyClose",
 ];
 
 /// How long calls may go on once stdin has ended, as it does at once behind `echo … |`.
@@ -48,13 +58,15 @@ struct Worker {
     provider: Provider,
     outbox: Outbox,
     held: Held,
+    channels: Channels,
 }
 
 /// Serves until `shutdown` or the end of stdin. Leases are left alone: the next worker takes them
 /// up, and if none comes they end by themselves.
 pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Result<()> {
     let (outbox, written) = Outbox::start(stdio::stdout()?);
-    let worker = Arc::new(Worker { provider, outbox, held: Held::default() });
+    let worker =
+        Arc::new(Worker { provider, outbox, held: Held::default(), channels: Channels::default() });
     tokio::select! {
         result = tokio::spawn(read_requests(worker)) => result?,
         // Nobody reads our replies any more.
@@ -78,6 +90,10 @@ async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
                 continue;
             }
         };
+        if let Some(rest) = worker.accept_for_channel(&request) {
+            calls.spawn(rest);
+            continue;
+        }
         let last = request.method == "shutdown";
         calls.spawn(async move {
             worker.outbox.reply(&request.id, worker.answer(&request).await).await
@@ -87,6 +103,7 @@ async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
             break;
         }
     }
+    worker.channels.close_all();
     _ = tokio::time::timeout(grace, calls.join_all()).await;
     _ = tokio::time::timeout(grace, worker.outbox.flush()).await;
     Ok(())
