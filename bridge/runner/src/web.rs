@@ -30,6 +30,7 @@ pub type Answer<T = Response> = Result<T, ErrorBody>;
 pub const MAX_EXEC_BODY_BYTES: usize = 100_000_000;
 /// How long a request may be held before it is told to come back.
 pub const PATIENCE: Duration = Duration::from_millis(4_500);
+const MOST_DEPTH: i64 = 64;
 /// How long a request's body may go silent.
 const BODY_SILENCE: Duration = Duration::from_secs(60);
 
@@ -154,8 +155,26 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Answer<T> {
     if !bytes.trim_ascii_start().starts_with(b"{") {
         return Err(invalid("the body must be a JSON object"));
     }
+    if is_too_deep(bytes) {
+        return Err(invalid(format!("the body is nested more than {MOST_DEPTH} levels deep")));
+    }
     let text = str::from_utf8(bytes).map_err(|_| invalid("the body is not UTF-8"))?;
     serde_json::from_str(text).map_err(|error| invalid(format!("the body is not valid: {error}")))
+}
+
+/// serde skips an unknown key's value at any depth, so the limit is applied here.
+fn is_too_deep(json: &[u8]) -> bool {
+    let (mut depth, mut quoted, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next().filter(|_| depth <= MOST_DEPTH) {
+        match (byte, quoted) {
+            (b'"', _) => quoted = !quoted,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth -= 1,
+            _ => {}
+        }
+    }
+    depth > MOST_DEPTH
 }
 
 pub async fn read_json<T: DeserializeOwned>(request: Request) -> Answer<T> {

@@ -185,3 +185,31 @@ pub fn on_path(name: &OsStr) -> Option<PathBuf> {
     let mut files = std::env::split_paths(&path).map(|folder| folder.join(name));
     files.find(|file| file.is_absolute() && file.is_file() && access(file, Access::EXEC_OK).is_ok())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_and_folders_that_others_may_not_read_are_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        for (name, mode) in [("app/", 0o755), ("keys/", 0o700), ("app/token", 0o640), ("hosts", 0o644)] {
+            if name.ends_with('/') { fs::create_dir(path(name)) } else { fs::write(path(name), "") }.unwrap();
+            fs::set_permissions(path(name), fs::Permissions::from_mode(mode)).unwrap();
+        }
+        let mut found = Vec::new();
+        find_secrets(folder.path(), 2, &mut found);
+        found.sort();
+        assert_eq!(found, [path("app/token"), path("keys")]);
+    }
+
+    #[test]
+    fn a_relative_link_is_followed_to_an_absolute_path() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("etc")).unwrap();
+        let link = folder.path().join("etc/resolv.conf");
+        std::os::unix::fs::symlink("../run/stub.conf", &link).unwrap();
+        assert_eq!(link_target(link.to_str().unwrap()), Some(folder.path().join("run/stub.conf")));
+    }
+}

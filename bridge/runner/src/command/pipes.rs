@@ -121,23 +121,26 @@ impl Input {
             let Some(end) = &mut self.end else { return Poll::Pending };
             let (spent, pending) = (buffer.is_spent(), buffer.pending());
             let bytes = match (spent, self.terminal) {
-                (false, _) if pending.is_empty() => return Poll::Pending,
                 (false, _) => pending,
                 // In mid-line, the first one only hands the line over.
                 (true, true) => &[END_OF_INPUT; 2][..1 + usize::from(self.mid_line)],
                 (true, false) => break,
             };
-            let Ok(mut ready) = std::task::ready!(end.fd.poll_write_ready(context)) else { break };
-            match rustix::io::write(&end.fd, bytes) {
-                // A closed terminal stays "ready" for ever.
-                Err(Errno::AGAIN) if !ready.ready().is_write_closed() => ready.clear_ready(),
-                Ok(count @ 1..) if !spent => {
+            match (!bytes.is_empty()).then(|| rustix::io::write(&end.fd, bytes)) {
+                // With nothing to write, this still hears of the reader's leaving.
+                None | Some(Err(Errno::AGAIN)) => {
+                    match std::task::ready!(end.fd.poll_write_ready(context)) {
+                        Ok(mut ready) if !ready.ready().is_write_closed() => ready.clear_ready(),
+                        _ => break,
+                    }
+                }
+                Some(Ok(count @ 1..)) if !spent => {
                     self.mid_line = !matches!(bytes[count - 1], b'\n' | b'\r');
                     end.note_moved(count);
                     buffer.consume(count);
                     return Poll::Ready(());
                 }
-                _ => break,
+                Some(_) => break,
             }
         }
         self.end = None;

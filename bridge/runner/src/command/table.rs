@@ -175,3 +175,73 @@ impl Table {
         entries.iter().map(|entry| entry.command.status()).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bridge_wire::command::Start;
+    use bridge_wire::frame::Stream;
+
+    use super::*;
+
+    fn id(number: usize) -> CommandId {
+        number.to_string().parse().unwrap()
+    }
+
+    fn begin(table: &mut Table, number: usize, detached: bool) -> Arc<Command> {
+        assert!(table.admit(&id(number)).unwrap().is_none());
+        let command = Command::new(id(number), &mut Start { detached, ..Start::default() });
+        table.insert(command.clone());
+        command
+    }
+
+    fn refusal(table: &Table, number: usize) -> Option<ErrorCode> {
+        table.admit(&id(number)).err().map(|error| error.error)
+    }
+
+    #[test]
+    fn a_long_run_keeps_few_records_and_never_runs_an_id_again() {
+        let (mut table, now) = (Table::default(), Instant::now());
+        for number in 0..50_000 {
+            begin(&mut table, number, false);
+            table.finished(&id(number), now);
+            table.review(&id(number), number != 7);
+        }
+        assert_eq!(table.entries.len(), MOST_FINISHED);
+        assert!(table.find(&id(7)).is_ok(), "an unread record outlasts delivered ones");
+        assert_eq!(refusal(&table, 8), Some(ErrorCode::CommandExpired));
+        table.evict(now + FINISHED_FOR);
+        assert!(table.entries.is_empty());
+        assert_eq!(refusal(&table, 7), Some(ErrorCode::CommandExpired));
+    }
+
+    #[test]
+    fn kept_output_is_bounded_and_counted_exactly() {
+        let (mut table, now) = (Table::default(), Instant::now());
+        let (mut rng, block) = (fastrand::Rng::with_seed(1), bytes::Bytes::from(vec![0; 8 << 20]));
+        for number in 0..500 {
+            let command = begin(&mut table, number, rng.u8(..4) == 0);
+            command.streams().output.append(Stream::Stdout, block.slice(..rng.usize(..block.len())));
+            table.finished(&id(number), now);
+            let other = id(rng.usize(number.saturating_sub(9)..=number));
+            if let Ok(command) = table.find(&other) {
+                command.streams().output.acknowledge(rng.u64(..4 << 20));
+                table.review(&other, rng.bool());
+            }
+            let logs = table.entries.values().map(|entry| entry.command.streams());
+            let kept: usize = logs.filter(|it| !it.output.is_detached()).map(|it| it.output.weight()).sum();
+            assert!(kept == table.finished_bytes && kept <= MOST_FINISHED_BYTES);
+        }
+        table.evict(now + FINISHED_FOR * 100);
+        assert_eq!((table.list().len(), table.entries.len()), (MOST_DETACHED, MOST_DETACHED));
+    }
+
+    #[test]
+    fn at_the_limit_a_new_command_is_refused_and_a_known_one_is_found() {
+        let mut table = Table::default();
+        (0..MOST_RUNNING).for_each(|number| drop(begin(&mut table, number, false)));
+        assert_eq!(refusal(&table, MOST_RUNNING), Some(ErrorCode::TooManyCommands));
+        assert!(table.admit(&id(0)).unwrap().is_some());
+        table.finished(&id(0), Instant::now());
+        assert_eq!(refusal(&table, MOST_RUNNING), None);
+    }
+}

@@ -1,0 +1,126 @@
+//! What outlasts a bridge's death or a full disk, and what does not.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use crate::client::wait_for;
+use crate::fixture::{Setup, bubblewrap_works, wish};
+
+crate::harness::tests![
+    a_bridge_that_runs_until_empty_exits_by_itself,
+    sandboxes_expire_and_clean_up_with_no_bridge,
+    a_command_runs_on_through_a_kill_of_its_bridge,
+    a_kill_at_any_moment_of_an_acquire_or_a_destroy_leaves_no_orphan,
+    a_one_off_bridges_sandboxes_end_with_it,
+    a_state_folder_has_one_bridge_and_a_version,
+    a_full_disk_fails_clearly_and_harms_no_lease,
+];
+
+fn a_bridge_that_runs_until_empty_exits_by_itself(setup: Setup) {
+    let mut bridge = Setup { lifetime: "until-empty".into(), ..setup }.start();
+    assert!(wait_for("its exit", || bridge.child.try_wait().unwrap()).success());
+}
+
+fn sandboxes_expire_and_clean_up_with_no_bridge(setup: Setup) {
+    let setup = setup.lasting();
+    let (bridge, reusable) = (setup.start(), json!({ "reusable": true }));
+    let daemon = bridge.lease("idle", reusable.clone()).leave_a_daemon();
+    bridge.lease("timed", reusable.clone()).start("a", "echo ready; sleep 600", json!({})).until("ready");
+    bridge.lease("busy", reusable).start("a", "echo ready; sleep 600", json!({})).until("ready");
+    for id in ["busy", "idle"] {
+        bridge.acquire(id, 2, json!({ "reusable": true, "sleepAfterMs": 1_000 })).ok();
+    }
+    let expires_at = bridge_runner::keeper::now_ms() + 3_000;
+    bridge.acquire("timed", 2, json!({ "reusable": true, "expiresAt": expires_at })).ok();
+    bridge.kill();
+    wait_for("two to end", || (setup.sandbox_count() == 1).then_some(()));
+    let bridge = setup.start();
+    assert_eq!([bridge.end_reason("idle"), bridge.end_reason("timed")], ["idle", "expired"]);
+    assert!(bridge.at("busy", 1).get("/commands/a").ok()["exit"].is_null());
+    bridge.destroy("busy", 1);
+    setup.wait_until_nothing_is_left(&daemon);
+}
+
+fn a_command_runs_on_through_a_kill_of_its_bridge(setup: Setup) {
+    let setup = setup.lasting();
+    let bridge = setup.start();
+    bridge.lease("a", json!({})).start("c", "echo one; cat; exit 4", json!({ "stdinOpen": true })).until("one\n");
+    bridge.destroy("b", 1);
+    bridge.kill();
+    let bridge = setup.start();
+    let lease = bridge.at("a", 1);
+    lease.send("PUT /commands/c/stdin?offset=0&end=true", b"two").ok();
+    let ran = lease.attach("c", 4);
+    assert_eq!((&*ran.text(), ran.code()), ("two", Some(4)));
+    bridge.acquire("b", 1, json!({})).refused(410, "lease_lost");
+    bridge.destroy("a", 1);
+    assert_eq!(setup.sandbox_count(), 0);
+}
+
+fn a_kill_at_any_moment_of_an_acquire_or_a_destroy_leaves_no_orphan(setup: Setup) {
+    let (setup, mut rng) = (setup.lasting(), fastrand::Rng::with_seed(1));
+    let mut bridge = setup.start();
+    for number in 1..=12 {
+        let body = wish(number, json!({})).to_string();
+        for destroys in [false, true] {
+            let mut request = match destroys {
+                false => bridge.v2.open("PUT /leases/a", body.len()),
+                true => bridge.at("a", number).open("DELETE ", body.len()),
+            };
+            request.write_all(body.as_bytes()).unwrap();
+            // Chooses the moment of the kill; any moment must pass.
+            std::thread::sleep(std::time::Duration::from_micros(rng.u64(..100 << (number % 9))));
+            bridge.kill();
+            bridge = setup.start();
+            if destroys {
+                bridge.destroy("a", number);
+            } else {
+                bridge.acquire("a", number, json!({})).ok();
+                bridge.at("a", number).sh("true");
+            }
+            assert_eq!(setup.sandbox_count(), usize::from(!destroys));
+        }
+    }
+}
+
+fn a_one_off_bridges_sandboxes_end_with_it(setup: Setup) {
+    let bridge = setup.start();
+    let daemon = bridge.lease("a", json!({})).leave_a_daemon();
+    drop(bridge);
+    assert!(setup.sandbox_count() == 0 && !crate::client::is_sleeping(&daemon));
+    let bridge = setup.start();
+    let daemon = bridge.lease("b", json!({})).leave_a_daemon();
+    bridge.kill();
+    setup.wait_until_nothing_is_left(&daemon);
+}
+
+fn a_state_folder_has_one_bridge_and_a_version(setup: Setup) {
+    let (bridge, record) = (setup.start(), setup.state_dir.join("leases/a.json"));
+    assert!(setup.try_start().err().unwrap().contains("another bridge"));
+    drop(bridge);
+    std::fs::write(&record, r#"{"version":2}"#).unwrap();
+    assert!(setup.try_start().err().unwrap().contains("newer") && record.exists());
+    std::fs::write(&record, r#"{"vers"#).unwrap();
+    setup.start().lease("a", json!({})).sh("true");
+}
+
+fn a_full_disk_fails_clearly_and_harms_no_lease(mut setup: Setup) {
+    if !bubblewrap_works() {
+        return println!("skipped: a small disk is made with bubblewrap");
+    }
+    let small = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", "1048576", "--tmpfs"];
+    setup.wrapper = small.into_iter().chain(setup.state_dir.to_str()).map(String::from).collect();
+    std::fs::create_dir(&setup.state_dir).unwrap();
+    let bridge = setup.start();
+    let (filler, other) = (bridge.lease("a", json!({})), bridge.lease("b", json!({ "held": true })));
+    let ran = filler.run("cat /dev/zero > big", json!({}));
+    assert!(ran.code() == Some(1) && ran.stderr.contains("No space left"), "{ran:?}");
+    assert!(bridge.acquire("c", 1, json!({})).refused(500, "internal_error").contains("No space left"));
+    other.call("POST /renew", json!({})).ok();
+    assert_eq!(other.sh("seq 1 400000").lines().count(), 400_000);
+    bridge.destroy("a", 1);
+    bridge.lease("c", json!({})).sh("echo fits > file");
+    bridge.destroy("b", 1);
+    bridge.destroy("c", 1);
+}

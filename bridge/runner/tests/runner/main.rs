@@ -1,0 +1,56 @@
+//! The real runner, over a real socket.
+#![cfg(target_os = "linux")]
+
+#[path = "../support/client.rs"]
+mod client;
+mod login;
+mod processes;
+mod protocol;
+
+use std::process::{Child, Command, Stdio};
+
+use client::Client;
+
+struct Runner {
+    child: Child,
+    client: Client,
+    home: tempfile::TempDir,
+}
+
+impl Runner {
+    /// Starts one from a careless parent, which ignores signals and leaves a descriptor open.
+    fn new() -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let mut child = Command::new("sh")
+            .args(["-c", "trap '' INT HUP QUIT; exec \"$0\" --listen 127.0.0.1:0 9</dev/null"])
+            .arg(env!("CARGO_BIN_EXE_evermore-runner"))
+            .env_clear()
+            .envs([("EVERMORE_RUNNER_KEY", "the-key"), ("PATH", "/image/bin:/usr/bin:/bin")])
+            .env("HOME", home.path())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let address = client::first_line(&mut child).strip_prefix("listening on ").unwrap().into();
+        let headers = "evermore-runner-key: the-key\r\n".into();
+        Self { child, client: Client { address, prefix: String::new(), headers }, home }
+    }
+
+    fn control(&self, id: &str, key: &str, control: serde_json::Value) -> client::Reply {
+        let body = client::merged(serde_json::json!({ "key": key }), control);
+        self.call(&format!("POST /commands/{id}/control"), body)
+    }
+}
+
+impl std::ops::Deref for Runner {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        client::terminate(&mut self.child);
+    }
+}

@@ -1,0 +1,143 @@
+//! Commands as resources: ids, offsets, input and refusals.
+
+use std::io::Write;
+
+use serde_json::json;
+
+use crate::Runner;
+use crate::client::{Client, wait_for};
+
+#[test]
+fn a_request_needs_the_key_and_must_be_meant_for_this_runner() {
+    let runner = Runner::new();
+    let with = |headers: String| Client { headers, ..runner.client.clone() }.get("/status");
+    with(String::new()).refused(401, "unauthorized");
+    with("evermore-runner-key: other\r\n".into()).refused(401, "unauthorized");
+    let boot = |id: &str| with(format!("{}evermore-boot-id: {id}\r\n", runner.headers));
+    boot("other").refused(410, "lease_lost");
+    boot(runner.get("/status").ok()["bootId"].as_str().unwrap()).ok();
+    assert!(!runner.sh("env; cat /proc/$PPID/environ; true").contains("the-key"));
+}
+
+#[test]
+fn an_id_runs_once_and_its_output_can_be_read_from_any_offset() {
+    let runner = Runner::new();
+    for _ in 0..2 {
+        let reply = runner.start("a", r"echo >> count; printf 'a\000bc'; exit 7", json!({}));
+        let ran = runner.finish("a", reply);
+        assert_eq!((&ran.stdout[..], ran.code()), (&b"a\0bc"[..], Some(7)));
+    }
+    assert_eq!(runner.sh("cat count"), "\n");
+    assert_eq!(runner.attach("a", 3).text(), "c");
+    assert_eq!(runner.get("/commands/a").ok()["exit"]["outputBytes"], 4);
+    runner.get("/commands/a/output?offset=5").refused(400, "invalid_request");
+    runner.get("/commands/b").refused(404, "unknown_command");
+}
+
+#[test]
+fn a_cancel_that_overtakes_its_start_keeps_it_from_running() {
+    let runner = Runner::new();
+    for _ in 0..2 {
+        runner.control("a", "k", json!({ "action": "cancel" })).refused(404, "unknown_command");
+    }
+    runner.start("a", "true", json!({})).refused(410, "command_expired");
+}
+
+#[test]
+fn a_full_log_blocks_its_command_and_loses_nothing() {
+    let runner = Runner::new();
+    let reply = runner.start("a", "seq 1 3000000; touch done", json!({}));
+    let first = reply.frames(|ran| ran.stdout.len() > 8_000_000, drop);
+    assert!(!runner.home.path().join("done").exists());
+    let rest = runner.attach("a", first.stdout.len());
+    let expected: String = (1..=3_000_000).map(|number| format!("{number}\n")).collect();
+    assert!(first.text() + &rest.text() == expected && rest.code() == Some(0));
+}
+
+#[test]
+fn a_detached_command_overwrites_its_oldest_output_and_stays_listed() {
+    let runner = Runner::new();
+    drop(runner.start("a", "head -c 20000000 /dev/zero", json!({})));
+    runner.control("a", "k", json!({ "action": "detach" })).ok();
+    wait_for("the exit", || runner.get("/status").ok()["commands"][0]["exit"].as_object().cloned());
+    let ran = runner.attach("a", 0);
+    assert!(ran.position > 11_000_000);
+    assert_eq!(ran.position + ran.stdout.len() as u64, 20_000_000);
+}
+
+#[test]
+fn stdin_goes_by_offset_and_a_cut_request_still_makes_progress() {
+    let runner = Runner::new();
+    drop(runner.start("a", "cat", json!({ "stdin": "YWI=", "stdinOpen": true })));
+    let put =
+        |query: &str, body: &[u8]| runner.send(&format!("PUT /commands/a/stdin?{query}"), body);
+    put("offset=3", b"x").refused(400, "invalid_request");
+    let mut cut = runner.open("PUT /commands/a/stdin?offset=1&end=true", 100);
+    cut.write_all(b"bcd").unwrap();
+    wait_for("the bytes", || (put("offset=0", b"").ok()["received"] == 4).then_some(()));
+    drop(cut);
+    let state = put("offset=2&end=true", b"cdef").ok();
+    assert_eq!((&state["received"], &state["closed"]), (&json!(6), &json!(true)));
+    assert_eq!(runner.attach("a", 0).text(), "abcdef");
+}
+
+#[test]
+fn stdin_that_nobody_reads_is_closed_and_dropped() {
+    let runner = Runner::new();
+    drop(runner.start("a", "exec sleep 600 <&-", json!({ "stdinOpen": true })));
+    let put = |body: &[u8]| runner.send("PUT /commands/a/stdin?offset=0", body).ok();
+    wait_for("the close", || (put(b"")["closed"] == true).then_some(()));
+    assert_eq!(put(&[0; 1 << 20]), json!({ "received": 0, "room": 0, "closed": true }));
+}
+
+#[test]
+fn silence_gets_heartbeats() {
+    let runner = Runner::new();
+    drop(runner.start("a", "sleep 600", json!({})));
+    let mut bytes = [0; 23];
+    let mut reply = runner.get("/commands/a/output?heartbeatMs=1");
+    std::io::Read::read_exact(&mut reply.body, &mut bytes).unwrap();
+    assert_eq!(bytes[13..], [3, 0, 0, 0, 0, 3, 0, 0, 0, 0]);
+    assert_eq!(runner.get("/status").ok()["idleMs"], 0);
+}
+
+#[test]
+fn a_start_that_cannot_run_names_the_cause_and_does_not_use_up_its_id() {
+    let runner = Runner::new();
+    for (more, code, named) in [
+        (json!({ "cwd": "/no/such" }), "invalid_cwd", "/no/such"),
+        (json!({ "cwd": "/bin/sh" }), "invalid_cwd", "not a directory"),
+        (json!({ "env": { "A-B": "" } }), "invalid_request", "A-B"),
+        (json!({ "timeoutMs": 0 }), "invalid_request", "timeout"),
+    ] {
+        assert!(runner.start("a", "true", more).refused(400, code).contains(named));
+    }
+    assert_eq!(runner.finish("a", runner.start("a", "true", json!({}))).code(), Some(0));
+}
+
+#[test]
+fn a_transfer_that_is_sent_nonsense_fails_with_a_reason() {
+    let ran =
+        Runner::new().run("", json!({ "argv": [], "tool": "transfer", "stdin": "bm9uc2Vuc2U=" }));
+    assert!(ran.code() == Some(1) && !ran.stderr.is_empty(), "{ran:?}");
+}
+
+#[test]
+fn the_0_1_exec_gives_exact_text_and_marks_its_cap() {
+    let runner = Runner::new();
+    let exec = |script: &str, stream: bool| {
+        let body = json!({ "command": "sh", "args": ["-c", script], "stdin": "é\0", "cwd": null, "streamOutput": stream });
+        runner.call("POST /exec", body)
+    };
+    let script = r"cat; printf '\360\237'; sleep 0.1; printf '\246\200'; printf e >&2; exit 3";
+    let result = json!({ "exitCode": 3, "signal": null, "timedOut": false, "stdout": "é\0🦀", "stderr": "e" });
+    assert_eq!(exec(script, false).ok(), result);
+    let events = exec(script, true).text();
+    assert!(
+        events.contains("🦀\"}\n\n") && events.contains("event: stderr\ndata: {\"data\":\"e\"}")
+    );
+    assert!(events.ends_with(&format!("event: complete\ndata: {result}\n\n")), "{events}");
+    let capped = exec("head -c 17000000 /dev/zero | tr '\\0' a", false).ok();
+    assert!(capped["stdout"].as_str().unwrap().ends_with("a\n[output truncated]\n"));
+    assert_eq!((&capped["metadata"]["truncated"], &capped["exitCode"]), (&json!(true), &json!(0)));
+}
