@@ -10,7 +10,8 @@ FROM rust:1.95-alpine AS runner-source
 RUN apk add --no-cache musl-dev
 WORKDIR /source
 COPY runner/source/ ./
-RUN cargo build --release --locked -p bridge-runner \
+# Cargo.lock pins every version. It also lists crates that are not here, so --locked would refuse it.
+RUN cargo build --release -p bridge-runner \
     && cp target/release/evermore-runner /evermore-runner
 
 FROM runner-${RUNNER} AS runner

@@ -6,6 +6,7 @@ mod bridge;
 mod checks;
 mod config_file;
 mod copy;
+mod init;
 mod inspect;
 mod interrupts;
 mod lease;
@@ -80,6 +81,8 @@ enum Command {
     /// Acquire, inspect and end leases
     #[command(subcommand)]
     Lease(lease::Action),
+    /// Write the Cloudflare bridge into a folder, ready to deploy, and make its token
+    Init(init::Init),
     /// Check a config file, as the host does on saving it
     Validate,
     /// Test an environment, as the host's "Test connection" does
@@ -161,6 +164,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Kill(kill) => kill.run(global).await,
         Command::Cp(copy) => copy.run(global).await,
         Command::Lease(action) => action.run(global).await,
+        Command::Init(init) => init.run(global),
         Command::Validate => inspect::validate(global).await,
         Command::Probe => inspect::probe(global).await,
         Command::Doctor => checks::doctor(global).await,
