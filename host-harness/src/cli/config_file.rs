@@ -1,10 +1,12 @@
 //! Reading a config file as editors save it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::print::refusal;
@@ -33,6 +35,12 @@ pub fn read(path: &Path) -> Result<String> {
     let text = decode(&bytes).ok_or_else(|| {
         refusal(format!("{} is not UTF-8 text", path.display()), "save it as UTF-8")
     })?;
+    if let Ok(Some(key)) = serde_json::Deserializer::from_str(&text).deserialize_map(RepeatedKey) {
+        return Err(refusal(
+            format!("{key} is given twice in {}", path.display()),
+            "keep the one that you mean",
+        ));
+    }
     Ok(match (serde_json::from_str(&text), std::env::var(TOKEN_VARIABLE)) {
         (Ok(Value::Object(mut config)), Ok(token))
             if config.get(TOKEN_KEY).is_none_or(is_blank) =>
@@ -42,6 +50,25 @@ pub fn read(path: &Path) -> Result<String> {
         }
         _ => text,
     })
+}
+
+/// Finds a key that an object has twice, of which a JSON parser would silently keep the last.
+struct RepeatedKey;
+
+impl<'de> Visitor<'de> for RepeatedKey {
+    type Value = Option<String>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        let (mut seen, mut repeated) = (HashSet::new(), None);
+        while let Some((key, IgnoredAny)) = object.next_entry::<String, _>()? {
+            repeated = repeated.or(seen.replace(key));
+        }
+        Ok(repeated)
+    }
 }
 
 fn is_blank(value: &Value) -> bool {

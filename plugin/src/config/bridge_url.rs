@@ -25,7 +25,7 @@ impl BridgeUrl {
     /// An error never quotes the text, which may have a password in it or be the token.
     fn parse(text: &str) -> Result<Self, &'static str> {
         const MALFORMED: &str = "must be a full URL that starts with https://, such as https://sandbox-bridge.example.workers.dev";
-        if !text.contains("://") || text.contains(char::is_whitespace) {
+        if text.matches("://").count() != 1 || text.contains(char::is_whitespace) {
             return Err(MALFORMED);
         }
         if !text.is_ascii() {
@@ -46,10 +46,7 @@ impl BridgeUrl {
             "http" | "https" => {}
             _ => return Err(MALFORMED),
         }
-        if url.port() == Some(0)
-            || url.path().starts_with("//") && url.path().contains(':')
-            || url.path().contains("://")
-        {
+        if url.port() == Some(0) {
             return Err(MALFORMED);
         }
         if !url.username().is_empty() || url.password().is_some() {
