@@ -67,16 +67,18 @@ impl<'a> Session<'a> {
     /// Starts the command and stays to its end.
     pub async fn run(&self, mut start: Start) -> Result<Status> {
         let backlog = Backlog::for_start(self.console, &mut start)?;
+        let starved = Cell::new(None);
         let feed = async {
             self.started.until(|started| started).await;
-            if let Err(error) = self.feed(backlog).await {
-                // It must not go on as if it had been given all of its input.
-                _ = self.apply(&self.call.within(TIDY_UP), Control::Cancel).await;
-                return Err(error);
-            }
-            pending().await
+            let Err(error) = self.feed(backlog).await else { return pending().await };
+            // It must not go on as if it had been given all of its input.
+            starved.set(Some(error.clone()));
+            _ = self.apply(&self.call.within(TIDY_UP), Control::Cancel).await;
+            Err(error)
         };
-        self.stay(Some(start)).or(feed).await
+        let status = self.stay(Some(start)).or(feed).await;
+        // A death by that cancel is not the command's own status.
+        starved.take().map_or(status, Err)
     }
 
     /// Follows a command that has been started before.
