@@ -68,7 +68,10 @@ pub struct Environment {
 /// moved into its store and passed last.
 macro_rules! invoke {
     ($self:ident, $limit:expr, $interface:ident.$function:ident($($argument:expr),* $(; $resource:ident $(, $after:expr)?)?)) => {{
-        let (call, authority) = $self.terms($limit);
+        #[allow(unused_mut)]
+        let (call, mut authority) = $self.terms($limit);
+        // A console or a transfer is what keeps a call waiting on a command.
+        $(let _ = &$resource; authority.runs_command = true;)?
         let result = $self.provider.call(authority, |mut live| async move {
             $(let $resource = live.store.data_mut().table.push($resource)?;)?
             interface!(live, $interface).$function(&mut live.store, &call $(, $argument)* $(, $resource $(, $after)?)?).await
@@ -142,6 +145,7 @@ impl Environment {
                 origin: self.origin.clone(),
                 deadline: (limit - margin).saturating_add(stall),
                 observer: self.observer.clone(),
+                runs_command: false,
             },
         )
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use url::Origin;
 use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store};
@@ -18,6 +18,10 @@ use crate::runtime::{self, State, Ticker};
 
 /// Inside the 30 s that the host allows for validation.
 const OFFLINE_DEADLINE: Duration = Duration::from_secs(25);
+/// Fewer than [`runtime::CALLS`], so that a lease full of commands can still be renewed and released.
+const COMMANDS: usize = 960;
+/// How long a call waits for its turn, which lets a burst of short commands through.
+const QUEUE_TIME: Duration = Duration::from_secs(5);
 
 /// The component, compiled and linked once. Clones share it and its connections.
 #[derive(Clone)]
@@ -28,6 +32,7 @@ struct Loaded {
     pool: Arc<Pool>,
     ticker: Ticker,
     calls: Semaphore,
+    commands: Semaphore,
 }
 
 /// What one call may do.
@@ -35,6 +40,7 @@ pub(crate) struct Authority {
     pub origin: Option<Origin>,
     pub deadline: Duration,
     pub observer: Arc<dyn Observer>,
+    pub runs_command: bool,
 }
 
 /// One call's instance.
@@ -89,6 +95,7 @@ impl Provider {
                 pool: Arc::default(),
                 ticker: Ticker::start(&engine)?,
                 calls: Semaphore::new(runtime::CALLS as usize),
+                commands: Semaphore::new(COMMANDS),
             })
         };
         load().map(|loaded| Self(Arc::new(loaded))).map_err(|error| {
@@ -163,16 +170,11 @@ impl Provider {
     where
         F: Future<Output = wasmtime::Result<T>>,
     {
-        let Loaded { pre, pool, ticker, calls } = &*self.0;
-        let Authority { origin, deadline, observer } = authority;
-        let _slot = calls.try_acquire().map_err(|_| {
-            Error::new(
-                ErrorKind::AtCapacity,
-                "too_many_calls",
-                format!("{} calls are under way already", runtime::CALLS),
-            )
-            .with_hint("wait for some to finish")
-        })?;
+        let Loaded { pre, pool, ticker, calls, commands } = &*self.0;
+        let Authority { origin, deadline, observer, runs_command } = authority;
+        let _command_slot =
+            if runs_command { Some(slot(commands, "commands").await?) } else { None };
+        let _slot = slot(calls, "calls").await?;
         let _ticking = ticker.running();
         let run = async {
             let mut store =
@@ -194,8 +196,25 @@ impl Provider {
     }
 }
 
+async fn slot<'a>(slots: &'a Semaphore, what: &str) -> Result<SemaphorePermit<'a>> {
+    let permit = tokio::time::timeout(QUEUE_TIME, slots.acquire()).await;
+    permit.ok().and_then(|permit| permit.ok()).ok_or_else(|| {
+        Error::new(
+            ErrorKind::AtCapacity,
+            "too_many_calls",
+            format!("too many {what} are under way, and this one was not started"),
+        )
+        .with_hint("wait for some to finish")
+    })
+}
+
 fn offline() -> Authority {
-    Authority { origin: None, deadline: OFFLINE_DEADLINE, observer: Arc::new(Unobserved) }
+    Authority {
+        origin: None,
+        deadline: OFFLINE_DEADLINE,
+        observer: Arc::new(Unobserved),
+        runs_command: false,
+    }
 }
 
 fn crashed(error: wasmtime::Error) -> Error {
