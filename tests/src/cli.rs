@@ -12,6 +12,19 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// Cargo, at the repository's root.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    // A build script that watches these would run again for the values that a test is given.
+    for (name, _) in std::env::vars()
+        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(root());
+    cargo
+}
+
 /// The binary: `EVERMORE_TEST_HARNESS`, or else the one that this checkout builds. Cargo builds
 /// another package's binary for a test only when asked, so this asks.
 pub fn binary() -> &'static Path {
@@ -20,14 +33,8 @@ pub fn binary() -> &'static Path {
             return given.into();
         }
         let profile = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
-        let mut cargo = Command::new(env!("CARGO"));
-        // A build script that watches these would run again for the values that a test is given.
-        for (name, _) in std::env::vars().filter(|(name, _)| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        }) {
-            cargo.env_remove(name);
-        }
-        cargo.current_dir(root()).args(["build", "--quiet", "--bin", "host-harness"]);
+        let mut cargo = cargo();
+        cargo.args(["build", "--quiet", "--bin", "host-harness"]);
         assert!(
             cargo
                 .args(profile.ends_with("release").then_some("--release"))

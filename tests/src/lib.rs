@@ -1,13 +1,15 @@
 //! What the end-to-end tests share: the real binary, real bridges, and a client for the worker.
 
 mod bridge;
+mod canned;
 mod cli;
 mod tiers;
 mod waiting;
 mod worker;
 
 pub use bridge::{Bridge, Kind, TOKEN};
-pub use cli::{Cli, Finished, binary, root};
+pub use canned::Canned;
+pub use cli::{Cli, Finished, binary, cargo, root};
 pub use tiers::{has_bubblewrap, has_node, has_program};
 pub use waiting::{PATIENCE, eventually, is_alive, signal};
 pub use worker::Worker;

@@ -1,0 +1,85 @@
+//! `run --detach`, `attach` and `kill`.
+
+use end_to_end::{Bridge, Cli, Kind, eventually, is_alive, signal};
+use rustix::process::Signal;
+
+use crate::{marker, read_until};
+
+fn detach(cli: &Cli, script: &str) -> (String, String) {
+    let said = cli.ok(&["run", "--detach", "--", "sh", "-c", script]);
+    said.trim().split_once(' ').map(|(lease, command)| (lease.into(), command.into())).unwrap()
+}
+
+fn picks_up_later(cli: &Cli) {
+    let (lease, command) =
+        &detach(cli, "echo first; until [ -e go ]; do sleep 0.05; done; echo last; exit 3");
+    let mut watcher = cli.command(&["attach", lease]).spawn().unwrap();
+    read_until(&mut watcher, "first\n");
+    signal(&mut watcher, Signal::INT);
+    assert_eq!(watcher.wait().unwrap().code(), Some(130));
+
+    cli.ok(&["run", "--lease", lease, "--", "touch", "go"]);
+    for _ in 0..2 {
+        let finished = cli.run(&["attach", lease, command]);
+        assert_eq!((finished.code, finished.stdout.as_str()), (Some(3), "first\nlast\n"));
+    }
+    let unknown = cli.run(&["attach", lease, "never-started"]);
+    assert!(unknown.code == Some(125) && unknown.stderr.contains("never-started"), "{unknown:?}");
+    cli.ok(&["lease", "destroy", lease]);
+}
+
+#[test]
+fn output_can_be_picked_up_later_on_the_background_bridge() {
+    picks_up_later(&Cli::default());
+}
+
+#[test]
+fn output_can_be_picked_up_later_on_workerd() {
+    Bridge::start(Kind::Workerd, &[]).inspect(|bridge| picks_up_later(&bridge.cli()));
+}
+
+#[test]
+fn kill_signals_a_command_or_ends_its_tree() {
+    let (bridge, marker) = (Bridge::plain(), marker());
+    let cli = bridge.cli();
+    let (lease, command) = &detach(
+        &cli,
+        &format!("trap 'echo poked' USR1; setsid sleep {marker} & echo up; while :; do wait; done"),
+    );
+    let mut watcher = cli.command(&["attach", lease, command]).spawn().unwrap();
+    read_until(&mut watcher, "up\n");
+    cli.ok(&["kill", lease, command, "--signal", "usr1"]);
+    read_until(&mut watcher, "poked\n");
+    cli.ok(&["kill", lease]);
+    assert_eq!(watcher.wait().unwrap().code(), Some(143));
+    assert!(!is_alive(&marker));
+}
+
+#[test]
+fn a_detached_command_never_blocks_and_attach_reports_the_gap() {
+    let bridge = Bridge::plain();
+    let cli = bridge.cli();
+    let (lease, _) = &detach(&cli, "head -c 20000000 /dev/zero; printf end");
+    eventually("it has finished", || {
+        cli.json(&["lease", "show", lease])["commands"][0]["running"] == false
+    });
+    let finished = cli.run(&["attach", lease]);
+    assert!(finished.code == Some(0) && finished.stdout.ends_with("end"));
+    assert_eq!(
+        finished.stderr,
+        format!(
+            "warning: {} bytes of output were overwritten before they could be read\n",
+            20_000_003 - finished.stdout.len()
+        )
+    );
+}
+
+#[test]
+fn a_detached_start_that_fails_leaves_no_lease() {
+    let bridge = Bridge::plain();
+    assert_eq!(
+        bridge.cli().run(&["run", "--detach", "--cwd", "missing", "--", "true"]).code,
+        Some(125)
+    );
+    assert!(bridge.leases().is_empty());
+}

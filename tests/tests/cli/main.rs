@@ -1,0 +1,33 @@
+//! The command line, as a person uses it.
+
+mod detached;
+mod files;
+mod init;
+mod isolation;
+mod leases;
+mod probe;
+mod run;
+mod shell;
+
+use std::io::Read;
+use std::process::Child;
+
+/// Reads a child's stdout until it includes `wanted`.
+fn read_until(child: &mut Child, wanted: &str) -> String {
+    let mut seen = Vec::new();
+    while !String::from_utf8_lossy(&seen).contains(wanted) {
+        let mut byte = [0];
+        assert_eq!(
+            child.stdout.as_mut().unwrap().read(&mut byte).unwrap(),
+            1,
+            "the output ended without {wanted:?}"
+        );
+        seen.push(byte[0]);
+    }
+    String::from_utf8(seen).unwrap()
+}
+
+/// A number of seconds to sleep for, by which one test's processes can be told from all others.
+fn marker() -> String {
+    format!("600.{}", fastrand::u32(1_000_000_000..))
+}

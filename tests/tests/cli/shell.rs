@@ -1,0 +1,129 @@
+//! `shell` and the spinner, in a real terminal.
+
+use std::process::Command;
+
+use end_to_end::{Bridge, Cli, Kind, binary, eventually, has_program};
+
+/// A tmux server of its own, with one `sh` in it.
+struct Terminal(Cli);
+
+impl Terminal {
+    fn open(cli: Cli) -> Option<Self> {
+        let terminal = (has_program("tmux") && has_program("less")).then(|| Self(cli))?;
+        terminal.tmux(&["new-session", "-d", "-x", "100", "-y", "30", "env PS1='here> ' sh"]);
+        terminal.shows("here>");
+        Some(terminal)
+    }
+
+    fn tmux(&self, arguments: &[&str]) -> String {
+        let mut tmux = Command::new("tmux");
+        tmux.args(["-f", "/dev/null", "-S"])
+            .arg(self.0.path("tmux"))
+            .args(arguments)
+            .current_dir(self.0.path(""));
+        String::from_utf8(
+            tmux.env("HOME", self.0.path("home"))
+                .env("TMPDIR", self.0.path("tmp"))
+                .env("SHELL", "/bin/sh")
+                .output()
+                .unwrap()
+                .stdout,
+        )
+        .unwrap()
+    }
+
+    fn enter(&self, line: &str) {
+        self.tmux(&["send-keys", "-l", line]);
+        self.tmux(&["send-keys", "Enter"]);
+    }
+
+    /// Runs host-harness, and then says whether the terminal's modes are as they were.
+    fn harness(&self, arguments: &str) {
+        let options = self.0.options.join(" ");
+        self.enter(&format!(r#"before=$(stty -g); {} {options} {arguments}; echo "status $?"; [ "$before" = "$(stty -g)" ] && echo modes" "kept"#, binary().display()));
+    }
+
+    fn screen(&self) -> String {
+        self.tmux(&["capture-pane", "-p"])
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str) {
+        eventually(&format!("the screen shows {text:?}"), || self.screen().contains(text));
+    }
+
+    fn flag(&self, name: &str) -> bool {
+        self.tmux(&["display-message", "-p", &format!("#{{{name}}}")]).trim() == "1"
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.screen());
+        }
+        self.tmux(&["kill-server"]);
+    }
+}
+
+#[test]
+fn a_shell_runs_a_full_screen_program_is_resized_and_takes_ctrl_c() {
+    let Some(terminal) = Terminal::open(Cli::default()) else { return };
+    terminal.harness("shell");
+    terminal.enter("seq -f 'line %g.' 500 > lines; less lines");
+    terminal.shows("line 29.");
+    assert!(terminal.flag("alternate_on") && !terminal.screen().contains("line 30."));
+    terminal.tmux(&["resize-window", "-x", "120", "-y", "40"]);
+    terminal.shows("line 39.");
+    terminal.tmux(&["send-keys", "G"]);
+    terminal.shows("line 500.");
+    terminal.tmux(&["send-keys", "q"]);
+    eventually("less has left", || !terminal.flag("alternate_on"));
+
+    terminal.enter("sh -c 'echo asleep $((6 * 7)); exec sleep 600'");
+    terminal.shows("asleep 42");
+    terminal.tmux(&["send-keys", "C-c"]);
+    terminal.enter("echo interrupted $?");
+    terminal.shows("interrupted 130");
+    terminal.enter("exit 5");
+    terminal.shows("status 5\nmodes kept");
+}
+
+#[test]
+fn the_terminal_is_put_right_after_a_program_that_was_killed() {
+    let Some(terminal) = Terminal::open(Cli::default()) else { return };
+    terminal.harness(
+        r#"shell -- sh -c 'printf "\033[?1049h\033[?25l\033[?1000h"; read -r key; kill -KILL $$'"#,
+    );
+    eventually("it has taken the screen", || {
+        terminal.flag("alternate_on") && terminal.flag("mouse_any_flag")
+    });
+    terminal.enter("");
+    terminal.shows("status 137\nmodes kept");
+    assert!(
+        !terminal.flag("alternate_on")
+            && !terminal.flag("mouse_any_flag")
+            && terminal.flag("cursor_flag")
+    );
+}
+
+#[test]
+fn a_shell_without_a_terminal_says_what_to_use() {
+    let finished = Cli::default().run(&["shell"]);
+    assert!(
+        finished.code == Some(125) && finished.stderr.contains("host-harness run"),
+        "{finished:?}"
+    );
+}
+
+#[test]
+fn a_long_wait_shows_progress_which_is_wiped_afterwards() {
+    let Some(bridge) = Bridge::start(Kind::Workerd, &[]) else { return };
+    let Some(terminal) = Terminal::open(bridge.cli()) else { return };
+    bridge.play("/slow-start?ms=100000");
+    terminal.harness("run -- true");
+    terminal.shows("starting a sandbox (");
+    bridge.play("/slow-start?ms=0");
+    terminal.shows("status 0");
+    assert!(!terminal.screen().contains("starting a sandbox ("));
+}

@@ -1,0 +1,316 @@
+//! Config rules and the manifest, through the real component.
+
+use end_to_end::{Cli, root};
+use host_harness::{Provider, Validation};
+use serde_json::{Value, json};
+
+const TOKEN: &str = "example-token-0123456789abcdef";
+
+fn with(changes: &Value) -> Value {
+    let mut config =
+        json!({ "bridgeBaseUrl": "https://bridge.example.com", "bridgeAuthToken": TOKEN });
+    changes.as_object().unwrap().iter().for_each(|(key, value)| config[key] = value.clone());
+    config
+}
+
+async fn validate(provider: &Provider, changes: &Value) -> Validation {
+    provider.validate_config(&with(changes).to_string()).await.unwrap()
+}
+
+fn normalized(validation: &Validation) -> Value {
+    serde_json::from_str(validation.normalized.as_ref().unwrap_or_else(|| panic!("{validation:?}")))
+        .unwrap()
+}
+
+#[tokio::test]
+async fn the_smallest_config_gets_every_default() {
+    let defaults = json!({
+        "reuseLease": false, "keepAlive": false, "sleepAfter": "1h", "requestedCwd": "/workspace/evermore", "enableInternet": true,
+        "timeoutMs": 300000, "bridgeRequestTimeoutMs": 30000, "sessionStrategy": "named", "sessionId": "evermore", "normalizeId": true,
+    });
+    assert_eq!(
+        normalized(&validate(&Provider::builtin().unwrap(), &json!({})).await),
+        with(&defaults)
+    );
+}
+
+#[tokio::test]
+async fn what_people_type_gives_the_clean_value() {
+    let cases = [
+        (
+            "bridgeBaseUrl",
+            json!(" HTTPS://Bridge.Example.com:443/\r\n"),
+            json!("https://bridge.example.com"),
+        ),
+        (
+            "bridgeBaseUrl",
+            json!("https://b.example.com/api/evermore-sandbox/v1/"),
+            json!("https://b.example.com"),
+        ),
+        (
+            "bridgeBaseUrl",
+            json!("https://b.example.com/api/paperclip-sandbox/v1/health"),
+            json!("https://b.example.com"),
+        ),
+        (
+            "bridgeBaseUrl",
+            json!("https://b.example.com/mount//api/evermore-sandbox/v2"),
+            json!("https://b.example.com/mount"),
+        ),
+        ("bridgeBaseUrl", json!("http://localhost:8787//"), json!("http://localhost:8787")),
+        ("bridgeBaseUrl", json!("http://127.9.9.9"), json!("http://127.9.9.9")),
+        ("bridgeBaseUrl", json!("http://[::1]:1"), json!("http://[::1]:1")),
+        (
+            "bridgeBaseUrl",
+            json!("https://xn--bcher-kva.example"),
+            json!("https://xn--bcher-kva.example"),
+        ),
+        ("bridgeAuthToken", json!("\u{a0}abc\u{200b}\n"), json!("abc")),
+        ("keepAlive", json!(" True "), json!(true)),
+        ("normalizeId", json!("FALSE"), json!(false)),
+        ("normalizeId", json!(""), json!(true)),
+        ("timeoutMs", json!("60000\n"), json!(60000)),
+        ("timeoutMs", json!(60000.0), json!(60000)),
+        ("timeoutMs", json!(86_400_000), json!(86_400_000)),
+        ("timeoutMs", Value::Null, json!(300000)),
+        ("sleepAfter", json!("10 Minutes"), json!("10m")),
+        ("requestedCwd", json!("/work//./app/"), json!("/work/app")),
+        ("sessionStrategy", json!("Default"), json!("default")),
+        ("sessionId", Value::Null, json!("evermore")),
+        ("instanceType", json!("Standard-2"), json!("standard-2")),
+        ("previewHostname", json!(" "), Value::Null),
+    ];
+    let provider = Provider::builtin().unwrap();
+    for (key, typed, clean) in cases {
+        assert_eq!(
+            normalized(&validate(&provider, &json!({ key: typed })).await)[key],
+            clean,
+            "{key}: {typed}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn nonsense_is_refused_by_its_key_and_no_secret_is_quoted() {
+    let cases = [
+        (
+            "bridgeBaseUrl",
+            json!([
+                null,
+                " ",
+                "bridge.example.com",
+                "http://bridge.example.com",
+                "http://127.0.0.1.example.com",
+                "ftp://a.example",
+                "https://",
+                "https://a b",
+                "https://https://a.example",
+                format!("https://me:{TOKEN}@a.example"),
+                "https://a.example?x",
+                "https://a.example:99999",
+                TOKEN,
+                5
+            ]),
+        ),
+        (
+            "bridgeAuthToken",
+            json!([null, "", format!("{TOKEN}\nmore"), format!("{TOKEN}é"), 12345, [TOKEN]]),
+        ),
+        ("keepAlive", json!(["maybe", 2, [], TOKEN])),
+        ("reuseLease", json!([true])),
+        (
+            "timeoutMs",
+            json!([0, -1, 1.5, 86_400_001, "60s", "60,000", "60.000", "NaN", true, 1e300]),
+        ),
+        ("bridgeRequestTimeoutMs", json!([0, "soon"])),
+        (
+            "sleepAfter",
+            json!(["10", 10, "0s", "-1h", "1.5h", "10ms", "forever", "99999999999999999999h"]),
+        ),
+        ("requestedCwd", json!(["work", "~/work", "C:\\work", "/a/../b", "/a\u{0}b", 1])),
+        ("sessionStrategy", json!(["nmaed", false])),
+        ("sessionId", json!(["", "  ", "a\nb", 7])),
+        ("instanceType", json!(["huge"])),
+    ];
+    let provider = Provider::builtin().unwrap();
+    for (key, values) in cases {
+        for value in values.as_array().unwrap() {
+            let Validation { errors, normalized, .. } =
+                validate(&provider, &json!({ key: value })).await;
+            assert!(normalized.is_none() && errors.len() == 1, "{key}: {value}: {errors:?}");
+            assert!(
+                errors[0].message.starts_with(key) && !errors[0].message.contains(TOKEN),
+                "{errors:?}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn half_of_an_access_token_names_the_other_half() {
+    let provider = Provider::builtin().unwrap();
+    for (given, missing) in
+        [("accessClientId", "accessClientSecret"), ("accessClientSecret", "accessClientId")]
+    {
+        assert_eq!(validate(&provider, &json!({ given: "half" })).await.errors[0].key, missing);
+    }
+}
+
+#[tokio::test]
+async fn unknown_keys_are_kept_and_only_the_hosts_own_go_without_a_warning() {
+    let provider = Provider::builtin().unwrap();
+    for (typo, nearest) in [
+        ("timeout", "timeoutMs"),
+        ("reuse_lease", "reuseLease"),
+        ("cwd", "requestedCwd"),
+        ("sleepAftr", "sleepAfter"),
+        ("BRIDGE_AUTH_TOKEN", "bridgeAuthToken"),
+    ] {
+        let validation = validate(
+            &provider,
+            &json!({ typo: 1, "provider": "cloudflare", "streamRunLogs": false }),
+        )
+        .await;
+        assert_eq!(validation.warnings.len(), 1);
+        assert!(
+            validation.warnings[0].message.ends_with(&format!("Did you mean {nearest}?")),
+            "{:?}",
+            validation.warnings
+        );
+        assert_eq!(
+            (&normalized(&validation)[typo], &normalized(&validation)["streamRunLogs"]),
+            (&json!(1), &json!(false))
+        );
+    }
+}
+
+#[tokio::test]
+async fn normalising_twice_changes_nothing() {
+    let provider = Provider::builtin().unwrap();
+    let manifest = provider.manifest().await.unwrap();
+    let keys: Vec<_> = manifest["environmentDrivers"][0]["configSchema"]["properties"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .collect();
+    let pieces = [
+        "https://a.example",
+        "/api/evermore-sandbox",
+        "/v1",
+        "/",
+        "/.",
+        " ",
+        "\n",
+        "True",
+        "10",
+        "m",
+        "a",
+        "%2e",
+        "\\",
+        "default",
+        "\u{feff}",
+    ];
+    let mut accepted = 0;
+    for seed in 0..4000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let text: String = (0..rng.usize(..5)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+        let key = keys[rng.usize(..keys.len())];
+        let typed = if key == "bridgeBaseUrl" { format!("https://a.example{text}") } else { text };
+        let first = validate(&provider, &json!({ key: typed })).await;
+        assert_eq!(first.normalized.is_some(), first.errors.is_empty());
+        if let Some(once) = &first.normalized {
+            accepted += 1;
+            assert_eq!(provider.validate_config(once).await.unwrap(), first, "seed {seed}");
+        }
+    }
+    assert!(accepted > 1000);
+}
+
+#[test]
+fn validate_reads_files_as_editors_save_them_and_hides_the_token() {
+    let cli = Cli::default();
+    let text = serde_json::to_string_pretty(&with(&json!({ "bridgeAuthTokn": TOKEN })))
+        .unwrap()
+        .replace('\n', "\r\n");
+    let marked = format!("\u{feff}{text}");
+    for bytes in [
+        marked.clone().into_bytes(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ] {
+        std::fs::write(cli.path("c.json"), bytes).unwrap();
+        let result = cli.json(&["validate", "--config", "c.json"]);
+        assert_eq!(result["normalizedConfig"]["bridgeBaseUrl"], "https://bridge.example.com");
+        assert!(!result.to_string().contains(TOKEN));
+    }
+}
+
+#[test]
+fn validate_takes_the_token_from_the_environment_and_fails_without_one() {
+    let cli = Cli::with_config(
+        &json!({ "bridgeBaseUrl": "https://bridge.example.com", "timeoutMs": "x" }),
+    );
+    let without = cli.run(&["validate"]);
+    assert_eq!(without.code, Some(1));
+    assert_eq!(
+        without.stderr,
+        "error: bridgeAuthToken is required: enter the Worker's BRIDGE_AUTH_TOKEN.\nerror: timeoutMs must be a whole number of milliseconds from 1 to 86400000, not \"x\".\n"
+    );
+    let cli = Cli::with_config(&json!({ "bridgeBaseUrl": "https://bridge.example.com" }));
+    assert!(
+        cli.command(&["validate"])
+            .env("BRIDGE_AUTH_TOKEN", TOKEN)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+}
+
+#[test]
+fn a_file_that_is_no_config_gets_a_clear_error() {
+    let cli = Cli::default();
+    let deep = format!("{{\"a\":{}", "[".repeat(100_000));
+    let twice = br#"{"bridgeBaseUrl": "https://a.example", "bridgeAuthToken": "t", "keepAlive": true, "keepAlive": false}"#;
+    for (bytes, cause) in [
+        (&b"{\"a\": 1,}"[..], "line 1 column"),
+        (b"", "not valid JSON"),
+        (b"[]", "JSON object"),
+        (b"{\"a\": \"\xff\"}", "not UTF-8"),
+        (deep.as_bytes(), "not valid JSON"),
+        (&[b' '; 2 << 20], "1 MiB"),
+        (twice, "keepAlive is given twice"),
+    ] {
+        std::fs::write(cli.path("c.json"), bytes).unwrap();
+        let finished = cli.run(&["validate", "--config", "c.json"]);
+        assert!(finished.code == Some(1) && finished.stderr.contains(cause), "{finished:?}");
+    }
+}
+
+#[test]
+fn the_committed_manifest_is_current() {
+    let committed = std::fs::read_to_string(root().join("manifest.json")).unwrap();
+    assert!(
+        Cli::default().ok(&["manifest"]) == committed,
+        "manifest.json is stale: run `cargo xtask generate`"
+    );
+}
+
+#[tokio::test]
+async fn every_key_can_be_shown_by_the_hosts_form_and_is_in_the_manual() {
+    let provider = Provider::builtin().unwrap();
+    assert_eq!(provider.secret_keys().await.unwrap(), ["bridgeAuthToken", "accessClientSecret"]);
+    let schema = provider.manifest().await.unwrap()["environmentDrivers"][0]["configSchema"].take();
+    assert!(
+        ["$ref", "oneOf", "anyOf", "uint"].iter().all(|word| !schema.to_string().contains(word))
+    );
+    let manual = std::fs::read_to_string(root().join("docs/configuration.md")).unwrap();
+    for (index, (key, property)) in schema["properties"].as_object().unwrap().iter().enumerate() {
+        assert!(
+            ["type", "title", "description"].iter().all(|word| property[word].is_string()),
+            "{key}"
+        );
+        assert_eq!(property["x-paperclip-advanced"] == true, index >= 2, "{key}");
+        assert!(manual.contains(&format!("| `{key}` |")), "docs/configuration.md lacks {key}");
+    }
+}
