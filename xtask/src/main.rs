@@ -1,6 +1,11 @@
 //! Generates, packages, tests and benchmarks the project.
 
+mod bench;
+mod bridge_dev;
+mod lint;
+mod node;
 mod package;
+mod test;
 mod workspace;
 
 use std::process::ExitCode;
@@ -12,6 +17,16 @@ use clap::Parser;
 enum Task {
     /// Build the npm package into target/package-npm/, and its tarball beside that
     Package(package::Options),
+    /// Run every test that this machine can, and say which it can't
+    Test,
+    /// Check formatting, lints and types, in Rust and in TypeScript
+    Lint,
+    /// Measure overheads against what the same work costs done directly
+    Bench(bench::Options),
+    /// Write manifest.json from the component
+    Generate,
+    /// Serve the Cloudflare template on workerd, with the token in BRIDGE_AUTH_TOKEN
+    BridgeDev(bridge_dev::Options),
 }
 
 fn main() -> ExitCode {
@@ -19,6 +34,11 @@ fn main() -> ExitCode {
         Task::Package(options) => {
             package::build(&options).map(|tarball| println!("{}", tarball.display()))
         }
+        Task::Test => test::run_all(),
+        Task::Lint => lint::run_all(),
+        Task::Bench(options) => bench::run(&options),
+        Task::Generate => generate(),
+        Task::BridgeDev(options) => bridge_dev::serve(&options),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -27,4 +47,10 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn generate() -> anyhow::Result<()> {
+    let manifest =
+        workspace::output(workspace::command(workspace::build_harness()?).arg("manifest"))?;
+    Ok(std::fs::write(workspace::root().join("manifest.json"), manifest)?)
 }

@@ -44,10 +44,7 @@ pub fn build(options: &Options) -> Result<PathBuf> {
     let harness = add_binaries(options.binaries.as_deref(), &package.join("bin"))?;
     let built_in: Value = serde_json::from_slice(&output(command(&harness).arg("manifest"))?)?;
     let committed: Value = serde_json::from_slice(&fs::read(package.join("manifest.json"))?)?;
-    ensure!(
-        built_in == committed,
-        "manifest.json is stale; run `host-harness manifest > manifest.json`"
-    );
+    ensure!(built_in == committed, "manifest.json is stale; run `cargo xtask generate`");
     fs::write(package.join("plugin.wasm"), output(command(&harness).arg("component"))?)?;
 
     let runner = options.runner.clone().map_or_else(build_runner, Ok)?;

@@ -1,0 +1,156 @@
+//! Small commands, near and far.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::relay::Relay;
+use super::report::{Samples, figure, ratio, row, sample, timed};
+use super::rig::{Kind, Rig, config, direct, memory_mib};
+use super::worker::Worker;
+
+const SAMPLES: usize = 1000;
+
+pub fn small(rig: &Rig, scale: usize) -> Result<()> {
+    let worker = &mut Worker::start(&rig.harness, config(&rig.url))?;
+    let lease = &worker.acquire()?;
+    let target = Some(if rig.kind == Kind::Local { 4.0 } else { 15.0 });
+    let last = (3000 * scale).to_string();
+    ratio(&rig.name("`true`"), &against_spawn(worker, lease, &["true"])?, target);
+    ratio(
+        &rig.name(&format!("`seq 1 {last}`")),
+        &against_spawn(worker, lease, &["seq", "1", &last])?,
+        rig.local_target(4.0),
+    );
+    first_output(rig, worker, lease)?;
+    at_once(rig, worker, lease, 200 * scale)?;
+    worker.execute(lease, &["sh", "-c", "echo 'sleep 0.2' >> ~/.profile"])?;
+    ratio(
+        &rig.name("`true` with a 200 ms `~/.profile`"),
+        &against_spawn(worker, lease, &["true"])?,
+        target,
+    );
+    Ok(())
+}
+
+/// The program's full path: the baseline should not pay for a search of this machine's `PATH`.
+fn located(program: &str) -> Result<Command> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found =
+        std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file());
+    let mut command = Command::new(found.with_context(|| format!("{program} is not on PATH"))?);
+    // Nor for the library folders that cargo adds.
+    command.env_remove("LD_LIBRARY_PATH");
+    Ok(command)
+}
+
+fn against_spawn(worker: &mut Worker, lease: &Value, argv: &[&str]) -> Result<(Samples, Samples)> {
+    let (line, mut spawn) = (worker.execute_line(lease, argv), located(argv[0])?);
+    spawn.args(&argv[1..]);
+    (0..50).try_for_each(|_| worker.ask(&line).map(drop))?;
+    sample(SAMPLES, || timed(|| worker.ask(&line).map(drop)), || timed(|| direct(&mut spawn)))
+}
+
+/// The command prints the time, and goes on running so that its exit can't be what flushes that.
+fn first_output(rig: &Rig, worker: &mut Worker, lease: &Value) -> Result<()> {
+    const SCRIPT: &str = "sleep 0.005; date +%s%N; sleep 0.005";
+    let age = |printed: &str| {
+        Ok(SystemTime::now()
+            .duration_since(UNIX_EPOCH + Duration::from_nanos(printed.trim().parse()?))?)
+    };
+    let line = worker.execute_line(lease, &["sh", "-c", SCRIPT]);
+    let ours = || {
+        worker.send(&line)?;
+        let late = age(worker.message()?["params"]["chunk"].as_str().context("no output came")?);
+        worker.result().and(late)
+    };
+    let piped = || {
+        let mut child = located("sh")?.args(["-c", SCRIPT]).stdout(Stdio::piped()).spawn()?;
+        let late = age(&BufReader::new(child.stdout.take().context("no stdout")?)
+            .lines()
+            .next()
+            .context("no output came")??);
+        child.wait().map_err(Into::into).and(late)
+    };
+    let (ours, piped) = sample(200, ours, piped)?;
+    row(
+        &rig.name("first output, added to a pipe's delay"),
+        &ours.shown(),
+        &piped.shown(),
+        ours.median() - piped.median(),
+        " ms",
+        rig.local_target(2.0),
+    );
+    Ok(())
+}
+
+fn at_once(rig: &Rig, worker: &mut Worker, lease: &Value, count: usize) -> Result<()> {
+    let (lines, mut spawn) =
+        (worker.execute_line(lease, &["true"]).repeat(count), located("true")?);
+    let ours = || {
+        timed(|| {
+            worker.send(&lines)?;
+            (0..count).try_for_each(|_| worker.result().map(drop))
+        })
+    };
+    let spawned = || {
+        timed(|| {
+            let children = (0..count).map(|_| spawn.spawn()).collect::<Result<Vec<_>, _>>()?;
+            Ok(children.into_iter().try_for_each(|mut child| child.wait().map(drop))?)
+        })
+    };
+    ratio(
+        &rig.name(&format!("{count} commands at once")),
+        &sample(10, ours, spawned)?,
+        rig.local_target(5.0),
+    );
+    figure(
+        &rig.name("the worker's peak memory for those"),
+        memory_mib(&worker.process, "VmHWM").context("no memory figure")?,
+        " MiB",
+        None,
+    );
+    Ok(())
+}
+
+pub fn far_away(rig: &Rig, round_trip: Duration) -> Result<()> {
+    const COUNT: usize = 50;
+    let relay = Relay::start(&rig.url, round_trip)?;
+    let worker = &mut Worker::start(&rig.harness, config(&relay.url))?;
+    let lease = worker.acquire()?;
+    let line = worker.execute_line(&lease, &["true"]);
+    worker.ask(&line)?;
+    let behind = |work: &str| rig.name(&format!("{work} behind {} ms", round_trip.as_millis()));
+
+    relay.take_counts();
+    let samples = sample(COUNT, || timed(|| worker.ask(&line).map(drop)), || Ok(round_trip))?;
+    let counts = relay.take_counts();
+    ratio(&behind("`true`"), &samples, Some(1.2));
+    figure(
+        &rig.name("its round trips, and any new connections"),
+        (counts.exchanges + counts.connections) / COUNT as f64,
+        "",
+        Some(1.0),
+    );
+
+    let first_command = || {
+        timed(|| {
+            let lease = worker.acquire()?;
+            worker.call("environmentRealizeWorkspace", json!({ "lease": lease }))?;
+            worker.execute(&lease, &["true"]).map(drop)
+        })
+    };
+    let samples = sample(10, first_command, || Ok(round_trip))?;
+    let counts = relay.take_counts();
+    ratio(&behind("acquire, workspace and first command"), &samples, rig.local_target(4.0));
+    figure(
+        &rig.name("their round trips, and any new connections"),
+        (counts.exchanges + counts.connections) / 10.0,
+        "",
+        Some(4.0),
+    );
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! Benchmarks. Each drives the real binary, and in the same run measures a baseline that can't be
+//! beaten. `docs/performance.md` has the figures.
+
+mod commands;
+mod files;
+mod relay;
+mod report;
+mod rig;
+mod startup;
+mod throughput;
+mod worker;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use self::rig::{Kind, Rig};
+use crate::workspace::build_harness;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only these groups
+    #[arg(value_enum)]
+    groups: Vec<Group>,
+    /// Measure only this bridge
+    #[arg(long, value_enum)]
+    bridge: Option<Kind>,
+    /// Multiply each size by this
+    #[arg(long, default_value_t = 1)]
+    scale: usize,
+    /// The round trip of the relay, in milliseconds
+    #[arg(long, value_name = "MS", default_value_t = 50)]
+    round_trip: u64,
+    /// Measure this host-harness, and build none
+    #[arg(long, value_name = "FILE")]
+    harness: Option<std::path::PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Group {
+    Startup,
+    Commands,
+    Latency,
+    Output,
+    Files,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let harness = options.harness.clone().map_or_else(build_harness, Ok)?;
+    let wanted = |group| options.groups.is_empty() || options.groups.contains(&group);
+    report::heading();
+    if wanted(Group::Startup) {
+        startup::measure(&harness)?;
+    }
+    for &kind in Kind::value_variants().iter().filter(|&&kind| {
+        options.bridge.is_none_or(|only| only == kind) && options.groups != [Group::Startup]
+    }) {
+        let rig = Rig::start(kind, &harness)?;
+        if wanted(Group::Commands) {
+            commands::small(&rig, options.scale)?;
+        }
+        if wanted(Group::Latency) {
+            commands::far_away(&rig, Duration::from_millis(options.round_trip))?;
+        }
+        if wanted(Group::Output) {
+            throughput::measure(&rig, options.scale)?;
+        }
+        if wanted(Group::Files) {
+            files::measure(&rig, options.scale)?;
+        }
+    }
+    Ok(())
+}
