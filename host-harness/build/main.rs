@@ -21,9 +21,15 @@ fn main() {
 fn build() -> Result<()> {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("..");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in
-        ["Cargo.lock", "Cargo.toml", "bridge/wire", "plugin/Cargo.toml", "plugin/src", "wit"]
-    {
+    for input in [
+        "Cargo.lock",
+        "Cargo.toml",
+        "bridge/runner/src/login.sh",
+        "bridge/wire",
+        "plugin/Cargo.toml",
+        "plugin/src",
+        "wit",
+    ] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     write_if_changed(&out.join("template.rs"), template::table(&root)?.as_bytes())?;

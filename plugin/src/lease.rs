@@ -3,6 +3,7 @@
 use bridge_wire::ids::{Generation, LeaseId};
 use serde::{Deserialize, Serialize};
 
+use crate::dialect::v1::V1;
 use crate::error::{Error, Kind, Result};
 
 /// The version of [`Record`]. A later plugin reads every earlier one.
@@ -24,7 +25,20 @@ pub struct Lease {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "dialect", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Bridge {
-    Native { generation: Generation, capabilities: Vec<String> },
+    Native {
+        generation: Generation,
+        capabilities: Vec<String>,
+    },
+    /// `marker` is also on the sandbox's disk, where an empty or a later sandbox lacks it.
+    V1 {
+        brand: V1,
+        marker: String,
+    },
+    Stock {
+        marker: String,
+    },
+    /// The 0.1 plugin acquired it, and left no marker.
+    Inherited,
 }
 
 /// None of these keys is a config key: the host lays metadata over the config, and stops reusing a
@@ -72,7 +86,8 @@ impl Lease {
             Some(Record { format, .. }) => {
                 return Err(unreadable(&format_args!("it has format {format}")));
             }
-            None => return Err(unreadable(&"it names no dialect")),
+            // For the 0.1 plugin the config alone decides about reuse.
+            None => (true, Bridge::Inherited),
         };
         Ok(Self {
             id,
@@ -105,8 +120,18 @@ impl Lease {
     }
 
     /// The generation, which only our bridges have. `what` names the thing that needs one.
-    pub fn generation(&self, _what: &str) -> Result<&Generation> {
-        let Bridge::Native { generation, .. } = &self.bridge;
-        Ok(generation)
+    pub fn generation(&self, what: &str) -> Result<&Generation> {
+        match &self.bridge {
+            Bridge::Native { generation, .. } => Ok(generation),
+            _ => Err(Error::needs_our_bridge(what)),
+        }
+    }
+
+    /// What stands in for a generation on an older bridge.
+    pub fn marker(&self) -> Option<&str> {
+        match &self.bridge {
+            Bridge::V1 { marker, .. } | Bridge::Stock { marker } => Some(marker),
+            Bridge::Native { .. } | Bridge::Inherited => None,
+        }
     }
 }

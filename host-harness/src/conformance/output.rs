@@ -20,8 +20,8 @@ pub fn checks() -> Vec<Check> {
         check!("output shows before the command ends", live),
         check!("stdin arrives whole", stdin).doctor(IMAGE),
         check!("stdin that nobody reads is no error", unread_stdin),
-        check!("a command need not wait for an idle stdin", idle_stdin).needs("streamed-stdin"),
-        check!("a channel carries bytes both ways while it runs", duplex).needs("streamed-stdin"),
+        check!("a command need not wait for an idle stdin", idle_stdin),
+        check!("a channel carries bytes both ways while it runs", duplex),
     ]
 }
 

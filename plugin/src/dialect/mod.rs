@@ -1,15 +1,21 @@
 //! The kinds of bridge, behind one interface.
 
 pub mod native;
+mod older;
+pub mod sse;
+pub mod stock;
+pub mod v1;
+pub mod wrapper;
 
 use async_trait::async_trait;
 use bridge_wire::command::Start;
 use bridge_wire::ids::LeaseId;
 
+use self::v1::V1;
 use crate::call::Call;
 use crate::commands::Status;
 use crate::diagnosis::Description;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lease::{Bridge, Lease};
 use crate::leases::{Ending, Grant, Order, Tenure};
 use crate::link::{Failure, Patience};
@@ -18,6 +24,10 @@ use crate::platform::Console;
 /// How to speak to one kind of bridge. What a bridge can't do is an error, or a logged fallback.
 #[async_trait(?Send)]
 pub trait Dialect {
+    /// A failure in words that suit this kind of bridge.
+    fn explain(&self, call: &Call<'_>, failure: Failure) -> Error {
+        failure.into_error(call)
+    }
     /// What the bridge is. Another kind of bridge makes this fail with [`Failure::Foreign`].
     async fn describe(
         &self,
@@ -47,12 +57,16 @@ pub trait Dialect {
 }
 
 /// In the order in which a bridge is asked whether it is one.
-const DIALECTS: [&dyn Dialect; 1] = [&native::Native];
+const DIALECTS: [&dyn Dialect; 4] = [&native::Native, &V1::Evermore, &V1::Paperclip, &stock::Stock];
 
 /// The dialect that a lease was acquired in.
 pub fn of(lease: &Lease) -> &'static dyn Dialect {
     match lease.bridge {
         Bridge::Native { .. } => &native::Native,
+        Bridge::V1 { brand: V1::Evermore, .. } => &V1::Evermore,
+        Bridge::V1 { brand: V1::Paperclip, .. } => &V1::Paperclip,
+        Bridge::Stock { .. } => &stock::Stock,
+        Bridge::Inherited => &v1::inherited::Inherited,
     }
 }
 
@@ -66,7 +80,7 @@ pub async fn detect(
         match dialect.describe(call, patience).await {
             Ok(description) => return Ok((dialect, description)),
             Err(failure) => {
-                let error = failure.into_error(call);
+                let error = dialect.explain(call, failure);
                 if !is_another_kind(&error) {
                     return Err(error);
                 }
@@ -89,6 +103,6 @@ pub async fn on_any<T>(call: &Call<'_>, act: impl AsyncFn(&dyn Dialect) -> Resul
 }
 
 /// Whether what answered is not the kind of bridge that was asked.
-pub fn is_another_kind(error: &crate::error::Error) -> bool {
+pub fn is_another_kind(error: &Error) -> bool {
     error.code == "not_a_bridge"
 }

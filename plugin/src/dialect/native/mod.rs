@@ -3,7 +3,7 @@
 pub mod api;
 mod follow;
 mod input;
-mod latest;
+pub(super) mod latest;
 pub mod session;
 
 use std::time::Duration;

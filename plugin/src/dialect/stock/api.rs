@@ -1,0 +1,141 @@
+//! The stock bridge's requests, replies and events.
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::LeaseId;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Stock;
+use crate::call::Call;
+use crate::dialect::Dialect;
+use crate::dialect::older::{self, PATIENCE, refusal};
+use crate::dialect::sse::Event;
+use crate::dialect::wrapper::{Carrier, Exec, Piece};
+use crate::link::{self, Failure};
+use crate::platform::{Method, Response};
+
+const SANDBOXES: &str = "/v1/sandbox";
+
+#[derive(Deserialize)]
+struct Refusal {
+    error: String,
+    code: String,
+}
+
+/// Needs no token, so none goes to a server that is not known to be this bridge.
+pub async fn health(call: &Call<'_>) -> Result<(), Failure> {
+    #[derive(Deserialize)]
+    struct Body {
+        #[serde(rename = "ok")]
+        _ok: bool,
+    }
+    let request = link::anonymous_request(call, Method::Get, "/health", &[]);
+    older::read::<Body>(older::send(call, request, unhealthy).await?).await.map(drop)
+}
+
+fn unhealthy(_: u16, body: &[u8]) -> Option<ErrorBody> {
+    #[derive(Deserialize)]
+    struct Body {
+        errors: Vec<String>,
+    }
+    let message = serde_json::from_slice::<Body>(body).ok()?.errors.join(" ");
+    message.contains("Durable Object").then(|| ErrorBody::new(ErrorCode::InternalError, message))
+}
+
+/// The bridge only makes the id up; a container starts with its first use.
+pub async fn new_id(call: &Call<'_>, with_token: bool) -> Result<LeaseId, Failure> {
+    #[derive(Deserialize)]
+    struct Body {
+        id: LeaseId,
+    }
+    let request = if with_token { link::request } else { link::anonymous_request };
+    let response = older::send(call, request(call, Method::Post, SANDBOXES, &[]), error).await?;
+    Ok(older::read::<Body>(response).await?.id)
+}
+
+async fn send(
+    call: &Call<'_>,
+    method: Method,
+    route: &str,
+    kind: &str,
+    body: &[u8],
+) -> Result<Response, Failure> {
+    let mut request = link::request(call, method, &format!("{SANDBOXES}/{route}"), body);
+    request.headers.extend((!body.is_empty()).then(|| ("content-type", kind.into())));
+    older::send(call, older::unhurried(call, request), error).await
+}
+
+fn error(_: u16, body: &[u8]) -> Option<ErrorBody> {
+    let Refusal { error, code } = serde_json::from_slice(body).ok()?;
+    let code = match code.as_str() {
+        "unauthorized" => ErrorCode::Unauthorized,
+        "invalid_request" => ErrorCode::InvalidRequest,
+        // Both come while a container is being found, before anything has run.
+        "capacity_exceeded" => ErrorCode::NoCapacity,
+        "pool_error" => ErrorCode::Starting,
+        "exec_transport_error" => ErrorCode::Unavailable,
+        "payload_too_large" => ErrorCode::TooLarge,
+        "workspace_archive_write_error" => ErrorCode::InternalError,
+        _ => return None,
+    };
+    Some(ErrorBody::new(code, error))
+}
+
+#[async_trait(?Send)]
+impl Carrier for Stock {
+    fn has_sessions(&self) -> bool {
+        false
+    }
+
+    async fn run(
+        &self,
+        call: &Call<'_>,
+        id: &LeaseId,
+        exec: Exec<'_>,
+    ) -> Result<Response, Failure> {
+        let body = json!({ "argv": exec.argv }).to_string();
+        send(call, Method::Post, &format!("{id}/exec"), "application/json", body.as_bytes()).await
+    }
+
+    fn decode(&self, event: Event) -> Result<Option<Piece>, Failure> {
+        let malformed = |cause: &dyn ToString| Failure::Malformed(cause.to_string());
+        let bytes = || BASE64_STANDARD.decode(&event.data).map_err(|error| malformed(&error));
+        Ok(match event.name.as_str() {
+            "stdout" => Some(Piece::Stdout(bytes()?)),
+            "stderr" => Some(Piece::Stderr(bytes()?)),
+            "exit" => Some(Piece::Exit),
+            "error" => {
+                let Refusal { error, .. } =
+                    serde_json::from_slice(&event.data).map_err(|error| malformed(&error))?;
+                return Err(refusal(ErrorCode::Unavailable, error));
+            }
+            _ => None,
+        })
+    }
+
+    async fn upload(
+        &self,
+        call: &Call<'_>,
+        id: &LeaseId,
+        path: &str,
+        bytes: &[u8],
+    ) -> Result<(), Failure> {
+        let route = format!("{id}/file{path}");
+        let mut response =
+            send(call, Method::Put, &route, "application/octet-stream", bytes).await?;
+        Ok(link::read_body(&mut response).await.map(drop)?)
+    }
+
+    async fn discard(&self, call: &Call<'_>, id: &LeaseId) -> crate::error::Result<()> {
+        let attempt = async || match send(call, Method::Delete, id.as_str(), "", &[]).await {
+            // The bridge looks for a container even to destroy it, and needs a new one only when
+            // the sandbox has none.
+            Err(failure) if failure.is(ErrorCode::NoCapacity) => Ok(()),
+            other => other.map(drop),
+        };
+        link::persist(call, PATIENCE, attempt).await.map_err(|failure| self.explain(call, failure))
+    }
+}

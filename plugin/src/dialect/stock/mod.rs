@@ -1,0 +1,111 @@
+//! The dialect of Cloudflare's stock bridge, `@cloudflare/sandbox/bridge`.
+
+mod api;
+
+use async_trait::async_trait;
+use bridge_wire::command::Start;
+use bridge_wire::ids::LeaseId;
+
+use super::wrapper::{Carrier, Sandbox};
+use super::{Dialect, older};
+use crate::call::Call;
+use crate::commands::Status;
+use crate::diagnosis::Description;
+use crate::error::{Error, Kind, Result};
+use crate::lease::{Bridge, Lease};
+use crate::leases::{Ending, Grant, Order, Tenure};
+use crate::link::{self, Failure, Patience};
+use crate::platform::{Console, Severity};
+
+const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put SANDBOX_API_KEY`";
+const SLEEPS: &str = "the stock bridge ignores keepAlive and sleepAfter: a sandbox sleeps and loses its files when the Worker's own idle limit is reached";
+
+pub struct Stock;
+
+fn bridge(marker: String) -> Bridge {
+    Bridge::Stock { marker }
+}
+
+async fn refuses_strangers(
+    call: &Call<'_>,
+    patience: Patience,
+) -> std::result::Result<bool, Failure> {
+    older::was_refused(link::persist(call, patience, async || api::new_id(call, false).await).await)
+}
+
+#[async_trait(?Send)]
+impl Dialect for Stock {
+    fn explain(&self, call: &Call<'_>, failure: Failure) -> Error {
+        match failure.into_error(call) {
+            error if error.code == "token" => error.with_hint(SET_TOKEN),
+            error => error,
+        }
+    }
+
+    async fn describe(
+        &self,
+        call: &Call<'_>,
+        patience: Patience,
+    ) -> std::result::Result<Description, Failure> {
+        link::persist(call, patience, async || api::health(call).await).await?;
+        let mut description = older::describe("stock", None);
+        description.limitations.push(Error::new(Kind::Unsupported, "no_keep_alive", SLEEPS));
+        if refuses_strangers(call, patience).await? {
+            link::persist(call, patience, async || api::new_id(call, true).await).await?;
+        } else {
+            let message = "the bridge has no token, so anyone can run commands on your account";
+            let open = Error::new(Kind::Other, "open_to_all", message).with_hint(SET_TOKEN);
+            description.limitations.insert(0, open);
+        }
+        Ok(description)
+    }
+
+    async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
+        refuses_strangers(call, Patience::DIAGNOSIS).await.map_err(|f| self.explain(call, f))
+    }
+
+    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
+        older::check(call, order)?;
+        if call.config.keep_alive.0 {
+            call.log(Severity::Warning, SLEEPS);
+        }
+        let attempt = async || api::new_id(call, true).await;
+        let id = link::persist(call, Patience::FIRST_CONTACT, attempt).await;
+        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, order, bridge).await
+    }
+
+    async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
+        older::find(call, self, id, bridge).await
+    }
+
+    async fn resume(&self, call: &Call<'_>, lease: &Lease, _: Tenure) -> Result<Grant> {
+        Sandbox::of(call, self, lease).prepare(lease.remote_cwd.as_deref()).await?;
+        Ok(older::grant(Lease { resumed: true, ..lease.clone() }))
+    }
+
+    async fn renew(&self, _: &Call<'_>, _: &Lease) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
+        if stop_commands { self.destroy(call, lease).await } else { Ok(Ending::Kept) }
+    }
+
+    async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
+        self.discard(call, &lease.id).await.map(|()| Ending::Unconfirmed)
+    }
+
+    async fn make_directory(&self, call: &Call<'_>, lease: &Lease, path: &str) -> Result<String> {
+        Sandbox::of(call, self, lease).prepare(Some(path)).await.map(|_| path.into())
+    }
+
+    async fn execute(
+        &self,
+        call: &Call<'_>,
+        lease: &Lease,
+        start: Start,
+        console: &dyn Console,
+    ) -> Result<Status> {
+        Sandbox::of(call, self, lease).execute(start, console).await
+    }
+}

@@ -1,0 +1,202 @@
+//! The 0.1 bridge's requests, replies and events.
+
+use async_trait::async_trait;
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::LeaseId;
+use bridge_wire::{BRIDGE_HEADER, PREFIX_V1};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::V1;
+use crate::call::Call;
+use crate::dialect::older::{self, PATIENCE, refusal};
+use crate::dialect::sse::Event;
+use crate::dialect::wrapper::{Carrier, Exec, Piece};
+use crate::link::{self, Failure, Patience};
+use crate::platform::{Method, Request, Response};
+
+/// The bridge's own limit for each of its commands. Should that fire in the default session, the
+/// bridge destroys the sandbox, so it is far more than any of them takes.
+const BRIDGE_TIMEOUT_MS: u64 = 600_000;
+/// How Cloudflare says that it has no container to give just now.
+const NO_CAPACITY: [&str; 4] =
+    ["no container instance", "no instance", "maximum number of running", "provisioning"];
+
+pub struct Health {
+    pub version: String,
+    /// Whether one of our own bridges answered.
+    pub is_ours: bool,
+}
+
+impl V1 {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Evermore => PREFIX_V1,
+            Self::Paperclip => "/api/paperclip-sandbox/v1",
+        }
+    }
+
+    /// The headers for the environment, the issue and the run.
+    fn id_headers(self) -> [&'static str; 3] {
+        match self {
+            Self::Evermore => {
+                ["x-evermore-environment-id", "x-evermore-issue-id", "x-evermore-run-id"]
+            }
+            Self::Paperclip => {
+                ["x-paperclip-environment-id", "x-paperclip-issue-id", "x-paperclip-run-id"]
+            }
+        }
+    }
+
+    fn request<'a>(
+        self,
+        call: &'a Call,
+        method: Method,
+        route: &str,
+        body: &'a [u8],
+        run: Option<&str>,
+    ) -> Request<'a> {
+        let mut request = link::request(call, method, &format!("{}{route}", self.prefix()), body);
+        let ids = [Some(call.scope.environment_id.as_str()), call.scope.issue_id.as_deref(), run];
+        let fits = |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_graphic());
+        for (name, id) in self.id_headers().into_iter().zip(ids) {
+            request.headers.extend(id.filter(fits).map(|id| (name, id.to_owned())));
+        }
+        if !body.is_empty() {
+            request.headers.push(("content-type", "application/json".into()));
+        }
+        request
+    }
+
+    pub(super) async fn post(
+        self,
+        call: &Call<'_>,
+        route: &str,
+        body: &Value,
+    ) -> Result<Response, Failure> {
+        let text = body.to_string();
+        let request =
+            self.request(call, Method::Post, route, text.as_bytes(), body["runId"].as_str());
+        older::send(call, older::unhurried(call, request), error).await
+    }
+
+    pub async fn health(self, call: &Call<'_>, patience: Patience) -> Result<Health, Failure> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Body {
+            bridge_version: String,
+            #[serde(rename = "provider")]
+            _provider: IgnoredAny,
+        }
+        link::persist(call, patience, async || {
+            let request = self.request(call, Method::Get, "/health", &[], None);
+            let response = older::send(call, request, error).await?;
+            let is_ours = response.header(BRIDGE_HEADER).is_some();
+            Ok(Health { version: older::read::<Body>(response).await?.bridge_version, is_ours })
+        })
+        .await
+    }
+
+    pub(super) async fn ask_as_stranger(self, call: &Call<'_>) -> Result<Response, Failure> {
+        let path = format!("{}/health", self.prefix());
+        older::send(call, link::anonymous_request(call, Method::Get, &path, &[]), error).await
+    }
+}
+
+/// A body with the settings that acquire and resume take, and `more`.
+pub(super) fn settings(call: &Call, cwd: &str, mut more: Value) -> Value {
+    let config = &call.config;
+    more["requestedCwd"] = cwd.into();
+    more["keepAlive"] = config.keep_alive.0.into();
+    more["sleepAfter"] = String::from(config.sleep_after.clone()).into();
+    more["normalizeId"] = config.normalize_id.0.into();
+    more["sessionStrategy"] = strategy(config.session_strategy.is_named()).into();
+    more["sessionId"] = config.session_id.0.as_str().into();
+    more["timeoutMs"] = config.timeout_ms.0.max(BRIDGE_TIMEOUT_MS / 2).into();
+    more
+}
+
+fn strategy(named: bool) -> &'static str {
+    if named { "named" } else { "default" }
+}
+
+/// An unknown route is no error of this bridge's: it is one of the other brand.
+fn error(status: u16, body: &[u8]) -> Option<ErrorBody> {
+    #[derive(Deserialize)]
+    struct Body {
+        error: String,
+        message: String,
+    }
+    let Body { error, message } = serde_json::from_slice(body).ok()?;
+    let text = message.to_ascii_lowercase();
+    let code = match (status, error.as_str()) {
+        (400, "invalid_request") => ErrorCode::InvalidRequest,
+        (401, "unauthorized") => ErrorCode::Unauthorized,
+        (409, "sandbox_state_lost") => ErrorCode::LeaseLost,
+        (503, "capacity_exceeded") => ErrorCode::NoCapacity,
+        (500, "internal_error") if NO_CAPACITY.iter().any(|mark| text.contains(mark)) => {
+            ErrorCode::NoCapacity
+        }
+        (500, "internal_error") => ErrorCode::InternalError,
+        _ => return None,
+    };
+    Some(ErrorBody::new(code, message))
+}
+
+#[async_trait(?Send)]
+impl Carrier for V1 {
+    fn has_sessions(&self) -> bool {
+        true
+    }
+
+    async fn run(
+        &self,
+        call: &Call<'_>,
+        id: &LeaseId,
+        exec: Exec<'_>,
+    ) -> Result<Response, Failure> {
+        let body = json!({
+            "providerLeaseId": id,
+            "command": exec.argv[0],
+            "args": exec.argv[1..],
+            "cwd": "/",
+            "env": {},
+            "stdin": exec.stdin,
+            "timeoutMs": BRIDGE_TIMEOUT_MS,
+            "streamOutput": true,
+            "sessionStrategy": strategy(exec.session.is_some()),
+            "sessionId": exec.session.unwrap_or(&call.config.session_id.0),
+        });
+        self.post(call, "/exec", &body).await
+    }
+
+    fn decode(&self, event: Event) -> Result<Option<Piece>, Failure> {
+        #[derive(Deserialize)]
+        struct Text {
+            #[serde(alias = "error")]
+            data: String,
+        }
+        let text = || match serde_json::from_slice::<Text>(&event.data) {
+            Ok(text) => Ok(text.data),
+            Err(error) => Err(Failure::Malformed(error.to_string())),
+        };
+        Ok(match event.name.as_str() {
+            "stdout" => Some(Piece::Stdout(text()?.into())),
+            "stderr" => Some(Piece::Stderr(text()?.into())),
+            "complete" => Some(Piece::Exit),
+            "error" => return Err(refusal(ErrorCode::Unavailable, text()?)),
+            _ => None,
+        })
+    }
+
+    async fn discard(&self, call: &Call<'_>, id: &LeaseId) -> crate::error::Result<()> {
+        let route = format!("/leases/{id}");
+        let attempt = async || {
+            let request = self.request(call, Method::Delete, &route, &[], None);
+            older::read(older::send(call, older::unhurried(call, request), error).await?).await
+        };
+        let done = link::persist::<IgnoredAny>(call, PATIENCE, attempt).await;
+        done.map(drop).map_err(|failure| failure.into_error(call))
+    }
+}

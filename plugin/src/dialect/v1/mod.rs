@@ -1,0 +1,159 @@
+//! The dialect of the 0.1 bridge.
+
+mod api;
+pub mod inherited;
+
+use async_trait::async_trait;
+use bridge_wire::command::Start;
+use bridge_wire::error::ErrorCode;
+use bridge_wire::ids::LeaseId;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Dialect;
+use super::older::{self, PATIENCE};
+use super::wrapper::{Carrier, Sandbox};
+use crate::call::Call;
+use crate::commands::Status;
+use crate::diagnosis::Description;
+use crate::error::Result;
+use crate::lease::{Bridge, Lease};
+use crate::leases::{Ending, Grant, Order, Tenure};
+use crate::link::{self, Failure, Patience, Retry};
+use crate::platform::{Console, Severity};
+
+/// What Cloudflare's 63 characters leave of `pc-RUN-12345678`.
+const RUN_ID_CHARS: usize = 51;
+
+/// The brand in the bridge's routes and headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum V1 {
+    Evermore,
+    Paperclip,
+}
+
+impl V1 {
+    fn bridge(self, marker: String) -> Bridge {
+        Bridge::V1 { brand: self, marker }
+    }
+
+    /// Has the bridge start a sandbox, and gives the id that it chose.
+    async fn start_sandbox(self, call: &Call<'_>, order: &Order) -> Result<LeaseId> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Acquired {
+            provider_lease_id: LeaseId,
+        }
+        // The bridge names a reusable sandbox after the environment alone, so that all of its
+        // agents would share one. It is given the name that tells them apart.
+        let environment = match order.id.as_str().strip_prefix("pc-env-") {
+            Some(name) if order.reusable => name,
+            _ => &call.scope.environment_id,
+        };
+        let plain = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+        let run: String = order.run_id.chars().take(RUN_ID_CHARS).map(plain).collect();
+        let names = json!({
+            "environmentId": if environment.is_empty() { "none" } else { environment },
+            "runId": if run.is_empty() { "none" } else { &run },
+            "issueId": call.scope.issue_id,
+            "reuseLease": order.reusable,
+        });
+        let body = api::settings(call, order.cwd.as_str(), names);
+        let mut retry = Retry::new(Patience::FIRST_CONTACT);
+        loop {
+            let attempt =
+                async { older::read(self.post(call, "/leases/acquire", &body).await?).await };
+            match attempt.await {
+                Ok(Acquired { provider_lease_id }) => return Ok(provider_lease_id),
+                // Each repeat could start one more sandbox, whose name nobody would learn.
+                Err(failure) if failure.leaves_doubt() && !order.reusable => {
+                    let message = format!("a sandbox named pc-{run}-… may have been left running");
+                    call.log(Severity::Warning, &message);
+                    return Err(failure.into_error(call));
+                }
+                Err(failure) => {
+                    retry.pause(call, failure).await.map_err(|failure| failure.into_error(call))?;
+                }
+            }
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Dialect for V1 {
+    async fn describe(
+        &self,
+        call: &Call<'_>,
+        patience: Patience,
+    ) -> std::result::Result<Description, Failure> {
+        Ok(older::describe("0.1", Some(self.health(call, patience).await?.version)))
+    }
+
+    async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
+        let attempt = async || self.ask_as_stranger(call).await;
+        older::was_refused(link::persist(call, Patience::DIAGNOSIS, attempt).await)
+            .map_err(|failure| failure.into_error(call))
+    }
+
+    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
+        older::check(call, order)?;
+        let id = self.start_sandbox(call, order).await?;
+        older::take_up(call, self, id, order, |marker| self.bridge(marker)).await
+    }
+
+    async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
+        older::find(call, self, id, |marker| self.bridge(marker)).await
+    }
+
+    async fn resume(&self, call: &Call<'_>, lease: &Lease, _: Tenure) -> Result<Grant> {
+        let cwd = lease.remote_cwd.as_deref().unwrap_or(call.config.requested_cwd.as_str());
+        let body = api::settings(call, cwd, json!({ "providerLeaseId": lease.id }));
+        let attempt = async || self.post(call, "/leases/resume", &body).await;
+        // The bridge goes by a file in the workspace, which a run may well have deleted.
+        let sandbox = match link::persist(call, PATIENCE, attempt).await {
+            Ok(_) => Sandbox::of(call, self, lease),
+            Err(failure) if failure.is(ErrorCode::LeaseLost) => {
+                Sandbox::of(call, self, lease).doubted()
+            }
+            Err(failure) => return Err(failure.into_error(call)),
+        };
+        let bridge = self.bridge(sandbox.prepare(Some(cwd)).await?.marker);
+        let remote_cwd = Some(cwd.into());
+        Ok(older::grant(Lease { resumed: true, remote_cwd, bridge, ..lease.clone() }))
+    }
+
+    async fn renew(&self, _: &Call<'_>, _: &Lease) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
+        if stop_commands {
+            return self.destroy(call, lease).await;
+        }
+        let keep_alive = call.config.keep_alive.0;
+        let body =
+            json!({ "providerLeaseId": lease.id, "reuseLease": true, "keepAlive": keep_alive });
+        let attempt = async || self.post(call, "/leases/release", &body).await;
+        link::persist(call, PATIENCE, attempt).await.map_err(|failure| failure.into_error(call))?;
+        Ok(Ending::Kept)
+    }
+
+    async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
+        self.discard(call, &lease.id).await.map(|()| Ending::Unconfirmed)
+    }
+
+    async fn make_directory(&self, call: &Call<'_>, lease: &Lease, path: &str) -> Result<String> {
+        Sandbox::of(call, self, lease).prepare(Some(path)).await.map(|_| path.into())
+    }
+
+    async fn execute(
+        &self,
+        call: &Call<'_>,
+        lease: &Lease,
+        start: Start,
+        console: &dyn Console,
+    ) -> Result<Status> {
+        Sandbox::of(call, self, lease).execute(start, console).await
+    }
+}
