@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
 use wasmtime::{Engine, Store, StoreLimits, StoreLimitsBuilder, UpdateDeadline};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+use wasmtime_wasi_http::p2::bindings::http::{
+    self,
+    types::{ErrorCode, FutureIncomingResponse, OutgoingRequest, RequestOptions},
+};
+use wasmtime_wasi_http::{WasiHttp, WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::{MEMORY_BYTES, TABLE_ELEMENTS};
 use crate::bindings::{Severity, imports};
@@ -53,13 +57,31 @@ impl State {
         });
         store
     }
+
+    /// wasmtime-wasi-http's own `handle`, which never frees the options that it is given. A long
+    /// command makes enough requests to fill the table with them.
+    fn send(
+        &mut self,
+        request: Resource<OutgoingRequest>,
+        options: Option<Resource<RequestOptions>>,
+    ) -> wasmtime::Result<Result<Resource<FutureIncomingResponse>, ErrorCode>> {
+        let lent = options.as_ref().map(|options| Resource::new_borrow(options.rep()));
+        let sent = http::outgoing_handler::Host::handle(&mut self.http(), request, lent);
+        options.map(|options| self.table.delete(options)).transpose()?;
+        sent.map(Ok).or_else(|error| error.downcast().map(Err))
+    }
 }
 
 /// Rust's standard library imports all of WASI, so all of it is linked; the store makes it inert.
 pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    http::types::add_to_linker::<_, WasiHttp>(&mut linker, &Default::default(), State::http)?;
+    linker
+        .instance("wasi:http/outgoing-handler@0.2.0")?
+        .func_wrap("handle", |mut store, (request, options)| {
+            Ok((store.data_mut().send(request, options)?,))
+        })?;
     imports::log::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     imports::live::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
     Ok(linker)

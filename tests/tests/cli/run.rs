@@ -94,6 +94,17 @@ fn binary_data_streams_through_a_slow_reader_unchanged() {
 }
 
 #[test]
+fn a_command_can_take_thousands_of_requests() {
+    let cli = Cli::default();
+    let mut child = cli.command(&["run", "--", "cat"]).stdin(Stdio::piped()).spawn().unwrap();
+    for _ in 0..2500 {
+        child.stdin.as_mut().unwrap().write_all(b"key").unwrap();
+        read_until(&mut child, "key");
+    }
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
 fn an_open_idle_stdin_holds_nothing_up() {
     let cli = Cli::default();
     let mut child = cli.command(&["run", "--", "true"]).stdin(Stdio::piped()).spawn().unwrap();
