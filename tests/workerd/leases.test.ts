@@ -62,6 +62,16 @@ onEveryBridge("leases", {}, (bridge) => {
     );
   });
 
+  test("a late repeat of a join undoes no terms, and revives nothing", async () => {
+    const first = await bridge.acquire({ reusable: true });
+    const join = { reusable: true, held: true, generation: "1".repeat(32) };
+    await bridge.acquire(join, first.id);
+    await bridge.acquire({ reusable: true, held: false }, first.id);
+    assert.equal((await bridge.acquire(join, first.id)).heldUntil, null);
+    await bridge.destroy(first);
+    assertRefused(await bridge.put(first.id, wish(join)), 410, "lease_lost");
+  });
+
   test("clients that race for a reusable id share one lease", async () => {
     const id = newId();
     const leases = await Promise.all([1, 2, 3].map(() => bridge.acquire({ reusable: true }, id)));

@@ -21,6 +21,8 @@ class World {
   ledger = rules.EMPTY_LEDGER;
   /** What really happened, kept apart from the ledger to judge it by. */
   finished = new Set();
+  /** The generations proposed by those who have joined the open lease. */
+  joiners = [];
   busy = false;
   lastBusyAt = -Infinity;
   lastUsedAt = -Infinity;
@@ -41,6 +43,7 @@ class World {
 
   end(reason) {
     if (this.open && reason !== "failed") this.finished.add(this.open.generation);
+    for (const generation of this.joiners.splice(0)) this.finished.add(generation);
     if (this.open) this.reasons.push(reason);
     this.ledger = rules.ending(this.ledger, reason, this.now);
     this.busy = false;
@@ -61,6 +64,9 @@ class World {
     else if (before) assert(before.reusable && wish.reusable, "a private lease was touched");
     if (step === "replace") this.end("destroyed");
     if (step === "join") this.use(rules.joined(before, wish, LIMITS, this.now));
+    if (step === "join" && ![before.generation, ...this.joiners].includes(wish.generation)) {
+      this.joiners = [...this.joiners, wish.generation].slice(-4);
+    }
     if (step === "create") {
       assert.equal(this.ledger.lease?.state ?? "ended", "ended", "two containers at once");
       this.use(rules.created("id", wish, LIMITS, this.now));

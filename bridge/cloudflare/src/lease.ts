@@ -36,6 +36,8 @@ export interface LeaseRecord extends Omit<Acquire, "cwd" | "held"> {
   /** The last request or renewal: unlike `lastActiveAt`, never moved by the runner's word. */
   lastHeardAt: number;
   heldUntil: number | null;
+  /** The generations that the latest acquires to join it proposed, by which a repeat is known. */
+  joiners?: string[];
 }
 
 /** All that is known of one lease id. */
@@ -51,6 +53,7 @@ export interface Ledger {
 export const EMPTY_LEDGER: Ledger = { lease: null, ended: [], forgetAt: 0 };
 export const REMEMBER_MS = 24 * 3_600_000;
 const REMEMBERED_GENERATIONS = 16;
+const REMEMBERED_JOINERS = 4;
 /** How long after a client was last heard from the runner's "I am busy" is believed. */
 const TRUST_MS = 24 * 3_600_000;
 
@@ -100,15 +103,19 @@ export function created(id: string, wish: Acquire, limits: Limits, now: number):
   };
 }
 
-/** A late repeat of the acquire that made the lease must not undo a later client's terms. */
+/** A late repeat of an acquire must not undo a later client's terms. */
 export function joined(
   lease: LeaseRecord,
   wish: Acquire,
   limits: Limits,
   now: number,
 ): LeaseRecord {
-  if (wish.generation === lease.generation) return touched(renewed(lease, limits, now), now);
-  return { ...lease, ...agreed(wish, limits, now) };
+  const earlier = lease.joiners ?? [];
+  if (wish.generation === lease.generation || earlier.includes(wish.generation)) {
+    return touched(renewed(lease, limits, now), now);
+  }
+  const joiners = [...earlier, wish.generation].slice(-REMEMBERED_JOINERS);
+  return { ...lease, ...agreed(wish, limits, now), joiners };
 }
 
 /** The part of a record that follows from the terms of an acquire. */
@@ -184,7 +191,9 @@ export function buried(ledger: Ledger, generation: string, now: number): Ledger 
 export function ending(ledger: Ledger, endReason: EndReason, now: number): Ledger {
   const lease = openLease(ledger, null);
   if (!lease) return ledger;
-  const rest = endReason === "failed" ? ledger : buried(ledger, lease.generation, now);
+  // A late repeat of an acquire that joined it would otherwise start a sandbox for nobody.
+  const over = endReason === "failed" ? [] : [...(lease.joiners ?? []), lease.generation];
+  const rest = over.reduce((soFar, generation) => buried(soFar, generation, now), ledger);
   return { ...rest, lease: { ...lease, state: "ending", endReason } };
 }
 

@@ -6,6 +6,8 @@ use bridge_wire::lease::{Acquire, LeaseState};
 
 use super::{EndReason, Record, Register, lost};
 
+const KEPT_JOINERS: usize = 4;
+
 /// What to do about an acquire.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Acquired {
@@ -79,7 +81,8 @@ impl Register {
         }
     }
 
-    /// Hands a reusable lease to a new owner, on that owner's terms.
+    /// Hands a reusable lease to a new owner, on that owner's terms. A late repeat leaves the terms
+    /// as they are.
     pub fn join(
         &mut self,
         id: &LeaseId,
@@ -88,11 +91,16 @@ impl Register {
         remote_cwd: String,
         now: u64,
     ) -> Result<Record, ErrorBody> {
+        if let Some(lease) = self.get(id).filter(|it| it.joiners.contains(&wish.generation)) {
+            return self.resume(id, generation, lease.held_until.is_some(), now);
+        }
         let terms = Record::new(wish, &self.limits, now);
         self.amend(id, generation, now, |lease| {
             let (generation, state, created_at) =
                 (generation.clone(), lease.state, lease.created_at);
-            *lease = Record { generation, state, created_at, remote_cwd, ..terms };
+            let joiners = [&wish.generation].into_iter().chain(&lease.joiners);
+            let joiners = joiners.take(KEPT_JOINERS).cloned().collect();
+            *lease = Record { generation, state, created_at, remote_cwd, joiners, ..terms };
         })
     }
 }

@@ -18,6 +18,9 @@ impl Register {
             return;
         };
         (lease.state, lease.end_reason) = (LeaseState::Ending, Some(reason));
+        // A late repeat of an acquire that joined it would otherwise start a sandbox for nobody.
+        let joiners = std::mem::take(&mut lease.joiners);
+        joiners.iter().for_each(|joiner| self.bar(id, joiner, now));
         self.changed.insert(id.clone());
         if reason != EndReason::Failed {
             self.bar(id, generation, now);

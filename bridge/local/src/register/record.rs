@@ -62,6 +62,9 @@ pub struct Record {
     pub last_heard_at: u64,
     pub held_until: Option<u64>,
     pub expires_at: Option<u64>,
+    /// The generations that the latest acquires to join it proposed, by which a repeat is known.
+    #[serde(default)]
+    pub joiners: Vec<Generation>,
 }
 
 impl Record {
@@ -90,6 +93,7 @@ impl Record {
             last_heard_at: now,
             held_until: wish.held.then(|| now.saturating_add(limits.hold_ms)),
             expires_at: wish.expires_at,
+            joiners: Vec::new(),
         }
     }
 
