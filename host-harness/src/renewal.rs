@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::bindings::{Lease, Severity};
@@ -15,15 +16,20 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const GIVE_UP_AFTER: u32 = 200;
 
 /// Renews a lease through the component until it is dropped, or the lease is no longer held.
-pub struct Renewal(JoinHandle<()>);
+pub struct Renewal {
+    task: JoinHandle<()>,
+    environment: watch::Sender<Environment>,
+}
 
 impl Renewal {
     /// The first renewal comes after `first_in_ms`, as a grant gives it.
     pub fn start(environment: Environment, lease: Lease, first_in_ms: u64) -> Self {
-        Self(tokio::spawn(async move {
+        let (environment, latest) = watch::channel(environment);
+        let task = tokio::spawn(async move {
             let (mut pause, mut failures) = (Duration::from_millis(first_in_ms), 0);
             while failures < GIVE_UP_AFTER {
                 tokio::time::sleep(pause).await;
+                let environment = latest.borrow().clone();
                 match environment.renew(&lease).await {
                     Ok(Some(ms)) => {
                         (pause, failures) = (Duration::from_millis(ms).max(SHORTEST_PAUSE), 0)
@@ -50,17 +56,23 @@ impl Renewal {
                     }
                 }
             }
-        }))
+        });
+        Self { task, environment }
+    }
+
+    /// Makes later renewals with this config, which may have a newer token.
+    pub fn switch_to(&self, environment: &Environment) {
+        self.environment.send_replace(environment.clone());
     }
 
     /// Whether it has stopped by itself.
     pub fn is_over(&self) -> bool {
-        self.0.is_finished()
+        self.task.is_finished()
     }
 }
 
 impl Drop for Renewal {
     fn drop(&mut self) {
-        self.0.abort();
+        self.task.abort();
     }
 }

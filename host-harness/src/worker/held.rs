@@ -9,7 +9,7 @@ use host_harness::{Environment, Grant, Lease, Renewal};
 pub struct Hold {
     pub environment: Environment,
     pub lease: Lease,
-    renewal: Renewal,
+    renewal: Arc<Renewal>,
 }
 
 /// The environment's id and the lease's.
@@ -29,8 +29,14 @@ impl Held {
     /// Notes that the host is using a lease. One that an earlier worker acquired is renewed at
     /// once, since nobody knows when that was last done.
     pub fn take_up(&self, environment: &Environment, lease: &Lease) -> Arc<Hold> {
-        self.get(&environment.scope().environment_id, &lease.id)
-            .unwrap_or_else(|| self.insert(environment, lease, 0))
+        let Some(known) = self.get(&environment.scope().environment_id, &lease.id) else {
+            return self.insert(environment, lease, 0);
+        };
+        known.renewal.switch_to(environment);
+        let (environment, lease) = (environment.clone(), known.lease.clone());
+        let hold = Arc::new(Hold { environment, lease, renewal: known.renewal.clone() });
+        self.holds().insert(key(&hold.environment, &hold.lease.id), hold.clone());
+        hold
     }
 
     /// For the calls that carry no config.
@@ -47,7 +53,7 @@ impl Held {
     }
 
     fn insert(&self, environment: &Environment, lease: &Lease, first_in_ms: u64) -> Arc<Hold> {
-        let renewal = Renewal::start(environment.clone(), lease.clone(), first_in_ms);
+        let renewal = Renewal::start(environment.clone(), lease.clone(), first_in_ms).into();
         let hold =
             Arc::new(Hold { environment: environment.clone(), lease: lease.clone(), renewal });
         let mut holds = self.holds();
