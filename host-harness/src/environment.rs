@@ -116,7 +116,7 @@ impl Environment {
     }
 
     /// Lets a call outlast its limit by up to a day, for output that a person may be slow to read.
-    /// The plugin still stops retrying at the limit.
+    /// The plugin doesn't count the time that it waits for its reader.
     pub fn with_slow_reader(self) -> Self {
         Self { reader_may_stall: true, ..self }
     }

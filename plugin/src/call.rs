@@ -1,5 +1,6 @@
 //! One call from the host: its config, whom it is for, and how long it may take.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use crate::config::Config;
@@ -20,7 +21,7 @@ pub struct Call<'a> {
     pub config: Config,
     pub scope: Scope,
     /// By the platform's clock.
-    deadline: Duration,
+    deadline: Cell<Duration>,
 }
 
 impl<'a> Call<'a> {
@@ -34,16 +35,25 @@ impl<'a> Call<'a> {
             let messages: Vec<_> = findings.into_iter().map(|finding| finding.message).collect();
             Error::new(Kind::InvalidConfig, "invalid_config", messages.join(" "))
         })?;
-        Ok(Self { platform, config, scope, deadline: platform.now().saturating_add(budget) })
+        Ok(Self { platform, config, scope, deadline: platform.now().saturating_add(budget).into() })
     }
 
     pub fn time_left(&self) -> Duration {
-        self.deadline.saturating_sub(self.platform.now())
+        self.deadline.get().saturating_sub(self.platform.now())
+    }
+
+    /// Stops the call's clock while it waits for its own caller, who may be a person with a pager.
+    pub async fn off_the_clock(&self, wait: impl Future<Output = ()>) {
+        let left = self.time_left();
+        self.deadline.set(Duration::MAX);
+        wait.await;
+        self.deadline.set(self.platform.now().saturating_add(left));
     }
 
     /// The same call with at most `budget` left.
     pub fn within(&self, budget: Duration) -> Self {
-        Self { deadline: self.platform.now() + budget.min(self.time_left()), ..self.clone() }
+        let deadline = self.platform.now() + budget.min(self.time_left());
+        Self { deadline: deadline.into(), ..self.clone() }
     }
 
     pub fn random<const N: usize>(&self) -> [u8; N] {

@@ -51,7 +51,10 @@ impl Failure {
         match self {
             Self::Net(error) => !error.sent_nothing(),
             Self::Bridge { body, .. } => {
-                matches!(body.error, ErrorCode::Unavailable | ErrorCode::CommandExpired)
+                matches!(
+                    body.error,
+                    ErrorCode::Unavailable | ErrorCode::CommandExpired | ErrorCode::InternalError
+                )
             }
             Self::Foreign(foreign) => foreign.status >= 500,
             Self::Malformed(_) => true,

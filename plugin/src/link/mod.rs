@@ -7,6 +7,7 @@ mod retry;
 use std::time::Duration;
 
 use bridge_wire::command::HEARTBEAT_MS;
+use futures_lite::FutureExt;
 
 pub use edge::Foreign;
 pub use failure::Failure;
@@ -80,6 +81,24 @@ pub fn retry_after(response: &Response) -> Option<Duration> {
     response.header("retry-after")?.trim().parse().ok().map(Duration::from_secs)
 }
 
+/// Gives `work` until the call's deadline. A limit on silence is not enough for that, since a reply
+/// may trickle, or fall silent late.
+pub async fn in_time<T>(
+    call: &Call<'_>,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let overdue = async {
+        loop {
+            // The deadline can move, so it is looked at again.
+            call.platform.sleep(call.time_left().clamp(MIN_SILENCE, silence_limit(call))).await;
+            if call.time_left().is_zero() {
+                return Err(NetError::Silent.into());
+            }
+        }
+    };
+    work.or(overdue).await
+}
+
 /// Runs `attempt` until it succeeds, fails for good, or `patience` runs out. Only for requests
 /// that may be repeated.
 pub async fn persist<T>(
@@ -89,7 +108,7 @@ pub async fn persist<T>(
 ) -> Result<T, Failure> {
     let mut retry = Retry::new(patience);
     loop {
-        match attempt().await {
+        match in_time(call, attempt()).await {
             Ok(value) => return Ok(value),
             Err(failure) => retry.pause(call, failure).await?,
         }

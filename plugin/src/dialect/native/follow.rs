@@ -16,8 +16,6 @@ const WIND_DOWN: Duration = Duration::from_secs(3);
 impl Session<'_> {
     /// With `start`, starts the command first; a repeat of that only attaches.
     pub(super) async fn follow(&self, mut start: Option<Start>) -> Result<Exit, Failure> {
-        // Whoever started a command attached is owed every byte.
-        let gaps_allowed = start.is_none();
         let mut retry = Retry::new(Patience::LEASE);
         loop {
             let before = self.delivered.get();
@@ -29,7 +27,7 @@ impl Session<'_> {
                     }
                     start = None;
                     retry.reached();
-                    match self.read(response, gaps_allowed, &mut retry).await {
+                    match self.read(response, &mut retry).await {
                         Ok(exit) => return self.checked(exit),
                         // The edge can drop the last event of a short stream every time.
                         Err(cut @ Failure::Net(NetError::Cut))
@@ -45,7 +43,6 @@ impl Session<'_> {
                 }
                 Err(failure) => failure,
             };
-            self.note(&failure);
             retry.pause(self.call, failure).await?;
         }
     }
@@ -58,13 +55,7 @@ impl Session<'_> {
                 let left =
                     self.call.time_left().saturating_sub(WIND_DOWN).max(self.call.time_left() / 2);
                 start.timeout_ms = start.timeout_ms.min(left.as_millis() as u64).max(1);
-                api::open(
-                    self.call,
-                    Method::Put,
-                    &format!("{route}?{heartbeat}"),
-                    &api::encode(start),
-                )
-                .await?
+                self.send_start(&format!("{route}?{heartbeat}"), &api::encode(start)).await?
             }
             None => {
                 api::open(
@@ -82,12 +73,7 @@ impl Session<'_> {
         Ok(response)
     }
 
-    async fn read(
-        &self,
-        mut response: Response,
-        gaps_allowed: bool,
-        retry: &mut Retry,
-    ) -> Result<Exit, Failure> {
+    async fn read(&self, mut response: Response, retry: &mut Retry) -> Result<Exit, Failure> {
         let mut decoder = Decoder::default();
         let mut positioned = false;
         while let Some(bytes) = response.body.next().await? {
@@ -98,7 +84,7 @@ impl Session<'_> {
                 let delivered = self.delivered.get();
                 match frame {
                     Frame::Position(offset) if offset == delivered => positioned = true,
-                    Frame::Position(offset) if offset > delivered && gaps_allowed => {
+                    Frame::Position(offset) if offset > delivered && self.may_skip.get() => {
                         self.console.gap(offset - delivered);
                         self.delivered.set(offset);
                         positioned = true;
@@ -112,7 +98,7 @@ impl Session<'_> {
                         return Err(Failure::Malformed("the output stream has no position".into()));
                     }
                     Frame::Output(stream, bytes) => {
-                        self.console.write(stream, bytes).await;
+                        self.call.off_the_clock(self.console.write(stream, bytes)).await;
                         self.delivered.set(delivered.saturating_add(bytes.len() as u64));
                         retry.progressed();
                     }

@@ -11,6 +11,8 @@ use crate::platform::{Console, Input, Method};
 /// A start must arrive whole, so it carries less than it may.
 const START_BYTES: usize = 64 << 10;
 const REQUEST_BYTES: usize = 4 << 20;
+/// Requests shrink to this while they fail, for a link that can't carry a large one in time.
+const SMALLEST_REQUEST_BYTES: usize = 8 << 10;
 
 /// Input that has been read from the console and that the runner has not confirmed.
 #[derive(Default)]
@@ -76,19 +78,24 @@ impl Session<'_> {
     /// Returns once the command takes no more input.
     pub(super) async fn feed(&self, mut backlog: Backlog) -> Result<()> {
         let mut retry = Retry::new(Patience::LEASE);
-        let mut room = INLINE_STDIN_BYTES;
+        let (mut room, mut size) = (INLINE_STDIN_BYTES, REQUEST_BYTES);
         while !backlog.closed {
             backlog.fill(self.console, REQUEST_BYTES)?;
             if backlog.bytes.is_empty() && !backlog.ended {
                 self.console.readable().await;
                 continue;
             }
-            let body = &backlog.bytes[..backlog.bytes.len().min(room)];
+            let body = &backlog.bytes[..backlog.bytes.len().min(room).min(size)];
             let end =
                 if backlog.ended && body.len() == backlog.bytes.len() { "&end=true" } else { "" };
             let route =
                 format!("{}/stdin?offset={}{end}&{}", self.route, backlog.offset, self.heartbeat());
             let reply = api::ask_once::<StdinState>(self.call, Method::Put, &route, body).await;
+            size = match reply {
+                _ if body.is_empty() => size,
+                Ok(_) => (size * 2).min(REQUEST_BYTES),
+                Err(_) => (body.len() / 2).max(SMALLEST_REQUEST_BYTES),
+            };
             // After a failure the next request is empty, and learns how much of this one arrived.
             room = reply.as_ref().map_or(0, |state| state.room.min(REQUEST_BYTES as u64) as usize);
             match reply.and_then(|state| backlog.confirm(state)) {

@@ -100,10 +100,12 @@ impl Dialect for Native {
         let route = format!("/leases/{}", order.id);
         let mut recorded = false;
         let attempt = async || {
+            let before = std::mem::replace(&mut recorded, true);
             let result = api::ask_once::<wire::Lease>(call, Method::Put, &route, &body).await;
-            recorded |= result.as_ref().is_err_and(|f| {
-                f.leaves_doubt() || f.is(ErrorCode::Starting) || f.is(ErrorCode::NoCapacity)
-            });
+            recorded = before
+                || result.as_ref().is_err_and(|f| {
+                    f.leaves_doubt() || f.is(ErrorCode::Starting) || f.is(ErrorCode::NoCapacity)
+                });
             result
         };
         match link::persist(call, Patience::FIRST_CONTACT, attempt).await {

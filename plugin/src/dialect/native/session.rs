@@ -19,7 +19,7 @@ use crate::commands::Status;
 use crate::error::{Error, Kind, Result};
 use crate::lease::Lease;
 use crate::link::{self, Failure, Patience};
-use crate::platform::{Console, Method};
+use crate::platform::{Console, Method, Response};
 
 /// How long a request that only tidies up may hold back a result.
 const TIDY_UP: Duration = Duration::from_secs(2);
@@ -32,7 +32,9 @@ pub struct Session<'a> {
     /// Whether the runner is known to have the command.
     pub(super) started: Latest<bool>,
     /// Whether a start may have arrived.
-    pub(super) in_doubt: Cell<bool>,
+    in_doubt: Cell<bool>,
+    /// Whether the command may be overwriting output that has not been delivered.
+    pub(super) may_skip: Cell<bool>,
     /// The offset up to which output has gone to the console.
     pub(super) delivered: Cell<u64>,
     /// The offset that the runner last asked to have acknowledged.
@@ -57,6 +59,7 @@ impl<'a> Session<'a> {
             ),
             started: Latest::default(),
             in_doubt: Cell::new(false),
+            may_skip: Cell::new(false),
             delivered: Cell::new(0),
             checkpoint: Latest::default(),
             acknowledged: Cell::new(0),
@@ -84,16 +87,14 @@ impl<'a> Session<'a> {
     /// Follows a command that has been started before.
     pub async fn attach(&self, offset: u64) -> Result<Status> {
         self.delivered.set(offset);
+        self.may_skip.set(true);
         self.stay(None).await
     }
 
     /// Starts the command and leaves.
     pub async fn start(&self, start: &Start) -> Result<()> {
         let body = encode(start);
-        let attempt = async || {
-            let result = api::open(self.call, Method::Put, &self.route, &body).await;
-            result.map(drop).inspect_err(|failure| self.note(failure))
-        };
+        let attempt = async || self.send_start(&self.route, &body).await.map(drop);
         link::persist(self.call, Patience::LEASE, attempt)
             .await
             .map_err(|failure| self.explain(failure))
@@ -105,21 +106,15 @@ impl<'a> Session<'a> {
 
     async fn stay(&self, start: Option<Start>) -> Result<Status> {
         let follow = async { self.follow(start).await.map(status_of) };
-        let status = follow
-            .or(self.acknowledge())
-            .or(self.steer())
+        let status = link::in_time(self.call, follow.or(self.acknowledge()).or(self.steer()))
             .await
             .map_err(|failure| self.explain(failure))?;
         if self.checkpoint.get() > self.acknowledged.get() {
             // This frees the runner's memory early. The result doesn't depend on it.
             let ack = encode(&Ack { offset: self.delivered.get() });
-            _ = api::ask_once::<IgnoredAny>(
-                &self.call.within(TIDY_UP),
-                Method::Post,
-                &format!("{}/ack", self.route),
-                &ack,
-            )
-            .await;
+            let (brief, route) = (self.call.within(TIDY_UP), format!("{}/ack", self.route));
+            let once = api::ask_once::<IgnoredAny>(&brief, Method::Post, &route, &ack);
+            _ = link::in_time(&brief, once).await;
         }
         Ok(status)
     }
@@ -154,6 +149,9 @@ impl<'a> Session<'a> {
             } else {
                 self.started.until(|started| started).await;
             }
+            if control == Control::Detach {
+                self.may_skip.set(true);
+            }
             match self.apply(self.call, control.clone()).await {
                 Ok(()) if control == Control::Detach => return Ok(Status::Detached),
                 Err(failure) if !is_over(&failure) => return Err(failure),
@@ -175,8 +173,15 @@ impl<'a> Session<'a> {
         .map(drop)
     }
 
-    pub(super) fn note(&self, failure: &Failure) {
-        self.in_doubt.set(self.in_doubt.get() || failure.leaves_doubt());
+    /// A start is in doubt from the moment that it leaves, since the call may end before its reply.
+    pub(super) async fn send_start(
+        &self,
+        route: &str,
+        body: &[u8],
+    ) -> std::result::Result<Response, Failure> {
+        let before = self.in_doubt.replace(true);
+        let reply = api::open(self.call, Method::Put, route, body).await;
+        reply.inspect_err(|failure| self.in_doubt.set(before || failure.leaves_doubt()))
     }
 
     /// Adds to a failure what is known about the command.

@@ -164,7 +164,7 @@ impl Execution<'_> {
         while let Some(frame) = progress.frames.next(&mut bytes).map_err(|e| malformed(&e))? {
             match frame {
                 Frame::Output(stream, bytes) => {
-                    self.console.write(stream, bytes).await;
+                    self.sandbox.call.off_the_clock(self.console.write(stream, bytes)).await;
                     progress.delivered += bytes.len() as u64;
                 }
                 Frame::Exit(exit) if exit.output_bytes == progress.delivered => {
