@@ -3,6 +3,7 @@
 mod bridge;
 mod canned;
 mod cli;
+pub mod proxy;
 mod tiers;
 mod waiting;
 mod worker;

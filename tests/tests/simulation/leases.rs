@@ -1,0 +1,233 @@
+//! A few runs of one environment, one after another, in bad weather and with late calls.
+
+use std::rc::Rc;
+
+use bridge_wire::lease::LeaseState;
+use plugin::commands;
+use plugin::error::{Error, Kind};
+use plugin::lease::Lease;
+use plugin::leases::{self, Ending, LeaseRequest, Tenure};
+use serde_json::{Value, json};
+
+use crate::bridge::SLOWEST;
+use crate::console::Scripted;
+use crate::network::{LONGEST_DELAY, Network};
+use crate::program::{Program, Step};
+use crate::world::{LIMITS, Name, World, sleep};
+
+pub const OUTCOMES: &[&str] = &[
+    "acquired",
+    "joined",
+    "resumed",
+    "resume found it lost",
+    "acquire failed",
+    "destroyed",
+    "stopped",
+    "kept",
+    "no receipt",
+    "abandoned",
+    "expired",
+    "late call",
+    "restart",
+];
+
+/// How long a detached command runs: longer than a hold.
+const JOB: u64 = 2_000_000;
+
+struct Host {
+    world: Rc<World>,
+    config: Value,
+    /// The leases for which a destroy has given a receipt.
+    destroyed: Vec<Lease>,
+    kept: Option<Lease>,
+    /// For each run that was given a lease, that lease.
+    grants: Vec<(String, Name)>,
+}
+
+fn name(lease: &Lease) -> Name {
+    (lease.id.clone(), lease.generation("").unwrap().clone())
+}
+
+pub async fn scenario(world: &Rc<World>) {
+    world.spawn(crate::weather::restart_bridge_now_and_then(world.clone()));
+    let reuse = world.one_in(2);
+    let config = json!({
+        "bridgeBaseUrl": "http://localhost",
+        "bridgeAuthToken": "token",
+        "reuseLease": reuse,
+        "keepAlive": reuse || world.one_in(2),
+    });
+    let mut host = Host {
+        world: world.clone(),
+        config,
+        destroyed: Vec::new(),
+        kept: None,
+        grants: Vec::new(),
+    };
+    for run in 0..world.pick(1..=4) {
+        host.run(format!("run-{run}")).await;
+    }
+    sleep(LONGEST_DELAY + JOB + LIMITS.max_idle_ms + 3 * SLOWEST).await;
+    assert!(world.sandboxes.borrow().is_empty(), "a sandbox outlived every deadline");
+    assert_eq!(world.register.borrow().live().count(), 0);
+
+    let starts = world.starts.borrow();
+    for (index, (sandbox, run)) in starts.iter().enumerate() {
+        let is_second =
+            starts[..index].iter().any(|earlier| earlier.0 == *sandbox || earlier.1 == *run);
+        assert!(!is_second, "{run} started a second sandbox");
+        let is_unused = host.grants.iter().any(|grant| grant.0 == *run && grant.1 != *sandbox);
+        assert!(!is_unused, "{run} started a sandbox besides the one that it was given");
+    }
+}
+
+impl Host {
+    async fn call<T>(
+        &self,
+        act: impl AsyncFnOnce(&plugin::call::Call) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (network, began) = (Network::new(&self.world), self.world.now());
+        let result = network.call(&self.config, self.world.one_of(&[56_000, 326_000]), act).await;
+        if let Some(error) = result.as_ref().err().filter(|error| error.kind != Kind::LeaseLost) {
+            self.world.trace(format_args!("{error}"));
+            let was_stormy = began < self.world.weather.get().calm_at + 2_000;
+            assert!(was_stormy, "it failed on a good network: {error}");
+        }
+        result
+    }
+
+    fn is_alive(&self, lease: &Lease) -> bool {
+        let is_running = |record: &bridge_local::register::Record| {
+            record.generation == name(lease).1 && record.state == LeaseState::Running
+        };
+        self.world.register.borrow().get(&lease.id).is_some_and(is_running)
+    }
+
+    async fn run(&mut self, run: String) {
+        let world = self.world.clone();
+        // A release names a sandbox and not a run, so one that the network holds back into the next
+        // run on the same sandbox is beyond the guarantees.
+        while world.stragglers.borrow().iter().any(|path| path.ends_with("/keep")) {
+            sleep(5_000).await;
+        }
+        let expires_at = world.one_in(6).then(|| world.now() + 600_000);
+        let Some(lease) = self.obtain(run, expires_at).await else { return };
+        let sandbox = world.sandboxes.borrow()[&name(&lease)].clone();
+        if world.one_in(2) {
+            let (_, command) = Program::install(&world, vec![Step::Sleep(JOB)], 2 * JOB);
+            let id = format!("job-{}", world.now());
+            _ = self.call(async |call| commands::start(call, &lease, &id, command).await).await;
+        }
+        self.call_late().await;
+        if let Some(at) = expires_at {
+            world.reach("expired");
+            _ = self.call(async |call| leases::renew(call, &lease).await).await;
+            sleep((at + SLOWEST).saturating_sub(world.now())).await;
+            assert!(sandbox.is_wiped.get(), "it outlived expiresAt");
+            return;
+        }
+        for _ in 0..world.one_of(&[0, 0, 0, 7]) {
+            let next = self.call(async |call| leases::renew(call, &lease).await).await;
+            sleep(next.map_or(5_000, |ms| ms.expect("the lease is no longer held"))).await;
+        }
+        assert!(self.is_alive(&lease), "a held lease was ended");
+        if world.one_in(8) {
+            sandbox.wipe();
+        }
+        if world.one_in(8) {
+            world.reach("abandoned");
+            sleep(LONGEST_DELAY + LIMITS.hold_ms + SLOWEST + 1_000).await;
+            assert!(!world.sandboxes.borrow().contains_key(&name(&lease)), "it outlived its hold");
+            return;
+        }
+        self.end(lease).await;
+    }
+
+    async fn obtain(&mut self, run: String, expires_at: Option<u64>) -> Option<Lease> {
+        let world = self.world.clone();
+        if let Some(lease) = self.kept.take().filter(|_| expires_at.is_none() && world.one_in(2)) {
+            let sandbox = world.sandboxes.borrow().get(&name(&lease)).cloned();
+            let is_intact = sandbox.is_some_and(|sandbox| !sandbox.is_wiped.get());
+            match self.call(async |call| leases::resume(call, &lease, Tenure::Held).await).await {
+                Ok(grant) => {
+                    world.reach("resumed");
+                    assert!(is_intact, "another sandbox was passed off as the old one");
+                    return Some(grant.lease);
+                }
+                Err(error) if error.kind == Kind::LeaseLost => {
+                    world.reach("resume found it lost");
+                    assert!(!self.is_alive(&lease), "a live lease was called lost");
+                }
+                Err(_) => {}
+            }
+        }
+        let request = LeaseRequest { run_id: run.clone(), expires_at, ..LeaseRequest::default() };
+        let Ok(grant) = self.call(async |call| leases::acquire(call, request).await).await else {
+            world.reach("acquire failed");
+            return None;
+        };
+        world.reach(if grant.lease.resumed { "joined" } else { "acquired" });
+        assert_eq!(grant.expires_at, expires_at);
+        assert!(self.is_alive(&grant.lease) && grant.renew_in_ms.is_some());
+        self.grants.push((run, name(&grant.lease)));
+        Some(grant.lease)
+    }
+
+    /// Calls on leases that are over. Their successor may have the same id.
+    async fn call_late(&self) {
+        for lease in &self.destroyed {
+            self.world.reach("late call");
+            let (program, command) = Program::install(&self.world, Vec::new(), 1_000);
+            let (console, which) = (Scripted::new(&self.world), self.world.pick(..4));
+            let has_revived = self.call(async |call| match which {
+                0 => leases::destroy(call, lease).await.map(|_| false),
+                1 => leases::release(call, lease, true).await.map(|it| it != Ending::Destroyed),
+                2 => leases::resume(call, lease, Tenure::Held).await.map(|_| true),
+                _ => commands::execute(call, lease, command, &console).await.map(|_| true),
+            });
+            assert_ne!(has_revived.await, Ok(true), "a destroyed lease answered");
+            assert_eq!(program.truth.borrow().runs, 0);
+        }
+    }
+
+    async fn end(&mut self, lease: Lease) {
+        let (world, which) = (self.world.clone(), self.world.pick(..3));
+        let running: Vec<_> = world
+            .programs
+            .borrow()
+            .iter()
+            .filter(|it| it.truth.borrow().runs > 0)
+            .cloned()
+            .collect();
+        let ending = self.call(async |call| match which {
+            0 => leases::destroy(call, &lease).await,
+            _ => leases::release(call, &lease, which == 1).await,
+        });
+        let ending = ending.await;
+        let sandbox = world.sandboxes.borrow().get(&name(&lease)).cloned();
+        match ending {
+            Ok(Ending::Destroyed) => {
+                world.reach("destroyed");
+                assert!(sandbox.is_none(), "a receipt came before the end");
+                self.destroyed.push(lease);
+            }
+            Ok(Ending::Stopped) => {
+                world.reach("stopped");
+                let runs_on =
+                    |program: &Rc<Program>| sandbox.as_ref().is_some_and(|it| it.runs(program));
+                assert!(!running.iter().any(runs_on), "a receipt came before the stop");
+                self.kept = Some(lease);
+            }
+            Ok(ending) => {
+                world.reach("kept");
+                assert!(ending == Ending::Kept && which == 2 && lease.reusable);
+                self.kept = Some(lease);
+            }
+            Err(_) => {
+                world.reach("no receipt");
+                // A destroy that is still on its way is meant for this sandbox, whoever joins it.
+                sleep(LONGEST_DELAY).await;
+            }
+        }
+    }
+}

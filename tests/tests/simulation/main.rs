@@ -1,0 +1,82 @@
+//! The real plugin on virtual time, against the real output log, stdin buffer and lease register,
+//! over a seeded bad network. `SEED=n` replays one schedule and prints all that happens in it, and
+//! `SCHEDULES=n` changes how many each test runs.
+
+mod bridge;
+mod commands;
+mod console;
+mod leases;
+mod network;
+mod program;
+mod runner;
+mod weather;
+mod world;
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::task::LocalSet;
+use world::World;
+
+const SCHEDULES: u64 = 5_000;
+const MOST_FAILURES: usize = 20;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().expect("a whole number"))
+}
+
+fn play(seed: u64, scenario: &impl AsyncFn(&Rc<World>)) -> Rc<World> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_time().start_paused(true).build().unwrap();
+    LocalSet::new().block_on(&runtime, async {
+        let world = World::new(seed, setting("SEED").is_some());
+        let week = Duration::from_secs(7 * 86_400);
+        tokio::time::timeout(week, scenario(&world)).await.expect("it hangs");
+        assert!(!world.has_panicked.get(), "a task panicked");
+        world
+    })
+}
+
+/// Plays every schedule. Between them they must reach each of `wanted`, or they prove too little.
+fn explore(scenario: impl AsyncFn(&Rc<World>), wanted: &[&str]) {
+    if let Some(seed) = setting("SEED") {
+        play(seed, &scenario);
+        return;
+    }
+    let (mut reached, mut failed) = (BTreeSet::new(), Vec::new());
+    for seed in 0..setting("SCHEDULES").unwrap_or(SCHEDULES) {
+        match catch_unwind(AssertUnwindSafe(|| play(seed, &scenario))) {
+            Ok(world) => reached.extend(world.reached.take()),
+            Err(_) => failed.push(seed),
+        }
+        if failed.len() == MOST_FAILURES {
+            break;
+        }
+    }
+    assert!(failed.is_empty(), "replay these with SEED=n: {failed:?}");
+    let missed: Vec<_> = wanted.iter().filter(|name| !reached.contains(*name)).collect();
+    assert!(missed.is_empty(), "no schedule reached {missed:?}");
+}
+
+#[test]
+fn a_command_runs_once_with_exact_streams_and_a_true_status() {
+    explore(commands::scenario, commands::OUTCOMES);
+}
+
+#[test]
+fn a_lease_has_one_sandbox_and_ends_on_proof_or_at_its_deadline() {
+    explore(leases::scenario, leases::OUTCOMES);
+}
+
+#[test]
+fn a_seed_gives_the_same_schedule_every_time() {
+    for seed in 0..50 {
+        let state = || {
+            let worlds = [play(seed, &commands::scenario), play(seed, &leases::scenario)];
+            worlds.map(|world| world.rng.borrow().get_seed())
+        };
+        assert_eq!(state(), state(), "seed {seed}");
+    }
+}
