@@ -32,6 +32,11 @@ onEveryBridge("the 0.1 routes", {}, (bridge) => {
   });
   const exec = (...what) => post("/exec", command(...what));
 
+  test("the routes answer under the host's other name too", async () => {
+    const health = await bridge.once("GET", "/api/paperclip-sandbox/v1/health");
+    assert.equal(accepted(health).provider, "cloudflare");
+  });
+
   test("health has the 0.1 shape", async () => {
     const { bridgeVersion, ...rest } = accepted(await bridge.once("GET", `${V1}/health`));
     assert.equal(bridgeVersion, (await bridge.health()).bridge.version);

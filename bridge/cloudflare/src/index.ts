@@ -13,7 +13,7 @@ export { Sandbox } from "./sandbox.ts";
 export default {
   async fetch(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
     const url = new URL(request.url);
-    const v1 = url.pathname.startsWith(`${PREFIX_V1}/`);
+    const v1 = PREFIX_V1.test(url.pathname);
     try {
       authenticate(request, env);
       if (url.pathname.startsWith(`${PREFIX}/`)) return await route(request, url, env);

@@ -27,7 +27,8 @@ import {
   type Settings,
 } from "./settings-v1.ts";
 
-export const PREFIX_V1 = "/api/evermore-sandbox/v1";
+/** The host is known under two names, and its 0.1 plugin uses its own. */
+export const PREFIX_V1 = /^\/api\/(?:evermore|paperclip)-sandbox\/v1(?=\/)/;
 const MAX_EXEC_BYTES = 100_000_000;
 const PERSIST_MS = 120_000;
 const PAUSE_MS = 500;
@@ -35,7 +36,7 @@ const PAUSE_MS = 500;
 type Stub = ReturnType<Env["SANDBOX"]["getByName"]>;
 
 export async function routeV1(request: Request, url: URL, env: Env): Promise<Response> {
-  const route = `${request.method} ${url.pathname.slice(PREFIX_V1.length).replace(/\/+$/, "")}`;
+  const route = `${request.method} ${url.pathname.replace(PREFIX_V1, "").replace(/\/+$/, "")}`;
   const client = new Client(env, request.signal);
   const body = async () => new Fields(await readJson(request));
   switch (route) {

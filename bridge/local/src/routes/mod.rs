@@ -26,7 +26,9 @@ impl Routes {
     pub async fn answer(self: Arc<Self>, request: Request) -> Response {
         let uri = request.uri().clone();
         let under = |prefix| uri.path().strip_prefix(prefix)?.strip_prefix('/');
-        let mut response = match (self.authenticate(&request), under(PREFIX), under(PREFIX_V1)) {
+        // The host is known under two names, and its 0.1 plugin uses its own.
+        let v1 = under(PREFIX_V1).or_else(|| under("/api/paperclip-sandbox/v1"));
+        let mut response = match (self.authenticate(&request), under(PREFIX), v1) {
             (Ok(()), Some(path), _) => v2::route(&self.leases, path, request).await,
             (Ok(()), _, Some(path)) => v1::route(&self.leases, path, request).await.or_else(v1::refusal),
             (Ok(()), ..) => Err(web::no_route(request.method(), &uri)),
