@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Command, CommandSummary, Control, Environment, Lease};
+use host_harness::{Command, CommandSummary, Control, Entry, Environment, Lease};
 use serde_json::json;
 
 use super::interrupts::Interrupts;
@@ -64,7 +64,15 @@ impl Attach {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
             let environment = target.environment();
-            let (lease, id) = self.which.resolve(&environment, |command| command.detached).await?;
+            let (Entry { lease, held, commands, .. }, id) =
+                self.which.resolve(&environment, |command| command.detached).await?;
+            // What we acknowledged would be trimmed from under the reader that is owed it.
+            if held && !commands.iter().any(|command| command.id == id && command.detached) {
+                return Err(refusal(
+                    format!("command {id} is not detached, and a run holds its lease"),
+                    "its output goes to that run",
+                ));
+            }
             let (console, peer) = relay::console(false);
             // Leaving must not end the command.
             let relay = Relay {
@@ -82,7 +90,8 @@ impl Kill {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
             let environment = target.environment();
-            let (lease, id) = self.which.resolve(&environment, |command| command.running).await?;
+            let (Entry { lease, .. }, id) =
+                self.which.resolve(&environment, |command| command.running).await?;
             let control = self.signal.map_or(Control::Cancel, Control::Signal);
             progress::during("signalling the command", environment.signal(&lease, &id, &control))
                 .await?;
@@ -100,13 +109,17 @@ impl Which {
         self,
         environment: &Environment,
         eligible: fn(&CommandSummary) -> bool,
-    ) -> Result<(Lease, String)> {
+    ) -> Result<(Entry, String)> {
         let entry = progress::during("finding the lease", environment.show(&self.lease)).await?;
-        let ids: Vec<_> =
-            entry.commands.into_iter().filter(eligible).map(|command| command.id).collect();
+        let ids: Vec<_> = entry
+            .commands
+            .iter()
+            .filter(|command| eligible(command))
+            .map(|command| command.id.clone())
+            .collect();
         match (self.command, &ids[..]) {
-            (Some(id), _) => Ok((entry.lease, id)),
-            (None, [only]) => Ok((entry.lease, only.clone())),
+            (Some(id), _) => Ok((entry, id)),
+            (None, [only]) => Ok((entry, only.clone())),
             (None, []) => Err(refusal(
                 format!("lease {} is {} and has no such command", self.lease, entry.state),
                 "`host-harness run --detach` starts one",

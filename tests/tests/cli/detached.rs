@@ -83,3 +83,18 @@ fn a_detached_start_that_fails_leaves_no_lease() {
     );
     assert!(bridge.leases().is_empty());
 }
+
+#[test]
+fn a_command_whose_output_a_run_is_reading_can_be_killed_but_not_attached() {
+    let bridge = Bridge::plain();
+    let cli = bridge.cli();
+    let mut run =
+        cli.command(&["run", "--", "sh", "-c", "echo up; exec sleep 600"]).spawn().unwrap();
+    read_until(&mut run, "up");
+    let lease = &bridge.leases()[0];
+    let shown = cli.json(&["lease", "show", lease]);
+    let refused = cli.run(&["attach", lease, shown["commands"][0]["id"].as_str().unwrap()]);
+    assert!(refused.code == Some(125) && refused.stderr.contains("not detached"), "{refused:?}");
+    cli.ok(&["kill", lease]);
+    assert_eq!(run.wait().unwrap().code(), Some(143));
+}
