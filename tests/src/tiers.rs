@@ -13,7 +13,7 @@ fn available(works: bool, what: &str, how: &str) -> bool {
         );
         assert!(std::env::var_os("CI").is_none(), "{message}");
         // Past the test runner's capture, which shows nothing of a test that passes.
-        writeln!(std::io::stderr(), "{message}").unwrap();
+        _ = writeln!(std::io::stderr(), "{message}");
     }
     works
 }

@@ -27,7 +27,7 @@ pub struct Failure {
     code: i32,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    data: Option<Value>,
+    data: Option<Box<Value>>,
 }
 
 impl Failure {
@@ -61,7 +61,7 @@ impl From<host_harness::Error> for Failure {
         Self {
             code: WORKER_ERROR,
             message: error.to_string(),
-            data: Some(json!({ "code": error.code })),
+            data: Some(json!({ "code": error.code }).into()),
         }
     }
 }
