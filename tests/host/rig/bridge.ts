@@ -1,0 +1,66 @@
+// A bridge on loopback, with a token and a home of its own.
+
+import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { existsSync, realpathSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { HARNESS } from "./package.ts";
+import { serve } from "./processes.ts";
+import { atEnd, folder } from "./scratch.ts";
+
+export type Bridge = Awaited<ReturnType<typeof start>>;
+
+/** The host needs Node in the sandbox, which under bubblewrap sees only the system's programs. */
+const SYSTEM_HAS_NODE = ["/usr/local/bin/node", "/usr/bin/node"].some(
+  (node) => existsSync(node) && realpathSync(node).startsWith("/usr/"),
+);
+
+async function start(program: string, args: string[]) {
+  const token = randomBytes(32).toString("hex");
+  const home = folder("bridge");
+  const options = { env: { PATH: process.env.PATH, HOME: home, BRIDGE_AUTH_TOKEN: token } };
+  const server = await serve(program, args, options, /listening on (\S+)\n/);
+  atEnd(server.stop);
+  const url = server.match[1];
+  const config = { bridgeBaseUrl: url, bridgeAuthToken: token };
+  const configFile = join(home, "config.json");
+  writeFileSync(configFile, JSON.stringify({ bridgeBaseUrl: url }));
+
+  /** Runs `host-harness` against this bridge. */
+  async function harness(...args: string[]) {
+    return (await promisify(execFile)(HARNESS, [...args, "--config", configFile], options)).stdout;
+  }
+  return { url, token, config, harness, output: server.output };
+}
+
+/** `host-harness bridge`. Its sandboxes would outlive it, so they are destroyed first. */
+export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE } = {}) {
+  const stateDir = folder("state");
+  const flags = [
+    "--listen",
+    "127.0.0.1:0",
+    "--state-dir",
+    stateDir,
+    "--isolation",
+    isolated ? "auto" : "none",
+  ];
+  const bridge = await start(HARNESS, ["bridge", ...flags]);
+  async function liveLeases(): Promise<string[]> {
+    const { leases } = JSON.parse(await bridge.harness("lease", "list", "--json"));
+    return leases.map((lease: { id: string }) => lease.id);
+  }
+  atEnd(async () => {
+    for (const id of await liveLeases()) await bridge.harness("lease", "destroy", id);
+  });
+  return { ...bridge, stateDir, liveLeases };
+}
+
+/** The stand-in for the bridge of the 0.1 plugin. */
+export function startOldBridge() {
+  return start(process.execPath, [
+    join(import.meta.dirname, "../../older-bridges/serve.ts"),
+    "--kind",
+    "0.1",
+  ]);
+}

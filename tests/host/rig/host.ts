@@ -1,0 +1,68 @@
+// The real host, on loopback, with telemetry off and its data in a temporary folder.
+
+import assert from "node:assert/strict";
+import { dirname, join } from "node:path";
+import { account, handOver, install } from "./account.ts";
+import { freePort, serve } from "./processes.ts";
+import { atEnd, folder } from "./scratch.ts";
+import { until } from "./waiting.ts";
+
+export type Host = Awaited<ReturnType<typeof startHost>>;
+
+/** The host gives its models' keys to the worker, and they must reach no sandbox. */
+export const MODEL_KEY_NAME = "OPENROUTER_API_KEY";
+
+/** `env` is added to the host's environment. */
+export async function startHost(env: Record<string, string> = {}) {
+  const { node, modules } = install(folder("install"));
+  const home = folder("home");
+  handOver(home);
+  const args = ["onboard", "--yes", "--bind", "loopback", "--no-install-service", "-d", join(home, "data")];
+  const server = await serve(
+    node,
+    [join(modules, "paperclipai/dist/index.js"), ...args],
+    {
+      ...account,
+      cwd: home,
+      env: {
+        PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin`,
+        HOME: home,
+        TMPDIR: home,
+        PORT: String(await freePort()),
+        DO_NOT_TRACK: "1",
+        PAPERCLIP_TELEMETRY_DISABLED: "1",
+        PAPERCLIP_UPDATE_CHECK: "0",
+        PAPERCLIP_ANNOUNCEMENTS_ENABLED: "false",
+        PAPERCLIP_OPEN_ON_LISTEN: "false",
+        PAPERCLIP_DB_BACKUP_ENABLED: "false",
+        [MODEL_KEY_NAME]: "not-a-real-key",
+        ...env,
+      },
+    },
+    /startup recovery complete on (127\.0\.0\.1:\d+)/,
+  );
+  atEnd(server.stop);
+  const url = `http://${server.match[1]}`;
+
+  async function request(method: string, path: string, body?: unknown) {
+    const headers = { "content-type": "application/json", origin: url };
+    const response = await fetch(`${url}/api${path}`, { method, headers, body: JSON.stringify(body) });
+    const text = await response.text();
+    return { ok: response.ok, status: response.status, text };
+  }
+
+  /** A request that must succeed. */
+  async function api(method: string, path: string, body?: unknown) {
+    const { ok, status, text } = await request(method, path, body);
+    assert.ok(ok, `${method} ${path} gave ${status}: ${text}`);
+    return text ? JSON.parse(text) : undefined;
+  }
+
+  await until("the host to be ready", async () =>
+    (await request("GET", "/health")).text.includes('"status":"ok"'),
+  );
+  const experiment = (settings: object) => api("PATCH", "/instance/settings/experimental", settings);
+  await experiment({ enableEnvironments: true });
+  const company = await api("POST", "/companies", { name: "Example" });
+  return { url, home, pid: server.pid, output: server.output, request, api, experiment, company };
+}
