@@ -56,6 +56,12 @@ export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE } = {}) {
   return { ...bridge, stateDir, liveLeases };
 }
 
+/** The bridge's template on workerd, with the static runner of the package at `root`. */
+export function startTemplate(root: string) {
+  const runner = join(root, "bridge-template/runner/evermore-runner");
+  return start(process.execPath, [join(import.meta.dirname, "../../workerd/serve.ts"), "--runner", runner]);
+}
+
 /** The stand-in for the bridge of the 0.1 plugin. */
 export function startOldBridge() {
   return start(process.execPath, [

@@ -14,6 +14,8 @@ export async function serve(program: string, args: string[], options: SpawnOptio
   const child = spawn(program, args, { ...options, detached: true, stdio: ["ignore", "pipe", "pipe"] });
   await once(child, "spawn");
   const exited = once(child, "exit");
+  // For a test file that crashes before its clean-up.
+  process.once("exit", () => child.kill("SIGTERM"));
   let output = "";
   for (const stream of [child.stdout!, child.stderr!])
     stream.setEncoding("utf8").on("data", (text) => (output += text));
