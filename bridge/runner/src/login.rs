@@ -37,6 +37,11 @@ impl Environment {
         let mut variables: BTreeMap<_, _> = pairs.collect();
         variables.entry(b"PATH".into()).or_insert(DEFAULT_PATH.into());
         variables.entry(b"HOME".into()).or_insert(home().into_os_string().into_vec());
+        // The host unpacks a workspace with tar, which as root would give it to the host's user id.
+        // Git then refuses the repository, and the run fails.
+        if rustix::process::geteuid().is_root() {
+            variables.entry(b"TAR_OPTIONS".into()).or_insert(b"--no-same-owner".into());
+        }
         Self(variables)
     }
 

@@ -84,6 +84,8 @@ sub become_command {
   umask $UMASK;
   $SIG{$_} = 'DEFAULT' for qw(HUP INT QUIT PIPE TERM CHLD);
   login_environment($login) if $login;
+  # As root, tar would give the host's workspace to the host's user id, and git then refuse it.
+  $ENV{TAR_OPTIONS} //= '--no-same-owner' if $> == 0;
   @ENV{ keys %$env } = values %$env;
   POSIX::dup2(fileno $stdin, 0);
   POSIX::dup2(fileno $stdout, 1);
