@@ -1,7 +1,9 @@
 // The real host, on loopback, with telemetry off and its data in a temporary folder.
 
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { account, handOver, install } from "./account.ts";
 import { freePort, serve } from "./processes.ts";
 import { atEnd, folder } from "./scratch.ts";
@@ -18,31 +20,37 @@ export async function startHost(env: Record<string, string> = {}) {
   const home = folder("home");
   handOver(home);
   const args = ["onboard", "--yes", "--bind", "loopback", "--no-install-service", "-d", join(home, "data")];
+  const program = join(modules, "paperclipai/dist/index.js");
+  const options = {
+    ...account,
+    cwd: home,
+    env: {
+      PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin`,
+      HOME: home,
+      TMPDIR: home,
+      PORT: String(await freePort()),
+      DO_NOT_TRACK: "1",
+      PAPERCLIP_TELEMETRY_DISABLED: "1",
+      PAPERCLIP_UPDATE_CHECK: "0",
+      PAPERCLIP_ANNOUNCEMENTS_ENABLED: "false",
+      PAPERCLIP_OPEN_ON_LISTEN: "false",
+      PAPERCLIP_DB_BACKUP_ENABLED: "false",
+      [MODEL_KEY_NAME]: "not-a-real-key",
+      ...env,
+    },
+  };
   const server = await serve(
     node,
-    [join(modules, "paperclipai/dist/index.js"), ...args],
-    {
-      ...account,
-      cwd: home,
-      env: {
-        PATH: `${dirname(node)}:/usr/local/bin:/usr/bin:/bin`,
-        HOME: home,
-        TMPDIR: home,
-        PORT: String(await freePort()),
-        DO_NOT_TRACK: "1",
-        PAPERCLIP_TELEMETRY_DISABLED: "1",
-        PAPERCLIP_UPDATE_CHECK: "0",
-        PAPERCLIP_ANNOUNCEMENTS_ENABLED: "false",
-        PAPERCLIP_OPEN_ON_LISTEN: "false",
-        PAPERCLIP_DB_BACKUP_ENABLED: "false",
-        [MODEL_KEY_NAME]: "not-a-real-key",
-        ...env,
-      },
-    },
+    [program, ...args],
+    options,
     /startup recovery complete on (127\.0\.0\.1:\d+)/,
   );
   atEnd(server.stop);
   const url = `http://${server.match[1]}`;
+
+  /** Runs the host's command line. */
+  const cli = (...args: string[]) =>
+    promisify(execFile)(node, [program, ...args, "--api-base", url], options);
 
   async function request(method: string, path: string, body?: unknown) {
     const headers = { "content-type": "application/json", origin: url };
@@ -64,5 +72,5 @@ export async function startHost(env: Record<string, string> = {}) {
   const experiment = (settings: object) => api("PATCH", "/instance/settings/experimental", settings);
   await experiment({ enableEnvironments: true });
   const company = await api("POST", "/companies", { name: "Example" });
-  return { url, home, pid: server.pid, output: server.output, request, api, experiment, company };
+  return { url, home, pid: server.pid, output: server.output, cli, request, api, experiment, company };
 }

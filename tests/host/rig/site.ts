@@ -18,7 +18,8 @@ export async function startSite() {
   const host = await startHost();
   const { api } = host;
   const tap = tapPackage();
-  const plugin = await api("POST", "/plugins/install", { packageName: tap.root, isLocalPath: true });
+  await host.cli("plugin", "install", "--local", tap.root);
+  const [plugin] = await api("GET", "/plugins");
   assert.equal(plugin.status, "ready");
   let names = 0;
 
@@ -100,7 +101,7 @@ export async function startSite() {
     }
     return { id, state, log, said, lease, ended, cancel: () => api("POST", `${path}/cancel`, {}) };
   }
-  return { ...host, tap, plugin, companyPath: `/companies/${host.company.id}`, addEnvironment, addAgent };
+  return { ...host, tap, companyPath: `/companies/${host.company.id}`, addEnvironment, addAgent };
 }
 
 /** A git repository on the host's side, whose task.txt holds `task`. */
