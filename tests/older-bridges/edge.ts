@@ -17,7 +17,7 @@ const KEPT_BYTES = 64 << 10;
 export class Edge {
   readonly server: Server;
   readonly seen: Seen[] = [];
-  /** Where each of the next commands is cut: before the Worker has it, or once it has answered. */
+  /** Where each of the next commands is cut: at its `request`, at its `reply`, or nowhere. */
   readonly cuts: string[] = [];
 
   constructor(fetch: (request: Request) => Promise<Response>) {

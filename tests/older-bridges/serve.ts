@@ -18,6 +18,7 @@
 //   POST /fail-destroy         the next destroy throws
 //   POST /cut?at=request       the next command's connection is cut before the bridge has it
 //   POST /cut?at=reply         … or at the first event of its reply, while it runs on
+//   POST /cut?at=nowhere       … or not at all; each of these is for one more command
 
 import { mkdtempSync } from "node:fs";
 import { join } from "node:path";

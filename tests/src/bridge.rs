@@ -21,6 +21,17 @@ pub enum Kind {
     Isolated,
     /// The template on workerd.
     Workerd,
+    /// The stand-in for the 0.1 bridge.
+    V1,
+    /// Cloudflare's stock bridge, with stand-in containers.
+    Stock,
+}
+
+impl Kind {
+    /// Whether a Node script serves it, which has a control port and ends its own sandboxes.
+    fn is_on_node(self) -> bool {
+        !matches!(self, Self::Plain | Self::Isolated)
+    }
 }
 
 /// Dropping it destroys its leases and stops it.
@@ -30,7 +41,7 @@ pub struct Bridge {
     variables: Vec<(String, String)>,
     folder: TempDir,
     process: Child,
-    /// Where faults are played on workerd; see `tests/workerd/serve.ts`.
+    /// Where faults are played; see the `serve.ts` in `tests/workerd` or `tests/older-bridges`.
     control: Option<String>,
 }
 
@@ -41,7 +52,7 @@ impl Bridge {
 
     /// None if this machine can't run that kind. `variables` are such as `LEASE_HOLD`.
     pub fn start(kind: Kind, variables: &[(&str, &str)]) -> Option<Self> {
-        if kind != Kind::Plain && !has_bubblewrap() || kind == Kind::Workerd && !has_node() {
+        if kind != Kind::Plain && !has_bubblewrap() || kind.is_on_node() && !has_node() {
             return None;
         }
         let variables: Vec<_> =
@@ -97,9 +108,10 @@ impl Bridge {
         .0;
     }
 
-    /// Posts to workerd's control port, and gives its counts of containers.
+    /// Posts to the control port, and gives its counts of containers.
     pub fn play(&self, fault: &str) -> Value {
-        let url = format!("{}{fault}", self.control.as_ref().expect("only workerd plays faults"));
+        let url =
+            format!("{}{fault}", self.control.as_ref().expect("the local bridge plays no faults"));
         let method = if fault == "/counts" { reqwest::Method::GET } else { reqwest::Method::POST };
         let send = async {
             reqwest::Client::builder()
@@ -147,8 +159,7 @@ fn spawn(
     folder: &Path,
     listen: &str,
 ) -> (Child, String, Option<String>) {
-    let mut command =
-        Command::new(if kind == Kind::Workerd { Path::new("node") } else { binary() });
+    let mut command = Command::new(if kind.is_on_node() { Path::new("node") } else { binary() });
     match kind {
         Kind::Plain => command
             .args(["bridge", "--isolation", "none", "--state-dir"])
@@ -161,6 +172,11 @@ fn spawn(
             .arg(root().join("tests/workerd/serve.ts"))
             .args(["--until-stdin-ends", "--runner-arg", "runner", "--runner"])
             .arg(binary()),
+        Kind::V1 | Kind::Stock => command.arg(root().join("tests/older-bridges/serve.ts")).args([
+            "--until-stdin-ends",
+            "--kind",
+            if kind == Kind::V1 { "0.1" } else { "stock" },
+        ]),
     };
     command
         .args(["--listen", listen])
@@ -178,14 +194,14 @@ fn spawn(
             .unwrap()
             .to_owned()
     };
-    let (url, control) = (url(), (kind == Kind::Workerd).then(url));
+    let (url, control) = (url(), kind.is_on_node().then(url));
     (process, url, control)
 }
 
 impl Drop for Bridge {
     fn drop(&mut self) {
         // A local bridge's sandboxes are meant to outlive it.
-        if self.kind != Kind::Workerd {
+        if !self.kind.is_on_node() {
             let cli = self.cli();
             let page = serde_json::from_str(
                 &cli.run(&["--json", "lease", "list", "--limit", "1000"]).stdout,

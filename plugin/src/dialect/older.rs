@@ -102,7 +102,8 @@ pub async fn find(
 ) -> Result<Lease> {
     let cwd = call.config.requested_cwd.as_str();
     let proof = if carrier.has_sessions() { Proof::Folder(cwd) } else { Proof::AnyMarker };
-    let found = Sandbox::new(call, carrier, id, cwd, proof).prepare(None).await?;
+    let found =
+        Sandbox::new(call, carrier, id, cwd, proof).of_unknown_origin().prepare(None).await?;
     Ok(Lease {
         id: id.clone(),
         remote_cwd: Some(found.workspace),

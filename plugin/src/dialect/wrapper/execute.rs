@@ -14,6 +14,7 @@ use super::{Attempt, Sandbox, TIDY_UP};
 use crate::commands::Status;
 use crate::dialect::native::latest::Latest;
 use crate::error::{Error, Kind, Result};
+use crate::link::Failure;
 use crate::platform::{Console, Severity};
 
 /// The time from a command's deadline to its exit record: the grace before KILL, and two requests.
@@ -27,7 +28,7 @@ pub(super) struct Execution<'a> {
     /// Whether its start may have arrived.
     pub in_doubt: Cell<bool>,
     pub over: Latest<bool>,
-    controls: Cell<u32>,
+    signals: Cell<u32>,
 }
 
 impl Sandbox<'_> {
@@ -46,7 +47,7 @@ impl Sandbox<'_> {
             started: Latest::default(),
             in_doubt: Cell::new(false),
             over: Latest::default(),
-            controls: Cell::new(0),
+            signals: Cell::new(0),
         };
         let follow = async {
             let exit = execution.follow(&start, &first).await?;
@@ -85,8 +86,12 @@ impl Execution<'_> {
     }
 
     /// `sandbox` is this one, perhaps with less time.
-    pub(super) async fn control(&self, sandbox: &Sandbox<'_>, action: &str) -> Attempt<()> {
-        let number = self.controls.replace(self.controls.get() + 1);
+    async fn control(&self, sandbox: &Sandbox<'_>, action: &str) -> Attempt<()> {
+        // A cancel doesn't queue behind a signal that may never have arrived.
+        let number = match action {
+            "cancel" => action.into(),
+            _ => self.signals.replace(self.signals.get() + 1).to_string(),
+        };
         let request = sandbox.request("control").with("number", number).with("action", action);
         sandbox.ask(&request).await.map(drop)
     }
@@ -113,7 +118,7 @@ impl Execution<'_> {
     }
 
     /// Adds to a failure what is known about the command.
-    pub(super) fn explain(&self, failure: crate::link::Failure) -> Error {
+    pub(super) fn explain(&self, failure: Failure) -> Error {
         let error = self.sandbox.explain(failure);
         let (kind, known) = match error.kind {
             Kind::LeaseLost => return error,

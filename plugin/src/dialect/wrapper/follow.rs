@@ -6,11 +6,12 @@ use bridge_wire::command::{Exit, Start};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::frame::{Decoder, Frame};
 
+use super::Attempt;
+use super::answer::Answer;
 use super::execute::Execution;
 use super::input::Batch;
 use super::reply::Line;
 use super::request::{self, Request};
-use super::{Attempt, Reply};
 use crate::dialect::older::{PATIENCE, refusal};
 use crate::error::{Error, Result};
 use crate::link::{Failure, Retry};
@@ -49,8 +50,8 @@ impl Execution<'_> {
         let (mut retry, began) = (Retry::new(PATIENCE), call.platform.now());
         let mut last_failure = None;
         loop {
-            let before = progress.offset;
-            let result = if self.in_doubt.get() {
+            let (before, was_sent) = (progress.offset, self.in_doubt.get());
+            let result = if was_sent {
                 self.attempt(self.request("follow", start, &progress), &mut progress).await
             } else {
                 let request = Request {
@@ -81,6 +82,12 @@ impl Execution<'_> {
                     return Err(self.explain(NetError::Silent.into()));
                 }
                 Ok(()) => {}
+                // Whatever went wrong with the start, the sandbox knows whether it arrived.
+                Err(failure)
+                    if self.in_doubt.get() && !was_sent && !failure.is(ErrorCode::LeaseLost) =>
+                {
+                    last_failure = Some(failure);
+                }
                 Err(failure) => {
                     last_failure.get_or_insert(failure.clone());
                     retry.pause(call, failure).await.map_err(|failure| self.explain(failure))?;
@@ -118,9 +125,9 @@ impl Execution<'_> {
         self.read(sent?, progress).await
     }
 
-    async fn read(&self, mut reply: Reply<'_>, progress: &mut Progress) -> Attempt<()> {
+    async fn read(&self, mut answer: Answer<'_>, progress: &mut Progress) -> Attempt<()> {
         let (from, mut gap, mut ended) = (progress.offset, false, false);
-        while let Some(line) = reply.next().await? {
+        while let Some(line) = answer.next().await? {
             if matches!(line, Line::Started | Line::Data { .. } | Line::Slot(_) | Line::Over(_))
                 && !self.started.get()
             {

@@ -5,13 +5,13 @@
 //! the command under a supervisor that spools its output. The others read that spool by offset, add
 //! stdin and pass on controls, and all of those may be repeated.
 
+mod answer;
 mod execute;
 mod follow;
 mod input;
 pub mod reply;
 mod request;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -20,6 +20,7 @@ use base64::prelude::BASE64_STANDARD;
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{LeaseId, hex};
 
+use self::answer::Answer;
 use self::reply::Line;
 use self::request::Request;
 use super::older::{PATIENCE, refusal};
@@ -28,7 +29,7 @@ use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::lease::Lease;
 use crate::link::{self, Failure};
-use crate::platform::{NetError, Response, Severity};
+use crate::platform::{Response, Severity};
 
 type Attempt<T> = std::result::Result<T, Failure>;
 
@@ -36,6 +37,9 @@ type Attempt<T> = std::result::Result<T, Failure>;
 const INLINE_BYTES: usize = 32 << 10;
 /// How long a request that only tidies up may hold back a result.
 const TIDY_UP: Duration = Duration::from_secs(20);
+
+/// The silence after which a `follow`, which answers within ten seconds, is sent again.
+const FOLLOW_SILENCE: Duration = Duration::from_secs(30);
 
 /// What an event in a bridge's reply to a command means.
 pub enum Piece {
@@ -73,6 +77,8 @@ pub struct Sandbox<'a> {
     id: &'a LeaseId,
     workspace: &'a str,
     proof: Proof<'a>,
+    /// What it means if the sandbox has files and no marker.
+    unmarked: ErrorCode,
     /// Names the call's command, or the marker that it leaves in a sandbox that has none.
     nonce: String,
 }
@@ -102,7 +108,13 @@ impl<'a> Sandbox<'a> {
         workspace: &'a str,
         proof: Proof<'a>,
     ) -> Self {
-        Self { call, carrier, id, workspace, proof, nonce: hex(&call.random::<12>()) }
+        let nonce = hex(&call.random::<12>());
+        Self { call, carrier, id, workspace, proof, unmarked: ErrorCode::LeaseLost, nonce }
+    }
+
+    /// For an id that a person gave, which may name another program's sandbox.
+    pub fn of_unknown_origin(self) -> Self {
+        Self { unmarked: ErrorCode::InvalidRequest, ..self }
     }
 
     pub fn of(call: &'a Call<'a>, carrier: &'a dyn Carrier, lease: &'a Lease) -> Self {
@@ -183,18 +195,11 @@ impl<'a> Sandbox<'a> {
         Ok((request.with("stage", self.stage()).with("staged", path), None))
     }
 
-    async fn send(&self, request: &Request<'_>, stdin: Option<String>) -> Attempt<Reply<'_>> {
+    async fn send(&self, request: &Request<'_>, stdin: Option<String>) -> Attempt<Answer<'_>> {
         let exec = Exec { argv: request.argv(), stdin, session: request.session.as_deref() };
-        Ok(Reply {
-            sandbox: self,
-            response: self.carrier.run(self.call, self.id, exec).await?,
-            events: sse::Decoder::default(),
-            pending: VecDeque::new(),
-            decoder: reply::Decoder::default(),
-            lines: VecDeque::new(),
-            stderr: Vec::new(),
-            answered: false,
-        })
+        let call =
+            self.call.within(if request.verb == "follow" { FOLLOW_SILENCE } else { Duration::MAX });
+        Ok(Answer::new(self, self.carrier.run(&call, self.id, exec).await?))
     }
 
     /// The request that found the sandbox lost has started a container, which would go on billing.
@@ -203,73 +208,5 @@ impl<'a> Sandbox<'a> {
             let message = format!("an empty container may be left for {}: {error}", self.id);
             self.call.log(Severity::Warning, &message);
         }
-    }
-}
-
-/// The wrapper's answer to one request, as it arrives.
-struct Reply<'a> {
-    sandbox: &'a Sandbox<'a>,
-    response: Response,
-    events: sse::Decoder,
-    pending: VecDeque<sse::Event>,
-    decoder: reply::Decoder,
-    lines: VecDeque<Line>,
-    stderr: Vec<u8>,
-    answered: bool,
-}
-
-impl Reply<'_> {
-    /// None once the request has ended, whether or not all of its lines came.
-    async fn next(&mut self) -> Attempt<Option<Line>> {
-        loop {
-            if let Some(line) = self.lines.pop_front() {
-                self.answered = true;
-                return self.unless_refusal(line).await.map(Some);
-            }
-            let Some(event) = self.pending.pop_front() else {
-                let bytes = self.response.body.next().await?.ok_or(NetError::Cut)?;
-                let too_large = |_| Failure::Malformed("an event has no end".into());
-                self.pending = self.events.push(&bytes).map_err(too_large)?.into();
-                continue;
-            };
-            match self.sandbox.carrier.decode(event)? {
-                Some(Piece::Stdout(bytes)) => self.lines = self.decoder.push(&bytes).into(),
-                Some(Piece::Stderr(bytes)) => self.stderr = bytes,
-                Some(Piece::Exit) if !self.answered && !self.stderr.is_empty() => {
-                    let cause = String::from_utf8_lossy(&self.stderr);
-                    let message = format!(
-                        "on an older bridge the sandbox's image needs perl, as Cloudflare's default image has it: {cause}"
-                    );
-                    return Err(refusal(ErrorCode::Unsupported, message));
-                }
-                Some(Piece::Exit) => return Ok(None),
-                None => {}
-            }
-        }
-    }
-
-    async fn unless_refusal(&self, line: Line) -> Attempt<Line> {
-        let id = self.sandbox.id;
-        let (code, message) = match line {
-            Line::Lost => {
-                self.sandbox.discard_revived().await;
-                (ErrorCode::LeaseLost, format!("sandbox {id} was destroyed or went to sleep"))
-            }
-            Line::Replaced => (ErrorCode::LeaseLost, format!("sandbox {id} has been replaced")),
-            Line::Failed(cause) => (ErrorCode::InternalError, format!("in sandbox {id}: {cause}")),
-            line => return Ok(line),
-        };
-        Err(refusal(code, message))
-    }
-
-    async fn last_line(mut self) -> Attempt<Line> {
-        let (mut last, mut whole) = (Line::End, false);
-        while let Some(line) = self.next().await? {
-            match line {
-                Line::End => whole = true,
-                line => last = line,
-            }
-        }
-        if whole { Ok(last) } else { Err(NetError::Cut.into()) }
     }
 }

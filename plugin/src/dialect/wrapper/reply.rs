@@ -34,6 +34,8 @@ pub enum Line {
     Lost,
     /// The sandbox is another lease's.
     Replaced,
+    /// The sandbox has no marker, and holds files that may be somebody's.
+    Unmarked,
     Failed(String),
     /// The last line of every reply.
     End,
@@ -65,6 +67,7 @@ impl Line {
             },
             ["lost"] => Self::Lost,
             ["replaced"] => Self::Replaced,
+            ["unmarked"] => Self::Unmarked,
             ["end"] => Self::End,
             _ => return None,
         })

@@ -7,8 +7,9 @@
 #   fate       a link to `run` or `never`, made once, so that a late start can be ruled out
 #   slot       the number of the session in which to follow it
 #   log.N      its output as frames, in segments that go once the client is past them
-#   in.N       batches of stdin; in.end says how many there are, in.closed that nobody reads
-#   control.N  `cancel`, or the name of a signal
+#   in.N       batches of stdin; in.end says how many there are
+#   closed     there once nothing reads stdin
+#   control.N  the name of a signal to send; control.cancel ends the tree
 
 my $LINE_BYTES = 3072;
 
@@ -30,7 +31,8 @@ sub check_lease {
   my ($marker, $workspace) = (readlink("$ROOT/lease") // '') =~ m{^(\w+)(/.*)}s;
   return ($marker, $workspace) if $marker && (!$ask{marker} || $ask{marker} eq $marker);
   my $acquired = grep { -e "$ask{workspace}/.$_-lease.json" } qw(evermore paperclip);
-  finish($marker || $acquired ? 'replaced' : 'lost');
+  finish('replaced') if $marker || $acquired;
+  finish(!$ask{marker} && entries('/workspace') ? 'unmarked' : 'lost');
 }
 
 sub read_input {
@@ -120,7 +122,7 @@ my %verbs = (
     my ($bytes, $batch) = (read_input(), "$dir/in.$ask{number}");
     store($batch, $bytes) if -d $dir && !-e $batch;
     store("$dir/in.end", $ask{number} + 1) if -d $dir && $ask{last};
-    if (-e "$dir/in.closed" || !is_running($dir)) {
+    if (-e "$dir/closed" || !is_running($dir)) {
       unlink $batch;
       finish('closed');
     }

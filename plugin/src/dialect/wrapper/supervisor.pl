@@ -147,11 +147,13 @@ sub watch {
   while (1) {
     while ((my $pid = waitpid -1, POSIX::WNOHANG()) > 0) { $status = $? if $pid == $child }
     last if defined $status && !($ending && descendants());
-    my $action = slurp("$dir/control.$control");
-    $control++ if $action;
-    kill $action, -$child if $action =~ /^SIG/ && !defined $status;
-    if (!$ending && ($action eq 'cancel' || now() > $deadline)) {
-      ($ending, $timed_out) = (now(), $action ne 'cancel');
+    while (!defined $status && (my $signal = slurp("$dir/control.$control"))) {
+      kill $signal, -$child;
+      $control++;
+    }
+    my $cancelled = -e "$dir/control.cancel";
+    if (!$ending && ($cancelled || now() > $deadline)) {
+      ($ending, $timed_out) = (now(), !$cancelled);
       my @tree = descendants();
       kill $_, @tree for qw(TERM CONT);
     }
@@ -161,7 +163,7 @@ sub watch {
     if ($stdin && !pass_stdin($stdin)) {
       close $stdin;
       undef $stdin;
-      store("$dir/in.closed", '');
+      store("$dir/closed", '');
     }
     my $full = -e "$dir/log." . (int($logged / $SEGMENT_BYTES) - $SEGMENTS_AHEAD);
     pump($pipes, length $unsent && $stdin, %$pipes ? 0.02 : 0.005, $full ? undef : 1);
@@ -176,9 +178,12 @@ sub sweep {
   return if -e "$ROOT/swept" && time - (stat _)[9] < 60;
   store("$ROOT/swept", '');
   for my $folder (map { "$ROOT/commands/$_" } entries("$ROOT/commands")) {
-    my $small = -e "$folder/log.0" && -s _ <= 32 << 10;
+    my $small = -e "$folder/log.0" && (-s _) <= 32 * 1024;
     remove($folder) if time - (stat $folder)[9] > ($small ? 300 : 86400) && !is_running($folder);
   }
+  # Those of a client that died between staging and starting.
+  my @stages = map { "/workspace/$_" } grep { /^\.evermore-stage-\w{24}$/ } entries('/workspace');
+  remove($_) for grep { time - (lstat)[9] > 3600 && -d _ } @stages;
 }
 
 sub supervise {
@@ -208,6 +213,7 @@ sub supervise {
   };
   # With a full disk nobody could learn of it, or hold it to its deadline.
   kill 'KILL', descendants() if !$recorded;
+  eval { store("$dir/closed", '') };
   unlink map { "$dir/$_" } grep { /^(in|control)\./ } entries($dir);
   close $_ for @$locks;
   eval { sweep() };

@@ -1,0 +1,96 @@
+//! The wrapper's answer to one request, as it arrives in a bridge's events.
+
+use std::collections::VecDeque;
+
+use bridge_wire::error::ErrorCode;
+
+use super::reply::{self, Line};
+use super::{Attempt, Piece, Sandbox};
+use crate::dialect::older::refusal;
+use crate::dialect::sse;
+use crate::link::Failure;
+use crate::platform::{NetError, Response};
+
+pub(super) struct Answer<'a> {
+    sandbox: &'a Sandbox<'a>,
+    response: Response,
+    events: sse::Decoder,
+    pending: VecDeque<sse::Event>,
+    decoder: reply::Decoder,
+    lines: VecDeque<Line>,
+    stderr: Vec<u8>,
+    answered: bool,
+}
+
+impl<'a> Answer<'a> {
+    pub fn new(sandbox: &'a Sandbox<'a>, response: Response) -> Self {
+        Self {
+            sandbox,
+            response,
+            events: sse::Decoder::default(),
+            pending: VecDeque::new(),
+            decoder: reply::Decoder::default(),
+            lines: VecDeque::new(),
+            stderr: Vec::new(),
+            answered: false,
+        }
+    }
+
+    /// None once the request has ended, whether or not all of its lines came.
+    pub async fn next(&mut self) -> Attempt<Option<Line>> {
+        loop {
+            if let Some(line) = self.lines.pop_front() {
+                self.answered = true;
+                return self.unless_refusal(line).await.map(Some);
+            }
+            let Some(event) = self.pending.pop_front() else {
+                let bytes = self.response.body.next().await?.ok_or(NetError::Cut)?;
+                let too_large = |_| Failure::Malformed("an event has no end".into());
+                self.pending = self.events.push(&bytes).map_err(too_large)?.into();
+                continue;
+            };
+            match self.sandbox.carrier.decode(event)? {
+                Some(Piece::Stdout(bytes)) => self.lines = self.decoder.push(&bytes).into(),
+                Some(Piece::Stderr(bytes)) => self.stderr = bytes,
+                Some(Piece::Exit) if !self.answered && !self.stderr.is_empty() => {
+                    let cause = String::from_utf8_lossy(&self.stderr);
+                    let message = format!(
+                        "on an older bridge the sandbox's image needs perl, as Cloudflare's default image has it: {cause}"
+                    );
+                    return Err(refusal(ErrorCode::Unsupported, message));
+                }
+                Some(Piece::Exit) => return Ok(None),
+                None => {}
+            }
+        }
+    }
+
+    async fn unless_refusal(&self, line: Line) -> Attempt<Line> {
+        let id = self.sandbox.id;
+        let (code, message) = match line {
+            Line::Lost => {
+                self.sandbox.discard_revived().await;
+                (ErrorCode::LeaseLost, format!("sandbox {id} was destroyed or went to sleep"))
+            }
+            Line::Replaced => (ErrorCode::LeaseLost, format!("sandbox {id} has been replaced")),
+            Line::Unmarked => (
+                self.sandbox.unmarked,
+                format!("sandbox {id} holds files, but not those of a lease; it was left as it is"),
+            ),
+            Line::Failed(cause) => (ErrorCode::InternalError, format!("in sandbox {id}: {cause}")),
+            line => return Ok(line),
+        };
+        Err(refusal(code, message))
+    }
+
+    pub async fn last_line(mut self) -> Attempt<Line> {
+        let (mut last, mut whole) = (Line::End, false);
+        while let Some(line) = self.next().await? {
+            match line {
+                Line::End => whole = true,
+                line => last = line,
+            }
+        }
+        if whole { Ok(last) } else { Err(NetError::Cut.into()) }
+    }
+}
