@@ -14,7 +14,7 @@ use super::reply::Line;
 use super::request::{self, Request};
 use crate::dialect::older::{PATIENCE, refusal};
 use crate::error::{Error, Result};
-use crate::link::{Failure, Retry};
+use crate::link::{Failure, Retry, in_time};
 use crate::platform::NetError;
 
 /// How much of the log one request asks for: more while replies come whole, less once one doesn't.
@@ -118,11 +118,12 @@ impl Execution<'_> {
     /// Sends one request. From the moment that a start may have arrived, it is never sent again.
     async fn attempt(&self, request: Request<'_>, progress: &mut Progress) -> Attempt<()> {
         let (request, stdin) = self.sandbox.deliver_input(request).await?;
-        let sent = self.sandbox.send(&request, stdin).await;
+        let call = self.sandbox.call;
+        let sent = in_time(call, self.sandbox.send(&request, stdin)).await;
         if sent.as_ref().err().is_none_or(|f| f.leaves_doubt() || f.is(ErrorCode::InternalError)) {
             self.in_doubt.set(true);
         }
-        self.read(sent?, progress).await
+        in_time(call, self.read(sent?, progress)).await
     }
 
     async fn read(&self, mut answer: Answer<'_>, progress: &mut Progress) -> Attempt<()> {
