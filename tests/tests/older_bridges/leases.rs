@@ -95,3 +95,14 @@ async fn another_programs_sandbox_is_left_as_it_is() {
     assert_eq!(error.kind, ErrorKind::InvalidRequest);
     assert_eq!(bridge.play("/counts")["running"], 1);
 }
+
+#[test]
+fn destroying_a_lease_again_claims_no_proof() {
+    for bridge in both(&[]) {
+        let cli = bridge.cli();
+        let lease = cli.ok(&["lease", "acquire"]);
+        for _ in 0..2 {
+            assert_eq!(cli.json(&["lease", "destroy", lease.trim()])["state"], "unconfirmed");
+        }
+    }
+}

@@ -135,7 +135,8 @@ async fn end(
             // Ending a lease can be repeated, also after the bridge has forgotten it.
             (Err(error), _) if error.kind == ErrorKind::LeaseLost => {
                 print::remark("note", format!("the bridge has no lease {id}"));
-                Ok(Ending::Destroyed)
+                let proved = environment.describe().await?.can("receipts");
+                Ok(if proved { Ending::Destroyed } else { Ending::Unconfirmed })
             }
             (Err(error), _) => Err(error),
         }
