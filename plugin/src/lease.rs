@@ -135,3 +135,18 @@ impl Lease {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Hosts have this in their databases, so it must never stop being read.
+    const FORMAT_1: &str = r#"{"provider":"cloudflare","sandboxId":"pc-1","remoteCwd":"/w","resumedLease":true,"bridgeLease":{"format":1,"reusable":true,"dialect":"native","generation":"000102030405060708090a0b0c0d0e0f","capabilities":["transfer"]}}"#;
+
+    #[test]
+    fn metadata_of_format_1_is_read_whole_and_a_later_format_is_refused() {
+        assert_eq!(Lease::from_stored("pc-1", FORMAT_1).unwrap().metadata(), FORMAT_1);
+        let later = Lease::from_stored("pc-1", &FORMAT_1.replace(":1,", ":2,"));
+        assert_eq!(later.unwrap_err().code, "invalid_metadata");
+    }
+}
