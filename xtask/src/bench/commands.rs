@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::relay::Relay;
+use super::relay::{self, Relay};
 use super::report::{Samples, figure, ratio, row, sample, timed};
 use super::rig::{Kind, Rig, config, direct, memory_mib};
 use super::worker::Worker;
@@ -118,6 +118,7 @@ fn at_once(rig: &Rig, worker: &mut Worker, lease: &Value, count: usize) -> Resul
 
 pub fn far_away(rig: &Rig, round_trip: Duration) -> Result<()> {
     const COUNT: usize = 50;
+    let mut echo = relay::echo(round_trip)?;
     let relay = Relay::start(&rig.url, round_trip)?;
     let worker = &mut Worker::start(&rig.harness, config(&relay.url))?;
     let lease = worker.acquire()?;
@@ -126,7 +127,7 @@ pub fn far_away(rig: &Rig, round_trip: Duration) -> Result<()> {
     let behind = |work: &str| rig.name(&format!("{work} behind {} ms", round_trip.as_millis()));
 
     relay.take_counts();
-    let samples = sample(COUNT, || timed(|| worker.ask(&line).map(drop)), || Ok(round_trip))?;
+    let samples = sample(COUNT, || timed(|| worker.ask(&line).map(drop)), || timed(&mut echo))?;
     let counts = relay.take_counts();
     ratio(&behind("`true`"), &samples, Some(1.2));
     figure(
@@ -143,7 +144,7 @@ pub fn far_away(rig: &Rig, round_trip: Duration) -> Result<()> {
             worker.execute(&lease, &["true"]).map(drop)
         })
     };
-    let samples = sample(10, first_command, || Ok(round_trip))?;
+    let samples = sample(10, first_command, || timed(&mut echo))?;
     let counts = relay.take_counts();
     ratio(&behind("acquire, workspace and first command"), &samples, rig.local_target(4.0));
     figure(

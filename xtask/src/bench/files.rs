@@ -27,7 +27,7 @@ pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
     let ours = || timed(|| sync(worker, lease, true, &here.join("tree"), &fresh()));
     let tar = || timed(|| sh(&format!("mkdir {0}; tar -C tree -c . | tar -C {0} -x", fresh())));
     ratio(
-        &rig.name(&format!("{count} files in, against `tar | tar`")),
+        &rig.name(&format!("{count} files in, against tar piped to tar")),
         &sample(3, ours, tar)?,
         rig.local_target(3.0),
     );
@@ -49,7 +49,7 @@ pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
         })
     };
     ratio(
-        &rig.name(&format!("a {scale} GiB file in and back, against `tar | tar` twice")),
+        &rig.name(&format!("a {scale} GiB file in and back, against tar piped to tar twice")),
         &sample(1, ours, tar)?,
         None,
     );

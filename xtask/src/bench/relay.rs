@@ -55,6 +55,18 @@ impl Relay {
     }
 }
 
+/// One byte to an echo and back through a relay, which takes a little longer than it is asked to.
+pub fn echo(round_trip: Duration) -> Result<impl FnMut() -> Result<()>> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let relay = Relay::start(&listener.local_addr()?.to_string(), round_trip)?;
+    thread::spawn(move || {
+        listener.accept().and_then(|(stream, _)| io::copy(&mut &stream, &mut &stream))
+    });
+    let mut stream = TcpStream::connect(relay.url.replace("http://", ""))?;
+    let mut ping = move || Ok(stream.write_all(b"?").and_then(|()| stream.read_exact(&mut [0]))?);
+    ping().map(|()| ping)
+}
+
 fn join(client: TcpStream, to: &str, round_trip: Duration, totals: &Totals) -> io::Result<()> {
     totals.connections.fetch_add(1, Relaxed);
     // TCP's own handshake.
