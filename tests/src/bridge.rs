@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Cli, binary, has_bubblewrap, has_node, root, signal};
+use crate::{Cli, binary, has_bubblewrap, has_node, overlay, root, signal};
 
 pub const TOKEN: &str = "test-token-5f1c0b7e9a3d4c62";
 
@@ -73,9 +73,7 @@ impl Bridge {
 
     /// The smallest config for it, with `changes` laid over that.
     pub fn config(&self, changes: Value) -> Value {
-        let mut config = json!({ "bridgeBaseUrl": self.url, "bridgeAuthToken": TOKEN });
-        changes.as_object().unwrap().iter().for_each(|(key, value)| config[key] = value.clone());
-        config
+        overlay(json!({ "bridgeBaseUrl": self.url, "bridgeAuthToken": TOKEN }), changes)
     }
 
     pub fn cli(&self) -> Cli {

@@ -3,6 +3,7 @@
 mod bridge;
 mod canned;
 mod cli;
+mod json;
 pub mod proxy;
 mod tiers;
 mod waiting;
@@ -11,6 +12,7 @@ mod worker;
 pub use bridge::{Bridge, Kind, TOKEN};
 pub use canned::Canned;
 pub use cli::{Cli, Finished, binary, cargo, root};
+pub use json::overlay;
 pub use tiers::{has_bubblewrap, has_node, has_program};
 pub use waiting::{PATIENCE, eventually, is_alive, signal};
 pub use worker::Worker;

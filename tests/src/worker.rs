@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 
 use serde_json::{Value, json};
 
-use crate::{PATIENCE, binary};
+use crate::{PATIENCE, binary, overlay};
 
 /// Dropping it KILLs it.
 pub struct Worker {
@@ -44,8 +44,10 @@ impl Worker {
     /// Sends a request, and gives its id. Its invocation's id is `invocation-ID`.
     pub fn send(&mut self, method: &str, params: Value) -> u64 {
         self.next_id += 1;
-        let mut all = json!({ "driverKey": "cloudflare", "companyId": "company", "environmentId": "environment", "config": self.config });
-        params.as_object().unwrap().iter().for_each(|(key, value)| all[key] = value.clone());
+        let all = overlay(
+            json!({ "driverKey": "cloudflare", "companyId": "company", "environmentId": "environment", "config": self.config }),
+            params,
+        );
         let invocation = json!({ "id": format!("invocation-{}", self.next_id), "scope": {} });
         let request = json!({ "jsonrpc": "2.0", "id": self.next_id, "method": method, "params": all, "paperclipInvocation": invocation });
         self.write(format!("{request}\n").as_bytes());

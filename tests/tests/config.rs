@@ -1,16 +1,16 @@
 //! Config rules and the manifest, through the real component.
 
-use end_to_end::{Cli, root};
+use end_to_end::{Cli, overlay, root};
 use host_harness::{Provider, Validation};
 use serde_json::{Value, json};
 
 const TOKEN: &str = "example-token-0123456789abcdef";
 
 fn with(changes: &Value) -> Value {
-    let mut config =
-        json!({ "bridgeBaseUrl": "https://bridge.example.com", "bridgeAuthToken": TOKEN });
-    changes.as_object().unwrap().iter().for_each(|(key, value)| config[key] = value.clone());
-    config
+    overlay(
+        json!({ "bridgeBaseUrl": "https://bridge.example.com", "bridgeAuthToken": TOKEN }),
+        changes.clone(),
+    )
 }
 
 async fn validate(provider: &Provider, changes: &Value) -> Validation {

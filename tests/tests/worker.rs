@@ -2,18 +2,13 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use end_to_end::{Bridge, TOKEN, Worker, eventually};
+use end_to_end::{Bridge, TOKEN, Worker, eventually, overlay};
 use serde_json::{Value, json};
 
 fn start(changes: Value) -> (Bridge, Worker) {
     let bridge = Bridge::plain();
     let worker = Worker::start(bridge.config(changes));
     (bridge, worker)
-}
-
-fn with(mut params: Value, changes: Value) -> Value {
-    changes.as_object().unwrap().iter().for_each(|(key, value)| params[key] = value.clone());
-    params
 }
 
 #[test]
@@ -44,7 +39,7 @@ fn a_run_goes_from_initialize_to_a_receipt_and_shutdown() {
         metadata.as_object().unwrap().keys().all(|key| saved.get(key).is_none())
             && !metadata.to_string().contains(TOKEN)
     );
-    worker.config = with(saved, metadata.clone());
+    worker.config = overlay(saved, metadata.clone());
     let realized = worker.call(
         "environmentRealizeWorkspace",
         json!({ "lease": lease, "workspace": { "localPath": "/elsewhere" } }),
@@ -88,7 +83,7 @@ fn a_reusable_lease_gives_a_receipt_only_when_its_work_is_cancelled() {
     assert_eq!(
         worker.call(
             "environmentReleaseLease",
-            with(Worker::naming(&lease), json!({ "cancelActiveWork": true }))
+            overlay(Worker::naming(&lease), json!({ "cancelActiveWork": true }))
         )["state"],
         "stopped"
     );
@@ -105,7 +100,10 @@ fn a_signal_or_a_timeout_gives_no_exit_code() {
     );
     let late = worker.call(
         "environmentExecute",
-        with(Worker::script(&lease, "trap 'exit 0' TERM; sleep 600"), json!({ "timeoutMs": 300 })),
+        overlay(
+            Worker::script(&lease, "trap 'exit 0' TERM; sleep 600"),
+            json!({ "timeoutMs": 300 }),
+        ),
     );
     assert_eq!((&late["exitCode"], &late["timedOut"]), (&Value::Null, &json!(true)));
 }
@@ -126,7 +124,7 @@ fn output_is_live_and_calls_overlap_but_control_traffic_is_not_logged() {
     for name in ["EVERMORE_SANDBOX_EXEC_CHANNEL", "PAPERCLIP_SANDBOX_EXEC_CHANNEL"] {
         let id = worker.send(
             "environmentExecute",
-            with(
+            overlay(
                 Worker::script(&lease, &format!("echo ${{{name}-stripped}}; touch go")),
                 json!({ "env": { name: "bridge" } }),
             ),
@@ -142,7 +140,7 @@ fn output_is_live_and_calls_overlap_but_control_traffic_is_not_logged() {
 fn the_invocation_is_echoed_under_the_name_that_the_host_used() {
     let (_bridge, mut worker) = start(json!({}));
     let params =
-        with(Worker::script(&worker.acquire(), "echo hi"), json!({ "config": worker.config }));
+        overlay(Worker::script(&worker.acquire(), "echo hi"), json!({ "config": worker.config }));
     let request = json!({ "jsonrpc": "2.0", "id": "x", "method": "environmentExecute", "params": params, "evermoreInvocation": { "id": "mine" } });
     worker.write(format!("{request}\r\n").as_bytes());
     assert_eq!(
@@ -222,19 +220,25 @@ fn bad_input_gets_its_error_and_the_next_call_works() {
     let calls = [
         (
             "environmentExecute",
-            Worker::script(&with(lease.clone(), json!({ "providerLeaseId": "../other" })), "true"),
+            Worker::script(
+                &overlay(lease.clone(), json!({ "providerLeaseId": "../other" })),
+                "true",
+            ),
             "not a lease id",
         ),
         (
             "environmentExecute",
-            with(Worker::script(&lease, "true"), json!({ "env": { "A B": "" } })),
+            overlay(Worker::script(&lease, "true"), json!({ "env": { "A B": "" } })),
             "A B",
         ),
         ("environmentExecute", Worker::script(&lease, "a\0b"), "NUL"),
         ("environmentExecute", json!({ "lease": lease, "command": "" }), "empty"),
         (
             "environmentExecute",
-            with(Worker::script(&lease, "true"), json!({ "config": { "bridgeAuthToken": TOKEN } })),
+            overlay(
+                Worker::script(&lease, "true"),
+                json!({ "config": { "bridgeAuthToken": TOKEN } }),
+            ),
             "bridgeBaseUrl",
         ),
         (
@@ -287,7 +291,7 @@ fn sync_keeps_modes_runs_post_upload_commands_and_refuses_dot_dot() {
         worker.error(
             "environmentSyncOut",
             operations(
-                with(folder, json!({ "targetPath": here.path().join("../x") })),
+                overlay(folder, json!({ "targetPath": here.path().join("../x") })),
                 Value::Null
             )
         )["code"],
