@@ -49,12 +49,7 @@ impl Bench {
         let mut config = self.saved.get().context("the config has not been saved")?.clone();
         config["reuseLease"] = false.into();
         config["timeoutMs"] = TIMEOUT_MS.into();
-        changes
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| config[key] = value.clone());
-        Ok(self.host.environment(&self.environment_id, &config)?)
+        Ok(self.host.environment(&self.environment_id, &changed(config, &changes))?)
     }
 
     /// Acquires a lease that [`Bench::clean_up`] will destroy.
@@ -114,6 +109,12 @@ impl Bench {
         let touch = Command { control_traffic: true, ..Command::new(["touch", flag]) };
         succeeded(self.output(&touch, b"").await?).map(drop)
     }
+}
+
+/// `config`, with each key of `changes` laid over it.
+pub fn changed(mut config: Value, changes: &Value) -> Value {
+    changes.as_object().into_iter().flatten().for_each(|(key, value)| config[key] = value.clone());
+    config
 }
 
 /// A line of script that waits until [`Bench::release`] is called with `flag`.

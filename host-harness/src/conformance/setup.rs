@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::bench::{Bench, refused, same, same_bytes};
+use super::bench::{Bench, changed, refused, same, same_bytes};
 use super::{Check, check};
 use crate::{ErrorKind, LeaseRequest};
 
@@ -48,9 +48,8 @@ async fn secret_reference(bench: &Bench) -> Result<()> {
 
 /// A config that is only ever validated.
 fn example(changes: Value) -> Value {
-    let mut config = json!({ "bridgeBaseUrl": "https://bridge.example.com", "bridgeAuthToken": "example-token" });
-    changes.as_object().into_iter().flatten().for_each(|(key, value)| config[key] = value.clone());
-    config
+    let config = json!({ "bridgeBaseUrl": "https://bridge.example.com", "bridgeAuthToken": "example-token" });
+    changed(config, &changes)
 }
 
 async fn careless(bench: &Bench) -> Result<()> {
