@@ -76,9 +76,14 @@ pub async fn read_body(response: &mut Response) -> Result<Vec<u8>, NetError> {
     Ok(body)
 }
 
-/// How long a reply asks its reader to wait. The date form, which no bridge sends, is not read.
+/// How long a reply asks its reader to wait. A date counts from the reply's own `Date`, so that the
+/// two clocks need not agree.
 pub fn retry_after(response: &Response) -> Option<Duration> {
-    response.header("retry-after")?.trim().parse().ok().map(Duration::from_secs)
+    let date = |name| httpdate::parse_http_date(response.header(name)?).ok();
+    match response.header("retry-after")?.trim().parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => date("retry-after")?.duration_since(date("date")?).ok(),
+    }
 }
 
 /// Gives `work` until the call's deadline. A limit on silence is not enough for that, since a reply

@@ -106,9 +106,12 @@ fn a_retry_waits_for_as_long_as_it_was_asked_to() {
     let mut rig = rig();
     let lease = rig.worker.acquire();
     let busy = r#"{"error":"too_many_commands","message":"it is full"}"#;
+    let dated =
+        ["date: Sun, 31 Dec 2000 23:59:59 GMT", "retry-after: Mon, 01 Jan 2001 00:00:00 GMT"];
     let mut pages = vec![
         Fault::page(429, &[OURS, "retry-after: 1"], busy),
         Fault::page(503, &["retry-after: 1"], "<html></html>"),
+        Fault::page(503, &dated, "<html></html>"),
     ];
     let (tell, arrivals) = channel();
     rig.proxy.plan(move |head| {
@@ -117,7 +120,7 @@ fn a_retry_waits_for_as_long_as_it_was_asked_to() {
     });
     assert_eq!(rig.run(&lease, "echo ran")["stdout"], "ran\n");
     let arrivals: Vec<_> = arrivals.try_iter().collect();
-    assert_eq!(arrivals.len(), 3);
+    assert_eq!(arrivals.len(), 4);
     assert!(arrivals.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_secs(1)));
 }
 
