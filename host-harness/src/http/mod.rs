@@ -76,8 +76,8 @@ async fn send(
     *request.headers_mut() = head.headers;
     *request.body_mut() = (!body.is_empty()).then(|| body.into());
     let patience = options.first_byte_timeout.unwrap_or(Duration::MAX);
-    let Ok(response) = tokio::time::timeout(patience, connections.client().execute(request)).await
-    else {
+    let client = connections.client().await;
+    let Ok(response) = tokio::time::timeout(patience, client.execute(request)).await else {
         connections.distrust();
         return Err(Error::ConnectionReadTimeout);
     };

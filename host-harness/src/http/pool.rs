@@ -5,12 +5,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use reqwest::{Client, redirect};
+use http_body_util::{BodyExt, Limited};
+use reqwest::{Body, Client, redirect};
+use tokio::task::JoinHandle;
+use tokio::time::{Instant, timeout, timeout_at};
 use url::{Host, Origin, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Only a worker that has seen this many different bridges forgets them all and starts again.
 const ORIGINS: usize = 256;
+/// How long, and for how many bytes, an abandoned body is read to save its connection.
+const DRAIN: (Duration, usize) = (Duration::from_secs(1), 4096);
+/// For this long after a body was abandoned, its connection is a better bet than a new one.
+const ALMOST_FREE: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub struct Pool {
@@ -20,6 +27,8 @@ pub struct Pool {
 pub struct Connections {
     client: Client,
     distrusted: AtomicBool,
+    /// The reading of the body that was abandoned last, and when that began.
+    draining: Mutex<Option<(JoinHandle<()>, Instant)>>,
 }
 
 impl Pool {
@@ -34,16 +43,37 @@ impl Pool {
         if origins.len() >= ORIGINS {
             origins.clear();
         }
-        let fresh =
-            Arc::new(Connections { client: client(url)?, distrusted: AtomicBool::new(false) });
+        let fresh = Arc::new(Connections {
+            client: client(url)?,
+            distrusted: AtomicBool::new(false),
+            draining: Mutex::default(),
+        });
         origins.insert(origin, fresh.clone());
         Ok(fresh)
     }
 }
 
 impl Connections {
-    pub fn client(&self) -> &Client {
+    /// The client, after a short wait for a connection that is about to come free.
+    pub async fn client(&self) -> &Client {
+        let draining = self.draining.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some((drain, since)) = draining.filter(|(drain, _)| !drain.is_finished()) {
+            _ = timeout_at(since + ALMOST_FREE, drain).await;
+        }
         &self.client
+    }
+
+    /// The plugin stops reading at the exit record, a few bytes before the end of the body. A
+    /// connection is only used again once those have been read.
+    pub fn drain(&self, body: Body) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let drain = runtime.spawn(async move {
+            _ = timeout(DRAIN.0, Limited::new(body, DRAIN.1).collect()).await;
+            // Another task puts the connection back in the pool.
+            tokio::task::yield_now().await;
+        });
+        *self.draining.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((drain, Instant::now()));
     }
 
     /// One connection went silent. The idle ones took the same path, and trying each in turn would

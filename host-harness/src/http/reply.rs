@@ -7,14 +7,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::{Body, Frame};
-use http_body_util::{BodyExt, Limited};
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::{Sleep, sleep};
 use wasmtime_wasi_http::Error;
 
 use super::pool::Connections;
-
-/// How long, and for how many bytes, an abandoned body is read to save its connection.
-const DRAIN: (Duration, usize) = (Duration::from_secs(1), 4096);
 
 pub struct Reply {
     /// None once it has ended.
@@ -71,15 +67,10 @@ impl Body for Reply {
     }
 }
 
-/// The plugin stops reading at the exit record, a few bytes before the end of the body. A
-/// connection is only used again once those have been read.
 impl Drop for Reply {
     fn drop(&mut self) {
-        if let (Some(body), Ok(runtime)) = (self.body.take(), tokio::runtime::Handle::try_current())
-        {
-            runtime.spawn(async move {
-                drop(timeout(DRAIN.0, Limited::new(body, DRAIN.1).collect()).await)
-            });
+        if let Some(body) = self.body.take() {
+            self.connections.drain(body);
         }
     }
 }
