@@ -103,16 +103,11 @@ impl Worker {
         let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
         let cancel = request.params::<End>()?.cancel_active_work.unwrap_or(false);
         // First, so that a lease whose release fails still ends by itself.
-        let hold = self.held.remove(&environment, &lease.id);
+        self.held.remove(&environment, &lease);
         let ending = match destroy {
             true => environment.destroy(&lease).await?,
             false => environment.release(&lease, cancel).await?,
         };
-        // The call may have been a late one, for an earlier lease with the same id. If it was not,
-        // this renewal finds nothing held and stops.
-        if let Some(hold) = hold {
-            self.held.take_up(&hold.environment, &hold.lease);
-        }
         if cancel && ending == Ending::Unconfirmed {
             let message = format!(
                 "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use host_harness::{Environment, Grant, Lease, Renewal};
+use serde_json::Value;
 
 /// A lease that is renewed for as long as this exists. A call keeps one until it returns.
 pub struct Hold {
@@ -47,9 +48,13 @@ impl Held {
             .cloned()
     }
 
-    /// Stops renewing whichever lease has this id.
-    pub fn remove(&self, environment: &Environment, lease_id: &str) -> Option<Arc<Hold>> {
-        self.holds().remove(&key(environment, lease_id))
+    /// Stops renewing this lease, and not a successor with the same id.
+    pub fn remove(&self, environment: &Environment, lease: &Lease) {
+        let (mut holds, key) = (self.holds(), key(environment, &lease.id));
+        let held = holds.get(&key).and_then(|hold| generation(&hold.lease));
+        if held.zip(generation(lease)).is_none_or(|(held, named)| held == named) {
+            holds.remove(&key);
+        }
     }
 
     fn insert(&self, environment: &Environment, lease: &Lease, first_in_ms: u64) -> Arc<Hold> {
@@ -65,6 +70,12 @@ impl Held {
     fn holds(&self) -> MutexGuard<'_, HashMap<Key, Arc<Hold>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The host adds keys of its own to metadata, so two copies of one lease can't be compared whole.
+fn generation(lease: &Lease) -> Option<Value> {
+    let mut metadata: Value = serde_json::from_str(&lease.metadata).ok()?;
+    metadata.pointer_mut("/bridgeLease/generation").map(Value::take)
 }
 
 fn key(environment: &Environment, lease_id: &str) -> Key {

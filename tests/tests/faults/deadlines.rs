@@ -7,7 +7,7 @@ use end_to_end::proxy::Fault;
 use end_to_end::{Kind, PATIENCE, TOKEN, Worker, is_alive};
 use serde_json::json;
 
-use crate::rig::{ACQUIRE, RELEASE, Rig, assert_lost, id_of};
+use crate::rig::{ACQUIRE, DESTROY, RELEASE, Rig, assert_lost, id_of};
 
 on_both_bridges!(
     a_killed_workers_leases_end_unless_the_next_worker_takes_them_up,
@@ -70,12 +70,19 @@ fn a_quiet_command_outlasts_every_idle_limit_but_not_an_expiry(kind: Kind) {
 }
 
 #[test]
-fn renewals_go_on_with_the_token_that_the_host_gave_last() {
-    let variables = [("LEASE_HOLD", "8s"), ("BRIDGE_AUTH_TOKEN_NEXT", "the-next-token")];
-    let mut rig = Rig::start(Kind::Plain, &variables, json!({})).unwrap();
-    let lease = rig.worker.acquire();
-    rig.worker.config["bridgeAuthToken"] = "the-next-token".into();
-    rig.run(&lease, "true");
+fn a_failed_release_of_an_earlier_lease_leaves_its_successor_renewed() {
+    let reuse = json!({ "reuseLease": true, "keepAlive": true });
+    let mut rig = Rig::start(Kind::Plain, &[("LEASE_HOLD", "8s")], reuse).unwrap();
+    let old = rig.worker.acquire();
+    rig.worker.call(DESTROY, Worker::naming(&old));
+    assert_eq!(id_of(&rig.worker.acquire()), id_of(&old));
+    rig.proxy.strike("/keep", [Fault::page(404, &[], "Not found")]);
+    rig.failure(RELEASE, Worker::naming(&old));
+    assert!(next_renewal(&rig).contains(id_of(&old)));
+}
+
+/// The head of a renewal that the worker begins from now on.
+fn next_renewal(rig: &Rig) -> String {
     let (tell, renewals) = channel();
     rig.proxy.plan(move |head| {
         _ = head.contains("/renew").then(|| tell.send(head.to_owned()));
@@ -83,5 +90,16 @@ fn renewals_go_on_with_the_token_that_the_host_gave_last() {
     });
     // The first may have been on its way already.
     let [_, second] = [(); 2].map(|()| renewals.recv_timeout(PATIENCE).unwrap());
-    assert!(second.contains("bearer the-next-token") && !second.contains(TOKEN));
+    second
+}
+
+#[test]
+fn renewals_go_on_with_the_token_that_the_host_gave_last() {
+    let variables = [("LEASE_HOLD", "8s"), ("BRIDGE_AUTH_TOKEN_NEXT", "the-next-token")];
+    let mut rig = Rig::start(Kind::Plain, &variables, json!({})).unwrap();
+    let lease = rig.worker.acquire();
+    rig.worker.config["bridgeAuthToken"] = "the-next-token".into();
+    rig.run(&lease, "true");
+    let renewal = next_renewal(&rig);
+    assert!(renewal.contains("bearer the-next-token") && !renewal.contains(TOKEN));
 }
