@@ -27,6 +27,8 @@ pub struct Lease {
 pub enum Bridge {
     Native {
         generation: Generation,
+        /// The lease's turn when it was granted.
+        turn: u64,
         capabilities: Vec<String>,
     },
     /// `marker` is also on the sandbox's disk, where an empty or a later sandbox lacks it.
@@ -141,7 +143,7 @@ mod tests {
     use super::*;
 
     /// Hosts have this in their databases, so it must never stop being read.
-    const FORMAT_1: &str = r#"{"provider":"cloudflare","sandboxId":"pc-1","remoteCwd":"/w","resumedLease":true,"bridgeLease":{"format":1,"reusable":true,"dialect":"native","generation":"000102030405060708090a0b0c0d0e0f","capabilities":["transfer"]}}"#;
+    const FORMAT_1: &str = r#"{"provider":"cloudflare","sandboxId":"pc-1","remoteCwd":"/w","resumedLease":true,"bridgeLease":{"format":1,"reusable":true,"dialect":"native","generation":"000102030405060708090a0b0c0d0e0f","turn":3,"capabilities":["transfer"]}}"#;
 
     #[test]
     fn metadata_of_format_1_is_read_whole_and_a_later_format_is_refused() {

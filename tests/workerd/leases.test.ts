@@ -177,6 +177,25 @@ onEveryBridge("leases", {}, (bridge) => {
     assert.deepEqual((await bridge.show(lease)).commands, []);
   });
 
+  test("a request from an earlier turn changes nothing", async () => {
+    const lease = await bridge.acquire({ reusable: true, held: true });
+    assert.equal(accepted(await bridge.post(lease, "resume?turn=0", { held: true })).turn, 1);
+    const joiner = wish({ reusable: true, held: true });
+    assert.equal(accepted(await bridge.put(lease.id, joiner)).turn, 2);
+    assert.equal(accepted(await bridge.put(lease.id, joiner)).turn, 2);
+    await bridge.leave(lease, "cat");
+    const body = { held: true, stopCommands: true };
+    assertRefused(await bridge.post(lease, "keep?turn=1", body), 409, "lease_busy");
+    assertRefused(await bridge.post(lease, "resume?turn=1", body), 409, "lease_busy");
+    assertRefused(await bridge.destroy(lease, "?turn=1"), 409, "lease_busy");
+    const shown = await bridge.show(lease);
+    assert(shown.heldUntil > shown.now && shown.commands.length === 1);
+    assert.equal(accepted(await bridge.post(lease, "keep?turn=2", body)).heldUntil, null);
+    assert.deepEqual((await bridge.show(lease)).commands, []);
+    accepted(await bridge.destroy(lease, "?turn=2"));
+    accepted(await bridge.destroy(lease, "?turn=0"));
+  });
+
   test("a conditional destroy spares a lease that is held, reusable, busy or lately active", async () => {
     const [held, reusable, plain] = await Promise.all(
       [{ held: true }, { reusable: true }, {}].map((terms) => bridge.acquire(terms)),

@@ -26,6 +26,8 @@ export interface Acquire extends Terms {
 
 export interface LeaseRecord extends Omit<Acquire, "cwd" | "held"> {
   id: string;
+  /** How many times it has been joined or resumed. */
+  turn: number;
   state: "starting" | "running" | "ending" | "ended";
   endReason: EndReason | null;
   remoteCwd: string;
@@ -98,7 +100,7 @@ export function created(id: string, wish: Acquire, limits: Limits, now: number):
   const { generation, reusable, instanceType, internet } = wish;
   return {
     ...{ id, generation, reusable, instanceType, internet },
-    ...{ state: "starting", endReason: null, createdAt: now },
+    ...{ turn: 0, state: "starting", endReason: null, createdAt: now },
     ...agreed(wish, limits, now),
   };
 }
@@ -115,7 +117,7 @@ export function joined(
     return touched(renewed(lease, limits, now), now);
   }
   const joiners = [...earlier, wish.generation].slice(-REMEMBERED_JOINERS);
-  return { ...lease, ...agreed(wish, limits, now), joiners };
+  return { ...lease, ...agreed(wish, limits, now), turn: lease.turn + 1, joiners };
 }
 
 /** The part of a record that follows from the terms of an acquire. */
@@ -151,7 +153,8 @@ export function resumed(
   limits: Limits,
   now: number,
 ): LeaseRecord {
-  return { ...touched(lease, now), heldUntil: held ? now + limits.holdMs : lease.heldUntil };
+  const heldUntil = held ? now + limits.holdMs : lease.heldUntil;
+  return { ...touched(lease, now), turn: lease.turn + 1, heldUntil };
 }
 
 export function kept(lease: LeaseRecord, now: number): LeaseRecord {
@@ -162,6 +165,13 @@ export function kept(lease: LeaseRecord, now: number): LeaseRecord {
 export function reported(lease: LeaseRecord, idleMs: number, now: number): LeaseRecord {
   const activeAt = Math.min(now - idleMs, lease.lastHeardAt + TRUST_MS);
   return { ...lease, lastActiveAt: Math.max(lease.lastActiveAt, activeAt) };
+}
+
+/** Refuses a request that was made before the lease's latest join or resume. */
+export function checkTurn(lease: LeaseRecord | null, turn: number | null): void {
+  if (lease && turn !== null && turn !== lease.turn) {
+    throw new Refusal("lease_busy", `the lease ${lease.id} is in turn ${lease.turn}, not ${turn}`);
+  }
 }
 
 /** Refuses a conditional destroy of a lease that is in use. */

@@ -79,10 +79,10 @@ export function bridgeInfo(limits: Limits) {
 /** A lease as clients see it. */
 export function leaseView(lease: LeaseRecord, limits: Limits, now: number) {
   const { id, generation, state, endReason, owner, remoteCwd, reusable, keepAlive } = lease;
-  const { createdAt, lastActiveAt, heldUntil, expiresAt } = lease;
+  const { turn, createdAt, lastActiveAt, heldUntil, expiresAt } = lease;
   return {
     ...{ id, generation, state, endReason, owner, remoteCwd, reusable, keepAlive },
-    ...{ createdAt, lastActiveAt, heldUntil, expiresAt },
+    ...{ turn, createdAt, lastActiveAt, heldUntil, expiresAt },
     deadline: deadlineOf(lease)?.at ?? null,
     now,
     bridge: bridgeInfo(limits),

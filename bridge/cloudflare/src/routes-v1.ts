@@ -128,7 +128,7 @@ class Client {
   async resume(body: Fields) {
     const id = leaseId(requiredText(body, "providerLeaseId"));
     const settings = parseSettings(body);
-    await this.#persist(id, (sandbox) => sandbox.resume(null, false, settings));
+    await this.#persist(id, (sandbox) => sandbox.resume(null, null, false, settings));
     return leaseReply(id, settings, true);
   }
 
@@ -136,7 +136,7 @@ class Client {
     const id = optionalText(body, "providerLeaseId");
     if (id === undefined) return;
     if (!optionalFlag(body, "reuseLease", false)) return this.destroy(leaseId(id));
-    await this.#persist(leaseId(id), (sandbox) => sandbox.keep(null, false)).catch(
+    await this.#persist(leaseId(id), (sandbox) => sandbox.keep(null, null, false)).catch(
       (error: unknown) => {
         if (!(error instanceof Refusal && error.body.error === "lease_lost")) throw error;
       },
@@ -144,7 +144,7 @@ class Client {
   }
 
   async destroy(id: string): Promise<void> {
-    await this.#persist(id, (sandbox) => sandbox.destroy(null, null));
+    await this.#persist(id, (sandbox) => sandbox.destroy(null, null, null));
   }
 
   /** Holds the body back only until its lease is named, which the 0.1 plugin does first. */
@@ -196,7 +196,7 @@ class Client {
       this.#gone.throwIfAborted();
     } catch (error) {
       // The client never learns this id, so nobody else would end its lease.
-      if (!reusable) await this.#env.SANDBOX.getByName(id).destroy(wish.generation, null);
+      if (!reusable) await this.#env.SANDBOX.getByName(id).destroy(wish.generation, null, null);
       throw error;
     }
   }

@@ -50,21 +50,16 @@ export async function route(request: Request, url: URL, env: Env): Promise<Respo
   }
 
   const flag = async (name: string) => new Fields(await readJson(request)).flag(name);
+  const [named, turn] = [generationId(generation), count(url.searchParams, "turn", 0)];
   switch (`${request.method} ${rest}`) {
     case "POST /resume":
-      return reply(
-        view(await valueOf(sandbox.resume(generationId(generation), await flag("held")))),
-      );
+      return reply(view(await valueOf(sandbox.resume(named, turn, await flag("held")))));
     case "POST /renew":
-      return reply(view(await valueOf(sandbox.renew(generationId(generation)))));
+      return reply(view(await valueOf(sandbox.renew(named))));
     case "POST /keep":
-      return reply(
-        view(await valueOf(sandbox.keep(generationId(generation), await flag("stopCommands")))),
-      );
+      return reply(view(await valueOf(sandbox.keep(named, turn, await flag("stopCommands")))));
     case "DELETE ":
-      await valueOf(
-        sandbox.destroy(generationId(generation), count(url.searchParams, "ifIdleMs", 0)),
-      );
+      await valueOf(sandbox.destroy(named, turn, count(url.searchParams, "ifIdleMs", 0)));
       return reply({ id, generation });
     default:
       throw noSuchRoute(request);

@@ -28,7 +28,7 @@ export function toRunner(
   return new Request(`http://${generation ?? CURRENT}.lease${path}`, init);
 }
 
-/** Wherever a method takes a generation, null names the current one. */
+/** Wherever a method takes a generation or a turn, null names the current one. */
 export class Sandbox extends DurableObject<Env> {
   readonly #store: Store;
   readonly #life: Lifecycle;
@@ -106,6 +106,7 @@ export class Sandbox extends DurableObject<Env> {
   /** A 0.1 client sends its settings again, as `changes`. */
   resume(
     generation: string | null,
+    turn: number | null,
     held: boolean,
     changes?: Pick<Acquire, "cwd" | "keepAlive" | "sleepAfterMs">,
   ): Promise<Outcome<LeaseRecord>> {
@@ -114,7 +115,7 @@ export class Sandbox extends DurableObject<Env> {
       const named = this.#running(generation).generation;
       await this.#ask(named);
       if (changes) await this.#life.runner.makeDirectory(changes.cwd);
-      const lease = rules.resumed(this.#running(named), held, limits, Date.now());
+      const lease = rules.resumed(this.#running(named, turn), held, limits, Date.now());
       if (!changes) return this.#store.saveLease(lease);
       const { cwd: remoteCwd, keepAlive, sleepAfterMs } = changes;
       return this.#store.saveLease({ ...lease, remoteCwd, keepAlive, sleepAfterMs });
@@ -129,25 +130,34 @@ export class Sandbox extends DurableObject<Env> {
     );
   }
 
-  keep(generation: string | null, stopCommands: boolean): Promise<Outcome<LeaseRecord>> {
+  keep(
+    generation: string | null,
+    turn: number | null,
+    stopCommands: boolean,
+  ): Promise<Outcome<LeaseRecord>> {
     return this.#answer(async () => {
-      const named = this.#running(generation).generation;
+      const named = this.#running(generation, turn).generation;
       if (stopCommands) {
         await this.#life.runner.stopCommands().catch(async (error: unknown) => {
           await this.#ask(named);
           throw error;
         });
       }
-      return this.#store.saveLease(rules.kept(this.#running(named), Date.now()));
+      return this.#store.saveLease(rules.kept(this.#running(named, turn), Date.now()));
     });
   }
 
-  destroy(generation: string | null, ifIdleMs: number | null): Promise<Outcome<null>> {
+  destroy(
+    generation: string | null,
+    turn: number | null,
+    ifIdleMs: number | null,
+  ): Promise<Outcome<null>> {
     return this.#answer(async () => {
       this.#life.settle();
       const named = generation ?? this.#store.ledger.lease?.generation;
       if (named === undefined) return null;
       if (ifIdleMs !== null) await this.#checkUnused(named, ifIdleMs);
+      rules.checkTurn(rules.openLease(this.#store.ledger, named), turn);
       this.#store.save({ ledger: rules.buried(this.#store.ledger, named, Date.now()) });
       if (this.#store.ledger.lease?.generation === named) await this.#life.end("destroyed");
       return null;
@@ -191,8 +201,9 @@ export class Sandbox extends DurableObject<Env> {
     return lease;
   }
 
-  #running(generation: string | null): LeaseRecord {
+  #running(generation: string | null, turn: number | null = null): LeaseRecord {
     const lease = this.#open(generation);
+    rules.checkTurn(lease, turn);
     if (lease.state === "starting") throw this.#tooSlow();
     return lease;
   }

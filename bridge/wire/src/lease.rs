@@ -124,6 +124,8 @@ pub enum LeaseState {
 pub struct Lease {
     pub id: LeaseId,
     pub generation: Generation,
+    /// How many times it has been joined or resumed.
+    pub turn: u64,
     pub state: LeaseState,
     /// `destroyed`, `expired`, `abandoned`, `idle`, `lost` or `failed`.
     #[serde(default)]

@@ -81,14 +81,20 @@ impl World {
         }
         let (id, body): (LeaseId, _) = (parts[0].parse().unwrap(), &message.body[..]);
         let Some(generation) = parts.get(1) else {
+            if message.method == Method::Get {
+                let lease = self.register.borrow().get(&id).cloned();
+                return Ok(self.view(&id, lease.ok_or_else(|| lost(&id, None))?));
+            }
             let wish = serde_json::from_slice(body).unwrap();
             let lease = within(PATIENCE, self.acquire(&id, &wish)).await;
             return Ok(self.view(&id, lease.ok_or_else(|| starting(&id))??));
         };
         let name = (id.clone(), generation.parse().unwrap());
-        let generation = &name.1;
+        let (generation, turn) = (&name.1, message.query("turn"));
+        let in_turn = || self.register.borrow().check_turn(&id, generation, turn);
         let lease = match parts[2..] {
             [] => {
+                in_turn()?;
                 self.update(|register, now| register.destroy(&id, generation, now));
                 let gone = self.until(|register| !register.has_sandbox(&id, generation));
                 within(PATIENCE, gone).await.ok_or_else(|| refusal(ErrorCode::Unavailable))?;
@@ -98,13 +104,14 @@ impl World {
             ["resume"] => {
                 let Resume { held } = serde_json::from_slice(body).unwrap();
                 self.sandbox(&name)?;
-                self.update(|register, now| register.resume(&id, generation, held, now))
+                self.update(|register, now| register.resume(&id, generation, held, turn, now))
             }
             ["keep"] => {
                 if serde_json::from_slice::<Keep>(body).unwrap().stop_commands {
+                    in_turn()?;
                     self.sandbox(&name)?.stop().await;
                 }
-                self.update(|register, now| register.keep(&id, generation, now))
+                self.update(|register, now| register.keep(&id, generation, turn, now))
             }
             _ => return self.sandbox(&name)?.serve(self, &parts[3..], message).await,
         };

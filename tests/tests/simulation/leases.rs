@@ -105,18 +105,15 @@ impl Host {
 
     async fn run(&mut self, run: String) {
         let world = self.world.clone();
-        // A release names a sandbox and not a run, so one that the network holds back into the next
-        // run on the same sandbox is beyond the guarantees.
-        while world.stragglers.borrow().iter().any(|path| path.ends_with("/keep")) {
-            sleep(5_000).await;
-        }
         let expires_at = world.one_in(6).then(|| world.now() + 600_000);
         let Some(lease) = self.obtain(run, expires_at).await else { return };
         let sandbox = world.sandboxes.borrow()[&name(&lease)].clone();
+        let (began, mut job) = (world.now(), None);
         if world.one_in(2) {
-            let (_, command) = Program::install(&world, vec![Step::Sleep(JOB)], 2 * JOB);
-            let id = format!("job-{}", world.now());
-            _ = self.call(async |call| commands::start(call, &lease, &id, command).await).await;
+            let (program, command) = Program::install(&world, vec![Step::Sleep(JOB)], 2 * JOB);
+            let id = format!("job-{began}");
+            let start = self.call(async |call| commands::start(call, &lease, &id, command).await);
+            job = start.await.ok().map(|()| program);
         }
         self.call_late().await;
         if let Some(at) = expires_at {
@@ -131,6 +128,8 @@ impl Host {
             sleep(next.map_or(5_000, |ms| ms.expect("the lease is no longer held"))).await;
         }
         assert!(self.is_alive(&lease), "a held lease was ended");
+        let job = job.filter(|_| world.now() < began + JOB);
+        assert!(job.is_none_or(|job| sandbox.runs(&job)), "an earlier run's release stopped it");
         if world.one_in(8) {
             sandbox.wipe();
         }
@@ -223,11 +222,7 @@ impl Host {
                 assert!(ending == Ending::Kept && which == 2 && lease.reusable);
                 self.kept = Some(lease);
             }
-            Err(_) => {
-                world.reach("no receipt");
-                // A destroy that is still on its way is meant for this sandbox, whoever joins it.
-                sleep(LONGEST_DELAY).await;
-            }
+            Err(_) => world.reach("no receipt"),
         }
     }
 }

@@ -64,7 +64,6 @@ impl Network {
     /// Hands a request to the bridge after `delay`, whatever becomes of its sender.
     fn post(&self, message: Message, delay: u64) -> oneshot::Receiver<Reply> {
         let (world, (answer, answered)) = (self.world.clone(), oneshot::channel());
-        world.stragglers.borrow_mut().push(message.path.clone());
         self.world.spawn(async move {
             sleep(delay).await;
             let restarts = world.restarts.get();
@@ -75,9 +74,6 @@ impl Network {
                     _ = answer.send(reply);
                 }
             }
-            let mut stragglers = world.stragglers.borrow_mut();
-            let index = stragglers.iter().position(|path| *path == message.path);
-            stragglers.swap_remove(index.unwrap());
         });
         answered
     }

@@ -38,8 +38,6 @@ pub struct World {
     pub starts: RefCell<Vec<(Name, String)>>,
     /// A command's one argument is an index into these.
     pub programs: RefCell<Vec<Rc<Program>>>,
-    /// The paths of the requests that the network has yet to deliver.
-    pub stragglers: RefCell<Vec<String>>,
     /// How long the host has been slow to take output, which no deadline counts.
     pub stalled: Cell<u64>,
     pub reached: RefCell<BTreeSet<&'static str>>,
@@ -63,7 +61,6 @@ impl World {
             sandboxes: RefCell::default(),
             starts: RefCell::default(),
             programs: RefCell::default(),
-            stragglers: RefCell::default(),
             stalled: Cell::new(0),
             reached: RefCell::default(),
             has_panicked: Cell::new(false),

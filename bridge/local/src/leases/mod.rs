@@ -14,6 +14,7 @@ use bridge_runner::keeper::{Expiry, now_ms};
 use bridge_runner::lock;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{BridgeInfo, Lease, LeaseState, Limits, capability};
+pub use requests::Conditions;
 use tokio::sync::Notify;
 
 use crate::register::{Record, Register, TRUST_MS};

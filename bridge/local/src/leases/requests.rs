@@ -19,6 +19,13 @@ use crate::sandbox::{Client, Sandbox, within};
 /// How long a failed request waits to learn whether its runner has died.
 const DEATH_NOTICE: Duration = Duration::from_millis(400);
 
+/// What must hold for a destroy to go ahead.
+#[derive(Default)]
+pub struct Conditions {
+    pub turn: Option<u64>,
+    pub if_idle_ms: Option<u64>,
+}
+
 impl Leases {
     /// Returns once the sandbox runs, however long that takes.
     pub async fn acquire(self: &Arc<Self>, id: &LeaseId, wish: &Acquire) -> Answer<Lease> {
@@ -93,16 +100,17 @@ impl Leases {
         Ok(Some(status))
     }
 
-    pub async fn resume(&self, id: &LeaseId, generation: &Generation, held: bool) -> Answer<Lease> {
+    pub async fn resume(&self, id: &LeaseId, generation: &Generation, held: bool, turn: Option<u64>) -> Answer<Lease> {
         self.ask(id, generation, async |runner| within(PATIENCE, runner.status()).await).await?;
-        self.amend(id, |register, now| register.resume(id, generation, held, now))
+        self.amend(id, |register, now| register.resume(id, generation, held, turn, now))
     }
 
-    pub async fn keep(&self, id: &LeaseId, generation: &Generation, stop: bool) -> Answer<Lease> {
+    pub async fn keep(&self, id: &LeaseId, generation: &Generation, stop: bool, turn: Option<u64>) -> Answer<Lease> {
         if stop {
+            self.read(|register| register.check_turn(id, generation, turn))?;
             self.ask(id, generation, async |runner| within(PATIENCE, runner.stop()).await).await?;
         }
-        self.amend(id, |register, now| register.keep(id, generation, now))
+        self.amend(id, |register, now| register.keep(id, generation, turn, now))
     }
 
     /// Succeeds only once the generation has no process and no folder.
@@ -110,17 +118,20 @@ impl Leases {
         &self,
         id: &LeaseId,
         generation: &Generation,
-        if_idle_ms: Option<u64>,
+        Conditions { turn, if_idle_ms }: Conditions,
         patience: Duration,
     ) -> Answer<()> {
         let until = tokio::time::Instant::now() + patience;
-        if let Some(idle_ms) = if_idle_ms {
-            let status = self.peek(id, generation).await?;
-            let running = status.is_some_and(|it| it.commands.iter().any(|it| it.exit.is_none()));
-            self.update(|register, now| register.destroy_if_idle(id, generation, idle_ms, running, now))?;
-        } else {
-            self.update(|register, now| register.destroy(id, generation, now));
-        }
+        let status = if if_idle_ms.is_some() { self.peek(id, generation).await? } else { None };
+        let running = status.is_some_and(|it| it.commands.iter().any(|it| it.exit.is_none()));
+        self.update(|register, now| {
+            register.check_turn(id, generation, turn)?;
+            match if_idle_ms {
+                Some(idle_ms) => register.destroy_if_idle(id, generation, idle_ms, running, now)?,
+                None => register.destroy(id, generation, now),
+            }
+            Answer::Ok(())
+        })?;
         let gone = self.until(|register| !register.has_sandbox(id, generation));
         tokio::time::timeout_at(until, gone).await.map_err(|_| {
             let trouble = lock(&self.state).troubles.get(id).map(|trouble| format!(": {trouble}"));

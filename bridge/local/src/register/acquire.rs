@@ -45,8 +45,7 @@ impl Register {
         } else if live.state == LeaseState::Starting {
             Ok(Acquired::Wait)
         } else if generation == wish.generation {
-            let held = live.held_until.is_some();
-            self.resume(id, &generation, held, now).map(|lease| Acquired::Ready(lease.into()))
+            self.repeat(id, &generation, now).map(|lease| Acquired::Ready(lease.into()))
         } else if (&live.instance_type, live.internet) == (&new.instance_type, new.internet) {
             self.touch(id, &generation, now).map(|()| Acquired::Join(generation))
         } else {
@@ -91,17 +90,28 @@ impl Register {
         remote_cwd: String,
         now: u64,
     ) -> Result<Record, ErrorBody> {
-        if let Some(lease) = self.get(id).filter(|it| it.joiners.contains(&wish.generation)) {
-            return self.resume(id, generation, lease.held_until.is_some(), now);
+        if self.get(id).is_some_and(|it| it.joiners.contains(&wish.generation)) {
+            return self.repeat(id, generation, now);
         }
         let terms = Record::new(wish, &self.limits, now);
         self.amend(id, generation, now, |lease| {
-            let (generation, state, created_at) =
-                (generation.clone(), lease.state, lease.created_at);
+            let (generation, turn, state, created_at) =
+                (generation.clone(), lease.turn + 1, lease.state, lease.created_at);
             let joiners = [&wish.generation].into_iter().chain(&lease.joiners);
             let joiners = joiners.take(KEPT_JOINERS).cloned().collect();
-            *lease = Record { generation, state, created_at, remote_cwd, joiners, ..terms };
+            *lease = Record { generation, turn, state, created_at, remote_cwd, joiners, ..terms };
         })
+    }
+
+    /// An acquire that has had its effect is a sign of life, and no more.
+    fn repeat(
+        &mut self,
+        id: &LeaseId,
+        generation: &Generation,
+        now: u64,
+    ) -> Result<Record, ErrorBody> {
+        self.touch(id, generation, now)?;
+        self.renew(id, generation, now)
     }
 }
 

@@ -134,16 +134,36 @@ impl Register {
         self.running(id, generation, now).map(|lease| lease.touch(now))
     }
 
+    /// Refuses a request that was made before the lease's latest join or resume.
+    pub fn check_turn(
+        &self,
+        id: &LeaseId,
+        generation: &Generation,
+        turn: Option<u64>,
+    ) -> Result<(), ErrorBody> {
+        let lease = self.get(id).filter(|it| it.generation == *generation && it.is_open());
+        match (lease, turn) {
+            (Some(lease), Some(turn)) if turn != lease.turn => Err(ErrorBody::new(
+                ErrorCode::LeaseBusy,
+                format!("lease {id} is in turn {}, not {turn}", lease.turn),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     pub fn resume(
         &mut self,
         id: &LeaseId,
         generation: &Generation,
         held: bool,
+        turn: Option<u64>,
         now: u64,
     ) -> Result<Record, ErrorBody> {
+        self.check_turn(id, generation, turn)?;
         let hold = held.then(|| now.saturating_add(self.limits.hold_ms));
         self.amend(id, generation, now, |lease| {
             lease.touch(now);
+            lease.turn += 1;
             lease.held_until = hold.or(lease.held_until);
         })
     }
@@ -165,8 +185,10 @@ impl Register {
         &mut self,
         id: &LeaseId,
         generation: &Generation,
+        turn: Option<u64>,
         now: u64,
     ) -> Result<Record, ErrorBody> {
+        self.check_turn(id, generation, turn)?;
         self.amend(id, generation, now, |lease| {
             lease.touch(now);
             lease.held_until = None;

@@ -47,6 +47,8 @@ impl EndReason {
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub generation: Generation,
+    /// How many times it has been joined or resumed.
+    pub turn: u64,
     pub state: LeaseState,
     pub end_reason: Option<EndReason>,
     pub owner: Owner,
@@ -72,6 +74,7 @@ impl Record {
         let short = |text: &Option<String>| text.as_ref().map(|text| format!("{text:.200}"));
         Self {
             generation: wish.generation.clone(),
+            turn: 0,
             state: LeaseState::Starting,
             end_reason: None,
             owner: Owner {
@@ -139,6 +142,7 @@ impl Record {
         Lease {
             id: id.clone(),
             generation: self.generation.clone(),
+            turn: self.turn,
             state: self.state,
             end_reason: self.end_reason.map(|reason| reason.name().into()),
             owner: self.owner.clone(),

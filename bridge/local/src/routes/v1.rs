@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::settings::{Settings, given, required};
-use crate::leases::Leases;
+use crate::leases::{Conditions, Leases};
 use crate::sandbox::within;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -96,7 +96,7 @@ async fn acquire(leases: &Arc<Leases>, settings: Settings) -> Answer {
 
 async fn resume(leases: &Leases, settings: Settings) -> Answer {
     let (id, wish) = (lease_id(&settings.provider_lease_id)?, settings.wish()?);
-    let generation = leases.resume(&id, &leases.generation(&id)?, false).await?.generation;
+    let generation = leases.resume(&id, &leases.generation(&id)?, false, None).await?.generation;
     let idling = (wish.keep_alive, wish.sleep_after_ms);
     let lease = leases.amend(&id, |register, now| register.set_idling(&id, &generation, idling, now))?;
     settings.reply(&lease, true)
@@ -112,14 +112,14 @@ async fn release(leases: &Leases, settings: Settings) -> Answer<()> {
     }
     // One that has ended needs no releasing.
     if let Ok(generation) = leases.generation(&id) {
-        let _ = leases.keep(&id, &generation, false).await;
+        let _ = leases.keep(&id, &generation, false, None).await;
     }
     Ok(())
 }
 
 async fn destroy(leases: &Leases, id: &LeaseId) -> Answer<()> {
     let Ok(generation) = leases.generation(id) else { return Ok(()) };
-    leases.destroy(id, &generation, None, PATIENCE).await
+    leases.destroy(id, &generation, Conditions::default(), PATIENCE).await
 }
 
 async fn exec(leases: &Leases, request: Request) -> Answer {

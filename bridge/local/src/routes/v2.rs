@@ -11,7 +11,7 @@ use bridge_wire::lease::{Acquire, Ended, Health, Keep, Resume};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 
-use crate::leases::Leases;
+use crate::leases::{Conditions, Leases};
 use crate::register::starting;
 use crate::sandbox::within;
 
@@ -23,6 +23,7 @@ pub async fn route(leases: &Arc<Leases>, path: &str, request: Request) -> Answer
     let parts: Vec<_> = path.split('/').collect();
     let id = || parts[1].parse::<LeaseId>().map_err(web::invalid);
     let named = || Answer::Ok((id()?, parts[2].parse::<Generation>().map_err(web::invalid)?));
+    let turn = || web::query(&uri, "turn");
     let lease = match (method.as_str(), &parts[..]) {
         ("GET", ["health"]) => {
             let live_leases = leases.live_count() as u32;
@@ -41,7 +42,7 @@ pub async fn route(leases: &Arc<Leases>, path: &str, request: Request) -> Answer
         }
         ("POST", ["leases", _, _, "resume"]) => {
             let ((id, generation), Resume { held }) = (named()?, web::read_json(request).await?);
-            leases.resume(&id, &generation, held).await
+            leases.resume(&id, &generation, held, turn()?).await
         }
         ("POST", ["leases", _, _, "renew"]) => {
             let (id, generation) = named()?;
@@ -49,11 +50,12 @@ pub async fn route(leases: &Arc<Leases>, path: &str, request: Request) -> Answer
         }
         ("POST", ["leases", _, _, "keep"]) => {
             let ((id, generation), Keep { stop_commands }) = (named()?, web::read_json(request).await?);
-            leases.keep(&id, &generation, stop_commands).await
+            leases.keep(&id, &generation, stop_commands, turn()?).await
         }
         ("DELETE", ["leases", _, _]) => {
             let (id, generation) = named()?;
-            leases.destroy(&id, &generation, web::query(&uri, "ifIdleMs")?, PATIENCE).await?;
+            let conditions = Conditions { turn: turn()?, if_idle_ms: web::query(&uri, "ifIdleMs")? };
+            leases.destroy(&id, &generation, conditions, PATIENCE).await?;
             return Ok(web::json(&Ended { id, generation }));
         }
         (_, ["leases", _, _, "directories"]) => return forward(leases, named()?, &parts[3..], request).await,

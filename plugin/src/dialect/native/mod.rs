@@ -118,7 +118,7 @@ impl Dialect for Native {
                         &brief,
                         Patience::DIAGNOSIS,
                         Method::Delete,
-                        &format!("{route}/{generation}"),
+                        &format!("{route}/{generation}?turn=0"),
                         &[],
                     )
                     .await;
@@ -134,7 +134,7 @@ impl Dialect for Native {
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
         let body = encode(&Resume { held: tenure == Tenure::Held });
-        Ok(grant(true, &post(call, lease, "/resume", &body).await?))
+        Ok(grant(true, &in_turn(call, lease, Method::Post, "/resume", &body).await?))
     }
 
     async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
@@ -142,7 +142,8 @@ impl Dialect for Native {
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
-        match post::<wire::Lease>(call, lease, "/keep", &encode(&Keep { stop_commands })).await {
+        let body = encode(&Keep { stop_commands });
+        match in_turn::<wire::Lease>(call, lease, Method::Post, "/keep", &body).await {
             Ok(_) if stop_commands => Ok(Ending::Stopped),
             Ok(_) => Ok(Ending::Kept),
             // "Lost" may come before the sandbox is quite gone; only a destroy proves that.
@@ -152,17 +153,10 @@ impl Dialect for Native {
     }
 
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
-        let route = lease_route(lease, "a confirmed destroy")?;
-        let ended = ask::<Ended>(call, Patience::LEASE, Method::Delete, &route, &[]).await;
-        ended.map(|_| Ending::Destroyed).map_err(|failure| {
-            let error = failure.into_error(call);
-            Error {
-                message: format!(
-                    "the end of lease {} is not confirmed: {}",
-                    lease.id, error.message
-                ),
-                ..error
-            }
+        let ended = in_turn::<Ended>(call, lease, Method::Delete, "", &[]).await;
+        ended.map(|_| Ending::Destroyed).map_err(|error| Error {
+            message: format!("the end of lease {} is not confirmed: {}", lease.id, error.message),
+            ..error
         })
     }
 
@@ -194,6 +188,37 @@ async fn post<T: DeserializeOwned>(
         .map_err(|failure| failure.into_error(call))
 }
 
+/// Sends a request that names the lease's turn, so that a copy which the network holds back into
+/// the next run does nothing. A caller that is here to see the refusal is no such copy, and goes on.
+async fn in_turn<T: DeserializeOwned>(
+    call: &Call<'_>,
+    lease: &Lease,
+    method: Method,
+    action: &str,
+    body: &[u8],
+) -> Result<T> {
+    let Bridge::Native { generation, mut turn, .. } = lease.bridge.clone() else {
+        return Err(Error::needs_our_bridge("a confirmed change to a lease"));
+    };
+    let route = format!("/leases/{}", lease.id);
+    let sent = async {
+        loop {
+            let path = format!("{route}/{generation}{action}?turn={turn}");
+            let refusal = match ask(call, Patience::LEASE, method, &path, body).await {
+                Err(failure) if failure.is(ErrorCode::LeaseBusy) => failure,
+                answered => return answered,
+            };
+            let now: wire::Lease = ask(call, Patience::LEASE, Method::Get, &route, &[]).await?;
+            let is_news = now.turn != turn || now.generation != generation;
+            if !is_news || call.time_left().is_zero() {
+                return Err(refusal);
+            }
+            turn = now.turn;
+        }
+    };
+    sent.await.map_err(|failure| failure.into_error(call))
+}
+
 /// The bridge's record of the lease that `id` names now.
 pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
     ask(call, Patience::FIRST_CONTACT, Method::Get, &format!("/leases/{id}"), &[])
@@ -209,6 +234,7 @@ pub fn lease_of(record: &wire::Lease) -> Lease {
         resumed: false,
         bridge: Bridge::Native {
             generation: record.generation.clone(),
+            turn: record.turn,
             capabilities: record.bridge.capabilities.clone(),
         },
     }
