@@ -106,12 +106,12 @@ impl Host {
     async fn run(&mut self, run: String) {
         let world = self.world.clone();
         let expires_at = world.one_in(6).then(|| world.now() + 600_000);
-        let Some(lease) = self.obtain(run, expires_at).await else { return };
+        let Some(lease) = self.obtain(run.clone(), expires_at).await else { return };
         let sandbox = world.sandboxes.borrow()[&name(&lease)].clone();
         let (began, mut job) = (world.now(), None);
         if world.one_in(2) {
             let (program, command) = Program::install(&world, vec![Step::Sleep(JOB)], 2 * JOB);
-            let id = format!("job-{began}");
+            let id = format!("job-of-{run}");
             let start = self.call(async |call| commands::start(call, &lease, &id, command).await);
             job = start.await.ok().map(|()| program);
         }
