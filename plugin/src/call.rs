@@ -20,8 +20,24 @@ pub struct Call<'a> {
     pub platform: &'a dyn Platform,
     pub config: Config,
     pub scope: Scope,
-    /// By the platform's clock.
-    deadline: Cell<Duration>,
+    clock: Cell<Clock>,
+}
+
+#[derive(Clone, Copy)]
+enum Clock {
+    /// The deadline is by the platform's clock.
+    Running {
+        deadline: Duration,
+    },
+    Stopped {
+        left: Duration,
+    },
+}
+
+impl Clock {
+    fn start(platform: &dyn Platform, left: Duration) -> Self {
+        Self::Running { deadline: platform.now().saturating_add(left) }
+    }
 }
 
 impl<'a> Call<'a> {
@@ -35,25 +51,28 @@ impl<'a> Call<'a> {
             let messages: Vec<_> = findings.into_iter().map(|finding| finding.message).collect();
             Error::new(Kind::InvalidConfig, "invalid_config", messages.join(" "))
         })?;
-        Ok(Self { platform, config, scope, deadline: platform.now().saturating_add(budget).into() })
+        Ok(Self { platform, config, scope, clock: Clock::start(platform, budget).into() })
     }
 
     pub fn time_left(&self) -> Duration {
-        self.deadline.get().saturating_sub(self.platform.now())
+        match self.clock.get() {
+            Clock::Running { deadline } => deadline.saturating_sub(self.platform.now()),
+            Clock::Stopped { left } => left,
+        }
     }
 
     /// Stops the call's clock while it waits for its own caller, who may be a person with a pager.
     pub async fn off_the_clock(&self, wait: impl Future<Output = ()>) {
         let left = self.time_left();
-        self.deadline.set(Duration::MAX);
+        self.clock.set(Clock::Stopped { left });
         wait.await;
-        self.deadline.set(self.platform.now().saturating_add(left));
+        self.clock.set(Clock::start(self.platform, left));
     }
 
     /// The same call with at most `budget` left.
     pub fn within(&self, budget: Duration) -> Self {
-        let deadline = self.platform.now() + budget.min(self.time_left());
-        Self { deadline: deadline.into(), ..self.clone() }
+        let clock = Clock::start(self.platform, budget.min(self.time_left()));
+        Self { clock: clock.into(), ..self.clone() }
     }
 
     pub fn random<const N: usize>(&self) -> [u8; N] {

@@ -13,12 +13,17 @@ mod weather;
 mod world;
 
 use std::collections::BTreeSet;
+use std::future::pending;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::time::Duration;
 
+use network::Network;
+use plugin::call::Call;
+use plugin::link::in_time;
+use serde_json::json;
 use tokio::task::LocalSet;
-use world::World;
+use world::{World, sleep};
 
 const SCHEDULES: u64 = 5_000;
 const MOST_FAILURES: usize = 20;
@@ -68,6 +73,25 @@ fn a_command_runs_once_with_exact_streams_and_a_true_status() {
 #[test]
 fn a_lease_has_one_sandbox_and_ends_on_proof_or_at_its_deadline() {
     explore(leases::scenario, leases::OUTCOMES);
+}
+
+#[test]
+fn a_slow_reader_moves_the_deadline_by_its_own_wait_and_no_more() {
+    play(0, &async |world: &Rc<World>| {
+        let config = json!({ "bridgeBaseUrl": "http://localhost", "bridgeAuthToken": "token" });
+        let began = world.now();
+        world.stalled.set(2_000);
+        let stall_across_the_deadline = async |call: &Call| {
+            let work = async {
+                sleep(4_000).await;
+                call.off_the_clock(sleep(2_000)).await;
+                pending::<Result<(), _>>().await
+            };
+            in_time(call, work).await
+        };
+        assert!(Network::new(world).call(&config, 5_000, stall_across_the_deadline).await.is_err());
+        assert_eq!(world.now() - began, 7_000);
+    });
 }
 
 #[test]
