@@ -60,6 +60,11 @@ impl Renewal {
         Self { task, environment }
     }
 
+    /// What the next renewal will be made with.
+    pub fn environment(&self) -> Environment {
+        self.environment.borrow().clone()
+    }
+
     /// Makes later renewals with this config, which may have a newer token.
     pub fn switch_to(&self, environment: &Environment) {
         self.environment.send_replace(environment.clone());

@@ -8,9 +8,15 @@ use serde_json::Value;
 
 /// A lease that is renewed for as long as this exists. A call keeps one until it returns.
 pub struct Hold {
-    pub environment: Environment,
     pub lease: Lease,
-    renewal: Arc<Renewal>,
+    renewal: Renewal,
+}
+
+impl Hold {
+    /// The one that the lease was last used with.
+    pub fn environment(&self) -> Environment {
+        self.renewal.environment()
+    }
 }
 
 /// The environment's id and the lease's.
@@ -34,10 +40,7 @@ impl Held {
             return self.insert(environment, lease, 0);
         };
         known.renewal.switch_to(environment);
-        let (environment, lease) = (environment.clone(), known.lease.clone());
-        let hold = Arc::new(Hold { environment, lease, renewal: known.renewal.clone() });
-        self.holds().insert(key(&hold.environment, &hold.lease.id), hold.clone());
-        hold
+        known
     }
 
     /// For the calls that carry no config.
@@ -58,9 +61,8 @@ impl Held {
     }
 
     fn insert(&self, environment: &Environment, lease: &Lease, first_in_ms: u64) -> Arc<Hold> {
-        let renewal = Renewal::start(environment.clone(), lease.clone(), first_in_ms).into();
-        let hold =
-            Arc::new(Hold { environment: environment.clone(), lease: lease.clone(), renewal });
+        let renewal = Renewal::start(environment.clone(), lease.clone(), first_in_ms);
+        let hold = Arc::new(Hold { lease: lease.clone(), renewal });
         let mut holds = self.holds();
         holds.retain(|_, hold| !hold.renewal.is_over());
         holds.insert(key(environment, &lease.id), hold.clone());

@@ -125,8 +125,8 @@ impl Worker {
     /// An open carries no config, so it takes the one with which its lease was last used.
     fn remembered(&self, open: &Open) -> Result<(Environment, Lease), Error> {
         let hold = self.held.get(&open.environment_id, &open.provider_lease_id);
-        let hold = hold
-            .filter(|hold| hold.environment.scope().company_id == open.company_id)
+        hold.map(|hold| (hold.environment(), hold.lease.clone()))
+            .filter(|(environment, _)| environment.scope().company_id == open.company_id)
             .ok_or_else(|| {
                 let message = format!(
                     "this worker holds no lease {:?}: it has ended, or is on an older bridge",
@@ -134,8 +134,7 @@ impl Worker {
                 );
                 Error::new(ErrorKind::Unsupported, "lease_not_held", message)
                     .with_hint(relay::NEEDS_OUR_BRIDGE)
-            })?;
-        Ok((hold.environment.clone(), hold.lease.clone()))
+            })
     }
 }
 
