@@ -8,6 +8,8 @@ mod inherited;
 mod leases;
 #[path = "older_bridges/stand_ins.rs"]
 mod stand_ins;
+#[path = "older_bridges/streams.rs"]
+mod streams;
 
 use end_to_end::{Bridge, Cli, Kind, TOKEN};
 use host_harness::{Command, Environment, Lease, LeaseRequest, Status};
