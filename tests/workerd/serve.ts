@@ -15,7 +15,7 @@
 // The control port plays faults. It needs no token, answers once the fault is in place, and gives
 // a 400 with plain text for a mistake. Without `?lease=ID`, a fault hits every container.
 //
-//   GET  /counts                   {"running": N, "starts": N}, which is every POST's reply too.
+//   GET  /counts                   {"running": N, "starts": N}, which is a POST's usual reply too.
 //                                  A slow start counts in both; one refused for capacity in neither
 //   GET  /containers               each one's lease, start options, port and inactivity timeout
 //   POST /slow-start?ms=N          from now on, a runner comes up N ms after its start; starts
@@ -27,6 +27,10 @@
 //   POST /kill?lease=ID            the container dies
 //   POST /replace?lease=ID         a fresh container with an empty disk takes its place, unannounced
 //   POST /cut-monitor?lease=ID     monitor() throws, though the container lives
+//   POST /skip-time?ms=N&id=ID     the Worker's clock jumps ahead. From then on only this rings
+//                                  alarms: the register's, then that of the lease id, if they are
+//                                  due. The reply says what each of the two has stored
+//   POST /lose-alarm?id=ID         that lease id's alarm goes missing; the reply is the same
 //   POST /redeploy                 the Worker is cut off and starts again on the same port, with its
 //                                  storage and containers. A JSON body changes variables, as in
 //                                  {"BRIDGE_AUTH_TOKEN": "new", "BRIDGE_AUTH_TOKEN_NEXT": null}

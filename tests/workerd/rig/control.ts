@@ -34,6 +34,9 @@ export async function control(
       monitors.forEach((monitor) => monitor.destroy());
   } else if (route === "POST /redeploy") {
     await workerd.deploy(body);
+  } else if (route === "POST /skip-time" || route === "POST /lose-alarm") {
+    const inside = `http://127.0.0.1:${workerd.port}/rig${url.pathname}${url.search}`;
+    return (await fetch(inside, { method })).json();
   } else if (route === "GET /containers") {
     return engine.instances(lease).map(({ lease, options, port, inactivityMs, monitors }) => {
       return { lease, options, port, inactivityMs, monitors: monitors.size };

@@ -4,12 +4,19 @@
 import type { Env } from "../../../bridge/cloudflare/src/env.ts";
 import template, * as objects from "../../../bridge/cloudflare/src/index.ts";
 import type { Entry } from "../../../bridge/cloudflare/src/register.ts";
+import { footprint, type Footprint, ringIfDue, skip } from "./clock.ts";
 import { ContainerDouble } from "./container-double.ts";
 import { throughEdge } from "./edge.ts";
 
 interface RigEnv extends Env {
   ENGINE: Fetcher;
   IMAGES: Record<string, string>;
+}
+
+/** The same namespaces, with the methods that the rig adds. */
+interface RigObjects {
+  SANDBOX: DurableObjectNamespace<Sandbox>;
+  REGISTER: DurableObjectNamespace<Register>;
 }
 
 export class Sandbox extends objects.Sandbox {
@@ -19,6 +26,15 @@ export class Sandbox extends objects.Sandbox {
     // Blocks run in order, so the template's own finds `running` true or false, as on Cloudflare.
     void ctx.blockConcurrencyWhile(() => container.attach());
     super(ctx, env);
+  }
+
+  async catchUp(): Promise<Footprint> {
+    await ringIfDue(this.ctx.storage, () => this.alarm());
+    return footprint(this.ctx.storage, [...this.ctx.storage.kv.list()].length);
+  }
+
+  loseAlarm(): Promise<void> {
+    return this.ctx.storage.deleteAlarm();
   }
 }
 
@@ -39,8 +55,27 @@ export class Register extends objects.Register {
     }
     super.update(entry);
   }
+
+  async catchUp(): Promise<Footprint> {
+    await ringIfDue(this.ctx.storage, () => this.alarm());
+    const rows = this.ctx.storage.sql.exec("SELECT id FROM leases_v1").toArray();
+    return footprint(this.ctx.storage, rows.length);
+  }
+}
+
+/** The control port's routes that act inside workerd. */
+async function play({ pathname, searchParams }: URL, objects: RigObjects): Promise<Response> {
+  const lease = objects.SANDBOX.getByName(searchParams.get("id") ?? "");
+  if (pathname === "/rig/lose-alarm") await lease.loseAlarm();
+  else skip(Number(searchParams.get("ms")));
+  const register = await objects.REGISTER.getByName("register").catchUp();
+  return Response.json({ register, lease: await lease.catchUp() });
 }
 
 export default {
-  fetch: (request, env, ctx) => throughEdge(request, (passed) => template.fetch(passed, env, ctx)),
+  fetch(request, env, ctx) {
+    const url = new URL(request.url);
+    if (url.pathname.startsWith("/rig/")) return play(url, env as unknown as RigObjects);
+    return throughEdge(request, (passed) => template.fetch(passed, env, ctx));
+  },
 } satisfies ExportedHandler<RigEnv>;
