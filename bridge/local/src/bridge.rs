@@ -34,7 +34,8 @@ impl Bridge {
         let (store, saved) = Store::open(&options.state_dir)?;
         bridge_runner::allow_many_descriptors();
         let ready = Launcher::new(&options, store.folder()).and_then(|launcher| {
-            let listening = web::listen(options.listen).map_err(|it| StartError::Listen(options.listen, it))?;
+            let listening =
+                web::listen(options.listen).map_err(|it| StartError::Listen(options.listen, it))?;
             Ok((launcher, listening))
         });
         let (launcher, (listener, address)) = ready.inspect_err(|_| store.release())?;

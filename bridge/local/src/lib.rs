@@ -7,17 +7,18 @@ pub mod register;
 pub use bridge::Bridge;
 pub use options::{Isolation, Lifetime, Options, StartError};
 
-cfg_select! {
-    target_os = "linux" => {
-        mod bridge;
-        mod leases;
-        mod routes;
-        mod sandbox;
-        mod store;
-        mod tasks;
-    }
-    _ => {
-        #[path = "unsupported.rs"]
-        mod bridge;
-    }
-}
+#[cfg(target_os = "linux")]
+mod bridge;
+#[cfg(not(target_os = "linux"))]
+#[path = "unsupported.rs"]
+mod bridge;
+#[cfg(target_os = "linux")]
+mod leases;
+#[cfg(target_os = "linux")]
+mod routes;
+#[cfg(target_os = "linux")]
+mod sandbox;
+#[cfg(target_os = "linux")]
+mod store;
+#[cfg(target_os = "linux")]
+mod tasks;

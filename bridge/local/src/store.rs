@@ -45,7 +45,11 @@ impl Store {
     pub fn open(folder: &Path) -> Result<(Self, Vec<(LeaseId, Entry)>), StartError> {
         let failed = |error| StartError::Folder(folder.into(), error);
         for part in [LEASES, SANDBOXES] {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder.join(part)).map_err(failed)?;
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder.join(part))
+                .map_err(failed)?;
         }
         let lock = File::create(folder.join("lock")).map_err(failed)?;
         lock.try_lock().map_err(|error| match error {
@@ -57,7 +61,9 @@ impl Store {
         for file in fs::read_dir(store.folder.join(LEASES)).map_err(failed)? {
             let path = file.map_err(failed)?.path();
             let name = path.file_name().and_then(|name| name.to_str()?.split_once('.'));
-            let Some((Ok(id), kind @ ("json" | "draft"))) = name.map(|(id, kind)| (id.parse(), kind)) else {
+            let Some((Ok(id), kind @ ("json" | "draft"))) =
+                name.map(|(id, kind)| (id.parse(), kind))
+            else {
                 continue;
             };
             let bytes = fs::read(&path).map_err(failed)?;
@@ -91,7 +97,9 @@ impl Store {
     }
 
     pub fn sandbox_folder(&self, id: &LeaseId, generation: &Generation) -> PathBuf {
-        self.folder.join(SANDBOXES).join(format!("{id}.{generation:.8}", generation = generation.as_str()))
+        self.folder
+            .join(SANDBOXES)
+            .join(format!("{id}.{generation:.8}", generation = generation.as_str()))
     }
 
     /// Every folder that [`sandbox_folder`](Self::sandbox_folder) may have named.

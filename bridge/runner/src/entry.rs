@@ -51,9 +51,12 @@ pub fn run(args: Vec<OsString>) -> io::Result<()> {
 
 /// Readies this process to own others, and returns the key.
 fn begin() -> io::Result<String> {
-    let key = process::take_secret(KEY_VARIABLE).filter(|key| !key.is_empty()).ok_or_else(|| {
-        io::Error::other(format!("{KEY_VARIABLE} is not set; the bridge sets it to a random key"))
-    })?;
+    let key =
+        process::take_secret(KEY_VARIABLE).filter(|key| !key.is_empty()).ok_or_else(|| {
+            io::Error::other(format!(
+                "{KEY_VARIABLE} is not set; the bridge sets it to a random key"
+            ))
+        })?;
     process::prepare()?;
     Ok(key)
 }

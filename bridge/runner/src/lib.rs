@@ -15,24 +15,29 @@ use std::process::ExitCode;
 pub mod output;
 pub mod stdin;
 
-cfg_select! {
-    target_os = "linux" => {
-        mod command;
-        mod entry;
-        pub mod keeper;
-        mod login;
-        mod process;
-        mod server;
-        pub mod web;
+#[cfg(target_os = "linux")]
+mod command;
+#[cfg(target_os = "linux")]
+mod entry;
+#[cfg(target_os = "linux")]
+pub mod keeper;
+#[cfg(target_os = "linux")]
+mod login;
+#[cfg(target_os = "linux")]
+mod process;
+#[cfg(target_os = "linux")]
+mod server;
+#[cfg(target_os = "linux")]
+pub mod web;
 
-        use entry::run;
-        pub use process::{DEFAULT_PATH, allow_many_descriptors, pollable};
-    }
-    _ => {
-        fn run(_: Vec<OsString>) -> std::io::Result<()> {
-            Err(std::io::Error::other("the runner needs Linux"))
-        }
-    }
+#[cfg(target_os = "linux")]
+use entry::run;
+#[cfg(target_os = "linux")]
+pub use process::{DEFAULT_PATH, allow_many_descriptors, pollable};
+
+#[cfg(not(target_os = "linux"))]
+fn run(_: Vec<OsString>) -> std::io::Result<()> {
+    Err(std::io::Error::other("the runner needs Linux"))
 }
 
 /// Runs a runner with these arguments, which don't include the program's name.

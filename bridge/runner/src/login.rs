@@ -125,9 +125,12 @@ impl Login {
                 let old = capture.finished.take_if(|at| at.elapsed() > FRESH_FOR).is_some();
                 (capture, old)
             }
-            None => (Capture { files: profiles(), finished: None, outcome: Default::default() }, true),
+            None => {
+                (Capture { files: profiles(), finished: None, outcome: Default::default() }, true)
+            }
         };
-        let wanted = due.then(|| Wanted { start: capture_command(), outcome: capture.outcome.clone() });
+        let wanted =
+            due.then(|| Wanted { start: capture_command(), outcome: capture.outcome.clone() });
         let (mut outcome, inherited) = (capture.outcome.subscribe(), self.inherited.clone());
         *latest = Some(capture);
         let environment = async move {

@@ -219,7 +219,12 @@ pub async fn serve<F: Future<Output = Response>>(
         futures_util::FutureExt::map(answer(request), Ok::<_, Infallible>)
     });
     let mut http = hyper::server::conn::http1::Builder::new();
-    if http.auto_date_header(false).serve_connection(TokioIo::new(&mut stream), service).await.is_ok() {
+    if http
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(&mut stream), service)
+        .await
+        .is_ok()
+    {
         // Closing on a refused body that is still arriving would reset the connection, and the
         // client could lose the refusal.
         let _ = timeout(PATIENCE, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;

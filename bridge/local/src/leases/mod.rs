@@ -63,7 +63,11 @@ impl Leases {
     /// Fails unless the id's entry is on disk as it stands.
     fn ensure_saved(&self, id: &LeaseId) -> io::Result<()> {
         let state = lock(&self.state);
-        if state.unsaved.contains(id) { self.store.save(id, state.register.entry(id)) } else { Ok(()) }
+        if state.unsaved.contains(id) {
+            self.store.save(id, state.register.entry(id))
+        } else {
+            Ok(())
+        }
     }
 
     /// Tells a running lease's keeper when to end it, should no bridge be there to.
@@ -116,7 +120,8 @@ impl Leases {
     /// Destroys every lease, and waits for that.
     pub async fn destroy_all(&self) {
         self.update(|register, now| {
-            let live: Vec<_> = register.live().map(|(id, it)| (id.clone(), it.generation.clone())).collect();
+            let live: Vec<_> =
+                register.live().map(|(id, it)| (id.clone(), it.generation.clone())).collect();
             live.iter().for_each(|(id, generation)| register.destroy(id, generation, now));
         });
         self.until(|register| register.live().next().is_none()).await;

@@ -35,7 +35,9 @@ impl Leases {
                 .with_hint("run the bridge where bubblewrap works, or allow internet access"));
         }
         let settled = |register: &Register| {
-            register.get(id).is_none_or(|it| matches!(it.state, LeaseState::Running | LeaseState::Ended))
+            register
+                .get(id)
+                .is_none_or(|it| matches!(it.state, LeaseState::Running | LeaseState::Ended))
         };
         loop {
             match self.update(|register, now| register.acquire(id, wish, now))? {
@@ -63,7 +65,11 @@ impl Leases {
     }
 
     /// Changes a lease, and returns it as clients see it.
-    pub fn amend(&self, id: &LeaseId, change: impl FnOnce(&mut Register, u64) -> Answer<Record>) -> Answer<Lease> {
+    pub fn amend(
+        &self,
+        id: &LeaseId,
+        change: impl FnOnce(&mut Register, u64) -> Answer<Record>,
+    ) -> Answer<Lease> {
         self.update(change).map(|lease| self.view(id, &lease))
     }
 
@@ -88,7 +94,8 @@ impl Leases {
 
     fn sandbox(&self, id: &LeaseId, generation: &Generation) -> Option<Arc<Sandbox>> {
         let state = lock(&self.state);
-        let is_running = |it: &Record| it.generation == *generation && it.state == LeaseState::Running;
+        let is_running =
+            |it: &Record| it.generation == *generation && it.state == LeaseState::Running;
         state.sandboxes.get(id).filter(|_| state.register.get(id).is_some_and(is_running)).cloned()
     }
 
@@ -100,12 +107,24 @@ impl Leases {
         Ok(Some(status))
     }
 
-    pub async fn resume(&self, id: &LeaseId, generation: &Generation, held: bool, turn: Option<u64>) -> Answer<Lease> {
+    pub async fn resume(
+        &self,
+        id: &LeaseId,
+        generation: &Generation,
+        held: bool,
+        turn: Option<u64>,
+    ) -> Answer<Lease> {
         self.ask(id, generation, async |runner| within(PATIENCE, runner.status()).await).await?;
         self.amend(id, |register, now| register.resume(id, generation, held, turn, now))
     }
 
-    pub async fn keep(&self, id: &LeaseId, generation: &Generation, stop: bool, turn: Option<u64>) -> Answer<Lease> {
+    pub async fn keep(
+        &self,
+        id: &LeaseId,
+        generation: &Generation,
+        stop: bool,
+        turn: Option<u64>,
+    ) -> Answer<Lease> {
         if stop {
             self.read(|register| register.check_turn(id, generation, turn))?;
             self.ask(id, generation, async |runner| within(PATIENCE, runner.stop()).await).await?;
@@ -142,13 +161,15 @@ impl Leases {
 
     /// The id's latest generation, which is the one that a 0.1 client means.
     pub fn generation(&self, id: &LeaseId) -> Answer<Generation> {
-        self.read(|register| Some(register.get(id)?.generation.clone())).ok_or_else(|| lost(id, None))
+        self.read(|register| Some(register.get(id)?.generation.clone()))
+            .ok_or_else(|| lost(id, None))
     }
 
     pub async fn show(&self, id: &LeaseId) -> Answer<Lease> {
         let generation = self.generation(id)?;
         let status = self.peek(id, &generation).await.ok().flatten();
-        let lease = self.read(|register| register.get(id).cloned()).ok_or_else(|| lost(id, None))?;
+        let lease =
+            self.read(|register| register.get(id).cloned()).ok_or_else(|| lost(id, None))?;
         let commands = status.filter(|_| lease.generation == generation).map(|it| it.commands);
         Ok(Lease { commands: commands.unwrap_or_default(), ..self.view(id, &lease) })
     }

@@ -28,15 +28,23 @@ const MOST_SILENCES: u32 = 3;
 
 impl Leases {
     /// Takes up what the last bridge on this folder left, at whatever moment it stopped.
-    pub fn recover(store: Store, mut saved: Vec<(LeaseId, Entry)>, launcher: Launcher, limits: Limits) -> Arc<Self> {
-        let (mut sandboxes, mut strays) = (HashMap::new(), HashSet::<_>::from_iter(store.sandbox_folders()));
+    pub fn recover(
+        store: Store,
+        mut saved: Vec<(LeaseId, Entry)>,
+        launcher: Launcher,
+        limits: Limits,
+    ) -> Arc<Self> {
+        let (mut sandboxes, mut strays) =
+            (HashMap::new(), HashSet::<_>::from_iter(store.sandbox_folders()));
         for (id, entry) in saved.iter_mut().filter(|(_, entry)| entry.live().is_some()) {
             let Some(lease) = &mut entry.lease else { continue };
             let folder = store.sandbox_folder(id, &lease.generation);
             strays.remove(&folder);
             let Some(sandbox) = Sandbox::adopt(&folder) else { continue };
             // Newer than the record, which activity doesn't rewrite and a full disk can't.
-            if let Ok(expiry) = sandbox.expiry.read().as_ref() && expiry.active_at >= lease.last_active_at {
+            if let Ok(expiry) = sandbox.expiry.read().as_ref()
+                && expiry.active_at >= lease.last_active_at
+            {
                 lease.last_active_at = expiry.active_at;
                 lease.last_heard_at = lease.last_heard_at.max(expiry.active_at);
                 lease.held_until = Some(expiry.held_until).filter(|until| *until != u64::MAX);
@@ -45,12 +53,15 @@ impl Leases {
         }
         let register = Register::new(limits, saved);
         let live: Vec<_> = register.live().map(|(id, lease)| (id.clone(), lease.clone())).collect();
-        let state = State { register, sandboxes, unsaved: Default::default(), troubles: HashMap::new() };
+        let state =
+            State { register, sandboxes, unsaved: Default::default(), troubles: HashMap::new() };
         let (tasks, changed) = (Tasks::default(), Notify::new());
-        let leases = Arc::new(Self { store, launcher, tasks, limits, state: Mutex::new(state), changed });
+        let leases =
+            Arc::new(Self { store, launcher, tasks, limits, state: Mutex::new(state), changed });
         for (id, Record { generation, state, .. }) in live {
             if state == LeaseState::Starting {
-                leases.update(|register, now| register.end(&id, &generation, EndReason::Failed, now));
+                leases
+                    .update(|register, now| register.end(&id, &generation, EndReason::Failed, now));
             } else if !lock(&leases.state).sandboxes.contains_key(&id) {
                 leases.lose(&id, &generation);
             }
@@ -64,7 +75,12 @@ impl Leases {
     }
 
     /// The life of a lease that has just been recorded. A failure is told only once it is cleaned up.
-    pub(super) async fn start(self: Arc<Self>, id: LeaseId, wish: Acquire, tell: oneshot::Sender<Answer<Record>>) {
+    pub(super) async fn start(
+        self: Arc<Self>,
+        id: LeaseId,
+        wish: Acquire,
+        tell: oneshot::Sender<Answer<Record>>,
+    ) {
         let generation = &wish.generation;
         let outcome = tokio::select! {
             outcome = self.boot(&id, &wish) => outcome,
@@ -84,14 +100,17 @@ impl Leases {
     async fn boot(&self, id: &LeaseId, wish: &Acquire) -> Answer<Record> {
         let failed = |error: io::Error| self.failure(&error.to_string(), error.kind());
         self.ensure_saved(id).map_err(failed)?;
-        let record = || self.read(|register| register.get(id).cloned()).ok_or_else(|| lost(id, None));
+        let record =
+            || self.read(|register| register.get(id).cloned()).ok_or_else(|| lost(id, None));
         let mut expiry = self.expiry(&record()?);
         // Until it runs: a slow start is not idleness, and a bridge that dies now leaves nothing for long.
         expiry.idle_ms = u64::MAX;
         expiry.ends_at = expiry.ends_at.min(now_ms() + START_LIMIT.as_millis() as u64);
         let folder = self.store.sandbox_folder(id, &wish.generation);
         sandbox::clear(&folder).await.map_err(failed)?;
-        let sandbox = Arc::new(Sandbox::launch(&self.launcher, &folder, wish.internet, expiry).map_err(failed)?);
+        let sandbox = Arc::new(
+            Sandbox::launch(&self.launcher, &folder, wish.internet, expiry).map_err(failed)?,
+        );
         lock(&self.state).sandboxes.insert(id.clone(), sandbox.clone());
         let cwd = within(START_LIMIT, async {
             sandbox.remember(sandbox.runner.status().await?.boot_id).map_err(failed)?;
@@ -100,7 +119,9 @@ impl Leases {
         let cwd = match cwd.await {
             Err(error) if error.error == ErrorCode::Unavailable => {
                 sandbox.end().await;
-                return Err(self.failure(&sandbox.complaint().unwrap_or(error.message), ErrorKind::Other));
+                return Err(
+                    self.failure(&sandbox.complaint().unwrap_or(error.message), ErrorKind::Other)
+                );
             }
             cwd => cwd?,
         };
@@ -110,11 +131,15 @@ impl Leases {
     }
 
     fn failure(&self, cause: &str, kind: ErrorKind) -> ErrorBody {
-        let error = ErrorBody::new(ErrorCode::InternalError, format!("the sandbox could not be started: {cause}"));
+        let error = ErrorBody::new(
+            ErrorCode::InternalError,
+            format!("the sandbox could not be started: {cause}"),
+        );
         match kind {
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-                error.with_hint(format!("free some space on the disk of {}", self.store.folder().display()))
-            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => error.with_hint(format!(
+                "free some space on the disk of {}",
+                self.store.folder().display()
+            )),
             _ => error,
         }
     }
@@ -157,9 +182,14 @@ impl Leases {
         let mut silences = 0;
         loop {
             let changed = self.changed.notified();
-            let Some(lease) = self.read(|it| it.get(id).filter(|it| it.is_open()).cloned()) else { return };
-            let left = |deadline: Option<(u64, _)>| deadline.map_or(u64::MAX, |(at, _)| at.saturating_sub(now_ms()));
-            let (left, hard_left) = (left(lease.deadline(&self.limits)), left(lease.hard_deadline()));
+            let Some(lease) = self.read(|it| it.get(id).filter(|it| it.is_open()).cloned()) else {
+                return;
+            };
+            let left = |deadline: Option<(u64, _)>| {
+                deadline.map_or(u64::MAX, |(at, _)| at.saturating_sub(now_ms()))
+            };
+            let (left, hard_left) =
+                (left(lease.deadline(&self.limits)), left(lease.hard_deadline()));
             if left > 0 {
                 self.publish(&lock(&self.state), id);
                 sandbox.runner.shed_connection();
@@ -172,7 +202,9 @@ impl Leases {
                 self.update(|register, now| register.enforce_hard_deadline(id, now));
                 continue;
             }
-            let status = within(PATIENCE.min(Duration::from_millis(hard_left)), sandbox.runner.status()).await;
+            let status =
+                within(PATIENCE.min(Duration::from_millis(hard_left)), sandbox.runner.status())
+                    .await;
             silences = if status.is_ok() { 0 } else { silences + 1 };
             self.update(|register, now| {
                 if let Ok(status) = &status {

@@ -30,7 +30,9 @@ impl Routes {
         let v1 = under(PREFIX_V1).or_else(|| under("/api/paperclip-sandbox/v1"));
         let mut response = match (self.authenticate(&request), under(PREFIX), v1) {
             (Ok(()), Some(path), _) => v2::route(&self.leases, path, request).await,
-            (Ok(()), _, Some(path)) => v1::route(&self.leases, path, request).await.or_else(v1::refusal),
+            (Ok(()), _, Some(path)) => {
+                v1::route(&self.leases, path, request).await.or_else(v1::refusal)
+            }
             (Ok(()), ..) => Err(web::no_route(request.method(), &uri)),
             (Err(error), _, Some(_)) => v1::refusal(error),
             (Err(error), ..) => Err(error),
@@ -46,7 +48,8 @@ impl Routes {
         let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
         let given = given.map_or(&[][..], |(_, token)| token.trim_ascii());
         let matches = |token: &str| web::is_secret(given, token.trim());
-        let known = matches(&self.token) | matches(self.second_token.as_deref().unwrap_or_default());
+        let known =
+            matches(&self.token) | matches(self.second_token.as_deref().unwrap_or_default());
         if !known || self.token.trim().is_empty() {
             return Err(ErrorBody::new(ErrorCode::Unauthorized, "the token is wrong or missing")
                 .with_hint("send the BRIDGE_AUTH_TOKEN that the bridge was started with"));

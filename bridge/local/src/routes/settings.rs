@@ -39,7 +39,9 @@ impl Settings {
     pub fn session_strategy(&self) -> Answer<&str> {
         match given(&self.session_strategy).unwrap_or("named") {
             known @ ("named" | "default") => Ok(known),
-            other => Err(web::invalid(format!("sessionStrategy must be named or default, not {other:?}"))),
+            other => Err(web::invalid(format!(
+                "sessionStrategy must be named or default, not {other:?}"
+            ))),
         }
     }
 
@@ -52,9 +54,12 @@ impl Settings {
         self.session_strategy()?;
         let (keep_alive, sleep_after) = (self.keep_alive.unwrap_or(false), self.sleep_after());
         // With `keepAlive` it has no effect, so a saved environment may hold anything there.
-        let sleep_after_ms = duration_ms(sleep_after).or(keep_alive.then_some(3_600_000)).ok_or_else(|| {
-            web::invalid(format!("sleepAfter must be a time such as 30s, 10m or 1h, not {sleep_after:?}"))
-        })?;
+        let sleep_after_ms =
+            duration_ms(sleep_after).or(keep_alive.then_some(3_600_000)).ok_or_else(|| {
+                web::invalid(format!(
+                    "sleepAfter must be a time such as 30s, 10m or 1h, not {sleep_after:?}"
+                ))
+            })?;
         let named = |field| given(field).map(String::from);
         Ok(Acquire {
             generation: Generation::from_random(web::random()),
@@ -97,8 +102,10 @@ impl Settings {
 
 /// A whole number of seconds, minutes, hours or days; a bare one is seconds.
 fn duration_ms(text: &str) -> Option<u64> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let units = [("ms", 1), ("", 1_000), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let units =
+        [("ms", 1), ("", 1_000), ("s", 1_000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
     let (_, unit_ms) = units.iter().find(|(name, _)| unit.trim().eq_ignore_ascii_case(name))?;
     number.parse::<u64>().ok()?.checked_mul(*unit_ms).filter(|ms| *ms > 0)
 }

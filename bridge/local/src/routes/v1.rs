@@ -31,8 +31,12 @@ pub async fn route(leases: &Arc<Leases>, path: &str, request: Request) -> Answer
         ("POST", ["probe"]) => probe(leases, web::read_json(request).await?).await,
         ("POST", ["leases", "acquire"]) => acquire(leases, web::read_json(request).await?).await,
         ("POST", ["leases", "resume"]) => resume(leases, web::read_json(request).await?).await,
-        ("POST", ["leases", "release"]) => release(leases, web::read_json(request).await?).await.map(ok),
-        ("DELETE", ["leases", id]) => destroy(leases, &id.parse().map_err(web::invalid)?).await.map(ok),
+        ("POST", ["leases", "release"]) => {
+            release(leases, web::read_json(request).await?).await.map(ok)
+        }
+        ("DELETE", ["leases", id]) => {
+            destroy(leases, &id.parse().map_err(web::invalid)?).await.map(ok)
+        }
         ("POST", ["exec"]) => exec(leases, request).await,
         _ => Err(web::no_route(&method, &uri)),
     }
@@ -43,7 +47,8 @@ pub fn refusal(error: ErrorBody) -> Answer {
     if error.error != ErrorCode::LeaseLost {
         return Err(error);
     }
-    let mut response = web::json(&json!({ "error": "sandbox_state_lost", "message": error.message }));
+    let mut response =
+        web::json(&json!({ "error": "sandbox_state_lost", "message": error.message }));
     *response.status_mut() = StatusCode::CONFLICT;
     Ok(response)
 }
@@ -63,7 +68,8 @@ async fn probe(leases: &Arc<Leases>, settings: Settings) -> Answer {
     }
     let id = LeaseId::for_run("probe", web::random(), settings.normalize_id());
     // Should this request be cut off, the sandbox soon ends by itself.
-    let wish = Acquire { reusable: false, keep_alive: false, sleep_after_ms: 60_000, ..settings.wish()? };
+    let wish =
+        Acquire { reusable: false, keep_alive: false, sleep_after_ms: 60_000, ..settings.wish()? };
     let lease = within(PATIENCE, leases.acquire(&id, &wish)).await?;
     let pwd = json!({ "command": "pwd", "cwd": lease.remote_cwd, "timeoutMs": 30_000 }).to_string();
     let run = leases.ask(&id, &lease.generation, async |runner| {
@@ -98,7 +104,8 @@ async fn resume(leases: &Leases, settings: Settings) -> Answer {
     let (id, wish) = (lease_id(&settings.provider_lease_id)?, settings.wish()?);
     let generation = leases.resume(&id, &leases.generation(&id)?, false, None).await?.generation;
     let idling = (wish.keep_alive, wish.sleep_after_ms);
-    let lease = leases.amend(&id, |register, now| register.set_idling(&id, &generation, idling, now))?;
+    let lease =
+        leases.amend(&id, |register, now| register.set_idling(&id, &generation, idling, now))?;
     settings.reply(&lease, true)
 }
 
@@ -131,5 +138,9 @@ async fn exec(leases: &Leases, request: Request) -> Answer {
     let body = web::read_body(request.into_body(), MAX_EXEC_BODY_BYTES).await?;
     let id = lease_id(&web::parse_json::<Addressed>(&body)?.provider_lease_id)?;
     let generation = leases.generation(&id)?;
-    leases.ask(&id, &generation, async |runner| runner.forward(Method::POST, "/exec", web::whole(body)).await).await
+    leases
+        .ask(&id, &generation, async |runner| {
+            runner.forward(Method::POST, "/exec", web::whole(body)).await
+        })
+        .await
 }

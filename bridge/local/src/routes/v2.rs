@@ -49,16 +49,20 @@ pub async fn route(leases: &Arc<Leases>, path: &str, request: Request) -> Answer
             leases.amend(&id, |register, now| register.renew(&id, &generation, now))
         }
         ("POST", ["leases", _, _, "keep"]) => {
-            let ((id, generation), Keep { stop_commands }) = (named()?, web::read_json(request).await?);
+            let ((id, generation), Keep { stop_commands }) =
+                (named()?, web::read_json(request).await?);
             leases.keep(&id, &generation, stop_commands, turn()?).await
         }
         ("DELETE", ["leases", _, _]) => {
             let (id, generation) = named()?;
-            let conditions = Conditions { turn: turn()?, if_idle_ms: web::query(&uri, "ifIdleMs")? };
+            let conditions =
+                Conditions { turn: turn()?, if_idle_ms: web::query(&uri, "ifIdleMs")? };
             leases.destroy(&id, &generation, conditions, PATIENCE).await?;
             return Ok(web::json(&Ended { id, generation }));
         }
-        (_, ["leases", _, _, "directories"]) => return forward(leases, named()?, &parts[3..], request).await,
+        (_, ["leases", _, _, "directories"]) => {
+            return forward(leases, named()?, &parts[3..], request).await;
+        }
         (_, ["leases", _, _, "commands", command, ..]) => {
             command.parse::<CommandId>().map_err(web::invalid)?;
             return forward(leases, named()?, &parts[3..], request).await;

@@ -58,7 +58,8 @@ impl Bubblewrap {
         )?;
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         // Some system accounts have a folder of programs for a home.
-        let home = home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
+        let home =
+            home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
         let private = home.into_iter().chain([state_dir.into()]).collect();
         let mut found = Self { program, private, closes_network: true };
         if found.try_out(false).is_err() {
@@ -86,7 +87,12 @@ impl Bubblewrap {
     }
 
     /// The command line that runs `runner` with the `folder`'s root as its own.
-    pub fn command(&self, folder: &Path, runner: &Path, internet: bool) -> io::Result<Vec<OsString>> {
+    pub fn command(
+        &self,
+        folder: &Path,
+        runner: &Path,
+        internet: bool,
+    ) -> io::Result<Vec<OsString>> {
         let mut arguments = Arguments(vec![self.program.clone().into()]);
         arguments.add("--bind", &[&folder.join(ROOT), &"/"]);
         confine(&mut arguments, internet);
@@ -95,7 +101,9 @@ impl Bubblewrap {
             "{root}0::/root:/bin/sh\n{USER}:x:{ID}:{ID}::{HOME}:{}\n{nobody}65534::/:/bin/false\n",
             shell()
         );
-        for (name, content) in [("passwd", users), ("group", format!("{root}\n{USER}:x:{ID}:\n{nobody}\n"))] {
+        for (name, content) in
+            [("passwd", users), ("group", format!("{root}\n{USER}:x:{ID}:\n{nobody}\n"))]
+        {
             fs::write(folder.join(name), content)?;
             let inside = Path::new("/etc").join(name);
             if inside.is_file() && !inside.is_symlink() {
@@ -105,7 +113,8 @@ impl Bubblewrap {
         if let Some(target) = link_target("/etc/resolv.conf").filter(|it| !is_system(it)) {
             arguments.add("--ro-bind-try", &[&"/etc/resolv.conf", &target]);
         }
-        let mut hidden: Vec<_> = self.private.iter().filter(|path| is_system(path)).cloned().collect();
+        let mut hidden: Vec<_> =
+            self.private.iter().filter(|path| is_system(path)).cloned().collect();
         find_secrets(Path::new("/etc"), 2, &mut hidden);
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -123,7 +132,9 @@ impl Bubblewrap {
 
 /// The namespaces, and the system's folders.
 fn confine(arguments: &mut Arguments, internet: bool) {
-    for flag in ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"] {
+    for flag in
+        ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
+    {
         arguments.add(flag, &[]);
     }
     if internet {
@@ -134,7 +145,9 @@ fn confine(arguments: &mut Arguments, internet: bool) {
     }
     for path in SYSTEM {
         match link_target(path).filter(|target| is_system(target)) {
-            Some(target) => arguments.add("--symlink", &[&target.strip_prefix("/").unwrap_or(&target), &path]),
+            Some(target) => {
+                arguments.add("--symlink", &[&target.strip_prefix("/").unwrap_or(&target), &path])
+            }
             None => arguments.add("--ro-bind-try", &[&path, &path]),
         }
     }
@@ -194,8 +207,15 @@ mod tests {
     fn files_and_folders_that_others_may_not_read_are_found() {
         let folder = tempfile::tempdir().unwrap();
         let path = |name: &str| folder.path().join(name);
-        for (name, mode) in [("app/", 0o755), ("keys/", 0o700), ("app/token", 0o640), ("hosts", 0o644)] {
-            if name.ends_with('/') { fs::create_dir(path(name)) } else { fs::write(path(name), "") }.unwrap();
+        for (name, mode) in
+            [("app/", 0o755), ("keys/", 0o700), ("app/token", 0o640), ("hosts", 0o644)]
+        {
+            if name.ends_with('/') {
+                fs::create_dir(path(name))
+            } else {
+                fs::write(path(name), "")
+            }
+            .unwrap();
             fs::set_permissions(path(name), fs::Permissions::from_mode(mode)).unwrap();
         }
         let mut found = Vec::new();

@@ -78,8 +78,14 @@ impl Client {
         }
     }
 
-    async fn send(&self, method: Method, path: &str, body: Body) -> Answer<http::Response<Incoming>> {
-        let mut request = http::Request::builder().method(method).uri(path).header(KEY_HEADER, &self.key);
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Body,
+    ) -> Answer<http::Response<Incoming>> {
+        let mut request =
+            http::Request::builder().method(method).uri(path).header(KEY_HEADER, &self.key);
         if let Some(boot_id) = self.boot_id.get() {
             request = request.header(BOOT_HEADER, boot_id);
         }
@@ -104,7 +110,12 @@ impl Client {
     }
 
     /// A request whose reply the bridge reads itself.
-    pub async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: String) -> Answer<T> {
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> Answer<T> {
         let (head, body) = self.send(method, path, web::whole(body)).await?.into_parts();
         let bytes = web::read_body(body, MAX_BODY_BYTES).await.map_err(unreachable)?;
         if head.status.is_success() {

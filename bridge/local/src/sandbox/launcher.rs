@@ -27,9 +27,13 @@ impl Launcher {
         let (program, leading) = options.runner.split_first().ok_or_else(none)?;
         let program = bubblewrap::on_path(program).unwrap_or(program.into());
         let bubblewrap = match options.isolation {
-            Isolation::None => Err("bubblewrap is turned off; install it and leave the isolation on `auto`".into()),
+            Isolation::None => {
+                Err("bubblewrap is turned off; install it and leave the isolation on `auto`".into())
+            }
             Isolation::Auto => Bubblewrap::find(state_dir),
-            Isolation::Bubblewrap => Ok(Bubblewrap::find(state_dir).map_err(StartError::Bubblewrap)?),
+            Isolation::Bubblewrap => {
+                Ok(Bubblewrap::find(state_dir).map_err(StartError::Bubblewrap)?)
+            }
         };
         Ok(Self {
             program: program.canonicalize().map_err(StartError::Runner)?,
@@ -42,7 +46,9 @@ impl Launcher {
     /// What to tell the user where there is no isolation.
     pub fn warning(&self) -> Option<String> {
         let reason = self.bubblewrap.as_ref().err()?;
-        Some(format!("nothing is isolated, so commands can read and change all that you can: {reason}"))
+        Some(format!(
+            "nothing is isolated, so commands can read and change all that you can: {reason}"
+        ))
     }
 
     /// Fills an empty `folder`, and returns the command for its keeper. Nothing of the user's
@@ -57,15 +63,34 @@ impl Launcher {
             fs::set_permissions(shared, fs::Permissions::from_mode(0o1777))?;
         }
         let mut keeper = Command::new(&self.program);
-        keeper.current_dir("/").env_clear().env("LANG", "C.UTF-8").env("SHELL", bubblewrap::shell());
-        keeper.args(&self.leading).arg("--keep").arg(folder).args(self.tied.then_some("--tied")).arg("--");
+        keeper
+            .current_dir("/")
+            .env_clear()
+            .env("LANG", "C.UTF-8")
+            .env("SHELL", bubblewrap::shell());
+        keeper
+            .args(&self.leading)
+            .arg("--keep")
+            .arg(folder)
+            .args(self.tied.then_some("--tied"))
+            .arg("--");
         if let Ok(bubblewrap) = &self.bubblewrap {
             keeper.args(bubblewrap.command(folder, &self.program, internet)?).args(&self.leading);
-            keeper.envs([("PATH", DEFAULT_PATH), ("HOME", HOME), ("USER", USER), ("LOGNAME", USER)]);
+            keeper.envs([
+                ("PATH", DEFAULT_PATH),
+                ("HOME", HOME),
+                ("USER", USER),
+                ("LOGNAME", USER),
+            ]);
         } else {
             keeper.arg(&self.program).args(&self.leading).arg("--root").arg(&root);
-            keeper.env("PATH", bubblewrap::user_path()).env("HOME", home).env("TMPDIR", root.join("tmp"));
-            keeper.envs(["USER", "LOGNAME"].into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))));
+            keeper
+                .env("PATH", bubblewrap::user_path())
+                .env("HOME", home)
+                .env("TMPDIR", root.join("tmp"));
+            keeper.envs(
+                ["USER", "LOGNAME"].into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))),
+            );
         }
         keeper.args(["--listen", "stdin"]);
         Ok(keeper)

@@ -52,7 +52,10 @@ impl Keeper {
     async fn exited(&self) {
         let _ = self.0.readable().await;
         // It is our child, unless an earlier bridge started it.
-        let _ = sys::waitid(WaitId::PidFd(self.0.as_fd()), WaitIdOptions::EXITED | WaitIdOptions::NOHANG);
+        let _ = sys::waitid(
+            WaitId::PidFd(self.0.as_fd()),
+            WaitIdOptions::EXITED | WaitIdOptions::NOHANG,
+        );
     }
 
     async fn end(&self) {
@@ -76,7 +79,12 @@ pub struct Sandbox {
 impl Sandbox {
     /// Starts the processes. Requests can be sent at once: they wait on the socket, which is bound
     /// here, where no command can put something else in its place.
-    pub fn launch(launcher: &Launcher, folder: &Path, internet: bool, expiry: Expiry) -> io::Result<Self> {
+    pub fn launch(
+        launcher: &Launcher,
+        folder: &Path,
+        internet: bool,
+        expiry: Expiry,
+    ) -> io::Result<Self> {
         fs::create_dir(folder)?;
         let (opened, expiry) = (File::open(folder)?, ExpiryFile::create(folder, expiry)?);
         let listener = OwnedFd::from(UnixListener::bind(socket_path(&opened))?);
@@ -113,7 +121,14 @@ impl Sandbox {
         let keeper = Keeper::find(&expiry).ok()??;
         let runner = Client::new(File::open(folder).ok()?, saved.key);
         runner.boot_id.set(saved.boot_id).ok()?;
-        Some(Self { runner, isolated: saved.isolated, expiry, folder: folder.into(), keeper, stderr: None })
+        Some(Self {
+            runner,
+            isolated: saved.isolated,
+            expiry,
+            folder: folder.into(),
+            keeper,
+            stderr: None,
+        })
     }
 
     /// Resolves once the sandbox's processes have all ended.
@@ -131,7 +146,8 @@ impl Sandbox {
         let mut said = Vec::new();
         let _ = self.stderr.as_ref()?.take(2000).read_to_end(&mut said);
         let said = String::from_utf8_lossy(&said);
-        Some(said.trim().trim_start_matches("error: ").replace('\n', "; ")).filter(|it| !it.is_empty())
+        Some(said.trim().trim_start_matches("error: ").replace('\n', "; "))
+            .filter(|it| !it.is_empty())
     }
 }
 

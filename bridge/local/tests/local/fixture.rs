@@ -29,7 +29,8 @@ pub struct Setup {
 }
 
 pub fn bubblewrap_works() -> bool {
-    let arguments = ["--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "true"];
+    let arguments =
+        ["--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "true"];
     Command::new("bwrap").args(arguments).output().is_ok_and(|output| output.status.success())
 }
 
@@ -54,7 +55,9 @@ pub fn serve() -> ExitCode {
     runtime.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).unwrap();
         let started = bridge_local::Bridge::start(options).await;
-        let Ok(bridge) = started.inspect_err(|error| println!("{error}")) else { return ExitCode::FAILURE };
+        let Ok(bridge) = started.inspect_err(|error| println!("{error}")) else {
+            return ExitCode::FAILURE;
+        };
         assert_eq!(bridge.isolation_warning().is_none(), setup.isolated);
         println!("{}", bridge.url());
         tokio::select! {
@@ -91,7 +94,10 @@ impl Setup {
     pub fn try_start(&self) -> Result<Bridge, String> {
         let mut command = Command::new("env");
         command.args(&self.wrapper).arg(std::env::current_exe().unwrap()).arg("as-bridge");
-        command.env("SETUP", json!(self).to_string()).env("HOME", &self.home).stdout(Stdio::piped());
+        command
+            .env("SETUP", json!(self).to_string())
+            .env("HOME", &self.home)
+            .stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let line = client::first_line(&mut child);
         let headers = format!("authorization: Bearer {}\r\n", self.token);
@@ -157,7 +163,8 @@ impl Bridge {
 
     /// Waits for a lease to end, and returns why it did.
     pub fn end_reason(&self, id: &str) -> Value {
-        let ended = || Some(self.v2.get(&format!("/leases/{id}")).ok()).filter(|it| it["state"] == "ended");
+        let ended =
+            || Some(self.v2.get(&format!("/leases/{id}")).ok()).filter(|it| it["state"] == "ended");
         wait_for("the lease's end", ended)["endReason"].clone()
     }
 

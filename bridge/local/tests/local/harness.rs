@@ -23,10 +23,13 @@ pub fn run(tests: &[Test]) -> ExitCode {
     let filter = args.first().filter(|arg| !arg.starts_with('-')).map_or("", String::as_str);
     let modes = if bubblewrap_works() { &[false, true][..] } else { &[false] };
     if modes.len() == 1 {
-        println!("skipped: the tests under bubblewrap, which does not work here (apt install bubblewrap)");
+        println!(
+            "skipped: the tests under bubblewrap, which does not work here (apt install bubblewrap)"
+        );
     }
     let chosen = tests.iter().filter(|(name, _)| name.contains(filter));
-    let queue = Mutex::new(chosen.flat_map(|test| modes.iter().map(move |isolated| (test, *isolated))));
+    let queue =
+        Mutex::new(chosen.flat_map(|test| modes.iter().map(move |isolated| (test, *isolated))));
     let next = || queue.lock().unwrap().next();
     let work = || {
         let failed = std::iter::from_fn(next).filter(|((name, test), isolated)| {

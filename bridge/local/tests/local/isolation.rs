@@ -29,7 +29,10 @@ fn a_command_sees_nothing_of_the_user_the_bridge_or_another_lease(setup: Setup) 
         mine.sh(&format!("test ! -e '{}'", path.display()));
     }
     mine.sh("test ! -w /usr && test ! -w /etc && test ! -w /.evermore/runner");
-    assert_eq!(mine.sh("whoami; grep CapEff /proc/self/status"), "sandbox\nCapEff:\t0000000000000000\n");
+    assert_eq!(
+        mine.sh("whoami; grep CapEff /proc/self/status"),
+        "sandbox\nCapEff:\t0000000000000000\n"
+    );
     for path in ["/etc/resolv.conf", "/etc/ssl/certs/ca-certificates.crt"] {
         if let Ok(outside) = std::fs::read_to_string(path) {
             assert!(mine.sh(&format!("cat {path}")) == outside, "{path}");
@@ -43,11 +46,19 @@ fn any_writable_path_can_be_the_workspace(setup: Setup) {
     let remote = bridge.acquire("a", 1, json!({ "cwd": cwd })).ok()["remoteCwd"].clone();
     assert_eq!(remote == json!(cwd), setup.isolated);
     let lease = bridge.at("a", 1);
-    assert_eq!(lease.run("touch file && printf %s \"$PWD\"", json!({ "cwd": remote })).text(), remote);
+    assert_eq!(
+        lease.run("touch file && printf %s \"$PWD\"", json!({ "cwd": remote })).text(),
+        remote
+    );
     assert_eq!(lease.call("POST /directories", json!({ "path": remote })).ok()["path"], remote);
     assert!(!cwd.exists());
     if setup.isolated {
-        assert!(bridge.acquire("b", 1, json!({ "cwd": "/usr/x" })).refused(400, "invalid_cwd").contains("/usr/x"));
+        assert!(
+            bridge
+                .acquire("b", 1, json!({ "cwd": "/usr/x" }))
+                .refused(400, "invalid_cwd")
+                .contains("/usr/x")
+        );
         assert_eq!((bridge.end_reason("b"), setup.sandbox_count()), (json!("failed"), 1));
     }
 }

@@ -18,7 +18,9 @@ crate::harness::tests![
 
 fn only_a_known_token_gets_in_and_an_empty_one_refuses_everyone(setup: Setup) {
     let health = |client: &Client, token: &str| {
-        let reply = Client { headers: format!("authorization: Bearer {token}\r\n"), ..client.clone() }.get("/health");
+        let reply =
+            Client { headers: format!("authorization: Bearer {token}\r\n"), ..client.clone() }
+                .get("/health");
         assert!(reply.head.contains("evermore-bridge: 2"));
         reply
     };
@@ -38,7 +40,9 @@ fn bad_input_gets_a_typed_error_and_the_next_call_works(setup: Setup) {
     let bridge = setup.start();
     let lease = bridge.lease("a", json!({}));
     let deep = format!("{{\"x\":{}{}}}", "[".repeat(100_000), "]".repeat(100_000));
-    for (client, route) in [(&bridge.v2, "PUT /leases/b"), (&lease, "PUT /commands/c"), (&bridge.v1, "POST /probe")] {
+    for (client, route) in
+        [(&bridge.v2, "PUT /leases/b"), (&lease, "PUT /commands/c"), (&bridge.v1, "POST /probe")]
+    {
         for body in [b"".as_slice(), b"<html>", b"[]", b"{\"x\":\"\xff\"}", deep.as_bytes()] {
             client.send(route, body).refused(400, "invalid_request");
         }
@@ -46,7 +50,10 @@ fn bad_input_gets_a_typed_error_and_the_next_call_works(setup: Setup) {
     }
     for id in ["..", "../x", "..%2Fx", "a/short/renew"] {
         let method = if id.ends_with("renew") { "POST" } else { "PUT" };
-        bridge.v2.call(&format!("{method} /leases/{id}"), wish(1, json!({}))).refused(400, "invalid_request");
+        bridge
+            .v2
+            .call(&format!("{method} /leases/{id}"), wish(1, json!({})))
+            .refused(400, "invalid_request");
     }
     for more in [json!({ "cwd": "/a/../b" }), json!({ "cwd": "a" }), json!({ "expiresAt": 1 })] {
         bridge.acquire("b", 1, more).refused(400, "invalid_request");
@@ -59,7 +66,9 @@ fn bad_input_gets_a_typed_error_and_the_next_call_works(setup: Setup) {
 
 fn an_acquire_can_be_repeated_and_a_destroyed_lease_stays_destroyed(setup: Setup) {
     let bridge = setup.start();
-    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| bridge.acquire("a", 1, json!({})).ok()))));
+    std::thread::scope(|scope| {
+        (0..4).for_each(|_| drop(scope.spawn(|| bridge.acquire("a", 1, json!({})).ok())))
+    });
     assert_eq!(setup.sandbox_count(), 1);
     bridge.acquire("a", 2, json!({})).refused(400, "invalid_request");
     bridge.destroy("a", 1);
@@ -85,7 +94,10 @@ fn a_reusable_lease_is_joined_kept_and_replaced_once_lost(setup: Setup) {
     lease.sh("test -e ~/file");
     // The runner is the parent of the nursery, which is the parent of the command's supervisor.
     let script = "up() { cut -d' ' -f4 /proc/$1/stat; }; kill $(up $(up $PPID))";
-    drop(lease.send("PUT /commands/last", json!({ "argv": ["sh", "-c", script], "timeoutMs": 60_000 }).to_string().as_bytes()));
+    drop(lease.send(
+        "PUT /commands/last",
+        json!({ "argv": ["sh", "-c", script], "timeoutMs": 60_000 }).to_string().as_bytes(),
+    ));
     assert_eq!(bridge.end_reason("a"), "lost");
     lease.call("POST /resume", json!({ "held": true })).refused(410, "lease_lost");
     assert_eq!(bridge.acquire("a", 3, reusable).ok()["generation"], generation(3));
@@ -121,10 +133,14 @@ fn leases_are_limited_listed_and_collected_only_when_idle(mut setup: Setup) {
     leases[2].call("DELETE ?ifIdleMs=0", json!({})).ok();
     let page = |query: &str| {
         let page = bridge.v2.get(&format!("/leases?{query}")).ok();
-        let ids: String = page["leases"].as_array().unwrap().iter().filter_map(|it| it["id"].as_str()).collect();
+        let ids: String =
+            page["leases"].as_array().unwrap().iter().filter_map(|it| it["id"].as_str()).collect();
         json!([ids, page["next"]])
     };
-    assert_eq!([page("limit=1"), page("after=a"), page("ended=true")], [json!(["a", "a"]), json!(["b", null]), json!(["abc", null])]);
+    assert_eq!(
+        [page("limit=1"), page("after=a"), page("ended=true")],
+        [json!(["a", "a"]), json!(["b", null]), json!(["abc", null])]
+    );
 }
 
 fn a_lease_ends_at_its_deadline_but_not_idly_under_a_command(mut setup: Setup) {

@@ -26,17 +26,26 @@ fn a_0_1_client_acquires_runs_resumes_and_releases(setup: Setup) {
     });
     assert_eq!(lease, json!({ "providerLeaseId": id, "metadata": metadata }));
     let exec = |script: &str, stdin: String| {
-        post("/exec", json!({ "providerLeaseId": id, "command": "sh", "args": ["-c", script], "cwd": cwd, "stdin": stdin }))
+        post(
+            "/exec",
+            json!({ "providerLeaseId": id, "command": "sh", "args": ["-c", script], "cwd": cwd, "stdin": stdin }),
+        )
     };
     assert_eq!(exec("wc -c > size", "x".repeat(9 << 20)).ok()["exitCode"], 0);
-    assert_eq!(post("/leases/release", json!({ "providerLeaseId": id, "reuseLease": true })).ok(), json!({ "ok": true }));
+    assert_eq!(
+        post("/leases/release", json!({ "providerLeaseId": id, "reuseLease": true })).ok(),
+        json!({ "ok": true })
+    );
     assert_eq!(acquire(true), lease);
     let resume = || post("/leases/resume", json!({ "providerLeaseId": id, "keepAlive": true }));
     lease["metadata"]["resumedLease"] = true.into();
     assert_eq!(resume().ok(), lease);
     assert_eq!(exec("cat size", String::new()).ok()["stdout"], "9437184\n");
     for _ in 0..2 {
-        assert_eq!(bridge.v1.call(&format!("DELETE /leases/{id}"), json!({})).ok(), json!({ "ok": true }));
+        assert_eq!(
+            bridge.v1.call(&format!("DELETE /leases/{id}"), json!({})).ok(),
+            json!({ "ok": true })
+        );
     }
     resume().refused(409, "sandbox_state_lost");
     exec("true", String::new()).refused(409, "sandbox_state_lost");

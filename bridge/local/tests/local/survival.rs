@@ -26,7 +26,10 @@ fn sandboxes_expire_and_clean_up_with_no_bridge(setup: Setup) {
     let setup = setup.lasting();
     let (bridge, reusable) = (setup.start(), json!({ "reusable": true }));
     let daemon = bridge.lease("idle", reusable.clone()).leave_a_daemon();
-    bridge.lease("timed", reusable.clone()).start("a", "echo ready; sleep 600", json!({})).until("ready");
+    bridge
+        .lease("timed", reusable.clone())
+        .start("a", "echo ready; sleep 600", json!({}))
+        .until("ready");
     bridge.lease("busy", reusable).start("a", "echo ready; sleep 600", json!({})).until("ready");
     for id in ["busy", "idle"] {
         bridge.acquire(id, 2, json!({ "reusable": true, "sleepAfterMs": 1_000 })).ok();
@@ -45,7 +48,10 @@ fn sandboxes_expire_and_clean_up_with_no_bridge(setup: Setup) {
 fn a_command_runs_on_through_a_kill_of_its_bridge(setup: Setup) {
     let setup = setup.lasting();
     let bridge = setup.start();
-    bridge.lease("a", json!({})).start("c", "echo one; cat; exit 4", json!({ "stdinOpen": true })).until("one\n");
+    bridge
+        .lease("a", json!({}))
+        .start("c", "echo one; cat; exit 4", json!({ "stdinOpen": true }))
+        .until("one\n");
     bridge.destroy("b", 1);
     bridge.kill();
     let bridge = setup.start();
@@ -109,14 +115,18 @@ fn a_full_disk_fails_clearly_and_harms_no_lease(mut setup: Setup) {
     if !bubblewrap_works() {
         return println!("skipped: a small disk is made with bubblewrap");
     }
-    let small = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", "1048576", "--tmpfs"];
+    let small =
+        ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", "1048576", "--tmpfs"];
     setup.wrapper = small.into_iter().chain(setup.state_dir.to_str()).map(String::from).collect();
     std::fs::create_dir(&setup.state_dir).unwrap();
     let bridge = setup.start();
-    let (filler, other) = (bridge.lease("a", json!({})), bridge.lease("b", json!({ "held": true })));
+    let (filler, other) =
+        (bridge.lease("a", json!({})), bridge.lease("b", json!({ "held": true })));
     let ran = filler.run("cat /dev/zero > big", json!({}));
     assert!(ran.code() == Some(1) && ran.stderr.contains("No space left"), "{ran:?}");
-    assert!(bridge.acquire("c", 1, json!({})).refused(500, "internal_error").contains("No space left"));
+    assert!(
+        bridge.acquire("c", 1, json!({})).refused(500, "internal_error").contains("No space left")
+    );
     other.call("POST /renew", json!({})).ok();
     assert_eq!(other.sh("seq 1 400000").lines().count(), 400_000);
     bridge.destroy("a", 1);

@@ -83,7 +83,9 @@ async fn run(
         for control in command.inbox.take() {
             let order = match (control, &terminal) {
                 (Control::Cancel, _) => Some(Order::Cancel),
-                (Control::Signal { signal }, _) => signal_number(&signal).map(|n| Order::Signal(n as u8)),
+                (Control::Signal { signal }, _) => {
+                    signal_number(&signal).map(|n| Order::Signal(n as u8))
+                }
                 (Control::Resize(size), Some(terminal)) => {
                     resize(terminal, size);
                     None

@@ -177,7 +177,10 @@ impl Pipes {
         let end = end(input, Interest::WRITABLE)?;
         Ok(Self {
             input: Input { end, terminal: terminal.is_some(), mid_line: false },
-            outputs: Outputs([source(Stream::Stdout, Some(stdout))?, source(Stream::Stderr, stderr)?]),
+            outputs: Outputs([
+                source(Stream::Stdout, Some(stdout))?,
+                source(Stream::Stderr, stderr)?,
+            ]),
             terminal,
             stdio,
         })

@@ -220,7 +220,10 @@ mod tests {
         let (mut rng, block) = (fastrand::Rng::with_seed(1), bytes::Bytes::from(vec![0; 8 << 20]));
         for number in 0..500 {
             let command = begin(&mut table, number, rng.u8(..4) == 0);
-            command.streams().output.append(Stream::Stdout, block.slice(..rng.usize(..block.len())));
+            command
+                .streams()
+                .output
+                .append(Stream::Stdout, block.slice(..rng.usize(..block.len())));
             table.finished(&id(number), now);
             let other = id(rng.usize(number.saturating_sub(9)..=number));
             if let Ok(command) = table.find(&other) {
@@ -228,7 +231,8 @@ mod tests {
                 table.review(&other, rng.bool());
             }
             let logs = table.entries.values().map(|entry| entry.command.streams());
-            let kept: usize = logs.filter(|it| !it.output.is_detached()).map(|it| it.output.weight()).sum();
+            let kept: usize =
+                logs.filter(|it| !it.output.is_detached()).map(|it| it.output.weight()).sum();
             assert!(kept == table.finished_bytes && kept <= MOST_FINISHED_BYTES);
         }
         table.evict(now + FINISHED_FOR * 100);

@@ -43,7 +43,10 @@ impl ExpiryFile {
         File::options().read(true).write(true).open(folder.join(NAME)).map(Self)
     }
 
-    pub fn write(&self, Expiry { ends_at, held_until, active_at, idle_ms }: Expiry) -> io::Result<()> {
+    pub fn write(
+        &self,
+        Expiry { ends_at, held_until, active_at, idle_ms }: Expiry,
+    ) -> io::Result<()> {
         let words = [VERSION, ends_at, held_until, active_at, idle_ms].map(u64::to_le_bytes);
         self.0.write_all_at(words.as_flattened(), 0)
     }

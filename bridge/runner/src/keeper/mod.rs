@@ -48,9 +48,10 @@ pub(crate) fn run(
     expiry.claim()?;
     let opened = File::open(folder)?;
     let mut command = std::process::Command::new(program);
-    let runner = process::spawn_tied(command.args(args).env(KEY_VARIABLE, key)).map_err(|error| {
-        io::Error::new(error.kind(), format!("can't run {}: {error}", program.display()))
-    })?;
+    let runner =
+        process::spawn_tied(command.args(args).env(KEY_VARIABLE, key)).map_err(|error| {
+            io::Error::new(error.kind(), format!("can't run {}: {error}", program.display()))
+        })?;
     // The runner alone may hold its socket open.
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
 
@@ -63,7 +64,9 @@ pub(crate) fn run(
         if woken.ready || woken.terminated || expiry.is_removed() {
             break;
         }
-        let Ok(Expiry { ends_at, held_until, active_at, idle_ms }) = expiry.read() else { continue };
+        let Ok(Expiry { ends_at, held_until, active_at, idle_ms }) = expiry.read() else {
+            continue;
+        };
         let passed = |time: u64| time.saturating_add(GRACE_MS) <= now_ms();
         if passed(ends_at.min(held_until)) {
             break;

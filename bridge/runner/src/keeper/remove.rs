@@ -64,7 +64,9 @@ fn enter(folder: &OwnedFd, name: &CStr) -> io::Result<OwnedFd> {
     let open = || openat(folder, name, FOLDER, Mode::empty());
     let inner = match open() {
         // A link would have given another error, so this changes no mode outside the tree.
-        Err(Errno::ACCESS) => chmodat(folder, name, Mode::RWXU, AtFlags::empty()).and_then(|()| open()),
+        Err(Errno::ACCESS) => {
+            chmodat(folder, name, Mode::RWXU, AtFlags::empty()).and_then(|()| open())
+        }
         opened => opened,
     }?;
     let _ = fchmod(&inner, Mode::RWXU);
@@ -73,7 +75,9 @@ fn enter(folder: &OwnedFd, name: &CStr) -> io::Result<OwnedFd> {
 
 fn list(folder: &OwnedFd) -> io::Result<Vec<CString>> {
     let names = Dir::read_from(folder)?.map(|entry| Ok(entry?.file_name().to_owned()));
-    names.filter(|name| !name.as_ref().is_ok_and(|name| matches!(name.to_bytes(), b"." | b".."))).collect()
+    names
+        .filter(|name| !name.as_ref().is_ok_and(|name| matches!(name.to_bytes(), b"." | b"..")))
+        .collect()
 }
 
 fn identity(folder: &OwnedFd) -> io::Result<(u64, u64)> {

@@ -105,7 +105,8 @@ pub(super) fn send(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd]) -> io::R
 pub(super) fn receive(mut socket: &UnixStream, bytes: &mut [u8]) -> io::Result<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let got = recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let got =
+        recvmsg(socket, &mut [IoSliceMut::new(bytes)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
     socket.read_exact(&mut bytes[got.bytes..])?;
     let mut fds = Vec::new();
     for message in control.drain() {

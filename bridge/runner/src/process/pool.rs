@@ -28,7 +28,9 @@ impl Pool {
 
     /// A supervisor with no command.
     pub async fn take(&self) -> io::Result<Supervisor> {
-        if let Some(idle) = std::iter::from_fn(|| lock(&self.idle).pop()).find(|it| is_open(&it.socket)) {
+        if let Some(idle) =
+            std::iter::from_fn(|| lock(&self.idle).pop()).find(|it| is_open(&it.socket))
+        {
             return Ok(idle);
         }
         let mut slot = self.nursery.lock().await;
@@ -38,7 +40,9 @@ impl Pool {
             None => slot.insert(registered(nursery::start(self.files)?)?),
         };
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        nursery.async_io(Interest::WRITABLE, || link::send(&*nursery, &[0], &[theirs.as_fd()])).await?;
+        nursery
+            .async_io(Interest::WRITABLE, || link::send(&*nursery, &[0], &[theirs.as_fd()]))
+            .await?;
         Ok(Supervisor { socket: registered(ours)?, report: [0; Report::BYTES], filled: 0 })
     }
 

@@ -69,7 +69,8 @@ fn watch(
                 reported = true;
             }
         }
-        let order = woken.ready.then(|| Order::receive(server)).transpose()?.map(|(order, _)| order);
+        let order =
+            woken.ready.then(|| Order::receive(server)).transpose()?.map(|(order, _)| order);
         if let (Some(Order::Signal(number)), None) = (&order, status) {
             // SAFETY: takes no pointers. `main` is not reaped, so the number still names its group.
             unsafe { libc::killpg(main.as_raw_pid(), (*number).into()) };

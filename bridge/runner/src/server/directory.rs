@@ -17,8 +17,11 @@ pub fn check(cwd: &Path) -> Answer<()> {
             ErrorKind::NotADirectory => "is not a directory".into(),
             _ => format!("can't be entered: {error}"),
         };
-        ErrorBody::new(ErrorCode::InvalidCwd, format!("the working directory {cwd:.4096} {problem}"))
-            .with_hint("create it first, or name another")
+        ErrorBody::new(
+            ErrorCode::InvalidCwd,
+            format!("the working directory {cwd:.4096} {problem}"),
+        )
+        .with_hint("create it first, or name another")
     })
 }
 

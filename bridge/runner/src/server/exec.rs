@@ -50,7 +50,8 @@ struct Outcome {
 }
 
 pub async fn run(runner: Arc<Runner>, request: Request) -> Answer {
-    let exec: Exec = web::parse_json(&web::read_body(request.into_body(), MAX_EXEC_BODY_BYTES).await?)?;
+    let exec: Exec =
+        web::parse_json(&web::read_body(request.into_body(), MAX_EXEC_BODY_BYTES).await?)?;
     let start = Start {
         argv: [exec.command].into_iter().chain(exec.args.into_iter().flatten()).collect(),
         cwd: exec.cwd.filter(|cwd| !cwd.is_empty()),

@@ -18,7 +18,10 @@ pub async fn answer(runner: Arc<Runner>, request: Request) -> Response {
 async fn route(runner: Arc<Runner>, request: Request) -> Answer {
     let header = |name| request.headers().get(name).map(http::HeaderValue::as_bytes);
     if !header(KEY_HEADER).is_some_and(|key| web::is_secret(key, &runner.key)) {
-        return Err(ErrorBody::new(ErrorCode::Unauthorized, "the runner's key is wrong or missing"));
+        return Err(ErrorBody::new(
+            ErrorCode::Unauthorized,
+            "the runner's key is wrong or missing",
+        ));
     }
     if header(BOOT_HEADER).is_some_and(|boot_id| boot_id != runner.boot_id.as_bytes()) {
         let message = "the sandbox has been replaced, and its files and commands are gone";

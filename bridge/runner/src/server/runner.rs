@@ -16,11 +16,11 @@ use tokio::time::{sleep, timeout};
 
 use super::directory;
 use crate::command::{Command, Inbox, Launch, Pipes, Table, drive};
+use crate::lock;
 use crate::login::{self, Environment, Login, Wanted};
 use crate::output::Piece;
 use crate::process::{Job, Pool, tree};
 use crate::web::{self, Answer, PATIENCE};
-use crate::lock;
 
 /// How long a stop waits for the supervisors, which send KILL after 2 s, before it kills them too.
 const STOP_GRACE: Duration = Duration::from_secs(3);
@@ -83,7 +83,10 @@ impl Runner {
             return Ok(known);
         }
         if self.stopping.try_write().is_err() {
-            return Err(ErrorBody::new(ErrorCode::Unavailable, "the sandbox is ending its commands"));
+            return Err(ErrorBody::new(
+                ErrorCode::Unavailable,
+                "the sandbox is ending its commands",
+            ));
         }
         let cwd = start.cwd.as_deref().map_or(&*self.home, Path::new).to_owned();
         directory::check(&cwd)?;
@@ -151,7 +154,11 @@ impl Runner {
         });
     }
 
-    pub fn control(&self, id: &CommandId, ControlRequest { key, control }: ControlRequest) -> Answer<()> {
+    pub fn control(
+        &self,
+        id: &CommandId,
+        ControlRequest { key, control }: ControlRequest,
+    ) -> Answer<()> {
         if let Control::Signal { signal } = &control
             && signal_number(signal).is_none()
         {
@@ -186,7 +193,9 @@ impl Runner {
         self.login.forget();
         lock(&self.alive).values().for_each(|inbox| inbox.post(Control::Cancel));
         let stopped = async {
-            if timeout(STOP_GRACE, self.until_none_alive()).await.is_err() || self.strays.load(Relaxed) {
+            if timeout(STOP_GRACE, self.until_none_alive()).await.is_err()
+                || self.strays.load(Relaxed)
+            {
                 while tree::reap(|_, _| ()) {
                     tree::signal(&[Signal::KILL], |_| false);
                     sleep(Duration::from_millis(10)).await;
@@ -196,7 +205,10 @@ impl Runner {
             }
         };
         timeout(PATIENCE, stopped).await.map_err(|_| {
-            ErrorBody::new(ErrorCode::Unavailable, "some of the sandbox's processes have yet to end")
+            ErrorBody::new(
+                ErrorCode::Unavailable,
+                "some of the sandbox's processes have yet to end",
+            )
         })
     }
 

@@ -30,7 +30,8 @@ pub fn beyond_output(offset: u64) -> ErrorBody {
 
 /// Holds a reply's head for a moment, so that a quick command's whole reply is one write.
 pub async fn gather(command: &Command) {
-    let news = command.until(|it| (it.output.end() > 0 || it.output.exit().is_some()).then_some(()));
+    let news =
+        command.until(|it| (it.output.end() > 0 || it.output.exit().is_some()).then_some(()));
     let _ = timeout(Duration::from_millis(10), news).await;
 }
 
@@ -41,7 +42,12 @@ struct Outgoing {
     ready: VecDeque<Bytes>,
 }
 
-pub fn output(runner: Arc<Runner>, command: Arc<Command>, offset: u64, heartbeat: Duration) -> Answer {
+pub fn output(
+    runner: Arc<Runner>,
+    command: Arc<Command>,
+    offset: u64,
+    heartbeat: Duration,
+) -> Answer {
     let reader = command.streams().output.reader(offset).ok_or_else(|| beyond_output(offset))?;
     let outgoing = Outgoing { runner, command, reader, ready: VecDeque::new() };
     let parts = futures_util::stream::unfold(outgoing, move |mut it| async move {

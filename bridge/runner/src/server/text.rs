@@ -48,10 +48,12 @@ mod tests {
             [b"a", b"\0", "é".as_bytes(), "🦀".as_bytes(), b"\xff", b"\xf0\x9f", b"\x80"];
         for seed in 0..2_000 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let bytes: Vec<u8> = (0..rng.usize(..20)).flat_map(|_| parts[rng.usize(..7)]).copied().collect();
+            let bytes: Vec<u8> =
+                (0..rng.usize(..20)).flat_map(|_| parts[rng.usize(..7)]).copied().collect();
             let cap = rng.usize(..80);
             let mut text = Text::new(cap);
-            let mut live: String = bytes.chunks(rng.usize(1..6)).map(|it| text.push(it, false)).collect();
+            let mut live: String =
+                bytes.chunks(rng.usize(1..6)).map(|it| text.push(it, false)).collect();
             live += &text.push(&[], true);
             assert_eq!(live, String::from_utf8_lossy(&bytes), "seed {seed}");
             if live.len() > cap {
