@@ -35,6 +35,9 @@ fn build() -> Result<()> {
     write_if_changed(&out.join("template.rs"), template::table(&root)?.as_bytes())?;
     ensure_target()?;
     let wasm = fs::read(build_component(&root, &out)?)?;
+    if is_precompiled(&out, &wasm) {
+        return Ok(());
+    }
     // Naming the target keeps this machine's own CPU features out of the code.
     let mut config = compilation::config();
     config.target(&env::var("TARGET")?)?;
@@ -42,7 +45,15 @@ fn build() -> Result<()> {
         &out.join("plugin.cwasm"),
         &wasmtime::Engine::new(&config)?.precompile_component(&wasm)?,
     )?;
-    write_if_changed(&out.join("plugin.wasm"), &wasm)
+    Ok(fs::write(out.join("plugin.wasm"), &wasm)?)
+}
+
+/// Whether this very build script has compiled this very component before.
+fn is_precompiled(out: &Path, wasm: &[u8]) -> bool {
+    let modified = |path: PathBuf| path.metadata()?.modified();
+    let times = (env::current_exe().and_then(modified), modified(out.join("plugin.wasm")));
+    matches!(times, (Ok(script), Ok(component)) if script < component)
+        && fs::read(out.join("plugin.wasm")).is_ok_and(|old| old == wasm)
 }
 
 fn write_if_changed(path: &Path, content: &[u8]) -> Result<()> {

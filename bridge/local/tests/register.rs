@@ -7,7 +7,8 @@ use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::{Acquire, LeaseState, Limits};
 
-const LIMITS: Limits = Limits { max_leases: 2, max_idle_ms: 1_000, hold_ms: 300 };
+const LIMITS: Limits =
+    Limits { max_leases: 2, max_idle_ms: 1_000, hold_ms: 300, max_lifetime_ms: None };
 
 fn id(number: usize) -> LeaseId {
     format!("lease-{number:05}").parse().unwrap()
@@ -25,6 +26,9 @@ fn wish(generation: u8) -> Acquire {
         expires_at: None,
         instance_type: None,
         internet: true,
+        spec: Default::default(),
+        name: None,
+        spare_holders: false,
     }
 }
 

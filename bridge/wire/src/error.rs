@@ -65,6 +65,25 @@ impl ErrorBody {
         Self { error, message: message.into(), hint: None }
     }
 
+    /// An `invalid_request`, cut short because it may quote the request.
+    pub fn invalid(problem: impl std::fmt::Display) -> Self {
+        Self::new(ErrorCode::InvalidRequest, format!("{:.500}", problem.to_string()))
+    }
+
+    /// The error as the 0.1 routes give it: they have few codes, and no hints.
+    pub fn for_0_1(self) -> Self {
+        use ErrorCode::*;
+        let code = match self.error {
+            InvalidCwd => InvalidRequest,
+            known @ (InvalidRequest | Unauthorized | NotFound | TooLarge | LeaseLost) => known,
+            _ => InternalError,
+        };
+        match self.hint {
+            Some(hint) => Self::new(code, format!("{}; {hint}", self.message)),
+            None => Self::new(code, self.message),
+        }
+    }
+
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

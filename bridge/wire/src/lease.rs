@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::command::CommandStatus;
 use crate::ids::{Generation, LeaseId};
+use crate::spec::Spec;
 
 /// Names in [`BridgeInfo::capabilities`].
 pub mod capability {
@@ -13,6 +14,20 @@ pub mod capability {
     pub const TRANSFER: &str = "transfer";
     /// A sandbox can be started without internet access.
     pub const CLOSED_NETWORK: &str = "closed-network";
+    /// Each run that uses a lease has its own hold and its own commands.
+    pub const HOLDERS: &str = "holders";
+    /// A sandbox can share the network of the bridge's machine.
+    pub const SHARED_NETWORK: &str = "shared-network";
+    /// A sandbox can have the internet, and ports of its own.
+    pub const PRIVATE_NETWORK: &str = "private-network";
+    /// A sandbox can run in an image that the client names.
+    pub const IMAGE: &str = "image";
+    /// A sandbox can be shown folders of the bridge's machine.
+    pub const MOUNTS: &str = "mounts";
+    pub const MEMORY_LIMIT: &str = "memory-limit";
+    pub const CPU_LIMIT: &str = "cpu-limit";
+    /// A sandbox can be given variables that all its commands get.
+    pub const ENVIRONMENT: &str = "environment";
 }
 
 /// What a bridge is and what it can do.
@@ -28,8 +43,8 @@ pub struct BridgeInfo {
     pub limits: Limits,
 }
 
-/// The operator's limits on spending. A bridge takes them from `MAX_LEASES`, `MAX_IDLE` and
-/// `LEASE_HOLD`.
+/// The operator's limits on spending. A bridge takes them from `MAX_LEASES`, `MAX_IDLE`,
+/// `LEASE_HOLD` and `MAX_LIFETIME`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
@@ -39,11 +54,19 @@ pub struct Limits {
     pub max_idle_ms: u64,
     /// How long a held lease lasts without a renewal.
     pub hold_ms: u64,
+    /// How long a lease may live in all, held or not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_lifetime_ms: Option<u64>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { max_leases: 50, max_idle_ms: 24 * 3_600_000, hold_ms: 15 * 60_000 }
+        Self {
+            max_leases: 50,
+            max_idle_ms: 24 * 3_600_000,
+            hold_ms: 15 * 60_000,
+            max_lifetime_ms: None,
+        }
     }
 }
 
@@ -91,6 +114,14 @@ pub struct Acquire {
     #[serde(default)]
     pub instance_type: Option<String>,
     pub internet: bool,
+    #[serde(default)]
+    pub spec: Spec,
+    /// What a person calls the lease. Only shown.
+    #[serde(default)]
+    pub name: Option<String>,
+    /// Answer `lease_busy` rather than replace a sandbox of another kind that a run still holds.
+    #[serde(default)]
+    pub spare_holders: bool,
 }
 
 /// The body of `POST …/resume`.
@@ -99,6 +130,9 @@ pub struct Acquire {
 pub struct Resume {
     /// Whether the client will renew it. False leaves a hold as it is.
     pub held: bool,
+    /// Random, and the same for every repeat of one resume, so that it makes one holder.
+    #[serde(default)]
+    pub key: Option<Generation>,
 }
 
 /// The body of `POST …/keep`.
@@ -126,10 +160,26 @@ pub struct Lease {
     pub generation: Generation,
     /// How many times it has been joined or resumed.
     pub turn: u64,
+    /// In the reply to an acquire or a resume, the holder that it made.
+    #[serde(default)]
+    pub holder: Option<u64>,
+    /// The runs that use it now.
+    #[serde(default)]
+    pub holders: Vec<Holder>,
     pub state: LeaseState,
     /// `destroyed`, `expired`, `abandoned`, `idle`, `lost` or `failed`.
     #[serde(default)]
     pub end_reason: Option<String>,
+    /// What is known beyond `end_reason`, for a person: "the runner was killed by SIGKILL".
+    #[serde(default)]
+    pub end_cause: Option<String>,
+    #[serde(default)]
+    pub name: Option<String>,
+    #[serde(default)]
+    pub instance_type: Option<String>,
+    /// With its network filled in. Absent from a bridge from before specs.
+    #[serde(default)]
+    pub spec: Option<Spec>,
     pub owner: Owner,
     /// The workspace, as commands see it.
     pub remote_cwd: String,
@@ -150,6 +200,49 @@ pub struct Lease {
     /// Filled in only by `GET /leases/ID`.
     #[serde(default)]
     pub commands: Vec<CommandStatus>,
+    /// The latest things that happened to it, oldest first. Filled in only by `GET /leases/ID`.
+    #[serde(default)]
+    pub events: Vec<Event>,
+}
+
+/// One run's use of a lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Holder {
+    /// The lease's turn when the run took it up.
+    pub id: u64,
+    pub run_id: Option<String>,
+    pub held_until: Option<u64>,
+}
+
+/// Something that happened to a lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub at: u64,
+    /// A word for programs, such as `started` or `released`.
+    pub kind: String,
+    /// A sentence for a person. It holds no secret.
+    pub message: String,
+}
+
+/// Why a sandbox stopped, as far as whatever ran it can tell.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum StopCause {
+    /// The runner exited by itself.
+    Exited {
+        code: i32,
+    },
+    /// The runner was killed by a signal, such as `SIGKILL`.
+    Signalled {
+        signal: String,
+    },
+    OutOfMemory,
+    /// What was round the runner ended it, or failed. `message` is a whole clause.
+    Platform {
+        message: String,
+    },
+    Unknown,
 }
 
 /// The reply to `GET /leases`.
@@ -162,10 +255,14 @@ pub struct LeasePage {
     pub next: Option<LeaseId>,
 }
 
-/// The reply to `DELETE /leases/ID/GEN`: this generation has no sandbox.
+/// The reply to `DELETE /leases/ID/GEN`: this generation has no sandbox, unless it is `deferred`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ended {
     pub id: LeaseId,
     pub generation: Generation,
+    /// Other runs hold the lease, which ends when the last has left. Only the commands of the
+    /// request's `holder` have ended. Never true for a request that names no holder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deferred: bool,
 }

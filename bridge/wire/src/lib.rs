@@ -1,12 +1,15 @@
 //! The HTTP messages that the plugin, the bridges and the runner share. `docs/protocol.md` has
 //! the routes that carry them.
 
+pub mod body;
 pub mod command;
+pub mod duration;
 pub mod error;
 pub mod frame;
 pub mod ids;
 pub mod lease;
 pub mod runner;
+pub mod spec;
 
 /// Where the routes of the current protocol begin.
 pub const PREFIX: &str = "/api/evermore-sandbox/v2";

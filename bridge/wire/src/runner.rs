@@ -10,6 +10,20 @@ pub const KEY_VARIABLE: &str = "EVERMORE_RUNNER_KEY";
 pub const KEY_HEADER: &str = "evermore-runner-key";
 /// The header that names the runner that a request is meant for.
 pub const BOOT_HEADER: &str = "evermore-boot-id";
+/// The header by which a bridge says which holder a command that is being started belongs to.
+pub const HOLDER_HEADER: &str = "evermore-holder";
+/// How long past its idle deadline a lease is spared while its runner gives no answer.
+pub const SILENCE_GRACE_MS: u64 = 300_000;
+
+/// The body of `POST /stop`. An empty one stops every command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Stop {
+    /// Spares the commands of every other holder. A runner from before holders ignores this.
+    pub holder: Option<u64>,
+    /// With `holder`, also spares the commands that belong to no holder.
+    pub spare_unowned: bool,
+}
 
 /// The reply to `GET /status`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,4 +36,7 @@ pub struct RunnerStatus {
     pub idle_ms: u64,
     /// The running commands, and the finished detached ones whose output is still kept.
     pub commands: Vec<CommandStatus>,
+    /// Whether it can stop one holder's commands alone.
+    #[serde(default)]
+    pub knows_holders: bool,
 }

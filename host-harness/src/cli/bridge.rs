@@ -42,6 +42,9 @@ pub struct Serve {
     /// How long a run's lease lasts without a renewal [default: 15m]
     #[arg(long, value_name = "TIME", env = "LEASE_HOLD", value_parser = values::millis)]
     lease_hold: Option<u64>,
+    /// How long a lease may live in all, held or not [default: no limit]
+    #[arg(long, value_name = "TIME", env = "MAX_LIFETIME", value_parser = values::millis)]
+    max_lifetime: Option<u64>,
     /// Be the state folder's background bridge, which exits once it is unused
     #[arg(long, hide = true)]
     background: bool,
@@ -61,6 +64,7 @@ impl Serve {
             max_leases: self.max_leases,
             max_idle_ms: self.max_idle.unwrap_or(usual.max_idle_ms),
             hold_ms: self.lease_hold.unwrap_or(usual.hold_ms),
+            max_lifetime_ms: self.max_lifetime,
         };
         let folder = background::state_dir(global)?;
         let mut interrupts = Interrupts::catch()?;

@@ -1,6 +1,6 @@
 //! Parsers for the values of options.
 
-use std::time::Duration;
+use bridge_wire::duration;
 
 /// A span of time above zero, in milliseconds.
 pub fn millis(text: &str) -> Result<u64, String> {
@@ -11,12 +11,7 @@ pub fn millis(text: &str) -> Result<u64, String> {
 }
 
 pub fn millis_or_zero(text: &str) -> Result<u64, String> {
-    // To humantime `5M` is five months, and to a person five minutes.
-    let time = humantime::parse_duration(&text.trim().to_lowercase())
-        .ok()
-        .filter(|time| *time < Duration::from_secs(1 << 32));
-    time.map(|time| time.as_millis() as u64)
-        .ok_or_else(|| "give a number and a unit, such as 500ms, 30s, 10m or 2h".into())
+    duration::parse_ms(text).ok_or_else(|| format!("give {}", duration::RULE))
 }
 
 /// `NAME=VALUE`, or `NAME` for its value here, which keeps a secret off the command line.

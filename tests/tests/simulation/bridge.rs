@@ -102,7 +102,7 @@ impl World {
             }
             ["renew"] => self.update(|register, now| register.renew(&id, generation, now)),
             ["resume"] => {
-                let Resume { held } = serde_json::from_slice(body).unwrap();
+                let Resume { held, .. } = serde_json::from_slice(body).unwrap();
                 self.sandbox(&name)?;
                 self.update(|register, now| register.resume(&id, generation, held, turn, now))
             }

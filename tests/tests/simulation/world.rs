@@ -19,7 +19,8 @@ use crate::program::Program;
 use crate::runner::Sandbox;
 use crate::weather::Weather;
 
-pub const LIMITS: Limits = Limits { max_leases: 4, max_idle_ms: 3_600_000, hold_ms: 900_000 };
+pub const LIMITS: Limits =
+    Limits { max_leases: 4, max_idle_ms: 3_600_000, hold_ms: 900_000, max_lifetime_ms: None };
 
 pub type Name = (LeaseId, Generation);
 

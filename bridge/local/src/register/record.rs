@@ -157,6 +157,13 @@ impl Record {
             now,
             bridge,
             commands: Vec::new(),
+            events: Vec::new(),
+            holder: None,
+            holders: Vec::new(),
+            end_cause: None,
+            name: None,
+            instance_type: None,
+            spec: None,
         }
     }
 }

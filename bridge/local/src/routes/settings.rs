@@ -78,6 +78,9 @@ impl Settings {
             expires_at: None,
             instance_type: None,
             internet: true,
+            spec: Default::default(),
+            name: None,
+            spare_holders: false,
         })
     }
 

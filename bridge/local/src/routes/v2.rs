@@ -41,7 +41,8 @@ pub async fn route(leases: &Arc<Leases>, path: &str, request: Request) -> Answer
             acquired.await.unwrap_or_else(|_| Err(starting(&id)))
         }
         ("POST", ["leases", _, _, "resume"]) => {
-            let ((id, generation), Resume { held }) = (named()?, web::read_json(request).await?);
+            let ((id, generation), Resume { held, .. }) =
+                (named()?, web::read_json(request).await?);
             leases.resume(&id, &generation, held, turn()?).await
         }
         ("POST", ["leases", _, _, "renew"]) => {
@@ -58,7 +59,7 @@ pub async fn route(leases: &Arc<Leases>, path: &str, request: Request) -> Answer
             let conditions =
                 Conditions { turn: turn()?, if_idle_ms: web::query(&uri, "ifIdleMs")? };
             leases.destroy(&id, &generation, conditions, PATIENCE).await?;
-            return Ok(web::json(&Ended { id, generation }));
+            return Ok(web::json(&Ended { id, generation, deferred: false }));
         }
         (_, ["leases", _, _, "directories"]) => {
             return forward(leases, named()?, &parts[3..], request).await;

@@ -73,6 +73,7 @@ impl Runner {
             version: env!("CARGO_PKG_VERSION").into(),
             idle_ms: (now - table.last_ran(now).unwrap_or(self.booted)).as_millis() as u64,
             commands: table.list(),
+            knows_holders: false,
         }
     }
 

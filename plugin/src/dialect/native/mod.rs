@@ -96,6 +96,9 @@ impl Dialect for Native {
             expires_at: order.expires_at,
             instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
             internet: config.enable_internet.0,
+            spec: Default::default(),
+            name: None,
+            spare_holders: false,
         });
         let route = format!("/leases/{}", order.id);
         let mut recorded = false;
@@ -133,7 +136,7 @@ impl Dialect for Native {
     }
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
-        let body = encode(&Resume { held: tenure == Tenure::Held });
+        let body = encode(&Resume { held: tenure == Tenure::Held, key: None });
         Ok(grant(true, &in_turn(call, lease, Method::Post, "/resume", &body).await?))
     }
 

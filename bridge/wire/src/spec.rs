@@ -1,0 +1,68 @@
+//! What a sandbox is made from, beyond its instance type and whether it has the internet.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::lease::capability;
+
+/// An empty one asks for the bridge's usual sandbox.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Spec {
+    /// A container image to run the sandbox in.
+    pub image: Option<String>,
+    pub mounts: Vec<Mount>,
+    /// Absent means the bridge's usual network, or `none` when the acquire's `internet` is false.
+    pub network: Option<Network>,
+    pub memory_bytes: Option<u64>,
+    /// Thousandths of a CPU.
+    pub milli_cpus: Option<u32>,
+    /// Variables that every command gets. A bridge stores and shows a digest in place of each value.
+    pub env: BTreeMap<String, String>,
+}
+
+/// A folder or file of the bridge's machine that the sandbox can see.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mount {
+    /// An absolute path on the bridge's machine.
+    pub host: String,
+    /// The absolute path at which commands find it.
+    pub inside: String,
+    #[serde(default)]
+    pub writable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Network {
+    /// The bridge machine's own, its loopback included.
+    Shared,
+    /// The internet, and ports of its own.
+    Private,
+    /// Nothing but its own loopback.
+    None,
+}
+
+impl Spec {
+    /// The capabilities that a bridge must list to give this. A bridge from before specs would
+    /// ignore one, so a client checks these before it acquires.
+    pub fn needs(&self) -> impl Iterator<Item = &'static str> {
+        let network = self.network.map(|network| match network {
+            Network::Shared => capability::SHARED_NETWORK,
+            Network::Private => capability::PRIVATE_NETWORK,
+            Network::None => capability::CLOSED_NETWORK,
+        });
+        [
+            self.image.is_some().then_some(capability::IMAGE),
+            (!self.mounts.is_empty()).then_some(capability::MOUNTS),
+            network,
+            self.memory_bytes.is_some().then_some(capability::MEMORY_LIMIT),
+            self.milli_cpus.is_some().then_some(capability::CPU_LIMIT),
+            (!self.env.is_empty()).then_some(capability::ENVIRONMENT),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
