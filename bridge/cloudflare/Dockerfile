@@ -20,6 +20,7 @@ FROM node:24-trixie-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
         bash ca-certificates curl findutils git gzip openssh-client procps tar \
+        g++ gcc libc6-dev make python-is-python3 python3 python3-dev python3-pip python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
 # Add your agents' CLIs and other tools here, for example:

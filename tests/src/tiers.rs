@@ -40,6 +40,23 @@ pub fn has_node() -> bool {
     )
 }
 
+/// An image with bash, Node, git, Python, make and gcc.
+pub const DEBIAN_IMAGE: &str = "evermore-test/debian";
+/// An image of one static program, which like Alpine has no glibc and no bash.
+pub const BUSYBOX_IMAGE: &str = "evermore-test/busybox";
+
+/// The `DOCKER_HOST` of the tests' own engine, which has those two images and no route out. A test
+/// never uses any other engine.
+pub fn docker_host() -> Option<String> {
+    let host = std::env::var("EVERMORE_TEST_DOCKER").ok();
+    available(
+        host.is_some(),
+        "the tests' Docker engine",
+        "run `sudo tests/docker/engine`, and set EVERMORE_TEST_DOCKER to what it prints",
+    );
+    host
+}
+
 /// A program from the Debian package of the same name.
 pub fn has_program(name: &str) -> bool {
     available(
