@@ -9,7 +9,8 @@ import { createInterface } from "node:readline";
 
 import { transformSync } from "esbuild";
 
-import { boot, type Machine } from "../workerd/rig/bubblewrap.ts";
+import { boot } from "../workerd/rig/bubblewrap.ts";
+import type { Machine } from "../workerd/rig/machine.ts";
 import type { Order, Report } from "./agent.ts";
 
 export type Stream = "stdout" | "stderr";

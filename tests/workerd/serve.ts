@@ -1,10 +1,13 @@
 // Serves the bridge template on real workerd, with the real runner under bubblewrap for a container.
 //
 //   node tests/workerd/serve.ts --runner PATH [--runner-arg ARG]... [--listen 127.0.0.1:0]
-//                               [--until-stdin-ends]
+//                               [--until-stdin-ends] [--worker FILE]
 //
-// BRIDGE_AUTH_TOKEN, BRIDGE_AUTH_TOKEN_NEXT, MAX_LEASES, MAX_IDLE and LEASE_HOLD go from the
-// environment to the Worker. Stdout has two lines:
+// With `--image NAME` in place of `--runner`, a container is that image in Docker; see rig/docker.ts.
+// `--worker` serves another entry point than worker/entry.ts, with the same bindings.
+//
+// BRIDGE_AUTH_TOKEN, BRIDGE_AUTH_TOKEN_NEXT, MAX_LEASES, MAX_IDLE, MAX_LIFETIME and LEASE_HOLD go
+// from the environment to the Worker. Stdout has two lines:
 //
 //   listening on http://127.0.0.1:PORT
 //   control on http://127.0.0.1:PORT2
@@ -21,10 +24,17 @@
 //   POST /slow-start?ms=N          from now on, a runner comes up N ms after its start; starts
 //                                  that are waiting go on at once
 //   POST /no-capacity?times=N      the next N starts find no instance free
-//   POST /crash-on-start?times=N   the next N containers exit before their runner listens
+//   POST /start-error?times=N&message=TEXT
+//                                  the next N starts fail with that text, and count as starts.
+//                                  Cloudflare's permanent ones say "ran out of memory", "too many
+//                                  subprocesses", "no such image", "no application that matches" or
+//                                  "no container application assigned"
+//   POST /crash-on-start?times=N   the next N containers exit with 1 before their runner listens
 //   POST /fail-destroy?times=N     the next N calls of destroy() throw, and destroy nothing
 //   POST /lose-update?times=N      from the next acquire on, the register misses N ends of leases
-//   POST /kill?lease=ID            the container dies
+//   POST /kill?lease=ID            the container dies with the exit code 137, or that of `&code=N`,
+//                                  or with none and the error of `&message=TEXT`
+//   POST /terminate?lease=ID       the container gets TERM, as before its machine restarts
 //   POST /replace?lease=ID         a fresh container with an empty disk takes its place, unannounced
 //   POST /cut-monitor?lease=ID     monitor() throws, though the container lives
 //   POST /skip-time?ms=N&id=ID     the Worker's clock jumps ahead. From then on only this rings
@@ -39,8 +49,9 @@ import { accessSync, constants, mkdtempSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 
-import { removeFolder } from "./rig/bubblewrap.ts";
+import * as bubblewrap from "./rig/bubblewrap.ts";
 import { control } from "./rig/control.ts";
+import * as docker from "./rig/docker.ts";
 import { Engine, type EngineMessage } from "./rig/engine.ts";
 import { jsonServer, listenOnLoopback } from "./rig/json-server.ts";
 import { VARIABLE_NAMES, type Variables, Workerd } from "./rig/workerd.ts";
@@ -50,22 +61,33 @@ function readOptions() {
     options: {
       runner: { type: "string" },
       "runner-arg": { type: "string", multiple: true, default: [] },
+      image: { type: "string" },
+      worker: { type: "string", default: join(import.meta.dirname, "worker/entry.ts") },
       listen: { type: "string", default: "127.0.0.1:0" },
       "until-stdin-ends": { type: "boolean", default: false },
     },
   });
-  if (!values.runner) throw new Error("--runner must give the path of evermore-runner");
-  accessSync(values.runner, constants.X_OK);
+  if (!values.runner === !values.image)
+    throw new Error("give either --runner, the path of evermore-runner, or --image");
+  if (values.runner) accessSync(values.runner, constants.X_OK);
   const port = /^127\.0\.0\.1:(\d{1,5})$/.exec(values.listen)?.[1];
   if (!port) throw new Error(`--listen must be 127.0.0.1:PORT, not ${values.listen}`);
   if (!process.env.BRIDGE_AUTH_TOKEN?.trim())
     throw new Error("set BRIDGE_AUTH_TOKEN to the bridge's token");
-  const image = { runner: resolve(values.runner), runnerArgs: values["runner-arg"] };
-  return { image, port: Number(port), untilStdinEnds: values["until-stdin-ends"] };
+  const image = values.image ?? {
+    runner: resolve(values.runner ?? ""),
+    runnerArgs: values["runner-arg"],
+  };
+  return {
+    image,
+    worker: values.worker,
+    port: Number(port),
+    untilStdinEnds: values["until-stdin-ends"],
+  };
 }
 
 async function serve(): Promise<void> {
-  const { image, port, untilStdinEnds } = readOptions();
+  const { image, worker, port, untilStdinEnds } = readOptions();
   const over = Promise.withResolvers<Error | undefined>();
   const finish = () => over.resolve(undefined);
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, finish);
@@ -74,7 +96,9 @@ async function serve(): Promise<void> {
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
   const folder = mkdtempSync(join(process.env.TMPDIR ?? "/var/tmp", "workerd-"));
-  const engine = new Engine(image, folder);
+  const engine = new Engine((how) =>
+    typeof image === "string" ? docker.boot(image, how) : bubblewrap.boot(image, folder, how),
+  );
   const enginePort = await listenOnLoopback(
     jsonServer<EngineMessage>((call) => engine.serve(call)),
   );
@@ -82,7 +106,7 @@ async function serve(): Promise<void> {
     over.resolve(new Error("workerd has died")),
   );
   try {
-    await workerd.bundle();
+    await workerd.bundle(worker);
     const given = Object.entries(process.env).filter(([name]) => VARIABLE_NAMES.includes(name));
     await workerd.deploy(Object.fromEntries(given));
     const controlPort = await listenOnLoopback(
@@ -96,7 +120,7 @@ async function serve(): Promise<void> {
   } finally {
     await workerd.stop();
     await engine.kill(null);
-    await removeFolder(folder);
+    await bubblewrap.removeFolder(folder);
   }
 }
 

@@ -24,7 +24,6 @@ export class LeaseContainer {
   readonly #onStop: OnStop;
   /** Resolves with the reason once the latest container has stopped. */
   #stopped = Promise.resolve("it is not running");
-  #port: Fetcher | undefined;
 
   constructor(container: Container | undefined, onStop: OnStop) {
     if (!container) throw new Error("wrangler.jsonc gives the class Sandbox no container");
@@ -36,15 +35,15 @@ export class LeaseContainer {
     return this.#container.running;
   }
 
+  /** Never kept, since a port that has failed is rebuilt only by the next `getTcpPort()`. */
   get port(): Fetcher {
-    return (this.#port ??= this.#container.getTcpPort(RUNNER_PORT));
+    return this.#container.getTcpPort(RUNNER_PORT);
   }
 
   /** Returns at once. The container gets the lease's key, and nothing else of the Worker's. */
   start(lease: LeaseRecord, key: string): void {
     const image = this.#container.images.sandbox;
     if (!image) throw new Error('wrangler.jsonc names no container image "sandbox"');
-    this.#port = undefined;
     this.#container.start({
       image,
       instance: lease.instanceType,

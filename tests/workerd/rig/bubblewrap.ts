@@ -5,31 +5,18 @@ import { once } from "node:events";
 import { mkdirSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { connect, createServer } from "node:net";
+import { constants } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { pipeline, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 
 import { listenOnLoopback } from "./json-server.ts";
+import type { Boot, Machine } from "./machine.ts";
 
 export interface Image {
   runner: string;
   runnerArgs: string[];
-}
-
-export interface Boot {
-  env: Record<string, string>;
-  internet: boolean;
-  /** 0 for any. */
-  port: number;
-}
-
-export interface Machine {
-  /** The runner's port on loopback, or null if it ended before it listened. */
-  listening: Promise<number | null>;
-  /** The exit code, once every process and the disk are gone. */
-  exited: Promise<number>;
-  kill(): Promise<void>;
 }
 
 const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
@@ -89,18 +76,21 @@ export function boot(image: Image, folder: string, { env, internet, port }: Boot
     return code;
   });
 
-  async function kill(): Promise<void> {
-    // The namespace's first process takes all others with it, and bubblewrap waits for that.
+  async function signal(number: number): Promise<void> {
     const pid = Number(/"child-pid": *(\d+)/.exec(await info)?.[1]);
     try {
       if (pid > 1 && child.exitCode === null && child.signalCode === null)
-        process.kill(pid, "SIGKILL");
+        process.kill(pid, number);
     } catch {
       // It has just ended by itself.
     }
+  }
+  async function kill(): Promise<void> {
+    // The namespace's first process takes all others with it, and bubblewrap waits for that.
+    await signal(constants.signals.SIGKILL);
     await exited;
   }
-  return { listening, exited, kill };
+  return { listening, exited, signal, kill };
 }
 
 /** A socket for a child to accept from, which stays at `path` when ours is closed. */

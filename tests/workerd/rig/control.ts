@@ -1,5 +1,7 @@
 // The control port, through which tests play faults. ../serve.ts lists its routes.
 
+import { constants } from "node:os";
+
 import type { Engine } from "./engine.ts";
 import type { Call } from "./json-server.ts";
 import type { Variables, Workerd } from "./workerd.ts";
@@ -21,12 +23,20 @@ export async function control(
     throw new Error(`${lease} has no container`);
 
   const fault = url.pathname.slice(1);
+  const message = url.searchParams.get("message");
+  if (route === "POST /start-error") {
+    if (!message) throw new Error(`${route} needs ?message=TEXT`);
+    engine.startError = message;
+  }
   if (method === "POST" && Object.hasOwn(engine.faults, fault)) {
     engine.faults[fault as keyof Engine["faults"]] = count("times");
   } else if (route === "POST /slow-start") {
     engine.delayStarts(count("ms"));
   } else if (route === "POST /kill") {
-    await engine.kill(lease);
+    await engine.kill(lease, url.searchParams.has("code") ? count("code") : (message ?? undefined));
+  } else if (route === "POST /terminate") {
+    for (const instance of engine.instances(lease))
+      await instance.signal(constants.signals.SIGTERM);
   } else if (route === "POST /replace") {
     await engine.replace(lease);
   } else if (route === "POST /cut-monitor") {

@@ -3,15 +3,20 @@
 import { EventEmitter, once } from "node:events";
 import type { ServerResponse } from "node:http";
 
-import { boot, type Image, type Machine } from "./bubblewrap.ts";
 import type { Call } from "./json-server.ts";
+import type { Boot, Machine } from "./machine.ts";
 
 /** How long a container outlives its Durable Object if that has set no inactivity timeout. */
 const UNSET_INACTIVITY_MS = 10_000;
 const NO_CAPACITY = "there is no container instance that can be provided to this durable object";
-const exitMessage = (code: number) => `Container exited with unexpected exit code: ${code}`;
+/** The exit code of a container that was killed. */
+const KILLED = 137;
+
+/** A container's exit code, or the message of a failure that has none. */
+type End = number | string;
 
 interface StartOptions {
+  image?: string;
   env?: Record<string, string>;
   enableInternet?: boolean;
 }
@@ -20,14 +25,15 @@ export interface EngineMessage {
   id: string;
   lease: string;
   options: StartOptions;
+  imageExists: boolean;
   ms: number;
+  signal: number;
 }
 
 class Instance {
   readonly lease: string;
   readonly options: StartOptions;
-  /** Resolves with what `monitor()` throws, or null. */
-  readonly stopped = Promise.withResolvers<string | null>();
+  readonly stopped = Promise.withResolvers<End>();
   /** Open calls of `monitor()`. While there is one, the Durable Object is in memory. */
   readonly monitors = new Set<ServerResponse>();
   inactivityMs: number | null = null;
@@ -42,26 +48,30 @@ class Instance {
   }
 
   /** Runs a fresh machine, in place of the one before if there is one. */
-  async run(image: Image, folder: string): Promise<void> {
+  async run(boot: (how: Boot) => Machine): Promise<void> {
     const before = this.#machine;
     this.#machine = undefined;
     await before?.kill();
     if (this.#stopping) return;
     const { env = {}, enableInternet: internet = false } = this.options;
-    const machine = boot(image, folder, { env, internet, port: this.port ?? 0 });
+    const machine = boot({ env, internet, port: this.port ?? 0 });
     this.#machine = machine;
     void machine.exited.then((code) => {
-      if (this.#machine === machine) void this.stop(code === 0 ? null : exitMessage(code));
+      if (this.#machine === machine) void this.stop(code);
     });
     this.port = await machine.listening;
   }
 
-  async stop(error: string | null): Promise<void> {
+  async signal(number: number): Promise<void> {
+    await this.#machine?.signal(number);
+  }
+
+  async stop(end: End): Promise<void> {
     if (!this.#stopping) {
       this.#stopping = true;
       clearTimeout(this.#sleep);
       await this.#machine?.kill();
-      this.stopped.resolve(error);
+      this.stopped.resolve(end);
     }
     await this.stopped.promise;
   }
@@ -70,25 +80,31 @@ class Instance {
   restartCountdown(): void {
     clearTimeout(this.#sleep);
     if (this.monitors.size > 0 || this.#stopping) return;
-    this.#sleep = setTimeout(() => void this.stop(null), this.inactivityMs ?? UNSET_INACTIVITY_MS);
+    this.#sleep = setTimeout(() => void this.stop(0), this.inactivityMs ?? UNSET_INACTIVITY_MS);
   }
 }
 
 export class Engine {
   /** How many more times each of these faults is played. */
-  readonly faults = { "no-capacity": 0, "crash-on-start": 0, "fail-destroy": 0, "lose-update": 0 };
+  readonly faults = {
+    "no-capacity": 0,
+    "start-error": 0,
+    "crash-on-start": 0,
+    "fail-destroy": 0,
+    "lose-update": 0,
+  };
+  /** What the fault `start-error` says. */
+  startError = "";
   starts = 0;
-  readonly #image: Image;
-  readonly #folder: string;
+  readonly #boot: (how: Boot) => Machine;
   readonly #instances = new Map<string, Instance>();
   /** What each object's latest container ended with. */
-  readonly #ends = new Map<string, string | null>();
+  readonly #ends = new Map<string, End>();
   readonly #events = new EventEmitter().setMaxListeners(0);
   #startDelayMs = 0;
 
-  constructor(image: Image, folder: string) {
-    this.#image = image;
-    this.#folder = folder;
+  constructor(boot: (how: Boot) => Machine) {
+    this.#boot = boot;
   }
 
   /** Also lets the starts that are waiting go on. */
@@ -104,14 +120,12 @@ export class Engine {
     );
   }
 
-  async kill(lease: string | null): Promise<void> {
-    await Promise.all(this.instances(lease).map((instance) => instance.stop(exitMessage(137))));
+  async kill(lease: string | null, end: End = KILLED): Promise<void> {
+    await Promise.all(this.instances(lease).map((instance) => instance.stop(end)));
   }
 
   async replace(lease: string | null): Promise<void> {
-    await Promise.all(
-      this.instances(lease).map((instance) => instance.run(this.#image, this.#folder)),
-    );
+    await Promise.all(this.instances(lease).map((instance) => instance.run(this.#boot)));
   }
 
   /** Answers the double. */
@@ -142,7 +156,9 @@ export class Engine {
         return instance?.port;
       case "/destroy":
         if (this.#plays("fail-destroy")) throw new Error("Network connection lost.");
-        return instance?.stop(null);
+        return instance?.stop(KILLED);
+      case "/signal":
+        return instance?.signal(body.signal);
       case "/updates-to-lose": {
         const count = this.faults["lose-update"];
         this.faults["lose-update"] = 0;
@@ -157,20 +173,23 @@ export class Engine {
     return this.faults[fault] > 0 && this.faults[fault]-- > 0;
   }
 
-  #start({ id, lease, options }: EngineMessage): void {
+  #start({ id, lease, options, imageExists }: EngineMessage): void {
+    if (!imageExists)
+      return void this.#ends.set(id, `No such image available named ${options.image}`);
     if (this.#plays("no-capacity")) return void this.#ends.set(id, NO_CAPACITY);
     this.starts++;
-    if (this.#plays("crash-on-start")) return void this.#ends.set(id, exitMessage(1));
+    if (this.#plays("start-error")) return void this.#ends.set(id, this.startError);
+    if (this.#plays("crash-on-start")) return void this.#ends.set(id, 1);
     const instance = new Instance(lease, options);
     this.#instances.set(id, instance);
-    void instance.stopped.promise.then((error) => {
+    void instance.stopped.promise.then((end) => {
       this.#instances.delete(id);
-      this.#ends.set(id, error);
+      this.#ends.set(id, end);
     });
     instance.restartCountdown();
     const signal = AbortSignal.timeout(this.#startDelayMs);
     void once(this.#events, "hurry", { signal })
       .catch(() => {})
-      .then(() => instance.run(this.#image, this.#folder));
+      .then(() => instance.run(this.#boot));
   }
 }

@@ -2,13 +2,13 @@
 
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 
-import { build } from "esbuild";
+import { build, type Plugin } from "esbuild";
 
 /** Null unsets one. */
 export type Variables = Record<string, string | null | undefined>;
@@ -32,6 +32,7 @@ const WRANGLER = JSON.parse(
 export const VARIABLE_NAMES = [
   "BRIDGE_AUTH_TOKEN",
   "BRIDGE_AUTH_TOKEN_NEXT",
+  "MAX_LIFETIME",
   ...Object.keys(WRANGLER.vars),
 ];
 
@@ -40,6 +41,7 @@ export class Workerd {
   readonly #folder: string;
   readonly #enginePort: number;
   readonly #onCrash: () => void;
+  readonly #wasmModules = new Set<string>();
   #variables: Variables = WRANGLER.vars;
   #running: { child: ChildProcess; closed: Promise<unknown> } | undefined;
 
@@ -50,14 +52,26 @@ export class Workerd {
     this.#onCrash = onCrash;
   }
 
-  async bundle(): Promise<void> {
+  async bundle(entry: string): Promise<void> {
+    // As with wrangler, an imported `.wasm` file stays a module of its own, which workerd compiles.
+    const wasm: Plugin = {
+      name: "wasm",
+      setup: (bundler) =>
+        bundler.onResolve({ filter: /\.wasm$/ }, ({ path, resolveDir }) => {
+          const name = basename(path);
+          copyFileSync(resolve(resolveDir, path), join(this.#folder, name));
+          this.#wasmModules.add(name);
+          return { path: `./${name}`, external: true };
+        }),
+    };
     mkdirSync(join(this.#folder, "storage"));
     await build({
-      entryPoints: [join(import.meta.dirname, "../worker/entry.ts")],
+      entryPoints: [entry],
       outfile: join(this.#folder, "worker.js"),
       bundle: true,
       format: "esm",
       external: ["cloudflare:*"],
+      plugins: [wasm],
     });
   }
 
@@ -116,6 +130,12 @@ export class Workerd {
       ...variables.map((name) => `(name = ${quote(name)}, fromEnvironment = ${quote(name)})`),
       ...objects.map((it) => `(name = "${it.name}", durableObjectNamespace = "${it.class_name}")`),
     ];
+    const modules = [
+      `(name = "worker.js", esModule = embed "worker.js")`,
+      ...[...this.#wasmModules].map(
+        (name) => `(name = ${quote(name)}, wasm = embed ${quote(name)})`,
+      ),
+    ];
     const classes = objects.map(
       (it) => `(className = "${it.class_name}", uniqueKey = "${it.class_name}", enableSql = true)`,
     );
@@ -128,7 +148,7 @@ export class Workerd {
           (name = "internet", network = (allow = ["127.0.0.1/32"])),
           (name = "storage", disk = (path = ${quote(join(this.#folder, "storage"))}, writable = true)),
           (name = "bridge", worker = (
-            modules = [(name = "worker.js", esModule = embed "worker.js")],
+            modules = [${modules.join(", ")}],
             compatibilityDate = "${WRANGLER.compatibility_date}",
             compatibilityFlags = ${quote(WRANGLER.compatibility_flags ?? [])},
             bindings = [${bindings.join(", ")}],

@@ -1,5 +1,5 @@
 // Stands in for `ctx.container`. It keeps the rules of workerd's own class, and leaves the
-// containers to the engine in ../rig/engine.ts.
+// containers to the engine in ../rig/engine.ts. ../contract.test.ts holds both to those rules.
 
 const RUNNER_PORT = 8420;
 const MAX_INACTIVITY_MS = 6 * 3_600_000;
@@ -12,11 +12,27 @@ const INSTANCE_TYPES: ContainerStartupOptions["instance"][] = [
   "standard-4",
 ];
 
-export class ContainerDouble implements Container {
+/** The bindings that the rig adds to the template's. */
+export interface DoubleEnv {
+  ENGINE: Fetcher;
+  IMAGES: Record<string, string>;
+}
+
+/** For a Durable Object's constructor, before anything reads `ctx.container`. */
+export function installDouble(ctx: DurableObjectState, env: DoubleEnv): void {
+  const container = new ContainerDouble(env.ENGINE, ctx.id, env.IMAGES);
+  Object.defineProperty(ctx, "container", { value: container });
+  // Blocks run in order, so the object's own finds `running` true or false, as on Cloudflare.
+  void ctx.blockConcurrencyWhile(() => container.attach());
+}
+
+class ContainerDouble implements Container {
   readonly images: Record<string, string>;
   readonly #engine: Fetcher;
   readonly #id: DurableObjectId;
   #running = false;
+  /** How the latest container ends, which is kept once it has. */
+  #stopped: Promise<void> | undefined;
   /** Where the engine says that the runner listens, once it does. */
   #port: number | null = null;
   /** `start` returns at once, and later calls must not overtake it. */
@@ -30,7 +46,7 @@ export class ContainerDouble implements Container {
 
   /** What workerd does before it constructs the Durable Object. */
   async attach(): Promise<void> {
-    this.#running = await this.#call<boolean>("attach");
+    if (await this.#call<boolean>("attach")) this.#watch();
   }
 
   get running(): boolean {
@@ -40,33 +56,50 @@ export class ContainerDouble implements Container {
   start(options: ContainerStartupOptions = {}): void {
     if (this.#running)
       throw new Error("start() cannot be called on a container that is already running.");
-    if (!Object.values(this.images).includes(options.image ?? ""))
-      throw new Error("No such image.");
     if (!INSTANCE_TYPES.includes(options.instance ?? "lite")) {
-      throw new Error("Invalid container instance type.");
+      throw new TypeError("Invalid container instance type.");
     }
-    this.#running = true;
-    this.#started = this.#call("start", { lease: this.#id.name, options });
+    const imageExists = Object.values(this.images).includes(options.image ?? "");
+    this.#started = this.#call("start", { lease: this.#id.name, options, imageExists }).catch(
+      (error: unknown) => console.error(error),
+    );
+    this.#watch();
   }
 
-  async #stopped(): Promise<void> {
-    try {
-      const error = await this.#call<string | null>("monitor");
-      if (error !== null) throw new Error(error);
-    } finally {
-      this.#running = false;
-      this.#port = null;
-    }
+  /** `running` follows the container whether or not anyone calls `monitor()`. */
+  #watch(): void {
+    this.#running = true;
+    this.#stopped = this.#call<number | string | null>("monitor")
+      .then((end) => {
+        if (typeof end === "string") throw new Error(end);
+        if (!end) return;
+        const error = new Error(`Container exited with unexpected exit code: ${end}`);
+        throw Object.assign(error, { exitCode: end });
+      })
+      .finally(() => {
+        this.#running = false;
+        this.#port = null;
+      });
+    this.#stopped.catch(() => {});
   }
 
   monitor(): Promise<void> {
-    if (!this.#running)
+    if (!this.#stopped)
       throw new Error("monitor() cannot be called on a container that is not running.");
-    return this.#stopped();
+    return this.#stopped;
   }
 
   async destroy(): Promise<void> {
-    if (this.#running) await this.#call("destroy");
+    if (!this.#running) return;
+    const stopped = this.#stopped;
+    await this.#call("destroy");
+    await stopped?.catch(() => {});
+  }
+
+  signal(signal: number): void {
+    if (!this.#running)
+      throw new Error("signal() cannot be called on a container that is not running.");
+    void this.#call("signal", { signal });
   }
 
   async setInactivityTimeout(durationMs: number | bigint): Promise<void> {
@@ -75,12 +108,15 @@ export class ContainerDouble implements Container {
     await this.#call("inactivity", { ms: Number(durationMs) });
   }
 
+  /** workerd rebuilds a failed port only here, so one that has failed to connect stays failed. */
   getTcpPort(port: number): Fetcher {
+    let failed = false;
     const send: Fetcher["fetch"] = async (input, init) => {
       const url = new URL(input instanceof Request ? input.url : input);
       if (url.protocol !== "http:") throw new Error("Connecting to a container needs plain HTTP.");
       this.#port ??= await this.#call<number | null>("port");
-      if (port !== RUNNER_PORT || this.#port === null) {
+      failed ||= port !== RUNNER_PORT || this.#port === null;
+      if (failed) {
         throw new Error(`The container is not listening in the TCP address 10.0.0.1:${port}`);
       }
       url.host = `127.0.0.1:${this.#port}`;
@@ -89,7 +125,6 @@ export class ContainerDouble implements Container {
     return { fetch: send, connect: unplayed };
   }
 
-  signal = unplayed;
   exec = unplayed;
   inspect = unplayed;
   snapshotContainer = unplayed;

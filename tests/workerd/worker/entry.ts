@@ -5,13 +5,10 @@ import type { Env } from "../../../bridge/cloudflare/src/env.ts";
 import template, * as objects from "../../../bridge/cloudflare/src/index.ts";
 import type { Entry } from "../../../bridge/cloudflare/src/register.ts";
 import { footprint, type Footprint, ringIfDue, skip } from "./clock.ts";
-import { ContainerDouble } from "./container-double.ts";
+import { type DoubleEnv, installDouble } from "./container-double.ts";
 import { throughEdge } from "./edge.ts";
 
-interface RigEnv extends Env {
-  ENGINE: Fetcher;
-  IMAGES: Record<string, string>;
-}
+type RigEnv = Env & DoubleEnv;
 
 /** The same namespaces, with the methods that the rig adds. */
 interface RigObjects {
@@ -21,10 +18,7 @@ interface RigObjects {
 
 export class Sandbox extends objects.Sandbox {
   constructor(ctx: DurableObjectState, env: RigEnv) {
-    const container = new ContainerDouble(env.ENGINE, ctx.id, env.IMAGES);
-    Object.defineProperty(ctx, "container", { value: container });
-    // Blocks run in order, so the template's own finds `running` true or false, as on Cloudflare.
-    void ctx.blockConcurrencyWhile(() => container.attach());
+    installDouble(ctx, env);
     super(ctx, env);
   }
 
