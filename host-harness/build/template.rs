@@ -15,9 +15,11 @@ const WORKER: [&str; 7] = [
     "tsconfig.json",
     "wrangler.jsonc",
 ];
-const RUNNER_SOURCE: [&str; 8] = [
+const RUNNER_SOURCE: [&str; 10] = [
     "Cargo.lock",
     "Cargo.toml",
+    "bridge/http/Cargo.toml",
+    "bridge/http/src",
     "bridge/runner/Cargo.toml",
     "bridge/runner/src",
     "bridge/transfer/Cargo.toml",

@@ -1,0 +1,42 @@
+//! Replies and refusals.
+
+use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use axum::http::{HeaderValue, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use serde::Serialize;
+
+/// What a handler returns. `?` turns an [`ErrorBody`] into its [`Refusal`].
+pub type Answer<T = Response> = Result<T, Refusal>;
+
+/// An error as a reply, with the status that goes with its code.
+#[derive(Debug)]
+pub struct Refusal(pub ErrorBody);
+
+impl From<ErrorBody> for Refusal {
+    fn from(error: ErrorBody) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let code = self.0.error;
+        let status = StatusCode::from_u16(code.status()).expect("a valid status");
+        let retry = code.is_passing().then_some([(RETRY_AFTER, "1")]);
+        (status, retry, json(&self.0)).into_response()
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Response {
+    let mut response =
+        Response::new(serde_json::to_vec(value).expect("a reply is plain data").into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// The handler for a router's `fallback` and its `method_not_allowed_fallback`.
+pub async fn no_route(method: Method, uri: Uri) -> Refusal {
+    let message = format!("there is no route {method} {:.200}", uri.path());
+    Refusal(ErrorBody::new(ErrorCode::NotFound, message))
+}
