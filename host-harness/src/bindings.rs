@@ -16,8 +16,6 @@ mod generated {
         additional_derives: [PartialEq],
         with: {
             "wasi:io": wasmtime_wasi::p2::bindings::io,
-            "evermore:sandbox-provider/live.console": crate::console::Console,
-            "evermore:sandbox-provider/live.transfer": crate::transfer::Transfer,
         },
     });
 }

@@ -1,6 +1,5 @@
 //! The provider with one config: every WIT function as a method, under the host's time limits.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,26 +12,15 @@ use crate::bindings::imports::types::Call;
 use crate::bindings::*;
 use crate::console::{Console, Event};
 use crate::error::Result;
+use crate::observer::{Observer, Unobserved};
 use crate::provider::{Authority, Provider, interface};
+use crate::runtime::retyped;
 use crate::transfer::Transfer;
 
 /// What the real host allows a call, beyond the timeouts in its config.
 const HOST_GRACE: Duration = Duration::from_secs(30);
 const PROBE_LIMIT: Duration = Duration::from_secs(120);
 const RESUME_LIMIT: Duration = Duration::from_secs(60);
-
-/// Hears what the plugin logs, and what is called.
-pub trait Observer: Send + Sync {
-    fn log(&self, severity: Severity, message: &str);
-    /// A call has returned. Its arguments never include the config.
-    fn called(&self, _function: &str, _arguments: &dyn Debug, _result: &dyn Debug) {}
-}
-
-pub(crate) struct Unobserved;
-
-impl Observer for Unobserved {
-    fn log(&self, _: Severity, _: &str) {}
-}
 
 /// Whom calls are for.
 #[derive(Clone, Debug, Default)]
@@ -73,7 +61,7 @@ macro_rules! invoke {
         // A console or a transfer is what keeps a call waiting on a command.
         $(let _ = &$resource; authority.runs_command = true;)?
         let result = $self.provider.call(authority, |mut live| async move {
-            $(let $resource = live.store.data_mut().table.push($resource)?;)?
+            $(let $resource = retyped(live.store.data_mut().table.push($resource)?);)?
             interface!(live, $interface).$function(&mut live.store, &call $(, $argument)* $(, $resource $(, $after)?)?).await
         }).await;
         $self.observer.called(&stringify!($function)["call_".len()..], &($($argument),*), &result);

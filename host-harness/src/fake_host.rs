@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde_json::Value;
 
 use crate::bindings::Severity;
-use crate::environment::{Environment, Observer, Scope};
+use crate::environment::{Environment, Scope};
 use crate::error::{Error, ErrorKind, Result};
+use crate::observer::Observer;
 use crate::provider::Provider;
 
 /// Clones share their secrets, log and transcript.

@@ -11,9 +11,9 @@ use wasmtime::component::{Component, Instance, InstancePre};
 use wasmtime::{Engine, Store};
 
 use crate::bindings::{Finding, Validation};
-use crate::environment::{Observer, Unobserved};
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::{Gate, Pool};
+use crate::observer::{Observer, Unobserved};
 use crate::runtime::{self, State, Ticker};
 
 /// Inside the 30 s that the host allows for validation.

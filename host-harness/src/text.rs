@@ -5,48 +5,36 @@
 pub const CAPTURE_BYTES: usize = 32 << 20;
 
 /// Decodes UTF-8 that may be split anywhere, and replaces what is not UTF-8.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Utf8Decoder {
-    /// The start of a character whose rest has not come.
-    held: Vec<u8>,
+    decoder: encoding_rs::Decoder,
     replaced: bool,
+}
+
+impl Default for Utf8Decoder {
+    fn default() -> Self {
+        Self { decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(), replaced: false }
+    }
 }
 
 impl Utf8Decoder {
     /// Appends the whole characters of what has come so far to `text`.
     pub fn push(&mut self, bytes: &[u8], text: &mut String) {
-        let joined;
-        let mut rest = bytes;
-        if !self.held.is_empty() {
-            joined = [&std::mem::take(&mut self.held), bytes].concat();
-            rest = &joined;
-        }
-        if let Ok(valid) = str::from_utf8(rest) {
-            return text.push_str(valid);
-        }
-        let mut chunks = rest.utf8_chunks().peekable();
-        while let Some(chunk) = chunks.next() {
-            text.push_str(chunk.valid());
-            match str::from_utf8(chunk.invalid()) {
-                Err(error) if error.error_len().is_none() && chunks.peek().is_none() => {
-                    self.held = chunk.invalid().to_vec()
-                }
-                Err(_) => self.replace(text),
-                Ok(_) => {}
-            }
-        }
+        self.decode(bytes, text, false);
     }
 
     /// Ends the input, in the middle of a character if need be.
     pub fn finish(&mut self, text: &mut String) {
-        if !std::mem::take(&mut self.held).is_empty() {
-            self.replace(text);
-        }
+        self.decode(&[], text, true);
+        self.decoder = Self::default().decoder;
     }
 
-    fn replace(&mut self, text: &mut String) {
-        self.replaced = true;
-        text.push(char::REPLACEMENT_CHARACTER);
+    fn decode(&mut self, bytes: &[u8], text: &mut String, last: bool) {
+        // Not into `text` itself, all of whose spare pages the decoder would touch at each call.
+        let room = self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(usize::MAX);
+        let mut decoded = String::with_capacity(room);
+        self.replaced |= self.decoder.decode_to_string(bytes, &mut decoded, last).2;
+        text.push_str(&decoded);
     }
 }
 

@@ -10,10 +10,10 @@ use tokio::task::JoinHandle;
 use wasmtime::component::Resource;
 use wasmtime::format_err;
 
-use crate::bindings::imports::live::HostTransfer;
+use crate::bindings::imports::live::{self, HostTransfer};
 use crate::bindings::{Control, Problem, Totals};
 use crate::console::{Console, Event, Peer};
-use crate::runtime::State;
+use crate::runtime::{State, retyped};
 
 /// How much of what the sandbox's end says on stderr is kept for an error.
 const COMPLAINT_BYTES: usize = 500;
@@ -127,25 +127,28 @@ impl Write for ToSandbox {
 }
 
 impl HostTransfer for State {
-    async fn open(&mut self, transfer: Resource<Transfer>) -> wasmtime::Result<Resource<Console>> {
-        let transfer = self.table.get_mut(&transfer)?;
+    async fn open(
+        &mut self,
+        transfer: Resource<live::Transfer>,
+    ) -> wasmtime::Result<Resource<live::Console>> {
+        let transfer = self.table.get_mut::<Transfer>(&retyped(transfer))?;
         let job = transfer.job.take().ok_or_else(|| format_err!("a transfer was opened twice"))?;
         let (console, peer, input) = Console::streaming();
         transfer.running = Some(tokio::task::spawn_blocking(move || job.run(peer, input)));
         let console = console.primed().await;
-        Ok(self.table.push(console)?)
+        Ok(retyped(self.table.push(console)?))
     }
 
     async fn finish(
         &mut self,
-        transfer: Resource<Transfer>,
+        transfer: Resource<live::Transfer>,
     ) -> wasmtime::Result<Result<Totals, Problem>> {
-        let running = self.table.get_mut(&transfer)?.running.take();
+        let running = self.table.get_mut::<Transfer>(&retyped(transfer))?.running.take();
         Ok(running.ok_or_else(|| format_err!("a transfer that is not open was finished"))?.await?)
     }
 
-    fn drop(&mut self, transfer: Resource<Transfer>) -> wasmtime::Result<()> {
-        self.table.delete(transfer)?;
+    fn drop(&mut self, transfer: Resource<live::Transfer>) -> wasmtime::Result<()> {
+        self.table.delete::<Transfer>(retyped(transfer))?;
         Ok(())
     }
 }

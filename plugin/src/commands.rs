@@ -1,44 +1,15 @@
 //! Running commands, whichever bridge the lease is on.
 
-use bridge_wire::command::{Control, Start, TerminalSize};
+use bridge_wire::command::{Control, Start};
 use bridge_wire::lease::capability;
 
 use crate::call::Call;
 use crate::dialect::{self, native::session::Session};
 use crate::error::{Error, Result};
-use crate::lease::Lease;
 use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
-
-/// See WIT's `command`.
-#[derive(Clone, Debug, Default)]
-pub struct Command {
-    pub argv: Vec<String>,
-    pub cwd: Option<String>,
-    pub env: Vec<(String, String)>,
-    pub timeout_ms: Option<u64>,
-    pub terminal: Option<TerminalSize>,
-    pub control_traffic: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Status {
-    Exited(i32),
-    Signalled(String),
-    TimedOut,
-    Detached,
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Exited(code) => write!(f, "exited with {code}"),
-            Self::Signalled(signal) => write!(f, "was ended by {signal}"),
-            Self::TimedOut => f.write_str("timed out"),
-            Self::Detached => f.write_str("was detached"),
-        }
-    }
-}
+pub use crate::types::command::{Command, Status};
+use crate::types::lease::Lease;
 
 pub async fn execute(
     call: &Call<'_>,
@@ -70,7 +41,7 @@ pub async fn signal(call: &Call<'_>, lease: &Lease, id: &str, control: Control) 
 
 fn session<'a>(
     call: &'a Call<'a>,
-    lease: &Lease,
+    lease: &'a Lease,
     id: &str,
     console: &'a dyn Console,
 ) -> Result<Session<'a>> {

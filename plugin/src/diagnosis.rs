@@ -3,24 +3,17 @@
 use std::time::Duration;
 
 use crate::call::Call;
-use crate::commands::{self, Command, Status};
 use crate::dialect::{self, Dialect};
 use crate::error::{Error, Kind, Result, one_line};
-use crate::leases::{LeaseRequest, Order};
-use crate::link::Patience;
+use crate::link::RetryLimit;
 use crate::memory_console::MemoryConsole;
+use crate::types::command::{Command, Status};
+pub use crate::types::description::Description;
+use crate::types::grant::LeaseRequest;
+use crate::{commands, leases};
 
 /// What a probe keeps back from its budget, to destroy its sandbox in.
 const CLEAN_UP: Duration = Duration::from_secs(15);
-
-/// See WIT's `bridge`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Description {
-    pub kind: String,
-    pub version: Option<String>,
-    pub capabilities: Vec<String>,
-    pub limitations: Vec<Error>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -30,7 +23,7 @@ pub struct Report {
 }
 
 pub async fn describe(call: &Call<'_>) -> Result<Description> {
-    Ok(dialect::detect(call, Patience::DIAGNOSIS).await?.1)
+    Ok(dialect::detect(call, RetryLimit::DIAGNOSIS).await?.1)
 }
 
 pub async fn refuses_strangers(call: &Call<'_>) -> Result<bool> {
@@ -38,7 +31,7 @@ pub async fn refuses_strangers(call: &Call<'_>) -> Result<bool> {
 }
 
 pub async fn probe(call: &Call<'_>) -> Report {
-    let (dialect, bridge) = match dialect::detect(call, Patience::DIAGNOSIS).await {
+    let (dialect, bridge) = match dialect::detect(call, RetryLimit::DIAGNOSIS).await {
         Ok(found) => found,
         Err(error) => return Report { bridge: None, outcome: Err(error) },
     };
@@ -64,12 +57,12 @@ pub async fn probe(call: &Call<'_>) -> Report {
 
 async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect) -> Result<()> {
     let trial = call.within(call.time_left().saturating_sub(CLEAN_UP).max(call.time_left() / 2));
-    let order = Order::new(
+    let terms = leases::terms(
         call,
         LeaseRequest { run_id: "probe".into(), ..LeaseRequest::default() },
         false,
     )?;
-    let lease = dialect.acquire(&trial, &order).await?.lease;
+    let lease = dialect.acquire(&trial, &terms).await?.lease;
     let console = MemoryConsole::default();
     let command = Command {
         argv: vec!["echo".into(), "ready".into()],

@@ -4,13 +4,14 @@ use bridge_wire::command::{MAX_TIMEOUT_MS, Start, Tool};
 use bridge_wire::lease::capability;
 
 use crate::call::Call;
-use crate::commands::{self, Command, Status};
+use crate::commands;
 use crate::config::AbsolutePath;
 use crate::dialect;
 use crate::error::{Error, Kind, Result, one_line};
-use crate::lease::Lease;
 use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
+use crate::types::command::{Command, Status};
+use crate::types::lease::Lease;
 
 /// A shell command to run once the files have arrived.
 #[derive(Clone, Debug)]

@@ -6,88 +6,37 @@ use crate::call::Call;
 use crate::config::AbsolutePath;
 use crate::dialect;
 use crate::error::{Error, Result};
-use crate::lease::Lease;
+pub use crate::types::grant::{Ending, Grant, LeaseRequest, Tenure, Terms};
+use crate::types::lease::Lease;
 
-/// Who keeps a lease alive: the caller by renewing it, or nobody.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tenure {
-    #[default]
-    Held,
-    UntilIdle,
-}
-
-/// What the host asks for.
-#[derive(Clone, Debug, Default)]
-pub struct LeaseRequest {
-    pub run_id: String,
-    pub agent_id: Option<String>,
-    pub workspace_id: Option<String>,
-    pub cwd: Option<String>,
-    pub expires_at: Option<u64>,
-    pub tenure: Tenure,
-}
-
-/// A [`LeaseRequest`] with the config's decisions made, for a dialect to carry out.
-#[derive(Clone, Debug)]
-pub struct Order {
-    pub id: LeaseId,
-    pub run_id: String,
-    pub agent_id: Option<String>,
-    pub cwd: AbsolutePath,
-    pub reusable: bool,
-    pub expires_at: Option<u64>,
-    pub tenure: Tenure,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grant {
-    pub lease: Lease,
-    pub expires_at: Option<u64>,
-    pub renew_in_ms: Option<u64>,
-}
-
-/// What is known of a sandbox after a release or a destroy; see WIT's `ending`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Destroyed,
-    Stopped,
-    Kept,
-    Unconfirmed,
-}
-
-impl Order {
-    pub fn new(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Self> {
-        let normalize = call.config.normalize_id.0;
-        let LeaseRequest { run_id, agent_id, workspace_id, cwd, expires_at, tenure } = request;
-        let id = match reusable {
-            true if call.scope.environment_id.is_empty() => {
-                return Err(Error::invalid_request("a reusable lease needs an environment id"));
-            }
-            true => LeaseId::reusable(
-                &call.scope.environment_id,
-                workspace_id.as_deref(),
-                agent_id.as_deref(),
-                normalize,
-            ),
-            false => LeaseId::for_run(&run_id, call.random(), normalize),
-        };
-        Ok(Self {
-            id,
-            run_id,
-            agent_id,
-            cwd: workspace(call, cwd.as_deref())?,
-            reusable,
-            expires_at,
-            tenure,
-        })
-    }
+/// Makes the config's decisions about a request.
+pub fn terms(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Terms> {
+    let normalize = call.config.normalize_id.0;
+    let LeaseRequest { run_id, agent_id, workspace_id, cwd, expires_at, tenure } = request;
+    let id = match reusable {
+        true if call.scope.environment_id.is_empty() => {
+            return Err(Error::invalid_request("a reusable lease needs an environment id"));
+        }
+        true => LeaseId::reusable(
+            &call.scope.environment_id,
+            workspace_id.as_deref(),
+            agent_id.as_deref(),
+            normalize,
+        ),
+        false => LeaseId::for_run(&run_id, call.random(), normalize),
+    };
+    let cwd = workspace(call, cwd.as_deref())?;
+    Ok(Terms { id, run_id, agent_id, cwd, reusable, expires_at, tenure })
 }
 
 pub async fn acquire(call: &Call<'_>, request: LeaseRequest) -> Result<Grant> {
     // A lease with a hard end is for one job. Were it shared, that end would be another run's too.
     let reusable = call.config.reuse_lease.0 && request.expires_at.is_none();
-    let order = Order::new(call, request, reusable)?;
-    dialect::on_any(call, async |dialect| dialect.acquire(call, &order).await).await
+    acquire_on(call, &terms(call, request, reusable)?).await
+}
+
+pub async fn acquire_on(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
+    dialect::on_any(call, async |dialect| dialect.acquire(call, terms).await).await
 }
 
 pub async fn resume(call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {

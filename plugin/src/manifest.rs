@@ -1,9 +1,9 @@
-//! The plugin's manifest, whose config schema comes from [`Config`] itself.
+//! The plugin's manifest.
 
-use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use crate::config::Config;
+pub use crate::config::config_keys;
+use crate::config::config_schema;
 
 /// The content of `manifest.json`.
 pub fn manifest() -> Value {
@@ -30,33 +30,4 @@ pub fn manifest() -> Value {
             "configSchema": config_schema(),
         }],
     })
-}
-
-/// The config's keys, in the form's order.
-pub fn config_keys() -> Vec<String> {
-    config_schema()["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|all| all.keys().cloned())
-        .collect()
-}
-
-/// The host follows no `$ref` and knows no format but its own, so everything is inline and plain.
-fn config_schema() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let schema = settings.into_generator().into_root_schema_for::<Config>().to_value();
-    let (mut properties, required) = (schema["properties"].clone(), &schema["required"]);
-    for (key, property) in properties.as_object_mut().into_iter().flatten() {
-        let Some(property) = property.as_object_mut() else { continue };
-        property.retain(|name, value| name != "format" || value == "secret-ref");
-        if !required.as_array().is_some_and(|required| required.iter().any(|name| name == key)) {
-            property.insert("x-paperclip-advanced".into(), true.into());
-        }
-        // The host is known under two names, and reads the hints that carry its own.
-        let hints = property.iter().filter_map(|(name, value)| {
-            Some((format!("x-evermore-{}", name.strip_prefix("x-paperclip-")?), value.clone()))
-        });
-        property.extend(hints.collect::<Vec<_>>());
-    }
-    json!({ "type": "object", "properties": properties, "required": required })
 }

@@ -5,12 +5,12 @@ use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Ended, Lease as Record, LeasePage, LeaseState};
 
 use crate::call::Call;
+use crate::dialect::native::route::{LeaseAction, Route};
 use crate::dialect::native::{self, api};
 use crate::dialect::{self, is_another_kind};
 use crate::error::{Error, Kind, Result};
-use crate::lease::Lease;
-use crate::link::Patience;
-use crate::platform::Method;
+use crate::link::RetryLimit;
+use crate::types::lease::Lease;
 
 const LARGEST_PAGE: u32 = 1000;
 
@@ -20,10 +20,11 @@ pub async fn list(
     limit: u32,
     include_ended: bool,
 ) -> Result<LeasePage> {
-    let after = after.map(parse).transpose()?.map(|id| format!("&after={id}")).unwrap_or_default();
-    let ended = if include_ended { "&ended=true" } else { "" };
-    let route = format!("/leases?limit={}{after}{ended}", limit.clamp(1, LARGEST_PAGE));
-    let page = api::ask(call, Patience::FIRST_CONTACT, Method::Get, &route, &[]).await;
+    let route = Route::list()
+        .with("limit", limit.clamp(1, LARGEST_PAGE))
+        .with_optional("after", after.map(parse).transpose()?)
+        .with_optional("ended", include_ended.then_some(true));
+    let page = api::ask(call, RetryLimit::FIRST_CONTACT, &route, &[]).await;
     or_unsupported(call, page.map_err(|failure| failure.into_error(call))).await
 }
 
@@ -71,8 +72,9 @@ fn is_forgotten(record: &Record, idle_ms: u64) -> bool {
 
 /// The bridge checks again as it destroys, since somebody may have come back in between.
 async fn destroy_if_idle(call: &Call<'_>, record: &Record, idle_ms: u64) -> Result<bool> {
-    let route = format!("/leases/{}/{}?ifIdleMs={idle_ms}", record.id, record.generation);
-    match api::ask::<Ended>(call, Patience::LEASE, Method::Delete, &route, &[]).await {
+    let route = Route::lease(&record.id, &record.generation, LeaseAction::Destroy)
+        .with("ifIdleMs", idle_ms);
+    match api::ask::<Ended>(call, RetryLimit::LEASE, &route, &[]).await {
         Ok(_) => Ok(true),
         Err(failure) if failure.is(ErrorCode::LeaseBusy) => Ok(false),
         Err(failure) => Err(failure.into_error(call)),
@@ -86,7 +88,7 @@ fn parse(id: &str) -> Result<LeaseId> {
 /// Tells an older bridge, which has no register, from something that is no bridge.
 async fn or_unsupported<T>(call: &Call<'_>, result: Result<T>) -> Result<T> {
     if result.as_ref().is_err_and(is_another_kind) {
-        dialect::detect(call, Patience::FIRST_CONTACT).await?;
+        dialect::detect(call, RetryLimit::FIRST_CONTACT).await?;
         return Err(Error::needs_our_bridge("listing leases"));
     }
     result

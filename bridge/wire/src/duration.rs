@@ -3,7 +3,7 @@
 /// How to write one, to end a sentence with.
 pub const RULE: &str = "a number and a unit, such as 500ms, 30s, 10m or 2h";
 /// Far beyond any real limit, and small enough to add to a time without overflow.
-const LONGEST_SECONDS: u64 = 1 << 32;
+const LONGEST_SECONDS: u64 = 1 << 36;
 
 /// The milliseconds in `text`, which may be zero.
 pub fn parse_ms(text: &str) -> Option<u64> {

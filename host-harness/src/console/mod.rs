@@ -11,22 +11,14 @@ use wasmtime::component::Resource;
 use wasmtime::format_err;
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, DynPollable, Pollable, subscribe};
 
+pub use self::streams::Event;
 use self::streams::{Stdin, Writer};
 use crate::bindings::Control;
-use crate::bindings::imports::live::HostConsole;
-use crate::runtime::State;
+use crate::bindings::imports::live::{self, HostConsole};
+use crate::runtime::{State, retyped};
 
 /// How many chunks wait in each direction before the writer is held up.
 const QUEUED_CHUNKS: usize = 8;
-
-/// What a command does, in the order in which it did it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
-    Started,
-    Output(Stream, Bytes),
-    /// This many bytes of a detached command's output were overwritten.
-    Gap(u64),
-}
 
 /// The end that a call is given.
 pub struct Console {
@@ -100,54 +92,55 @@ impl Pollable for Console {
     }
 }
 
+type Handle = Resource<live::Console>;
+
+impl State {
+    fn console(&mut self, handle: Handle) -> wasmtime::Result<&mut Console> {
+        Ok(self.table.get_mut(&retyped(handle))?)
+    }
+}
+
 impl HostConsole for State {
-    fn stdin(&mut self, console: Resource<Console>) -> wasmtime::Result<Resource<DynInputStream>> {
+    fn stdin(&mut self, console: Handle) -> wasmtime::Result<Resource<DynInputStream>> {
         let stdin = self
-            .table
-            .get_mut(&console)?
+            .console(console)?
             .stdin
             .take()
             .ok_or_else(|| format_err!("a console's stdin was taken twice"))?;
         Ok(self.table.push(Box::new(stdin) as DynInputStream)?)
     }
 
-    fn stdout(
-        &mut self,
-        console: Resource<Console>,
-    ) -> wasmtime::Result<Resource<DynOutputStream>> {
-        let writer = self.table.get_mut(&console)?.writer(Stream::Stdout)?;
+    fn stdout(&mut self, console: Handle) -> wasmtime::Result<Resource<DynOutputStream>> {
+        let writer = self.console(console)?.writer(Stream::Stdout)?;
         Ok(self.table.push(writer)?)
     }
 
-    fn stderr(
-        &mut self,
-        console: Resource<Console>,
-    ) -> wasmtime::Result<Resource<DynOutputStream>> {
-        let writer = self.table.get_mut(&console)?.writer(Stream::Stderr)?;
+    fn stderr(&mut self, console: Handle) -> wasmtime::Result<Resource<DynOutputStream>> {
+        let writer = self.console(console)?.writer(Stream::Stderr)?;
         Ok(self.table.push(writer)?)
     }
 
-    fn subscribe(&mut self, console: Resource<Console>) -> wasmtime::Result<Resource<DynPollable>> {
-        subscribe(&mut self.table, console)
+    fn subscribe(&mut self, console: Handle) -> wasmtime::Result<Resource<DynPollable>> {
+        subscribe(&mut self.table, retyped::<_, Console>(console))
     }
 
-    fn next_control(&mut self, console: Resource<Console>) -> wasmtime::Result<Option<Control>> {
-        let console = self.table.get_mut(&console)?;
+    fn next_control(&mut self, console: Handle) -> wasmtime::Result<Option<Control>> {
+        let console = self.console(console)?;
         Ok(console.next_control.take().or_else(|| console.controls.try_recv().ok()))
     }
 
-    async fn started(&mut self, console: Resource<Console>) -> wasmtime::Result<()> {
-        _ = self.table.get_mut(&console)?.events.send(Event::Started).await;
+    async fn started(&mut self, console: Handle) -> wasmtime::Result<()> {
+        _ = self.console(console)?.events.send(Event::Started).await;
         Ok(())
     }
 
-    async fn gap(&mut self, console: Resource<Console>, bytes: u64) -> wasmtime::Result<()> {
-        _ = self.table.get_mut(&console)?.events.send(Event::Gap(bytes)).await;
+    async fn gap(&mut self, console: Handle, bytes: u64) -> wasmtime::Result<()> {
+        _ = self.console(console)?.events.send(Event::Gap(bytes)).await;
         Ok(())
     }
 
-    fn drop(&mut self, console: Resource<Console>) -> wasmtime::Result<()> {
-        self.table.delete(console)?;
+    fn drop(&mut self, console: Handle) -> wasmtime::Result<()> {
+        self.table.delete::<Console>(retyped(console))?;
         Ok(())
     }
 }

@@ -8,9 +8,16 @@ use tokio::sync::mpsc::error::{TryRecvError, TrySendError};
 use tokio::sync::mpsc::{OwnedPermit, Receiver, Sender};
 use wasmtime_wasi::p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult};
 
-use super::Event;
-
 const CHUNK_BYTES: usize = 1 << 20;
+
+/// What a command does, in the order in which it did it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Started,
+    Output(Stream, Bytes),
+    /// This many bytes of a detached command's output were overwritten.
+    Gap(u64),
+}
 
 pub struct Stdin {
     chunks: Receiver<io::Result<Bytes>>,

@@ -75,9 +75,9 @@ async fn send(
     let mut request = reqwest::Request::new(head.method, url);
     *request.headers_mut() = head.headers;
     *request.body_mut() = (!body.is_empty()).then(|| body.into());
-    let patience = options.first_byte_timeout.unwrap_or(Duration::MAX);
+    let silence_limit = options.first_byte_timeout.unwrap_or(Duration::MAX);
     let client = connections.client().await;
-    let Ok(response) = tokio::time::timeout(patience, client.execute(request)).await else {
+    let Ok(response) = tokio::time::timeout(silence_limit, client.execute(request)).await else {
         connections.distrust();
         return Err(Error::ConnectionReadTimeout);
     };

@@ -15,7 +15,7 @@ use super::pool::Connections;
 pub struct Reply {
     /// None once it has ended.
     body: Option<reqwest::Body>,
-    patience: Duration,
+    silence_limit: Duration,
     /// Runs only while the reader is waiting, so a slow reader is not a silent bridge.
     silence: Option<Pin<Box<Sleep>>>,
     connections: Arc<Connections>,
@@ -24,12 +24,12 @@ pub struct Reply {
 impl Reply {
     pub fn new(
         body: reqwest::Body,
-        patience: Option<Duration>,
+        silence_limit: Option<Duration>,
         connections: Arc<Connections>,
     ) -> Self {
         Self {
             body: Some(body),
-            patience: patience.unwrap_or(Duration::MAX),
+            silence_limit: silence_limit.unwrap_or(Duration::MAX),
             silence: None,
             connections,
         }
@@ -48,10 +48,10 @@ impl Body for Reply {
         let frame = match Pin::new(body).poll_frame(context) {
             Poll::Ready(frame) => frame.map(|frame| frame.map_err(|_| Error::ConnectionTerminated)),
             Poll::Pending => {
-                let patience = self.patience;
+                let silence_limit = self.silence_limit;
                 ready!(
                     self.silence
-                        .get_or_insert_with(|| Box::pin(sleep(patience)))
+                        .get_or_insert_with(|| Box::pin(sleep(silence_limit)))
                         .as_mut()
                         .poll(context)
                 );

@@ -1,20 +1,17 @@
 //! wasmtime, set up so that a call has little authority and can cost only itself.
 
 mod compilation;
+mod limits;
 mod state;
 mod ticker;
 
 use wasmtime::{Engine, PoolingAllocationConfig};
 
-pub use state::{State, linker};
+use limits::TABLE_ELEMENTS;
+pub use limits::{CALLS, MEMORY_BYTES};
+pub use state::{State, linker, retyped};
 pub use ticker::Ticker;
 
-/// The most memory that one call may have.
-pub const MEMORY_BYTES: usize = 256 << 20;
-/// The most calls that may be under way at once.
-pub const CALLS: u32 = 1024;
-/// The most entries in one of a component's tables.
-const TABLE_ELEMENTS: usize = 10_000;
 /// How much of a call's memory is wiped and kept for the next call, rather than unmapped.
 const KEPT_RESIDENT_BYTES: usize = 256 << 10;
 

@@ -11,10 +11,10 @@ use wasmtime_wasi_http::p2::bindings::http::{
 };
 use wasmtime_wasi_http::{WasiHttp, WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use super::{MEMORY_BYTES, TABLE_ELEMENTS};
+use super::limits::{MEMORY_BYTES, TABLE_ELEMENTS};
 use crate::bindings::{Severity, imports};
-use crate::environment::Observer;
 use crate::http::Gate;
+use crate::observer::Observer;
 
 /// The most streams, requests and the like that a call may hold open.
 const RESOURCES: usize = 1024;
@@ -69,6 +69,16 @@ impl State {
         let sent = http::outgoing_handler::Host::handle(&mut self.http(), request, lent);
         options.map(|options| self.table.delete(options)).transpose()?;
         sent.map(Ok).or_else(|error| error.downcast().map(Err))
+    }
+}
+
+/// The same handle, between a resource's generated marker type and the type that the table holds
+/// for it. The table checks the type at each use.
+pub fn retyped<A: 'static, B: 'static>(handle: Resource<A>) -> Resource<B> {
+    if handle.owned() {
+        Resource::new_own(handle.rep())
+    } else {
+        Resource::new_borrow(handle.rep())
     }
 }
 

@@ -4,9 +4,9 @@ use host_harness::{Ending, Error, ErrorKind, LeaseRequest, Tenure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Worker;
 use super::params::{StoredLease, epoch_ms};
 use super::rpc::{Failure, Reply, Request, ok};
+use super::state::Worker;
 use crate::json;
 
 #[derive(Deserialize)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use host_harness::{Command, Console, Error, ErrorKind, Event, Status, Stream};
 use serde::{Deserialize, Serialize};
 
-use super::Worker;
 use super::params::{StoredLease, timeout_ms};
 use super::rpc::{Reply, Request, ok};
+use super::state::Worker;
 use crate::json::Captured;
 
 /// The variable with which the host marks its own traffic, under each of its names.

@@ -8,6 +8,7 @@ mod lines;
 mod outbox;
 mod params;
 mod rpc;
+mod state;
 mod stdio;
 mod sync;
 
@@ -23,6 +24,7 @@ use self::held::Held;
 use self::lines::Lines;
 use self::outbox::Outbox;
 use self::rpc::{Failure, Reply, Request};
+use self::state::Worker;
 
 /// What `initialize` tells the host that it may call.
 const METHODS: &[&str] = &[
@@ -54,19 +56,11 @@ const AFTER_STDIN: Duration = Duration::from_secs(3);
 const AFTER_SHUTDOWN: Duration = Duration::from_millis(300);
 const PARENT_CHECK: Duration = Duration::from_millis(200);
 
-struct Worker {
-    provider: Provider,
-    outbox: Outbox,
-    held: Held,
-    channels: Channels,
-}
-
 /// Serves until `shutdown` or the end of stdin. Leases are left alone: the next worker takes them
 /// up, and if none comes they end by themselves.
 pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Result<()> {
     let (outbox, written) = Outbox::start(stdio::stdout()?);
-    let worker =
-        Arc::new(Worker { provider, outbox, held: Held::default(), channels: Channels::default() });
+    let worker = Arc::new(Worker { provider, outbox, held: Held::default() });
     tokio::select! {
         result = tokio::spawn(read_requests(worker)) => result?,
         // Nobody reads our replies any more.
@@ -77,7 +71,7 @@ pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Resul
 
 async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
     let mut lines = Lines::new(stdio::stdin()?, rpc::MAX_LINE_BYTES);
-    let mut calls = JoinSet::new();
+    let (mut calls, channels) = (JoinSet::new(), Channels::default());
     let mut grace = AFTER_STDIN;
     while let Some(line) = lines.next().await? {
         while calls.try_join_next().is_some() {}
@@ -90,7 +84,7 @@ async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
                 continue;
             }
         };
-        if let Some(rest) = worker.accept_for_channel(&request) {
+        if let Some(rest) = channels.accept(&worker, &request) {
             calls.spawn(rest);
             continue;
         }
@@ -103,7 +97,7 @@ async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
             break;
         }
     }
-    worker.channels.close_all();
+    channels.close_all();
     _ = tokio::time::timeout(grace, calls.join_all()).await;
     _ = tokio::time::timeout(grace, worker.outbox.flush()).await;
     Ok(())

@@ -1,14 +1,13 @@
 //! The parameters that the environment methods share.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use host_harness::{Environment, Lease, Scope};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Worker;
 use super::rpc::{Failure, Request};
+use super::state::Worker;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -68,18 +67,7 @@ pub fn timeout_ms(given: Option<f64>) -> Option<u64> {
 
 /// An RFC 3339 time, in milliseconds since the epoch.
 pub fn epoch_ms(text: &str) -> Option<u64> {
-    let (local, east_ms) = match text.split_at_checked(text.len().checked_sub(6)?)? {
-        (local, zone) if zone.starts_with(['+', '-']) => {
-            let (hours, minutes) = zone[1..].split_once(':')?;
-            let ms = (i64::from(hours.parse::<u8>().ok()?) * 60
-                + i64::from(minutes.parse::<u8>().ok()?))
-                * 60_000;
-            (format!("{local}Z"), if zone.starts_with('+') { ms } else { -ms })
-        }
-        _ => (text.to_owned(), 0),
-    };
-    let as_if_utc = humantime::parse_rfc3339(&local).ok()?.duration_since(UNIX_EPOCH).ok()?;
-    (as_if_utc.as_millis() as u64).checked_add_signed(-east_ms)
+    text.parse::<jiff::Timestamp>().ok()?.as_millisecond().try_into().ok()
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use host_harness::{FollowUp, Mapping, MappingKind, Transfer, TransferLimits};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Worker;
 use super::params::{StoredLease, timeout_ms};
 use super::rpc::{Failure, Reply, Request, ok};
+use super::state::Worker;
 
 #[derive(Clone, Copy)]
 pub enum Direction {

@@ -7,14 +7,14 @@ use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider::{
     commands, configuration, diagnosis, leases, register,
 };
-use crate::commands::{Command, Status};
 use crate::config::Finding;
-use crate::diagnosis::Description;
 use crate::dialect::native;
 use crate::error::{Error, Kind};
-use crate::lease::Lease;
-use crate::leases::{Ending, Grant, LeaseRequest, Tenure};
 use crate::platform::Severity;
+use crate::types::command::{Command, Status};
+use crate::types::description::Description;
+use crate::types::grant::{Ending, Grant, LeaseRequest, Tenure};
+use crate::types::lease::Lease;
 
 impl From<Error> for types::Problem {
     fn from(Error { code, message, hint, .. }: Error) -> Self {

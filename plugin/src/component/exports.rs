@@ -2,20 +2,23 @@
 
 use std::time::Duration;
 
+use super::bindings;
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider as wit;
 use super::console::HostConsole;
 use super::reactor::block_on;
 use super::wasi_platform::Wasi;
 use crate::call::{Call, Scope};
-use crate::commands::Status;
 use crate::error::{Error, Kind, Result};
-use crate::lease::Lease;
+use crate::types::command::Status;
+use crate::types::lease::Lease;
 use crate::{commands, config, diagnosis, files, leases, manifest, register};
 
 type Reply<T> = std::result::Result<T, types::Error>;
 
 pub struct Provider;
+
+bindings::export!(Provider with_types_in bindings);
 
 fn begin(call: types::Call) -> Result<Call<'static>> {
     let types::Call { config, company_id, environment_id, issue_id, budget_ms } = call;

@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Config;
+use super::schema::config_keys;
+use super::settings::Config;
 use super::values::{is_header_text, trim};
 use crate::error::one_line;
-use crate::manifest::config_keys;
 
 type Object = Map<String, Value>;
 

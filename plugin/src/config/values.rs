@@ -6,13 +6,16 @@ use std::fmt;
 use std::time::Duration;
 
 use bridge_wire::command::MAX_TIMEOUT_MS;
+use bridge_wire::duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+const INVISIBLE: [char; 2] = ['\u{feff}', '\u{200b}'];
+
 /// `text` without the spaces, line ends and invisible marks that come along with a paste.
 pub(super) fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
+    text.trim_matches(|c: char| c.is_whitespace() || INVISIBLE.contains(&c))
 }
 
 /// A refusal that quotes the value, unless it is long enough to be a secret in the wrong field.
@@ -67,46 +70,42 @@ impl TryFrom<Value> for Millis {
     }
 }
 
-/// A span of time, kept in the form that Cloudflare's SDK reads.
+/// Whole seconds, minutes or hours, which is the form that Cloudflare's SDK reads.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "String")]
 #[schemars(with = "String")]
 pub struct SleepAfter {
-    count: u32,
-    unit: char,
+    count: u64,
+    unit: (char, u64),
 }
+
+/// Each unit's letter and its milliseconds, largest first.
+const UNITS: [(char, u64); 3] = [('h', 3_600_000), ('m', 60_000), ('s', 1_000)];
 
 impl SleepAfter {
     pub fn millis(&self) -> u64 {
-        let unit = match self.unit {
-            's' => 1_000,
-            'm' => 60_000,
-            _ => 3_600_000,
-        };
-        u64::from(self.count) * unit
+        self.count * self.unit.1
     }
 
+    /// `60 minutes` stays `60m`, so that a saved config never seems to have changed.
     fn parse(text: &str) -> Option<Self> {
-        let (count, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-        let unit = match trim(unit).to_ascii_lowercase().as_str() {
-            "s" | "sec" | "secs" | "second" | "seconds" => 's',
-            "m" | "min" | "mins" | "minute" | "minutes" => 'm',
-            "h" | "hr" | "hrs" | "hour" | "hours" => 'h',
-            _ => return None,
-        };
-        Some(Self { count: count.parse().ok().filter(|n| (1..=10_000_000).contains(n))?, unit })
+        let millis = duration::parse_ms(&text.replace(INVISIBLE, "")).filter(|&ms| ms > 0)?;
+        let typed = text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        let forms = UNITS.into_iter().filter(|unit| millis.is_multiple_of(unit.1));
+        let mut forms = forms.map(|unit| Self { count: millis / unit.1, unit });
+        forms.clone().find(|form| Some(form.count) == typed).or_else(|| forms.next())
     }
 }
 
 impl Default for SleepAfter {
     fn default() -> Self {
-        Self { count: 1, unit: 'h' }
+        Self { count: 1, unit: UNITS[0] }
     }
 }
 
 impl From<SleepAfter> for String {
     fn from(time: SleepAfter) -> Self {
-        format!("{}{}", time.count, time.unit)
+        format!("{}{}", time.count, time.unit.0)
     }
 }
 
@@ -114,7 +113,7 @@ impl TryFrom<Value> for SleepAfter {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let wanted = "a whole number above zero and a unit, such as 30s, 10m or 1h";
+        let wanted = "whole seconds above zero, as a number and a unit such as 30s, 10m or 1h";
         value.as_str().and_then(Self::parse).ok_or_else(|| refuse(wanted, &value))
     }
 }

@@ -8,16 +8,13 @@ use serde::de::DeserializeOwned;
 
 use super::wrapper::{Carrier, Identity, Proof, Sandbox};
 use crate::call::Call;
-use crate::diagnosis::Description;
 use crate::error::{Error, Kind, Result};
-use crate::lease::{Bridge, Lease};
-use crate::leases::{Grant, Order};
-use crate::link::{self, Failure, Foreign, Patience};
+use crate::link::{self, Failure, Foreign};
 use crate::platform::{Request, Response};
+use crate::types::description::Description;
+use crate::types::grant::{Grant, Terms};
+use crate::types::lease::{DialectState, Lease};
 
-/// For a lease that exists. It is less than the time for which a sandbox keeps a command's result.
-pub const PATIENCE: Patience =
-    Patience { unproven: Duration::from_secs(120), proven: Duration::from_secs(120) };
 /// These bridges are silent while a container starts, which any request may have to wait for.
 const COLD_START: Duration = Duration::from_secs(150);
 /// What the wrapper gives them. A request for each write is too slow for the host's duplex channel,
@@ -37,10 +34,6 @@ const LIMITATIONS: [(&str, &str); 5] = [
     ("batched_stdin", "stdin reaches a running command in batches, at the cost of a request each"),
 ];
 
-pub fn refusal(code: ErrorCode, message: impl Into<String>) -> Failure {
-    Failure::Bridge { body: ErrorBody::new(code, message), retry_after: None }
-}
-
 pub fn describe(kind: &str, version: Option<String>) -> Description {
     let mut limitations =
         LIMITATIONS.map(|(code, message)| Error::new(Kind::Unsupported, code, message));
@@ -54,13 +47,13 @@ pub fn describe(kind: &str, version: Option<String>) -> Description {
 }
 
 /// Refuses what these bridges would silently ignore, before any sandbox starts.
-pub fn check(call: &Call, order: &Order) -> Result<()> {
-    let wishes = [
-        (order.expires_at.is_some(), "a lease with an expiry"),
+pub fn check(call: &Call, terms: &Terms) -> Result<()> {
+    let settings = [
+        (terms.expires_at.is_some(), "a lease with an expiry"),
         (!call.config.enable_internet.0, "turning enableInternet off"),
         (call.config.instance_type.is_some(), "choosing an instanceType"),
     ];
-    match wishes.into_iter().find(|(wished, _)| *wished) {
+    match settings.into_iter().find(|(is_set, _)| *is_set) {
         Some((_, what)) => Err(Error::needs_our_bridge(what)),
         None => Ok(()),
     }
@@ -71,21 +64,21 @@ pub async fn take_up(
     call: &Call<'_>,
     carrier: &dyn Carrier,
     id: LeaseId,
-    order: &Order,
-    bridge: impl FnOnce(String) -> Bridge,
+    terms: &Terms,
+    bridge: impl FnOnce(String) -> DialectState,
 ) -> Result<Grant> {
-    let cwd = order.cwd.as_str();
+    let cwd = terms.cwd.as_str();
     match Sandbox::new(call, carrier, &id, cwd, Proof::Folder("/")).prepare(Some(cwd)).await {
         Ok(Identity { marker, is_old, .. }) => Ok(grant(Lease {
             id,
             remote_cwd: Some(cwd.into()),
-            reusable: order.reusable,
+            reusable: terms.reusable,
             resumed: is_old,
             bridge: bridge(marker),
         })),
         Err(error) => {
             // Nobody will get this lease. A named one may hold an earlier run's files.
-            if !(order.reusable && carrier.has_sessions()) {
+            if !(terms.reusable && carrier.has_sessions()) {
                 _ = carrier.discard(&call.within(Duration::from_secs(10)), &id).await;
             }
             Err(error)
@@ -98,7 +91,7 @@ pub async fn find(
     call: &Call<'_>,
     carrier: &dyn Carrier,
     id: &LeaseId,
-    bridge: impl FnOnce(String) -> Bridge,
+    bridge: impl FnOnce(String) -> DialectState,
 ) -> Result<Lease> {
     let cwd = call.config.requested_cwd.as_str();
     let proof = if carrier.has_sessions() { Proof::Folder(cwd) } else { Proof::AnyMarker };

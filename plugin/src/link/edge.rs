@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::reply::retry_after;
 use crate::error::{Error, Kind};
 use crate::platform::Response;
 
@@ -29,7 +30,7 @@ impl Foreign {
             is_access_login: mentions_access(&page)
                 || response.header("location").is_some_and(mentions_access)
                 || response.header("cf-access-domain").is_some(),
-            retry_after: super::retry_after(response),
+            retry_after: retry_after(response),
         }
     }
 

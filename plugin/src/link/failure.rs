@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 
-use super::Foreign;
+use super::edge::Foreign;
 use crate::call::Call;
 use crate::error::{Error, Kind, one_line};
 use crate::platform::NetError;
@@ -20,6 +20,11 @@ pub enum Failure {
     Foreign(Foreign),
     /// The bridge answered, and broke the protocol.
     Malformed(String),
+}
+
+/// A failure in the bridge's own terms, for a bridge that has no such code itself.
+pub fn refusal(code: ErrorCode, message: impl Into<String>) -> Failure {
+    Failure::Bridge { body: ErrorBody::new(code, message), retry_after: None }
 }
 
 impl From<NetError> for Failure {

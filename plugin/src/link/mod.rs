@@ -2,6 +2,7 @@
 
 mod edge;
 mod failure;
+mod reply;
 mod retry;
 
 use std::time::Duration;
@@ -10,16 +11,15 @@ use bridge_wire::command::HEARTBEAT_MS;
 use futures_lite::FutureExt;
 
 pub use edge::Foreign;
-pub use failure::Failure;
-pub use retry::{Patience, Retry};
+pub use failure::{Failure, refusal};
+pub use reply::{read_body, retry_after};
+pub use retry::{Retry, RetryLimit};
 
 use crate::call::Call;
-use crate::platform::{Method, NetError, Request, Response};
+use crate::platform::{Method, NetError, Request};
 
 /// Some firewalls turn away a client that has no name.
 const USER_AGENT: &str = concat!("evermore-cloudflare-sandbox/", env!("CARGO_PKG_VERSION"));
-/// The most of a reply that is read into memory.
-const MAX_REPLY_BYTES: usize = 8 << 20;
 /// Below this, a request could never be answered, however often it was repeated.
 const MIN_SILENCE: Duration = Duration::from_millis(250);
 
@@ -65,27 +65,6 @@ pub fn request<'a>(call: &'a Call, method: Method, path: &str, body: &'a [u8]) -
     request
 }
 
-/// Reads a reply's body, or as much of it as a message could need.
-pub async fn read_body(response: &mut Response) -> Result<Vec<u8>, NetError> {
-    let mut body = Vec::new();
-    while body.len() < MAX_REPLY_BYTES
-        && let Some(bytes) = response.body.next().await?
-    {
-        body.extend_from_slice(&bytes);
-    }
-    Ok(body)
-}
-
-/// How long a reply asks its reader to wait. A date counts from the reply's own `Date`, so that the
-/// two clocks need not agree.
-pub fn retry_after(response: &Response) -> Option<Duration> {
-    let date = |name| httpdate::parse_http_date(response.header(name)?).ok();
-    match response.header("retry-after")?.trim().parse() {
-        Ok(seconds) => Some(Duration::from_secs(seconds)),
-        Err(_) => date("retry-after")?.duration_since(date("date")?).ok(),
-    }
-}
-
 /// Gives `work` until the call's deadline. A limit on silence is not enough for that, since a reply
 /// may trickle, or fall silent late.
 pub async fn in_time<T>(
@@ -104,14 +83,14 @@ pub async fn in_time<T>(
     work.or(overdue).await
 }
 
-/// Runs `attempt` until it succeeds, fails for good, or `patience` runs out. Only for requests
+/// Runs `attempt` until it succeeds, fails for good, or `limit` runs out. Only for requests
 /// that may be repeated.
 pub async fn persist<T>(
     call: &Call<'_>,
-    patience: Patience,
+    limit: RetryLimit,
     mut attempt: impl AsyncFnMut() -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let mut retry = Retry::new(patience);
+    let mut retry = Retry::new(limit);
     loop {
         match in_time(call, attempt()).await {
             Ok(value) => return Ok(value),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bridge_wire::error::ErrorCode;
 
-use super::Failure;
+use super::failure::Failure;
 use crate::call::Call;
 use crate::platform::Severity;
 
@@ -17,13 +17,13 @@ const WORTH_LOGGING: Duration = Duration::from_secs(1);
 
 /// How long an unbroken run of failures is put up with.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct RetryLimit {
     /// While there is no sign that a bridge is there at all, so that a wrong URL fails soon.
     pub unproven: Duration,
     pub proven: Duration,
 }
 
-impl Patience {
+impl RetryLimit {
     /// A person is waiting to hear whether the address is right.
     pub const DIAGNOSIS: Self = Self { unproven: Duration::ZERO, proven: Duration::from_secs(20) };
     /// Long enough for a cold start, and for Cloudflare to find an instance.
@@ -32,11 +32,14 @@ impl Patience {
     /// For a lease that exists. After this long unrenewed it has ended anyway.
     pub const LEASE: Self =
         Self { unproven: Duration::from_secs(900), proven: Duration::from_secs(900) };
+    /// For a lease on an older bridge, whose sandbox keeps a command's result for longer than this.
+    pub const OLDER_BRIDGE: Self =
+        Self { unproven: Duration::from_secs(120), proven: Duration::from_secs(120) };
 }
 
 #[derive(Debug)]
 pub struct Retry {
-    patience: Patience,
+    limit: RetryLimit,
     failures: u32,
     failing_since: Option<Duration>,
     proven: bool,
@@ -44,8 +47,8 @@ pub struct Retry {
 }
 
 impl Retry {
-    pub fn new(patience: Patience) -> Self {
-        Self { patience, failures: 0, failing_since: None, proven: false, logged: None }
+    pub fn new(limit: RetryLimit) -> Self {
+        Self { limit, failures: 0, failing_since: None, proven: false, logged: None }
     }
 
     /// The bridge answered, so the outage is over. Back-off goes on until there is progress too.
@@ -73,7 +76,7 @@ impl Retry {
             Failure::Bridge { .. } => true,
             Failure::Foreign(_) | Failure::Malformed(_) => false,
         };
-        let patience = if self.proven { self.patience.proven } else { self.patience.unproven };
+        let limit = if self.proven { self.limit.proven } else { self.limit.unproven };
         let failing_for = now.saturating_sub(*self.failing_since.get_or_insert(now));
         // The bridge holds a request while its sandbox starts, so waiting here only adds to that.
         let longest = if failure.is(ErrorCode::Starting) { ATTEMPT } else { LONGEST_DELAY };
@@ -82,7 +85,7 @@ impl Retry {
         let jittered = ceiling / 2 + ceiling * (random % 512) as u32 / 1024;
         let delay = failure.retry_after().unwrap_or_default().saturating_add(jittered);
         let in_time = delay.saturating_add(ATTEMPT) <= time_left
-            && failing_for.saturating_add(delay) <= patience;
+            && failing_for.saturating_add(delay) <= limit;
         (failure.is_passing() && in_time).then_some(delay)
     }
 
@@ -121,7 +124,7 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(seed);
             let deadline = Duration::from_millis(rng.u64(..200_000));
             let (mut retry, mut now, mut delays) =
-                (Retry::new(Patience::LEASE), Duration::ZERO, Vec::new());
+                (Retry::new(RetryLimit::LEASE), Duration::ZERO, Vec::new());
             while let Some(delay) =
                 retry.delay(&NetError::Cut.into(), now, deadline - now, rng.u64(..))
             {
@@ -140,14 +143,14 @@ mod tests {
             body: ErrorBody::new(ErrorCode::NoCapacity, ""),
             retry_after: Some(Duration::from_secs(seconds)),
         };
-        let mut retry = Retry::new(Patience::LEASE);
+        let mut retry = Retry::new(RetryLimit::LEASE);
         assert!(retry.delay(&busy(7), Duration::ZERO, HOUR, 0).unwrap() >= Duration::from_secs(7));
         assert_eq!(retry.delay(&busy(u64::MAX), Duration::ZERO, HOUR, 0), None);
     }
 
     #[test]
     fn a_refusal_is_final_in_a_probe_unless_the_bridge_has_been_seen() {
-        let mut retry = Retry::new(Patience::DIAGNOSIS);
+        let mut retry = Retry::new(RetryLimit::DIAGNOSIS);
         assert_eq!(retry.delay(&NetError::Refused.into(), Duration::ZERO, HOUR, 0), None);
         retry.reached();
         assert!(retry.delay(&NetError::Refused.into(), Duration::ZERO, HOUR, 0).is_some());

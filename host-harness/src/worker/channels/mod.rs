@@ -13,30 +13,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::future::{BoxFuture, FutureExt, ready};
 use host_harness::{Command, Environment, Error, ErrorKind, Lease};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
-use self::relay::{Handle, Relay};
-use super::Worker;
+use self::relay::{Handle, Ids, Kind, Relay};
 use super::rpc::{Failure, Reply, Request, ok};
+use super::state::Worker;
 
 /// A little more than the hour after which the host closes a channel.
 const TIMEOUT_MS: u64 = 61 * 60 * 1000;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
-    /// Bytes, as base64.
-    Duplex,
-    /// Text, on a terminal.
-    Login,
-}
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Ids {
-    host_route_id: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    worker_session_id: Option<String>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -81,64 +65,46 @@ pub struct Channels {
 type Routes = HashMap<(Kind, String), (String, Handle)>;
 type Later<T> = BoxFuture<'static, T>;
 
-impl Worker {
+impl Channels {
     /// None unless the request is about a channel. What must happen in the order of the requests
     /// is done on return; the future does the rest, and replies.
-    pub fn accept_for_channel(&self, request: &Request) -> Option<Later<()>> {
+    pub fn accept(&self, worker: &Worker, request: &Request) -> Option<Later<()>> {
         let kind = if request.method.starts_with("loginPty") { Kind::Login } else { Kind::Duplex };
         let reply = match request.method.as_str() {
-            "duplexChannelOpen" | "loginPtyOpen" => match self.open_channel(kind, request) {
+            "duplexChannelOpen" | "loginPtyOpen" => match self.open(worker, kind, request) {
                 Ok(relay) => return Some(relay),
                 Err(failure) => Err(failure),
             },
-            "duplexChannelWrite" | "loginPtyInput" => self.channels.write(kind, request),
-            "duplexChannelStop" | "loginPtyStop" => self.channels.stop(kind, request),
-            "duplexChannelClose" | "loginPtyClose" => self.channels.close(kind, request),
+            "duplexChannelWrite" | "loginPtyInput" => self.write(kind, request),
+            "duplexChannelStop" | "loginPtyStop" => self.stop(kind, request),
+            "duplexChannelClose" | "loginPtyClose" => self.close(kind, request),
             _ => return None,
         };
-        let (outbox, id) = (self.outbox.clone(), request.id.clone());
+        let (outbox, id) = (worker.outbox.clone(), request.id.clone());
         let reply = reply.unwrap_or_else(|failure| ready(Err(failure)).boxed());
         Some(async move { outbox.reply(&id, reply.await).await }.boxed())
     }
 
-    fn open_channel(&self, kind: Kind, request: &Request) -> Result<Later<()>, Failure> {
+    fn open(&self, worker: &Worker, kind: Kind, request: &Request) -> Result<Later<()>, Failure> {
         let open: Open = request.params()?;
         let command = match kind {
             Kind::Duplex => Command::new(request.params::<Duplex>()?.command),
             Kind::Login => request.params::<login::Login>()?.command()?,
         };
-        let (environment, lease) = self.remembered(&open)?;
-        let (mut routes, key) = (self.channels.routes(), (kind, open.host_route_id.clone()));
+        let (environment, lease) = remembered(worker, &open)?;
+        let (mut routes, key) = (self.routes(), (kind, open.host_route_id.clone()));
         if routes.contains_key(&key) {
             return Err(Failure::invalid_params("this hostRouteId is open already"));
         }
-        let session =
-            format!("session-{}", self.channels.opened.fetch_add(1, Ordering::Relaxed) + 1);
+        let session = format!("session-{}", self.opened.fetch_add(1, Ordering::Relaxed) + 1);
         let ids =
             Ids { host_route_id: open.host_route_id, worker_session_id: Some(session.clone()) };
-        let (relay, handle) = Relay::new(kind, ids, self.outbox.clone());
+        let (relay, handle) = Relay::new(kind, ids, worker.outbox.clone());
         routes.insert(key, (session, handle));
         let command = Command { timeout_ms: Some(TIMEOUT_MS), ..command };
         Ok(relay.run(request.id.clone(), environment, lease, command).boxed())
     }
 
-    /// An open carries no config, so it takes the one with which its lease was last used.
-    fn remembered(&self, open: &Open) -> Result<(Environment, Lease), Error> {
-        let hold = self.held.get(&open.environment_id, &open.provider_lease_id);
-        hold.map(|hold| (hold.environment(), hold.lease.clone()))
-            .filter(|(environment, _)| environment.scope().company_id == open.company_id)
-            .ok_or_else(|| {
-                let message = format!(
-                    "this worker holds no lease {:?}: it has ended, or is on an older bridge",
-                    open.provider_lease_id
-                );
-                Error::new(ErrorKind::Unsupported, "lease_not_held", message)
-                    .with_hint(relay::NEEDS_OUR_BRIDGE)
-            })
-    }
-}
-
-impl Channels {
     /// Ends every channel's command, which no later worker could reach.
     pub fn close_all(&self) {
         self.routes().clear();
@@ -198,4 +164,19 @@ impl Channels {
     fn routes(&self) -> MutexGuard<'_, Routes> {
         self.routes.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// An open carries no config, so it takes the one with which its lease was last used.
+fn remembered(worker: &Worker, open: &Open) -> Result<(Environment, Lease), Error> {
+    let hold = worker.held.get(&open.environment_id, &open.provider_lease_id);
+    hold.map(|hold| (hold.environment(), hold.lease.clone()))
+        .filter(|(environment, _)| environment.scope().company_id == open.company_id)
+        .ok_or_else(|| {
+            let message = format!(
+                "this worker holds no lease {:?}: it has ended, or is on an older bridge",
+                open.provider_lease_id
+            );
+            Error::new(ErrorKind::Unsupported, "lease_not_held", message)
+                .with_hint(relay::NEEDS_OUR_BRIDGE)
+        })
 }

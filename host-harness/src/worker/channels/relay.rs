@@ -19,7 +19,6 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::input::{self, Feeder, Writer};
-use super::{Ids, Kind};
 use crate::worker::outbox::Outbox;
 use crate::worker::rpc::{Invocation, ok};
 
@@ -31,6 +30,22 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(4);
 /// Half of what the host takes in one notification.
 const CHUNK_BYTES: usize = 128 << 10;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// Bytes, as base64.
+    Duplex,
+    /// Text, on a terminal.
+    Login,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ids {
+    pub host_route_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_session_id: Option<String>,
+}
+
 /// The host's hold on a channel. Dropping it ends the command, and silences the relay.
 pub struct Handle {
     input: Writer,
@@ -41,7 +56,7 @@ pub struct Handle {
 }
 
 pub struct Relay {
-    voice: Voice,
+    notifier: Notifier,
     console: Console,
     peer: Peer,
     stdin: mpsc::Sender<io::Result<Bytes>>,
@@ -50,7 +65,7 @@ pub struct Relay {
 }
 
 /// What tells the host about one channel.
-struct Voice {
+struct Notifier {
     kind: Kind,
     ids: Ids,
     outbox: Outbox,
@@ -60,7 +75,7 @@ struct Voice {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase", untagged)]
-enum News {
+enum Update {
     Output {
         chunk: String,
     },
@@ -76,7 +91,7 @@ struct Notification<'a> {
     #[serde(flatten)]
     ids: &'a Ids,
     #[serde(flatten)]
-    news: News,
+    update: Update,
 }
 
 impl Handle {
@@ -106,33 +121,33 @@ impl Relay {
     pub fn new(kind: Kind, ids: Ids, outbox: Outbox) -> (Self, Handle) {
         let ((console, peer, stdin), (input, feeder)) = (Console::streaming(), input::queue());
         let ((_running, relay), (handle, _open)) = (oneshot::channel(), oneshot::channel());
-        let voice = Voice { kind, ids, outbox, handle, decoder: Utf8Decoder::default() };
+        let notifier = Notifier { kind, ids, outbox, handle, decoder: Utf8Decoder::default() };
         let handle = Handle { input, controls: peer.controls.clone(), relay, _open };
-        (Self { voice, console, peer, stdin, feeder, _running }, handle)
+        (Self { notifier, console, peer, stdin, feeder, _running }, handle)
     }
 
     /// `open` is the id of the request to answer.
     pub async fn run(self, open: Value, environment: Environment, lease: Lease, command: Command) {
-        let Self { mut voice, console, peer, stdin, feeder, _running } = self;
+        let Self { mut notifier, console, peer, stdin, feeder, _running } = self;
         let deadline = Instant::now() + OPEN_LIMIT;
         if let Err(error) = timeout_at(deadline, require_streaming(&environment))
             .await
             .unwrap_or_else(|_| Err(too_slow()))
         {
-            return voice.outbox.reply(&open, Err(error.into())).await;
+            return notifier.outbox.reply(&open, Err(error.into())).await;
         }
         let (finished, outcome) = oneshot::channel();
         let execute =
             async { _ = finished.send(environment.execute(&lease, &command, console).await) };
         tokio::select! {
-            _ = async { tokio::join!(execute, voice.report(&open, deadline, peer, outcome)) } => {}
+            _ = async { tokio::join!(execute, notifier.report(&open, deadline, peer, outcome)) } => {}
             // Stdin stays open even so: its end would tell the command that it had all of its input.
             () = async { feeder.feed(&stdin).await; std::future::pending().await } => {}
         }
     }
 }
 
-impl Voice {
+impl Notifier {
     async fn report(
         &mut self,
         open: &Value,
@@ -173,36 +188,36 @@ impl Voice {
                 Kind::Duplex => BASE64_STANDARD.encode_string(piece, &mut chunk),
                 Kind::Login => self.decoder.push(piece, &mut chunk),
             }
-            self.say(News::Output { chunk }).await;
+            self.notify(Update::Output { chunk }).await;
         }
     }
 
     async fn exit(&mut self, outcome: Result<Status>) {
         let mut chunk = String::new();
         self.decoder.finish(&mut chunk);
-        self.say(News::Output { chunk }).await;
+        self.notify(Update::Output { chunk }).await;
         if let (Err(error), false) = (&outcome, self.handle.is_closed()) {
             self.outbox.log(Severity::Warning, &format!("a channel was lost: {error}"));
         }
         let exit_code = if let Ok(Status::Exited(code)) = outcome { Some(code) } else { None };
-        self.say(News::Exit {
+        self.notify(Update::Exit {
             exit_code,
             transport_closed: outcome.is_err() && self.kind == Kind::Duplex,
         })
         .await;
     }
 
-    async fn say(&self, news: News) {
-        let method = match (self.kind, &news) {
-            (_, News::Output { chunk }) if chunk.is_empty() => return,
-            (Kind::Duplex, News::Output { .. }) => "duplexChannel.data",
-            (Kind::Duplex, News::Exit { .. }) => "duplexChannel.exit",
-            (Kind::Login, News::Output { .. }) => "loginPty.output",
-            (Kind::Login, News::Exit { .. }) => "loginPty.exit",
+    async fn notify(&self, update: Update) {
+        let method = match (self.kind, &update) {
+            (_, Update::Output { chunk }) if chunk.is_empty() => return,
+            (Kind::Duplex, Update::Output { .. }) => "duplexChannel.data",
+            (Kind::Duplex, Update::Exit { .. }) => "duplexChannel.exit",
+            (Kind::Login, Update::Output { .. }) => "loginPty.output",
+            (Kind::Login, Update::Exit { .. }) => "loginPty.exit",
         };
         if !self.handle.is_closed() {
             self.outbox
-                .notify(method, Notification { ids: &self.ids, news }, &Invocation::default())
+                .notify(method, Notification { ids: &self.ids, update }, &Invocation::default())
                 .await;
         }
     }

@@ -5,33 +5,20 @@ use bridge_wire::{BRIDGE_HEADER, PREFIX};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::route::Route;
 use crate::call::Call;
-use crate::error::Result as Final;
-use crate::lease::Lease;
-use crate::link::{self, Failure, Foreign, Patience};
-use crate::platform::{Method, Response};
-
-/// The route of one generation of a lease. `what` names the thing that needs it.
-pub fn lease_route(lease: &Lease, what: &str) -> Final<String> {
-    Ok(format!("/leases/{}/{}", lease.id, lease.generation(what)?))
-}
+use crate::link::{self, Failure, Foreign, RetryLimit};
+use crate::platform::Response;
 
 pub fn encode(body: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(body).expect("wire messages are plain data")
 }
 
 /// Sends once, and gives a successful reply from one of our bridges with its body unread.
-pub async fn open(
-    call: &Call<'_>,
-    method: Method,
-    route: &str,
-    body: &[u8],
-) -> Result<Response, Failure> {
-    let mut request = link::request(call, method, &format!("{PREFIX}{route}"), body);
+pub async fn open(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Response, Failure> {
+    let mut request = link::request(call, route.method, &format!("{PREFIX}{}", route.path), body);
     if !body.is_empty() {
-        let kind =
-            if route.contains("/stdin?") { "application/octet-stream" } else { "application/json" };
-        request.headers.push(("content-type", kind.into()));
+        request.headers.push(("content-type", route.content_type.into()));
     }
     accept(call.platform.send(request).await?).await
 }
@@ -55,21 +42,19 @@ pub async fn accept(mut response: Response) -> Result<Response, Failure> {
 /// Sends once, and decodes the reply.
 pub async fn ask_once<T: DeserializeOwned>(
     call: &Call<'_>,
-    method: Method,
-    route: &str,
+    route: &Route,
     body: &[u8],
 ) -> Result<T, Failure> {
-    let reply = link::read_body(&mut open(call, method, route, body).await?).await?;
+    let reply = link::read_body(&mut open(call, route, body).await?).await?;
     serde_json::from_slice(&reply).map_err(|error| Failure::Malformed(error.to_string()))
 }
 
 /// Sends until the bridge has answered, and decodes the reply.
 pub async fn ask<T: DeserializeOwned>(
     call: &Call<'_>,
-    patience: Patience,
-    method: Method,
-    route: &str,
+    limit: RetryLimit,
+    route: &Route,
     body: &[u8],
 ) -> Result<T, Failure> {
-    link::persist(call, patience, async || ask_once(call, method, route, body).await).await
+    link::persist(call, limit, async || ask_once(call, route, body).await).await
 }

@@ -6,9 +6,10 @@ use bridge_wire::command::{CommandStatus, Exit, Start};
 use bridge_wire::frame::{self, Decoder, Frame};
 
 use super::api;
+use super::route::CommandAction;
 use super::session::Session;
-use crate::link::{Failure, Patience, Retry};
-use crate::platform::{Method, NetError, Response};
+use crate::link::{Failure, Retry, RetryLimit};
+use crate::platform::{NetError, Response};
 
 /// The time from a command's deadline to its exit record: the grace before KILL, and a round trip.
 const WIND_DOWN: Duration = Duration::from_secs(3);
@@ -16,7 +17,7 @@ const WIND_DOWN: Duration = Duration::from_secs(3);
 impl Session<'_> {
     /// With `start`, starts the command first; a repeat of that only attaches.
     pub(super) async fn follow(&self, mut start: Option<Start>) -> Result<Exit, Failure> {
-        let mut retry = Retry::new(Patience::LEASE);
+        let mut retry = Retry::new(RetryLimit::LEASE);
         loop {
             let before = self.delivered.get();
             let failure = match self.connect(start.as_mut()).await {
@@ -48,23 +49,17 @@ impl Session<'_> {
     }
 
     async fn connect(&self, start: Option<&mut Start>) -> Result<Response, Failure> {
-        let (route, heartbeat) = (&self.route, self.heartbeat());
         let response = match start {
             Some(start) => {
                 // A start that an outage has held up must still end while the caller is waiting.
                 let left =
                     self.call.time_left().saturating_sub(WIND_DOWN).max(self.call.time_left() / 2);
                 start.timeout_ms = start.timeout_ms.min(left.as_millis() as u64).max(1);
-                self.send_start(&format!("{route}?{heartbeat}"), &api::encode(start)).await?
+                self.send_start(&api::encode(start)).await?
             }
             None => {
-                api::open(
-                    self.call,
-                    Method::Get,
-                    &format!("{route}/output?offset={}&{heartbeat}", self.delivered.get()),
-                    &[],
-                )
-                .await?
+                let route = self.waiting_route(CommandAction::Output);
+                api::open(self.call, &route.with("offset", self.delivered.get()), &[]).await?
             }
         };
         if response.header("content-type") != Some(frame::CONTENT_TYPE) {
@@ -124,7 +119,7 @@ impl Session<'_> {
     /// The exit record, if the command has ended and all of its output has been delivered.
     async fn exit_alone(&self) -> Option<Exit> {
         let status: CommandStatus =
-            api::ask_once(self.call, Method::Get, &self.route, &[]).await.ok()?;
+            api::ask_once(self.call, &self.route(CommandAction::Status), &[]).await.ok()?;
         self.checked(status.exit.filter(Exit::is_well_formed)?).ok()
     }
 }

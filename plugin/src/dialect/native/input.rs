@@ -3,10 +3,11 @@
 use bridge_wire::command::{INLINE_STDIN_BYTES, Start, StdinState};
 
 use super::api;
+use super::route::CommandAction;
 use super::session::{Session, is_over};
 use crate::error::{Error, Kind, Result};
-use crate::link::{Failure, Patience, Retry};
-use crate::platform::{Console, Input, Method};
+use crate::link::{Failure, Retry, RetryLimit};
+use crate::platform::{Console, Input};
 
 /// A start must arrive whole, so it carries less than it may.
 const START_BYTES: usize = 64 << 10;
@@ -77,7 +78,7 @@ impl Backlog {
 impl Session<'_> {
     /// Returns once the command takes no more input.
     pub(super) async fn feed(&self, mut backlog: Backlog) -> Result<()> {
-        let mut retry = Retry::new(Patience::LEASE);
+        let mut retry = Retry::new(RetryLimit::LEASE);
         let (mut room, mut size) = (INLINE_STDIN_BYTES, REQUEST_BYTES);
         while !backlog.closed {
             backlog.fill(self.console, REQUEST_BYTES)?;
@@ -86,11 +87,12 @@ impl Session<'_> {
                 continue;
             }
             let body = &backlog.bytes[..backlog.bytes.len().min(room).min(size)];
-            let end =
-                if backlog.ended && body.len() == backlog.bytes.len() { "&end=true" } else { "" };
-            let route =
-                format!("{}/stdin?offset={}{end}&{}", self.route, backlog.offset, self.heartbeat());
-            let reply = api::ask_once::<StdinState>(self.call, Method::Put, &route, body).await;
+            let is_last = backlog.ended && body.len() == backlog.bytes.len();
+            let route = self
+                .waiting_route(CommandAction::Stdin)
+                .with("offset", backlog.offset)
+                .with_optional("end", is_last.then_some(true));
+            let reply = api::ask_once::<StdinState>(self.call, &route, body).await;
             size = match reply {
                 _ if body.is_empty() => size,
                 Ok(_) => (size * 2).min(REQUEST_BYTES),

@@ -3,7 +3,8 @@
 pub mod api;
 mod follow;
 mod input;
-pub(super) mod latest;
+pub mod route;
+mod run;
 pub mod session;
 
 use std::time::Duration;
@@ -16,17 +17,18 @@ use bridge_wire::ids::{CommandId, Generation, LeaseId};
 use bridge_wire::lease::{self as wire, Acquire, Ended, Health, Keep, LeaseState, Owner, Resume};
 use serde::de::DeserializeOwned;
 
-use self::api::{ask, encode, lease_route};
+use self::api::{ask, encode};
+use self::route::{LeaseAction, Route};
 use self::session::Session;
-use super::Dialect;
+use super::interface::Dialect;
 use crate::call::Call;
-use crate::commands::Status;
-use crate::diagnosis::Description;
 use crate::error::{Error, Kind, Result};
-use crate::lease::{Bridge, Lease};
-use crate::leases::{Ending, Grant, Order, Tenure};
-use crate::link::{self, Failure, Patience};
+use crate::link::{self, Failure, RetryLimit};
 use crate::platform::{Console, Method};
+use crate::types::command::Status;
+use crate::types::description::Description;
+use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::lease::{DialectState, Lease};
 
 /// How this plugin signs its leases, so that clean-up can tell them from others'.
 pub const CLIENT: &str = "evermore-cloudflare-sandbox";
@@ -43,9 +45,9 @@ impl Dialect for Native {
     async fn describe(
         &self,
         call: &Call<'_>,
-        patience: Patience,
+        limit: RetryLimit,
     ) -> std::result::Result<Description, Failure> {
-        let Health { bridge, .. } = ask(call, patience, Method::Get, "/health", &[]).await?;
+        let Health { bridge, .. } = ask(call, limit, &Route::health(), &[]).await?;
         let unisolated = Error::new(Kind::Other, "not_isolated", "nothing is isolated: commands run as the bridge's user, with all of that user's files in reach")
             .with_hint("install bubblewrap (`apt install bubblewrap`) and restart the bridge");
         Ok(Description {
@@ -61,21 +63,21 @@ impl Dialect for Native {
     }
 
     async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
-        let path = format!("{PREFIX}/health");
+        let path = format!("{PREFIX}{}", Route::health().path);
         let attempt = async || {
             api::accept(
                 call.platform.send(link::anonymous_request(call, Method::Get, &path, &[])).await?,
             )
             .await
         };
-        match link::persist(call, Patience::DIAGNOSIS, attempt).await {
+        match link::persist(call, RetryLimit::DIAGNOSIS, attempt).await {
             Ok(_) => Ok(false),
             Err(failure) if failure.is(ErrorCode::Unauthorized) => Ok(true),
             Err(failure) => Err(failure.into_error(call)),
         }
     }
 
-    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
+    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
         let (config, scope) = (&call.config, &call.scope);
         let generation = Generation::from_random(call.random());
         let body = encode(&Acquire {
@@ -84,34 +86,34 @@ impl Dialect for Native {
                 client: Some(CLIENT.into()),
                 company_id: scope.company_id.clone(),
                 environment_id: Some(scope.environment_id.clone()),
-                run_id: Some(order.run_id.clone()),
+                run_id: Some(terms.run_id.clone()),
                 issue_id: scope.issue_id.clone(),
-                agent_id: order.agent_id.clone(),
+                agent_id: terms.agent_id.clone(),
             },
-            cwd: order.cwd.as_str().into(),
-            reusable: order.reusable,
-            held: order.tenure == Tenure::Held,
+            cwd: terms.cwd.as_str().into(),
+            reusable: terms.reusable,
+            held: terms.tenure == Tenure::Held,
             keep_alive: config.keep_alive.0,
             sleep_after_ms: config.sleep_after.millis(),
-            expires_at: order.expires_at,
+            expires_at: terms.expires_at,
             instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
             internet: config.enable_internet.0,
             spec: Default::default(),
             name: None,
             spare_holders: false,
         });
-        let route = format!("/leases/{}", order.id);
+        let route = Route::acquire(&terms.id);
         let mut recorded = false;
         let attempt = async || {
             let before = std::mem::replace(&mut recorded, true);
-            let result = api::ask_once::<wire::Lease>(call, Method::Put, &route, &body).await;
+            let result = api::ask_once::<wire::Lease>(call, &route, &body).await;
             recorded = before
                 || result.as_ref().is_err_and(|f| {
                     f.leaves_doubt() || f.is(ErrorCode::Starting) || f.is(ErrorCode::NoCapacity)
                 });
             result
         };
-        match link::persist(call, Patience::FIRST_CONTACT, attempt).await {
+        match link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await {
             Ok(lease) => Ok(grant(lease.generation != generation, &lease)),
             Err(failure) => {
                 if recorded {
@@ -119,9 +121,8 @@ impl Dialect for Native {
                     let brief = call.within(Duration::from_secs(3));
                     _ = ask::<Ended>(
                         &brief,
-                        Patience::DIAGNOSIS,
-                        Method::Delete,
-                        &format!("{route}/{generation}?turn=0"),
+                        RetryLimit::DIAGNOSIS,
+                        &Route::lease(&terms.id, &generation, LeaseAction::Destroy).with("turn", 0),
                         &[],
                     )
                     .await;
@@ -137,16 +138,16 @@ impl Dialect for Native {
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
         let body = encode(&Resume { held: tenure == Tenure::Held, key: None });
-        Ok(grant(true, &in_turn(call, lease, Method::Post, "/resume", &body).await?))
+        Ok(grant(true, &in_turn(call, lease, LeaseAction::Resume, &body).await?))
     }
 
     async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
-        Ok(renew_in(&post(call, lease, "/renew", &[]).await?))
+        Ok(renew_in(&post(call, lease, LeaseAction::Renew, &[]).await?))
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
         let body = encode(&Keep { stop_commands });
-        match in_turn::<wire::Lease>(call, lease, Method::Post, "/keep", &body).await {
+        match in_turn::<wire::Lease>(call, lease, LeaseAction::Keep, &body).await {
             Ok(_) if stop_commands => Ok(Ending::Stopped),
             Ok(_) => Ok(Ending::Kept),
             // "Lost" may come before the sandbox is quite gone; only a destroy proves that.
@@ -156,7 +157,7 @@ impl Dialect for Native {
     }
 
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
-        let ended = in_turn::<Ended>(call, lease, Method::Delete, "", &[]).await;
+        let ended = in_turn::<Ended>(call, lease, LeaseAction::Destroy, &[]).await;
         ended.map(|_| Ending::Destroyed).map_err(|error| Error {
             message: format!("the end of lease {} is not confirmed: {}", lease.id, error.message),
             ..error
@@ -165,7 +166,7 @@ impl Dialect for Native {
 
     async fn make_directory(&self, call: &Call<'_>, lease: &Lease, path: &str) -> Result<String> {
         let body = encode(&Directory { path: path.into() });
-        Ok(post::<Directory>(call, lease, "/directories", &body).await?.path)
+        Ok(post::<Directory>(call, lease, LeaseAction::MakeDirectory, &body).await?.path)
     }
 
     async fn execute(
@@ -182,13 +183,11 @@ impl Dialect for Native {
 async fn post<T: DeserializeOwned>(
     call: &Call<'_>,
     lease: &Lease,
-    action: &str,
+    action: LeaseAction,
     body: &[u8],
 ) -> Result<T> {
-    let route = lease_route(lease, action)? + action;
-    ask(call, Patience::LEASE, Method::Post, &route, body)
-        .await
-        .map_err(|failure| failure.into_error(call))
+    let route = Route::lease(&lease.id, lease.generation("a confirmed change to a lease")?, action);
+    ask(call, RetryLimit::LEASE, &route, body).await.map_err(|failure| failure.into_error(call))
 }
 
 /// Sends a request that names the lease's turn, so that a copy which the network holds back into
@@ -196,24 +195,23 @@ async fn post<T: DeserializeOwned>(
 async fn in_turn<T: DeserializeOwned>(
     call: &Call<'_>,
     lease: &Lease,
-    method: Method,
-    action: &str,
+    action: LeaseAction,
     body: &[u8],
 ) -> Result<T> {
-    let Bridge::Native { generation, mut turn, .. } = lease.bridge.clone() else {
+    let DialectState::Native { generation, mut turn, .. } = lease.bridge.clone() else {
         return Err(Error::needs_our_bridge("a confirmed change to a lease"));
     };
-    let route = format!("/leases/{}", lease.id);
+    let route = Route::show(&lease.id);
     let sent = async {
         loop {
-            let path = format!("{route}/{generation}{action}?turn={turn}");
-            let refusal = match ask(call, Patience::LEASE, method, &path, body).await {
+            let path = Route::lease(&lease.id, &generation, action).with("turn", turn);
+            let refusal = match ask(call, RetryLimit::LEASE, &path, body).await {
                 Err(failure) if failure.is(ErrorCode::LeaseBusy) => failure,
                 answered => return answered,
             };
-            let now: wire::Lease = ask(call, Patience::LEASE, Method::Get, &route, &[]).await?;
-            let is_news = now.turn != turn || now.generation != generation;
-            if !is_news || call.time_left().is_zero() {
+            let now: wire::Lease = ask(call, RetryLimit::LEASE, &route, &[]).await?;
+            let has_moved = now.turn != turn || now.generation != generation;
+            if !has_moved || call.time_left().is_zero() {
                 return Err(refusal);
             }
             turn = now.turn;
@@ -224,7 +222,7 @@ async fn in_turn<T: DeserializeOwned>(
 
 /// The bridge's record of the lease that `id` names now.
 pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
-    ask(call, Patience::FIRST_CONTACT, Method::Get, &format!("/leases/{id}"), &[])
+    ask(call, RetryLimit::FIRST_CONTACT, &Route::show(id), &[])
         .await
         .map_err(|failure| failure.into_error(call))
 }
@@ -235,7 +233,7 @@ pub fn lease_of(record: &wire::Lease) -> Lease {
         remote_cwd: Some(record.remote_cwd.clone()),
         reusable: record.reusable,
         resumed: false,
-        bridge: Bridge::Native {
+        bridge: DialectState::Native {
             generation: record.generation.clone(),
             turn: record.turn,
             capabilities: record.bridge.capabilities.clone(),

@@ -8,16 +8,17 @@ use bridge_wire::ids::LeaseId;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Stock;
 use crate::call::Call;
-use crate::dialect::Dialect;
-use crate::dialect::older::{self, PATIENCE, refusal};
+use crate::dialect::interface::Dialect;
+use crate::dialect::older;
 use crate::dialect::sse::Event;
 use crate::dialect::wrapper::{Carrier, Exec, Piece};
-use crate::link::{self, Failure};
+use crate::link::{self, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Response};
 
 const SANDBOXES: &str = "/v1/sandbox";
+
+pub struct Stock;
 
 #[derive(Deserialize)]
 struct Refusal {
@@ -136,6 +137,8 @@ impl Carrier for Stock {
             Err(failure) if failure.is(ErrorCode::NoCapacity) => Ok(()),
             other => other.map(drop),
         };
-        link::persist(call, PATIENCE, attempt).await.map_err(|failure| self.explain(call, failure))
+        link::persist(call, RetryLimit::OLDER_BRIDGE, attempt)
+            .await
+            .map_err(|failure| self.explain(call, failure))
     }
 }

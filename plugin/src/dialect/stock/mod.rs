@@ -6,31 +6,31 @@ use async_trait::async_trait;
 use bridge_wire::command::Start;
 use bridge_wire::ids::LeaseId;
 
+pub use self::api::Stock;
+use super::interface::Dialect;
+use super::older;
 use super::wrapper::{Carrier, Sandbox};
-use super::{Dialect, older};
 use crate::call::Call;
-use crate::commands::Status;
-use crate::diagnosis::Description;
 use crate::error::{Error, Kind, Result};
-use crate::lease::{Bridge, Lease};
-use crate::leases::{Ending, Grant, Order, Tenure};
-use crate::link::{self, Failure, Patience};
+use crate::link::{self, Failure, RetryLimit};
 use crate::platform::{Console, Severity};
+use crate::types::command::Status;
+use crate::types::description::Description;
+use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::lease::{DialectState, Lease};
 
 const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put SANDBOX_API_KEY`";
 const SLEEPS: &str = "the stock bridge ignores keepAlive and sleepAfter: a sandbox sleeps and loses its files when the Worker's own idle limit is reached";
 
-pub struct Stock;
-
-fn bridge(marker: String) -> Bridge {
-    Bridge::Stock { marker }
+fn bridge(marker: String) -> DialectState {
+    DialectState::Stock { marker }
 }
 
 async fn refuses_strangers(
     call: &Call<'_>,
-    patience: Patience,
+    limit: RetryLimit,
 ) -> std::result::Result<bool, Failure> {
-    older::was_refused(link::persist(call, patience, async || api::new_id(call, false).await).await)
+    older::was_refused(link::persist(call, limit, async || api::new_id(call, false).await).await)
 }
 
 #[async_trait(?Send)]
@@ -45,13 +45,13 @@ impl Dialect for Stock {
     async fn describe(
         &self,
         call: &Call<'_>,
-        patience: Patience,
+        limit: RetryLimit,
     ) -> std::result::Result<Description, Failure> {
-        link::persist(call, patience, async || api::health(call).await).await?;
+        link::persist(call, limit, async || api::health(call).await).await?;
         let mut description = older::describe("stock", None);
         description.limitations.push(Error::new(Kind::Unsupported, "no_keep_alive", SLEEPS));
-        if refuses_strangers(call, patience).await? {
-            link::persist(call, patience, async || api::new_id(call, true).await).await?;
+        if refuses_strangers(call, limit).await? {
+            link::persist(call, limit, async || api::new_id(call, true).await).await?;
         } else {
             let message = "the bridge has no token, so anyone can run commands on your account";
             let open = Error::new(Kind::Other, "open_to_all", message).with_hint(SET_TOKEN);
@@ -61,17 +61,17 @@ impl Dialect for Stock {
     }
 
     async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
-        refuses_strangers(call, Patience::DIAGNOSIS).await.map_err(|f| self.explain(call, f))
+        refuses_strangers(call, RetryLimit::DIAGNOSIS).await.map_err(|f| self.explain(call, f))
     }
 
-    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
-        older::check(call, order)?;
+    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
+        older::check(call, terms)?;
         if call.config.keep_alive.0 {
             call.log(Severity::Warning, SLEEPS);
         }
         let attempt = async || api::new_id(call, true).await;
-        let id = link::persist(call, Patience::FIRST_CONTACT, attempt).await;
-        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, order, bridge).await
+        let id = link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await;
+        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, terms, bridge).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {

@@ -8,13 +8,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::V1;
 use crate::call::Call;
-use crate::dialect::older::{self, PATIENCE, refusal};
+use crate::dialect::older;
 use crate::dialect::sse::Event;
 use crate::dialect::wrapper::{Carrier, Exec, Piece};
-use crate::link::{self, Failure, Patience};
+use crate::link::{self, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Request, Response};
+use crate::types::lease::Brand;
 
 /// The bridge's own limit for each of its commands. Should that fire in the default session, the
 /// bridge destroys the sandbox, so it is far more than any of them takes.
@@ -23,6 +23,9 @@ const BRIDGE_TIMEOUT_MS: u64 = 600_000;
 const NO_CAPACITY: [&str; 4] =
     ["no container instance", "no instance", "maximum number of running", "provisioning"];
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct V1(pub Brand);
+
 pub struct Health {
     pub version: String,
     /// Whether one of our own bridges answered.
@@ -30,20 +33,23 @@ pub struct Health {
 }
 
 impl V1 {
+    pub const EVERMORE: Self = Self(Brand::Evermore);
+    pub const PAPERCLIP: Self = Self(Brand::Paperclip);
+
     fn prefix(self) -> &'static str {
-        match self {
-            Self::Evermore => PREFIX_V1,
-            Self::Paperclip => "/api/paperclip-sandbox/v1",
+        match self.0 {
+            Brand::Evermore => PREFIX_V1,
+            Brand::Paperclip => "/api/paperclip-sandbox/v1",
         }
     }
 
     /// The headers for the environment, the issue and the run.
     fn id_headers(self) -> [&'static str; 3] {
-        match self {
-            Self::Evermore => {
+        match self.0 {
+            Brand::Evermore => {
                 ["x-evermore-environment-id", "x-evermore-issue-id", "x-evermore-run-id"]
             }
-            Self::Paperclip => {
+            Brand::Paperclip => {
                 ["x-paperclip-environment-id", "x-paperclip-issue-id", "x-paperclip-run-id"]
             }
         }
@@ -81,7 +87,7 @@ impl V1 {
         older::send(call, older::unhurried(call, request), error).await
     }
 
-    pub async fn health(self, call: &Call<'_>, patience: Patience) -> Result<Health, Failure> {
+    pub async fn health(self, call: &Call<'_>, limit: RetryLimit) -> Result<Health, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Body {
@@ -89,7 +95,7 @@ impl V1 {
             #[serde(rename = "provider")]
             _provider: IgnoredAny,
         }
-        link::persist(call, patience, async || {
+        link::persist(call, limit, async || {
             let request = self.request(call, Method::Get, "/health", &[], None);
             let response = older::send(call, request, error).await?;
             let is_ours = response.header(BRIDGE_HEADER).is_some();
@@ -196,7 +202,7 @@ impl Carrier for V1 {
             let request = self.request(call, Method::Delete, &route, &[], None);
             older::read(older::send(call, older::unhurried(call, request), error).await?).await
         };
-        let done = link::persist::<IgnoredAny>(call, PATIENCE, attempt).await;
+        let done = link::persist::<IgnoredAny>(call, RetryLimit::OLDER_BRIDGE, attempt).await;
         done.map(drop).map_err(|failure| failure.into_error(call))
     }
 }

@@ -5,18 +5,17 @@ use async_trait::async_trait;
 use bridge_wire::command::Start;
 use bridge_wire::ids::LeaseId;
 
-use super::V1;
+use super::api::V1;
 use crate::call::Call;
-use crate::commands::Status;
-use crate::diagnosis::Description;
+use crate::dialect::interface::{Dialect, is_another_kind};
 use crate::dialect::native::Native;
-use crate::dialect::older::PATIENCE;
-use crate::dialect::{Dialect, is_another_kind};
 use crate::error::{Kind, Result};
-use crate::lease::Lease;
-use crate::leases::{Ending, Grant, Order, Tenure};
-use crate::link::{Failure, Patience};
+use crate::link::{Failure, RetryLimit};
 use crate::platform::Console;
+use crate::types::command::Status;
+use crate::types::description::Description;
+use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::lease::Lease;
 
 pub struct Inherited;
 
@@ -24,18 +23,21 @@ pub struct Inherited;
 /// current generation, as it would be for the 0.1 plugin.
 async fn resolve(call: &Call<'_>, lease: &Lease) -> Result<(&'static dyn Dialect, Lease)> {
     let health = async |brand: V1| {
-        brand.health(call, PATIENCE).await.map_err(|failure| failure.into_error(call))
+        brand
+            .health(call, RetryLimit::OLDER_BRIDGE)
+            .await
+            .map_err(|failure| failure.into_error(call))
     };
-    match health(V1::Evermore).await {
+    match health(V1::EVERMORE).await {
         Ok(health) if health.is_ours => {
             let found = Native.find(call, &lease.id).await?;
             let remote_cwd = lease.remote_cwd.clone().or(found.remote_cwd);
             Ok((&Native, Lease { bridge: found.bridge, remote_cwd, ..lease.clone() }))
         }
-        Ok(_) => Ok((&V1::Evermore, lease.clone())),
+        Ok(_) => Ok((&V1::EVERMORE, lease.clone())),
         Err(error) if is_another_kind(&error) => {
-            health(V1::Paperclip).await?;
-            Ok((&V1::Paperclip, lease.clone()))
+            health(V1::PAPERCLIP).await?;
+            Ok((&V1::PAPERCLIP, lease.clone()))
         }
         Err(error) => Err(error),
     }
@@ -59,21 +61,21 @@ impl Dialect for Inherited {
     async fn describe(
         &self,
         call: &Call<'_>,
-        patience: Patience,
+        limit: RetryLimit,
     ) -> std::result::Result<Description, Failure> {
-        V1::Evermore.describe(call, patience).await
+        V1::EVERMORE.describe(call, limit).await
     }
 
     async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
-        V1::Evermore.refuses_strangers(call).await
+        V1::EVERMORE.refuses_strangers(call).await
     }
 
-    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
-        V1::Evermore.acquire(call, order).await
+    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
+        V1::EVERMORE.acquire(call, terms).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
-        V1::Evermore.find(call, id).await
+        V1::EVERMORE.find(call, id).await
     }
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {

@@ -7,39 +7,32 @@ use async_trait::async_trait;
 use bridge_wire::command::Start;
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
 
-use super::Dialect;
-use super::older::{self, PATIENCE};
+pub use self::api::V1;
+use super::interface::Dialect;
+use super::older;
 use super::wrapper::{Carrier, Sandbox};
 use crate::call::Call;
-use crate::commands::Status;
-use crate::diagnosis::Description;
 use crate::error::Result;
-use crate::lease::{Bridge, Lease};
-use crate::leases::{Ending, Grant, Order, Tenure};
-use crate::link::{self, Failure, Patience, Retry};
+use crate::link::{self, Failure, Retry, RetryLimit};
 use crate::platform::{Console, Severity};
+use crate::types::command::Status;
+use crate::types::description::Description;
+use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::lease::{DialectState, Lease};
 
 /// What Cloudflare's 63 characters leave of `pc-RUN-12345678`.
 const RUN_ID_CHARS: usize = 51;
 
-/// The brand in the bridge's routes and headers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum V1 {
-    Evermore,
-    Paperclip,
-}
-
 impl V1 {
-    fn bridge(self, marker: String) -> Bridge {
-        Bridge::V1 { brand: self, marker }
+    fn bridge(self, marker: String) -> DialectState {
+        DialectState::V1 { brand: self.0, marker }
     }
 
     /// Has the bridge start a sandbox, and gives the id that it chose.
-    async fn start_sandbox(self, call: &Call<'_>, order: &Order) -> Result<LeaseId> {
+    async fn start_sandbox(self, call: &Call<'_>, terms: &Terms) -> Result<LeaseId> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Acquired {
@@ -47,27 +40,27 @@ impl V1 {
         }
         // The bridge names a reusable sandbox after the environment alone, so that all of its
         // agents would share one. It is given the name that tells them apart.
-        let environment = match order.id.as_str().strip_prefix("pc-env-") {
-            Some(name) if order.reusable => name,
+        let environment = match terms.id.as_str().strip_prefix("pc-env-") {
+            Some(name) if terms.reusable => name,
             _ => &call.scope.environment_id,
         };
         let plain = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
-        let run: String = order.run_id.chars().take(RUN_ID_CHARS).map(plain).collect();
+        let run: String = terms.run_id.chars().take(RUN_ID_CHARS).map(plain).collect();
         let names = json!({
             "environmentId": if environment.is_empty() { "none" } else { environment },
             "runId": if run.is_empty() { "none" } else { &run },
             "issueId": call.scope.issue_id,
-            "reuseLease": order.reusable,
+            "reuseLease": terms.reusable,
         });
-        let body = api::settings(call, order.cwd.as_str(), names);
-        let mut retry = Retry::new(Patience::FIRST_CONTACT);
+        let body = api::settings(call, terms.cwd.as_str(), names);
+        let mut retry = Retry::new(RetryLimit::FIRST_CONTACT);
         loop {
             let attempt =
                 async { older::read(self.post(call, "/leases/acquire", &body).await?).await };
             match attempt.await {
                 Ok(Acquired { provider_lease_id }) => return Ok(provider_lease_id),
                 // Each repeat could start one more sandbox, whose name nobody would learn.
-                Err(failure) if failure.leaves_doubt() && !order.reusable => {
+                Err(failure) if failure.leaves_doubt() && !terms.reusable => {
                     let message = format!("a sandbox named pc-{run}-… may have been left running");
                     call.log(Severity::Warning, &message);
                     return Err(failure.into_error(call));
@@ -85,21 +78,21 @@ impl Dialect for V1 {
     async fn describe(
         &self,
         call: &Call<'_>,
-        patience: Patience,
+        limit: RetryLimit,
     ) -> std::result::Result<Description, Failure> {
-        Ok(older::describe("0.1", Some(self.health(call, patience).await?.version)))
+        Ok(older::describe("0.1", Some(self.health(call, limit).await?.version)))
     }
 
     async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
         let attempt = async || self.ask_as_stranger(call).await;
-        older::was_refused(link::persist(call, Patience::DIAGNOSIS, attempt).await)
+        older::was_refused(link::persist(call, RetryLimit::DIAGNOSIS, attempt).await)
             .map_err(|failure| failure.into_error(call))
     }
 
-    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
-        older::check(call, order)?;
-        let id = self.start_sandbox(call, order).await?;
-        older::take_up(call, self, id, order, |marker| self.bridge(marker)).await
+    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
+        older::check(call, terms)?;
+        let id = self.start_sandbox(call, terms).await?;
+        older::take_up(call, self, id, terms, |marker| self.bridge(marker)).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
@@ -111,7 +104,7 @@ impl Dialect for V1 {
         let body = api::settings(call, cwd, json!({ "providerLeaseId": lease.id }));
         let attempt = async || self.post(call, "/leases/resume", &body).await;
         // The bridge goes by a file in the workspace, which a run may well have deleted.
-        let sandbox = match link::persist(call, PATIENCE, attempt).await {
+        let sandbox = match link::persist(call, RetryLimit::OLDER_BRIDGE, attempt).await {
             Ok(_) => Sandbox::of(call, self, lease),
             Err(failure) if failure.is(ErrorCode::LeaseLost) => {
                 Sandbox::of(call, self, lease).doubted()
@@ -135,7 +128,9 @@ impl Dialect for V1 {
         let body =
             json!({ "providerLeaseId": lease.id, "reuseLease": true, "keepAlive": keep_alive });
         let attempt = async || self.post(call, "/leases/release", &body).await;
-        link::persist(call, PATIENCE, attempt).await.map_err(|failure| failure.into_error(call))?;
+        link::persist(call, RetryLimit::OLDER_BRIDGE, attempt)
+            .await
+            .map_err(|failure| failure.into_error(call))?;
         Ok(Ending::Kept)
     }
 

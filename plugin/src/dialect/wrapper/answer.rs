@@ -3,16 +3,21 @@
 use std::collections::VecDeque;
 
 use bridge_wire::error::ErrorCode;
+use bridge_wire::ids::LeaseId;
 
+use super::carrier::{Attempt, Carrier, Piece, TIDY_UP};
 use super::reply::{self, Line};
-use super::{Attempt, Piece, Sandbox};
-use crate::dialect::older::refusal;
+use crate::call::Call;
 use crate::dialect::sse;
-use crate::link::Failure;
-use crate::platform::{NetError, Response};
+use crate::link::{Failure, refusal};
+use crate::platform::{NetError, Response, Severity};
 
 pub(super) struct Answer<'a> {
-    sandbox: &'a Sandbox<'a>,
+    call: &'a Call<'a>,
+    carrier: &'a dyn Carrier,
+    id: &'a LeaseId,
+    /// What it means if the sandbox has files and no marker.
+    unmarked: ErrorCode,
     response: Response,
     events: sse::Decoder,
     pending: VecDeque<sse::Event>,
@@ -23,9 +28,18 @@ pub(super) struct Answer<'a> {
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(sandbox: &'a Sandbox<'a>, response: Response) -> Self {
+    pub fn new(
+        call: &'a Call<'a>,
+        carrier: &'a dyn Carrier,
+        id: &'a LeaseId,
+        unmarked: ErrorCode,
+        response: Response,
+    ) -> Self {
         Self {
-            sandbox,
+            call,
+            carrier,
+            id,
+            unmarked,
             response,
             events: sse::Decoder::default(),
             pending: VecDeque::new(),
@@ -49,7 +63,7 @@ impl<'a> Answer<'a> {
                 self.pending = self.events.push(&bytes).map_err(too_large)?.into();
                 continue;
             };
-            match self.sandbox.carrier.decode(event)? {
+            match self.carrier.decode(event)? {
                 Some(Piece::Stdout(bytes)) => self.lines = self.decoder.push(&bytes).into(),
                 Some(Piece::Stderr(bytes)) => self.stderr = bytes,
                 Some(Piece::Exit) if !self.answered && !self.stderr.is_empty() => {
@@ -66,21 +80,29 @@ impl<'a> Answer<'a> {
     }
 
     async fn unless_refusal(&self, line: Line) -> Attempt<Line> {
-        let id = self.sandbox.id;
+        let id = self.id;
         let (code, message) = match line {
             Line::Lost => {
-                self.sandbox.discard_revived().await;
+                self.discard_revived().await;
                 (ErrorCode::LeaseLost, format!("sandbox {id} was destroyed or went to sleep"))
             }
             Line::Replaced => (ErrorCode::LeaseLost, format!("sandbox {id} has been replaced")),
             Line::Unmarked => (
-                self.sandbox.unmarked,
+                self.unmarked,
                 format!("sandbox {id} holds files, but not those of a lease; it was left as it is"),
             ),
             Line::Failed(cause) => (ErrorCode::InternalError, format!("in sandbox {id}: {cause}")),
             line => return Ok(line),
         };
         Err(refusal(code, message))
+    }
+
+    /// The request that found the sandbox lost has started a container, which would go on billing.
+    async fn discard_revived(&self) {
+        if let Err(error) = self.carrier.discard(&self.call.within(TIDY_UP), self.id).await {
+            let message = format!("an empty container may be left for {}: {error}", self.id);
+            self.call.log(Severity::Warning, &message);
+        }
     }
 
     pub async fn last_line(mut self) -> Attempt<Line> {

@@ -8,28 +8,18 @@ use bridge_wire::command::{Control, Exit, Start};
 use futures_lite::FutureExt;
 use futures_lite::future::try_zip;
 
+use super::carrier::{Attempt, TIDY_UP};
+use super::execution::Execution;
 use super::follow::FIRST_BUDGET;
 use super::input::Batch;
-use super::{Attempt, Sandbox, TIDY_UP};
-use crate::commands::Status;
-use crate::dialect::native::latest::Latest;
+use super::sandbox::Sandbox;
+use crate::dialect::watch::Watch;
 use crate::error::{Error, Kind, Result};
-use crate::link::Failure;
 use crate::platform::{Console, Severity};
+use crate::types::command::Status;
 
 /// The time from a command's deadline to its exit record: the grace before KILL, and two requests.
 const WIND_DOWN: Duration = Duration::from_secs(5);
-
-pub(super) struct Execution<'a> {
-    pub sandbox: &'a Sandbox<'a>,
-    pub console: &'a dyn Console,
-    /// Whether the command is known to have started.
-    pub started: Latest<bool>,
-    /// Whether its start may have arrived.
-    pub in_doubt: Cell<bool>,
-    pub over: Latest<bool>,
-    signals: Cell<u32>,
-}
 
 impl Sandbox<'_> {
     /// Runs a command, at most once.
@@ -44,9 +34,9 @@ impl Sandbox<'_> {
         let execution = Execution {
             sandbox: self,
             console,
-            started: Latest::default(),
+            started: Watch::default(),
             in_doubt: Cell::new(false),
-            over: Latest::default(),
+            over: Watch::default(),
             signals: Cell::new(0),
         };
         let follow = async {
@@ -58,11 +48,7 @@ impl Sandbox<'_> {
         let work = async { Ok(try_zip(follow, execution.feed(&first)).await?.0) };
         let result: Result<Exit> = work.or(execution.steer()).await;
         execution.tidy_up(&result).await;
-        result.map(|exit| match exit {
-            Exit { timed_out: true, .. } => Status::TimedOut,
-            Exit { exit_code: Some(code), .. } => Status::Exited(code),
-            Exit { signal, .. } => Status::Signalled(signal.unwrap_or_default()),
-        })
+        result.map(Status::from)
     }
 }
 
@@ -115,21 +101,5 @@ impl Execution<'_> {
         if let Ok(reply) = sandbox.send(&request, None).await {
             _ = reply.last_line().await;
         }
-    }
-
-    /// Adds to a failure what is known about the command.
-    pub(super) fn explain(&self, failure: Failure) -> Error {
-        let error = self.sandbox.explain(failure);
-        let (kind, known) = match error.kind {
-            Kind::LeaseLost => return error,
-            _ if self.started.get() => {
-                (Kind::OutcomeUnknown, "the command started, but not all of its result came")
-            }
-            _ if self.in_doubt.get() => {
-                (Kind::OutcomeUnknown, "the command may have started, and was not sent again")
-            }
-            kind => (kind, "the command did not run"),
-        };
-        Error { kind, message: format!("{known}: {}", error.message), ..error }
     }
 }

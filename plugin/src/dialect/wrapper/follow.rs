@@ -6,15 +6,14 @@ use bridge_wire::command::{Exit, Start};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::frame::{Decoder, Frame};
 
-use super::Attempt;
 use super::answer::Answer;
-use super::execute::Execution;
+use super::carrier::Attempt;
+use super::execution::Execution;
 use super::input::Batch;
 use super::reply::Line;
 use super::request::{self, Request};
-use crate::dialect::older::{PATIENCE, refusal};
 use crate::error::{Error, Result};
-use crate::link::{Failure, Retry, in_time};
+use crate::link::{Failure, Retry, RetryLimit, in_time, refusal};
 use crate::platform::NetError;
 
 /// How much of the log one request asks for: more while replies come whole, less once one doesn't.
@@ -47,7 +46,7 @@ impl Execution<'_> {
         let (sandbox, call) = (self.sandbox, self.sandbox.call);
         let job = request::job(start, !sandbox.carrier.has_sessions(), &stdin.bytes);
         let mut progress = Progress { budget: FIRST_BUDGET, ..Progress::default() };
-        let (mut retry, began) = (Retry::new(PATIENCE), call.platform.now());
+        let (mut retry, began) = (Retry::new(RetryLimit::OLDER_BRIDGE), call.platform.now());
         let mut last_failure = None;
         loop {
             let (before, was_sent) = (progress.offset, self.in_doubt.get());

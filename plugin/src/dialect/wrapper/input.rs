@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_lite::FutureExt;
 
-use super::execute::Execution;
+use super::execution::Execution;
 use super::reply::Line;
 use super::request::Request;
 use crate::call::Call;

@@ -1,4 +1,4 @@
-//! A value that one part of a session sets and others wait on.
+//! A value that one part of a call sets and others wait on.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -6,12 +6,12 @@ use std::task::{Poll, Waker};
 
 /// All waiters are in one task, so one waker serves them.
 #[derive(Default)]
-pub struct Latest<T: Copy> {
+pub struct Watch<T: Copy> {
     value: Cell<T>,
     waker: RefCell<Option<Waker>>,
 }
 
-impl<T: Copy> Latest<T> {
+impl<T: Copy> Watch<T> {
     pub fn get(&self) -> T {
         self.value.get()
     }

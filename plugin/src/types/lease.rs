@@ -3,7 +3,6 @@
 use bridge_wire::ids::{Generation, LeaseId};
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::v1::V1;
 use crate::error::{Error, Kind, Result};
 
 /// The version of [`Record`]. A later plugin reads every earlier one.
@@ -18,13 +17,13 @@ pub struct Lease {
     pub reusable: bool,
     /// Whether its sandbox served an earlier run.
     pub resumed: bool,
-    pub bridge: Bridge,
+    pub bridge: DialectState,
 }
 
 /// Which dialect reaches a lease, and what that dialect must remember.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "dialect", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Bridge {
+pub enum DialectState {
     Native {
         generation: Generation,
         /// The lease's turn when it was granted.
@@ -33,7 +32,7 @@ pub enum Bridge {
     },
     /// `marker` is also on the sandbox's disk, where an empty or a later sandbox lacks it.
     V1 {
-        brand: V1,
+        brand: Brand,
         marker: String,
     },
     Stock {
@@ -41,6 +40,14 @@ pub enum Bridge {
     },
     /// The 0.1 plugin acquired it, and left no marker.
     Inherited,
+}
+
+/// The name in a 0.1 bridge's routes and headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Brand {
+    Evermore,
+    Paperclip,
 }
 
 /// None of these keys is a config key: the host lays metadata over the config, and stops reusing a
@@ -67,7 +74,7 @@ struct Record {
     format: u32,
     reusable: bool,
     #[serde(flatten)]
-    bridge: Bridge,
+    bridge: DialectState,
 }
 
 impl Lease {
@@ -89,7 +96,7 @@ impl Lease {
                 return Err(unreadable(&format_args!("it has format {format}")));
             }
             // For the 0.1 plugin the config alone decides about reuse.
-            None => (true, Bridge::Inherited),
+            None => (true, DialectState::Inherited),
         };
         Ok(Self {
             id,
@@ -118,13 +125,13 @@ impl Lease {
 
     /// Whether the bridge named this capability when it gave the lease.
     pub fn can(&self, capability: &str) -> bool {
-        matches!(&self.bridge, Bridge::Native { capabilities, .. } if capabilities.iter().any(|c| c == capability))
+        matches!(&self.bridge, DialectState::Native { capabilities, .. } if capabilities.iter().any(|c| c == capability))
     }
 
     /// The generation, which only our bridges have. `what` names the thing that needs one.
     pub fn generation(&self, what: &str) -> Result<&Generation> {
         match &self.bridge {
-            Bridge::Native { generation, .. } => Ok(generation),
+            DialectState::Native { generation, .. } => Ok(generation),
             _ => Err(Error::needs_our_bridge(what)),
         }
     }
@@ -132,8 +139,8 @@ impl Lease {
     /// What stands in for a generation on an older bridge.
     pub fn marker(&self) -> Option<&str> {
         match &self.bridge {
-            Bridge::V1 { marker, .. } | Bridge::Stock { marker } => Some(marker),
-            Bridge::Native { .. } | Bridge::Inherited => None,
+            DialectState::V1 { marker, .. } | DialectState::Stock { marker } => Some(marker),
+            DialectState::Native { .. } | DialectState::Inherited => None,
         }
     }
 }

@@ -1,0 +1,54 @@
+//! What every dialect does.
+
+use async_trait::async_trait;
+use bridge_wire::command::Start;
+use bridge_wire::ids::LeaseId;
+
+use crate::call::Call;
+use crate::error::{Error, Result};
+use crate::link::{Failure, RetryLimit};
+use crate::platform::Console;
+use crate::types::command::Status;
+use crate::types::description::Description;
+use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::lease::Lease;
+
+/// How to speak to one kind of bridge. What a bridge can't do is an error, or a logged fallback.
+#[async_trait(?Send)]
+pub trait Dialect {
+    /// A failure in words that suit this kind of bridge.
+    fn explain(&self, call: &Call<'_>, failure: Failure) -> Error {
+        failure.into_error(call)
+    }
+    /// What the bridge is. Another kind of bridge makes this fail with [`Failure::Foreign`].
+    async fn describe(
+        &self,
+        call: &Call<'_>,
+        limit: RetryLimit,
+    ) -> std::result::Result<Description, Failure>;
+    async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool>;
+    /// Another kind of bridge makes this fail with the code `not_a_bridge`.
+    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant>;
+    async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease>;
+    async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant>;
+    /// When to renew again, in milliseconds.
+    async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>>;
+    /// Leaves the sandbox for a later run.
+    async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending>;
+    async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending>;
+    /// Creates a folder with its parents, and gives its path as commands see it.
+    async fn make_directory(&self, call: &Call<'_>, lease: &Lease, path: &str) -> Result<String>;
+    /// `start` has been checked, and has no stdin yet.
+    async fn execute(
+        &self,
+        call: &Call<'_>,
+        lease: &Lease,
+        start: Start,
+        console: &dyn Console,
+    ) -> Result<Status>;
+}
+
+/// Whether what answered is not the kind of bridge that was asked.
+pub fn is_another_kind(error: &Error) -> bool {
+    error.code == "not_a_bridge"
+}

@@ -1,0 +1,116 @@
+//! Staying with a command. Four things go on at once, each retrying by itself: following the
+//! output, acknowledging it, feeding stdin and passing on controls.
+
+use std::cell::Cell;
+use std::future::pending;
+use std::time::Duration;
+
+use bridge_wire::command::{Ack, Control, Start};
+use futures_lite::FutureExt;
+use serde::de::IgnoredAny;
+
+use super::api::{self, encode};
+use super::input::Backlog;
+use super::route::CommandAction;
+use super::session::{Session, is_over};
+use crate::error::Result;
+use crate::link::{self, Failure, RetryLimit};
+use crate::types::command::Status;
+
+/// How long a request that only tidies up may hold back a result.
+const TIDY_UP: Duration = Duration::from_secs(2);
+
+impl Session<'_> {
+    /// Starts the command and stays to its end.
+    pub async fn run(&self, mut start: Start) -> Result<Status> {
+        let backlog = Backlog::for_start(self.console, &mut start)?;
+        let starved = Cell::new(None);
+        let feed = async {
+            self.started.until(|started| started).await;
+            let Err(error) = self.feed(backlog).await else { return pending().await };
+            // It must not go on as if it had been given all of its input.
+            starved.set(Some(error.clone()));
+            _ = self.apply(&self.call.within(TIDY_UP), Control::Cancel).await;
+            Err(error)
+        };
+        let status = self.stay(Some(start)).or(feed).await;
+        // A death by that cancel is not the command's own status.
+        starved.take().map_or(status, Err)
+    }
+
+    /// Follows a command that has been started before.
+    pub async fn attach(&self, offset: u64) -> Result<Status> {
+        self.delivered.set(offset);
+        self.may_skip.set(true);
+        self.stay(None).await
+    }
+
+    /// Starts the command and leaves.
+    pub async fn start(&self, start: &Start) -> Result<()> {
+        let body = encode(start);
+        let attempt = async || self.send_start(&body).await.map(drop);
+        link::persist(self.call, RetryLimit::LEASE, attempt)
+            .await
+            .map_err(|failure| self.explain(failure))
+    }
+
+    pub async fn control(&self, control: Control) -> Result<()> {
+        self.apply(self.call, control).await.map_err(|failure| failure.into_error(self.call))
+    }
+
+    async fn stay(&self, start: Option<Start>) -> Result<Status> {
+        let follow = async { self.follow(start).await.map(Status::from) };
+        let status = link::in_time(self.call, follow.or(self.acknowledge()).or(self.steer()))
+            .await
+            .map_err(|failure| self.explain(failure))?;
+        if self.checkpoint.get() > self.acknowledged.get() {
+            // This frees the runner's memory early. The result doesn't depend on it.
+            let ack = encode(&Ack { offset: self.delivered.get() });
+            let (brief, route) =
+                (self.call.within(TIDY_UP), self.route(CommandAction::Acknowledge));
+            let once = api::ask_once::<IgnoredAny>(&brief, &route, &ack);
+            _ = link::in_time(&brief, once).await;
+        }
+        Ok(status)
+    }
+
+    /// Ends only in failure: unacknowledged, the command would block for ever.
+    async fn acknowledge(&self) -> std::result::Result<Status, Failure> {
+        let route = self.route(CommandAction::Acknowledge);
+        loop {
+            self.checkpoint.until(|offset| offset > self.acknowledged.get()).await;
+            let offset = self.delivered.get();
+            match api::ask::<IgnoredAny>(
+                self.call,
+                RetryLimit::LEASE,
+                &route,
+                &encode(&Ack { offset }),
+            )
+            .await
+            {
+                Err(failure) if !is_over(&failure) => return Err(failure),
+                _ => self.acknowledged.set(offset),
+            }
+        }
+    }
+
+    async fn steer(&self) -> std::result::Result<Status, Failure> {
+        loop {
+            let control = self.console.next_control().await;
+            // A cancel may overtake the start, which the runner then refuses.
+            if control == Control::Cancel {
+                self.cancelled.set(true);
+            } else {
+                self.started.until(|started| started).await;
+            }
+            if control == Control::Detach {
+                self.may_skip.set(true);
+            }
+            match self.apply(self.call, control.clone()).await {
+                Ok(()) if control == Control::Detach => return Ok(Status::Detached),
+                Err(failure) if !is_over(&failure) => return Err(failure),
+                _ => {}
+            }
+        }
+    }
+}

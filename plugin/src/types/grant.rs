@@ -1,0 +1,53 @@
+//! What a lease is asked for with, what is given, and what is known once it is given back.
+
+use bridge_wire::ids::LeaseId;
+
+use super::lease::Lease;
+use crate::config::AbsolutePath;
+
+/// Who keeps a lease alive: the caller by renewing it, or nobody.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tenure {
+    #[default]
+    Held,
+    UntilIdle,
+}
+
+/// What the host asks for.
+#[derive(Clone, Debug, Default)]
+pub struct LeaseRequest {
+    pub run_id: String,
+    pub agent_id: Option<String>,
+    pub workspace_id: Option<String>,
+    pub cwd: Option<String>,
+    pub expires_at: Option<u64>,
+    pub tenure: Tenure,
+}
+
+/// A [`LeaseRequest`] with the config's decisions made, for a dialect to carry out.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub id: LeaseId,
+    pub run_id: String,
+    pub agent_id: Option<String>,
+    pub cwd: AbsolutePath,
+    pub reusable: bool,
+    pub expires_at: Option<u64>,
+    pub tenure: Tenure,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    pub lease: Lease,
+    pub expires_at: Option<u64>,
+    pub renew_in_ms: Option<u64>,
+}
+
+/// What is known of a sandbox after a release or a destroy; see WIT's `ending`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Destroyed,
+    Stopped,
+    Kept,
+    Unconfirmed,
+}
