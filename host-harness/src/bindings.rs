@@ -29,6 +29,7 @@ pub use exports::diagnosis::{Bridge, Diagnostic, ProbeReport};
 pub use exports::files::FollowUp;
 pub use exports::leases::{Ending, Grant, LeaseRequest, Tenure};
 pub use exports::register::{CommandSummary, Entry, Owner, Page};
+pub use exports::runs::{Disposal, Purpose};
 pub use imports::live::{Control, TerminalSize, Totals};
 pub use imports::types::{Lease, Problem, Severity};
 

@@ -13,8 +13,7 @@ use crate::bindings::*;
 use crate::console::{Console, Event};
 use crate::error::Result;
 use crate::observer::{Observer, Unobserved};
-use crate::provider::{Authority, Provider, interface};
-use crate::runtime::retyped;
+use crate::provider::{Authority, Provider};
 use crate::transfer::Transfer;
 
 /// What the real host allows a call, beyond the timeouts in its config.
@@ -40,8 +39,8 @@ pub struct Output {
 
 #[derive(Clone)]
 pub struct Environment {
-    provider: Provider,
-    config: String,
+    pub(crate) provider: Provider,
+    pub(crate) config: String,
     scope: Scope,
     /// Read here, not asked of the component, which it confines.
     origin: Option<Origin>,
@@ -49,7 +48,7 @@ pub struct Environment {
     request_timeout: Duration,
     limit: Option<Duration>,
     reader_may_stall: bool,
-    observer: Arc<dyn Observer>,
+    pub(crate) observer: Arc<dyn Observer>,
 }
 
 /// Calls `$interface.$function(call, $arguments…)` on a new instance. Resources, after the `;`, are
@@ -61,13 +60,14 @@ macro_rules! invoke {
         // A console or a transfer is what keeps a call waiting on a command.
         $(let _ = &$resource; authority.runs_command = true;)?
         let result = $self.provider.call(authority, |mut live| async move {
-            $(let $resource = retyped(live.store.data_mut().table.push($resource)?);)?
-            interface!(live, $interface).$function(&mut live.store, &call $(, $argument)* $(, $resource $(, $after)?)?).await
+            $(let $resource = $crate::runtime::retyped(live.store.data_mut().table.push($resource)?);)?
+            $crate::provider::interface!(live, $interface).$function(&mut live.store, &call $(, $argument)* $(, $resource $(, $after)?)?).await
         }).await;
         $self.observer.called(&stringify!($function)["call_".len()..], &($($argument),*), &result);
         result?
     }};
 }
+pub(crate) use invoke;
 
 impl Environment {
     /// `config` has its secrets' values in it, not references.
@@ -119,7 +119,7 @@ impl Environment {
 
     /// The plugin is told to finish a little before it is stopped, and that a little before the
     /// host gives up, so that the best-informed of the three gets to explain.
-    fn terms(&self, host_limit: Duration) -> (Call, Authority) {
+    pub(crate) fn terms(&self, host_limit: Duration) -> (Call, Authority) {
         let limit = self.limit.unwrap_or(host_limit);
         let margin = (limit / 8).min(Duration::from_secs(2));
         let stall = Duration::from_millis(if self.reader_may_stall { MAX_TIMEOUT_MS } else { 0 });
@@ -138,7 +138,7 @@ impl Environment {
         )
     }
 
-    fn usual_limit(&self) -> Duration {
+    pub(crate) fn usual_limit(&self) -> Duration {
         self.command_timeout.max(self.request_timeout) + HOST_GRACE
     }
 

@@ -27,14 +27,15 @@ mod http;
 mod observer;
 mod provider;
 mod renewal;
+mod runs;
 mod runtime;
 mod text;
 mod transfer;
 
 pub use bindings::{
-    Bridge, Command, CommandSummary, Control, Diagnostic, Ending, Entry, Finding, FollowUp, Grant,
-    Lease, LeaseRequest, Owner, Page, ProbeReport, Problem, Severity, Status, Tenure, TerminalSize,
-    Totals, Validation,
+    Bridge, Command, CommandSummary, Control, Diagnostic, Disposal, Ending, Entry, Finding,
+    FollowUp, Grant, Lease, LeaseRequest, Owner, Page, ProbeReport, Problem, Purpose, Severity,
+    Status, Tenure, TerminalSize, Totals, Validation,
 };
 pub use bridge_transfer::{Kind as MappingKind, Limits as TransferLimits, Mapping, Progress};
 pub use bridge_wire::frame::Stream;

@@ -108,6 +108,12 @@ impl Provider {
         })
     }
 
+    /// Whether the component has the interface of this name, which an older one may lack.
+    pub fn exports(&self, interface: &str) -> bool {
+        let name = format!("evermore:sandbox-provider/{interface}@0.2.0");
+        self.0.pre.component().get_export_index(None, name.as_str()).is_some()
+    }
+
     /// The manifest, as the component gives it.
     pub async fn manifest(&self) -> Result<Value> {
         let text = self
@@ -208,7 +214,7 @@ async fn slot<'a>(slots: &'a Semaphore, what: &str) -> Result<SemaphorePermit<'a
     })
 }
 
-fn offline() -> Authority {
+pub(crate) fn offline() -> Authority {
     Authority {
         origin: None,
         deadline: OFFLINE_DEADLINE,

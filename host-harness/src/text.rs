@@ -89,18 +89,17 @@ impl TextCapture {
     }
 
     fn enforce_cap(&mut self, start: usize) {
-        let added = &self.text.as_bytes()[start..];
-        if let Some(room) = self.room.checked_sub(added.iter().map(|&byte| json_length(byte)).sum())
-        {
+        let added = &self.text[start..];
+        if let Some(room) = self.room.checked_sub(json_length(added)) {
             self.room = room;
             return;
         }
         let mut used = 0;
-        let fits = added.iter().take_while(|&&byte| {
-            used += json_length(byte);
+        let fits = added.split_inclusive(|_| true).take_while(|character| {
+            used += json_length(character);
             used <= self.room
         });
-        let end = self.text.floor_char_boundary(start + fits.count());
+        let end = start + fits.map(str::len).sum::<usize>();
         self.text.truncate(end);
         self.truncated = true;
     }
@@ -124,12 +123,15 @@ impl TextCapture {
     }
 }
 
-fn json_length(byte: u8) -> usize {
-    match byte {
+/// The bytes that `text` takes in a JSON string, in which the worker escapes U+2028 and U+2029 too.
+fn json_length(text: &str) -> usize {
+    let lengths = text.bytes().map(|byte| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 8 | 12 => 2,
         0..0x20 => 6,
         _ => 1,
-    }
+    });
+    let separators = text.matches('\u{2028}').count() + text.matches('\u{2029}').count();
+    lengths.sum::<usize>() + 3 * separators
 }
 
 #[cfg(test)]
@@ -156,6 +158,15 @@ mod tests {
             assert_eq!(capture.text(), String::from_utf8_lossy(&bytes), "seed {seed}");
             assert_eq!(capture.is_lossy(), str::from_utf8(&bytes).is_err());
         }
+    }
+
+    #[test]
+    fn a_line_separator_counts_as_its_escape_and_a_byte_order_mark_is_kept() {
+        let mut capture = TextCapture::with_cap(20);
+        assert_eq!(
+            capture.push("\u{feff}\u{2028}\u{2029}\u{2028}".as_bytes()),
+            "\u{feff}\u{2028}\u{2029}"
+        );
     }
 
     #[test]

@@ -45,6 +45,11 @@ impl Error {
         )
     }
 
+    /// Whether the bridge did nothing, because another run is using the lease.
+    pub fn is_lease_busy(&self) -> bool {
+        self.code == "lease_busy"
+    }
+
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

@@ -5,9 +5,10 @@ use bridge_wire::ids::LeaseId;
 use crate::call::Call;
 use crate::config::AbsolutePath;
 use crate::dialect;
-use crate::error::{Error, Result};
-pub use crate::types::grant::{Ending, Grant, LeaseRequest, Tenure, Terms};
-use crate::types::lease::Lease;
+use crate::error::{Error, Kind, Result};
+use crate::platform::Severity;
+pub use crate::types::grant::{Disposal, Ending, Grant, LeaseRequest, Purpose, Tenure, Terms};
+use crate::types::lease::{DialectState, Lease};
 
 /// Makes the config's decisions about a request.
 pub fn terms(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Terms> {
@@ -30,9 +31,24 @@ pub fn terms(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Terms
 }
 
 pub async fn acquire(call: &Call<'_>, request: LeaseRequest) -> Result<Grant> {
-    // A lease with a hard end is for one job. Were it shared, that end would be another run's too.
-    let reusable = call.config.reuse_lease.0 && request.expires_at.is_none();
-    acquire_on(call, &terms(call, request, reusable)?).await
+    begin(call, request, Purpose::Run).await
+}
+
+/// See WIT's `begin`.
+pub async fn begin(call: &Call<'_>, request: LeaseRequest, purpose: Purpose) -> Result<Grant> {
+    let reusable = call.config.reuse_lease.0 && purpose.may_share(&request);
+    let wanted = terms(call, request.clone(), reusable)?;
+    match acquire_on(call, &wanted).await {
+        Err(error) if reusable && error.is_lease_busy() => {
+            let message = format!(
+                "another run holds lease {}, which is of another kind than the config now asks for, so this run gets a sandbox that is not kept",
+                wanted.id
+            );
+            call.log(Severity::Warning, &message);
+            acquire_on(call, &terms(call, request, false)?).await
+        }
+        result => result,
+    }
 }
 
 pub async fn acquire_on(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
@@ -48,10 +64,65 @@ pub async fn renew(call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
 }
 
 pub async fn release(call: &Call<'_>, lease: &Lease, cancel_active_work: bool) -> Result<Ending> {
-    if lease.reusable && call.config.reuse_lease.0 {
-        return dialect::of(lease).keep(call, lease, cancel_active_work).await;
+    let ending = match is_kept(call, lease) {
+        true => dialect::of(lease).keep(call, lease, cancel_active_work).await?,
+        false => destroy(call, lease).await?,
+    };
+    match ending {
+        Ending::Kept if cancel_active_work => Err(not_stopped(lease)),
+        _ => Ok(ending),
     }
-    destroy(call, lease).await
+}
+
+/// See WIT's `finish`.
+pub async fn finish(
+    call: &Call<'_>,
+    lease: &Lease,
+    disposal: Disposal,
+    cancel_active_work: bool,
+) -> Result<Ending> {
+    let dialect = dialect::of(lease);
+    let ending = if disposal == Disposal::Release && is_kept(call, lease) {
+        let stop_commands = cancel_active_work || dialect.can_stop_one_run(call, lease).await?;
+        dialect.keep(call, lease, stop_commands).await?
+    } else {
+        dialect.destroy(call, lease).await?
+    };
+    match ending {
+        Ending::Kept if cancel_active_work => Err(not_stopped(lease)),
+        Ending::Unconfirmed if cancel_active_work => {
+            let message = format!(
+                "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",
+                lease.id
+            );
+            Err(Error::new(Kind::Unsupported, "unconfirmed", message)
+                .with_hint("deploy the current bridge to get receipts"))
+        }
+        _ => Ok(ending),
+    }
+}
+
+/// See WIT's `holder`.
+pub fn holder(lease: &Lease) -> Option<String> {
+    match &lease.bridge {
+        DialectState::Native { generation, turn, .. } => Some(format!("{generation}/{turn}")),
+        _ => None,
+    }
+}
+
+fn is_kept(call: &Call, lease: &Lease) -> bool {
+    lease.reusable && call.config.reuse_lease.0
+}
+
+fn not_stopped(lease: &Lease) -> Error {
+    let message = format!(
+        "this run's commands on lease {} may still be running: another run has taken the lease up, and this bridge can't stop one run's commands alone",
+        lease.id
+    );
+    Error::new(Kind::Unsupported, "lease_shared", message).with_hint(format!(
+        "deploy the current bridge; `host-harness lease release {} --cancel-active-work` stops every run's commands",
+        lease.id
+    ))
 }
 
 pub async fn destroy(call: &Call<'_>, lease: &Lease) -> Result<Ending> {

@@ -31,6 +31,7 @@ impl Worker {
         let (sender, messages) = channel();
         std::thread::spawn(move || {
             lines.map_while(Result::ok).try_for_each(|line| {
+                assert!(!line.contains(['\u{2028}', '\u{2029}']), "the host would split this line");
                 sender.send(serde_json::from_str(&line).expect("stdout has only JSON"))
             })
         });

@@ -1,8 +1,10 @@
 //! The worker's JSON-RPC, as the host uses it and as it must survive being misused.
 
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
-use end_to_end::{Bridge, TOKEN, Worker, eventually, overlay};
+use end_to_end::{Bridge, TOKEN, Worker, binary, eventually, overlay};
+use host_harness::Provider;
 use serde_json::{Value, json};
 
 fn start(changes: Value) -> (Bridge, Worker) {
@@ -71,22 +73,91 @@ fn a_run_goes_from_initialize_to_a_receipt_and_shutdown() {
 }
 
 #[test]
-fn a_reusable_lease_gives_a_receipt_only_when_its_work_is_cancelled() {
+fn a_reusable_lease_is_stopped_at_each_release_but_a_login_gets_none() {
     let (_bridge, mut worker) = start(json!({ "reuseLease": true, "keepAlive": true }));
     let lease = worker.acquire();
     assert_eq!(lease["providerLeaseId"], "pc-env-environment");
+    assert_eq!(worker.call("environmentReleaseLease", Worker::naming(&lease))["state"], "stopped");
+    let resumed = worker.call("environmentResumeLease", Worker::naming(&lease));
+    assert_eq!(resumed["metadata"]["resumedLease"], true);
+    let cancel = overlay(Worker::naming(&resumed), json!({ "cancelActiveWork": true }));
+    assert_eq!(worker.call("environmentReleaseLease", cancel)["state"], "stopped");
+    assert_eq!(release_of_a_login(&mut worker), "destroyed");
+}
+
+fn release_of_a_login(worker: &mut Worker) -> Value {
+    let login = json!({ "runId": "login", "adapterType": "claude_local" });
+    let lease = worker.call("environmentAcquireLease", login);
+    worker.call("environmentReleaseLease", Worker::naming(&lease))["state"].take()
+}
+
+#[test]
+fn a_component_without_the_runs_interface_works_as_it_did() {
+    let (bridge, file) = (Bridge::plain(), tempfile::NamedTempFile::new().unwrap());
+    let (mut wasm, name) = (Provider::WASM.to_vec(), b"sandbox-provider/runs@");
+    for at in 0..wasm.len() {
+        if wasm[at..].starts_with(name) {
+            wasm[at..][..name.len()].copy_from_slice(b"sandbox-provider/gone@");
+        }
+    }
+    std::fs::write(&file, wasm).unwrap();
+    let mut worker = Worker::from_command(
+        Command::new(binary()).arg("worker").arg("--component").arg(file.path()),
+        bridge.config(json!({ "reuseLease": true, "keepAlive": true })),
+    );
+    let lease = worker.acquire();
+    assert_eq!(
+        worker.call("environmentExecute", Worker::script(&lease, "echo a"))["stdout"],
+        "a\n"
+    );
     assert_eq!(worker.call("environmentReleaseLease", Worker::naming(&lease)), Value::Null);
+    assert_eq!(release_of_a_login(&mut worker), "destroyed");
+}
+
+#[test]
+fn line_separators_are_escaped_and_half_pairs_are_replaced() {
+    let (_bridge, mut worker) = start(json!({}));
+    let lease = worker.acquire();
+    let params = json!({
+        "config": worker.config, "lease": lease, "issueId": "HALF", "command": "sh",
+        "args": ["-c", "cat; printf %s \"$A$0\"", "HALF"],
+        "env": { "A": "HALF" }, "stdin": "\u{2028}😀HALF\u{2029}",
+    });
+    let request = json!({ "id": 900, "method": "environmentExecute", "params": params, "paperclipInvocation": { "id": "invocation-900", "scope": "HALF" } });
+    worker.write(format!("{request}\n").replace("HALF", r"\ud83d").as_bytes());
+    let expected = "\u{2028}😀\u{fffd}\u{2029}\u{fffd}\u{fffd}";
+    assert_eq!(worker.reply(900)["result"]["stdout"], expected);
+    assert_eq!(worker.streamed(900, "stdout"), expected);
+    let config = json!({ "config": { "sessionId": "a", "b\u{2028}": 1, "bridgeBaseUrl": "https://a.example", "bridgeAuthToken": "a" } });
     assert_eq!(
-        worker.call("environmentResumeLease", Worker::naming(&lease))["metadata"]["resumedLease"],
-        true
+        worker.call("environmentValidateConfig", config)["normalizedConfig"]["b\u{2028}"],
+        1
     );
-    assert_eq!(
-        worker.call(
-            "environmentReleaseLease",
-            overlay(Worker::naming(&lease), json!({ "cancelActiveWork": true }))
-        )["state"],
-        "stopped"
-    );
+}
+
+#[test]
+fn warnings_are_sent_to_be_stored_up_to_a_limit_and_their_answers_are_ignored() {
+    let (_bridge, mut worker) = start(json!({}));
+    let unreadable =
+        json!({ "providerLeaseId": "pc-1", "leaseMetadata": { "bridgeLease": "y".repeat(9000) } });
+    let mut stored = 0;
+    let last = loop {
+        worker.error("environmentReleaseLease", unreadable.clone());
+        let log = worker.take(|message| message["method"] == "log");
+        let message = log["params"]["message"].as_str().unwrap().to_owned();
+        assert!(log["id"].is_string() && log["params"]["level"] == "warn", "{log}");
+        assert!(message.chars().count() <= 2000);
+        let answer = if stored % 2 == 0 { "result" } else { "error" };
+        worker.write(format!("{}\n", json!({ "id": log["id"], answer: null })).as_bytes());
+        if !message.contains("was not ended") {
+            break message;
+        }
+        stored += 1;
+    };
+    assert!(stored >= 60 && last.starts_with("too many warnings"), "{stored}: {last}");
+    assert_eq!(worker.take(|message| message["method"] == "log").get("id"), None);
+    worker.call("health", json!({}));
+    assert_eq!(worker.seen, [Value::Null; 0]);
 }
 
 #[test]

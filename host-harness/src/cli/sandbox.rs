@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use anyhow::Result;
-use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Renewal, Tenure};
+use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Purpose, Renewal, Tenure};
 
 use super::interrupts::Interrupts;
 use super::target::Target;
@@ -15,14 +15,12 @@ pub const RUN: &str = "cli";
 /// Runs `work` on the lease `id`, or on a new one. A new held lease is destroyed afterwards, and
 /// any other new lease only if the work did not succeed.
 pub async fn with(
-    mut target: Target,
+    target: Target,
     id: Option<&str>,
     tenure: Tenure,
     work: impl AsyncFnOnce(&Environment, &Lease, &mut Interrupts) -> Outcome,
 ) -> Outcome {
     let interrupts = &mut Interrupts::catch()?;
-    // A reusable lease would be shared with every other `run`, and the first to finish would end it.
-    target.config["reuseLease"] = false.into();
     let environment = &target.environment();
     let outcome = match id {
         Some(id) => match interrupts.unless(find(environment, id)).await {
@@ -32,6 +30,7 @@ pub async fn with(
         None => match acquire(
             environment,
             &LeaseRequest { tenure, ..LeaseRequest::for_run(RUN) },
+            Purpose::Command,
             interrupts,
         )
         .await?
@@ -65,9 +64,11 @@ pub async fn find(environment: &Environment, id: &str) -> Result<Lease> {
 pub async fn acquire(
     environment: &Environment,
     request: &LeaseRequest,
+    purpose: Purpose,
     interrupts: &mut Interrupts,
 ) -> Result<Option<Grant>> {
-    let mut acquiring = pin!(progress::during("starting a sandbox", environment.acquire(request)));
+    let mut acquiring =
+        pin!(progress::during("starting a sandbox", environment.begin(request, purpose)));
     if let Some(grant) = interrupts.unless(&mut acquiring).await {
         return Ok(Some(grant?));
     }

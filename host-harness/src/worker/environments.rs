@@ -1,6 +1,6 @@
 //! The methods for config and for a lease's life.
 
-use host_harness::{Ending, Error, ErrorKind, LeaseRequest, Tenure};
+use host_harness::{Disposal, ErrorKind, LeaseRequest, Observer, Purpose, Severity, Tenure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -55,13 +55,8 @@ impl Worker {
     }
 
     pub async fn acquire(&self, request: &Request) -> Reply {
-        let params = request.params::<Acquire>()?;
-        // An adapter without an agent is a login or an adapter's test. The host takes the release
-        // of that sandbox, which may hold a credential, for its end.
-        let environment = match (&params.adapter_type, &params.agent_id) {
-            (Some(_), None) => self.environment_for_one_job(request)?,
-            _ => self.environment(request)?,
-        };
+        let (environment, params) = (self.environment(request)?, request.params::<Acquire>()?);
+        let purpose = if params.adapter_type.is_some() { Purpose::Adapter } else { Purpose::Run };
         let not_a_time = || {
             Failure::invalid_params(
                 "requestedExpiresAt must be a time such as 2030-01-31T12:00:00Z",
@@ -78,8 +73,8 @@ impl Worker {
             expires_at,
             ..LeaseRequest::for_run(params.run_id)
         };
-        let grant = environment.acquire(&lease_request).await?;
-        self.held.grant(&environment, &grant);
+        let grant = environment.begin(&lease_request, purpose).await?;
+        self.held.grant(&environment, &grant).await?;
         ok(&json::grant(&grant))
     }
 
@@ -88,35 +83,30 @@ impl Worker {
             (self.environment(request)?, request.params::<StoredLease>()?.required()?);
         match environment.resume(&lease, Tenure::Held).await {
             Ok(grant) => {
-                self.held.grant(&environment, &grant);
+                self.held.give_up(&environment, &lease).await?;
+                self.held.grant(&environment, &grant).await?;
                 ok(&json::grant(&grant))
             }
             Err(error) if error.kind == ErrorKind::LeaseLost => {
+                let message = format!("lease {} could not be resumed: {error}", lease.id);
+                self.outbox.log(Severity::Warning, &message);
                 ok(&json!({ "providerLeaseId": null, "metadata": { "expired": true } }))
             }
             Err(error) => Err(error.into()),
         }
     }
 
-    pub async fn end(&self, request: &Request, destroy: bool) -> Reply {
+    pub async fn end(&self, request: &Request, disposal: Disposal) -> Reply {
         let environment = self.environment(request)?;
         let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
         let cancel = request.params::<End>()?.cancel_active_work.unwrap_or(false);
-        // First, so that a lease whose release fails still ends by itself.
-        self.held.remove(&environment, &lease);
-        let ending = match destroy {
-            true => environment.destroy(&lease).await?,
-            false => environment.release(&lease, cancel).await?,
-        };
-        if cancel && ending == Ending::Unconfirmed {
-            let message = format!(
-                "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",
-                lease.id
-            );
-            return Err(Error::new(ErrorKind::Unsupported, "unconfirmed", message)
-                .with_hint("deploy the current bridge to get receipts")
-                .into());
-        }
+        // First, so that a hold whose release fails still ends by itself.
+        self.held.give_up(&environment, &lease).await?;
+        // The host shows this error to nobody.
+        let ending = environment.finish(&lease, disposal, cancel).await.inspect_err(|error| {
+            let message = format!("a run on lease {} was not ended: {error}", lease.id);
+            self.outbox.log(Severity::Warning, &message);
+        })?;
         ok(&json::receipt(&lease.id, ending))
     }
 
@@ -125,7 +115,7 @@ impl Worker {
             (self.environment(request)?, request.params()?);
         let (lease, Workspace { remote_path, local_path }) =
             (lease.required()?, workspace.unwrap_or_default());
-        let _hold = self.held.take_up(&environment, &lease);
+        let _hold = self.held.take_up(&environment, &lease).await?;
         let fallback =
             [remote_path, local_path].into_iter().flatten().find(|path| !path.trim().is_empty());
         let cwd = environment.realize_workspace(&lease, fallback.as_deref()).await?;

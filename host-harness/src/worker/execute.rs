@@ -56,7 +56,7 @@ impl Worker {
                     "lease lost: it has no providerLeaseId",
                 )
             })?;
-            let _hold = self.held.take_up(&environment, &lease);
+            let _hold = self.held.take_up(&environment, &lease).await?;
             environment.execute(&lease, &command, console).await
         };
         let mut captured = Captured::default();

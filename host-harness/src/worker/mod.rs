@@ -5,6 +5,7 @@ mod environments;
 mod execute;
 mod held;
 mod lines;
+mod log_budget;
 mod outbox;
 mod params;
 mod rpc;
@@ -15,7 +16,7 @@ mod sync;
 use std::sync::Arc;
 use std::time::Duration;
 
-use host_harness::Provider;
+use host_harness::{Disposal, Provider};
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -60,7 +61,7 @@ const PARENT_CHECK: Duration = Duration::from_millis(200);
 /// up, and if none comes they end by themselves.
 pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Result<()> {
     let (outbox, written) = Outbox::start(stdio::stdout()?);
-    let worker = Arc::new(Worker { provider, outbox, held: Held::default() });
+    let worker = Arc::new(Worker { held: Held::new(provider.clone()), provider, outbox });
     tokio::select! {
         result = tokio::spawn(read_requests(worker)) => result?,
         // Nobody reads our replies any more.
@@ -113,8 +114,8 @@ impl Worker {
             "environmentProbe" => self.probe(request).await,
             "environmentAcquireLease" => self.acquire(request).await,
             "environmentResumeLease" => self.resume(request).await,
-            "environmentReleaseLease" => self.end(request, false).await,
-            "environmentDestroyLease" => self.end(request, true).await,
+            "environmentReleaseLease" => self.end(request, Disposal::Release).await,
+            "environmentDestroyLease" => self.end(request, Disposal::Destroy).await,
             "environmentRealizeWorkspace" => self.realize(request).await,
             "environmentExecute" => self.execute(request).await,
             "environmentSyncIn" => self.sync(request, sync::Direction::In).await,

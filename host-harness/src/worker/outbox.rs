@@ -1,5 +1,9 @@
 //! Everything that the worker writes: whole lines, in order, and no faster than the host reads.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
 use host_harness::{Observer, Severity};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -8,13 +12,19 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
+use super::log_budget::{Allowance, LogBudget, SPENT};
 use super::rpc::{Failure, Invocation, Reply};
 use super::stdio::Writer;
 
 const QUEUED_LINES: usize = 64;
+/// The most of a message that is logged.
+const LOG_CHARS: usize = 2_000;
 
 #[derive(Clone)]
-pub struct Outbox(mpsc::Sender<Item>);
+pub struct Outbox {
+    items: mpsc::Sender<Item>,
+    budget: Arc<Mutex<LogBudget>>,
+}
 
 enum Item {
     Line(Vec<u8>),
@@ -57,7 +67,7 @@ impl Outbox {
             }
             Ok(())
         });
-        (Self(sender), task)
+        (Self { items: sender, budget: Arc::default() }, task)
     }
 
     pub async fn reply(&self, id: &Value, reply: Reply) {
@@ -68,38 +78,53 @@ impl Outbox {
             error: reply.as_ref().err(),
         });
         drop(reply);
-        _ = self.0.send(line).await;
+        _ = self.items.send(line).await;
     }
 
     pub async fn notify(&self, method: &str, params: impl Serialize, invocation: &Invocation) {
         let line = line(&Notification { jsonrpc: "2.0", method, params, invocation });
-        _ = self.0.send(line).await;
+        _ = self.items.send(line).await;
     }
 
     /// Waits until all that has been queued is written.
     pub async fn flush(&self) {
         let (done, written) = oneshot::channel();
-        _ = self.0.send(Item::Flush(done)).await;
+        _ = self.items.send(Item::Flush(done)).await;
         _ = written.await;
     }
 }
 
 fn line(message: &impl Serialize) -> Item {
-    let mut line = serde_json::to_vec(message).expect("messages are plain data");
-    line.push(b'\n');
-    Item::Line(line)
+    let mut line = serde_json::to_string(message).expect("messages are plain data");
+    // The host ends a line at these too. JSON has them only inside strings.
+    for (separator, escape) in [('\u{2028}', r"\u2028"), ('\u{2029}', r"\u2029")] {
+        if line.contains(separator) {
+            line = line.replace(separator, escape);
+        }
+    }
+    line.push('\n');
+    Item::Line(line.into_bytes())
 }
 
-/// A log line is dropped when the host has stopped reading, rather than hold up a call.
+/// The host stores a `log` request, and passes a `log` notification only to the server's own log.
+/// Either is dropped when the host has stopped reading, rather than hold up a call.
 impl Observer for Outbox {
     fn log(&self, severity: Severity, message: &str) {
+        static REQUESTS: AtomicU64 = AtomicU64::new(0);
         let level = if severity == Severity::Warning { "warn" } else { severity.as_str() };
-        let params = json!({ "level": level, "message": message });
-        _ = self.0.try_send(line(&Notification {
-            jsonrpc: "2.0",
-            method: "log",
-            params,
-            invocation: &Invocation::default(),
-        }));
+        let send = |message: &str, is_stored: bool| {
+            let params = json!({ "level": level, "message": format!("{message:.LOG_CHARS$}") });
+            let mut log = json!({ "jsonrpc": "2.0", "method": "log", "params": params });
+            if is_stored {
+                log["id"] = format!("log-{}", REQUESTS.fetch_add(1, Ordering::Relaxed)).into();
+            }
+            _ = self.items.try_send(line(&log));
+        };
+        let ask = || self.budget.lock().unwrap_or_else(PoisonError::into_inner).ask(Instant::now());
+        let allowance = if severity == Severity::Info { Allowance::Refused } else { ask() };
+        if allowance == Allowance::FirstRefusal {
+            send(SPENT, true);
+        }
+        send(message, allowance == Allowance::Granted);
     }
 }

@@ -21,21 +21,11 @@ struct Common {
 impl Worker {
     /// The environment that a request is about.
     pub fn environment(&self, request: &Request) -> Result<Environment, Failure> {
-        Ok(self.environment_of(request.params()?))
-    }
-
-    /// The same, for a lease that must not be shared or kept, whatever the config says.
-    pub fn environment_for_one_job(&self, request: &Request) -> Result<Environment, Failure> {
-        let mut common: Common = request.params()?;
-        common.config.as_object_mut().map(|config| config.remove("reuseLease"));
-        Ok(self.environment_of(common))
-    }
-
-    fn environment_of(&self, common: Common) -> Environment {
-        let Common { company_id, environment_id, issue_id, config } = common;
+        let Common { company_id, environment_id, issue_id, config } = request.params()?;
         let scope =
             Scope { company_id, environment_id: environment_id.unwrap_or_default(), issue_id };
-        Environment::new(&self.provider, &config, scope).observed_by(Arc::new(self.outbox.clone()))
+        Ok(Environment::new(&self.provider, &config, scope)
+            .observed_by(Arc::new(self.outbox.clone())))
     }
 }
 

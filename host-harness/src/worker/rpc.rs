@@ -1,5 +1,7 @@
 //! JSON-RPC 2.0 requests and errors.
 
+use std::borrow::Cow;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -98,7 +100,7 @@ struct Envelope {
 }
 
 impl Request {
-    /// None for a blank line or a notification, which get no reply. An error comes with the id to
+    /// None for a blank line, a notification or a response, which get no reply. An error comes with the id to
     /// answer it under.
     pub fn parse(line: &Line) -> Result<Option<Self>, (Value, Failure)> {
         let bytes = match line {
@@ -117,6 +119,7 @@ impl Request {
         let unreadable = |cause: String| (leading_id(bytes), Failure::new(PARSE_ERROR, cause));
         let text = str::from_utf8(bytes)
             .map_err(|error| unreadable(format!("the message is not UTF-8: {error}")))?;
+        let text = &*without_half_pairs(text);
         let not_json = |error| unreadable(format!("the message is not valid JSON: {error}"));
         if !text.starts_with('{') {
             serde_json::from_str::<Value>(text).map_err(not_json)?;
@@ -128,6 +131,9 @@ impl Request {
         let Envelope { id, method, params, evermore_invocation, paperclip_invocation } =
             serde_json::from_str(text).map_err(not_json)?;
         let Value::String(method) = method else {
+            if is_response(text) {
+                return Ok(None);
+            }
             return Err((
                 id,
                 Failure::new(INVALID_REQUEST, "a request needs a method, as a string"),
@@ -150,6 +156,33 @@ impl Request {
     }
 }
 
+/// Whether a message that has no method is the host's answer to a `log` request.
+fn is_response(text: &str) -> bool {
+    serde_json::from_str::<Value>(text)
+        .is_ok_and(|message| message.get("result").or(message.get("error")).is_some())
+}
+
+/// JavaScript can cut a string inside a character, and then writes the half that is left as an
+/// escape, which serde refuses. Each such escape becomes that of U+FFFD.
+fn without_half_pairs(json: &str) -> Cow<'_, str> {
+    let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut whole, mut next) = (Cow::Borrowed(json), 0);
+    for (at, _) in json.match_indices('\\') {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match unit(at) {
+            Some(0xD800..=0xDBFF) if matches!(unit(at + 6), Some(0xDC00..=0xDFFF)) => {
+                next = at + 12
+            }
+            Some(0xD800..=0xDFFF) => whole.to_mut().replace_range(at..at + 6, r"\ufffd"),
+            _ => {}
+        }
+    }
+    whole
+}
+
 /// The id of a message that can't be parsed, if it stands before anything nested, as the host
 /// writes it. Without it the host would wait out its timeout.
 fn leading_id(bytes: &[u8]) -> Value {
@@ -157,4 +190,30 @@ fn leading_id(bytes: &[u8]) -> Value {
     let top = head.strip_prefix('{').and_then(|rest| rest.split(['{', '[']).next());
     let after = top.and_then(|top| top.split_once("\"id\":")?.1.split_once([',', '}']));
     after.and_then(|(id, _)| serde_json::from_str(id).ok()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_are_read_as_utf_16_with_half_pairs_replaced() {
+        let pieces: [(&str, &[u16]); 7] = [
+            (r"\ud83d", &[0xD83D]),
+            (r"\uDE00", &[0xDE00]),
+            (r"\u0041", &[0x41]),
+            (r"\\", &[0x5C]),
+            (r"\n", &[0x0A]),
+            ("ud83d", &[0x75, 0x64, 0x38, 0x33, 0x64]),
+            ("é", &[0xE9]),
+        ];
+        for seed in 0..2000 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (text, units): (String, Vec<&[u16]>) =
+                (0..rng.usize(..8)).map(|_| pieces[rng.usize(..pieces.len())]).unzip();
+            let read: String =
+                serde_json::from_str(&without_half_pairs(&format!("\"{text}\""))).unwrap();
+            assert_eq!(read, String::from_utf16_lossy(&units.concat()), "{text}");
+        }
+    }
 }

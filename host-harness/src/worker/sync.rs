@@ -71,7 +71,7 @@ impl Worker {
                 "{path:?} must be an absolute path without `..`"
             )));
         }
-        let _hold = self.held.take_up(&environment, &lease);
+        let _hold = self.held.take_up(&environment, &lease).await?;
         let mut done = Vec::new();
         for Operation { operation_id, files, post_upload_commands } in operations {
             let mappings = files.into_iter().map(Mapping::from).collect();

@@ -5,7 +5,7 @@ use bridge_wire::lease::Lease as Record;
 
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider::{
-    commands, configuration, diagnosis, leases, register,
+    commands, configuration, diagnosis, leases, register, runs,
 };
 use crate::config::Finding;
 use crate::dialect::native;
@@ -13,7 +13,7 @@ use crate::error::{Error, Kind};
 use crate::platform::Severity;
 use crate::types::command::{Command, Status};
 use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, LeaseRequest, Tenure};
+use crate::types::grant::{Disposal, Ending, Grant, LeaseRequest, Purpose, Tenure};
 use crate::types::lease::Lease;
 
 impl From<Error> for types::Problem {
@@ -86,6 +86,25 @@ impl From<leases::LeaseRequest> for LeaseRequest {
         let leases::LeaseRequest { run_id, agent_id, workspace_id, cwd, expires_at, tenure } =
             request;
         Self { run_id, agent_id, workspace_id, cwd, expires_at, tenure: tenure.into() }
+    }
+}
+
+impl From<runs::Purpose> for Purpose {
+    fn from(purpose: runs::Purpose) -> Self {
+        match purpose {
+            runs::Purpose::Run => Self::Run,
+            runs::Purpose::Adapter => Self::Adapter,
+            runs::Purpose::Command => Self::Command,
+        }
+    }
+}
+
+impl From<runs::Disposal> for Disposal {
+    fn from(disposal: runs::Disposal) -> Self {
+        match disposal {
+            runs::Disposal::Release => Self::Release,
+            runs::Disposal::Destroy => Self::Destroy,
+        }
     }
 }
 

@@ -128,6 +128,33 @@ impl wit::leases::Guest for Provider {
     }
 }
 
+impl wit::runs::Guest for Provider {
+    fn begin(
+        call: types::Call,
+        request: wit::leases::LeaseRequest,
+        purpose: wit::runs::Purpose,
+    ) -> Reply<wit::leases::Grant> {
+        run(call, async |call| leases::begin(call, request.into(), purpose.into()).await)
+            .map(Into::into)
+    }
+
+    fn finish(
+        call: types::Call,
+        lease: types::Lease,
+        disposal: wit::runs::Disposal,
+        cancel: bool,
+    ) -> Reply<wit::leases::Ending> {
+        run_on(call, lease, async |call, lease| {
+            leases::finish(call, lease, disposal.into(), cancel).await
+        })
+        .map(Into::into)
+    }
+
+    fn holder(lease: types::Lease) -> Option<String> {
+        leases::holder(&Lease::from_stored(&lease.id, &lease.metadata).ok()?)
+    }
+}
+
 impl wit::register::Guest for Provider {
     fn list_leases(
         call: types::Call,

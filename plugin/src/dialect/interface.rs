@@ -33,6 +33,10 @@ pub trait Dialect {
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant>;
     /// When to renew again, in milliseconds.
     async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>>;
+    /// Whether `keep` can stop this run's commands at no cost to the sandbox or to another run.
+    async fn can_stop_one_run(&self, _: &Call<'_>, _: &Lease) -> Result<bool> {
+        Ok(false)
+    }
     /// Leaves the sandbox for a later run.
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending>;
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending>;

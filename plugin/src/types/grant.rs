@@ -51,3 +51,32 @@ pub enum Ending {
     Kept,
     Unconfirmed,
 }
+
+/// What a sandbox is wanted for; see WIT's `purpose`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Run,
+    Adapter,
+    Command,
+}
+
+impl Purpose {
+    /// Whether a config may have this request's sandbox shared with other runs, and kept for them.
+    pub fn may_share(self, request: &LeaseRequest) -> bool {
+        let is_one_job = match self {
+            Self::Run => false,
+            // The host takes the release of a login's sandbox, which holds a credential, for its end.
+            Self::Adapter => request.agent_id.is_none(),
+            Self::Command => true,
+        };
+        // Were a lease with a hard end shared, that end would be another run's too.
+        !is_one_job && request.expires_at.is_none()
+    }
+}
+
+/// What the host wants done with a lease whose run is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposal {
+    Release,
+    Destroy,
+}

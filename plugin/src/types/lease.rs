@@ -26,8 +26,11 @@ pub struct Lease {
 pub enum DialectState {
     Native {
         generation: Generation,
-        /// The lease's turn when it was granted.
+        /// The lease's turn when it was granted, which is also the number of its holder.
         turn: u64,
+        /// Whether it was found by its id rather than granted, so that it has no holder.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_hand: bool,
         capabilities: Vec<String>,
     },
     /// `marker` is also on the sandbox's disk, where an empty or a later sandbox lacks it.
@@ -136,6 +139,22 @@ impl Lease {
         }
     }
 
+    /// The run's number among those that use the sandbox. Only our bridges tell runs apart.
+    pub fn holder(&self) -> Option<u64> {
+        match self.bridge {
+            DialectState::Native { turn, by_hand: false, .. } => Some(turn),
+            _ => None,
+        }
+    }
+
+    /// The same lease, as `holder` has it.
+    pub fn held_by(mut self, holder: u64) -> Self {
+        if let DialectState::Native { turn, by_hand, .. } = &mut self.bridge {
+            (*turn, *by_hand) = (holder, false);
+        }
+        self
+    }
+
     /// What stands in for a generation on an older bridge.
     pub fn marker(&self) -> Option<&str> {
         match &self.bridge {
@@ -155,6 +174,7 @@ mod tests {
     #[test]
     fn metadata_of_format_1_is_read_whole_and_a_later_format_is_refused() {
         assert_eq!(Lease::from_stored("pc-1", FORMAT_1).unwrap().metadata(), FORMAT_1);
+        assert_eq!(Lease::from_stored("pc-1", FORMAT_1).unwrap().holder(), Some(3));
         let later = Lease::from_stored("pc-1", &FORMAT_1.replace(":1,", ":2,"));
         assert_eq!(later.unwrap_err().code, "invalid_metadata");
     }

@@ -56,7 +56,7 @@ fn a_quiet_command_outlasts_every_idle_limit_but_not_an_expiry(kind: Kind) {
     rig.worker.config["reuseLease"] = true.into();
     rig.worker.config["keepAlive"] = true.into();
     let kept = rig.worker.acquire();
-    assert_eq!(rig.worker.call(RELEASE, Worker::naming(&kept)), json!(null));
+    assert_eq!(rig.worker.call(RELEASE, Worker::naming(&kept))["state"], "stopped");
 
     assert_eq!(rig.finish(quiet_call)["stdout"], "up\ndone\n");
     let cut_short = rig.finish(expiring_call);

@@ -42,9 +42,7 @@ fn a_reusable_lease_is_stopped_on_request_and_safe_from_its_predecessor(kind: Ki
     let old = rig.worker.acquire();
     let marker = format!("sleep 600.{}{}", std::process::id(), kind as u8);
     let id = rig.begin(&old, &format!("rm -rf ./* ./.[!.]*; setsid {marker} & echo up; {marker}"));
-    assert_eq!(rig.worker.call(RELEASE, Worker::naming(&old)), json!(null));
     assert!(is_alive(&marker));
-    assert_eq!(id_of(&rig.worker.call(RESUME, Worker::naming(&old))), id_of(&old));
 
     let mut cancelling = Worker::naming(&old);
     cancelling["cancelActiveWork"] = true.into();

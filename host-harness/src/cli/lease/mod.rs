@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use host_harness::{Ending, Environment, ErrorKind, Grant, LeaseRequest, Tenure};
+use host_harness::{Ending, Environment, ErrorKind, Grant, LeaseRequest, Purpose, Tenure};
 use serde_json::json;
 
 use super::interrupts::Interrupts;
@@ -103,6 +103,7 @@ impl Acquire {
         if let Some(grant) = sandbox::acquire(
             &target.environment_named(&self.environment),
             &request,
+            Purpose::Run,
             &mut interrupts,
         )
         .await?

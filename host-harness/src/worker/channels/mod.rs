@@ -166,17 +166,26 @@ impl Channels {
     }
 }
 
-/// An open carries no config, so it takes the one with which its lease was last used.
+/// An open carries no config and names no run, so it is for the one run that holds its lease.
 fn remembered(worker: &Worker, open: &Open) -> Result<(Environment, Lease), Error> {
-    let hold = worker.held.get(&open.environment_id, &open.provider_lease_id);
-    hold.map(|hold| (hold.environment(), hold.lease.clone()))
-        .filter(|(environment, _)| environment.scope().company_id == open.company_id)
-        .ok_or_else(|| {
+    let id = &open.provider_lease_id;
+    let mut holds = worker.held.on_lease(&open.environment_id, id);
+    holds.retain(|hold| hold.environment().scope().company_id == open.company_id);
+    match &holds[..] {
+        [hold] => Ok((hold.environment(), hold.lease.clone())),
+        [] => {
             let message = format!(
-                "this worker holds no lease {:?}: it has ended, or is on an older bridge",
-                open.provider_lease_id
+                "this worker holds no lease {id:?}: it has ended, or is on an older bridge"
             );
-            Error::new(ErrorKind::Unsupported, "lease_not_held", message)
-                .with_hint(relay::NEEDS_OUR_BRIDGE)
-        })
+            Err(Error::new(ErrorKind::Unsupported, "lease_not_held", message)
+                .with_hint(relay::NEEDS_OUR_BRIDGE))
+        }
+        // A wrong guess would let one run's release fail the other. Refused, the host polls instead.
+        _ => {
+            let message = format!(
+                "several runs hold lease {id:?}, and a channel's open does not say which it is for"
+            );
+            Err(Error::new(ErrorKind::Unsupported, "lease_shared", message))
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod api;
 mod follow;
+mod holders;
 mod input;
 pub mod route;
 mod run;
@@ -14,10 +15,12 @@ use bridge_wire::PREFIX;
 use bridge_wire::command::{Directory, Start};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{CommandId, Generation, LeaseId};
-use bridge_wire::lease::{self as wire, Acquire, Ended, Health, Keep, LeaseState, Owner, Resume};
-use serde::de::DeserializeOwned;
+use bridge_wire::lease::{self as wire, Acquire, Ended, Health, Keep, Owner, Resume, capability};
 
 use self::api::{ask, encode};
+use self::holders::{
+    in_turn, knows_holders, left_to_another_run, renew_in, route_of, send, warn_of_sharing,
+};
 use self::route::{LeaseAction, Route};
 use self::session::Session;
 use super::interface::Dialect;
@@ -35,8 +38,6 @@ pub const CLIENT: &str = "evermore-cloudflare-sandbox";
 /// What each of our bridges can do, besides what it lists itself.
 const CAPABILITIES: [&str; 6] =
     ["reattach", "streamed-stdin", "signals", "receipts", "expiry", "register"];
-/// A lease survives this many failed renewals, less one.
-const RENEWALS_PER_HOLD: u64 = 5;
 
 pub struct Native;
 
@@ -100,7 +101,7 @@ impl Dialect for Native {
             internet: config.enable_internet.0,
             spec: Default::default(),
             name: None,
-            spare_holders: false,
+            spare_holders: true,
         });
         let route = Route::acquire(&terms.id);
         let mut recorded = false;
@@ -114,7 +115,9 @@ impl Dialect for Native {
             result
         };
         match link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await {
-            Ok(lease) => Ok(grant(lease.generation != generation, &lease)),
+            Ok(record) if record.generation != generation => Ok(grant(true, &record)),
+            // After a lost reply, the turn may be that of a run which has joined since.
+            Ok(record) => Ok(grant(false, &wire::Lease { turn: 0, ..record })),
             Err(failure) => {
                 if recorded {
                     // Nobody will get this lease. If the bridge doesn't hear that, it ends it later.
@@ -137,12 +140,29 @@ impl Dialect for Native {
     }
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
-        let body = encode(&Resume { held: tenure == Tenure::Held, key: None });
+        let key = Some(Generation::from_random(call.random()));
+        let body = encode(&Resume { held: tenure == Tenure::Held, key });
         Ok(grant(true, &in_turn(call, lease, LeaseAction::Resume, &body).await?))
     }
 
     async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
-        Ok(renew_in(&post(call, lease, LeaseAction::Renew, &[]).await?))
+        let route = route_of(lease, LeaseAction::Renew)?.with_optional("holder", lease.holder());
+        Ok(renew_in(&send(call, &route, &[]).await?, lease.holder()))
+    }
+
+    async fn can_stop_one_run(&self, call: &Call<'_>, lease: &Lease) -> Result<bool> {
+        match lease.holder() {
+            None => return Ok(false),
+            // Nobody came before the first, and its request is refused if anybody came after.
+            Some(holder) if holder == 0 || lease.can(capability::HOLDERS) => return Ok(true),
+            Some(_) => {}
+        }
+        // The bridge may have been upgraded since it gave the lease.
+        let Health { bridge, .. } = send(call, &Route::health(), &[]).await?;
+        if !knows_holders(&bridge) {
+            warn_of_sharing(call, lease, "is released with its commands left running");
+        }
+        Ok(knows_holders(&bridge))
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
@@ -152,21 +172,26 @@ impl Dialect for Native {
             Ok(_) => Ok(Ending::Kept),
             // "Lost" may come before the sandbox is quite gone; only a destroy proves that.
             Err(error) if error.kind == Kind::LeaseLost => self.destroy(call, lease).await,
-            Err(error) => Err(error),
+            Err(error) => left_to_another_run(call, lease, error),
         }
     }
 
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
-        let ended = in_turn::<Ended>(call, lease, LeaseAction::Destroy, &[]).await;
-        ended.map(|_| Ending::Destroyed).map_err(|error| Error {
-            message: format!("the end of lease {} is not confirmed: {}", lease.id, error.message),
-            ..error
-        })
+        match in_turn(call, lease, LeaseAction::Destroy, &[]).await {
+            Ok(Ended { deferred: true, .. }) => Ok(Ending::Stopped),
+            Ok(_) => Ok(Ending::Destroyed),
+            Err(error) => {
+                let message =
+                    format!("the end of lease {} is not confirmed: {}", lease.id, error.message);
+                left_to_another_run(call, lease, Error { message, ..error })
+            }
+        }
     }
 
     async fn make_directory(&self, call: &Call<'_>, lease: &Lease, path: &str) -> Result<String> {
         let body = encode(&Directory { path: path.into() });
-        Ok(post::<Directory>(call, lease, LeaseAction::MakeDirectory, &body).await?.path)
+        let route = route_of(lease, LeaseAction::MakeDirectory)?;
+        Ok(send::<Directory>(call, &route, &body).await?.path)
     }
 
     async fn execute(
@@ -180,46 +205,6 @@ impl Dialect for Native {
     }
 }
 
-async fn post<T: DeserializeOwned>(
-    call: &Call<'_>,
-    lease: &Lease,
-    action: LeaseAction,
-    body: &[u8],
-) -> Result<T> {
-    let route = Route::lease(&lease.id, lease.generation("a confirmed change to a lease")?, action);
-    ask(call, RetryLimit::LEASE, &route, body).await.map_err(|failure| failure.into_error(call))
-}
-
-/// Sends a request that names the lease's turn, so that a copy which the network holds back into
-/// the next run does nothing. A caller that is here to see the refusal is no such copy, and goes on.
-async fn in_turn<T: DeserializeOwned>(
-    call: &Call<'_>,
-    lease: &Lease,
-    action: LeaseAction,
-    body: &[u8],
-) -> Result<T> {
-    let DialectState::Native { generation, mut turn, .. } = lease.bridge.clone() else {
-        return Err(Error::needs_our_bridge("a confirmed change to a lease"));
-    };
-    let route = Route::show(&lease.id);
-    let sent = async {
-        loop {
-            let path = Route::lease(&lease.id, &generation, action).with("turn", turn);
-            let refusal = match ask(call, RetryLimit::LEASE, &path, body).await {
-                Err(failure) if failure.is(ErrorCode::LeaseBusy) => failure,
-                answered => return answered,
-            };
-            let now: wire::Lease = ask(call, RetryLimit::LEASE, &route, &[]).await?;
-            let has_moved = now.turn != turn || now.generation != generation;
-            if !has_moved || call.time_left().is_zero() {
-                return Err(refusal);
-            }
-            turn = now.turn;
-        }
-    };
-    sent.await.map_err(|failure| failure.into_error(call))
-}
-
 /// The bridge's record of the lease that `id` names now.
 pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
     ask(call, RetryLimit::FIRST_CONTACT, &Route::show(id), &[])
@@ -227,6 +212,7 @@ pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
         .map_err(|failure| failure.into_error(call))
 }
 
+/// A record as a lease with no holder.
 pub fn lease_of(record: &wire::Lease) -> Lease {
     Lease {
         id: record.id.clone(),
@@ -236,20 +222,17 @@ pub fn lease_of(record: &wire::Lease) -> Lease {
         bridge: DialectState::Native {
             generation: record.generation.clone(),
             turn: record.turn,
+            by_hand: true,
             capabilities: record.bridge.capabilities.clone(),
         },
     }
 }
 
 fn grant(resumed: bool, record: &wire::Lease) -> Grant {
+    let holder = record.holder.unwrap_or(record.turn);
     Grant {
-        lease: Lease { resumed, ..lease_of(record) },
+        lease: Lease { resumed, ..lease_of(record).held_by(holder) },
         expires_at: record.expires_at,
-        renew_in_ms: renew_in(record),
+        renew_in_ms: renew_in(record, Some(holder)),
     }
-}
-
-fn renew_in(record: &wire::Lease) -> Option<u64> {
-    let held = record.held_until.is_some() && record.state == LeaseState::Running;
-    held.then_some(record.bridge.limits.hold_ms / RENEWALS_PER_HOLD)
 }

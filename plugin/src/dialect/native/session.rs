@@ -80,7 +80,8 @@ impl<'a> Session<'a> {
 
     /// A start is in doubt from the moment that it leaves, since the call may end before its reply.
     pub(super) async fn send_start(&self, body: &[u8]) -> std::result::Result<Response, Failure> {
-        let route = self.waiting_route(CommandAction::Start);
+        let route =
+            self.waiting_route(CommandAction::Start).with_optional("holder", self.lease.holder());
         let before = self.in_doubt.replace(true);
         let reply = api::open(self.call, &route, body).await;
         reply.inspect_err(|failure| self.in_doubt.set(before || failure.leaves_doubt()))

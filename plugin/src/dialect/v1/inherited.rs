@@ -4,6 +4,7 @@
 use async_trait::async_trait;
 use bridge_wire::command::Start;
 use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::capability;
 
 use super::api::V1;
 use crate::call::Call;
@@ -19,6 +20,9 @@ use crate::types::lease::Lease;
 
 pub struct Inherited;
 
+/// A holder that no bridge ever gives out, so that such a lease can harm no run that has one.
+const NO_RUN: u64 = (1 << 53) - 1;
+
 /// The dialect to use, and the lease as that dialect knows it. On our own bridge that is the
 /// current generation, as it would be for the 0.1 plugin.
 async fn resolve(call: &Call<'_>, lease: &Lease) -> Result<(&'static dyn Dialect, Lease)> {
@@ -31,6 +35,7 @@ async fn resolve(call: &Call<'_>, lease: &Lease) -> Result<(&'static dyn Dialect
     match health(V1::EVERMORE).await {
         Ok(health) if health.is_ours => {
             let found = Native.find(call, &lease.id).await?;
+            let found = if found.can(capability::HOLDERS) { found.held_by(NO_RUN) } else { found };
             let remote_cwd = lease.remote_cwd.clone().or(found.remote_cwd);
             Ok((&Native, Lease { bridge: found.bridge, remote_cwd, ..lease.clone() }))
         }
@@ -85,6 +90,10 @@ impl Dialect for Inherited {
 
     async fn renew(&self, _: &Call<'_>, _: &Lease) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    async fn can_stop_one_run(&self, call: &Call<'_>, lease: &Lease) -> Result<bool> {
+        Ok(resolve(call, lease).await.is_ok_and(|(_, lease)| lease.holder().is_some()))
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
