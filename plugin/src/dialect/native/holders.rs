@@ -31,8 +31,9 @@ pub async fn send<T: DeserializeOwned>(call: &Call<'_>, route: &Route, body: &[u
 /// Sends a request that names its holder and the lease's turn, so that a copy which the network
 /// holds back into the next run does nothing.
 ///
-/// A run's release or destroy stays refused, since the latest turn is another run's. A person means
-/// the lease as it is now, and a resume stops nothing, so those look the turn up and ask again.
+/// A run's release or destroy of a reusable lease stays refused, since the latest turn is another
+/// run's. No other run shares any other lease, a person means the lease as it is now, and a resume
+/// stops nothing, so those look the turn up and ask again.
 pub async fn in_turn<T: DeserializeOwned>(
     call: &Call<'_>,
     lease: &Lease,
@@ -43,7 +44,8 @@ pub async fn in_turn<T: DeserializeOwned>(
         return Err(Error::needs_our_bridge(CHANGE));
     };
     let route = route_of(lease, action)?;
-    let may_ask_again = lease.holder().is_none() || matches!(action, LeaseAction::Resume);
+    let may_ask_again =
+        !lease.reusable || lease.holder().is_none() || matches!(action, LeaseAction::Resume);
     loop {
         let named = route.clone().with("turn", turn).with_optional("holder", lease.holder());
         let refusal = match send(call, &named, body).await {
