@@ -6,13 +6,10 @@ mod worker;
 
 use std::process::ExitCode;
 
-/// The hidden subcommand that the local bridge starts inside each sandbox.
-const RUNNER: &str = "runner";
-
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     // The runner must get a process that has started no thread.
-    if arguments.next().is_some_and(|first| first == RUNNER) {
+    if arguments.next().is_some_and(|first| first == cli::process::RUNNER) {
         return bridge_runner::main(arguments);
     }
     cli::main()

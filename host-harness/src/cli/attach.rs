@@ -5,15 +5,17 @@ use clap::Args;
 use host_harness::{Command, CommandSummary, Control, Entry, Environment, Lease};
 use serde_json::json;
 
+use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{Global, Outcome, bridge, progress, values};
+use super::{completions, progress, random, values};
 
 #[derive(Args)]
 struct Which {
-    /// The lease's id
+    /// The lease's name or id
+    #[arg(add = completions::leases())]
     lease: String,
     /// The command's id, as `lease show` lists it; not needed if the lease has only one
     command: Option<String>,
@@ -44,7 +46,7 @@ pub async fn start(
     lease: &Lease,
     command: &Command,
 ) -> Outcome {
-    let id = bridge::random_hex::<8>()?;
+    let id = random::hex::<8>()?;
     progress::during("starting the command", environment.start(lease, &id, command)).await?;
     if global.json {
         return print::json(&json!({ "providerLeaseId": lease.id, "commandId": id })).map(|()| 0);

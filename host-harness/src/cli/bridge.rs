@@ -1,32 +1,19 @@
 //! `bridge`: the local bridge as a server of its own.
 
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::path::Path;
+use std::net::SocketAddr;
 
-use anyhow::{Context, Result};
-use bridge_local::{Bridge, Lifetime, Options};
+use bridge_local::Lifetime;
 use bridge_wire::lease::Limits;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::config_file::TOKEN_VARIABLE;
+use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
+use super::local::background::server::Server;
+use super::local::log;
+use super::local::start::{ANY_PORT, LISTENING, start};
 use super::print::{self, refusal};
-use super::{Global, Outcome, background, values};
-
-pub const ANY_PORT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0));
-/// How the first line of stdout begins.
-pub const LISTENING: &str = "listening on ";
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum Isolation {
-    /// With bubblewrap if it works here
-    #[default]
-    Auto,
-    /// With bubblewrap, or not at all
-    Bubblewrap,
-    /// A private folder, and nothing more
-    None,
-}
+use super::values;
 
 #[derive(Args)]
 pub struct Serve {
@@ -66,9 +53,12 @@ impl Serve {
             hold_ms: self.lease_hold.unwrap_or(usual.hold_ms),
             max_lifetime_ms: self.max_lifetime,
         };
-        let folder = background::state_dir(global)?;
+        let folder = global.state_folder()?;
         let mut interrupts = Interrupts::catch()?;
-        let post = self.background.then(|| background::Post::take(&folder)).transpose()?;
+        let background = self.background.then(|| Server::begin(&folder)).transpose()?;
+        if !self.background {
+            log::to_stderr();
+        }
         let lifetime = if self.background { Lifetime::UntilEmpty } else { Lifetime::Forever };
         let bridge = start(global, self.listen, &folder, token.trim(), lifetime, limits).await?;
         if !self.listen.ip().is_loopback() {
@@ -78,62 +68,17 @@ impl Serve {
             );
         }
         print::line(format!("{LISTENING}{}", bridge.url()))?;
-        let unused = async {
-            match &post {
-                Some(post) => post.until_unused(&bridge).await,
+        let unwanted = async {
+            match &background {
+                Some(server) => server.serve(&bridge).await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
-            () = unused => {}
+            () = unwanted => {}
             _ = interrupts.next() => {}
         }
         bridge.shutdown().await;
         Ok(0)
     }
-}
-
-pub async fn start(
-    global: &Global,
-    listen: SocketAddr,
-    folder: &Path,
-    token: &str,
-    lifetime: Lifetime,
-    limits: Limits,
-) -> Result<Bridge> {
-    let bridge = Bridge::start(Options {
-        listen,
-        state_dir: folder.into(),
-        token: token.into(),
-        second_token: std::env::var("BRIDGE_AUTH_TOKEN_NEXT")
-            .ok()
-            .map(|token| token.trim().to_owned())
-            .filter(|token| !token.is_empty()),
-        runner: vec![
-            std::env::current_exe().context("this program's own path is not known")?.into(),
-            crate::RUNNER.into(),
-        ],
-        isolation: match global.isolation {
-            Isolation::Auto => bridge_local::Isolation::Auto,
-            Isolation::Bubblewrap => bridge_local::Isolation::Bubblewrap,
-            Isolation::None => bridge_local::Isolation::None,
-        },
-        limits,
-        lifetime,
-    })
-    .await?;
-    bridge.isolation_warning().inspect(|warning| print::remark("warning", warning));
-    Ok(bridge)
-}
-
-/// 256 random bits. It must not look like a UUID, which the host would take for a secret's id.
-pub fn new_token() -> Result<String> {
-    random_hex::<32>()
-}
-
-pub fn random_hex<const N: usize>() -> Result<String> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| anyhow::anyhow!("the system gave no random bytes: {error}"))?;
-    Ok(bridge_wire::ids::hex(&bytes))
 }

@@ -5,10 +5,12 @@ use clap::Args;
 use host_harness::conformance::{Check, Report, Suite, Verdict, checks};
 use serde_json::{Value, json};
 
+use super::config_file::Config;
+use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
+use super::progress;
 use super::target::{Leases, Target};
-use super::{Global, Outcome, config_file, progress};
 
 #[derive(Args)]
 pub struct Conformance {
@@ -39,19 +41,13 @@ pub async fn doctor(global: &Global) -> Outcome {
 
 async fn run(global: &Global, wanted: impl Fn(&Check) -> bool, transcript: bool) -> Outcome {
     let checks: Vec<_> = checks().into_iter().filter(wanted).collect();
-    // A config file goes to the checks as it is, since judging it is the first of them.
-    match &global.config {
-        Some(path) => {
-            report(
-                Suite::new(global.provider()?, &config_file::read(path)?),
-                &checks,
-                global.json,
-                transcript,
-            )
-            .await
+    // A bridge's config goes to the checks as it is, since judging it is the first of them.
+    match Config::of(global)? {
+        Config::Remote(text) => {
+            report(Suite::new(global.provider()?, &text), &checks, global.json, transcript).await
         }
-        None => {
-            Target::with(global, Leases::OneOff, async |target| {
+        local => {
+            Target::with_config(global, local, Leases::OneOff, async |target| {
                 report(
                     Suite::new(target.provider, &target.config.to_string()),
                     &checks,

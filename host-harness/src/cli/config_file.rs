@@ -1,47 +1,66 @@
-//! Reading a config file as editors save it.
+//! The environment's config, from the file that `--config` names.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::print::refusal;
+use super::global::Global;
+use super::print::{self, refusal};
+use super::text_file;
 
 pub const TOKEN_VARIABLE: &str = "BRIDGE_AUTH_TOKEN";
-const TOKEN_KEY: &str = "bridgeAuthToken";
-const MAX_BYTES: u64 = 1 << 20;
+pub const TOKEN_KEY: &str = "bridgeAuthToken";
+pub const URL_KEY: &str = "bridgeBaseUrl";
+
+pub enum Config {
+    /// The text of one that names a bridge, or that is not a JSON object at all.
+    Remote(String),
+    /// The keys of one that names none, and so means the bridge on this machine.
+    Local(Map<String, Value>),
+}
+
+impl Config {
+    pub fn of(global: &Global) -> Result<Self> {
+        let Some(path) = &global.config else { return Ok(Self::Local(Map::new())) };
+        let text = read_as_saved(path)?;
+        match serde_json::from_str::<Map<_, _>>(&text) {
+            // A blank address is more likely a template's unset variable than a choice.
+            Ok(keys) if keys.get(URL_KEY).is_none_or(Value::is_null) => {
+                if !keys.get(TOKEN_KEY).is_none_or(is_blank) {
+                    let local = "so it means the bridge on this machine";
+                    print::remark(
+                        "warning",
+                        format!("{} has a {TOKEN_KEY} but no {URL_KEY}, {local}", path.display()),
+                    );
+                }
+                Ok(Self::Local(keys))
+            }
+            _ => Ok(Self::Remote(with_token(text))),
+        }
+    }
+}
 
 /// The config's text, for the component to judge. If it has no token, the environment's is added.
 pub fn read(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let source: io::Result<Box<dyn Read>> = if path == Path::new("-") {
-        Ok(Box::new(io::stdin()))
-    } else {
-        File::open(path).map(|file| Box::new(file) as _)
-    };
-    source
-        .and_then(|source| source.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("the config {} can't be read", path.display()))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(refusal(
-            format!("{} is over 1 MiB, too large for a config", path.display()),
-            "name the JSON file with bridgeBaseUrl in it",
-        ));
-    }
-    let text = decode(&bytes).ok_or_else(|| {
-        refusal(format!("{} is not UTF-8 text", path.display()), "save it as UTF-8")
-    })?;
+    read_as_saved(path).map(with_token)
+}
+
+fn read_as_saved(path: &Path) -> Result<String> {
+    let text = text_file::read(path, "config")?;
     if let Ok(Some(key)) = serde_json::Deserializer::from_str(&text).deserialize_map(RepeatedKey) {
         return Err(refusal(
             format!("{key} is given twice in {}", path.display()),
             "keep the one that you mean",
         ));
     }
-    Ok(match (serde_json::from_str(&text), std::env::var(TOKEN_VARIABLE)) {
+    Ok(text)
+}
+
+fn with_token(text: String) -> String {
+    match (serde_json::from_str(&text), std::env::var(TOKEN_VARIABLE)) {
         (Ok(Value::Object(mut config)), Ok(token))
             if config.get(TOKEN_KEY).is_none_or(is_blank) =>
         {
@@ -49,7 +68,7 @@ pub fn read(path: &Path) -> Result<String> {
             Value::Object(config).to_string()
         }
         _ => text,
-    })
+    }
 }
 
 /// Finds a key that an object has twice, of which a JSON parser would silently keep the last.
@@ -73,15 +92,4 @@ impl<'de> Visitor<'de> for RepeatedKey {
 
 fn is_blank(value: &Value) -> bool {
     value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
-}
-
-/// UTF-8, or the UTF-16 that PowerShell writes, without its byte order mark.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-        _ => return Some(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}').into()),
-    };
-    let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    Some(String::from_utf16(&units).ok()?.trim_start_matches('\u{feff}').into())
 }

@@ -13,10 +13,11 @@ use host_harness::{Environment, Lease, Mapping, Progress, Totals, Transfer, Tran
 use indicatif::HumanBytes;
 use serde_json::json;
 
+use super::global::{Global, Outcome};
 use super::print::{self, refusal};
 use super::progress::Spinner;
+use super::sandbox;
 use super::target::{Leases, Target};
-use super::{Global, Outcome, sandbox};
 
 #[derive(Args)]
 pub struct Copy {

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
 
+use super::global::{Global, Outcome};
 use super::print::{self, refusal};
-use super::{Global, Outcome, bridge};
+use super::random;
 
 include!(concat!(env!("OUT_DIR"), "/template.rs"));
 
@@ -56,7 +57,7 @@ impl Init {
             None => write_runner_source(&folder.join("runner/source"))?,
         }
 
-        let token = bridge::new_token()?;
+        let token = random::token()?;
         if global.json {
             return print::json(&json!({ "folder": folder.to_string_lossy(), "runner": runner, "bridgeAuthToken": token, "steps": STEPS })).map(|()| 0);
         }

@@ -2,9 +2,10 @@
 
 use host_harness::Severity;
 
+use super::global::{Global, Outcome};
 use super::print::{self, refusal};
 use super::target::{Leases, Target};
-use super::{Global, Outcome, config_file, progress};
+use super::{config_file, progress};
 use crate::json;
 
 pub async fn validate(global: &Global) -> Outcome {

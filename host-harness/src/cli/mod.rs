@@ -1,35 +1,37 @@
 //! The command line: its grammar, and which module does each subcommand.
 
 mod attach;
-mod background;
 mod bridge;
 mod checks;
+mod completions;
 mod config_file;
 mod copy;
+mod global;
 mod init;
 mod inspect;
 mod interrupts;
 mod lease;
+mod local;
 mod print;
+pub mod process;
 mod progress;
+mod random;
 mod relay;
 mod run;
 mod sandbox;
+mod shell;
 mod target;
 mod terminal;
+mod text_file;
+mod usage;
 mod values;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use host_harness::Provider;
 
-/// The exit status for our own failure, where any other could be the remote command's.
-const OWN_FAILURE: u8 = 125;
-
-/// What a subcommand gives: its exit status, or an error to print.
-type Outcome = anyhow::Result<u8>;
+use self::global::{Global, Outcome};
 
 /// Runs commands in Linux sandboxes, on Cloudflare or on this machine.
 ///
@@ -43,26 +45,6 @@ struct Cli {
     global: Global,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-struct Global {
-    /// The environment's config, as JSON. The token may come from BRIDGE_AUTH_TOKEN instead
-    #[arg(long, global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long, global = true)]
-    json: bool,
-    /// Where the local bridge keeps its leases [default: ~/.local/state/host-harness]
-    #[arg(long, global = true, value_name = "DIR", env = "HOST_HARNESS_STATE_DIR")]
-    state_dir: Option<PathBuf>,
-    /// How the local bridge isolates a sandbox
-    #[arg(long, global = true, value_enum, default_value_t, env = "HOST_HARNESS_ISOLATION")]
-    isolation: bridge::Isolation,
-    /// Load this component in place of the built-in one
-    #[arg(long, global = true, value_name = "FILE")]
-    component: Option<PathBuf>,
-}
-
 #[derive(Subcommand)]
 enum Command {
     /// Run one command, in a new sandbox or a leased one
@@ -71,6 +53,8 @@ enum Command {
     /// command could not be run or its result could not be learned.
     Run(run::Run),
     /// Open a shell, or a full-screen program, on a terminal in a sandbox
+    ///
+    /// If it stops answering, type Enter, `~` and `.` to end it.
     Shell(run::Shell),
     /// Follow the output of a detached command, and exit with its status
     Attach(attach::Attach),
@@ -108,35 +92,19 @@ enum Command {
     Component,
 }
 
-impl Global {
-    fn provider(&self) -> host_harness::Result<Provider> {
-        self.component.as_deref().map_or_else(Provider::builtin, Provider::from_file)
-    }
-}
-
 pub fn main() -> ExitCode {
+    process::keep_descriptors_from_children();
+    completions::answer_the_shell(Cli::command);
     let Cli { command, global } = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => {
-            _ = error.print();
-            let lenient = Cli::command().ignore_errors(true).try_get_matches();
-            let relays = lenient.is_ok_and(|matches| {
-                matches!(matches.subcommand_name(), Some("run" | "shell" | "attach"))
-            });
-            return if error.use_stderr() && relays {
-                OWN_FAILURE
-            } else {
-                error.exit_code() as u8
-            }
-            .into();
-        }
+        Err(error) => return usage::report(Cli::command(), error).into(),
     };
     let failure = if matches!(command, Command::Run(_) | Command::Shell(_) | Command::Attach(_)) {
-        OWN_FAILURE
+        usage::OWN_FAILURE
     } else {
         1
     };
-    raise_open_file_limit();
+    process::raise_open_file_limit();
     // One thread: handing a small call from thread to thread costs more than the call.
     let outcome = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -174,24 +142,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Worker { exit_with_parent } => {
             Ok(crate::worker::serve(global.provider()?, exit_with_parent).await.map(|()| 0)?)
         }
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "host-harness", &mut script);
-            print::bytes(&script).map(|()| 0)
-        }
+        Command::Completions { shell } => completions::print_script(shell),
         Command::Component => print::bytes(Provider::WASM).map(|()| 0),
-    }
-}
-
-/// Each command under way has a connection, and the usual soft limit is 1024 or, on macOS, 256.
-fn raise_open_file_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    const WANTED: u64 = 10_240;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < WANTED) {
-        _ = setrlimit(
-            Resource::Nofile,
-            Rlimit { current: Some(maximum.map_or(WANTED, |most| most.min(WANTED))), maximum },
-        );
     }
 }

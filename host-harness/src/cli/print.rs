@@ -1,6 +1,7 @@
 //! Writing to the terminal: results on stdout, and everything else on stderr.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -8,6 +9,8 @@ use host_harness::{Error, ErrorKind, Observer, Severity};
 use serde::Serialize;
 
 use super::progress;
+
+static REMARKS_HIDDEN: AtomicBool = AtomicBool::new(false);
 
 /// An error in the CLI's own words, with its fix.
 pub fn refusal(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
@@ -31,8 +34,16 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     line(serde_json::to_string_pretty(value)?)
 }
 
+/// For a completion, where a remark would land in the middle of the line that is being typed.
+pub fn hide_remarks() {
+    REMARKS_HIDDEN.store(true, Ordering::Relaxed);
+}
+
 /// Writes a labelled line on stderr.
 pub fn remark(label: &str, text: impl std::fmt::Display) {
+    if REMARKS_HIDDEN.load(Ordering::Relaxed) {
+        return;
+    }
     // In raw mode a terminal doesn't return the carriage itself.
     let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
     _ = progress::above(|| io::stderr().write_all(format!("{label}: {text}{end}").as_bytes()));
@@ -48,11 +59,12 @@ pub fn error(error: &anyhow::Error, as_json: bool) {
     message.lines().for_each(|line| remark("error", line));
     hint.inspect(|hint| remark("  hint", hint));
     if as_json {
-        let code = ours.map_or("other", |ours| &ours.code);
-        _ = json(
-            &serde_json::json!({ "error": { "code": code, "message": message, "hint": hint } }),
-        );
+        error_json(ours.map_or("other", |ours| &ours.code), &message, hint.map(String::as_str));
     }
+}
+
+pub fn error_json(code: &str, message: &str, hint: Option<&str>) {
+    _ = json(&serde_json::json!({ "error": { "code": code, "message": message, "hint": hint } }));
 }
 
 /// A span of time in its two largest units, such as `3h 5m`.

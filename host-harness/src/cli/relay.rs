@@ -13,32 +13,46 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use tokio::sync::mpsc;
 
+use super::global::Outcome;
 use super::interrupts::Interrupts;
+use super::print;
 use super::progress::Spinner;
-use super::{Outcome, print};
 use crate::json::Captured;
 
 const TIMED_OUT: u8 = 124;
 const BROKEN_PIPE: u8 = 141;
 /// The runner's grace before KILL, and time for the exit record to come.
-const AFTER_INTERRUPT: Duration = Duration::from_secs(5);
+pub const AFTER_INTERRUPT: Duration = Duration::from_secs(5);
 const READ_BYTES: usize = 256 << 10;
 
 /// A console on this process's stdin. A job in the background would be stopped for reading its
 /// terminal, though the command may want no input, so it gives none.
 pub fn console(use_stdin: bool) -> (Console, Peer) {
+    match use_stdin {
+        true => filtered_console(|bytes| Some(Bytes::copy_from_slice(bytes))),
+        false => Console::with_input(Bytes::new()),
+    }
+}
+
+/// The same, with `filter` between stdin and the command. The input ends when it gives none.
+pub fn filtered_console(
+    filter: impl FnMut(&[u8]) -> Option<Bytes> + Send + 'static,
+) -> (Console, Peer) {
     let stdin = io::stdin();
     let in_background = stdin.is_terminal()
         && rustix::termios::tcgetpgrp(&stdin)
             .is_ok_and(|group| group != rustix::process::getpgrp());
     let (console, peer, input) = Console::streaming();
-    if use_stdin && !in_background {
-        std::thread::spawn(move || read_stdin(&input));
+    if !in_background {
+        std::thread::spawn(move || read_stdin(&input, filter));
     }
     (console, peer)
 }
 
-fn read_stdin(input: &mpsc::Sender<io::Result<Bytes>>) {
+fn read_stdin(
+    input: &mpsc::Sender<io::Result<Bytes>>,
+    mut filter: impl FnMut(&[u8]) -> Option<Bytes>,
+) {
     let (stdin, mut buffer) = (io::stdin(), vec![0; READ_BYTES]);
     loop {
         let chunk = match patiently(stdin.as_fd(), PollFlags::IN, |fd| {
@@ -46,7 +60,11 @@ fn read_stdin(input: &mpsc::Sender<io::Result<Bytes>>) {
         }) {
             // `nohup` leaves stdin open for writing only.
             Ok(0) | Err(Errno::BADF) => return,
-            Ok(length) => Ok(Bytes::copy_from_slice(&buffer[..length])),
+            Ok(length) => match filter(&buffer[..length]) {
+                Some(bytes) if bytes.is_empty() => continue,
+                Some(bytes) => Ok(bytes),
+                None => return,
+            },
             Err(error) => Err(error.into()),
         };
         let failed = chunk.is_err();

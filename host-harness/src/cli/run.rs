@@ -7,14 +7,12 @@ use bridge_wire::command::MAX_TIMEOUT_MS;
 use clap::Args;
 use host_harness::{Command, Control, Environment, Lease, Mapping, MappingKind, Tenure};
 
+use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{Global, Outcome, attach, copy, sandbox, terminal, values};
-
-/// The best shell that the sandbox has.
-const SHELL: &str = r#"exec "$(command -v bash || echo sh)" -i"#;
+use super::{attach, completions, copy, sandbox, shell, terminal, values};
 
 #[derive(Args)]
 pub struct Run {
@@ -44,7 +42,7 @@ pub struct Shell {
 #[derive(Args)]
 struct Setting {
     /// Use this lease and leave it, in place of a new one that is destroyed afterwards
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", add = completions::leases())]
     lease: Option<String>,
     /// Set a variable; NAME alone passes on its value from here
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = values::variable)]
@@ -89,25 +87,8 @@ impl Run {
 impl Shell {
     pub async fn run(self, global: &Global) -> Outcome {
         terminal::require()?;
-        let mut command =
-            if self.argv.is_empty() { Command::shell(SHELL) } else { Command::new(self.argv) };
-        command.env.extend(std::env::var("TERM").map(|term| ("TERM".into(), term)));
-        // The config's timeout is for an agent's commands, not for a person at a prompt.
-        command.timeout_ms = Some(MAX_TIMEOUT_MS);
-        self.setting
-            .around(global, false, command, async |environment, lease, command, interrupts| {
-                let (console, peer) = relay::console(true);
-                let raw = terminal::Raw::enter(peer.controls.clone())?;
-                let command = Command { terminal: Some(terminal::size()), ..command };
-                let outcome = Relay { interrupts, on_stop: Control::Cancel, json: false }
-                    .run(environment.execute(lease, &command, console), peer)
-                    .await;
-                if !matches!(outcome, Ok(..124)) {
-                    raw.reset_screen();
-                }
-                outcome
-            })
-            .await
+        let command = shell::command(self.argv, &self.setting.env);
+        self.setting.around(global, false, command, shell::execute).await
     }
 }
 

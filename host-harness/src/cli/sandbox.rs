@@ -5,9 +5,10 @@ use std::pin::pin;
 use anyhow::Result;
 use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Purpose, Renewal, Tenure};
 
+use super::global::Outcome;
 use super::interrupts::Interrupts;
 use super::target::Target;
-use super::{Outcome, print, progress};
+use super::{print, progress};
 
 /// The run id of leases that a person acquires.
 pub const RUN: &str = "cli";

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bridge_local::{Bridge, Lifetime};
 use host_harness::{Environment, Provider, Scope};
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 use tempfile::TempDir;
 
-use super::background::Background;
-use super::{Global, bridge, config_file, print};
+use super::config_file::{Config, TOKEN_KEY, URL_KEY};
+use super::global::Global;
+use super::local::background::client::Client;
+use super::local::start::{ANY_PORT, start};
+use super::{print, random};
 
 /// The environment id of leases that a person acquires.
 pub const ENVIRONMENT: &str = "host-harness";
@@ -32,7 +35,7 @@ pub struct Target {
 
 enum Local {
     Private(Bridge, TempDir),
-    Background(Background),
+    Background(Client),
 }
 
 impl Target {
@@ -42,32 +45,34 @@ impl Target {
         leases: Leases,
         work: impl AsyncFnOnce(Target) -> Result<T>,
     ) -> Result<T> {
+        Self::with_config(global, Config::of(global)?, leases, work).await
+    }
+
+    /// The same, for a config that has been read already.
+    pub async fn with_config<T>(
+        global: &Global,
+        config: Config,
+        leases: Leases,
+        work: impl AsyncFnOnce(Target) -> Result<T>,
+    ) -> Result<T> {
         let provider = global.provider()?;
-        let (text, local) = match (&global.config, leases) {
-            (Some(path), _) => (config_file::read(path)?, None),
-            (None, Leases::OneOff) => {
+        let (text, local) = match (config, leases) {
+            (Config::Remote(text), _) => (text, None),
+            (Config::Local(keys), Leases::OneOff) => {
                 let folder = tempfile::Builder::new()
                     .prefix("host-harness-")
                     .tempdir()
                     .context("no temporary folder could be made")?;
-                let token = bridge::new_token()?;
-                let bridge = bridge::start(
-                    global,
-                    bridge::ANY_PORT,
-                    folder.path(),
-                    &token,
-                    Lifetime::Process,
-                    Default::default(),
-                )
-                .await?;
-                (local_config(&bridge.url(), &token), Some(Local::Private(bridge, folder)))
+                let token = random::token()?;
+                let limits = Default::default();
+                let bridge =
+                    start(global, ANY_PORT, folder.path(), &token, Lifetime::Process, limits)
+                        .await?;
+                (local_config(keys, &bridge.url(), &token), Some(Local::Private(bridge, folder)))
             }
-            (None, Leases::Lasting) => {
-                let background = Background::join(global).await?;
-                (
-                    local_config(&background.url, &background.token),
-                    Some(Local::Background(background)),
-                )
+            (Config::Local(keys), Leases::Lasting) => {
+                let client = Client::join(global).await?;
+                (local_config(keys, &client.url, &client.token), Some(Local::Background(client)))
             }
         };
         let result = async {
@@ -80,7 +85,7 @@ impl Target {
         .await;
         match local {
             Some(Local::Private(bridge, _folder)) => bridge.shutdown().await,
-            Some(Local::Background(background)) => drop(background),
+            Some(Local::Background(client)) => drop(client),
             None => {}
         }
         result
@@ -98,7 +103,10 @@ impl Target {
     }
 }
 
-/// A local sandbox bills nothing, so it may wait a day for its owner to come back.
-fn local_config(url: &str, token: &str) -> String {
-    json!({ "bridgeBaseUrl": url, "bridgeAuthToken": token, "sleepAfter": "24h" }).to_string()
+fn local_config(mut keys: Map<String, Value>, url: &str, token: &str) -> String {
+    keys.insert(URL_KEY.into(), url.into());
+    keys.insert(TOKEN_KEY.into(), token.into());
+    // A local sandbox bills nothing, so it may wait a day for its owner to come back.
+    keys.entry("sleepAfter").or_insert("24h".into());
+    Value::Object(keys).to_string()
 }

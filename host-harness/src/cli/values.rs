@@ -1,5 +1,7 @@
 //! Parsers for the values of options.
 
+use std::path::PathBuf;
+
 use bridge_wire::duration;
 
 /// A span of time above zero, in milliseconds.
@@ -21,6 +23,14 @@ pub fn variable(text: &str) -> Result<(String, String), String> {
         None => std::env::var(text)
             .map(|value| (text.into(), value))
             .map_err(|_| format!("{text} is not set here; write {text}=VALUE")),
+    }
+}
+
+/// A path, with the leading `~/` that a shell leaves alone after `=` and in a completion.
+pub fn path(text: &str) -> PathBuf {
+    match (text.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => text.into(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The command line, as a person uses it.
 
+mod background;
 mod detached;
 mod files;
 mod init;
@@ -8,6 +9,7 @@ mod leases;
 mod probe;
 mod run;
 mod shell;
+mod usage;
 
 use std::io::Read;
 use std::process::Child;

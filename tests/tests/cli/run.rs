@@ -197,10 +197,3 @@ fn a_config_files_timeout_applies_and_its_reuse_does_not() {
     assert_eq!(cli.run(&["run", "--", "sleep", "600"]).code, Some(124));
     assert_eq!(bridge.leases(), [kept.trim()]);
 }
-
-#[test]
-fn completions_name_the_subcommands() {
-    for shell in ["bash", "zsh", "fish"] {
-        assert!(Cli::default().ok(&["completions", shell]).contains("conformance"));
-    }
-}

@@ -108,6 +108,28 @@ fn the_terminal_is_put_right_after_a_program_that_was_killed() {
 }
 
 #[test]
+fn an_unknown_terminal_gets_a_known_name_and_keeps_its_colours() {
+    let Some(terminal) = Terminal::open(Cli::default()) else { return };
+    for (here, there) in [("xterm-madeup", "xterm-256color"), ("vt100", "vt100")] {
+        terminal.enter(&format!("clear; export TERM={here} COLORTERM=truecolor"));
+        terminal.harness(r#"shell -- sh -c 'tput cols && echo "has $TERM $COLORTERM"'"#);
+        terminal.shows(&format!("100\nhas {there} truecolor\nstatus 0"));
+    }
+}
+
+#[test]
+fn tilde_dot_gets_out_of_a_raw_program_that_has_stopped_itself_and_files_are_still_pulled() {
+    let Some(terminal) = Terminal::open(Cli::default()) else { return };
+    terminal.harness(
+        r#"shell --pull note -- sh -c 'echo kept > note; stty raw; echo st""uck; kill -STOP $$'"#,
+    );
+    terminal.shows("stuck");
+    terminal.tmux(&["send-keys", "C-c", "Enter", "~", "."]);
+    terminal.shows("status 129\nmodes kept");
+    assert_eq!(std::fs::read_to_string(terminal.0.path("note")).unwrap(), "kept\n");
+}
+
+#[test]
 fn a_shell_without_a_terminal_says_what_to_use() {
     let finished = Cli::default().run(&["shell"]);
     assert!(

@@ -9,9 +9,10 @@ use clap::{Args, Subcommand};
 use host_harness::{Ending, Environment, ErrorKind, Grant, LeaseRequest, Purpose, Tenure};
 use serde_json::json;
 
+use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::target::{self, Leases, Target};
-use super::{Global, Outcome, print, progress, sandbox, values};
+use super::{print, progress, sandbox, values};
 use crate::json;
 
 #[derive(Subcommand)]

@@ -1,0 +1,176 @@
+//! Reaching the background bridge, and starting it when it is not there.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::net::TcpListener;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use super::address::{self, Address};
+use super::locks;
+use super::variables::{self, Settings};
+use crate::cli::config_file::TOKEN_VARIABLE;
+use crate::cli::global::{Global, ISOLATION_VARIABLE};
+use crate::cli::local::start::{ANY_PORT, LISTENING};
+use crate::cli::print::{self, refusal};
+use crate::cli::{process, progress, random};
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const STOP_LIMIT: Duration = Duration::from_secs(30);
+const STOP_BY_HAND: &str = "stop its `host-harness bridge --background` process; its leases stay, \
+                            and the next command starts it again";
+
+/// A claim on the background bridge, which it starts again if it dies.
+pub struct Client {
+    pub url: String,
+    pub token: String,
+    _claim: File,
+    watching: JoinHandle<()>,
+}
+
+impl Client {
+    pub async fn join(global: &Global) -> Result<Self> {
+        let (folder, given) = (global.state_folder()?, variables::settings(global.isolation));
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)
+            .with_context(|| format!("the state folder {} can't be made", folder.display()))?;
+        let claim = locks::open(&folder, locks::CLIENTS)?;
+        claim.lock_shared()?;
+        let joining = {
+            let (folder, given) = (folder.clone(), given.clone());
+            spawn_blocking(move || running_with(&folder, given))
+        };
+        let Address { url, token, .. } =
+            progress::during("starting the local bridge", joining).await??;
+        Ok(Self { url, token, _claim: claim, watching: tokio::spawn(watch(folder, given)) })
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.watching.abort();
+    }
+}
+
+/// Starts a bridge that has died again, with the settings that it had or else with `given`.
+async fn watch(folder: PathBuf, given: Settings) {
+    let mut failing = false;
+    loop {
+        tokio::time::sleep(CHECK_INTERVAL).await;
+        let (folder, given) = (folder.clone(), given.clone());
+        let revived = spawn_blocking(move || {
+            let (_starting, known, serving) = look(&folder)?;
+            if !locks::is_held(&serving) {
+                let settings = known.as_ref().and_then(|known| known.settings.clone());
+                start(&folder, known, settings.unwrap_or(given))?;
+            }
+            anyhow::Ok(())
+        });
+        let error = revived.await.ok().and_then(Result::err);
+        if let Some(error) = error.as_ref().filter(|_| !failing) {
+            print::remark("warning", format!("{error:#}; trying again"));
+        }
+        failing = error.is_some();
+    }
+}
+
+/// Takes the right to start a bridge, and gives it with the last address and the bridge's lock.
+fn look(folder: &Path) -> Result<(File, Option<Address>, File)> {
+    let starting = locks::open(folder, locks::STARTING)?;
+    starting.lock()?;
+    Ok((starting, Address::read(folder)?, locks::open(folder, locks::SERVING)?))
+}
+
+/// The address of a bridge that has the `given` settings. One that runs with others is replaced,
+/// and keeps those that were not given; its sandboxes and their commands go on.
+fn running_with(folder: &Path, given: Settings) -> Result<Address> {
+    let (_starting, known, serving) = look(folder)?;
+    if !locks::is_held(&serving) {
+        return start(folder, known, given);
+    }
+    let known = known.ok_or_else(|| {
+        let message = format!("a bridge serves {}, and its address is lost", folder.display());
+        refusal(message, STOP_BY_HAND)
+    })?;
+    let Some(mut settings) = known.settings.clone() else {
+        for name in given.keys().filter(|name| *name != ISOLATION_VARIABLE) {
+            let earlier = "the background bridge, which an earlier version started";
+            print::remark("warning", format!("{name} may not apply to {earlier}: {STOP_BY_HAND}"));
+        }
+        return Ok(known);
+    };
+    settings.extend(given);
+    if known.settings.as_ref() == Some(&settings) {
+        return Ok(known);
+    }
+    stop(folder, &serving)?;
+    start(folder, Some(known), settings)
+}
+
+fn stop(folder: &Path, serving: &File) -> Result<()> {
+    let (stopping, began) = (locks::open(folder, locks::STOPPING)?, Instant::now());
+    stopping.lock()?;
+    while locks::is_held(serving) {
+        if began.elapsed() > STOP_LIMIT {
+            return Err(refusal("the background bridge did not take new settings", STOP_BY_HAND));
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
+
+fn start(folder: &Path, known: Option<Address>, settings: Settings) -> Result<Address> {
+    // The same address again lets a command that was under way reattach.
+    let token = known.as_ref().map_or_else(random::token, |known| Ok(known.token.clone()))?;
+    let same = known.as_ref().and_then(|known| known.url.strip_prefix("http://")?.parse().ok());
+    let listen = TcpListener::bind(same.unwrap_or(ANY_PORT))
+        .or_else(|_| TcpListener::bind(ANY_PORT))?
+        .local_addr()?;
+    let url = format!("http://{listen}");
+    let address = Address { format: address::FORMAT, url, token, settings: Some(settings) };
+    // Written first: a bridge must never serve at an address that nobody can learn.
+    address
+        .write(folder)
+        .or_else(|error| if same == Some(listen) { Ok(()) } else { Err(error) })?;
+    // Settings that a bridge refuses must not be those that it is next started with.
+    spawn(folder, &listen.to_string(), &address)
+        .inspect_err(|_| _ = known.map(|known| known.write(folder)))?;
+    Ok(address)
+}
+
+fn spawn(folder: &Path, listen: &str, address: &Address) -> Result<()> {
+    let (output, their_output) = io::pipe()?;
+    let program = process::program()?;
+    let mut child = Command::new(&program)
+        .args(["bridge", "--background", "--listen", listen, "--state-dir"])
+        .arg(folder)
+        .env_clear()
+        .envs(variables::session())
+        .envs(address.settings.iter().flatten())
+        .env(TOKEN_VARIABLE, &address.token)
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(their_output.try_clone()?)
+        .stderr(their_output)
+        .spawn()
+        .with_context(|| format!("the local bridge, {}, can't be started", program.display()))?;
+    std::thread::spawn(move || child.wait());
+    let mut said = Vec::<String>::new();
+    for line in BufReader::new(output).lines().map_while(Result::ok) {
+        if line.starts_with(LISTENING) {
+            let remarks = said.iter().filter_map(|line| line.split_once(": "));
+            remarks.for_each(|(label, text)| print::remark(label, text));
+            return Ok(());
+        }
+        said.push(line);
+    }
+    let cause = said.split(String::is_empty).next().unwrap_or_default().join("\n");
+    bail!("the local bridge did not start: {}", cause.trim_start_matches("error: "))
+}

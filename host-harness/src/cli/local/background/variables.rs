@@ -1,0 +1,32 @@
+//! The only variables that the background bridge takes from whoever starts it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use clap::ValueEnum;
+
+use crate::cli::global::{ISOLATION_VARIABLE, Isolation};
+
+/// What tells it who the user is, and where their programs and services are.
+const SESSION: [&str; 6] =
+    ["PATH", "HOME", "USER", "LOGNAME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+
+/// What a person sets to change how it behaves.
+const SETTINGS: [&str; 5] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME", "DOCKER_HOST"];
+
+pub type Settings = BTreeMap<String, String>;
+
+pub fn session() -> impl Iterator<Item = (&'static str, OsString)> {
+    SESSION.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
+}
+
+/// The settings that this process was given. The isolation always counts as given, so that one
+/// command that turned it off does not turn it off for the next.
+pub fn settings(isolation: Isolation) -> Settings {
+    let isolation = isolation.to_possible_value().unwrap_or_default().get_name().to_owned();
+    let set = SETTINGS.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    set.filter(|(_, value)| !value.is_empty())
+        .chain([(ISOLATION_VARIABLE, isolation)])
+        .map(|(name, value)| (name.into(), value))
+        .collect()
+}

@@ -1,0 +1,5 @@
+//! The bridge on this machine, in this process or in the background.
+
+pub mod background;
+pub mod log;
+pub mod start;

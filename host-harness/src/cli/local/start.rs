@@ -1,0 +1,45 @@
+//! Starting the local bridge in this process.
+
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::path::Path;
+
+use anyhow::Result;
+use bridge_local::{Bridge, Lifetime, Options};
+use bridge_wire::lease::Limits;
+
+use crate::cli::global::{Global, Isolation};
+use crate::cli::{print, process};
+
+pub const ANY_PORT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0));
+/// How the line begins with which `host-harness bridge` says that it is ready.
+pub const LISTENING: &str = "listening on ";
+
+pub async fn start(
+    global: &Global,
+    listen: SocketAddr,
+    folder: &Path,
+    token: &str,
+    lifetime: Lifetime,
+    limits: Limits,
+) -> Result<Bridge> {
+    let bridge = Bridge::start(Options {
+        listen,
+        state_dir: folder.into(),
+        token: token.into(),
+        second_token: std::env::var("BRIDGE_AUTH_TOKEN_NEXT")
+            .ok()
+            .map(|token| token.trim().to_owned())
+            .filter(|token| !token.is_empty()),
+        runner: vec![process::program()?.into(), process::RUNNER.into()],
+        isolation: match global.isolation {
+            Isolation::Auto => bridge_local::Isolation::Auto,
+            Isolation::Bubblewrap => bridge_local::Isolation::Bubblewrap,
+            Isolation::None => bridge_local::Isolation::None,
+        },
+        limits,
+        lifetime,
+    })
+    .await?;
+    bridge.isolation_warning().inspect(|warning| print::remark("warning", warning));
+    Ok(bridge)
+}
