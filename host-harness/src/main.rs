@@ -10,7 +10,7 @@ fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     // The runner must get a process that has started no thread.
     if arguments.next().is_some_and(|first| first == cli::process::RUNNER) {
-        return bridge_runner::main(arguments);
+        return bridge_local::runner_main(arguments);
     }
     cli::main()
 }

@@ -39,7 +39,7 @@ impl Bridge {
             Ok((launcher, listening))
         });
         let (launcher, (listener, address)) = ready.inspect_err(|_| store.release())?;
-        let leases = Leases::recover(store, saved, launcher, options.limits);
+        let leases = Leases::recover(store, saved, launcher, options.limits).await;
         let routes = Arc::new(Routes {
             leases: leases.clone(),
             token: options.token,

@@ -5,7 +5,13 @@ mod options;
 pub mod register;
 
 pub use bridge::Bridge;
-pub use options::{Isolation, Lifetime, Options, StartError};
+pub use options::{
+    Allowed, AllowedMount, Isolation, Lifetime, Options, SandboxOptions, StartError,
+};
+#[cfg(target_os = "linux")]
+pub use sandbox::{keeper::runner_main, now_ms, proxy_notice, pull_image};
+#[cfg(not(target_os = "linux"))]
+pub use {bridge::proxy_notice, bridge::pull_image, bridge_runner::main as runner_main};
 
 #[cfg(target_os = "linux")]
 mod bridge;

@@ -17,11 +17,47 @@ pub struct Options {
     pub token: String,
     /// Also accepted, so that the token can be changed without downtime.
     pub second_token: Option<String>,
-    /// The program and leading arguments that call `bridge_runner::main`.
+    /// The program and leading arguments that call [`runner_main`](crate::runner_main).
     pub runner: Vec<OsString>,
     pub isolation: Isolation,
     pub limits: Limits,
     pub lifetime: Lifetime,
+    pub sandboxes: SandboxOptions,
+}
+
+/// What sandboxes may be made from. The default allows no mount and no image.
+#[derive(Clone, Default)]
+pub struct SandboxOptions {
+    pub allowed: Allowed,
+    /// The image of a lease that names none.
+    pub default_image: Option<String>,
+    /// Folders that no mount shows, as none shows the state folder.
+    pub hidden: Vec<PathBuf>,
+    /// The runner as a static program, for containers. Empty if this build has none.
+    pub static_runner: &'static [u8],
+}
+
+/// The mounts and images that a client may ask for.
+#[derive(Clone)]
+pub enum Allowed {
+    /// For a bridge that serves only the user who runs it.
+    Everything,
+    Listed {
+        mounts: Vec<AllowedMount>,
+        images: Vec<String>,
+    },
+}
+
+impl Default for Allowed {
+    fn default() -> Self {
+        Self::Listed { mounts: Vec::new(), images: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct AllowedMount {
+    pub path: PathBuf,
+    pub writable: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,6 +93,8 @@ pub enum StartError {
     Runner(#[source] io::Error),
     #[error("bubblewrap was asked for, but {0}")]
     Bubblewrap(String),
+    #[error("can't allow mounts of {}: {}", .0.display(), .1)]
+    AllowedMount(PathBuf, String),
     #[error("the local bridge needs Linux; on this system, use a bridge on Cloudflare")]
     NeedsLinux,
 }

@@ -22,3 +22,15 @@ impl Bridge {
 
     pub async fn shutdown(self) {}
 }
+
+/// There is nothing to pull an image for.
+pub async fn pull_image(
+    _: &str,
+    _: impl FnMut(u64, u64),
+) -> Result<(), bridge_wire::error::ErrorBody> {
+    Ok(())
+}
+
+pub fn proxy_notice(_: bridge_wire::spec::Network, _: impl Fn(&str) -> bool) -> Option<String> {
+    None
+}

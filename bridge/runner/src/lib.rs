@@ -6,7 +6,7 @@
 //! - the **nursery**, forked while the server is still small, forks supervisors;
 //! - a **supervisor** starts one command at a time and stays until its last descendant is gone.
 //!
-//! The local bridge also puts a [`keeper`] round each runner, outside the sandbox.
+//! The local bridge also puts a keeper round each runner, outside the sandbox.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -20,20 +20,25 @@ mod command;
 #[cfg(target_os = "linux")]
 mod entry;
 #[cfg(target_os = "linux")]
-pub mod keeper;
-#[cfg(target_os = "linux")]
 mod login;
+#[cfg(target_os = "linux")]
+pub mod memory;
 #[cfg(target_os = "linux")]
 mod process;
 #[cfg(target_os = "linux")]
 mod server;
+#[cfg(target_os = "linux")]
+pub mod setup;
 #[cfg(target_os = "linux")]
 pub mod web;
 
 #[cfg(target_os = "linux")]
 use entry::run;
 #[cfg(target_os = "linux")]
-pub use process::{DEFAULT_PATH, allow_many_descriptors, pollable};
+pub use process::{
+    DEFAULT_PATH, allow_many_descriptors, handover, pollable, prepare, spawn_tied, take_secret,
+    tree,
+};
 
 #[cfg(not(target_os = "linux"))]
 fn run(_: Vec<OsString>) -> std::io::Result<()> {

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use crate::lock;
 use crate::process::{DEFAULT_PATH, Job, Mode};
+use crate::setup::Setup;
 
 /// How long the profiles may take. After that, what they have set so far is used.
 const CAPTURE_MS: u64 = 5_000;
@@ -42,6 +43,7 @@ impl Environment {
         if rustix::process::geteuid().is_root() {
             variables.entry(b"TAR_OPTIONS".into()).or_insert(b"--no-same-owner".into());
         }
+        Setup::get().apply(&mut variables);
         Self(variables)
     }
 
@@ -52,7 +54,9 @@ impl Environment {
             let is_the_shells = matches!(name, b"_" | b"SHLVL" | b"OLDPWD");
             (!is_the_shells).then(|| (name.to_vec(), value[1..].to_vec()))
         });
-        Some(Self(pairs.collect()))
+        let mut variables = pairs.collect();
+        Setup::get().apply(&mut variables);
+        Some(Self(variables))
     }
 
     /// The job that runs `start` in `cwd`, with its own variables laid over these.

@@ -10,15 +10,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use bridge_runner::keeper::{Expiry, now_ms};
 use bridge_runner::lock;
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::{BridgeInfo, Lease, LeaseState, Limits, capability};
+use bridge_wire::lease::{Acquire, BridgeInfo, Lease, LeaseState, Limits, capability};
+use bridge_wire::spec::{Network, Spec};
 pub use requests::Conditions;
 use tokio::sync::Notify;
 
 use crate::register::{Record, Register, TRUST_MS};
-use crate::sandbox::{Launcher, Sandbox};
+use crate::sandbox::{Expiry, Launcher, Sandbox, now_ms};
 use crate::store::Store;
 use crate::tasks::Tasks;
 
@@ -128,28 +128,31 @@ impl Leases {
     }
 
     pub fn info(&self) -> BridgeInfo {
-        self.info_for(self.launcher.bubblewrap.is_ok())
+        self.info_for(self.launcher.isolation())
     }
 
-    fn info_for(&self, isolated: bool) -> BridgeInfo {
-        let closes = self.closes_network().then_some(capability::CLOSED_NETWORK);
-        let capabilities = [capability::TERMINAL, capability::TRANSFER].into_iter().chain(closes);
+    fn info_for(&self, isolation: &str) -> BridgeInfo {
+        let capabilities = [capability::TERMINAL, capability::TRANSFER]
+            .into_iter()
+            .chain(self.launcher.capabilities());
         BridgeInfo {
             kind: "local".into(),
             version: env!("CARGO_PKG_VERSION").into(),
-            isolation: if isolated { "bubblewrap" } else { "none" }.into(),
+            isolation: isolation.into(),
             capabilities: capabilities.map(String::from).collect(),
             limits: self.limits,
         }
     }
 
-    fn closes_network(&self) -> bool {
-        self.launcher.bubblewrap.as_ref().is_ok_and(|bubblewrap| bubblewrap.closes_network)
+    fn spec(&self, wish: &Acquire) -> Spec {
+        let usual =
+            if wish.internet { self.launcher.usual_network(&wish.spec) } else { Network::None };
+        Spec { network: wish.spec.network.or(Some(usual)), ..wish.spec.clone() }
     }
 
     /// A lease as clients see it. One that an earlier bridge started keeps the isolation it had.
     fn view(&self, id: &LeaseId, lease: &Record) -> Lease {
-        let isolated = lock(&self.state).sandboxes.get(id).map(|sandbox| sandbox.isolated);
-        lease.view(id, isolated.map_or_else(|| self.info(), |it| self.info_for(it)), now_ms())
+        let isolated = lock(&self.state).sandboxes.get(id).map(|sandbox| sandbox.isolation.clone());
+        lease.view(id, isolated.map_or_else(|| self.info(), |it| self.info_for(&it)), now_ms())
     }
 }

@@ -29,11 +29,7 @@ pub struct Conditions {
 impl Leases {
     /// Returns once the sandbox runs, however long that takes.
     pub async fn acquire(self: &Arc<Self>, id: &LeaseId, wish: &Acquire) -> Answer<Lease> {
-        if !wish.internet && !self.closes_network() {
-            let message = "this bridge can't start a sandbox without internet access";
-            return Err(ErrorBody::new(ErrorCode::Unsupported, message)
-                .with_hint("run the bridge where bubblewrap works, or allow internet access"));
-        }
+        self.launcher.check(&self.spec(wish))?;
         let settled = |register: &Register| {
             register
                 .get(id)

@@ -5,7 +5,6 @@ use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bridge_runner::keeper::now_ms;
 use bridge_runner::lock;
 use bridge_runner::web::{Answer, PATIENCE};
 use bridge_wire::error::{ErrorBody, ErrorCode};
@@ -16,7 +15,7 @@ use tokio::time::sleep;
 
 use super::{Leases, State};
 use crate::register::{EndReason, Entry, Record, Register, lost};
-use crate::sandbox::{self, Launcher, Sandbox, within};
+use crate::sandbox::{self, Launcher, Sandbox, now_ms, within};
 use crate::store::Store;
 use crate::tasks::Tasks;
 
@@ -28,7 +27,7 @@ const MOST_SILENCES: u32 = 3;
 
 impl Leases {
     /// Takes up what the last bridge on this folder left, at whatever moment it stopped.
-    pub fn recover(
+    pub async fn recover(
         store: Store,
         mut saved: Vec<(LeaseId, Entry)>,
         launcher: Launcher,
@@ -40,7 +39,7 @@ impl Leases {
             let Some(lease) = &mut entry.lease else { continue };
             let folder = store.sandbox_folder(id, &lease.generation);
             strays.remove(&folder);
-            let Some(sandbox) = Sandbox::adopt(&folder) else { continue };
+            let Some(sandbox) = Sandbox::adopt(&folder).await else { continue };
             // Newer than the record, which activity doesn't rewrite and a full disk can't.
             if let Ok(expiry) = sandbox.expiry.read().as_ref()
                 && expiry.active_at >= lease.last_active_at
@@ -108,9 +107,8 @@ impl Leases {
         expiry.ends_at = expiry.ends_at.min(now_ms() + START_LIMIT.as_millis() as u64);
         let folder = self.store.sandbox_folder(id, &wish.generation);
         sandbox::clear(&folder).await.map_err(failed)?;
-        let sandbox = Arc::new(
-            Sandbox::launch(&self.launcher, &folder, wish.internet, expiry).map_err(failed)?,
-        );
+        let sandbox =
+            Arc::new(Sandbox::launch(&self.launcher, &folder, &self.spec(wish), expiry).await?);
         lock(&self.state).sandboxes.insert(id.clone(), sandbox.clone());
         let cwd = within(START_LIMIT, async {
             sandbox.remember(sandbox.runner.status().await?.boot_id).map_err(failed)?;
@@ -160,7 +158,7 @@ impl Leases {
             tokio::select! {
                 biased;
                 () = self.until(|register| register.get(id).is_none_or(|it| !it.is_open())) => {}
-                () = sandbox.gone() => self.lose(id, generation),
+                _ = sandbox.gone() => self.lose(id, generation),
                 () = self.enforce_deadline(id, generation, &sandbox) => {}
             }
             sandbox.end().await;

@@ -5,7 +5,6 @@ use std::io::ErrorKind;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use bridge_runner::keeper::socket_path;
 use bridge_runner::lock;
 use bridge_runner::web::{self, Answer, Body, Response};
 use bridge_wire::MAX_BODY_BYTES;
@@ -20,6 +19,8 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
+
+use super::folder::socket_path;
 
 pub struct Client {
     folder: File,

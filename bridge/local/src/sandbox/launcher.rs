@@ -1,4 +1,4 @@
-//! Lays out a sandbox's folder, and says what to run in it.
+//! Says whether a sandbox can be given, lays out its folder, and makes the command for its keeper.
 
 use std::ffi::OsString;
 use std::fs;
@@ -7,25 +7,50 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use bridge_runner::DEFAULT_PATH;
-use bridge_runner::keeper::ROOT;
+use bridge_runner::setup::{SETUP_VARIABLE, Setup};
+use bridge_runner::{DEFAULT_PATH, web};
+use bridge_wire::command::is_variable_name;
+use bridge_wire::error::ErrorBody;
+use bridge_wire::ids::hex;
+use bridge_wire::lease::capability;
+use bridge_wire::spec::{Network, Spec};
 
-use super::bubblewrap::{self, Bubblewrap, HOME, USER};
-use crate::{Isolation, Lifetime, Options, StartError};
+use super::bubblewrap::system::is_system;
+use super::bubblewrap::{Bubblewrap, HOME, USER};
+use super::docker::{engine, image};
+use super::folder::{ROOT, STATIC_RUNNER};
+use super::mounts::{MountRules, View};
+use super::plan::{Container, Plan, ResourceLimits};
+use super::refusal::{io_failure, unsupported};
+use super::{cgroup, pasta, programs, proxy};
+use crate::options::{Allowed, Isolation, Lifetime, Options, SandboxOptions, StartError};
+
+pub const CONTAINER: &str = "container";
+pub const BUBBLEWRAP: &str = "bubblewrap";
+pub const NO_ISOLATION: &str = "none";
+
+/// The runner and a shell need this much.
+const LEAST_MEMORY_BYTES: u64 = 16 << 20;
+/// The kernel's smallest quota.
+const LEAST_MILLI_CPUS: u32 = 10;
+/// They reach the runner in one variable, which Linux limits to 128 KiB.
+const MOST_VARIABLE_BYTES: usize = 120 << 10;
 
 pub struct Launcher {
     program: PathBuf,
     leading: Vec<OsString>,
     /// Or why there is none.
-    pub bubblewrap: Result<Bubblewrap, String>,
+    bubblewrap: Result<Bubblewrap, String>,
     tied: bool,
+    options: SandboxOptions,
+    mounts: MountRules,
 }
 
 impl Launcher {
     pub fn new(options: &Options, state_dir: &Path) -> Result<Self, StartError> {
         let none = || StartError::Runner(io::Error::other("none was given"));
         let (program, leading) = options.runner.split_first().ok_or_else(none)?;
-        let program = bubblewrap::on_path(program).unwrap_or(program.into());
+        let program = programs::on_path(program).unwrap_or(program.into());
         let bubblewrap = match options.isolation {
             Isolation::None => {
                 Err("bubblewrap is turned off; install it and leave the isolation on `auto`".into())
@@ -35,25 +60,195 @@ impl Launcher {
                 Ok(Bubblewrap::find(state_dir).map_err(StartError::Bubblewrap)?)
             }
         };
+        let hidden = options.sandboxes.hidden.iter().cloned().chain([state_dir.into()]).collect();
         Ok(Self {
             program: program.canonicalize().map_err(StartError::Runner)?,
             leading: leading.into(),
             bubblewrap,
             tied: options.lifetime == Lifetime::Process,
+            options: options.sandboxes.clone(),
+            mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,
         })
+    }
+
+    /// That of a sandbox that names no image.
+    pub fn isolation(&self) -> &'static str {
+        self.isolation_of(&Spec::default())
+    }
+
+    fn isolation_of(&self, spec: &Spec) -> &'static str {
+        match (self.image(spec), &self.bubblewrap) {
+            (Some(_), _) => CONTAINER,
+            (None, Ok(_)) => BUBBLEWRAP,
+            (None, Err(_)) => NO_ISOLATION,
+        }
+    }
+
+    fn image<'a>(&'a self, spec: &'a Spec) -> Option<&'a str> {
+        spec.image.as_deref().or(self.options.default_image.as_deref())
     }
 
     /// What to tell the user where there is no isolation.
     pub fn warning(&self) -> Option<String> {
-        let reason = self.bubblewrap.as_ref().err()?;
+        let reason = self.bubblewrap.as_ref().err().filter(|_| self.isolation() == NO_ISOLATION)?;
         Some(format!(
             "nothing is isolated, so commands can read and change all that you can: {reason}"
         ))
     }
 
-    /// Fills an empty `folder`, and returns the command for its keeper. Nothing of the user's
+    /// Whether most of these can be given depends on the rest of the spec, and on what is installed
+    /// at that moment. So they are always listed, and a refusal gives the reason.
+    pub fn capabilities(&self) -> Vec<&'static str> {
+        use capability::*;
+        let closes = self.isolation() == CONTAINER
+            || self.bubblewrap.as_ref().is_ok_and(|it| it.closes_network);
+        let always =
+            [SHARED_NETWORK, PRIVATE_NETWORK, IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT, ENVIRONMENT];
+        closes.then_some(CLOSED_NETWORK).into_iter().chain(always).collect()
+    }
+
+    /// The network of a sandbox that has the internet, and whose spec names none.
+    pub fn usual_network(&self, spec: &Spec) -> Network {
+        if self.image(spec).is_some() { Network::Private } else { Network::Shared }
+    }
+
+    /// Refuses what can't be given, or is not allowed.
+    pub fn check(&self, spec: &Spec) -> Result<(), ErrorBody> {
+        let (_, view) = self.contents(spec)?;
+        self.plan(spec, &view).map(drop)
+    }
+
+    fn network(&self, spec: &Spec) -> Network {
+        spec.network.unwrap_or_else(|| self.usual_network(spec))
+    }
+
+    /// The value of the runner's [`SETUP_VARIABLE`], and the mounts.
+    fn contents(&self, spec: &Spec) -> Result<(String, View), ErrorBody> {
+        let is_bad =
+            |(name, value): &(&String, &String)| !is_variable_name(name) || value.contains('\0');
+        if let Some((name, _)) = spec.env.iter().find(is_bad) {
+            return Err(ErrorBody::invalid(format!("{name:?} can't be given as a variable"))
+                .with_hint("a name has letters, digits and `_`, and a value has no NUL byte"));
+        }
+        let mut view = self.mounts.view(&spec.mounts)?;
+        let sees = |path: &Path| match self.isolation_of(spec) {
+            BUBBLEWRAP => is_system(path),
+            isolation => isolation == NO_ISOLATION,
+        };
+        let (mut env, authorities) = proxy::passed_on(self.network(spec), sees);
+        view.mounts.extend(authorities);
+        env.extend(spec.env.clone());
+        let text = serde_json::json!(Setup { env, memory_bytes: spec.memory_bytes }).to_string();
+        if text.len() > MOST_VARIABLE_BYTES {
+            let most = MOST_VARIABLE_BYTES >> 10;
+            let reason = format!("a sandbox's variables may take {most} KiB in all");
+            return Err(unsupported(reason, "put large values in a file, and copy that in"));
+        }
+        Ok((text, view))
+    }
+
+    fn plan(&self, spec: &Spec, view: &View) -> Result<Plan, ErrorBody> {
+        if spec.memory_bytes.is_some_and(|bytes| bytes < LEAST_MEMORY_BYTES) {
+            let reason = format!("a sandbox needs {} MiB of memory", LEAST_MEMORY_BYTES >> 20);
+            return Err(unsupported(reason, "give the size with its unit, as in `--memory 512M`"));
+        }
+        if spec.milli_cpus.is_some_and(|milli| milli < LEAST_MILLI_CPUS) {
+            return Err(unsupported("a sandbox needs a hundredth of a CPU", "ask for more"));
+        }
+        let network = self.network(spec);
+        let mut plan = Plan {
+            name: format!("host-harness-{}", hex(&web::random::<8>())),
+            limits: ResourceLimits::of(spec),
+            runtime_folder: programs::runtime_folder(),
+            ..Plan::default()
+        };
+        if let Some(image) = self.image(spec) {
+            let (image, view) = (self.allowed_image(image)?, view.clone());
+            plan.container = Some(Container { engine: engine::address()?, image, network, view });
+            return Ok(plan);
+        }
+        let needed = [
+            (network == Network::None, "start a sandbox without internet access"),
+            (network == Network::Private, "give a sandbox a private network"),
+            (!view.mounts.is_empty(), "mount a folder"),
+            (plan.limits.is_some(), "limit a sandbox's memory or CPU"),
+        ];
+        let cannot = |what, why: &str| {
+            let fix = "run the bridge where bubblewrap works, or use an image";
+            Err(unsupported(format!("this bridge can't {what}: {why}"), fix))
+        };
+        match (&self.bubblewrap, needed.into_iter().find(|(needed, _)| *needed)) {
+            (Err(reason), Some((_, what))) => return cannot(what, reason),
+            (Ok(it), Some((_, what))) if network != Network::Shared && !it.closes_network => {
+                return cannot(what, "network namespaces can't be made here");
+            }
+            _ => {}
+        }
+        plan.limits.map(cgroup::check).transpose()?;
+        plan.pasta = (network == Network::Private).then(pasta::find).transpose()?;
+        Ok(plan)
+    }
+
+    fn allowed_image(&self, name: &str) -> Result<String, ErrorBody> {
+        let image = image::with_tag(name)?;
+        if let Allowed::Listed { images, .. } = &self.options.allowed {
+            let mut listed = images.iter().chain(&self.options.default_image);
+            if !listed.any(|it| image::with_tag(it).is_ok_and(|it| it == image)) {
+                return Err(unsupported(
+                    format!("this bridge does not allow the image {name}"),
+                    format!(
+                        "its operator can allow it with `host-harness bridge --allow-image {name}`"
+                    ),
+                ));
+            }
+        }
+        if self.options.static_runner.is_empty() {
+            return Err(unsupported(
+                "this build of host-harness has no static runner to put in an image",
+                "install Rust's standard library for musl (the build printed how), and build again",
+            ));
+        }
+        Ok(image)
+    }
+
+    /// Makes and fills `folder`, and returns the command for its keeper, and the isolation.
+    pub(super) async fn prepare(
+        &self,
+        folder: &Path,
+        spec: &Spec,
+    ) -> Result<(Command, &'static str), ErrorBody> {
+        let (setup, view) = self.contents(spec)?;
+        let plan = self.plan(spec, &view)?;
+        if let Some(container) = &plan.container {
+            image::pull(&container.image, |_, _| ()).await?;
+        }
+        let mut keeper = Command::new(&self.program);
+        keeper.current_dir("/").env_clear().env(SETUP_VARIABLE, setup);
+        keeper.args(&self.leading).arg("--keep").arg(folder).args(self.tied.then_some("--tied"));
+        fs::create_dir(folder).and_then(|()| plan.write(folder)).map_err(io_failure)?;
+        match plan.container {
+            Some(_) => self.write_static_runner(folder),
+            None => self.add_program(&mut keeper, folder, spec, &view),
+        }
+        .map_err(io_failure)?;
+        Ok((keeper, self.isolation_of(spec)))
+    }
+
+    fn write_static_runner(&self, folder: &Path) -> io::Result<()> {
+        let path = folder.join(STATIC_RUNNER);
+        fs::write(&path, self.options.static_runner)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755))
+    }
+
+    /// Makes the sandbox's root, and names the program that the keeper runs. Nothing of the user's
     /// environment goes with it, except their name and `PATH` where there is no isolation.
-    pub fn prepare(&self, folder: &Path, internet: bool) -> io::Result<Command> {
+    fn add_program(
+        &self,
+        keeper: &mut Command,
+        folder: &Path,
+        spec: &Spec,
+        view: &View,
+    ) -> io::Result<()> {
         let root = folder.join(ROOT);
         let home = root.join(&HOME[1..]);
         fs::create_dir_all(&home)?;
@@ -62,37 +257,20 @@ impl Launcher {
             fs::create_dir_all(&shared)?;
             fs::set_permissions(shared, fs::Permissions::from_mode(0o1777))?;
         }
-        let mut keeper = Command::new(&self.program);
-        keeper
-            .current_dir("/")
-            .env_clear()
-            .env("LANG", "C.UTF-8")
-            .env("SHELL", bubblewrap::shell());
-        keeper
-            .args(&self.leading)
-            .arg("--keep")
-            .arg(folder)
-            .args(self.tied.then_some("--tied"))
-            .arg("--");
+        keeper.env("LANG", "C.UTF-8").env("SHELL", programs::shell()).arg("--");
         if let Ok(bubblewrap) = &self.bubblewrap {
-            keeper.args(bubblewrap.command(folder, &self.program, internet)?).args(&self.leading);
-            keeper.envs([
-                ("PATH", DEFAULT_PATH),
-                ("HOME", HOME),
-                ("USER", USER),
-                ("LOGNAME", USER),
-            ]);
+            keeper.args(bubblewrap.command(folder, &self.program, spec, view)?).args(&self.leading);
+            keeper.env("PATH", DEFAULT_PATH).env("HOME", HOME);
+            keeper.env("USER", USER).env("LOGNAME", USER);
         } else {
             keeper.arg(&self.program).args(&self.leading).arg("--root").arg(&root);
-            keeper
-                .env("PATH", bubblewrap::user_path())
-                .env("HOME", home)
-                .env("TMPDIR", root.join("tmp"));
+            keeper.env("PATH", programs::user_path()).env("HOME", home);
+            keeper.env("TMPDIR", root.join("tmp"));
             keeper.envs(
                 ["USER", "LOGNAME"].into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))),
             );
         }
         keeper.args(["--listen", "stdin"]);
-        Ok(keeper)
+        Ok(())
     }
 }

@@ -45,6 +45,7 @@ pub fn serve() -> ExitCode {
         runner: vec![std::env::current_exe().unwrap().into(), "as-runner".into()],
         isolation: if setup.isolated { Isolation::Bubblewrap } else { Isolation::None },
         limits: setup.limits,
+        sandboxes: Default::default(),
         lifetime: match &*setup.lifetime {
             "process" => Lifetime::Process,
             "until-empty" => Lifetime::UntilEmpty,

@@ -1,6 +1,6 @@
 //! The lease routes, and what they refuse.
 
-use bridge_runner::keeper::now_ms;
+use bridge_local::now_ms;
 use serde_json::json;
 
 use crate::client::{Client, is_sleeping};

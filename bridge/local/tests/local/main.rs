@@ -19,7 +19,7 @@ mod survival;
 #[cfg(target_os = "linux")]
 fn main() -> std::process::ExitCode {
     match std::env::args().nth(1).as_deref() {
-        Some("as-runner") => bridge_runner::main(std::env::args_os().skip(2)),
+        Some("as-runner") => bridge_local::runner_main(std::env::args_os().skip(2)),
         Some("as-bridge") => fixture::serve(),
         _ => harness::run(
             &[isolation::TESTS, leases::TESTS, old_routes::TESTS, survival::TESTS].concat(),

@@ -34,7 +34,7 @@ fn sandboxes_expire_and_clean_up_with_no_bridge(setup: Setup) {
     for id in ["busy", "idle"] {
         bridge.acquire(id, 2, json!({ "reusable": true, "sleepAfterMs": 1_000 })).ok();
     }
-    let expires_at = bridge_runner::keeper::now_ms() + 3_000;
+    let expires_at = bridge_local::now_ms() + 3_000;
     bridge.acquire("timed", 2, json!({ "reusable": true, "expiresAt": expires_at })).ok();
     bridge.kill();
     wait_for("two to end", || (setup.sandbox_count() == 1).then_some(()));

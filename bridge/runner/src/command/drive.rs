@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::pipes::{Input, Outputs, Source, resize};
 use super::{Command, Inbox, Pipes};
+use crate::memory::MemoryWatch;
 use crate::process::{Job, Order, Pool, Report, Supervisor};
 
 /// How long after the main process's exit the output of its children still counts as its own,
@@ -35,6 +36,7 @@ pub async fn drive(
 ) -> bool {
     let Pipes { input, mut outputs, terminal, stdio } = pipes;
     let inbox = command.inbox.clone();
+    let memory = MemoryWatch::begin();
     let started = async {
         let job = tokio::select! {
             biased;
@@ -61,7 +63,8 @@ pub async fn drive(
     };
     collect_tail(&command, &mut outputs, report.vacant).await;
     let lost = note.is_some();
-    finish(command, report, note);
+    let killed = memory.filter(|_| report.status != 0).and_then(MemoryWatch::note);
+    finish(command, report, killed.or(note));
     exited();
     let Some(mut supervisor) = supervisor else { return !lost };
     let vacant = report.vacant || outlast(&inbox, &mut supervisor, outputs).await;

@@ -1,5 +1,6 @@
 //! Starting, watching and ending processes. All of the crate's `unsafe` is under here.
 
+pub mod handover;
 mod link;
 mod nursery;
 mod pool;

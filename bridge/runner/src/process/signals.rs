@@ -41,8 +41,6 @@ pub(super) fn reset() {
 pub struct Woken {
     /// The watched descriptor is ready, or its other end has closed.
     pub ready: bool,
-    /// SIGTERM has arrived, if it was asked for.
-    pub terminated: bool,
 }
 
 /// Blocks every signal, so that a command's `kill $PPID` does nothing, and hears only some.
@@ -65,14 +63,11 @@ impl Signals {
         let (fd, events) = watched.unwrap_or((self.0.as_fd(), PollFlags::empty()));
         let mut fds = [PollFd::new(&self.0, PollFlags::IN), PollFd::new(&fd, events)];
         let _ = poll(&mut fds, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
-        let mut terminated = false;
         if !fds[0].revents().is_empty() {
             const RECORD: usize = size_of::<libc::signalfd_siginfo>();
             let mut records = [0; 4 * RECORD];
-            let length = rustix::io::read(&self.0, &mut records).unwrap_or(0);
-            let term = libc::SIGTERM.to_ne_bytes();
-            terminated = records[..length].chunks(RECORD).any(|record| record.starts_with(&term));
+            let _ = rustix::io::read(&self.0, &mut records);
         }
-        Woken { ready: !fds[1].revents().is_empty(), terminated }
+        Woken { ready: !fds[1].revents().is_empty() }
     }
 }

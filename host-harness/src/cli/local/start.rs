@@ -38,6 +38,7 @@ pub async fn start(
         },
         limits,
         lifetime,
+        sandboxes: Default::default(),
     })
     .await?;
     bridge.isolation_warning().inspect(|warning| print::remark("warning", warning));

@@ -1,6 +1,7 @@
 //! The file through which a bridge tells a keeper when to end, and finds it after a restart.
 //!
-//! It has a fixed size and is rewritten in place, so a full disk can't keep a lease from being renewed.
+//! It is rewritten in place, so a full disk can't keep a lease from being renewed. After the times
+//! the keeper leaves its report, which a bridge that has the file open can read once it is removed.
 
 use std::fs::File;
 use std::io;
@@ -8,11 +9,15 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::SystemTime;
 
+use bridge_wire::lease::StopCause;
 use rustix::fs::FlockOperation;
 use rustix::process::{Flock, FlockType, Pid, fcntl_getlk};
+use serde::{Deserialize, Serialize};
 
 const NAME: &str = "expiry";
 const VERSION: u64 = 1;
+const REPORT_OFFSET: u64 = 40;
+const MOST_REPORT_BYTES: usize = 16 << 10;
 
 /// Milliseconds since the Unix epoch.
 pub fn now_ms() -> u64 {
@@ -27,6 +32,20 @@ pub struct Expiry {
     /// It also ends `idle_ms` after the later of this and its last command.
     pub active_at: u64,
     pub idle_ms: u64,
+}
+
+impl Expiry {
+    /// One that has passed.
+    pub const PAST: Self = Self { ends_at: 0, held_until: 0, active_at: 0, idle_ms: 0 };
+}
+
+/// What a keeper says as it ends.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub cause: StopCause,
+    /// The end of what the runner, and the programs round it, wrote on stderr.
+    pub last_lines: String,
 }
 
 #[derive(Debug)]
@@ -60,6 +79,17 @@ impl ExpiryFile {
             }
             _ => Err(io::Error::other("the expiry file is of another version")),
         }
+    }
+
+    pub(super) fn write_report(&self, report: &Report) -> io::Result<()> {
+        self.0.write_all_at(&serde_json::to_vec(report)?, REPORT_OFFSET)
+    }
+
+    /// None while the keeper lives, after it was killed, and from a keeper of 0.2.0.
+    pub(super) fn report(&self) -> Option<Report> {
+        let mut bytes = vec![0; MOST_REPORT_BYTES];
+        let length = self.0.read_at(&mut bytes, REPORT_OFFSET).ok()?;
+        serde_json::from_slice(&bytes[..length]).ok()
     }
 
     /// Locks the file for as long as this process lives.

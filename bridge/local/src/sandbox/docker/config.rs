@@ -1,0 +1,81 @@
+//! What a sandbox's container is made of.
+
+use std::path::Path;
+
+use bollard::models::{
+    ContainerCreateBody, HealthConfig, HostConfig, Mount, MountBindOptions, MountType,
+};
+
+use crate::sandbox::folder::{HANDOVER, STATIC_RUNNER};
+use crate::sandbox::plan::{Container, MOST_PROCESSES, ResourceLimits};
+
+const RUNNER_INSIDE: &str = "/.evermore/runner";
+const HANDOVER_INSIDE: &str = "/.evermore/handover";
+/// The label that gives a container's folder, by which a person can list ours.
+const LABEL: &str = "host-harness.sandbox";
+
+/// The runner is the first process, and root, as it is on Cloudflare. `env` is the runner's.
+pub fn body(
+    folder: &Path,
+    container: &Container,
+    limits: Option<ResourceLimits>,
+    network_mode: String,
+    env: Vec<String>,
+) -> ContainerCreateBody {
+    let words = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
+    let ours = [(STATIC_RUNNER, RUNNER_INSIDE), (HANDOVER, HANDOVER_INSIDE)]
+        .map(|(name, inside)| bind(&folder.join(name).to_string_lossy(), inside, false));
+    let asked = container.view.mounts.iter().map(|it| bind(&it.host, &it.inside, it.writable));
+    let covers = container.view.covered.iter().map(|path| Mount {
+        typ: Some(MountType::TMPFS),
+        target: Some(path.to_string_lossy().into()),
+        ..Default::default()
+    });
+    let memory = limits.and_then(|it| it.memory_bytes).map(|it| it.try_into().unwrap_or(i64::MAX));
+    let milli_cpus = limits.and_then(|it| it.milli_cpus).map(i64::from);
+    let host_config = HostConfig {
+        // The runner exits when its keeper dies, so not even a KILL leaves a container.
+        auto_remove: Some(true),
+        init: Some(false),
+        mounts: Some(asked.chain(covers).chain(ours).collect()),
+        network_mode: Some(network_mode),
+        memory,
+        // Memory and swap together.
+        memory_swap: memory,
+        // Docker refuses a number of CPUs above the machine's, and takes the same as a quota.
+        cpu_period: milli_cpus.map(|_| 100_000),
+        cpu_quota: milli_cpus.map(|milli| milli * 100),
+        pids_limit: limits.map(|_| MOST_PROCESSES.into()),
+        cap_drop: words(&["MKNOD", "NET_RAW"]),
+        // SELinux would keep the runner from its keeper's socket, and commands from their mounts.
+        security_opt: words(&["no-new-privileges", "label=disable"]),
+        ..Default::default()
+    };
+    ContainerCreateBody {
+        image: Some(container.image.clone()),
+        entrypoint: words(&[RUNNER_INSIDE]),
+        cmd: words(&["--handover", HANDOVER_INSIDE, "--listen", "stdin"]),
+        env: Some(env),
+        user: Some("0:0".into()),
+        working_dir: Some("/".into()),
+        healthcheck: Some(HealthConfig { test: words(&["NONE"]), ..Default::default() }),
+        labels: Some([(LABEL.into(), folder.to_string_lossy().into())].into()),
+        host_config: Some(host_config),
+        ..Default::default()
+    }
+}
+
+fn bind(host: &str, inside: &str, writable: bool) -> Mount {
+    Mount {
+        typ: Some(MountType::BIND),
+        source: Some(host.into()),
+        target: Some(inside.into()),
+        read_only: Some(!writable),
+        // Before Docker 25, what is mounted under a read-only folder stays writable.
+        bind_options: Some(MountBindOptions {
+            non_recursive: Some(!writable),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,161 @@
+//! Finding the user's container engine, and what is asked of it apart from running a container.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use bollard::Docker;
+use bollard::errors::Error;
+use bollard::models::NetworkCreateRequest;
+use bollard::query_parameters::{ListNetworksOptions, RemoveContainerOptions};
+use bridge_wire::error::ErrorBody;
+use rustix::fs::{Access, access};
+
+use crate::sandbox::plan::ResourceLimits;
+use crate::sandbox::programs::runtime_folder;
+use crate::sandbox::refusal::unsupported;
+
+/// The one network of all private sandboxes on Docker, in which no container can reach another.
+const NETWORK: &str = "host-harness-private";
+/// How long to wait for a removal that the engine has begun by itself.
+const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
+const HOW_TO_GET_ONE: &str = "start Docker, or Podman's socket with `systemctl --user start \
+    podman.socket`; DOCKER_HOST names an engine's socket if it is elsewhere";
+
+/// `DOCKER_HOST`, or else the first of the usual sockets that this user may use.
+pub fn address() -> Result<String, ErrorBody> {
+    if let Some(host) = std::env::var("DOCKER_HOST").ok().filter(|it| !it.trim().is_empty()) {
+        return Ok(host.trim().into());
+    }
+    let usual: [PathBuf; 4] = [
+        "/var/run/docker.sock".into(),
+        runtime_folder().join("docker.sock"),
+        runtime_folder().join("podman/podman.sock"),
+        "/run/podman/podman.sock".into(),
+    ];
+    let found = usual.iter().find(|it| access(*it, Access::WRITE_OK).is_ok());
+    match found.or_else(|| usual.iter().find(|it| it.exists())) {
+        Some(socket) => Ok(format!("unix://{}", socket.display())),
+        None => Err(unsupported(
+            "an image needs Docker or Podman, and neither is running",
+            HOW_TO_GET_ONE,
+        )),
+    }
+}
+
+pub fn has_status(error: &Error, status: u16) -> bool {
+    matches!(error, Error::DockerResponseServerError { status_code, .. } if *status_code == status)
+}
+
+/// The engine's own words, or else the innermost cause.
+pub fn explain(error: &Error) -> String {
+    match error {
+        Error::DockerResponseServerError { message, .. }
+        | Error::DockerStreamError { error: message } => message.trim().into(),
+        _ => std::iter::successors(error.source(), |it| (*it).source())
+            .last()
+            .map_or_else(|| error.to_string(), ToString::to_string),
+    }
+}
+
+#[derive(Clone)]
+pub struct Engine {
+    pub api: Docker,
+    /// Podman's major version, if that is what it is.
+    podman: Option<u32>,
+}
+
+impl Engine {
+    pub async fn connect(address: &str) -> Result<Self, ErrorBody> {
+        let unreachable = |error: Error| {
+            let reason = explain(&error);
+            let fix = match error {
+                Error::UnsupportedURISchemeError { .. } => {
+                    "the engine must run on this machine; set DOCKER_HOST to `unix://` and its socket"
+                }
+                _ if reason.contains("ermission denied") => {
+                    "join the `docker` group and log in again, or use a rootless engine"
+                }
+                _ => HOW_TO_GET_ONE,
+            };
+            unsupported(format!("no container engine answers at {address}: {reason}"), fix)
+        };
+        let api = Docker::connect_with_host(address).map_err(unreachable)?;
+        let components = api.version().await.map_err(unreachable)?.components;
+        let podman = components.into_iter().flatten().find(|it| it.name.starts_with("Podman"));
+        let podman = podman.and_then(|it| it.version.split('.').next()?.parse().ok());
+        Ok(Self { api, podman })
+    }
+
+    /// An engine that can't set a limit only warns, and starts the container without it.
+    pub async fn check_limits(&self, limits: ResourceLimits) -> Result<(), ErrorBody> {
+        let cannot = |what: &str| {
+            unsupported(
+                format!("the container engine can't limit {what}"),
+                "a rootless engine needs cgroup v2, with `Delegate=cpu memory pids` in user@.service",
+            )
+        };
+        let info = self.api.info().await.map_err(|error| cannot(&explain(&error)))?;
+        let needed = [
+            (limits.memory_bytes.is_some(), info.memory_limit, "memory"),
+            (limits.milli_cpus.is_some(), info.cpu_cfs_quota, "CPU"),
+            (true, info.pids_limit, "processes"),
+        ];
+        match needed.into_iter().find(|(needed, works, _)| *needed && *works != Some(true)) {
+            Some((.., what)) => Err(cannot(what)),
+            None => Ok(()),
+        }
+    }
+
+    /// The network mode that has the internet and reaches no other sandbox.
+    pub async fn private_network(&self) -> Result<String, Error> {
+        match self.podman {
+            Some(5..) => return Ok("pasta".into()),
+            Some(_) => return Ok("slirp4netns".into()),
+            None => {}
+        }
+        if let Some(id) = self.find_network().await? {
+            return Ok(id);
+        }
+        let option = ("com.docker.network.bridge.enable_icc".into(), "false".into());
+        let request = NetworkCreateRequest {
+            name: NETWORK.into(),
+            options: Some([option].into()),
+            ..Default::default()
+        };
+        match self.api.create_network(request).await {
+            Ok(created) => Ok(created.id),
+            // Another keeper may have been quicker.
+            Err(error) => self.find_network().await?.ok_or(error),
+        }
+    }
+
+    /// By its id, since an older Docker lets two that are made at once have the same name.
+    async fn find_network(&self) -> Result<Option<String>, Error> {
+        let filters = Some(HashMap::from([("name".into(), vec![NETWORK.into()])]));
+        let networks = self.api.list_networks(Some(ListNetworksOptions { filters })).await?;
+        let ours = networks.into_iter().filter(|it| it.name.as_deref() == Some(NETWORK));
+        Ok(ours.filter_map(|it| it.id).min())
+    }
+
+    /// Kills and removes a container, and succeeds only once the engine says that it has none such.
+    pub async fn remove(&self, name: &str) -> Result<(), ErrorBody> {
+        let began = Instant::now();
+        loop {
+            let options = RemoveContainerOptions { force: true, v: true, link: false };
+            let problem = match self.api.remove_container(name, Some(options)).await {
+                Err(error) if has_status(&error, 404) => return Ok(()),
+                Ok(()) => "the engine still has it".into(),
+                Err(error) => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                    explain(&error)
+                }
+            };
+            if began.elapsed() > REMOVAL_LIMIT {
+                let reason = format!("the container {name} can't be removed: {problem}");
+                return Err(unsupported(reason, "look at the engine's log"));
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The names in a sandbox's folder.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+
+/// The folder that commands can write in, unless they run in a container.
+pub const ROOT: &str = "root";
+/// The socket over which a runner in a container is handed the one that it listens on.
+pub const HANDOVER: &str = "handover";
+/// The copy of the static runner that a container is shown.
+pub const STATIC_RUNNER: &str = "runner";
+
+/// The path of the runner's socket in an open folder.
+pub fn socket_path(folder: &File) -> PathBuf {
+    short_path(folder, "socket")
+}
+
+/// A path in an open folder that is short, as a socket's must be, however long the folder's is.
+pub fn short_path(folder: &File, name: &str) -> PathBuf {
+    format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
+}

@@ -1,0 +1,138 @@
+//! The process round a local runner. It is outside the sandbox, so it can be trusted to end it:
+//! on SIGTERM, at its expiry when no bridge is there to, and when the runner dies. It exits only
+//! once every process is gone, and removes the sandbox's folder before it does.
+//!
+//! A bridge runs it as `--keep FOLDER [--tied] [-- PROGRAM ARGUMENT...]`, with the runner's socket
+//! as its stdin, and reads from its stdout whether the sandbox started. With `--tied` it also ends
+//! once nothing reads its stderr.
+
+mod backend;
+mod container;
+mod deadline;
+mod log;
+mod process;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::process::ExitCode;
+
+use bridge_runner::setup::SETUP_VARIABLE;
+use bridge_runner::{pollable, take_secret};
+use bridge_wire::error::ErrorBody;
+use bridge_wire::lease::StopCause;
+use bridge_wire::runner::KEY_VARIABLE;
+use tokio::io::Interest;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::backend::{Backend, Start};
+use self::container::InContainer;
+use self::log::Log;
+use self::process::Process;
+use super::client::Client;
+use super::expiry::{ExpiryFile, Report};
+use super::leftovers;
+use super::plan::Plan;
+use super::refusal::not_started;
+
+/// Runs a keeper or a runner with these arguments, which don't include the program's name. Call it
+/// first thing, while the process has one thread.
+pub fn runner_main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
+    let args: Vec<_> = args.into_iter().collect();
+    let (folder, rest) = match &args[..] {
+        [first, folder, rest @ ..] if first == "--keep" => (Path::new(folder), rest),
+        _ => return bridge_runner::main(args),
+    };
+    let tied = rest.first().is_some_and(|it| it == "--tied");
+    let program = rest.iter().skip_while(|it| *it != "--").skip(1).cloned().collect();
+    match run(folder, tied, program) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            // `eprintln!` would panic once the bridge that reads this has gone.
+            let _ = writeln!(io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+struct Keeper<'a> {
+    folder: &'a Path,
+    tied: bool,
+    key: String,
+    setup: Option<String>,
+    expiry: ExpiryFile,
+    plan: Plan,
+}
+
+fn run(folder: &Path, tied: bool, program: Vec<OsString>) -> io::Result<()> {
+    // Out of reach of the terminal that started the bridge.
+    let _ = rustix::process::setsid();
+    let key = take_secret(KEY_VARIABLE).ok_or_else(|| io::Error::other("it was given no key"))?;
+    let setup = take_secret(SETUP_VARIABLE);
+    bridge_runner::prepare()?;
+    let expiry = ExpiryFile::open(folder)?;
+    expiry.claim()?;
+    if deadline::is_over(expiry.read()?) {
+        return Err(io::Error::other("its deadline passed before it started"));
+    }
+    let keeper = Keeper { folder, tied, key, setup, expiry, plan: Plan::read(folder)? };
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        match keeper.plan.container.clone() {
+            Some(container) => keeper.keep(InContainer::new(container)).await,
+            None => keeper.keep(Process::new(folder, program)?).await,
+        }
+    })
+}
+
+impl Keeper<'_> {
+    async fn keep(&self, mut backend: impl Backend) -> io::Result<()> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        // Hearing these keeps them from ending the keeper before its sandbox.
+        let _ignored = [signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+        let runner = Client::new(File::open(self.folder)?, self.key.clone());
+        let (mut log, stderr) = Log::new(self.folder)?;
+        let (listener, null) =
+            (io::stdin().as_fd().try_clone_to_owned()?, File::open("/dev/null")?);
+        rustix::stdio::dup2_stdin(&null)?;
+        let env = [(KEY_VARIABLE, Some(self.key.clone())), (SETUP_VARIABLE, self.setup.clone())];
+        let env = env.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        // A start is never broken off, or an engine could finish it after the removal.
+        let start = Start { folder: self.folder, plan: &self.plan, listener, stderr, env };
+        let started = backend.start(start).await.map_err(|error| with_last_line(error, &mut log));
+        let _ = serde_json::to_writer(io::stdout(), &started).map(|()| io::stdout().flush());
+        let _ = rustix::stdio::dup2_stdout(&null);
+        let platform = |message: &str| StopCause::Platform { message: message.into() };
+        let cause = match started {
+            Err(error) => platform(&not_started(error).message),
+            Ok(()) => tokio::select! {
+                cause = backend.stopped() => cause,
+                _ = terminate.recv() => platform("its keeper was told to stop"),
+                Ok(()) = bridge_gone(), if self.tied => platform("its bridge ended"),
+                reason = deadline::reached(&self.expiry, &runner) => platform(reason),
+                never = log.copy() => never,
+            },
+        };
+        backend.end().await;
+        let _ = self.expiry.write_report(&Report { cause, last_lines: log.last_lines() });
+        if self.expiry.is_removed() {
+            // Whatever has the folder's name by now is not ours.
+            return Ok(());
+        }
+        leftovers::remove(self.folder).await
+    }
+}
+
+/// Adds what a program that failed said last.
+fn with_last_line(error: ErrorBody, log: &mut Log) -> ErrorBody {
+    match log.last_lines().lines().rfind(|line| !line.starts_with('{')) {
+        Some(line) => ErrorBody { message: format!("{} ({line})", error.message), ..error },
+        None => error,
+    }
+}
+
+async fn bridge_gone() -> io::Result<()> {
+    let stderr = pollable(io::stderr().as_fd().try_clone_to_owned()?, Interest::ERROR)?;
+    stderr.ready(Interest::ERROR).await.map(drop)
+}

@@ -1,0 +1,125 @@
+//! A runner that is a descendant of its keeper: under bubblewrap, or with no isolation.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use bridge_runner::{spawn_tied, tree};
+use bridge_wire::error::ErrorBody;
+use bridge_wire::lease::StopCause;
+use rustix::process::{Pid, Signal};
+use tokio::signal::unix::{self, SignalKind};
+use tokio::time::{sleep, timeout};
+
+use super::backend::{Backend, Start, cause_of_exit};
+use crate::sandbox::refusal::{io_failure, not_started};
+use crate::sandbox::{cgroup, pasta};
+
+const PASTA_LIMIT: Duration = Duration::from_secs(20);
+
+pub struct Process {
+    program: Vec<OsString>,
+    folder: PathBuf,
+    child_ended: unix::Signal,
+    /// Each is forgotten as it is reaped, so its number is never a stranger's.
+    runner: Option<Pid>,
+    pasta: Option<Pid>,
+    runner_status: Option<ExitStatus>,
+}
+
+impl Process {
+    pub fn new(folder: &Path, program: Vec<OsString>) -> io::Result<Self> {
+        let (folder, child_ended) = (folder.into(), unix::signal(SignalKind::child())?);
+        Ok(Self { program, folder, child_ended, runner: None, pasta: None, runner_status: None })
+    }
+
+    /// Returns whether any child is left.
+    fn reap(&mut self) -> bool {
+        tree::reap(|pid, status| {
+            self.pasta.take_if(|it| *it == pid);
+            if self.runner.take_if(|it| *it == pid).is_some() {
+                self.runner_status = Some(ExitStatus::from_raw(status));
+            }
+        })
+    }
+
+    async fn connect(&mut self, mut command: Command, runner: Pid) -> Result<(), ErrorBody> {
+        self.pasta = Some(spawn(command.stdin(Stdio::null()).stdout(Stdio::null()))?);
+        let settled = async {
+            while self.pasta.is_some() && self.runner.is_some() && !pasta::is_connected(runner) {
+                sleep(Duration::from_millis(2)).await;
+                self.reap();
+            }
+        };
+        // If it is the runner that has failed, its own complaint is the better one.
+        if timeout(PASTA_LIMIT, settled).await.is_ok()
+            && (self.pasta.is_some() || self.runner.is_none())
+        {
+            return Ok(());
+        }
+        Err(pasta::refusal(
+            "pasta did not connect it",
+            "check that this machine has a default route",
+        ))
+    }
+}
+
+fn spawn(command: &mut Command) -> Result<Pid, ErrorBody> {
+    spawn_tied(command).map_err(|error| {
+        not_started(format!("can't run {}: {error}", command.get_program().display()))
+    })
+}
+
+impl Backend for Process {
+    async fn start(&mut self, start: Start<'_>) -> Result<(), ErrorBody> {
+        let Start { folder, plan, listener, stderr, env } = start;
+        let (program, args) =
+            self.program.split_first().ok_or_else(|| not_started("no program was named"))?;
+        let mut command = Command::new(program);
+        command.args(args).envs(env).stdin(listener).stdout(Stdio::null());
+        command.stderr(stderr.try_clone().map_err(io_failure)?);
+        cgroup::confine(&mut command, folder, plan)?;
+        if plan.pasta.is_some() {
+            pasta::unshare_network(&mut command);
+        }
+        let runner = *self.runner.insert(spawn(&mut command)?);
+        drop(command);
+        let Some(program) = &plan.pasta else { return Ok(()) };
+        let mut command = pasta::command(program, runner);
+        command.stderr(stderr);
+        self.connect(command, runner).await
+    }
+
+    async fn stopped(&mut self) -> StopCause {
+        // The kills for memory as counted one and two seconds ago, to tell a recent one.
+        let mut kills = [0; 2];
+        loop {
+            self.reap();
+            if let Some(status) = self.runner_status {
+                let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+                return cause_of_exit(code, cgroup::memory_kills(&self.folder) > kills[1]);
+            }
+            if timeout(Duration::from_secs(1), self.child_ended.recv()).await.is_err() {
+                kills = [cgroup::memory_kills(&self.folder), kills[0]];
+            }
+        }
+    }
+
+    /// Returns once the kernel says that this process has no descendant.
+    async fn end(mut self) {
+        // All else follows these by itself, which mostly saves a search of /proc.
+        for unreaped in [self.runner, self.pasta].into_iter().flatten() {
+            let _ = rustix::process::kill_process(unreaped, Signal::KILL);
+        }
+        let all_reaped = async {
+            while self.reap() {
+                self.child_ended.recv().await;
+            }
+        };
+        let _ = timeout(Duration::from_millis(50), all_reaped).await;
+        tree::kill_all();
+    }
+}

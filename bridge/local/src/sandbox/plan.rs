@@ -1,0 +1,66 @@
+//! What a bridge asks of a keeper, beyond the program on its command line. It holds no secret.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bridge_wire::spec::{Network, Spec};
+use serde::{Deserialize, Serialize};
+
+use super::mounts::View;
+use crate::store::Versioned;
+
+const NAME: &str = "plan.json";
+/// How many processes and threads a sandbox with a memory or CPU limit may have.
+pub const MOST_PROCESSES: u32 = 4096;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Plan {
+    /// The name of its container or its control groups, which no other sandbox has.
+    pub name: String,
+    pub limits: Option<ResourceLimits>,
+    /// The program that connects a private network under bubblewrap.
+    pub pasta: Option<PathBuf>,
+    /// Where the user's systemd listens.
+    pub runtime_folder: PathBuf,
+    pub container: Option<Container>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceLimits {
+    pub memory_bytes: Option<u64>,
+    pub milli_cpus: Option<u32>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Container {
+    /// The engine's address, as in `DOCKER_HOST`.
+    pub engine: String,
+    pub image: String,
+    pub network: Network,
+    pub view: View,
+}
+
+impl ResourceLimits {
+    pub fn of(Spec { memory_bytes, milli_cpus, .. }: &Spec) -> Option<Self> {
+        (memory_bytes.is_some() || milli_cpus.is_some())
+            .then_some(Self { memory_bytes: *memory_bytes, milli_cpus: *milli_cpus })
+    }
+}
+
+impl Plan {
+    pub fn write(&self, folder: &Path) -> io::Result<()> {
+        Versioned::write(&folder.join(NAME), self)
+    }
+
+    /// A folder of the 0.2.0 bridge has none, which stands for the empty plan.
+    pub fn read(folder: &Path) -> io::Result<Self> {
+        match fs::read(folder.join(NAME)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            bytes => Ok(serde_json::from_slice::<Versioned<Self>>(&bytes?)?.content),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! This machine's proxy and certificate authorities, without which nothing installs in a sandbox
+//! on some networks. They come from the bridge's environment.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::path::Path;
+
+use bridge_wire::spec::{Mount, Network};
+
+/// Each is read in lower case too.
+const PROXIES: [&str; 4] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"];
+const AUTHORITIES: [&str; 10] = [
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
+
+fn proxies() -> impl Iterator<Item = (String, String)> {
+    let names = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
+    names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
+}
+
+/// Why a proxy is not passed to a sandbox with this network, and what to do about it.
+fn obstacle(name: &str, address: &str, network: Network) -> Option<String> {
+    let uri = address.trim().parse::<http::Uri>().ok();
+    let host = uri.as_ref().and_then(|it| it.host()).unwrap_or_default().trim_matches(['[', ']']);
+    let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+    if name.eq_ignore_ascii_case("NO_PROXY") {
+        None
+    } else if is_loopback && network == Network::Private {
+        Some("is on this machine's loopback, which a private network can't reach; use `--network shared`".into())
+    } else {
+        address.contains('@').then(|| {
+            format!("holds a password, so it is not passed on; to let commands read it, use `--env {name}`")
+        })
+    }
+}
+
+/// What to tell a person if this process has a proxy that such a sandbox will not get. `is_given`
+/// says whether they have set a variable for the sandbox themselves.
+pub fn proxy_notice(network: Network, is_given: impl Fn(&str) -> bool) -> Option<String> {
+    if network == Network::None || proxies().any(|(name, _)| is_given(&name)) {
+        return None;
+    }
+    proxies().find_map(|(name, it)| Some(format!("{name} {}", obstacle(&name, &it, network)?)))
+}
+
+/// The variables for a sandbox, and the mounts that they name. `sees` says whether the sandbox has
+/// a file of this machine anyway.
+pub fn passed_on(
+    network: Network,
+    sees: impl Fn(&Path) -> bool,
+) -> (BTreeMap<String, String>, Vec<Mount>) {
+    let (mut env, mut mounts) = (BTreeMap::new(), Vec::<Mount>::new());
+    if network == Network::None {
+        return (env, mounts);
+    }
+    env.extend(proxies().filter(|(name, address)| obstacle(name, address, network).is_none()));
+    for name in AUTHORITIES {
+        let real = std::env::var_os(name).and_then(|path| Path::new(&path).canonicalize().ok());
+        let Some(host) = real.as_deref().and_then(Path::to_str) else { continue };
+        let mut inside = host.to_owned();
+        if !sees(Path::new(host)) {
+            // Not at its own path, where an image's packages must be free to write.
+            inside = format!("/.evermore/authorities/{name}");
+            mounts.push(Mount { host: host.into(), inside: inside.clone(), writable: false });
+        }
+        env.insert(name.into(), inside);
+    }
+    (env, mounts)
+}

@@ -1,0 +1,51 @@
+//! What a local bridge tells a runner about its sandbox.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+/// Holds a [`Setup`] as JSON. The sandbox's variables travel inside this one, since some, such as
+/// `LD_PRELOAD`, must not act on the keeper, bubblewrap or the runner.
+pub const SETUP_VARIABLE: &str = "EVERMORE_RUNNER_SANDBOX";
+
+static SETUP: OnceLock<Setup> = OnceLock::new();
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Setup {
+    /// Variables that every command gets, whatever the login profiles set.
+    pub env: BTreeMap<String, String>,
+    /// The sandbox's limit, if it has one.
+    pub memory_bytes: Option<u64>,
+}
+
+impl Setup {
+    /// Takes it out of the environment, while the process has one thread.
+    pub(crate) fn take() -> io::Result<()> {
+        if let Some(text) = crate::process::take_secret(SETUP_VARIABLE) {
+            let _ = SETUP.set(serde_json::from_str(&text)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn get() -> &'static Self {
+        SETUP.get_or_init(Self::default)
+    }
+
+    /// Lays the sandbox's variables over others. The folders of the `PATH` that was there stay,
+    /// after the sandbox's own.
+    pub(crate) fn apply(&self, variables: &mut BTreeMap<Vec<u8>, Vec<u8>>) {
+        for (name, value) in &self.env {
+            let mut value = value.as_bytes().to_vec();
+            let others = variables.get(name.as_bytes()).filter(|_| name == "PATH");
+            for folder in others.into_iter().flat_map(|it| it.split(|byte| *byte == b':')) {
+                if !value.split(|byte| *byte == b':').any(|it| it == folder) {
+                    value.extend([b":", folder].concat());
+                }
+            }
+            variables.insert(name.as_bytes().into(), value);
+        }
+    }
+}
