@@ -20,6 +20,7 @@ mod relay;
 mod run;
 mod sandbox;
 mod shell;
+mod sync;
 mod target;
 mod terminal;
 mod text_file;

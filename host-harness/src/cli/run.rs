@@ -1,18 +1,14 @@
 //! `run` and `shell`.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::Result;
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use clap::Args;
-use host_harness::{Command, Control, Environment, Lease, Mapping, MappingKind, Tenure};
+use host_harness::{Command, Control, Environment, Lease, Tenure};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
-use super::print::{self, refusal};
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{attach, completions, copy, sandbox, shell, terminal, values};
+use super::{attach, completions, sandbox, shell, sync, terminal, values};
 
 #[derive(Args)]
 pub struct Run {
@@ -53,13 +49,8 @@ struct Setting {
     /// End the command after this long, such as 30s [default: the config file's timeoutMs, else 24h]
     #[arg(long, value_name = "TIME", value_parser = values::millis)]
     timeout: Option<u64>,
-    /// First make the workspace a copy of this folder. What git ignores is neither sent nor deleted
-    #[arg(long, value_name = "DIR")]
-    sync: Option<PathBuf>,
-    /// Afterwards copy this path from the workspace to the same place under the --sync folder, or
-    /// under the current one
-    #[arg(long, value_name = "PATH")]
-    pull: Vec<PathBuf>,
+    #[command(flatten)]
+    files: sync::Options,
 }
 
 impl Run {
@@ -101,7 +92,7 @@ impl Setting {
         mut command: Command,
         execute: impl AsyncFnOnce(&Environment, &Lease, Command, &mut Interrupts) -> Outcome,
     ) -> Outcome {
-        let (push, pull) = self.mappings()?;
+        let files = self.files.check()?;
         let leases = if detach || self.lease.is_some() { Leases::Lasting } else { Leases::OneOff };
         let tenure = if detach { Tenure::UntilIdle } else { Tenure::Held };
         Target::with(global, leases, async |target| {
@@ -116,62 +107,16 @@ impl Setting {
                 self.lease.as_deref(),
                 tenure,
                 async |environment, lease, interrupts| {
-                    if !push.is_empty()
-                        && interrupts
-                            .unless(copy::push(environment, lease, push))
-                            .await
-                            .transpose()?
-                            .is_none()
-                    {
+                    files.send(environment, lease, interrupts).await?;
+                    if interrupts.status().is_some() {
                         return Ok(0);
                     }
                     let status = execute(environment, lease, command, interrupts).await?;
-                    if pull.is_empty() || interrupts.status().is_some() {
-                        return Ok(status);
-                    }
-                    match interrupts.unless(copy::pull(environment, lease, pull)).await {
-                        // A command that failed may well have left no results, and its status says more.
-                        Some(Err(error)) if status != 0 => {
-                            print::remark("warning", format!("{error:#}"))
-                        }
-                        pulled => _ = pulled.transpose()?,
-                    }
-                    Ok(status)
+                    files.bring_back(environment, lease, interrupts, status).await
                 },
             )
             .await
         })
         .await
-    }
-
-    /// What `--sync` sends and what `--pull` fetches. Sandbox paths are from the workspace.
-    fn mappings(&self) -> Result<(Vec<Mapping>, Vec<Mapping>)> {
-        let here = self.sync.as_deref().unwrap_or(Path::new("."));
-        if !here.is_dir() {
-            return Err(refusal(
-                format!("{} is not a folder", here.display()),
-                "--sync takes the folder to send; `host-harness cp` copies single files",
-            ));
-        }
-        let here = here.canonicalize()?;
-        let push = self.sync.iter().map(|folder| Mapping {
-            source: folder.clone(),
-            target: ".".into(),
-            kind: MappingKind::Directory,
-            gitignore: true,
-            ..Mapping::default()
-        });
-        let pull = self.pull.iter().map(|path| {
-            if path.is_absolute() || path.iter().any(|part| part == "..") {
-                return Err(refusal(
-                    format!("{} is not inside the workspace", path.display()),
-                    "--pull takes a relative path without `..`; `host-harness cp` takes any",
-                ));
-            }
-            // No link is followed after the `.`, and the final slash says "into this folder".
-            let target = here.join(".").join(path.parent().unwrap_or(path)).join("");
-            Ok(Mapping { source: path.clone(), target, ..Mapping::default() })
-        });
-        Ok((push.collect(), pull.collect::<Result<_>>()?))
     }
 }
