@@ -52,13 +52,19 @@ impl Bridge {
 
     /// None if this machine can't run that kind. `variables` are such as `LEASE_HOLD`.
     pub fn start(kind: Kind, variables: &[(&str, &str)]) -> Option<Self> {
+        Self::start_with(binary(), kind, variables)
+    }
+
+    /// With another `host-harness` as the local bridge until a restart, or as workerd's runner.
+    pub fn start_with(program: &Path, kind: Kind, variables: &[(&str, &str)]) -> Option<Self> {
         if kind != Kind::Plain && !has_bubblewrap() || kind.is_on_node() && !has_node() {
             return None;
         }
         let variables: Vec<_> =
             variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let folder = tempfile::tempdir().unwrap();
-        let (process, url, control) = spawn(kind, &variables, folder.path(), "127.0.0.1:0");
+        let (process, url, control) =
+            spawn(program, kind, &variables, folder.path(), "127.0.0.1:0");
         Some(Self { url, kind, variables, folder, process, control })
     }
 
@@ -95,9 +101,16 @@ impl Bridge {
             self.play("/redeploy");
             return;
         }
+        self.restart_after(|_| {});
+    }
+
+    /// KILLs the local bridge, lets `meanwhile` at its state folder, and starts it again.
+    pub fn restart_after(&mut self, meanwhile: impl FnOnce(&Path)) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
+        meanwhile(self.folder.path());
         self.process = spawn(
+            binary(),
             self.kind,
             &self.variables,
             self.folder.path(),
@@ -152,12 +165,13 @@ fn ids(page: &Value) -> Vec<String> {
 }
 
 fn spawn(
+    program: &Path,
     kind: Kind,
     variables: &[(String, String)],
     folder: &Path,
     listen: &str,
 ) -> (Child, String, Option<String>) {
-    let mut command = Command::new(if kind.is_on_node() { Path::new("node") } else { binary() });
+    let mut command = Command::new(if kind.is_on_node() { Path::new("node") } else { program });
     match kind {
         Kind::Plain => command
             .args(["bridge", "--isolation", "none", "--state-dir"])
@@ -169,7 +183,7 @@ fn spawn(
         Kind::Workerd => command
             .arg(root().join("tests/workerd/serve.ts"))
             .args(["--until-stdin-ends", "--runner-arg", "runner", "--runner"])
-            .arg(binary()),
+            .arg(program),
         Kind::V1 | Kind::Stock => command.arg(root().join("tests/older-bridges/serve.ts")).args([
             "--until-stdin-ends",
             "--kind",

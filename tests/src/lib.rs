@@ -5,6 +5,7 @@ mod canned;
 mod cli;
 mod json;
 pub mod proxy;
+pub mod raw;
 mod tiers;
 mod waiting;
 mod worker;
@@ -13,6 +14,8 @@ pub use bridge::{Bridge, Kind, TOKEN};
 pub use canned::Canned;
 pub use cli::{Cli, Finished, binary, cargo, root};
 pub use json::overlay;
-pub use tiers::{BUSYBOX_IMAGE, DEBIAN_IMAGE, docker_host, has_bubblewrap, has_node, has_program};
+pub use tiers::{
+    BUSYBOX_IMAGE, DEBIAN_IMAGE, docker_host, has_bubblewrap, has_commit, has_node, has_program,
+};
 pub use waiting::{PATIENCE, eventually, is_alive, signal};
 pub use worker::Worker;

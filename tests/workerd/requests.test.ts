@@ -1,4 +1,4 @@
-// Tokens, bad input, and what passes between a client and its runner.
+// What passes between a client and its runner.
 
 import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
@@ -15,22 +15,11 @@ import {
   resultOf,
   TOKEN,
   V2,
-  wish,
 } from "./rig/client.ts";
 
 const NEXT = `next-${hex()}`;
 
 onEveryBridge("requests", { BRIDGE_AUTH_TOKEN_NEXT: NEXT }, (bridge) => {
-  test("either token is let in, and nothing else, on any path", async () => {
-    for (const token of [TOKEN, NEXT])
-      accepted(await bridge.call("GET", `${V2}/health`, null, { token }));
-    for (const token of [null, "", "wrong", TOKEN.slice(0, -1), `${TOKEN}0`, TOKEN.toUpperCase()]) {
-      for (const path of [`${V2}/health`, `${V2}/leases`, "/"]) {
-        assertRefused(await bridge.once("GET", path, null, { token }), 401, "unauthorized");
-      }
-    }
-  });
-
   test("a command sees no token, in its own environment or any other", async () => {
     const seen = await bridge.sh(
       await bridge.acquire(),
@@ -38,61 +27,6 @@ onEveryBridge("requests", { BRIDGE_AUTH_TOKEN_NEXT: NEXT }, (bridge) => {
     );
     assert.match(seen, /PATH=/);
     assert(!seen.includes(TOKEN) && !seen.includes(NEXT));
-  });
-
-  test("a bad acquire is refused by name, and leaves no lease", async () => {
-    const id = newId();
-    for (const [body, message] of [
-      ["", /./],
-      ["not JSON", /./],
-      ["[]", /./],
-      [Buffer.from(JSON.stringify(wish({ cwd: "/\xff" })), "latin1"), /./],
-      ["[".repeat(200_000), /./],
-      [wish({ generation: "ABC" }), /generation/],
-      [wish({ held: undefined }), /held/],
-      [wish({ internet: "yes" }), /./],
-      [wish({ sleepAfterMs: -1 }), /./],
-      [wish({ cwd: "relative" }), /absolute/],
-    ]) {
-      assertRefused(await bridge.put(id, body), 400, "invalid_request", message);
-    }
-    assertRefused(await bridge.call("GET", `${V2}/leases/${id}`), 410, "lease_lost");
-    accepted(await bridge.put(id, wish({ aLaterField: [] })));
-  });
-
-  test("a bad id or query is refused", async () => {
-    for (const id of ["..%2Fx", "a%20b", "-a", "é", "a".repeat(64)]) {
-      assertRefused(await bridge.put(id, wish()), 400, "invalid_request", /lease id/);
-    }
-    const lease = await bridge.acquire();
-    assertRefused(
-      await bridge.tryCommand({ ...lease, generation: "current" }),
-      400,
-      "invalid_request",
-    );
-    assertRefused(
-      await bridge.destroy(lease, "?ifIdleMs=soon"),
-      400,
-      "invalid_request",
-      /ifIdleMs/,
-    );
-    for (const query of ["limit=many", "limit=-1", "ended=maybe", "after=..%2F"]) {
-      assertRefused(await bridge.call("GET", `${V2}/leases?${query}`), 400, "invalid_request");
-    }
-    assert.equal(await bridge.sh(lease, "echo alive"), "alive\n");
-  });
-
-  test("unknown routes, and the runner's own, are not found", async () => {
-    const path = pathOf(await bridge.acquire());
-    for (const route of [
-      "GET /",
-      `POST ${V2}/health`,
-      `GET ${path}/status`,
-      `POST ${path}/stop`,
-      `POST ${path}/exec`,
-    ]) {
-      assertRefused(await bridge.call(...route.split(" ")), 404, "not_found");
-    }
   });
 
   test("a body over 8 MiB is refused, with or without a length", async () => {

@@ -36,6 +36,7 @@
 //                                  or with none and the error of `&message=TEXT`
 //   POST /terminate?lease=ID       the container gets TERM, as before its machine restarts
 //   POST /replace?lease=ID         a fresh container with an empty disk takes its place, unannounced
+//   POST /change-key?lease=ID      the same, and its runner has a key that the bridge doesn't know
 //   POST /cut-monitor?lease=ID     monitor() throws, though the container lives
 //   POST /skip-time?ms=N&id=ID     the Worker's clock jumps ahead. From then on only this rings
 //                                  alarms: the register's, then that of the lease id, if they are
@@ -44,6 +45,7 @@
 //   POST /redeploy                 the Worker is cut off and starts again on the same port, with its
 //                                  storage and containers. A JSON body changes variables, as in
 //                                  {"BRIDGE_AUTH_TOKEN": "new", "BRIDGE_AUTH_TOKEN_NEXT": null}
+//   POST /redeploy?worker=FILE     the same, with the Worker in FILE in place of the template
 
 import { accessSync, constants, mkdtempSync } from "node:fs";
 import { join, resolve } from "node:path";

@@ -39,10 +39,15 @@ export async function control(
       await instance.signal(constants.signals.SIGTERM);
   } else if (route === "POST /replace") {
     await engine.replace(lease);
+  } else if (route === "POST /change-key") {
+    for (const { options } of engine.instances(lease))
+      options.env = { ...options.env, EVERMORE_RUNNER_KEY: "another key" };
+    await engine.replace(lease);
   } else if (route === "POST /cut-monitor") {
     for (const { monitors } of engine.instances(lease))
       monitors.forEach((monitor) => monitor.destroy());
   } else if (route === "POST /redeploy") {
+    await workerd.bundle(url.searchParams.get("worker") ?? undefined);
     await workerd.deploy(body);
   } else if (route === "POST /skip-time" || route === "POST /lose-alarm") {
     const inside = `http://127.0.0.1:${workerd.port}/rig${url.pathname}${url.search}`;

@@ -42,6 +42,7 @@ export class Workerd {
   readonly #enginePort: number;
   readonly #onCrash: () => void;
   readonly #wasmModules = new Set<string>();
+  #firstEntry = "";
   #variables: Variables = WRANGLER.vars;
   #running: { child: ChildProcess; closed: Promise<unknown> } | undefined;
 
@@ -52,7 +53,9 @@ export class Workerd {
     this.#onCrash = onCrash;
   }
 
-  async bundle(entry: string): Promise<void> {
+  /** Without an `entry`, it is the first one again. */
+  async bundle(entry = this.#firstEntry): Promise<void> {
+    this.#firstEntry ||= entry;
     // As with wrangler, an imported `.wasm` file stays a module of its own, which workerd compiles.
     const wasm: Plugin = {
       name: "wasm",
@@ -64,7 +67,7 @@ export class Workerd {
           return { path: `./${name}`, external: true };
         }),
     };
-    mkdirSync(join(this.#folder, "storage"));
+    mkdirSync(join(this.#folder, "storage"), { recursive: true });
     await build({
       entryPoints: [entry],
       outfile: join(this.#folder, "worker.js"),

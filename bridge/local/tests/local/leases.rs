@@ -1,4 +1,4 @@
-//! The lease routes, and what they refuse.
+//! What is particular to leases on this bridge. The rules for both are in `tests/tests/leases`.
 
 use bridge_local::now_ms;
 use serde_json::json;
@@ -8,11 +8,10 @@ use crate::fixture::{Setup, generation, wish};
 
 crate::harness::tests![
     only_a_known_token_gets_in_and_an_empty_one_refuses_everyone,
-    bad_input_gets_a_typed_error_and_the_next_call_works,
-    an_acquire_can_be_repeated_and_a_destroyed_lease_stays_destroyed,
+    a_path_that_climbs_out_is_refused,
+    a_0_1_probe_says_when_nothing_is_isolated,
     a_reusable_lease_is_joined_kept_and_replaced_once_lost,
     a_destroy_leaves_no_process_or_file_and_follows_no_link,
-    leases_are_limited_listed_and_collected_only_when_idle,
     a_lease_ends_at_its_deadline_but_not_idly_under_a_command,
 ];
 
@@ -36,50 +35,21 @@ fn only_a_known_token_gets_in_and_an_empty_one_refuses_everyone(setup: Setup) {
     }
 }
 
-fn bad_input_gets_a_typed_error_and_the_next_call_works(setup: Setup) {
+/// A Worker never sees such a path: it is resolved on the way there.
+fn a_path_that_climbs_out_is_refused(setup: Setup) {
     let bridge = setup.start();
-    let lease = bridge.lease("a", json!({}));
-    let deep = format!("{{\"x\":{}{}}}", "[".repeat(100_000), "]".repeat(100_000));
-    for (client, route) in
-        [(&bridge.v2, "PUT /leases/b"), (&lease, "PUT /commands/c"), (&bridge.v1, "POST /probe")]
-    {
-        for body in [b"".as_slice(), b"<html>", b"[]", b"{\"x\":\"\xff\"}", deep.as_bytes()] {
-            client.send(route, body).refused(400, "invalid_request");
-        }
-        client.send(route, &vec![b' '; (8 << 20) + 1]).refused(413, "too_large");
+    for route in ["PUT /leases/..", "PUT /leases/../x"] {
+        bridge.v2.call(route, wish(1, json!({}))).refused(400, "invalid_request");
     }
-    for id in ["..", "../x", "..%2Fx", "a/short/renew"] {
-        let method = if id.ends_with("renew") { "POST" } else { "PUT" };
-        bridge
-            .v2
-            .call(&format!("{method} /leases/{id}"), wish(1, json!({})))
-            .refused(400, "invalid_request");
-    }
-    for more in [json!({ "cwd": "/a/../b" }), json!({ "cwd": "a" }), json!({ "expiresAt": 1 })] {
-        bridge.acquire("b", 1, more).refused(400, "invalid_request");
-    }
-    lease.get("/commands/../status").refused(400, "invalid_request");
-    lease.get("/status").refused(404, "not_found");
-    bridge.v2.get("/leases?limit=many").refused(400, "invalid_request");
-    assert_eq!((&*lease.sh("echo fine"), setup.sandbox_count()), ("fine\n", 1));
+    bridge.lease("a", json!({})).get("/commands/../status").refused(400, "invalid_request");
+    assert_eq!(setup.sandbox_count(), 1);
 }
 
-fn an_acquire_can_be_repeated_and_a_destroyed_lease_stays_destroyed(setup: Setup) {
+fn a_0_1_probe_says_when_nothing_is_isolated(setup: Setup) {
     let bridge = setup.start();
-    std::thread::scope(|scope| {
-        (0..4).for_each(|_| drop(scope.spawn(|| bridge.acquire("a", 1, json!({})).ok())))
-    });
-    assert_eq!(setup.sandbox_count(), 1);
-    bridge.acquire("a", 2, json!({})).refused(400, "invalid_request");
-    bridge.destroy("a", 1);
-    bridge.acquire("a", 2, json!({})).ok();
-    bridge.destroy("a", 1);
-    bridge.destroy("b", 1);
-    for id in ["a", "b"] {
-        bridge.acquire(id, 1, json!({})).refused(410, "lease_lost");
-        bridge.at(id, 1).start("c", "true", json!({})).refused(410, "lease_lost");
-    }
-    assert_eq!((&*bridge.at("a", 2).sh("echo fine"), setup.sandbox_count()), ("fine\n", 1));
+    let probe = bridge.v1.call("POST /probe", json!({})).ok();
+    assert_eq!(probe["summary"].as_str().unwrap().contains("nothing is isolated"), !setup.isolated);
+    assert_eq!(setup.sandbox_count(), 0);
 }
 
 fn a_reusable_lease_is_joined_kept_and_replaced_once_lost(setup: Setup) {
@@ -118,29 +88,6 @@ fn a_destroy_leaves_no_process_or_file_and_follows_no_link(setup: Setup) {
     lease.start("stuck", "kill -STOP $PPID; echo stopped; sleep 600", json!({})).until("stopped");
     bridge.destroy("a", 1);
     assert!(!is_sleeping(&daemon) && setup.sandbox_count() == 0 && outside.join("kept").exists());
-}
-
-fn leases_are_limited_listed_and_collected_only_when_idle(mut setup: Setup) {
-    setup.limits.max_leases = 3;
-    let bridge = setup.start();
-    let leases = ["a", "b", "c"].map(|id| bridge.lease(id, json!({ "held": id == "a" })));
-    bridge.acquire("d", 1, json!({})).refused(409, "lease_limit");
-    leases[1].start("long", "echo ready; sleep 600", json!({ "label": "work" })).until("ready");
-    assert_eq!(bridge.v2.get("/leases/b").ok()["commands"][0]["label"], "work");
-    for (lease, idle_ms) in leases.iter().zip([0, 0, 300_000]) {
-        lease.call(&format!("DELETE ?ifIdleMs={idle_ms}"), json!({})).refused(409, "lease_busy");
-    }
-    leases[2].call("DELETE ?ifIdleMs=0", json!({})).ok();
-    let page = |query: &str| {
-        let page = bridge.v2.get(&format!("/leases?{query}")).ok();
-        let ids: String =
-            page["leases"].as_array().unwrap().iter().filter_map(|it| it["id"].as_str()).collect();
-        json!([ids, page["next"]])
-    };
-    assert_eq!(
-        [page("limit=1"), page("after=a"), page("ended=true")],
-        [json!(["a", "a"]), json!(["b", null]), json!(["abc", null])]
-    );
 }
 
 fn a_lease_ends_at_its_deadline_but_not_idly_under_a_command(mut setup: Setup) {

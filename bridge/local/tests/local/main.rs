@@ -12,8 +12,6 @@ mod isolation;
 #[cfg(target_os = "linux")]
 mod leases;
 #[cfg(target_os = "linux")]
-mod old_routes;
-#[cfg(target_os = "linux")]
 mod survival;
 
 #[cfg(target_os = "linux")]
@@ -21,9 +19,7 @@ fn main() -> std::process::ExitCode {
     match std::env::args().nth(1).as_deref() {
         Some("as-runner") => bridge_local::runner_main(std::env::args_os().skip(2)),
         Some("as-bridge") => fixture::serve(),
-        _ => harness::run(
-            &[isolation::TESTS, leases::TESTS, old_routes::TESTS, survival::TESTS].concat(),
-        ),
+        _ => harness::run(&[isolation::TESTS, leases::TESTS, survival::TESTS].concat()),
     }
 }
 

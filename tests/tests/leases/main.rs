@@ -1,0 +1,29 @@
+//! The lease rules of `docs/protocol.md`, asked over plain HTTP of both of our bridges.
+
+/// Makes a test of each function for the local bridge, and one for the template on workerd. It is
+/// given a client of a bridge that has no leases, or after `kind:` which bridge to start.
+macro_rules! on_both_bridges {
+    (kind: $($test:ident),* $(,)?) => {
+        mod on_a_local_bridge {
+            $(#[test] fn $test() { super::$test(end_to_end::Kind::Isolated) })*
+        }
+        mod on_its_own_workerd {
+            $(#[test] fn $test() { super::$test(end_to_end::Kind::Workerd) })*
+        }
+    };
+    ($($test:ident),* $(,)?) => {
+        mod local {
+            $(#[test] fn $test() { crate::bridges::on_local(super::$test) })*
+        }
+        mod workerd {
+            $(#[test] fn $test() { crate::bridges::on_workerd(super::$test) })*
+        }
+    };
+}
+
+mod acquiring;
+mod bridges;
+mod ending;
+mod old_routes;
+mod requests;
+mod using;

@@ -1,0 +1,80 @@
+//! Resuming, renewing, keeping and looking at a lease, as a client that names no holder does.
+
+use end_to_end::raw::{Client, each, number, pick, terms, wait_until};
+use serde_json::{Value, json};
+
+on_both_bridges![
+    emptying_the_workspace_does_not_lose_a_lease,
+    resume_sets_a_hold_renew_moves_only_one_that_is_set_and_keep_clears_it,
+    show_lists_running_commands_which_keep_ends_only_on_request,
+    a_request_from_an_earlier_turn_changes_nothing,
+    the_list_is_paged_by_id_shows_ended_leases_on_request_and_is_no_activity,
+];
+
+fn emptying_the_workspace_does_not_lose_a_lease(bridge: &Client) {
+    let lease = bridge.acquire(json!({}));
+    bridge.sh(&lease, "touch file; find . -mindepth 1 -delete");
+    assert_eq!(bridge.resume(&lease, "", false).ok()["state"], "running");
+}
+
+fn resume_sets_a_hold_renew_moves_only_one_that_is_set_and_keep_clears_it(bridge: &Client) {
+    let lease = bridge.acquire(json!({}));
+    assert_eq!(bridge.renew(&lease, "").ok()["heldUntil"], Value::Null);
+    let held = bridge.resume(&lease, "", true).ok();
+    assert!(number(&held["heldUntil"]) > number(&held["now"]));
+    let left = bridge.resume(&lease, "", false).ok();
+    assert_eq!(left["heldUntil"], held["heldUntil"]);
+    wait_until(number(&left["now"]) + 2);
+    let renewed = bridge.renew(&lease, "").ok();
+    assert!(number(&renewed["heldUntil"]) > number(&held["heldUntil"]));
+    assert_eq!(renewed["lastActiveAt"], left["lastActiveAt"]);
+    assert_eq!(bridge.keep(&lease, "", false).ok()["heldUntil"], Value::Null);
+}
+
+fn show_lists_running_commands_which_keep_ends_only_on_request(bridge: &Client) {
+    let lease = bridge.acquire(json!({}));
+    let id = bridge.leave(&lease, "");
+    bridge.keep(&lease, "", false).ok();
+    assert_eq!(
+        pick(&bridge.show(&lease)["commands"], "0/id 0/program 0/exit 1"),
+        json!([id, "sh", null, null])
+    );
+    bridge.keep(&lease, "", true).ok();
+    assert_eq!(bridge.show(&lease)["commands"], json!([]));
+}
+
+fn a_request_from_an_earlier_turn_changes_nothing(bridge: &Client) {
+    let lease = bridge.acquire(json!({ "reusable": true, "held": true }));
+    assert_eq!(bridge.resume(&lease, "?turn=0", true).ok()["turn"], 1);
+    let joiner = terms(json!({ "reusable": true, "held": true }));
+    for _ in 0..2 {
+        assert_eq!(bridge.put(&lease["id"], &joiner).ok()["turn"], 2);
+    }
+    let command = bridge.leave(&lease, "");
+    bridge.keep(&lease, "?turn=1", true).refused(409, "lease_busy");
+    bridge.resume(&lease, "?turn=1", true).refused(409, "lease_busy");
+    bridge.destroy(&lease, "?turn=1").refused(409, "lease_busy");
+    assert!(bridge.show(&lease)["heldUntil"].is_u64() && bridge.runs(&lease, &command));
+    assert_eq!(bridge.keep(&lease, "?turn=2", true).ok()["heldUntil"], Value::Null);
+    assert!(!bridge.runs(&lease, &command));
+    bridge.destroy(&lease, "?turn=2").ok();
+    bridge.destroy(&lease, "?turn=0").ok();
+}
+
+fn the_list_is_paged_by_id_shows_ended_leases_on_request_and_is_no_activity(bridge: &Client) {
+    let [_, b, c, _] =
+        ["z-a", "z-b", "z-c", "z-d"].map(|id| bridge.put(&json!(id), &terms(json!({}))).ok());
+    bridge.destroy(&b, "").ok();
+    let page = |query: &str| bridge.get(&format!("/leases?{query}")).ok();
+    let ids = |query| json!([each(&page(query)["leases"], "id"), page(query)["next"]]);
+    assert_eq!(ids("limit=2"), json!([["z-a", "z-c"], "z-c"]));
+    assert_eq!(ids("limit=2&after=z-c"), json!([["z-d"], null]));
+    assert_eq!(ids("after=z-a&ended=true"), json!([["z-b", "z-c", "z-d"], null]));
+
+    let last_active = || number(&page("after=z-b")["leases"][0]["lastActiveAt"]);
+    wait_until(number(&c["now"]) + 2);
+    bridge.show(&c);
+    assert_eq!(last_active(), c["lastActiveAt"]);
+    bridge.sh(&c, "true");
+    assert!(last_active() > number(&c["lastActiveAt"]));
+}

@@ -1,0 +1,8 @@
+//! What a release left behind, met by today's code: its stored files, and its running sandboxes.
+
+mod fixtures;
+mod metadata;
+mod records;
+mod released;
+mod takeover;
+mod transfer;

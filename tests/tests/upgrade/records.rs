@@ -1,0 +1,91 @@
+//! A bridge that starts on the records of a release. Their sandboxes are gone, as after a restart
+//! of the machine; `takeover.rs` has the ones that still run.
+
+use std::fs;
+use std::net::TcpListener;
+
+use bridge_wire::PREFIX;
+use end_to_end::raw::{self, Client, each, number, pick, terms, text};
+use end_to_end::{Bridge, Cli, Kind, eventually, is_alive, root};
+use serde_json::{Value, json};
+
+use crate::fixtures::Fresh;
+
+/// What no end of a lease changes.
+const LASTING: &str = "id generation turn owner remoteCwd reusable keepAlive createdAt expiresAt";
+
+fn opens_whole(bridge: &Client, fixture: &Fresh) {
+    let then = fixture.json("listed.json")["leases"].take();
+    let list = || bridge.get("/leases?ended=true").ok()["leases"].take();
+    assert_eq!(each(&list(), "id"), each(&then, "id"));
+    for lease in then.as_array().unwrap().iter().filter(|it| it["state"] != "starting") {
+        let reason = lease["endReason"].as_str().unwrap_or("lost");
+        let listed =
+            || list().as_array().unwrap().iter().find(|it| it["id"] == lease["id"]).cloned();
+        for today in [bridge.ended(lease), listed().unwrap()] {
+            assert_eq!(pick(&today, LASTING), pick(lease, LASTING));
+            // The latest activity may have been in memory only.
+            let unsaved_ms =
+                number(&lease["lastActiveAt"]).abs_diff(number(&today["lastActiveAt"]));
+            assert!(unsaved_ms < 1_000, "{today}");
+            assert_eq!(today["endReason"], reason, "{today}");
+        }
+    }
+
+    let acquire = |id: &str, digit: char| {
+        let generation = digit.to_string().repeat(32);
+        bridge.put(&json!(id), &terms(json!({ "generation": generation, "reusable": true })))
+    };
+    for (id, over) in [("running", "1"), ("held", "234"), ("ended", "56"), ("overtaken", "8")] {
+        for digit in over.chars() {
+            acquire(id, digit).refused(410, "lease_lost");
+        }
+    }
+    for (id, digit) in [("failed", '7'), ("starting", 'a'), ("held", 'c')] {
+        assert_eq!(bridge.sh(&acquire(id, digit).ok(), "ls; echo empty"), "empty\n");
+    }
+    eventually("the lost leases have freed their slots", || bridge.live_leases() == 3);
+}
+
+#[test]
+fn the_local_bridge_opens_a_released_state_folder() {
+    let (mut bridge, fixture) = (Bridge::plain(), Fresh::of("local"));
+    bridge.restart_after(|folder| fixture.copy("state", folder));
+    opens_whole(&Client::of(&bridge), &fixture);
+    assert_eq!(fs::read_dir(bridge.folder().join("sandboxes")).unwrap().count(), 3);
+    assert!(!bridge.folder().join("set-aside").exists());
+}
+
+#[test]
+fn the_template_opens_released_durable_objects() {
+    let Some(mut bridge) = Bridge::start(Kind::Workerd, &[]) else { return };
+    let writer = root().join("tests/workerd/worker/storage.ts");
+    bridge.play(&format!("/redeploy?worker={}", writer.display()));
+    let fixture = Fresh::of("cloudflare");
+    for (path, contents) in fixture.json("objects.json").as_object().unwrap() {
+        raw::request(&bridge.url, &format!("PUT {path}"), None, contents.to_string().into()).ok();
+    }
+    bridge.restart();
+    opens_whole(&Client::of(&bridge), &fixture);
+}
+
+#[test]
+fn the_background_bridge_comes_back_at_a_released_address_with_its_token() {
+    let (cli, fixture) = (Cli::default(), Fresh::of("local"));
+    let folder = cli.path("state");
+    fixture.copy("state", &folder);
+    // The fixture's own port may be anybody's on this machine.
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let mut address = fixture.json("state/background.json");
+    address["url"] = format!("http://{free}").into();
+    fs::write(folder.join("background.json"), address.to_string()).unwrap();
+
+    let folder = folder.to_str().unwrap();
+    let id = cli.ok(&["--state-dir", folder, "lease", "acquire"]);
+    let token = Some(text(&address["token"]).into());
+    let bridge = Client { url: text(&address["url"]).into(), prefix: PREFIX, token };
+    let reason: Value = bridge.show(&json!({ "id": "idle" }))["endReason"].take();
+    bridge.destroy(&bridge.show(&json!({ "id": id.trim() })), "").ok();
+    assert_eq!(reason, "idle");
+    eventually("the background bridge exits", || !is_alive(folder));
+}
