@@ -15,9 +15,9 @@ import { Client, TOKEN } from "./client.ts";
 
 const { EVERMORE_TEST_RUNNER: RUNNER, EVERMORE_TEST_HARNESS: HARNESS } = process.env;
 
-/** A suite of the template alone, whose tests share one bridge. */
-export function onWorkerd(title, variables, suite) {
-  on("cloudflare", title, variables, suite);
+/** A suite of the template alone, whose tests share one bridge. `options` are serve.ts's. */
+export function onWorkerd(title, variables, suite, options = {}) {
+  on("cloudflare", title, variables, suite, options);
 }
 
 /** A suite that holds both of our bridges to the same answers. */
@@ -26,23 +26,23 @@ export function onEveryBridge(title, variables, suite) {
   on("local", title, variables, suite);
 }
 
-function on(kind, title, variables, suite) {
+function on(kind, title, variables, suite, options = {}) {
   const skip = kind === "local" && !HARNESS && "set EVERMORE_TEST_HARNESS to a host-harness binary";
   describe(`${title} (${kind})`, { skip, timeout: 300_000 }, () => {
     const bridge = new Client(kind);
     let stop;
     before(async () => {
-      stop = await start(bridge, variables);
+      stop = await start(bridge, variables, options);
     });
     after(() => stop?.());
     suite(bridge);
   });
 }
 
-async function start(bridge, variables) {
+async function start(bridge, variables, options) {
   const local = bridge.kind === "local";
   assert(
-    local || RUNNER,
+    local || options.image || RUNNER,
     "set EVERMORE_TEST_RUNNER to evermore-runner (cargo build -p bridge-runner)",
   );
   const state = local && mkdtempSync(join(tmpdir(), "bridge-"));
@@ -51,12 +51,12 @@ async function start(bridge, variables) {
     : [
         process.execPath,
         join(import.meta.dirname, "../serve.ts"),
-        "--runner",
-        RUNNER,
+        ...(options.image ? [] : ["--runner", RUNNER]),
+        ...Object.entries(options).map(([name, value]) => `--${name}=${value}`),
         "--until-stdin-ends",
       ];
-  const { PATH, TMPDIR } = process.env;
-  const env = { PATH, TMPDIR, BRIDGE_AUTH_TOKEN: TOKEN, ...variables };
+  const { PATH, TMPDIR, DOCKER_HOST } = process.env;
+  const env = { PATH, TMPDIR, DOCKER_HOST, BRIDGE_AUTH_TOKEN: TOKEN, ...variables };
   const child = spawn(program, args, { env, stdio: ["pipe", "pipe", "inherit"] });
   const exited = once(child, "exit");
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();

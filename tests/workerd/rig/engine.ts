@@ -174,8 +174,7 @@ export class Engine {
   }
 
   #start({ id, lease, options, imageExists }: EngineMessage): void {
-    if (!imageExists)
-      return void this.#ends.set(id, `No such image available named ${options.image}`);
+    if (!imageExists) return void this.#ends.set(id, "Container failed to start");
     if (this.#plays("no-capacity")) return void this.#ends.set(id, NO_CAPACITY);
     this.starts++;
     if (this.#plays("start-error")) return void this.#ends.set(id, this.startError);

@@ -83,7 +83,7 @@ class ContainerDouble implements Container {
     this.#stopped.catch(() => {});
   }
 
-  monitor(): Promise<void> {
+  async monitor(): Promise<void> {
     if (!this.#stopped)
       throw new Error("monitor() cannot be called on a container that is not running.");
     return this.#stopped;
