@@ -2,6 +2,7 @@
 
 mod bench;
 mod bridge_dev;
+mod docker;
 mod lint;
 mod node;
 mod package;
@@ -19,6 +20,8 @@ enum Task {
     Package(package::Options),
     /// Run every test that this machine can, and say which it can't
     Test,
+    /// Test the template under `wrangler dev`, on the Docker engine in EVERMORE_TEST_DOCKER
+    TestWranglerDev,
     /// Check formatting, lints and types, in Rust and in TypeScript
     Lint,
     /// Measure overheads against what the same work costs done directly
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
             package::build(&options).map(|tarball| println!("{}", tarball.display()))
         }
         Task::Test => test::run_all(),
+        Task::TestWranglerDev => test::run_wrangler_dev(),
         Task::Lint => lint::run_all(),
         Task::Bench(options) => bench::run(&options),
         Task::Generate => generate(),

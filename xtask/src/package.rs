@@ -108,7 +108,8 @@ fn add_binaries(given: Option<&Path>, bin: &Path) -> Result<PathBuf> {
     Ok(harness)
 }
 
-fn build_runner() -> Result<PathBuf> {
+/// Builds the static runner, and gives its path.
+pub fn build_runner() -> Result<PathBuf> {
     let libraries =
         output(command("rustc").args(["--print", "target-libdir", "--target", RUNNER_TARGET]))?;
     if !Path::new(String::from_utf8(libraries)?.trim_end()).exists() {

@@ -1,42 +1,54 @@
-//! Every tier of tests. One that can't run here is reported, and in CI is a failure.
+//! Every tier of tests. One that can't run here is reported, and in CI is a failure, except
+//! the one under `wrangler dev`, which needs a registry.
 
 use std::env;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::workspace::{build_harness, cargo, command, run, target_dir};
+use crate::docker::{self, Engine};
+use crate::workspace::{build_harness, cargo, command, run, succeeds, target_dir};
 use crate::{node, package};
 
 /// Something that tests need: its name, whether it is here, and how to get it.
 type Need = (&'static str, bool, &'static str);
 
+/// Names a sidecar image for `wrangler dev`, in place of the one on Docker Hub.
+const SIDECAR: &str = "MINIFLARE_CONTAINER_EGRESS_IMAGE";
+
 pub fn run_all() -> Result<()> {
-    let works = |program: &str, arguments: &[&str]| {
-        command(program).args(arguments).output().is_ok_and(|output| output.status.success())
-    };
     let node: Need = ("Node 24", node::is_recent(), node::HOW_TO_GET);
     let bubblewrap: Need = (
         "bubblewrap",
-        works("bwrap", &["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]),
+        succeeds("bwrap", &["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]),
         "run `apt install bubblewrap`",
     );
     let chromium: Need = (
         "Chromium",
-        works(&env::var("CHROMIUM").unwrap_or("chromium".into()), &["--version"]),
+        succeeds(&env::var("CHROMIUM").unwrap_or("chromium".into()), &["--version"]),
         "run `apt install chromium`, or name one in CHROMIUM",
     );
-    let tmux: Need = ("tmux", works("tmux", &["-V"]), "run `apt install tmux`");
+    let tmux: Need = ("tmux", succeeds("tmux", &["-V"]), "run `apt install tmux`");
+    let docker: Need = ("Docker", Engine::is_available(), docker::HOW_TO_GET);
+    let root: Need =
+        ("the engine's network", rustix::process::geteuid().is_root(), "run this as root");
 
     let harness = build_harness()?;
     let mut summary = Summary::default();
+    let mut engine = None;
+    summary.tier("a Docker engine, for the Rust tests on Docker too", &[docker], || {
+        engine = Some(Engine::open()?);
+        Ok(())
+    });
     summary.tier("Rust: units, simulation and end to end", &[], || {
         if node.1 {
             node::install(".")?;
         }
-        run(testing(cargo(), &harness).args(["test", "--release", "--locked", "--no-fail-fast"]))
+        run(testing(cargo(), &harness)
+            .args(["test", "--release", "--locked", "--no-fail-fast"])
+            .envs(engine.as_ref().map(|engine| (docker::VARIABLE, &engine.host))))
     });
     summary.part("the Rust tests under bubblewrap", &[bubblewrap]);
     summary.part("the Rust tests on workerd and on the older bridges", &[node, bubblewrap]);
@@ -48,6 +60,18 @@ pub fn run_all() -> Result<()> {
             .args(["run", "test:workerd"])
             .env("EVERMORE_TEST_RUNNER", runner))
     });
+    let on_docker =
+        |file| on_docker(engine.as_ref().context("there is no engine")?, &harness, file);
+    summary.tier("the template's image", &[node, bubblewrap, docker, root], || on_docker("image"));
+    let wrangler_dev = "the template under `wrangler dev`";
+    if env::var_os(SIDECAR).is_some() {
+        summary.tier(wrangler_dev, &[node, docker, root], || on_docker("wrangler-dev"));
+    } else {
+        summary.lines.push(format!(
+            "SKIPPED  {wrangler_dev}, as it alone may be in CI: wrangler pulls a sidecar image, so run `cargo xtask test-wrangler-dev` on an engine that reaches Docker Hub"
+        ));
+    }
+    drop(engine);
     summary.tier("the npm package in the real host", &[node, bubblewrap], || {
         node::install("tests/host")?;
         let tarball = package::build(&package::Options::default())?;
@@ -57,6 +81,24 @@ pub fn run_all() -> Result<()> {
     });
     summary.part("the operator's steps in a browser", &[node, chromium]);
     summary.finish()
+}
+
+/// The one tier that the tests' own engine can't run, since it reaches no registry.
+pub fn run_wrangler_dev() -> Result<()> {
+    ensure!(
+        env::var_os(docker::VARIABLE).is_some(),
+        "set {} to an engine that can pull images, such as unix:///var/run/docker.sock",
+        docker::VARIABLE
+    );
+    on_docker(&Engine::open()?, &build_harness()?, "wrangler-dev")
+}
+
+/// Runs a file of `tests/docker`.
+fn on_docker(engine: &Engine, harness: &Path, file: &str) -> Result<()> {
+    node::install(".")?;
+    run(testing(engine.command_in_network("node"), harness)
+        .args(["--test", &format!("tests/docker/{file}.test.ts")])
+        .env("EVERMORE_TEST_STATIC_RUNNER", package::build_runner()?))
 }
 
 fn testing(mut command: Command, harness: &Path) -> Command {

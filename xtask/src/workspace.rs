@@ -56,6 +56,11 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
+/// Whether a program is there and succeeds. Its output is not shown.
+pub fn succeeds(program: &str, arguments: &[&str]) -> bool {
+    command(program).args(arguments).output().is_ok_and(|output| output.status.success())
+}
+
 /// Builds `host-harness` for release, and gives its path.
 pub fn build_harness() -> Result<PathBuf> {
     run(cargo().args(["build", "--release", "--locked", "--bin", "host-harness"]))?;

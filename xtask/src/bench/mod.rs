@@ -2,6 +2,7 @@
 //! beaten. `docs/performance.md` has the figures.
 
 mod commands;
+mod docker;
 mod files;
 mod relay;
 mod report;
@@ -12,10 +13,11 @@ mod worker;
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use self::rig::{Kind, Rig};
+use crate::docker::{Engine, HOW_TO_GET};
 use crate::workspace::build_harness;
 
 #[derive(clap::Args)]
@@ -44,6 +46,7 @@ enum Group {
     Latency,
     Output,
     Files,
+    Docker,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -53,9 +56,12 @@ pub fn run(options: &Options) -> Result<()> {
     if wanted(Group::Startup) {
         startup::measure(&harness)?;
     }
-    for &kind in Kind::value_variants().iter().filter(|&&kind| {
-        options.bridge.is_none_or(|only| only == kind) && options.groups != [Group::Startup]
-    }) {
+    let on_bridges = [Group::Commands, Group::Latency, Group::Output, Group::Files];
+    let chosen = |kind| options.bridge.is_none_or(|only| only == kind);
+    for &kind in Kind::value_variants()
+        .iter()
+        .filter(|&&kind| chosen(kind) && on_bridges.into_iter().any(wanted))
+    {
         let rig = Rig::start(kind, &harness)?;
         if wanted(Group::Commands) {
             commands::small(&rig, options.scale)?;
@@ -68,6 +74,14 @@ pub fn run(options: &Options) -> Result<()> {
         }
         if wanted(Group::Files) {
             files::measure(&rig, options.scale)?;
+        }
+    }
+    if wanted(Group::Docker) && chosen(Kind::Local) {
+        if Engine::is_available() {
+            docker::measure(&harness)?;
+        } else {
+            ensure!(options.groups.is_empty(), "this needs Docker: {HOW_TO_GET}");
+            eprintln!("SKIPPED  the Docker back end: {HOW_TO_GET}");
         }
     }
     Ok(())

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::bridge_dev;
+use crate::docker::Engine;
 
 const TOKEN: &str = "benchmark-token";
 
@@ -30,15 +31,25 @@ pub struct Rig {
 
 impl Rig {
     pub fn start(kind: Kind, harness: &Path) -> Result<Self> {
-        let scratch = tempfile::tempdir()?;
-        let mut command = match kind {
-            Kind::Local => Command::new(harness),
-            Kind::Workerd => bridge_dev::server(harness)?,
-        };
         match kind {
-            Kind::Local => {
-                command.args(["bridge", "--state-dir"]).arg(scratch.path().join("state"))
-            }
+            Kind::Local => Self::serve(kind, harness, Command::new(harness).arg("bridge")),
+            Kind::Workerd => Self::serve(kind, harness, &mut bridge_dev::server(harness)?),
+        }
+    }
+
+    /// The local bridge, with every sandbox in `image`.
+    pub fn on_docker(harness: &Path, engine: &Engine, image: &str) -> Result<Self> {
+        Self::serve(
+            Kind::Local,
+            harness,
+            engine.command(harness).args(["bridge", "--default-image", image]),
+        )
+    }
+
+    fn serve(kind: Kind, harness: &Path, command: &mut Command) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        match kind {
+            Kind::Local => command.arg("--state-dir").arg(scratch.path().join("state")),
             Kind::Workerd => command.arg("--until-stdin-ends").env("TMPDIR", scratch.path()),
         };
         let mut bridge = command
