@@ -1,16 +1,15 @@
 //! Builds the component and compiles it to machine code, so that no start has to.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs};
 
 #[path = "../src/runtime/compilation.rs"]
 mod compilation;
+mod nested;
+mod static_runner;
 mod template;
 
-const WASM_TARGET: &str = "wasm32-wasip2";
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+use nested::Result;
 
 fn main() {
     if let Err(error) = build() {
@@ -32,9 +31,9 @@ fn build() -> Result<()> {
     ] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
+    write_if_changed(&out.join("evermore-runner"), &static_runner::build(&root, &out)?)?;
     write_if_changed(&out.join("template.rs"), template::table(&root)?.as_bytes())?;
-    ensure_target()?;
-    let wasm = fs::read(build_component(&root, &out)?)?;
+    let wasm = nested::build_wasm(&root, &out, "plugin", "wasm32-wasip2")?;
     if is_precompiled(&out, &wasm) {
         return Ok(());
     }
@@ -61,47 +60,4 @@ fn write_if_changed(path: &Path, content: &[u8]) -> Result<()> {
         return Ok(());
     }
     Ok(fs::write(path, content)?)
-}
-
-/// `cargo install --git` reads no toolchain file, so the build adds the target itself.
-fn ensure_target() -> Result<()> {
-    let rustc = env::var("RUSTC")?;
-    let libraries =
-        Command::new(rustc).args(["--print", "target-libdir", "--target", WASM_TARGET]).output()?;
-    let libraries = PathBuf::from(String::from_utf8(libraries.stdout)?.trim());
-    if !libraries.exists() {
-        _ = Command::new("rustup").args(["target", "add", WASM_TARGET]).status();
-    }
-    if libraries.exists() {
-        return Ok(());
-    }
-    Err(format!("the {WASM_TARGET} target is missing and could not be added: run `rustup target add {WASM_TARGET}`, or install your system's package of Rust's standard library for it").into())
-}
-
-fn build_component(root: &Path, out: &Path) -> Result<PathBuf> {
-    // Beside `build/`, where `cargo build` and `cargo clippy` both find it.
-    let target_dir = out.ancestors().nth(3).unwrap_or(out).join("component");
-    let mut cargo = Command::new(env::var("CARGO")?);
-    cargo
-        .current_dir(root)
-        .args(["rustc", "--locked", "--package", "plugin", "--crate-type", "cdylib"])
-        .args(["--profile", "component", "--target", WASM_TARGET, "--target-dir"])
-        .arg(&target_dir);
-    // These are meant for the outer build's target.
-    for name in [
-        "CARGO_BUILD_BUILD_DIR",
-        "CARGO_BUILD_TARGET",
-        "CARGO_ENCODED_RUSTFLAGS",
-        "CARGO_INCREMENTAL",
-        "RUSTC_WORKSPACE_WRAPPER",
-        "RUSTC_WRAPPER",
-        "RUSTFLAGS",
-    ] {
-        cargo.env_remove(name);
-    }
-    if !cargo.status()?.success() {
-        eprintln!("the component did not build");
-        std::process::exit(1);
-    }
-    Ok(target_dir.join(WASM_TARGET).join("component/plugin.wasm"))
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
+use crate::nested::Result;
 
 /// Named one by one, so that nothing installed or kept secret beside them can get in.
 const WORKER: [&str; 7] = [

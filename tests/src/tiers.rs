@@ -57,6 +57,11 @@ pub fn docker_host() -> Option<String> {
     host
 }
 
+/// For a test that plays a machine with several users.
+pub fn is_root() -> bool {
+    available(rustix::process::geteuid().is_root(), "root", "run it with sudo")
+}
+
 /// A program from the Debian package of the same name.
 pub fn has_program(name: &str) -> bool {
     available(

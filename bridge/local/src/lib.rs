@@ -2,6 +2,7 @@
 //! its manual.
 
 mod options;
+pub mod proxy;
 pub mod register;
 
 pub use bridge::Bridge;
@@ -9,9 +10,9 @@ pub use options::{
     Allowed, AllowedMount, Isolation, Lifetime, Options, SandboxOptions, StartError,
 };
 #[cfg(target_os = "linux")]
-pub use sandbox::{keeper::runner_main, now_ms, proxy_notice, pull_image};
+pub use sandbox::{keeper::runner_main, now_ms, pull_image};
 #[cfg(not(target_os = "linux"))]
-pub use {bridge::proxy_notice, bridge::pull_image, bridge_runner::main as runner_main};
+pub use {bridge::pull_image, bridge_runner::main as runner_main};
 
 #[cfg(target_os = "linux")]
 mod bridge;

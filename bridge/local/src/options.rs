@@ -95,6 +95,8 @@ pub enum StartError {
     Bubblewrap(String),
     #[error("can't allow mounts of {}: {}", .0.display(), .1)]
     AllowedMount(PathBuf, String),
+    #[error("{0}")]
+    AllowedImage(String),
     #[error("the local bridge needs Linux; on this system, use a bridge on Cloudflare")]
     NeedsLinux,
 }

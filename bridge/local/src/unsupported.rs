@@ -30,7 +30,3 @@ pub async fn pull_image(
 ) -> Result<(), bridge_wire::error::ErrorBody> {
     Ok(())
 }
-
-pub fn proxy_notice(_: bridge_wire::spec::Network, _: impl Fn(&str) -> bool) -> Option<String> {
-    None
-}

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use bridge_local::Lifetime;
+use bridge_local::{Allowed, AllowedMount, Lifetime};
 use bridge_wire::lease::Limits;
 use clap::Args;
 
@@ -10,8 +10,8 @@ use super::config_file::TOKEN_VARIABLE;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::local::background::server::Server;
-use super::local::log;
-use super::local::start::{ANY_PORT, LISTENING, start};
+use super::local::start::{ANY_PORT, LISTENING, own_sandboxes, start};
+use super::local::{image, log};
 use super::print::{self, refusal};
 use super::values;
 
@@ -32,9 +32,23 @@ pub struct Serve {
     /// How long a lease may live in all, held or not [default: no limit]
     #[arg(long, value_name = "TIME", env = "MAX_LIFETIME", value_parser = values::millis)]
     max_lifetime: Option<u64>,
+    /// Let clients mount this folder or file: read-only, or with `:rw` writable too. Repeatable
+    #[arg(long, value_name = "PATH[:rw]", value_parser = allowed_mount)]
+    allow_mount: Vec<AllowedMount>,
+    /// Let clients run a sandbox in this image, on this machine's Docker or Podman. Repeatable
+    #[arg(long, value_name = "IMAGE")]
+    allow_image: Vec<String>,
+    /// Run every sandbox that names no image in this one
+    #[arg(long, value_name = "IMAGE", env = "HOST_HARNESS_DEFAULT_IMAGE")]
+    default_image: Option<String>,
     /// Be the state folder's background bridge, which exits once it is unused
     #[arg(long, hide = true)]
     background: bool,
+}
+
+fn allowed_mount(text: &str) -> Result<AllowedMount, std::convert::Infallible> {
+    let path = text.strip_suffix(":rw").or(text.strip_suffix(":ro")).unwrap_or(text);
+    Ok(AllowedMount { path: path.into(), writable: text.ends_with(":rw") })
 }
 
 impl Serve {
@@ -60,7 +74,17 @@ impl Serve {
             log::to_stderr();
         }
         let lifetime = if self.background { Lifetime::UntilEmpty } else { Lifetime::Forever };
-        let bridge = start(global, self.listen, &folder, token.trim(), lifetime, limits).await?;
+        let mut sandboxes = own_sandboxes(global);
+        if !self.background {
+            if let Some(image) = &self.default_image {
+                image::pull(image).await?;
+            }
+            sandboxes.default_image = self.default_image;
+            sandboxes.allowed =
+                Allowed::Listed { mounts: self.allow_mount, images: self.allow_image };
+        }
+        let bridge =
+            start(global, self.listen, &folder, token.trim(), lifetime, limits, sandboxes).await?;
         if !self.listen.ip().is_loopback() {
             print::remark(
                 "warning",

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::config_file::{Config, TOKEN_KEY, URL_KEY};
 use super::global::Global;
 use super::local::background::client::Client;
-use super::local::start::{ANY_PORT, start};
+use super::local::start::{ANY_PORT, own_sandboxes, start};
 use super::{print, random};
 
 /// The environment id of leases that a person acquires.
@@ -64,10 +64,17 @@ impl Target {
                     .tempdir()
                     .context("no temporary folder could be made")?;
                 let token = random::token()?;
-                let limits = Default::default();
-                let bridge =
-                    start(global, ANY_PORT, folder.path(), &token, Lifetime::Process, limits)
-                        .await?;
+                let (limits, sandboxes) = (Default::default(), own_sandboxes(global));
+                let bridge = start(
+                    global,
+                    ANY_PORT,
+                    folder.path(),
+                    &token,
+                    Lifetime::Process,
+                    limits,
+                    sandboxes,
+                )
+                .await?;
                 (local_config(keys, &bridge.url(), &token), Some(Local::Private(bridge, folder)))
             }
             (Config::Local(keys), Leases::Lasting) => {

@@ -22,8 +22,9 @@ use super::folder::{ROOT, STATIC_RUNNER};
 use super::mounts::{MountRules, View};
 use super::plan::{Container, Plan, ResourceLimits};
 use super::refusal::{io_failure, unsupported};
-use super::{cgroup, pasta, programs, proxy};
+use super::{cgroup, pasta, programs};
 use crate::options::{Allowed, Isolation, Lifetime, Options, SandboxOptions, StartError};
+use crate::proxy;
 
 pub const CONTAINER: &str = "container";
 pub const BUBBLEWRAP: &str = "bubblewrap";
@@ -60,6 +61,10 @@ impl Launcher {
                 Ok(Bubblewrap::find(state_dir).map_err(StartError::Bubblewrap)?)
             }
         };
+        if let Allowed::Listed { images, .. } = &options.sandboxes.allowed {
+            let checked = images.iter().try_for_each(|name| image::with_tag(name).map(drop));
+            checked.map_err(|error| StartError::AllowedImage(error.message))?;
+        }
         let hidden = options.sandboxes.hidden.iter().cloned().chain([state_dir.into()]).collect();
         Ok(Self {
             program: program.canonicalize().map_err(StartError::Runner)?,

@@ -15,7 +15,6 @@ mod mounts;
 mod pasta;
 mod plan;
 mod programs;
-mod proxy;
 mod refusal;
 mod remove;
 
@@ -24,4 +23,3 @@ pub use docker::image::pull as pull_image;
 pub use expiry::{Expiry, now_ms};
 pub use handle::{Sandbox, clear};
 pub use launcher::Launcher;
-pub use proxy::proxy_notice;

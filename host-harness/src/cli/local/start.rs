@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 
 use anyhow::Result;
-use bridge_local::{Bridge, Lifetime, Options};
+use bridge_local::{Allowed, Bridge, Lifetime, Options, SandboxOptions};
 use bridge_wire::lease::Limits;
 
 use crate::cli::global::{Global, Isolation};
@@ -14,6 +14,17 @@ pub const ANY_PORT: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::LOCA
 /// How the line begins with which `host-harness bridge` says that it is ready.
 pub const LISTENING: &str = "listening on ";
 
+/// For a bridge that serves only the user who runs it.
+pub fn own_sandboxes(global: &Global) -> SandboxOptions {
+    SandboxOptions {
+        allowed: Allowed::Everything,
+        default_image: None,
+        // A sandbox that read the background bridge's token could ask it for any mount.
+        hidden: global.state_folder().into_iter().collect(),
+        static_runner: include_bytes!(concat!(env!("OUT_DIR"), "/evermore-runner")),
+    }
+}
+
 pub async fn start(
     global: &Global,
     listen: SocketAddr,
@@ -21,6 +32,7 @@ pub async fn start(
     token: &str,
     lifetime: Lifetime,
     limits: Limits,
+    sandboxes: SandboxOptions,
 ) -> Result<Bridge> {
     let bridge = Bridge::start(Options {
         listen,
@@ -38,7 +50,7 @@ pub async fn start(
         },
         limits,
         lifetime,
-        sandboxes: Default::default(),
+        sandboxes,
     })
     .await?;
     bridge.isolation_warning().inspect(|warning| print::remark("warning", warning));

@@ -24,7 +24,8 @@ pub fn session() -> impl Iterator<Item = (&'static str, OsString)> {
 /// command that turned it off does not turn it off for the next.
 pub fn settings(isolation: Isolation) -> Settings {
     let isolation = isolation.to_possible_value().unwrap_or_default().get_name().to_owned();
-    let set = SETTINGS.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+    let names = SETTINGS.into_iter().chain(bridge_local::proxy::variables());
+    let set = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
     set.filter(|(_, value)| !value.is_empty())
         .chain([(ISOLATION_VARIABLE, isolation)])
         .map(|(name, value)| (name.into(), value))

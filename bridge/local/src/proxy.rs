@@ -7,8 +7,16 @@ use std::path::Path;
 
 use bridge_wire::spec::{Mount, Network};
 
-/// Each is read in lower case too.
-const PROXIES: [&str; 4] = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"];
+const PROXIES: [&str; 8] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+];
 const AUTHORITIES: [&str; 10] = [
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
@@ -22,9 +30,13 @@ const AUTHORITIES: [&str; 10] = [
     "SSL_CERT_FILE",
 ];
 
+/// The names of the variables that are passed on.
+pub fn variables() -> impl Iterator<Item = &'static str> {
+    PROXIES.into_iter().chain(AUTHORITIES)
+}
+
 fn proxies() -> impl Iterator<Item = (String, String)> {
-    let names = PROXIES.into_iter().flat_map(|name| [name.to_owned(), name.to_lowercase()]);
-    names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)))
+    PROXIES.into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)))
 }
 
 /// Why a proxy is not passed to a sandbox with this network, and what to do about it.
@@ -45,7 +57,7 @@ fn obstacle(name: &str, address: &str, network: Network) -> Option<String> {
 
 /// What to tell a person if this process has a proxy that such a sandbox will not get. `is_given`
 /// says whether they have set a variable for the sandbox themselves.
-pub fn proxy_notice(network: Network, is_given: impl Fn(&str) -> bool) -> Option<String> {
+pub fn notice(network: Network, is_given: impl Fn(&str) -> bool) -> Option<String> {
     if network == Network::None || proxies().any(|(name, _)| is_given(&name)) {
         return None;
     }
