@@ -23,6 +23,7 @@ mod console;
 mod environment;
 mod error;
 mod fake_host;
+pub mod git;
 mod http;
 mod observer;
 mod provider;

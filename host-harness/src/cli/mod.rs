@@ -6,6 +6,7 @@ mod checks;
 mod completions;
 mod config_file;
 mod copy;
+mod git;
 mod global;
 mod init;
 mod inspect;
@@ -63,6 +64,8 @@ enum Command {
     Kill(attach::Kill),
     /// Copy files into or out of a leased sandbox
     Cp(copy::Copy),
+    /// Bring the commits made in a sandbox to refs/sandbox/LEASE/, and change nothing else
+    Fetch(git::Fetch),
     /// Acquire, inspect and end leases
     #[command(subcommand)]
     Lease(lease::Action),
@@ -132,6 +135,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Attach(attach) => attach.run(global).await,
         Command::Kill(kill) => kill.run(global).await,
         Command::Cp(copy) => copy.run(global).await,
+        Command::Fetch(fetch) => fetch.run(global).await,
         Command::Lease(action) => action.run(global).await,
         Command::Init(init) => init.run(global),
         Command::Validate => inspect::validate(global).await,

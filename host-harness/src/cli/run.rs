@@ -8,7 +8,7 @@ use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{attach, completions, sandbox, shell, sync, terminal, values};
+use super::{attach, completions, git, sandbox, shell, sync, terminal, values};
 
 #[derive(Args)]
 pub struct Run {
@@ -51,6 +51,9 @@ struct Setting {
     timeout: Option<u64>,
     #[command(flatten)]
     files: sync::Options,
+    /// Also send the folder's branch, history and index, so that git works in the sandbox
+    #[arg(long, requires = "sync")]
+    git: bool,
 }
 
 impl Run {
@@ -93,6 +96,7 @@ impl Setting {
         execute: impl AsyncFnOnce(&Environment, &Lease, Command, &mut Interrupts) -> Outcome,
     ) -> Outcome {
         let files = self.files.check()?;
+        let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
         let leases = if detach || self.lease.is_some() { Leases::Lasting } else { Leases::OneOff };
         let tenure = if detach { Tenure::UntilIdle } else { Tenure::Held };
         Target::with(global, leases, async |target| {
@@ -107,11 +111,18 @@ impl Setting {
                 self.lease.as_deref(),
                 tenure,
                 async |environment, lease, interrupts| {
-                    files.send(environment, lease, interrupts).await?;
+                    history.check(environment, lease, interrupts).await?;
+                    if interrupts.status().is_none() {
+                        files.send(environment, lease, interrupts).await?;
+                    }
+                    history.send(environment, lease, interrupts).await?;
                     if interrupts.status().is_some() {
                         return Ok(0);
                     }
                     let status = execute(environment, lease, command, interrupts).await?;
+                    if leases == Leases::OneOff {
+                        history.save_commits(environment, lease, interrupts).await;
+                    }
                     files.bring_back(environment, lease, interrupts, status).await
                 },
             )

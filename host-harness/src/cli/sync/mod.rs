@@ -16,7 +16,7 @@ use super::print::{self, refusal};
 pub struct Options {
     /// First make the workspace a copy of this folder. What git ignores is neither sent nor deleted
     #[arg(long, value_name = "DIR")]
-    sync: Option<PathBuf>,
+    pub sync: Option<PathBuf>,
     /// Afterwards copy this path from the workspace to the same place under the --sync folder, or
     /// under the current one
     #[arg(long, value_name = "PATH")]

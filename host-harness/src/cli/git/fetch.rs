@@ -1,0 +1,101 @@
+//! `fetch`: a sandbox's commits come here, and the person is told how to take them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use host_harness::git::{self, Channel, Fetched, FetchedBranch, Repository};
+use serde_json::{Value, json};
+
+use super::stopping::finish;
+use super::words::{count, git_in, in_submodule, is_plain};
+use crate::cli::global::{Global, Outcome};
+use crate::cli::interrupts::Interrupts;
+use crate::cli::target::{Leases, Target};
+use crate::cli::{completions, print, sandbox};
+
+/// How many of a branch's commits are named.
+const LISTED: usize = 10;
+
+#[derive(Args)]
+pub struct Fetch {
+    /// The lease whose workspace has the commits
+    #[arg(add = completions::leases())]
+    lease: String,
+}
+
+impl Fetch {
+    pub async fn run(self, global: &Global) -> Outcome {
+        let repository = Repository::around(Path::new(".")).await;
+        let repository = repository.context("there is no repository here to fetch into")?;
+        let (top, is_dirty) = (repository.top().to_owned(), repository.is_dirty().await?);
+        Target::with(global, Leases::Lasting, async |target| {
+            let environment = &target.environment();
+            let lease = &sandbox::find(environment, &self.lease).await?;
+            let (channel, interrupts) =
+                (&Channel::new(environment, lease), &mut Interrupts::catch()?);
+            let fetching = git::fetch(channel, repository);
+            let Some(fetched) = finish("fetching commits", channel, interrupts, fetching).await?
+            else {
+                return Ok(interrupts.status().unwrap_or_default());
+            };
+            if global.json {
+                let repositories: Vec<_> = fetched.iter().map(as_json).collect();
+                print::json(&json!({ "repositories": repositories }))?;
+            } else {
+                describe(&fetched, &top, is_dirty, &lease.id)?;
+            }
+            Ok(0)
+        })
+        .await
+    }
+}
+
+fn as_json(fetched: &Fetched) -> Value {
+    let branch = |FetchedBranch { name, tip, commits, replaced, .. }: &FetchedBranch| json!({ "ref": name, "tip": tip, "newCommits": commits.len(), "replaced": replaced });
+    json!({
+        "path": Path::new(".").join(&fetched.repository).components().as_path().to_string_lossy(),
+        "branches": fetched.branches.iter().map(branch).collect::<Vec<_>>(),
+        "uncommitted": fetched.uncommitted,
+    })
+}
+
+fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool, lease: &str) -> Result<()> {
+    if fetched.iter().all(|repository| repository.branches.is_empty()) {
+        print::line("no new commits")?;
+    }
+    let merge = if is_dirty { "merge --autostash" } else { "merge" };
+    for Fetched { repository, branches, .. } in fetched {
+        let (git, place) = (git_in(&top.join(repository)), in_submodule(repository));
+        for FetchedBranch { name, tip, commits, replaced, .. } in branches {
+            print::line(format!("{name}{place} has {}", count(commits.len(), "new commit")))?;
+            commits
+                .iter()
+                .take(LISTED)
+                .try_for_each(|commit| print::line(format!("  {commit}")))?;
+            if commits.len() > LISTED {
+                print::line(format!("  and {} more", commits.len() - LISTED))?;
+            }
+            if let Some(old) = replaced {
+                print::line(format!("the sandbox rewrote it; what you fetched before is {old}"))?;
+            }
+            // A branch's name can hold `$(…)`.
+            let revision = name.strip_prefix("refs/").filter(|name| is_plain(name)).unwrap_or(tip);
+            if !commits.is_empty() {
+                print::line(format!("to review: {git} log -p HEAD..{revision}"))?;
+                print::line(format!("to merge:  {git} {merge} {revision}"))?;
+            }
+        }
+    }
+    let uncommitted = fetched.iter().fold(0, |sum, each| each.uncommitted.saturating_add(sum));
+    if uncommitted > 0 {
+        let changes = count(uncommitted as usize, "uncommitted change");
+        print::remark(
+            "note",
+            format!(
+                "the sandbox also has {changes}; `host-harness diff {lease}` shows what changed since the sync"
+            ),
+        );
+    }
+    Ok(())
+}

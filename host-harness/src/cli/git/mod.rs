@@ -1,0 +1,9 @@
+//! `--git`, `fetch` and `diff`: git in a sandbox, and its work reviewed here.
+
+mod fetch;
+mod history;
+mod stopping;
+mod words;
+
+pub use fetch::Fetch;
+pub use history::History;
