@@ -12,13 +12,17 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+mod lock;
 pub mod output;
+mod random;
 pub mod stdin;
 
 #[cfg(target_os = "linux")]
 mod command;
 #[cfg(target_os = "linux")]
 mod entry;
+#[cfg(target_os = "linux")]
+mod log;
 #[cfg(target_os = "linux")]
 mod login;
 #[cfg(target_os = "linux")]
@@ -34,11 +38,13 @@ pub mod web;
 
 #[cfg(target_os = "linux")]
 use entry::run;
+pub use lock::lock;
 #[cfg(target_os = "linux")]
 pub use process::{
     DEFAULT_PATH, allow_many_descriptors, handover, pollable, prepare, spawn_tied, take_secret,
     tree,
 };
+pub use random::random;
 
 #[cfg(not(target_os = "linux"))]
 fn run(_: Vec<OsString>) -> std::io::Result<()> {
@@ -58,9 +64,4 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// Locks state that every change leaves whole, so that one task's panic doesn't spread.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use bridge_wire::command::{Start, Tool};
 use tokio::sync::watch;
 
-use crate::lock;
+use crate::lock::lock;
 use crate::process::{DEFAULT_PATH, Job, Mode};
 use crate::setup::Setup;
 
@@ -105,7 +105,7 @@ struct Capture {
 }
 
 /// A capture that the caller must run, and hand to [`Login::captured`].
-pub struct Wanted {
+pub struct DueCapture {
     pub start: Start,
     outcome: watch::Sender<Outcome>,
 }
@@ -121,7 +121,7 @@ impl Login {
     }
 
     /// The environment for a command that starts now, which is at hand unless a profile has changed.
-    pub fn get(&self) -> (impl Future<Output = Arc<Environment>> + use<>, Option<Wanted>) {
+    pub fn get(&self) -> (impl Future<Output = Arc<Environment>> + use<>, Option<DueCapture>) {
         let mut latest = lock(&self.latest);
         let unchanged = |it: &Capture| it.files.iter().all(|(path, was)| stamp(path) == *was);
         let (capture, due) = match latest.take().filter(unchanged) {
@@ -133,19 +133,24 @@ impl Login {
                 (Capture { files: profiles(), finished: None, outcome: Default::default() }, true)
             }
         };
-        let wanted =
-            due.then(|| Wanted { start: capture_command(), outcome: capture.outcome.clone() });
+        let due =
+            due.then(|| DueCapture { start: capture_command(), outcome: capture.outcome.clone() });
         let (mut outcome, inherited) = (capture.outcome.subscribe(), self.inherited.clone());
         *latest = Some(capture);
         let environment = async move {
             let found = outcome.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
             found.unwrap_or(inherited)
         };
-        (environment, wanted)
+        (environment, due)
     }
 
     /// Takes what a capture printed. One that failed leaves the last good one, or the runner's own.
-    pub fn captured(&self, Wanted { outcome, .. }: Wanted, printed: &[u8], timed_out: bool) {
+    pub fn captured(
+        &self,
+        DueCapture { outcome, .. }: DueCapture,
+        printed: &[u8],
+        timed_out: bool,
+    ) {
         outcome.send_modify(|known| {
             let new = Environment::parse(printed).filter(|_| !timed_out || known.is_none());
             *known = new.map(Arc::new).or(known.take()).or(Some(self.inherited.clone()));

@@ -74,6 +74,11 @@ impl OutputLog {
         (self.end - self.start) as usize
     }
 
+    /// Whether enough is kept for a last acknowledgement to be worth a request.
+    pub fn is_worth_trimming(&self) -> bool {
+        self.kept() > self.capacity / 32
+    }
+
     /// How much more to read from the command now. At 0 it should be left to block.
     pub fn room(&self) -> usize {
         if self.detached { self.capacity } else { self.capacity.saturating_sub(self.weight()) }
@@ -123,7 +128,13 @@ impl OutputLog {
 
     /// A reader from `offset`; none if there has not been that much output.
     pub fn reader(&self, offset: u64) -> Option<Reader> {
-        (offset <= self.end).then_some(Reader { offset, placed: false, checked: None, done: false })
+        (offset <= self.end).then_some(Reader {
+            offset,
+            placed: false,
+            trims: true,
+            checked: None,
+            done: false,
+        })
     }
 }
 
@@ -153,6 +164,8 @@ pub struct Reader {
     offset: u64,
     /// Whether the first position has been given.
     placed: bool,
+    /// Whether it is given checkpoints.
+    trims: bool,
     /// Where the last checkpoint was given.
     checked: Option<u64>,
     done: bool,
@@ -162,6 +175,11 @@ impl Reader {
     /// Whether the exit record has been given.
     pub fn is_done(&self) -> bool {
         self.done
+    }
+
+    /// Says whether this reader's acknowledgements count. It is asked for none while they don't.
+    pub fn set_trims(&mut self, trims: bool) {
+        (self.trims, self.checked) = (trims, self.checked.filter(|_| trims));
     }
 
     /// What to send next; none until the log changes.
@@ -190,8 +208,9 @@ impl Reader {
 
     fn owes_checkpoint(&self, log: &OutputLog) -> bool {
         let unchecked = (self.offset - log.start.max(self.checked.unwrap_or(0))) as usize;
-        let pressing = log.room() == 0 || log.exit.is_some() && log.kept() > log.capacity / 32;
-        !log.detached
+        let pressing = log.room() == 0 || log.exit.is_some() && log.is_worth_trimming();
+        self.trims
+            && !log.detached
             && unchecked > 0
             && (unchecked >= log.capacity / 8 || self.offset == log.end && pressing)
     }

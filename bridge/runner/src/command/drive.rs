@@ -11,8 +11,9 @@ use bridge_wire::command::{Control, Exit, signal_name, signal_number};
 use bridge_wire::frame::Stream;
 use tokio::time::{Instant, timeout_at};
 
-use super::pipes::{Input, Outputs, Source, resize};
-use super::{Command, Inbox, Pipes};
+use super::pipes::{Input, Outputs, Pipes, Source, resize};
+use super::state::{Command, Inbox};
+use crate::log;
 use crate::memory::MemoryWatch;
 use crate::process::{Job, Order, Pool, Report, Supervisor};
 
@@ -44,6 +45,7 @@ pub async fn drive(
             job = job => job,
         };
         let mut supervisor = pool.take().await?;
+        supervisor.pid.map(|pid| inbox.supervisor.set(pid));
         supervisor.send(&Order::Run(job), Some(stdio)).await?;
         std::io::Result::Ok(Some(supervisor))
     };
@@ -67,7 +69,7 @@ pub async fn drive(
     finish(command, report, killed.or(note));
     exited();
     let Some(mut supervisor) = supervisor else { return !lost };
-    let vacant = report.vacant || outlast(&inbox, &mut supervisor, outputs).await;
+    let vacant = report.vacant || wait_for_background(&inbox, &mut supervisor, outputs).await;
     if vacant {
         pool.give_back(supervisor);
     }
@@ -140,6 +142,11 @@ async fn collect_tail(command: &Command, outputs: &mut Outputs, vacant: bool) {
 
 fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
     let status = ExitStatus::from_raw(report.status);
+    let signal = status.signal().map(signal_name);
+    if (signal.is_some() || report.timed_out || note.is_some()) && log::has_room() {
+        let (id, timed_out) = (command.id.as_str(), report.timed_out);
+        tracing::warn!(command = id, signal, timed_out, cause = note, "a command was cut short");
+    }
     let mut streams = command.streams();
     if let Some(note) = note {
         streams.output.append(Stream::Stderr, format!("{}: {note}\n", command.program).into());
@@ -147,7 +154,7 @@ fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
     streams.stdin.abandon();
     streams.output.finish(Exit {
         exit_code: status.code(),
-        signal: status.signal().map(signal_name),
+        signal,
         timed_out: report.timed_out,
         output_bytes: 0,
         duration_ms: command.started.elapsed().as_millis() as u64,
@@ -156,7 +163,11 @@ fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
 }
 
 /// Drops the output of background processes until they have ended. False if the supervisor died.
-async fn outlast(inbox: &Inbox, supervisor: &mut Supervisor, mut outputs: Outputs) -> bool {
+async fn wait_for_background(
+    inbox: &Inbox,
+    supervisor: &mut Supervisor,
+    mut outputs: Outputs,
+) -> bool {
     loop {
         if inbox.take().contains(&Control::Cancel) {
             let _ = supervisor.send(&Order::Cancel, None).await;

@@ -1,7 +1,6 @@
 //! Which commands a runner remembers, and for how long. Time is an argument.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,8 +8,7 @@ use bridge_wire::command::CommandStatus;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::CommandId;
 
-use super::Command;
-use crate::web::Answer;
+use super::state::{Command, fingerprint};
 
 const MOST_RUNNING: usize = 1024;
 const MOST_FINISHED: usize = 4096;
@@ -19,16 +17,9 @@ const FINISHED_FOR: Duration = Duration::from_secs(600);
 const MOST_DETACHED: usize = 32;
 const MOST_IDS: usize = 5_000_000;
 
-/// Stands for a name in 8 bytes.
-pub fn fingerprint(name: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(name.as_bytes());
-    hasher.finish()
-}
-
 /// The queues of finished commands. The first two are evicted in this order.
 #[derive(Clone, Copy, PartialEq)]
-enum Shelf {
+enum Queue {
     /// Its exit record has been written to a client, which may yet have missed it.
     Delivered,
     Unread,
@@ -38,15 +29,15 @@ enum Shelf {
 struct Entry {
     command: Arc<Command>,
     /// Where it is once it has finished, and the weight that it is counted with.
-    place: Option<(Shelf, u64, usize)>,
+    place: Option<(Queue, u64, usize)>,
 }
 
 #[derive(Default)]
 pub struct Table {
     entries: HashMap<CommandId, Entry>,
-    /// By turn, with the time that each finished.
-    shelves: [BTreeMap<u64, (CommandId, Instant)>; 3],
-    turns: u64,
+    /// In the order of finishing, with the time that each finished.
+    queues: [BTreeMap<u64, (CommandId, Instant)>; 3],
+    finishes: u64,
     running: usize,
     finished_bytes: usize,
     started: HashSet<u64>,
@@ -56,7 +47,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn find(&self, id: &CommandId) -> Answer<Arc<Command>> {
+    pub fn find(&self, id: &CommandId) -> Result<Arc<Command>, ErrorBody> {
         match self.entries.get(id) {
             Some(entry) => Ok(entry.command.clone()),
             None if self.started.contains(&fingerprint(id.as_str())) => Err(ErrorBody::new(
@@ -71,7 +62,7 @@ impl Table {
     }
 
     /// The command that already has this id, or none if a new one may start under it.
-    pub fn admit(&self, id: &CommandId) -> Answer<Option<Arc<Command>>> {
+    pub fn admit(&self, id: &CommandId) -> Result<Option<Arc<Command>>, ErrorBody> {
         match self.find(id) {
             Err(error) if error.error == ErrorCode::UnknownCommand => {}
             known => return known.map(Some),
@@ -85,7 +76,7 @@ impl Table {
             return Err(ErrorBody::new(ErrorCode::TooManyCommands, message)
                 .with_hint("wait for some to finish, or cancel them"));
         }
-        if self.is_worn_out() {
+        if self.is_out_of_ids() {
             let message = format!("the sandbox has seen {MOST_IDS} commands, its limit");
             return Err(ErrorBody::new(ErrorCode::InternalError, message)
                 .with_hint("destroy the lease and acquire another"));
@@ -93,13 +84,13 @@ impl Table {
         Ok(None)
     }
 
-    fn is_worn_out(&self) -> bool {
+    fn is_out_of_ids(&self) -> bool {
         self.started.len() + self.barred.len() >= MOST_IDS
     }
 
     /// Keeps an unknown id from ever starting.
     pub fn bar(&mut self, id: &CommandId) {
-        if !self.is_worn_out() {
+        if !self.is_out_of_ids() {
             self.barred.insert(fingerprint(id.as_str()));
         }
     }
@@ -112,52 +103,53 @@ impl Table {
 
     pub fn finished(&mut self, id: &CommandId, now: Instant) {
         let Some(entry) = self.entries.get_mut(id) else { return };
-        (self.running, self.turns, self.last_ran) = (self.running - 1, self.turns + 1, Some(now));
-        entry.place = Some((Shelf::Unread, self.turns, 0));
-        self.shelves[Shelf::Unread as usize].insert(self.turns, (id.clone(), now));
+        (self.running, self.finishes, self.last_ran) =
+            (self.running - 1, self.finishes + 1, Some(now));
+        entry.place = Some((Queue::Unread, self.finishes, 0));
+        self.queues[Queue::Unread as usize].insert(self.finishes, (id.clone(), now));
         self.review(id, false);
         self.evict(now);
     }
 
     /// Notes that a finished command's log has changed, or that its exit record was `delivered`.
     pub fn review(&mut self, id: &CommandId, delivered: bool) {
-        let Some(Entry { command, place: Some((shelf, turn, weight)) }) = self.entries.get_mut(id)
+        let Some(Entry { command, place: Some((queue, order, weight)) }) = self.entries.get_mut(id)
         else {
             return;
         };
         let output = &command.streams().output;
-        let (new_shelf, new_weight) = match (output.is_detached(), delivered) {
-            (true, _) => (Shelf::Detached, 0),
-            (false, true) => (Shelf::Delivered, output.weight()),
-            (false, false) => (*shelf, output.weight()),
+        let (new_queue, new_weight) = match (output.is_detached(), delivered) {
+            (true, _) => (Queue::Detached, 0),
+            (false, true) => (Queue::Delivered, output.weight()),
+            (false, false) => (*queue, output.weight()),
         };
-        let item = self.shelves[*shelf as usize].remove_entry(turn);
-        self.shelves[new_shelf as usize].extend(item);
+        let item = self.queues[*queue as usize].remove_entry(order);
+        self.queues[new_queue as usize].extend(item);
         self.finished_bytes = self.finished_bytes - *weight + new_weight;
-        (*shelf, *weight) = (new_shelf, new_weight);
+        (*queue, *weight) = (new_queue, new_weight);
     }
 
     /// Forgets the finished commands that are past a bound.
     pub fn evict(&mut self, now: Instant) {
-        while self.shelves[Shelf::Detached as usize].len() > MOST_DETACHED {
-            self.forget_oldest(Shelf::Detached);
+        while self.queues[Queue::Detached as usize].len() > MOST_DETACHED {
+            self.forget_oldest(Queue::Detached);
         }
-        for shelf in [Shelf::Delivered, Shelf::Unread] {
-            while let Some((_, (_, finished))) = self.shelves[shelf as usize].first_key_value()
+        for queue in [Queue::Delivered, Queue::Unread] {
+            while let Some((_, (_, finished))) = self.queues[queue as usize].first_key_value()
                 && (self.is_crowded() || now.duration_since(*finished) >= FINISHED_FOR)
             {
-                self.forget_oldest(shelf);
+                self.forget_oldest(queue);
             }
         }
     }
 
     fn is_crowded(&self) -> bool {
-        let [delivered, unread, _] = &self.shelves;
+        let [delivered, unread, _] = &self.queues;
         delivered.len() + unread.len() > MOST_FINISHED || self.finished_bytes > MOST_FINISHED_BYTES
     }
 
-    fn forget_oldest(&mut self, shelf: Shelf) {
-        let oldest = self.shelves[shelf as usize].pop_first();
+    fn forget_oldest(&mut self, queue: Queue) {
+        let oldest = self.queues[queue as usize].pop_first();
         let entry = oldest.and_then(|(_, (id, _))| self.entries.remove(&id));
         self.finished_bytes -= entry.and_then(|entry| entry.place).map_or(0, |(.., weight)| weight);
     }
@@ -167,9 +159,23 @@ impl Table {
         if self.running > 0 { Some(now) } else { self.last_ran }
     }
 
+    /// Whether a command is running, or has a starter that is still collecting its output.
+    pub fn is_busy(&self, now: Instant) -> bool {
+        self.entries.values().any(|Entry { command, place }| {
+            let streams = command.streams();
+            match place {
+                None => true,
+                Some((Queue::Detached, ..)) => false,
+                // An exit record counts as delivered while it is still in the connection's buffers.
+                Some((Queue::Delivered, ..)) if !streams.output.is_worth_trimming() => false,
+                Some(_) => streams.starter.is_there(now),
+            }
+        })
+    }
+
     /// The running commands and the finished detached ones, oldest first.
     pub fn list(&self) -> Vec<CommandStatus> {
-        let shown = |entry: &&Entry| entry.place.is_none_or(|(shelf, ..)| shelf == Shelf::Detached);
+        let shown = |entry: &&Entry| entry.place.is_none_or(|(queue, ..)| queue == Queue::Detached);
         let mut entries: Vec<_> = self.entries.values().filter(shown).collect();
         entries.sort_by_key(|entry| entry.command.started);
         entries.iter().map(|entry| entry.command.status()).collect()

@@ -7,21 +7,22 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use rustix::event::PollFlags;
-use rustix::process::{Resource, Rlimit, Signal, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, setrlimit};
 
+use super::own::{adopt_orphans, close_all_but, fork};
 use super::signals::Signals;
-use super::{adopt_orphans, close_all_but, fork, link, supervisor, tree};
+use super::{link, supervisor, tree};
 
 /// Forks a nursery. Each socket that is sent on the one returned gets a supervisor, whose commands
 /// may open as many `files` as the runner could when it began.
-pub fn start(files: Rlimit) -> io::Result<UnixStream> {
+pub fn start(files: Rlimit) -> io::Result<(UnixStream, Pid)> {
     let (ours, theirs) = UnixStream::pair()?;
-    fork(|| {
+    let pid = fork(|| {
         close_all_but(Some(theirs.as_raw_fd()));
         let _ = setrlimit(Resource::Nofile, files);
         serve(&theirs).is_err().into()
     })?;
-    Ok(ours)
+    Ok((ours, pid))
 }
 
 fn serve(server: &UnixStream) -> io::Result<()> {

@@ -1,29 +1,36 @@
 //! The server's side of its supervisors, which are kept between commands to save a fork.
 
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
-use rustix::process::Rlimit;
+use rustix::process::{Pid, Rlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
+use tokio::sync::RwLock;
 
-use super::{Order, Report, allow_many_descriptors, link, nursery};
-use crate::lock;
+use super::link::{self, Order, Report};
+use super::own::allow_many_descriptors;
+use super::{nursery, tree};
+use crate::lock::lock;
 
 const MOST_IDLE: usize = 16;
 
 pub struct Pool {
     files: Rlimit,
-    nursery: tokio::sync::Mutex<Option<UnixStream>>,
+    nursery: tokio::sync::Mutex<Option<(UnixStream, Pid)>>,
+    /// Held for reading while there is a supervisor whose process id is not known yet.
+    forking: RwLock<()>,
     idle: Mutex<Vec<Supervisor>>,
 }
 
 impl Pool {
     pub fn new() -> Self {
-        Self { files: allow_many_descriptors(), nursery: None.into(), idle: Mutex::default() }
+        let files = allow_many_descriptors();
+        Self { files, nursery: None.into(), forking: RwLock::new(()), idle: Mutex::default() }
     }
 
     /// A supervisor with no command.
@@ -33,17 +40,40 @@ impl Pool {
         {
             return Ok(idle);
         }
+        let _forking = self.forking.read().await;
+        let mut socket = self.fork().await?;
+        let mut pid = [0; 4];
+        // A fork that failed shows when the first report is missing.
+        let pid = socket.read_exact(&mut pid).await.ok().map(|_| i32::from_ne_bytes(pid));
+        let pid = pid.and_then(Pid::from_raw);
+        Ok(Supervisor { pid, socket, report: [0; Report::BYTES], filled: 0 })
+    }
+
+    async fn fork(&self) -> io::Result<UnixStream> {
         let mut slot = self.nursery.lock().await;
         // There is none at first, nor after a command has killed it.
-        let nursery = match slot.take().filter(is_open) {
+        let (nursery, _) = match slot.take().filter(|(socket, _)| is_open(socket)) {
             Some(nursery) => slot.insert(nursery),
-            None => slot.insert(registered(nursery::start(self.files)?)?),
+            None => {
+                let (socket, pid) = nursery::start(self.files)?;
+                slot.insert((registered(socket)?, pid))
+            }
         };
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         nursery
             .async_io(Interest::WRITABLE, || link::send(&*nursery, &[0], &[theirs.as_fd()]))
             .await?;
-        Ok(Supervisor { socket: registered(ours)?, report: [0; Report::BYTES], filled: 0 })
+        registered(ours)
+    }
+
+    /// Kills every process but the nursery, the idle supervisors, and the `busy` ones with all that
+    /// is under them. Returns whether there were any.
+    pub async fn kill_all_but(&self, busy: impl FnOnce() -> HashSet<Pid>) -> bool {
+        let _none_forking = self.forking.write().await;
+        let nursery = self.nursery.lock().await.as_ref().map(|(_, pid)| *pid);
+        let mut spared = busy();
+        spared.extend(lock(&self.idle).iter().filter_map(|idle| idle.pid));
+        tree::kill_around(nursery, |pid| spared.contains(&pid))
     }
 
     /// Keeps a supervisor that has reported itself vacant.
@@ -67,6 +97,7 @@ fn is_open(socket: &UnixStream) -> bool {
 
 /// Dropping it makes the supervisor kill what it watches, and exit.
 pub struct Supervisor {
+    pub pid: Option<Pid>,
     socket: UnixStream,
     report: [u8; Report::BYTES],
     filled: usize,

@@ -9,7 +9,9 @@ use rustix::fs::{Access, FileType};
 use rustix::io::Errno;
 use rustix::process::{Pid, chdir, setsid};
 
-use super::{Job, Mode, close_all_but, fork, signals};
+use super::link::{Job, Mode};
+use super::own::{close_all_but, fork};
+use super::signals;
 
 /// Where programs are looked for when there is no `PATH`.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

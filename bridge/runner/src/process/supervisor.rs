@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use rustix::event::PollFlags;
 use rustix::process::{Pid, Signal};
 
+use super::link::{Order, Report};
+use super::own::adopt_orphans;
 use super::signals::Signals;
-use super::{Order, Report, adopt_orphans, spawn, tree};
+use super::{spawn, tree};
 
 /// The time between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -27,7 +29,9 @@ pub fn run(server: &UnixStream) -> io::Result<()> {
     Ok(())
 }
 
+/// Begins by sending its process id.
 fn serve(mut server: &UnixStream, signals: &Signals) -> io::Result<()> {
+    server.write_all(&rustix::process::getpid().as_raw_pid().to_ne_bytes())?;
     loop {
         // Any other order is for a command that has just ended.
         let (Order::Run(job), fds) = Order::receive(server)? else { continue };

@@ -42,8 +42,18 @@ fn descendants(spared: impl Fn(Pid) -> bool) -> Vec<Process> {
 
 /// Signals every descendant, except the `spared` and theirs. Returns whether there were any.
 pub fn signal(signals: &[Signal], spared: impl Fn(Pid) -> bool) -> bool {
-    let found = descendants(spared);
-    for process in &found {
+    signal_each(signals, &descendants(spared))
+}
+
+/// Kills as [`signal`] would, but leaves `parent` alive while it kills what is under it.
+pub(super) fn kill_around(parent: Option<Pid>, spared: impl Fn(Pid) -> bool) -> bool {
+    let mut found = descendants(spared);
+    found.retain(|process| Some(process.pid) != parent);
+    signal_each(&[Signal::KILL], &found)
+}
+
+fn signal_each(signals: &[Signal], found: &[Process]) -> bool {
+    for process in found {
         let Ok(pidfd) = sys::pidfd_open(process.pid, PidfdFlags::empty()) else { continue };
         if inspect(process.pid).is_some_and(|(now, _)| now == *process) {
             for signal in signals {

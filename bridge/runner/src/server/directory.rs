@@ -6,10 +6,8 @@ use std::path::{Path, PathBuf};
 use bridge_wire::command::Directory;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 
-use crate::web::{self, Answer};
-
 /// Refuses a directory that a command could not start in.
-pub fn check(cwd: &Path) -> Answer<()> {
+pub fn check(cwd: &Path) -> Result<(), ErrorBody> {
     rustix::fs::access(cwd.join("."), rustix::fs::Access::EXEC_OK).map_err(|error| {
         let (cwd, error) = (cwd.to_string_lossy(), io::Error::from(error));
         let problem = match error.kind() {
@@ -26,8 +24,8 @@ pub fn check(cwd: &Path) -> Answer<()> {
 }
 
 /// Creates a directory with its parents, inside `root` if there is one.
-pub fn create(root: Option<&Path>, Directory { path }: Directory) -> Answer<Directory> {
-    Directory::check(&path).map_err(web::invalid)?;
+pub fn create(root: Option<&Path>, Directory { path }: Directory) -> Result<Directory, ErrorBody> {
+    Directory::check(&path).map_err(ErrorBody::invalid)?;
     let asked = Path::new(&path);
     let inside: PathBuf = match root {
         Some(root) if !asked.starts_with(root) => {

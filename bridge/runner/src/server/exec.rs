@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
+use axum::response::Response;
+use bridge_wire::body::{self, MAX_EXEC_BODY_BYTES};
 use bridge_wire::command::Start;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::frame::Stream;
@@ -14,10 +17,13 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::{Runner, text::Text};
+use super::alive::Owner;
+use super::runner::Runner;
+use super::streams::{StarterStream, streamed};
+use super::text::Text;
 use crate::command::Command;
 use crate::output::Piece;
-use crate::web::{self, Answer, MAX_EXEC_BODY_BYTES, Request};
+use crate::random::random;
 
 /// The most text of each stream that a result holds.
 const RESULT_BYTES: usize = 16 << 20;
@@ -49,9 +55,8 @@ struct Outcome {
     metadata: Option<serde_json::Value>,
 }
 
-pub async fn run(runner: Arc<Runner>, request: Request) -> Answer {
-    let exec: Exec =
-        web::parse_json(&web::read_body(request.into_body(), MAX_EXEC_BODY_BYTES).await?)?;
+pub async fn run(runner: Arc<Runner>, owner: Owner, body: Body) -> Result<Response, ErrorBody> {
+    let exec: Exec = body::parse(&bridge_http::read_body(body, MAX_EXEC_BODY_BYTES).await?)?;
     let start = Start {
         argv: [exec.command].into_iter().chain(exec.args.into_iter().flatten()).collect(),
         cwd: exec.cwd.filter(|cwd| !cwd.is_empty()),
@@ -61,12 +66,12 @@ pub async fn run(runner: Arc<Runner>, request: Request) -> Answer {
         label: exec.session_id,
         ..Start::default()
     };
-    let command = runner.start(CommandId::from_random(web::random()), start)?;
+    let command = runner.start(CommandId::from_random(random()), owner, start)?;
     // In a task of its own, so that a client's leaving doesn't leave the command blocked.
     if exec.stream_output != Some(true) {
         let outcome = tokio::spawn(follow(runner, command, None)).await;
         let failed = |_| ErrorBody::new(ErrorCode::InternalError, "the command's result was lost");
-        return Ok(web::json(&outcome.map_err(failed)?));
+        return Ok(bridge_http::json(&outcome.map_err(failed)?));
     }
     let (events, received) = mpsc::channel(2);
     tokio::spawn(async move {
@@ -77,7 +82,7 @@ pub async fn run(runner: Arc<Runner>, request: Request) -> Answer {
         let comment = Some(Bytes::from_static(b": keepalive\n\n"));
         Some((timeout(COMMENT_EVERY, received.recv()).await.unwrap_or(comment)?, received))
     });
-    Ok(web::streamed("text/event-stream", parts))
+    Ok(streamed("text/event-stream", parts))
 }
 
 fn event(name: &str, data: &impl Serialize) -> Bytes {
@@ -97,6 +102,7 @@ async fn follow(
             let _ = events.send(event(name, &json!({ "data": data }))).await;
         }
     };
+    let _stream = StarterStream::open(&command, Some(true));
     let mut reader = command.streams().output.reader(0).expect("every log has an offset 0");
     let mut offset = 0;
     let exit = loop {

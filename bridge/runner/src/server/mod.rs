@@ -1,5 +1,6 @@
 //! The process that answers a bridge.
 
+mod alive;
 mod directory;
 mod exec;
 mod routes;
@@ -11,18 +12,24 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use axum::Router;
+use bridge_wire::runner::Stop;
 use tokio::net::UnixListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::{interval, sleep, timeout};
 
 use self::runner::Runner;
+use crate::log;
 use crate::process::tree;
-use crate::web;
 
-/// Serves until SIGTERM or SIGINT, and then ends everything that it started.
+/// How long commands may go on after TERM. Cloudflare sends KILL after 15 minutes.
+const TERM_GRACE: Duration = Duration::from_secs(14 * 60);
+
+/// Serves until it is told to shut down, and then ends everything that it started.
 pub fn run(address: &str, root: Option<PathBuf>, key: String) -> io::Result<()> {
+    log::start();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(address, Arc::new(Runner::new(key, root))));
     tree::kill_all();
@@ -32,28 +39,62 @@ pub fn run(address: &str, root: Option<PathBuf>, key: String) -> io::Result<()> 
 async fn serve(address: &str, runner: Arc<Runner>) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut child_ended = signal(SignalKind::child())?;
-    listen(address, runner.clone()).map_err(|error| {
+    tokio::spawn(tidy(runner.clone(), signal(SignalKind::child())?));
+    listen(address, routes::router(runner.clone())).map_err(|error| {
         io::Error::new(error.kind(), format!("the runner can't listen on {address}: {error}"))
     })?;
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        boot = runner.boot_id,
+        "the runner started"
+    );
     // The profiles load while the bridge is still on its way.
     drop(runner.login_environment());
-    let mut sweep = tokio::time::interval(Duration::from_secs(30));
+    let cause = tokio::select! {
+        cause = finish_on_term(&runner, &mut terminate) => cause,
+        _ = interrupt.recv() => "SIGINT",
+    };
+    tracing::info!(cause, "the runner is shutting down");
+    runner.close();
+    let _ = runner.stop(Stop::default()).await;
+    // Gives clients a moment to hear how their commands ended.
+    sleep(Duration::from_millis(10)).await;
+    Ok(())
+}
+
+/// Waits for TERM, and then for the running commands. Returns why it waits no longer.
+async fn finish_on_term(runner: &Runner, terminate: &mut Signal) -> &'static str {
+    terminate.recv().await;
+    runner.close();
+    tracing::info!("SIGTERM came: running commands may finish, and new ones are refused");
+    let finished = async {
+        while runner.table().is_busy(Instant::now()) {
+            sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::select! {
+        finished = timeout(TERM_GRACE, finished) => match finished {
+            Ok(()) => "SIGTERM",
+            Err(_) => "the grace after SIGTERM ran out",
+        },
+        _ = terminate.recv() => "a second SIGTERM",
+    }
+}
+
+/// Reaps the children that have ended, and forgets old commands.
+async fn tidy(runner: Arc<Runner>, mut child_ended: Signal) {
+    let mut sweep = interval(Duration::from_secs(30));
     loop {
         tokio::select! {
             _ = child_ended.recv() => {
                 tree::reap(|_, _| ());
             }
-            _ = sweep.tick() => runner.table().evict(std::time::Instant::now()),
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
+            _ = sweep.tick() => runner.table().evict(Instant::now()),
         }
     }
-    runner.close().await;
-    Ok(())
 }
 
-fn listen(address: &str, runner: Arc<Runner>) -> io::Result<()> {
+fn listen(address: &str, router: Router) -> io::Result<()> {
     if address == "stdin" {
         let socket = io::stdin().as_fd().try_clone_to_owned()?;
         if !rustix::net::sockopt::socket_acceptconn(&socket)? {
@@ -62,24 +103,11 @@ fn listen(address: &str, runner: Arc<Runner>) -> io::Result<()> {
         // No child may keep the socket open, or a dead runner would look like a slow one.
         rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
         rustix::io::ioctl_fionbio(&socket, true)?;
-        let listener = UnixListener::from_std(socket.into())?;
-        tokio::spawn(async move {
-            loop {
-                answer(web::accepted(|| listener.accept()).await.0, runner.clone());
-            }
-        });
+        tokio::spawn(bridge_http::serve(UnixListener::from_std(socket.into())?, router));
         return Ok(());
     }
-    let (listener, bound) = web::listen(address.parse().map_err(io::Error::other)?)?;
+    let (listener, bound) = bridge_http::listen(address.parse().map_err(io::Error::other)?)?;
     let _ = writeln!(io::stdout(), "listening on {bound}");
-    tokio::spawn(async move {
-        loop {
-            answer(web::accept_tcp(&listener).await, runner.clone());
-        }
-    });
+    tokio::spawn(bridge_http::serve(listener, router));
     Ok(())
-}
-
-fn answer(connection: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, runner: Arc<Runner>) {
-    tokio::spawn(web::serve(connection, move |request| routes::answer(runner.clone(), request)));
 }

@@ -1,84 +1,157 @@
 //! The runner's routes, as `docs/protocol.md` lists them.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use bridge_wire::command::{Ack, Start};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::{HeaderValue, request::Parts};
+use axum::middleware::map_request_with_state;
+use axum::response::Response;
+use axum::routing::{get, post, put};
+use bridge_http::{Answer, Json, Path, Query, Refusal, is_secret, json, no_route, read_body};
+use bridge_wire::command::{Ack, ControlRequest, Directory, Start};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::CommandId;
-use bridge_wire::runner::{BOOT_HEADER, KEY_HEADER};
-use serde_json::json;
+use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, Stop};
+use bridge_wire::{MAX_BODY_BYTES, body};
 
-use super::{Runner, directory, exec, streams};
-use crate::web::{self, Answer, Request, Response};
+use super::alive::Owner;
+use super::runner::Runner;
+use super::streams::{self, Options};
+use super::{directory, exec};
+use crate::log;
 
-pub async fn answer(runner: Arc<Runner>, request: Request) -> Response {
-    route(runner, request).await.unwrap_or_else(|error| web::refusal(&error))
+type Shared = State<Arc<Runner>>;
+
+pub fn router(runner: Arc<Runner>) -> Router {
+    Router::new()
+        .route("/commands/{id}", put(start).get(show))
+        .route("/commands/{id}/output", get(output))
+        .route("/commands/{id}/stdin", put(input))
+        .route("/commands/{id}/ack", post(acknowledge))
+        .route("/commands/{id}/control", post(control))
+        .route("/directories", post(create_directory))
+        .route("/status", get(async |State(runner): Shared| json(&runner.status())))
+        .route("/stop", post(stop))
+        .route("/exec", post(exec))
+        .fallback(no_route)
+        .method_not_allowed_fallback(no_route)
+        .layer(map_request_with_state(runner.clone(), admit))
+        .with_state(runner)
 }
 
-async fn route(runner: Arc<Runner>, request: Request) -> Answer {
-    let header = |name| request.headers().get(name).map(http::HeaderValue::as_bytes);
-    if !header(KEY_HEADER).is_some_and(|key| web::is_secret(key, &runner.key)) {
-        return Err(ErrorBody::new(
-            ErrorCode::Unauthorized,
-            "the runner's key is wrong or missing",
-        ));
+/// Lets in a request that has the key, and is meant for this runner.
+async fn admit(State(runner): Shared, request: Request) -> Answer<Request> {
+    let header = |name| request.headers().get(name).map(HeaderValue::as_bytes);
+    let (code, message) = if !header(KEY_HEADER).is_some_and(|key| is_secret(key, &runner.key)) {
+        (ErrorCode::Unauthorized, "the runner's key is wrong or missing")
+    } else if header(BOOT_HEADER).is_some_and(|boot_id| boot_id != runner.boot_id.as_bytes()) {
+        (ErrorCode::LeaseLost, "the sandbox has been replaced, and its files and commands are gone")
+    } else {
+        return Ok(request);
+    };
+    if log::has_room() {
+        tracing::warn!(cause = message, "refused a request");
     }
-    if header(BOOT_HEADER).is_some_and(|boot_id| boot_id != runner.boot_id.as_bytes()) {
-        let message = "the sandbox has been replaced, and its files and commands are gone";
-        return Err(ErrorBody::new(ErrorCode::LeaseLost, message));
-    }
-    let (method, uri) = (request.method().clone(), request.uri().clone());
-    let path: Vec<_> = uri.path().split('/').skip(1).collect();
-    let id = || path[1].parse::<CommandId>().map_err(web::invalid);
-    let find = || runner.table().find(&id()?);
-    match (method.as_str(), &path[..]) {
-        ("PUT", ["commands", _]) => {
-            let (id, heartbeat) = (id()?, streams::heartbeat(&uri)?);
-            let start: Start = web::read_json(request).await?;
-            let awaits_client = start.stdin_open || start.detached;
-            let command = runner.start(id, start)?;
-            if !awaits_client {
-                streams::gather(&command).await;
-            }
-            streams::output(runner, command, 0, heartbeat)
-        }
-        ("GET", ["commands", _, "output"]) => {
-            let (offset, command) = (web::query(&uri, "offset")?.unwrap_or(0), find()?);
-            streams::output(runner, command, offset, streams::heartbeat(&uri)?)
-        }
-        ("GET", ["commands", _]) => Ok(web::json(&find()?.status())),
-        ("PUT", ["commands", _, "stdin"]) => streams::input(&*find()?, request).await,
-        ("POST", ["commands", _, "ack"]) => {
-            acknowledge(&runner, &id()?, web::read_json(request).await?).map(done)
-        }
-        ("POST", ["commands", _, "control"]) => {
-            runner.control(&id()?, web::read_json(request).await?).map(done)
-        }
-        ("POST", ["directories"]) => {
-            let made = directory::create(runner.root.as_deref(), web::read_json(request).await?)?;
-            Ok(web::json(&made))
-        }
-        ("GET", ["status"]) => Ok(web::json(&runner.status())),
-        ("POST", ["stop"]) => runner.stop().await.map(done),
-        ("POST", ["exec"]) => exec::run(runner, request).await.map_err(web::for_0_1),
-        _ => Err(web::no_route(&method, &uri)),
+    Err(ErrorBody::new(code, message).into())
+}
+
+impl<S: Sync> FromRequestParts<S> for Owner {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        let Some(value) = parts.headers.get(HOLDER_HEADER) else { return Ok(Self::Nobody) };
+        let holder = value.to_str().ok().and_then(|text| text.parse().ok());
+        let problem = || format!("the header {HOLDER_HEADER} must be a holder's number");
+        Ok(Self::Holder(holder.ok_or_else(|| ErrorBody::invalid(problem()))?))
     }
 }
 
-fn done((): ()) -> Response {
-    web::json(&json!({}))
+async fn start(
+    State(runner): Shared,
+    Path(id): Path<CommandId>,
+    Query(options): Query<Options>,
+    owner: Owner,
+    Json(start): Json<Start>,
+) -> Answer {
+    let awaits_client = start.stdin_open || start.detached;
+    let command = runner.start(id, owner, start)?;
+    let reply = streams::output(runner, command.clone(), options.rewound())?;
+    if !awaits_client {
+        streams::gather(&command).await;
+    }
+    Ok(reply)
 }
 
-fn acknowledge(runner: &Runner, id: &CommandId, Ack { offset }: Ack) -> Answer<()> {
+async fn show(State(runner): Shared, Path(id): Path<CommandId>) -> Answer {
+    Ok(json(&runner.table().find(&id)?.status()))
+}
+
+async fn output(
+    State(runner): Shared,
+    Path(id): Path<CommandId>,
+    Query(options): Query<Options>,
+) -> Answer {
+    let command = runner.table().find(&id)?;
+    Ok(streams::output(runner, command, options)?)
+}
+
+async fn input(
+    State(runner): Shared,
+    Path(id): Path<CommandId>,
+    Query(options): Query<Options>,
+    body: Body,
+) -> Answer {
+    let command = runner.table().find(&id)?;
+    Ok(json(&streams::input(&command, options, body).await?))
+}
+
+async fn acknowledge(
+    State(runner): Shared,
+    Path(id): Path<CommandId>,
+    Query(options): Query<Options>,
+    Json(Ack { offset }): Json<Ack>,
+) -> Answer {
     let mut table = runner.table();
-    let command = match table.find(id) {
+    let command = match table.find(&id) {
         // A client may still be reading a stream whose record has been evicted.
-        Err(error) if error.error == ErrorCode::CommandExpired => return Ok(()),
+        Err(error) if error.error == ErrorCode::CommandExpired => return Ok(done()),
         found => found?,
     };
-    if !command.update(|streams| streams.output.acknowledge(offset)) {
-        return Err(streams::beyond_output(offset));
+    let counts = command.streams().starter.allows(options.starter, Instant::now());
+    if counts && !command.update(|streams| streams.output.acknowledge(offset)) {
+        return Err(streams::beyond_output(offset).into());
     }
-    table.review(id, false);
-    Ok(())
+    table.review(&id, false);
+    Ok(done())
+}
+
+async fn control(
+    State(runner): Shared,
+    Path(id): Path<CommandId>,
+    Query(options): Query<Options>,
+    Json(request): Json<ControlRequest>,
+) -> Answer {
+    runner.control(&id, options.starter, request)?;
+    Ok(done())
+}
+
+async fn create_directory(State(runner): Shared, Json(asked): Json<Directory>) -> Answer {
+    Ok(json(&directory::create(runner.root.as_deref(), asked)?))
+}
+
+async fn stop(State(runner): Shared, body: Body) -> Answer {
+    let bytes = read_body(body, MAX_BODY_BYTES).await?;
+    runner.stop(if bytes.is_empty() { Stop::default() } else { body::parse(&bytes)? }).await?;
+    Ok(done())
+}
+
+async fn exec(State(runner): Shared, owner: Owner, body: Body) -> Answer {
+    Ok(exec::run(runner, owner, body).await.map_err(ErrorBody::for_0_1)?)
+}
+
+fn done() -> Response {
+    json(&serde_json::json!({}))
 }

@@ -1,6 +1,5 @@
 //! A runner's state, and the starting and stopping of its commands.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -9,21 +8,21 @@ use std::time::{Duration, Instant};
 use bridge_wire::command::{Control, ControlRequest, Start, signal_number};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{CommandId, hex};
-use bridge_wire::runner::RunnerStatus;
-use rustix::process::Signal;
-use tokio::sync::{Notify, RwLock};
-use tokio::time::{sleep, timeout};
+use bridge_wire::runner::{RunnerStatus, Stop};
+use tokio::time::timeout;
 
+use super::alive::{Alive, Owner};
 use super::directory;
-use crate::command::{Command, Inbox, Launch, Pipes, Table, drive};
-use crate::lock;
-use crate::login::{self, Environment, Login, Wanted};
+use crate::command::{Command, Launch, Pipes, Table, drive};
+use crate::lock::lock;
+use crate::log;
+use crate::login::{self, DueCapture, Environment, Login};
 use crate::output::Piece;
-use crate::process::{Job, Pool, tree};
-use crate::web::{self, Answer, PATIENCE};
+use crate::process::{Job, Pool};
+use crate::random::random;
 
-/// How long a stop waits for the supervisors, which send KILL after 2 s, before it kills them too.
-const STOP_GRACE: Duration = Duration::from_secs(3);
+/// How long a stop may take before its sender is told to ask again.
+const STOP_LIMIT: Duration = Duration::from_millis(4_500);
 
 pub struct Runner {
     pub key: String,
@@ -35,30 +34,23 @@ pub struct Runner {
     table: Mutex<Table>,
     login: Login,
     pool: Pool,
-    /// Every command that still has a process, finished or not.
-    alive: Mutex<HashMap<CommandId, Arc<Inbox>>>,
-    none_alive: Notify,
-    /// Whether a supervisor has died, so that there may be processes that none watches.
-    strays: AtomicBool,
-    /// Held for reading by each stop; no command starts meanwhile.
-    stopping: RwLock<()>,
+    alive: Alive,
+    closing: AtomicBool,
 }
 
 impl Runner {
     pub fn new(key: String, root: Option<PathBuf>) -> Self {
         Self {
             key,
-            boot_id: hex(&web::random::<16>()),
+            boot_id: hex(&random::<16>()),
             root,
             home: login::home(),
             booted: Instant::now(),
             table: Mutex::default(),
             login: Login::new(),
             pool: Pool::new(),
-            alive: Mutex::default(),
-            none_alive: Notify::new(),
-            strays: AtomicBool::new(false),
-            stopping: RwLock::new(()),
+            alive: Alive::default(),
+            closing: AtomicBool::new(false),
         }
     }
 
@@ -73,21 +65,27 @@ impl Runner {
             version: env!("CARGO_PKG_VERSION").into(),
             idle_ms: (now - table.last_ran(now).unwrap_or(self.booted)).as_millis() as u64,
             commands: table.list(),
-            knows_holders: false,
+            knows_holders: true,
         }
     }
 
     /// Starts a command, or finds the one that has this id.
-    pub fn start(self: &Arc<Self>, id: CommandId, mut start: Start) -> Answer<Arc<Command>> {
-        start.check().map_err(web::invalid)?;
+    pub fn start(
+        self: &Arc<Self>,
+        id: CommandId,
+        owner: Owner,
+        mut start: Start,
+    ) -> Result<Arc<Command>, ErrorBody> {
+        start.check().map_err(ErrorBody::invalid)?;
         if let Some(known) = self.table().admit(&id)? {
             return Ok(known);
         }
-        if self.stopping.try_write().is_err() {
-            return Err(ErrorBody::new(
-                ErrorCode::Unavailable,
-                "the sandbox is ending its commands",
-            ));
+        let unavailable = |message| Err(ErrorBody::new(ErrorCode::Unavailable, message));
+        if self.closing.load(Relaxed) {
+            return unavailable("the sandbox is shutting down, and starts no more commands");
+        }
+        if self.alive.is_stopping(owner) {
+            return unavailable("the sandbox is ending its commands");
         }
         let cwd = start.cwd.as_deref().map_or(&*self.home, Path::new).to_owned();
         directory::check(&cwd)?;
@@ -105,45 +103,41 @@ impl Runner {
                 None => inherited.job(&start, &cwd),
             }
         };
-        self.launch(launch, job, move |runner| runner.table().finished(&id, Instant::now()));
+        self.launch(launch, owner, job, move |runner| runner.table().finished(&id, Instant::now()));
         Ok(command)
     }
 
     fn launch(
         self: &Arc<Self>,
         launch: Launch,
+        owner: Owner,
         job: impl Future<Output = Job> + Send + 'static,
         exited: impl FnOnce(&Self) + Send + 'static,
     ) {
         let (runner, id) = (self.clone(), launch.command.id.clone());
-        lock(&self.alive).insert(id.clone(), launch.command.inbox.clone());
+        self.alive.insert(id.clone(), owner, launch.command.inbox.clone());
         tokio::spawn(async move {
             let watched = drive(&runner.pool, launch, job, || exited(&runner)).await;
-            runner.strays.fetch_or(!watched, Relaxed);
-            let mut alive = lock(&runner.alive);
-            alive.remove(&id);
-            if alive.is_empty() {
-                runner.none_alive.notify_waiters();
-            }
+            runner.alive.remove(&id, watched);
         });
     }
 
     /// The login environment, for which a capture is started if one is due.
     pub fn login_environment(self: &Arc<Self>) -> impl Future<Output = Arc<Environment>> + use<> {
-        let (environment, wanted) = self.login.get();
-        if let Some(wanted) = wanted {
-            self.capture(wanted);
+        let (environment, due) = self.login.get();
+        if let Some(due) = due {
+            self.capture(due);
         }
         environment
     }
 
-    fn capture(self: &Arc<Self>, mut wanted: Wanted) {
-        let Ok(launch) = prepare(CommandId::from_random(web::random()), &mut wanted.start) else {
-            return self.login.captured(wanted, &[], false);
+    fn capture(self: &Arc<Self>, mut due: DueCapture) {
+        let Ok(launch) = prepare(CommandId::from_random(random()), &mut due.start) else {
+            return self.login.captured(due, &[], false);
         };
         let command = launch.command.clone();
-        let job = std::future::ready(self.login.inherited.job(&wanted.start, &self.home));
-        self.launch(launch, job, move |runner| {
+        let job = std::future::ready(self.login.inherited.job(&due.start, &self.home));
+        self.launch(launch, Owner::Profiles, job, move |runner| {
             let (log, mut printed) = (&command.streams().output, Vec::new());
             let mut reader = log.reader(0);
             while let Some(piece) = reader.as_mut().and_then(|reader| reader.next(log)) {
@@ -151,19 +145,23 @@ impl Runner {
                     printed.extend_from_slice(&bytes);
                 }
             }
-            runner.login.captured(wanted, &printed, log.exit().is_some_and(|exit| exit.timed_out));
+            runner.login.captured(due, &printed, log.exit().is_some_and(|exit| exit.timed_out));
         });
     }
 
+    /// `mark` is the request's `starter` parameter.
     pub fn control(
         &self,
         id: &CommandId,
+        mark: Option<bool>,
         ControlRequest { key, control }: ControlRequest,
-    ) -> Answer<()> {
+    ) -> Result<(), ErrorBody> {
         if let Control::Signal { signal } = &control
             && signal_number(signal).is_none()
         {
-            return Err(web::invalid(format!("{signal:?} is not a signal's name, such as SIGINT")));
+            return Err(ErrorBody::invalid(format!(
+                "{signal:?} is not a signal's name, such as SIGINT"
+            )));
         }
         let mut table = self.table();
         match table.find(id) {
@@ -175,56 +173,38 @@ impl Runner {
             }
             // Also one that has just finished, so that its output waits for a later attach.
             Ok(command) if control == Control::Detach => {
-                command.update(|streams| streams.output.detach());
+                command.update(|streams| {
+                    if streams.starter.allows(mark, Instant::now()) {
+                        streams.output.detach();
+                    }
+                });
                 table.review(id, false);
             }
             _ => {
-                let alive = lock(&self.alive);
-                if let Some(inbox) = alive.get(id).filter(|inbox| inbox.is_new(&key)) {
-                    inbox.post(control);
+                if let Some(inbox) = self.alive.inbox(id).filter(|inbox| inbox.is_new(&key)) {
+                    inbox.send(control);
                 }
             }
         }
         Ok(())
     }
 
-    /// Ends every command and all that they started.
-    pub async fn stop(&self) -> Answer<()> {
-        let _stopping = self.stopping.read().await;
-        self.login.forget();
-        lock(&self.alive).values().for_each(|inbox| inbox.post(Control::Cancel));
-        let stopped = async {
-            if timeout(STOP_GRACE, self.until_none_alive()).await.is_err()
-                || self.strays.load(Relaxed)
-            {
-                while tree::reap(|_, _| ()) {
-                    tree::signal(&[Signal::KILL], |_| false);
-                    sleep(Duration::from_millis(10)).await;
-                }
-                self.until_none_alive().await;
-                self.strays.store(false, Relaxed);
-            }
-        };
-        timeout(PATIENCE, stopped).await.map_err(|_| {
-            ErrorBody::new(
-                ErrorCode::Unavailable,
-                "some of the sandbox's processes have yet to end",
-            )
-        })
-    }
-
-    async fn until_none_alive(&self) {
-        let none_alive = self.none_alive.notified();
-        if !lock(&self.alive).is_empty() {
-            none_alive.await;
+    /// Ends the commands that `stop` names, and all that they started.
+    pub async fn stop(&self, stop: Stop) -> Result<(), ErrorBody> {
+        if stop.holder.is_none() {
+            self.login.forget();
         }
+        let done = timeout(STOP_LIMIT, self.alive.stop(&self.pool, stop)).await.is_ok();
+        if log::has_room() {
+            tracing::info!(holder = stop.holder, done, "asked to stop commands");
+        }
+        let message = "some of the sandbox's processes have yet to end";
+        done.then_some(()).ok_or_else(|| ErrorBody::new(ErrorCode::Unavailable, message))
     }
 
-    /// Stops for good, and gives clients a moment to hear how their commands ended.
-    pub async fn close(&self) {
-        std::mem::forget(self.stopping.read().await);
-        let _ = self.stop().await;
-        sleep(Duration::from_millis(10)).await;
+    /// Refuses every new command from now on.
+    pub fn close(&self) {
+        self.closing.store(true, Relaxed);
     }
 }
 

@@ -1,43 +1,99 @@
 //! A command's output and input over HTTP.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use axum::body::Body;
+use axum::http::header::{CONTENT_TYPE, HeaderValue};
+use axum::response::Response;
+use bridge_http::Upload;
 use bridge_wire::MAX_BODY_BYTES;
-use bridge_wire::command::{HEARTBEAT_MS, INLINE_STDIN_BYTES, MIN_HEARTBEAT_MS};
+use bridge_wire::command::{HEARTBEAT_MS, INLINE_STDIN_BYTES, MIN_HEARTBEAT_MS, StdinState};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::frame::{self, Frame};
 use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::Runner;
+use super::runner::Runner;
 use crate::command::Command;
 use crate::output::{OutputLog, Piece, Reader};
-use crate::web::{self, Answer, Request, Upload};
 
 /// Output below this size is copied in beside its neighbours, to make one write of them.
 const COPY_BYTES: usize = 16 << 10;
 
-pub fn heartbeat(uri: &http::Uri) -> Answer<Duration> {
-    let asked = web::query(uri, "heartbeatMs")?.unwrap_or(HEARTBEAT_MS);
-    Ok(Duration::from_millis(asked.clamp(MIN_HEARTBEAT_MS, HEARTBEAT_MS)))
+/// The query of a request about a command.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Options {
+    offset: Option<u64>,
+    /// Whether the sender started the command. A released client doesn't say.
+    pub starter: Option<bool>,
+    #[serde(default)]
+    end: bool,
+    heartbeat_ms: Option<u64>,
+}
+
+impl Options {
+    /// For a start, whose stream always begins at the first byte.
+    pub fn rewound(self) -> Self {
+        Self { offset: None, ..self }
+    }
+
+    fn heartbeat(&self) -> Duration {
+        let asked = self.heartbeat_ms.unwrap_or(HEARTBEAT_MS);
+        Duration::from_millis(asked.clamp(MIN_HEARTBEAT_MS, HEARTBEAT_MS))
+    }
 }
 
 pub fn beyond_output(offset: u64) -> ErrorBody {
-    web::invalid(format!("the offset {offset} is beyond the command's output"))
+    ErrorBody::invalid(format!("the offset {offset} is beyond the command's output"))
+}
+
+/// A reply whose parts are sent as they come.
+pub fn streamed(
+    content_type: &'static str,
+    parts: impl Stream<Item = Bytes> + Send + 'static,
+) -> Response {
+    let mut response = Response::new(Body::from_stream(parts.map(Ok::<_, Infallible>)));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
 }
 
 /// Holds a reply's head for a moment, so that a quick command's whole reply is one write.
 pub async fn gather(command: &Command) {
-    let news =
+    let output =
         command.until(|it| (it.output.end() > 0 || it.output.exit().is_some()).then_some(()));
-    let _ = timeout(Duration::from_millis(10), news).await;
+    let _ = timeout(Duration::from_millis(10), output).await;
+}
+
+/// Counts as an open stream of a command's starter until it is dropped.
+pub struct StarterStream(Arc<Command>);
+
+impl StarterStream {
+    /// None if `mark`, the request's `starter` parameter, shows it to be another client's.
+    pub fn open(command: &Arc<Command>, mark: Option<bool>) -> Option<Self> {
+        let starter = &mut command.streams().starter;
+        starter.sent(mark).then(|| {
+            starter.opened_stream(mark);
+            Self(command.clone())
+        })
+    }
+}
+
+impl Drop for StarterStream {
+    fn drop(&mut self) {
+        self.0.streams().starter.closed_stream(Instant::now());
+    }
 }
 
 struct Outgoing {
     runner: Arc<Runner>,
     command: Arc<Command>,
+    starter: Option<StarterStream>,
     reader: Reader,
     ready: VecDeque<Bytes>,
 }
@@ -45,26 +101,30 @@ struct Outgoing {
 pub fn output(
     runner: Arc<Runner>,
     command: Arc<Command>,
-    offset: u64,
-    heartbeat: Duration,
-) -> Answer {
+    options: Options,
+) -> Result<Response, ErrorBody> {
+    let offset = options.offset.unwrap_or(0);
     let reader = command.streams().output.reader(offset).ok_or_else(|| beyond_output(offset))?;
-    let outgoing = Outgoing { runner, command, reader, ready: VecDeque::new() };
+    let starter = StarterStream::open(&command, options.starter);
+    let outgoing = Outgoing { runner, command, starter, reader, ready: VecDeque::new() };
     let parts = futures_util::stream::unfold(outgoing, move |mut it| async move {
         if it.ready.is_empty() && !it.reader.is_done() {
-            let news = it.command.until(|streams| encode(&mut it.reader, &streams.output));
-            it.ready = timeout(heartbeat, news).await.unwrap_or_else(|_| {
+            let frames = it.command.until(|streams| {
+                it.reader.set_trims(streams.starter.allows(options.starter, Instant::now()));
+                encode(&mut it.reader, &streams.output)
+            });
+            it.ready = timeout(options.heartbeat(), frames).await.unwrap_or_else(|_| {
                 let mut bytes = Vec::new();
                 Frame::Heartbeat.encode(&mut bytes);
                 [bytes.into()].into()
             });
             if it.reader.is_done() {
-                it.runner.table().review(&it.command.id, true);
+                it.runner.table().review(&it.command.id, it.starter.is_some());
             }
         }
         Some((it.ready.pop_front()?, it))
     });
-    Ok(web::streamed(frame::CONTENT_TYPE, parts))
+    Ok(streamed(frame::CONTENT_TYPE, parts))
 }
 
 /// The reader's next frames, if it has any.
@@ -83,14 +143,18 @@ fn encode(reader: &mut Reader, log: &OutputLog) -> Option<VecDeque<Bytes>> {
     (!small.is_empty()).then(|| [small.into()].into())
 }
 
-pub async fn input(command: &Command, request: Request) -> Answer {
-    let uri = request.uri();
-    let offset: u64 = web::query(uri, "offset")?
-        .ok_or_else(|| web::invalid("the query needs the offset of the body's first byte"))?;
-    let (end, heartbeat) = (web::query(uri, "end")?.unwrap_or(false), heartbeat(uri)?);
-    let mut upload = Upload::new(request.into_body(), MAX_BODY_BYTES)?;
+pub async fn input(
+    command: &Command,
+    options: Options,
+    body: Body,
+) -> Result<StdinState, ErrorBody> {
+    let offset = options
+        .offset
+        .ok_or_else(|| ErrorBody::invalid("the query needs the offset of the body's first byte"))?;
+    let mut upload = Upload::new(body, MAX_BODY_BYTES)?;
     command.streams().stdin.write(offset, &[]).map_err(|gap| {
-        web::invalid(format!("the offset {offset} is beyond the {} bytes received", gap.received))
+        let received = gap.received;
+        ErrorBody::invalid(format!("the offset {offset} is beyond the {received} bytes received"))
     })?;
     let mut next = offset;
     while let Some(bytes) = upload.next().await? {
@@ -98,13 +162,13 @@ pub async fn input(command: &Command, request: Request) -> Answer {
         let _ = command.update(|streams| streams.stdin.write(next, &bytes));
         next = next.saturating_add(bytes.len() as u64);
     }
-    if end {
+    if options.end {
         command.update(|streams| streams.stdin.end(next));
     }
     let roomy = command.until(|streams| {
         let state = streams.stdin.state();
         (state.closed || state.room >= INLINE_STDIN_BYTES as u64).then_some(())
     });
-    let _ = timeout(heartbeat, roomy).await;
-    Ok(web::json(&command.streams().stdin.state()))
+    let _ = timeout(options.heartbeat(), roomy).await;
+    Ok(command.streams().stdin.state())
 }

@@ -8,23 +8,20 @@ pub struct Text {
     kept: String,
     cap: usize,
     pub truncated: bool,
-    /// The first bytes of a character whose last have yet to come.
-    unfinished: Vec<u8>,
+    decoder: encoding_rs::Decoder,
 }
 
 impl Text {
     pub fn new(cap: usize) -> Self {
-        Self { kept: String::new(), cap, truncated: false, unfinished: Vec::new() }
+        let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        Self { kept: String::new(), cap, truncated: false, decoder }
     }
 
     /// Adds bytes, and returns the text that they complete, kept or not.
     pub fn push(&mut self, bytes: &[u8], last: bool) -> String {
-        self.unfinished.extend_from_slice(bytes);
-        let tail = self.unfinished.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-        let may_go_on = !last && str::from_utf8(tail).is_err_and(|it| it.error_len().is_none());
-        let whole = self.unfinished.len() - if may_go_on { tail.len() } else { 0 };
-        let text = String::from_utf8_lossy(&self.unfinished[..whole]).into_owned();
-        self.unfinished.drain(..whole);
+        let most = self.decoder.max_utf8_buffer_length(bytes.len()).expect("a piece is small");
+        let mut text = String::with_capacity(most);
+        let _ = self.decoder.decode_to_string(bytes, &mut text, last);
         if !self.truncated {
             let fits = text.floor_char_boundary(self.cap - self.kept.len());
             self.kept.push_str(&text[..fits]);
@@ -44,12 +41,20 @@ mod tests {
 
     #[test]
     fn text_is_the_same_however_the_bytes_are_split_and_a_cap_is_marked() {
-        let parts: [&[u8]; 7] =
-            [b"a", b"\0", "é".as_bytes(), "🦀".as_bytes(), b"\xff", b"\xf0\x9f", b"\x80"];
+        let parts: [&[u8]; 8] = [
+            b"a",
+            b"\0",
+            "é".as_bytes(),
+            "🦀".as_bytes(),
+            b"\xff",
+            b"\xf0\x9f",
+            b"\x80",
+            b"\xef\xbb\xbf",
+        ];
         for seed in 0..2_000 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let bytes: Vec<u8> =
-                (0..rng.usize(..20)).flat_map(|_| parts[rng.usize(..7)]).copied().collect();
+                (0..rng.usize(..20)).flat_map(|_| parts[rng.usize(..8)]).copied().collect();
             let cap = rng.usize(..80);
             let mut text = Text::new(cap);
             let mut live: String =

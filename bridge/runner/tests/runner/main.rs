@@ -3,13 +3,18 @@
 
 #[path = "../support/client.rs"]
 mod client;
+mod holders;
+mod log;
 mod login;
 mod processes;
 mod protocol;
+mod shutdown;
+mod starter;
 
 use std::process::{Child, Command, Stdio};
 
 use client::Client;
+use rustix::process::{Pid, Signal, kill_process};
 
 struct Runner {
     child: Child,
@@ -28,11 +33,18 @@ impl Runner {
             .envs([("EVERMORE_RUNNER_KEY", "the-key"), ("PATH", "/image/bin:/usr/bin:/bin")])
             .env("HOME", home.path())
             .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
             .spawn()
             .unwrap();
         let address = client::first_line(&mut child).strip_prefix("listening on ").unwrap().into();
         let headers = "evermore-runner-key: the-key\r\n".into();
         Self { child, client: Client { address, prefix: String::new(), headers }, home }
+    }
+
+    fn signal(&mut self, signal: Signal) {
+        if self.child.try_wait().unwrap().is_none() {
+            kill_process(Pid::from_child(&self.child), signal).unwrap();
+        }
     }
 
     fn control(&self, id: &str, key: &str, control: serde_json::Value) -> client::Reply {
@@ -51,6 +63,7 @@ impl std::ops::Deref for Runner {
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        client::terminate(&mut self.child);
+        self.signal(Signal::INT);
+        self.child.wait().unwrap();
     }
 }

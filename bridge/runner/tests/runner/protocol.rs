@@ -20,6 +20,26 @@ fn a_request_needs_the_key_and_must_be_meant_for_this_runner() {
 }
 
 #[test]
+fn a_request_that_fits_no_route_gets_an_error_body_that_names_the_cause() {
+    let runner = Runner::new();
+    drop(runner.start("a", "cat", json!({ "stdinOpen": true })));
+    for (route, status, message) in [
+        ("GET /nothing", 404, "there is no route GET /nothing"),
+        ("DELETE /commands/a", 404, "there is no route DELETE /commands/a"),
+        ("GET /commands/a.b", 400, "\"a.b\" is not a command id"),
+        ("GET /commands/a/output?offset=x", 400, "the query's offset is not valid: invalid digit"),
+        ("PUT /commands/a/stdin?offset=0&end=1", 400, "the query's end is not valid"),
+        ("PUT /commands/a/stdin?offset=", 400, "the query needs the offset"),
+        ("POST /commands/a/ack", 400, "the body must be a JSON object"),
+    ] {
+        let code = if status == 404 { "not_found" } else { "invalid_request" };
+        let said = runner.send(route, b"").refused(status, code);
+        assert!(said.starts_with(message), "{route}: {said}");
+    }
+    runner.send("PUT /commands/b", &vec![b' '; 30 << 20]).refused(413, "too_large");
+}
+
+#[test]
 fn an_id_runs_once_and_its_output_can_be_read_from_any_offset() {
     let runner = Runner::new();
     for _ in 0..2 {

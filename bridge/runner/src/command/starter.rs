@@ -1,0 +1,57 @@
+//! The client that started a command. It is owed every byte of output, so while it is there nobody
+//! else may trim the output or detach the command. Time is an argument.
+
+use std::time::{Duration, Instant};
+
+/// How long a starter with no open stream is taken to be reconnecting.
+const RECONNECT_WITHIN: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Starter {
+    /// Whether it marks its requests with `starter=true`, so that unmarked ones are not its own.
+    marks_requests: bool,
+    open_streams: usize,
+    last_closed: Option<Instant>,
+}
+
+impl Starter {
+    /// Whether a request with this `starter` parameter is the starter's.
+    pub fn sent(&self, mark: Option<bool>) -> bool {
+        mark.unwrap_or(!self.marks_requests)
+    }
+
+    pub fn opened_stream(&mut self, mark: Option<bool>) {
+        self.marks_requests |= mark == Some(true);
+        self.open_streams += 1;
+    }
+
+    pub fn closed_stream(&mut self, now: Instant) {
+        (self.open_streams, self.last_closed) = (self.open_streams - 1, Some(now));
+    }
+
+    pub fn is_there(&self, now: Instant) -> bool {
+        self.open_streams > 0 || self.last_closed.is_some_and(|at| now - at < RECONNECT_WITHIN)
+    }
+
+    /// Whether the sender of a request may make the runner drop output.
+    pub fn allows(&self, mark: Option<bool>, now: Instant) -> bool {
+        self.sent(mark) || !self.is_there(now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_client_may_trim_only_once_the_starter_has_stayed_away() {
+        let (mut starter, now) = (Starter::default(), Instant::now());
+        starter.opened_stream(Some(true));
+        assert!(!starter.allows(Some(false), now + RECONNECT_WITHIN * 100));
+        starter.closed_stream(now);
+        assert!(!starter.allows(None, now + RECONNECT_WITHIN / 2));
+        assert!(starter.allows(None, now + RECONNECT_WITHIN));
+        starter.opened_stream(Some(true));
+        assert!(!starter.allows(None, now + RECONNECT_WITHIN));
+    }
+}

@@ -1,0 +1,136 @@
+//! A command as the server holds it: its input, its output and the controls that wait for it.
+
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Instant;
+
+use bridge_wire::command::{CommandStatus, Control, Start};
+use bridge_wire::ids::CommandId;
+use rustix::process::Pid;
+use tokio::sync::Notify;
+
+use super::starter::Starter;
+use crate::lock::lock;
+use crate::output::OutputLog;
+use crate::stdin::StdinBuffer;
+
+/// How many of a command's latest control keys are remembered.
+const KEPT_KEYS: usize = 1024;
+
+pub struct Command {
+    pub id: CommandId,
+    pub(super) program: String,
+    label: Option<String>,
+    pub(super) started: Instant,
+    streams: Mutex<Streams>,
+    /// Tells clients of new output, new room for input, and the exit.
+    pub changed: Notify,
+    pub inbox: Arc<Inbox>,
+}
+
+pub struct Streams {
+    pub output: OutputLog,
+    pub stdin: StdinBuffer,
+    pub starter: Starter,
+}
+
+impl Command {
+    /// Takes the first input out of `start`.
+    pub fn new(id: CommandId, start: &mut Start) -> Arc<Self> {
+        let short = |text: &str| format!("{text:.200}");
+        let stdin = StdinBuffer::new(std::mem::take(&mut start.stdin), start.stdin_open);
+        Arc::new(Self {
+            id,
+            program: short(start.argv.first().map_or("transfer", String::as_str)),
+            label: start.label.as_deref().map(short),
+            started: Instant::now(),
+            streams: Mutex::new(Streams {
+                output: OutputLog::new(start.detached),
+                stdin,
+                starter: Starter::default(),
+            }),
+            changed: Notify::new(),
+            inbox: Arc::default(),
+        })
+    }
+
+    pub fn streams(&self) -> MutexGuard<'_, Streams> {
+        lock(&self.streams)
+    }
+
+    /// Changes the streams on a client's behalf, and wakes the task that drives the command.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Streams) -> T) -> T {
+        self.inbox.wake.notify_one();
+        change(&mut self.streams())
+    }
+
+    /// Waits until `check` finds something.
+    pub async fn until<T>(&self, mut check: impl FnMut(&mut Streams) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = check(&mut self.streams()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn status(&self) -> CommandStatus {
+        let output = &self.streams().output;
+        CommandStatus {
+            id: self.id.clone(),
+            program: self.program.clone(),
+            label: self.label.clone(),
+            detached: output.is_detached(),
+            age_ms: self.started.elapsed().as_millis() as u64,
+            exit: output.exit().cloned(),
+        }
+    }
+}
+
+/// The way to a command's processes, which may outlive its record.
+#[derive(Default)]
+pub struct Inbox {
+    controls: Mutex<VecDeque<Control>>,
+    keys: Mutex<VecDeque<u64>>,
+    pub(super) wake: Notify,
+    /// Its supervisor, once it has one.
+    pub supervisor: OnceLock<Pid>,
+}
+
+impl Inbox {
+    /// Whether a control's key is seen for the first time.
+    pub fn is_new(&self, key: &str) -> bool {
+        let (mut keys, key) = (lock(&self.keys), fingerprint(key));
+        if keys.contains(&key) {
+            return false;
+        }
+        keys.truncate(KEPT_KEYS - 1);
+        keys.push_front(key);
+        true
+    }
+
+    pub fn send(&self, control: Control) {
+        lock(&self.controls).push_back(control);
+        self.wake.notify_one();
+    }
+
+    pub(super) fn take(&self) -> VecDeque<Control> {
+        std::mem::take(&mut lock(&self.controls))
+    }
+
+    /// Waits for a cancel, leaving all controls where they are.
+    pub(super) async fn cancelled(&self) {
+        while !lock(&self.controls).contains(&Control::Cancel) {
+            self.wake.notified().await;
+        }
+    }
+}
+
+/// Stands for a name in 8 bytes.
+pub(super) fn fingerprint(name: &str) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(name.as_bytes());
+    hasher.finish()
+}

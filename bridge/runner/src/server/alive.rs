@@ -1,0 +1,117 @@
+//! The commands that still have a process, finished or not: whose each is, and how to end them.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use bridge_wire::command::Control;
+use bridge_wire::ids::CommandId;
+use bridge_wire::runner::Stop;
+use rustix::process::Signal;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::command::Inbox;
+use crate::lock::lock;
+use crate::process::{Pool, tree};
+
+/// How long a stop waits for the supervisors, which send KILL after 2 s, before it kills them too.
+const SUPERVISOR_GRACE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy)]
+pub enum Owner {
+    Holder(u64),
+    Nobody,
+    /// A run of the login profiles. Every holder's commands rely on what those start.
+    Profiles,
+}
+
+impl Owner {
+    fn is_ended_by(self, stop: &Stop) -> bool {
+        match (stop.holder, self) {
+            (None, _) => true,
+            (Some(stopped), Self::Holder(holder)) => stopped == holder,
+            (Some(_), Self::Nobody) => !stop.spare_unowned,
+            (Some(_), Self::Profiles) => false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Alive {
+    commands: Mutex<HashMap<CommandId, (Owner, Arc<Inbox>)>>,
+    removed: Notify,
+    /// Whether a supervisor has died, so that there may be processes that none watches.
+    strays: AtomicBool,
+    /// Each lasts as long as its request does.
+    stops: Mutex<Vec<Weak<Stop>>>,
+}
+
+impl Alive {
+    pub fn insert(&self, id: CommandId, owner: Owner, inbox: Arc<Inbox>) {
+        lock(&self.commands).insert(id, (owner, inbox));
+    }
+
+    /// `watched` says that its supervisor saw its last process end.
+    pub fn remove(&self, id: &CommandId, watched: bool) {
+        self.strays.fetch_or(!watched, Relaxed);
+        lock(&self.commands).remove(id);
+        self.removed.notify_waiters();
+    }
+
+    pub fn inbox(&self, id: &CommandId) -> Option<Arc<Inbox>> {
+        lock(&self.commands).get(id).map(|(_, inbox)| inbox.clone())
+    }
+
+    /// Whether a command of this owner's that started now would spoil the proof of a stop.
+    pub fn is_stopping(&self, owner: Owner) -> bool {
+        let mut stops = lock(&self.stops);
+        stops.retain(|stop| stop.strong_count() > 0);
+        stops.iter().filter_map(Weak::upgrade).any(|stop| owner.is_ended_by(&stop))
+    }
+
+    /// Ends the commands that `stop` names, and returns once all that they started is gone.
+    pub async fn stop(&self, pool: &Pool, stop: Stop) {
+        let stop = Arc::new(stop);
+        lock(&self.stops).push(Arc::downgrade(&stop));
+        for (owner, inbox) in lock(&self.commands).values() {
+            if owner.is_ended_by(&stop) {
+                inbox.send(Control::Cancel);
+            }
+        }
+        let ended = timeout(SUPERVISOR_GRACE, self.until_ended(&stop)).await.is_ok();
+        if !ended || self.strays.load(Relaxed) {
+            while self.kill_rest(pool, &stop).await {
+                sleep(Duration::from_millis(10)).await;
+            }
+            self.strays.store(false, Relaxed);
+            self.until_ended(&stop).await;
+        }
+    }
+
+    /// Kills what is left of the commands that `stop` names, with no help from their supervisors,
+    /// and whatever has lost its supervisor. Returns whether there was anything.
+    async fn kill_rest(&self, pool: &Pool, stop: &Stop) -> bool {
+        if stop.holder.is_none() {
+            tree::signal(&[Signal::KILL], |_| false);
+            return tree::reap(|_, _| ());
+        }
+        pool.kill_all_but(|| {
+            let commands = lock(&self.commands);
+            let spared = commands.values().filter(|(owner, _)| !owner.is_ended_by(stop));
+            spared.filter_map(|(_, inbox)| inbox.supervisor.get().copied()).collect()
+        })
+        .await
+    }
+
+    async fn until_ended(&self, stop: &Stop) {
+        loop {
+            let removed = self.removed.notified();
+            if !lock(&self.commands).values().any(|(owner, _)| owner.is_ended_by(stop)) {
+                return;
+            }
+            removed.await;
+        }
+    }
+}
