@@ -26,6 +26,8 @@ pub enum Fault {
     Repeat(Duration),
     /// The client gets this, and the bridge nothing.
     Answer(Vec<u8>),
+    /// The bridge gets the request with the first text replaced by the second, which is as long.
+    Rewrite(&'static str, &'static str),
 }
 
 impl Fault {
@@ -150,7 +152,7 @@ async fn relay(mut client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
     let (from_client, mut to_client) = client.split();
     let (mut from_client, mut fault) = (BufReader::new(from_client), Fault::None);
     loop {
-        let (head, request) = tokio::select! {
+        let (head, mut request) = tokio::select! {
             request = read_request(&mut from_client) => request?,
             ended = pass_reply(&mut bridge, &mut to_client, &fault, &shared) => return ended,
         };
@@ -167,6 +169,12 @@ async fn relay(mut client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
                 continue;
             }
             Fault::Repeat(delay) => _ = tokio::spawn(repeat(shared.bridge, request.clone(), delay)),
+            Fault::Rewrite(from, to) => {
+                if let Some(at) = request.windows(from.len()).position(|it| it == from.as_bytes()) {
+                    request[at..][..from.len()].copy_from_slice(to.as_bytes());
+                    shared.faults.fetch_add(1, Relaxed);
+                }
+            }
             _ => {}
         }
         bridge.write_all(&request).await?;

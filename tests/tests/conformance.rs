@@ -1,7 +1,10 @@
 //! The conformance suite and `doctor`, through the real component, on each of our bridges.
 
+use end_to_end::proxy::{Fault, Proxy};
 use end_to_end::{Bridge, Cli, Kind, TOKEN};
-use serde_json::json;
+use host_harness::conformance::{Suite, Verdict, checks};
+use host_harness::{Command, Provider};
+use serde_json::{Value, json};
 
 fn conforms(kind: Kind, skipped: usize) {
     let Some(bridge) = Bridge::start(kind, &[]) else { return };
@@ -51,4 +54,55 @@ fn doctor_stops_at_a_wrong_token_and_gives_the_fix() {
         "{failure}"
     );
     assert!(finished.stdout.ends_with("2 passed, 1 failed, 7 skipped\n"));
+}
+
+/// A suite that has got as far as a running sandbox.
+async fn begun(config: Value) -> Suite {
+    let suite = Suite::new(Provider::builtin().unwrap(), &config.to_string());
+    for name in ["the config is valid", "the bridge takes the token", "a sandbox starts"] {
+        assert_eq!(failure(&suite, name).await, None);
+    }
+    suite
+}
+
+/// Runs the check whose name begins so, and gives the cause if it fails.
+async fn failure(suite: &Suite, name: &str) -> Option<String> {
+    let check = checks().into_iter().find(|check| check.name.starts_with(name)).unwrap();
+    match suite.run(&check).await.verdict {
+        Verdict::Passed { .. } => None,
+        Verdict::Failed { cause, .. } => Some(cause),
+        Verdict::Skipped { reason } => panic!("{name}: {reason}"),
+    }
+}
+
+#[tokio::test]
+async fn a_bridge_that_leaves_a_closed_network_open_fails() {
+    let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
+    let proxy = Proxy::start(&bridge.url);
+    let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
+    let check = "a sandbox without internet access";
+    assert_eq!(failure(&suite, check).await, None);
+    proxy.plan(|_| Fault::Rewrite(r#""internet":false"#, r#""internet":true "#));
+    let cause = failure(&suite, check).await.unwrap();
+    assert!(proxy.faults() > 0 && cause.contains("its network is open"), "{cause}");
+    assert!(suite.clean_up().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_token_that_a_command_can_see_fails_however_short_it_is() {
+    // The short one is part of every sandbox's PATH.
+    for token in ["bin", TOKEN] {
+        let bridge = Bridge::start(Kind::Plain, &[("BRIDGE_AUTH_TOKEN", token)]).unwrap();
+        let changes = json!({ "bridgeAuthToken": token });
+        let suite = begun(bridge.config(changes.clone())).await;
+        assert_eq!(failure(&suite, "the token is in no log").await, None);
+
+        let environment = bridge.environment(changes);
+        let lease = environment.list(None, 1, false).await.unwrap().entries.remove(0).lease;
+        let leak = Command::shell(format!("echo export LEAKED={token} > ~/.profile"));
+        environment.output(&lease, &leak, b"").await.unwrap();
+        let cause = failure(&suite, "the token is in no log").await;
+        assert!(suite.clean_up().await.is_empty());
+        assert!(cause.unwrap().starts_with("a command can see it"));
+    }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::bench::{Bench, beside, read_until, refused, same, same_bytes, succeeded, wait_for};
-use super::{Check, check};
+use super::check::{Check, check};
 use crate::{Command, Console, Control, ErrorKind, Status};
 
 /// Prints the ids of a child, of one in its own session that ignores TERM, and of the shell.

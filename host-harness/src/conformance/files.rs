@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::bench::{Bench, noise, refused, same, same_bytes};
-use super::{Check, check};
+use super::check::{Check, check};
 use crate::{ErrorKind, FollowUp, Mapping, MappingKind, Transfer, TransferLimits};
 
 pub fn checks() -> Vec<Check> {

@@ -3,10 +3,11 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::bench::{Bench, beside, read_until, refused, same, same_bytes, succeeded};
-use super::{Check, check};
+use super::check::{Check, check};
+use super::isolation::{closed_network, token_is_hidden};
 use crate::{
     Command, Console, Ending, Environment, ErrorKind, Lease, LeaseRequest, Status, Tenure,
 };
@@ -18,8 +19,11 @@ pub fn checks() -> Vec<Check> {
         check!("a late call can't touch a successor with the same id", successor).needs("receipts"),
         check!("emptying the workspace doesn't lose the lease", emptied),
         check!("a requested expiry is returned and enforced", expiry).needs("expiry"),
-        check!("a sandbox without internet access runs commands", closed_network)
-            .needs("closed-network"),
+        check!(
+            "a sandbox without internet access runs commands but can't reach the bridge",
+            closed_network
+        )
+        .needs("closed-network"),
         check!("the register lists the lease and its owner", listed).needs("register"),
         check!("the token is in no log, result or environment", token_is_hidden),
         check!("a destroyed sandbox stays destroyed", destroyed)
@@ -133,14 +137,6 @@ async fn expiry(bench: &Bench) -> Result<()> {
     bench.tidy().await
 }
 
-/// Only what the bridge accepts is checked: a check must not reach out to anybody's server.
-async fn closed_network(bench: &Bench) -> Result<()> {
-    let environment = &bench.environment(json!({ "enableInternet": false }))?;
-    let lease = bench.acquire(environment, &LeaseRequest::for_run("conformance")).await?.lease;
-    same_bytes(sh(environment, &lease, "echo inside").await?, "inside\n")?;
-    bench.tidy().await
-}
-
 async fn listed(bench: &Bench) -> Result<()> {
     let (environment, lease) = bench.sandbox()?;
     let mut page = environment.list(None, 100, false).await?;
@@ -152,19 +148,6 @@ async fn listed(bench: &Bench) -> Result<()> {
         entry.map(|entry| (entry.state, entry.owner.run_id, entry.held)),
         Some(("running".into(), Some("conformance".into()), true)),
     )
-}
-
-async fn token_is_hidden(bench: &Bench) -> Result<String> {
-    let config: Value = bench.host.provider().normalize(&bench.typed).await?.0;
-    let token = config["bridgeAuthToken"].as_str().unwrap_or_default();
-    if token.len() < 8 {
-        return Ok("not searched for: a token this short turns up by chance".into());
-    }
-    let seen =
-        bench.sh("env; cat /proc/$PPID/environ /proc/$PPID/cmdline 2> /dev/null; true").await?;
-    ensure!(!String::from_utf8_lossy(&seen).contains(token), "a command can see it");
-    ensure!(!bench.host.transcript().concat().contains(token), "it is in the transcript");
-    Ok(String::new())
 }
 
 async fn destroyed(bench: &Bench) -> Result<()> {

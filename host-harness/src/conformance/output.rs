@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::bench::{Bench, beside, noise, read_until, same, same_bytes, succeeded, wait_for};
-use super::{Check, check};
+use super::check::{Check, check};
 use crate::{Command, Console, Event, Output, Status, TextCapture};
 
 const IMAGE: &str = "check that the container's image has sh and coreutils";

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::bench::{Bench, changed, refused, same, same_bytes};
-use super::{Check, check};
+use super::check::{Check, check};
 use crate::{ErrorKind, LeaseRequest};
 
 pub fn checks() -> Vec<Check> {

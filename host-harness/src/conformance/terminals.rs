@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::bench::{Bench, beside, read_until, same};
-use super::{Check, check};
+use super::check::{Check, check};
 use crate::{Command, Console, Control, Status, TerminalSize};
 
 pub fn checks() -> Vec<Check> {

@@ -1,0 +1,67 @@
+//! Checks of what a sandbox must not reach or see.
+
+use anyhow::{Context, Result, ensure};
+use bridge_wire::{BRIDGE_HEADER, PREFIX};
+use serde_json::json;
+
+use super::bench::{Bench, succeeded};
+use crate::{Command, Environment, Lease, LeaseRequest};
+
+/// A token of fewer bytes turns up inside other text by chance.
+const DISTINCT_TOKEN_BYTES: usize = 8;
+
+/// It aims at the bridge under test alone: a check must not reach out to anybody else's server.
+pub async fn closed_network(bench: &Bench) -> Result<()> {
+    let saved = bench.saved.get().context("the config has not been saved")?;
+    let url = format!("{}{PREFIX}/health", saved["bridgeBaseUrl"].as_str().unwrap_or_default());
+    let sandbox = async |internet: bool| {
+        let environment = bench.environment(json!({ "enableInternet": internet }))?;
+        let grant = bench.acquire(&environment, &LeaseRequest::for_run("conformance")).await?;
+        anyhow::Ok((environment, grant.lease))
+    };
+    let (closed, lease) = &sandbox(false).await?;
+    ensure!(!reaches(closed, lease, &url).await?, "its network is open: it reached {url}");
+    // That may be for want of curl, or since the address means something else in a sandbox. So
+    // either there is no route out at all, or the same request must succeed from an open sandbox.
+    let routes = Command::new(["tail", "-n", "+2", "/proc/net/route"]);
+    if !succeeded(closed.output(lease, &routes, b"").await?)?.is_empty() {
+        bench.tidy().await?;
+        let (open, lease) = &sandbox(true).await?;
+        ensure!(
+            reaches(open, lease, &url).await?,
+            "its network may be open: it has a route out, and curl is missing or can't reach {url} from any sandbox"
+        );
+    }
+    bench.tidy().await
+}
+
+/// Whether the bridge itself answers, and not a filter on the way. No token is sent.
+async fn reaches(environment: &Environment, lease: &Lease, url: &str) -> Result<bool> {
+    let curl = ["curl", "-q", "-si", "--noproxy", "*", "--max-time", "10", url];
+    let reply = environment.output(lease, &Command::new(curl), b"").await?.stdout;
+    Ok(String::from_utf8_lossy(&reply).to_lowercase().contains(&format!("\n{BRIDGE_HEADER}:")))
+}
+
+pub async fn token_is_hidden(bench: &Bench) -> Result<()> {
+    let config = bench.host.provider().normalize(&bench.typed).await?.0;
+    let token = config["bridgeAuthToken"].as_str().context("the config has no token")?;
+    let seen =
+        bench.sh("env; cat /proc/$PPID/environ /proc/$PPID/cmdline 2> /dev/null; true").await?;
+    let doubt = match token.len() {
+        ..DISTINCT_TOKEN_BYTES => ", though with a token this short that may be chance",
+        _ => "",
+    };
+    ensure!(!holds(&String::from_utf8_lossy(&seen), token), "a command can see it{doubt}");
+    ensure!(!holds(&bench.host.transcript().join("\n"), token), "it is in the transcript{doubt}");
+    Ok(())
+}
+
+/// A short token counts only as the whole of a variable's value, an argument, a string or a header.
+fn holds(text: &str, token: &str) -> bool {
+    text.match_indices(token).any(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + token.len()..]);
+        let begins = before.ends_with(['=', '"', '\0']) || before.ends_with("Bearer ");
+        let ends = after.is_empty() || after.starts_with(['\n', '"', '\\', '\0']);
+        token.len() >= DISTINCT_TOKEN_BYTES || begins && ends
+    })
+}
