@@ -1,5 +1,7 @@
 //! `run --detach`, `attach` and `kill`.
 
+use std::io::Read;
+
 use end_to_end::{Bridge, Cli, Kind, eventually, is_alive, signal};
 use rustix::process::Signal;
 
@@ -97,4 +99,26 @@ fn a_command_whose_output_a_run_is_reading_can_be_killed_but_not_attached() {
     assert!(refused.code == Some(125) && refused.stderr.contains("not detached"), "{refused:?}");
     cli.ok(&["kill", lease]);
     assert_eq!(run.wait().unwrap().code(), Some(143));
+}
+
+#[test]
+fn an_attach_beside_a_slowly_read_run_takes_nothing_from_it_even_by_leaving() {
+    let bridge = Bridge::plain();
+    let cli = bridge.cli();
+    let lease = cli.ok(&["lease", "acquire"]);
+    let lease = lease.trim();
+    let run = cli.command(&["run", "--lease", lease, "--", "seq", "5000000"]).spawn().unwrap();
+    let id = || cli.json(&["lease", "show", lease])["commands"][0]["id"].clone();
+    eventually("it has started", || id().is_string());
+    let mut watcher = cli.command(&["attach", lease, id().as_str().unwrap()]).spawn().unwrap();
+    let mut watched = watcher.stdout.take().unwrap();
+    watched.read_exact(&mut vec![0; 7_000_000]).unwrap();
+    signal(&mut watcher, Signal::INT);
+    std::io::copy(&mut watched, &mut std::io::sink()).unwrap();
+    assert_eq!(watcher.wait().unwrap().code(), Some(130));
+
+    let output = run.wait_with_output().unwrap();
+    let expected: String = (1..=5_000_000).map(|number| format!("{number}\n")).collect();
+    let is_exact = output.status.success() && output.stdout == expected.as_bytes();
+    assert!(is_exact, "{}", output.stderr.escape_ascii());
 }

@@ -152,11 +152,11 @@ impl Platform for Network {
         let (world, silence) = (&self.world, silence.as_millis() as u64);
         let fault = world.next_fault();
         world.trace(format_args!("{method:?} {path} with {} bytes: {fault:?}", body.len()));
-        let key = if path.ends_with("/control") { str::from_utf8(body).unwrap() } else { "" };
+        let key = if path.contains("/control?") { str::from_utf8(body).unwrap() } else { "" };
         let route = format!("{method:?} {} {key}", path.split('?').next().unwrap());
         let allowed_at = self.not_before.borrow().get(&route).copied().unwrap_or(0);
         // The last acknowledgement and the look at the exit record are single tries, not retries.
-        let is_one_off = path.ends_with("/ack") || method == Method::Get && !path.contains('?');
+        let is_one_off = path.contains("/ack?") || method == Method::Get && !path.contains('?');
         assert!(is_one_off || world.now() >= allowed_at, "{route} ignored Retry-After");
 
         let message = Message { method, path, body: body.into(), is_whole: true };

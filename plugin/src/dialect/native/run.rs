@@ -40,6 +40,7 @@ impl Session<'_> {
 
     /// Follows a command that has been started before.
     pub async fn attach(&self, offset: u64) -> Result<Status> {
+        self.is_starter.set(false);
         self.delivered.set(offset);
         self.may_skip.set(true);
         self.stay(None).await

@@ -22,6 +22,9 @@ pub struct Session<'a> {
     lease: &'a Lease,
     generation: &'a Generation,
     id: CommandId,
+    /// False for a client that only attaches. The runner drops no output for it that the starter
+    /// is still owed.
+    pub(super) is_starter: Cell<bool>,
     /// Whether the runner is known to have the command.
     pub(super) started: Watch<bool>,
     /// Whether a start may have arrived.
@@ -49,6 +52,7 @@ impl<'a> Session<'a> {
             lease,
             generation: lease.generation("naming a command by its id")?,
             id: id.clone(),
+            is_starter: Cell::new(true),
             started: Watch::default(),
             in_doubt: Cell::new(false),
             may_skip: Cell::new(false),
@@ -60,7 +64,11 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn route(&self, action: CommandAction) -> Route {
-        Route::command(&self.lease.id, self.generation, &self.id, action)
+        let route = Route::command(&self.lease.id, self.generation, &self.id, action);
+        match action {
+            CommandAction::Status | CommandAction::Stdin => route,
+            _ => route.with("starter", self.is_starter.get()),
+        }
     }
 
     /// The same, asking for three heartbeats within the silence that we put up with.
