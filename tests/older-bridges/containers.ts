@@ -30,10 +30,10 @@ const OUTPUT_LIMIT = 54_000;
 const AGENT = transformSync(readFileSync(join(import.meta.dirname, "agent.ts"), "utf8"), {
   loader: "ts",
 }).code;
-/** Bash stays the first process, which must reap orphans. */
+/** The first process is Node, which like the real container server reaps no orphans. */
 const IMAGE = {
   runner: "/bin/bash",
-  runnerArgs: ["-c", 'node --input-type=module -e "$0"; exit', AGENT],
+  runnerArgs: ["-c", 'exec node --input-type=module -e "$0"', AGENT],
 };
 
 class Container {
@@ -112,7 +112,11 @@ export class Containers {
   starts = 0;
   /** How many of the next destroys throw, and destroy nothing. */
   failingDestroys = 0;
+  /** While this is set, a streamed command hangs before it starts. */
+  streamsHang = false;
   readonly running = new Map<string, Container>();
+  /** How many idle minutes each sandbox stays awake for, by the last request that said. */
+  readonly awakeMinutes = new Map<string, number>();
   readonly limit: number;
   readonly #folder: string;
 
@@ -139,6 +143,11 @@ export class Containers {
       throw new Error("the container could not be destroyed");
     }
     await this.#stop(name);
+  }
+
+  /** Puts to sleep those that would not last through so many idle minutes. */
+  async idle(minutes: number): Promise<void> {
+    for (const [name, awake] of this.awakeMinutes) if (awake <= minutes) await this.#stop(name);
   }
 
   /** What sleep does to each. */

@@ -36,7 +36,7 @@ export class Edge {
             body: body.length > 0 ? body : null,
           }),
         );
-        response.writeHead(reply.status, Object.fromEntries(reply.headers));
+        response.writeHead(reply.status, Object.fromEntries(reply.headers)).flushHeaders();
         for await (const chunk of reply.body ?? []) {
           response.write(chunk);
           if (cut === "reply") response.destroy();

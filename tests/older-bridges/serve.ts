@@ -15,6 +15,8 @@
 //   GET  /counts               {"running": N, "starts": N, "sessions": [NAME]}, as POSTs reply too
 //   POST /requests             the requests since this was last asked
 //   POST /kill                 every container goes to sleep, and loses its disk
+//   POST /idle?minutes=N       as do those of the 0.1 bridge that would sleep in that idle time
+//   POST /hang-streams         from now on the 0.1 bridge's streamed commands never start
 //   POST /fail-destroy         the next destroy throws
 //   POST /cut?at=request       the next command's connection is cut before the bridge has it
 //   POST /cut?at=reply         … or at the first event of its reply, while it runs on
@@ -35,6 +37,8 @@ import { v1Bridge } from "./v1.ts";
 async function control(containers: Containers, edge: Edge, url: URL) {
   if (url.pathname === "/requests") return edge.seen.splice(0);
   if (url.pathname === "/kill") await containers.stopAll();
+  else if (url.pathname === "/idle") await containers.idle(Number(url.searchParams.get("minutes")));
+  else if (url.pathname === "/hang-streams") containers.streamsHang = true;
   else if (url.pathname === "/fail-destroy") containers.failingDestroys++;
   else if (url.pathname === "/cut") edge.cuts.push(url.searchParams.get("at") ?? "reply");
   else if (url.pathname !== "/counts") throw new Error(`no such fault: ${url.pathname}`);

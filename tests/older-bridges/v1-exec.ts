@@ -61,6 +61,8 @@ export function stream(containers: Containers, exec: Exec): Response {
   const write = (text: string) => void writer.write(text).catch(() => {});
   const send = (name: string, data: unknown) =>
     write(`event: ${name}\ndata: ${JSON.stringify(data)}\n\n`);
+  const response = new Response(readable, { headers: { "content-type": "text/event-stream" } });
+  if (containers.streamsHang) return response;
   const comments = setInterval(write, COMMENT_EVERY_MS, ": keepalive\n\n");
   void execute(containers, exec, (name, data) => send(name, { data }))
     .then(
@@ -71,5 +73,5 @@ export function stream(containers: Containers, exec: Exec): Response {
       clearInterval(comments);
       return writer.close().catch(() => {});
     });
-  return new Response(readable, { headers: { "content-type": "text/event-stream" } });
+  return response;
 }

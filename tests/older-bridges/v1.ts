@@ -28,6 +28,12 @@ function name(text: string, normalize = true): string {
   return id;
 }
 
+function awakeMinutes({ keepAlive = false, sleepAfter = "10m" }: Body): number {
+  const unit = { s: 1 / 60, m: 1, h: 60 }[sleepAfter.slice(-1)];
+  if (!unit) throw new Error(`invalid time expression ${sleepAfter}`);
+  return keepAlive ? Infinity : parseInt(sleepAfter) * unit;
+}
+
 export function v1Bridge(containers: Containers, token: string, brand: string) {
   const prefix = `/api/${brand}-sandbox/v1`;
 
@@ -76,16 +82,20 @@ export function v1Bridge(containers: Containers, token: string, brand: string) {
         if (!body.environmentId || !body.runId) return missing("environmentId and runId");
         const once = `pc-${body.runId}-${randomUUID().slice(0, 8)}`;
         const id = body.reuseLease ? `pc-env-${body.environmentId}` : once;
+        containers.awakeMinutes.set(name(id, normalizeId), awakeMinutes(body));
         return lease(name(id, normalizeId), false);
       }
       case "POST /leases/resume":
         if (!given) return missing("providerLeaseId");
+        containers.awakeMinutes.set(given, awakeMinutes(body));
         if ((await sh(given, `test -s ${sentinel}`)).exitCode === 0) return lease(given, true);
         return refuse(409, "sandbox_state_lost", "the sandbox's files are gone");
       case "POST /leases/release":
         return given && !body.reuseLease ? destroy(given) : Response.json({ ok: true });
       case "POST /exec": {
         if (!given || !body.command) return missing("providerLeaseId and command");
+        // Whatever the lease asked for is forgotten.
+        containers.awakeMinutes.set(given, awakeMinutes({}));
         const exec = { ...body, providerLeaseId: given, command: body.command };
         if (body.streamOutput) return stream(containers, exec);
         return Response.json(await execute(containers, exec));

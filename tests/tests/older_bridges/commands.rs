@@ -154,3 +154,35 @@ fn run_delivers_piped_stdin_and_does_not_wait_for_its_end() {
         assert_eq!(bridge.play("/counts")["running"], 0);
     }
 }
+
+#[tokio::test]
+async fn nothing_waits_on_a_streamed_command_which_the_0_1_bridge_may_never_start() {
+    let Some(bridge) = Bridge::start(Kind::V1, &[]) else { return };
+    bridge.play("/hang-streams");
+    let (environment, lease) = &acquire(&bridge, json!({})).await;
+    assert_eq!(sh(environment, lease, "echo one; sleep 0.5; echo two").await, "one\ntwo\n");
+}
+
+#[tokio::test]
+async fn commands_leave_no_zombies_though_the_first_process_reaps_none() {
+    for bridge in both(&[]) {
+        let (environment, lease) = &acquire(&bridge, json!({})).await;
+        let scripts = ["true", "sleep 0.5", "sleep 0.3 > /dev/null 2>&1 &"];
+        join_all(scripts.map(|script| sh(environment, lease, script))).await;
+        let zombies = "while grep -qs '(sleep) [^Z]' /proc/[0-9]*/stat; do :; done; \
+            grep -hs ') Z 1 ' /proc/[0-9]*/stat; true";
+        assert_eq!(sh(environment, lease, zombies).await, "");
+    }
+}
+
+#[tokio::test]
+async fn a_command_runs_after_the_supervisors_parent_is_killed_and_sees_the_latest_profile() {
+    for bridge in both(&[]) {
+        let (environment, lease) = &acquire(&bridge, json!({})).await;
+        sh(environment, lease, "echo export ADDED=yes > ~/.profile").await;
+        let kill = "echo $ADDED; kill -KILL $(cut -d ' ' -f 4 /proc/$PPID/stat)";
+        for _ in 0..2 {
+            assert_eq!(sh(environment, lease, kill).await, "yes\n");
+        }
+    }
+}

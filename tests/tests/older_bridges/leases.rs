@@ -106,3 +106,38 @@ fn destroying_a_lease_again_claims_no_proof() {
         }
     }
 }
+
+#[tokio::test]
+async fn keep_alive_and_sleep_after_hold_after_every_call_to_the_0_1_bridge() {
+    let Some(bridge) = &Bridge::start(Kind::V1, &[]) else { return };
+    let awake_after =
+        |minutes: u32| bridge.play(&format!("/idle?minutes={minutes}"))["running"] == 1;
+    let kept = json!({ "reuseLease": true, "keepAlive": true });
+    for (changes, minutes) in [(json!({ "sleepAfter": "2h" }), 119), (kept, 10_000)] {
+        let (environment, lease) = &acquire(bridge, changes).await;
+        assert!(awake_after(minutes), "acquire");
+        environment.realize_workspace(lease, None).await.unwrap();
+        assert!(awake_after(minutes), "realize");
+        sh(environment, lease, "find . -mindepth 1 -delete").await;
+        assert!(awake_after(minutes), "a command");
+        let refused = Command { cwd: Some("missing".into()), ..Command::new(["true"]) };
+        environment.output(lease, &refused, b"").await.unwrap_err();
+        assert!(awake_after(minutes), "a refused command");
+        environment.find(&lease.id).await.unwrap();
+        assert!(awake_after(minutes), "find");
+        environment.resume(lease, Tenure::Held).await.unwrap();
+        assert!(awake_after(minutes), "resume");
+        assert_eq!(sh(environment, lease, "ls -A").await, "");
+        assert_eq!(awake_after(120), minutes > 120);
+    }
+}
+
+#[tokio::test]
+async fn keeping_a_sandbox_that_is_gone_leaves_no_empty_one_awake() {
+    let Some(bridge) = Bridge::start(Kind::V1, &[]) else { return };
+    let kept = json!({ "reuseLease": true, "keepAlive": true });
+    let (environment, lease) = &acquire(&bridge, kept).await;
+    bridge.play("/kill");
+    environment.release(lease, false).await.unwrap();
+    assert_eq!(bridge.play("/counts")["running"], 0);
+}

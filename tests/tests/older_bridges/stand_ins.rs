@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use end_to_end::{Bridge, Kind};
+use end_to_end::{Bridge, Kind, TOKEN};
 use serde_json::{Value, json};
 
 use crate::{acquire_as_0_1, request};
@@ -50,8 +50,28 @@ async fn the_0_1_stand_in_has_the_0_1_bridges_faults() {
     let revived = run("test ! -e /tmp/runs", json!({})).await;
     assert_eq!((&revived["exitCode"], running()), (&json!(0), json!(1)));
 
+    let orphan = "(sleep 0.1 & echo $! > /tmp/id); \
+        until grep -q ') Z' /proc/$(cat /tmp/id)/stat; do sleep 0.05; done";
+    assert_eq!(run(orphan, json!({ "timeoutMs": 30_000 })).await["exitCode"], 0);
+
+    post("/leases/resume", json!({ "keepAlive": true })).await;
+    assert_eq!(bridge.play("/idle?minutes=10")["running"], 1);
+    run("true", json!({})).await;
+    assert_eq!(bridge.play("/idle?minutes=10")["running"], 0);
+
     let unlike = json!({ "environmentId": "OLD!", "runId": "run", "reuseLease": true });
     assert!(post("/leases/acquire", unlike).await.1.contains(&id.to_string()));
+}
+
+#[tokio::test]
+async fn a_streamed_command_on_the_0_1_stand_in_can_hang_before_it_starts() {
+    let Some(bridge) = &Bridge::start(Kind::V1, &[]) else { return };
+    bridge.play("/hang-streams");
+    let body = json!({ "providerLeaseId": "any", "command": "true", "streamOutput": true });
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let request = client.post(format!("{}{V1}/exec", bridge.url)).bearer_auth(TOKEN);
+    let head = request.body(body.to_string()).send().await.unwrap();
+    assert_eq!((head.status().as_u16(), &bridge.play("/counts")["starts"]), (200, &json!(0)));
 }
 
 #[tokio::test]

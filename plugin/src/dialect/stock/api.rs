@@ -5,14 +5,15 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
+use futures_lite::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::call::Call;
 use crate::dialect::interface::Dialect;
 use crate::dialect::older;
-use crate::dialect::sse::Event;
-use crate::dialect::wrapper::{Carrier, Exec, Piece};
+use crate::dialect::sse::{self, Event};
+use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
 use crate::link::{self, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Response};
 
@@ -85,36 +86,49 @@ fn error(_: u16, body: &[u8]) -> Option<ErrorBody> {
     Some(ErrorBody::new(code, error))
 }
 
+/// The pieces in a reply's server-sent events.
+fn pieces(response: Response) -> Pieces {
+    let reading = (response, sse::Decoder::default());
+    let batches = stream::unfold(reading, async |(mut response, mut decoder)| {
+        let events =
+            response.body.next().await.transpose()?.map_err(Failure::from).and_then(|bytes| {
+                decoder.push(&bytes).map_err(|_| Failure::Malformed("an event has no end".into()))
+            });
+        let batch = match events {
+            Ok(events) => events.into_iter().filter_map(|it| decode(it).transpose()).collect(),
+            Err(failure) => vec![Err(failure)],
+        };
+        Some((stream::iter(batch), (response, decoder)))
+    });
+    batches.flatten().boxed_local()
+}
+
+fn decode(event: Event) -> Result<Option<Piece>, Failure> {
+    let malformed = |cause: &dyn ToString| Failure::Malformed(cause.to_string());
+    let bytes = || BASE64_STANDARD.decode(&event.data).map_err(|error| malformed(&error));
+    Ok(match event.name.as_str() {
+        "stdout" => Some(Piece::Stdout(bytes()?)),
+        "stderr" => Some(Piece::Stderr(bytes()?)),
+        "exit" => Some(Piece::Exit),
+        "error" => {
+            let Refusal { error, .. } =
+                serde_json::from_slice(&event.data).map_err(|error| malformed(&error))?;
+            return Err(refusal(ErrorCode::Unavailable, error));
+        }
+        _ => None,
+    })
+}
+
 #[async_trait(?Send)]
 impl Carrier for Stock {
     fn has_sessions(&self) -> bool {
         false
     }
 
-    async fn run(
-        &self,
-        call: &Call<'_>,
-        id: &LeaseId,
-        exec: Exec<'_>,
-    ) -> Result<Response, Failure> {
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Result<Pieces, Failure> {
         let body = json!({ "argv": exec.argv }).to_string();
-        send(call, Method::Post, &format!("{id}/exec"), "application/json", body.as_bytes()).await
-    }
-
-    fn decode(&self, event: Event) -> Result<Option<Piece>, Failure> {
-        let malformed = |cause: &dyn ToString| Failure::Malformed(cause.to_string());
-        let bytes = || BASE64_STANDARD.decode(&event.data).map_err(|error| malformed(&error));
-        Ok(match event.name.as_str() {
-            "stdout" => Some(Piece::Stdout(bytes()?)),
-            "stderr" => Some(Piece::Stderr(bytes()?)),
-            "exit" => Some(Piece::Exit),
-            "error" => {
-                let Refusal { error, .. } =
-                    serde_json::from_slice(&event.data).map_err(|error| malformed(&error))?;
-                return Err(refusal(ErrorCode::Unavailable, error));
-            }
-            _ => None,
-        })
+        let route = format!("{id}/exec");
+        Ok(pieces(send(call, Method::Post, &route, "application/json", body.as_bytes()).await?))
     }
 
     async fn upload(

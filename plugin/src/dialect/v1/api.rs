@@ -1,17 +1,17 @@
-//! The 0.1 bridge's requests, replies and events.
+//! The 0.1 bridge's requests and replies.
 
 use async_trait::async_trait;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
 use bridge_wire::{BRIDGE_HEADER, PREFIX_V1};
+use futures_lite::{StreamExt, stream};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::call::Call;
 use crate::dialect::older;
-use crate::dialect::sse::Event;
-use crate::dialect::wrapper::{Carrier, Exec, Piece};
+use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
 use crate::link::{self, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Request, Response};
 use crate::types::lease::Brand;
@@ -156,12 +156,14 @@ impl Carrier for V1 {
         true
     }
 
-    async fn run(
-        &self,
-        call: &Call<'_>,
-        id: &LeaseId,
-        exec: Exec<'_>,
-    ) -> Result<Response, Failure> {
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Result<Pieces, Failure> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Outcome {
+            timed_out: bool,
+            stdout: String,
+            stderr: String,
+        }
         let body = json!({
             "providerLeaseId": id,
             "command": exec.argv[0],
@@ -170,30 +172,27 @@ impl Carrier for V1 {
             "env": {},
             "stdin": exec.stdin,
             "timeoutMs": BRIDGE_TIMEOUT_MS,
-            "streamOutput": true,
+            // A streamed command can hang before it starts.
+            "streamOutput": false,
             "sessionStrategy": strategy(exec.session.is_some()),
             "sessionId": exec.session.unwrap_or(&call.config.session_id.0),
         });
-        self.post(call, "/exec", &body).await
-    }
-
-    fn decode(&self, event: Event) -> Result<Option<Piece>, Failure> {
-        #[derive(Deserialize)]
-        struct Text {
-            #[serde(alias = "error")]
-            data: String,
+        // Whatever goes wrong between the bridge and its container is worth asking about again.
+        let mut response =
+            self.post(call, "/exec", &body).await.map_err(|failure| match failure {
+                Failure::Bridge { body, .. } if body.error == ErrorCode::InternalError => {
+                    refusal(ErrorCode::Unavailable, body.message)
+                }
+                other => other,
+            })?;
+        let outcome = serde_json::from_slice(&link::read_body(&mut response).await?);
+        let Outcome { timed_out, stdout, stderr } =
+            outcome.map_err(|error| Failure::Malformed(error.to_string()))?;
+        if timed_out {
+            return Err(refusal(ErrorCode::Unavailable, stderr));
         }
-        let text = || match serde_json::from_slice::<Text>(&event.data) {
-            Ok(text) => Ok(text.data),
-            Err(error) => Err(Failure::Malformed(error.to_string())),
-        };
-        Ok(match event.name.as_str() {
-            "stdout" => Some(Piece::Stdout(text()?.into())),
-            "stderr" => Some(Piece::Stderr(text()?.into())),
-            "complete" => Some(Piece::Exit),
-            "error" => return Err(refusal(ErrorCode::Unavailable, text()?)),
-            _ => None,
-        })
+        let pieces = [Piece::Stdout(stdout.into()), Piece::Stderr(stderr.into()), Piece::Exit];
+        Ok(stream::iter(pieces.map(Ok)).boxed_local())
     }
 
     async fn discard(&self, call: &Call<'_>, id: &LeaseId) -> crate::error::Result<()> {

@@ -2,6 +2,7 @@
 
 mod api;
 pub mod inherited;
+mod sleep;
 
 use async_trait::async_trait;
 use bridge_wire::command::Start;
@@ -92,11 +93,15 @@ impl Dialect for V1 {
     async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
         older::check(call, terms)?;
         let id = self.start_sandbox(call, terms).await?;
-        older::take_up(call, self, id, terms, |marker| self.bridge(marker)).await
+        let grant = older::take_up(call, self, id, terms, |marker| self.bridge(marker)).await?;
+        self.restore_sleep(call, &grant.lease).await;
+        Ok(grant)
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
-        older::find(call, self, id, |marker| self.bridge(marker)).await
+        let lease = older::find(call, self, id, |marker| self.bridge(marker)).await?;
+        self.restore_sleep(call, &lease).await;
+        Ok(lease)
     }
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, _: Tenure) -> Result<Grant> {
@@ -111,7 +116,8 @@ impl Dialect for V1 {
             }
             Err(failure) => return Err(failure.into_error(call)),
         };
-        let bridge = self.bridge(sandbox.prepare(Some(cwd)).await?.marker);
+        let prepared = sandbox.prepare(Some(cwd)).await;
+        let bridge = self.bridge(self.restoring_sleep(call, lease, prepared).await?.marker);
         let remote_cwd = Some(cwd.into());
         Ok(older::grant(Lease { resumed: true, remote_cwd, bridge, ..lease.clone() }))
     }
@@ -131,6 +137,8 @@ impl Dialect for V1 {
         link::persist(call, RetryLimit::OLDER_BRIDGE, attempt)
             .await
             .map_err(|failure| failure.into_error(call))?;
+        // The last call may have been cut off before it could.
+        self.restore_sleep(call, lease).await;
         Ok(Ending::Kept)
     }
 
@@ -139,7 +147,8 @@ impl Dialect for V1 {
     }
 
     async fn make_directory(&self, call: &Call<'_>, lease: &Lease, path: &str) -> Result<String> {
-        Sandbox::of(call, self, lease).prepare(Some(path)).await.map(|_| path.into())
+        let made = Sandbox::of(call, self, lease).prepare(Some(path)).await;
+        self.restoring_sleep(call, lease, made.map(|_| path.into())).await
     }
 
     async fn execute(
@@ -149,6 +158,7 @@ impl Dialect for V1 {
         start: Start,
         console: &dyn Console,
     ) -> Result<Status> {
-        Sandbox::of(call, self, lease).execute(start, console).await
+        let status = Sandbox::of(call, self, lease).execute(start, console).await;
+        self.restoring_sleep(call, lease, status).await
     }
 }

@@ -1,16 +1,16 @@
-//! The wrapper's answer to one request, as it arrives in a bridge's events.
+//! The wrapper's answer to one request, as it arrives in a bridge's reply.
 
 use std::collections::VecDeque;
 
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
+use futures_lite::StreamExt;
 
-use super::carrier::{Attempt, Carrier, Piece, TIDY_UP};
+use super::carrier::{Attempt, Carrier, Piece, Pieces, TIDY_UP};
 use super::reply::{self, Line};
 use crate::call::Call;
-use crate::dialect::sse;
-use crate::link::{Failure, refusal};
-use crate::platform::{NetError, Response, Severity};
+use crate::link::refusal;
+use crate::platform::{NetError, Severity};
 
 pub(super) struct Answer<'a> {
     call: &'a Call<'a>,
@@ -18,9 +18,7 @@ pub(super) struct Answer<'a> {
     id: &'a LeaseId,
     /// What it means if the sandbox has files and no marker.
     unmarked: ErrorCode,
-    response: Response,
-    events: sse::Decoder,
-    pending: VecDeque<sse::Event>,
+    pieces: Pieces,
     decoder: reply::Decoder,
     lines: VecDeque<Line>,
     stderr: Vec<u8>,
@@ -33,16 +31,14 @@ impl<'a> Answer<'a> {
         carrier: &'a dyn Carrier,
         id: &'a LeaseId,
         unmarked: ErrorCode,
-        response: Response,
+        pieces: Pieces,
     ) -> Self {
         Self {
             call,
             carrier,
             id,
             unmarked,
-            response,
-            events: sse::Decoder::default(),
-            pending: VecDeque::new(),
+            pieces,
             decoder: reply::Decoder::default(),
             lines: VecDeque::new(),
             stderr: Vec::new(),
@@ -57,24 +53,17 @@ impl<'a> Answer<'a> {
                 self.answered = true;
                 return self.unless_refusal(line).await.map(Some);
             }
-            let Some(event) = self.pending.pop_front() else {
-                let bytes = self.response.body.next().await?.ok_or(NetError::Cut)?;
-                let too_large = |_| Failure::Malformed("an event has no end".into());
-                self.pending = self.events.push(&bytes).map_err(too_large)?.into();
-                continue;
-            };
-            match self.carrier.decode(event)? {
-                Some(Piece::Stdout(bytes)) => self.lines = self.decoder.push(&bytes).into(),
-                Some(Piece::Stderr(bytes)) => self.stderr = bytes,
-                Some(Piece::Exit) if !self.answered && !self.stderr.is_empty() => {
+            match self.pieces.next().await.ok_or(NetError::Cut)?? {
+                Piece::Stdout(bytes) => self.lines = self.decoder.push(&bytes).into(),
+                Piece::Stderr(bytes) => self.stderr = bytes,
+                Piece::Exit if !self.answered && !self.stderr.is_empty() => {
                     let cause = String::from_utf8_lossy(&self.stderr);
                     let message = format!(
                         "on an older bridge the sandbox's image needs perl, as Cloudflare's default image has it: {cause}"
                     );
                     return Err(refusal(ErrorCode::Unsupported, message));
                 }
-                Some(Piece::Exit) => return Ok(None),
-                None => {}
+                Piece::Exit => return Ok(None),
             }
         }
     }

@@ -5,25 +5,27 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
+use futures_lite::stream::BoxedLocal;
 
 use crate::call::Call;
 use crate::dialect::interface::Dialect;
-use crate::dialect::sse;
 use crate::error::Result;
 use crate::link::{Failure, refusal};
-use crate::platform::Response;
 
 pub type Attempt<T> = std::result::Result<T, Failure>;
 
 /// How long a request that only tidies up may hold back a result.
 pub const TIDY_UP: Duration = Duration::from_secs(20);
 
-/// What an event in a bridge's reply to a command means.
+/// A part of a bridge's reply to a command.
 pub enum Piece {
     Stdout(Vec<u8>),
     Stderr(Vec<u8>),
     Exit,
 }
+
+/// The reply, as it comes. One that ends before its `Exit` was cut.
+pub type Pieces = BoxedLocal<Attempt<Piece>>;
 
 /// The part of a dialect that gets a command line into a sandbox.
 #[async_trait(?Send)]
@@ -31,9 +33,8 @@ pub trait Carrier: Dialect {
     /// Whether the bridge gives a command its stdin and a login environment, and runs it in a
     /// session that takes one at a time. If not, it takes files through [`Carrier::upload`].
     fn has_sessions(&self) -> bool;
-    /// Sends a command once, and gives its stream of events.
-    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Response>;
-    fn decode(&self, event: sse::Event) -> Attempt<Option<Piece>>;
+    /// Sends a command once.
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Pieces>;
     async fn upload(&self, _: &Call<'_>, _: &LeaseId, _path: &str, _: &[u8]) -> Attempt<()> {
         Err(refusal(ErrorCode::Unsupported, "this bridge takes no files"))
     }

@@ -24,6 +24,8 @@ const MOST_BUDGET: u64 = 1 << 20;
 const SHARED_WINDOW_MS: u64 = 200;
 /// And where it holds nobody up. Asking again is what keeps the container awake.
 const OWN_WINDOW_MS: u64 = 10_000;
+/// How long a request goes on once it has output, where a reply is seen only when it is whole.
+const GATHER_MS: u64 = 50;
 /// How long the sandbox keeps a small spool. Later, its absence proves nothing.
 const SPOOL_LIFE: Duration = Duration::from_secs(300);
 
@@ -88,6 +90,7 @@ impl Execution<'_> {
                     last_failure = Some(failure);
                 }
                 Err(failure) => {
+                    progress.budget = (progress.budget / 2).max(LEAST_BUDGET);
                     last_failure.get_or_insert(failure.clone());
                     retry.pause(call, failure).await.map_err(|failure| self.explain(failure))?;
                 }
@@ -108,7 +111,9 @@ impl Execution<'_> {
             Some(slot) => (Some(format!("{name}-follow-{slot}")), OWN_WINDOW_MS),
             None => (start.label.clone(), SHARED_WINDOW_MS),
         };
+        let gather = if progress.slot.is_some() && session.is_some() { GATHER_MS } else { window };
         Request { session, ..self.sandbox.request(verb) }
+            .with("gather", gather)
             .with("offset", progress.offset)
             .with("budget", progress.budget)
             .with("window", window)

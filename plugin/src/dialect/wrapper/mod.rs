@@ -15,5 +15,5 @@ pub mod reply;
 mod request;
 mod sandbox;
 
-pub use carrier::{Carrier, Exec, Piece};
+pub use carrier::{Carrier, Exec, Piece, Pieces, TIDY_UP};
 pub use sandbox::{Identity, Proof, Sandbox};

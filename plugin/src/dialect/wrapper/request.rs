@@ -4,10 +4,11 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bridge_wire::command::Start;
 
-const PROGRAM: [&str; 2] = [include_str!("supervisor.pl"), include_str!("requests.pl")];
+const PROGRAM: [&str; 3] =
+    [include_str!("supervisor.pl"), include_str!("parent.pl"), include_str!("requests.pl")];
 /// The runner's own, so that a command has the same environment on every bridge.
 const LOGIN: &str = include_str!("../../../../bridge/runner/src/login.sh");
-const LOADER: &str = "eval decode_base64(shift); die $@";
+const LOADER: &str = "eval($::program = decode_base64(shift)); die $@";
 
 #[derive(Clone, Default)]
 pub struct Request<'a> {

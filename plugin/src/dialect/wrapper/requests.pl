@@ -1,6 +1,6 @@
 # The sandbox's side of the wrapper: one short request, answered in lines that `reply.rs` reads.
 # It uses only what comes with Ubuntu's `perl`, which git depends on. Whole-line comments and
-# indentation are removed before it is sent, and `supervisor.pl` goes in front of it.
+# indentation are removed before it is sent, and `supervisor.pl` and `parent.pl` go in front of it.
 #
 # A command has a folder:
 #   lock       held from its start until its exit record is written
@@ -12,6 +12,7 @@
 #   control.N  the name of a signal to send; control.cancel ends the tree
 
 my $LINE_BYTES = 3072;
+my @BRANDS = qw(evermore paperclip);
 
 sub tell_client { print '@', join(' ', @_), "\n" }
 
@@ -29,8 +30,12 @@ sub check_lease {
     symlink "$ask{id}$ask{workspace}", "$ROOT/lease" or -l "$ROOT/lease" or die "$ROOT: $!\n";
   }
   my ($marker, $workspace) = (readlink("$ROOT/lease") // '') =~ m{^(\w+)(/.*)}s;
-  return ($marker, $workspace) if $marker && (!$ask{marker} || $ask{marker} eq $marker);
-  my $acquired = grep { -e "$ask{workspace}/.$_-lease.json" } qw(evermore paperclip);
+  if ($marker && (!$ask{marker} || $ask{marker} eq $marker)) {
+    # What a resume on the 0.1 bridge looks for; see `sleep.rs`.
+    -s or eval { store($_, '{}') } for map { "$ROOT/.$_-lease.json" } @BRANDS;
+    return ($marker, $workspace);
+  }
+  my $acquired = grep { -e "$ask{workspace}/.$_-lease.json" } @BRANDS;
   finish('replaced') if $marker || $acquired;
   finish(!$ask{marker} && entries('/workspace') ? 'unmarked' : 'lost');
 }
@@ -63,6 +68,7 @@ sub send_log {
       sysseek $log, $offset % $SEGMENT_BYTES, 0;
       my $length = sysread $log, my $bytes, $LINE_BYTES or last;
       tell_client('data', $offset, $length, encode_base64($bytes, ''));
+      $until = now() + $ask{gather} if $until > now() + $ask{gather};
       ($offset, $pause) = ($offset + $length, 0.002);
     }
     finish($offset < $limit ? ('over', $offset) : ()) if !$running;
@@ -88,29 +94,8 @@ my %verbs = (
     open my $file, '>', $ask{staged} or die "$ask{staged}: $!\n";
   },
   start => sub {
-    my ($job, $stdin) = unpack 'N/a a*', read_input();
-    my ($cwd, $timeout, $login, $count, @words) = split /\0/, $job, -1;
-    chdir $cwd or finish('no-cwd');
-    mkdir $dir;
-    my $lock = take_lock("$dir/lock", LOCK_EX) or die "$dir: $!\n";
-    store("$dir/in.0", $stdin);
-    store("$dir/in.end", 1) if $ask{last};
-    my ($number, $slot) = (0);
-    until ($slot = take_lock("$ROOT/slots/$number", LOCK_EX | LOCK_NB)) {
-      $! == POSIX::EWOULDBLOCK() or die "$ROOT/slots: $!\n";
-      $number++;
-    }
-    symlink $number, "$dir/slot";
-    if (!symlink 'run', "$dir/fate") {
-      unlink "$dir/in.0";
-      finish('never');
-    }
-    my @argv = splice @words, 0, $count;
-    if (!(fork // die "can't start a process: $!\n")) {
-      supervise([$lock, $slot], $timeout, $login, \@argv, { PWD => $cwd, @words });
-      POSIX::_exit(0);
-    }
-    close $_ for $lock, $slot;
+    my $answer = ask_parent();
+    finish($answer) if $answer ne 'started';
     tell_client('started');
     send_log();
   },

@@ -154,7 +154,7 @@ impl<'a> Sandbox<'a> {
         let exec = Exec { argv: request.argv(), stdin, session: request.session.as_deref() };
         let call =
             self.call.within(if request.verb == "follow" { FOLLOW_SILENCE } else { Duration::MAX });
-        let response = self.carrier.run(&call, self.id, exec).await?;
-        Ok(Answer::new(self.call, self.carrier, self.id, self.unmarked, response))
+        let pieces = self.carrier.run(&call, self.id, exec).await?;
+        Ok(Answer::new(self.call, self.carrier, self.id, self.unmarked, pieces))
     }
 }

@@ -186,15 +186,20 @@ sub sweep {
   remove($_) for grep { time - (lstat)[9] > 3600 && -d _ } @stages;
 }
 
-sub supervise {
-  my ($locks, $timeout, @command) = @_;
-  my $start = now();
+# Takes a name, leaves the session that started this process, and adopts its orphaned descendants.
+sub detach {
   POSIX::setsid();
   open STDIN, '<', '/dev/null';
   open $_, '>', '/dev/null' for \*STDOUT, \*STDERR;
-  $0 = 'evermore-supervisor';
+  $0 = $_[0];
   # prctl(PR_SET_CHILD_SUBREAPER, 1)
   syscall((POSIX::uname())[4] eq 'x86_64' ? 157 : 167, 36, 1, 0, 0, 0);
+}
+
+sub supervise {
+  my ($locks, $timeout, @command) = @_;
+  my $start = now();
+  detach('evermore-supervisor');
   @SIG{qw(PIPE HUP CHLD)} = ('IGNORE', 'IGNORE', sub { });
   my (%pipes, @theirs, $stdin);
   pipe($theirs[0], $stdin) && pipe($pipes{1}, $theirs[1]) && pipe($pipes{2}, $theirs[2]) or return;
