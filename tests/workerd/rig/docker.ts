@@ -1,5 +1,5 @@
-// Runs a real image, with its own entry point, in the engine at DOCKER_HOST. This process must be in
-// that engine's network, since it reaches the runner at the container's address.
+// Runs a real image, with its own entry point, in the tests' engine at DOCKER_HOST. This process
+// must be in that engine's network, since it reaches the runner at the container's address.
 
 import { execFile, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
@@ -23,42 +23,38 @@ export function boot(image: string, { env, internet, port }: Boot): Machine {
   const variables = Object.entries(env).map((entry) => `--env=${entry.join("=")}`);
   const relay = createServer({ noDelay: true });
 
-  async function run() {
-    if (!internet) await docker("network", "create", "--internal", name);
-    const options = [
-      "--rm",
-      "--pull=never",
-      "--name",
-      name,
-      "--network",
-      internet ? "bridge" : name,
-    ];
-    const child = spawn("docker", ["run", ...options, ...variables, image], {
+  const child = spawn(
+    "docker",
+    ["run", "--rm", "--pull=never", "--name", name, ...variables, image],
+    {
       stdio: ["ignore", "pipe", "inherit"],
       // Ctrl-C is for the server, which then ends its containers in order.
       detached: true,
-    });
-    const closed = once(child, "close").then(([code]) => (code as number | null) ?? 137);
-    // The runner's one line on stdout says that it listens.
-    const announced = once(child.stdout, "data").then(() => true);
-    return { closed, listens: await Promise.race([announced, closed.then(() => false)]) };
-  }
-  const started = run();
+    },
+  );
+  const closed = once(child, "close").then(([code]) => (code as number | null) ?? 137);
+  // The runner's one line on stdout says that it listens.
+  const started = Promise.race([once(child.stdout, "data"), closed]);
 
-  const listening = started.then(async ({ listens }) => {
+  async function listen(): Promise<number> {
     const format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
-    const host = listens && (await docker("inspect", "--format", format, name).catch(() => ""));
-    if (!host) return null;
+    const host = await docker("inspect", "--format", format, name);
+    if (!internet) {
+      const beside = ["--rm", `--network=container:${name}`, "--cap-add=NET_ADMIN"];
+      await docker("run", ...beside, "evermore-test/busybox", "ip", "route", "del", "default");
+    }
     relay.on("connection", (client) => {
       pipeline(client, connect({ host, port: RUNNER_PORT, noDelay: true }), client, () => {});
     });
     return listenOnLoopback(relay, port);
+  }
+  const listening = started.then(listen).catch((error: unknown) => {
+    console.error(`can't reach the container: ${String(error)}`);
+    return null;
   });
-  const exited = started.then(async ({ closed }) => {
-    const code = await closed;
+  const exited = closed.then(async (code) => {
     await listening;
     relay.close();
-    if (!internet) await docker("network", "rm", name);
     return code;
   });
 
