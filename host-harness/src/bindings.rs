@@ -27,9 +27,11 @@ pub use exports::commands::{Command, Status};
 pub use exports::configuration::{Finding, Validation};
 pub use exports::diagnosis::{Bridge, Diagnostic, ProbeReport};
 pub use exports::files::FollowUp;
+pub use exports::inspection::{CommandProgress, Details, DetailsPage, Holder, LeaseEvent};
 pub use exports::leases::{Ending, Grant, LeaseRequest, Tenure};
 pub use exports::register::{CommandSummary, Entry, Owner, Page};
 pub use exports::runs::{Disposal, Purpose};
+pub use exports::specs::{Mount, Network, Spec};
 pub use imports::live::{Control, TerminalSize, Totals};
 pub use imports::types::{Lease, Problem, Severity};
 

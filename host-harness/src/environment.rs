@@ -19,7 +19,7 @@ use crate::transfer::Transfer;
 /// What the real host allows a call, beyond the timeouts in its config.
 const HOST_GRACE: Duration = Duration::from_secs(30);
 const PROBE_LIMIT: Duration = Duration::from_secs(120);
-const RESUME_LIMIT: Duration = Duration::from_secs(60);
+pub(crate) const RESUME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Whom calls are for.
 #[derive(Clone, Debug, Default)]

@@ -30,13 +30,15 @@ mod provider;
 mod renewal;
 mod runs;
 mod runtime;
+mod specs;
 mod text;
 mod transfer;
 
 pub use bindings::{
-    Bridge, Command, CommandSummary, Control, Diagnostic, Disposal, Ending, Entry, Finding,
-    FollowUp, Grant, Lease, LeaseRequest, Owner, Page, ProbeReport, Problem, Purpose, Severity,
-    Status, Tenure, TerminalSize, Totals, Validation,
+    Bridge, Command, CommandProgress, CommandSummary, Control, Details, DetailsPage, Diagnostic,
+    Disposal, Ending, Entry, Finding, FollowUp, Grant, Holder, Lease, LeaseEvent, LeaseRequest,
+    Mount, Network, Owner, Page, ProbeReport, Problem, Purpose, Severity, Spec, Status, Tenure,
+    TerminalSize, Totals, Validation,
 };
 pub use bridge_transfer::{Kind as MappingKind, Limits as TransferLimits, Mapping, Progress};
 pub use bridge_wire::frame::Stream;

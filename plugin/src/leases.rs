@@ -1,6 +1,7 @@
 //! The life of a lease, whichever bridge it is on.
 
 use bridge_wire::ids::LeaseId;
+use bridge_wire::spec::Spec;
 
 use crate::call::Call;
 use crate::config::AbsolutePath;
@@ -27,7 +28,17 @@ pub fn terms(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Terms
         false => LeaseId::for_run(&run_id, call.random(), normalize),
     };
     let cwd = workspace(call, cwd.as_deref())?;
-    Ok(Terms { id, run_id, agent_id, cwd, reusable, expires_at, tenure })
+    Ok(Terms {
+        id,
+        run_id,
+        agent_id,
+        cwd,
+        reusable,
+        expires_at,
+        tenure,
+        spec: Spec::default(),
+        name: None,
+    })
 }
 
 pub async fn acquire(call: &Call<'_>, request: LeaseRequest) -> Result<Grant> {
@@ -36,8 +47,18 @@ pub async fn acquire(call: &Call<'_>, request: LeaseRequest) -> Result<Grant> {
 
 /// See WIT's `begin`.
 pub async fn begin(call: &Call<'_>, request: LeaseRequest, purpose: Purpose) -> Result<Grant> {
+    begin_with(call, request, purpose, Spec::default()).await
+}
+
+/// The same, with a spec that the bridge is known to honour.
+pub async fn begin_with(
+    call: &Call<'_>,
+    request: LeaseRequest,
+    purpose: Purpose,
+    spec: Spec,
+) -> Result<Grant> {
     let reusable = call.config.reuse_lease.0 && purpose.may_share(&request);
-    let wanted = terms(call, request.clone(), reusable)?;
+    let wanted = Terms { spec, ..terms(call, request.clone(), reusable)? };
     match acquire_on(call, &wanted).await {
         Err(error) if reusable && error.is_lease_busy() => {
             let message = format!(
@@ -45,7 +66,7 @@ pub async fn begin(call: &Call<'_>, request: LeaseRequest, purpose: Purpose) -> 
                 wanted.id
             );
             call.log(Severity::Warning, &message);
-            acquire_on(call, &terms(call, request, false)?).await
+            acquire_on(call, &Terms { spec: wanted.spec, ..terms(call, request, false)? }).await
         }
         result => result,
     }

@@ -15,12 +15,14 @@ pub mod diagnosis;
 pub mod dialect;
 pub mod error;
 pub mod files;
+pub mod inspection;
 pub mod leases;
 pub mod link;
 pub mod manifest;
 pub mod memory_console;
 pub mod platform;
 pub mod register;
+pub mod specs;
 pub mod types;
 
 pub use types::lease;

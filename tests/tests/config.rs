@@ -232,6 +232,15 @@ async fn normalising_twice_changes_nothing() {
     assert!(accepted > 1000);
 }
 
+#[tokio::test]
+async fn an_unknown_key_that_is_near_no_other_gets_no_suggestion() {
+    let provider = Provider::builtin().unwrap();
+    for key in ["ok", "name", "image", "region", "comment", "$schema", "é"] {
+        let warnings = validate(&provider, &json!({ key: 1 })).await.warnings;
+        assert_eq!(warnings[0].message, format!("\"{key}\" is not a known key and has no effect."));
+    }
+}
+
 #[test]
 fn validate_reads_files_as_editors_save_them_and_hides_the_token() {
     let cli = Cli::default();

@@ -140,6 +140,9 @@ pub struct CommandStatus {
     pub detached: bool,
     /// The time since its start.
     pub age_ms: u64,
+    /// The offset after the last byte that it has written so far. An earlier runner doesn't say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_bytes: Option<u64>,
     #[serde(default)]
     pub exit: Option<Exit>,
 }

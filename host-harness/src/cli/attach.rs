@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Command, CommandSummary, Control, Entry, Environment, Lease};
+use host_harness::{Command, CommandSummary, Control, Details, Entry, Environment, Lease};
 use serde_json::json;
 
 use super::global::{Global, Outcome};
@@ -10,10 +10,10 @@ use super::interrupts::Interrupts;
 use super::print::{self, refusal};
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{completions, progress, random, values};
+use super::{completions, lookup, progress, random, values};
 
 #[derive(Args)]
-struct Which {
+pub struct Which {
     /// The lease's name or id
     #[arg(add = completions::leases())]
     lease: String,
@@ -66,15 +66,7 @@ impl Attach {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
             let environment = target.environment();
-            let (Entry { lease, held, commands, .. }, id) =
-                self.which.resolve(&environment, |command| command.detached).await?;
-            // What we acknowledged would be trimmed from under the reader that is owed it.
-            if held && !commands.iter().any(|command| command.id == id && command.detached) {
-                return Err(refusal(
-                    format!("command {id} is not detached, and a run holds its lease"),
-                    "its output goes to that run",
-                ));
-            }
+            let (details, id) = self.which.resolve_for_reading(&environment).await?;
             let (console, peer) = relay::console(false);
             // Leaving must not end the command.
             let relay = Relay {
@@ -82,7 +74,9 @@ impl Attach {
                 on_stop: Control::Detach,
                 json: global.json,
             };
-            relay.run(environment.attach(&lease, &id, self.offset, console), peer).await
+            relay
+                .run(environment.attach(&details.entry.lease, &id, self.offset, console), peer)
+                .await
         })
         .await
     }
@@ -92,7 +86,7 @@ impl Kill {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
             let environment = target.environment();
-            let (Entry { lease, .. }, id) =
+            let (Details { entry: Entry { lease, .. }, .. }, id) =
                 self.which.resolve(&environment, |command| command.running).await?;
             let control = self.signal.map_or(Control::Cancel, Control::Signal);
             progress::during("signalling the command", environment.signal(&lease, &id, &control))
@@ -107,12 +101,27 @@ impl Kill {
 }
 
 impl Which {
+    /// The lease, and the id of a command whose output is free to be read.
+    pub async fn resolve_for_reading(self, environment: &Environment) -> Result<(Details, String)> {
+        let (details, id) = self.resolve(environment, |command| command.detached).await?;
+        let Entry { held, commands, .. } = &details.entry;
+        // An earlier runner would trim what we acknowledged from under the reader that is owed it.
+        if *held && !commands.iter().any(|command| command.id == id && command.detached) {
+            return Err(refusal(
+                format!("command {id} is not detached, and a run holds its lease"),
+                "its output goes to that run",
+            ));
+        }
+        Ok((details, id))
+    }
+
     async fn resolve(
         self,
         environment: &Environment,
         eligible: fn(&CommandSummary) -> bool,
-    ) -> Result<(Entry, String)> {
-        let entry = progress::during("finding the lease", environment.show(&self.lease)).await?;
+    ) -> Result<(Details, String)> {
+        let details = lookup::details(environment, &self.lease).await?;
+        let entry = &details.entry;
         let ids: Vec<_> = entry
             .commands
             .iter()
@@ -120,8 +129,8 @@ impl Which {
             .map(|command| command.id.clone())
             .collect();
         match (self.command, &ids[..]) {
-            (Some(id), _) => Ok((entry, id)),
-            (None, [only]) => Ok((entry, only.clone())),
+            (Some(id), _) => Ok((details, id)),
+            (None, [only]) => Ok((details, only.clone())),
             (None, []) => Err(refusal(
                 format!("lease {} is {} and has no such command", self.lease, entry.state),
                 "`host-harness run --detach` starts one",

@@ -14,9 +14,9 @@ use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::global::{Global, Outcome};
+use super::lookup;
 use super::print::{self, refusal};
 use super::progress::Spinner;
-use super::sandbox;
 use super::target::{Leases, Target};
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ impl Copy {
         }];
         Target::with(global, Leases::Lasting, async |target| {
             let environment = &target.environment();
-            let lease = &sandbox::find(environment, id.as_str()).await?;
+            let lease = &lookup::lease(environment, id.as_str()).await?;
             let totals = if inward {
                 push(environment, lease, mappings).await?
             } else {

@@ -13,6 +13,8 @@ mod inspect;
 mod interrupts;
 mod lease;
 mod local;
+mod logs;
+mod lookup;
 mod print;
 pub mod process;
 mod progress;
@@ -20,6 +22,7 @@ mod random;
 mod relay;
 mod run;
 mod sandbox;
+mod shape;
 mod shell;
 mod sync;
 mod target;
@@ -60,6 +63,8 @@ enum Command {
     Shell(run::Shell),
     /// Follow the output of a detached command, and exit with its status
     Attach(attach::Attach),
+    /// Print what a detached command has written so far
+    Logs(logs::Logs),
     /// End a running command, or send it a signal
     Kill(attach::Kill),
     /// Copy files into or out of a leased sandbox
@@ -122,7 +127,10 @@ pub fn main() -> ExitCode {
         });
     outcome
         .unwrap_or_else(|error| {
-            print::error(&error, global.json);
+            let described = print::error(&error);
+            if global.json {
+                _ = print::json(&serde_json::json!({ "error": described }));
+            }
             failure
         })
         .into()
@@ -133,6 +141,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Run(run) => run.run(global).await,
         Command::Shell(shell) => shell.run(global).await,
         Command::Attach(attach) => attach.run(global).await,
+        Command::Logs(logs) => logs.run(global).await,
         Command::Kill(kill) => kill.run(global).await,
         Command::Cp(copy) => copy.run(global).await,
         Command::Fetch(fetch) => fetch.run(global).await,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use host_harness::{Error, ErrorKind, Observer, Severity};
 use serde::Serialize;
 
-use super::progress;
+use super::{progress, values};
 
 static REMARKS_HIDDEN: AtomicBool = AtomicBool::new(false);
 
@@ -49,22 +49,32 @@ pub fn remark(label: &str, text: impl std::fmt::Display) {
     _ = progress::above(|| io::stderr().write_all(format!("{label}: {text}{end}").as_bytes()));
 }
 
-pub fn error(error: &anyhow::Error, as_json: bool) {
+/// A failure, as `--json` gives it.
+#[derive(Serialize)]
+pub struct Described {
+    code: String,
+    message: String,
+    hint: Option<String>,
+}
+
+pub fn described(error: &anyhow::Error) -> Described {
     let ours = error.downcast_ref::<Error>();
     let causes = error.chain().map(|cause| {
         cause.downcast_ref::<Error>().map_or_else(|| cause.to_string(), |ours| ours.message.clone())
     });
-    let message = causes.collect::<Vec<_>>().join(": ");
-    let hint = ours.and_then(|ours| ours.hint.as_ref());
-    message.lines().for_each(|line| remark("error", line));
-    hint.inspect(|hint| remark("  hint", hint));
-    if as_json {
-        error_json(ours.map_or("other", |ours| &ours.code), &message, hint.map(String::as_str));
+    Described {
+        code: ours.map_or("other", |ours| &ours.code).into(),
+        message: causes.collect::<Vec<_>>().join(": "),
+        hint: ours.and_then(|ours| ours.hint.clone()),
     }
 }
 
-pub fn error_json(code: &str, message: &str, hint: Option<&str>) {
-    _ = json(&serde_json::json!({ "error": { "code": code, "message": message, "hint": hint } }));
+/// Writes the cause and then the hint on stderr.
+pub fn error(error: &anyhow::Error) -> Described {
+    let described = described(error);
+    described.message.lines().for_each(|line| remark("error", line));
+    described.hint.as_ref().inspect(|hint| remark("  hint", hint));
+    described
 }
 
 /// A span of time in its two largest units, such as `3h 5m`.
@@ -73,21 +83,30 @@ pub fn span(ms: u64) -> String {
     whole.split(' ').take(2).collect::<Vec<_>>().join(" ")
 }
 
-/// Rows in columns. Control characters are replaced, since a sandbox may have written the text.
-pub fn table(rows: &[Vec<String>]) -> Result<()> {
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| cell.chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+/// How far off a time is, such as `in 3h 5m`.
+pub fn until(epoch_ms: u64) -> String {
+    format!("in {}", span(epoch_ms.saturating_sub(values::now_ms())))
+}
+
+/// Text without its control characters, since a sandbox may have written it.
+pub fn harmless(text: &str) -> String {
+    text.replace(char::is_control, "?")
+}
+
+/// Rows in columns, under a heading.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<()> {
+    let rows: Vec<_> = [heading.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
     rows.iter().try_for_each(|row| {
         let cells = row
             .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{:width$}  ", cell.replace(char::is_control, "?")));
+            .zip(widths)
+            .map(|(cell, width)| harmless(cell) + &" ".repeat(width + 2 - cell.chars().count()));
         line(cells.collect::<String>().trim_end())
     })
 }

@@ -7,13 +7,13 @@ use host_harness::{Command, Control, Environment, Lease, Tenure};
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::relay::{self, Relay};
+use super::shape::options::Shape;
+use super::shape::{hidden_program, mounts};
 use super::target::{Leases, Target};
 use super::{attach, completions, git, sandbox, shell, sync, terminal, values};
 
 #[derive(Args)]
 pub struct Run {
-    #[command(flatten)]
-    setting: Setting,
     /// Start the command and return, printing the two ids that `attach` and `kill` take
     #[arg(short, long, conflicts_with = "pull")]
     detach: bool,
@@ -23,22 +23,24 @@ pub struct Run {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     argv: Vec<String>,
+    #[command(flatten)]
+    setting: Setting,
 }
 
 #[derive(Args)]
 pub struct Shell {
-    #[command(flatten)]
-    setting: Setting,
     /// A program to run in place of the shell
     #[arg(trailing_var_arg = true, value_name = "CMD")]
     argv: Vec<String>,
+    #[command(flatten)]
+    setting: Setting,
 }
 
 /// Where and how a command runs.
 #[derive(Args)]
 struct Setting {
     /// Use this lease and leave it, in place of a new one that is destroyed afterwards
-    #[arg(long, value_name = "ID", add = completions::leases())]
+    #[arg(long, value_name = "ID", conflicts_with = "name", add = completions::leases())]
     lease: Option<String>,
     /// Set a variable; NAME alone passes on its value from here
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = values::variable)]
@@ -54,6 +56,8 @@ struct Setting {
     /// Also send the folder's branch, history and index, so that git works in the sandbox
     #[arg(long, requires = "sync")]
     git: bool,
+    #[command(flatten)]
+    shape: Shape,
 }
 
 impl Run {
@@ -97,6 +101,10 @@ impl Setting {
     ) -> Outcome {
         let files = self.files.check()?;
         let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
+        let wanted = match self.lease {
+            Some(_) => self.shape.for_lease(&mut command)?,
+            None => self.shape.for_new_lease()?,
+        };
         let leases = if detach || self.lease.is_some() { Leases::Lasting } else { Leases::OneOff };
         let tenure = if detach { Tenure::UntilIdle } else { Tenure::Held };
         Target::with(global, leases, async |target| {
@@ -109,8 +117,12 @@ impl Setting {
             sandbox::with(
                 target,
                 self.lease.as_deref(),
+                wanted,
                 tenure,
                 async |environment, lease, interrupts| {
+                    if self.files.sync.is_some() {
+                        mounts::refuse_sync_through(environment, lease).await?;
+                    }
                     history.check(environment, lease, interrupts).await?;
                     if interrupts.status().is_none() {
                         files.send(environment, lease, interrupts).await?;
@@ -119,7 +131,11 @@ impl Setting {
                     if interrupts.status().is_some() {
                         return Ok(0);
                     }
+                    let argv = command.argv.clone();
                     let status = execute(environment, lease, command, interrupts).await?;
+                    if status == hidden_program::NOT_FOUND {
+                        interrupts.unless(hidden_program::explain(environment, lease, &argv)).await;
+                    }
                     if leases == Leases::OneOff {
                         history.save_commits(environment, lease, interrupts).await;
                     }

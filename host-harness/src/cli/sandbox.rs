@@ -7,24 +7,26 @@ use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Purpose, Ren
 
 use super::global::Outcome;
 use super::interrupts::Interrupts;
+use super::shape::options::Wanted;
 use super::target::Target;
-use super::{print, progress};
+use super::{lookup, print, progress};
 
 /// The run id of leases that a person acquires.
 pub const RUN: &str = "cli";
 
-/// Runs `work` on the lease `id`, or on a new one. A new held lease is destroyed afterwards, and
-/// any other new lease only if the work did not succeed.
+/// Runs `work` on the lease `id`, or on a new one, which must have what is `wanted`. A new held lease
+/// is destroyed afterwards, and any other new lease only if the work did not succeed.
 pub async fn with(
     target: Target,
     id: Option<&str>,
+    wanted: Wanted,
     tenure: Tenure,
     work: impl AsyncFnOnce(&Environment, &Lease, &mut Interrupts) -> Outcome,
 ) -> Outcome {
     let interrupts = &mut Interrupts::catch()?;
     let environment = &target.environment();
     let outcome = match id {
-        Some(id) => match interrupts.unless(find(environment, id)).await {
+        Some(id) => match interrupts.unless(find_suitable(environment, id, &wanted)).await {
             Some(lease) => work(environment, &lease?, interrupts).await,
             None => Ok(0),
         },
@@ -32,6 +34,7 @@ pub async fn with(
             environment,
             &LeaseRequest { tenure, ..LeaseRequest::for_run(RUN) },
             Purpose::Command,
+            wanted,
             interrupts,
         )
         .await?
@@ -56,8 +59,10 @@ pub async fn with(
     interrupts.status().map_or(outcome, Ok)
 }
 
-pub async fn find(environment: &Environment, id: &str) -> Result<Lease> {
-    Ok(progress::during("finding the lease", environment.find(id)).await?)
+async fn find_suitable(environment: &Environment, id: &str, wanted: &Wanted) -> Result<Lease> {
+    let lease = lookup::lease(environment, id).await?;
+    environment.check_spec(&lease, &wanted.spec).await?;
+    Ok(lease)
 }
 
 /// None after a signal. A sandbox that was on its way is then waited for and destroyed, unless a
@@ -66,10 +71,11 @@ pub async fn acquire(
     environment: &Environment,
     request: &LeaseRequest,
     purpose: Purpose,
+    Wanted { spec, name }: Wanted,
     interrupts: &mut Interrupts,
 ) -> Result<Option<Grant>> {
-    let mut acquiring =
-        pin!(progress::during("starting a sandbox", environment.begin(request, purpose)));
+    let acquiring = environment.acquire_with(request, purpose, &spec, name.as_deref());
+    let mut acquiring = pin!(progress::during("starting a sandbox", acquiring));
     if let Some(grant) = interrupts.unless(&mut acquiring).await {
         return Ok(Some(grant?));
     }

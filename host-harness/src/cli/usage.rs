@@ -29,7 +29,9 @@ pub fn report(grammar: Command, error: clap::Error) -> u8 {
         return 0;
     }
     if std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
-        print::error_json("invalid_request", &cause(&error), Some("add --help to see the usage"));
+        let described =
+            print::described(&print::refusal(cause(&error), "add --help to see the usage"));
+        _ = print::json(&serde_json::json!({ "error": described }));
     }
     let lenient = grammar.ignore_errors(true).try_get_matches();
     match lenient.as_ref().ok().and_then(|matches| matches.subcommand_name()) {

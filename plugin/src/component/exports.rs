@@ -14,7 +14,7 @@ use crate::types::command::Status;
 use crate::types::lease::Lease;
 use crate::{commands, config, diagnosis, files, leases, manifest, register};
 
-type Reply<T> = std::result::Result<T, types::Error>;
+pub(super) type Reply<T> = std::result::Result<T, types::Error>;
 
 pub struct Provider;
 
@@ -30,13 +30,13 @@ fn begin(call: types::Call) -> Result<Call<'static>> {
     )
 }
 
-fn run<T>(call: types::Call, body: impl AsyncFnOnce(&Call) -> Result<T>) -> Reply<T> {
+pub(super) fn run<T>(call: types::Call, body: impl AsyncFnOnce(&Call) -> Result<T>) -> Reply<T> {
     let call = begin(call)?;
     block_on(body(&call))
         .map_err(|error| Error { message: call.config.redact(&error.message), ..error }.into())
 }
 
-fn run_on<T>(
+pub(super) fn run_on<T>(
     call: types::Call,
     lease: types::Lease,
     body: impl AsyncFnOnce(&Call, &Lease) -> Result<T>,

@@ -5,4 +5,5 @@ mod console;
 mod convert;
 mod exports;
 mod reactor;
+mod specs;
 mod wasi_platform;

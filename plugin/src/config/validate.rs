@@ -20,6 +20,9 @@ const REQUIRED: [(&str, &str, &str); 2] = [
     ("bridgeAuthToken", "stand-in", "enter the Worker's BRIDGE_AUTH_TOKEN"),
 ];
 
+/// How alike an unknown key and a known one must be, from 0 to 1, for a suggestion.
+const NEAR: f64 = 0.8;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub key: String,
@@ -155,16 +158,13 @@ fn unknown_key(key: &str, keys: &[String]) -> Finding {
         let contained = typed.len() >= 3 && known.contains(&typed);
         strsim::jaro_winkler(&typed, &known) + if contained { 1.0 } else { 0.0 }
     };
-    let nearest = keys
-        .iter()
-        .rev()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .map_or("", String::as_str);
+    let nearest = keys.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let suggestion = match nearest.filter(|nearest| likeness(nearest) >= NEAR) {
+        Some(nearest) => format!(" Did you mean {nearest}?"),
+        None => String::new(),
+    };
     Finding {
         key: key.into(),
-        message: format!(
-            "\"{}\" is not a known key and has no effect. Did you mean {nearest}?",
-            one_line(key)
-        ),
+        message: format!("\"{}\" is not a known key and has no effect.{suggestion}", one_line(key)),
     }
 }

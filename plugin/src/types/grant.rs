@@ -1,6 +1,7 @@
 //! What a lease is asked for with, what is given, and what is known once it is given back.
 
 use bridge_wire::ids::LeaseId;
+use bridge_wire::spec::Spec;
 
 use super::lease::Lease;
 use crate::config::AbsolutePath;
@@ -34,6 +35,9 @@ pub struct Terms {
     pub reusable: bool,
     pub expires_at: Option<u64>,
     pub tenure: Tenure,
+    /// Empty unless the bridge has listed all that it needs.
+    pub spec: Spec,
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ mod background;
 mod detached;
 mod files;
 mod init;
+mod inspection;
 mod isolation;
 mod leases;
 mod probe;

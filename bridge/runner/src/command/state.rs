@@ -84,6 +84,7 @@ impl Command {
             label: self.label.clone(),
             detached: output.is_detached(),
             age_ms: self.started.elapsed().as_millis() as u64,
+            output_bytes: Some(output.end()),
             exit: output.exit().cloned(),
         }
     }

@@ -12,7 +12,7 @@ use super::words::{count, git_in, in_submodule, is_plain};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::target::{Leases, Target};
-use crate::cli::{completions, print, sandbox};
+use crate::cli::{completions, lookup, print};
 
 /// How many of a branch's commits are named.
 const LISTED: usize = 10;
@@ -31,7 +31,7 @@ impl Fetch {
         let (top, is_dirty) = (repository.top().to_owned(), repository.is_dirty().await?);
         Target::with(global, Leases::Lasting, async |target| {
             let environment = &target.environment();
-            let lease = &sandbox::find(environment, &self.lease).await?;
+            let lease = &lookup::lease(environment, &self.lease).await?;
             let (channel, interrupts) =
                 (&Channel::new(environment, lease), &mut Interrupts::catch()?);
             let fetching = git::fetch(channel, repository);

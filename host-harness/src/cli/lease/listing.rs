@@ -1,12 +1,20 @@
-//! `lease list`, `lease show` and `lease gc`: the bridge's register.
+//! `lease list` and `lease gc`: the bridge's register.
+
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Entry, Environment};
+use futures_util::StreamExt;
+use host_harness::{Details, DetailsPage, Environment};
 use serde_json::{Value, json};
 
+use super::table;
 use crate::cli::print::{self, span};
 use crate::cli::{progress, values};
+
+/// How many sandboxes are asked for their commands at once, and how long each may take.
+const AT_ONCE: usize = 16;
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub struct List {
@@ -33,20 +41,33 @@ pub struct Gc {
 
 impl List {
     pub async fn run(self, environment: &Environment, as_json: bool) -> Result<()> {
-        let page = progress::during(
-            "listing leases",
-            environment.list(self.after.as_deref(), self.limit, self.all),
-        )
-        .await?;
+        let page = progress::during("listing leases", self.page(environment)).await?;
         if as_json {
-            return print::json(
-                &json!({ "leases": page.entries.iter().map(entry_json).collect::<Vec<_>>(), "next": page.next }),
-            );
+            let leases: Value = page.leases.iter().map(table::json).collect();
+            return print::json(&json!({ "leases": leases, "next": page.next }));
         }
-        table(&page.entries)?;
+        table::print(&page.leases)?;
         page.next
             .inspect(|next| print::remark("note", format!("there are more: add --after {next}")));
         Ok(())
+    }
+
+    /// The register has no commands, so each running lease is asked for its own.
+    async fn page(&self, environment: &Environment) -> Result<DetailsPage> {
+        let mut page =
+            environment.list_details(self.after.as_deref(), self.limit, self.all).await?;
+        let brief = &environment.clone().limited_to(TIME_LIMIT);
+        let running = page.leases.iter_mut().filter(|lease| lease.entry.state == "running");
+        let fill_in =
+            async |Details { entry, .. }: &mut Details| match brief.show(&entry.lease.id).await {
+                Ok(shown) => entry.commands = shown.commands,
+                Err(error) => print::remark(
+                    "warning",
+                    format!("whether {} is busy is not known: {}", entry.lease.id, error.message),
+                ),
+            };
+        futures_util::stream::iter(running).map(&fill_in).buffer_unordered(AT_ONCE).count().await;
+        Ok(page)
     }
 }
 
@@ -55,10 +76,10 @@ impl Gc {
         let entries =
             progress::during("looking for idle leases", environment.collect(self.idle, self.yes))
                 .await?;
+        let entries: Vec<Details> = entries.into_iter().map(Into::into).collect();
         if as_json {
-            return print::json(
-                &json!({ "destroyed": self.yes, "leases": entries.iter().map(entry_json).collect::<Vec<_>>() }),
-            );
+            let leases: Value = entries.iter().map(table::json).collect();
+            return print::json(&json!({ "destroyed": self.yes, "leases": leases }));
         }
         if entries.is_empty() {
             return print::line(format!(
@@ -66,95 +87,10 @@ impl Gc {
                 span(self.idle)
             ));
         }
-        table(&entries)?;
+        table::print(&entries)?;
         match self.yes {
             true => print::line(format!("destroyed {}", entries.len())),
             false => print::line(format!("would destroy {}; add --yes to do it", entries.len())),
         }
     }
-}
-
-pub async fn show(environment: &Environment, id: &str, as_json: bool) -> Result<()> {
-    let entry = progress::during("finding the lease", environment.show(id)).await?;
-    if as_json {
-        let commands = entry.commands.iter().map(|command| {
-            json!({ "id": command.id, "program": command.program, "label": command.label, "detached": command.detached, "running": command.running, "ageMs": command.age_ms })
-        });
-        let mut shown = entry_json(&entry);
-        shown["commands"] = commands.collect();
-        return print::json(&shown);
-    }
-    table(std::slice::from_ref(&entry))?;
-    print::line(format!("\nworkspace: {}\n", entry.lease.remote_cwd().unwrap_or_default()))?;
-    if entry.commands.is_empty() {
-        return print::line("no command is running");
-    }
-    let rows = entry.commands.iter().map(|command| {
-        let state = format!(
-            "{}{}",
-            if command.running { "running" } else { "finished" },
-            if command.detached { ", detached" } else { "" }
-        );
-        vec![command.id.clone(), command.program.clone(), state, span(command.age_ms)]
-    });
-    print::table(
-        &[heading(&["COMMAND", "PROGRAM", "STATE", "AGE"])]
-            .into_iter()
-            .chain(rows)
-            .collect::<Vec<_>>(),
-    )
-}
-
-fn heading(names: &[&str]) -> Vec<String> {
-    names.iter().map(|&name| name.into()).collect()
-}
-
-fn table(entries: &[Entry]) -> Result<()> {
-    let rows = entries.iter().map(|entry| {
-        let owner = &entry.owner;
-        let names = [&owner.environment_id, &owner.run_id]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect::<Vec<_>>();
-        let state = match (&entry.end_reason, entry.held, entry.reusable) {
-            (Some(reason), ..) => format!("{} ({reason})", entry.state),
-            (None, true, _) => format!("{} (held)", entry.state),
-            (None, false, true) => format!("{} (kept)", entry.state),
-            (None, false, false) => entry.state.clone(),
-        };
-        let deadline = entry
-            .deadline
-            .map_or("-".into(), |at| format!("in {}", span(at.saturating_sub(super::now_ms()))));
-        vec![
-            entry.lease.id.clone(),
-            names.join("/"),
-            state,
-            span(entry.age_ms),
-            span(entry.idle_ms),
-            deadline,
-        ]
-    });
-    print::table(
-        &[heading(&["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE"])]
-            .into_iter()
-            .chain(rows)
-            .collect::<Vec<_>>(),
-    )
-}
-
-fn entry_json(entry: &Entry) -> Value {
-    let owner = &entry.owner;
-    json!({
-        "id": entry.lease.id,
-        "owner": { "client": owner.client, "companyId": owner.company_id, "environmentId": owner.environment_id, "runId": owner.run_id, "agentId": owner.agent_id },
-        "state": entry.state,
-        "endReason": entry.end_reason,
-        "reusable": entry.reusable,
-        "held": entry.held,
-        "remoteCwd": entry.lease.remote_cwd(),
-        "ageMs": entry.age_ms,
-        "idleMs": entry.idle_ms,
-        "deadline": entry.deadline.map(crate::json::timestamp),
-    })
 }

@@ -1,40 +1,51 @@
 //! `lease …`: a lease's life, by hand.
 
+mod end;
 mod listing;
-
-use std::time::{SystemTime, UNIX_EPOCH};
+mod show;
+mod table;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use host_harness::{Ending, Environment, ErrorKind, Grant, LeaseRequest, Purpose, Tenure};
-use serde_json::json;
+use host_harness::{Grant, LeaseRequest, Purpose, Tenure};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
+use super::shape::options::Shape;
 use super::target::{self, Leases, Target};
-use super::{print, progress, sandbox, values};
+use super::{completions, lookup, print, progress, sandbox, values};
 use crate::json;
 
 #[derive(Subcommand)]
 pub enum Action {
     /// Start a sandbox and print its lease's id. It lasts until it has been idle for sleepAfter
-    Acquire(Acquire),
+    Acquire(Box<Acquire>),
     /// Check that a lease still has its sandbox, and count that as use
-    Resume { id: String },
+    Resume {
+        #[arg(add = completions::leases())]
+        id: String,
+    },
     /// End a run's use of a lease: keep it if it is reusable, and destroy it if not
     Release {
+        #[arg(add = completions::leases())]
         id: String,
         /// End whatever is running in a sandbox that is kept
         #[arg(long)]
         cancel_active_work: bool,
     },
-    /// End a lease and its sandbox for good
-    Destroy { id: String },
+    /// End leases and their sandboxes for good
+    Destroy {
+        #[arg(required = true, value_name = "ID", add = completions::leases())]
+        ids: Vec<String>,
+    },
     /// List the bridge's leases, without waking any
     #[command(alias = "ls")]
     List(listing::List),
-    /// Show one lease and its commands
-    Show { id: String },
+    /// Show one lease: its spec, holders, commands and latest events, and why it ended
+    Show {
+        #[arg(add = completions::leases())]
+        id: String,
+    },
     /// Find our leases that are idle, unheld and not kept for reuse; destroy them with --yes
     Gc(listing::Gc),
 }
@@ -56,6 +67,8 @@ pub struct Acquire {
     /// The execution workspace that the lease is for
     #[arg(long, value_name = "ID")]
     workspace: Option<String>,
+    #[command(flatten)]
+    shape: Shape,
 }
 
 impl Action {
@@ -66,22 +79,19 @@ impl Action {
             match self {
                 Self::Acquire(acquire) => return acquire.run(&target, as_json).await,
                 Self::Resume { id } => {
-                    let lease = sandbox::find(environment, &id).await?;
-                    print_grant(
-                        &progress::during(
-                            "resuming",
-                            environment.resume(&lease, Tenure::UntilIdle),
-                        )
-                        .await?,
-                        as_json,
-                    )?;
+                    let lease = lookup::lease(environment, &id).await?;
+                    let resuming = environment.resume(&lease, Tenure::UntilIdle);
+                    print_grant(&progress::during("resuming", resuming).await?, as_json)?;
                 }
                 Self::Release { id, cancel_active_work } => {
-                    end(environment, &id, Some(cancel_active_work), as_json).await?
+                    let how = end::How::Release { cancel_active_work };
+                    return end::run(environment, &[id], how, as_json).await;
                 }
-                Self::Destroy { id } => end(environment, &id, None, as_json).await?,
+                Self::Destroy { ids } => {
+                    return end::run(environment, &ids, end::How::Destroy, as_json).await;
+                }
                 Self::List(list) => list.run(environment, as_json).await?,
-                Self::Show { id } => listing::show(environment, &id, as_json).await?,
+                Self::Show { id } => show::run(environment, &id, as_json).await?,
                 Self::Gc(gc) => gc.run(environment, as_json).await?,
             }
             Ok(0)
@@ -96,7 +106,7 @@ impl Acquire {
             agent_id: self.agent,
             workspace_id: self.workspace,
             cwd: self.cwd,
-            expires_at: self.ttl.map(|ttl| now_ms() + ttl),
+            expires_at: self.ttl.map(|ttl| values::now_ms() + ttl),
             tenure: Tenure::UntilIdle,
             ..LeaseRequest::for_run(sandbox::RUN)
         };
@@ -105,6 +115,7 @@ impl Acquire {
             &target.environment_named(&self.environment),
             &request,
             Purpose::Run,
+            self.shape.for_new_lease()?,
             &mut interrupts,
         )
         .await?
@@ -115,38 +126,6 @@ impl Acquire {
     }
 }
 
-fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
-}
-
 fn print_grant(grant: &Grant, as_json: bool) -> Result<()> {
     if as_json { print::json(&json::grant(grant)) } else { print::line(&grant.lease.id) }
-}
-
-/// Releases, with or without cancelling its work, or else destroys.
-async fn end(
-    environment: &Environment,
-    id: &str,
-    release: Option<bool>,
-    as_json: bool,
-) -> Result<()> {
-    let work = async {
-        match (environment.find(id).await, release) {
-            (Ok(lease), Some(cancel)) => environment.release(&lease, cancel).await,
-            (Ok(lease), None) => environment.destroy(&lease).await,
-            // Ending a lease can be repeated, also after the bridge has forgotten it.
-            (Err(error), _) if error.kind == ErrorKind::LeaseLost => {
-                print::remark("note", format!("the bridge has no lease {id}"));
-                let proved = environment.describe().await?.can("receipts");
-                Ok(if proved { Ending::Destroyed } else { Ending::Unconfirmed })
-            }
-            (Err(error), _) => Err(error),
-        }
-    };
-    let state = progress::during("ending the lease", work).await?.as_str();
-    if as_json {
-        print::json(&json!({ "providerLeaseId": id, "state": state }))
-    } else {
-        print::line(format!("{id} {state}"))
-    }
 }

@@ -16,6 +16,7 @@ use bridge_wire::command::{Directory, Start};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{CommandId, Generation, LeaseId};
 use bridge_wire::lease::{self as wire, Acquire, Ended, Health, Keep, Owner, Resume, capability};
+use bridge_wire::spec::Network;
 
 use self::api::{ask, encode};
 use self::holders::{
@@ -98,9 +99,10 @@ impl Dialect for Native {
             sleep_after_ms: config.sleep_after.millis(),
             expires_at: terms.expires_at,
             instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
-            internet: config.enable_internet.0,
-            spec: Default::default(),
-            name: None,
+            // A bridge from before specs closes the network by this alone.
+            internet: config.enable_internet.0 && terms.spec.network != Some(Network::None),
+            spec: terms.spec.clone(),
+            name: terms.name.clone(),
             spare_holders: true,
         });
         let route = Route::acquire(&terms.id);

@@ -1,0 +1,63 @@
+//! Explaining a "command not found" whose program is on this machine, but not in the sandbox's view.
+
+use std::path::{Path, PathBuf};
+
+use host_harness::{Environment, Lease, Spec};
+
+use super::search_path::{self, is_system};
+use super::tools;
+use crate::cli::print;
+
+/// The exit status of a missing program, from the runner and from a shell.
+pub const NOT_FOUND: u8 = 127;
+/// How much of a script is searched for the names of programs.
+const WORDS: usize = 200;
+
+/// Says how to show the first such program that `argv` names, if it names one.
+pub async fn explain(environment: &Environment, lease: &Lease, argv: &[String]) {
+    let Ok(details) = environment.details(&lease.id).await else { return };
+    // Only under bubblewrap does a sandbox have this machine's system and no more.
+    let Some(spec) = details.spec.filter(|_| details.isolation == "bubblewrap") else { return };
+    if spec.image.is_some() {
+        return;
+    }
+    let words =
+        argv.iter().flat_map(|it| it.split(|c: char| c.is_whitespace() || ";&|()'\"`".contains(c)));
+    let mut names = words.filter(|word| !word.is_empty()).take(WORDS);
+    let Some((name, file)) = names.find_map(|name| Some((name, hidden(name, &spec)?))) else {
+        return;
+    };
+    print::remark("error", format!("{name} is at {}, outside the sandbox's view", file.display()));
+    let mut with_tools = Spec::default();
+    let is_tool = tools::add_to(&mut with_tools).is_ok()
+        && (is_seen(&file, &with_tools) || file.parent().is_some_and(tools::is_pyenv_shims));
+    let folder = file.parent().unwrap_or(&file).display();
+    let fix = match is_tool {
+        true => "--tools, which shows the toolchains on your PATH".into(),
+        false => {
+            format!("`--tools --mount {folder}`, which shows that folder and keeps it on PATH")
+        }
+    };
+    print::remark("  hint", format!("start the sandbox with {fix}"));
+}
+
+/// Where this machine has the program, if the sandbox sees it nowhere.
+fn hidden(name: &str, spec: &Spec) -> Option<PathBuf> {
+    let files: Vec<_> = match name.contains('/') {
+        true => Vec::from_iter(Some(PathBuf::from(name)).filter(|it| is_program(it))),
+        false => search_path::programs(name).collect(),
+    };
+    files.first().filter(|_| !files.iter().any(|file| is_seen(file, spec))).cloned()
+}
+
+fn is_program(path: &Path) -> bool {
+    path.is_absolute()
+        && path.is_file()
+        && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+fn is_seen(file: &Path, spec: &Spec) -> bool {
+    let is_mounted = |path: &Path| spec.mounts.iter().any(|mount| path.starts_with(&mount.inside));
+    is_mounted(file)
+        || is_system(file) && file.canonicalize().is_ok_and(|it| is_system(&it) || is_mounted(&it))
+}

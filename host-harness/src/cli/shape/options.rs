@@ -1,0 +1,138 @@
+//! The options that `run`, `shell` and `lease acquire` share, and the spec that they make.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bridge_wire::ids::LeaseId;
+use bytesize::ByteSize;
+use clap::Args;
+use clap::builder::{
+    NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser,
+};
+use host_harness::{Command, Mount, Network, Spec};
+
+use super::{dotenv, mounts, tools};
+use crate::cli::print::refusal;
+use crate::cli::text_file;
+
+#[derive(Args)]
+#[command(next_help_heading = "What the sandbox is made from")]
+pub struct Shape {
+    /// Show this machine's toolchains (rustup, nvm, pyenv, conda, /opt) that are on PATH, read-only
+    /// and without their credentials
+    #[arg(long, conflicts_with = "image")]
+    tools: bool,
+    /// Run in this image, on Docker or Podman
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    image: Option<String>,
+    /// Show a folder or file of this machine, read-only unless `rw`
+    #[arg(long, value_name = "HOST[:INSIDE][:rw]", value_parser = mounts::parse)]
+    mount: Vec<Mount>,
+    /// What the sandbox can reach [default: the bridge's usual network]
+    #[arg(long, value_parser = network())]
+    network: Option<Network>,
+    /// Limit its memory, such as 512M or 2G
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    memory: Option<u64>,
+    /// Limit it to this many CPUs, such as 2 or 0.5
+    #[arg(long, value_name = "N", value_parser = milli_cpus)]
+    cpus: Option<u32>,
+    /// Give every command the variables of this dotenv file
+    #[arg(long, value_name = "FILE")]
+    env_file: Vec<PathBuf>,
+    /// Call the new lease this, in place of a random id
+    #[arg(long)]
+    name: Option<LeaseId>,
+}
+
+/// What a sandbox must have, whether it is new or leased already.
+pub struct Wanted {
+    pub spec: Spec,
+    pub name: Option<String>,
+}
+
+impl Shape {
+    /// What a new sandbox is to be made from.
+    pub fn for_new_lease(self) -> Result<Wanted> {
+        let (mut wanted, variables) = self.read()?;
+        wanted.spec.env.extend(variables);
+        Ok(wanted)
+    }
+
+    /// What a lease must have already. The variables of a file need no lease: `command` gets them.
+    pub fn for_lease(self, command: &mut Command) -> Result<Wanted> {
+        let (wanted, variables) = self.read()?;
+        command.env.extend(variables);
+        Ok(wanted)
+    }
+
+    fn read(self) -> Result<(Wanted, dotenv::Variables)> {
+        let mut variables = dotenv::Variables::new();
+        for path in &self.env_file {
+            let is_set_here = |name: &str| std::env::var_os(name).is_some();
+            dotenv::parse(&text_file::read(path, "dotenv file")?, &mut variables, is_set_here)
+                .map_err(|dotenv::Mistake { line, problem }| {
+                    let (cause, fix) = problem.words();
+                    refusal(format!("line {line} of {} {cause}", path.display()), fix)
+                })?;
+        }
+        let mut spec = Spec {
+            image: self.image,
+            mounts: self.mount,
+            network: self.network,
+            memory_bytes: self.memory,
+            milli_cpus: self.cpus,
+            env: Vec::new(),
+        };
+        if self.tools {
+            tools::add_to(&mut spec)?;
+        }
+        Ok((Wanted { spec, name: self.name.map(|name| name.to_string()) }, variables))
+    }
+}
+
+fn network() -> impl TypedValueParser<Value = Network> {
+    const KINDS: [(Network, &str); 3] = [
+        (Network::Shared, "This machine's own, with its ports and its loopback"),
+        (Network::Private, "The internet, and ports of its own"),
+        (Network::None, "Nothing but its own loopback"),
+    ];
+    let values = KINDS.map(|(kind, help)| PossibleValue::new(kind.as_str()).help(help));
+    PossibleValuesParser::new(values).map(|name| {
+        KINDS.into_iter().find(|(kind, _)| kind.as_str() == name).map_or(Network::None, |it| it.0)
+    })
+}
+
+/// As for Docker, `1G`, `1GB` and `1GiB` are all 2^30 bytes.
+fn bytes(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let size = format!("{}ib", text.trim_end_matches('b').trim_end_matches('i')).parse();
+    // JSON's numbers are exact up to 2^53.
+    size.ok()
+        .map(|ByteSize(bytes)| bytes)
+        .filter(|bytes| (1..1 << 53).contains(bytes))
+        .ok_or_else(|| "give a number above zero and a unit, such as 512M or 1.5G".into())
+}
+
+fn milli_cpus(text: &str) -> Result<u32, String> {
+    let cpus = text.trim().parse().ok().filter(|cpus: &f64| (0.01..=4096.0).contains(cpus));
+    cpus.map(|cpus| (cpus * 1000.0).round() as u32)
+        .ok_or_else(|| "give a number from 0.01 to 4096, such as 2 or 0.5".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_and_cpus_are_read_as_docker_reads_them_and_a_bare_size_is_refused() {
+        for text in ["1.5g", "1536M", "1.5 GB", "1.5GiB", "1536Mi"] {
+            assert_eq!(bytes(text), Ok(1536 << 20), "{text}");
+        }
+        for text in ["512", "512b", "0G", "1,5G", "-1G", "G", "", "99999999999T"] {
+            assert!(bytes(text).is_err(), "{text}");
+        }
+        assert_eq!(["2", "0.5", ".29"].map(milli_cpus), [Ok(2000), Ok(500), Ok(290)]);
+        assert!(["0", "1,5", "NaN", "inf", "-1"].map(milli_cpus).iter().all(Result::is_err));
+    }
+}
