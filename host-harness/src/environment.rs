@@ -12,9 +12,9 @@ use crate::bindings::imports::types::Call;
 use crate::bindings::*;
 use crate::console::{Console, Event};
 use crate::error::Result;
+use crate::files::transfer::Transfer;
 use crate::observer::{Observer, Unobserved};
 use crate::provider::{Authority, Provider};
-use crate::transfer::Transfer;
 
 /// What the real host allows a call, beyond the timeouts in its config.
 const HOST_GRACE: Duration = Duration::from_secs(30);

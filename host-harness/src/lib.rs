@@ -23,6 +23,7 @@ mod console;
 mod environment;
 mod error;
 mod fake_host;
+mod files;
 pub mod git;
 mod http;
 mod observer;
@@ -32,7 +33,6 @@ mod runs;
 mod runtime;
 mod specs;
 mod text;
-mod transfer;
 
 pub use bindings::{
     Bridge, Command, CommandProgress, CommandSummary, Control, Details, DetailsPage, Diagnostic,
@@ -40,14 +40,18 @@ pub use bindings::{
     Mount, Network, Owner, Page, ProbeReport, Problem, Purpose, Severity, Spec, Status, Tenure,
     TerminalSize, Totals, Validation,
 };
-pub use bridge_transfer::{Kind as MappingKind, Limits as TransferLimits, Mapping, Progress};
+pub use bridge_transfer::{
+    Clash, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan, Progress, Pulled,
+    Selection, Unpulled,
+};
 pub use bridge_wire::frame::Stream;
 pub use console::{Console, Event, Peer};
 pub use environment::{Environment, Output, Scope};
 pub use error::{Error, ErrorKind, Result};
 pub use fake_host::FakeHost;
+pub use files::transfer::Transfer;
+pub use files::workspace::Workspace;
 pub use observer::Observer;
 pub use provider::Provider;
 pub use renewal::Renewal;
 pub use text::{CAPTURE_BYTES, TextCapture, Utf8Decoder};
-pub use transfer::Transfer;

@@ -49,6 +49,12 @@ impl Meta {
         Self { mode: asked.unwrap_or(self.mode & mask), ..self }
     }
 
+    /// The time of modification; zero for an earlier one.
+    pub fn nanoseconds_since_1970(self) -> u64 {
+        let seconds = u64::try_from(self.seconds).unwrap_or(0);
+        seconds.saturating_mul(1_000_000_000).saturating_add(self.nanoseconds.into())
+    }
+
     pub fn times(self) -> Timestamps {
         Timestamps {
             last_access: Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT },

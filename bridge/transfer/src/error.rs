@@ -7,7 +7,7 @@ use std::path::Path;
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// A failure on either side. It prints as the message and, on a second line, the hint.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     origin: Origin,
     message: Box<str>,
@@ -19,6 +19,8 @@ pub(crate) enum Origin {
     Here,
     /// The other side reported it, and has stopped.
     Peer,
+    /// The other side knows only an earlier version of the stream, and has stopped.
+    OlderPeer,
     Stream,
 }
 
@@ -56,6 +58,10 @@ impl Error {
             "check that the sandbox is still running, then try again",
         )
         .with_origin(Origin::Stream)
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::new("the transfer was stopped", "run it again to send the rest")
     }
 
     /// The other side sent something that no honest one does.

@@ -4,11 +4,14 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use crate::trail::MAX_DEPTH;
+use crate::error::{Error, Result};
+use crate::trail::{MAX_DEPTH, as_bytes};
 
 pub(crate) const OWNER_ALL: u32 = 0o700;
 
@@ -63,6 +66,20 @@ pub(crate) fn unlock(parent: BorrowedFd, name: &[u8], stat: &Stat) -> io::Result
     Ok(folder)
 }
 
+/// Lets a folder's owner change it. If this fails, the change will say why.
+pub(crate) fn make_writable(folder: BorrowedFd) {
+    let bits = fs::fstat(folder).map_or(OWNER_ALL, |stat| crate::entry::Meta::of(&stat).mode);
+    if bits & OWNER_ALL != OWNER_ALL {
+        let _ = fs::chmodat(folder, c".", mode(bits | OWNER_ALL), AtFlags::empty());
+    }
+}
+
+/// Makes whatever is missing of `path`, for its owner alone.
+pub(crate) fn make_private(path: &Path) -> Result<()> {
+    let made = std::fs::DirBuilder::new().recursive(true).mode(OWNER_ALL).create(path);
+    made.map_err(|cause| Error::file("make the folder", path, cause))
+}
+
 pub(crate) fn open_file(parent: BorrowedFd, name: &[u8], follow: bool) -> io::Result<(File, Stat)> {
     let file = fs::openat(parent, name, read_flags(follow), Mode::empty())?;
     let stat = fs::fstat(&file)?;
@@ -114,6 +131,49 @@ fn remove_within(parent: BorrowedFd, name: &[u8], depth: usize) -> io::Result<()
     Ok(fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
 }
 
+/// Sixteen random hex digits.
+pub(crate) fn random_name() -> io::Result<String> {
+    let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
+    Ok(format!("{random:016x}"))
+}
+
+fn draft_name() -> io::Result<String> {
+    Ok(format!(".evermore-{}.part", random_name()?))
+}
+
+pub(crate) fn is_draft(name: &[u8]) -> bool {
+    let digits = name.strip_prefix(b".evermore-").and_then(|rest| rest.strip_suffix(b".part"));
+    digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
+}
+
+/// A private, hidden folder, which is deleted with all that is in it.
+pub(crate) struct Scratch(PathBuf, OwnedFd);
+
+impl Scratch {
+    pub fn within(parent: &Path) -> Result<Self> {
+        let make = || {
+            let path = std::path::absolute(parent.join(draft_name()?))?;
+            fs::mkdir(&path, mode(OWNER_ALL))?;
+            open(CWD, as_bytes(&path), false).map(|folder| Self(path, folder))
+        };
+        make().map_err(|cause| Error::file("make a folder in", parent, cause))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn folder(&self) -> &OwnedFd {
+        &self.1
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = remove(CWD, as_bytes(&self.0));
+    }
+}
+
 /// A hidden name under which something is built. Unless that is published, it is deleted.
 pub(crate) struct Draft<'a> {
     parent: BorrowedFd<'a>,
@@ -122,8 +182,7 @@ pub(crate) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(parent: BorrowedFd<'a>) -> io::Result<Self> {
-        let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
-        Ok(Self { parent, name: Some(format!(".evermore-{random:016x}.part")) })
+        Ok(Self { parent, name: Some(draft_name()?) })
     }
 
     pub fn name(&self) -> &[u8] {

@@ -1,10 +1,10 @@
 //! What git would ignore in a tree.
 
-use std::collections::HashSet;
-use std::io::Read;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{self, Read};
 use std::os::fd::BorrowedFd;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, Stdio};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use rustix::fs::CWD;
@@ -29,21 +29,43 @@ pub(crate) struct Repository {
 
 impl Repository {
     pub fn around(tree: &Path) -> Self {
+        let listing = git(tree, &["ls-files", "-z", "-c", "-i", "--exclude-standard"]);
+        let paths = listing.map(|listing| listing.stdout).unwrap_or_default();
+        let paths = paths.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+        Self::rules_around(tree).tracking(paths.map(Vec::from).collect())
+    }
+
+    pub fn tracking(self, tracked: Vec<Vec<u8>>) -> Self {
+        Self { tracked, ..self }
+    }
+
+    /// The rules alone. Git says where they are, if it is installed.
+    pub fn rules_around(tree: &Path) -> Self {
         let Ok(tree) = tree.canonicalize() else { return Self::default() };
         let Some(top) = tree.ancestors().find(|folder| folder.join(".git").exists()) else {
             return Self::default();
         };
         let parents = tree.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
         let mut files: Vec<_> = parents.map(|folder| (folder, folder.join(".gitignore"))).collect();
-        files.push((top, top.join(".git/info/exclude")));
+        let own = path_from_git(top, &["rev-parse", "--git-path", "info/exclude"]);
+        let users = path_from_git(top, &["config", "--path", "core.excludesFile"]);
+        let others =
+            [own.or(Some(".git/info/exclude".into())), users.or_else(gitconfig_excludes_path)];
         files.extend(
-            gitconfig_excludes_path().and_then(|file| Some((top, file.canonicalize().ok()?))),
+            others
+                .iter()
+                .flatten()
+                .filter_map(|file| Some((top, top.join(file).canonicalize().ok()?))),
         );
         let rules = files.iter().rev().filter_map(|(base, file)| {
-            let text = read_rules(CWD, as_bytes(file))?;
+            let text = read_text(CWD, as_bytes(file))?;
             Some((as_bytes(tree.strip_prefix(base).ok()?).to_vec(), text))
         });
-        Self { rules: rules.collect(), tracked: tracked_though_ignored(&tree) }
+        Self { rules: rules.collect(), tracked: Vec::new() }
+    }
+
+    fn parsed(&self) -> Vec<(Vec<u8>, Gitignore)> {
+        self.rules.iter().map(|(path, text)| (path.clone(), parse(text))).collect()
     }
 
     pub fn write(&self, output: &mut Output) -> Result<()> {
@@ -63,19 +85,39 @@ impl Repository {
     }
 }
 
-/// Empty where git is not installed.
-fn tracked_though_ignored(tree: &Path) -> Vec<Vec<u8>> {
-    // The monitor is a program named by the repository's own config.
-    let listing = Command::new("git")
-        .args(["-c", "core.fsmonitor=", "ls-files", "-z", "-c", "-i", "--exclude-standard"])
-        .current_dir(tree)
-        .stdin(Stdio::null())
-        .output();
-    let paths = listing.map(|listing| listing.stdout).unwrap_or_default();
-    paths.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(Vec::from).collect()
+/// The rules of each repository in a tree, by its folder. The tree's root is the empty path.
+pub(crate) type Rules = BTreeMap<Vec<u8>, Repository>;
+
+pub(crate) fn write_rules(output: &mut Output, rules: &Rules) -> Result<()> {
+    output.list(rules, |output, (folder, rules)| {
+        output.bytes(folder).and_then(|()| rules.write(output))
+    })
 }
 
-fn read_rules(parent: BorrowedFd, name: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn read_rules(input: &mut Input) -> Result<Rules> {
+    let rules =
+        input.list(MAX_ITEMS, |input| Ok((input.bytes(MAX_PATH)?, Repository::read(input)?)))?;
+    Ok(rules.into_iter().collect())
+}
+
+/// Runs git on the repository that `folder` is in, whichever one the environment names.
+pub(crate) fn git(folder: &Path, arguments: &[&str]) -> io::Result<process::Output> {
+    let mut git = Command::new("git");
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
+        git.env_remove(variable);
+    }
+    // The monitor is a program that a repository's config names, and any folder can be made to
+    // look like a bare repository.
+    git.args(["-c", "core.fsmonitor=", "-c", "safe.bareRepository=explicit"]).args(arguments);
+    git.env("LC_ALL", "C").current_dir(folder).stdin(Stdio::null()).output()
+}
+
+fn path_from_git(folder: &Path, arguments: &[&str]) -> Option<PathBuf> {
+    let said = git(folder, arguments).ok().filter(|said| said.status.success())?;
+    Some(as_path(said.stdout.strip_suffix(b"\n")?).into())
+}
+
+fn read_text(parent: BorrowedFd, name: &[u8]) -> Option<Vec<u8>> {
     let (file, _) = folder::open_file(parent, name, false).ok()?;
     let mut text = Vec::new();
     file.take(MAX_RULES_BYTES as u64).read_to_end(&mut text).ok()?;
@@ -91,33 +133,44 @@ fn parse(text: &[u8]) -> Gitignore {
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
-/// The rules in force at one place of a walk.
+/// The rules in force in a tree, as far as it has been entered.
+#[derive(Default)]
 pub(crate) struct Ignores {
-    outer: Vec<(Vec<u8>, Gitignore)>,
-    /// The rules of each folder entered, by its path and a slash.
-    inner: Vec<(Vec<u8>, Gitignore)>,
+    /// What bears on each repository from outside the tree, by its folder.
+    outer: HashMap<Vec<u8>, Vec<(Vec<u8>, Gitignore)>>,
+    /// The rules of each folder entered.
+    inner: HashMap<Vec<u8>, Option<Gitignore>>,
     /// Tracked files that a rule matches, and the folders on the way to them.
     tracked: HashSet<Vec<u8>>,
 }
 
 impl Ignores {
     pub fn new(repository: &Repository) -> Self {
-        let outer = repository.rules.iter().map(|(path, text)| (path.clone(), parse(text)));
         let tracked = repository.tracked.iter().flat_map(|path| as_path(path).ancestors());
-        Self {
-            outer: outer.collect(),
-            inner: Vec::new(),
-            tracked: tracked.map(|path| as_bytes(path).to_vec()).collect(),
-        }
+        let tracked = tracked.map(|path| as_bytes(path).to_vec()).collect();
+        Self { outer: [(Vec::new(), repository.parsed())].into(), tracked, ..Self::default() }
     }
 
-    /// Takes up the rules of the folder at `path`, and drops those of folders that were left.
+    pub fn nested(rules: &Rules) -> Self {
+        let outer = rules.iter().map(|(folder, rules)| (folder.clone(), rules.parsed()));
+        Self { outer: outer.collect(), ..Self::default() }
+    }
+
+    /// Takes up the rules of the folder at `path`.
     pub fn enter(&mut self, folder: BorrowedFd, path: &[u8]) {
-        self.inner.retain(|(base, _)| path.starts_with(base));
-        if let Some(text) = read_rules(folder, b".gitignore") {
-            let base = if path.is_empty() { Vec::new() } else { [path, b"/"].concat() };
-            self.inner.push((base, parse(&text)));
-        }
+        self.inner.insert(path.into(), read_text(folder, b".gitignore").map(|text| parse(&text)));
+    }
+
+    pub fn has_entered(&self, path: &[u8]) -> bool {
+        self.inner.contains_key(path)
+    }
+
+    /// Whether the folder has a `.gitignore` that ignores everything, itself too.
+    pub fn hides_itself(&self, path: &[u8]) -> bool {
+        let own = self.inner.get(path).and_then(Option::as_ref);
+        own.is_some_and(|rules| {
+            [".gitignore", "any"].iter().all(|name| rules.matched(name, false).is_ignore())
+        })
     }
 
     pub fn matches(&self, path: &[u8], is_folder: bool) -> bool {
@@ -130,13 +183,23 @@ impl Ignores {
         self.by_rules(path, is_folder) || entered.any(|parent| self.by_rules(parent, true))
     }
 
+    /// The nearest rule decides, and none reaches into a repository from outside it.
     fn by_rules(&self, path: &[u8], is_folder: bool) -> bool {
-        let inner = self.inner.iter().rev().filter_map(|(base, rules)| {
-            Some(rules.matched(as_path(path.strip_prefix(&base[..])?), is_folder))
-        });
-        let outer = self.outer.iter().rev();
-        let outer =
-            outer.map(|(base, rules)| rules.matched(as_path(base).join(as_path(path)), is_folder));
-        inner.chain(outer).find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())
+        let path = as_path(path);
+        for base in path.ancestors().skip(1) {
+            let below = path.strip_prefix(base).unwrap_or(path);
+            let own = self.inner.get(as_bytes(base)).into_iter().flatten();
+            let own = own.map(|rules| rules.matched(below, is_folder));
+            let outer = self.outer.get(as_bytes(base));
+            let others = outer.into_iter().flatten().rev();
+            let others =
+                others.map(|(way, rules)| rules.matched(as_path(way).join(below), is_folder));
+            match own.chain(others).find(|found| !found.is_none()) {
+                Some(found) => return found.is_ignore(),
+                None if outer.is_some() => break,
+                None => {}
+            }
+        }
+        false
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::entry::{ALL_MODE_BITS, WITHOUT_SET_ID};
 use crate::error::{Error, Result};
 use crate::gitignore::Repository;
+use crate::links::ForeignLinks;
 use crate::mapping::{Kind, Limits, Mapping};
 use crate::stream::{Input, Output};
 use crate::trail::{MAX_PATH, as_bytes, as_path};
@@ -33,6 +34,8 @@ pub(crate) struct Job {
     /// The receiver is known to have nothing, so there is nothing to compare.
     pub from_scratch: bool,
     pub tasks: Vec<Task>,
+    /// If set, the host notes the links of a pull in it, and minds it in a push.
+    pub foreign_links: Option<ForeignLinks>,
 }
 
 pub(crate) struct Task {
@@ -41,12 +44,15 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    /// The name that the source has inside a target folder; none if its contents are meant.
     pub fn source_name(&self) -> Option<&Path> {
-        let mut names = as_bytes(&self.mapping.source).rsplit(|&byte| byte == b'/');
-        let name = names.find(|name| !name.is_empty())?;
-        (!matches!(name, b"." | b"..")).then(|| as_path(name))
+        source_name(&self.mapping.source)
     }
+}
+
+/// The name that a source has inside a target folder; none if its contents are meant.
+pub(crate) fn source_name(source: &Path) -> Option<&Path> {
+    let name = as_bytes(source).rsplit(|&byte| byte == b'/').find(|name| !name.is_empty())?;
+    (!matches!(name, b"." | b"..")).then(|| as_path(name))
 }
 
 impl Job {
@@ -61,6 +67,7 @@ impl Job {
             limits,
             from_scratch: false,
             tasks: mappings.iter().map(task).collect(),
+            foreign_links: None,
         })
     }
 
@@ -101,6 +108,7 @@ impl Job {
             limits: Limits { max_bytes: input.number()?, max_entries: input.number()? },
             from_scratch: input.flag()?,
             tasks: input.list(MAX_ITEMS, read_task)?,
+            foreign_links: None,
         })
     }
 }

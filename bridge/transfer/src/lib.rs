@@ -1,8 +1,11 @@
 //! Moves files and trees over a pair of reliable, blocking byte streams.
 //!
 //! The host calls [`push`] or [`pull`], and the sandbox answers either with [`serve`]. The two
-//! sides take turns, so neither depends on buffering. `docs/files.md` has the rules and the format.
+//! sides take turns, so neither depends on buffering. A person's working tree goes through a
+//! [`Workspace`] instead, which merges. `docs/files.md` has the rules and the format.
 
+mod content;
+mod copy;
 mod entry;
 mod error;
 mod exclude;
@@ -10,17 +13,26 @@ mod filter;
 mod folder;
 mod gitignore;
 mod job;
+mod links;
 mod mapping;
 mod place;
 mod receive;
+mod sandbox;
 mod scan;
 mod send;
+mod serve;
 mod session;
 mod stream;
 mod survey;
 mod trail;
+mod turn;
 mod unpack;
+mod workspace;
 
+pub use copy::{copy_across, copy_in, copy_out};
 pub use error::Error;
 pub use mapping::{Kind, Limits, Mapping, Progress, Totals};
-pub use session::{pull, push, serve};
+pub use sandbox::{Conversation, Sandbox};
+pub use serve::serve;
+pub use session::{pull, push};
+pub use workspace::{Clash, Plan, Pulled, Selection, Unpulled, Workspace, plan_for_empty};

@@ -10,10 +10,16 @@ use crate::place::Place;
 use crate::stream::{Input, Output};
 use crate::survey::{Difference, survey};
 use crate::trail::Allowance;
+use crate::turn::Turn;
 use crate::unpack::{Intake, unpack};
 
-pub(crate) fn places(job: &Job) -> Result<Vec<Place>> {
-    job.tasks.iter().map(|task| Place::of(task, job.direction)).collect()
+/// Where the mappings land, once it is this transfer's turn to write there.
+pub(crate) fn places(job: &Job, is_stopped: &dyn Fn() -> bool) -> Result<(Vec<Place>, Turn)> {
+    let places = job.tasks.iter().map(|task| Place::of(task, job.direction));
+    let places = places.collect::<Result<Vec<_>>>()?;
+    let turn =
+        Turn::take(&places.iter().map(|place| &*place.path).collect::<Vec<_>>(), is_stopped)?;
+    Ok((places, turn))
 }
 
 pub(crate) fn receive(
@@ -52,6 +58,7 @@ pub(crate) fn receive(
         entries: Allowance::entries(job.limits.max_entries),
         bytes: Allowance::bytes(job.limits.max_bytes),
         mode_mask: job.direction.mode_mask(),
+        foreign_links: job.foreign_links.as_ref(),
     };
     for ((task, place), difference) in job.tasks.iter().zip(places).zip(&differences) {
         if let Some(difference) = difference {

@@ -2,9 +2,11 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Stat};
 
+use crate::content::shrank;
 use crate::entry::{self, ContentHasher, FirstNames, Inode, Meta, tag};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
@@ -61,13 +63,6 @@ pub(crate) fn stat_source(task: &Task) -> Result<Stat> {
     Err(Error::new(format_args!("{} is {problem}", source.display()), hint))
 }
 
-pub(crate) fn shrank(trail: &Trail) -> Error {
-    Error::new(
-        format_args!("{} shrank while it was being read", trail.path().display()),
-        "stop what writes to it, or exclude it, then try again",
-    )
-}
-
 /// With `hash`, every file is read so that it can be compared.
 pub(crate) fn scan(job: &Job, task: &Task, hash: bool, entries: &mut Allowance) -> Result<Node> {
     let mapping = &task.mapping;
@@ -76,6 +71,9 @@ pub(crate) fn scan(job: &Job, task: &Task, hash: bool, entries: &mut Allowance) 
         trail: Trail::new(&mapping.source),
         filter: Filter::new(task)?,
         follow: mapping.follow_symlinks,
+        may_follow: &|link| {
+            job.foreign_links.as_ref().is_none_or(|links| !links.leads_out(link, &mapping.source))
+        },
         mode_mask: job.direction.mode_mask(),
         root_mode: mapping.mode,
         hasher: hash.then(ContentHasher::new),
@@ -91,6 +89,7 @@ struct Scanner<'a> {
     trail: Trail,
     filter: Filter,
     follow: bool,
+    may_follow: &'a dyn Fn(&Path) -> bool,
     mode_mask: u32,
     root_mode: Option<u32>,
     hasher: Option<ContentHasher>,
@@ -103,7 +102,7 @@ struct Scanner<'a> {
 pub(crate) fn unless_gone<T>(trail: &Trail, result: io::Result<T>) -> Result<Option<T>> {
     match result {
         Err(cause) if cause.kind() == ErrorKind::NotFound && trail.depth() > 0 => Ok(None),
-        Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => Err(shrank(trail)),
+        Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => Err(shrank(&trail.path())),
         other => trail.check("read", other).map(Some),
     }
 }
@@ -116,11 +115,13 @@ impl Scanner<'_> {
         let Some(mut stat) = self.trail.check("read", folder::look(parent, &name))? else {
             return Ok(None);
         };
-        // A link that leads nowhere, or back up to a folder that is being read, stays a link.
+        // A link that leads nowhere, or back up to a folder that is being read, stays a link. So
+        // does a sandbox's link that leads out of the tree.
         if self.follow
             && file_type(&stat) == FileType::Symlink
             && let Ok(behind) = fs::statat(parent, &name[..], AtFlags::empty())
             && !self.ancestors.contains(&entry::inode(&behind))
+            && (self.may_follow)(&self.trail.path())
         {
             stat = behind;
         }

@@ -1,18 +1,17 @@
 //! The sender's turns: a summary of its sources, then the entries that the receiver lacks.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{ErrorKind, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::fs::{CWD, FileType};
 
+use crate::content::send_content;
 use crate::entry::{self, Inode, Meta, tag};
 use crate::error::Result;
 use crate::folder::{self, file_type};
 use crate::job::Job;
 use crate::mapping::{Meter, Outcome, Progress};
-use crate::scan::{Body, Node, scan, shrank, stat_source, unless_gone};
+use crate::scan::{Body, Node, scan, stat_source, unless_gone};
 use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
 use crate::trail::{Allowance, Trail};
@@ -215,7 +214,11 @@ impl Packer<'_, '_, '_> {
                         return self.output.number(tag::GONE);
                     };
                     self.begin(tag::FILE, Meta::of(&stat).limited(0, Some(node.meta.mode)))?;
-                    self.content(file, stat.st_size as u64)?;
+                    let (size, path) = (stat.st_size as u64, self.trail.path());
+                    send_content(self.output, file, size, &path, |piece| {
+                        self.meter.add_bytes(piece.len())
+                    })?;
+                    self.meter.add_file();
                 } else {
                     self.begin(tag::KEPT, node.meta)?;
                     self.output.hash(content)?;
@@ -231,25 +234,5 @@ impl Packer<'_, '_, '_> {
     fn begin(&mut self, tag: u64, meta: Meta) -> Result<()> {
         self.output.number(tag)?;
         meta.write(self.output)
-    }
-
-    /// A file that grows meanwhile, such as a log, is sent as far as it went when it was opened.
-    fn content(&mut self, mut file: File, size: u64) -> Result<()> {
-        self.output.number(size)?;
-        let mut left = size;
-        while left > 0 {
-            let space = self.output.space();
-            let most = left.min(space.len() as u64) as usize;
-            let count = match file.read(&mut space[..most]) {
-                Ok(0) => return Err(shrank(&self.trail)),
-                Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
-                other => self.trail.check("read", other)?,
-            };
-            self.output.advance(count)?;
-            self.meter.add_bytes(count);
-            left -= count as u64;
-        }
-        self.meter.add_file();
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The three ends of a transfer, and how each tells the other side of a failure.
+//! The host's end of a push and of a pull, and how each tells the sandbox of a failure.
 
 use std::io::{Read, Write};
 
@@ -20,13 +20,26 @@ pub fn push(
     mut to_sandbox: impl Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Totals> {
-    let mut input = Input::new(&mut from_sandbox, "sandbox");
-    let mut output = Output::new(&mut to_sandbox);
-    let mut attempt = || -> Result<Totals> {
-        let mut job = Job::new(Direction::Push, mappings, Limits::PUSH)?;
+    let mut job = Job::new(Direction::Push, mappings, Limits::PUSH);
+    if let Ok(job) = &mut job {
         job.find_repositories(|mapping| &mapping.source);
+    }
+    push_job(job.as_ref().map_err(Error::clone), &mut from_sandbox, &mut to_sandbox, progress)
+}
+
+/// If there is no job, the sandbox is told that it is called off.
+pub(crate) fn push_job(
+    job: Result<&Job>,
+    from_sandbox: &mut dyn Read,
+    to_sandbox: &mut dyn Write,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Totals> {
+    let mut input = Input::new(from_sandbox, "sandbox");
+    let mut output = Output::new(to_sandbox);
+    let attempt = || -> Result<Totals> {
+        let job = job?;
         job.write(&mut output)?;
-        let outcome = send(&job, &mut input, &mut output, progress)?;
+        let outcome = send(job, &mut input, &mut output, progress)?;
         if outcome.had_entries {
             input.flag()?;
         }
@@ -56,60 +69,41 @@ pub fn pull(
     mut to_sandbox: impl Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Totals> {
-    let mut input = Input::new(&mut from_sandbox, "sandbox");
-    let mut output = Output::new(&mut to_sandbox);
+    let mut job = Job::new(Direction::Pull, mappings, limits);
+    let job = job.as_mut().map_err(|error| error.clone());
+    pull_job(job, &mut from_sandbox, &mut to_sandbox, progress, &|| false)
+}
+
+/// If there is no job, the sandbox is told that it is called off.
+pub(crate) fn pull_job(
+    job: Result<&mut Job>,
+    from_sandbox: &mut dyn Read,
+    to_sandbox: &mut dyn Write,
+    progress: &mut dyn FnMut(Progress),
+    is_stopped: &dyn Fn() -> bool,
+) -> Result<Totals> {
+    let mut input = Input::new(from_sandbox, "sandbox");
+    let mut output = Output::new(to_sandbox);
     let prepare = || -> Result<_> {
-        let mut job = Job::new(Direction::Pull, mappings, limits)?;
+        let job = job?;
         job.tasks.iter().try_for_each(|task| Filter::new(task).map(drop))?;
-        let places = places(&job)?;
+        let (places, turn) = places(job, is_stopped)?;
         job.from_scratch = places.iter().all(Place::is_vacant);
-        Ok((job, places))
+        Ok((job, places, turn))
     };
-    let (mut job, places) = prepare().inspect_err(|_| {
+    let (job, places, _turn) = prepare().inspect_err(|_| {
         call_off(&mut output);
     })?;
     let outcome = job.write(&mut output).and_then(|()| output.end_turn()).and_then(|()| {
         // The host's own rules say what a pull may not delete.
         job.find_repositories(|mapping| &mapping.target);
-        receive(&job, &places, &mut input, &mut output, progress)
+        receive(job, &places, &mut input, &mut output, progress)
     });
     match outcome {
         Ok(outcome) => Ok(outcome.totals),
         Err(error) if output.is_broken() => Err(input.last_words().unwrap_or(error)),
         Err(error) => Err(error),
     }
-}
-
-/// The sandbox's end of a [`push`] or a [`pull`]. Relative paths start at the current folder.
-///
-/// It returns when the job is done, without waiting for the end of its input. After a failure the
-/// host may still be writing, so the caller must close `reader`, as exiting does.
-pub fn serve(mut reader: impl Read, mut writer: impl Write) -> Result<()> {
-    let mut input = Input::new(&mut reader, "host");
-    let mut output = Output::new(&mut writer);
-    answer(&mut input, &mut output).inspect_err(|error| {
-        if !output.is_broken() {
-            // If this fails too, the host sees the stream end.
-            let _ = output.fail(error);
-        }
-    })
-}
-
-fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
-    let mut job = Job::read(input)?;
-    match job.direction {
-        Direction::Pull => {
-            job.find_repositories(|mapping| &mapping.source);
-            send(&job, input, output, &mut |_| {})?;
-        }
-        Direction::Push => {
-            if receive(&job, &places(&job)?, input, output, &mut |_| {})?.had_entries {
-                output.flag(true)?;
-                output.end_turn()?;
-            }
-        }
-    }
-    Ok(())
 }
 
 /// Whether the sandbox could be told to stop. It is not told why, since that names the host's paths.

@@ -24,6 +24,23 @@ pub(crate) fn as_bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
 
+/// Whether `name` is a single step down.
+pub(crate) fn is_name(name: &[u8]) -> bool {
+    !(matches!(name, b"" | b"." | b"..") || name.contains(&b'/') || name.contains(&0))
+}
+
+/// Whether git, on some disk, takes `name` for its own folder.
+pub(crate) fn is_git(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b".git")
+}
+
+pub(crate) fn too_deep(root: &Path) -> Error {
+    Error::new(
+        format_args!("{} is nested over {MAX_DEPTH} deep", root.display()),
+        "exclude the deepest folders, or move them as an archive",
+    )
+}
+
 pub(crate) struct Trail {
     root: PathBuf,
     relative: Vec<u8>,
@@ -38,10 +55,7 @@ impl Trail {
 
     pub fn push(&mut self, name: &[u8]) -> Result<()> {
         if self.steps.len() == MAX_DEPTH {
-            return Err(Error::new(
-                format_args!("{} is nested over {MAX_DEPTH} deep", self.root.display()),
-                "exclude the deepest folders, or move them as an archive",
-            ));
+            return Err(too_deep(&self.root));
         }
         self.steps.push(self.relative.len());
         if !self.relative.is_empty() {
@@ -95,7 +109,7 @@ pub(crate) fn read_names(input: &mut Input, entries: &mut Allowance) -> Result<V
     let mut names: Vec<Vec<u8>> = Vec::new();
     for _ in 0..count {
         let name = input.bytes(MAX_NAME)?;
-        if matches!(&name[..], b"" | b"." | b"..") || name.contains(&b'/') || name.contains(&0) {
+        if !is_name(&name) {
             return Err(Error::protocol(format_args!("the name \"{}\"", name.escape_ascii())));
         }
         if names.last().is_some_and(|last| *last >= name) {

@@ -1,23 +1,25 @@
-//! `cp`, and the transfers of `run --sync`.
+//! `cp`.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
-use bridge_wire::command::MAX_TIMEOUT_MS;
 use bridge_wire::ids::LeaseId;
 use clap::Args;
-use host_harness::{Environment, Lease, Mapping, Progress, Totals, Transfer, TransferLimits};
+use host_harness::{Command, Environment, Lease, Mapping, Totals};
 use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::global::{Global, Outcome};
+use super::interrupts::Interrupts;
 use super::lookup;
 use super::print::{self, refusal};
-use super::progress::Spinner;
+use super::sync::{self, finish, watched};
 use super::target::{Leases, Target};
+
+/// Lists the first of the `.git` entries below `$1`.
+const FIND_GIT: &str = r#"find -H "$1" -mindepth 1 -iname .git -prune -print0 | head -c 65536"#;
 
 #[derive(Args)]
 pub struct Copy {
@@ -35,86 +37,83 @@ pub struct Copy {
 
 impl Copy {
     pub async fn run(self, global: &Global) -> Outcome {
-        let (id, source, target, inward) = match (remote(&self.source), remote(&self.destination)) {
-            (None, Some((id, path))) => (id, self.source, path, true),
-            (Some((id, path)), None) => (id, path, self.destination, false),
-            _ => {
-                return Err(refusal(
-                    "exactly one of the two paths must be in a sandbox",
-                    "write it as LEASE:PATH, and a local name that has a colon as ./NAME",
-                ));
-            }
+        let ((from, source), (to, target)) = (locate(self.source), locate(self.destination));
+        let Some(id) = from.as_ref().or(to.as_ref()) else {
+            return Err(refusal(
+                "neither of the two paths is in a sandbox",
+                "write one as LEASE:PATH, and a local name that has a colon as ./NAME",
+            ));
         };
-        let mappings = vec![Mapping {
-            source,
-            target,
-            exclude: self.exclude,
-            follow_symlinks: self.follow_symlinks,
-            ..Mapping::default()
-        }];
+        let Self { exclude, follow_symlinks, .. } = self;
+        let mapping = Mapping { source, target, exclude, follow_symlinks, ..Mapping::default() };
         Target::with(global, Leases::Lasting, async |target| {
             let environment = &target.environment();
             let lease = &lookup::lease(environment, id.as_str()).await?;
-            let totals = if inward {
-                push(environment, lease, mappings).await?
-            } else {
-                pull(environment, lease, mappings).await?
+            let other = match from.as_ref().and(to.as_ref()) {
+                Some(id) => Some(lookup::lease(environment, id.as_str()).await?),
+                None => None,
             };
-            match global.json {
-                true => print::json(
-                    &json!({ "filesTransferred": totals.files, "bytesTransferred": totals.bytes }),
-                )?,
-                false => print::line(format!(
-                    "copied {} file{}, {}",
-                    totals.files,
-                    if totals.files == 1 { "" } else { "s" },
-                    HumanBytes(totals.bytes)
-                ))?,
-            }
-            Ok(0)
+            let interrupts = &mut Interrupts::catch()?;
+            let open = |lease| sync::for_copies(global, environment, lease);
+            let totals = match (other, &from) {
+                (Some(other), _) => {
+                    let (from, to) = (
+                        watched(&open(lease)?, "copying files"),
+                        sync::for_copies(global, environment, &other)?,
+                    );
+                    finish(&from, interrupts, from.copy_to(&to, mapping)).await?
+                }
+                (None, None) => {
+                    let to = watched(&open(lease)?, "sending files");
+                    finish(&to, interrupts, to.copy_in(mapping)).await?
+                }
+                (None, Some(_)) => {
+                    let (from, source) =
+                        (watched(&open(lease)?, "fetching files"), mapping.source.clone());
+                    let copy = async {
+                        let (totals, gits) = tokio::join!(
+                            from.copy_out(mapping),
+                            find_git(environment, lease, &source)
+                        );
+                        totals.inspect(|_| sync::report::git_left_out(&gits))
+                    };
+                    finish(&from, interrupts, copy).await?
+                }
+            };
+            totals.map(|totals| print_totals(totals, global.json)).transpose()?;
+            Ok(interrupts.status().unwrap_or(0))
         })
         .await
     }
 }
 
-/// Splits `LEASE:PATH`.
-fn remote(argument: &Path) -> Option<(LeaseId, PathBuf)> {
+/// Splits `LEASE:PATH`. Anything else is a path on this machine.
+fn locate(argument: PathBuf) -> (Option<LeaseId>, PathBuf) {
     let bytes = argument.as_os_str().as_bytes();
-    let colon = bytes.iter().position(|&byte| byte == b':')?;
-    let path = Some(&bytes[colon + 1..]).filter(|path| !path.is_empty()).unwrap_or(b".");
-    Some((str::from_utf8(&bytes[..colon]).ok()?.parse().ok()?, OsStr::from_bytes(path).into()))
+    let split = || {
+        let colon = bytes.iter().position(|&byte| byte == b':')?;
+        let path = Some(&bytes[colon + 1..]).filter(|path| !path.is_empty()).unwrap_or(b".");
+        let id = str::from_utf8(&bytes[..colon]).ok()?.parse().ok()?;
+        Some((Some(id), OsStr::from_bytes(path).into()))
+    };
+    split().unwrap_or((None, argument))
 }
 
-pub async fn push(
-    environment: &Environment,
-    lease: &Lease,
-    mappings: Vec<Mapping>,
-) -> Result<Totals> {
-    carry(environment, lease, "sending files", Transfer::push(mappings)).await
+/// What a copy of `source` leaves out. This is only for telling the user, so it may fail.
+async fn find_git(environment: &Environment, lease: &Lease, source: &Path) -> Vec<PathBuf> {
+    let source = Path::new(".").join(source);
+    let command = Command::new(["sh", "-c", FIND_GIT, "sh", &source.to_string_lossy()]);
+    let found = environment.output(lease, &command, b"").await.map(|found| found.stdout);
+    let found = found.unwrap_or_default();
+    let paths = found.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+    let paths = paths.map(|path| Path::new(OsStr::from_bytes(path)));
+    paths.map(|path| path.strip_prefix(".").unwrap_or(path).components().collect()).collect()
 }
 
-pub async fn pull(
-    environment: &Environment,
-    lease: &Lease,
-    mappings: Vec<Mapping>,
-) -> Result<Totals> {
-    carry(environment, lease, "fetching files", Transfer::pull(mappings, TransferLimits::default()))
-        .await
-}
-
-async fn carry(
-    environment: &Environment,
-    lease: &Lease,
-    what: &str,
-    transfer: Transfer,
-) -> Result<Totals> {
-    let spinner = Spinner::start(what);
-    let transfer = transfer.on_progress(move |Progress { bytes, total_bytes }| {
-        spinner.detail(format!("{} of {}", HumanBytes(bytes), HumanBytes(total_bytes)))
-    });
-    Ok(environment
-        .clone()
-        .limited_to(Duration::from_millis(MAX_TIMEOUT_MS))
-        .sync(lease, transfer, &[])
-        .await?)
+fn print_totals(Totals { files, bytes }: Totals, as_json: bool) -> Result<()> {
+    if as_json {
+        return print::json(&json!({ "filesTransferred": files, "bytesTransferred": bytes }));
+    }
+    let plural = if files == 1 { "" } else { "s" };
+    print::line(format!("copied {files} file{plural}, {}", HumanBytes(bytes)))
 }

@@ -67,7 +67,7 @@ enum Command {
     Logs(logs::Logs),
     /// End a running command, or send it a signal
     Kill(attach::Kill),
-    /// Copy files into or out of a leased sandbox
+    /// Copy files into, out of or between leased sandboxes
     Cp(copy::Copy),
     /// Bring the commits made in a sandbox to refs/sandbox/LEASE/, and change nothing else
     Fetch(git::Fetch),

@@ -21,7 +21,7 @@ pub struct Run {
     #[arg(short = 'n', long)]
     no_stdin: bool,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    #[arg(required_unless_present = "dry_run", trailing_var_arg = true, value_name = "CMD")]
     argv: Vec<String>,
     #[command(flatten)]
     setting: Setting,
@@ -99,7 +99,10 @@ impl Setting {
         mut command: Command,
         execute: impl AsyncFnOnce(&Environment, &Lease, Command, &mut Interrupts) -> Outcome,
     ) -> Outcome {
-        let files = self.files.check()?;
+        let files = self.files.check(global)?;
+        if self.files.dry_run {
+            return files.preview(self.lease.as_deref()).await;
+        }
         let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
         let wanted = match self.lease {
             Some(_) => self.shape.for_lease(&mut command)?,
@@ -123,9 +126,10 @@ impl Setting {
                     if self.files.sync.is_some() {
                         mounts::refuse_sync_through(environment, lease).await?;
                     }
+                    let workspace = files.open(environment, lease, leases)?;
                     history.check(environment, lease, interrupts).await?;
                     if interrupts.status().is_none() {
-                        files.send(environment, lease, interrupts).await?;
+                        files.send(workspace.as_ref(), interrupts).await?;
                     }
                     history.send(environment, lease, interrupts).await?;
                     if interrupts.status().is_some() {
@@ -139,7 +143,7 @@ impl Setting {
                     if leases == Leases::OneOff {
                         history.save_commits(environment, lease, interrupts).await;
                     }
-                    files.bring_back(environment, lease, interrupts, status).await
+                    files.bring_back(workspace.as_ref(), interrupts, status).await
                 },
             )
             .await

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use end_to_end::{Bridge, Cli, Kind, has_program};
 
-fn sh(cli: &Cli, script: &str) {
+pub fn sh(cli: &Cli, script: &str) {
     assert!(
         Command::new("sh")
             .args(["-ec", script])

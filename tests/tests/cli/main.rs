@@ -8,6 +8,7 @@ mod inspection;
 mod isolation;
 mod leases;
 mod probe;
+mod round_trip;
 mod run;
 mod shell;
 mod usage;

@@ -8,5 +8,6 @@ mod table;
 
 pub use drive::{Launch, drive};
 pub use pipes::Pipes;
+pub use starter::RECONNECT_WITHIN;
 pub use state::{Command, Inbox};
 pub use table::Table;

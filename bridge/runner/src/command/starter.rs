@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 /// How long a starter with no open stream is taken to be reconnecting.
-const RECONNECT_WITHIN: Duration = Duration::from_secs(60);
+pub const RECONNECT_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Starter {

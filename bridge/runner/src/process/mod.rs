@@ -8,6 +8,7 @@ mod pool;
 pub mod signals;
 mod spawn;
 mod supervisor;
+mod transfer;
 pub mod tree;
 
 pub use link::{Job, Mode, Order, Report};

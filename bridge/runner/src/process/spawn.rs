@@ -1,17 +1,16 @@
 //! Starts a command's main process as a shell would, without one.
 
 use std::ffi::{CStr, CString, c_char};
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use rustix::fs::{Access, FileType};
 use rustix::io::Errno;
-use rustix::process::{Pid, chdir, setsid};
+use rustix::process::{Pid, chdir};
 
 use super::link::{Job, Mode};
-use super::own::{close_all_but, fork};
-use super::signals;
+use super::own::fork;
+use super::{signals, transfer};
 
 /// Where programs are looked for when there is no `PATH`.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -123,17 +122,8 @@ fn posix_spawn(
 }
 
 fn start_transfer(stdio: &[OwnedFd; 3]) -> Result<Pid, Errno> {
-    let transfer = || -> Result<(), Box<dyn std::error::Error>> {
-        setsid()?;
-        rustix::stdio::dup2_stdin(&stdio[0])?;
-        rustix::stdio::dup2_stdout(&stdio[1])?;
-        rustix::stdio::dup2_stderr(&stdio[2])?;
-        close_all_but(None);
-        signals::reset();
-        // The standard library's stdout would look for line ends in every block.
-        let output = File::from(rustix::stdio::stdout().try_clone_to_owned()?);
-        Ok(bridge_transfer::serve(io::stdin(), output)?)
-    };
-    fork(|| transfer().map_err(|error| writeln!(io::stderr(), "{error}")).is_err().into())
-        .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::AGAIN))
+    fork(|| {
+        transfer::serve(stdio).map_err(|error| writeln!(io::stderr(), "{error}")).is_err().into()
+    })
+    .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::AGAIN))
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use bridge_wire::command::{Control, ControlRequest, Start, signal_number};
+use bridge_wire::command::{Control, ControlRequest, Start, Tool, signal_number};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{CommandId, hex};
 use bridge_wire::runner::{RunnerStatus, Stop};
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::alive::{Alive, Owner};
 use super::directory;
-use crate::command::{Command, Launch, Pipes, Table, drive};
+use crate::command::{Command, Launch, Pipes, RECONNECT_WITHIN, Table, drive};
 use crate::lock::lock;
 use crate::log;
 use crate::login::{self, DueCapture, Environment, Login};
@@ -21,6 +21,8 @@ use crate::output::Piece;
 use crate::process::{Job, Pool};
 use crate::random::random;
 
+/// How often a transfer is checked for a client.
+const ABANDONMENT_CHECK: Duration = Duration::from_secs(2);
 /// How long a stop may take before its sender is told to ask again.
 const STOP_LIMIT: Duration = Duration::from_millis(4_500);
 
@@ -95,6 +97,9 @@ impl Runner {
         })?;
         let command = launch.command.clone();
         self.table().insert(command.clone());
+        if start.tool == Some(Tool::Transfer) {
+            tokio::spawn(cancel_when_abandoned(command.clone()));
+        }
         let login = start.tool.is_none().then(|| self.login_environment());
         let inherited = self.login.inherited.clone();
         let job = async move {
@@ -205,6 +210,19 @@ impl Runner {
     /// Refuses every new command from now on.
     pub fn close(&self) {
         self.closing.store(true, Relaxed);
+    }
+}
+
+/// A transfer can't go on without its client, and would keep the sandbox awake and its target taken.
+async fn cancel_when_abandoned(command: Arc<Command>) {
+    let exited = || command.until(|streams| streams.output.exit().map(drop));
+    // A start may be cut before its stream opens, and that client gets as long as any.
+    let mut wait = RECONNECT_WITHIN;
+    while timeout(wait, exited()).await.is_err() {
+        wait = ABANDONMENT_CHECK;
+        if !command.streams().starter.is_there(Instant::now()) {
+            return command.inbox.send(Control::Cancel);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 
 use crate::Runner;
-use crate::client::{Client, wait_for};
+use crate::client::{Client, Reply, wait_for};
 
 #[test]
 fn a_request_needs_the_key_and_must_be_meant_for_this_runner() {
@@ -140,6 +140,53 @@ fn a_transfer_that_is_sent_nonsense_fails_with_a_reason() {
     let ran =
         Runner::new().run("", json!({ "argv": [], "tool": "transfer", "stdin": "bm9uc2Vuc2U=" }));
     assert!(ran.code() == Some(1) && !ran.stderr.is_empty(), "{ran:?}");
+}
+
+#[test]
+fn a_cancelled_transfer_deletes_what_it_had_half_written() {
+    let runner = Runner::new();
+    let reply = begin_a_push(&runner);
+    runner.control("push", "k", json!({ "action": "cancel" })).ok();
+    runner.finish("push", reply);
+    assert_eq!(runner.sh("ls -A target"), "");
+}
+
+#[test]
+fn a_transfer_whose_client_has_gone_is_ended() {
+    let runner = Runner::new();
+    drop(begin_a_push(&runner));
+    // The runner gives a client a minute to come back.
+    let is_over = || runner.get("/status").ok()["commands"] == json!([]);
+    while !is_over() {
+        assert!(runner.get("/status").ok()["commands"][0]["ageMs"].as_u64() < Some(120_000));
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+    assert_eq!(runner.sh("ls -A target"), "");
+}
+
+/// Starts a transfer that stalls in the middle of a file, and waits until that is being written.
+fn begin_a_push(runner: &Runner) -> Reply {
+    let source = runner.home.path().join("source");
+    std::fs::write(&source, vec![0; 1 << 20]).unwrap();
+    let mapping = bridge_transfer::Mapping {
+        source,
+        target: runner.home.path().join("target/"),
+        ..Default::default()
+    };
+    let mut start = bridge_wire::command::Start::default();
+    // The host's part is recorded in two goes, since its second turn depends on the answer.
+    let mut answer = Vec::new();
+    let mappings = [mapping];
+    _ = bridge_transfer::push(&mappings, std::io::empty(), &mut start.stdin, &mut |_| {});
+    _ = bridge_transfer::serve(&start.stdin[..], &mut answer);
+    start.stdin.clear();
+    _ = bridge_transfer::push(&mappings, &answer[..], &mut start.stdin, &mut |_| {});
+    start.stdin.pop();
+    let stdin = serde_json::to_value(start).unwrap()["stdin"].take();
+    let more = json!({ "argv": [], "tool": "transfer", "stdin": stdin, "stdinOpen": true });
+    let reply = runner.start("push", "", more);
+    wait_for("the draft", || runner.home.path().join("target").read_dir().ok()?.next()?.ok());
+    reply
 }
 
 #[test]

@@ -1,14 +1,19 @@
 //! Reads values out of blocks. No byte is handed on before its block has passed its check.
 
 use std::io::{ErrorKind, Read};
+use std::ops::RangeInclusive;
 
-use super::{BLOCK, FAILURE, HEADER, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum};
+use super::block::{
+    BLOCK, FAILURE, HEADER, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum,
+};
 use crate::error::{Error, Origin, Result};
 
 pub(crate) struct Input<'a> {
     reader: &'a mut dyn Read,
     /// Names the other side in its failures.
     peer: &'static str,
+    /// The version that the greeting must have; none once that has been read.
+    expected: Option<u8>,
     payload: Box<[u8]>,
     block: Box<[u8]>,
     start: usize,
@@ -24,6 +29,7 @@ impl<'a> Input<'a> {
         Self {
             reader,
             peer,
+            expected: Some(VERSION),
             payload: buffer(),
             block: buffer(),
             start: 0,
@@ -31,6 +37,10 @@ impl<'a> Input<'a> {
             position: 0,
             is_lost: false,
         }
+    }
+
+    pub fn expecting(self, version: u8) -> Self {
+        Self { expected: Some(version), ..self }
     }
 
     /// The next bytes: at least one, and no more than `most`.
@@ -92,7 +102,9 @@ impl<'a> Input<'a> {
         if self.is_lost {
             return None;
         }
-        self.next_block().err().filter(|error| error.origin() == Origin::Peer)
+        self.next_block()
+            .err()
+            .filter(|error| matches!(error.origin(), Origin::Peer | Origin::OlderPeer))
     }
 
     fn fill(&mut self, mut bytes: &mut [u8]) -> Result<()> {
@@ -105,26 +117,30 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    fn greeting(&mut self) -> Result<()> {
+    /// Reads the opening bytes, and gives their version if it is one of those `known`.
+    pub fn greeting(&mut self, known: RangeInclusive<u8>) -> Result<u8> {
+        self.expected = None;
         let mut greeting = [0; MAGIC.len() + 1];
         read_exact(self.reader, &mut greeting)?;
         let [magic @ .., version] = greeting;
         let problem = if magic != MAGIC {
             format!("began with \"{}\", which is no file transfer", greeting.escape_ascii())
-        } else if version != VERSION {
-            format!("speaks version {version} of the transfer format, not {VERSION}")
+        } else if !known.contains(&version) {
+            format!("speaks version {version} of the transfer format, not {}", known.end())
         } else {
-            return Ok(());
+            return Ok(version);
         };
+        let is_older = magic == MAGIC && version < *known.start();
         Err(Error::new(
             format_args!("the {} {problem}", self.peer),
             "deploy the bridge and the plugin from the same release",
-        ))
+        )
+        .with_origin(if is_older { Origin::OlderPeer } else { Origin::Here }))
     }
 
     fn next_block(&mut self) -> Result<()> {
-        if self.position == 0 {
-            self.greeting()?;
+        if let Some(version) = self.expected {
+            self.greeting(version..=version)?;
         }
         let mut header = [0; HEADER];
         read_exact(self.reader, &mut header)?;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use lz4_flex::block::{compress_into, get_maximum_output_size};
 
-use super::{BLOCK, FAILURE, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum};
+use super::block::{BLOCK, FAILURE, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum};
 use crate::error::{Error, Result};
 
 /// However well they compress, no more blocks than this are held back from the other side.
@@ -22,12 +22,16 @@ pub(crate) struct Output<'a> {
 
 impl<'a> Output<'a> {
     pub fn new(writer: &'a mut dyn Write) -> Self {
+        Self::speaking(writer, VERSION)
+    }
+
+    pub fn speaking(writer: &'a mut dyn Write, version: u8) -> Self {
         Self {
             writer,
             block: vec![0; BLOCK].into(),
             filled: 0,
             compressed: vec![0; get_maximum_output_size(BLOCK)].into(),
-            held: [&MAGIC[..], &[VERSION]].concat(),
+            held: [&MAGIC[..], &[version]].concat(),
             position: 0,
             broken: false,
         }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::fs::{self, FileType, Stat};
 use rustix::io::Errno;
 
-use super::{Level, Unpacker, set_meta};
+use super::unpacker::{Level, Unpacker, set_meta};
 use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder::{self, Draft, OWNER_ALL, file_type};

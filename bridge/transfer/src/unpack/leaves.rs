@@ -1,12 +1,13 @@
 //! Puts files and links in place, each whole or not at all.
 
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 
 use rustix::fs::{self, AtFlags};
 
-use super::{Level, Route, Unpacker, set_meta};
+use super::unpacker::{Intake, Level, Route, Unpacker, set_meta};
+use crate::content::receive_content;
 use crate::entry::{Meta, inode};
 use crate::error::{Error, Result};
 use crate::folder::{self, Draft};
@@ -15,16 +16,12 @@ use crate::trail::MAX_PATH;
 impl Unpacker<'_, '_, '_> {
     pub(super) fn file(&mut self, level: &Level, name: &[u8]) -> Result<()> {
         let meta = self.read_meta()?;
-        let mut left = self.intake.input.number()?;
-        self.intake.bytes.take(left)?;
         self.put(level, name, |this, draft| {
-            let mut file = this.trail.check("write", folder::create_file(level.folder, draft))?;
-            while left > 0 {
-                let piece = this.intake.input.some(left)?;
-                this.trail.check("write", file.write_all(piece))?;
-                this.intake.meter.add_bytes(piece.len());
-                left -= piece.len() as u64;
-            }
+            let file = this.trail.check("write", folder::create_file(level.folder, draft))?;
+            let Intake { input, bytes, meter, .. } = this.intake;
+            receive_content(input, &file, bytes, &this.trail.path(), |piece| {
+                meter.add_bytes(piece.len())
+            })?;
             this.trail.check("set the mode and time of", set_meta(&file, meta))
         })?;
         self.intake.meter.add_file();
@@ -54,6 +51,7 @@ impl Unpacker<'_, '_, '_> {
     pub(super) fn symlink(&mut self, level: &Level, name: &[u8]) -> Result<()> {
         let meta = self.read_meta()?;
         let target = self.intake.input.bytes(MAX_PATH)?;
+        self.intake.foreign_links.map(|links| links.note(&target)).transpose()?;
         self.put(level, name, |this, draft| {
             let made = fs::symlinkat(&target[..], level.folder, draft).and_then(|()| {
                 fs::utimensat(level.folder, draft, &meta.times(), AtFlags::SYMLINK_NOFOLLOW)

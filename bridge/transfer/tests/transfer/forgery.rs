@@ -65,3 +65,27 @@ pub fn stream(kind: u8, payload: &[u8]) -> Vec<u8> {
     let length = (payload.len() as u32).to_le_bytes();
     [&b"EVMFILE\x01"[..], &[kind], &length, &sum.to_le_bytes(), payload].concat()
 }
+
+/// The same in version 2, which is for a workspace.
+#[allow(dead_code)]
+pub fn workspace_stream(payload: &[u8]) -> Vec<u8> {
+    let mut stream = stream(0, payload);
+    stream[7] = 2;
+    stream
+}
+
+/// The answers to a pull from a workspace that has these links, and files where there is no text.
+#[allow(dead_code)]
+pub fn listing(entries: &[(&str, Option<&str>)]) -> Vec<u8> {
+    let (mut survey, mut fetch) = (vec![0, 1, entries.len() as u8], Vec::new());
+    for (path, link) in entries {
+        survey.extend(counted(path));
+        if let Some(text) = link {
+            survey.extend([vec![2], counted(text)].concat());
+        } else {
+            survey.extend([vec![1], number(0o644), vec![6], vec![7; 16]].concat());
+            fetch.extend([vec![1], number(0o644), counted("forged")].concat());
+        }
+    }
+    [survey, fetch, vec![1]].concat()
+}

@@ -5,8 +5,8 @@ use futures_util::StreamExt;
 use host_harness::{Ending, Environment, Error, ErrorKind};
 use serde_json::{Value, json};
 
-use crate::cli::global::Outcome;
-use crate::cli::{lookup, print, progress};
+use crate::cli::global::{Global, Outcome};
+use crate::cli::{lookup, print, progress, sync};
 
 /// How many leases are ended at once.
 const AT_ONCE: usize = 8;
@@ -18,9 +18,10 @@ pub enum How {
 }
 
 /// Ends each lease, whatever becomes of the others.
-pub async fn run(environment: &Environment, ids: &[String], how: How, as_json: bool) -> Outcome {
-    let ending =
-        futures_util::stream::iter(ids).map(async |id| (id, end(environment, id, how).await));
+pub async fn run(global: &Global, environment: &Environment, ids: &[String], how: How) -> Outcome {
+    let as_json = global.json;
+    let ending = futures_util::stream::iter(ids)
+        .map(async |id| (id, end(global, environment, id, how).await));
     let results: Vec<_> =
         progress::during("ending the lease", ending.buffered(AT_ONCE).collect()).await;
     let (mut reports, mut status) = (Vec::new(), 0);
@@ -46,7 +47,12 @@ pub async fn run(environment: &Environment, ids: &[String], how: How, as_json: b
 }
 
 /// Gives the lease's whole id, and what became of it.
-async fn end(environment: &Environment, typed: &str, how: How) -> Result<(String, Ending)> {
+async fn end(
+    global: &Global,
+    environment: &Environment,
+    typed: &str,
+    how: How,
+) -> Result<(String, Ending)> {
     let lease = match lookup::lease(environment, typed).await {
         // An older bridge forgets a lease as it ends, so a repeat looks like a mistake there.
         Err(error)
@@ -64,5 +70,9 @@ async fn end(environment: &Environment, typed: &str, how: How) -> Result<(String
         }
         How::Destroy => environment.destroy(&lease).await,
     };
+    if ending == Ok(Ending::Destroyed) {
+        // What can't be deleted now goes with age.
+        _ = sync::workspace(global, environment, &lease).map(|workspace| workspace.forget());
+    }
     Ok((lease.id, ending?))
 }

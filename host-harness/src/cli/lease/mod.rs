@@ -85,10 +85,10 @@ impl Action {
                 }
                 Self::Release { id, cancel_active_work } => {
                     let how = end::How::Release { cancel_active_work };
-                    return end::run(environment, &[id], how, as_json).await;
+                    return end::run(global, environment, &[id], how).await;
                 }
                 Self::Destroy { ids } => {
-                    return end::run(environment, &ids, end::How::Destroy, as_json).await;
+                    return end::run(global, environment, &ids, end::How::Destroy).await;
                 }
                 Self::List(list) => list.run(environment, as_json).await?,
                 Self::Show { id } => show::run(environment, &id, as_json).await?,

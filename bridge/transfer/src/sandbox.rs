@@ -1,0 +1,33 @@
+//! The way to a sandbox, for work that may take more than one conversation with it.
+
+use std::io::{Read, Write};
+
+use crate::error::{Error, Result};
+use crate::mapping::Progress;
+
+/// The host's part of one conversation: it reads what the sandbox says, and writes to it.
+pub type Conversation<'a> = dyn FnMut(&mut dyn Read, &mut dyn Write) -> Result<()> + 'a;
+
+pub trait Sandbox {
+    /// Starts [`serve`](crate::serve) in the sandbox, has `conversation` talk to it, and ends it.
+    fn converse(&self, conversation: &mut Conversation) -> Result<()>;
+
+    /// Whether the caller wants the work given up. Its streams then fail too.
+    fn is_stopped(&self) -> bool {
+        false
+    }
+
+    fn progress(&self, _progress: Progress) {}
+}
+
+/// [`Sandbox::converse`], for a conversation that has a result.
+pub(crate) fn ask<T>(
+    sandbox: &dyn Sandbox,
+    mut conversation: impl FnMut(&mut dyn Read, &mut dyn Write) -> Result<T>,
+) -> Result<T> {
+    let mut answer = None;
+    sandbox.converse(&mut |reader, writer| {
+        conversation(reader, writer).map(|value| answer = Some(value))
+    })?;
+    answer.ok_or_else(|| Error::stream("it was never opened"))
+}

@@ -1,0 +1,25 @@
+//! The layout of a stream.
+
+use twox_hash::XxHash3_128;
+
+pub(super) const MAGIC: [u8; 7] = *b"EVMFILE";
+/// The version for a push or a pull, which every runner knows.
+pub(crate) const VERSION: u8 = 1;
+/// The version for a conversation about a workspace.
+pub(crate) const WORKSPACE_VERSION: u8 = 2;
+/// The most that a block holds, before compression and after.
+pub(crate) const BLOCK: usize = 256 << 10;
+/// Kind, length and checksum.
+pub(super) const HEADER: usize = 1 + 4 + 8;
+/// The longest message or hint of a failure.
+pub(super) const MAX_FAILURE_TEXT: usize = 4096;
+
+pub(super) const PLAIN: u8 = 0;
+pub(super) const LZ4: u8 = 1;
+/// Takes the place of whatever was to come next, even inside a file.
+pub(super) const FAILURE: u8 = 2;
+
+/// Covers the block's kind and position too, so that none is lost, repeated or moved unseen.
+pub(super) fn checksum(position: u64, kind: u8, payload: &[u8]) -> [u8; 8] {
+    (XxHash3_128::oneshot_with_seed(position << 8 | u64::from(kind), payload) as u64).to_le_bytes()
+}

@@ -1,0 +1,195 @@
+//! The host's end of a conversation about a workspace. Nothing that the sandbox says is trusted.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use twox_hash::XxHash3_128;
+
+use super::listing::{
+    Listing, MAX_ENTRIES, PERMISSIONS, State, group_of, read_map, read_mode, split, steps, sums,
+};
+use super::request::{Scope, Survey, tag, write_paths};
+use super::tree::Tree;
+use crate::content::{receive_content, send_content};
+use crate::entry::Meta;
+use crate::error::{Error, Result};
+use crate::folder::{self, is_draft};
+use crate::mapping::{Limits, Meter};
+use crate::stream::{Input, Output, WORKSPACE_VERSION};
+use crate::survey::MAX_GROUPS;
+use crate::trail::{Allowance, as_path};
+
+const ENTRIES_PER_GROUP: usize = 64;
+
+pub(crate) struct Client<'a> {
+    input: Input<'a>,
+    output: Output<'a>,
+    root: &'a Path,
+    is_over: bool,
+    /// Whether the workspace has anything that the survey passed over.
+    pub has_hidden: bool,
+    /// Whether this talks to a copy of the workspace, which lacks what is ignored.
+    pub is_mirror: bool,
+}
+
+impl<'a> Client<'a> {
+    /// Has `work` talk about the workspace at `root`, and waits until all that it asked is done.
+    pub fn talk<T>(
+        reader: &'a mut dyn Read,
+        writer: &'a mut dyn Write,
+        root: &'a Path,
+        work: impl FnOnce(&mut Client) -> Result<T>,
+    ) -> Result<T> {
+        let mut client = Self {
+            input: Input::new(reader, "sandbox").expecting(WORKSPACE_VERSION),
+            output: Output::speaking(writer, WORKSPACE_VERSION),
+            root,
+            is_over: false,
+            has_hidden: false,
+            is_mirror: false,
+        };
+        let result = work(&mut client).and_then(|value| client.end().map(|()| value));
+        // A sandbox that fails says why and leaves, and the host first notices by a failed write.
+        result.map_err(|error| match client.output.is_broken() {
+            true => client.input.last_words().unwrap_or(error),
+            false => error,
+        })
+    }
+
+    fn end(&mut self) -> Result<()> {
+        if !self.is_over {
+            self.output.number(tag::END)?;
+            self.output.end_turn()?;
+            self.input.flag()?;
+        }
+        Ok(())
+    }
+
+    /// What the workspace has within `scope`. Only where that is not `expected` does it travel.
+    /// With `ends_if_same`, nothing more may be asked if it is all as expected.
+    pub fn survey(
+        &mut self,
+        scope: Scope,
+        mut expected: Listing,
+        ends_if_same: bool,
+    ) -> Result<Listing> {
+        let count = (expected.len() / ENTRIES_PER_GROUP).clamp(1, MAX_GROUPS);
+        let most = match scope {
+            Scope::Visible { .. } => MAX_ENTRIES,
+            Scope::Selected { .. } => Limits::default().max_entries,
+        };
+        let sums = sums(&expected, count);
+        Survey { root: self.root.into(), scope, sums, ends_if_same }.write(&mut self.output)?;
+        self.output.end_turn()?;
+        self.has_hidden = self.input.flag()?;
+        let differs = (0..count).map(|_| self.input.flag()).collect::<Result<Vec<_>>>()?;
+        self.is_over = ends_if_same && !differs.contains(&true);
+        expected.retain(|path, _| !differs[group_of(path, count)]);
+        let mut found = read_map(&mut self.input, most, State::read)?;
+        found.retain(|path, _| !steps(path).any(|step| is_draft(split(step).1)));
+        expected.append(&mut found);
+        Ok(expected)
+    }
+
+    /// What is at these paths, ignored or not.
+    pub fn look(&mut self, paths: &BTreeSet<Vec<u8>>) -> Result<Listing> {
+        if paths.is_empty() || self.is_over {
+            return Ok(Listing::new());
+        }
+        self.ask(tag::LOOK, paths)?;
+        let mut found = read_map(&mut self.input, paths.len() as u64, State::read)?;
+        found.retain(|path, _| paths.contains(path));
+        Ok(found)
+    }
+
+    /// Writes each of these files into the one that `create` gives, and says what came. That may
+    /// be newer than the survey, and lacks a file that vanished or can't be read.
+    pub fn fetch(
+        &mut self,
+        paths: &BTreeSet<Vec<u8>>,
+        meter: &mut Meter,
+        mut create: impl FnMut(&[u8]) -> Result<File>,
+    ) -> Result<Listing> {
+        let mut fetched = Listing::new();
+        if paths.is_empty() {
+            return Ok(fetched);
+        }
+        self.ask(tag::FETCH, paths)?;
+        let bytes = &mut Allowance::bytes(Limits::default().max_bytes);
+        for path in paths {
+            if !self.input.flag()? {
+                continue;
+            }
+            let (mode, file) = (read_mode(&mut self.input)?, create(path)?);
+            let (shown, mut hasher) = (as_path(path), XxHash3_128::new());
+            let size = receive_content(&mut self.input, &file, bytes, shown, |piece| {
+                hasher.write(piece);
+                meter.add_bytes(piece.len());
+            })?;
+            rustix::fs::fchmod(&file, folder::mode(mode))
+                .map_err(|cause| Error::file("set the mode of", shown, cause))?;
+            fetched.insert(path.clone(), State::File { mode, size, hash: hasher.finish_128() });
+        }
+        Ok(fetched)
+    }
+
+    pub fn remove(&mut self, path: &[u8]) -> Result<()> {
+        self.begin(tag::REMOVE, path)
+    }
+
+    pub fn touch(&mut self, path: &[u8], mode: u32) -> Result<()> {
+        self.begin(tag::TOUCH, path)?;
+        self.output.number(mode.into())
+    }
+
+    /// Makes `path` what it is in `tree`, where it was found as `state`, and says what was sent.
+    /// Unless it `keeps_time`, a file gets the sandbox's present time.
+    pub fn put(
+        &mut self,
+        tree: &mut Tree,
+        (path, state): (&[u8], &State),
+        keeps_time: bool,
+        meter: &mut Meter,
+    ) -> Result<Option<State>> {
+        match state {
+            State::Folder(mode) => {
+                self.begin(tag::FOLDER, path)?;
+                self.output.number(mode.0.into())?;
+            }
+            State::Link(text) => {
+                self.begin(tag::LINK, path)?;
+                self.output.bytes(text)?;
+            }
+            _ => {
+                let Some((file, stat)) = tree.open_file(path)? else {
+                    return self.remove(path).map(|()| None);
+                };
+                let (meta, size) =
+                    (Meta::of(&stat).limited(PERMISSIONS, None), stat.st_size as u64);
+                self.begin(tag::FILE, path)?;
+                meta.write(&mut self.output)?;
+                self.output.flag(keeps_time)?;
+                let mut hasher = XxHash3_128::new();
+                send_content(&mut self.output, file, size, &tree.path(path), |piece| {
+                    hasher.write(piece);
+                    meter.add_bytes(piece.len());
+                })?;
+                return Ok(Some(State::File { mode: meta.mode, size, hash: hasher.finish_128() }));
+            }
+        }
+        Ok(Some(state.clone()))
+    }
+
+    fn begin(&mut self, tag: u64, path: &[u8]) -> Result<()> {
+        self.output.number(tag)?;
+        self.output.bytes(path)
+    }
+
+    fn ask(&mut self, tag: u64, paths: &BTreeSet<Vec<u8>>) -> Result<()> {
+        self.output.number(tag)?;
+        write_paths(&mut self.output, paths)?;
+        self.output.end_turn()
+    }
+}

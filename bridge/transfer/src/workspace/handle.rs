@@ -1,0 +1,146 @@
+//! A sandbox's workspace together with this machine's record of it, and what all work on it shares.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use super::client::Client;
+use super::listing::{Listing, State, split, to_path};
+use super::mirror::{Mirror, Need};
+use super::record::Record;
+use super::request::Scope;
+use super::stored;
+use super::tree::Tree;
+use crate::error::{Error, Origin, Result};
+use crate::folder;
+use crate::gitignore::Rules;
+use crate::links::ForeignLinks;
+use crate::mapping::Meter;
+use crate::sandbox::{Sandbox, ask};
+use crate::trail::as_bytes;
+use crate::turn::{try_lock, wait_for};
+
+const RECORDS: &str = "leases";
+
+pub struct Workspace<'a> {
+    pub sandbox: &'a dyn Sandbox,
+    /// The workspace's path in the sandbox.
+    pub root: &'a Path,
+    /// The folder on this machine for what all sandboxes' transfers must remember.
+    pub state: &'a Path,
+    /// The folder for this sandbox's record, which no other sandbox may ever be given.
+    pub place: &'a Path,
+    /// Whether the content of what is sent is kept, which [`changes`](Self::changes) needs.
+    pub keeps_contents: bool,
+}
+
+impl Workspace<'_> {
+    /// The usual [`place`](Self::place) for the sandbox that `key` stands for.
+    pub fn place_for(state: &Path, key: &[u8]) -> PathBuf {
+        state.join(format!("{RECORDS}/{:032x}", twox_hash::XxHash3_128::oneshot(key)))
+    }
+
+    /// Deletes the record at `place`, and the content kept with it.
+    pub fn forget(place: &Path) -> Result<()> {
+        folder::remove(rustix::fs::CWD, as_bytes(place))
+            .map_err(|cause| Error::file("delete", place, cause))
+    }
+
+    /// The real path of the folder that was last synced, if any was.
+    pub fn folder(&self) -> Result<Option<PathBuf>> {
+        let folder = Record::load(self.place)?.folder;
+        Ok((!folder.is_empty()).then(|| to_path(&folder)))
+    }
+
+    /// Waits until no other process uses the record. It is ours while the file is open.
+    pub(super) fn open_record(&self) -> Result<(File, Record)> {
+        if !self.place.exists() {
+            stored::sweep(&self.state.join(RECORDS));
+            folder::make_private(self.place)?;
+        }
+        let path = self.place.join("lock");
+        let failed = |cause| Error::file("lock", &path, cause);
+        let lock = File::create(&path).map_err(failed)?;
+        let is_stopped = || self.sandbox.is_stopped();
+        wait_for(&is_stopped, || Ok(try_lock(&lock).map_err(failed)?.then_some(())))?;
+        Ok((lock, Record::load(self.place)?))
+    }
+
+    /// Has `work` talk to the workspace. It must begin with a survey, and change nothing before
+    /// that: an older runner fails there, and `work` then starts again with a mirror.
+    pub(super) fn talk<T>(
+        &self,
+        need: Need,
+        mut work: impl FnMut(&mut Client) -> Result<T>,
+    ) -> Result<T> {
+        match ask(self.sandbox, |reader, writer| Client::talk(reader, writer, self.root, &mut work))
+        {
+            Err(error) if error.origin() == Origin::OlderPeer => {
+                Mirror { sandbox: self.sandbox, root: self.root, place: self.place }
+                    .talk(need, work)
+            }
+            other => other,
+        }
+    }
+
+    /// Writes the sandbox's files and links of `listing` into `tree`, and gives those that came.
+    pub(super) fn save_copies(
+        &self,
+        client: &mut Client,
+        listing: &Listing,
+        tree: &mut Tree,
+    ) -> Result<Listing> {
+        let files = listing.iter().filter(|(_, state)| state.content().is_some());
+        let files = files.map(|(path, _)| path.clone()).collect();
+        let report = &mut |step| self.sandbox.progress(step);
+        let meter = &mut Meter::start(0, total_size(listing.values()), report);
+        let mut saved = client.fetch(&files, meter, |path| create_in(tree, path))?;
+        let links = ForeignLinks::load(self.state)?;
+        for (path, state) in listing {
+            if let State::Link(text) = state {
+                links.note(text)?;
+                link_in(tree, path, text)?;
+                saved.insert(path.clone(), state.clone());
+            }
+        }
+        Ok(saved)
+    }
+}
+
+/// What the workspace has that `rules` leave visible, and whatever it has of what the record and
+/// `more` name, even if ignored. `record.hidden` learns which those are.
+pub(super) fn survey_visible(
+    client: &mut Client,
+    record: &mut Record,
+    rules: &Rules,
+    more: &Listing,
+    ends_if_same: bool,
+) -> Result<Listing> {
+    let scope = Scope::Visible { rules: rules.clone(), hidden: record.hidden.clone() };
+    let mut found = client.survey(scope, record.sent.clone(), ends_if_same)?;
+    if client.has_hidden {
+        let named = record.sent.keys().chain(record.pending.keys()).chain(more.keys());
+        let missing: BTreeSet<_> =
+            named.filter(|path| !found.contains_key(*path)).cloned().collect();
+        let mut hidden = client.look(&missing)?;
+        record.hidden.extend(hidden.keys().cloned());
+        found.append(&mut hidden);
+    }
+    record.settle(&found, |_| true);
+    Ok(found)
+}
+
+pub(super) fn total_size<'a>(states: impl Iterator<Item = &'a State>) -> u64 {
+    states.map(State::size).fold(0, u64::saturating_add)
+}
+
+pub(super) fn create_in(tree: &mut Tree, path: &[u8]) -> Result<File> {
+    let file = folder::create_file(tree.make_holder(path)?.as_fd(), split(path).1);
+    tree.check("write", path, file)
+}
+
+pub(super) fn link_in(tree: &mut Tree, path: &[u8], text: &[u8]) -> Result<()> {
+    let made = rustix::fs::symlinkat(text, tree.make_holder(path)?, split(path).1);
+    tree.check("make the link", path, made)
+}

@@ -1,0 +1,29 @@
+//! The round trip of a working tree: a sync sends what git lists and records it, and a pull merges
+//! what the sandbox changed against that record. These speak version 2 of the stream.
+
+mod changes;
+mod client;
+mod contents;
+mod handle;
+mod landing;
+mod listing;
+mod local;
+mod merge;
+mod mirror;
+mod pull;
+mod record;
+mod report;
+mod request;
+mod results;
+mod selection;
+mod server;
+mod stored;
+mod sync;
+mod tree;
+mod walk;
+
+pub use handle::Workspace;
+pub use report::{Clash, Plan, Pulled, Unpulled};
+pub use selection::Selection;
+pub(crate) use server::answer;
+pub use sync::plan_for_empty;

@@ -1,0 +1,221 @@
+//! Brings the sandbox's changes into a folder. All files are fetched before any is touched, so a
+//! pull that is cut short changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use super::client::Client;
+use super::handle::{Workspace, total_size};
+use super::listing::{Listing, State, split, steps, to_path};
+use super::merge::{Change, Merge, Verdict, open_clashes};
+use super::mirror::Need;
+use super::record::Record;
+use super::report::Pulled;
+use super::request::Scope;
+use super::results::Results;
+use super::selection::Selection;
+use super::tree::Tree;
+use super::walk::ignored_part;
+use crate::error::Result;
+use crate::folder::{self, Scratch};
+use crate::gitignore::Ignores;
+use crate::links::ForeignLinks;
+use crate::mapping::Meter;
+use crate::trail::{as_bytes, is_git};
+use crate::turn::Turn;
+
+struct Pull<'a> {
+    selection: &'a Selection,
+    tree: Tree,
+    record: Record,
+    results: Results,
+    changes: BTreeMap<Vec<u8>, Change>,
+    stage: Option<Scratch>,
+    /// The name in the stage of each file that was fetched.
+    staged: HashMap<Vec<u8>, Vec<u8>>,
+    report: Pulled,
+}
+
+impl Workspace<'_> {
+    /// Merges what is selected into `folder`, against what a sync sent from there.
+    pub fn pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
+        let (_lock, record) = self.open_record()?;
+        ForeignLinks::load(self.state)?.check_source(folder)?;
+        let tree = Tree::open(folder)?;
+        let mut pull = Pull {
+            selection,
+            results: Results::load(self.state, &tree.root)?,
+            tree,
+            record,
+            changes: BTreeMap::new(),
+            stage: None,
+            staged: HashMap::new(),
+            report: Pulled::default(),
+        };
+        let (roots, followed) = pull.roots();
+        self.talk(Need::Paths(roots), |client| {
+            let theirs = pull.survey(client, followed.clone())?;
+            let files = pull.compare(&theirs)?;
+            let sizes = total_size(files.iter().filter_map(|path| theirs.get(path)));
+            pull.fetch(
+                client,
+                &files,
+                &mut Meter::start(0, sizes, &mut |step| self.sandbox.progress(step)),
+            )
+        })?;
+
+        let _turn = Turn::take(&[&pull.tree.root], &|| self.sandbox.is_stopped())?;
+        // Another pull may have had its turn since these were read.
+        let mut results = Results::load(self.state, &pull.tree.root)?;
+        let merged = Merge {
+            given: pull.record.pulled.entry(as_bytes(&pull.tree.root).into()).or_default(),
+            tree: &mut pull.tree,
+            changes: &pull.changes,
+            stage: pull.stage.as_ref().map(Scratch::folder),
+            staged: &pull.staged,
+            links: ForeignLinks::load(self.state)?,
+            results: &mut results,
+            report: &mut pull.report,
+            folders: HashMap::new(),
+        }
+        .run();
+        merged.and(pull.record.save(self.place)).and(results.save()).map(|()| pull.report)
+    }
+}
+
+impl Pull<'_> {
+    /// Where the selection starts, and the links to follow on the way: as for `cp`, those that a
+    /// pattern spells out, unless a sync sent them as links or they are part of another pattern.
+    fn roots(&self) -> (BTreeSet<Vec<u8>>, BTreeSet<Vec<u8>>) {
+        let (mut roots, mut followed) = (BTreeSet::new(), BTreeSet::new());
+        for pattern in &self.selection.0 {
+            let stays_link = |step: &&[u8]| {
+                matches!(self.record.sent.get(*step), Some(State::Link(_)))
+                    || self.selection.0.iter().any(|it| it.text != *step && it.selects(step))
+            };
+            let way: Vec<_> = steps(pattern.fixed()).take_while(|step| !stays_link(step)).collect();
+            roots.insert(way.last().copied().unwrap_or_default().into());
+            followed.extend(way.into_iter().map(Vec::from));
+            // What is in a `.git` is fetched only by name.
+            if steps(pattern.fixed()).any(|step| is_git(split(step).1)) {
+                roots.insert(pattern.fixed().into());
+            }
+        }
+        (roots, followed)
+    }
+
+    fn covers(selection: &Selection, path: &[u8]) -> bool {
+        selection.selects(path) && selection.unnamed_git(path).is_none()
+    }
+
+    fn base(&self) -> Listing {
+        self.record.base(as_bytes(&self.tree.root), |path| Self::covers(self.selection, path))
+    }
+
+    /// What the sandbox has of the selection, and may write here.
+    fn survey(&mut self, client: &mut Client, followed: BTreeSet<Vec<u8>>) -> Result<Listing> {
+        let selection = self.selection;
+        let scope = Scope::Selected { selection: selection.clone(), followed };
+        let mut theirs = client.survey(scope, self.base(), false)?;
+        theirs.retain(|path, _| selection.selects(path));
+        let gits: BTreeSet<_> = theirs.keys().filter_map(|it| selection.unnamed_git(it)).collect();
+        self.report.git_left_out = gits.into_iter().map(to_path).collect();
+        theirs.retain(|path, _| Self::covers(selection, path));
+        self.record.settle(&theirs, |path| Self::covers(selection, path));
+        Ok(theirs)
+    }
+
+    /// Finds the changes, and gives the files whose content they need.
+    fn compare(&mut self, theirs: &Listing) -> Result<BTreeSet<Vec<u8>>> {
+        let (base, here) = (self.base(), as_bytes(&self.tree.root).to_vec());
+        let paths: BTreeSet<_> = base.keys().chain(theirs.keys()).collect();
+        let patterns = self.selection.0.iter().filter(|pattern| !pattern.text.is_empty());
+        let unmatched = patterns.filter(|pattern| {
+            let gits = self.report.git_left_out.iter().map(|git| as_bytes(git));
+            !paths.iter().map(|path| &path[..]).chain(gits).any(|path| pattern.selects(path))
+        });
+        self.report.unmatched = unmatched.map(|pattern| to_path(&pattern.text)).collect();
+
+        let is_synced = self.record.folder == here;
+        let mut ignores = Ignores::nested(&self.record.rules);
+        // For each path in an ignored folder that was not asked for itself, that folder.
+        let (mut files, mut incidental, mut own) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
+        for path in paths {
+            let (base, theirs) = (base.get(path), theirs.get(path));
+            let is_sent = is_synced && self.record.sent.contains_key(path);
+            if theirs == Some(&State::Other) || base == theirs && is_sent {
+                continue;
+            }
+            let is_folder = theirs.or(base).is_some_and(State::is_folder);
+            let ignored = match is_synced && !is_sent {
+                true => ignored_part(&mut self.tree, &mut ignores, path, is_folder)?,
+                false => None,
+            };
+            let time = if is_synced { self.record.synced_at } else { u64::MAX };
+            let change = Change {
+                base: base.cloned(),
+                theirs: theirs.cloned(),
+                result_before: (!is_sent).then_some(time),
+                returns: !is_synced || ignored.is_some(),
+            };
+            let folder = ignored.filter(|folder| {
+                (is_folder || folder != path) && !self.selection.singles_out(path, folder)
+            });
+            if base == theirs && !change.returns || folder.is_some_and(|it| own.contains(it)) {
+                continue;
+            }
+            let verdict = change.judge(path, self.tree.state(path)?.as_ref(), &self.results);
+            if base == theirs && verdict == Verdict::Agreed {
+                continue;
+            }
+            own.extend(folder.filter(|_| verdict == Verdict::Clash));
+            incidental.extend(folder.map(|folder| (path, folder)));
+            if verdict != Verdict::Agreed && theirs.and_then(State::content).is_some() {
+                files.insert(path.clone());
+            }
+            self.changes.insert(path.clone(), change);
+        }
+        // Half of the sandbox's build folder, mixed into the user's, would be of use to nobody.
+        for (path, _) in incidental.into_iter().filter(|(_, folder)| own.contains(folder)) {
+            self.changes.remove(path);
+            files.remove(path);
+        }
+        self.report.ignored_left_out = own.into_iter().map(to_path).collect();
+        if let Some(given) = self.record.pulled.get(&here) {
+            self.report.clashes = open_clashes(&mut self.tree, theirs, given)?;
+        }
+        Ok(files)
+    }
+
+    fn fetch(
+        &mut self,
+        client: &mut Client,
+        files: &BTreeSet<Vec<u8>>,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        // Within the folder, a file is most likely on its own disk already.
+        let stage =
+            Scratch::within(&self.tree.root).or_else(|_| Scratch::within(&std::env::temp_dir()))?;
+        let mut fetched = client.fetch(files, meter, |path| {
+            let name = self.staged.len().to_string().into_bytes();
+            let file = folder::create_file(stage.folder().as_fd(), &name);
+            self.staged.insert(path.into(), name);
+            self.tree.check("write", path, file)
+        })?;
+        self.stage = Some(stage);
+        for path in files {
+            match (fetched.remove(path), self.changes.get_mut(path)) {
+                (Some(state), Some(change)) => change.theirs = Some(state),
+                _ => {
+                    self.changes.remove(path);
+                    self.report.unreadable.push(to_path(path));
+                }
+            }
+        }
+        Ok(())
+    }
+}

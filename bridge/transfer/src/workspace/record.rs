@@ -1,0 +1,112 @@
+//! What this machine sent to one sandbox, and what it has pulled from it since. It is kept here,
+//! because the sandbox could forge whatever it held.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use super::contents::Contents;
+use super::listing::{Listing, MAX_ENTRIES, State, read_map, write_map};
+use super::request::{read_paths, write_paths};
+use super::stored;
+use crate::error::Result;
+use crate::gitignore::{Rules, read_rules, write_rules};
+use crate::stream::{Input, Output};
+use crate::trail::MAX_PATH;
+
+const FILE: &str = "record";
+
+/// New states for some paths; none where a path was deleted.
+pub(crate) type Changes = BTreeMap<Vec<u8>, Option<State>>;
+
+#[derive(Default)]
+pub(crate) struct Record {
+    /// The real path of the folder that was last synced; empty if none was.
+    pub folder: Vec<u8>,
+    /// When that sync began.
+    pub synced_at: u64,
+    pub rules: Rules,
+    pub sent: Listing,
+    /// The sent paths that the sandbox takes for ignored.
+    pub hidden: BTreeSet<Vec<u8>>,
+    /// What a sync that did not finish may have done.
+    pub pending: Changes,
+    /// For each folder that was pulled into, the sandbox's states that it has been given.
+    pub pulled: BTreeMap<Vec<u8>, Changes>,
+    pub contents: Contents,
+}
+
+impl Record {
+    /// What `folder` and the sandbox last had in common, among the paths that `covers` accepts.
+    pub fn base(&self, folder: &[u8], covers: impl Fn(&[u8]) -> bool) -> Listing {
+        let sent = self.sent.iter().filter(|(path, _)| self.folder == folder && covers(path));
+        let mut base = sent.map(|(path, state)| (path.clone(), state.clone())).collect();
+        for (path, state) in self.pulled.get(folder).into_iter().flatten() {
+            if covers(path) {
+                set(&mut base, path, state.clone());
+            }
+        }
+        base
+    }
+
+    /// Whether this version of `path` came from this machine, or has been brought to it.
+    pub fn has_seen(&self, path: &[u8], state: &State) -> bool {
+        let mut pulled = self.pulled.values().filter_map(|changes| changes.get(path)?.as_ref());
+        self.sent.get(path) == Some(state) || pulled.any(|pulled| pulled == state)
+    }
+
+    /// Takes as sent whatever an unfinished sync turns out to have done. `found` is all that the
+    /// sandbox has among the paths that `covers` accepts.
+    pub fn settle(&mut self, found: &Listing, covers: impl Fn(&[u8]) -> bool) {
+        let is_done = |path: &Vec<u8>, state: &mut Option<State>| {
+            covers(path) && found.get(path) == state.as_ref()
+        };
+        for (path, state) in self.pending.extract_if(.., is_done) {
+            self.pulled.values_mut().for_each(|changes| drop(changes.remove(&path)));
+            set(&mut self.sent, &path, state);
+        }
+    }
+
+    pub fn load(place: &Path) -> Result<Self> {
+        stored::load(&place.join(FILE), |input| {
+            let pulled = |input: &mut Input| Ok((input.bytes(MAX_PATH)?, read_changes(input)?));
+            Ok(Self {
+                folder: input.bytes(MAX_PATH)?,
+                synced_at: input.number()?,
+                rules: read_rules(input)?,
+                sent: read_map(input, MAX_ENTRIES, State::read)?,
+                hidden: read_paths(input)?,
+                pending: read_changes(input)?,
+                pulled: input.list(MAX_ENTRIES, pulled)?.into_iter().collect(),
+                contents: Contents::read(input)?,
+            })
+        })
+    }
+
+    pub fn save(&self, place: &Path) -> Result<()> {
+        stored::save(&place.join(FILE), |output| {
+            output.bytes(&self.folder)?;
+            output.number(self.synced_at)?;
+            write_rules(output, &self.rules)?;
+            write_map(output, &self.sent, State::write)?;
+            write_paths(output, &self.hidden)?;
+            write_changes(&self.pending, output)?;
+            write_map(output, &self.pulled, write_changes)?;
+            self.contents.write(output)
+        })
+    }
+}
+
+pub(crate) fn set(listing: &mut Listing, path: &[u8], state: Option<State>) {
+    match state {
+        Some(state) => listing.insert(path.into(), state),
+        None => listing.remove(path),
+    };
+}
+
+fn write_changes(changes: &Changes, output: &mut Output) -> Result<()> {
+    write_map(output, changes, |state, output| output.list(state, |output, it| it.write(output)))
+}
+
+fn read_changes(input: &mut Input) -> Result<Changes> {
+    read_map(input, u64::MAX, |input| Ok(input.list(1, State::read)?.pop()))
+}

@@ -1,0 +1,87 @@
+//! What the host asks of a workspace. It opens with a survey, and any requests follow.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::listing::{MAX_ENTRIES, read_path};
+use super::selection::Selection;
+use crate::error::Result;
+use crate::gitignore::{Rules, read_rules, write_rules};
+use crate::stream::{Input, Output};
+use crate::survey::MAX_GROUPS;
+use crate::trail::{MAX_PATH, as_bytes, as_path};
+
+/// The first value of each request.
+pub(crate) mod tag {
+    pub const END: u64 = 0;
+    /// The states of some paths, ignored or not.
+    pub const LOOK: u64 = 1;
+    /// The contents of some files.
+    pub const FETCH: u64 = 2;
+    /// Deletes a file or link, or a folder if it is empty. This and the rest have no reply.
+    pub const REMOVE: u64 = 3;
+    pub const FOLDER: u64 = 4;
+    pub const LINK: u64 = 5;
+    pub const FILE: u64 = 6;
+    /// Gives a file a mode, and the present time.
+    pub const TOUCH: u64 = 7;
+}
+
+/// Which entries a survey covers.
+#[derive(Clone)]
+pub(crate) enum Scope {
+    /// What is not ignored, and the `hidden` paths as well.
+    Visible { rules: Rules, hidden: BTreeSet<Vec<u8>> },
+    /// What is selected, by way of the `followed` links.
+    Selected { selection: Selection, followed: BTreeSet<Vec<u8>> },
+}
+
+pub(crate) struct Survey {
+    pub root: PathBuf,
+    pub scope: Scope,
+    /// The sums of the listing that the host expects. Only groups that differ are sent.
+    pub sums: Vec<u128>,
+    /// If none differs, the conversation is over.
+    pub ends_if_same: bool,
+}
+
+impl Survey {
+    pub fn write(&self, output: &mut Output) -> Result<()> {
+        output.bytes(as_bytes(&self.root))?;
+        output.flag(matches!(self.scope, Scope::Selected { .. }))?;
+        match &self.scope {
+            Scope::Visible { rules, hidden } => {
+                write_rules(output, rules)?;
+                write_paths(output, hidden)?;
+            }
+            Scope::Selected { selection, followed } => {
+                output.list(&selection.0, |output, pattern| output.bytes(&pattern.text))?;
+                write_paths(output, followed)?;
+            }
+        }
+        output.list(self.sums.iter().copied(), Output::hash)?;
+        output.flag(self.ends_if_same)
+    }
+
+    pub fn read(input: &mut Input) -> Result<Self> {
+        let root = as_path(&input.bytes(MAX_PATH)?).into();
+        let scope = if input.flag()? {
+            let pattern =
+                |input: &mut Input| Ok(as_path(b".").join(as_path(&input.bytes(MAX_PATH)?)));
+            let selection = Selection::new(&input.list(MAX_ENTRIES, pattern)?)?;
+            Scope::Selected { selection, followed: read_paths(input)? }
+        } else {
+            Scope::Visible { rules: read_rules(input)?, hidden: read_paths(input)? }
+        };
+        let sums = input.list(MAX_GROUPS as u64, Input::hash)?;
+        Ok(Self { root, scope, sums, ends_if_same: input.flag()? })
+    }
+}
+
+pub(crate) fn write_paths(output: &mut Output, paths: &BTreeSet<Vec<u8>>) -> Result<()> {
+    output.list(paths, |output, path| output.bytes(path))
+}
+
+pub(crate) fn read_paths(input: &mut Input) -> Result<BTreeSet<Vec<u8>>> {
+    Ok(input.list(MAX_ENTRIES, read_path)?.into_iter().collect())
+}

@@ -1,0 +1,155 @@
+//! The sandbox's end of a conversation about its workspace.
+
+use std::collections::BTreeSet;
+use std::os::fd::AsFd;
+
+use rustix::fs::{self, Timespec, Timestamps, UTIME_NOW};
+
+use super::listing::{
+    FolderMode, Listing, PERMISSIONS, State, group_of, read_mode, read_path, split, sums, write_map,
+};
+use super::request::{Scope, Survey, read_paths, tag};
+use super::tree::{Tree, is_folder};
+use super::walk::{Visible, list_selected};
+use crate::content::{receive_content, send_content};
+use crate::entry::Meta;
+use crate::error::{Error, Result};
+use crate::folder::{self, Draft};
+use crate::stream::{Input, Output};
+use crate::trail::{Allowance, MAX_PATH};
+use crate::turn::Turn;
+
+pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
+    let survey = Survey::read(input)?;
+    let mut tree = Tree::open(&survey.root)?;
+    let _turn = Turn::take(&[&tree.root], &|| false)?;
+    if report(&mut tree, survey, output)? {
+        return Ok(());
+    }
+    loop {
+        match input.at_most(tag::TOUCH, "a request")? {
+            tag::END => return output.flag(true).and_then(|()| output.end_turn()),
+            tag::LOOK => {
+                let mut found = Listing::new();
+                look(&mut tree, read_paths(input)?, &mut found)?;
+                write_map(output, &found, State::write)?;
+                output.end_turn()?;
+            }
+            tag::FETCH => {
+                read_paths(input)?.iter().try_for_each(|path| send(&mut tree, path, output))?;
+                output.end_turn()?;
+            }
+            request => change(&mut tree, request, input)?,
+        }
+    }
+}
+
+/// Answers the survey, and says whether that is all.
+fn report(tree: &mut Tree, survey: Survey, output: &mut Output) -> Result<bool> {
+    let (mut listing, mut has_hidden) = (Listing::new(), false);
+    match survey.scope {
+        Scope::Visible { rules, hidden } => {
+            let visible = Visible::find(tree, &rules)?;
+            has_hidden = visible.has_hidden;
+            for draft in visible.drafts {
+                // It is our turn, so the transfer that made this was killed.
+                let _ = tree.remove_all(&draft);
+            }
+            for (path, stat) in visible.entries {
+                let state = tree.state_of(&path, &stat)?;
+                listing.insert(path, state);
+            }
+            look(tree, hidden, &mut listing)?;
+        }
+        Scope::Selected { selection, followed } => {
+            tree.followed = followed;
+            list_selected(tree, &selection, b"", &mut listing)?;
+        }
+    }
+    let count = survey.sums.len().max(1);
+    let ours = sums(&listing, count).into_iter().enumerate();
+    let differs: Vec<_> = ours.map(|(group, sum)| survey.sums.get(group) != Some(&sum)).collect();
+    listing.retain(|path, _| differs[group_of(path, count)]);
+    output.flag(has_hidden)?;
+    differs.iter().try_for_each(|&differs| output.flag(differs))?;
+    write_map(output, &listing, State::write)?;
+    output.end_turn()?;
+    Ok(survey.ends_if_same && !differs.contains(&true))
+}
+
+fn look(tree: &mut Tree, paths: BTreeSet<Vec<u8>>, listing: &mut Listing) -> Result<()> {
+    for path in paths {
+        if let Some(state) = tree.state(&path)? {
+            listing.insert(path, state);
+        }
+    }
+    Ok(())
+}
+
+/// A file that has vanished or can't be read does not hold up the others.
+fn send(tree: &mut Tree, path: &[u8], output: &mut Output) -> Result<()> {
+    let Ok(Some((file, stat))) = tree.open_file(path) else { return output.flag(false) };
+    output.flag(true)?;
+    output.number((Meta::of(&stat).mode & PERMISSIONS).into())?;
+    send_content(output, file, stat.st_size as u64, &tree.path(path), |_| {})
+}
+
+fn change(tree: &mut Tree, request: u64, input: &mut Input) -> Result<()> {
+    let path = &read_path(input)?;
+    let (above, name) = split(path);
+    if let Some(holder) = tree.folder(above)? {
+        folder::make_writable(holder.as_fd());
+    }
+    let is_a_folder = tree.stat(path)?.is_some_and(|stat| is_folder(&stat));
+    match request {
+        tag::REMOVE if is_a_folder => tree.remove_if_empty(path),
+        tag::REMOVE => tree.remove_all(path),
+        tag::FOLDER => {
+            let mode = FolderMode(read_mode(input)?);
+            if is_a_folder {
+                return Ok(());
+            }
+            tree.remove_all(path)?;
+            tree.make_folder(path, Some(mode))
+        }
+        tag::TOUCH => {
+            let mode = folder::mode(read_mode(input)?);
+            let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
+            let times = Timestamps { last_access: now, last_modification: now };
+            let opened = tree.open_file(path)?;
+            let (file, _) = opened.ok_or_else(|| vanished(tree, path))?;
+            let set = fs::fchmod(&file, mode).and_then(|()| fs::futimens(&file, &times));
+            tree.check("set the mode and time of", path, set)
+        }
+        _ => {
+            let holder = tree.holder(path)?;
+            let draft = tree.check("write", path, Draft::new(holder.as_fd()))?;
+            if request == tag::LINK {
+                let made = fs::symlinkat(input.bytes(MAX_PATH)?, &holder, draft.name());
+                tree.check("make the link", path, made)?;
+            } else {
+                let (meta, keeps_time) = (Meta::read(input)?, input.flag()?);
+                let file = folder::create_file(holder.as_fd(), draft.name());
+                let file = tree.check("write", path, file)?;
+                let unlimited = &mut Allowance::bytes(u64::MAX);
+                receive_content(input, &file, unlimited, &tree.path(path), |_| {})?;
+                let mut set = fs::fchmod(&file, folder::mode(meta.mode));
+                if keeps_time {
+                    set = set.and_then(|()| fs::futimens(&file, &meta.times()));
+                }
+                tree.check("set the mode and time of", path, set)?;
+            }
+            if is_a_folder {
+                tree.remove_all(path)?;
+            }
+            tree.check("write", path, draft.publish(name))
+        }
+    }
+}
+
+fn vanished(tree: &Tree, path: &[u8]) -> Error {
+    Error::new(
+        format_args!("{} was deleted during the sync", tree.path(path).display()),
+        "sync again",
+    )
+}

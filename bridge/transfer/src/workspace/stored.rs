@@ -1,0 +1,72 @@
+//! Files in the state folder. Each is written as a stream is, so it is compressed and checked, and
+//! opens with the version of its format.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::CWD;
+
+use crate::error::{Error, Result};
+use crate::folder;
+use crate::stream::{Input, Output};
+use crate::trail::as_bytes;
+
+const FORMAT: u64 = 1;
+/// How long what is kept for a lease, or saved from one, outlasts its last use.
+const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+
+/// What `read` makes of the file, or the default if there is none.
+pub(crate) fn load<T: Default>(
+    path: &Path,
+    read: impl FnOnce(&mut Input) -> Result<T>,
+) -> Result<T> {
+    let mut file = match File::open(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(T::default()),
+        other => other.map_err(|cause| Error::file("read", path, cause))?,
+    };
+    let mut input = Input::new(&mut file, "file");
+    let damaged = |_| {
+        Error::new(
+            format_args!("{} is damaged", path.display()),
+            "delete it; until the next sync, a pull then takes every difference for a clash",
+        )
+    };
+    match input.number().map_err(damaged)? {
+        FORMAT => read(&mut input).map_err(damaged),
+        _ => Err(Error::new(
+            format_args!("{} was written by a later version of host-harness", path.display()),
+            "use that version",
+        )),
+    }
+}
+
+/// Replaces the file whole. Only one process at a time may save it.
+pub(crate) fn save(path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+    let mut bytes = Vec::new();
+    let mut output = Output::new(&mut bytes);
+    output.number(FORMAT)?;
+    write(&mut output)?;
+    output.end_turn()?;
+    path.parent().map(folder::make_private).transpose()?;
+    let draft = path.with_extension("new");
+    fs::write(&draft, bytes)
+        .and_then(|()| fs::rename(&draft, path))
+        .map_err(|cause| Error::file("write", path, cause))
+}
+
+/// Deletes what has lain unused in `folder` for too long.
+pub(crate) fn sweep(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let age = entry.metadata().and_then(|found| found.modified()).ok();
+        if age.and_then(|time| time.elapsed().ok()).is_some_and(|age| age > KEPT_FOR) {
+            let _ = folder::remove(CWD, as_bytes(&entry.path()));
+        }
+    }
+}
+
+/// Nanoseconds since 1970.
+pub(crate) fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
+}

@@ -1,0 +1,133 @@
+//! Finds the entries of a tree: those that git's rules leave visible, or those of a selection.
+
+use std::collections::BTreeMap;
+use std::os::fd::AsFd;
+
+use rustix::fs::Stat;
+
+use super::listing::{Listing, MAX_ENTRIES, State, join, split, steps};
+use super::selection::Selection;
+use super::tree::{Tree, is_folder};
+use crate::error::{Error, Result};
+use crate::folder::is_draft;
+use crate::gitignore::{Ignores, Rules};
+use crate::trail::{MAX_DEPTH, MAX_PATH, too_deep};
+
+/// What no rule ignores. A folder that holds nothing else is not visible either.
+#[derive(Default)]
+pub(crate) struct Visible {
+    pub entries: BTreeMap<Vec<u8>, Stat>,
+    /// Whether the tree has more, apart from its own `.git`.
+    pub has_hidden: bool,
+    /// The folders below the root that hold a `.git`, outer ones first.
+    pub repositories: Vec<Vec<u8>>,
+    /// What transfers were building.
+    pub drafts: Vec<Vec<u8>>,
+}
+
+impl Visible {
+    pub fn find(tree: &mut Tree, rules: &Rules) -> Result<Self> {
+        let mut visible = Self::default();
+        visible.has_hidden = visible.walk(tree, &mut Ignores::nested(rules), b"")?;
+        visible.repositories.sort();
+        Ok(visible)
+    }
+
+    /// Says whether it hid anything.
+    fn walk(&mut self, tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<bool> {
+        enter(tree, ignores, folder)?;
+        let mut has_hidden = false;
+        for path in children(tree, folder, self.entries.len())? {
+            let name = split(&path).1;
+            if name == b".git" {
+                self.repositories.extend((!folder.is_empty()).then(|| folder.into()));
+                has_hidden |= !folder.is_empty();
+            } else if is_draft(name) {
+                self.drafts.push(path);
+            } else if let Some(stat) = tree.stat(&path)? {
+                let before = self.entries.len();
+                let hides = ignores.matches(&path, is_folder(&stat))
+                    || is_folder(&stat) && self.walk(tree, ignores, &path)?;
+                has_hidden |= hides;
+                if !hides || self.entries.len() > before {
+                    self.entries.insert(path, stat);
+                }
+            }
+        }
+        Ok(has_hidden)
+    }
+}
+
+/// The outermost of `path` and its folders that the rules ignore. A folder whose own `.gitignore`
+/// ignores everything, as in a Python environment, counts as ignored.
+pub(crate) fn ignored_part<'a>(
+    tree: &mut Tree,
+    ignores: &mut Ignores,
+    path: &'a [u8],
+    is_folder: bool,
+) -> Result<Option<&'a [u8]>> {
+    enter(tree, ignores, b"")?;
+    for step in steps(path) {
+        let is_folder = is_folder || step != path;
+        if ignores.matches(step, is_folder) {
+            return Ok(Some(step));
+        }
+        if is_folder {
+            enter(tree, ignores, step)?;
+            if ignores.hides_itself(step) {
+                return Ok(Some(step));
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn enter(tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<()> {
+    if !ignores.has_entered(folder)
+        && let Some(open) = tree.folder(folder)?
+    {
+        ignores.enter(open.as_fd(), folder);
+    }
+    Ok(())
+}
+
+/// Adds what is selected below `folder`, ignored or not.
+pub(crate) fn list_selected(
+    tree: &mut Tree,
+    selection: &Selection,
+    folder: &[u8],
+    listing: &mut Listing,
+) -> Result<()> {
+    for path in children(tree, folder, listing.len())? {
+        let is_selected = selection.selects(&path);
+        if is_draft(split(&path).1) || !(is_selected || selection.leads_into(&path)) {
+            continue;
+        }
+        if selection.unnamed_git(&path).is_some() {
+            listing.extend(is_selected.then_some((path, State::Other)));
+        } else if let Some(stat) = tree.stat(&path)? {
+            if is_selected {
+                listing.insert(path.clone(), tree.state_of(&path, &stat)?);
+            }
+            if is_folder(&stat) {
+                list_selected(tree, selection, &path, listing)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The paths in a folder, if they keep to the limits with `found` entries before them.
+fn children(tree: &mut Tree, folder: &[u8], found: usize) -> Result<Vec<Vec<u8>>> {
+    let paths: Vec<_> = tree.names(folder)?.iter().map(|name| join(folder, name)).collect();
+    if (found + paths.len()) as u64 > MAX_ENTRIES {
+        return Err(Error::over_limit(MAX_ENTRIES, "entries"));
+    }
+    if !paths.is_empty() && steps(folder).count() >= MAX_DEPTH {
+        return Err(too_deep(&tree.root));
+    }
+    match paths.iter().find(|path| path.len() > MAX_PATH) {
+        Some(path) => tree.check("read", path, Err(rustix::io::Errno::NAMETOOLONG)),
+        None => Ok(paths),
+    }
+}

@@ -1,0 +1,12 @@
+//! A working tree's round trip, with the sandbox's end on a thread.
+
+#[allow(dead_code)]
+#[path = "../transfer/forgery.rs"]
+mod forgery;
+
+mod copies;
+mod desk;
+mod hostile;
+mod merging;
+mod random;
+mod sending;

@@ -1,0 +1,208 @@
+//! A sync sends what git would list, and says what it overwrites.
+
+use std::fs;
+
+use crate::desk::{BOTH_RUNNERS, Desk, Runner, files, names, sh};
+use crate::forgery;
+
+#[test]
+fn what_either_side_ignores_stays_and_what_is_no_longer_listed_goes() {
+    for runner in BOTH_RUNNERS {
+        let desk = Desk::synced(
+            runner,
+            "put .gitignore '*.o'; put kept.o 0; git add -f kept.o; mkdir empty",
+        );
+        desk.there("test -d empty; put .venv/.gitignore '*'; put .venv/bin/python 1; put x.o 1; put .git/HEAD 1; put stray/a 1");
+        desk.sync();
+        assert_eq!(files(&desk.remote), ".venv/bin/python=1 kept.o=0 x.o=1");
+        desk.here("git rm -qf kept.o");
+        assert_eq!(names(&desk.sync().deleted), "kept.o");
+        assert_eq!(files(&desk.remote), ".venv/bin/python=1 x.o=1");
+        assert!(desk.remote.join(".git/HEAD").exists());
+    }
+    let desk = Desk::synced(Runner::Current, "true");
+    desk.there("put build/app 1");
+    desk.here("put .gitignore build/");
+    desk.sync();
+    assert_eq!(files(&desk.remote), "build/app=1");
+}
+
+#[test]
+fn a_linked_worktree_has_the_excludes_of_its_repository() {
+    for runner in BOTH_RUNNERS {
+        let mut desk = Desk::new(
+            runner,
+            "put a 0; git add a; git commit -qm a; put .git/info/exclude private.env; put ../more own; git config core.excludesFile \"$PWD/../more\"; git worktree add -q ../linked",
+        );
+        desk.local = desk.root.join("linked");
+        desk.here("put private.env secret; put own secret");
+        desk.sync();
+        assert!(files(&desk.remote) == "a=0" && !desk.remote.join(".git").exists());
+        desk.there("put private.env theirs; put own theirs");
+        desk.sync();
+        assert_eq!(files(&desk.remote), "a=0 own=theirs private.env=theirs");
+    }
+}
+
+#[test]
+fn each_repository_in_a_tree_lists_its_own_files() {
+    for runner in BOTH_RUNNERS {
+        let inner = "git init -q; put .gitignore '*.gen'; put t.gen 0; put a.log 0; git add -f .; git commit -qm a; put u.gen 0; put b.log 0";
+        let mut desk = Desk::synced(
+            runner,
+            &format!(
+                "put .gitignore '*.log'; mkdir sub loose; (cd sub; {inner}); (cd loose; {inner}); git add sub 2>&1; put c.log 0"
+            ),
+        );
+        let listed =
+            "loose/a.log=0 loose/b.log=0 loose/t.gen=0 sub/a.log=0 sub/b.log=0 sub/t.gen=0";
+        assert_eq!(files(&desk.remote), listed);
+
+        desk.here("rm -rf .git .gitignore c.log; mv ../local ../plain");
+        desk.local = desk.root.join("plain");
+        desk.replace_sandbox();
+        desk.sync();
+        assert_eq!(files(&desk.remote), listed);
+    }
+}
+
+#[test]
+fn a_folder_that_its_repository_ignores_is_sent_when_it_is_named() {
+    let mut desk = Desk::new(
+        Runner::Current,
+        "printf 'dist\\n*.env\\n' > .gitignore; put dist/a 0; put secrets/a.env 0",
+    );
+    for (folder, sent) in [("local/dist", "a=0"), ("local/secrets", "")] {
+        desk.local = desk.root.join(folder);
+        desk.sync();
+        assert_eq!(files(&desk.remote), sent);
+    }
+}
+
+#[test]
+fn a_repository_that_git_refuses_changes_nothing() {
+    for (damage, words) in
+        [("put .git/index junk", "index"), ("put .git/HEAD junk", "not a git repository")]
+    {
+        let desk = Desk::synced(Runner::Current, "put a 0");
+        desk.here(&format!("put a 1; {damage}"));
+        let error = desk.try_sync().unwrap_err();
+        assert!(error.message().contains("fatal: ") && error.message().contains(words), "{error}");
+        assert_eq!(files(&desk.remote), "a=0");
+    }
+}
+
+#[test]
+fn a_tracked_path_behind_a_link_is_not_read() {
+    let desk = Desk::synced(Runner::Current, "put d/key 0; git add d; put ../outside/key secret");
+    desk.there("rm -r d; ln -s ../outside d");
+    desk.pull(&["."]);
+    desk.replace_sandbox();
+    desk.sync();
+    assert_eq!(files(&desk.remote), "d=->../outside");
+}
+
+#[test]
+fn changed_content_is_newer_than_what_was_built_and_a_first_sync_keeps_times() {
+    for runner in BOTH_RUNNERS {
+        let desk = Desk::synced(
+            runner,
+            "put .gitignore built; put a 0; put b 0; put c 0; touch -t 201001010000 a b c",
+        );
+        desk.there("touch -t 201101010000 built; test built -nt a");
+        desk.here("put a 1; put new 1; touch -t 200001010000 a new");
+        // The clock of files lags that of programs by a tick.
+        let now = std::time::SystemTime::now();
+        fs::File::open(desk.local.join("c")).unwrap().set_modified(now).unwrap();
+        desk.sync();
+        assert_eq!(sh(&desk.remote, "find a b c new -newer built"), "a\nc\nnew\n");
+    }
+}
+
+#[test]
+fn work_that_was_never_pulled_is_named_and_saved_before_it_is_overwritten() {
+    for runner in BOTH_RUNNERS {
+        let desk = Desk::synced(runner, "put a 0; put b 0; put c 0");
+        desk.there("put a theirs; put b pulled; put d/new theirs");
+        desk.pull(&["b"]);
+        desk.here("put b later; put c mine; put e mine");
+        let before = files(&desk.remote);
+        let plan = desk.workspace().plan(&desk.local).unwrap();
+        let lists = [&plan.added, &plan.updated, &plan.deleted, &plan.unpulled];
+        assert_eq!(lists.map(|paths| names(paths)), ["e", "a b c", "d/new", "a d/new"]);
+        assert_eq!(files(&desk.remote), before);
+
+        assert_eq!(desk.sync(), plan);
+        desk.sync();
+        let [warning] = &desk.warnings.take()[..] else { panic!("one warning is due") };
+        assert_eq!(
+            (&*names(&warning.paths), &*files(&warning.saved_in)),
+            ("a d/new", "a=theirs d/new=theirs")
+        );
+        assert_eq!(files(&desk.remote), files(&desk.local));
+    }
+}
+
+#[test]
+fn a_sync_with_nothing_changed_is_one_round_trip_of_a_few_bytes() {
+    let desk = Desk::new(
+        Runner::Current,
+        "put .gitignore '*.o'; put a.o 0; git add -f a.o; seq 2000 | split -l 1 -a 3; touch -t 201001010000 * .gitignore",
+    );
+    desk.sync();
+    desk.there("put build/b.o 1; put .evermore-0123456789abcdef.part killed");
+    desk.sync();
+    assert!(!files(&desk.remote).contains("killed"));
+    desk.round_trips.set(0);
+    desk.budget.set(2000);
+    desk.sync();
+    assert_eq!(desk.round_trips.get(), 1);
+}
+
+#[test]
+fn old_contents_do_not_pile_up() {
+    let desk = Desk::new(Runner::Current, "true");
+    for round in 0..8 {
+        fs::write(desk.local.join("big"), vec![round; 5 << 20]).unwrap();
+        desk.sync();
+        assert!(desk.place.join("contents").metadata().unwrap().len() <= 26 << 20);
+    }
+}
+
+#[test]
+fn a_record_that_is_damaged_or_later_is_refused() {
+    let desk = Desk::synced(Runner::Current, "put a 0");
+    for (bytes, words) in
+        [(b"junk".to_vec(), "is damaged"), (forgery::stream(0, &[2]), "later version")]
+    {
+        fs::write(desk.place.join("record"), bytes).unwrap();
+        assert!(desk.try_pull(&["."]).unwrap_err().message().contains(words));
+    }
+}
+
+#[test]
+fn a_record_of_format_1_still_opens() {
+    let desk = Desk::new(Runner::Current, "true");
+    let count = |bytes: &[u8]| [&forgery::number(bytes.len() as u64), bytes].concat();
+    let hash = twox_hash::XxHash3_128::oneshot(b"old").to_le_bytes();
+    let file = [&[1][..], &forgery::number(0o644), &[3], &hash].concat();
+    let record = [
+        &[1][..],
+        &count(desk.local.as_os_str().as_encoded_bytes()),
+        // The time, and one repository with one file of rules.
+        &[7, 1, 0, 1, 0],
+        &count(b"*.log"),
+        // No tracked files; one file was sent.
+        &[0, 1],
+        &count(b"f"),
+        &file,
+        // Nothing is hidden, pending or pulled, and one content is kept.
+        &[0, 0, 0, 1],
+        &hash,
+        &[2],
+    ];
+    sh(&desk.root, "put state/record/contents ..old; put remote/f new; put remote/x.log 1");
+    fs::write(desk.place.join("record"), forgery::stream(0, &record.concat())).unwrap();
+    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    assert_eq!(files(&desk.root.join("scratch")), "new/f=new old/f=old");
+}

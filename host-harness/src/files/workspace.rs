@@ -1,0 +1,240 @@
+//! A lease's workspace, for a person's files: sync, review, pull and copy, with nothing lost.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bridge_transfer::{Mapping, Plan, Progress, Pulled, Selection, Unpulled};
+use bridge_wire::command::MAX_TIMEOUT_MS;
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::connection::{Connection, Watcher};
+use super::streams::{Stop, problem};
+use crate::bindings::{Lease, Totals};
+use crate::environment::Environment;
+use crate::error::{Error, ErrorKind, Result};
+
+/// `docs/files.md` has the rules. Work that is dropped stops, and cleans up in the background.
+#[derive(Clone)]
+pub struct Workspace {
+    environment: Environment,
+    lease: Lease,
+    state: PathBuf,
+    /// Holds the record in place of the state folder, if that need not outlast this.
+    temporary: Option<Arc<TempDir>>,
+    watcher: Watcher,
+    stopped: watch::Sender<bool>,
+}
+
+impl Workspace {
+    /// What was sent and pulled is recorded in the folder `state`, where later processes find it.
+    pub fn new(environment: &Environment, lease: &Lease, state: &Path) -> Self {
+        Self {
+            environment: environment.clone().limited_to(Duration::from_millis(MAX_TIMEOUT_MS)),
+            lease: lease.clone(),
+            state: state.into(),
+            temporary: None,
+            watcher: Arc::new(|_| {}),
+            stopped: watch::Sender::new(false),
+        }
+    }
+
+    /// One whose record goes when it does, for copies or for a sandbox that serves one command.
+    /// `state` then only remembers the links and results that were pulled, if it can be written.
+    pub fn temporary(
+        environment: &Environment,
+        lease: &Lease,
+        state: Option<&Path>,
+    ) -> Result<Self> {
+        let folder =
+            tempfile::Builder::new().prefix("host-harness-sync-").tempdir().map_err(|cause| {
+                Error::new(
+                    ErrorKind::Other,
+                    "transfer_failed",
+                    format!("no temporary folder could be made: {cause}"),
+                )
+                .with_hint("set TMPDIR to a folder that can be written")
+            })?;
+        let is_writable = |state: &&Path| {
+            let nearest = state.ancestors().find(|folder| folder.exists());
+            nearest.is_some_and(|folder| {
+                rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
+            })
+        };
+        let workspace =
+            Self::new(environment, lease, state.filter(is_writable).unwrap_or(folder.path()));
+        Ok(Self { temporary: Some(Arc::new(folder)), ..workspace })
+    }
+
+    pub fn on_progress(self, watcher: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { watcher: Arc::new(watcher), ..self }
+    }
+
+    /// Makes all work of this and its clones fail, once it has cleaned up at both ends.
+    pub fn stop(&self) {
+        self.stopped.send_replace(true);
+    }
+
+    /// Makes the workspace a copy of what git lists in `folder`. `warn` hears of work that was
+    /// never pulled, before it is overwritten.
+    pub async fn sync(
+        &self,
+        folder: &Path,
+        mut warn: impl FnMut(Unpulled) + Send + 'static,
+    ) -> Result<Plan> {
+        let folder = folder.to_owned();
+        self.run(move |workspace| workspace.sync(&folder, &mut warn)).await
+    }
+
+    /// What [`sync`](Self::sync) would do.
+    pub async fn plan(&self, folder: &Path) -> Result<Plan> {
+        let folder = folder.to_owned();
+        self.run(move |workspace| workspace.plan(&folder)).await
+    }
+
+    /// What a sync would do in a new sandbox. It blocks while it reads the folder.
+    pub fn plan_for_empty(folder: &Path) -> Result<Plan> {
+        bridge_transfer::plan_for_empty(folder).map_err(|error| failure(&error))
+    }
+
+    /// Reads the paths and globs of a pull.
+    pub fn select(patterns: &[impl AsRef<Path>]) -> Result<Selection> {
+        Selection::new(patterns).map_err(|error| {
+            Error::new(ErrorKind::InvalidRequest, "invalid_request", error.message())
+                .with_hint(error.hint())
+        })
+    }
+
+    /// Merges the sandbox's changes into `folder`. A clash is no error, but part of the result.
+    pub async fn pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
+        let (folder, selection) = (folder.to_owned(), selection.clone());
+        self.run(move |workspace| workspace.pull(&folder, &selection)).await
+    }
+
+    /// Writes what changed since the last sync into `scratch/old` and `scratch/new`, and gives
+    /// the paths.
+    pub async fn changes(&self, scratch: &Path) -> Result<Vec<PathBuf>> {
+        let scratch = scratch.to_owned();
+        self.run(move |workspace| workspace.changes(&scratch)).await
+    }
+
+    /// The real path of the folder that was last synced, if any was.
+    pub async fn folder(&self) -> Result<Option<PathBuf>> {
+        self.run(|workspace| workspace.folder()).await
+    }
+
+    /// Deletes the record, once the lease has ended.
+    pub fn forget(&self) -> Result<()> {
+        bridge_transfer::Workspace::forget(&self.place()).map_err(|error| failure(&error))
+    }
+
+    /// Copies from this machine, as `cp -r` does.
+    pub async fn copy_in(&self, mapping: Mapping) -> Result<Totals> {
+        self.run(move |it| bridge_transfer::copy_in(it.sandbox, &mapping, it.state))
+            .await
+            .map(totals)
+    }
+
+    /// Copies to this machine, as `cp -r` does, but without any `.git` below the source.
+    pub async fn copy_out(&self, mapping: Mapping) -> Result<Totals> {
+        self.run(move |it| bridge_transfer::copy_out(it.sandbox, &mapping, it.state))
+            .await
+            .map(totals)
+    }
+
+    /// Copies to another sandbox, as `cp -r` does.
+    pub async fn copy_to(&self, other: &Self, mapping: Mapping) -> Result<Totals> {
+        let (from, to) = (self.clone(), other.clone());
+        let copied = self.on_thread(move |stop| {
+            let (from, to) = (from.connect(stop.clone()), to.connect(stop));
+            bridge_transfer::copy_across(&from, &to, &mapping)
+                .map_err(|error| explain(&error, to.failure.take().or(from.failure.take())))
+        });
+        copied.await.map(totals)
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&bridge_transfer::Workspace) -> std::result::Result<T, bridge_transfer::Error>
+        + Send
+        + 'static,
+    ) -> Result<T> {
+        let this = self.clone();
+        self.on_thread(move |stop| {
+            let connection = this.connect(stop);
+            work(&bridge_transfer::Workspace {
+                sandbox: &connection,
+                root: Path::new("."),
+                state: &this.state,
+                place: &this.place(),
+                keeps_contents: this.temporary.is_none(),
+            })
+            .map_err(|error| explain(&error, connection.failure.take()))
+        })
+        .await
+    }
+
+    async fn on_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Stop) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let ((going, stop), mut stopped) = (watch::channel(()), self.stopped.subscribe());
+        let mut thread = tokio::task::spawn_blocking(move || work(stop));
+        let is_stopped = async { stopped.wait_for(|stopped| *stopped).await.is_ok() };
+        let finished = tokio::select! {
+            finished = &mut thread => finished,
+            true = is_stopped => {
+                drop(going);
+                thread.await
+            }
+        };
+        finished
+            .map_err(|cause| Error::new(ErrorKind::Other, "transfer_failed", cause.to_string()))?
+    }
+
+    fn connect(&self, stop: Stop) -> Connection {
+        let Self { environment, lease, watcher, .. } = self.clone();
+        Connection {
+            environment,
+            lease,
+            runtime: Handle::current(),
+            stop,
+            watcher,
+            failure: Cell::new(None),
+        }
+    }
+
+    /// An id may be used again, for an empty sandbox. A pull from that against the old record
+    /// would take every file for deleted, so the generation and the workspace are part of the key.
+    fn place(&self) -> PathBuf {
+        if let Some(folder) = &self.temporary {
+            return folder.path().into();
+        }
+        let metadata: Value = serde_json::from_str(&self.lease.metadata).unwrap_or_default();
+        let generation = metadata["bridgeLease"]["generation"].as_str();
+        let key = format!(
+            "{} {} {}",
+            self.lease.id,
+            generation.unwrap_or(&self.lease.metadata),
+            metadata["remoteCwd"]
+        );
+        bridge_transfer::Workspace::place_for(&self.state, key.as_bytes())
+    }
+}
+
+/// When the streams broke, the plugin knows why.
+fn explain(error: &bridge_transfer::Error, plugins: Option<Error>) -> Error {
+    plugins.filter(|_| error.is_stream_failure()).unwrap_or_else(|| failure(error))
+}
+
+fn failure(error: &bridge_transfer::Error) -> Error {
+    Error::of(ErrorKind::Other, problem(error, ""))
+}
+
+fn totals(totals: bridge_transfer::Totals) -> Totals {
+    Totals { files: totals.files, bytes: totals.bytes }
+}
