@@ -1,4 +1,5 @@
-//! Builds the component and compiles it to machine code, so that no start has to.
+//! Builds what the binary holds: the component, also compiled to machine code so that no start has
+//! to, and the bridge template with its lease core.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -23,6 +24,8 @@ fn build() -> Result<()> {
     for input in [
         "Cargo.lock",
         "Cargo.toml",
+        "bridge/leases/Cargo.toml",
+        "bridge/leases/src",
         "bridge/runner/src/login.sh",
         "bridge/wire",
         "plugin/Cargo.toml",
@@ -33,6 +36,8 @@ fn build() -> Result<()> {
     }
     write_if_changed(&out.join("evermore-runner"), &static_runner::build(&root, &out)?)?;
     write_if_changed(&out.join("template.rs"), template::table(&root)?.as_bytes())?;
+    let core = nested::build_wasm(&root, &out, "bridge-leases", "wasm32-unknown-unknown")?;
+    write_if_changed(&out.join("leases.wasm"), &core)?;
     let wasm = nested::build_wasm(&root, &out, "plugin", "wasm32-wasip2")?;
     if is_precompiled(&out, &wasm) {
         return Ok(());

@@ -33,5 +33,4 @@ test("it pins the tools that it is tested with, and has the project's version", 
   for (const [name, pinned] of Object.entries(devDependencies))
     assert.equal(pinned, tested[name], name);
   assert.equal(/^version = "(.*)"/m.exec(read(ROOT, "Cargo.toml"))[1], version);
-  assert.equal(/VERSION = "(.*)"/.exec(read(TEMPLATE, "src/messages.ts"))[1], version);
 });

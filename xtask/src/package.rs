@@ -47,6 +47,10 @@ pub fn build(options: &Options) -> Result<PathBuf> {
     ensure!(built_in == committed, "manifest.json is stale; run `cargo xtask generate`");
     fs::write(package.join("plugin.wasm"), output(command(&harness).arg("component"))?)?;
 
+    let core = package.join("bridge-template/core");
+    fs::create_dir_all(&core)?;
+    fs::write(core.join("leases.wasm"), output(command(&harness).arg("lease-core"))?)?;
+
     let runner = options.runner.clone().map_or_else(build_runner, Ok)?;
     copy(&runner, &package.join("bridge-template/runner/evermore-runner"), 0o755)?;
     pack(&package)

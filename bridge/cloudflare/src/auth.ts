@@ -1,6 +1,6 @@
 // Checks the bearer token.
 
-import { Refusal } from "./refusal.ts";
+import { Refusal } from "./failure.ts";
 
 export interface Secrets {
   BRIDGE_AUTH_TOKEN?: string;
@@ -15,11 +15,11 @@ export function authenticate(request: Request, secrets: Secrets): void {
   const current = matches(given, secrets.BRIDGE_AUTH_TOKEN);
   const next = matches(given, secrets.BRIDGE_AUTH_TOKEN_NEXT);
   if (current || next) return;
-  throw new Refusal(
-    "unauthorized",
-    "the bearer token is missing or wrong",
-    "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put BRIDGE_AUTH_TOKEN`",
-  );
+  throw new Refusal({
+    error: "unauthorized",
+    message: "the bearer token is missing or wrong",
+    hint: "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put BRIDGE_AUTH_TOKEN`",
+  });
 }
 
 /** An empty secret matches nothing. A pasted one may end in a line break, which no header can. */

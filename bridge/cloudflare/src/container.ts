@@ -1,8 +1,8 @@
-// Starts, watches and destroys a lease's container.
+// Starts, watches and destroys a lease's container, and reaches the runner in it.
 
-import type { LeaseRecord } from "./lease.ts";
-import { messageOf, Refusal } from "./refusal.ts";
-import { within } from "./waiting.ts";
+import { stopCause } from "./core.ts";
+import { log, messageOf, unavailable, within } from "./failure.ts";
+import type { Launch, Outcome } from "./messages.ts";
 
 const RUNNER_PORT = 8420;
 /**
@@ -12,89 +12,80 @@ const RUNNER_PORT = 8420;
 const BACKSTOP_MS = 30 * 60_000;
 const DESTROY_MS = 30_000;
 
-/** Cloudflare tells these apart only by their text. */
-const NO_CAPACITY = /no container instance|too many containers|number of running container/i;
-const EXITED = /exited|exit code|signalled the container/i;
-
-/** `sure` is false if all that was lost may be the connection to it. */
-type OnStop = (sure: boolean) => void;
-
 export class LeaseContainer {
+  readonly #ctx: DurableObjectState;
   readonly #container: Container;
-  readonly #onStop: OnStop;
-  /** Resolves with the reason once the latest container has stopped. */
-  #stopped = Promise.resolve("it is not running");
+  /** Resolves once the latest container has stopped. */
+  #stopped: Promise<Outcome> | undefined;
+  /** Whether the latest container is known to have come up. */
+  #cameUp: boolean;
 
-  constructor(container: Container | undefined, onStop: OnStop) {
-    if (!container) throw new Error("wrangler.jsonc gives the class Sandbox no container");
-    this.#container = container;
-    this.#onStop = onStop;
-  }
-
-  get running(): boolean {
-    return this.#container.running;
-  }
-
-  /** Never kept, since a port that has failed is rebuilt only by the next `getTcpPort()`. */
-  get port(): Fetcher {
-    return this.#container.getTcpPort(RUNNER_PORT);
+  constructor(ctx: DurableObjectState) {
+    if (!ctx.container) throw new Error("wrangler.jsonc gives the class Sandbox no container");
+    this.#ctx = ctx;
+    this.#container = ctx.container;
+    this.#cameUp = ctx.container.running;
   }
 
   /** Returns at once. The container gets the lease's key, and nothing else of the Worker's. */
-  start(lease: LeaseRecord, key: string): void {
+  start({ instanceType, internet, spec }: Launch, key: string): void {
     const image = this.#container.images.sandbox;
     if (!image) throw new Error('wrangler.jsonc names no container image "sandbox"');
-    this.#container.start({
-      image,
-      instance: lease.instanceType,
-      enableInternet: lease.internet,
-      env: { EVERMORE_RUNNER_KEY: key },
-    });
-    this.watch();
+    const env = { ...spec.env, EVERMORE_RUNNER_KEY: key };
+    this.#container.start({ image, instance: instanceType, enableInternet: internet, env });
+    [this.#stopped, this.#cameUp] = [undefined, false];
+    void this.watch();
   }
 
-  /** Needed after each start, and again by each new instance of the Durable Object. */
-  watch(): void {
-    this.#stopped = this.#container.monitor().then(() => "the runner exited", messageOf);
-    void this.#stopped.then((reason) => {
-      this.#onStop(EXITED.test(reason));
-    });
+  /** What has become of the container that an earlier instance of this object left. */
+  async find(): Promise<Outcome> {
+    return this.#container.running ? { kind: "running" } : this.watch();
+  }
+
+  watch(): Promise<Outcome> {
     this.keepAwake();
+    return (this.#stopped ??= this.#monitor());
+  }
+
+  async #monitor(): Promise<Outcome> {
+    const { cause, sure } = await this.#container.monitor().then(
+      () => stopCause(0, ""),
+      (error: unknown) => {
+        const { exitCode } = error as { exitCode?: unknown };
+        return stopCause(typeof exitCode === "number" ? exitCode : null, messageOf(error));
+      },
+    );
+    // `running` is false now in either case, and only a new instance asks Cloudflare afresh.
+    if (!sure && this.#cameUp) this.#ctx.abort("the connection to the container was lost");
+    return { kind: "stopped", cause };
   }
 
   keepAwake(): void {
+    if (!this.#container.running) return;
     this.#container.setInactivityTimeout(BACKSTOP_MS).catch((error: unknown) => {
-      if (this.running) console.warn(`can't set the inactivity timeout: ${messageOf(error)}`);
+      if (this.#container.running) log("warn", "timeout_not_set", { message: messageOf(error) });
     });
   }
 
-  /** What to tell a client whose container stopped before its runner answered. */
-  async startFailure(): Promise<Refusal> {
-    const reason = await this.#stopped;
-    if (NO_CAPACITY.test(reason)) {
-      return new Refusal(
-        "no_capacity",
-        `Cloudflare has no container instance free: ${reason}`,
-        "this usually passes; if it does not, release leases or raise the account's container limits",
-      );
-    }
-    return new Refusal(
-      EXITED.test(reason) ? "internal_error" : "unavailable",
-      `the container stopped as it started: ${reason}`,
-      "the image must be for linux/amd64 and keep the template's ENTRYPOINT; its logs are in Cloudflare's dashboard",
-    );
+  /** workerd rebuilds a port that has failed only when it is asked for again. */
+  async fetch(path: string, init: RequestInit): Promise<Response> {
+    const port = this.#container.getTcpPort(RUNNER_PORT);
+    const response = await port.fetch(`http://runner${path}`, { ...init, redirect: "manual" });
+    this.#cameUp = true;
+    return response;
   }
 
   /** Returns only on proof that no container runs. */
   async destroy(): Promise<void> {
-    if (!this.running) return;
-    const gone = this.#container.destroy().then(() => this.#stopped);
-    const trouble = await within(DESTROY_MS, gone.catch(messageOf), () => "no answer in time");
-    if (this.#container.running) {
-      throw new Refusal(
-        "unavailable",
-        `Cloudflare has not confirmed the container's end: ${trouble}`,
-      );
-    }
+    if (!this.#container.running) return;
+    const stopped = this.watch();
+    const gone = this.#container.destroy().then(() => stopped);
+    const trouble = await within(DESTROY_MS, gone).then(() => "it still runs", messageOf);
+    if (this.#runs()) throw unavailable(`Cloudflare has not ended the container: ${trouble}`);
+  }
+
+  /** A method, since the type checker takes a property to stay as it was last seen. */
+  #runs(): boolean {
+    return this.#container.running;
   }
 }

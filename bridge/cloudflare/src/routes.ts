@@ -1,89 +1,87 @@
-// The routes of the current protocol.
+// Does what the core says about a request: reads its body, or takes it to a Durable Object.
 
-import { type Env, registerOf } from "./env.ts";
-import { Fields } from "./fields.ts";
-import { checkLength, MAX_BODY_BYTES, noSuchRoute, readJson, reply } from "./http.ts";
-import { generationId, leaseId } from "./ids.ts";
-import type { LeaseRecord } from "./lease.ts";
-import { readLimits } from "./limits.ts";
-import { bridgeInfo, leaseView, parseAcquire } from "./messages.ts";
-import { invalid, reach, shown, valueOf } from "./refusal.ts";
-import { toRunner } from "./sandbox.ts";
+import * as core from "./core.ts";
+import { type Env, newTicket, registerOf, RELAY_HEADER } from "./env.ts";
+import { reach } from "./failure.ts";
+import { FieldFinder } from "./field-finder.ts";
+import { checkLength, chunksOf, readBody, respond } from "./http.ts";
+import type { CoreResponse, LeaseRequest } from "./messages.ts";
 
-export const PREFIX = "/api/evermore-sandbox/v2";
-const DEFAULT_PAGE = 100;
-const MAX_PAGE = 1000;
+/** A 0.1 client repeats nothing, so a call that a deploy cuts off is made again for it. */
+const V1_TRIES = 20;
+const V1_PAUSE_MS = 500;
 
-/** The runner's other routes are the bridge's alone. */
-const RUNNER_PATH = /^\/(directories$|commands\/)/;
-
-export async function route(request: Request, url: URL, env: Env): Promise<Response> {
-  const path = url.pathname.slice(PREFIX.length);
-  if (request.method === "GET" && path === "/health") {
-    const bridge = bridgeInfo(readLimits(env));
-    return reply({ bridge, liveLeases: await reach(registerOf(env).countLive()) });
-  }
-  if (request.method === "GET" && path === "/leases")
-    return reply(await list(url.searchParams, env));
-  const [, id, generation, rest = ""] = /^\/leases\/([^/]+)(?:\/([^/]+)(\/.*)?)?$/.exec(path) ?? [];
-  if (id === undefined) throw noSuchRoute(request);
-  const sandbox = env.SANDBOX.getByName(leaseId(id));
-
-  if (generation !== undefined && RUNNER_PATH.test(rest)) {
-    checkLength(request, MAX_BODY_BYTES);
-    const { method, body, signal } = request;
-    return reach(
-      sandbox.fetch(
-        toRunner(generationId(generation), rest + url.search, { method, body, signal }),
-      ),
-    );
-  }
-
-  const view = (lease: LeaseRecord) => leaseView(lease, readLimits(env), Date.now());
-  if (generation === undefined) {
-    if (request.method === "PUT") {
-      return reply(view(await valueOf(sandbox.acquire(id, parseAcquire(await readJson(request))))));
+export async function serve(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
+  let { body } = request;
+  for (let route = core.route(env, request); ;) {
+    switch (route.kind) {
+      case "respond":
+        return respond(route);
+      case "readBody":
+        route = core.route(env, request, await (await readBody(request, route.limit)).bytes());
+        break;
+      case "readField": {
+        const { found, whole } = await readField(request, route.field, route.limit);
+        [route, body] = [core.route(env, request, found), whole];
+        break;
+      }
+      case "health":
+        return respond(core.health(env, await reach(registerOf(env).countLive())));
+      case "list":
+        return respond(await reach(registerOf(env).list(route)));
+      case "lease": {
+        const answer = ask(env, route.id, route.request, request.signal);
+        // Lets the lease hear of a client that has gone.
+        ctx.waitUntil(answer.catch(() => undefined));
+        return respond(await answer);
+      }
+      case "relay": {
+        checkLength(request, route.limit);
+        const { method, signal, url } = request;
+        const headers = { [RELAY_HEADER]: encodeURI(JSON.stringify(route)) };
+        return reach(env.SANDBOX.getByName(route.id).fetch(url, { method, headers, body, signal }));
+      }
     }
-    if (request.method !== "GET") throw noSuchRoute(request);
-    const { lease, commands } = await valueOf(sandbox.show());
-    return reply({ ...view(lease), commands });
-  }
-
-  const flag = async (name: string) => new Fields(await readJson(request)).flag(name);
-  const [named, turn] = [generationId(generation), count(url.searchParams, "turn", 0)];
-  switch (`${request.method} ${rest}`) {
-    case "POST /resume":
-      return reply(view(await valueOf(sandbox.resume(named, turn, await flag("held")))));
-    case "POST /renew":
-      return reply(view(await valueOf(sandbox.renew(named))));
-    case "POST /keep":
-      return reply(view(await valueOf(sandbox.keep(named, turn, await flag("stopCommands")))));
-    case "DELETE ":
-      await valueOf(sandbox.destroy(named, turn, count(url.searchParams, "ifIdleMs", 0)));
-      return reply({ id, generation });
-    default:
-      throw noSuchRoute(request);
   }
 }
 
-async function list(query: URLSearchParams, env: Env) {
-  const limits = readLimits(env);
-  const [after, ended] = [query.get("after"), query.get("ended") ?? "false"];
-  if (ended !== "true" && ended !== "false")
-    throw invalid(`ended must be true or false, not ${shown(ended)}`);
-  const { leases, next } = await reach(
-    registerOf(env).list({
-      after: after === null ? "" : leaseId(after),
-      limit: Math.min(count(query, "limit", 1) ?? DEFAULT_PAGE, MAX_PAGE),
-      ended: ended === "true",
-    }),
-  );
-  return { leases: leases.map((lease) => leaseView(lease, limits, Date.now())), next };
+async function ask(
+  env: Env,
+  id: string,
+  request: LeaseRequest,
+  gone: AbortSignal,
+): Promise<CoreResponse> {
+  const ticket = newTicket();
+  // A stub that has failed once stays broken.
+  const sandbox = () => env.SANDBOX.getByName(id);
+  gone.addEventListener("abort", () => void sandbox().hangUp(id, ticket));
+  for (let tries = request.dialect === "v1" ? V1_TRIES : 1; ; tries--) {
+    try {
+      return await reach(sandbox().ask(id, ticket, request));
+    } catch (error) {
+      if (tries === 1 || gone.aborted) throw error;
+      await scheduler.wait(V1_PAUSE_MS);
+    }
+  }
 }
 
-function count(query: URLSearchParams, name: string, least: number): number | null {
-  const text = query.get(name);
-  if (text === null) return null;
-  if (/^\d{1,20}$/.test(text) && Number(text) >= least) return Number(text);
-  throw invalid(`${name} must be a whole number from ${least} up, not ${shown(text)}`);
+/** Holds a body back only until the field has gone by, which the 0.1 plugin sends first. */
+async function readField(request: Request, field: string, limit: number) {
+  const [chunks, finder] = [chunksOf(request, limit), new FieldFinder(field)];
+  const head: Uint8Array[] = [];
+  let value: string | undefined;
+  while (value === undefined) {
+    const next = await chunks.next();
+    if (next.done) break;
+    head.push(next.value);
+    value = finder.push(next.value);
+  }
+  const whole = new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      const chunk = head.shift() ?? (await chunks.next()).value;
+      if (chunk) controller.enqueue(chunk);
+      else controller.close();
+    },
+  });
+  return { found: new TextEncoder().encode(JSON.stringify({ [field]: value })), whole };
 }

@@ -1,101 +1,77 @@
-// A lease id's durable state, and the alarm that follows from it.
+// What a lease's Durable Object stores: the core's record, its runner's key, and an alarm.
 
-import { CHECK_MS, wakeAt } from "./deadline.ts";
-import { EMPTY_LEDGER, type LeaseRecord, type Ledger, touched } from "./lease.ts";
+const RECORD = "state";
+const IDENTITY = "identity";
+/** An alarm that is overdue by this much has gone missing. */
+const OVERDUE_MS = 60_000;
 
-const VERSION = 1;
-const KEY = "state";
-
-/** How the lease's own runner is told from any other. */
-export interface RunnerIdentity {
-  key: string;
-  /** Known once it has first answered. */
-  bootId: string | null;
+/** Whose object this is, which an alarm must know, and the key that its runner was given. */
+interface Identity {
+  version: 1;
+  id: string;
+  runnerKey: string;
 }
 
-interface State {
-  version: number;
-  /** Grows with every write, so that the register can tell old news from new. */
+/** All that is read of a record here. Its first version had the identity in it. */
+interface Stored {
   revision: number;
-  ledger: Ledger;
-  runner: RunnerIdentity | null;
-  /** Whether the register has yet to hear that the lease has ended. */
-  untold: boolean;
+  ledger?: { lease: { id: string } | null };
+  runner?: { key: string } | null;
 }
 
-const EMPTY: State = {
-  version: VERSION,
-  revision: 0,
-  ledger: EMPTY_LEDGER,
-  runner: null,
-  untold: false,
-};
+export function revisionOf(record: string): number {
+  return (JSON.parse(record) as Stored).revision;
+}
 
 export class Store {
   readonly #storage: DurableObjectStorage;
-  #state: State;
+  readonly identity: Identity;
   #alarmAt: number | null = null;
 
   constructor(storage: DurableObjectStorage) {
     this.#storage = storage;
-    this.#state = storage.kv.get<State>(KEY) ?? EMPTY;
-    if (this.#state.version !== VERSION) {
-      throw new Error(
-        `this lease was stored by a later bridge (format ${this.#state.version}); deploy that one again`,
-      );
+    const first = storage.kv.get<Stored>(RECORD);
+    this.identity = storage.kv.get<Identity>(IDENTITY) ?? {
+      version: 1,
+      // An id that never had a lease only has its record to forget, under any name.
+      id: first?.ledger?.lease?.id ?? "unnamed",
+      runnerKey: first?.runner?.key ?? "",
+    };
+  }
+
+  get record(): string | null {
+    const stored = this.#storage.kv.get(RECORD);
+    return stored === undefined ? null : JSON.stringify(stored);
+  }
+
+  /** Writes at once, and resolves when that is durable. */
+  async save(record: string | null): Promise<void> {
+    if (record === null) {
+      this.#alarmAt = null;
+      return this.#storage.deleteAll();
     }
+    this.#storage.kv.put(RECORD, JSON.parse(record));
+    this.#storage.kv.put(IDENTITY, this.identity);
+    return this.#storage.sync();
   }
 
-  get state(): Readonly<State> {
-    return this.#state;
+  /** Makes and stores the key for a runner that is about to start. */
+  newRunnerKey(): string {
+    this.identity.runnerKey = (crypto.randomUUID() + crypto.randomUUID()).replaceAll("-", "");
+    this.#storage.kv.put(IDENTITY, this.identity);
+    return this.identity.runnerKey;
   }
 
-  get ledger(): Ledger {
-    return this.#state.ledger;
-  }
-
-  /** Writes the change and its alarm in one transaction. */
-  save(change: Partial<Pick<State, "ledger" | "runner" | "untold">> = {}): void {
-    const now = Date.now();
-    // By the clock, so that it also grows across a `forget`.
-    const revision = Math.max(this.#state.revision + 1, now);
-    const state = { ...this.#state, ...change, revision };
-    this.#storage.kv.put(KEY, state);
-    this.#state = state;
-    // An alarm that is early does no harm, but one that each renewal puts off would never ring.
-    const at = wakeAt(state.ledger, state.untold, now);
-    if (this.#alarmAt === null || at < this.#alarmAt || this.#alarmAt < now - CHECK_MS) {
+  /** An alarm that is early does no harm, but one that each command puts off would never ring. */
+  ringBy(at: number): void {
+    if (this.#alarmAt === null || at < this.#alarmAt || this.#alarmAt < Date.now() - OVERDUE_MS) {
       this.#alarmAt = at;
       void this.#storage.setAlarm(at);
     }
   }
 
-  saveLease(lease: LeaseRecord): LeaseRecord {
-    this.save({ ledger: { ...this.ledger, lease } });
-    return lease;
-  }
-
-  /**
-   * Notes activity in memory only, so that a command costs no write. The next alarm saves it, and
-   * should an eviction come first, the runner still knows when its last command ran.
-   */
-  touch(lease: LeaseRecord, now: number): void {
-    this.#state = { ...this.#state, ledger: { ...this.ledger, lease: touched(lease, now) } };
-  }
-
-  /** Resolves once all that was saved is durable. */
-  sync(): Promise<void> {
-    return this.#storage.sync();
-  }
-
   /** Learns when the alarm will ring. One that is ringing counts as not set. */
   async readAlarm(): Promise<void> {
     this.#alarmAt = await this.#storage.getAlarm();
-  }
-
-  async forget(): Promise<void> {
-    this.#state = EMPTY;
-    this.#alarmAt = null;
-    await this.#storage.deleteAll();
   }
 }

@@ -4,16 +4,15 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bridge_runner::{lock, web};
-use tokio::net::TcpListener;
+use bridge_runner::lock;
 use tokio::time::{sleep, timeout};
 
 use crate::leases::Leases;
-use crate::routes::Routes;
+use crate::options::{Lifetime, Options, StartError};
+use crate::routes::{Routes, router};
 use crate::sandbox::Launcher;
 use crate::store::Store;
 use crate::tasks::Tasks;
-use crate::{Lifetime, Options, StartError};
 
 /// How long a bridge that runs until it is empty waits for another request.
 const EMPTY_FOR: Duration = Duration::from_secs(10);
@@ -31,15 +30,15 @@ pub struct Bridge {
 impl Bridge {
     /// Takes the state folder, takes over the leases in it, and serves on the current runtime.
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let (store, saved) = Store::open(&options.state_dir)?;
+        let store = Store::open(&options.state_dir)?;
         bridge_runner::allow_many_descriptors();
         let ready = Launcher::new(&options, store.folder()).and_then(|launcher| {
-            let listening =
-                web::listen(options.listen).map_err(|it| StartError::Listen(options.listen, it))?;
+            let listening = bridge_http::listen(options.listen)
+                .map_err(|it| StartError::Listen(options.listen, it))?;
             Ok((launcher, listening))
         });
         let (launcher, (listener, address)) = ready.inspect_err(|_| store.release())?;
-        let leases = Leases::recover(store, saved, launcher, options.limits).await;
+        let leases = Leases::recover(store, launcher, options.limits).await?;
         let routes = Arc::new(Routes {
             leases: leases.clone(),
             token: options.token,
@@ -47,7 +46,8 @@ impl Bridge {
             last_request: Mutex::new(Instant::now()),
         });
         let serving = Tasks::default();
-        serving.spawn(accept(listener, routes.clone(), serving.clone()));
+        let serve = bridge_http::serve(listener, router(routes.clone()));
+        serving.spawn(async move { match serve.await {} });
         serving.spawn(async move {
             loop {
                 leases.tidy();
@@ -96,7 +96,6 @@ impl Bridge {
             let _ = timeout(REMOVAL_LIMIT, leases.destroy_all()).await;
         }
         leases.tasks.stop().await;
-        leases.tidy();
         leases.store.release();
     }
 }
@@ -104,12 +103,5 @@ impl Bridge {
 impl Drop for Bridge {
     fn drop(&mut self) {
         drop((self.serving.stop(), self.routes.leases.tasks.stop()));
-    }
-}
-
-async fn accept(listener: TcpListener, routes: Arc<Routes>, serving: Tasks) {
-    loop {
-        let (connection, routes) = (web::accept_tcp(&listener).await, routes.clone());
-        serving.spawn(web::serve(connection, move |request| routes.clone().answer(request)));
     }
 }

@@ -3,7 +3,6 @@
 
 mod options;
 pub mod proxy;
-pub mod register;
 
 pub use bridge::Bridge;
 pub use options::{

@@ -7,14 +7,22 @@ pub struct Tasks(watch::Sender<bool>);
 
 impl Tasks {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stoppable(task));
+    }
+
+    /// The task as one of these, for the caller to run. It gives None if it was stopped.
+    pub fn stoppable<F: Future>(
+        &self,
+        task: F,
+    ) -> impl Future<Output = Option<F::Output>> + use<F> {
         let mut stopped = self.0.subscribe();
-        tokio::spawn(async move {
+        async move {
             tokio::select! {
                 biased;
-                _ = stopped.wait_for(|stopped| *stopped) => {}
-                () = task => {}
+                Ok(()) = async { stopped.wait_for(|stopped| *stopped).await.map(drop) } => None,
+                output = task => Some(output),
             }
-        });
+        }
     }
 
     /// Stops them all, and any spawned later. The future resolves once they have been dropped.

@@ -1,6 +1,6 @@
 //! The bridge where there is no Linux to run it on.
 
-use crate::{Options, StartError};
+use crate::options::{Options, StartError};
 
 /// Can't be started on this system.
 pub enum Bridge {}

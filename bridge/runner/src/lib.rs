@@ -33,8 +33,6 @@ mod process;
 mod server;
 #[cfg(target_os = "linux")]
 pub mod setup;
-#[cfg(target_os = "linux")]
-pub mod web;
 
 #[cfg(target_os = "linux")]
 use entry::run;

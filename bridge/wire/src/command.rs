@@ -59,18 +59,7 @@ impl Start {
                 "argument {index} contains a NUL byte, which no program can be given; pass it on stdin"
             ));
         }
-        for (name, value) in &self.env {
-            if !is_variable_name(name) {
-                return Err(format!(
-                    "{name:?} is not a variable name: use letters, digits and `_`, and no digit first"
-                ));
-            }
-            if value.contains('\0') {
-                return Err(format!(
-                    "the value of {name} contains a NUL byte, which no variable can hold"
-                ));
-            }
-        }
+        check_variables(&self.env)?;
         if let Some(cwd) =
             self.cwd.as_ref().filter(|cwd| !cwd.starts_with('/') || cwd.contains('\0'))
         {
@@ -84,6 +73,23 @@ impl Start {
         }
         Ok(())
     }
+}
+
+/// Says what, if anything, keeps a program from being given these variables. It quotes no value.
+pub fn check_variables(env: &BTreeMap<String, String>) -> Result<(), String> {
+    for (name, value) in env {
+        if !is_variable_name(name) {
+            return Err(format!(
+                "{name:?} is not a variable name: use letters, digits and `_`, and no digit first"
+            ));
+        }
+        if value.contains('\0') {
+            return Err(format!(
+                "the value of {name} contains a NUL byte, which no variable can hold"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Whether a shell could name this variable.

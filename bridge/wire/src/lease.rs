@@ -2,33 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::capability;
 use crate::command::CommandStatus;
 use crate::ids::{Generation, LeaseId};
 use crate::spec::Spec;
-
-/// Names in [`BridgeInfo::capabilities`].
-pub mod capability {
-    /// Commands can have a terminal.
-    pub const TERMINAL: &str = "terminal";
-    /// The runner has the `transfer` tool.
-    pub const TRANSFER: &str = "transfer";
-    /// A sandbox can be started without internet access.
-    pub const CLOSED_NETWORK: &str = "closed-network";
-    /// Each run that uses a lease has its own hold and its own commands.
-    pub const HOLDERS: &str = "holders";
-    /// A sandbox can share the network of the bridge's machine.
-    pub const SHARED_NETWORK: &str = "shared-network";
-    /// A sandbox can have the internet, and ports of its own.
-    pub const PRIVATE_NETWORK: &str = "private-network";
-    /// A sandbox can run in an image that the client names.
-    pub const IMAGE: &str = "image";
-    /// A sandbox can be shown folders of the bridge's machine.
-    pub const MOUNTS: &str = "mounts";
-    pub const MEMORY_LIMIT: &str = "memory-limit";
-    pub const CPU_LIMIT: &str = "cpu-limit";
-    /// A sandbox can be given variables that all its commands get.
-    pub const ENVIRONMENT: &str = "environment";
-}
 
 /// What a bridge is and what it can do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,7 +96,8 @@ pub struct Acquire {
     /// What a person calls the lease. Only shown.
     #[serde(default)]
     pub name: Option<String>,
-    /// Answer `lease_busy` rather than replace a sandbox of another kind that a run still holds.
+    /// The client knows about holders. Its acquire leaves other runs' holds as they are, and gets
+    /// `lease_busy` rather than replace a sandbox of another kind that a run still holds.
     #[serde(default)]
     pub spare_holders: bool,
 }

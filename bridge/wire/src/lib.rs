@@ -2,6 +2,7 @@
 //! the routes that carry them.
 
 pub mod body;
+pub mod capability;
 pub mod command;
 pub mod duration;
 pub mod error;

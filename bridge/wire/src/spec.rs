@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::lease::capability;
+use crate::capability;
 
 /// An empty one asks for the bridge's usual sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct Spec {
     pub memory_bytes: Option<u64>,
     /// Thousandths of a CPU.
     pub milli_cpus: Option<u32>,
-    /// Variables that every command gets. A bridge stores and shows a digest in place of each value.
+    /// Variables that every command gets. A bridge stores and shows their names alone.
     pub env: BTreeMap<String, String>,
 }
 

@@ -13,6 +13,9 @@ use super::random;
 
 include!(concat!(env!("OUT_DIR"), "/template.rs"));
 
+/// The lease core, which the Worker imports as a wasm module.
+pub const LEASE_CORE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/leases.wasm"));
+
 /// Where the npm package has the static runner, from the folder that has this program.
 const PACKAGED_RUNNER: &str = "../../bridge-template/runner/evermore-runner";
 const GITIGNORE: &str = "node_modules\n.wrangler\n.dev.vars*\n.env*\n";
@@ -51,6 +54,7 @@ impl Init {
                 text.replace("\nARG RUNNER=prebuilt\n", &format!("\nARG RUNNER={runner}\n")),
             )?;
         }
+        write(&folder.join("core/leases.wasm"), LEASE_CORE)?;
         write(&folder.join(".gitignore"), GITIGNORE)?;
         match packaged {
             Some(binary) => write(&folder.join("runner/evermore-runner"), binary)?,

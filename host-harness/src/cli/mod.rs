@@ -99,6 +99,9 @@ enum Command {
     /// Write the built-in component to stdout
     #[command(hide = true)]
     Component,
+    /// Write the lease core, as a wasm module, to stdout
+    #[command(hide = true)]
+    LeaseCore,
 }
 
 pub fn main() -> ExitCode {
@@ -158,5 +161,6 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         }
         Command::Completions { shell } => completions::print_script(shell),
         Command::Component => print::bytes(Provider::WASM).map(|()| 0),
+        Command::LeaseCore => print::bytes(init::LEASE_CORE).map(|()| 0),
     }
 }

@@ -4,6 +4,8 @@ import { cpSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
+import { writeCore } from "./core.ts";
+
 export const ROOT = join(import.meta.dirname, "../../..");
 export const TEMPLATE = join(ROOT, "bridge/cloudflare");
 
@@ -14,6 +16,7 @@ export class TemplateCopy {
   /** `runner` is the static binary that the npm package adds. */
   constructor(runner?: string) {
     const filter = (path: string) => !/(node_modules|\.wrangler|\.dev\.vars)$/.test(path);
+    writeCore();
     cpSync(TEMPLATE, this.path, { recursive: true, filter });
     symlinkSync(join(ROOT, "node_modules"), join(this.path, "node_modules"));
     if (runner) cpSync(runner, join(this.path, "runner/evermore-runner"));

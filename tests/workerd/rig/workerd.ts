@@ -10,6 +10,8 @@ import type { Readable } from "node:stream";
 
 import { build, type Plugin } from "esbuild";
 
+import { writeCore } from "./core.ts";
+
 /** Null unsets one. */
 export type Variables = Record<string, string | null | undefined>;
 
@@ -68,6 +70,7 @@ export class Workerd {
         }),
     };
     mkdirSync(join(this.#folder, "storage"), { recursive: true });
+    writeCore();
     await build({
       entryPoints: [entry],
       outfile: join(this.#folder, "worker.js"),

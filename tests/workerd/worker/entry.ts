@@ -1,9 +1,8 @@
 // What workerd runs: the template, unchanged, behind a stand-in for the edge and with a double
 // for `ctx.container`.
 
-import type { Env } from "../../../bridge/cloudflare/src/env.ts";
+import type { Entry, Env } from "../../../bridge/cloudflare/src/env.ts";
 import template, * as objects from "../../../bridge/cloudflare/src/index.ts";
-import type { Entry } from "../../../bridge/cloudflare/src/register.ts";
 import { footprint, type Footprint, ringIfDue, skip } from "./clock.ts";
 import { type DoubleEnv, installDouble } from "./container-double.ts";
 import { throughEdge } from "./edge.ts";
@@ -43,7 +42,7 @@ export class Register extends objects.Register {
   }
 
   override update(entry: Entry): void {
-    if (entry.lease.state === "ended" && this.#toLose > 0) {
+    if (!entry.live && this.#toLose > 0) {
       this.#toLose--;
       throw new Error("Network connection lost.");
     }

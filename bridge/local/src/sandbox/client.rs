@@ -5,22 +5,25 @@ use std::io::ErrorKind;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use axum::body::Body;
+use axum::response::Response;
+use bridge_leases::{Outcome, RunnerCall};
 use bridge_runner::lock;
-use bridge_runner::web::{self, Answer, Body, Response};
 use bridge_wire::MAX_BODY_BYTES;
-use bridge_wire::command::Directory;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::runner::{BOOT_HEADER, KEY_HEADER, RunnerStatus};
+use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, RunnerStatus};
 use http::Method;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
-use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 
 use super::folder::socket_path;
+
+/// How many idle connections are kept after a burst.
+const SPARE_CONNECTIONS: usize = 4;
+
+type Answer<T> = Result<T, ErrorBody>;
 
 pub struct Client {
     folder: File,
@@ -31,7 +34,7 @@ pub struct Client {
 }
 
 fn unreachable(cause: impl std::fmt::Display) -> ErrorBody {
-    ErrorBody::new(ErrorCode::Unavailable, format!("the sandbox's runner did not answer: {cause}"))
+    ErrorBody::new(ErrorCode::Unavailable, cause.to_string())
 }
 
 /// Gives up on a runner that holds a request for longer than `limit`.
@@ -70,37 +73,37 @@ impl Client {
         Ok(sender)
     }
 
-    /// Closes one spare connection, so that those of a burst don't stay for ever.
-    pub fn shed_connection(&self) {
-        let mut connections = lock(&self.connections);
-        if connections.iter().filter(|connection| connection.is_ready()).count() > 4 {
-            let oldest = connections.iter().position(SendRequest::is_ready);
-            oldest.map(|index| connections.remove(index));
-        }
+    /// Closes spare connections, so that those of a burst don't stay for ever.
+    pub fn shed_connections(&self) {
+        let mut idle = 0;
+        lock(&self.connections).retain(|connection| {
+            idle += usize::from(connection.is_ready());
+            !connection.is_ready() || idle <= SPARE_CONNECTIONS
+        });
     }
 
-    async fn send(
+    /// Passes a request on, and returns only the parts of the reply that a forger may choose.
+    pub async fn forward(
         &self,
         method: Method,
         path: &str,
+        holder: Option<u64>,
         body: Body,
-    ) -> Answer<http::Response<Incoming>> {
+    ) -> Answer<Response> {
         let mut request =
             http::Request::builder().method(method).uri(path).header(KEY_HEADER, &self.key);
         if let Some(boot_id) = self.boot_id.get() {
             request = request.header(BOOT_HEADER, boot_id);
         }
-        let request = request.body(body).map_err(web::invalid)?;
+        if let Some(holder) = holder {
+            request = request.header(HOLDER_HEADER, holder);
+        }
+        let request = request.body(body).map_err(ErrorBody::invalid)?;
         let mut connection = self.connection().await?;
-        let response = connection.send_request(request).await.map_err(unreachable)?;
+        let (head, body) =
+            connection.send_request(request).await.map_err(unreachable)?.into_parts();
         lock(&self.connections).push(connection);
-        Ok(response)
-    }
-
-    /// Passes a request on, and returns only the parts of the reply that a forger may choose.
-    pub async fn forward(&self, method: Method, path: &str, body: Body) -> Answer {
-        let (head, body) = self.send(method, path, body).await?.into_parts();
-        let mut response = Response::new(body.boxed_unsync());
+        let mut response = Response::new(Body::new(body));
         *response.status_mut() = head.status;
         for name in [CONTENT_TYPE, RETRY_AFTER] {
             if let Some(value) = head.headers.get(&name) {
@@ -110,40 +113,25 @@ impl Client {
         Ok(response)
     }
 
-    /// A request whose reply the bridge reads itself.
-    pub async fn call<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: String,
-    ) -> Answer<T> {
-        let (head, body) = self.send(method, path, web::whole(body)).await?.into_parts();
-        let bytes = web::read_body(body, MAX_BODY_BYTES).await.map_err(unreachable)?;
-        if head.status.is_success() {
-            return serde_json::from_slice(&bytes).map_err(unreachable);
-        }
-        match serde_json::from_slice::<ErrorBody>(&bytes).map_err(unreachable)? {
-            // Whether a lease is lost, or a token wrong, is for the bridge to say.
-            error if matches!(error.error, ErrorCode::LeaseLost | ErrorCode::Unauthorized) => {
-                Err(unreachable(error))
-            }
-            error => Err(error),
+    /// The status and the text of a reply that the bridge reads itself.
+    async fn fetch(&self, path: &str, body: Option<String>) -> Answer<(u16, String)> {
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let (head, body) =
+            self.forward(method, path, None, body.unwrap_or_default().into()).await?.into_parts();
+        let bytes = bridge_http::read_body(body, MAX_BODY_BYTES).await?;
+        Ok((head.status.as_u16(), String::from_utf8_lossy(&bytes).into()))
+    }
+
+    pub async fn call(&self, call: RunnerCall) -> Outcome {
+        match within(Duration::from_millis(call.timeout_ms), self.fetch(&call.path, call.body))
+            .await
+        {
+            Ok((status, body)) => Outcome::Answered { status, body },
+            Err(error) => Outcome::Failed { error },
         }
     }
 
     pub async fn status(&self) -> Answer<RunnerStatus> {
-        self.call(Method::GET, "/status", String::new()).await
-    }
-
-    pub async fn stop(&self) -> Answer<()> {
-        self.call::<serde::de::IgnoredAny>(Method::POST, "/stop", String::new()).await.map(drop)
-    }
-
-    /// Creates a directory, and returns its path as commands see it.
-    pub async fn make_directory(&self, path: &str) -> Answer<String> {
-        let body = serde_json::json!(Directory { path: path.into() }).to_string();
-        let Directory { path } = self.call(Method::POST, "/directories", body).await?;
-        Directory::check(&path).map_err(unreachable)?;
-        Ok(path)
+        serde_json::from_str(&self.fetch("/status", None).await?.1).map_err(unreachable)
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Once, OnceLock};
 
-use bridge_runner::{pollable, web};
+use bridge_runner::{pollable, random};
 use bridge_wire::command::signal_name;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::hex;
@@ -135,7 +135,7 @@ impl Sandbox {
         let listener = OwnedFd::from(UnixListener::bind(socket_path(&opened))?);
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
         rustix::io::ioctl_fionbio(&stderr, true)?;
-        let key = hex(&web::random::<32>());
+        let key = hex(&random::<32>());
         command.env(KEY_VARIABLE, &key).stdin(listener).stdout(their_stdout).stderr(their_stderr);
         let sandbox = Self {
             runner: Client::new(opened, key),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bridge_runner::setup::{SETUP_VARIABLE, Setup};
-use bridge_runner::{DEFAULT_PATH, web};
+use bridge_runner::{DEFAULT_PATH, random};
 use bridge_wire::command::is_variable_name;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::hex;
@@ -162,7 +162,7 @@ impl Launcher {
         }
         let network = self.network(spec);
         let mut plan = Plan {
-            name: format!("host-harness-{}", hex(&web::random::<8>())),
+            name: format!("host-harness-{}", hex(&random::<8>())),
             limits: ResourceLimits::of(spec),
             runtime_folder: programs::runtime_folder(),
             ..Plan::default()

@@ -18,7 +18,7 @@ mod programs;
 mod refusal;
 mod remove;
 
-pub use client::{Client, within};
+pub use client::within;
 pub use docker::image::pull as pull_image;
 pub use expiry::{Expiry, now_ms};
 pub use handle::{Sandbox, clear};

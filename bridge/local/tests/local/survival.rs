@@ -105,7 +105,7 @@ fn a_state_folder_has_one_bridge_and_a_version(setup: Setup) {
     let (bridge, record) = (setup.start(), setup.state_dir.join("leases/a.json"));
     assert!(setup.try_start().err().unwrap().contains("another bridge"));
     drop(bridge);
-    std::fs::write(&record, r#"{"version":2}"#).unwrap();
+    std::fs::write(&record, r#"{"version":3}"#).unwrap();
     assert!(setup.try_start().err().unwrap().contains("newer") && record.exists());
     std::fs::write(&record, r#"{"vers"#).unwrap();
     setup.start().lease("a", json!({})).sh("true");

@@ -1,0 +1,141 @@
+//! The core as the Worker on Cloudflare calls it: JSON in and JSON out, with bytes beside each.
+//!
+//! The module remembers nothing between calls. A Durable Object keeps its machine as bytes and
+//! passes them to each step, so an evicted object leaves nothing behind in the module's memory.
+
+#[cfg(target_arch = "wasm32")]
+mod exports;
+mod policy;
+
+use bridge_wire::error::ErrorBody;
+use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::StopCause;
+use bridge_wire::{MAX_BODY_BYTES, body};
+pub use policy::policy;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::effects::Event;
+use crate::machine::Machine;
+use crate::policy::{MOST_LISTED_ENDED, REMEMBER_MS};
+use crate::record::Ledger;
+use crate::response::Response;
+use crate::routes::{self, Head, Listing};
+
+type Variables = Map<String, Value>;
+
+/// `bridge/cloudflare/src/core.ts` has a function for each.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum Call {
+    Constants {},
+    /// The bytes are the body.
+    Route {
+        variables: Variables,
+        head: Head,
+        has_body: bool,
+    },
+    Refuse {
+        path: String,
+        error: ErrorBody,
+    },
+    CheckSize {
+        size: u64,
+        limit: usize,
+    },
+    Health {
+        variables: Variables,
+        live_leases: u32,
+    },
+    Page {
+        variables: Variables,
+        listing: Listing,
+        found: Vec<(LeaseId, String)>,
+        now: u64,
+    },
+    StopCause {
+        exit_code: Option<i32>,
+        message: String,
+    },
+    /// The bytes that come back are the machine.
+    Load {
+        variables: Variables,
+        id: LeaseId,
+        record: Option<String>,
+    },
+    /// The bytes are the machine, both ways.
+    Step {
+        event: Box<Event>,
+        now: u64,
+    },
+}
+
+/// Answers one call, with JSON and bytes. An error is a fault of the Worker or of its storage.
+pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
+    let decode = |id: &LeaseId, record: &str, policy| {
+        let ledger = Ledger::decode(record.as_bytes(), policy);
+        ledger.map_err(|why| format!("the record of lease {id} can't be read: {why}"))
+    };
+    let answer = match serde_json::from_slice(json).map_err(|error| error.to_string())? {
+        Call::Constants {} => encode(&json!({
+            "variables": policy::VARIABLES,
+            "rememberMs": REMEMBER_MS,
+            "mostListedEnded": MOST_LISTED_ENDED,
+            "maxBodyBytes": MAX_BODY_BYTES,
+        })),
+        Call::Route { variables, head, has_body } => {
+            encode(&routes::route(&policy(&variables), &head, has_body.then_some(bytes)))
+        }
+        Call::Refuse { path, error } => encode(&Response::refusal(error, routes::dialect(&path))),
+        Call::CheckSize { size, limit } => encode(&body::check_size(size, limit).err()),
+        Call::Health { variables, live_leases } => {
+            encode(&routes::health(&policy(&variables), live_leases))
+        }
+        Call::Page { variables, listing, found, now } => {
+            let policy = policy(&variables);
+            let found = found.iter().map(|(id, record)| Ok((id, decode(id, record, &policy)?)));
+            let found = found.collect::<Result<Vec<_>, String>>()?;
+            encode(&routes::page(&policy, &listing, found.iter().map(|(id, it)| (*id, it)), now))
+        }
+        Call::StopCause { exit_code, message } => encode(&stop_cause(exit_code, message)),
+        Call::Load { variables, id, record } => {
+            let policy = policy(&variables);
+            let ledger = record.map(|record| decode(&id, &record, &policy)).transpose()?;
+            let machine = Machine::new(id, policy.clone(), ledger.unwrap_or_default());
+            return Ok((encode(&()), encode(&machine)));
+        }
+        Call::Step { event, now } => {
+            let mut machine: Machine =
+                serde_json::from_slice(bytes).map_err(|error| error.to_string())?;
+            return Ok((encode(&machine.step(*event, now)), encode(&machine)));
+        }
+    };
+    Ok((answer, Vec::new()))
+}
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("an answer is plain data")
+}
+
+/// What the end of `monitor()` means.
+#[derive(Serialize)]
+struct Stop {
+    cause: StopCause,
+    /// False if all that was lost may be the connection to the container.
+    sure: bool,
+}
+
+fn stop_cause(exit_code: Option<i32>, message: String) -> Stop {
+    let says = |phrase: &str| message.to_lowercase().contains(phrase);
+    let is_platform = says("signalled the container");
+    let sure = exit_code.is_some() || is_platform || says("exited") || says("exit code");
+    let cause = match exit_code {
+        _ if says("out of memory") => StopCause::OutOfMemory,
+        _ if says("monitor() cannot be called") => StopCause::Unknown,
+        Some(code) if !is_platform => StopCause::Exited { code },
+        _ => {
+            StopCause::Platform { message: format!("Cloudflare stopped the container: {message}") }
+        }
+    };
+    Stop { cause, sure }
+}

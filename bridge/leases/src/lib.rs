@@ -1,0 +1,30 @@
+//! Every rule about leases, for both bridges. It does no I/O and reads no clock.
+//!
+//! A bridge gives each HTTP request to [`routes::route`], which says what it is. It keeps one
+//! [`Machine`] for each lease id, gives that machine [`Event`]s, and carries out the [`Effect`]s
+//! that come back. The local bridge links this crate. The Worker on Cloudflare calls it as a wasm
+//! module, through [`cloudflare`].
+
+pub mod cloudflare;
+mod deadlines;
+mod effects;
+mod formats;
+mod holders;
+mod machine;
+mod policy;
+mod record;
+mod request;
+mod response;
+pub mod routes;
+mod stops;
+mod tasks;
+mod view;
+
+pub use deadlines::Backstop;
+pub use effects::{Effect, Event, Launch, Level, Outcome, Output, Reply, RunnerCall, Task};
+pub use formats::Unreadable;
+pub use machine::Machine;
+pub use policy::{MOST_LISTED_ENDED, Policy, REMEMBER_MS};
+pub use record::Ledger;
+pub use request::{Action, Request, Target};
+pub use response::{Dialect, Response};

@@ -1,0 +1,161 @@
+//! How a run gets a lease, and goes on holding it.
+
+use bridge_wire::error::ErrorBody;
+use bridge_wire::lease::{Acquire, Lease, LeaseState, Resume};
+
+use super::{Halt, Machine, Progress, Sandbox, Waiter};
+use crate::effects::{Launch, Level};
+use crate::holders::MOST_HOLDERS;
+use crate::record::{Blueprint, EndReason, Record, Terms};
+use crate::request::Target;
+use crate::tasks::Work;
+
+impl Machine {
+    pub(super) fn acquire(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
+        let (now, limits) = (self.now, self.policy.limits.clone()?);
+        let is_ending = self.state() == Some(LeaseState::Ending);
+        if let Some(failure) = &waiter.failure {
+            // A failure is told once it has been cleaned up.
+            return Err(if is_ending { Halt::Wait } else { failure.clone().into() });
+        }
+        if self.ledger.ended.contains(&acquire.generation) {
+            return Err(self.ledger.lost(&self.id, Some(&acquire.generation)).into());
+        }
+        self.policy.check(acquire)?;
+        if let Some(at) = acquire.expires_at.filter(|at| *at <= now) {
+            return Err(ErrorBody::invalid(format!("expiresAt is {} ms in the past", now - at))
+                .with_hint("ask for a later expiry, and check both machines' clocks")
+                .into());
+        }
+        let Some(lease) = self.ledger.lease.as_mut().filter(|lease| lease.is_open()) else {
+            if !is_ending {
+                self.plan(acquire, Record::new(acquire, limits, now));
+            }
+            waiter.awaits_start = !is_ending;
+            return Err(Halt::Wait);
+        };
+        let is_creator = lease.generation == acquire.generation;
+        if !(is_creator || lease.reusable && acquire.reusable) {
+            let problem =
+                format!("lease {} is in use, and it or this acquire is not reusable", self.id);
+            return Err(ErrorBody::invalid(problem)
+                .with_hint("choose another id, or destroy that lease")
+                .into());
+        }
+        let is_alike = is_creator || lease.blueprint == Blueprint::of(acquire, &lease.generation);
+        waiter.awaits_start = is_alike && lease.state == LeaseState::Starting;
+        if lease.state == LeaseState::Starting {
+            return Err(Halt::Wait);
+        }
+        if let Some(holder) = is_creator.then_some(0).or(lease.holders.made_by(&acquire.generation))
+        {
+            return self.repeat(holder);
+        }
+        if is_alike {
+            return self.join(Work::Request(waiter.ticket), acquire);
+        }
+        if acquire.spare_holders && lease.holders.holds().next().is_some() {
+            let why = "another run holds its sandbox, which is of another kind";
+            return Err(self.busy(why).with_hint("wait for that run, or choose another id").into());
+        }
+        self.end(EndReason::Destroyed, Some("a run asked for another kind of sandbox".into()));
+        Err(Halt::Wait)
+    }
+
+    /// Records a lease. Its sandbox is started only once that is saved.
+    fn plan(&mut self, acquire: &Acquire, lease: Record) {
+        let launch = Box::new(Launch {
+            generation: acquire.generation.clone(),
+            instance_type: lease.blueprint.instance_type.clone(),
+            internet: acquire.internet,
+            spec: acquire.spec.clone(),
+        });
+        self.sandbox =
+            Sandbox::Planned { launch, before: self.ledger.lease.replace(lease).map(Box::new) };
+        self.tasks.forget_sandbox();
+        (self.save_error, self.resting) = (None, false);
+        self.note(
+            Level::Info,
+            "acquired",
+            format!("{} acquired it", run_of(0, &acquire.owner.run_id)),
+        );
+    }
+
+    /// Hands a reusable lease to one more run, on that run's terms.
+    fn join(&mut self, work: Work, acquire: &Acquire) -> Progress<Lease> {
+        let now = self.now;
+        self.check_room()?.touch(now);
+        let remote_cwd = self.make_directory(work, &acquire.cwd)?;
+        let (lease, run_id) = (self.open(&Target::default())?, &acquire.owner.run_id);
+        lease.terms = Terms::of(acquire, remote_cwd);
+        let hold = acquire.held.then(|| lease.hold_from(now));
+        let holder = lease.holders.add(
+            Some(&acquire.generation),
+            run_id.clone(),
+            hold,
+            acquire.spare_holders,
+        );
+        self.note(Level::Info, "joined", format!("{} joined it", run_of(holder, run_id)));
+        self.view(Some(holder))
+    }
+
+    pub(super) fn resume(
+        &mut self,
+        work: Work,
+        target: &Target,
+        resume: &Resume,
+    ) -> Progress<Lease> {
+        let (now, key) = (self.now, resume.key.as_ref());
+        let lease = self.open(target)?;
+        if let Some(holder) = key.and_then(|key| lease.holders.made_by(key)) {
+            return self.repeat(holder);
+        }
+        self.running(target)?.touch(now);
+        self.status(work)?;
+        let lease = self.check_room()?;
+        let (run_id, inherited) = match lease.holders.hand_over(target.holder) {
+            Some(before) => (before.run_id, before.held_until),
+            None => (None, None),
+        };
+        let hold = resume.held.then(|| lease.hold_from(now)).or(inherited);
+        let holder = lease.holders.add(key, run_id, hold, target.holder.is_some());
+        self.note(Level::Info, "resumed", format!("holder {holder} resumed it"));
+        self.view(Some(holder))
+    }
+
+    /// An acquire or a resume that has had its effect is a sign of life, and no more.
+    fn repeat(&mut self, holder: u64) -> Progress<Lease> {
+        let now = self.now;
+        let lease = self.open(&Target::default())?;
+        lease.touch(now);
+        lease.holders.renew(Some(holder), lease.hold_from(now));
+        self.changed = true;
+        self.view(Some(holder))
+    }
+
+    pub(super) fn renew(&mut self, target: &Target) -> Progress<Lease> {
+        let now = self.now;
+        let lease = self.open(target)?;
+        lease.last_heard_at = lease.last_heard_at.max(now);
+        target.holder.map(|holder| lease.holders.claim(holder));
+        lease.holders.renew(target.holder, lease.hold_from(now));
+        self.changed = true;
+        self.view(None)
+    }
+
+    fn check_room(&mut self) -> Progress<&mut Record> {
+        if self.open(&Target::default())?.holders.is_full() {
+            return Err(self
+                .busy(&format!("{MOST_HOLDERS} runs hold it, which is the limit"))
+                .into());
+        }
+        self.open(&Target::default())
+    }
+}
+
+fn run_of(holder: u64, run_id: &Option<String>) -> String {
+    match run_id {
+        Some(run) => format!("holder {holder} (run {run:?})"),
+        None => format!("holder {holder}"),
+    }
+}

@@ -1,0 +1,233 @@
+//! The state machine of one lease id: `step(event, now)` gives the effects to carry out.
+
+mod acquire;
+mod life;
+mod release;
+mod runner;
+mod start;
+mod v1;
+mod waiting;
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::{self as wire, Lease, LeaseState};
+use serde::{Deserialize, Serialize};
+
+use crate::deadlines::Backstop;
+use crate::effects::{Effect, Event, Launch, Level, Outcome, Output, Task};
+use crate::policy::Policy;
+use crate::record::{Ledger, Record};
+use crate::request::{Request, Target};
+use crate::tasks::{Tasks, Work};
+
+const KEPT_EVENTS: usize = 32;
+
+/// Only its [`Ledger`] is stored. The rest is work under way, which a new machine takes up again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    id: LeaseId,
+    policy: Policy,
+    ledger: Ledger,
+    tasks: Tasks,
+    waiters: Vec<Waiter>,
+    sandbox: Sandbox,
+    /// Whether the ledger has changed since it was last given to be saved. Activity is no change.
+    changed: bool,
+    /// Why the last save failed, if it did.
+    save_error: Option<ErrorBody>,
+    /// Why the end of the lease is not confirmed yet.
+    end_trouble: Option<String>,
+    /// Work that has failed waits for the alarm.
+    resting: bool,
+    now: u64,
+}
+
+/// How far this machine has got with the sandbox of an open lease.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Sandbox {
+    /// An earlier machine recorded the lease.
+    Unknown,
+    /// It is yet to be started. `before` is put back if the bridge turns out to be full.
+    Planned { launch: Box<Launch>, before: Option<Box<Record>> },
+    /// It runs, and its runner has been asked this many times whether it is ready.
+    Running { polls: u32 },
+}
+
+/// A request that has not had its reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Waiter {
+    ticket: u64,
+    request: Request,
+    arrived_at: u64,
+    /// Whether it has waited for the present start, so that a failure is its to hear.
+    awaits_start: bool,
+    failure: Option<ErrorBody>,
+    /// The reply to a 0.1 probe, while its sandbox is being destroyed.
+    probed: Option<Result<serde_json::Value, ErrorBody>>,
+}
+
+/// Why a piece of work can't go on.
+enum Halt {
+    /// It is called again after the next event.
+    Wait,
+    Refuse(ErrorBody),
+}
+
+impl From<ErrorBody> for Halt {
+    fn from(error: ErrorBody) -> Self {
+        Self::Refuse(error)
+    }
+}
+
+type Progress<T> = Result<T, Halt>;
+
+impl Machine {
+    /// Give one that was loaded from storage [`Event::Alarm`], or any other event, to take it up.
+    pub fn new(id: LeaseId, policy: Policy, mut ledger: Ledger) -> Self {
+        if let (Some(lease), Ok(limits)) = (&mut ledger.lease, &policy.limits) {
+            lease.limits = *limits;
+        }
+        Self {
+            id,
+            policy,
+            ledger,
+            tasks: Tasks::default(),
+            waiters: Vec::new(),
+            sandbox: Sandbox::Unknown,
+            changed: false,
+            save_error: None,
+            end_trouble: None,
+            resting: false,
+            now: 0,
+        }
+    }
+
+    pub fn step(&mut self, event: Event, now: u64) -> Output {
+        self.now = now;
+        let is_alarm = event == Event::Alarm;
+        match event {
+            Event::Request { ticket, request } => self.receive(ticket, request),
+            Event::HungUp { ticket } => self.hang_up(ticket),
+            Event::Alarm => (self.resting, self.changed) = (false, self.save_error.is_some()),
+            Event::Done { task, outcome } => self.tasks.finish(task, outcome),
+        }
+        self.note_save();
+        // What a request does may end or begin a sandbox, and that may let another request go on.
+        loop {
+            let before = (self.state(), self.waiters.len());
+            self.tend(is_alarm);
+            self.serve_waiters();
+            if before == (self.state(), self.waiters.len()) {
+                break;
+            }
+        }
+        let rest = std::mem::take(&mut self.tasks.effects);
+        self.save();
+        let mut effects = std::mem::take(&mut self.tasks.effects);
+        effects.extend(rest);
+        Output { effects, alarm_at: self.alarm_at() }
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Whether it holds nothing, so that the bridge can drop it.
+    pub fn is_empty(&self) -> bool {
+        let is_saved = !self.tasks.is_under_way(Work::Saving) && self.save_error.is_none();
+        self.ledger == Ledger::default() && self.waiters.is_empty() && is_saved
+    }
+
+    /// None unless a lease is open.
+    pub fn backstop(&self) -> Option<Backstop> {
+        let open = self.ledger.lease.as_ref().filter(|lease| lease.is_open());
+        open.map(|lease| lease.backstop(self.policy.start_limit_ms))
+    }
+
+    fn state(&self) -> Option<LeaseState> {
+        self.ledger.lease.as_ref().map(|lease| lease.state)
+    }
+
+    fn save(&mut self) {
+        if !std::mem::take(&mut self.changed) {
+            return;
+        }
+        let record = (self.ledger != Ledger::default()).then(|| {
+            // By the clock, so that it also grows across being forgotten.
+            self.ledger.revision = self.now.max(self.ledger.revision + 1);
+            self.ledger.encode()
+        });
+        self.tasks.forget(Work::Saving);
+        self.tasks.run(Work::Saving, Task::Save { record });
+    }
+
+    /// A lease that runs goes on running when its record can't be saved, and the alarm tries again.
+    fn note_save(&mut self) {
+        match self.tasks.take(Work::Saving) {
+            Some(Outcome::Failed { error }) => {
+                if self.save_error.is_none() {
+                    self.note(
+                        Level::Warn,
+                        "save_failed",
+                        format!("its record can't be saved: {error}"),
+                    );
+                }
+                self.save_error = Some(error);
+            }
+            Some(_) => self.save_error = None,
+            None => {}
+        }
+    }
+
+    /// Logs what has happened, keeps it for `lease show`, and has the ledger saved.
+    fn note(&mut self, level: Level, event: &'static str, message: String) {
+        let message = format!("{message:.400}");
+        if let Some(Record { events, .. }) = &mut self.ledger.lease {
+            events.push(wire::Event { at: self.now, kind: event.into(), message: message.clone() });
+            events.drain(..events.len().saturating_sub(KEPT_EVENTS));
+        }
+        self.tasks.effects.push(Effect::Log { level, event, message });
+        self.changed = true;
+    }
+
+    /// The lease that a request names, if its end is yet to be decided.
+    fn open(&mut self, target: &Target) -> Progress<&mut Record> {
+        let named = target.generation.as_ref();
+        if !self.ledger.lease.as_ref().is_some_and(|lease| lease.is_open() && lease.is(named)) {
+            return Err(self.ledger.lost(&self.id, named).into());
+        }
+        self.ledger.lease.as_mut().ok_or(Halt::Wait)
+    }
+
+    /// The same, if it takes commands and the request is not from an earlier turn.
+    fn running(&mut self, target: &Target) -> Progress<&mut Record> {
+        if self.open(target)?.state == LeaseState::Starting {
+            return Err(self.still_starting().into());
+        }
+        self.check_turn(target)?;
+        self.open(target)
+    }
+
+    /// Disarms a request that names no holder, and that the network has held back into the next run.
+    fn check_turn(&mut self, target: &Target) -> Progress<()> {
+        let turn = self.open(target)?.holders.turn;
+        match target.turn.filter(|named| target.holder.is_none() && *named != turn) {
+            Some(named) => Err(self.busy(&format!("it is in turn {turn}, not {named}")).into()),
+            None => Ok(()),
+        }
+    }
+
+    fn view(&self, holder: Option<u64>) -> Progress<Lease> {
+        let lease = self.ledger.view(&self.id, &self.policy, self.now);
+        Ok(Lease { holder, ..lease.ok_or_else(|| self.ledger.lost(&self.id, None))? })
+    }
+
+    fn busy(&self, why: &str) -> ErrorBody {
+        ErrorBody::new(ErrorCode::LeaseBusy, format!("lease {} is in use: {why}", self.id))
+    }
+
+    fn still_starting(&self) -> ErrorBody {
+        let message = format!("the sandbox of lease {} is still starting", self.id);
+        ErrorBody::new(ErrorCode::Starting, message)
+    }
+}

@@ -1,0 +1,124 @@
+//! How a run leaves a lease: by keeping it for the next, or by destroying it.
+
+use bridge_wire::lease::{Ended, Lease, LeaseState};
+use bridge_wire::runner::Stop;
+
+use super::{Halt, Machine, Progress};
+use crate::effects::Level;
+use crate::record::EndReason;
+use crate::request::Target;
+use crate::tasks::Work;
+
+impl Machine {
+    pub(super) fn keep(
+        &mut self,
+        work: Work,
+        target: &Target,
+        stop_commands: bool,
+    ) -> Progress<Lease> {
+        let now = self.now;
+        self.running(target)?.touch(now);
+        self.release(target.holder)?;
+        // That was the last holder of a lease that another run has destroyed.
+        self.open(target)?;
+        if stop_commands {
+            self.stop_commands(work, Stop { holder: target.holder, spare_unowned: false })?;
+        }
+        self.view(None)
+    }
+
+    fn release(&mut self, holder: Option<u64>) -> Progress<()> {
+        if self.open(&Target::default())?.holders.release(holder) {
+            let who =
+                holder.map_or("a client that names no holder".into(), |it| format!("holder {it}"));
+            self.note(Level::Info, "released", format!("{who} released it"));
+        }
+        self.end_if_free();
+        Ok(())
+    }
+
+    /// Carries out a destroy that has waited for the last holder.
+    pub(super) fn end_if_free(&mut self) {
+        let open = self.open(&Target::default());
+        if open.is_ok_and(|lease| lease.destroy_when_free && !lease.holders.has_other_than(None)) {
+            let cause = "an earlier run asked for that, and the last holder has left";
+            self.end(EndReason::Destroyed, Some(cause.into()));
+        }
+    }
+
+    /// Succeeds once the generation has no sandbox, or once it is known to be another run's still.
+    pub(super) fn destroy(
+        &mut self,
+        work: Work,
+        target: &Target,
+        if_idle_ms: Option<u64>,
+    ) -> Progress<Option<Ended>> {
+        let Some(generation) = target.generation.clone() else {
+            return Ok(None);
+        };
+        let ended = Ended { id: self.id.clone(), generation: generation.clone(), deferred: false };
+        if let Ok(lease) = self.open(target) {
+            let is_shared = target.holder.is_some()
+                && lease.reusable
+                && lease.holders.has_other_than(target.holder);
+            self.check_turn(target)?;
+            if let Some(idle_ms) = if_idle_ms {
+                self.check_unused(work, idle_ms)?;
+            }
+            if is_shared {
+                return self
+                    .defer_destroy(work, target)
+                    .map(|()| Some(Ended { deferred: true, ..ended }));
+            }
+            self.end(EndReason::Destroyed, None);
+        }
+        // A client that gave up on joining a lease knows it only by the generation that it proposed.
+        if let Some(joiner) =
+            self.open(&Target::default()).ok().and_then(|it| it.holders.made_by(&generation))
+        {
+            self.release(Some(joiner))?;
+        }
+        if !self.ledger.ended.contains(&generation) {
+            self.ledger.bury(&generation, self.now);
+            self.changed = true;
+        }
+        let is_latest =
+            self.ledger.lease.as_ref().is_some_and(|lease| lease.generation == generation);
+        // Its slot is waited for once, so that the next acquire finds it free.
+        let is_freeing = self.ledger.slot_to_free && !self.resting;
+        if is_latest && (self.state() == Some(LeaseState::Ending) || is_freeing) {
+            return Err(Halt::Wait);
+        }
+        Ok(Some(ended))
+    }
+
+    fn defer_destroy(&mut self, work: Work, target: &Target) -> Progress<()> {
+        if !std::mem::replace(&mut self.running(target)?.destroy_when_free, true) {
+            let message =
+                "a run has destroyed it, which takes effect when the last holder has left";
+            self.note(Level::Info, "destroy_deferred", message.into());
+        }
+        self.release(target.holder)?;
+        self.stop_commands(work, Stop { holder: target.holder, spare_unowned: true })
+    }
+
+    /// Refuses a conditional destroy, unless nobody has wanted the lease for `idle_ms`.
+    fn check_unused(&mut self, work: Work, idle_ms: u64) -> Progress<()> {
+        let now = self.now;
+        let lease = self.open(&Target::default())?;
+        let why = if lease.state == LeaseState::Starting {
+            "it is starting"
+        } else if lease.holders.holds().next().is_some() {
+            "a run holds it"
+        } else if lease.reusable {
+            "it is kept for reuse"
+        } else if self.status(work)?.commands.iter().any(|command| command.exit.is_none()) {
+            "it is running a command"
+        } else if now.saturating_sub(self.open(&Target::default())?.last_active_at) < idle_ms {
+            "it was active lately"
+        } else {
+            return Ok(());
+        };
+        Err(self.busy(why).into())
+    }
+}

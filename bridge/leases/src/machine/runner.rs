@@ -1,0 +1,133 @@
+//! The bridge's own requests to a runner. Code in the sandbox can forge all that comes back.
+
+use bridge_wire::command::Directory;
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::LeaseState;
+use bridge_wire::runner::{RunnerStatus, Stop};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{Halt, Machine, Progress};
+use crate::effects::{Outcome, RunnerCall, Task};
+use crate::record::EndReason;
+use crate::request::Target;
+use crate::tasks::Work;
+
+const STATUS_TIMEOUT_MS: u64 = 3_000;
+const CALL_TIMEOUT_MS: u64 = 35_000;
+/// How long a failed request waits to learn whether its runner has died.
+const DEATH_NOTICE_MS: u64 = 400;
+
+fn unreachable(cause: impl std::fmt::Display) -> ErrorBody {
+    let message = format!("the sandbox's runner did not answer: {:.300}", cause.to_string());
+    ErrorBody::new(ErrorCode::Unavailable, message)
+}
+
+impl Machine {
+    /// Asks the open lease's runner how it is, and believes its idleness as far as that goes.
+    pub(super) fn status(&mut self, work: Work) -> Progress<RunnerStatus> {
+        let status: RunnerStatus = self.call(work, "/status", None, STATUS_TIMEOUT_MS)?;
+        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+        if status.boot_id.len() > 64 || !status.boot_id.chars().all(is_word) {
+            return Err(unreachable("its boot id is not a plain word").into());
+        }
+        let now = self.now;
+        let lease = self.open(&Target::default())?;
+        if lease.boot.id.as_ref().is_some_and(|known| *known != status.boot_id) {
+            return Err(self.lose_to_stranger());
+        }
+        lease.believe_idle(status.idle_ms, now);
+        Ok(status)
+    }
+
+    /// Creates a directory, and returns its path as commands see it.
+    pub(super) fn make_directory(&mut self, work: Work, path: &str) -> Progress<String> {
+        let body = json!({ "path": path });
+        let Directory { path } = self.call(work, "/directories", Some(body), CALL_TIMEOUT_MS)?;
+        Directory::check(&path).map_err(unreachable)?;
+        Ok(path)
+    }
+
+    /// Returns once those commands, and all that they started, have ended.
+    pub(super) fn stop_commands(&mut self, work: Work, stop: Stop) -> Progress<()> {
+        let lease = self.open(&Target::default())?;
+        if stop.holder.is_some()
+            && !lease.boot.knows_holders
+            && lease.holders.has_other_than(stop.holder)
+        {
+            let why = "another run is at work in its sandbox, which an earlier release started and which can only stop every command at once";
+            return Err(self.busy(why).with_hint("try again when that run has finished").into());
+        }
+        self.call::<IgnoredAny>(work, "/stop", Some(json!(stop)), CALL_TIMEOUT_MS).map(drop)
+    }
+
+    pub(super) fn exec_v1<T: DeserializeOwned>(&mut self, work: Work, body: Value) -> Progress<T> {
+        self.call(work, "/exec", Some(body), CALL_TIMEOUT_MS)
+    }
+
+    /// Decides whether a runner's failure to serve a client's request may be passed on as it is.
+    pub(super) fn doubt_runner(
+        &mut self,
+        work: Work,
+        target: &Target,
+        status: Option<u16>,
+        cause: &str,
+    ) -> Progress<()> {
+        self.running(target)?;
+        // Each of these may mean that the sandbox has stopped or been replaced.
+        if matches!(status, None | Some(401 | 410)) {
+            self.status(work)?;
+        }
+        match status {
+            None => Err(unreachable(cause).into()),
+            Some(401) => Err(unreachable("it refused its key").into()),
+            Some(_) => Ok(()),
+        }
+    }
+
+    fn call<T: DeserializeOwned>(
+        &mut self,
+        work: Work,
+        path: &str,
+        body: Option<Value>,
+        timeout_ms: u64,
+    ) -> Progress<T> {
+        let lease = self.open(&Target::default())?;
+        let (boot_id, is_starting) = (lease.boot.id.clone(), lease.state == LeaseState::Starting);
+        let body = body.map(|body| body.to_string());
+        let call = Task::Call(RunnerCall { path: path.into(), body, boot_id, timeout_ms });
+        let cause = match self.tasks.run(work, call).ok_or(Halt::Wait)? {
+            Outcome::Answered { status: 200, body } => {
+                return Ok(serde_json::from_str(&body).map_err(unreachable)?);
+            }
+            Outcome::Answered { body, .. } => {
+                let error: ErrorBody = serde_json::from_str(&body).map_err(unreachable)?;
+                return Err(match error.error {
+                    ErrorCode::LeaseLost | ErrorCode::Unauthorized => self.lose_to_stranger(),
+                    ErrorCode::InvalidRequest
+                    | ErrorCode::InvalidCwd
+                    | ErrorCode::InternalError => {
+                        ErrorBody::new(error.error, format!("{:.1000}", error.message)).into()
+                    }
+                    _ => unreachable(error).into(),
+                });
+            }
+            Outcome::Failed { error } => error.message,
+            other => format!("{other:?}"),
+        };
+        if !is_starting {
+            self.tasks.run(work, Task::Pause { ms: DEATH_NOTICE_MS }).ok_or(Halt::Wait)?;
+        }
+        Err(unreachable(cause).into())
+    }
+
+    /// The runner there is not the one that the lease started, so its files and commands are gone.
+    fn lose_to_stranger(&mut self) -> Halt {
+        let cause = "another runner answers in its place";
+        match self.state() {
+            Some(LeaseState::Starting) => self.fail_start(unreachable(cause)),
+            _ => self.end(EndReason::Lost, Some(cause.into())),
+        }
+        Halt::Wait
+    }
+}

@@ -1,0 +1,75 @@
+//! What truly differs between bridges, and the limits that do not.
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::{Acquire, BridgeInfo, Limits};
+use bridge_wire::spec::Network;
+use serde::{Deserialize, Serialize};
+
+/// How long an id is remembered after its last lease has ended.
+pub const REMEMBER_MS: u64 = 24 * 3_600_000;
+/// How many ended leases a listing shows.
+pub const MOST_LISTED_ENDED: usize = 1000;
+/// The smallest with enough memory for a coding agent and its builds.
+pub const DEFAULT_INSTANCE_TYPE: &str = "standard-1";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    /// `local` or `cloudflare`.
+    pub kind: String,
+    pub isolation: String,
+    pub capabilities: Vec<String>,
+    /// Or why the operator's setting can't be read. Leases that exist then keep their last limits.
+    pub limits: Result<Limits, ErrorBody>,
+    /// The sizes that it has; none if it only records a size.
+    pub instance_types: Option<Vec<String>>,
+    /// What a sandbox with internet access gets, unless it asks.
+    pub usual_network: Network,
+    /// The same, for one in an image.
+    pub image_network: Network,
+    /// The longest that a start may take.
+    pub start_limit_ms: u64,
+    /// What a 0.1 probe warns of.
+    pub warning: Option<String>,
+}
+
+impl Policy {
+    pub(crate) fn info(&self, limits: Limits) -> BridgeInfo {
+        BridgeInfo {
+            kind: self.kind.clone(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            isolation: self.isolation.clone(),
+            capabilities: self.capabilities.clone(),
+            limits,
+        }
+    }
+
+    /// The network of a sandbox whose spec names none.
+    pub(crate) fn network_for(&self, acquire: &Acquire) -> Network {
+        match (acquire.internet, &acquire.spec.image) {
+            (false, _) => Network::None,
+            (true, None) => self.usual_network,
+            (true, Some(_)) => self.image_network,
+        }
+    }
+
+    /// Refuses a sandbox that this bridge can't make.
+    pub(crate) fn check(&self, acquire: &Acquire) -> Result<(), ErrorBody> {
+        let unsupported = |message: String| ErrorBody::new(ErrorCode::Unsupported, message);
+        if let (Some(known), Some(asked)) = (&self.instance_types, &acquire.instance_type)
+            && !known.contains(asked)
+        {
+            return Err(unsupported(format!("this bridge has no instance type {asked:?}"))
+                .with_hint(format!("set instanceType to one of {}", known.join(", "))));
+        }
+        let mut spec = acquire.spec.clone();
+        spec.network.take_if(|network| acquire.internet && *network == self.network_for(acquire));
+        match spec.needs().find(|need| !self.capabilities.iter().any(|has| has == need)) {
+            Some(need) => Err(unsupported(format!(
+                "this {} bridge can't make that sandbox: it lacks the capability `{need}`",
+                self.kind
+            ))
+            .with_hint("leave that setting out, or use a bridge that has it")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! An HTTP request, and what a bridge is to do about it.
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::LeaseId;
+use serde::{Deserialize, Serialize};
+
+use crate::request::Request;
+use crate::response::Response;
+
+/// All of a request that comes before its body and matters here.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Head {
+    pub method: String,
+    pub path: String,
+    /// Without its `?`.
+    pub query: String,
+    /// Fresh random bytes, for the names that a 0.1 client leaves to the bridge.
+    pub random: [u8; 16],
+}
+
+impl Head {
+    pub(super) fn no_route(&self) -> ErrorBody {
+        let message = format!("there is no route {:.20} {:.200}", self.method, self.path);
+        ErrorBody::new(ErrorCode::NotFound, message)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Route {
+    Respond(Response),
+    /// Read the body, and ask again with it.
+    ReadBody {
+        limit: usize,
+    },
+    /// The same, but only the body's string `field` matters, and the whole is then relayed. A bridge
+    /// with little memory may pass a body that has that field alone.
+    ReadField {
+        field: &'static str,
+        limit: usize,
+    },
+    /// Count the live leases, for [`health`](super::health).
+    Health,
+    /// Find the leases, for [`page`](super::page).
+    List(Listing),
+    /// Give the request to this id's machine, and send its response.
+    Lease {
+        id: LeaseId,
+        request: Request,
+    },
+    /// Give the request to this id's machine. If that allows it, pass the method and a body of up to
+    /// `limit` bytes to `path` on the runner.
+    Relay {
+        id: LeaseId,
+        request: Request,
+        path: String,
+        limit: usize,
+    },
+}
+
+/// Which leases a client wants listed, in the order of their ids.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listing {
+    pub after: Option<LeaseId>,
+    pub limit: usize,
+    pub ended: bool,
+}

@@ -1,0 +1,92 @@
+//! The tasks that a machine has begun, and their outcomes.
+//!
+//! A piece of work is written as one function that is called again after every event, from its
+//! top, until it is through. Asking for a task that it has asked for before gives that task's
+//! outcome and begins nothing. So each step of the work sees the record as it is now.
+
+use serde::{Deserialize, Serialize};
+
+use crate::effects::{Effect, Outcome, Task};
+
+/// The piece of work that a task is part of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Work {
+    Saving,
+    /// Finding or starting the sandbox.
+    Starting,
+    /// One try at reaching a sandbox that is starting.
+    Polling,
+    Watching,
+    /// Asking a runner whether it is idle.
+    Checking,
+    /// Stopping the commands of a holder that has stopped renewing.
+    Clearing,
+    Ending,
+    /// The steps of the request with this ticket.
+    Request(u64),
+    /// How long that request may wait.
+    Patience(u64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Begun {
+    id: u64,
+    work: Work,
+    task: Task,
+    outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tasks {
+    begun: Vec<Begun>,
+    last_id: u64,
+    /// What the present step has produced so far.
+    #[serde(skip)]
+    pub effects: Vec<Effect>,
+}
+
+impl Tasks {
+    /// The outcome of this task, once it has one. The first call begins it.
+    pub fn run(&mut self, work: Work, task: Task) -> Option<Outcome> {
+        if let Some(known) = self.begun.iter().find(|it| it.work == work && it.task == task) {
+            return known.outcome.clone();
+        }
+        self.last_id += 1;
+        self.effects.push(Effect::Run { id: self.last_id, task: task.clone() });
+        self.begun.push(Begun { id: self.last_id, work, task, outcome: None });
+        None
+    }
+
+    pub fn finish(&mut self, id: u64, outcome: Outcome) {
+        if let Some(begun) = self.begun.iter_mut().find(|begun| begun.id == id) {
+            begun.outcome = Some(outcome);
+        }
+    }
+
+    pub fn is_under_way(&self, work: Work) -> bool {
+        self.begun.iter().any(|begun| begun.work == work)
+    }
+
+    /// Takes the outcome of work that is one task, which can then be begun again.
+    pub fn take(&mut self, work: Work) -> Option<Outcome> {
+        let index = self.begun.iter().position(|it| it.work == work && it.outcome.is_some())?;
+        self.begun.remove(index).outcome
+    }
+
+    pub fn forget(&mut self, work: Work) {
+        self.forget_all(|other| other == work);
+    }
+
+    /// Forgets every task that concerns one sandbox, so that no answer is taken for the next one's.
+    pub fn forget_sandbox(&mut self) {
+        self.forget_all(|work| !matches!(work, Work::Saving | Work::Patience(_)));
+    }
+
+    /// One that the present step has begun is called off, since it would act on a later record.
+    fn forget_all(&mut self, is_meant: impl Fn(Work) -> bool) {
+        for gone in self.begun.extract_if(.., |begun| is_meant(begun.work)) {
+            self.effects
+                .retain(|effect| !matches!(effect, Effect::Run { id, .. } if *id == gone.id));
+        }
+    }
+}

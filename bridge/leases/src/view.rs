@@ -1,0 +1,47 @@
+//! A lease as clients see it.
+
+use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::{Holder, Lease};
+
+use crate::policy::Policy;
+use crate::record::Ledger;
+
+impl Ledger {
+    /// The id's latest lease, ended or not, without its commands and events.
+    pub fn view(&self, id: &LeaseId, policy: &Policy, now: u64) -> Option<Lease> {
+        let lease = self.lease.as_ref()?;
+        let mut bridge = policy.info(policy.limits.clone().unwrap_or(lease.limits));
+        bridge.isolation = lease.boot.isolation.clone().unwrap_or(bridge.isolation);
+        let holders = lease.holders.present.iter().map(|holder| Holder {
+            id: holder.id,
+            run_id: holder.run_id.clone(),
+            held_until: holder.held_until,
+        });
+        Some(Lease {
+            id: id.clone(),
+            generation: lease.generation.clone(),
+            turn: lease.holders.turn,
+            holder: None,
+            holders: holders.collect(),
+            state: lease.state,
+            end_reason: lease.end_reason.map(|reason| reason.name()),
+            end_cause: lease.end_cause.clone(),
+            name: lease.name.clone(),
+            instance_type: Some(lease.blueprint.instance_type.clone()),
+            spec: Some(lease.blueprint.spec.clone()),
+            owner: lease.terms.owner.clone(),
+            remote_cwd: lease.terms.remote_cwd.clone(),
+            reusable: lease.reusable,
+            keep_alive: lease.terms.keep_alive,
+            created_at: lease.created_at,
+            last_active_at: lease.last_active_at,
+            held_until: lease.holders.holds().max(),
+            expires_at: lease.terms.expires_at,
+            deadline: lease.deadline(policy.start_limit_ms).map(|deadline| deadline.at),
+            now,
+            bridge,
+            commands: Vec::new(),
+            events: Vec::new(),
+        })
+    }
+}

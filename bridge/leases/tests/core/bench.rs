@@ -1,0 +1,240 @@
+//! One machine, with its effects carried out on a pretend sandbox.
+
+use std::collections::{HashMap, VecDeque};
+
+use bridge_leases::routes::{self, Head, Route};
+use bridge_leases::{Effect, Event, Ledger, Machine, Outcome, Policy, Reply, Task, cloudflare};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::StopCause;
+use bridge_wire::runner::Stop;
+use serde_json::{Value, json};
+
+pub const MINUTE: u64 = 60_000;
+pub const HOUR: u64 = 60 * MINUTE;
+
+pub fn generation(number: u64) -> String {
+    format!("{number:032x}")
+}
+
+pub struct Bench {
+    policy: Policy,
+    machine: Machine,
+    pub now: u64,
+    pub stored: Option<String>,
+    pub has_slot: bool,
+    /// The generation whose sandbox runs.
+    pub sandbox: Option<String>,
+    pub started: Vec<String>,
+    pub stops: Vec<Stop>,
+    pub logs: Vec<(&'static str, String)>,
+    /// What the runner says of its idleness; None if it gives no answer.
+    pub idle_ms: Option<u64>,
+    pub disk_is_full: bool,
+    pub start_error: Option<StopCause>,
+    /// Tasks that have been begun, and take effect when they are finished.
+    pub tasks: VecDeque<(u64, Task)>,
+    watch: Option<u64>,
+    pauses: Vec<(u64, u64)>,
+    alarm_at: Option<u64>,
+    pub replies: HashMap<u64, Option<(u16, Value)>>,
+}
+
+impl Bench {
+    pub fn new(variables: Value) -> Self {
+        let policy = cloudflare::policy(variables.as_object().unwrap());
+        Self {
+            machine: Machine::new("a".parse().unwrap(), policy.clone(), Ledger::default()),
+            policy,
+            now: HOUR,
+            stored: None,
+            has_slot: false,
+            sandbox: None,
+            started: Vec::new(),
+            stops: Vec::new(),
+            logs: Vec::new(),
+            idle_ms: Some(u64::MAX),
+            disk_is_full: false,
+            start_error: None,
+            tasks: VecDeque::new(),
+            watch: None,
+            pauses: Vec::new(),
+            alarm_at: None,
+            replies: HashMap::new(),
+        }
+    }
+
+    /// Loses all but the stored record, the alarm and the sandbox.
+    pub fn evict(&mut self) {
+        let stored =
+            self.stored.as_ref().map(|it| Ledger::decode(it.as_bytes(), &self.policy).unwrap());
+        self.machine =
+            Machine::new("a".parse().unwrap(), self.policy.clone(), stored.unwrap_or_default());
+        (self.tasks, self.watch, self.pauses) = Default::default();
+        self.replies.values_mut().for_each(|reply| _ = reply.get_or_insert((0, Value::Null)));
+    }
+
+    fn step(&mut self, event: Event) {
+        let output = self.machine.step(event, self.now);
+        self.alarm_at = self.alarm_at.into_iter().chain(output.alarm_at).min();
+        for effect in output.effects {
+            match effect {
+                Effect::Run { id, task: Task::Pause { ms } } => {
+                    self.pauses.push((self.now + ms, id))
+                }
+                Effect::Run { id, task } => {
+                    if let (Task::Save { record }, false) = (&task, self.disk_is_full) {
+                        self.stored = record.clone();
+                    }
+                    self.tasks.push_back((id, task));
+                }
+                Effect::Reply { ticket, reply } => {
+                    let reply = match reply {
+                        Reply::Respond(it) => (it.status, serde_json::from_str(&it.body).unwrap()),
+                        other => (200, json!(other)),
+                    };
+                    assert_eq!(
+                        self.replies.insert(ticket, Some(reply)),
+                        Some(None),
+                        "a second reply"
+                    );
+                }
+                Effect::Log { event, message, .. } => self.logs.push((event, message)),
+            }
+        }
+    }
+
+    pub fn finish_next_task(&mut self) -> bool {
+        let Some((id, task)) = self.tasks.pop_front() else { return false };
+        let failed =
+            |message| Outcome::Failed { error: ErrorBody::new(ErrorCode::InternalError, message) };
+        let running = Outcome::Running { isolation: None, active_at: None, abandoned_at: None };
+        let stopped =
+            Outcome::Stopped { cause: self.start_error.clone().unwrap_or(StopCause::Unknown) };
+        let outcome = match task {
+            Task::Save { .. } if self.disk_is_full => failed("No space left"),
+            Task::Save { .. } | Task::Pause { .. } => Outcome::Done,
+            Task::TakeSlot { .. } | Task::FreeSlot => {
+                self.has_slot = task != Task::FreeSlot;
+                Outcome::Done
+            }
+            Task::Start(launch) => {
+                assert!(
+                    self.has_slot && self.sandbox.is_none(),
+                    "a sandbox with no slot, or a second one"
+                );
+                self.started.push(launch.generation.to_string());
+                self.sandbox = self.started.last().filter(|_| self.start_error.is_none()).cloned();
+                running
+            }
+            Task::Find { .. } | Task::Watch if self.sandbox.is_none() => stopped,
+            Task::Find { .. } => running,
+            Task::Watch => {
+                self.watch = Some(id);
+                return true;
+            }
+            Task::Destroy { .. } => {
+                self.sandbox = None;
+                Outcome::Done
+            }
+            Task::Call(call) => match (&self.sandbox, self.idle_ms) {
+                (Some(boot), Some(idle_ms)) => {
+                    self.stops.extend(
+                        call.body
+                            .iter()
+                            .filter(|_| call.path == "/stop")
+                            .map(|it| serde_json::from_str::<Stop>(it).unwrap()),
+                    );
+                    let status = json!({ "bootId": boot, "version": "", "idleMs": idle_ms, "commands": [], "knowsHolders": true });
+                    Outcome::Answered { status: 200, body: call.body.unwrap_or(status.to_string()) }
+                }
+                _ => failed("no answer"),
+            },
+        };
+        self.step(Event::Done { task: id, outcome });
+        true
+    }
+
+    pub fn kill_sandbox(&mut self, cause: StopCause) {
+        self.sandbox = None;
+        if let Some(task) = self.watch.take() {
+            self.step(Event::Done { task, outcome: Outcome::Stopped { cause } });
+        }
+    }
+
+    /// Lets time pass, with every task finishing at once.
+    pub fn wait(&mut self, ms: u64) {
+        let until = self.now + ms;
+        loop {
+            assert!((0..1_000).any(|_| !self.finish_next_task()), "its tasks never end");
+            let next = self.pauses.iter().map(|(at, _)| *at).chain(self.alarm_at).min();
+            let Some(at) = next.filter(|at| *at <= until) else { return self.now = until };
+            self.now = self.now.max(at);
+            match self.pauses.iter().position(|pause| pause.0 == at) {
+                Some(index) => {
+                    let task = self.pauses.remove(index).1;
+                    self.step(Event::Done { task, outcome: Outcome::Done });
+                }
+                None => {
+                    self.alarm_at = None;
+                    self.step(Event::Alarm);
+                }
+            }
+        }
+    }
+
+    /// Sends such as `POST /GEN/keep?holder=1` or `POST /v1/probe`, and gives its ticket.
+    pub fn send(&mut self, line: &str, body: Value) -> u64 {
+        let (method, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let path = match path.strip_prefix("/v1") {
+            Some(path) => format!("{}{path}", bridge_wire::PREFIX_V1),
+            None => format!("{}/leases/a{path}", bridge_wire::PREFIX),
+        };
+        let head = Head {
+            method: method.into(),
+            path,
+            query: query.into(),
+            random: [self.replies.len() as u8; 16],
+        };
+        let ticket = self.replies.len() as u64;
+        self.replies.insert(ticket, None);
+        match routes::route(&self.policy, &head, Some(body.to_string().as_bytes())) {
+            Route::Lease { request, .. } | Route::Relay { request, .. } => {
+                self.step(Event::Request { ticket, request })
+            }
+            other => panic!("{line} was routed to {other:?}"),
+        }
+        ticket
+    }
+
+    pub fn ask(&mut self, line: &str, body: Value) -> (u16, Value) {
+        let ticket = self.send(line, body);
+        self.wait(0);
+        while self.replies[&ticket].is_none() {
+            self.wait(100);
+        }
+        self.replies[&ticket].clone().unwrap()
+    }
+
+    pub fn acquire(&mut self, number: u64, changes: Value) -> (u16, Value) {
+        self.ask("PUT", acquire(number, changes))
+    }
+
+    /// A request about the first generation.
+    pub fn on_lease(&mut self, method: &str, rest: &str, body: Value) -> (u16, Value) {
+        self.ask(&format!("{method} /{}{rest}", generation(1)), body)
+    }
+
+    pub fn show(&mut self) -> Value {
+        self.ask("GET", Value::Null).1
+    }
+}
+
+pub fn acquire(number: u64, changes: Value) -> Value {
+    let mut acquire = json!({
+        "generation": generation(number), "cwd": "/w", "reusable": true, "held": false, "keepAlive": false,
+        "sleepAfterMs": HOUR, "internet": true, "spareHolders": true,
+    });
+    acquire.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    acquire
+}

@@ -1,0 +1,5 @@
+//! The core on a clock and a sandbox that the tests control. The simulation runs it with the plugin.
+
+mod bench;
+mod rules;
+mod schedules;
