@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{
     Bridge, Command, Environment, Error, ErrorKind, Event, FakeHost, Grant, Lease, LeaseRequest,
-    Output, Peer, Provider, Renewal, Status,
+    Output, Peer, Provider, Renewal, Status, Tenure,
 };
 
 /// Far more than any check's command needs, whatever the config says.
@@ -64,6 +64,18 @@ impl Bench {
             .map(|ms| Renewal::start(environment.clone(), grant.lease.clone(), ms));
         self.acquired.borrow_mut().push((environment.clone(), grant.lease.clone(), renewal));
         Ok(grant)
+    }
+
+    /// Resumes a lease. The new holder takes the old one's place in renewals and in cleaning up.
+    pub async fn resume(&self, environment: &Environment, lease: &Lease) -> Result<Lease> {
+        let Grant { lease: resumed, renew_in_ms, .. } =
+            environment.resume(lease, Tenure::Held).await?;
+        if let Some(entry) = self.acquired.borrow_mut().iter_mut().find(|it| it.1 == *lease) {
+            entry.1 = resumed.clone();
+            entry.2 =
+                renew_in_ms.map(|ms| Renewal::start(environment.clone(), resumed.clone(), ms));
+        }
+        Ok(resumed)
     }
 
     /// Destroys every lease but the shared one, so that checks never hold many at once.

@@ -50,7 +50,7 @@ async fn reuse(bench: &Bench) -> Result<()> {
     let lease = for_agent(bench, environment, "first").await?;
     sh(environment, &lease, "echo mine > note").await?;
     same(environment.release(&lease, false).await?, Ending::Kept)?;
-    let resumed = environment.resume(&lease, Tenure::Held).await?.lease;
+    let resumed = bench.resume(environment, &lease).await?;
     same(&resumed.id, &lease.id)?;
     same_bytes(sh(environment, &resumed, "cat note").await?, "mine\n")?;
     let other = for_agent(bench, environment, "second").await?;
@@ -97,7 +97,7 @@ async fn successor(bench: &Bench) -> Result<()> {
 async fn emptied(bench: &Bench) -> Result<()> {
     let (environment, lease) = bench.sandbox()?;
     bench.sh("find . -mindepth 1 -delete").await?;
-    same(&environment.resume(lease, Tenure::Held).await?.lease.id, &lease.id)
+    same(&bench.resume(environment, lease).await?.id, &lease.id)
 }
 
 async fn expiry(bench: &Bench) -> Result<()> {
