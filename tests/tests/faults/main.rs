@@ -16,6 +16,7 @@ mod answers;
 mod containers;
 mod cuts;
 mod deadlines;
+mod holders;
 mod leases;
 mod rig;
 mod soak;

@@ -23,12 +23,12 @@ async fn carries_on(kind: Kind, brand: &str) {
     assert_eq!(realized["cwd"], lease["metadata"]["remoteCwd"]);
     let script = r"find . -mindepth 1 -delete; printf 'a\000b' | tee note";
     assert_eq!(run(worker, lease, script)["stdout"], "a\0b");
-    assert_eq!(worker.call("environmentReleaseLease", Worker::naming(lease)), Value::Null);
+    assert_eq!(worker.call("environmentReleaseLease", Worker::naming(lease)), receipt("stopped"));
     let resumed = &worker.call("environmentResumeLease", Worker::naming(lease));
     assert_eq!(resumed["providerLeaseId"], lease["providerLeaseId"]);
     assert_eq!(run(worker, resumed, "cat note")["stdout"], "a\0b");
 
-    let mut cancel = Worker::naming(lease);
+    let mut cancel = Worker::naming(resumed);
     cancel["cancelActiveWork"] = true.into();
     if kind == Kind::V1 {
         assert_eq!(worker.error("environmentReleaseLease", cancel)["data"]["code"], "unconfirmed");
