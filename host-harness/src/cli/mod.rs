@@ -69,6 +69,8 @@ enum Command {
     Kill(attach::Kill),
     /// Copy files into, out of or between leased sandboxes
     Cp(copy::Copy),
+    /// Print what changed in a sandbox since the last --sync, as a patch for `git apply`
+    Diff(git::Diff),
     /// Bring the commits made in a sandbox to refs/sandbox/LEASE/, and change nothing else
     Fetch(git::Fetch),
     /// Acquire, inspect and end leases
@@ -147,6 +149,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Logs(logs) => logs.run(global).await,
         Command::Kill(kill) => kill.run(global).await,
         Command::Cp(copy) => copy.run(global).await,
+        Command::Diff(diff) => diff.run(global).await,
         Command::Fetch(fetch) => fetch.run(global).await,
         Command::Lease(action) => action.run(global).await,
         Command::Init(init) => init.run(global),

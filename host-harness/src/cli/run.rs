@@ -131,7 +131,7 @@ impl Setting {
                     if interrupts.status().is_none() {
                         files.send(workspace.as_ref(), interrupts).await?;
                     }
-                    history.send(environment, lease, interrupts).await?;
+                    history.send(global, leases, environment, lease, interrupts).await?;
                     if interrupts.status().is_some() {
                         return Ok(0);
                     }

@@ -1,6 +1,11 @@
 //! Giving a sandbox a repository and its submodules.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
 
 use super::channel::{Channel, Reply, Script};
 use super::offer::Offer;
@@ -50,8 +55,17 @@ impl Outgoing {
         self.0.iter().map(|(_, offer)| offer.filtered).sum()
     }
 
-    /// Makes the workspace's repository match. Send the working files first.
-    pub async fn send(&self, channel: &Channel<'_>) -> Result<Vec<KeptBranch>> {
+    /// Makes the workspace's repository match. Send the working files first. Processes that name
+    /// the same folder of `locks` take turns on a lease.
+    pub async fn send(
+        &self,
+        channel: &Channel<'_>,
+        locks: Option<&Path>,
+    ) -> Result<Vec<KeptBranch>> {
+        let _turn = match locks {
+            Some(locks) => Some(take_turn(locks, &channel.lease.id).await.map_err(local_failure)?),
+            None => None,
+        };
         let mut unfetched = Vec::new();
         for (repository, offer) in &self.0 {
             let mut reply = deliver(channel, repository, offer, "").await?;
@@ -90,6 +104,14 @@ impl Outgoing {
         }
         Ok(saved)
     }
+}
+
+/// The lock is on this machine, so that a process that is killed lets go of it. Leases share 256
+/// files, which need no clearing away.
+async fn take_turn(locks: &Path, lease: &str) -> io::Result<File> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(locks)?;
+    let file = File::create(locks.join(format!("{:02x}", Sha256::digest(lease)[0])))?;
+    tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await?
 }
 
 async fn deliver(

@@ -1,6 +1,6 @@
-//! The difference between two folders, as git writes it.
+//! What changed in a workspace since its last sync, as git writes it.
 //!
-//! Both go into a scratch repository byte for byte, so that neither the user's config nor a
+//! Both sides go into a scratch repository byte for byte, so that neither the user's config nor a
 //! `.gitattributes` that a sandbox wrote can change or hide anything.
 
 use std::fs::{self, Permissions};
@@ -13,7 +13,9 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::process::ChildStdin;
 
 use super::program::{Scratch, checked, local_failure, printable, records};
+use super::repository::Repository;
 use crate::error::Result;
+use crate::files::workspace::Workspace;
 
 pub struct Patch(Scratch);
 
@@ -28,9 +30,22 @@ pub struct ChangedFile {
 }
 
 impl Patch {
-    /// From `old` to `new`, which are scratch copies: a file that can't be read has its mode
-    /// changed. Every path in the patch starts with `prefix`.
-    pub async fn between(old: &Path, new: &Path, prefix: &Path) -> Result<Self> {
+    /// If the synced folder is below the top of a repository, paths start at that top, since
+    /// `git apply` would otherwise skip them without a word.
+    pub async fn of(workspace: &Workspace) -> Result<Self> {
+        let copies = tempfile::Builder::new().prefix("host-harness-diff-").tempdir();
+        let copies = copies.map_err(local_failure)?;
+        workspace.changes(copies.path()).await?;
+        let mut prefix = PathBuf::new();
+        if let Some(folder) = workspace.folder().await?
+            && let Ok(repository) = Repository::around(&folder).await
+        {
+            prefix.extend(folder.strip_prefix(repository.top()));
+        }
+        Self::between(&copies.path().join("old"), &copies.path().join("new"), &prefix).await
+    }
+
+    async fn between(old: &Path, new: &Path, prefix: &Path) -> Result<Self> {
         let scratch = Scratch::new("sha1").await?;
         let options = ["-c", "core.protectNTFS=false", "-c", "core.compression=1"];
         let mut child = scratch.git(options).args(["fast-import", "--quiet"]).spawn()?;

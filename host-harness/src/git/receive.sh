@@ -7,7 +7,7 @@ store=$PWD/$unescaped object_format=$3 shallow=$4 missing=$5 refetch=$6
 
 mkdir -p "$folder" "${store%/*}"
 cd "$folder"
-if [ ! -e .git ]; then
+if ! git rev-parse --git-dir >/dev/null 2>&1; then
     # A submodule's commits are kept under the top repository, where deleting its folder spares them.
     [ "$folder" = ./ ] && set -- || set -- --separate-git-dir "$store"
     (unset GIT_DIR && git init --quiet --template= --object-format="$object_format" "$@")
@@ -64,6 +64,8 @@ if [ -n "$missing" ] && [ -n "$head" ] && [ -z "$refetch" ] &&
     exit 0
 fi
 
+# The rest is quick, and half of it would leave an index that doesn't go with HEAD.
+trap '' TERM
 touch "$store/host-heads"
 [ -z "$head" ] || grep -qx "$head" "$store/host-heads" || echo "$head" >>"$store/host-heads"
 git symbolic-ref --quiet HEAD >/dev/null || keep HEAD

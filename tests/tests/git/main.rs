@@ -1,6 +1,7 @@
 //! `--git`, `fetch` and `diff`, with real repositories and real git at both ends.
 
 mod desk;
+mod diff;
 mod fetch;
 mod own_tree;
 mod shapes;

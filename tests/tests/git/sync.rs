@@ -130,3 +130,27 @@ fn what_git_refuses_or_lacks_is_said_before_anything_changes() {
     }
     assert_eq!(desk.sh("inside 'ls -A'"), "untouched\n");
 }
+
+#[test]
+fn syncs_at_the_same_time_take_turns() {
+    let Some(desk) = Desk::with_history() else { return };
+    let describe = "hh run --lease $LEASE -n --sync . --git -- git describe --abbrev=0 2>&1";
+    assert_eq!(desk.sh(&format!("for _ in 1 2 3; do {describe} & done; wait")), "v1\nv1\nv1\n");
+}
+
+#[test]
+fn an_interrupted_sync_ends_git_in_the_sandbox_and_the_next_one_succeeds() {
+    let Some(desk) = Desk::with_history() else { return };
+    // A git that waits in the middle of the fetch, and says so.
+    let stall = r##"mkdir ~/bin; mkfifo ~/reached; echo "PATH=$HOME/bin:$PATH" > ~/.profile
+        printf "#!/bin/sh\ncase \"\$*\" in *--update-shallow*) echo \$\$ > ~/reached; sleep 600;; esac; exec %s \"\$@\"" $(command -v git) > ~/bin/git
+        chmod +x ~/bin/git"##;
+    desk.sh(&format!("inside '{stall}'"));
+    let finished = desk.attempt(
+        r#""$HARNESS" --config ../config.json run --lease $LEASE -n --sync . --git -- touch ran &
+        stalled=$(inside 'cat ~/reached'); kill $!; wait $! || echo $?
+        inside "kill -0 $stalled 2>/dev/null || echo ended; rm ~/.profile; ls"; ls $TMPDIR"#,
+    );
+    assert_eq!((&*finished.stdout, &*finished.stderr), ("143\nended\na\nb\n", ""));
+    desk.sync_and_compare();
+}

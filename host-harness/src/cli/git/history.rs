@@ -8,8 +8,10 @@ use host_harness::{Environment, Lease};
 
 use super::stopping::finish;
 use super::words::{count, git_in, in_submodule, quoted};
+use crate::cli::global::Global;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print;
+use crate::cli::target::Leases;
 
 /// The top of the repository and what it will send. Without `--git` it is empty, and does nothing.
 pub struct History(Option<(PathBuf, Outgoing)>);
@@ -49,13 +51,25 @@ impl History {
     /// After the files have gone, unless a signal stopped them.
     pub async fn send(
         &self,
+        global: &Global,
+        leases: Leases,
         environment: &Environment,
         lease: &Lease,
         interrupts: &mut Interrupts,
     ) -> Result<()> {
         let (Some((_, outgoing)), None) = (&self.0, interrupts.status()) else { return Ok(()) };
         let channel = &Channel::new(environment, lease);
-        let kept = finish("sending history", channel, interrupts, outgoing.send(channel));
+        let locks = if leases == Leases::Lasting {
+            Some(global.state_folder()?.join("git-locks"))
+        } else {
+            None
+        };
+        let kept = finish(
+            "sending history",
+            channel,
+            interrupts,
+            outgoing.send(channel, locks.as_deref()),
+        );
         let kept = kept.await?.unwrap_or_default();
         for branch in &kept {
             let (from, to) = (&branch.former_name, &branch.name);

@@ -1,9 +1,11 @@
 //! `--git`, `fetch` and `diff`: git in a sandbox, and its work reviewed here.
 
+mod diff;
 mod fetch;
 mod history;
 mod stopping;
 mod words;
 
+pub use diff::Diff;
 pub use fetch::Fetch;
 pub use history::History;

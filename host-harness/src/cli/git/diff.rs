@@ -1,0 +1,63 @@
+//! `diff`: what changed in a workspace since the last sync.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use clap::Args;
+use host_harness::git::{ChangedFile, Patch};
+use serde_json::json;
+
+use crate::cli::global::{Global, Outcome};
+use crate::cli::interrupts::Interrupts;
+use crate::cli::target::{Leases, Target};
+use crate::cli::{completions, lookup, print, sync};
+
+#[derive(Args)]
+pub struct Diff {
+    /// A lease that was given a folder with --sync
+    #[arg(add = completions::leases())]
+    lease: String,
+    /// Print how much each file changed, in place of the patch
+    #[arg(long)]
+    stat: bool,
+}
+
+impl Diff {
+    pub async fn run(self, global: &Global) -> Outcome {
+        Target::with(global, Leases::Lasting, async |target| {
+            let environment = &target.environment();
+            let lease = &lookup::lease(environment, &self.lease).await?;
+            let (workspace, interrupts) =
+                (&sync::workspace(global, environment, lease)?, &mut Interrupts::catch()?);
+            let Some(patch) = sync::finish(workspace, interrupts, Patch::of(workspace)).await?
+            else {
+                return Ok(interrupts.status().unwrap_or_default());
+            };
+            match (global.json, self.stat) {
+                (true, _) => print_json(&patch).await?,
+                (false, true) => print_text(&patch.stat().await?)?,
+                (false, false) => print_text(&patch.text().await?)?,
+            }
+            Ok(0)
+        })
+        .await
+    }
+}
+
+async fn print_json(patch: &Patch) -> Result<()> {
+    let file = |ChangedFile { path, lines, .. }| {
+        let (added, removed) = Option::unzip(lines);
+        json!({ "path": path, "added": added, "removed": removed })
+    };
+    let files: Vec<_> = patch.files().await?.into_iter().map(file).collect();
+    print::json(&json!({ "files": files }))
+}
+
+/// Exact, except on a terminal, where a sandbox's control characters could hide lines from review.
+fn print_text(text: &[u8]) -> Result<()> {
+    if !std::io::stdout().is_terminal() {
+        return print::bytes(text);
+    }
+    let is_hidden = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    print::bytes(String::from_utf8_lossy(text).replace(is_hidden, "?").as_bytes())
+}
