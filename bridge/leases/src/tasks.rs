@@ -67,6 +67,12 @@ impl Tasks {
         self.begun.iter().any(|begun| begun.work == work)
     }
 
+    /// Whether a runner has yet to answer a call to this path.
+    pub fn awaits_call(&self, path: &str) -> bool {
+        let mut unfinished = self.begun.iter().filter(|begun| begun.outcome.is_none());
+        unfinished.any(|begun| matches!(&begun.task, Task::Call(call) if call.path == path))
+    }
+
     /// Takes the outcome of work that is one task, which can then be begun again.
     pub fn take(&mut self, work: Work) -> Option<Outcome> {
         let index = self.begun.iter().position(|it| it.work == work && it.outcome.is_some())?;

@@ -144,6 +144,10 @@ impl Machine {
     }
 
     fn check_room(&mut self) -> Progress<&mut Record> {
+        // A stop that was decided before a run came may end that run's commands too.
+        if self.tasks.awaits_call("/stop") {
+            return Err(Halt::Wait);
+        }
         if self.open(&Target::default())?.holders.is_full() {
             return Err(self
                 .busy(&format!("{MOST_HOLDERS} runs hold it, which is the limit"))
