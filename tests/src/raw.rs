@@ -48,6 +48,12 @@ pub fn terms(changes: Value) -> Value {
     overlay(plain, changes)
 }
 
+/// The query by which the run that was given `lease` names itself.
+#[track_caller]
+pub fn by(lease: &Value) -> String {
+    format!("?holder={}&turn={}", number(&lease["holder"]), lease["turn"])
+}
+
 #[track_caller]
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))

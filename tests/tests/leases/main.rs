@@ -23,7 +23,12 @@ macro_rules! on_both_bridges {
 
 mod acquiring;
 mod bridges;
+mod damage;
 mod ending;
+mod holders;
 mod old_routes;
 mod requests;
+mod settled;
+mod starting;
+mod trouble;
 mod using;

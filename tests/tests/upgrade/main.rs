@@ -2,6 +2,7 @@
 
 mod fixtures;
 mod metadata;
+mod old_runners;
 mod records;
 mod released;
 mod takeover;
