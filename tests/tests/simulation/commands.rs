@@ -53,10 +53,10 @@ pub async fn scenario(world: &Rc<World>) {
 
     let sandbox = world.sandboxes.borrow().values().next().unwrap().clone();
     if world.one_in(10) {
-        let (sandbox, delay) = (sandbox.clone(), world.pick(..5_000));
+        let (sandbox, delay, has_stopped) = (sandbox.clone(), world.pick(..5_000), world.one_in(2));
         world.spawn(async move {
             sleep(delay).await;
-            sandbox.wipe();
+            sandbox.wipe(has_stopped);
         });
     }
     let (console, is_detached) = (Scripted::new(world), world.one_in(6));

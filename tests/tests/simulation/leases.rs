@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use bridge_wire::lease::LeaseState;
 use plugin::commands;
 use plugin::error::{Error, Kind};
 use plugin::lease::Lease;
@@ -11,8 +10,10 @@ use serde_json::{Value, json};
 
 use crate::bridge::SLOWEST;
 use crate::console::Scripted;
-use crate::network::{LONGEST_DELAY, Network};
+use crate::host::{self, name};
+use crate::network::LONGEST_DELAY;
 use crate::program::{Program, Step};
+use crate::weather::Fault;
 use crate::world::{LIMITS, Name, World, sleep};
 
 pub const OUTCOMES: &[&str] = &[
@@ -44,10 +45,6 @@ struct Host {
     grants: Vec<(String, Name)>,
 }
 
-fn name(lease: &Lease) -> Name {
-    (lease.id.clone(), lease.generation("").unwrap().clone())
-}
-
 pub async fn scenario(world: &Rc<World>) {
     world.spawn(crate::weather::restart_bridge_now_and_then(world.clone()));
     let reuse = world.one_in(2);
@@ -69,12 +66,16 @@ pub async fn scenario(world: &Rc<World>) {
     }
     sleep(LONGEST_DELAY + JOB + LIMITS.max_idle_ms + 3 * SLOWEST).await;
     assert!(world.sandboxes.borrow().is_empty(), "a sandbox outlived every deadline");
-    assert_eq!(world.register.borrow().live().count(), 0);
+    assert!(world.bridge.slots.borrow().is_empty(), "a slot was never freed");
 
     let starts = world.starts.borrow();
     for (index, (sandbox, run)) in starts.iter().enumerate() {
-        let is_second =
-            starts[..index].iter().any(|earlier| earlier.0 == *sandbox || earlier.1 == *run);
+        assert!(starts[..index].iter().all(|it| it.0 != *sandbox), "a generation started twice");
+        // When something else answers for the bridge, the plugin destroys its lease and begins again.
+        if world.weather.get().faults[Fault::Stranger as usize] {
+            continue;
+        }
+        let is_second = starts[..index].iter().any(|earlier| earlier.1 == *run);
         assert!(!is_second, "{run} started a second sandbox");
         let is_unused = host.grants.iter().any(|grant| grant.0 == *run && grant.1 != *sandbox);
         assert!(!is_unused, "{run} started a sandbox besides the one that it was given");
@@ -86,21 +87,11 @@ impl Host {
         &self,
         act: impl AsyncFnOnce(&plugin::call::Call) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (network, began) = (Network::new(&self.world), self.world.now());
-        let result = network.call(&self.config, self.world.one_of(&[56_000, 326_000]), act).await;
-        if let Some(error) = result.as_ref().err().filter(|error| error.kind != Kind::LeaseLost) {
-            self.world.trace(format_args!("{error}"));
-            let was_stormy = began < self.world.weather.get().calm_at + 2_000;
-            assert!(was_stormy, "it failed on a good network: {error}");
-        }
-        result
+        host::call(&self.world, &self.config, act).await
     }
 
     fn is_alive(&self, lease: &Lease) -> bool {
-        let is_running = |record: &bridge_local::register::Record| {
-            record.generation == name(lease).1 && record.state == LeaseState::Running
-        };
-        self.world.register.borrow().get(&lease.id).is_some_and(is_running)
+        self.world.is_running(&name(lease))
     }
 
     async fn run(&mut self, run: String) {
@@ -129,9 +120,12 @@ impl Host {
         }
         assert!(self.is_alive(&lease), "a held lease was ended");
         let job = job.filter(|_| world.now() < began + JOB);
-        assert!(job.is_none_or(|job| sandbox.runs(&job)), "an earlier run's release stopped it");
+        assert!(
+            job.as_ref().is_none_or(|job| sandbox.runs(job)),
+            "an earlier run's release stopped it"
+        );
         if world.one_in(8) {
-            sandbox.wipe();
+            sandbox.wipe(world.one_in(2));
         }
         if world.one_in(8) {
             world.reach("abandoned");
@@ -139,7 +133,7 @@ impl Host {
             assert!(!world.sandboxes.borrow().contains_key(&name(&lease)), "it outlived its hold");
             return;
         }
-        self.end(lease).await;
+        self.end(lease, job).await;
     }
 
     async fn obtain(&mut self, run: String, expires_at: Option<u64>) -> Option<Lease> {
@@ -189,15 +183,8 @@ impl Host {
         }
     }
 
-    async fn end(&mut self, lease: Lease) {
+    async fn end(&mut self, lease: Lease, job: Option<Rc<Program>>) {
         let (world, which) = (self.world.clone(), self.world.pick(..3));
-        let running: Vec<_> = world
-            .programs
-            .borrow()
-            .iter()
-            .filter(|it| it.truth.borrow().runs > 0)
-            .cloned()
-            .collect();
         let ending = self.call(async |call| match which {
             0 => leases::destroy(call, &lease).await,
             _ => leases::release(call, &lease, which == 1).await,
@@ -212,9 +199,8 @@ impl Host {
             }
             Ok(Ending::Stopped) => {
                 world.reach("stopped");
-                let runs_on =
-                    |program: &Rc<Program>| sandbox.as_ref().is_some_and(|it| it.runs(program));
-                assert!(!running.iter().any(runs_on), "a receipt came before the stop");
+                let runs_on = job.is_some_and(|job| world.runs(&name(&lease), &job));
+                assert!(!runs_on, "a receipt came before the stop");
                 self.kept = Some(lease);
             }
             Ok(ending) => {

@@ -1,11 +1,14 @@
-//! The real plugin on virtual time, against the real output log, stdin buffer and lease register,
+//! The real plugin on virtual time, against the real output log, stdin buffer and lease core,
 //! over a seeded bad network. `SEED=n` replays one schedule and prints all that happens in it, and
 //! `SCHEDULES=n` changes how many each test runs.
 
 mod bridge;
 mod commands;
 mod console;
+mod holders;
+mod host;
 mod leases;
+mod messages;
 mod network;
 mod program;
 mod runner;
@@ -25,7 +28,6 @@ use serde_json::json;
 use tokio::task::LocalSet;
 use world::{World, sleep};
 
-const SCHEDULES: u64 = 5_000;
 const MOST_FAILURES: usize = 20;
 
 fn setting(name: &str) -> Option<u64> {
@@ -45,13 +47,13 @@ fn play(seed: u64, scenario: &impl AsyncFn(&Rc<World>)) -> Rc<World> {
 }
 
 /// Plays every schedule. Between them they must reach each of `wanted`, or they prove too little.
-fn explore(scenario: impl AsyncFn(&Rc<World>), wanted: &[&str]) {
+fn explore(scenario: impl AsyncFn(&Rc<World>), schedules: u64, wanted: &[&str]) {
     if let Some(seed) = setting("SEED") {
         play(seed, &scenario);
         return;
     }
     let (mut reached, mut failed) = (BTreeSet::new(), Vec::new());
-    for seed in 0..setting("SCHEDULES").unwrap_or(SCHEDULES) {
+    for seed in 0..setting("SCHEDULES").unwrap_or(schedules) {
         match catch_unwind(AssertUnwindSafe(|| play(seed, &scenario))) {
             Ok(world) => reached.extend(world.reached.take()),
             Err(_) => failed.push(seed),
@@ -67,12 +69,17 @@ fn explore(scenario: impl AsyncFn(&Rc<World>), wanted: &[&str]) {
 
 #[test]
 fn a_command_runs_once_with_exact_streams_and_a_true_status() {
-    explore(commands::scenario, commands::OUTCOMES);
+    explore(commands::scenario, 5_000, commands::OUTCOMES);
 }
 
 #[test]
 fn a_lease_has_one_sandbox_and_ends_on_proof_or_at_its_deadline() {
-    explore(leases::scenario, leases::OUTCOMES);
+    explore(leases::scenario, 5_000, leases::OUTCOMES);
+}
+
+#[test]
+fn no_run_ends_the_command_of_another() {
+    explore(holders::scenario, 2_000, holders::OUTCOMES);
 }
 
 #[test]
@@ -98,7 +105,11 @@ fn a_slow_reader_moves_the_deadline_by_its_own_wait_and_no_more() {
 fn a_seed_gives_the_same_schedule_every_time() {
     for seed in 0..50 {
         let state = || {
-            let worlds = [play(seed, &commands::scenario), play(seed, &leases::scenario)];
+            let worlds = [
+                play(seed, &commands::scenario),
+                play(seed, &leases::scenario),
+                play(seed, &holders::scenario),
+            ];
             worlds.map(|world| world.rng.borrow().get_seed())
         };
         assert_eq!(state(), state(), "seed {seed}");

@@ -12,7 +12,7 @@ use plugin::platform::{Body, Method, NetError, Platform, Request, Response, Seve
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use crate::bridge::{Message, Reply};
+use crate::messages::{Message, Reply};
 use crate::runner::Outgoing;
 use crate::weather::Fault;
 use crate::world::{World, sleep, within};
@@ -67,8 +67,9 @@ impl Network {
         self.world.spawn(async move {
             sleep(delay).await;
             let restarts = world.restarts.get();
-            if world.now() >= world.down_until.get() {
-                let reply = world.serve(&message).await;
+            if world.now() >= world.down_until.get()
+                && let Some(reply) = world.serve(&message).await
+            {
                 world.trace(format_args!("  {} {}", reply.status, message.path));
                 if world.restarts.get() == restarts {
                     _ = answer.send(reply);

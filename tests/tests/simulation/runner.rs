@@ -5,18 +5,20 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use bridge_leases::{Dialect, Response, RunnerCall};
 use bridge_runner::output::{OutputLog, Piece, Reader};
 use bridge_runner::stdin::StdinBuffer;
 use bridge_wire::command::{Ack, Control, ControlRequest, Start};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::frame::{self, Frame};
+use bridge_wire::runner::{RunnerStatus, Stop};
 use plugin::platform::{Method, NetError};
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::bridge::{Answer, Message, Reply, refusal};
+use crate::messages::{Answer, Message, Reply, refusal};
 use crate::program::Program;
-use crate::world::{World, until, within};
+use crate::world::{World, sleep, until, within};
 
 pub struct Sandbox {
     commands: RefCell<BTreeMap<String, Rc<Command>>>,
@@ -25,6 +27,9 @@ pub struct Sandbox {
     pub last_ran: Cell<u64>,
     /// Whether its runner is gone, or is not the one that started.
     pub is_wiped: Cell<bool>,
+    /// Whether the platform says so too.
+    pub has_stopped: Cell<bool>,
+    listens_at: u64,
     pub changed: Notify,
 }
 
@@ -33,15 +38,24 @@ pub struct Command {
     pub output: RefCell<OutputLog>,
     pub stdin: RefCell<StdinBuffer>,
     pub is_cancelled: Cell<bool>,
+    holder: Option<u64>,
+}
+
+impl Command {
+    fn is_running(&self) -> bool {
+        self.output.borrow().exit().is_none()
+    }
 }
 
 impl Sandbox {
-    pub fn new(world: &World) -> Rc<Self> {
+    pub fn new(world: &World, boot_ms: u64) -> Rc<Self> {
         Rc::new(Self {
             commands: RefCell::default(),
             spent: RefCell::default(),
             last_ran: world.now().into(),
             is_wiped: Cell::new(false),
+            has_stopped: Cell::new(false),
+            listens_at: world.now() + boot_ms,
             changed: Notify::new(),
         })
     }
@@ -51,38 +65,76 @@ impl Sandbox {
         is_here && program.truth.borrow().status.is_none()
     }
 
-    fn is_busy(&self) -> bool {
-        self.commands.borrow().values().any(|command| command.output.borrow().exit().is_none())
-    }
-
-    pub fn idle_ms(&self, now: u64) -> u64 {
-        if self.is_busy() { 0 } else { now - self.last_ran.get() }
-    }
-
-    pub fn wipe(&self) {
+    /// Its files and commands are lost. Unless it has stopped, another runner answers in its place.
+    pub fn wipe(&self, has_stopped: bool) {
         self.is_wiped.set(true);
+        self.has_stopped.set(self.has_stopped.get() || has_stopped);
         self.commands.take();
         self.changed.notify_waiters();
     }
 
-    pub async fn stop(&self) {
-        until(&self.changed, || {
-            for command in self.commands.borrow().values() {
-                if !command.is_cancelled.replace(true) {
-                    self.changed.notify_waiters();
-                }
+    /// Answers a request of the bridge's own, if anything listens.
+    pub async fn answer(&self, world: &World, call: &RunnerCall) -> Option<Response> {
+        if self.has_stopped.get() || world.now() < self.listens_at {
+            return None;
+        }
+        if self.is_wiped.get() {
+            return Some(Response::refusal(refusal(ErrorCode::LeaseLost), Dialect::Current));
+        }
+        let (body, knows_holders) =
+            (call.body.as_deref().unwrap_or(""), !world.has_old_runners.get());
+        Some(Response::ok(&match &*call.path {
+            "/status" => {
+                let is_busy = self.commands.borrow().values().any(|command| command.is_running());
+                json!(RunnerStatus {
+                    boot_id: "boot".into(),
+                    version: "0".into(),
+                    idle_ms: if is_busy { 0 } else { world.now() - self.last_ran.get() },
+                    commands: Vec::new(),
+                    knows_holders,
+                })
             }
-            (!self.is_busy()).then_some(())
-        })
-        .await;
+            "/directories" => serde_json::from_str(body).unwrap(),
+            "/stop" => {
+                let stop = serde_json::from_str(body).unwrap();
+                self.stop(if knows_holders { stop } else { Stop::default() }, world).await;
+                json!({})
+            }
+            other => panic!("no route {other}"),
+        }))
     }
 
+    /// A command may take two seconds to end, and those that start meanwhile are ended too.
+    async fn stop(&self, stop: Stop, world: &World) {
+        let is_meant = |command: &&Rc<Command>| match (stop.holder, command.holder) {
+            (None, _) => true,
+            (Some(named), Some(own)) => named == own,
+            (Some(_), None) => !stop.spare_unowned,
+        };
+        if self.commands.borrow().values().filter(is_meant).any(|it| it.is_running()) {
+            sleep(world.one_of(&[0, 0, 2_000])).await;
+        }
+        let meant: Vec<_> = self.commands.borrow().values().filter(is_meant).cloned().collect();
+        meant.iter().for_each(|command| command.is_cancelled.set(true));
+        self.changed.notify_waiters();
+        until(&self.changed, || meant.iter().all(|it| !it.is_running()).then_some(())).await;
+    }
+
+    /// Answers a client's request, which the bridge has passed on to `path` as this holder's.
     pub async fn serve(
         self: Rc<Self>,
         world: &Rc<World>,
-        path: &[&str],
+        path: &str,
+        holder: Option<u64>,
         message: &Message,
     ) -> Answer {
+        let path: Vec<_> = path.split('?').next().unwrap().split('/').skip(2).collect();
+        if self.is_wiped.get() {
+            return Err(refusal(ErrorCode::LeaseLost));
+        }
+        if !message.is_whole && path.last() != Some(&"stdin") {
+            return Err(refusal(ErrorCode::InvalidRequest));
+        }
         let (id, body) = (path[0], &message.body[..]);
         let known = self.commands.borrow().get(id).cloned();
         let find = || known.clone().ok_or_else(|| refusal(ErrorCode::UnknownCommand));
@@ -92,7 +144,7 @@ impl Sandbox {
         self.changed.notify_waiters();
         match (message.method, &path[1..]) {
             (Method::Put, []) => {
-                let command = find().or_else(|_| self.start(world, id, body))?;
+                let command = find().or_else(|_| self.start(world, id, holder, body))?;
                 return Ok(self.stream(world, command, 0, heartbeat));
             }
             (Method::Get, ["output"]) => return Ok(self.stream(world, find()?, offset, heartbeat)),
@@ -139,7 +191,13 @@ impl Sandbox {
         Ok(Reply::json(json!({})))
     }
 
-    fn start(self: &Rc<Self>, world: &Rc<World>, id: &str, body: &[u8]) -> Answer<Rc<Command>> {
+    fn start(
+        self: &Rc<Self>,
+        world: &Rc<World>,
+        id: &str,
+        holder: Option<u64>,
+        body: &[u8],
+    ) -> Answer<Rc<Command>> {
         if self.spent.borrow().contains(id) {
             return Err(refusal(ErrorCode::CommandExpired));
         }
@@ -151,6 +209,7 @@ impl Sandbox {
             output: OutputLog::with_capacity(capacity(), start.detached).into(),
             stdin: StdinBuffer::with_capacity(capacity(), start.stdin, start.stdin_open).into(),
             is_cancelled: Cell::new(false),
+            holder,
         });
         self.commands.borrow_mut().insert(id.into(), command.clone());
         world.spawn(command.clone().run(world.clone(), self.clone(), start.timeout_ms));

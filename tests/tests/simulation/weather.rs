@@ -2,10 +2,9 @@
 
 use std::rc::Rc;
 
-use bridge_local::register::Register;
 use fastrand::Rng;
 
-use crate::world::{LIMITS, World, sleep};
+use crate::world::{World, sleep};
 
 /// What may befall one request. A lost or cut message is followed by a close or by silence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +50,8 @@ pub struct Weather {
     pub faults: [bool; FAULTS.len()],
     pub percent: u64,
     pub has_restarts: bool,
+    /// Whether a bridge's own requests fail too: to a runner, the register or the container engine.
+    pub has_platform_faults: bool,
     pub calm_at: u64,
     pub latency: u64,
 }
@@ -61,6 +62,7 @@ impl Weather {
             faults: FAULTS.map(|fault| rng.u8(..if fault == Stranger { 12 } else { 2 }) == 0),
             percent: [10, 30, 60, 90, 100][rng.usize(..5)],
             has_restarts: rng.u8(..3) == 0,
+            has_platform_faults: rng.u8(..4) == 0,
             calm_at: [2_000, 20_000, 60_000, 200_000][rng.usize(..4)],
             latency: [1, 20, 100][rng.usize(..3)],
         }
@@ -79,6 +81,10 @@ impl World {
         strikes.then(|| self.one_of(&possible))
     }
 
+    pub fn platform_fails(&self) -> bool {
+        self.weather.get().has_platform_faults && !self.is_calm() && self.one_in(4)
+    }
+
     /// The time that a message takes, one way.
     pub async fn travel(&self) {
         sleep(self.pick(..=self.weather.get().latency)).await;
@@ -94,8 +100,7 @@ pub async fn restart_bridge_now_and_then(world: Rc<World>) {
         world.reach("restart");
         world.restarts.set(world.restarts.get() + 1);
         world.down_until.set(world.now() + world.pick(..2_000));
-        world.register.replace(Register::new(LIMITS, world.disk.borrow().clone()));
-        world.changed.notify_waiters();
+        world.bridge.restart();
         world.sandboxes.borrow().values().for_each(|sandbox| sandbox.changed.notify_waiters());
     }
 }

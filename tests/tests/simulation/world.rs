@@ -7,7 +7,6 @@ use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bridge_local::register::{Entry, Register};
 use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::Limits;
 use fastrand::Rng;
@@ -15,6 +14,7 @@ use futures_lite::FutureExt;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::bridge::Bridge;
 use crate::program::Program;
 use crate::runner::Sandbox;
 use crate::weather::Weather;
@@ -27,14 +27,14 @@ pub type Name = (LeaseId, Generation);
 pub struct World {
     pub rng: RefCell<Rng>,
     pub weather: Cell<Weather>,
-    pub register: RefCell<Register>,
-    /// What a restarted bridge reads.
-    pub disk: RefCell<BTreeMap<LeaseId, Entry>>,
+    pub bridge: Bridge,
     /// Connections don't outlive a change of this.
     pub restarts: Cell<u32>,
     pub down_until: Cell<u64>,
     /// Those that cost money now.
     pub sandboxes: RefCell<BTreeMap<Name, Rc<Sandbox>>>,
+    /// Whether their runners are from before holders, and so can only stop every command at once.
+    pub has_old_runners: Cell<bool>,
     /// Each sandbox that there has been, and the run that it was started for.
     pub starts: RefCell<Vec<(Name, String)>>,
     /// A command's one argument is an index into these.
@@ -43,8 +43,6 @@ pub struct World {
     pub stalled: Cell<u64>,
     pub reached: RefCell<BTreeSet<&'static str>>,
     pub has_panicked: Cell<bool>,
-    /// Wakes whoever waits for a change in the register, or a restart.
-    pub changed: Notify,
     began: Instant,
     is_traced: bool,
 }
@@ -55,8 +53,8 @@ impl World {
         Rc::new(Self {
             weather: Weather::new(&mut rng).into(),
             rng: rng.into(),
-            register: Register::new(LIMITS, []).into(),
-            disk: RefCell::default(),
+            bridge: Bridge::default(),
+            has_old_runners: Cell::new(false),
             restarts: Cell::new(0),
             down_until: Cell::new(0),
             sandboxes: RefCell::default(),
@@ -65,7 +63,6 @@ impl World {
             stalled: Cell::new(0),
             reached: RefCell::default(),
             has_panicked: Cell::new(false),
-            changed: Notify::new(),
             began: Instant::now(),
             is_traced,
         })
@@ -74,6 +71,14 @@ impl World {
     /// In milliseconds, like every time here.
     pub fn now(&self) -> u64 {
         self.began.elapsed().as_millis() as u64
+    }
+
+    pub fn sandbox(&self, name: &Name) -> Option<Rc<Sandbox>> {
+        self.sandboxes.borrow().get(name).cloned()
+    }
+
+    pub fn runs(&self, name: &Name, program: &Rc<Program>) -> bool {
+        self.sandbox(name).is_some_and(|sandbox| sandbox.runs(program))
     }
 
     pub fn pick(&self, range: impl RangeBounds<u64>) -> u64 {
