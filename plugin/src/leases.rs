@@ -137,11 +137,11 @@ fn is_kept(call: &Call, lease: &Lease) -> bool {
 
 fn not_stopped(lease: &Lease) -> Error {
     let message = format!(
-        "this run's commands on lease {} may still be running: another run has taken the lease up, and this bridge can't stop one run's commands alone",
+        "this run's commands on lease {} may still be running: another run has taken the lease up, and only a sandbox that the current bridge started can stop one run's commands alone",
         lease.id
     );
     Error::new(Kind::Unsupported, "lease_shared", message).with_hint(format!(
-        "deploy the current bridge; `host-harness lease release {} --cancel-active-work` stops every run's commands",
+        "deploy that bridge if you have not; `host-harness lease release {} --cancel-active-work` stops every run's commands",
         lease.id
     ))
 }

@@ -71,7 +71,7 @@ pub fn left_to_another_run(call: &Call, lease: &Lease, error: Error) -> Result<E
 }
 
 pub fn warn_of_sharing(call: &Call, lease: &Lease, outcome: &str) {
-    let cause = "this bridge can't stop one run's commands alone; deploy the current bridge";
+    let cause = "only a sandbox that the current bridge started can stop one run's commands alone";
     call.log(Severity::Warning, &format!("lease {} {outcome}: {cause}", lease.id));
 }
 
