@@ -5,7 +5,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { hasRemoteTerminationReceipt } from "./node_modules/@paperclipai/server/dist/services/remote-execution-termination.js";
-import { startLocalBridge, startOldBridge } from "./rig/bridge.ts";
+import { startLocalBridge, startOldBridge, startTemplate } from "./rig/bridge.ts";
 import { MODEL_KEY_NAME } from "./rig/host.ts";
 import { allProcesses, descendants, kill } from "./rig/processes.ts";
 import { repository, startSite, type Agent, type Environment } from "./rig/site.ts";
@@ -146,7 +146,51 @@ test("under reuseLease a second run on a workspace resumes its sandbox, which no
   assert.deepEqual(again, { ...once, outcome: "resumed" });
   assert.deepEqual([other.workspace, other.outcome], [once.workspace, "created"]);
   assert.equal(new Set([...once.sandbox, ...other.sandbox]).size, 4);
+
+  // Why a kept sandbox was not resumed is in the log that the host stores.
+  await bridge.harness("lease", "destroy", once.sandbox[0]);
+  assert.equal((await work(first)).outcome, "replacement");
+  const warning = await until("a stored warning", async () =>
+    (await site.storedLog()).find(({ message }) => message.includes(once.sandbox[0])),
+  );
+  assert.equal(warning.level, "warn");
+  assert.match(warning.message, /could not be resumed: lease lost/);
 });
+
+for (const [where, start] of [
+  ["the local bridge", async () => bridge],
+  ["workerd", () => startTemplate(site.tap.root)],
+] as const) {
+  test(`on ${where}, an agent prints U+2028, and closes its own issue in its second run on that sandbox`, async () => {
+    const { config, harness } = await start();
+    const environment = await site.addEnvironment({ ...REUSE, ...config });
+    const agent = await site.addAgent(environment, repository("finish up"));
+    // With no project, each run acquires the same sandbox and gets a record of its own in the host.
+    const issue = await site.api("POST", `${site.companyPath}/issues`, {
+      title: "Finish up",
+      status: "backlog",
+      assigneeAgentId: agent.id,
+    });
+    const first = await agent.start("print line separators", { issueId: issue.id });
+    const kept = await first.ended("succeeded");
+    assert.match(await first.log(), /separators=a\u2028b\u2029c;/);
+    assert.equal(kept.metadata.remoteExecutionTermination.state, "stopped");
+
+    const second = await agent.start("close the issue and wait", { issueId: issue.id });
+    assert.equal(await second.said("sandbox"), await first.said("sandbox"));
+    await second.said("issue");
+    const destroy = await until("the host to destroy the first run's lease", () =>
+      environment
+        .calls()
+        .find((call) => call.method === "environmentDestroyLease" && (call.error || "result" in call)),
+    );
+    assert.equal(destroy.result?.state, "stopped", JSON.stringify(destroy.error));
+    await agent.tell("finish");
+    const ended = await second.ended("succeeded");
+    assert.equal(ended.metadata.remoteExecutionTermination.state, "destroyed");
+    assert.equal(JSON.parse(await harness("lease", "show", kept.providerLeaseId, "--json")).state, "ended");
+  });
+}
 
 for (const [engine, name, config] of [
   ["acp", "lease", bridge.config],

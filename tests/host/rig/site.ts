@@ -14,6 +14,10 @@ type Site = Awaited<ReturnType<typeof startSite>>;
 export type Environment = Awaited<ReturnType<Site["addEnvironment"]>>;
 export type Agent = Awaited<ReturnType<Site["addAgent"]>>;
 
+/** What stand-ins/agent.js can be told to do. */
+type Order =
+  "finish" | "wait" | "work for five seconds" | "print line separators" | "close the issue and wait";
+
 export async function startSite() {
   const host = await startHost();
   const { api } = host;
@@ -54,9 +58,8 @@ export async function startSite() {
       defaultEnvironmentId: environment.id,
       adapterConfig: { engine, cwd, command: "stand-in-agent", agentCommand: "stand-in-agent --acp" },
     });
-    const tell = (order: "finish" | "wait" | "work for five seconds") =>
-      api("PATCH", `/agents/${id}`, { title: order });
-    async function start(order: Parameters<typeof tell>[0] = "finish", payload?: object) {
+    const tell = (order: Order) => api("PATCH", `/agents/${id}`, { title: order });
+    async function start(order: Order = "finish", payload?: object) {
       await tell(order);
       return follow((await api("POST", `/agents/${id}/heartbeat/invoke`, { payload })).id, environment);
     }
@@ -101,7 +104,9 @@ export async function startSite() {
     }
     return { id, state, log, said, lease, ended, cancel: () => api("POST", `${path}/cancel`, {}) };
   }
-  return { ...host, tap, companyPath: `/companies/${host.company.id}`, addEnvironment, addAgent };
+  const storedLog = (): Promise<{ level: string; message: string }[]> =>
+    api("GET", `/plugins/${plugin.id}/logs`);
+  return { ...host, tap, storedLog, companyPath: `/companies/${host.company.id}`, addEnvironment, addAgent };
 }
 
 /** A git repository on the host's side, whose task.txt holds `task`. */

@@ -41,7 +41,7 @@ export function tapPackage() {
     const requests = new Map();
     for (const { from, worker, id, ...message } of messages()) {
       const key = `${worker} ${id}`;
-      if (from === "host" || requests.has(key))
+      if (from === "host" ? message.method : requests.has(key))
         requests.set(key, { worker, ...requests.get(key), ...message });
     }
     return [...requests.values()];

@@ -10,16 +10,23 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as pause } from "node:timers/promises";
 
-const { PAPERCLIP_API_URL, PAPERCLIP_API_KEY, PAPERCLIP_RUN_ID } = process.env;
+const { PAPERCLIP_API_URL, PAPERCLIP_API_KEY, PAPERCLIP_RUN_ID, PAPERCLIP_TASK_ID } = process.env;
 const print = (message) => console.log(JSON.stringify(message));
 
 /** Asks the host, which the sandbox reaches only through the plugin. */
-async function title() {
-  const headers = { authorization: `Bearer ${PAPERCLIP_API_KEY}` };
-  const response = await fetch(`${PAPERCLIP_API_URL}/api/agents/me`, { headers });
+async function ask(method, path, body) {
+  const headers = {
+    authorization: `Bearer ${PAPERCLIP_API_KEY}`,
+    "content-type": "application/json",
+    "x-paperclip-run-id": PAPERCLIP_RUN_ID,
+  };
+  const options = { method, headers, body: JSON.stringify(body) };
+  const response = await fetch(`${PAPERCLIP_API_URL}/api${path}`, options);
   if (!response.ok) throw new Error(`the host answered ${response.status}: ${await response.text()}`);
-  return (await response.json()).title;
+  return response.json();
 }
+
+const title = async () => (await ask("GET", "/agents/me")).title;
 
 async function work(say) {
   // Outside the workspace, so it lasts exactly as long as the sandbox.
@@ -38,6 +45,12 @@ async function work(say) {
     while ((await title()) === "wait") await pause(200);
   } else if (order === "work for five seconds") {
     await pause(5000);
+  } else if (order === "print line separators") {
+    say("separators=a\u2028b\u2029c;");
+  } else if (order === "close the issue and wait") {
+    await ask("PATCH", `/issues/${PAPERCLIP_TASK_ID}`, { status: "done" });
+    say("issue=closed;");
+    while ((await title()) === order) await pause(200);
   }
   appendFileSync("task.txt", `done in ${PAPERCLIP_RUN_ID}\n`);
   writeFileSync(

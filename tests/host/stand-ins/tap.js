@@ -5,7 +5,6 @@
 import { spawn } from "node:child_process";
 import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 
 const { transcript, setUp } = JSON.parse(readFileSync(join(import.meta.dirname, "tap.json"), "utf8"));
 const worker = spawn(process.execPath, [join(import.meta.dirname, "real-worker.js")], {
@@ -17,21 +16,28 @@ worker.stdin.on("error", () => {});
 const acquires = new Map();
 const heldReplies = new Map();
 
-function pass(from, to, message) {
-  appendFileSync(transcript, `${JSON.stringify({ from, worker: process.pid, ...message })}\n`);
-  to.write(`${JSON.stringify(message)}\n`);
+/** Unlike `readline`, this ends a line only at a line feed, and so leaves U+2028 for its reader. */
+function eachLine(input, handle) {
+  let unfinished = "";
+  return input.setEncoding("utf8").on("data", (text) => {
+    const lines = text.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop();
+    for (const line of lines) handle(JSON.parse(line), line);
+  });
 }
 
-createInterface({ input: process.stdin })
-  .on("close", () => worker.stdin.end())
-  .on("line", (line) => {
-    const message = JSON.parse(line);
-    if (message.method === "environmentAcquireLease") acquires.set(message.id, message.params);
-    pass("host", worker.stdin, message);
-  });
+function pass(from, to, message, line = JSON.stringify(message)) {
+  appendFileSync(transcript, `${JSON.stringify({ from, worker: process.pid, ...message })}\n`);
+  to.write(`${line}\n`);
+}
 
-createInterface({ input: worker.stdout }).on("line", (line) => {
-  const message = JSON.parse(line);
+eachLine(process.stdin, (message, line) => {
+  if (message.method === "environmentAcquireLease") acquires.set(message.id, message.params);
+  pass("host", worker.stdin, message, line);
+}).on("end", () => worker.stdin.end());
+
+eachLine(worker.stdout, (message, line) => {
   const [acquire, held] = [acquires.get(message.id), heldReplies.get(message.id)];
   if (acquire && message.result) {
     const id = `set-up-${message.id}`;
@@ -42,7 +48,9 @@ createInterface({ input: worker.stdout }).on("line", (line) => {
   } else if (held && message.result?.exitCode !== 0) {
     const error = { code: -32002, message: `the stand-ins could not be installed: ${line}` };
     pass("worker", process.stdout, { jsonrpc: "2.0", id: held.id, error });
+  } else if (held) {
+    pass("worker", process.stdout, held);
   } else {
-    pass("worker", process.stdout, held ?? message);
+    pass("worker", process.stdout, message, line);
   }
 });
