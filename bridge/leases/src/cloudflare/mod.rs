@@ -128,7 +128,9 @@ struct Stop {
 fn stop_cause(exit_code: Option<i32>, message: String) -> Stop {
     let says = |phrase: &str| message.to_lowercase().contains(phrase);
     let is_platform = says("signalled the container");
-    let sure = exit_code.is_some() || is_platform || says("exited") || says("exit code");
+    let sure = exit_code.is_some()
+        || is_platform
+        || ["exited", "exit code", "out of memory"].into_iter().any(says);
     let cause = match exit_code {
         _ if says("out of memory") => StopCause::OutOfMemory,
         _ if says("monitor() cannot be called") => StopCause::Unknown,
