@@ -8,7 +8,7 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { after, before, describe, test } from "node:test";
+import { after, before, beforeEach, describe, test } from "node:test";
 
 import { Client, hex, TOKEN, until } from "../workerd/rig/client.ts";
 import { docker } from "../workerd/rig/docker.ts";
@@ -80,10 +80,16 @@ async function check(bridge, subcommand) {
 
 /** Declares the tests that the shipped image must pass, whatever starts it. */
 export function imageTests(bridge) {
+  beforeEach(() => bridge.destroyAll());
+
   for (const subcommand of ["doctor", "conformance"]) {
     test(`it passes \`${subcommand}\`, and no lease is left`, async (t) => {
       const report = await check(bridge, subcommand);
-      const [counts] = /\d+ passed, 0 failed, 0 skipped$/m.exec(report) ?? assert.fail(report);
+      // Where a closed container keeps a route, the check of that can prove nothing with a bridge
+      // on loopback. A test below does.
+      const skipped = report.includes("from an open sandbox either") ? 1 : 0;
+      const summary = new RegExp(`\\d+ passed, 0 failed, ${skipped} skipped$`, "m");
+      const [counts] = summary.exec(report) ?? assert.fail(report);
       t.diagnostic(counts);
       assert.deepEqual((await bridge.list()).leases, []);
     });
