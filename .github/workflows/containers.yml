@@ -33,3 +33,8 @@ jobs:
       - run: cargo xtask test-wrangler-dev
         env:
           EVERMORE_TEST_DOCKER: unix:///var/run/docker.sock
+      - name: Build the image as after a `cargo install`, with the runner compiled inside it
+        run: |
+          target/release/host-harness init "$RUNNER_TEMP/bridge" > /dev/null
+          docker build --build-arg RUNNER=source --tag from-source "$RUNNER_TEMP/bridge"
+          docker run --rm from-source 2>&1 | grep EVERMORE_RUNNER_KEY
