@@ -112,8 +112,10 @@ async fn check_bridge(call: &Call<'_>, spec: &Spec) -> Result<()> {
         return Ok(());
     }
     let (_, bridge) = dialect::detect(call, RetryLimit::FIRST_CONTACT).await?;
-    let Some(lacking) = spec.needs().find(|need| !bridge.capabilities.iter().any(|it| it == need))
-    else {
+    // A container's network can be closed even where that of the bridge's usual sandbox can't.
+    let mut needs =
+        spec.needs().filter(|need| spec.image.is_none() || *need != capability::CLOSED_NETWORK);
+    let Some(lacking) = needs.find(|need| !bridge.capabilities.iter().any(|it| it == need)) else {
         return Ok(());
     };
     let what = match lacking {

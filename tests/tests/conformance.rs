@@ -1,13 +1,13 @@
 //! The conformance suite and `doctor`, through the real component, on each of our bridges.
 
 use end_to_end::proxy::{Fault, Proxy};
-use end_to_end::{Bridge, Cli, Kind, TOKEN};
+use end_to_end::{Bridge, Cli, DEBIAN_IMAGE, Kind, TOKEN, docker_host};
 use host_harness::conformance::{Suite, Verdict, checks};
 use host_harness::{Command, Provider};
 use serde_json::{Value, json};
 
-fn conforms(kind: Kind, skipped: usize) {
-    let Some(bridge) = Bridge::start(kind, &[]) else { return };
+fn conforms(kind: Kind, variables: &[(&str, &str)], skipped: usize) {
+    let Some(bridge) = Bridge::start(kind, variables) else { return };
     let report = bridge.cli().ok(&["conformance", "--transcript"]);
     assert!(report.ends_with(&format!(" passed, 0 failed, {skipped} skipped\n")), "{report}");
     assert!(report.contains("acquire LeaseRequest") && !report.contains(TOKEN));
@@ -16,17 +16,24 @@ fn conforms(kind: Kind, skipped: usize) {
 
 #[test]
 fn the_local_bridge_conforms_without_bubblewrap() {
-    conforms(Kind::Plain, 1);
+    conforms(Kind::Plain, &[], 1);
 }
 
 #[test]
 fn the_local_bridge_conforms_under_bubblewrap() {
-    conforms(Kind::Isolated, 0);
+    conforms(Kind::Isolated, &[], 0);
+}
+
+#[test]
+fn the_local_bridge_conforms_on_docker() {
+    let Some(host) = docker_host() else { return };
+    let variables = [("DOCKER_HOST", &*host), ("HOST_HARNESS_DEFAULT_IMAGE", DEBIAN_IMAGE)];
+    conforms(Kind::Plain, &variables, 0);
 }
 
 #[test]
 fn the_template_conforms_on_workerd() {
-    conforms(Kind::Workerd, 0);
+    conforms(Kind::Workerd, &[], 0);
 }
 
 #[test]

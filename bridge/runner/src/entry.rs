@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use bridge_wire::runner::KEY_VARIABLE;
 
 use crate::setup::Setup;
-use crate::{process, server};
+use crate::{limits, process, server};
 
 const USAGE: &str = "\
 Runs commands inside one sandbox, for a bridge that knows the key in EVERMORE_RUNNER_KEY.
@@ -39,6 +39,7 @@ pub fn run(args: Vec<OsString>) -> io::Result<()> {
     let address = listen.ok_or_else(|| misuse("give --listen"))?;
     let key = begin()?;
     handover.as_deref().map(process::handover::take).transpose()?;
+    limits::check()?;
     server::run(&address, root, key)
 }
 

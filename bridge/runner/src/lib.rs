@@ -22,11 +22,11 @@ mod command;
 #[cfg(target_os = "linux")]
 mod entry;
 #[cfg(target_os = "linux")]
+pub mod limits;
+#[cfg(target_os = "linux")]
 mod log;
 #[cfg(target_os = "linux")]
 mod login;
-#[cfg(target_os = "linux")]
-pub mod memory;
 #[cfg(target_os = "linux")]
 mod process;
 #[cfg(target_os = "linux")]

@@ -17,8 +17,9 @@ static SETUP: OnceLock<Setup> = OnceLock::new();
 pub struct Setup {
     /// Variables that every command gets, whatever the login profiles set.
     pub env: BTreeMap<String, String>,
-    /// The sandbox's limit, if it has one.
+    /// The limits that the sandbox was asked to have.
     pub memory_bytes: Option<u64>,
+    pub milli_cpus: Option<u32>,
 }
 
 impl Setup {

@@ -11,7 +11,7 @@ use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::local::background::server::Server;
 use super::local::start::{ANY_PORT, LISTENING, own_sandboxes, start};
-use super::local::{image, log};
+use super::local::{log, prepare};
 use super::print::{self, refusal};
 use super::values;
 
@@ -77,7 +77,7 @@ impl Serve {
         let mut sandboxes = own_sandboxes(global);
         if !self.background {
             if let Some(image) = &self.default_image {
-                image::pull(image).await?;
+                prepare::pull(image).await?;
             }
             sandboxes.default_image = self.default_image;
             sandboxes.allowed =

@@ -6,6 +6,7 @@ use host_harness::{Command, Control, Environment, Lease, Tenure};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
+use super::local::prepare;
 use super::relay::{self, Relay};
 use super::shape::options::Shape;
 use super::shape::{hidden_program, mounts};
@@ -117,6 +118,12 @@ impl Setting {
                 .timeout
                 .or(command.timeout_ms)
                 .or((!target.sets_timeout).then_some(MAX_TIMEOUT_MS));
+            if target.is_local
+                && self.lease.is_none()
+                && let Some(status) = prepare::new_sandbox(&wanted.spec, &command.env).await?
+            {
+                return Ok(status);
+            }
             sandbox::with(
                 target,
                 self.lease.as_deref(),

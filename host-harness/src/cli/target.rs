@@ -31,6 +31,8 @@ pub struct Target {
     pub config: Value,
     /// Whether a config file itself sets `timeoutMs`.
     pub sets_timeout: bool,
+    /// Whether the bridge is one that the command line starts on this machine.
+    pub is_local: bool,
 }
 
 enum Local {
@@ -87,7 +89,7 @@ impl Target {
             warnings.iter().for_each(|warning| print::remark("warning", &warning.message));
             let sets_timeout = serde_json::from_str::<Value>(&text)
                 .is_ok_and(|given| !given["timeoutMs"].is_null());
-            work(Self { provider, config, sets_timeout }).await
+            work(Self { provider, config, sets_timeout, is_local: local.is_some() }).await
         }
         .await;
         match local {

@@ -212,7 +212,7 @@ fn settle<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
 
 /// How many of the sandbox's processes the kernel has killed for memory.
 pub fn memory_kills(folder: &Path) -> u64 {
-    bridge_runner::memory::kills(&link(folder, ""), &link(folder, "memory"))
+    bridge_runner::limits::memory_kills(&link(folder, ""), &link(folder, "memory"))
 }
 
 /// Removes a sandbox's groups, which the kernel allows only once they have no process.

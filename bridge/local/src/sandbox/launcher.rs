@@ -131,8 +131,8 @@ impl Launcher {
     fn contents(&self, spec: &Spec) -> Result<(String, View), ErrorBody> {
         let is_bad =
             |(name, value): &(&String, &String)| !is_variable_name(name) || value.contains('\0');
-        if let Some((name, _)) = spec.env.iter().find(is_bad) {
-            return Err(ErrorBody::invalid(format!("{name:?} can't be given as a variable"))
+        if spec.env.iter().any(|it| is_bad(&it)) {
+            return Err(ErrorBody::invalid("a variable has a bad name or value")
                 .with_hint("a name has letters, digits and `_`, and a value has no NUL byte"));
         }
         let mut view = self.mounts.view(&spec.mounts)?;
@@ -143,7 +143,12 @@ impl Launcher {
         let (mut env, authorities) = proxy::passed_on(self.network(spec), sees);
         view.mounts.extend(authorities);
         env.extend(spec.env.clone());
-        let text = serde_json::json!(Setup { env, memory_bytes: spec.memory_bytes }).to_string();
+        let text = serde_json::json!(Setup {
+            env,
+            memory_bytes: spec.memory_bytes,
+            milli_cpus: spec.milli_cpus
+        })
+        .to_string();
         if text.len() > MOST_VARIABLE_BYTES {
             let most = MOST_VARIABLE_BYTES >> 10;
             let reason = format!("a sandbox's variables may take {most} KiB in all");

@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::pipes::{Input, Outputs, Pipes, Source, resize};
 use super::state::{Command, Inbox};
+use crate::limits::MemoryWatch;
 use crate::log;
-use crate::memory::MemoryWatch;
 use crate::process::{Job, Order, Pool, Report, Supervisor};
 
 /// How long after the main process's exit the output of its children still counts as its own,

@@ -11,6 +11,7 @@ use host_harness::{Grant, LeaseRequest, Purpose, Tenure};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
+use super::local::prepare;
 use super::shape::options::Shape;
 use super::target::{self, Leases, Target};
 use super::{completions, lookup, print, progress, sandbox, values};
@@ -110,12 +111,18 @@ impl Acquire {
             tenure: Tenure::UntilIdle,
             ..LeaseRequest::for_run(sandbox::RUN)
         };
+        let wanted = self.shape.for_new_lease()?;
+        if target.is_local
+            && let Some(status) = prepare::new_sandbox(&wanted.spec, &[]).await?
+        {
+            return Ok(status);
+        }
         let mut interrupts = Interrupts::catch()?;
         if let Some(grant) = sandbox::acquire(
             &target.environment_named(&self.environment),
             &request,
             Purpose::Run,
-            self.shape.for_new_lease()?,
+            wanted,
             &mut interrupts,
         )
         .await?

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use bollard::models::{
-    ContainerCreateBody, HealthConfig, HostConfig, Mount, MountBindOptions, MountType,
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigCgroupnsModeEnum, Mount,
+    MountBindOptions, MountType,
 };
 
 use crate::sandbox::folder::{HANDOVER, STATIC_RUNNER};
@@ -45,6 +46,8 @@ pub fn body(
         // Docker refuses a number of CPUs above the machine's, and takes the same as a quota.
         cpu_period: milli_cpus.map(|_| 100_000),
         cpu_quota: milli_cpus.map(|milli| milli * 100),
+        // The runner checks the limits there.
+        cgroupns_mode: limits.map(|_| HostConfigCgroupnsModeEnum::PRIVATE),
         pids_limit: limits.map(|_| MOST_PROCESSES.into()),
         cap_drop: words(&["MKNOD", "NET_RAW"]),
         // SELinux would keep the runner from its keeper's socket, and commands from their mounts.

@@ -12,7 +12,6 @@ use bollard::query_parameters::{ListNetworksOptions, RemoveContainerOptions};
 use bridge_wire::error::ErrorBody;
 use rustix::fs::{Access, access};
 
-use crate::sandbox::plan::ResourceLimits;
 use crate::sandbox::programs::runtime_folder;
 use crate::sandbox::refusal::unsupported;
 
@@ -86,26 +85,6 @@ impl Engine {
         let podman = components.into_iter().flatten().find(|it| it.name.starts_with("Podman"));
         let podman = podman.and_then(|it| it.version.split('.').next()?.parse().ok());
         Ok(Self { api, podman })
-    }
-
-    /// An engine that can't set a limit only warns, and starts the container without it.
-    pub async fn check_limits(&self, limits: ResourceLimits) -> Result<(), ErrorBody> {
-        let cannot = |what: &str| {
-            unsupported(
-                format!("the container engine can't limit {what}"),
-                "a rootless engine needs cgroup v2, with `Delegate=cpu memory pids` in user@.service",
-            )
-        };
-        let info = self.api.info().await.map_err(|error| cannot(&explain(&error)))?;
-        let needed = [
-            (limits.memory_bytes.is_some(), info.memory_limit, "memory"),
-            (limits.milli_cpus.is_some(), info.cpu_cfs_quota, "CPU"),
-            (true, info.pids_limit, "processes"),
-        ];
-        match needed.into_iter().find(|(needed, works, _)| *needed && *works != Some(true)) {
-            Some((.., what)) => Err(cannot(what)),
-            None => Ok(()),
-        }
     }
 
     /// The network mode that has the internet and reaches no other sandbox.

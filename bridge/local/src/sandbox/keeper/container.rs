@@ -55,9 +55,6 @@ impl Backend for InContainer {
         let Start { folder, plan, listener, stderr, env } = start;
         let refused = |error: Error| not_started(format!("the engine said: {}", explain(&error)));
         let engine = Engine::connect(&self.container.engine).await?;
-        if let Some(limits) = plan.limits {
-            engine.check_limits(limits).await?;
-        }
         let network = match self.container.network {
             Network::Shared => "host".into(),
             Network::Private => engine.private_network().await.map_err(refused)?,

@@ -35,7 +35,6 @@ use super::client::Client;
 use super::expiry::{ExpiryFile, Report};
 use super::leftovers;
 use super::plan::Plan;
-use super::refusal::not_started;
 
 /// Runs a keeper or a runner with these arguments, which don't include the program's name. Call it
 /// first thing, while the process has one thread.
@@ -105,7 +104,7 @@ impl Keeper<'_> {
         let _ = rustix::stdio::dup2_stdout(&null);
         let platform = |message: &str| StopCause::Platform { message: message.into() };
         let cause = match started {
-            Err(error) => platform(&not_started(error).message),
+            Err(error) => platform(&error.message),
             Ok(()) => tokio::select! {
                 cause = backend.stopped() => cause,
                 _ = terminate.recv() => platform("its keeper was told to stop"),

@@ -1,0 +1,194 @@
+//! `host-harness bridge` with a back end of the test's choosing, spoken to in plain HTTP.
+
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use end_to_end::{BUSYBOX_IMAGE, Cli, TOKEN, docker_host, has_bubblewrap};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::client::{self, Client, Reply, wait_for};
+
+const GENERATION: &str = "00000000000000000000000000000001";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Bubblewrap,
+    Docker,
+}
+
+/// Runs `test` on each back end that this machine has.
+pub fn on_each(test: impl Fn(Rig)) {
+    for rig in [Backend::Bubblewrap, Backend::Docker].into_iter().filter_map(Rig::new) {
+        println!("on {:?}", rig.backend);
+        test(rig);
+    }
+}
+
+pub struct Rig {
+    pub backend: Backend,
+    pub cli: Cli,
+    pub flags: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    bridge: Option<(Child, Client)>,
+}
+
+impl Rig {
+    pub fn new(backend: Backend) -> Option<Self> {
+        let cli = Cli::default();
+        let (flags, engine) = match backend {
+            Backend::Docker => (["--default-image", BUSYBOX_IMAGE], docker_host()?.to_string()),
+            // Never the machine's own engine.
+            Backend::Bubblewrap => (
+                has_bubblewrap().then_some(["--isolation", "bubblewrap"])?,
+                format!("unix://{}", cli.path("no-engine.sock").display()),
+            ),
+        };
+        let (flags, variables) =
+            (flags.map(String::from).into(), vec![("DOCKER_HOST".into(), engine)]);
+        Some(Self { backend, cli, flags, variables, bridge: None })
+    }
+
+    /// Makes a folder in the test's own, with a file `name` that holds its name.
+    pub fn folder(&self, name: &str) -> String {
+        let path = self.cli.path(name);
+        std::fs::create_dir_all(&path).unwrap();
+        std::fs::write(path.join("name"), name).unwrap();
+        path.canonicalize().unwrap().display().to_string()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.cli.command(arguments);
+        command.envs(self.variables.iter().cloned());
+        command
+    }
+
+    pub fn bridge_command(&self, flags: &[&str]) -> Command {
+        let mut command = self.command(&["bridge", "--state-dir", "state"]);
+        command.args(&self.flags).args(flags).env("BRIDGE_AUTH_TOKEN", TOKEN);
+        command
+    }
+
+    /// Starts the bridge, after a KILL of the one that runs.
+    pub fn start(&mut self, flags: &[&str]) {
+        self.kill();
+        let mut child = self.bridge_command(flags).stderr(Stdio::null()).spawn().unwrap();
+        let line = client::first_line(&mut child);
+        let client = Client {
+            address: line.split_once("http://").expect("the bridge did not start").1.into(),
+            prefix: bridge_wire::PREFIX.into(),
+            headers: format!("authorization: Bearer {TOKEN}\r\n"),
+        };
+        self.bridge = Some((child, client));
+    }
+
+    pub fn kill(&mut self) {
+        if let Some((mut child, _)) = self.bridge.take() {
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.bridge.as_ref().unwrap().1
+    }
+
+    pub fn acquire(&self, id: &str, spec: Value) -> Reply {
+        let acquire = json!({
+            "generation": GENERATION, "cwd": "/workspace", "reusable": false, "held": false,
+            "keepAlive": false, "sleepAfterMs": 300_000, "internet": true, "spec": spec,
+        });
+        self.client().call(&format!("PUT /leases/{id}"), acquire)
+    }
+
+    /// The message of a refusal of this spec.
+    #[track_caller]
+    pub fn refusal(&self, spec: Value) -> String {
+        let body = self.acquire(&format!("refused-{}", client::unique()), spec).json();
+        assert!(
+            matches!(body["error"].as_str(), Some("unsupported" | "invalid_request")),
+            "{body}"
+        );
+        format!("{}; {}", body["message"].as_str().unwrap(), body["hint"].as_str().unwrap_or(""))
+    }
+
+    pub fn at(&self, id: &str) -> Client {
+        self.client().under(&format!("/leases/{id}/{GENERATION}"))
+    }
+
+    #[track_caller]
+    pub fn lease(&self, id: &str, spec: Value) -> Client {
+        self.acquire(id, spec).ok();
+        self.at(id)
+    }
+
+    pub fn destroy(&self, id: &str) {
+        self.at(id).call("DELETE ", json!({})).ok();
+    }
+
+    /// Waits for a lease to end, and returns what the bridge gives as the cause.
+    pub fn end_cause(&self, id: &str) -> String {
+        let ended = || {
+            Some(self.client().get(&format!("/leases/{id}")).ok())
+                .filter(|it| it["state"] == "ended")
+        };
+        wait_for("the lease's end", ended)["endCause"].as_str().unwrap_or_default().into()
+    }
+
+    pub fn sandbox_folders(&self) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(self.cli.path("state/sandboxes")).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// The keepers of this test's sandboxes.
+    pub fn keepers(&self) -> Vec<Pid> {
+        let wanted = format!("\0--keep\0{}/", self.cli.path("").canonicalize().unwrap().display());
+        processes(|line| line.contains(&wanted))
+    }
+
+    /// The containers, running or not, of this test's sandboxes.
+    pub fn containers(&self) -> usize {
+        let format = r#"{{.Label "host-harness.sandbox"}}"#;
+        let mut docker = Command::new("docker");
+        docker.envs(self.variables.iter().cloned()).args(["ps", "--all", "--format", format]);
+        let output = docker.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let ours = self.cli.path("").canonicalize().unwrap();
+        let labels = String::from_utf8(output.stdout).unwrap();
+        labels.lines().filter(|label| Path::new(label).starts_with(&ours)).count()
+    }
+}
+
+/// The processes whose command line, with its NULs, is `wanted`.
+fn processes(wanted: impl Fn(&str) -> bool) -> Vec<Pid> {
+    let entries = std::fs::read_dir("/proc").unwrap().flatten();
+    let found = entries.filter_map(|entry| {
+        let line = std::fs::read(entry.path().join("cmdline")).ok()?;
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        wanted(&String::from_utf8_lossy(&line)).then_some(pid)
+    });
+    found.collect()
+}
+
+/// The runner above the process that [`Client::leave_a_daemon`] left.
+pub fn runner_above(daemon: &str) -> Pid {
+    let mut pid = processes(|line| line == format!("sleep\0{daemon}\0"))[0];
+    loop {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap();
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        if field("NSpid:").ends_with("\t1") {
+            let line = std::fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap();
+            assert!(line.starts_with(b"/.evermore/runner\0"));
+            return pid;
+        }
+        pid = Pid::from_raw(field("PPid:").trim().parse().unwrap()).unwrap();
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        self.kill();
+        self.keepers().into_iter().for_each(|pid| _ = kill_process(pid, Signal::TERM));
+        wait_for("the keepers' exit", || self.keepers().is_empty().then_some(()));
+    }
+}
