@@ -1,5 +1,7 @@
 //! The WIT's `specs` and `inspection`, and what stands in for them with a component that lacks them.
 
+use serde_json::Value;
+
 use crate::bindings::{
     Details, DetailsPage, Entry, Grant, Lease, LeaseRequest, Network, Purpose, Spec,
 };
@@ -18,16 +20,19 @@ impl Environment {
         if *spec == Spec::default() && name.is_none() {
             return self.begin(request, purpose).await;
         }
-        self.require_specs()?;
+        if !self.provider.exports("specs") {
+            return Err(too_old("shape or name a sandbox"));
+        }
         Ok(invoke!(self, self.usual_limit(), specs.call_acquire(request, purpose, spec, name))?)
     }
 
     /// Fails unless the lease has all that `spec` and the config ask for.
     pub async fn check_spec(&self, lease: &Lease, spec: &Spec) -> Result<()> {
-        if *spec == Spec::default() && !self.provider.exports("specs") {
-            return Ok(());
+        if !self.provider.exports("specs") {
+            let config: Value = serde_json::from_str(&self.config).unwrap_or_default();
+            let asks = *spec != Spec::default() || config["enableInternet"] == false;
+            return if asks { Err(too_old("check what a lease has")) } else { Ok(()) };
         }
-        self.require_specs()?;
         Ok(invoke!(self, RESUME_LIMIT, specs.call_check(lease, spec))?)
     }
 
@@ -61,15 +66,11 @@ impl Environment {
         }
         Ok(invoke!(self, RESUME_LIMIT, inspection.call_find(id))?)
     }
+}
 
-    fn require_specs(&self) -> Result<()> {
-        if self.provider.exports("specs") {
-            return Ok(());
-        }
-        let message = "this component is too old to shape or name a sandbox";
-        Err(Error::new(ErrorKind::Unsupported, "unsupported", message)
-            .with_hint("use a component that exports `specs`, such as the built-in one"))
-    }
+fn too_old(to: &str) -> Error {
+    Error::new(ErrorKind::Unsupported, "unsupported", format!("this component is too old to {to}"))
+        .with_hint("use a component that exports `specs`, such as the built-in one")
 }
 
 /// The bridge's usual sandbox.

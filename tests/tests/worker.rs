@@ -3,8 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use end_to_end::{Bridge, TOKEN, Worker, binary, eventually, overlay};
-use host_harness::Provider;
+use end_to_end::{Bridge, TOKEN, Worker, binary, component_without, eventually, overlay};
 use serde_json::{Value, json};
 
 fn start(changes: Value) -> (Bridge, Worker) {
@@ -94,13 +93,7 @@ fn release_of_a_login(worker: &mut Worker) -> Value {
 #[test]
 fn a_component_without_the_runs_interface_works_as_it_did() {
     let (bridge, file) = (Bridge::plain(), tempfile::NamedTempFile::new().unwrap());
-    let (mut wasm, name) = (Provider::WASM.to_vec(), b"sandbox-provider/runs@");
-    for at in 0..wasm.len() {
-        if wasm[at..].starts_with(name) {
-            wasm[at..][..name.len()].copy_from_slice(b"sandbox-provider/gone@");
-        }
-    }
-    std::fs::write(&file, wasm).unwrap();
+    std::fs::write(&file, component_without(&["runs"])).unwrap();
     let mut worker = Worker::from_command(
         Command::new(binary()).arg("worker").arg("--component").arg(file.path()),
         bridge.config(json!({ "reuseLease": true, "keepAlive": true })),

@@ -154,9 +154,11 @@ fn unknown_key(key: &str, keys: &[String]) -> Finding {
     };
     let typed = plain(key);
     let likeness = |known: &&String| {
-        let known = plain(known);
-        let contained = typed.len() >= 3 && known.contains(&typed);
-        strsim::jaro_winkler(&typed, &known) + if contained { 1.0 } else { 0.0 }
+        // Such as `cwd` in `requestedCwd`, but not `name` in `previewHostname`.
+        let words = known.match_indices(char::is_uppercase).map(|(index, _)| &known[index..]);
+        let contained = typed.len() >= 3
+            && words.chain([known.as_str()]).any(|rest| plain(rest).starts_with(&typed));
+        strsim::jaro_winkler(&typed, &plain(known)) + if contained { 1.0 } else { 0.0 }
     };
     let nearest = keys.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let suggestion = match nearest.filter(|nearest| likeness(nearest) >= NEAR) {

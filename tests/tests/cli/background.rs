@@ -62,10 +62,12 @@ fn a_changed_limit_is_applied_while_commands_run_on_and_a_bad_one_is_refused() {
     assert!(bad.code == Some(1) && bad.stderr.contains("'many'"), "{bad:?}");
     let second = with_limit("2", &["lease", "acquire"]);
     assert_eq!(second.code, Some(0), "{second:?}");
+    assert_eq!(cli.run(&["lease", "acquire"]).code, Some(1));
+    let third = with_limit("", &["lease", "acquire"]);
     cli.ok(&["run", "--lease", &first, "--", "touch", "go"]);
     read_until(&mut run, "done\n");
     assert!(run.wait().unwrap().success());
-    [&first, second.stdout.trim()].iter().for_each(|id| drop(cli.ok(&["lease", "destroy", id])));
+    cli.ok(&["lease", "destroy", &first, second.stdout.trim(), third.stdout.trim()]);
 }
 
 #[test]

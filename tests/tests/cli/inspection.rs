@@ -1,7 +1,12 @@
 //! Seeing what is going on: names, prefixes, `lease list`, `lease show`, `logs` and the bridge's log.
 
-use end_to_end::{Bridge, Cli, Kind, eventually};
+use std::io::Read;
+
+use end_to_end::{Bridge, Cli, Kind, TOKEN, component_without, eventually, has_bubblewrap, signal};
+use rustix::process::Signal;
 use serde_json::{Value, json};
+
+use crate::read_until;
 
 fn detach(cli: &Cli, lease: &str, script: &str) -> String {
     let started = cli.json(&["run", "--lease", lease, "--detach", "--", "sh", "-c", script]);
@@ -51,6 +56,22 @@ fn the_start_of_an_id_serves_only_while_it_means_one_lease() {
     }
     cli.ok(&["run", "--lease", "pc-", "--", "true"]);
     assert_eq!(cli.json(&["lease", "show", "pc-"])["id"], second);
+}
+
+#[test]
+fn a_component_from_before_specs_still_shows_leases_and_refuses_to_shape_one() {
+    let bridge = Bridge::plain();
+    let mut cli = bridge.cli();
+    cli.ok(&["lease", "acquire", "--name", "box"]);
+    std::fs::write(cli.path("older.wasm"), component_without(&["specs", "inspection"])).unwrap();
+    cli.options.extend(["--component".into(), "older.wasm".into()]);
+    assert_eq!(cli.json(&["lease", "show", "box"])["state"], "running");
+    assert_eq!(cli.ok(&["run", "--lease", "box", "--", "echo", "ran"]), "ran\n");
+    let refused = cli.run(&["run", "--network", "none", "--", "true"]);
+    assert!(refused.code == Some(125) && refused.stderr.contains("too old"), "{refused:?}");
+    let closed = bridge.config(json!({ "enableInternet": false }));
+    std::fs::write(cli.path("config.json"), closed.to_string()).unwrap();
+    assert!(cli.run(&["run", "--lease", "box", "--", "true"]).stderr.contains("too old"));
 }
 
 fn destroys_several(kind: Kind) {
@@ -113,4 +134,62 @@ fn shows_commands(kind: Kind) {
 #[test]
 fn logs_does_not_follow_and_listings_say_what_runs_on_the_local_bridge() {
     shows_commands(Kind::Plain);
+}
+
+#[test]
+fn logs_does_not_follow_and_listings_say_what_runs_on_workerd() {
+    shows_commands(Kind::Workerd);
+}
+
+#[test]
+fn show_gives_holders_and_events_and_why_a_lease_ended_and_the_log_has_them_too() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let cli = Cli::default();
+    cli.ok(&["lease", "acquire", "--name", "doomed"]);
+    let live = cli.json(&["lease", "show", "doomed"]);
+    assert_eq!((&live["name"], &live["holders"][0]["runId"]), (&json!("doomed"), &json!("cli")));
+    // The runner is the sandbox's first process, and exits on a second TERM.
+    cli.run(&["run", "--lease", "doomed", "--", "sh", "-c", "while kill 1; do sleep 0.1; done"]);
+    eventually("it has ended", || cli.json(&["lease", "show", "doomed"])["state"] == "ended");
+
+    let (ended, text) =
+        (cli.json(&["lease", "show", "doomed"]), cli.ok(&["lease", "show", "doomed"]));
+    let cause = ended["endCause"].as_str().unwrap();
+    assert!(cause.contains("exited") && text.contains(&format!("ended:     {cause}\n")), "{text}");
+    let state = cli.path("home/.local/state/host-harness");
+    let log = std::fs::read_to_string(state.join("background.log")).unwrap();
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events = ended["events"].as_array().unwrap();
+    assert!(events.len() >= 2, "{ended}");
+    for message in events.iter().map(|event| &event["message"]) {
+        assert!(text.contains(message.as_str().unwrap()), "{text}");
+        assert!(lines.iter().any(|line| line["message"] == *message), "{message}: {log}");
+    }
+    let address: Value =
+        serde_json::from_slice(&std::fs::read(state.join("background.json")).unwrap()).unwrap();
+    assert!(!log.contains(address["token"].as_str().unwrap()));
+}
+
+#[test]
+fn a_bridge_in_the_foreground_logs_json_lines_on_stderr_and_outlasts_a_reader_that_stalls() {
+    let cli = Cli::default();
+    let (mut log, writer) = std::io::pipe().unwrap();
+    rustix::pipe::fcntl_setpipe_size(&writer, 4096).unwrap();
+    let mut bridge = cli.command(&["bridge", "--isolation", "none"]);
+    let mut server = bridge.env("BRIDGE_AUTH_TOKEN", TOKEN).stderr(writer).spawn().unwrap();
+    drop(bridge);
+    let url = read_until(&mut server, "\n").replace("listening on ", "");
+    let client = Cli::with_config(&json!({ "bridgeBaseUrl": url, "bridgeAuthToken": TOKEN }));
+    let mut warning = [0; 4096];
+    assert!(log.read(&mut warning).unwrap() > 0);
+    (0..12).for_each(|_| drop(client.ok(&["run", "--name", "logged", "--", "true"])));
+    signal(&mut server, Signal::TERM);
+    assert!(server.wait().unwrap().success());
+
+    let log = std::io::read_to_string(log).unwrap();
+    let first: Value = serde_json::from_str(log.lines().next().unwrap()).unwrap();
+    assert!(first["timestamp"].is_string() && first["lease"] == "logged", "{first}");
+    assert!(!log.contains(TOKEN));
 }

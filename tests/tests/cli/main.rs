@@ -10,7 +10,9 @@ mod leases;
 mod probe;
 mod round_trip;
 mod run;
+mod shape;
 mod shell;
+mod tools;
 mod usage;
 
 use std::io::Read;

@@ -5,5 +5,6 @@ mod metadata;
 mod old_runners;
 mod records;
 mod released;
+mod specs;
 mod takeover;
 mod transfer;

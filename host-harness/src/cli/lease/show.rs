@@ -61,7 +61,8 @@ fn facts(details: &Details) -> Vec<(&'static str, String)> {
     let single = [
         ("ended", details.end_cause.clone()),
         ("workspace", details.entry.lease.remote_cwd()),
-        ("size", details.instance_type.clone()),
+        // The local bridge only records a size.
+        ("size", details.instance_type.clone().filter(|_| details.isolation == "container")),
         ("image", spec.image),
         ("network", spec.network.map(|network| network.as_str().into())),
         ("memory", spec.memory_bytes.map(|bytes| ByteSize(bytes).to_string())),

@@ -24,15 +24,18 @@ pub async fn explain(environment: &Environment, lease: &Lease, argv: &[String]) 
     let words =
         argv.iter().flat_map(|it| it.split(|c: char| c.is_whitespace() || ";&|()'\"`".contains(c)));
     let mut names = words.filter(|word| !word.is_empty()).take(WORDS);
-    let Some((name, file)) = names.find_map(|name| Some((name, hidden(name, &spec)?))) else {
+    let Some((name, files)) = names.find_map(|name| Some((name, hidden(name, &spec)?))) else {
         return;
     };
-    print::remark("error", format!("{name} is at {}, outside the sandbox's view", file.display()));
     let mut with_tools = Spec::default();
-    let is_tool = tools::add_to(&mut with_tools).is_ok()
-        && (is_seen(&file, &with_tools) || file.parent().is_some_and(tools::is_pyenv_shims));
-    let folder = file.parent().unwrap_or(&file).display();
-    let fix = match is_tool {
+    _ = tools::add_to(&mut with_tools);
+    let tool = files.iter().find(|file| {
+        is_seen(file, &with_tools) || file.parent().is_some_and(tools::is_pyenv_shims)
+    });
+    let file = tool.unwrap_or(&files[0]);
+    print::remark("error", format!("{name} is at {}, outside the sandbox's view", file.display()));
+    let folder = file.parent().unwrap_or(file).display();
+    let fix = match tool.is_some() {
         true => "--tools, which shows the toolchains on your PATH".into(),
         false => {
             format!("`--tools --mount {folder}`, which shows that folder and keeps it on PATH")
@@ -42,12 +45,12 @@ pub async fn explain(environment: &Environment, lease: &Lease, argv: &[String]) 
 }
 
 /// Where this machine has the program, if the sandbox sees it nowhere.
-fn hidden(name: &str, spec: &Spec) -> Option<PathBuf> {
+fn hidden(name: &str, spec: &Spec) -> Option<Vec<PathBuf>> {
     let files: Vec<_> = match name.contains('/') {
         true => Vec::from_iter(Some(PathBuf::from(name)).filter(|it| is_program(it))),
         false => search_path::programs(name).collect(),
     };
-    files.first().filter(|_| !files.iter().any(|file| is_seen(file, spec))).cloned()
+    (!files.is_empty() && !files.iter().any(|file| is_seen(file, spec))).then_some(files)
 }
 
 fn is_program(path: &Path) -> bool {

@@ -15,7 +15,7 @@ use super::address::{self, Address};
 use super::locks;
 use super::variables::{self, Settings};
 use crate::cli::config_file::TOKEN_VARIABLE;
-use crate::cli::global::{Global, ISOLATION_VARIABLE};
+use crate::cli::global::Global;
 use crate::cli::local::start::{ANY_PORT, LISTENING};
 use crate::cli::print::{self, refusal};
 use crate::cli::{process, progress, random};
@@ -100,7 +100,7 @@ fn running_with(folder: &Path, given: Settings) -> Result<Address> {
         refusal(message, STOP_BY_HAND)
     })?;
     let Some(mut settings) = known.settings.clone() else {
-        for name in given.keys().filter(|name| *name != ISOLATION_VARIABLE) {
+        for name in variables::LIMITS.into_iter().filter(|name| given.contains_key(*name)) {
             let earlier = "the background bridge, which an earlier version started";
             print::remark("warning", format!("{name} may not apply to {earlier}: {STOP_BY_HAND}"));
         }
@@ -153,7 +153,7 @@ fn spawn(folder: &Path, listen: &str, address: &Address) -> Result<()> {
         .arg(folder)
         .env_clear()
         .envs(variables::session())
-        .envs(address.settings.iter().flatten())
+        .envs(address.settings.iter().flatten().filter(|(_, value)| !value.is_empty()))
         .env(TOKEN_VARIABLE, &address.token)
         .current_dir("/")
         .stdin(Stdio::null())

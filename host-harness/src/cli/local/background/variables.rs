@@ -11,9 +11,9 @@ use crate::cli::global::{ISOLATION_VARIABLE, Isolation};
 const SESSION: [&str; 6] =
     ["PATH", "HOME", "USER", "LOGNAME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
-/// What a person sets to change how it behaves.
-const SETTINGS: [&str; 5] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME", "DOCKER_HOST"];
+pub const LIMITS: [&str; 4] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME"];
 
+/// What a person sets to change how it behaves. An empty value takes a setting back.
 pub type Settings = BTreeMap<String, String>;
 
 pub fn session() -> impl Iterator<Item = (&'static str, OsString)> {
@@ -24,10 +24,7 @@ pub fn session() -> impl Iterator<Item = (&'static str, OsString)> {
 /// command that turned it off does not turn it off for the next.
 pub fn settings(isolation: Isolation) -> Settings {
     let isolation = isolation.to_possible_value().unwrap_or_default().get_name().to_owned();
-    let names = SETTINGS.into_iter().chain(bridge_local::proxy::variables());
+    let names = LIMITS.into_iter().chain(["DOCKER_HOST"]).chain(bridge_local::proxy::variables());
     let set = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
-    set.filter(|(_, value)| !value.is_empty())
-        .chain([(ISOLATION_VARIABLE, isolation)])
-        .map(|(name, value)| (name.into(), value))
-        .collect()
+    set.chain([(ISOLATION_VARIABLE, isolation)]).map(|(name, value)| (name.into(), value)).collect()
 }
