@@ -148,7 +148,7 @@ fn an_interrupted_sync_ends_git_in_the_sandbox_and_the_next_one_succeeds() {
     desk.sh(&format!("inside '{stall}'"));
     let finished = desk.attempt(
         r#""$HARNESS" --config ../config.json run --lease $LEASE -n --sync . --git -- touch ran &
-        stalled=$(inside 'cat ~/reached'); kill $!; wait $! || echo $?
+        stalled=$(inside 'timeout 120 cat ~/reached'); kill $!; wait $! || echo $?
         inside "kill -0 $stalled 2>/dev/null || echo ended; rm ~/.profile; ls"; ls $TMPDIR"#,
     );
     assert_eq!((&*finished.stdout, &*finished.stderr), ("143\nended\na\nb\n", ""));
