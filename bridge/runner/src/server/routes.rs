@@ -5,9 +5,8 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{FromRequestParts, Request, State};
-use axum::http::{HeaderValue, request::Parts};
-use axum::middleware::map_request_with_state;
+use axum::extract::FromRequestParts;
+use axum::http::{HeaderValue, Method, Uri, request::Parts};
 use axum::response::Response;
 use axum::routing::{get, post, put};
 use bridge_http::{Answer, Json, Path, Query, Refusal, is_secret, json, no_route, read_body};
@@ -23,9 +22,8 @@ use super::streams::{self, Options};
 use super::{directory, exec};
 use crate::log;
 
-type Shared = State<Arc<Runner>>;
-
 pub fn router(runner: Arc<Runner>) -> Router {
+    let no_route = async |_: Admitted, method: Method, uri: Uri| no_route(method, uri).await;
     Router::new()
         .route("/commands/{id}", put(start).get(show))
         .route("/commands/{id}/output", get(output))
@@ -33,29 +31,36 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/commands/{id}/ack", post(acknowledge))
         .route("/commands/{id}/control", post(control))
         .route("/directories", post(create_directory))
-        .route("/status", get(async |State(runner): Shared| json(&runner.status())))
+        .route("/status", get(async |Admitted(runner): Admitted| json(&runner.status())))
         .route("/stop", post(stop))
         .route("/exec", post(exec))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
-        .layer(map_request_with_state(runner.clone(), admit))
         .with_state(runner)
 }
 
-/// Lets in a request that has the key, and is meant for this runner.
-async fn admit(State(runner): Shared, request: Request) -> Answer<Request> {
-    let header = |name| request.headers().get(name).map(HeaderValue::as_bytes);
-    let (code, message) = if !header(KEY_HEADER).is_some_and(|key| is_secret(key, &runner.key)) {
-        (ErrorCode::Unauthorized, "the runner's key is wrong or missing")
-    } else if header(BOOT_HEADER).is_some_and(|boot_id| boot_id != runner.boot_id.as_bytes()) {
-        (ErrorCode::LeaseLost, "the sandbox has been replaced, and its files and commands are gone")
-    } else {
-        return Ok(request);
-    };
-    if log::has_room() {
-        tracing::warn!(cause = message, "refused a request");
+/// The runner, for a request that has its key and is meant for it. Every handler takes this
+/// first, which costs a command less than a layer would.
+struct Admitted(Arc<Runner>);
+
+impl FromRequestParts<Arc<Runner>> for Admitted {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, runner: &Arc<Runner>) -> Answer<Self> {
+        let header = |name| parts.headers.get(name).map(HeaderValue::as_bytes);
+        let error = if !header(KEY_HEADER).is_some_and(|key| is_secret(key, &runner.key)) {
+            ErrorBody::new(ErrorCode::Unauthorized, "the runner's key is wrong or missing")
+        } else if header(BOOT_HEADER).is_some_and(|boot_id| boot_id != runner.boot_id.as_bytes()) {
+            let message = "the sandbox has been replaced, and its files and commands are gone";
+            ErrorBody::new(ErrorCode::LeaseLost, message)
+        } else {
+            return Ok(Self(runner.clone()));
+        };
+        if log::has_room() {
+            tracing::warn!(cause = error.message, "refused a request");
+        }
+        Err(error.into())
     }
-    Err(ErrorBody::new(code, message).into())
 }
 
 impl<S: Sync> FromRequestParts<S> for Owner {
@@ -70,7 +75,7 @@ impl<S: Sync> FromRequestParts<S> for Owner {
 }
 
 async fn start(
-    State(runner): Shared,
+    Admitted(runner): Admitted,
     Path(id): Path<CommandId>,
     Query(options): Query<Options>,
     owner: Owner,
@@ -85,12 +90,12 @@ async fn start(
     Ok(reply)
 }
 
-async fn show(State(runner): Shared, Path(id): Path<CommandId>) -> Answer {
+async fn show(Admitted(runner): Admitted, Path(id): Path<CommandId>) -> Answer {
     Ok(json(&runner.table().find(&id)?.status()))
 }
 
 async fn output(
-    State(runner): Shared,
+    Admitted(runner): Admitted,
     Path(id): Path<CommandId>,
     Query(options): Query<Options>,
 ) -> Answer {
@@ -99,7 +104,7 @@ async fn output(
 }
 
 async fn input(
-    State(runner): Shared,
+    Admitted(runner): Admitted,
     Path(id): Path<CommandId>,
     Query(options): Query<Options>,
     body: Body,
@@ -109,7 +114,7 @@ async fn input(
 }
 
 async fn acknowledge(
-    State(runner): Shared,
+    Admitted(runner): Admitted,
     Path(id): Path<CommandId>,
     Query(options): Query<Options>,
     Json(Ack { offset }): Json<Ack>,
@@ -129,7 +134,7 @@ async fn acknowledge(
 }
 
 async fn control(
-    State(runner): Shared,
+    Admitted(runner): Admitted,
     Path(id): Path<CommandId>,
     Query(options): Query<Options>,
     Json(request): Json<ControlRequest>,
@@ -138,17 +143,17 @@ async fn control(
     Ok(done())
 }
 
-async fn create_directory(State(runner): Shared, Json(asked): Json<Directory>) -> Answer {
+async fn create_directory(Admitted(runner): Admitted, Json(asked): Json<Directory>) -> Answer {
     Ok(json(&directory::create(runner.root.as_deref(), asked)?))
 }
 
-async fn stop(State(runner): Shared, body: Body) -> Answer {
+async fn stop(Admitted(runner): Admitted, body: Body) -> Answer {
     let bytes = read_body(body, MAX_BODY_BYTES).await?;
     runner.stop(if bytes.is_empty() { Stop::default() } else { body::parse(&bytes)? }).await?;
     Ok(done())
 }
 
-async fn exec(State(runner): Shared, owner: Owner, body: Body) -> Answer {
+async fn exec(Admitted(runner): Admitted, owner: Owner, body: Body) -> Answer {
     Ok(exec::run(runner, owner, body).await.map_err(ErrorBody::for_0_1)?)
 }
 

@@ -13,6 +13,15 @@ fn a_request_needs_the_key_and_must_be_meant_for_this_runner() {
     let with = |headers: String| Client { headers, ..runner.client.clone() }.get("/status");
     with(String::new()).refused(401, "unauthorized");
     with("evermore-runner-key: other\r\n".into()).refused(401, "unauthorized");
+    let stranger = Client { headers: String::new(), ..runner.client.clone() };
+    let commands =
+        ["PUT a", "GET a", "GET a/output", "PUT a/stdin", "POST a/ack", "POST a/control"];
+    let others = ["POST /directories", "POST /stop", "POST /exec", "GET /nothing", "PUT /status"];
+    for route in
+        commands.map(|it| it.replace(' ', " /commands/")).iter().map(|it| &**it).chain(others)
+    {
+        stranger.send(route, b"").refused(401, "unauthorized");
+    }
     let boot = |id: &str| with(format!("{}evermore-boot-id: {id}\r\n", runner.headers));
     boot("other").refused(410, "lease_lost");
     boot(runner.get("/status").ok()["bootId"].as_str().unwrap()).ok();
