@@ -55,7 +55,9 @@ fn conforms(kind: Kind) {
     let Some(bridge) = Bridge::start(kind, &[]) else { return };
     let report = bridge.cli().ok(&["conformance", "--transcript"]);
     assert!(report.contains(" passed, 0 failed, ") && !report.contains(TOKEN), "{report}");
-    let lacking = ["reattach", "terminal", "transfer", "receipts", "expiry", "network", "register"];
+    let lacking = [
+        "reattach", "terminal", "transfer", "receipts", "expiry", "network", "register", "holders",
+    ];
     for skipped in report.lines().filter(|line| line.starts_with("skip")) {
         assert!(lacking.iter().any(|it| skipped.ends_with(&format!("{it})"))), "{skipped}");
     }

@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::bench::{Bench, beside, read_until, refused, same, same_bytes, succeeded};
+use super::bench::{Bench, beside, read_until, refused, same, same_bytes, succeeded, wait_for};
 use super::check::{Check, check};
 use super::isolation::{closed_network, token_is_hidden};
 use crate::{
@@ -16,6 +16,7 @@ pub fn checks() -> Vec<Check> {
     vec![
         check!("a reusable lease keeps its files, and is one agent's alone", reuse),
         check!("cancelling active work stops it, with a receipt", cancel).needs("receipts"),
+        check!("cancelling one run spares another on the same lease", holders).needs("holders"),
         check!("a late call can't touch a successor with the same id", successor).needs("receipts"),
         check!("emptying the workspace doesn't lose the lease", emptied),
         check!("a requested expiry is returned and enforced", expiry).needs("expiry"),
@@ -74,6 +75,32 @@ async fn cancel(bench: &Bench) -> Result<()> {
     .await?;
     ensure!(matches!(status, Status::Signalled(_)), "the running command's status was {status:?}");
     sh(environment, lease, "test ! -e /proc/$(cat child.id)").await?;
+    bench.tidy().await
+}
+
+async fn holders(bench: &Bench) -> Result<()> {
+    let environment = &reusing(bench)?;
+    let first = &for_agent(bench, environment, "shared").await?;
+    let second = &for_agent(bench, environment, "shared").await?;
+    same(&second.id, &first.id)?;
+    let command = &Command::shell(format!("echo working; {}", wait_for("go")));
+    let (console, mut first_peer) = Console::with_input("");
+    let (other_console, mut second_peer) = Console::with_input("");
+    let cancel = async {
+        read_until(&mut first_peer, b"working").await?;
+        read_until(&mut second_peer, b"working").await?;
+        same(environment.release(first, true).await?, Ending::Stopped)
+    };
+    let cancelled = async {
+        let status = beside(environment.execute(first, command, console), cancel).await?;
+        ensure!(
+            matches!(status, Status::Signalled(_)),
+            "the cancelled run's status was {status:?}"
+        );
+        sh(environment, second, "touch go").await.map(drop)
+    };
+    let spared = beside(environment.execute(second, command, other_console), cancelled).await?;
+    ensure!(spared == Status::Exited(0), "the other run's status was {spared:?}");
     bench.tidy().await
 }
 
