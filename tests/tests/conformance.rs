@@ -72,10 +72,15 @@ async fn begun(config: Value) -> Suite {
     suite
 }
 
-/// Runs the check whose name begins so, and gives the cause if it fails.
-async fn failure(suite: &Suite, name: &str) -> Option<String> {
+/// Runs the check whose name begins so.
+async fn verdict(suite: &Suite, name: &str) -> Verdict {
     let check = checks().into_iter().find(|check| check.name.starts_with(name)).unwrap();
-    match suite.run(&check).await.verdict {
+    suite.run(&check).await.verdict
+}
+
+/// The cause, if that check fails.
+async fn failure(suite: &Suite, name: &str) -> Option<String> {
+    match verdict(suite, name).await {
         Verdict::Passed { .. } => None,
         Verdict::Failed { cause, .. } => Some(cause),
         Verdict::Skipped { reason } => panic!("{name}: {reason}"),
@@ -89,9 +94,16 @@ async fn a_bridge_that_leaves_a_closed_network_open_fails() {
     let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
     let check = "a sandbox without internet access";
     assert_eq!(failure(&suite, check).await, None);
-    proxy.plan(|_| Fault::Rewrite(r#""internet":false"#, r#""internet":true "#));
+    const LEAVE_OPEN: Fault = Fault::Rewrite(r#""internet":false"#, r#""internet":true "#);
+    proxy.plan(|_| LEAVE_OPEN);
     let cause = failure(&suite, check).await.unwrap();
     assert!(proxy.faults() > 0 && cause.contains("its network is open"), "{cause}");
+
+    // A bridge that no sandbox can reach proves nothing about a network that has a route out.
+    let blocked = Fault::page(403, &[], "");
+    proxy.plan(move |head| if head.contains("curl/") { blocked.clone() } else { LEAVE_OPEN });
+    let has_routes = std::fs::read_to_string("/proc/net/route").unwrap().lines().count() > 1;
+    assert_eq!(matches!(verdict(&suite, check).await, Verdict::Skipped { .. }), has_routes);
     assert!(suite.clean_up().await.is_empty());
 }
 

@@ -7,6 +7,11 @@ use super::bench::Bench;
 /// What a check that passes has to add, if anything.
 pub(super) type Checked = anyhow::Result<String>;
 
+/// The error of a check that has found no way to tell, which is then reported as skipped.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Inconclusive(pub String);
+
 #[derive(Clone, Copy)]
 pub struct Check {
     /// A sentence about behaviour.

@@ -5,6 +5,7 @@ use bridge_wire::{BRIDGE_HEADER, PREFIX};
 use serde_json::json;
 
 use super::bench::{Bench, succeeded};
+use super::check::Inconclusive;
 use crate::{Command, Environment, Lease, LeaseRequest};
 
 /// A token of fewer bytes turns up inside other text by chance.
@@ -24,15 +25,16 @@ pub async fn closed_network(bench: &Bench) -> Result<()> {
     // That may be for want of curl, or since the address means something else in a sandbox. So
     // either there is no route out at all, or the same request must succeed from an open sandbox.
     let routes = Command::new(["tail", "-n", "+2", "/proc/net/route"]);
-    if !succeeded(closed.output(lease, &routes, b"").await?)?.is_empty() {
-        bench.tidy().await?;
+    let mut is_proven = succeeded(closed.output(lease, &routes, b"").await?)?.is_empty();
+    bench.tidy().await?;
+    if !is_proven {
         let (open, lease) = &sandbox(true).await?;
-        ensure!(
-            reaches(open, lease, &url).await?,
-            "its network may be open: it has a route out, and curl is missing or can't reach {url} from any sandbox"
-        );
+        is_proven = reaches(open, lease, &url).await?;
+        bench.tidy().await?;
     }
-    bench.tidy().await
+    let reason = format!("curl is missing, or can't reach {url} from an open sandbox either");
+    ensure!(is_proven, Inconclusive(reason));
+    Ok(())
 }
 
 /// Whether the bridge itself answers, and not a filter on the way. No token is sent.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use super::bench::Bench;
-use super::check::Check;
+use super::check::{Check, Inconclusive};
 use crate::bindings::Bridge;
 use crate::error::Error;
 use crate::provider::Provider;
@@ -57,6 +57,9 @@ impl Suite {
                 .unwrap_or_else(|late| Err(late.into()))
             {
                 Ok(remark) => Verdict::Passed { remark },
+                Err(error) if error.is::<Inconclusive>() => {
+                    Verdict::Skipped { reason: error.to_string() }
+                }
                 Err(error) => {
                     self.halted.set(check.vital);
                     failure(&error, check.fix)
