@@ -125,3 +125,17 @@ async fn a_token_that_a_command_can_see_fails_however_short_it_is() {
         assert!(cause.unwrap().starts_with("a command can see it"));
     }
 }
+
+#[tokio::test]
+async fn a_bridge_that_forgets_whose_a_command_is_fails() {
+    let bridge = Bridge::plain();
+    let proxy = Proxy::start(&bridge.url);
+    let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
+    proxy.plan(|head| match head.contains("/commands/") {
+        true => Fault::Rewrite("holder=", "nobody="),
+        false => Fault::None,
+    });
+    let cause = failure(&suite, "cancelling one run").await.unwrap();
+    assert!(cause.starts_with("the other run's") && cause.contains("SIGTERM"), "{cause}");
+    assert!(suite.clean_up().await.is_empty());
+}
