@@ -105,7 +105,8 @@ fn a_lease_can_be_destroyed_when_the_disk_is_full_and_the_bridge_has_died() {
     let cli = Cli::default();
     let home = cli.path("home").display().to_string();
     let small_disk = ["--dev-bind", "/", "/", "--size", "4000000", "--tmpfs", &home];
-    let launcher = [&["bwrap", "--unshare-all"][..], &small_disk, &["--proc", "/proc"]];
+    let launcher =
+        [&["bwrap", "--unshare-all", "--die-with-parent"][..], &small_disk, &["--proc", "/proc"]];
     let script = format!(
         r#"export HOST_HARNESS_ISOLATION=none
         lease=$("$0" lease acquire) || exit
