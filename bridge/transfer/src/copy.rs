@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::draft::Scratch;
 use crate::error::{Error, Result};
-use crate::folder::Scratch;
 use crate::job::{Direction, Job, source_name};
 use crate::links::ForeignLinks;
 use crate::mapping::{Limits, Mapping, Totals};

@@ -5,13 +5,13 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rustix::fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
+use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
-use crate::trail::{MAX_DEPTH, as_bytes};
+use crate::trail::MAX_DEPTH;
 
 pub(crate) const OWNER_ALL: u32 = 0o700;
 
@@ -129,78 +129,4 @@ fn remove_within(parent: BorrowedFd, name: &[u8], depth: usize) -> io::Result<()
         remove_within(folder.as_fd(), &child, depth)?;
     }
     Ok(fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
-}
-
-/// Sixteen random hex digits.
-pub(crate) fn random_name() -> io::Result<String> {
-    let random = getrandom::u64().map_err(|cause| io::Error::other(cause.to_string()))?;
-    Ok(format!("{random:016x}"))
-}
-
-fn draft_name() -> io::Result<String> {
-    Ok(format!(".evermore-{}.part", random_name()?))
-}
-
-pub(crate) fn is_draft(name: &[u8]) -> bool {
-    let digits = name.strip_prefix(b".evermore-").and_then(|rest| rest.strip_suffix(b".part"));
-    digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
-}
-
-/// A private, hidden folder, which is deleted with all that is in it.
-pub(crate) struct Scratch(PathBuf, OwnedFd);
-
-impl Scratch {
-    pub fn within(parent: &Path) -> Result<Self> {
-        let make = || {
-            let path = std::path::absolute(parent.join(draft_name()?))?;
-            fs::mkdir(&path, mode(OWNER_ALL))?;
-            open(CWD, as_bytes(&path), false).map(|folder| Self(path, folder))
-        };
-        make().map_err(|cause| Error::file("make a folder in", parent, cause))
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
-    pub fn folder(&self) -> &OwnedFd {
-        &self.1
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = remove(CWD, as_bytes(&self.0));
-    }
-}
-
-/// A hidden name under which something is built. Unless that is published, it is deleted.
-pub(crate) struct Draft<'a> {
-    parent: BorrowedFd<'a>,
-    name: Option<String>,
-}
-
-impl<'a> Draft<'a> {
-    pub fn new(parent: BorrowedFd<'a>) -> io::Result<Self> {
-        Ok(Self { parent, name: Some(draft_name()?) })
-    }
-
-    pub fn name(&self) -> &[u8] {
-        self.name.as_deref().unwrap_or_default().as_bytes()
-    }
-
-    pub fn publish(mut self, name: &[u8]) -> io::Result<()> {
-        fs::renameat(self.parent, self.name(), self.parent, name)?;
-        self.name = None;
-        Ok(())
-    }
-}
-
-impl Drop for Draft<'_> {
-    fn drop(&mut self) {
-        if self.name.is_some() {
-            // The failure that led here is the one to report.
-            let _ = remove(self.parent, self.name());
-        }
-    }
 }

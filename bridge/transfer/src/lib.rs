@@ -6,6 +6,7 @@
 
 mod content;
 mod copy;
+mod draft;
 mod entry;
 mod error;
 mod exclude;

@@ -10,6 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::draft::random_name;
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::trail::{as_bytes, as_path};
@@ -96,7 +97,7 @@ fn claim(claims: &Path, user: u32, targets: &[&Path]) -> io::Result<Option<(Path
         }
     }
     // Made through the locked folder, this fails if another has taken that folder's name.
-    let name = folder::random_name()?;
+    let name = random_name()?;
     let mut file = folder::create_file(gate.as_fd(), name.as_bytes())?;
     file.lock()?;
     file.write_all(&targets.iter().map(|path| as_bytes(path)).collect::<Vec<_>>().join(&0))?;

@@ -2,13 +2,14 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use rustix::fs::{self, FileType, Stat};
+use rustix::fs::{self, AtFlags, FileType, Stat};
 use rustix::io::Errno;
 
 use super::unpacker::{Level, Unpacker, set_meta};
+use crate::draft::Draft;
 use crate::entry::Meta;
 use crate::error::{Error, Result};
-use crate::folder::{self, Draft, OWNER_ALL, file_type};
+use crate::folder::{self, OWNER_ALL, file_type};
 use crate::trail::read_names;
 
 impl Unpacker<'_, '_, '_> {
@@ -84,7 +85,7 @@ impl Unpacker<'_, '_, '_> {
         let names = read_names(self.intake.input, &mut self.intake.entries)?;
         // Deleting comes first: where case is ignored, an old name may be a new one's twin.
         if self.replaces() && !is_hidden {
-            self.prune(folder, &names)?;
+            self.prune(folder, Some(&names))?;
         }
         let route = Some(above.route_to(name));
         let level = Level { folder, above: Some(above), route, is_hidden };
@@ -101,17 +102,26 @@ impl Unpacker<'_, '_, '_> {
         Ok(())
     }
 
-    /// Deletes what the sender would have named if it had it.
-    fn prune(&mut self, folder: BorrowedFd, named: &[Vec<u8>]) -> Result<()> {
+    /// Deletes what the sender would have named if it had it. It names nothing in a folder it lacks.
+    fn prune(&mut self, folder: BorrowedFd, named: Option<&[Vec<u8>]>) -> Result<()> {
         self.filter.enter(folder, &self.trail);
         for name in self.trail.check("read", folder::list(folder))? {
             self.trail.push(&name)?;
-            if named.binary_search(&name).is_err()
-                && self.difference.covers(self.trail.key())
+            let is_lacked = |named: &[Vec<u8>]| {
+                named.binary_search(&name).is_err() && self.difference.covers(self.trail.key())
+            };
+            if named.is_none_or(is_lacked)
                 && let Some(stat) = self.trail.check("read", folder::look(folder, &name))?
                 && !self.filter.spares(&self.trail, file_type(&stat) == FileType::Directory)
             {
-                self.trail.check("delete", folder::remove(folder, &name))?;
+                if self.mapping.gitignore && file_type(&stat) == FileType::Directory {
+                    // The folder stays if anything in it is ignored.
+                    let inner = self.trail.check("open", folder::unlock(folder, &name, &stat))?;
+                    self.prune(inner.as_fd(), None)?;
+                    let _ = fs::unlinkat(folder, &name[..], AtFlags::REMOVEDIR);
+                } else {
+                    self.trail.check("delete", folder::remove(folder, &name))?;
+                }
             }
             self.trail.pop();
         }

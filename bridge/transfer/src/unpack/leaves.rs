@@ -8,9 +8,10 @@ use rustix::fs::{self, AtFlags};
 
 use super::unpacker::{Intake, Level, Route, Unpacker, set_meta};
 use crate::content::receive_content;
+use crate::draft::Draft;
 use crate::entry::{Meta, inode};
 use crate::error::{Error, Result};
-use crate::folder::{self, Draft};
+use crate::folder;
 use crate::trail::MAX_PATH;
 
 impl Unpacker<'_, '_, '_> {

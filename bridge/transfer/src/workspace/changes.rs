@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use super::contents::copy_hashed;
 use super::handle::{Workspace, create_in, link_in, survey_visible};
-use super::listing::{Listing, State, split, steps, to_path};
+use super::listing::{Listing, State, has_git, to_path};
 use super::mirror::Need;
 use super::record::Record;
 use super::tree::Tree;
 use crate::error::{Error, Result};
 use crate::folder;
-use crate::trail::{as_path, is_git};
+use crate::trail::as_path;
 
 impl Workspace<'_> {
     /// Writes each changed file and link twice below `scratch`: in `old` as it was sent, and in
@@ -35,7 +35,7 @@ impl Workspace<'_> {
             let paths = sent.map(|(path, _)| path).chain(found.keys());
             let changed: BTreeSet<_> = paths
                 .filter(|path| record.sent.get(*path) != found.get(*path))
-                .filter(|path| !steps(path).any(|step| is_git(split(step).1)))
+                .filter(|path| !has_git(path))
                 .cloned()
                 .collect();
             found.retain(|path, _| changed.contains(path));

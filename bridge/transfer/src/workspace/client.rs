@@ -8,14 +8,14 @@ use std::path::Path;
 use twox_hash::XxHash3_128;
 
 use super::listing::{
-    Listing, MAX_ENTRIES, PERMISSIONS, State, group_of, read_map, read_mode, split, steps, sums,
+    Listing, MAX_ENTRIES, PERMISSIONS, State, group_of, has_draft, read_map, read_mode, sums,
 };
 use super::request::{Scope, Survey, tag, write_paths};
 use super::tree::Tree;
 use crate::content::{receive_content, send_content};
 use crate::entry::Meta;
 use crate::error::{Error, Result};
-use crate::folder::{self, is_draft};
+use crate::folder;
 use crate::mapping::{Limits, Meter};
 use crate::stream::{Input, Output, WORKSPACE_VERSION};
 use crate::survey::MAX_GROUPS;
@@ -88,7 +88,7 @@ impl<'a> Client<'a> {
         self.is_over = ends_if_same && !differs.contains(&true);
         expected.retain(|path, _| !differs[group_of(path, count)]);
         let mut found = read_map(&mut self.input, most, State::read)?;
-        found.retain(|path, _| !steps(path).any(|step| is_draft(split(step).1)));
+        found.retain(|path, _| !has_draft(path));
         expected.append(&mut found);
         Ok(expected)
     }

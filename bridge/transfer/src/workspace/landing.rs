@@ -7,8 +7,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::fs::{self, RenameFlags, Stat};
 use rustix::io::Errno;
 
+use crate::draft::Draft;
 use crate::entry::{Meta, inode};
-use crate::folder::{self, Draft};
+use crate::folder;
 
 /// The longest name that most file systems take, less room for a suffix.
 const MAX_STEM: usize = 255 - ".sandbox-9999".len();
@@ -59,22 +60,24 @@ pub(crate) fn rename_if_free(folder: BorrowedFd, from: &[u8], to: &[u8]) -> io::
 /// Puts the draft in the place of `name`, if that is still as `seen`.
 pub(crate) fn replace(
     folder: BorrowedFd,
-    draft: &Draft,
+    draft: &mut Draft,
     name: &[u8],
     seen: &Stat,
 ) -> io::Result<bool> {
     if !is_as_seen(folder, name, seen)? {
         return Ok(false);
     }
-    let exchange = || fs::renameat_with(folder, draft.name(), folder, name, RenameFlags::EXCHANGE);
-    match exchange() {
+    let exchange = |draft: &Draft| {
+        fs::renameat_with(folder, draft.name(), folder, name, RenameFlags::EXCHANGE)
+    };
+    match exchange(draft) {
         Err(Errno::NOENT) => Ok(false),
         Err(cause) if is_unsupported(cause) => {
             Ok(fs::renameat(folder, draft.name(), folder, name).map(|()| true)?)
         }
         Err(cause) => Err(cause.into()),
         Ok(()) if is_as_seen(folder, draft.name(), seen).unwrap_or(false) => Ok(true),
-        Ok(()) => Ok(exchange().map(|()| false)?),
+        Ok(()) => Ok(exchange(draft).map(|()| false).inspect_err(|_| draft.keep())?),
     }
 }
 
@@ -83,13 +86,13 @@ pub(crate) fn delete(folder: BorrowedFd, name: &[u8], seen: &Stat) -> io::Result
     if !is_as_seen(folder, name, seen)? {
         return Ok(false);
     }
-    let draft = Draft::new(folder)?;
+    let mut draft = Draft::new(folder)?;
     fs::renameat(folder, name, folder, draft.name())?;
     if is_as_seen(folder, draft.name(), seen).unwrap_or(false) {
         return Ok(true);
     }
     // If the name has been taken again meanwhile, the user has saved a later version still.
-    rename_if_free(folder, draft.name(), name).map(|_| false)
+    rename_if_free(folder, draft.name(), name).map(|_| false).inspect_err(|_| draft.keep())
 }
 
 fn is_as_seen(folder: BorrowedFd, name: &[u8], seen: &Stat) -> io::Result<bool> {

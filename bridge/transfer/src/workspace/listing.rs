@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use twox_hash::XxHash3_128;
 
+use crate::draft::is_draft;
 use crate::entry;
 use crate::error::{Error, Result};
 use crate::stream::{Input, Output};
-use crate::trail::{MAX_DEPTH, MAX_PATH, as_path, is_name};
+use crate::trail::{MAX_DEPTH, MAX_PATH, as_path, is_git, is_name};
 
 /// The bits of a mode that travel.
 pub(crate) const PERMISSIONS: u32 = 0o777;
@@ -167,6 +168,16 @@ pub(crate) fn steps(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(crate) fn is_within(path: &[u8], folder: &[u8]) -> bool {
     folder.is_empty()
         || path.strip_prefix(folder).is_some_and(|rest| rest.first().is_none_or(|&b| b == b'/'))
+}
+
+/// Whether `path` is a `.git`, or in one.
+pub(crate) fn has_git(path: &[u8]) -> bool {
+    path.split(|&byte| byte == b'/').any(is_git)
+}
+
+/// Whether `path` is what a transfer is building, or in that.
+pub(crate) fn has_draft(path: &[u8]) -> bool {
+    path.split(|&byte| byte == b'/').any(is_draft)
 }
 
 pub(crate) fn to_path(path: &[u8]) -> PathBuf {

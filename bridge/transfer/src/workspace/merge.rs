@@ -10,8 +10,8 @@ use super::record::Changes;
 use super::report::{Clash, Pulled};
 use super::results::Results;
 use super::tree::{Tree, is_folder};
+use crate::draft::Draft;
 use crate::error::Result;
-use crate::folder::Draft;
 use crate::links::ForeignLinks;
 
 /// A path that the sandbox changed.
@@ -152,10 +152,10 @@ impl Merge<'_> {
             (_, Some((stage, name))) => landing::bring(stage.as_fd(), name, holder),
             _ => return Ok(false),
         };
-        let draft = self.tree.check("write", path, draft)?;
+        let mut draft = self.tree.check("write", path, draft)?;
         let is_in_place = match seen.filter(|seen| !is_folder(seen)) {
             _ if verdict == Verdict::Clash && at == path => Ok(false),
-            Some(seen) if at == path => landing::replace(holder, &draft, name, &seen),
+            Some(seen) if at == path => landing::replace(holder, &mut draft, name, &seen),
             _ => landing::rename_if_free(holder, draft.name(), name),
         };
         if self.tree.check("write", path, is_in_place)? {

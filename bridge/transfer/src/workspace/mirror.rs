@@ -6,18 +6,18 @@ use std::io;
 use std::path::Path;
 
 use super::client::Client;
-use super::listing::{is_within, split, steps};
+use super::listing::{has_git, is_within, split};
 use super::server::answer;
 use super::tree::Tree;
 use crate::copy::{pull_from, push_to};
+use crate::draft::Scratch;
 use crate::error::{Error, Result};
-use crate::folder::Scratch;
 use crate::gitignore::Repository;
 use crate::job::{Direction, Job};
 use crate::mapping::{Kind, Limits, Mapping};
 use crate::sandbox::Sandbox;
 use crate::stream::respond;
-use crate::trail::{as_path, is_git};
+use crate::trail::as_path;
 
 /// Leaves out what is in a `.git`, but not the folder, so that a pull can name it.
 const INSIDE_GIT: &str = ".[gG][iI][tT]/*";
@@ -70,7 +70,7 @@ impl Mirror<'_> {
                 for path in paths.iter().filter(|path| !path.is_empty()) {
                     let is_covered =
                         paths.iter().any(|other| other != path && is_within(path, other));
-                    if !is_covered || steps(path).any(|step| is_git(split(step).1)) {
+                    if !is_covered || has_git(path) {
                         self.pull_part(&mirror, path)?;
                     }
                 }

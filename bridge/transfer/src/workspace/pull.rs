@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::client::Client;
 use super::handle::{Workspace, total_size};
-use super::listing::{Listing, State, split, steps, to_path};
+use super::listing::{Listing, State, has_git, steps, to_path};
 use super::merge::{Change, Merge, Verdict, open_clashes};
 use super::mirror::Need;
 use super::record::Record;
@@ -17,12 +17,13 @@ use super::results::Results;
 use super::selection::Selection;
 use super::tree::Tree;
 use super::walk::ignored_part;
+use crate::draft::Scratch;
 use crate::error::Result;
-use crate::folder::{self, Scratch};
+use crate::folder;
 use crate::gitignore::Ignores;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
-use crate::trail::{as_bytes, is_git};
+use crate::trail::as_bytes;
 use crate::turn::Turn;
 
 struct Pull<'a> {
@@ -66,6 +67,7 @@ impl Workspace<'_> {
         })?;
 
         let _turn = Turn::take(&[&pull.tree.root], &|| self.sandbox.is_stopped())?;
+        Scratch::remove_abandoned(&pull.tree.root);
         // Another pull may have had its turn since these were read.
         let mut results = Results::load(self.state, &pull.tree.root)?;
         let merged = Merge {
@@ -98,7 +100,7 @@ impl Pull<'_> {
             roots.insert(way.last().copied().unwrap_or_default().into());
             followed.extend(way.into_iter().map(Vec::from));
             // What is in a `.git` is fetched only by name.
-            if steps(pattern.fixed()).any(|step| is_git(split(step).1)) {
+            if has_git(pattern.fixed()) {
                 roots.insert(pattern.fixed().into());
             }
         }
@@ -138,6 +140,8 @@ impl Pull<'_> {
         self.report.unmatched = unmatched.map(|pattern| to_path(&pattern.text)).collect();
 
         let is_synced = self.record.folder == here;
+        let is_elsewhere = !is_synced && !self.record.folder.is_empty();
+        self.report.synced_elsewhere = is_elsewhere.then(|| to_path(&self.record.folder));
         let mut ignores = Ignores::nested(&self.record.rules);
         // For each path in an ignored folder that was not asked for itself, that folder.
         let (mut files, mut incidental, mut own) = (BTreeSet::new(), Vec::new(), BTreeSet::new());

@@ -48,10 +48,10 @@ impl Record {
         base
     }
 
-    /// Whether this version of `path` came from this machine, or has been brought to it.
-    pub fn has_seen(&self, path: &[u8], state: &State) -> bool {
-        let mut pulled = self.pulled.values().filter_map(|changes| changes.get(path)?.as_ref());
-        self.sent.get(path) == Some(state) || pulled.any(|pulled| pulled == state)
+    /// Whether this file or link, or the lack of one, came from this machine or was brought to it.
+    pub fn has_seen(&self, path: &[u8], leaf: Option<&State>) -> bool {
+        let pulled = self.pulled.values().filter_map(|changes| Some(changes.get(path)?.as_ref()));
+        pulled.chain([self.sent.get(path)]).any(|seen| seen.filter(|it| it.is_leaf()) == leaf)
     }
 
     /// Takes as sent whatever an unfinished sync turns out to have done. `found` is all that the

@@ -9,7 +9,7 @@ pub struct Plan {
     pub added: Vec<PathBuf>,
     pub updated: Vec<PathBuf>,
     pub deleted: Vec<PathBuf>,
-    /// Those of the updated and deleted that the sandbox changed, and that were never pulled.
+    /// Those of them in which the sandbox made a change that was never pulled.
     pub unpulled: Vec<PathBuf>,
 }
 
@@ -18,8 +18,8 @@ pub struct Plan {
 #[non_exhaustive]
 pub struct Unpulled {
     pub paths: Vec<PathBuf>,
-    /// The folder on this machine that now has a copy of them.
-    pub saved_in: PathBuf,
+    /// The folder on this machine that now has a copy of them, if there was any to copy.
+    pub saved_in: Option<PathBuf>,
     /// Those that were too large to copy, or could not be read.
     pub unsaved: Vec<PathBuf>,
 }
@@ -38,6 +38,8 @@ pub struct Pulled {
     pub ignored_left_out: Vec<PathBuf>,
     /// Files that vanished from the sandbox during the pull, or can't be read there.
     pub unreadable: Vec<PathBuf>,
+    /// The folder that was last synced, if that is another, so that this one has no base.
+    pub synced_elsewhere: Option<PathBuf>,
     /// The paths and globs that matched nothing.
     pub unmatched: Vec<PathBuf>,
 }

@@ -1,90 +1,18 @@
 //! Makes the workspace a copy of what git lists in a folder, and records what was sent.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::client::Client;
 use super::handle::{Workspace, survey_visible, total_size};
-use super::listing::{Listing, State, split, steps, to_path};
-use super::local::Source;
+use super::listing::{Listing, State};
 use super::mirror::Need;
+use super::plan::{Local, describe};
 use super::record::{Changes, Record, set};
 use super::report::{Plan, Unpulled};
-use super::stored;
-use super::tree::Tree;
-use super::walk::ignored_part;
-use crate::entry::Meta;
-use crate::error::{Error, Result};
-use crate::folder;
-use crate::gitignore::{Ignores, Rules};
+use crate::error::Result;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
-use crate::trail::{as_bytes, is_git};
-
-/// The most that one sync saves of the work that it overwrites.
-const MAX_SAVED_BYTES: u64 = 64 << 20;
-
-/// A folder on this machine, as a sync found it.
-struct Local {
-    tree: Tree,
-    rules: Rules,
-    listing: Listing,
-    /// The files that were modified since the last sync, whether or not they differ.
-    touched: BTreeSet<Vec<u8>>,
-    read_at: u64,
-}
-
-impl Local {
-    fn read(folder: &Path, record: &Record, is_stopped: &dyn Fn() -> bool) -> Result<Self> {
-        let (mut tree, read_at) = (Tree::open(folder)?, stored::now());
-        let Source { entries, rules } = Source::find(&mut tree)?;
-        let (mut listing, mut touched) = (Listing::new(), BTreeSet::new());
-        let pulled = record.pulled.get(as_bytes(&tree.root));
-        for (path, stat) in entries {
-            if is_stopped() {
-                return Err(Error::stopped());
-            }
-            let state = tree.state_of(&path, &stat)?;
-            if state.content().is_some()
-                && record.folder == as_bytes(&tree.root)
-                && (record.synced_at..read_at).contains(&Meta::of(&stat).nanoseconds_since_1970())
-                && pulled.is_none_or(|pulled| !pulled.contains_key(&path))
-            {
-                touched.insert(path.clone());
-            }
-            listing.extend((state != State::Other).then_some((path, state)));
-        }
-        Ok(Self { tree, rules, listing, touched, read_at })
-    }
-
-    /// What must change in a workspace that has `found`.
-    fn changes(&mut self, found: &Listing, record: &Record, is_mirror: bool) -> Result<Changes> {
-        let differing = self.listing.iter().filter(|(path, state)| found.get(*path) != Some(state));
-        let mut changes: Changes =
-            differing.map(|(path, state)| (path.clone(), Some(state.clone()))).collect();
-        let mut ignores = Ignores::nested(&self.rules);
-        for (path, state) in found.iter().filter(|(path, _)| !self.listing.contains_key(*path)) {
-            let is_replaced = |step| self.listing.get(step).is_some_and(State::is_leaf);
-            // What either side ignores stays. In a mirror, any folder may hold some of that.
-            if record.sent.contains_key(path)
-                || steps(split(path).0).any(is_replaced)
-                || !(is_mirror && state.is_folder())
-                    && ignored_part(&mut self.tree, &mut ignores, path, state.is_folder())?
-                        .is_none()
-            {
-                changes.insert(path.clone(), None);
-            }
-        }
-        Ok(changes)
-    }
-}
-
-/// What a sync of `folder` to a new sandbox would do.
-pub fn plan_for_empty(folder: &Path) -> Result<Plan> {
-    let (found, record) = (Listing::new(), Record::default());
-    let changes = Local::read(folder, &record, &|| false)?.changes(&found, &record, false)?;
-    Ok(describe(&changes, &found, &record))
-}
+use crate::trail::as_bytes;
 
 impl Workspace<'_> {
     /// What [`sync`](Self::sync) would do. It changes nothing.
@@ -93,7 +21,12 @@ impl Workspace<'_> {
         let mut local = self.read_local(folder, &record)?;
         self.talk(Need::Visible(None), |client| {
             let found = survey_visible(client, &mut record, &local.rules, &local.listing, false)?;
-            Ok(describe(&local.changes(&found, &record, client.is_mirror)?, &found, &record))
+            Ok(describe(
+                &local.changes(&found, &record, client.is_mirror)?,
+                &found,
+                &record,
+                client.is_mirror,
+            ))
         })
     }
 
@@ -111,7 +44,7 @@ impl Workspace<'_> {
             let found =
                 survey_visible(client, &mut record, &local.rules, &local.listing, is_as_sent)?;
             let changes = local.changes(&found, &record, client.is_mirror)?;
-            let plan = describe(&changes, &found, &record);
+            let plan = describe(&changes, &found, &record, client.is_mirror);
             if !plan.unpulled.is_empty() {
                 warn(self.save_unpulled(client, &plan, &found)?);
             }
@@ -156,30 +89,6 @@ impl Workspace<'_> {
         }
     }
 
-    /// Copies the work that is about to be overwritten into the state folder, small files first.
-    fn save_unpulled(&self, client: &mut Client, plan: &Plan, found: &Listing) -> Result<Unpulled> {
-        let all = self.state.join("overwritten");
-        stored::sweep(&all);
-        let name = folder::random_name().map_err(|cause| Error::file("write", &all, cause))?;
-        let mut tree = Tree::create(&all.join(name))?;
-        let mut entries: Vec<_> =
-            plan.unpulled.iter().filter_map(|path| found.get_key_value(as_bytes(path))).collect();
-        entries.sort_by_key(|(_, state)| state.size());
-        let mut room = MAX_SAVED_BYTES;
-        entries.retain(|(path, state)| {
-            !steps(path).any(|step| is_git(split(step).1))
-                && room.checked_sub(state.size()).inspect(|left| room = *left).is_some()
-        });
-        let wanted = entries.into_iter().map(|(path, state)| (path.clone(), state.clone()));
-        let saved = self.save_copies(client, &wanted.collect(), &mut tree)?;
-        let unsaved = plan.unpulled.iter().filter(|path| !saved.contains_key(as_bytes(path)));
-        Ok(Unpulled {
-            paths: plan.unpulled.clone(),
-            unsaved: unsaved.cloned().collect(),
-            saved_in: tree.root,
-        })
-    }
-
     /// Sends the changes, and corrects the listing where a file changed since it was read.
     fn apply(
         &self,
@@ -218,21 +127,4 @@ impl Workspace<'_> {
         }
         Ok(())
     }
-}
-
-fn describe(changes: &Changes, found: &Listing, record: &Record) -> Plan {
-    let mut plan = Plan::default();
-    for (path, wanted) in changes {
-        let there = found.get(path).filter(|state| state.is_leaf());
-        match (there, wanted.as_ref().is_some_and(State::is_leaf)) {
-            (None, false) => {}
-            (None, true) => plan.added.push(to_path(path)),
-            (Some(_), true) => plan.updated.push(to_path(path)),
-            (Some(_), false) => plan.deleted.push(to_path(path)),
-        }
-        if there.is_some_and(|state| !record.has_seen(path, state)) {
-            plan.unpulled.push(to_path(path));
-        }
-    }
-    plan
 }

@@ -8,8 +8,8 @@ use rustix::fs::Stat;
 use super::listing::{Listing, MAX_ENTRIES, State, join, split, steps};
 use super::selection::Selection;
 use super::tree::{Tree, is_folder};
+use crate::draft::is_draft;
 use crate::error::{Error, Result};
-use crate::folder::is_draft;
 use crate::gitignore::{Ignores, Rules};
 use crate::trail::{MAX_DEPTH, MAX_PATH, too_deep};
 

@@ -117,6 +117,18 @@ fn a_working_tree_goes_without_what_git_ignores_and_the_target_keeps_its_own() {
 }
 
 #[test]
+fn a_folder_that_the_source_lacks_keeps_what_is_ignored_in_it() {
+    let scene = Scene::with(&[]);
+    write(scene.target.join(".venv/.gitignore"), "*");
+    write(scene.target.join(".venv/bin/python"), "");
+    write(scene.target.join("stray/deep/file"), "");
+    Way::Push
+        .copy(&Mapping { gitignore: true, ..map(Kind::Directory, &scene.source, &scene.target) });
+    assert_eq!(leaves(&scene.target), ".venv/.gitignore .venv/bin/python");
+    assert!(!scene.target.join("stray").exists());
+}
+
+#[test]
 fn a_pull_spares_what_the_hosts_repository_ignores() {
     let scene = Scene::with(&["new"]);
     write(scene.target.join(".git/info/exclude"), "notes\n");

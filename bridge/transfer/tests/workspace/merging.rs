@@ -86,6 +86,14 @@ fn an_edit_made_while_files_arrive_stays() {
 }
 
 #[test]
+fn what_a_killed_pull_had_fetched_is_not_sent_and_goes_with_the_next() {
+    let desk = Desk::synced(Runner::Current, "put .evermore-0123456789abcdef.part/0 fetched");
+    desk.there("put f 1");
+    desk.pull(&["."]);
+    assert_eq!([files(&desk.local), files(&desk.remote)], ["f=1"; 2]);
+}
+
+#[test]
 fn without_a_sync_a_pull_replaces_only_what_a_pull_wrote() {
     let desk = Desk::new(Runner::Current, "put notes mine; put other mine");
     desk.there("put notes theirs; put report 1");
@@ -118,7 +126,8 @@ fn a_record_of_one_folder_deletes_nothing_in_another() {
     sh(&desk.root, "put other/g 0; put second/h 0");
     desk.there("rm g");
     let (other, all) = (desk.root.join("other"), Selection::new(&["."]).unwrap());
-    desk.workspace().pull(&other, &all).unwrap();
+    let pulled = desk.workspace().pull(&other, &all).unwrap();
+    assert_eq!(pulled.synced_elsewhere.as_ref(), Some(&desk.local));
     assert_eq!(files(&other), "f=0 g=0");
     desk.workspace().sync(&desk.root.join("second"), &mut drop).unwrap();
     desk.pull(&["."]);

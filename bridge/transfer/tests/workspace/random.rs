@@ -85,7 +85,8 @@ impl World {
         let trees = [local, remote, versions(&self.desk.local), versions(&self.desk.remote)];
         self.delivered.extend(trees[0].values().chain(trees[2].values()).cloned());
         for warning in self.desk.warnings.take() {
-            self.delivered.extend(versions(&warning.saved_in).into_values());
+            self.delivered
+                .extend(warning.saved_in.iter().flat_map(|it| versions(it).into_values()));
         }
         self.in_sandbox.extend(trees[1].clone().into_iter().chain(trees[3].clone()));
         (result.ok(), trees)
@@ -113,7 +114,10 @@ impl World {
     }
 
     fn pull(&mut self) {
-        let pattern = self.rng.choice([".", ".", "d"]).unwrap();
+        // An older runner can't send a link that is named and leads nowhere.
+        let is_blind =
+            self.desk.runner == Runner::Released && self.desk.remote.join("d").is_symlink();
+        let pattern = if self.rng.u8(..3) == 0 && !is_blind { "d" } else { "." };
         let is_selected = |path: &Path| pattern == "." || path.starts_with(pattern);
         let (pulled, [local, remote, local_after, remote_after]) =
             self.transfer(|desk| desk.try_pull(&[pattern]));

@@ -136,11 +136,22 @@ fn work_that_was_never_pulled_is_named_and_saved_before_it_is_overwritten() {
         desk.sync();
         let [warning] = &desk.warnings.take()[..] else { panic!("one warning is due") };
         assert_eq!(
-            (&*names(&warning.paths), &*files(&warning.saved_in)),
+            (&*names(&warning.paths), &*files(warning.saved_in.as_ref().unwrap())),
             ("a d/new", "a=theirs d/new=theirs")
         );
         assert_eq!(files(&desk.remote), files(&desk.local));
     }
+}
+
+#[test]
+fn a_deletion_that_was_never_pulled_is_named_too() {
+    let desk = Desk::synced(Runner::Current, "put a 0; put b 0");
+    desk.there("rm a b");
+    desk.pull(&["b"]);
+    desk.here("put b again");
+    assert_eq!(names(&desk.sync().unpulled), "a");
+    let warning = desk.warnings.take().remove(0);
+    assert!(warning.saved_in.is_none() && warning.unsaved.is_empty(), "{warning:?}");
 }
 
 #[test]

@@ -61,16 +61,13 @@ pub fn plan(plan: &Plan, as_json: bool) -> Result<()> {
 }
 
 pub fn unpulled(Unpulled { paths, saved_in, unsaved, .. }: Unpulled) {
-    let hint = match unsaved.len() {
-        0 => format!("the sandbox's versions are saved in {}", shown(&saved_in)),
-        all if all == paths.len() => {
-            "it could not be saved; another time, pull before you sync".into()
-        }
-        _ => format!(
-            "except for {}, the sandbox's versions are saved in {}",
-            some_of(&unsaved),
-            shown(&saved_in)
-        ),
+    let saved =
+        saved_in.map(|folder| format!("the sandbox's versions are saved in {}", shown(&folder)));
+    let lost =
+        (!unsaved.is_empty()).then(|| format!("no copy could be kept of {}", some_of(&unsaved)));
+    let hint = match (saved, lost) {
+        (Some(saved), Some(lost)) => format!("{saved}, but {lost}"),
+        (saved, lost) => saved.or(lost).unwrap_or("the sandbox had deleted them".into()),
     };
     warn(
         format!("overwriting work in the sandbox that was never pulled: {}", some_of(&paths)),
@@ -90,6 +87,11 @@ pub fn git_left_out(paths: &[PathBuf]) {
 
 /// Says whether the pull went without a clash.
 pub fn pulled(pulled: &Pulled) -> Result<bool> {
+    if let Some(folder) = &pulled.synced_elsewhere {
+        let text =
+            format!("this sandbox was synced from {}; only a pull there is a merge", shown(folder));
+        print::remark("note", text);
+    }
     git_left_out(&pulled.git_left_out);
     if !pulled.ignored_left_out.is_empty() {
         warn(

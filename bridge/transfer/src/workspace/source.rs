@@ -6,11 +6,10 @@ use std::path::Path;
 
 use rustix::fs::Stat;
 
-use super::listing::{is_path, is_within, join, split, steps};
+use super::listing::{has_draft, is_path, is_within, join, split, steps};
 use super::tree::{Tree, is_folder};
 use super::walk::Visible;
 use crate::error::{Error, Result};
-use crate::folder::is_draft;
 use crate::gitignore::{Repository, Rules, git};
 
 #[derive(Default)]
@@ -71,7 +70,7 @@ impl Source {
         // A repository that is no submodule ends in a slash, and an unmerged file comes thrice.
         let paths = listing.split(|&byte| byte == 0);
         let paths = paths.map(|path| path.strip_suffix(b"/").unwrap_or(path));
-        let is_sent = |path: &&[u8]| is_path(path) && !steps(path).any(|it| is_draft(split(it).1));
+        let is_sent = |path: &&[u8]| is_path(path) && !has_draft(path);
         for path in paths.filter(is_sent).collect::<BTreeSet<_>>() {
             let path = join(folder, path);
             // Git also lists what was deleted, is outside a sparse checkout, or is now behind a link.

@@ -1,0 +1,107 @@
+//! Works out what a sync must change, from the folder, the workspace and the record.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::listing::{Listing, State, split, steps, to_path};
+use super::record::{Changes, Record};
+use super::report::Plan;
+use super::source::Source;
+use super::stored;
+use super::tree::Tree;
+use super::walk::ignored_part;
+use crate::entry::Meta;
+use crate::error::{Error, Result};
+use crate::gitignore::{Ignores, Rules};
+use crate::trail::as_bytes;
+
+/// A folder on this machine, as a sync found it.
+pub(super) struct Local {
+    pub tree: Tree,
+    pub rules: Rules,
+    pub listing: Listing,
+    /// The files that were modified since the last sync, whether or not they differ.
+    pub touched: BTreeSet<Vec<u8>>,
+    pub read_at: u64,
+}
+
+impl Local {
+    pub fn read(folder: &Path, record: &Record, is_stopped: &dyn Fn() -> bool) -> Result<Self> {
+        let (mut tree, read_at) = (Tree::open(folder)?, stored::now());
+        let Source { entries, rules } = Source::find(&mut tree)?;
+        let (mut listing, mut touched) = (Listing::new(), BTreeSet::new());
+        let pulled = record.pulled.get(as_bytes(&tree.root));
+        for (path, stat) in entries {
+            if is_stopped() {
+                return Err(Error::stopped());
+            }
+            let state = tree.state_of(&path, &stat)?;
+            if state.content().is_some()
+                && record.folder == as_bytes(&tree.root)
+                && (record.synced_at..read_at).contains(&Meta::of(&stat).nanoseconds_since_1970())
+                && pulled.is_none_or(|pulled| !pulled.contains_key(&path))
+            {
+                touched.insert(path.clone());
+            }
+            listing.extend((state != State::Other).then_some((path, state)));
+        }
+        Ok(Self { tree, rules, listing, touched, read_at })
+    }
+
+    /// What must change in a workspace that has `found`.
+    pub fn changes(
+        &mut self,
+        found: &Listing,
+        record: &Record,
+        is_mirror: bool,
+    ) -> Result<Changes> {
+        let differing = self.listing.iter().filter(|(path, state)| found.get(*path) != Some(state));
+        let mut changes: Changes =
+            differing.map(|(path, state)| (path.clone(), Some(state.clone()))).collect();
+        let mut ignores = Ignores::nested(&self.rules);
+        for (path, state) in found.iter().filter(|(path, _)| !self.listing.contains_key(*path)) {
+            let is_replaced = |step| self.listing.get(step).is_some_and(State::is_leaf);
+            // What either side ignores stays. In a mirror, any folder may hold some of that.
+            if record.sent.contains_key(path)
+                || steps(split(path).0).any(is_replaced)
+                || !(is_mirror && state.is_folder())
+                    && ignored_part(&mut self.tree, &mut ignores, path, state.is_folder())?
+                        .is_none()
+            {
+                changes.insert(path.clone(), None);
+            }
+        }
+        Ok(changes)
+    }
+}
+
+/// What a sync of `folder` to a new sandbox would do.
+pub fn plan_for_empty(folder: &Path) -> Result<Plan> {
+    let (found, record) = (Listing::new(), Record::default());
+    let changes = Local::read(folder, &record, &|| false)?.changes(&found, &record, false)?;
+    Ok(describe(&changes, &found, &record, false))
+}
+
+pub(super) fn describe(
+    changes: &Changes,
+    found: &Listing,
+    record: &Record,
+    is_mirror: bool,
+) -> Plan {
+    let mut plan = Plan::default();
+    for (path, wanted) in changes {
+        let there = found.get(path).filter(|state| state.is_leaf());
+        match (there, wanted.as_ref().is_some_and(State::is_leaf)) {
+            (None, false) => {}
+            (None, true) => plan.added.push(to_path(path)),
+            (Some(_), true) => plan.updated.push(to_path(path)),
+            (Some(_), false) => plan.deleted.push(to_path(path)),
+        }
+        // A mirror also lacks the files that are tracked though ignored.
+        let was_deleted = || !is_mirror && wanted.as_ref().is_some_and(State::is_leaf);
+        if (there.is_some() || was_deleted()) && !record.has_seen(path, there) {
+            plan.unpulled.push(to_path(path));
+        }
+    }
+    plan
+}
