@@ -4,7 +4,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use rustix::fs::{self, RenameFlags, Stat};
+use rustix::fs::{self, AtFlags, RenameFlags, Stat};
 use rustix::io::Errno;
 
 use crate::draft::Draft;
@@ -34,15 +34,28 @@ pub(crate) fn bring<'a>(
 ) -> io::Result<Draft<'a>> {
     let draft = Draft::new(folder)?;
     match fs::renameat(stage, name, folder, draft.name()) {
-        Err(Errno::XDEV) => {
-            let (mut from, stat) = folder::open_file(stage, name, false)?;
-            let mut to = folder::create_file(folder, draft.name())?;
-            io::copy(&mut from, &mut to)?;
-            fs::fchmod(to.as_fd(), folder::mode(Meta::of(&stat).mode))?;
-        }
+        Err(Errno::XDEV) => copy(stage, name, folder, draft.name())?,
         moved => moved?,
     }
     Ok(draft)
+}
+
+/// Makes the file or link `name` appear in the folder `to` as well.
+pub(crate) fn duplicate(from: BorrowedFd, name: &[u8], to: BorrowedFd) -> io::Result<()> {
+    if fs::linkat(from, name, to, name, AtFlags::empty()).is_ok() {
+        return Ok(());
+    }
+    match folder::read_link(from, name) {
+        Ok(text) => Ok(fs::symlinkat(&text[..], to, name)?),
+        Err(_) => copy(from, name, to, name),
+    }
+}
+
+fn copy(from: BorrowedFd, name: &[u8], to: BorrowedFd, new_name: &[u8]) -> io::Result<()> {
+    let (mut original, stat) = folder::open_file(from, name, false)?;
+    let mut copy = folder::create_file(to, new_name)?;
+    io::copy(&mut original, &mut copy)?;
+    Ok(fs::fchmod(copy.as_fd(), folder::mode(Meta::of(&stat).mode))?)
 }
 
 /// Gives `from` the name `to`, unless that is taken.

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use super::landing::{self, names_beside};
 use super::listing::{FolderMode, Listing, State, join, split, to_path};
+use super::overwritten::Replaced;
 use super::record::Changes;
 use super::report::{Clash, Pulled};
 use super::results::Results;
@@ -55,7 +56,7 @@ impl Change {
     }
 }
 
-pub(crate) struct Merge<'a> {
+pub(crate) struct Merge<'a, 'state> {
     pub tree: &'a mut Tree,
     pub changes: &'a BTreeMap<Vec<u8>, Change>,
     /// The folder that has the fetched files, and the name of each there.
@@ -63,6 +64,7 @@ pub(crate) struct Merge<'a> {
     pub staged: &'a HashMap<Vec<u8>, Vec<u8>>,
     pub links: ForeignLinks,
     pub results: &'a mut Results,
+    pub replaced: &'a mut Replaced<'state>,
     /// The sandbox's states that the folder has been given, in place or beside.
     pub given: &'a mut Changes,
     pub report: &'a mut Pulled,
@@ -70,7 +72,7 @@ pub(crate) struct Merge<'a> {
     pub folders: HashMap<Vec<u8>, Vec<u8>>,
 }
 
-impl Merge<'_> {
+impl Merge<'_, '_> {
     /// Deleting comes first: where case is ignored, an old name may be a new one's twin.
     pub fn run(&mut self) -> Result<()> {
         for (path, change) in self.changes.iter().rev() {
@@ -100,6 +102,7 @@ impl Merge<'_> {
         Ok(())
     }
 
+    /// Also saves the user's version, if that is to give way.
     fn judge(
         &mut self,
         path: &[u8],
@@ -107,7 +110,12 @@ impl Merge<'_> {
     ) -> Result<(Verdict, Option<rustix::fs::Stat>)> {
         let seen = self.tree.stat(path)?;
         let ours = seen.map(|stat| self.tree.state_of(path, &stat)).transpose()?;
-        Ok((change.judge(path, ours.as_ref(), self.results), seen))
+        let verdict = change.judge(path, ours.as_ref(), self.results);
+        // What returns by itself is a result, and nobody's work.
+        if verdict == Verdict::Take && !change.returns && ours.is_some_and(|ours| ours.is_leaf()) {
+            self.replaced.save(self.tree, path)?;
+        }
+        Ok((verdict, seen))
     }
 
     fn delete(&mut self, path: &[u8], change: &Change) -> Result<()> {

@@ -10,6 +10,7 @@ use super::handle::{Workspace, total_size};
 use super::listing::{Listing, State, has_git, steps, to_path};
 use super::merge::{Change, Merge, Verdict, open_clashes};
 use super::mirror::Need;
+use super::overwritten::Replaced;
 use super::record::Record;
 use super::report::Pulled;
 use super::request::Scope;
@@ -70,7 +71,9 @@ impl Workspace<'_> {
         Scratch::remove_abandoned(&pull.tree.root);
         // Another pull may have had its turn since these were read.
         let mut results = Results::load(self.state, &pull.tree.root)?;
+        let mut replaced = Replaced::new(self.state);
         let merged = Merge {
+            replaced: &mut replaced,
             given: pull.record.pulled.entry(as_bytes(&pull.tree.root).into()).or_default(),
             tree: &mut pull.tree,
             changes: &pull.changes,
@@ -82,6 +85,7 @@ impl Workspace<'_> {
             folders: HashMap::new(),
         }
         .run();
+        pull.report.saved_in = replaced.folder();
         merged.and(pull.record.save(self.place)).and(results.save()).map(|()| pull.report)
     }
 }

@@ -32,6 +32,8 @@ pub struct Pulled {
     pub updated: Vec<PathBuf>,
     pub deleted: Vec<PathBuf>,
     pub clashes: Vec<Clash>,
+    /// The folder on this machine that has the earlier versions of what was updated and deleted.
+    pub saved_in: Option<PathBuf>,
     /// Each `.git` that was left out.
     pub git_left_out: Vec<PathBuf>,
     /// Ignored folders that were left out, since the folder has a different one of its own.

@@ -62,6 +62,15 @@ fn a_clash_is_named_until_its_copy_is_deleted_and_then_the_users_choice_stays() 
 }
 
 #[test]
+fn uncommitted_work_that_the_sandbox_threw_away_is_saved_by_the_pull() {
+    let desk = Desk::synced(Runner::Current, "put f precious; put d/new precious; ln -s f link");
+    desk.there("put f committed; rm -r d link");
+    let saved_in = desk.pull(&["."]).saved_in.unwrap();
+    assert_eq!(files(&desk.local), "f=committed");
+    assert_eq!(files(&saved_in), "d/new=precious f=precious link=->f");
+}
+
+#[test]
 fn a_second_pull_starts_from_the_first() {
     let desk = Desk::synced(Runner::Current, "put f 0");
     desk.there("put f 1; put junk 1; put new 1");

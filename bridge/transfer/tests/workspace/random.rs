@@ -118,16 +118,20 @@ impl World {
         let is_blind =
             self.desk.runner == Runner::Released && self.desk.remote.join("d").is_symlink();
         let pattern = if self.rng.u8(..3) == 0 && !is_blind { "d" } else { "." };
+        let is_synced = self.desk.workspace().folder().unwrap().is_some();
         let is_selected = |path: &Path| pattern == "." || path.starts_with(pattern);
         let (pulled, [local, remote, local_after, remote_after]) =
             self.transfer(|desk| desk.try_pull(&[pattern]));
         assert_eq!(remote, remote_after);
         let Some(pulled) = pulled else { return assert_eq!(local, local_after) };
+        let saved = pulled.saved_in.as_deref().map(versions).unwrap_or_default();
         for (path, version) in &local {
+            // Ignored files are results, and so is all in a folder that no sync has reached.
+            let is_saved = saved.get(path) == Some(version) || is_ignored(path) || !is_synced;
             let was_superseded =
                 is_selected(path) && self.in_sandbox.contains(&(path.clone(), version.clone()));
             assert!(
-                local_after.get(path) == Some(version) || was_superseded,
+                local_after.get(path) == Some(version) || was_superseded && is_saved,
                 "the pull lost {path:?} {version:?}"
             );
         }

@@ -142,5 +142,9 @@ fn summary(pulled: &Pulled) -> String {
     ];
     let parts = counts.iter().filter(|(count, _)| *count > 0);
     let parts: Vec<_> = parts.map(|(count, what)| format!("{count} {what}")).collect();
-    if parts.is_empty() { "no changes".into() } else { parts.join(", ") }
+    match &pulled.saved_in {
+        _ if parts.is_empty() => "no changes".into(),
+        Some(folder) => format!("{}; earlier versions are in {}", parts.join(", "), shown(folder)),
+        None => parts.join(", "),
+    }
 }
