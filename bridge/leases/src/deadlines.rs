@@ -39,28 +39,17 @@ impl Record {
     fn fixed_deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
         let starting = self.state == LeaseState::Starting;
         let after_creation = |ms: u64| self.created_at.saturating_add(ms);
+        let end = |at: Option<u64>, reason, cause| at.map(|at| Deadline { at, reason, cause });
+        let lifetime_ends = self.limits.max_lifetime_ms.map(after_creation);
+        let too_slow = starting.then(|| after_creation(start_limit_ms));
+        let unwanted = starting.then_some(self.last_heard_at + UNWANTED_START_MS);
         let all = [
-            (self.terms.expires_at, EndReason::Expired, None),
-            (
-                self.limits.max_lifetime_ms.map(after_creation),
-                EndReason::Expired,
-                Some("it reached the bridge's MAX_LIFETIME"),
-            ),
-            (
-                starting.then(|| after_creation(start_limit_ms)),
-                EndReason::Failed,
-                Some("its runner did not answer in time"),
-            ),
-            (
-                starting.then_some(self.last_heard_at + UNWANTED_START_MS),
-                EndReason::Failed,
-                Some("its client stopped asking for it"),
-            ),
+            end(self.terms.expires_at, EndReason::Expired, None),
+            end(lifetime_ends, EndReason::Expired, Some("it reached the bridge's MAX_LIFETIME")),
+            end(too_slow, EndReason::Failed, Some("its runner did not answer in time")),
+            end(unwanted, EndReason::Failed, Some("its client stopped asking for it")),
         ];
-        let set = all
-            .into_iter()
-            .filter_map(|(at, reason, cause)| Some(Deadline { at: at?, reason, cause }));
-        set.min_by_key(|deadline| deadline.at).filter(|_| self.is_open())
+        all.into_iter().flatten().min_by_key(|deadline| deadline.at).filter(|_| self.is_open())
     }
 
     /// How long it may be idle; none if for ever.

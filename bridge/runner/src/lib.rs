@@ -13,6 +13,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 mod lock;
+pub mod log;
+pub mod log_budget;
 pub mod output;
 mod random;
 pub mod stdin;
@@ -23,8 +25,6 @@ mod command;
 mod entry;
 #[cfg(target_os = "linux")]
 pub mod limits;
-#[cfg(target_os = "linux")]
-mod log;
 #[cfg(target_os = "linux")]
 mod login;
 #[cfg(target_os = "linux")]

@@ -2,14 +2,13 @@
 //! program's name, its arguments and its variables may all hold secrets.
 
 use std::io::{self, Write};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::sync::{LazyLock, Mutex};
+use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::lock::lock;
-
-const MOST_EVENTS_A_MINUTE: u32 = 60;
+use crate::log_budget::{Allowance, LogBudget};
 
 pub fn start() {
     let format = tracing_subscriber::fmt().json().flatten_event(true).with_target(false);
@@ -18,22 +17,19 @@ pub fn start() {
 
 /// Counts an event of a kind that clients can cause at will, and says whether to log it.
 pub fn has_room() -> bool {
-    static MINUTE: Mutex<Option<(Instant, u32)>> = Mutex::new(None);
-    let mut minute = lock(&MINUTE);
-    minute.take_if(|(began, _)| began.elapsed() >= Duration::from_secs(60));
-    let (_, events) = minute.get_or_insert((Instant::now(), 0));
-    *events += 1;
-    if *events == MOST_EVENTS_A_MINUTE + 1 {
+    static BUDGET: LazyLock<Mutex<LogBudget>> = LazyLock::new(Mutex::default);
+    let allowance = lock(&BUDGET).ask(Instant::now());
+    if allowance == Allowance::FirstRefusal {
         tracing::warn!(
             "further events about commands and requests are left out for up to a minute"
         );
     }
-    *events <= MOST_EVENTS_A_MINUTE
+    allowance == Allowance::Granted
 }
 
 /// Drops a line that stderr has no room for. A writing thread would make forking unsafe, and
 /// `O_NONBLOCK` would reach every process that shares the descriptor.
-struct Stderr;
+pub struct Stderr;
 
 impl Write for Stderr {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {

@@ -5,7 +5,6 @@ mod environments;
 mod execute;
 mod held;
 mod lines;
-mod log_budget;
 mod outbox;
 mod params;
 mod rpc;

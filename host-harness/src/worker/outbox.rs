@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use bridge_runner::log_budget::{Allowance, LogBudget};
 use host_harness::{Observer, Severity};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -12,13 +13,15 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use super::log_budget::{Allowance, LogBudget, SPENT};
 use super::rpc::{Failure, Invocation, Reply};
 use super::stdio::Writer;
 
 const QUEUED_LINES: usize = 64;
 /// The most of a message that is logged.
 const LOG_CHARS: usize = 2_000;
+/// The line that is stored once the budget is spent.
+const SPENT: &str =
+    "too many warnings: for up to a minute, further ones go only to the server's own log";
 
 #[derive(Clone)]
 pub struct Outbox {

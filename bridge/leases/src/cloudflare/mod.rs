@@ -24,58 +24,24 @@ use crate::routes::{self, Head, Listing};
 
 type Variables = Map<String, Value>;
 
-/// `bridge/cloudflare/src/core.ts` has a function for each.
+/// `bridge/cloudflare/src/core.ts` has a function for each. The bytes beside a `Route` are the
+/// body. Those that come back from `Load`, and that go both ways with `Step`, are the machine.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Call {
     Constants {},
-    /// The bytes are the body.
-    Route {
-        variables: Variables,
-        head: Head,
-        has_body: bool,
-    },
-    Refuse {
-        path: String,
-        error: ErrorBody,
-    },
-    CheckSize {
-        size: u64,
-        limit: usize,
-    },
-    Health {
-        variables: Variables,
-        live_leases: u32,
-    },
-    Page {
-        variables: Variables,
-        listing: Listing,
-        found: Vec<(LeaseId, String)>,
-        now: u64,
-    },
-    StopCause {
-        exit_code: Option<i32>,
-        message: String,
-    },
-    /// The bytes that come back are the machine.
-    Load {
-        variables: Variables,
-        id: LeaseId,
-        record: Option<String>,
-    },
-    /// The bytes are the machine, both ways.
-    Step {
-        event: Box<Event>,
-        now: u64,
-    },
+    Route { variables: Variables, head: Head, has_body: bool },
+    Refuse { path: String, error: ErrorBody },
+    CheckSize { size: u64, limit: usize },
+    Health { variables: Variables, live_leases: u32 },
+    Page { variables: Variables, listing: Listing, found: Vec<(LeaseId, String)>, now: u64 },
+    StopCause { exit_code: Option<i32>, message: String },
+    Load { variables: Variables, id: LeaseId, record: Option<String> },
+    Step { event: Box<Event>, now: u64 },
 }
 
 /// Answers one call, with JSON and bytes. An error is a fault of the Worker or of its storage.
 pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
-    let decode = |id: &LeaseId, record: &str, policy| {
-        let ledger = Ledger::decode(record.as_bytes(), policy);
-        ledger.map_err(|why| format!("the record of lease {id} can't be read: {why}"))
-    };
     let answer = match serde_json::from_slice(json).map_err(|error| error.to_string())? {
         Call::Constants {} => encode(&json!({
             "variables": policy::VARIABLES,
@@ -93,15 +59,19 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
         }
         Call::Page { variables, listing, found, now } => {
             let policy = policy(&variables);
-            let found = found.iter().map(|(id, record)| Ok((id, decode(id, record, &policy)?)));
-            let found = found.collect::<Result<Vec<_>, String>>()?;
+            // A record that can't be read hides no other. A request about its lease says why.
+            let decode = |record: &str| Ledger::decode(record.as_bytes(), &policy).ok();
+            let found: Vec<_> =
+                found.iter().filter_map(|(id, it)| Some((id, decode(it)?))).collect();
             encode(&routes::page(&policy, &listing, found.iter().map(|(id, it)| (*id, it)), now))
         }
         Call::StopCause { exit_code, message } => encode(&stop_cause(exit_code, message)),
         Call::Load { variables, id, record } => {
             let policy = policy(&variables);
-            let ledger = record.map(|record| decode(&id, &record, &policy)).transpose()?;
-            let machine = Machine::new(id, policy.clone(), ledger.unwrap_or_default());
+            let ledger = record.map(|it| Ledger::decode(it.as_bytes(), &policy)).transpose();
+            let ledger =
+                ledger.map_err(|why| format!("the record of lease {id} can't be read: {why}"))?;
+            let machine = Machine::new(id, policy, ledger.unwrap_or_default());
             return Ok((encode(&()), encode(&machine)));
         }
         Call::Step { event, now } => {

@@ -4,7 +4,7 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::{Acquire, Lease, LeaseState, Resume};
 
 use super::{Halt, Machine, Progress, Sandbox, Waiter};
-use crate::effects::{Launch, Level};
+use crate::effects::Launch;
 use crate::holders::MOST_HOLDERS;
 use crate::record::{Blueprint, EndReason, Record, Terms};
 use crate::request::Target;
@@ -74,11 +74,7 @@ impl Machine {
             Sandbox::Planned { launch, before: self.ledger.lease.replace(lease).map(Box::new) };
         self.tasks.forget_sandbox();
         (self.save_error, self.resting) = (None, false);
-        self.note(
-            Level::Info,
-            "acquired",
-            format!("{} acquired it", run_of(0, &acquire.owner.run_id)),
-        );
+        self.info("acquired", format!("{} acquired it", run_of(0, &acquire.owner.run_id)));
     }
 
     /// Hands a reusable lease to one more run, on that run's terms.
@@ -86,16 +82,12 @@ impl Machine {
         let now = self.now;
         self.check_room()?.touch(now);
         let remote_cwd = self.make_directory(work, &acquire.cwd)?;
-        let (lease, run_id) = (self.open(&Target::default())?, &acquire.owner.run_id);
+        let (lease, run_id) = (self.lease()?, &acquire.owner.run_id);
         lease.terms = Terms::of(acquire, remote_cwd);
         let hold = acquire.held.then(|| lease.hold_from(now));
-        let holder = lease.holders.add(
-            Some(&acquire.generation),
-            run_id.clone(),
-            hold,
-            acquire.spare_holders,
-        );
-        self.note(Level::Info, "joined", format!("{} joined it", run_of(holder, run_id)));
+        let (key, named) = (Some(&acquire.generation), acquire.spare_holders);
+        let holder = lease.holders.add(key, run_id.clone(), hold, named);
+        self.info("joined", format!("{} joined it", run_of(holder, run_id)));
         self.view(Some(holder))
     }
 
@@ -113,20 +105,18 @@ impl Machine {
         self.running(target)?.touch(now);
         self.status(work)?;
         let lease = self.check_room()?;
-        let (run_id, inherited) = match lease.holders.hand_over(target.holder) {
-            Some(before) => (before.run_id, before.held_until),
-            None => (None, None),
-        };
+        let before = lease.holders.hand_over(target.holder);
+        let (run_id, inherited) = before.map(|it| (it.run_id, it.held_until)).unwrap_or_default();
         let hold = resume.held.then(|| lease.hold_from(now)).or(inherited);
         let holder = lease.holders.add(key, run_id, hold, target.holder.is_some());
-        self.note(Level::Info, "resumed", format!("holder {holder} resumed it"));
+        self.info("resumed", format!("holder {holder} resumed it"));
         self.view(Some(holder))
     }
 
     /// An acquire or a resume that has had its effect is a sign of life, and no more.
     fn repeat(&mut self, holder: u64) -> Progress<Lease> {
         let now = self.now;
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         lease.touch(now);
         lease.holders.renew(Some(holder), lease.hold_from(now));
         self.changed = true;
@@ -148,12 +138,12 @@ impl Machine {
         if self.tasks.awaits_call("/stop") {
             return Err(Halt::Wait);
         }
-        if self.open(&Target::default())?.holders.is_full() {
+        if self.lease()?.holders.is_full() {
             return Err(self
                 .busy(&format!("{MOST_HOLDERS} runs hold it, which is the limit"))
                 .into());
         }
-        self.open(&Target::default())
+        self.lease()
     }
 }
 

@@ -9,7 +9,6 @@ use crate::deadlines::Deadline;
 use crate::effects::{Level, Outcome, Task};
 use crate::policy::REMEMBER_MS;
 use crate::record::{EndReason, Ledger};
-use crate::request::Target;
 use crate::stops;
 use crate::tasks::Work;
 
@@ -30,11 +29,7 @@ impl Machine {
             && let Err(Halt::Refuse(error)) = self.finish_end()
         {
             if self.end_trouble.replace(error.message.clone()).is_none() {
-                self.note(
-                    Level::Warn,
-                    "end_delayed",
-                    format!("its end will be tried again: {error}"),
-                );
+                self.warn("end_delayed", format!("its end will be tried again: {error}"));
             }
             self.tasks.forget(Work::Ending);
             self.resting = true;
@@ -47,7 +42,7 @@ impl Machine {
 
     fn tend_open(&mut self, is_alarm: bool) -> Progress<()> {
         let (now, start_limit_ms) = (self.now, self.policy.start_limit_ms);
-        let generation = self.open(&Target::default())?.generation.clone();
+        let generation = self.lease()?.generation.clone();
         if matches!(self.sandbox, Sandbox::Unknown) {
             let found = self.run(Work::Starting, Task::Find { generation })?;
             self.adopt(found)?;
@@ -55,7 +50,7 @@ impl Machine {
             return self.tend_open(true);
         }
         let is_wanted = self.waiters.iter().any(|waiter| waiter.awaits_start);
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         if is_wanted && lease.state == LeaseState::Starting {
             lease.touch(now);
         }
@@ -65,12 +60,12 @@ impl Machine {
         }
         if let Sandbox::Planned { launch, before } = self.sandbox.clone() {
             self.launch(launch, before)?;
-            self.open(&Target::default())?;
+            self.lease()?;
         }
         if let Some(Outcome::Stopped { cause }) = self.tasks.run(Work::Watching, Task::Watch) {
             self.stopped(&cause);
         }
-        match (self.open(&Target::default())?.state, self.sandbox.clone()) {
+        match (self.lease()?.state, self.sandbox.clone()) {
             (LeaseState::Starting, Sandbox::Running { polls }) => self.await_runner(polls),
             _ => {
                 self.drop_lapsed_holders()?;
@@ -82,22 +77,21 @@ impl Machine {
     /// A run that has stopped renewing loses its commands, as it would if it were alone.
     fn drop_lapsed_holders(&mut self) -> Progress<()> {
         let now = self.now;
-        for holder in self.open(&Target::default())?.holders.take_lapsed(now) {
-            let lease = self.open(&Target::default())?;
+        for holder in self.lease()?.holders.take_lapsed(now) {
+            let lease = self.lease()?;
             lease.holders.lapsed.extend(lease.boot.knows_holders.then_some(holder));
-            self.note(Level::Warn, "hold_lapsed", format!("holder {holder} stopped renewing it"));
+            self.warn("hold_lapsed", format!("holder {holder} stopped renewing it"));
         }
         self.end_if_free();
-        while let Some(&holder) = self.open(&Target::default())?.holders.lapsed.first()
+        while let Some(&holder) = self.lease()?.holders.lapsed.first()
             && !self.resting
         {
-            match self
-                .stop_commands(Work::Clearing, Stop { holder: Some(holder), spare_unowned: true })
-            {
+            let stop = Stop { holder: Some(holder), spare_unowned: true };
+            match self.stop_commands(Work::Clearing, stop) {
                 Err(Halt::Wait) => break,
                 Err(Halt::Refuse(_)) => self.resting = true,
                 Ok(()) => {
-                    self.open(&Target::default())?.holders.lapsed.remove(0);
+                    self.lease()?.holders.lapsed.remove(0);
                     self.changed = true;
                 }
             }
@@ -121,15 +115,9 @@ impl Machine {
         self.changed = true;
         self.resting |= !answered;
         let (now, grace_ms) = (self.now, if answered { 0 } else { SILENCE_GRACE_MS });
-        if self
-            .open(&Target::default())?
-            .idle_at()
-            .is_some_and(|at| at.saturating_add(grace_ms) <= now)
-        {
-            self.end(
-                EndReason::Idle,
-                (!answered).then(|| "its runner had stopped answering".into()),
-            );
+        if self.lease()?.idle_at().is_some_and(|at| at.saturating_add(grace_ms) <= now) {
+            let cause = (!answered).then(|| "its runner had stopped answering".into());
+            self.end(EndReason::Idle, cause);
         }
         Ok(())
     }
@@ -159,7 +147,7 @@ impl Machine {
 
     /// Decides the end of the open lease. One that never started may be acquired again.
     pub(super) fn end(&mut self, reason: EndReason, cause: Option<String>) {
-        let Ok(lease) = self.open(&Target::default()) else { return };
+        let Ok(lease) = self.lease() else { return };
         (lease.state, lease.end_reason) = (LeaseState::Ending, Some(reason));
         lease.end_cause = cause.clone();
         // A late repeat of an acquire that joined it would otherwise start a sandbox for nobody.
@@ -183,7 +171,7 @@ impl Machine {
             self.run(Work::Ending, Task::Destroy { generation: lease.generation.clone() })?;
             self.ledger.lease.iter_mut().for_each(|lease| lease.state = LeaseState::Ended);
             (self.ledger.forget_at, self.ledger.slot_to_free) = (self.now + REMEMBER_MS, true);
-            self.note(Level::Info, "ended", "its sandbox is confirmed gone".into());
+            self.info("ended", "its sandbox is confirmed gone".into());
         }
         if self.ledger.slot_to_free && self.ledger.live_generation().is_none() {
             self.run(Work::Ending, Task::FreeSlot)?;

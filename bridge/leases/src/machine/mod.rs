@@ -166,17 +166,21 @@ impl Machine {
         match self.tasks.take(Work::Saving) {
             Some(Outcome::Failed { error }) => {
                 if self.save_error.is_none() {
-                    self.note(
-                        Level::Warn,
-                        "save_failed",
-                        format!("its record can't be saved: {error}"),
-                    );
+                    self.warn("save_failed", format!("its record can't be saved: {error}"));
                 }
                 self.save_error = Some(error);
             }
             Some(_) => self.save_error = None,
             None => {}
         }
+    }
+
+    fn info(&mut self, event: &'static str, message: String) {
+        self.note(Level::Info, event, message);
+    }
+
+    fn warn(&mut self, event: &'static str, message: String) {
+        self.note(Level::Warn, event, message);
     }
 
     /// Logs what has happened, keeps it for `lease show`, and has the ledger saved.
@@ -188,6 +192,11 @@ impl Machine {
         }
         self.tasks.effects.push(Effect::Log { level, event, message });
         self.changed = true;
+    }
+
+    /// The lease whose end is yet to be decided.
+    fn lease(&mut self) -> Progress<&mut Record> {
+        self.open(&Target::default())
     }
 
     /// The lease that a request names, if its end is yet to be decided.

@@ -4,7 +4,6 @@ use bridge_wire::lease::{Ended, Lease, LeaseState};
 use bridge_wire::runner::Stop;
 
 use super::{Halt, Machine, Progress};
-use crate::effects::Level;
 use crate::record::EndReason;
 use crate::request::Target;
 use crate::tasks::Work;
@@ -28,10 +27,10 @@ impl Machine {
     }
 
     fn release(&mut self, holder: Option<u64>) -> Progress<()> {
-        if self.open(&Target::default())?.holders.release(holder) {
+        if self.lease()?.holders.release(holder) {
             let who =
                 holder.map_or("a client that names no holder".into(), |it| format!("holder {it}"));
-            self.note(Level::Info, "released", format!("{who} released it"));
+            self.info("released", format!("{who} released it"));
         }
         self.end_if_free();
         Ok(())
@@ -39,7 +38,7 @@ impl Machine {
 
     /// Carries out a destroy that has waited for the last holder.
     pub(super) fn end_if_free(&mut self) {
-        let open = self.open(&Target::default());
+        let open = self.lease();
         if open.is_ok_and(|lease| lease.destroy_when_free && !lease.holders.has_other_than(None)) {
             let cause = "an earlier run asked for that, and the last holder has left";
             self.end(EndReason::Destroyed, Some(cause.into()));
@@ -73,9 +72,7 @@ impl Machine {
             self.end(EndReason::Destroyed, None);
         }
         // A client that gave up on joining a lease knows it only by the generation that it proposed.
-        if let Some(joiner) =
-            self.open(&Target::default()).ok().and_then(|it| it.holders.made_by(&generation))
-        {
+        if let Some(joiner) = self.lease().ok().and_then(|it| it.holders.made_by(&generation)) {
             self.release(Some(joiner))?;
         }
         if !self.ledger.ended.contains(&generation) {
@@ -96,7 +93,7 @@ impl Machine {
         if !std::mem::replace(&mut self.running(target)?.destroy_when_free, true) {
             let message =
                 "a run has destroyed it, which takes effect when the last holder has left";
-            self.note(Level::Info, "destroy_deferred", message.into());
+            self.info("destroy_deferred", message.into());
         }
         self.release(target.holder)?;
         self.stop_commands(work, Stop { holder: target.holder, spare_unowned: true })
@@ -105,7 +102,7 @@ impl Machine {
     /// Refuses a conditional destroy, unless nobody has wanted the lease for `idle_ms`.
     fn check_unused(&mut self, work: Work, idle_ms: u64) -> Progress<()> {
         let now = self.now;
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         let why = if lease.state == LeaseState::Starting {
             "it is starting"
         } else if lease.holders.holds().next().is_some() {
@@ -114,7 +111,7 @@ impl Machine {
             "it is kept for reuse"
         } else if self.status(work)?.commands.iter().any(|command| command.exit.is_none()) {
             "it is running a command"
-        } else if now.saturating_sub(self.open(&Target::default())?.last_active_at) < idle_ms {
+        } else if now.saturating_sub(self.lease()?.last_active_at) < idle_ms {
             "it was active lately"
         } else {
             return Ok(());

@@ -32,7 +32,7 @@ impl Machine {
             return Err(unreachable("its boot id is not a plain word").into());
         }
         let now = self.now;
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         if lease.boot.id.as_ref().is_some_and(|known| *known != status.boot_id) {
             return Err(self.lose_to_stranger());
         }
@@ -50,7 +50,7 @@ impl Machine {
 
     /// Returns once those commands, and all that they started, have ended.
     pub(super) fn stop_commands(&mut self, work: Work, stop: Stop) -> Progress<()> {
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         if stop.holder.is_some()
             && !lease.boot.knows_holders
             && lease.holders.has_other_than(stop.holder)
@@ -92,7 +92,7 @@ impl Machine {
         body: Option<Value>,
         timeout_ms: u64,
     ) -> Progress<T> {
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         let (boot_id, is_starting) = (lease.boot.id.clone(), lease.state == LeaseState::Starting);
         let body = body.map(|body| body.to_string());
         let call = Task::Call(RunnerCall { path: path.into(), body, boot_id, timeout_ms });

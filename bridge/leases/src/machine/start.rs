@@ -4,9 +4,8 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::LeaseState;
 
 use super::{Halt, Machine, Progress, Sandbox};
-use crate::effects::{Launch, Level, Outcome, Task};
+use crate::effects::{Launch, Outcome, Task};
 use crate::record::{EndReason, Record};
-use crate::request::Target;
 use crate::tasks::Work;
 
 /// The pause between tries at reaching a new runner grows by this, up to the longest.
@@ -28,13 +27,13 @@ impl Machine {
                 return Err(Halt::Wait);
             }
         }
-        let max_leases = self.open(&Target::default())?.limits.max_leases;
+        let max_leases = self.lease()?.limits.max_leases;
         if self.run(Work::Starting, Task::TakeSlot { max_leases })? == Outcome::Full {
             let message = format!("the bridge already holds {max_leases} leases, its limit");
             self.tell_starters(&ErrorBody::new(ErrorCode::LeaseLimit, message.clone()).with_hint(
                 "see them with `host-harness lease list` and destroy some, or raise MAX_LEASES",
             ));
-            self.note(Level::Warn, "refused", message);
+            self.warn("refused", message);
             self.ledger.lease = before.map(|lease| *lease);
             if self.ledger.lease.is_none() && self.ledger.ended.is_empty() {
                 self.ledger = Default::default();
@@ -52,7 +51,7 @@ impl Machine {
     pub(super) fn adopt(&mut self, outcome: Outcome) -> Progress<()> {
         self.tasks.forget(Work::Starting);
         self.sandbox = Sandbox::Running { polls: 0 };
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         match outcome {
             Outcome::Stopped { cause } => self.stopped(&cause),
             Outcome::Running { isolation, active_at, abandoned_at } => {
@@ -71,7 +70,7 @@ impl Machine {
 
     /// Asks a new runner until it answers. A slow start uses up neither the hold nor the idle time.
     pub(super) fn await_runner(&mut self, polls: u32) -> Progress<()> {
-        let cwd = self.open(&Target::default())?.terms.remote_cwd.clone();
+        let cwd = self.lease()?.terms.remote_cwd.clone();
         let ready = self.status(Work::Polling);
         let ready =
             ready.and_then(|status| Ok((status, self.make_directory(Work::Polling, &cwd)?)));
@@ -87,13 +86,13 @@ impl Machine {
         };
         self.tasks.forget(Work::Polling);
         let now = self.now;
-        let lease = self.open(&Target::default())?;
+        let lease = self.lease()?;
         (lease.state, lease.terms.remote_cwd) = (LeaseState::Running, remote_cwd);
         (lease.boot.id, lease.boot.knows_holders) = (Some(status.boot_id), status.knows_holders);
         lease.touch(now);
         lease.holders.renew(None, lease.hold_from(now));
         let took = now.saturating_sub(lease.created_at);
-        self.note(Level::Info, "started", format!("its sandbox started in {took} ms"));
+        self.info("started", format!("its sandbox started in {took} ms"));
         Ok(())
     }
 

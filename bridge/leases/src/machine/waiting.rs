@@ -102,7 +102,7 @@ impl Machine {
     }
 
     fn serve(&mut self, waiter: &mut Waiter) -> Progress<Reply> {
-        if matches!(self.sandbox, Sandbox::Unknown) && self.open(&Target::default()).is_ok() {
+        if matches!(self.sandbox, Sandbox::Unknown) && self.lease().is_ok() {
             return Err(Halt::Wait);
         }
         let (Request { target, action, .. }, work) =

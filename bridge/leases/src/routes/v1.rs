@@ -138,13 +138,9 @@ impl Fields {
         let ms = duration::parse_ms(sleep_after)
             .or_else(|| duration::parse_ms(&format!("{sleep_after}s")));
         // With `keepAlive` it has no effect, so a saved environment may hold anything there.
-        let sleep_after_ms =
-            ms.filter(|ms| *ms > 0).or(keep_alive.then_some(3_600_000)).ok_or_else(|| {
-                ErrorBody::invalid(format!(
-                    "sleepAfter must be {}, not {sleep_after:?}",
-                    duration::RULE
-                ))
-            })?;
+        let sleep_after_ms = ms.filter(|ms| *ms > 0).or(keep_alive.then_some(3_600_000));
+        let problem = || format!("sleepAfter must be {}, not {sleep_after:?}", duration::RULE);
+        let sleep_after_ms = sleep_after_ms.ok_or_else(|| ErrorBody::invalid(problem()))?;
         let named = |field| given(field).map(String::from);
         let acquire = Acquire {
             generation: Generation::from_random(head.random),

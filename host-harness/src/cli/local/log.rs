@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use bridge_runner::log::Stderr;
 
 /// The size past which the log's lines are moved to a second file, in place of those it had.
 const FILE_BYTES: u64 = 1 << 20;
@@ -32,23 +32,6 @@ fn install(writer: impl Write + Send + 'static) {
         .with_max_level(tracing::Level::INFO)
         .with_writer(Mutex::new(writer))
         .try_init();
-}
-
-/// Drops a line that stderr has no room for, as when it is a pipe that nobody reads.
-struct Stderr;
-
-impl Write for Stderr {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut stderr = io::stderr();
-        if poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0) {
-            stderr.write_all(line)?;
-        }
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 struct BoundedFile {

@@ -1,12 +1,9 @@
-//! How many lines the worker may put in the log that the host stores.
+//! How many lines a minute may go into a log that others can flood.
 
 use std::time::{Duration, Instant};
 
 const LINES: u32 = 60;
 const PERIOD: Duration = Duration::from_secs(60);
-/// The line that is stored once the budget is spent.
-pub const SPENT: &str =
-    "too many warnings: for up to a minute, further ones go only to the server's own log";
 
 #[derive(Default)]
 pub struct LogBudget {
