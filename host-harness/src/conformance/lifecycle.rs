@@ -123,7 +123,7 @@ async fn successor(bench: &Bench) -> Result<()> {
 
 async fn emptied(bench: &Bench) -> Result<()> {
     let (environment, lease) = bench.sandbox()?;
-    bench.sh("find . -mindepth 1 -delete").await?;
+    bench.sh("find . -mindepth 1 -maxdepth 1 -exec rm -rf {} +").await?;
     same(&bench.resume(environment, lease).await?.id, &lease.id)
 }
 
