@@ -1,5 +1,7 @@
 //! The runs that use a lease. Each has its own hold, and its number marks its commands.
 
+use std::collections::BTreeMap;
+
 use bridge_wire::ids::Generation;
 use bridge_wire::lease::Acquire;
 use serde::{Deserialize, Serialize};
@@ -18,7 +20,8 @@ pub struct Holder {
     pub held_until: Option<u64>,
     /// Whether its client knows about holders. Those that don't share one hold.
     pub named: bool,
-    /// A later run has released the lease for reuse, so this one's silence does not end it.
+    /// A later run, or the one that it took over from, has released the lease for reuse. So this
+    /// one's silence does not end it.
     pub outlasted: bool,
 }
 
@@ -37,8 +40,9 @@ pub struct Holders {
     pub present: Vec<Holder>,
     /// The key of each acquire or resume and the holder that it made, by which a repeat is known.
     pub keys: Vec<(Generation, u64)>,
-    /// Holders whose place a resume has taken. They hold nothing, but never released either.
-    pub predecessors: Vec<u64>,
+    /// Each holder whose place a resume has taken, and who has that place now. It never released, so
+    /// its client may go on using it.
+    pub predecessors: BTreeMap<u64, u64>,
     /// Holders whose hold ran out while others stayed, and whose commands are yet to be stopped.
     pub lapsed: Vec<u64>,
 }
@@ -96,7 +100,7 @@ impl Holders {
     /// Whether a command that names this holder is its own. After a release it is nobody's.
     pub fn claim(&mut self, id: u64) -> bool {
         let present = self.present.iter_mut().find(|holder| holder.id == id);
-        present.map(|holder| holder.named = true).is_some() || self.predecessors.contains(&id)
+        present.map(|holder| holder.named = true).is_some() || self.predecessors.contains_key(&id)
     }
 
     /// Moves one holder's hold on, or with None every hold. It sets none that is not set.
@@ -106,12 +110,22 @@ impl Holders {
         }
     }
 
-    /// Takes a holder out to make way for the resume of its lease, and returns it.
+    /// The holder that has this one's hold now.
+    pub fn successor(&self, id: u64) -> u64 {
+        self.predecessors.get(&id).copied().unwrap_or(id)
+    }
+
+    /// Takes a holder out to make way for the next one to be added, and returns it.
     pub fn hand_over(&mut self, id: Option<u64>) -> Option<Holder> {
         let is_meant = |holder: &Holder| id.map_or(!holder.named, |id| holder.id == id);
         let holder = self.present.remove(self.present.iter().position(is_meant)?);
-        self.predecessors.push(holder.id);
-        self.predecessors.drain(..self.predecessors.len().saturating_sub(KEPT_PAST));
+        self.predecessors.insert(holder.id, holder.id);
+        for successor in self.predecessors.values_mut().filter(|it| **it == holder.id) {
+            *successor = self.turn + 1;
+        }
+        if self.predecessors.len() > KEPT_PAST {
+            self.predecessors.pop_first();
+        }
         Some(holder)
     }
 
@@ -120,9 +134,10 @@ impl Holders {
         let before = self.present.len() + self.predecessors.len();
         let stays = |other: u64| id.is_some_and(|id| id != other);
         self.present.retain(|holder| stays(holder.id));
-        self.predecessors.retain(|other| stays(*other));
-        for earlier in self.present.iter_mut().filter(|holder| Some(holder.id) < id) {
-            earlier.outlasted = true;
+        let successor = id.map(|id| self.successor(id));
+        self.predecessors.retain(|other, _| stays(*other));
+        for holder in &mut self.present {
+            holder.outlasted |= Some(holder.id) < id || Some(holder.id) == successor;
         }
         self.present.len() + self.predecessors.len() < before
     }

@@ -138,7 +138,8 @@ pub struct Lease {
     pub generation: Generation,
     /// How many times it has been joined or resumed.
     pub turn: u64,
-    /// In the reply to an acquire or a resume, the holder that it made.
+    /// In the reply to an acquire or a resume, the holder that it made. In the reply to a renewal,
+    /// the holder whose hold that was.
     #[serde(default)]
     pub holder: Option<u64>,
     /// The runs that use it now.

@@ -127,10 +127,11 @@ impl Machine {
         let now = self.now;
         let lease = self.open(target)?;
         lease.last_heard_at = lease.last_heard_at.max(now);
-        target.holder.map(|holder| lease.holders.claim(holder));
-        lease.holders.renew(target.holder, lease.hold_from(now));
+        let holder = target.holder.map(|holder| lease.holders.successor(holder));
+        holder.map(|holder| lease.holders.claim(holder));
+        lease.holders.renew(holder, lease.hold_from(now));
         self.changed = true;
-        self.view(None)
+        self.view(holder)
     }
 
     fn check_room(&mut self) -> Progress<&mut Record> {

@@ -65,6 +65,21 @@ fn a_crashed_run_does_not_end_what_a_later_run_kept_for_reuse() {
 }
 
 #[test]
+fn a_client_that_resumes_may_go_on_renewing_and_releasing_as_its_first_holder() {
+    let mut bench = Bench::new(json!({}));
+    bench.acquire(1, json!({ "held": true }));
+    for holder in 0..2 {
+        bench.on_lease("POST", &format!("/resume?holder={holder}"), json!({ "held": true }));
+    }
+    for _ in 0..3 {
+        bench.wait(10 * MINUTE);
+        assert_eq!(bench.on_lease("POST", "/renew?holder=0", Value::Null).1["holder"], 2);
+    }
+    bench.on_lease("POST", "/keep?holder=0", json!({ "stopCommands": false }));
+    ends_after(&mut bench, HOUR, "idle");
+}
+
+#[test]
 fn a_deferred_destroy_outlasts_an_eviction_and_waits_for_a_hold_that_lapses() {
     let mut bench = Bench::new(json!({}));
     (1..=2).for_each(|number| drop(bench.acquire(number, json!({ "held": true }))));

@@ -81,7 +81,7 @@ pub fn knows_holders(bridge: &BridgeInfo) -> bool {
 
 /// When `holder` should renew its hold; none if it has no hold.
 pub fn renew_in(record: &wire::Lease, holder: Option<u64>) -> Option<u64> {
-    let is_held = match holder.filter(|_| knows_holders(&record.bridge)) {
+    let is_held = match record.holder.or(holder).filter(|_| knows_holders(&record.bridge)) {
         Some(id) => record.holders.iter().any(|it| it.id == id && it.held_until.is_some()),
         None => record.held_until.is_some(),
     };
