@@ -54,6 +54,18 @@ onEveryBridge("requests", { BRIDGE_AUTH_TOKEN_NEXT: NEXT }, (bridge) => {
     assert.equal((await bridge.show(lease)).state, "running");
   });
 
+  test("each of a run of requests for the runner counts as activity", async () => {
+    const lease = await bridge.acquire();
+    const request = async () => accepted(await bridge.post(lease, "directories", { path: "/tmp" }));
+    await request();
+    await request();
+    const before = Date.now() + 20;
+    await bridge.waitUntil(before);
+    await request();
+    const { leases } = await bridge.list();
+    assert(leases.find(({ id }) => id === lease.id).lastActiveAt >= before);
+  });
+
   test("output arrives while its command still runs", async () => {
     const lease = await bridge.acquire();
     const response = await bridge.start(lease, "printf working; cat", {

@@ -14,15 +14,11 @@ const NO_BYTES: Uint8Array = new Uint8Array();
 const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
 let instance: Exports | undefined;
 
-/** Half a surrogate pair is valid JSON to JavaScript, but not to the core. */
-const wellFormed = (_: string, value: unknown) =>
-  typeof value === "string" ? value.toWellFormed() : value;
-
 function call(message: object, bytes = NO_BYTES): [answer: unknown, bytes: Uint8Array] {
   const core = instance ?? (new WebAssembly.Instance(module).exports as unknown as Exports);
   // An instance that traps is not used again.
   instance = undefined;
-  const json = encoder.encode(JSON.stringify(message, wellFormed));
+  const json = encoder.encode(JSON.stringify(message));
   const inputAt = core.reserve(json.length + bytes.length);
   const input = new Uint8Array(core.memory.buffer, inputAt);
   input.set(json);
@@ -96,8 +92,8 @@ export class Machine {
     [, this.#state] = call({ load: { variables: variablesOf(env), id, record } });
   }
 
-  step(event: messages.CoreEvent) {
-    const [output, state] = call({ step: { event, now: Date.now() } }, this.#state);
+  step(event: messages.CoreEvent, now = Date.now()) {
+    const [output, state] = call({ step: { event, now } }, this.#state);
     this.#state = state;
     return output as { effects: messages.Effect[]; alarmAt: number | null };
   }

@@ -11,8 +11,9 @@ export class Refusal extends Error {
   }
 }
 
+/** Half a surrogate pair is valid JSON to JavaScript, but not to the core. */
 export function messageOf(error: unknown): string {
-  return (error instanceof Error ? error.message : String(error)).slice(0, 500);
+  return (error instanceof Error ? error.message : String(error)).slice(0, 500).toWellFormed();
 }
 
 /** One line of JSON, whose fields Workers Logs can search by. */

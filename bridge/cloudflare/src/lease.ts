@@ -11,6 +11,16 @@ import { revisionOf, type Store } from "./store.ts";
 const REGISTER_MS = 2000;
 const DONE: Outcome = { kind: "done" };
 
+/** A relay that the core allowed. Until its alarm or another event, it would allow it again. */
+interface Allowed {
+  asked: string;
+  event: CoreEvent;
+  reply: Reply;
+  until: number;
+  /** When it was last given without the core, which has yet to hear of that activity. */
+  repeatedAt?: number;
+}
+
 export class Lease {
   readonly #id: string;
   readonly #env: Env;
@@ -20,6 +30,7 @@ export class Lease {
   readonly #replies = new Map<number, (reply: Reply) => void>();
   /** The tasks that are under way, except those that only wait. */
   readonly #working = new Set<Promise<void>>();
+  #allowed: Allowed | undefined;
 
   constructor(id: string, env: Env, store: Store, container: LeaseContainer) {
     this.#id = id;
@@ -36,8 +47,27 @@ export class Lease {
     });
   }
 
-  step(event: CoreEvent): void {
-    const { effects, alarmAt } = this.#machine.step(event);
+  /** As `ask`, but a run of commands costs one step of the core between them. */
+  async askToRelay(ticket: number, request: LeaseRequest): Promise<Reply> {
+    const allowed = this.#allowed;
+    if (allowed?.asked !== JSON.stringify(request) || Date.now() >= allowed.until) {
+      return this.ask(ticket, request);
+    }
+    allowed.repeatedAt = Date.now();
+    return allowed.reply;
+  }
+
+  step(event: CoreEvent, now?: number): void {
+    const earlier = this.#allowed;
+    this.#allowed = undefined;
+    if (earlier?.repeatedAt) this.step(earlier.event, earlier.repeatedAt);
+    const { effects, alarmAt } = this.#machine.step(event, now);
+    const [only] = effects.length === 1 ? effects : [];
+    const isRelay = only?.kind === "reply" && only.reply.kind === "relay";
+    this.#allowed =
+      event.kind === "request" && isRelay
+        ? { asked: JSON.stringify(event.request), event, reply: only.reply, until: alarmAt ?? 0 }
+        : undefined;
     for (const effect of effects) {
       if (effect.kind === "run") {
         this.#begin(effect.id, effect.task);

@@ -44,7 +44,7 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
 
   async #relay({ id, request, path }: Relay, { method, body, signal }: Request): Promise<Response> {
     const lease = this.#leaseOf(id);
-    const allowed = await lease.ask(newTicket(), request);
+    const allowed = await lease.askToRelay(newTicket(), request);
     if (allowed.kind !== "relay") return respond(allowed as CoreResponse);
     const address = { ...allowed, key: this.#store.identity.runnerKey };
     const answer = await send(this.#container, address, path, { method, body, signal }).catch(

@@ -66,6 +66,9 @@ pub enum Reply {
     /// Pass the request on to this runner, saying whose it is. After [`RelayFailed`], pass the
     /// runner's answer back as it is.
     ///
+    /// If this is a step's only effect, the same request gets it again until the alarm's time or
+    /// the next event. A bridge may answer those itself, and give the machine only the last.
+    ///
     /// [`RelayFailed`]: crate::Action::RelayFailed
     Relay {
         generation: Generation,
