@@ -1,0 +1,1 @@
+//! The proxy through which a local sandbox reaches its allowed hosts.
