@@ -24,6 +24,8 @@ pub struct Backstop {
     /// It also ends `idle_ms` after the later of this and its last command.
     pub active_at: u64,
     pub idle_ms: Option<u64>,
+    /// However the sandbox stops, its files are to stay until [`Task::Destroy`](crate::Task::Destroy).
+    pub keeps_files: bool,
 }
 
 impl Record {

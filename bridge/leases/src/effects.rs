@@ -1,13 +1,16 @@
 //! What a bridge tells a machine, and what the machine has it do.
 
+use bridge_wire::egress::Verdict;
 use bridge_wire::error::ErrorBody;
-use bridge_wire::ids::Generation;
+use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::StopCause;
 use bridge_wire::spec::Spec;
 use serde::{Deserialize, Serialize};
 
 use crate::request::Request;
 use crate::response::Response;
+use crate::slots::Slot;
+use crate::usage::Entry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
@@ -75,10 +78,18 @@ pub enum Reply {
         boot_id: Option<String>,
         holder: Option<u64>,
     },
-    /// For [`Report`](crate::Action::Report): none if the id has no lease.
+    /// Give this request to that id's machine instead. The same request always gets the same one.
+    Redirect {
+        id: LeaseId,
+        request: Box<Request>,
+    },
+    /// For [`Outbound`](crate::Action::Outbound). It may hold secrets.
+    Outbound(Verdict),
+    /// For [`Report`](crate::Action::Report): no record if the id has neither a lease nor a
+    /// snapshot, and no slot if it should have none.
     Record {
         record: Option<String>,
-        live: bool,
+        slot: Option<Slot>,
     },
 }
 
@@ -87,17 +98,24 @@ pub enum Reply {
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Task {
     /// Replace the stored record, or with None remove it. Write it before the next effect begins.
+    ///
+    /// `vault` is replaced or removed likewise, and first. It holds secrets, so it is kept apart from
+    /// the record and goes nowhere but back to [`Machine::new`](crate::Machine::new).
     Save {
         record: Option<String>,
+        vault: Option<String>,
     },
-    /// Take one of the bridge's slots for this id, or end as [`Outcome::Full`].
+    /// Give this id a slot of this kind, in place of any that it has. If `most` other ids have one
+    /// already, change nothing and end as [`Outcome::Full`].
     TakeSlot {
-        max_leases: u32,
+        slot: Slot,
+        most: u32,
     },
     FreeSlot,
     /// Ends as [`Outcome::Running`].
     Start(Box<Launch>),
     /// Look for the sandbox that an earlier machine left: [`Outcome::Running`] or [`Outcome::Stopped`].
+    /// That may be during any other task, or after a `Stop`.
     Find {
         generation: Generation,
     },
@@ -105,9 +123,45 @@ pub enum Task {
     Watch,
     /// Ends as [`Outcome::Answered`], if the runner answers at all.
     Call(RunnerCall),
-    /// Give up any start that is under way and end the sandbox. It is done only on proof.
+    /// Make the running sandbox's files outlast it and its machine, for a start from
+    /// [`Origin::Own`]. It runs on. Ends as [`Outcome::Saved`], once that is durable.
+    SaveFiles {
+        generation: Generation,
+    },
+    /// Give up any start that is under way and end the sandbox, but keep its files. It is done only
+    /// on proof.
+    Stop {
+        generation: Generation,
+    },
+    /// Make a copy of the generation's files that never changes, and keep it under `key` in place of
+    /// any that is there. `asleep` is their handle if no sandbox runs. Ends as [`Outcome::Saved`].
+    CopyFiles {
+        generation: Generation,
+        key: Generation,
+        asleep: Option<String>,
+    },
+    /// Give up any start that is under way, end the sandbox, and remove its files. Also give up and
+    /// remove any copy whose key this is. It is done only on proof.
     Destroy {
         generation: Generation,
+    },
+    /// Give a request to another id's machine. Its response is the [`Outcome::Answered`].
+    Ask {
+        id: LeaseId,
+        request: Box<Request>,
+    },
+    /// Put these in the bridge's usage book, durably.
+    Meter {
+        entries: Vec<Entry>,
+    },
+    /// Ends as [`Outcome::Spent`]: the sum of the usage book for that day.
+    ReadSpent {
+        day: u32,
+    },
+    /// The lease allows less than it did. Close the outbound connections that are open, and with
+    /// `port` the visitors' connections to that port instead.
+    Disconnect {
+        port: Option<u16>,
     },
     Pause {
         ms: u64,
@@ -121,8 +175,23 @@ pub struct Launch {
     pub generation: Generation,
     pub instance_type: String,
     pub internet: bool,
-    /// With its network filled in, and its variables' values.
+    /// With its image and network filled in, and its variables' values. With `egress` its network
+    /// is `none`, and each connection is asked about as an [`Outbound`](crate::Action::Outbound).
     pub spec: Spec,
+    /// The files that it starts with, if not its image's alone. If they are gone for good the start
+    /// fails as `lease_lost`. Any other failure must leave them as they were.
+    pub origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Origin {
+    /// Its own, from [`Task::SaveFiles`]: it wakes.
+    Own { handle: String },
+    /// The copy under this key, which others share and which must stay as it is.
+    Snapshot { key: Generation, handle: String },
+    /// The copy whose key is its own generation, which it may use up.
+    Fork { handle: String },
 }
 
 /// A request of the bridge's own to a runner.
@@ -151,8 +220,20 @@ pub enum Outcome {
         active_at: Option<u64>,
         abandoned_at: Option<u64>,
     },
+    /// `at` is when, if that may be long ago. `kept` is the handle of its files if they have
+    /// outlasted it whole, as [`Backstop::keeps_files`](crate::Backstop::keeps_files) asks.
     Stopped {
         cause: StopCause,
+        at: Option<u64>,
+        kept: Option<String>,
+    },
+    /// `handle` is the bridge's own name for those files.
+    Saved {
+        handle: String,
+        bytes: Option<u64>,
+    },
+    Spent {
+        nano_usd: u64,
     },
     Answered {
         status: u16,

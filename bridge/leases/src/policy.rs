@@ -2,8 +2,11 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{Acquire, BridgeInfo, Limits};
+use bridge_wire::runner::Passage;
 use bridge_wire::spec::Network;
 use serde::{Deserialize, Serialize};
+
+use crate::prices::Prices;
 
 /// How long an id is remembered after its last lease has ended.
 pub const REMEMBER_MS: u64 = 24 * 3_600_000;
@@ -12,7 +15,7 @@ pub const MOST_LISTED_ENDED: usize = 1000;
 /// The smallest with enough memory for a coding agent and its builds.
 pub const DEFAULT_INSTANCE_TYPE: &str = "standard-1";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// `local` or `cloudflare`.
     pub kind: String,
@@ -30,6 +33,18 @@ pub struct Policy {
     pub start_limit_ms: u64,
     /// What a 0.1 probe warns of.
     pub warning: Option<String>,
+    /// The image of every sandbox, where the bridge has only one and saved files are tied to it.
+    pub image: Option<String>,
+    /// How long saved files last after they were made or last restored; none if for ever.
+    pub saved_files_ms: Option<u64>,
+    /// Whether a sandbox is sent TERM, and then given time, before the platform stops it.
+    pub warns_before_stop: bool,
+    /// Whether a sandbox's files can outlast it with no save, as a folder's do.
+    pub files_outlast_sandbox: bool,
+    /// For a sandbox with an allow-list.
+    pub passage: Passage,
+    /// Or why the operator's can't be read, which refuses new leases as a bad limit does.
+    pub prices: Result<Prices, ErrorBody>,
 }
 
 impl Policy {

@@ -1,7 +1,11 @@
 //! What can be asked of one lease id, parsed and checked.
 
-use bridge_wire::ids::Generation;
-use bridge_wire::lease::{Acquire, Resume};
+use bridge_wire::egress::{Change, Outbound, Secret};
+use bridge_wire::ids::{Generation, SnapshotName};
+use bridge_wire::lease::{Acquire, LeaseRef, Resume};
+use bridge_wire::preview::Expose;
+use bridge_wire::runner::Setup;
+use bridge_wire::snapshot::Capture;
 use serde::{Deserialize, Serialize};
 
 use crate::response::Dialect;
@@ -31,13 +35,44 @@ pub enum Action {
     Renew,
     Keep {
         stop_commands: bool,
+        sleep: bool,
     },
     Destroy {
         if_idle_ms: Option<u64>,
     },
     Show,
-    /// May a request be passed to the runner? It counts as activity.
+    Sleep {
+        force: bool,
+    },
+    /// May a request be passed to the runner? It counts as activity, and wakes a sleeper.
     Relay,
+    /// The same for the start of a command that brings secrets, which are stored first.
+    RelayWithSecrets(Vec<Secret>),
+    /// The same for a request that only reads, and so wakes nothing.
+    RelayIfAwake,
+    Expose(Expose),
+    Revoke {
+        port: u16,
+    },
+    /// May a visitor be passed to this port? `deliberate` is false for what a page asks for itself.
+    Visit {
+        port: u16,
+        token: Generation,
+        deliberate: bool,
+    },
+    /// With no change it only shows.
+    Network(Change),
+    /// May the sandbox make this connection or request?
+    Outbound(Outbound),
+    /// Put what the sandbox has used so far in the usage book.
+    Meter,
+    CaptureSnapshot {
+        name: SnapshotName,
+        capture: Capture,
+    },
+    DeleteSnapshot,
+    /// What one machine asks of another.
+    Between(Box<Between>),
     /// A request that was passed on got this status, of 400 or more, or no answer for this cause.
     RelayFailed {
         status: Option<u16>,
@@ -53,6 +88,24 @@ pub enum Action {
     },
 }
 
+/// No route gives these, and their answers may hold secrets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Between {
+    /// To a lease: copy your files under this key.
+    CopyFiles { key: Generation },
+    /// To a lease: run this script.
+    RunSetup(Setup),
+    /// To a lease: does this token still let a visitor in?
+    CheckPreview { token: Generation },
+    /// To a snapshot: a lease is about to start from you.
+    UseSnapshot { name: SnapshotName },
+    /// The same to the result of a set-up script, which is made first if need be.
+    UseSetup { name: SnapshotName, acquire: Box<Acquire> },
+    /// To a preview's id: send visitors to this lease.
+    Point { lease: LeaseRef, token: Generation },
+}
+
 /// What a 0.1 client sends with a probe, an acquire or a resume. It expects some of it back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SettingsV1 {
@@ -64,6 +117,11 @@ pub struct SettingsV1 {
 }
 
 impl Request {
+    /// A request in the current protocol that names no holder. None names the latest generation.
+    pub fn new(generation: Option<Generation>, action: Action) -> Self {
+        Self { dialect: Dialect::Current, target: Target { generation, ..Target::default() }, action }
+    }
+
     /// The acquire in it, for a bridge that has more to check before a lease is recorded.
     pub fn acquire(&self) -> Option<&Acquire> {
         match &self.action {

@@ -20,3 +20,15 @@ pub const MEMORY_LIMIT: &str = "memory-limit";
 pub const CPU_LIMIT: &str = "cpu-limit";
 /// A sandbox can be given variables that all its commands get.
 pub const ENVIRONMENT: &str = "environment";
+/// A lease can save its files, stop its sandbox, and wake again.
+pub const SLEEP: &str = "sleep";
+/// Snapshots, forks and set-up scripts.
+pub const SNAPSHOTS: &str = "snapshots";
+/// The runner has the `connect` and `sftp` tools.
+pub const PORTS: &str = "ports";
+/// A browser can visit a port of a sandbox.
+pub const PREVIEWS: &str = "previews";
+/// A sandbox can be held to a list of hosts, and have secrets put into its requests from outside.
+pub const EGRESS: &str = "egress";
+/// The bridge records what its sandboxes cost, and enforces budgets.
+pub const USAGE: &str = "usage";

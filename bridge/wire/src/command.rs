@@ -104,7 +104,16 @@ pub fn is_variable_name(name: &str) -> bool {
 pub enum Tool {
     /// The sandbox's end of a file transfer.
     Transfer,
+    /// Joins stdin and stdout to a TCP port on the sandbox's loopback, each with its own end. It
+    /// exits with 0 once both have ended, with [`NOT_LISTENING`] if no connection could be made, and
+    /// with 1 if the connection was reset.
+    Connect { port: u16 },
+    /// An SFTP server on stdin and stdout.
+    Sftp,
 }
+
+/// The exit code of [`Tool::Connect`] when nothing in the sandbox listens on its port.
+pub const NOT_LISTENING: i32 = 111;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TerminalSize {

@@ -13,6 +13,12 @@ pub enum ErrorCode {
     UnknownCommand,
     LeaseBusy,
     LeaseLimit,
+    NameTaken,
+    OverBudget,
+    UnknownSnapshot,
+    StaleSnapshot,
+    SetupFailed,
+    SettingUp,
     LeaseLost,
     CommandExpired,
     TooLarge,
@@ -32,14 +38,15 @@ impl ErrorCode {
         match self {
             Self::InvalidRequest | Self::InvalidCwd => 400,
             Self::Unauthorized => 401,
-            Self::NotFound | Self::UnknownCommand => 404,
-            Self::LeaseBusy | Self::LeaseLimit => 409,
-            Self::LeaseLost | Self::CommandExpired => 410,
+            Self::OverBudget => 402,
+            Self::NotFound | Self::UnknownCommand | Self::UnknownSnapshot => 404,
+            Self::LeaseBusy | Self::LeaseLimit | Self::NameTaken => 409,
+            Self::LeaseLost | Self::CommandExpired | Self::StaleSnapshot => 410,
             Self::TooLarge => 413,
-            Self::Unsupported => 422,
+            Self::Unsupported | Self::SetupFailed => 422,
             Self::TooManyCommands => 429,
             Self::InternalError => 500,
-            Self::Starting | Self::NoCapacity | Self::Unavailable => 503,
+            Self::Starting | Self::SettingUp | Self::NoCapacity | Self::Unavailable => 503,
         }
     }
 

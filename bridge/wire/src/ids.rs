@@ -84,6 +84,15 @@ checked_id!(
     |text| is_word(text, 64)
 );
 
+checked_id!(
+    /// Names a snapshot within its company.
+    SnapshotName,
+    "snapshot name",
+    "1 to 63 letters, digits, `.`, `-` or `_`, starting with a letter or digit",
+    |text| is_word(&text.replace('.', "-"), 63)
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+);
+
 /// Cloudflare's limit on a sandbox's name.
 const MAX_LEASE_ID: usize = 63;
 

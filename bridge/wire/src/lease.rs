@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::capability;
 use crate::command::CommandStatus;
+use crate::egress::Secret;
 use crate::ids::{Generation, LeaseId};
+use crate::preview::{Expose, Preview};
 use crate::spec::Spec;
+use crate::usage::Spending;
 
 /// What a bridge is and what it can do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,11 +24,11 @@ pub struct BridgeInfo {
 }
 
 /// The operator's limits on spending. A bridge takes them from `MAX_LEASES`, `MAX_IDLE`,
-/// `LEASE_HOLD` and `MAX_LIFETIME`.
+/// `LEASE_HOLD`, `MAX_LIFETIME`, `MAX_SLEEPERS`, `MAX_SLEEP` and `MAX_DAILY_COST_USD`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Limits {
-    /// How many leases may be live at once.
+    /// How many leases may have a sandbox at once.
     pub max_leases: u32,
     /// How long a lease that nobody holds may sit idle.
     pub max_idle_ms: u64,
@@ -34,6 +37,13 @@ pub struct Limits {
     /// How long a lease may live in all, held or not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_lifetime_ms: Option<u64>,
+    /// How many leases may be asleep at once.
+    pub max_sleepers: u32,
+    /// How long a lease may sleep before it ends.
+    pub max_sleep_ms: u64,
+    /// Once a day's sandboxes have cost this much, no more start until the next day, in UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_daily_nano_usd: Option<u64>,
 }
 
 impl Default for Limits {
@@ -43,6 +53,9 @@ impl Default for Limits {
             max_idle_ms: 24 * 3_600_000,
             hold_ms: 15 * 60_000,
             max_lifetime_ms: None,
+            max_sleepers: 500,
+            max_sleep_ms: 14 * 24 * 3_600_000,
+            max_daily_nano_usd: None,
         }
     }
 }
@@ -55,7 +68,8 @@ pub struct Health {
     pub live_leases: u32,
 }
 
-/// Whom a lease is for. Only shown, never trusted; a bridge keeps 200 characters of each.
+/// Whom a lease is for. A bridge keeps 200 characters of each. It looks snapshots up under the
+/// company, and only shows the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Owner {
@@ -100,6 +114,47 @@ pub struct Acquire {
     /// `lease_busy` rather than replace a sandbox of another kind that a run still holds.
     #[serde(default)]
     pub spare_holders: bool,
+    #[serde(flatten)]
+    pub extras: Extras,
+}
+
+/// The part of an [`Acquire`] that a bridge would ignore if it lacked the capability.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Extras {
+    /// Once idle for `sleep_after_ms` it sleeps rather than ends, held or not.
+    pub sleeps: bool,
+    /// The lease whose files, spec, size, workspace and secrets this one starts with. Its own `spec`
+    /// must be empty.
+    pub fork_of: Option<LeaseRef>,
+    /// Previews that last as long as runs go on using the lease. Commands get each one's URL as
+    /// `EVERMORE_PREVIEW_URL_<PORT>`.
+    pub previews: Vec<Expose>,
+    /// The values behind the placeholders in the spec's variables.
+    pub secrets: Vec<Secret>,
+    /// The most that this run may cost.
+    pub budget_nano_usd: Option<u64>,
+}
+
+impl Extras {
+    /// The capabilities that a bridge must list to honour this.
+    pub fn needs(&self) -> impl Iterator<Item = &'static str> {
+        [
+            self.sleeps.then_some(capability::SLEEP),
+            self.fork_of.is_some().then_some(capability::SNAPSHOTS),
+            (!self.previews.is_empty()).then_some(capability::PREVIEWS),
+            self.budget_nano_usd.is_some().then_some(capability::USAGE),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+/// One generation of a lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeaseRef {
+    pub id: LeaseId,
+    pub generation: Generation,
 }
 
 /// The body of `POST …/resume`.
@@ -111,6 +166,9 @@ pub struct Resume {
     /// Random, and the same for every repeat of one resume, so that it makes one holder.
     #[serde(default)]
     pub key: Option<Generation>,
+    /// The most that the resuming run may cost. Without one, the lease's budget stays as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_nano_usd: Option<u64>,
 }
 
 /// The body of `POST …/keep`.
@@ -118,6 +176,17 @@ pub struct Resume {
 #[serde(rename_all = "camelCase")]
 pub struct Keep {
     pub stop_commands: bool,
+    /// If no other run is at work, put the lease to sleep, as is done anyway for one that `sleeps`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sleep: bool,
+}
+
+/// The body of `POST …/sleep`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sleep {
+    /// Also stop commands that someone is waiting for. Detached ones are always stopped.
+    #[serde(default)]
+    pub force: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,8 +214,15 @@ pub struct Lease {
     /// The runs that use it now.
     #[serde(default)]
     pub holders: Vec<Holder>,
+    /// A sleeper is `running` here, since earlier clients know no other state that takes commands.
     pub state: LeaseState,
-    /// `destroyed`, `expired`, `abandoned`, `idle`, `lost` or `failed`.
+    /// Since when it has had no sandbox, and only saved files.
+    #[serde(default)]
+    pub asleep_since: Option<u64>,
+    /// Whether it sleeps when it is idle.
+    #[serde(default)]
+    pub sleeps: bool,
+    /// `destroyed`, `expired`, `abandoned`, `idle`, `budget`, `lost` or `failed`.
     #[serde(default)]
     pub end_reason: Option<String>,
     /// What is known beyond `end_reason`, for a person: "the runner was killed by SIGKILL".
@@ -182,6 +258,14 @@ pub struct Lease {
     /// The latest things that happened to it, oldest first. Filled in only by `GET /leases/ID`.
     #[serde(default)]
     pub events: Vec<Event>,
+    /// The TCP ports that its processes listen on. Filled in only by `GET /leases/ID`.
+    #[serde(default)]
+    pub ports: Vec<u16>,
+    /// Without their URLs.
+    #[serde(default)]
+    pub previews: Vec<Preview>,
+    #[serde(default)]
+    pub spending: Option<Spending>,
 }
 
 /// One run's use of a lease.
@@ -244,4 +328,7 @@ pub struct Ended {
     /// request's `holder` have ended. Never true for a request that names no holder.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deferred: bool,
+    /// Absent if the bridge has no record of that generation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spending: Option<Spending>,
 }

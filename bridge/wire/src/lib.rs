@@ -5,12 +5,16 @@ pub mod body;
 pub mod capability;
 pub mod command;
 pub mod duration;
+pub mod egress;
 pub mod error;
 pub mod frame;
 pub mod ids;
 pub mod lease;
+pub mod preview;
 pub mod runner;
+pub mod snapshot;
 pub mod spec;
+pub mod usage;
 
 /// Where the routes of the current protocol begin.
 pub const PREFIX: &str = "/api/evermore-sandbox/v2";

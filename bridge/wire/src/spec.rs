@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::capability;
+use crate::egress::Egress;
+use crate::ids::SnapshotName;
 
 /// An empty one asks for the bridge's usual sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,8 +20,18 @@ pub struct Spec {
     pub memory_bytes: Option<u64>,
     /// Thousandths of a CPU.
     pub milli_cpus: Option<u32>,
-    /// Variables that every command gets. A bridge stores and shows their names alone.
+    /// Variables that every command gets. A bridge shows their names alone.
     pub env: BTreeMap<String, String>,
+    /// The snapshot, of the owner's company, whose files and image it starts with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<SnapshotName>,
+    /// A shell script that has been run in the workspace before the lease begins. A bridge runs it
+    /// once for each base, keeps the result, and shows only a digest of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub setup_script: Option<String>,
+    /// Closes the network to all but these hosts. A bridge shows the list as it is now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<Egress>,
 }
 
 /// A folder or file of the bridge's machine that the sandbox can see.
@@ -61,6 +73,9 @@ impl Spec {
             self.memory_bytes.is_some().then_some(capability::MEMORY_LIMIT),
             self.milli_cpus.is_some().then_some(capability::CPU_LIMIT),
             (!self.env.is_empty()).then_some(capability::ENVIRONMENT),
+            (self.snapshot.is_some() || self.setup_script.is_some())
+                .then_some(capability::SNAPSHOTS),
+            self.egress.is_some().then_some(capability::EGRESS),
         ]
         .into_iter()
         .flatten()

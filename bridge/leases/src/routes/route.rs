@@ -6,16 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::request::Request;
 use crate::response::Response;
+use crate::usage::Query;
 
 /// All of a request that comes before its body and matters here.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Head {
     pub method: String,
     pub path: String,
+    /// As in the `Host` header.
+    pub host: String,
     /// Without its `?`.
     pub query: String,
     /// Fresh random bytes, for the names that a 0.1 client leaves to the bridge.
     pub random: [u8; 16],
+    /// The value of [`SECRETS_HEADER`](bridge_wire::egress::SECRETS_HEADER).
+    pub secrets: Option<String>,
 }
 
 impl Head {
@@ -39,10 +44,18 @@ pub enum Route {
         field: &'static str,
         limit: usize,
     },
-    /// Count the live leases, for [`health`](super::health).
+    /// Count the running slots, for [`health`](super::health).
     Health,
-    /// Find the leases, for [`page`](super::page).
+    /// Find the leases, asleep or not, for [`page`](super::page).
     List(Listing),
+    /// Find the ids that have a snapshot's slot and begin with `prefix`, for
+    /// [`snapshots`](super::snapshots).
+    ListSnapshots {
+        prefix: String,
+    },
+    /// Give [`Action::Meter`](crate::Action::Meter) to each id that has a running slot, as far as
+    /// they answer. Then sum the usage book, for [`usage::report`](crate::usage::report).
+    Usage(Query),
     /// Give the request to this id's machine, and send its response.
     Lease {
         id: LeaseId,

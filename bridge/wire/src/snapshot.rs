@@ -1,0 +1,49 @@
+//! Messages about snapshots. Each route takes `company=ID` in its query, and sees only that company's.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Generation, LeaseId, SnapshotName};
+use crate::lease::LeaseRef;
+
+/// The longest set-up script.
+pub const MOST_SCRIPT_BYTES: usize = 64 << 10;
+
+/// The body of `PUT /snapshots/NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capture {
+    pub lease: LeaseRef,
+    /// Random, and the same for every repeat of one request.
+    pub key: Generation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    /// The result of a set-up script is named `setup-` and a hash.
+    pub name: SnapshotName,
+    /// Tells it from an earlier snapshot of the same name.
+    pub key: Generation,
+    /// The lease that it was made from.
+    pub lease: LeaseId,
+    /// `making`, `ready`, `expired`, or `outdated` if the bridge's image has changed since.
+    pub state: String,
+    /// The container image that the lease had asked for.
+    pub image: Option<String>,
+    pub bytes: Option<u64>,
+    pub created_at: u64,
+    /// Each use puts it off.
+    pub expires_at: Option<u64>,
+}
+
+/// The reply to `GET /snapshots`, in the order of their names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshots {
+    pub snapshots: Vec<Snapshot>,
+}
+
+/// The reply to `DELETE /snapshots/NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deleted {
+    /// False if there was none, as after an earlier try of the same request.
+    pub existed: bool,
+}
