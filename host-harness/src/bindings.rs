@@ -26,12 +26,16 @@ pub(crate) use generated::exports::evermore::sandbox_provider as exports;
 pub use exports::commands::{Command, Status};
 pub use exports::configuration::{Finding, Validation};
 pub use exports::diagnosis::{Bridge, Diagnostic, ProbeReport};
+pub use exports::egress::{Asked, Traffic};
 pub use exports::files::FollowUp;
 pub use exports::inspection::{CommandProgress, Details, DetailsPage, Holder, LeaseEvent};
 pub use exports::leases::{Ending, Grant, LeaseRequest, Tenure};
+pub use exports::ports::Preview;
 pub use exports::register::{CommandSummary, Entry, Owner, Page};
 pub use exports::runs::{Disposal, Purpose};
+pub use exports::snapshots::Snapshot;
 pub use exports::specs::{Mount, Network, Spec};
+pub use exports::usage::{Grouping, Row as UsageRow, Totals as UsageTotals, UsageReport};
 pub use imports::live::{Control, TerminalSize, Totals};
 pub use imports::types::{Lease, Problem, Severity};
 

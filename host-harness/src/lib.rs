@@ -24,21 +24,27 @@ mod environment;
 mod error;
 mod fake_host;
 mod files;
+pub mod forward;
 pub mod git;
 mod http;
 mod observer;
+mod ports;
 mod provider;
 mod renewal;
 mod runs;
 mod runtime;
+mod snapshots;
 mod specs;
+pub mod ssh;
 mod text;
+mod usage;
 
 pub use bindings::{
-    Bridge, Command, CommandProgress, CommandSummary, Control, Details, DetailsPage, Diagnostic,
-    Disposal, Ending, Entry, Finding, FollowUp, Grant, Holder, Lease, LeaseEvent, LeaseRequest,
-    Mount, Network, Owner, Page, ProbeReport, Problem, Purpose, Severity, Spec, Status, Tenure,
-    TerminalSize, Totals, Validation,
+    Asked, Bridge, Command, CommandProgress, CommandSummary, Control, Details, DetailsPage,
+    Diagnostic, Disposal, Ending, Entry, Finding, FollowUp, Grant, Grouping, Holder, Lease,
+    LeaseEvent, LeaseRequest, Mount, Network, Owner, Page, Preview, ProbeReport, Problem, Purpose,
+    Severity, Snapshot, Spec, Status, Tenure, TerminalSize, Totals, Traffic, UsageReport, UsageRow,
+    UsageTotals, Validation,
 };
 pub use bridge_transfer::{
     Clash, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan, Progress, Pulled,

@@ -114,6 +114,17 @@ impl Provider {
         self.0.pre.component().get_export_index(None, name.as_str()).is_some()
     }
 
+    /// Fails unless the component has the interface, which is needed `to` do something.
+    pub(crate) fn require(&self, interface: &str, to: &str) -> Result<()> {
+        if self.exports(interface) {
+            return Ok(());
+        }
+        let message = format!("this component is too old to {to}");
+        Err(Error::new(ErrorKind::Unsupported, "unsupported", message).with_hint(format!(
+            "use a component that exports `{interface}`, such as the built-in one"
+        )))
+    }
+
     /// The manifest, as the component gives it.
     pub async fn manifest(&self) -> Result<Value> {
         let text = self

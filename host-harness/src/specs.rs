@@ -6,7 +6,7 @@ use crate::bindings::{
     Details, DetailsPage, Entry, Grant, Lease, LeaseRequest, Network, Purpose, Spec,
 };
 use crate::environment::{Environment, RESUME_LIMIT, invoke};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 
 impl Environment {
     /// As [`begin`](Self::begin), for a sandbox of this spec. `name` becomes the lease's id.
@@ -20,9 +20,7 @@ impl Environment {
         if *spec == Spec::default() && name.is_none() {
             return self.begin(request, purpose).await;
         }
-        if !self.provider.exports("specs") {
-            return Err(too_old("shape or name a sandbox"));
-        }
+        self.provider.require("specs", "shape or name a sandbox")?;
         Ok(invoke!(self, self.usual_limit(), specs.call_acquire(request, purpose, spec, name))?)
     }
 
@@ -31,7 +29,11 @@ impl Environment {
         if !self.provider.exports("specs") {
             let config: Value = serde_json::from_str(&self.config).unwrap_or_default();
             let asks = *spec != Spec::default() || config["enableInternet"] == false;
-            return if asks { Err(too_old("check what a lease has")) } else { Ok(()) };
+            return if asks {
+                self.provider.require("specs", "check what a lease has")
+            } else {
+                Ok(())
+            };
         }
         Ok(invoke!(self, RESUME_LIMIT, specs.call_check(lease, spec))?)
     }
@@ -66,11 +68,6 @@ impl Environment {
         }
         Ok(invoke!(self, RESUME_LIMIT, inspection.call_find(id))?)
     }
-}
-
-fn too_old(to: &str) -> Error {
-    Error::new(ErrorKind::Unsupported, "unsupported", format!("this component is too old to {to}"))
-        .with_hint("use a component that exports `specs`, such as the built-in one")
 }
 
 /// The bridge's usual sandbox.
@@ -111,6 +108,13 @@ impl From<Entry> for Details {
             holders: Vec::new(),
             events: Vec::new(),
             commands: Vec::new(),
+            ports: Vec::new(),
+            previews: Vec::new(),
+            sleeps: false,
+            snapshot: None,
+            allowed_hosts: None,
+            cost: None,
+            budget: None,
         }
     }
 }

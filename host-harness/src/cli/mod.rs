@@ -19,6 +19,7 @@ mod print;
 pub mod process;
 mod progress;
 mod random;
+mod reach;
 mod relay;
 mod run;
 mod sandbox;
@@ -73,6 +74,8 @@ enum Command {
     Diff(git::Diff),
     /// Bring the commits made in a sandbox to refs/sandbox/LEASE/, and change nothing else
     Fetch(git::Fetch),
+    #[command(flatten)]
+    Reach(reach::Command),
     /// Acquire, inspect and end leases
     #[command(subcommand)]
     Lease(lease::Action),
@@ -151,6 +154,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Cp(copy) => copy.run(global).await,
         Command::Diff(diff) => diff.run(global).await,
         Command::Fetch(fetch) => fetch.run(global).await,
+        Command::Reach(command) => reach::run(command, global).await,
         Command::Lease(action) => action.run(global).await,
         Command::Init(init) => init.run(global),
         Command::Validate => inspect::validate(global).await,

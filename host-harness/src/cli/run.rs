@@ -11,12 +11,12 @@ use super::relay::{self, Relay};
 use super::shape::options::Shape;
 use super::shape::{hidden_program, mounts};
 use super::target::{Leases, Target};
-use super::{attach, completions, git, sandbox, shell, sync, terminal, values};
+use super::{attach, completions, git, reach, sandbox, shell, sync, terminal, values};
 
 #[derive(Args)]
 pub struct Run {
     /// Start the command and return, printing the two ids that `attach` and `kill` take
-    #[arg(short, long, conflicts_with = "pull")]
+    #[arg(short, long, conflicts_with_all = ["pull", "publish"])]
     detach: bool,
     /// Give the command no input, and leave stdin unread
     #[arg(short = 'n', long)]
@@ -59,6 +59,8 @@ struct Setting {
     git: bool,
     #[command(flatten)]
     shape: Shape,
+    #[command(flatten)]
+    publish: reach::Publish,
 }
 
 impl Run {
@@ -104,6 +106,7 @@ impl Setting {
         if self.files.dry_run {
             return files.preview(self.lease.as_deref()).await;
         }
+        let published = self.publish.bind()?;
         let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
         let wanted = match self.lease {
             Some(_) => self.shape.for_lease(&mut command)?,
@@ -143,7 +146,8 @@ impl Setting {
                         return Ok(0);
                     }
                     let argv = command.argv.clone();
-                    let status = execute(environment, lease, command, interrupts).await?;
+                    let running = execute(environment, lease, command, interrupts);
+                    let status = published.during(environment, lease, running).await?;
                     if status == hidden_program::NOT_FOUND {
                         interrupts.unless(hidden_program::explain(environment, lease, &argv)).await;
                     }

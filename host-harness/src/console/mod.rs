@@ -26,6 +26,8 @@ pub struct Console {
     stdout_taken: bool,
     stderr_taken: bool,
     events: mpsc::Sender<Event>,
+    /// Where stdout goes, if the peer is to hear nothing else.
+    only_stdout: Option<mpsc::Sender<Event>>,
     controls: mpsc::UnboundedReceiver<Control>,
     next_control: Option<Control>,
 }
@@ -49,6 +51,7 @@ impl Console {
             stdout_taken: false,
             stderr_taken: false,
             events,
+            only_stdout: None,
             controls,
             next_control: None,
         };
@@ -70,13 +73,21 @@ impl Console {
         self
     }
 
+    /// Makes stdout the peer's only events, so that they end when it does: a half-close.
+    pub(crate) fn ending_with_stdout(mut self) -> Self {
+        let (unheard, _) = mpsc::channel(1);
+        self.only_stdout = Some(std::mem::replace(&mut self.events, unheard));
+        self
+    }
+
     fn writer(&mut self, stream: Stream) -> wasmtime::Result<DynOutputStream> {
         let taken =
             if stream == Stream::Stdout { &mut self.stdout_taken } else { &mut self.stderr_taken };
         if std::mem::replace(taken, true) {
             return Err(format_err!("a console's stream was taken twice"));
         }
-        Ok(Box::new(Writer::new(stream, self.events.clone())))
+        let own = self.only_stdout.take_if(|_| stream == Stream::Stdout);
+        Ok(Box::new(Writer::new(stream, own.unwrap_or_else(|| self.events.clone()))))
     }
 }
 
