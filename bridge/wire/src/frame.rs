@@ -12,7 +12,9 @@ const HEARTBEAT: u8 = 3;
 const EXIT: u8 = 4;
 const POSITION: u8 = 5;
 const CHECKPOINT: u8 = 6;
+/// A client skips a kind from here up that it doesn't know.
 const FIRST_RESERVED: u8 = 128;
+const STDOUT_END: u8 = FIRST_RESERVED;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -28,6 +30,9 @@ pub enum Frame<'a> {
     Exit(Exit),
     Position(u64),
     Checkpoint,
+    /// A connection's server has closed its side: stdout has ended, and stdin may go on. Every
+    /// stream that reaches this point is told, so a client that reattaches may hear it twice.
+    StdoutEnd,
 }
 
 /// The header for `length` bytes of output, at most [`MAX_PAYLOAD_BYTES`], which the caller sends
@@ -59,6 +64,7 @@ impl Frame<'_> {
             }
             Self::Position(offset) => put(POSITION, &offset.to_be_bytes()),
             Self::Checkpoint => put(CHECKPOINT, &[]),
+            Self::StdoutEnd => put(STDOUT_END, &[]),
         }
     }
 }
@@ -127,6 +133,7 @@ fn whole_frame(kind: u8, payload: &[u8]) -> Result<Option<Frame<'static>>, Malfo
     Ok(Some(match kind {
         HEARTBEAT => Frame::Heartbeat,
         CHECKPOINT => Frame::Checkpoint,
+        STDOUT_END => Frame::StdoutEnd,
         POSITION => Frame::Position(u64::from_be_bytes(
             payload.try_into().map_err(|_| Malformed("a position is not 8 bytes long"))?,
         )),
@@ -161,7 +168,7 @@ mod tests {
             let (mut wire, mut sent) = (Vec::new(), Vec::new());
             for _ in 0..rng.usize(..12) {
                 let bytes: Vec<u8> = (0..rng.usize(..40)).map(|_| rng.u8(..)).collect();
-                let frame = match rng.u8(..7) {
+                let frame = match rng.u8(..8) {
                     0 => Frame::Output(Stream::Stdout, &bytes),
                     1 => Frame::Output(Stream::Stderr, &bytes),
                     2 => Frame::Heartbeat,
@@ -174,8 +181,9 @@ mod tests {
                         output_bytes: rng.u64(..),
                         duration_ms: 1,
                     }),
+                    6 => Frame::StdoutEnd,
                     _ => {
-                        wire.extend(header(rng.u8(FIRST_RESERVED..), bytes.len()));
+                        wire.extend(header(rng.u8(STDOUT_END + 1..), bytes.len()));
                         wire.extend(&bytes);
                         continue;
                     }

@@ -31,6 +31,7 @@ pub struct Ran {
     pub stdout: Vec<u8>,
     pub stderr: String,
     pub position: u64,
+    pub stdout_ended: bool,
     pub exit: Option<Exit>,
 }
 
@@ -93,6 +94,7 @@ impl Reply {
                     Frame::Position(at) => (ran.position, offset) = (at, at),
                     Frame::Checkpoint => checkpoint(offset),
                     Frame::Exit(exit) => ran.exit = Some(exit),
+                    Frame::StdoutEnd => ran.stdout_ended = true,
                     Frame::Heartbeat => {}
                 }
             }
