@@ -119,7 +119,11 @@ pub struct SettingsV1 {
 impl Request {
     /// A request in the current protocol that names no holder. None names the latest generation.
     pub fn new(generation: Option<Generation>, action: Action) -> Self {
-        Self { dialect: Dialect::Current, target: Target { generation, ..Target::default() }, action }
+        Self {
+            dialect: Dialect::Current,
+            target: Target { generation, ..Target::default() },
+            action,
+        }
     }
 
     /// The acquire in it, for a bridge that has more to check before a lease is recorded.

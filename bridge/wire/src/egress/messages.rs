@@ -1,41 +1,9 @@
 //! The messages about allowed hosts and protected variables.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-/// The header by which the start of a command hands its [`Secret`]s to the bridge, as base64 of a
-/// JSON array. It never reaches the sandbox, and Cloudflare's logs redact a header of such a name.
-pub const SECRETS_HEADER: &str = "evermore-secrets";
-
-/// `example.com`, `*.example.com` or `*`, with or without a port.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct HostPattern(pub String);
-
-/// A sandbox's policy for outbound traffic.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Egress {
-    /// Everything else is closed, the hosts of a protected variable too.
-    pub allowed_hosts: Vec<HostPattern>,
-    /// Each protected variable's name, and the hosts that may be sent its value.
-    pub protected: BTreeMap<String, Vec<HostPattern>>,
-}
-
-/// One value of a protected variable, and what commands have in its place.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Secret {
-    pub name: String,
-    pub placeholder: String,
-    pub value: String,
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Secret({})", self.name)
-    }
-}
+use super::pattern::HostPattern;
+use super::policy::Egress;
 
 /// A connection or a request that a sandbox wants to make.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,9 +58,4 @@ pub struct Asked {
     pub port: u16,
     pub allowed: u64,
     pub blocked: u64,
-}
-
-/// Both bridges' one decision about outbound traffic.
-pub fn decide(_egress: &Egress, _secrets: &[Secret], outbound: &Outbound) -> Verdict {
-    Verdict::Blocked { message: format!("{} is not among this sandbox's allowed hosts", outbound.host) }
 }

@@ -1,5 +1,21 @@
 //! Which hosts a sandbox may reach, and which secrets are put into its requests on the way.
 
+mod decision;
+mod entries;
+mod groups;
+mod host;
 mod messages;
+mod pattern;
+mod policy;
+mod secrets;
 
+pub use decision::{decide, private_refusal};
+pub use entries::{parse_hosts, parse_protected, suggest};
+pub use groups::group_names;
+pub use host::{address_of, canonical_host, is_private};
 pub use messages::*;
+pub use pattern::HostPattern;
+pub use policy::Egress;
+pub use secrets::{
+    SECRETS_HEADER, Secret, check_secrets, decode_secrets, encode_secrets, placeholder,
+};
