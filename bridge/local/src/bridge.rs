@@ -38,7 +38,7 @@ impl Bridge {
             Ok((launcher, listening))
         });
         let (launcher, (listener, address)) = ready.inspect_err(|_| store.release())?;
-        let leases = Leases::recover(store, launcher, options.limits).await?;
+        let leases = Leases::recover(store, launcher, options.limits, options.usage).await?;
         let routes = Arc::new(Routes {
             leases: leases.clone(),
             token: options.token,
@@ -78,30 +78,33 @@ impl Bridge {
         if self.lifetime != Lifetime::UntilEmpty {
             return std::future::pending().await;
         }
-        let mut last_lease = Instant::now();
-        while last_lease.max(*lock(&self.routes.last_request)).elapsed() < EMPTY_FOR {
+        let (leases, mut last_busy) = (&self.routes.leases, Instant::now());
+        loop {
             sleep(Duration::from_millis(500)).await;
-            if self.routes.leases.live_count() > 0 {
-                last_lease = Instant::now();
+            let is_quiet = last_busy.max(*lock(&self.routes.last_request)).elapsed() >= EMPTY_FOR;
+            if leases.is_busy() || is_quiet && leases.has_sleeping_preview() {
+                last_busy = Instant::now();
+            } else if is_quiet {
+                return;
             }
         }
     }
 
     /// Stops serving and frees the state folder. Under [`Lifetime::Process`] it also destroys every
-    /// lease; otherwise they live on, for the next bridge or until they expire.
+    /// lease that is awake; otherwise they live on, for the next bridge or until they expire.
     pub async fn shutdown(self) {
         let leases = &self.routes.leases;
         self.serving.stop().await;
         if self.lifetime == Lifetime::Process {
-            let _ = timeout(REMOVAL_LIMIT, leases.destroy_all()).await;
+            let _ = timeout(REMOVAL_LIMIT, leases.destroy_running()).await;
         }
-        leases.tasks.stop().await;
+        leases.stop_work().await;
         leases.store.release();
     }
 }
 
 impl Drop for Bridge {
     fn drop(&mut self) {
-        drop((self.serving.stop(), self.routes.leases.tasks.stop()));
+        drop((self.serving.stop(), self.routes.leases.stop_work()));
     }
 }

@@ -6,7 +6,7 @@ pub mod proxy;
 
 pub use bridge::Bridge;
 pub use options::{
-    Allowed, AllowedMount, Isolation, Lifetime, Options, SandboxOptions, StartError,
+    Allowed, AllowedMount, Isolation, Lifetime, Options, SandboxOptions, StartError, UsageOptions,
 };
 #[cfg(target_os = "linux")]
 pub use sandbox::{keeper::runner_main, now_ms, pull_image};
@@ -19,7 +19,13 @@ mod bridge;
 #[path = "unsupported.rs"]
 mod bridge;
 #[cfg(target_os = "linux")]
+mod disk;
+#[cfg(target_os = "linux")]
+mod egress;
+#[cfg(target_os = "linux")]
 mod leases;
+#[cfg(target_os = "linux")]
+mod replies;
 #[cfg(target_os = "linux")]
 mod routes;
 #[cfg(target_os = "linux")]
@@ -28,3 +34,9 @@ mod sandbox;
 mod store;
 #[cfg(target_os = "linux")]
 mod tasks;
+#[cfg(target_os = "linux")]
+mod usage;
+#[cfg(target_os = "linux")]
+mod vault;
+#[cfg(target_os = "linux")]
+mod visits;

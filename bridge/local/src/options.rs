@@ -5,6 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use bridge_leases::Prices;
 use bridge_wire::lease::Limits;
 
 /// Has no `Debug`, since it holds the tokens.
@@ -23,6 +24,15 @@ pub struct Options {
     pub limits: Limits,
     pub lifetime: Lifetime,
     pub sandboxes: SandboxOptions,
+    pub usage: UsageOptions,
+}
+
+/// How what sandboxes cost is worked out, and where it is recorded.
+#[derive(Clone, Default)]
+pub struct UsageOptions {
+    pub prices: Prices,
+    /// Another state folder whose usage book this bridge shares, in place of keeping its own.
+    pub shared_with: Option<PathBuf>,
 }
 
 /// What sandboxes may be made from. The default allows no mount and no image.
@@ -73,9 +83,9 @@ pub enum Isolation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifetime {
     Forever,
-    /// `finished` resolves after 10 s with no live lease and no request.
+    /// `finished` resolves after 10 s with no sandbox, no preview and no request.
     UntilEmpty,
-    /// Sandboxes end with this process, however it ends.
+    /// Sandboxes end with this process, however it ends. Sleepers and snapshots stay.
     Process,
 }
 

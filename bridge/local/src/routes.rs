@@ -6,19 +6,22 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::State;
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
-use axum::http::{HeaderMap, Method, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::http::header::{AUTHORIZATION, HOST};
+use axum::http::{HeaderMap, HeaderValue, Method};
+use axum::response::Response;
 use bridge_leases::routes::{self, Head, Route};
 use bridge_leases::{Action, Reply, Request};
 use bridge_runner::lock;
 use bridge_wire::command::HEARTBEAT_MS;
+use bridge_wire::egress::SECRETS_HEADER;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
-use bridge_wire::{BRIDGE_HEADER, PROTOCOL, body};
+use bridge_wire::{BRIDGE_HEADER, PROTOCOL, body, preview};
 
-use crate::leases::Leases;
+use crate::leases::{Leases, no_sandbox};
+use crate::replies::{JSON, http};
 use crate::sandbox::within;
+use crate::visits;
 
 /// A body up to this size takes no time worth counting to send.
 const SMALL_BODY_BYTES: u64 = 4096;
@@ -27,7 +30,7 @@ pub struct Routes {
     pub leases: Arc<Leases>,
     pub token: String,
     pub second_token: Option<String>,
-    /// When the last request with a good token came.
+    /// When the last request with a good token came. A visitor's keeps a sandbox awake instead.
     pub last_request: Mutex<Instant>,
 }
 
@@ -37,21 +40,35 @@ pub fn router(routes: Arc<Routes>) -> Router {
 }
 
 async fn answer(State(routes): State<Arc<Routes>>, request: axum::extract::Request) -> Response {
+    if let Some(visit) = routes.visit(request.headers()) {
+        return visits::serve(&routes.leases, visit, request).await;
+    }
     let dialect = routes::dialect(request.uri().path());
     let response = routes.serve(request).await;
     let mut response =
-        response.unwrap_or_else(|error| http(bridge_leases::Response::refusal(error, dialect)));
+        response.unwrap_or_else(|error| json(bridge_leases::Response::refusal(error, dialect)));
     response.headers_mut().insert(BRIDGE_HEADER, PROTOCOL.into());
     response
 }
 
-fn http(response: bridge_leases::Response) -> Response {
-    let status = StatusCode::from_u16(response.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let retry_after = response.retry_after.map(|seconds| [(RETRY_AFTER, seconds.to_string())]);
-    (status, [(CONTENT_TYPE, "application/json")], retry_after, response.body).into_response()
+fn json(response: bridge_leases::Response) -> Response {
+    http(response, JSON)
+}
+
+fn text(value: &HeaderValue) -> String {
+    String::from_utf8_lossy(value.as_bytes()).into()
 }
 
 impl Routes {
+    fn visit(&self, headers: &HeaderMap) -> Option<routes::Visit> {
+        // Asked first, so that a command's headers are not copied for nothing.
+        let host =
+            headers.get(HOST)?.to_str().ok().filter(|it| preview::parse_host(it).is_some())?;
+        let passed =
+            headers.iter().filter(|(name, it)| *name != AUTHORIZATION || !self.has_token(it));
+        routes::visit(host, passed.map(|(name, value)| (name.to_string(), text(value))).collect())
+    }
+
     async fn serve(&self, request: axum::extract::Request) -> Result<Response, ErrorBody> {
         let (parts, mut body) = request.into_parts();
         self.authenticate(&parts.headers)?;
@@ -59,12 +76,14 @@ impl Routes {
         let head = Head {
             method: parts.method.to_string(),
             path: uri.path().into(),
+            host: parts.headers.get(HOST).map(text).unwrap_or_default(),
+            secrets: parts.headers.get(SECRETS_HEADER).map(text),
             query: uri.query().unwrap_or_default().into(),
             random: bridge_runner::random(),
         };
         let mut route = routes::route(&leases.policy, &head, None);
         loop {
-            return Ok(http(match route {
+            return Ok(json(match route {
                 Route::Respond(response) => response,
                 Route::ReadBody { limit } | Route::ReadField { limit, .. } => {
                     let bytes = bridge_http::read_body(body, limit).await?;
@@ -72,14 +91,16 @@ impl Routes {
                     body = bytes.into();
                     continue;
                 }
-                Route::Health => routes::health(&leases.policy, leases.live_count() as u32),
+                Route::Health => routes::health(&leases.policy, leases.running().len() as u32),
                 Route::List(listing) => leases.page(&listing),
+                Route::ListSnapshots { prefix } => leases.snapshots(&prefix),
+                Route::Usage(query) => leases.usage(query).await?,
                 Route::Lease { id, request } => {
                     request
                         .acquire()
                         .map(|acquire| leases.launcher.check(&acquire.spec))
                         .transpose()?;
-                    response_in(leases.ask(&id, request).await)?
+                    leases.respond(&id, request).await?
                 }
                 Route::Relay { id, request, path, limit } => {
                     body::check_size(body.size_hint().lower(), limit)?;
@@ -99,7 +120,8 @@ impl Routes {
     ) -> Result<Response, ErrorBody> {
         let (generation, holder) = match self.leases.ask(id, request.clone()).await {
             Reply::Relay { generation, holder, .. } => (generation, holder),
-            other => return response_in(other).map(http),
+            Reply::Respond(response) => return Ok(json(response)),
+            _ => return Err(no_sandbox()),
         };
         // A runner answers within a heartbeat of having the body. A slow upload is the client's to
         // time, and so is a 0.1 command, whose answer is its result.
@@ -121,19 +143,22 @@ impl Routes {
         };
         let target = bridge_leases::Target { generation: Some(generation), ..request.target };
         match self.leases.ask(id, Request { action, target, ..request }).await {
-            Reply::Respond(response) => Ok(http(response)),
+            Reply::Respond(response) => Ok(json(response)),
             _ => answer,
         }
     }
 
-    fn authenticate(&self, headers: &HeaderMap) -> Result<(), ErrorBody> {
-        let header = headers.get(AUTHORIZATION).map(|it| it.as_bytes());
-        let given = header.and_then(|value| value.split_at_checked("Bearer ".len()));
+    /// Whether an `Authorization` header has one of this bridge's tokens.
+    fn has_token(&self, header: &HeaderValue) -> bool {
+        let given = header.as_bytes().split_at_checked("Bearer ".len());
         let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Bearer "));
         let given = given.map_or(&[][..], |(_, token)| token.trim_ascii());
         let matches = |token: &str| bridge_http::is_secret(given, token.trim());
-        let known =
-            matches(&self.token) | matches(self.second_token.as_deref().unwrap_or_default());
+        matches(&self.token) | matches(self.second_token.as_deref().unwrap_or_default())
+    }
+
+    fn authenticate(&self, headers: &HeaderMap) -> Result<(), ErrorBody> {
+        let known = headers.get(AUTHORIZATION).is_some_and(|header| self.has_token(header));
         if !known || self.token.trim().is_empty() {
             return Err(ErrorBody::new(ErrorCode::Unauthorized, "the token is wrong or missing")
                 .with_hint("send the BRIDGE_AUTH_TOKEN that the bridge was started with"));
@@ -141,15 +166,4 @@ impl Routes {
         *lock(&self.last_request) = Instant::now();
         Ok(())
     }
-}
-
-fn response_in(reply: Reply) -> Result<bridge_leases::Response, ErrorBody> {
-    match reply {
-        Reply::Respond(response) => Ok(response),
-        _ => Err(no_sandbox()),
-    }
-}
-
-fn no_sandbox() -> ErrorBody {
-    ErrorBody::new(ErrorCode::Unavailable, "the lease's sandbox has just gone")
 }

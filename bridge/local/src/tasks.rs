@@ -25,6 +25,11 @@ impl Tasks {
         }
     }
 
+    /// Whether no task is under way, and nobody else has this value to start one with.
+    pub fn is_unused(&self) -> bool {
+        self.0.is_closed() && self.0.sender_count() == 1
+    }
+
     /// Stops them all, and any spawned later. The future resolves once they have been dropped.
     pub fn stop(&self) -> impl Future<Output = ()> {
         self.0.send_replace(true);

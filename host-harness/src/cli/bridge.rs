@@ -3,35 +3,24 @@
 use std::net::SocketAddr;
 
 use bridge_local::{Allowed, AllowedMount, Lifetime};
-use bridge_wire::lease::Limits;
 use clap::Args;
 
 use super::config_file::TOKEN_VARIABLE;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::local::background::server::Server;
+use super::local::settings::Settings;
 use super::local::start::{ANY_PORT, LISTENING, own_sandboxes, start};
 use super::local::{log, prepare};
 use super::print::{self, refusal};
-use super::values;
 
 #[derive(Args)]
 pub struct Serve {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value_t = ANY_PORT)]
     listen: SocketAddr,
-    /// How many leases may be live at once
-    #[arg(long, value_name = "N", env = "MAX_LEASES", default_value_t = Limits::default().max_leases)]
-    max_leases: u32,
-    /// How long a lease that nobody holds may sit idle [default: 24h]
-    #[arg(long, value_name = "TIME", env = "MAX_IDLE", value_parser = values::millis)]
-    max_idle: Option<u64>,
-    /// How long a run's lease lasts without a renewal [default: 15m]
-    #[arg(long, value_name = "TIME", env = "LEASE_HOLD", value_parser = values::millis)]
-    lease_hold: Option<u64>,
-    /// How long a lease may live in all, held or not [default: no limit]
-    #[arg(long, value_name = "TIME", env = "MAX_LIFETIME", value_parser = values::millis)]
-    max_lifetime: Option<u64>,
+    #[command(flatten)]
+    settings: Settings,
     /// Let clients mount this folder or file: read-only, or with `:rw` writable too. Repeatable
     #[arg(long, value_name = "PATH[:rw]", value_parser = allowed_mount)]
     allow_mount: Vec<AllowedMount>,
@@ -60,13 +49,7 @@ impl Serve {
                 format!("make a token with `export {TOKEN_VARIABLE}=$(openssl rand -hex 32)`"),
             )
         })?;
-        let usual = Limits::default();
-        let limits = Limits {
-            max_leases: self.max_leases,
-            max_idle_ms: self.max_idle.unwrap_or(usual.max_idle_ms),
-            hold_ms: self.lease_hold.unwrap_or(usual.hold_ms),
-            max_lifetime_ms: self.max_lifetime,
-        };
+        let settings = self.settings.parts();
         let folder = global.state_folder()?;
         let mut interrupts = Interrupts::catch()?;
         let background = self.background.then(|| Server::begin(&folder)).transpose()?;
@@ -84,7 +67,8 @@ impl Serve {
                 Allowed::Listed { mounts: self.allow_mount, images: self.allow_image };
         }
         let bridge =
-            start(global, self.listen, &folder, token.trim(), lifetime, limits, sandboxes).await?;
+            start(global, self.listen, &folder, token.trim(), lifetime, settings, sandboxes)
+                .await?;
         if !self.listen.ip().is_loopback() {
             print::remark(
                 "warning",

@@ -1,19 +1,19 @@
-//! Gives events to machines, and carries out their effects.
+//! Gives events to machines: requests, the ends of tasks, and alarms.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bridge_leases::{
-    Action, Dialect, Effect, Event, Ledger, Level, Machine, Outcome, Reply, Request, Target, Task,
-};
+use bridge_leases::{Action, Event, Ledger, Machine, Reply, Request, Response};
 use bridge_runner::lock;
+use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::sandboxes;
-use super::table::{Entry, Leases, Table};
+use super::table::{Entry, Leases, Table, no_sandbox};
+use crate::disk::Outlasts;
 use crate::sandbox::now_ms;
 
 /// How often the clock is read again, in case it has jumped.
@@ -43,32 +43,46 @@ impl Leases {
         reply.await.expect("only a reply or this future's drop takes the sender")
     }
 
+    /// The response to a request that is not for a runner, from whichever machine it is sent on to.
+    pub async fn respond(
+        self: &Arc<Self>,
+        id: &LeaseId,
+        request: Request,
+    ) -> Result<Response, ErrorBody> {
+        let mut reply = self.ask(id, request).await;
+        loop {
+            match reply {
+                Reply::Respond(response) => return Ok(response),
+                Reply::Redirect { id, request } => reply = self.ask(&id, *request).await,
+                _ => return Err(no_sandbox()),
+            }
+        }
+    }
+
     pub(super) fn step(self: &Arc<Self>, id: &LeaseId, event: Event) {
-        let table = &mut *lock(&self.table);
+        self.step_in(&mut lock(&self.table), id, event);
+    }
+
+    pub(super) fn step_in(self: &Arc<Self>, table: &mut Table, id: &LeaseId, event: Event) {
         let mut entry = table.entries.remove(id).unwrap_or_else(|| {
-            Entry::new(Machine::new(id.clone(), self.policy.clone(), Ledger::default()))
+            Entry::new(Machine::new(id.clone(), self.policy.clone(), Ledger::default(), None))
         });
         let (mut events, mut alarm_at) = (VecDeque::from([event]), None);
         while let Some(event) = events.pop_front() {
             let output = entry.machine.step(event, now_ms());
             alarm_at = output.alarm_at;
-            for effect in output.effects {
-                match effect {
-                    Effect::Run { id: task, task: what } => {
-                        let outcome = self.begin(table, id, &mut entry, task, what);
-                        events.extend(outcome.map(|outcome| Event::Done { task, outcome }));
-                    }
-                    Effect::Reply { ticket, reply } => {
-                        table.replies.remove(&ticket).map(|sender| sender.send(reply));
-                    }
-                    Effect::Log { level: Level::Info, event, message } => {
-                        tracing::info!(lease = %id, event, "{message}");
-                    }
-                    Effect::Log { level: Level::Warn, event, message } => {
-                        tracing::warn!(lease = %id, event, "{message}");
-                    }
-                }
+            if entry.machine.ledger().has_saved_files() {
+                entry.outlasts = Outlasts::PowerCut;
             }
+            entry.effects.extend(output.effects);
+            while !entry.is_saving
+                && let Some(effect) = entry.effects.pop_front()
+            {
+                events.extend(self.carry_out(table, id, &mut entry, effect));
+            }
+        }
+        if entry.sandbox.is_none() {
+            entry.egress = None;
         }
         sandboxes::tell_keeper(id, &mut entry);
         if let Some(at) = alarm_at.filter(|at| entry.alarm_at.is_none_or(|set| *at < set)) {
@@ -76,79 +90,9 @@ impl Leases {
             table.alarms.insert((at, id.clone()));
             self.alarm_set.notify_one();
         }
-        if !entry.machine.is_empty() {
+        if !entry.machine.is_empty() || entry.is_saving {
             table.entries.insert(id.clone(), entry);
         }
-    }
-
-    /// The outcome of a task that takes no time. Any other reports its own end.
-    fn begin(
-        self: &Arc<Self>,
-        table: &mut Table,
-        id: &LeaseId,
-        entry: &mut Entry,
-        number: u64,
-        task: Task,
-    ) -> Option<Outcome> {
-        let (leases, lease_id, sandbox) = (self.clone(), id.clone(), entry.sandbox.clone());
-        match task {
-            Task::Save { record } => {
-                return Some(match self.store.save(id, record.as_deref()) {
-                    Ok(()) => Outcome::Done,
-                    Err(error) => Outcome::Failed { error: self.store.failure(&error) },
-                });
-            }
-            Task::TakeSlot { max_leases } => {
-                if !table.slots.contains(id) && table.slots.len() >= max_leases as usize {
-                    return Some(Outcome::Full);
-                }
-                table.slots.insert(id.clone());
-                return Some(Outcome::Done);
-            }
-            Task::FreeSlot => {
-                table.slots.remove(id);
-                return Some(Outcome::Done);
-            }
-            Task::Find { .. } => return Some(sandboxes::found(sandbox.as_deref())),
-            Task::Start(launch) => {
-                entry.start = Default::default();
-                let start =
-                    entry.start.stoppable(async move { leases.start(&lease_id, &launch).await });
-                self.report(id, number, start);
-            }
-            Task::Watch => self.report(id, number, async move {
-                Some(Outcome::Stopped { cause: sandbox?.gone().await })
-            }),
-            Task::Call(call) => {
-                self.report(id, number, async move { Some(sandbox?.runner.call(call).await) })
-            }
-            Task::Destroy { generation } => {
-                let start = entry.start.clone();
-                self.report(id, number, async move {
-                    start.stop().await;
-                    Some(leases.destroy(&lease_id, &generation).await)
-                });
-            }
-            Task::Pause { ms } => self.report(id, number, async move {
-                sleep(Duration::from_millis(ms)).await;
-                Some(Outcome::Done)
-            }),
-        }
-        None
-    }
-
-    fn report(
-        self: &Arc<Self>,
-        id: &LeaseId,
-        task: u64,
-        work: impl Future<Output = Option<Outcome>> + Send + 'static,
-    ) {
-        let (leases, id) = (self.clone(), id.clone());
-        self.tasks.spawn(async move {
-            if let Some(outcome) = work.await {
-                leases.step(&id, Event::Done { task, outcome });
-            }
-        });
     }
 
     /// Rings each alarm when its time has come.
@@ -173,13 +117,11 @@ impl Leases {
         }
     }
 
-    /// Destroys every lease, and waits for that.
-    pub async fn destroy_all(self: &Arc<Self>) {
-        while self.live_count() > 0 {
-            let live = lock(&self.table).slots.clone();
-            let (target, action) = (Target::default(), Action::Destroy { if_idle_ms: None });
-            let destroy = Request { dialect: Dialect::Current, target, action };
-            futures_util::future::join_all(live.iter().map(|id| self.ask(id, destroy.clone())))
+    /// Destroys every lease that has a sandbox, and waits for that.
+    pub async fn destroy_running(self: &Arc<Self>) {
+        while let running @ [_, ..] = &self.running()[..] {
+            let destroy = Request::new(None, Action::Destroy { if_idle_ms: None });
+            futures_util::future::join_all(running.iter().map(|id| self.ask(id, destroy.clone())))
                 .await;
             tokio::task::yield_now().await;
         }

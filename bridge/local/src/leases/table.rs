@@ -1,27 +1,36 @@
 //! Every lease id's machine, and what can be read off them all.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Bound;
 use std::sync::{Arc, Mutex};
 
 use bridge_leases::routes::{self, Listing};
-use bridge_leases::{MOST_LISTED_ENDED, Machine, Policy, Reply, Response};
+use bridge_leases::{Effect, MOST_LISTED_ENDED, Machine, Policy, Reply, Response, Slot};
 use bridge_runner::lock;
-use bridge_wire::ids::LeaseId;
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::{Generation, LeaseId};
 use tokio::sync::{Notify, oneshot};
 
+use crate::disk::Outlasts;
+use crate::egress::Egress;
 use crate::sandbox::{Expiry, Launcher, Sandbox, now_ms};
 use crate::store::Store;
 use crate::tasks::Tasks;
+use crate::usage::Book;
+use crate::vault::VaultFile;
 
-/// How many ids without a live lease are remembered.
+/// How many ids with nothing live are remembered.
 const MOST_REMEMBERED: usize = 10_000;
 
 pub struct Leases {
     pub store: Store,
     pub launcher: Launcher,
     pub policy: Policy,
-    pub tasks: Tasks,
+    pub(super) book: Book,
+    /// What the machines have under way.
+    pub(super) tasks: Tasks,
+    /// What rings their alarms.
+    pub(super) clock: Tasks,
     pub(super) table: Mutex<Table>,
     /// Wakes the clock when an alarm is set.
     pub(super) alarm_set: Notify,
@@ -30,8 +39,11 @@ pub struct Leases {
 #[derive(Default)]
 pub(super) struct Table {
     pub entries: BTreeMap<LeaseId, Entry>,
-    /// The ids that count toward `MAX_LEASES`.
-    pub slots: BTreeSet<LeaseId>,
+    pub slots: BTreeMap<LeaseId, Slot>,
+    /// The copies of files that are under way, by their keys.
+    pub copies: HashMap<Generation, Tasks>,
+    /// The connections of each lease's and port's visitors.
+    pub visitors: HashMap<(LeaseId, u16), Tasks>,
     pub alarms: BTreeSet<(u64, LeaseId)>,
     pub replies: HashMap<u64, oneshot::Sender<Reply>>,
     pub last_ticket: u64,
@@ -41,31 +53,69 @@ pub(super) struct Entry {
     pub machine: Machine,
     pub alarm_at: Option<u64>,
     pub sandbox: Option<Arc<Sandbox>>,
-    /// The start of its sandbox, which a destroy stops.
+    /// The start of its sandbox, which a stop or a destroy gives up.
     pub start: Tasks,
     /// What its keeper was last told.
     pub expiry: Option<Expiry>,
+    pub egress: Option<Egress>,
+    /// What its writes must outlast: a power cut, from the time that it first has saved files.
+    pub outlasts: Outlasts,
+    pub vault: VaultFile,
+    pub is_saving: bool,
+    /// The effects that wait for that save.
+    pub effects: VecDeque<Effect>,
 }
 
 impl Entry {
     pub fn new(machine: Machine) -> Self {
-        Self { machine, alarm_at: None, sandbox: None, start: Tasks::default(), expiry: None }
+        let has_saved_files = machine.ledger().has_saved_files();
+        Self {
+            machine,
+            alarm_at: None,
+            sandbox: None,
+            start: Tasks::default(),
+            expiry: None,
+            egress: None,
+            outlasts: if has_saved_files { Outlasts::PowerCut } else { Outlasts::Kill },
+            vault: VaultFile::None,
+            is_saving: false,
+            effects: VecDeque::new(),
+        }
     }
 }
 
 impl Table {
-    /// The ids with no live lease, the one that ended last first.
+    pub fn with_slot(&self, slot: Slot) -> impl Iterator<Item = &LeaseId> {
+        self.slots.iter().filter(move |(_, has)| **has == slot).map(|(id, _)| id)
+    }
+
+    /// The ids with no live lease, snapshot or preview, the one that ended last first.
     fn ended(&self) -> Vec<&LeaseId> {
         let ledgers = self.entries.iter().map(|(id, entry)| (id, entry.machine.ledger()));
-        let mut ended: Vec<_> = ledgers.filter(|(_, it)| it.live_generation().is_none()).collect();
+        let mut ended: Vec<_> = ledgers.filter(|(_, it)| !it.is_live()).collect();
         ended.sort_by_key(|(_, ledger)| std::cmp::Reverse(ledger.forget_at()));
         ended.into_iter().map(|(id, _)| id).collect()
     }
 }
 
 impl Leases {
-    pub fn live_count(&self) -> usize {
-        lock(&self.table).slots.len()
+    /// The ids that count toward `MAX_LEASES`.
+    pub fn running(&self) -> Vec<LeaseId> {
+        lock(&self.table).with_slot(Slot::Running).cloned().collect()
+    }
+
+    /// Whether a sandbox runs, or any other work is under way.
+    pub fn is_busy(&self) -> bool {
+        !self.tasks.is_unused() || lock(&self.table).with_slot(Slot::Running).next().is_some()
+    }
+
+    /// Whether a visitor could wake a lease.
+    pub fn has_sleeping_preview(&self) -> bool {
+        let (table, now) = (lock(&self.table), now_ms());
+        let view = |id| table.entries.get(id)?.machine.ledger().view(id, &self.policy, now);
+        let mut previews =
+            table.with_slot(Slot::Asleep).filter_map(view).flat_map(|it| it.previews);
+        previews.any(|preview| preview.expires_at > now)
     }
 
     pub fn sandbox(&self, id: &LeaseId) -> Option<Arc<Sandbox>> {
@@ -85,17 +135,47 @@ impl Leases {
         routes::page(&self.policy, listing, found, now)
     }
 
+    pub fn snapshots(&self, prefix: &str) -> Response {
+        let table = lock(&self.table);
+        let ids = table.with_slot(Slot::Snapshot).filter(|id| id.as_str().starts_with(prefix));
+        let found = ids.filter_map(|id| Some(table.entries.get(id)?.machine.ledger()));
+        routes::snapshots(&self.policy, found, now_ms())
+    }
+
     /// Keeps the table, and each sandbox's connections, within bounds.
     pub fn tidy(&self) {
         let mut table = lock(&self.table);
         if table.entries.len() > MOST_REMEMBERED {
-            let surplus: Vec<_> =
-                table.ended().into_iter().skip(MOST_REMEMBERED).cloned().collect();
-            for id in surplus.into_iter().filter(|id| self.store.save(id, None).is_ok()) {
-                table.entries.remove(&id);
+            let surplus = table.ended().into_iter().skip(MOST_REMEMBERED);
+            let is_done =
+                |id: &&LeaseId| !table.entries[*id].is_saving && !table.slots.contains_key(*id);
+            for id in surplus.filter(is_done).cloned().collect::<Vec<_>>() {
+                let forgotten = self.store.save_vault(&id, None, Outlasts::Kill);
+                if forgotten.and_then(|()| self.store.save(&id, None, Outlasts::Kill)).is_ok() {
+                    table.entries.remove(&id);
+                }
             }
         }
-        let live = table.slots.iter().filter_map(|id| table.entries.get(id)?.sandbox.as_ref());
+        table.copies.retain(|_, tasks| !tasks.is_unused());
+        table.visitors.retain(|_, tasks| !tasks.is_unused());
+        let live =
+            table.with_slot(Slot::Running).filter_map(|id| table.entries.get(id)?.sandbox.as_ref());
         live.for_each(|sandbox| sandbox.runner.shed_connections());
     }
+
+    /// Stops all that this bridge does for its leases. The future resolves once that has ended.
+    pub fn stop_work(&self) -> impl Future<Output = ()> {
+        let mut table = lock(&self.table);
+        table.visitors.drain().for_each(|(_, tasks)| drop(tasks.stop()));
+        table.entries.values_mut().for_each(|entry| entry.egress = None);
+        let (clock, tasks) = (self.clock.stop(), self.tasks.stop());
+        async {
+            clock.await;
+            tasks.await;
+        }
+    }
+}
+
+pub fn no_sandbox() -> ErrorBody {
+    ErrorBody::new(ErrorCode::Unavailable, "the lease's sandbox has just gone")
 }

@@ -11,14 +11,17 @@ use bridge_leases::{Outcome, RunnerCall};
 use bridge_runner::lock;
 use bridge_wire::MAX_BODY_BYTES;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, RunnerStatus};
+use bridge_wire::runner::{
+    BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, PREVIEW_PATH, PREVIEW_PORT_HEADER, RunnerStatus,
+};
 use http::Method;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::client::conn::http1::{Connection, SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::net::UnixStream;
 
 use super::folder::socket_path;
+use crate::tasks::Tasks;
 
 /// How many idle connections are kept after a burst.
 const SPARE_CONNECTIONS: usize = 4;
@@ -59,6 +62,12 @@ impl Client {
                 return Ok(connections.remove(index));
             }
         }
+        let (sender, connection) = self.connect().await?;
+        tokio::spawn(connection);
+        Ok(sender)
+    }
+
+    async fn connect(&self) -> Answer<(SendRequest<Body>, Connection<TokioIo<UnixStream>, Body>)> {
         let stream = loop {
             match UnixStream::connect(socket_path(&self.folder)).await {
                 // Its queue of connections is full.
@@ -68,9 +77,17 @@ impl Client {
                 connected => break connected.map_err(unreachable)?,
             }
         };
-        let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(unreachable)?;
-        tokio::spawn(connection);
-        Ok(sender)
+        handshake(TokioIo::new(stream)).await.map_err(unreachable)
+    }
+
+    /// A request that shows the runner's key, and that another boot refuses.
+    fn request(&self, method: Method, path: &str) -> http::request::Builder {
+        let request =
+            http::Request::builder().method(method).uri(path).header(KEY_HEADER, &self.key);
+        match self.boot_id.get() {
+            Some(boot_id) => request.header(BOOT_HEADER, boot_id),
+            None => request,
+        }
     }
 
     /// Closes spare connections, so that those of a burst don't stay for ever.
@@ -90,11 +107,7 @@ impl Client {
         holder: Option<u64>,
         body: Body,
     ) -> Answer<Response> {
-        let mut request =
-            http::Request::builder().method(method).uri(path).header(KEY_HEADER, &self.key);
-        if let Some(boot_id) = self.boot_id.get() {
-            request = request.header(BOOT_HEADER, boot_id);
-        }
+        let mut request = self.request(method, path);
         if let Some(holder) = holder {
             request = request.header(HOLDER_HEADER, holder);
         }
@@ -111,6 +124,26 @@ impl Client {
             }
         }
         Ok(response)
+    }
+
+    /// Passes a visitor's request on to a port, and returns the whole reply, which may be an upgrade.
+    /// It has a connection of its own, which ends when `tasks` are stopped.
+    pub async fn visit(
+        &self,
+        port: u16,
+        visit: http::Request<Body>,
+        tasks: &Tasks,
+    ) -> Answer<Response> {
+        let (head, body) = visit.into_parts();
+        let path = head.uri.path_and_query().map_or("/", |it| it.as_str());
+        let request = self.request(head.method, &format!("{PREVIEW_PATH}{path}"));
+        let request = request.header(PREVIEW_PORT_HEADER, port);
+        let request =
+            head.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = request.body(body).map_err(ErrorBody::invalid)?;
+        let (mut sender, connection) = self.connect().await?;
+        tasks.spawn(async move { _ = connection.with_upgrades().await });
+        Ok(sender.send_request(request).await.map_err(unreachable)?.map(Body::new))
     }
 
     /// The status and the text of a reply that the bridge reads itself.

@@ -4,9 +4,11 @@ use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::Path;
 
 use anyhow::Result;
-use bridge_local::{Allowed, Bridge, Lifetime, Options, SandboxOptions};
+use bridge_leases::Prices;
+use bridge_local::{Allowed, Bridge, Lifetime, Options, SandboxOptions, UsageOptions};
 use bridge_wire::lease::Limits;
 
+use super::settings;
 use crate::cli::global::{Global, Isolation};
 use crate::cli::{print, process};
 
@@ -25,15 +27,23 @@ pub fn own_sandboxes(global: &Global) -> SandboxOptions {
     }
 }
 
+/// A bridge for one command, whose sandboxes end with this process.
+pub async fn one_off(global: &Global, folder: &Path, token: &str) -> Result<Bridge> {
+    let (settings, sandboxes) = (settings::for_one_command()?, own_sandboxes(global));
+    start(global, ANY_PORT, folder, token, Lifetime::Process, settings, sandboxes).await
+}
+
 pub async fn start(
     global: &Global,
     listen: SocketAddr,
     folder: &Path,
     token: &str,
     lifetime: Lifetime,
-    limits: Limits,
+    (limits, prices): (Limits, Prices),
     sandboxes: SandboxOptions,
 ) -> Result<Bridge> {
+    // What a single command's sandbox cost is counted with the user's other sandboxes.
+    let shared_with = global.state_folder().ok().filter(|_| lifetime == Lifetime::Process);
     let bridge = Bridge::start(Options {
         listen,
         state_dir: folder.into(),
@@ -51,6 +61,7 @@ pub async fn start(
         limits,
         lifetime,
         sandboxes,
+        usage: UsageOptions { prices, shared_with },
     })
     .await?;
     bridge.isolation_warning().inspect(|warning| print::remark("warning", warning));

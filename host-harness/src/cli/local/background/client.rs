@@ -93,7 +93,12 @@ fn look(folder: &Path) -> Result<(File, Option<Address>, File)> {
 fn running_with(folder: &Path, given: Settings) -> Result<Address> {
     let (_starting, known, serving) = look(folder)?;
     if !locks::is_held(&serving) {
-        return start(folder, known, given);
+        let earlier = known.as_ref().and_then(|known| known.settings.clone()).unwrap_or_default();
+        return start(
+            folder,
+            known,
+            variables::lasting(earlier).into_iter().chain(given).collect(),
+        );
     }
     let known = known.ok_or_else(|| {
         let message = format!("a bridge serves {}, and its address is lost", folder.display());

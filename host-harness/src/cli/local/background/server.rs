@@ -37,7 +37,7 @@ impl Server {
         })
     }
 
-    /// Returns when a client asks it to, or once the bridge has neither leases nor clients. In that
+    /// Returns when a client asks it to, or once the bridge has no sandbox, preview or client. In that
     /// case it keeps new clients waiting.
     pub async fn serve(&self, bridge: &Bridge) {
         // The starter has stopped reading, and a panic's message should not be lost.

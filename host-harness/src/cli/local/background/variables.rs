@@ -6,12 +6,15 @@ use std::ffi::OsString;
 use clap::ValueEnum;
 
 use crate::cli::global::{ISOLATION_VARIABLE, Isolation};
+use crate::cli::local::settings::{DAILY_COST, PRICES};
 
 /// What tells it who the user is, and where their programs and services are.
 const SESSION: [&str; 6] =
     ["PATH", "HOME", "USER", "LOGNAME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
 pub const LIMITS: [&str; 4] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME"];
+/// Sleepers outlast the bridge, so their limits do too. The usual ones might end a sleeper early.
+const SLEEP_LIMITS: [&str; 2] = ["MAX_SLEEPERS", "MAX_SLEEP"];
 
 /// What a person sets to change how it behaves. An empty value takes a setting back.
 pub type Settings = BTreeMap<String, String>;
@@ -20,11 +23,21 @@ pub fn session() -> impl Iterator<Item = (&'static str, OsString)> {
     SESSION.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
 }
 
+/// What a new bridge keeps of the settings of one that has exited.
+pub fn lasting(mut earlier: Settings) -> Settings {
+    earlier.retain(|name, _| SLEEP_LIMITS.contains(&name.as_str()));
+    earlier
+}
+
 /// The settings that this process was given. The isolation always counts as given, so that one
 /// command that turned it off does not turn it off for the next.
 pub fn settings(isolation: Isolation) -> Settings {
     let isolation = isolation.to_possible_value().unwrap_or_default().get_name().to_owned();
-    let names = LIMITS.into_iter().chain(["DOCKER_HOST"]).chain(bridge_local::proxy::variables());
+    let names = LIMITS
+        .into_iter()
+        .chain(SLEEP_LIMITS)
+        .chain([DAILY_COST, PRICES, "DOCKER_HOST"])
+        .chain(bridge_local::proxy::variables());
     let set = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
     set.chain([(ISOLATION_VARIABLE, isolation)]).map(|(name, value)| (name.into(), value)).collect()
 }

@@ -1,0 +1,74 @@
+//! A sandbox's connections out, through its proxy, and its visitors' connections in.
+
+use std::sync::{Arc, Weak};
+
+use bridge_leases::{Action, Outcome, Reply, Request};
+use bridge_runner::lock;
+use bridge_wire::egress::{Outbound, Verdict};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::{Generation, LeaseId};
+
+use super::table::Leases;
+use crate::egress::Egress;
+use crate::tasks::Tasks;
+
+impl Leases {
+    /// Serves the proxy of a sandbox that was started or found, if it has an allow-list.
+    pub(super) fn serve_egress(
+        self: &Arc<Self>,
+        id: &LeaseId,
+        generation: &Generation,
+    ) -> Result<(), ErrorBody> {
+        let mut table = lock(&self.table);
+        let Some(entry) = table.entries.get_mut(id).filter(|it| it.egress.is_none()) else {
+            return Ok(());
+        };
+        let Some(folder) = entry.sandbox.as_ref().and_then(|it| it.egress_folder()) else {
+            return Ok(());
+        };
+        // Weak, since the table owns the proxy.
+        let (leases, id, generation) = (Arc::downgrade(self), id.clone(), generation.clone());
+        let egress = Egress::start(&folder, move |outbound| {
+            Box::pin(verdict(leases.clone(), id.clone(), generation.clone(), outbound))
+        });
+        entry.egress = Some(egress.map_err(|error| {
+            let message = format!("the sandbox's proxy can't be started: {error}");
+            ErrorBody::new(ErrorCode::InternalError, message)
+        })?);
+        Ok(())
+    }
+
+    /// A sandbox whose proxy can't be served again has no network, but it is not lost.
+    pub(super) async fn take_over(
+        self: &Arc<Self>,
+        id: &LeaseId,
+        generation: &Generation,
+    ) -> Outcome {
+        let outcome = self.find(id, generation).await;
+        if let Err(error) = self.serve_egress(id, generation) {
+            tracing::warn!(lease = %id, event = "proxy_failed", "{}", error.message);
+        }
+        outcome
+    }
+
+    /// What a visitor's connections to this port must run as, so that they can be cut. Take it
+    /// before asking whether they may come in, or a revocation in between would miss them.
+    pub fn visitors(&self, id: &LeaseId, port: u16) -> Tasks {
+        lock(&self.table).visitors.entry((id.clone(), port)).or_default().clone()
+    }
+}
+
+async fn verdict(
+    leases: Weak<Leases>,
+    id: LeaseId,
+    generation: Generation,
+    outbound: Outbound,
+) -> Verdict {
+    let request = Request::new(Some(generation), Action::Outbound(outbound));
+    if let Some(leases) = leases.upgrade()
+        && let Reply::Outbound(verdict) = leases.ask(&id, request).await
+    {
+        return verdict;
+    }
+    Verdict::Blocked { message: "this sandbox's lease has ended".into() }
+}

@@ -1,0 +1,160 @@
+//! Carries out a machine's effects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bridge_leases::{Effect, Event, Level, Outcome, Task};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::LeaseId;
+use tokio::time::sleep;
+
+use super::table::{Entry, Leases, Table, no_sandbox};
+use crate::disk::{self, Outlasts};
+
+impl Leases {
+    /// Gives the end of a task that takes no time. Any other reports its own.
+    pub(super) fn carry_out(
+        self: &Arc<Self>,
+        table: &mut Table,
+        id: &LeaseId,
+        entry: &mut Entry,
+        effect: Effect,
+    ) -> Option<Event> {
+        match effect {
+            Effect::Run { id: task, task: what } => {
+                let outcome = self.begin(table, id, entry, task, what)?;
+                return Some(Event::Done { task, outcome });
+            }
+            Effect::Reply { ticket, reply } => {
+                table.replies.remove(&ticket).map(|sender| sender.send(reply));
+            }
+            Effect::Log { level: Level::Info, event, message } => {
+                tracing::info!(lease = %id, event, "{message}");
+            }
+            Effect::Log { level: Level::Warn, event, message } => {
+                tracing::warn!(lease = %id, event, "{message}");
+            }
+        }
+        None
+    }
+
+    fn begin(
+        self: &Arc<Self>,
+        table: &mut Table,
+        id: &LeaseId,
+        entry: &mut Entry,
+        number: u64,
+        task: Task,
+    ) -> Option<Outcome> {
+        let (leases, own, sandbox) = (self.clone(), id.clone(), entry.sandbox.clone());
+        match task {
+            Task::Save { record, vault } => return self.save(id, entry, number, record, vault),
+            Task::TakeSlot { slot, most } => {
+                if table.with_slot(slot).filter(|other| *other != id).count() >= most as usize {
+                    return Some(Outcome::Full);
+                }
+                table.slots.insert(own, slot);
+                return Some(Outcome::Done);
+            }
+            Task::FreeSlot => {
+                table.slots.remove(id);
+                return Some(Outcome::Done);
+            }
+            Task::Start(launch) => {
+                (entry.start, entry.egress) = Default::default();
+                let start = entry.start.stoppable(async move {
+                    let outcome = leases.start(&own, &launch).await;
+                    match outcome {
+                        Outcome::Running { .. } => leases
+                            .serve_egress(&own, &launch.generation)
+                            .map_or_else(|error| Outcome::Failed { error }, |()| outcome),
+                        failed => failed,
+                    }
+                });
+                self.report(id, number, async { start.await.unwrap_or_else(given_up) });
+            }
+            Task::Find { generation } => {
+                self.report(id, number, async move { leases.take_over(&own, &generation).await });
+            }
+            Task::Watch => {
+                let generation = entry.machine.ledger().live_generation()?.clone();
+                self.report(id, number, async move { leases.watch(&own, &generation).await });
+            }
+            Task::Call(call) => self.report(id, number, async move {
+                match sandbox {
+                    Some(sandbox) => sandbox.runner.call(call).await,
+                    None => Outcome::Failed { error: no_sandbox() },
+                }
+            }),
+            Task::SaveFiles { generation } => {
+                self.report(id, number, async move { leases.save_files(&own, &generation).await });
+            }
+            Task::Stop { generation } => {
+                let start = entry.start.clone();
+                self.report(id, number, async move {
+                    start.stop().await;
+                    leases.stop(&own, &generation).await
+                });
+            }
+            Task::CopyFiles { generation, key, asleep } => {
+                let copy = table.copies.entry(key.clone()).or_default().stoppable(async move {
+                    leases.copy_files(&own, &generation, &key, asleep.as_deref()).await
+                });
+                self.report(id, number, async { copy.await.unwrap_or_else(given_up) });
+            }
+            Task::Destroy { generation } => {
+                let under_way = [Some(entry.start.clone()), table.copies.remove(&generation)];
+                self.report(id, number, async move {
+                    for tasks in under_way.into_iter().flatten() {
+                        tasks.stop().await;
+                    }
+                    leases.destroy(&own, &generation).await
+                });
+            }
+            Task::Ask { id: other, request } => self.report(id, number, async move {
+                match leases.respond(&other, *request).await {
+                    Ok(answer) => Outcome::Answered { status: answer.status, body: answer.body },
+                    Err(error) => Outcome::Failed { error },
+                }
+            }),
+            Task::Meter { entries } if entry.outlasts == Outlasts::Kill => {
+                return Some(self.written(self.meter(&entries, Outlasts::Kill)));
+            }
+            Task::Meter { entries } => self.report(id, number, async move {
+                let writer = leases.clone();
+                leases
+                    .written(disk::aside(move || writer.meter(&entries, Outlasts::PowerCut)).await)
+            }),
+            Task::ReadSpent { day } => self.report(id, number, leases.spent(day)),
+            Task::Disconnect { port } => {
+                match port {
+                    Some(port) => _ = table.visitors.remove(&(own, port)).map(|it| drop(it.stop())),
+                    None => entry.egress.iter().for_each(|egress| egress.disconnect()),
+                }
+                return Some(Outcome::Done);
+            }
+            Task::Pause { ms } => self.report(id, number, async move {
+                sleep(Duration::from_millis(ms)).await;
+                Outcome::Done
+            }),
+        }
+        None
+    }
+
+    fn report(
+        self: &Arc<Self>,
+        id: &LeaseId,
+        task: u64,
+        work: impl Future<Output = Outcome> + Send + 'static,
+    ) {
+        let (leases, id) = (self.clone(), id.clone());
+        self.tasks.spawn(async move {
+            let outcome = work.await;
+            leases.step(&id, Event::Done { task, outcome });
+        });
+    }
+}
+
+fn given_up() -> Outcome {
+    Outcome::Failed { error: ErrorBody::new(ErrorCode::Unavailable, "it was given up") }
+}

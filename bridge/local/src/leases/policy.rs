@@ -1,0 +1,41 @@
+//! What the lease core is told about this bridge.
+
+use bridge_leases::{Policy, Prices};
+use bridge_wire::capability::{
+    HOLDERS, PORTS, PREVIEWS, SLEEP, SNAPSHOTS, TERMINAL, TRANSFER, USAGE,
+};
+use bridge_wire::lease::Limits;
+use bridge_wire::runner::Passage;
+use bridge_wire::spec::Spec;
+
+use crate::sandbox::{EGRESS_INSIDE, Launcher};
+
+/// Long enough to pull a large image. A start that nobody waits for is given up much sooner.
+const START_LIMIT_MS: u64 = 15 * 60_000;
+
+pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
+    let mut capabilities = vec![TERMINAL, TRANSFER, HOLDERS];
+    capabilities.extend(launcher.capabilities());
+    capabilities.extend([SLEEP, SNAPSHOTS, PORTS, PREVIEWS, USAGE]);
+    Policy {
+        kind: "local".into(),
+        isolation: launcher.isolation().into(),
+        capabilities: capabilities.into_iter().map(String::from).collect(),
+        limits: Ok(limits),
+        instance_types: None,
+        usual_network: launcher.usual_network(&Spec::default()),
+        image_network: launcher
+            .usual_network(&Spec { image: Some(String::new()), ..Spec::default() }),
+        start_limit_ms: START_LIMIT_MS,
+        warning: launcher.warning(),
+        image: None,
+        saved_files_ms: None,
+        warns_before_stop: false,
+        files_outlast_sandbox: true,
+        passage: Passage {
+            proxy_socket: Some(format!("{EGRESS_INSIDE}/proxy.sock")),
+            authority_file: format!("{EGRESS_INSIDE}/authority.crt"),
+        },
+        prices: Ok(prices),
+    }
+}

@@ -1,0 +1,73 @@
+//! The operator's limits and prices for a local bridge.
+
+use anyhow::Result;
+use bridge_leases::Prices;
+use bridge_wire::lease::Limits;
+use clap::Args;
+
+use crate::cli::values;
+
+#[derive(Args)]
+pub struct Settings {
+    /// How many leases may have a sandbox at once
+    #[arg(long, value_name = "N", env = "MAX_LEASES", default_value_t = Limits::default().max_leases)]
+    max_leases: u32,
+    /// How long a lease that nobody holds may sit idle [default: 24h]
+    #[arg(long, value_name = "TIME", env = "MAX_IDLE", value_parser = values::millis)]
+    max_idle: Option<u64>,
+    /// How long a run's lease lasts without a renewal [default: 15m]
+    #[arg(long, value_name = "TIME", env = "LEASE_HOLD", value_parser = values::millis)]
+    lease_hold: Option<u64>,
+    /// How long a lease may live in all, held or not [default: no limit]
+    #[arg(long, value_name = "TIME", env = "MAX_LIFETIME", value_parser = values::millis)]
+    max_lifetime: Option<u64>,
+    /// How many leases may be asleep at once
+    #[arg(long, value_name = "N", env = "MAX_SLEEPERS", default_value_t = Limits::default().max_sleepers)]
+    max_sleepers: u32,
+    /// How long a lease may sleep before it ends [default: 14d]
+    #[arg(long, value_name = "TIME", env = "MAX_SLEEP", value_parser = values::millis)]
+    max_sleep: Option<u64>,
+    /// Start no sandbox once the day's estimated cost, in US dollars, is this much [default: no limit]
+    #[arg(long, value_name = "USD", env = DAILY_COST, value_parser = daily_cost)]
+    max_daily_cost_usd: Option<u64>,
+    /// Prices to use in place of Cloudflare's, such as {"cpuSecond": 0.00002}
+    #[arg(long, value_name = "JSON", env = PRICES, value_parser = Prices::parse)]
+    prices: Option<Prices>,
+}
+
+pub const DAILY_COST: &str = "MAX_DAILY_COST_USD";
+pub const PRICES: &str = "PRICES";
+
+impl Settings {
+    pub fn parts(self) -> (Limits, Prices) {
+        let usual = Limits::default();
+        let limits = Limits {
+            max_leases: self.max_leases,
+            max_idle_ms: self.max_idle.unwrap_or(usual.max_idle_ms),
+            hold_ms: self.lease_hold.unwrap_or(usual.hold_ms),
+            max_lifetime_ms: self.max_lifetime,
+            max_sleepers: self.max_sleepers,
+            max_sleep_ms: self.max_sleep.unwrap_or(usual.max_sleep_ms),
+            max_daily_nano_usd: self.max_daily_cost_usd,
+        };
+        (limits, self.prices.unwrap_or_default())
+    }
+}
+
+/// For a bridge that serves one command, which takes only the variables that are about money.
+pub fn for_one_command() -> Result<(Limits, Prices)> {
+    let limits =
+        Limits { max_daily_nano_usd: variable(DAILY_COST, daily_cost)?, ..Limits::default() };
+    Ok((limits, variable(PRICES, Prices::parse)?.unwrap_or_default()))
+}
+
+fn variable<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty());
+    let value = text.map(|text| parse(&text)).transpose();
+    value.map_err(|why| anyhow::anyhow!("the variable {name} is not valid: {why}"))
+}
+
+fn daily_cost(text: &str) -> Result<u64, String> {
+    let cost = bridge_leases::limits::parse_usd(text).filter(|cost| *cost > 0);
+    cost.ok_or_else(|| "give a number of US dollars above zero, such as 25 or 0.50".into())
+}
