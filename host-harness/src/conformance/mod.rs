@@ -8,6 +8,7 @@ mod files;
 mod isolation;
 mod lifecycle;
 mod output;
+mod ports;
 mod setup;
 mod suite;
 mod terminals;
@@ -23,6 +24,7 @@ pub fn checks() -> Vec<Check> {
         commands::checks(),
         terminals::checks(),
         files::checks(),
+        ports::checks(),
         lifecycle::checks(),
     ]
     .concat()

@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Limited};
 use url::{Origin, Url};
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
-pub use pool::Pool;
+pub use pool::{Pool, is_loopback};
 use reply::Reply;
 
 /// Cloudflare's cap on a request's body.

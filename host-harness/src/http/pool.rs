@@ -83,18 +83,21 @@ impl Connections {
     }
 }
 
-/// It honours `HTTPS_PROXY` and `NO_PROXY`, except that loopback never goes through a proxy.
-fn client(url: &Url) -> reqwest::Result<Client> {
-    let loopback = match url.host() {
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
-    };
+    }
+}
+
+/// It honours `HTTPS_PROXY` and `NO_PROXY`, except that loopback never goes through a proxy.
+fn client(url: &Url) -> reqwest::Result<Client> {
     let builder = Client::builder()
         .redirect(redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_max_idle_per_host(256)
         // Reading the system's certificates takes longer than a whole local command.
         .tls_built_in_root_certs(url.scheme() == "https");
-    if loopback { builder.no_proxy() } else { builder }.build()
+    if is_loopback(url) { builder.no_proxy() } else { builder }.build()
 }

@@ -8,8 +8,9 @@ mod lines;
 mod outbox;
 mod params;
 mod rpc;
+mod setup;
 mod state;
-mod stdio;
+pub mod stdio;
 mod sync;
 
 use std::sync::Arc;
@@ -40,6 +41,11 @@ const METHODS: &[&str] = &[
     "environmentExecute",
     "environmentSyncIn",
     "environmentSyncOut",
+    "environmentStartInteractiveSetup",
+    "environmentGetInteractiveSetup",
+    "environmentCaptureTemplate",
+    "environmentCancelInteractiveSetup",
+    "environmentDeleteTemplate",
     "duplexChannelOpen",
     "duplexChannelWrite",
     "duplexChannelStop",
@@ -60,7 +66,8 @@ const PARENT_CHECK: Duration = Duration::from_millis(200);
 /// up, and if none comes they end by themselves.
 pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Result<()> {
     let (outbox, written) = Outbox::start(stdio::stdout()?);
-    let worker = Arc::new(Worker { held: Held::new(provider.clone()), provider, outbox });
+    let (held, doors) = (Held::new(provider.clone()), Default::default());
+    let worker = Arc::new(Worker { held, doors, provider, outbox });
     tokio::select! {
         result = tokio::spawn(read_requests(worker)) => result?,
         // Nobody reads our replies any more.
@@ -98,6 +105,7 @@ async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
         }
     }
     channels.close_all();
+    calls.spawn(worker.doors.close_all());
     _ = tokio::time::timeout(grace, calls.join_all()).await;
     _ = tokio::time::timeout(grace, worker.outbox.flush()).await;
     Ok(())
@@ -119,6 +127,11 @@ impl Worker {
             "environmentExecute" => self.execute(request).await,
             "environmentSyncIn" => self.sync(request, sync::Direction::In).await,
             "environmentSyncOut" => self.sync(request, sync::Direction::Out).await,
+            "environmentStartInteractiveSetup" => self.start_setup(request).await,
+            "environmentGetInteractiveSetup" => self.get_setup(request).await,
+            "environmentCaptureTemplate" => self.capture_template(request).await,
+            "environmentCancelInteractiveSetup" => self.cancel_setup(request).await,
+            "environmentDeleteTemplate" => self.delete_template(request).await,
             other => Err(Failure::unknown_method(other)),
         }
     }

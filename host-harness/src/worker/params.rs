@@ -21,7 +21,19 @@ struct Common {
 impl Worker {
     /// The environment that a request is about.
     pub fn environment(&self, request: &Request) -> Result<Environment, Failure> {
-        let Common { company_id, environment_id, issue_id, config } = request.params()?;
+        self.environment_with(request, |_| {})
+    }
+
+    /// The same, with a change to its config.
+    pub fn environment_with(
+        &self,
+        request: &Request,
+        change: impl FnOnce(&mut Map<String, Value>),
+    ) -> Result<Environment, Failure> {
+        let Common { company_id, environment_id, issue_id, mut config } = request.params()?;
+        if let Some(keys) = config.as_object_mut() {
+            change(keys);
+        }
         let scope =
             Scope { company_id, environment_id: environment_id.unwrap_or_default(), issue_id };
         Ok(Environment::new(&self.provider, &config, scope)

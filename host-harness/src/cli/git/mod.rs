@@ -9,3 +9,4 @@ mod words;
 pub use diff::Diff;
 pub use fetch::Fetch;
 pub use history::History;
+pub use words::quoted;
