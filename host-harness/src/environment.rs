@@ -109,6 +109,11 @@ impl Environment {
         Self { reader_may_stall: true, ..self }
     }
 
+    pub(crate) fn for_company(mut self, id: &str) -> Self {
+        self.scope.company_id = Some(id.into());
+        self
+    }
+
     pub fn scope(&self) -> &Scope {
         &self.scope
     }

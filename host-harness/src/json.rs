@@ -2,8 +2,10 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use bridge_wire::usage::NANO_PER_USD;
 use host_harness::{
-    Bridge, Ending, Finding, Grant, ProbeReport, Status, Stream, TextCapture, Validation,
+    Bridge, Ending, Finding, Grant, ProbeReport, Status, Stream, TextCapture, UsageTotals,
+    Validation,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -56,6 +58,19 @@ pub fn receipt(id: &str, ending: Ending) -> Value {
         }
         Ending::Kept | Ending::Unconfirmed => Value::Null,
     }
+}
+
+pub fn totals(totals: &UsageTotals) -> Value {
+    json!({
+        "boots": totals.boots,
+        "runningMs": totals.running_ms,
+        "cpuMs": totals.cpu_ms,
+        "costUsd": usd(totals.nano_usd),
+    })
+}
+
+pub fn usd(nano_usd: u64) -> f64 {
+    nano_usd as f64 / NANO_PER_USD
 }
 
 /// RFC 3339, which ends with the year 9999.

@@ -47,8 +47,8 @@ pub use bindings::{
     UsageTotals, Validation,
 };
 pub use bridge_transfer::{
-    Clash, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan, Progress, Pulled,
-    Selection, Unpulled,
+    Clash, HeldRecord as SyncRecord, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan,
+    Progress, Pulled, Selection, Unpulled,
 };
 pub use bridge_wire::frame::Stream;
 pub use console::{Console, Event, Peer};

@@ -36,4 +36,6 @@ pub use mapping::{Kind, Limits, Mapping, Progress, Totals};
 pub use sandbox::{Conversation, Sandbox};
 pub use serve::serve;
 pub use session::{pull, push};
-pub use workspace::{Clash, Plan, Pulled, Selection, Unpulled, Workspace, plan_for_empty};
+pub use workspace::{
+    Clash, HeldRecord, Plan, Pulled, Selection, Unpulled, Workspace, plan_for_empty,
+};

@@ -10,7 +10,7 @@ use super::interrupts::Interrupts;
 use super::print::{self, refusal};
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{completions, lookup, progress, random, values};
+use super::{completions, leased, lookup, progress, random, values};
 
 #[derive(Args)]
 pub struct Which {
@@ -121,6 +121,12 @@ impl Which {
         eligible: fn(&CommandSummary) -> bool,
     ) -> Result<(Details, String)> {
         let details = lookup::details(environment, &self.lease).await?;
+        if leased::is_asleep(&details) {
+            return Err(refusal(
+                format!("lease {} is asleep, so it has no commands", self.lease),
+                "a sleep keeps files, but neither processes nor their output",
+            ));
+        }
         let entry = &details.entry;
         let ids: Vec<_> = entry
             .commands

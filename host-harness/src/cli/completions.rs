@@ -1,11 +1,11 @@
 //! Completions. The script asks this program at each Tab, so that it can offer leases too.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap_complete::env::Shells;
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell};
+use host_harness::Environment;
 
 use super::global::{Global, Outcome};
 use super::target::{Leases, Target};
@@ -31,11 +31,33 @@ pub fn answer_the_shell(grammar: fn() -> clap::Command) {
 
 /// Completes an argument with the live leases.
 pub fn leases() -> ArgValueCandidates {
-    ArgValueCandidates::new(|| live_leases().unwrap_or_default())
+    ArgValueCandidates::new(|| {
+        let ids = ask(async |environment| {
+            let page = environment.list(None, 1000, false).await?;
+            Ok(page.entries.into_iter().map(|entry| entry.lease.id).collect())
+        });
+        ids.unwrap_or_default()
+    })
 }
 
-fn live_leases() -> Result<Vec<CompletionCandidate>> {
-    let global = &Global::from_variables_and(typed("--config"), typed("--state-dir"))?;
+/// Completes an argument with the snapshots' names.
+pub fn snapshots() -> ArgValueCandidates {
+    ArgValueCandidates::new(|| {
+        let names = ask(async |environment| {
+            Ok(environment.list_snapshots().await?.into_iter().map(|it| it.name).collect())
+        });
+        names.unwrap_or_default()
+    })
+}
+
+/// Asks the bridge that the unfinished line means.
+fn ask(
+    names: impl AsyncFnOnce(Environment) -> Result<Vec<String>>,
+) -> Result<Vec<CompletionCandidate>> {
+    let [config, state] =
+        ["--config", "--state-dir"].map(|it| typed(it).as_deref().map(values::path));
+    let global =
+        &Global { company: typed("--company"), ..Global::from_variables_and(config, state)? };
     let has_none = match &global.config {
         Some(path) => path.as_os_str() == "-",
         None => !global.state_folder()?.exists(),
@@ -45,17 +67,17 @@ fn live_leases() -> Result<Vec<CompletionCandidate>> {
     }
     print::hide_remarks();
     let list = Target::with(global, Leases::Lasting, async |target| {
-        Ok(target.environment().limited_to(TIME_LIMIT).list(None, 1000, false).await?)
+        names(target.environment().limited_to(TIME_LIMIT)).await
     });
-    let page =
+    let names =
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(list)?;
-    Ok(page.entries.into_iter().map(|entry| CompletionCandidate::new(entry.lease.id)).collect())
+    Ok(names.into_iter().map(CompletionCandidate::new).collect())
 }
 
 /// The value of an option on the unfinished line, which clap would not parse.
-fn typed(option: &str) -> Option<PathBuf> {
+fn typed(option: &str) -> Option<String> {
     let words: Vec<_> = std::env::args_os().filter_map(|word| word.into_string().ok()).collect();
     // Bash gives the `=` of `--config=FILE` as a word of its own.
     let parts = words.iter().flat_map(|word| word.splitn(2, '=')).filter(|part| !part.is_empty());
-    parts.skip_while(|part| *part != option).nth(1).map(values::path)
+    parts.skip_while(|part| *part != option).nth(1).map(Into::into)
 }

@@ -41,6 +41,17 @@ impl Config {
             _ => Ok(Self::Remote(with_token(text))),
         }
     }
+
+    /// Whether it gives one of these keys a value.
+    pub fn sets_any(&self, names: &[&str]) -> bool {
+        let keys = match self {
+            Self::Remote(text) => &serde_json::from_str(text).unwrap_or_default(),
+            Self::Local(keys) => keys,
+        };
+        let is_set =
+            |value: &Value| !is_blank(value) && value.as_array().is_none_or(|it| !it.is_empty());
+        names.iter().filter_map(|name| keys.get(*name)).any(is_set)
+    }
 }
 
 /// The config's text, for the component to judge. If it has no token, the environment's is added.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use host_harness::Provider;
 
@@ -22,6 +23,9 @@ pub struct Global {
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// Act for this company of the host's, whose snapshots are its own
+    #[arg(long, global = true, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    pub company: Option<String>,
     /// Where the local bridge keeps its leases [default: ~/.local/state/host-harness]
     #[arg(long, global = true, value_name = "DIR", env = "HOST_HARNESS_STATE_DIR")]
     pub state_dir: Option<PathBuf>,

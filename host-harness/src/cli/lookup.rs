@@ -13,6 +13,22 @@ pub async fn details(environment: &Environment, typed: &str) -> Result<Details> 
     look_up(typed, environment.details(typed)).await
 }
 
+/// The lease, with its details unless the bridge is too old to have any.
+pub async fn lease_with_details(
+    environment: &Environment,
+    typed: &str,
+) -> Result<(Lease, Option<Details>)> {
+    let finding = async {
+        match environment.details(typed).await {
+            Err(error) if error.kind == ErrorKind::Unsupported => {
+                Ok((environment.find(typed).await?, None))
+            }
+            details => details.map(|details| (details.entry.lease.clone(), Some(details))),
+        }
+    };
+    look_up(typed, finding).await
+}
+
 async fn look_up<T>(typed: &str, call: impl Future<Output = host_harness::Result<T>>) -> Result<T> {
     match progress::during("finding the lease", call).await {
         Err(error) if error.kind == ErrorKind::LeaseLost => {

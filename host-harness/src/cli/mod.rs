@@ -1,17 +1,20 @@
 //! The command line: its grammar, and which module does each subcommand.
 
+mod acquiring;
 mod attach;
 mod bridge;
 mod checks;
 mod completions;
 mod config_file;
 mod copy;
+mod costs;
 mod git;
 mod global;
 mod init;
 mod inspect;
 mod interrupts;
 mod lease;
+mod leased;
 mod local;
 mod logs;
 mod lookup;
@@ -25,6 +28,7 @@ mod run;
 mod sandbox;
 mod shape;
 mod shell;
+mod snapshot;
 mod sync;
 mod target;
 mod terminal;
@@ -76,9 +80,14 @@ enum Command {
     Fetch(git::Fetch),
     #[command(flatten)]
     Reach(reach::Command),
-    /// Acquire, inspect and end leases
+    /// Acquire, inspect, put to sleep, fork and end leases
     #[command(subcommand)]
     Lease(lease::Action),
+    /// Save a sandbox's files under a name, and list and delete such snapshots
+    #[command(subcommand)]
+    Snapshot(snapshot::Action),
+    /// Show how long sandboxes have run, and estimate their cost on Cloudflare
+    Usage(costs::Usage),
     /// Write the Cloudflare bridge into a folder, ready to deploy, and make its token
     Init(init::Init),
     /// Check a config file, as the host does on saving it
@@ -156,6 +165,8 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Fetch(fetch) => fetch.run(global).await,
         Command::Reach(command) => reach::run(command, global).await,
         Command::Lease(action) => action.run(global).await,
+        Command::Snapshot(action) => action.run(global).await,
+        Command::Usage(usage) => usage.run(global).await,
         Command::Init(init) => init.run(global),
         Command::Validate => inspect::validate(global).await,
         Command::Probe => inspect::probe(global).await,

@@ -1,14 +1,20 @@
 //! `run` and `shell`.
 
+use std::cell::Cell;
+
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use clap::Args;
-use host_harness::{Command, Control, Environment, Lease, Tenure};
+use host_harness::{Command, Control, Environment, Lease};
 
+use super::config_file::Config;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::local::prepare;
+use super::print::refusal;
 use super::relay::{self, Relay};
+use super::sandbox::Afterwards;
 use super::shape::options::Shape;
+use super::shape::overlay::Overlay;
 use super::shape::{hidden_program, mounts};
 use super::target::{Leases, Target};
 use super::{attach, completions, git, reach, sandbox, shell, sync, terminal, values};
@@ -103,18 +109,39 @@ impl Setting {
         execute: impl AsyncFnOnce(&Environment, &Lease, Command, &mut Interrupts) -> Outcome,
     ) -> Outcome {
         let files = self.files.check(global)?;
-        if self.files.dry_run {
-            return files.preview(self.lease.as_deref()).await;
-        }
-        let published = self.publish.bind()?;
-        let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
+        let config = Config::of(global)?;
         let wanted = match self.lease {
             Some(_) => self.shape.for_lease(&mut command)?,
             None => self.shape.for_new_lease()?,
         };
-        let leases = if detach || self.lease.is_some() { Leases::Lasting } else { Leases::OneOff };
-        let tenure = if detach { Tenure::UntilIdle } else { Tenure::Held };
-        Target::with(global, leases, async |target| {
+        if self.files.dry_run {
+            if self.lease.is_none() && wanted.starts_with_files(&config) {
+                return Err(refusal(
+                    "--dry-run can't know which files a snapshot or a set-up script leaves",
+                    "acquire a lease with those options, and add --lease",
+                ));
+            }
+            return files.preview(config, self.lease.as_deref()).await;
+        }
+        let published = self.publish.bind()?;
+        let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
+        let used = &Cell::new(false);
+        let afterwards = match wanted.overlay.sleeps {
+            _ if detach || self.lease.is_some() => Afterwards::Leave,
+            Some(true) => Afterwards::SleepIfUsed(used),
+            _ => Afterwards::Destroy,
+        };
+        let (leases, bridge) = match afterwards {
+            Afterwards::Destroy => (Leases::OneOff, wanted.bridge_for_one_run(&config)),
+            _ => (Leases::Lasting, Leases::Lasting),
+        };
+        let overlay = match self.lease {
+            // What the lease protects is settled, and is no matter for the config.
+            Some(_) => Overlay { protected: Vec::new(), ..wanted.overlay.clone() },
+            None => wanted.overlay.clone(),
+        };
+        Target::with_config(global, config, bridge, async |target| {
+            let target = target.for_command(leases).under(&overlay).await?;
             command.cwd = self.cwd;
             command.env.extend(self.env);
             command.timeout_ms = self
@@ -128,10 +155,10 @@ impl Setting {
                 return Ok(status);
             }
             sandbox::with(
-                target,
+                &target,
                 self.lease.as_deref(),
-                wanted,
-                tenure,
+                &wanted,
+                afterwards,
                 async |environment, lease, interrupts| {
                     if self.files.sync.is_some() {
                         mounts::refuse_sync_through(environment, lease).await?;
@@ -145,6 +172,7 @@ impl Setting {
                     if interrupts.status().is_some() {
                         return Ok(0);
                     }
+                    used.set(true);
                     let argv = command.argv.clone();
                     let running = execute(environment, lease, command, interrupts);
                     let status = published.during(environment, lease, running).await?;

@@ -1,108 +1,110 @@
 //! A sandbox for the length of one subcommand, which leaves nothing behind however it ends.
 
-use std::pin::pin;
+use std::cell::Cell;
 
 use anyhow::Result;
 use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Purpose, Renewal, Tenure};
 
+use super::acquiring::{self, RUN};
 use super::global::Outcome;
 use super::interrupts::Interrupts;
-use super::shape::options::Wanted;
-use super::target::Target;
-use super::{lookup, print, progress};
+use super::shape::overlay::budget_of;
+use super::shape::wanted::Wanted;
+use super::target::{SLOW_CALL, Target};
+use super::{leased, lookup, print, progress};
 
-/// The run id of leases that a person acquires.
-pub const RUN: &str = "cli";
+/// What becomes of a new lease when the work is over.
+#[derive(Clone, Copy)]
+pub enum Afterwards<'a> {
+    Destroy,
+    /// It stays, if the work succeeded.
+    Leave,
+    /// It is put to sleep if the work has set this by then, and is destroyed if not.
+    SleepIfUsed(&'a Cell<bool>),
+}
 
-/// Runs `work` on the lease `id`, or on a new one, which must have what is `wanted`. A new held lease
-/// is destroyed afterwards, and any other new lease only if the work did not succeed.
+/// Runs `work` on the lease `id`, or on a new one, which must have what is `wanted`.
 pub async fn with(
-    target: Target,
+    target: &Target,
     id: Option<&str>,
-    wanted: Wanted,
-    tenure: Tenure,
+    wanted: &Wanted,
+    afterwards: Afterwards<'_>,
     work: impl AsyncFnOnce(&Environment, &Lease, &mut Interrupts) -> Outcome,
 ) -> Outcome {
     let interrupts = &mut Interrupts::catch()?;
     let environment = &target.environment();
     let outcome = match id {
-        Some(id) => match interrupts.unless(find_suitable(environment, id, &wanted)).await {
+        Some(id) => match interrupts.unless(find_suitable(target, id, wanted)).await {
             Some(lease) => work(environment, &lease?, interrupts).await,
             None => Ok(0),
         },
-        None => match acquire(
-            environment,
-            &LeaseRequest { tenure, ..LeaseRequest::for_run(RUN) },
-            Purpose::Command,
-            wanted,
-            interrupts,
-        )
-        .await?
-        {
-            Some(Grant { lease, renew_in_ms, .. }) => {
-                let renewal =
-                    renew_in_ms.map(|ms| Renewal::start(environment.clone(), lease.clone(), ms));
-                let outcome = async {
-                    environment.realize_workspace(&lease, None).await?;
-                    work(environment, &lease, interrupts).await
-                };
-                let outcome = outcome.await;
-                drop(renewal);
-                if tenure == Tenure::Held || outcome.is_err() || interrupts.status().is_some() {
-                    destroy(environment, &lease, interrupts).await;
-                }
-                outcome
-            }
-            None => Ok(0),
-        },
+        None => with_new(target, wanted, afterwards, interrupts, work).await,
     };
     interrupts.status().map_or(outcome, Ok)
 }
 
-async fn find_suitable(environment: &Environment, id: &str, wanted: &Wanted) -> Result<Lease> {
-    let lease = lookup::lease(environment, id).await?;
+async fn with_new(
+    target: &Target,
+    wanted: &Wanted,
+    afterwards: Afterwards<'_>,
+    interrupts: &mut Interrupts,
+    work: impl AsyncFnOnce(&Environment, &Lease, &mut Interrupts) -> Outcome,
+) -> Outcome {
+    let environment = &target.environment();
+    let tenure =
+        if matches!(afterwards, Afterwards::Leave) { Tenure::UntilIdle } else { Tenure::Held };
+    let request = LeaseRequest { tenure, ..LeaseRequest::for_run(RUN) };
+    let acquired =
+        acquiring::acquire(target, environment, request, Purpose::Command, wanted, interrupts);
+    let Some(Grant { lease, renew_in_ms, .. }) = acquired.await? else { return Ok(0) };
+    let renewal = renew_in_ms.map(|ms| Renewal::start(environment.clone(), lease.clone(), ms));
+    let outcome = async {
+        environment.realize_workspace(&lease, None).await?;
+        work(environment, &lease, interrupts).await
+    };
+    let outcome = outcome.await;
+    drop(renewal);
+    match afterwards {
+        Afterwards::Leave if outcome.is_ok() && interrupts.status().is_none() => {}
+        Afterwards::SleepIfUsed(used) if used.get() => {
+            retain(environment, &lease, interrupts).await
+        }
+        _ => acquiring::destroy(environment, &lease, interrupts).await,
+    }
+    outcome
+}
+
+async fn find_suitable(target: &Target, id: &str, wanted: &Wanted) -> Result<Lease> {
+    let environment = &target.environment();
+    let (lease, details) = lookup::lease_with_details(environment, id).await?;
     environment.check_spec(&lease, &wanted.spec).await?;
+    leased::check_secrets(environment, &lease, &wanted.overlay).await?;
+    let has_budget = details.as_ref().is_some_and(|details| details.budget.is_some());
+    let lacks_budget = budget_of(&target.config).is_some() && !has_budget;
+    if wanted.overlay.budget_nano_usd.is_some() || lacks_budget {
+        progress::during("resuming the sandbox", leased::give_budget(environment, &lease)).await?;
+    } else if details.as_ref().is_some_and(leased::is_asleep) {
+        progress::during("waking the sandbox", leased::wake(environment, &lease)).await?;
+    }
     Ok(lease)
 }
 
-/// None after a signal. A sandbox that was on its way is then waited for and destroyed, unless a
-/// second signal comes.
-pub async fn acquire(
-    environment: &Environment,
-    request: &LeaseRequest,
-    purpose: Purpose,
-    Wanted { spec, name }: Wanted,
-    interrupts: &mut Interrupts,
-) -> Result<Option<Grant>> {
-    let acquiring = environment.acquire_with(request, purpose, &spec, name.as_deref());
-    let mut acquiring = pin!(progress::during("starting a sandbox", acquiring));
-    if let Some(grant) = interrupts.unless(&mut acquiring).await {
-        return Ok(Some(grant?));
-    }
-    print::remark(
-        "note",
-        "waiting for the sandbox, to destroy it; interrupt again to leave it to expire",
-    );
-    if let Some(Ok(grant)) = interrupts.unless(acquiring).await {
-        _ = interrupts.unless(environment.release(&grant.lease, false)).await;
-    }
-    Ok(None)
-}
-
 /// The command's own status matters more than a failure here, which is only reported.
-async fn destroy(environment: &Environment, lease: &Lease, interrupts: &mut Interrupts) {
-    let cause = match interrupts
-        .unless(progress::during("destroying the sandbox", environment.destroy(lease)))
-        .await
-    {
-        Some(Ok(Ending::Destroyed | Ending::Unconfirmed)) => return,
-        Some(Ok(other)) => format!("it was {}", other.as_str()),
+async fn retain(environment: &Environment, lease: &Lease, interrupts: &mut Interrupts) {
+    let (id, patient) = (&lease.id, environment.clone().limited_to(SLOW_CALL));
+    let retaining = progress::during("saving the sandbox's files", patient.retain(lease));
+    let cause = match interrupts.unless(retaining).await {
+        Some(Ok(Ending::Destroyed)) => {
+            return print::remark("warning", format!("lease {id} has ended"));
+        }
+        Some(Ok(_)) => {
+            let uses =
+                format!("`--lease {id}` wakes it, and `host-harness lease destroy {id}` ends it");
+            return print::remark("note", format!("the sandbox sleeps; {uses}"));
+        }
         Some(Err(error)) => error.message,
         None => "interrupted".into(),
     };
-    print::remark("warning", format!("the sandbox may still exist ({cause})"));
-    print::remark(
-        "  hint",
-        format!("it will expire by itself; `host-harness lease destroy {}` ends it now", lease.id),
-    );
+    print::remark("warning", format!("the sandbox may still be running ({cause})"));
+    print::remark("  hint", format!("`host-harness lease sleep {id}` tries again"));
 }

@@ -11,24 +11,15 @@ use super::interrupts::Interrupts;
 use super::relay::{self, AFTER_INTERRUPT, Relay};
 use super::terminal;
 
-/// The best shell that the sandbox has.
-const SHELL: &str = r#"exec "$(command -v bash || echo sh)" -i"#;
-/// What nearly every terminal imitates and nearly every system knows.
-const COMMON_TERMINAL: &str = "xterm-256color";
-
 /// The command that runs `argv`, or a shell, on a terminal like this one. `variables` are the
 /// user's own, which are laid over it later.
 pub fn command(argv: Vec<String>, variables: &[(String, String)]) -> Command {
-    let mut command = if argv.is_empty() { Command::shell(SHELL) } else { Command::new(argv) };
-    for name in ["TERM", "COLORTERM"] {
-        command.env.extend(std::env::var(name).map(|value| (name.into(), value)));
-    }
+    let mut command =
+        if argv.is_empty() { Command::best_shell(["-i"]) } else { Command::new(argv) };
+    command.env.extend(std::env::var("COLORTERM").map(|value| ("COLORTERM".into(), value)));
     let is_chosen = variables.iter().any(|(name, _)| name == "TERM");
-    if !is_chosen && std::env::var("TERM").is_ok_and(|kind| kind != COMMON_TERMINAL) {
-        // Only the sandbox knows which terminals it has descriptions of.
-        let script =
-            format!(r#"tput longname >/dev/null 2>&1 || TERM={COMMON_TERMINAL}; exec "$@""#);
-        command.argv.splice(..0, ["sh".into(), "-c".into(), script, "sh".into()]);
+    if let Some(kind) = std::env::var("TERM").ok().filter(|_| !is_chosen) {
+        command = command.with_terminal_kind(&kind);
     }
     // The config's timeout is for an agent's commands, not for a person at a prompt.
     command.timeout_ms = Some(MAX_TIMEOUT_MS);

@@ -1,21 +1,25 @@
 //! Which bridge a subcommand talks to: the config's, or one on this machine.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bridge_local::{Bridge, Lifetime};
-use host_harness::{Environment, Provider, Scope};
+use bridge_local::Bridge;
+use host_harness::{Environment, Finding, Provider, Scope};
 use serde_json::{Map, Value};
 use tempfile::TempDir;
 
 use super::config_file::{Config, TOKEN_KEY, URL_KEY};
 use super::global::Global;
 use super::local::background::client::Client;
-use super::local::start::{ANY_PORT, own_sandboxes, start};
+use super::local::start::one_off;
+use super::shape::overlay::{Overlay, WHEN_IDLE};
 use super::{print, random};
 
 /// The environment id of leases that a person acquires.
 pub const ENVIRONMENT: &str = "host-harness";
+/// How long a call may take that saves, copies or restores all of a sandbox's files.
+pub const SLOW_CALL: Duration = Duration::from_secs(30 * 60);
 
 /// Whether a subcommand deals with leases that outlast it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +29,7 @@ pub enum Leases {
     Lasting,
 }
 
+#[derive(Clone)]
 pub struct Target {
     pub provider: Provider,
     /// Validated and normalised.
@@ -33,11 +38,30 @@ pub struct Target {
     pub sets_timeout: bool,
     /// Whether the bridge is one that the command line starts on this machine.
     pub is_local: bool,
+    company: Option<String>,
+}
+
+/// Keeps a [`Target`]'s bridge there, until it is closed.
+pub struct Opened {
+    /// About the config.
+    pub warnings: Vec<Finding>,
+    local: Option<Local>,
 }
 
 enum Local {
     Private(Bridge, TempDir),
     Background(Client),
+}
+
+impl Opened {
+    /// Ends a private bridge, with its sandboxes.
+    pub async fn close(self) {
+        match self.local {
+            Some(Local::Private(bridge, _folder)) => bridge.shutdown().await,
+            Some(Local::Background(client)) => drop(client),
+            None => {}
+        }
+    }
 }
 
 impl Target {
@@ -57,6 +81,15 @@ impl Target {
         leases: Leases,
         work: impl AsyncFnOnce(Target) -> Result<T>,
     ) -> Result<T> {
+        let (target, opened) = Self::open(global, config, leases).await?;
+        opened.warnings.iter().for_each(|warning| print::remark("warning", &warning.message));
+        let result = work(target).await;
+        opened.close().await;
+        result
+    }
+
+    /// Starts or joins the bridge, if it is a local one, and checks the config.
+    pub async fn open(global: &Global, config: Config, leases: Leases) -> Result<(Self, Opened)> {
         let provider = global.provider()?;
         let (text, local) = match (config, leases) {
             (Config::Remote(text), _) => (text, None),
@@ -66,17 +99,7 @@ impl Target {
                     .tempdir()
                     .context("no temporary folder could be made")?;
                 let token = random::token()?;
-                let (limits, sandboxes) = (Default::default(), own_sandboxes(global));
-                let bridge = start(
-                    global,
-                    ANY_PORT,
-                    folder.path(),
-                    &token,
-                    Lifetime::Process,
-                    limits,
-                    sandboxes,
-                )
-                .await?;
+                let bridge = one_off(global, folder.path(), &token).await?;
                 (local_config(keys, &bridge.url(), &token), Some(Local::Private(bridge, folder)))
             }
             (Config::Local(keys), Leases::Lasting) => {
@@ -84,20 +107,38 @@ impl Target {
                 (local_config(keys, &client.url, &client.token), Some(Local::Background(client)))
             }
         };
-        let result = async {
-            let (config, warnings) = provider.normalize(&text).await?;
-            warnings.iter().for_each(|warning| print::remark("warning", &warning.message));
-            let sets_timeout = serde_json::from_str::<Value>(&text)
-                .is_ok_and(|given| !given["timeoutMs"].is_null());
-            work(Self { provider, config, sets_timeout, is_local: local.is_some() }).await
+        let (config, warnings) = match provider.normalize(&text).await {
+            Ok(normalized) => normalized,
+            Err(error) => {
+                Opened { warnings: Vec::new(), local }.close().await;
+                return Err(error.into());
+            }
+        };
+        let sets_timeout =
+            serde_json::from_str::<Value>(&text).is_ok_and(|given| !given["timeoutMs"].is_null());
+        let (is_local, company) = (local.is_some(), global.company.clone());
+        Ok((Self { provider, config, sets_timeout, is_local, company }, Opened { warnings, local }))
+    }
+
+    /// For a sandbox that is never reused. One that ends with this process must not sleep either,
+    /// or it would be kept for days if the process were killed.
+    pub fn for_command(mut self, leases: Leases) -> Self {
+        if let Some(keys) = self.config.as_object_mut() {
+            keys.remove("reuseLease");
+            if leases == Leases::OneOff {
+                keys.remove(WHEN_IDLE);
+            }
         }
-        .await;
-        match local {
-            Some(Local::Private(bridge, _folder)) => bridge.shutdown().await,
-            Some(Local::Background(client)) => drop(client),
-            None => {}
+        self
+    }
+
+    /// The same bridge, with options laid over its config.
+    pub async fn under(self, overlay: &Overlay) -> Result<Self> {
+        let laid = overlay.over(&self.config)?;
+        if laid == self.config {
+            return Ok(self);
         }
-        result
+        Ok(Self { config: self.provider.normalize(&laid.to_string()).await?.0, ..self })
     }
 
     pub fn environment(&self) -> Environment {
@@ -105,7 +146,8 @@ impl Target {
     }
 
     pub fn environment_named(&self, id: &str) -> Environment {
-        let scope = Scope { environment_id: id.into(), ..Scope::default() };
+        let scope =
+            Scope { company_id: self.company.clone(), environment_id: id.into(), issue_id: None };
         Environment::new(&self.provider, &self.config, scope)
             .observed_by(Arc::new(print::Log))
             .with_slow_reader()

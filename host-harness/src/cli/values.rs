@@ -17,6 +17,18 @@ pub fn millis(text: &str) -> Result<u64, String> {
         .ok_or_else(|| "give a number above zero and a unit, such as 500ms, 30s, 10m or 2h".into())
 }
 
+/// The same, in whole seconds.
+pub fn whole_seconds(text: &str) -> Result<u64, String> {
+    let whole = millis(text).ok().filter(|ms| ms.is_multiple_of(1000));
+    whole.ok_or_else(|| "give whole seconds above zero, with a unit, such as 30s, 10m or 2h".into())
+}
+
+/// An amount above zero, in billionths of a US dollar.
+pub fn nano_usd(text: &str) -> Result<u64, String> {
+    let amount = bridge_leases::limits::parse_usd(text).filter(|nano| *nano > 0);
+    amount.ok_or_else(|| "give US dollars above zero, with a point, such as 2 or 0.50".into())
+}
+
 pub fn millis_or_zero(text: &str) -> Result<u64, String> {
     duration::parse_ms(text).ok_or_else(|| format!("give {}", duration::RULE))
 }

@@ -1,6 +1,6 @@
 //! What the checks share: the fake host, the saved config, and one sandbox.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt::Debug;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +14,17 @@ use crate::{
 
 /// Far more than any check's command needs, whatever the config says.
 const TIMEOUT_MS: u64 = 120_000;
+/// Keys that would change what a check finds. Each check that is about one sets it itself.
+const LEFT_OUT: [&str; 8] = [
+    "reuseLease",
+    "whenIdle",
+    "snapshot",
+    "setupScript",
+    "maxCostUsd",
+    "allowedHosts",
+    "protectedVariables",
+    "previewPorts",
+];
 
 pub struct Bench {
     pub host: FakeHost,
@@ -23,9 +34,10 @@ pub struct Bench {
     pub bridge: OnceCell<Bridge>,
     /// The sandbox that commands run in.
     pub shared: OnceCell<(Environment, Lease)>,
-    /// Random, so that no reusable lease of anybody else's can be touched.
+    /// Random, so that nobody else's reusable lease or snapshot can be touched. It is the company too.
     environment_id: String,
     acquired: RefCell<Vec<(Environment, Lease, Option<Renewal>)>>,
+    has_snapshots: Cell<bool>,
 }
 
 impl Bench {
@@ -41,15 +53,17 @@ impl Bench {
                 getrandom::u64().unwrap_or(std::process::id().into())
             ),
             acquired: RefCell::default(),
+            has_snapshots: Cell::new(false),
         }
     }
 
-    /// The config's environment, with leases that are not reusable unless `changes` says so.
+    /// The config's environment, with plain leases unless `changes` says so.
     pub fn environment(&self, changes: Value) -> Result<Environment> {
         let mut config = self.saved.get().context("the config has not been saved")?.clone();
-        config["reuseLease"] = false.into();
+        LEFT_OUT.into_iter().for_each(|key| config[key] = Value::Null);
         config["timeoutMs"] = TIMEOUT_MS.into();
-        Ok(self.host.environment(&self.environment_id, &changed(config, &changes))?)
+        let id = &self.environment_id;
+        Ok(self.host.environment(id, &changed(config, &changes))?.for_company(id))
     }
 
     /// Acquires a lease that [`Bench::clean_up`] will destroy.
@@ -59,11 +73,21 @@ impl Bench {
         request: &LeaseRequest,
     ) -> Result<Grant> {
         let grant = environment.acquire(request).await?;
+        self.adopt(environment, &grant);
+        Ok(grant)
+    }
+
+    /// Renews a new lease, until it is destroyed with the others.
+    pub fn adopt(&self, environment: &Environment, grant: &Grant) {
         let renewal = grant
             .renew_in_ms
             .map(|ms| Renewal::start(environment.clone(), grant.lease.clone(), ms));
         self.acquired.borrow_mut().push((environment.clone(), grant.lease.clone(), renewal));
-        Ok(grant)
+    }
+
+    /// Has [`Bench::clean_up`] delete the snapshots of the checks' company.
+    pub fn may_leave_snapshots(&self) {
+        self.has_snapshots.set(true);
     }
 
     /// Resumes a lease. The new holder takes the old one's place in renewals and in cleaning up.
@@ -91,6 +115,9 @@ impl Bench {
         let mut errors = Vec::new();
         for (environment, lease, _) in self.acquired.take() {
             errors.extend(environment.destroy(&lease).await.err());
+        }
+        if let Some((environment, _)) = self.shared.get().filter(|_| self.has_snapshots.take()) {
+            errors.extend(delete_snapshots(environment).await.err());
         }
         errors
     }
@@ -121,6 +148,18 @@ impl Bench {
         let touch = Command { control_traffic: true, ..Command::new(["touch", flag]) };
         succeeded(self.output(&touch, b"").await?).map(drop)
     }
+}
+
+async fn delete_snapshots(environment: &Environment) -> crate::Result<()> {
+    for snapshot in environment.list_snapshots().await? {
+        environment.delete_snapshot(&snapshot.name).await?;
+    }
+    Ok(())
+}
+
+/// Runs a script that must succeed in a lease, and gives its stdout.
+pub async fn sh_in(environment: &Environment, lease: &Lease, script: &str) -> Result<Vec<u8>> {
+    succeeded(environment.output(lease, &Command::shell(script), b"").await?)
 }
 
 /// `config`, with each key of `changes` laid over it.

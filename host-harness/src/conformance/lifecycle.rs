@@ -5,7 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::bench::{Bench, beside, read_until, refused, same, same_bytes, succeeded, wait_for};
+use super::bench::{Bench, beside, read_until, refused, same, same_bytes, sh_in, wait_for};
 use super::check::{Check, check};
 use super::isolation::{closed_network, token_is_hidden};
 use crate::{
@@ -42,27 +42,23 @@ async fn for_agent(bench: &Bench, environment: &Environment, agent: &str) -> Res
     Ok(bench.acquire(environment, &request).await?.lease)
 }
 
-async fn sh(environment: &Environment, lease: &Lease, script: &str) -> Result<Vec<u8>> {
-    succeeded(environment.output(lease, &Command::shell(script), b"").await?)
-}
-
 async fn reuse(bench: &Bench) -> Result<()> {
     let environment = &reusing(bench)?;
     let lease = for_agent(bench, environment, "first").await?;
-    sh(environment, &lease, "echo mine > note").await?;
+    sh_in(environment, &lease, "echo mine > note").await?;
     same(environment.release(&lease, false).await?, Ending::Kept)?;
     let resumed = bench.resume(environment, &lease).await?;
     same(&resumed.id, &lease.id)?;
-    same_bytes(sh(environment, &resumed, "cat note").await?, "mine\n")?;
+    same_bytes(sh_in(environment, &resumed, "cat note").await?, "mine\n")?;
     let other = for_agent(bench, environment, "second").await?;
-    sh(environment, &other, "test ! -e note").await?;
+    sh_in(environment, &other, "test ! -e note").await?;
     bench.tidy().await
 }
 
 async fn cancel(bench: &Bench) -> Result<()> {
     let environment = &reusing(bench)?;
     let lease = &for_agent(bench, environment, "cancelled").await?;
-    sh(environment, lease, "nohup sleep 600 > /dev/null 2>&1 & echo $! > child.id").await?;
+    sh_in(environment, lease, "nohup sleep 600 > /dev/null 2>&1 & echo $! > child.id").await?;
     let (console, mut peer) = Console::with_input("");
     let operator = async {
         read_until(&mut peer, b"working").await?;
@@ -74,7 +70,7 @@ async fn cancel(bench: &Bench) -> Result<()> {
     )
     .await?;
     ensure!(matches!(status, Status::Signalled(_)), "the running command's status was {status:?}");
-    sh(environment, lease, "test ! -e /proc/$(cat child.id)").await?;
+    sh_in(environment, lease, "test ! -e /proc/$(cat child.id)").await?;
     bench.tidy().await
 }
 
@@ -97,7 +93,7 @@ async fn holders(bench: &Bench) -> Result<()> {
             matches!(status, Status::Signalled(_)),
             "the cancelled run's status was {status:?}"
         );
-        sh(environment, second, "touch go").await.map(drop)
+        sh_in(environment, second, "touch go").await.map(drop)
     };
     let spared = beside(environment.execute(second, command, other_console), cancelled).await?;
     ensure!(spared == Status::Exited(0), "the other run's status was {spared:?}");
@@ -117,7 +113,7 @@ async fn successor(bench: &Bench) -> Result<()> {
     )?;
     same(environment.release(&old, true).await?, Ending::Destroyed)?;
     same(environment.destroy(&old).await?, Ending::Destroyed)?;
-    sh(environment, &new, "test ! -e late").await?;
+    sh_in(environment, &new, "test ! -e late").await?;
     bench.tidy().await
 }
 

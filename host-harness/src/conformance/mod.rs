@@ -9,7 +9,9 @@ mod isolation;
 mod lifecycle;
 mod output;
 mod ports;
+mod saving;
 mod setup;
+mod spending;
 mod suite;
 mod terminals;
 
@@ -25,6 +27,8 @@ pub fn checks() -> Vec<Check> {
         terminals::checks(),
         files::checks(),
         ports::checks(),
+        saving::checks(),
+        spending::checks(),
         lifecycle::checks(),
     ]
     .concat()

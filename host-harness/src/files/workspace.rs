@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bridge_transfer::{Mapping, Plan, Progress, Pulled, Selection, Unpulled};
+use bridge_transfer::{HeldRecord, Mapping, Plan, Progress, Pulled, Selection, Unpulled};
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -125,6 +125,16 @@ impl Workspace {
     /// The real path of the folder that was last synced, if any was.
     pub async fn folder(&self) -> Result<Option<PathBuf>> {
         self.run(|workspace| workspace.folder()).await
+    }
+
+    /// The record, if there is one. Hold it while the lease is forked, for the forks to inherit.
+    pub async fn hold_record(&self) -> Result<Option<HeldRecord>> {
+        self.run(|workspace| workspace.hold_record()).await
+    }
+
+    /// Takes over the record of the lease that this one is a new fork of.
+    pub fn inherit(&self, record: &HeldRecord) -> Result<()> {
+        record.copy_to(&self.place()).map_err(|error| failure(&error))
     }
 
     /// Deletes the record, once the lease has ended.

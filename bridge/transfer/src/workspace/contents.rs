@@ -52,6 +52,16 @@ impl Contents {
         }
     }
 
+    /// Copies what is kept at one place, if anything is, to another.
+    pub fn copy(from: &Path, to: &Path) -> Result<()> {
+        match fs::copy(from.join(FILE), to.join(FILE)) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                Err(Error::file("write", &to.join(FILE), cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The bytes from where this content should start. The caller checks them.
     pub fn open(&self, place: &Path, hash: u128) -> Option<File> {
         let mut kept = File::open(place.join(FILE)).ok()?;

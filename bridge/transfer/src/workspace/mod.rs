@@ -5,6 +5,7 @@ mod changes;
 mod client;
 mod contents;
 mod handle;
+mod inheritance;
 mod landing;
 mod listing;
 mod merge;
@@ -25,6 +26,7 @@ mod tree;
 mod walk;
 
 pub use handle::Workspace;
+pub use inheritance::HeldRecord;
 pub use plan::plan_for_empty;
 pub use report::{Clash, Plan, Pulled, Unpulled};
 pub use selection::Selection;

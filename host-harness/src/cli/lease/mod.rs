@@ -1,31 +1,46 @@
 //! `lease …`: a lease's life, by hand.
 
+mod acquire;
 mod end;
+mod fork;
 mod listing;
+mod network;
 mod show;
 mod table;
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
-use host_harness::{Grant, LeaseRequest, Purpose, Tenure};
+use clap::Subcommand;
+use host_harness::Environment;
+use serde_json::json;
 
 use super::global::{Global, Outcome};
-use super::interrupts::Interrupts;
-use super::local::prepare;
-use super::shape::options::Shape;
-use super::target::{self, Leases, Target};
-use super::{completions, lookup, print, progress, sandbox, values};
-use crate::json;
+use super::target::{Leases, SLOW_CALL, Target};
+use super::{completions, lookup, print, progress, values};
 
 #[derive(Subcommand)]
 pub enum Action {
     /// Start a sandbox and print its lease's id. It lasts until it has been idle for sleepAfter
-    Acquire(Box<Acquire>),
-    /// Check that a lease still has its sandbox, and count that as use
+    Acquire(Box<acquire::Acquire>),
+    /// Check that a lease still has its sandbox, wake it if it sleeps, and count that as use
     Resume {
         #[arg(add = completions::leases())]
         id: String,
+        /// Give it a new budget of this many US dollars, counted from now
+        #[arg(long, value_name = "USD", value_parser = values::nano_usd)]
+        budget: Option<u64>,
     },
+    /// Save a lease's files and stop its sandbox, until the next command wakes it
+    Sleep {
+        #[arg(add = completions::leases())]
+        id: String,
+        /// Also end commands that someone is waiting for. Detached ones always end
+        #[arg(long)]
+        force: bool,
+    },
+    /// Start new leases with a copy of one's files, and print their ids
+    Fork(fork::Fork),
+    /// List the hosts that a sandbox has asked for, or change which it may reach
+    Network(network::Network),
     /// End a run's use of a lease: keep it if it is reusable, and destroy it if not
     Release {
         #[arg(add = completions::leases())]
@@ -51,39 +66,19 @@ pub enum Action {
     Gc(listing::Gc),
 }
 
-#[derive(Args)]
-pub struct Acquire {
-    /// End the lease after this long, whatever it is doing
-    #[arg(long, value_name = "TIME", value_parser = values::millis)]
-    ttl: Option<u64>,
-    /// The workspace, in place of the config's requestedCwd
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<String>,
-    /// With --agent and --workspace, decides which sandbox is reused under reuseLease
-    #[arg(long, value_name = "ID", default_value = target::ENVIRONMENT)]
-    environment: String,
-    /// The agent that the lease is for
-    #[arg(long, value_name = "ID")]
-    agent: Option<String>,
-    /// The execution workspace that the lease is for
-    #[arg(long, value_name = "ID")]
-    workspace: Option<String>,
-    #[command(flatten)]
-    shape: Shape,
-}
-
 impl Action {
     pub async fn run(self, global: &Global) -> Outcome {
         let as_json = global.json;
         Target::with(global, Leases::Lasting, async |target| {
             let environment = &target.environment();
             match self {
-                Self::Acquire(acquire) => return acquire.run(&target, as_json).await,
-                Self::Resume { id } => {
-                    let lease = lookup::lease(environment, &id).await?;
-                    let resuming = environment.resume(&lease, Tenure::UntilIdle);
-                    print_grant(&progress::during("resuming", resuming).await?, as_json)?;
+                Self::Acquire(acquire) => return acquire.run(target, as_json).await,
+                Self::Resume { id, budget } => {
+                    acquire::resume(target, &id, budget, as_json).await?
                 }
+                Self::Sleep { id, force } => sleep(environment, &id, force, as_json).await?,
+                Self::Fork(fork) => return fork.run(global, target).await,
+                Self::Network(network) => network.run(environment, as_json).await?,
                 Self::Release { id, cancel_active_work } => {
                     let how = end::How::Release { cancel_active_work };
                     return end::run(global, environment, &[id], how).await;
@@ -101,38 +96,12 @@ impl Action {
     }
 }
 
-impl Acquire {
-    async fn run(self, target: &Target, as_json: bool) -> Outcome {
-        let request = LeaseRequest {
-            agent_id: self.agent,
-            workspace_id: self.workspace,
-            cwd: self.cwd,
-            expires_at: self.ttl.map(|ttl| values::now_ms() + ttl),
-            tenure: Tenure::UntilIdle,
-            ..LeaseRequest::for_run(sandbox::RUN)
-        };
-        let wanted = self.shape.for_new_lease()?;
-        if target.is_local
-            && let Some(status) = prepare::new_sandbox(&wanted.spec, &[]).await?
-        {
-            return Ok(status);
-        }
-        let mut interrupts = Interrupts::catch()?;
-        if let Some(grant) = sandbox::acquire(
-            &target.environment_named(&self.environment),
-            &request,
-            Purpose::Run,
-            wanted,
-            &mut interrupts,
-        )
-        .await?
-        {
-            print_grant(&grant, as_json)?;
-        }
-        Ok(interrupts.status().unwrap_or(0))
+async fn sleep(environment: &Environment, id: &str, force: bool, as_json: bool) -> Result<()> {
+    let lease = lookup::lease(environment, id).await?;
+    let patient = environment.clone().limited_to(SLOW_CALL);
+    progress::during("saving the sandbox's files", patient.sleep(&lease, force)).await?;
+    match as_json {
+        true => print::json(&json!({ "providerLeaseId": lease.id, "state": "asleep" })),
+        false => print::line(format!("{} asleep", lease.id)),
     }
-}
-
-fn print_grant(grant: &Grant, as_json: bool) -> Result<()> {
-    if as_json { print::json(&json::grant(grant)) } else { print::line(&grant.lease.id) }
 }

@@ -1,14 +1,15 @@
 //! `lease show`: all that is known of one lease.
 
 use anyhow::Result;
+use bridge_wire::usage::dollars;
 use bytesize::ByteSize;
 use host_harness::{CommandSummary, Details, Environment, Spec, Status};
 use serde_json::{Value, json};
 
-use super::table;
+use super::{network, table};
 use crate::cli::lookup;
 use crate::cli::print::{self, span};
-use crate::json::timestamp;
+use crate::json::{timestamp, usd};
 
 pub async fn run(environment: &Environment, id: &str, as_json: bool) -> Result<()> {
     let details = &lookup::details(environment, id).await?;
@@ -58,23 +59,36 @@ fn section<const N: usize>(
 fn facts(details: &Details) -> Vec<(&'static str, String)> {
     let spec = details.spec.clone().unwrap_or_default();
     let variables = Some(variables(&spec).join(", ")).filter(|names| !names.is_empty());
+    let ports = Some(details.ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", "));
+    let budget = details.budget.map(|(budget, charged)| {
+        format!("{}, of which {} is charged", dollars(budget), dollars(charged))
+    });
     let single = [
         ("ended", details.end_cause.clone()),
         ("workspace", details.entry.lease.remote_cwd()),
         // The local bridge only records a size.
         ("size", details.instance_type.clone().filter(|_| details.isolation == "container")),
         ("image", spec.image),
+        ("snapshot", details.snapshot.clone()),
         ("network", spec.network.map(|network| network.as_str().into())),
+        ("allowed", details.allowed_hosts.as_deref().map(network::in_words)),
         ("memory", spec.memory_bytes.map(|bytes| ByteSize(bytes).to_string())),
         ("cpus", spec.milli_cpus.map(|milli| cpus(milli).to_string())),
         ("variables", variables),
+        ("when idle", details.sleeps.then(|| "sleep".into())),
+        ("budget", budget),
+        ("ports", ports.filter(|ports| !ports.is_empty())),
     ];
     let mounts = spec.mounts.iter().map(|mount| {
         let inside = if mount.inside == mount.host { "" } else { &format!(" at {}", mount.inside) };
         let mode = if mount.writable { "writable" } else { "read-only" };
         ("mount", format!("{}{inside}, {mode}", mount.host))
     });
-    single.into_iter().filter_map(|(label, value)| Some((label, value?))).chain(mounts).collect()
+    let previews = details.previews.iter().map(|(port, expires_at)| {
+        ("preview", format!("port {port}, expires {}", print::until(*expires_at)))
+    });
+    let single = single.into_iter().filter_map(|(label, value)| Some((label, value?)));
+    single.chain(previews).chain(mounts).collect()
 }
 
 fn variables(spec: &Spec) -> Vec<&str> {
@@ -108,9 +122,21 @@ fn json(details: &Details) -> Value {
     let events = details.events.iter().map(
         |event| json!({ "at": timestamp(event.at), "kind": event.kind, "message": event.message }),
     );
+    let budget = details
+        .budget
+        .map(|(budget, charged)| json!({ "usd": usd(budget), "chargedUsd": usd(charged) }));
+    let previews = details
+        .previews
+        .iter()
+        .map(|(port, expires_at)| json!({ "port": port, "expiresAt": timestamp(*expires_at) }));
     let mut shown = table::json(details);
     shown["instanceType"] = json!(details.instance_type);
     shown["spec"] = details.spec.as_ref().map_or(Value::Null, spec_json);
+    shown["snapshot"] = json!(details.snapshot);
+    shown["allowedHosts"] = json!(details.allowed_hosts);
+    shown["budget"] = json!(budget);
+    shown["ports"] = json!(details.ports);
+    shown["previews"] = previews.collect();
     shown["holders"] = holders.collect();
     shown["commands"] = commands.collect();
     shown["events"] = events.collect();

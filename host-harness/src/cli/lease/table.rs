@@ -1,11 +1,12 @@
 //! One line, or one JSON object, for each lease.
 
 use anyhow::Result;
+use bridge_wire::usage::dollars;
 use host_harness::{Details, Entry};
 use serde_json::{Value, json};
 
 use crate::cli::print::{self, span};
-use crate::json::timestamp;
+use crate::json::{timestamp, totals};
 
 fn is_busy(entry: &Entry) -> bool {
     entry.commands.iter().any(|command| command.running)
@@ -13,7 +14,7 @@ fn is_busy(entry: &Entry) -> bool {
 
 /// A named lease's id is its name, unless another client named it.
 pub fn print(leases: &[Details]) -> Result<()> {
-    let rows = leases.iter().map(|Details { entry, name, .. }| {
+    let rows = leases.iter().map(|Details { entry, name, cost, .. }| {
         let id = match name.as_ref().filter(|name| **name != entry.lease.id) {
             Some(name) => format!("{} ({name})", entry.lease.id),
             None => entry.lease.id.clone(),
@@ -21,9 +22,10 @@ pub fn print(leases: &[Details]) -> Result<()> {
         let owner = [entry.owner.environment_id.as_deref(), entry.owner.run_id.as_deref()];
         let owner = owner.into_iter().flatten().collect::<Vec<_>>().join("/");
         let deadline = entry.deadline.map_or("-".into(), print::until);
-        [id, owner, state(entry), span(entry.age_ms), span(entry.idle_ms), deadline]
+        let cost = cost.map_or("-".into(), |cost| dollars(cost.nano_usd));
+        [id, owner, state(entry), span(entry.age_ms), span(entry.idle_ms), deadline, cost]
     });
-    print::table(["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE"], rows)
+    print::table(["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE", "COST"], rows)
 }
 
 fn state(entry: &Entry) -> String {
@@ -37,7 +39,7 @@ fn state(entry: &Entry) -> String {
     }
 }
 
-pub fn json(Details { entry, name, end_cause, .. }: &Details) -> Value {
+pub fn json(Details { entry, name, end_cause, sleeps, cost, .. }: &Details) -> Value {
     let owner = &entry.owner;
     json!({
         "id": entry.lease.id,
@@ -53,5 +55,7 @@ pub fn json(Details { entry, name, end_cause, .. }: &Details) -> Value {
         "ageMs": entry.age_ms,
         "idleMs": entry.idle_ms,
         "deadline": entry.deadline.map(timestamp),
+        "whenIdle": if *sleeps { "sleep" } else { "end" },
+        "usage": cost.as_ref().map(totals),
     })
 }

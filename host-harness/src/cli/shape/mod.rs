@@ -1,8 +1,12 @@
 //! Shaping a sandbox from the command line.
 
+pub mod bounds;
 mod dotenv;
 pub mod hidden_program;
 pub mod mounts;
 pub mod options;
+pub mod overlay;
 mod search_path;
+pub mod terms;
 mod tools;
+pub mod wanted;

@@ -11,6 +11,8 @@ use clap::builder::{
 };
 use host_harness::{Command, Mount, Network, Spec};
 
+use super::terms::Terms;
+use super::wanted::Wanted;
 use super::{dotenv, mounts, tools};
 use crate::cli::print::refusal;
 use crate::cli::text_file;
@@ -43,12 +45,8 @@ pub struct Shape {
     /// Call the new lease this, in place of a random id
     #[arg(long)]
     name: Option<LeaseId>,
-}
-
-/// What a sandbox must have, whether it is new or leased already.
-pub struct Wanted {
-    pub spec: Spec,
-    pub name: Option<String>,
+    #[command(flatten)]
+    terms: Terms,
 }
 
 impl Shape {
@@ -59,8 +57,17 @@ impl Shape {
         Ok(wanted)
     }
 
-    /// What a lease must have already. The variables of a file need no lease: `command` gets them.
+    /// What a lease must have already. `command` gets the variables of a file, and the secrets.
     pub fn for_lease(self, command: &mut Command) -> Result<Wanted> {
+        if let Some(option) = self.terms.only_for_new_lease() {
+            let hint = match option {
+                "--allow-host" => {
+                    "`host-harness lease network ID --allow HOST` changes a lease's list"
+                }
+                _ => "give it to `host-harness lease acquire`, and leave it out here",
+            };
+            return Err(refusal(format!("{option} is for a new lease, and not for --lease"), hint));
+        }
         let (wanted, variables) = self.read()?;
         command.env.extend(variables);
         Ok(wanted)
@@ -76,6 +83,8 @@ impl Shape {
                     refusal(format!("line {line} of {} {cause}", path.display()), fix)
                 })?;
         }
+        let (overlay, secrets) = self.terms.read()?;
+        variables.extend(secrets);
         let mut spec = Spec {
             image: self.image,
             mounts: self.mount,
@@ -87,7 +96,7 @@ impl Shape {
         if self.tools {
             tools::add_to(&mut spec)?;
         }
-        Ok((Wanted { spec, name: self.name.map(|name| name.to_string()) }, variables))
+        Ok((Wanted { spec, name: self.name.map(|name| name.to_string()), overlay }, variables))
     }
 }
 

@@ -8,6 +8,7 @@ use host_harness::{Environment, Lease, Selection, Workspace};
 
 use super::report;
 use super::transfers::{finish, for_copies, watched, workspace};
+use crate::cli::config_file::Config;
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup;
@@ -56,11 +57,11 @@ impl Options {
 
 impl Files<'_> {
     /// Does what `--dry-run` asks. Without a lease, that needs no sandbox.
-    pub async fn preview(&self, lease: Option<&str>) -> Outcome {
+    pub async fn preview(&self, config: Config, lease: Option<&str>) -> Outcome {
         let plan = match lease {
             None => Workspace::plan_for_empty(&self.folder)?,
             Some(id) => {
-                Target::with(self.global, Leases::Lasting, async |target| {
+                Target::with_config(self.global, config, Leases::Lasting, async |target| {
                     let environment = &target.environment();
                     let lease = &lookup::lease(environment, id).await?;
                     let workspace = &workspace(self.global, environment, lease)?;

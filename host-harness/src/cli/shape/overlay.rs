@@ -1,0 +1,136 @@
+//! The options that are laid over the config's keys. They may narrow its bounds, and never widen them.
+
+use anyhow::Result;
+use bridge_wire::egress::{HostPattern, parse_hosts, parse_protected};
+use bridge_wire::usage::{NANO_PER_USD, dollars};
+use serde_json::{Map, Value, json};
+
+use super::bounds::first_beyond;
+use crate::cli::print::refusal;
+
+pub const WHEN_IDLE: &str = "whenIdle";
+pub const SNAPSHOT: &str = "snapshot";
+pub const SETUP_SCRIPT: &str = "setupScript";
+pub const MAX_COST: &str = "maxCostUsd";
+const ALLOWED_HOSTS: &str = "allowedHosts";
+const PROTECTED: &str = "protectedVariables";
+
+/// Whatever is left empty stays as the config has it.
+#[derive(Clone, Default)]
+pub struct Overlay {
+    pub sleeps: Option<bool>,
+    pub sleep_after_ms: Option<u64>,
+    pub snapshot: Option<String>,
+    pub setup_script: Option<String>,
+    pub allowed_hosts: Option<Vec<HostPattern>>,
+    /// Each variable with its hosts; with none, those that it is protected for already.
+    pub protected: Vec<(String, Vec<HostPattern>)>,
+    pub budget_nano_usd: Option<u64>,
+}
+
+impl Overlay {
+    /// `config`, which has been normalised, with the options in it.
+    pub fn over(&self, config: &Value) -> Result<Value> {
+        let mut keys = Map::new();
+        let mut set =
+            |key: &str, value: Option<Value>| keys.extend(value.map(|it| (key.into(), it)));
+        set(WHEN_IDLE, self.sleeps.map(|sleeps| json!(if sleeps { "sleep" } else { "end" })));
+        set("sleepAfter", self.sleep_after_ms.map(|ms| json!(format!("{ms}ms"))));
+        // The config's `keepAlive` would have the time ignored.
+        set("keepAlive", self.sleep_after_ms.map(|_| json!(false)));
+        set(SNAPSHOT, self.snapshot.clone().map(Value::from));
+        set(SETUP_SCRIPT, self.setup_script.clone().map(Value::from));
+        set(MAX_COST, self.budget(config)?);
+        set(ALLOWED_HOSTS, self.hosts(config)?);
+        set(PROTECTED, self.variables(config)?);
+        let mut laid = config.clone();
+        keys.into_iter().for_each(|(key, value)| laid[key] = value);
+        Ok(laid)
+    }
+
+    fn budget(&self, config: &Value) -> Result<Option<Value>> {
+        let Some(wanted) = self.budget_nano_usd else { return Ok(None) };
+        match budget_of(config).filter(|most| wanted > *most) {
+            None => Ok(Some(json!(wanted as f64 / NANO_PER_USD))),
+            Some(most) => Err(refusal(
+                format!("--budget is above the config's {MAX_COST}, {}", dollars(most)),
+                format!("an option only narrows a config: ask for less, or raise {MAX_COST}"),
+            )),
+        }
+    }
+
+    fn hosts(&self, config: &Value) -> Result<Option<Value>> {
+        let Some(wanted) = &self.allowed_hosts else { return Ok(None) };
+        check_reachable("--allow-host", wanted, config)?;
+        Ok(Some(json!(wanted)))
+    }
+
+    fn variables(&self, config: &Value) -> Result<Option<Value>> {
+        if self.protected.is_empty() {
+            return Ok(None);
+        }
+        let configured = protected_by(config)?;
+        let mut all = configured.clone();
+        for (name, hosts) in &self.protected {
+            let known = hosts_of(name, &configured);
+            if known.is_empty() && hosts.is_empty() {
+                return Err(refusal(
+                    format!("--secret {name} names no hosts, and the config has none for it"),
+                    format!("write --secret {name}=api.example.com"),
+                ));
+            }
+            if known.is_empty() {
+                // A protected variable's hosts join the allow-list.
+                check_reachable("--secret", hosts, config)?;
+            } else if let Some(host) = first_beyond(hosts, &known) {
+                return Err(refusal(
+                    format!("the config's {PROTECTED} does not let {name} be sent to {host}"),
+                    format!("an option only narrows a config: add that host to {PROTECTED}"),
+                ));
+            }
+        }
+        let given = self.protected.iter().filter(|(_, hosts)| !hosts.is_empty());
+        all.retain(|(name, _)| given.clone().all(|(other, _)| other != name));
+        let entries = all.iter().chain(given).map(|(name, hosts)| {
+            let hosts: Vec<_> = hosts.iter().map(HostPattern::to_string).collect();
+            format!("{name}={}", hosts.join(","))
+        });
+        Ok(Some(entries.collect()))
+    }
+}
+
+/// The budget of a normalised config.
+pub fn budget_of(config: &Value) -> Option<u64> {
+    config[MAX_COST].as_f64().map(|usd| (usd * NANO_PER_USD).round() as u64)
+}
+
+fn check_reachable(option: &str, wanted: &[HostPattern], config: &Value) -> Result<()> {
+    let (key, mut most) = match entries(&config[ALLOWED_HOSTS]) {
+        Some(listed) => (ALLOWED_HOSTS, parse_hosts(&listed).map_err(anyhow::Error::msg)?),
+        None if config["enableInternet"] == false => ("enableInternet", Vec::new()),
+        None => return Ok(()),
+    };
+    most.extend(protected_by(config)?.into_iter().flat_map(|(_, hosts)| hosts));
+    match first_beyond(wanted, &most) {
+        None => Ok(()),
+        Some(host) => Err(refusal(
+            format!("{option} names {host}, which the config's {key} does not allow"),
+            format!("an option only narrows a config: leave that host out, or change {key}"),
+        )),
+    }
+}
+
+fn protected_by(config: &Value) -> Result<Vec<(String, Vec<HostPattern>)>> {
+    parse_protected(&entries(&config[PROTECTED]).unwrap_or_default()).map_err(anyhow::Error::msg)
+}
+
+fn hosts_of(name: &str, variables: &[(String, Vec<HostPattern>)]) -> Vec<HostPattern> {
+    variables.iter().filter(|it| it.0 == name).flat_map(|it| it.1.clone()).collect()
+}
+
+/// A list's entries, one to a line.
+fn entries(list: &Value) -> Option<String> {
+    let lines =
+        |list: &Vec<Value>| list.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n");
+    list.as_array().map(lines).or_else(|| list.as_str().map(Into::into))
+}

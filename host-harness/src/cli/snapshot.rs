@@ -1,0 +1,105 @@
+//! `snapshot …`: named copies of a sandbox's files.
+
+use anyhow::Result;
+use bridge_wire::ids::SnapshotName;
+use bytesize::ByteSize;
+use clap::Subcommand;
+use host_harness::{Environment, Error, ErrorKind, Snapshot};
+use serde_json::{Value, json};
+
+use super::global::{Global, Outcome};
+use super::target::{Leases, SLOW_CALL, Target};
+use super::{completions, lookup, print, progress, values};
+use crate::json::timestamp;
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Save a lease's files under a name, for --from. The lease runs on, or sleeps on
+    Create {
+        #[arg(add = completions::leases())]
+        lease: String,
+        name: SnapshotName,
+    },
+    /// List the snapshots, and the kept results of set-up scripts
+    #[command(alias = "ls")]
+    List,
+    /// Delete a snapshot. Leases that started from it keep their files
+    Delete {
+        #[arg(add = completions::snapshots())]
+        name: SnapshotName,
+    },
+}
+
+impl Action {
+    pub async fn run(self, global: &Global) -> Outcome {
+        Target::with(global, Leases::Lasting, async |target| {
+            let (environment, as_json) = (&target.environment(), global.json);
+            match self {
+                Self::Create { lease, name } => create(environment, &lease, &name, as_json).await?,
+                Self::List => list(environment, as_json).await?,
+                Self::Delete { name } => delete(environment, &name, as_json).await?,
+            }
+            Ok(0)
+        })
+        .await
+    }
+}
+
+async fn create(
+    environment: &Environment,
+    id: &str,
+    name: &SnapshotName,
+    as_json: bool,
+) -> Result<()> {
+    let lease = &lookup::lease(environment, id).await?;
+    let patient = environment.clone().limited_to(SLOW_CALL);
+    let creating = patient.create_snapshot(lease, name.as_str());
+    let snapshot = progress::during("saving the sandbox's files", creating).await?;
+    if as_json { print::json(&json(&snapshot)) } else { print::line(&snapshot.name) }
+}
+
+async fn list(environment: &Environment, as_json: bool) -> Result<()> {
+    let snapshots = progress::during("listing snapshots", environment.list_snapshots()).await?;
+    if as_json {
+        return print::json(&json!({ "snapshots": snapshots.iter().map(json).collect::<Value>() }));
+    }
+    let rows = snapshots.into_iter().map(|snapshot| {
+        [
+            snapshot.name,
+            snapshot.state,
+            snapshot.lease,
+            snapshot.bytes.map_or("-".into(), |bytes| ByteSize(bytes).to_string()),
+            print::span(values::now_ms().saturating_sub(snapshot.created_at)),
+            snapshot.expires_at.map_or("-".into(), print::until),
+        ]
+    });
+    print::table(["NAME", "STATE", "LEASE", "SIZE", "AGE", "EXPIRES"], rows)
+}
+
+async fn delete(environment: &Environment, name: &SnapshotName, as_json: bool) -> Result<()> {
+    if !progress::during("deleting the snapshot", environment.delete_snapshot(name.as_str()))
+        .await?
+    {
+        let message = format!("there is no snapshot called {name}");
+        let hint = "`host-harness snapshot list` shows them; for a host's, add its --company";
+        return Err(Error::new(ErrorKind::InvalidRequest, "unknown_snapshot", message)
+            .with_hint(hint)
+            .into());
+    }
+    match as_json {
+        true => print::json(&json!({ "name": name, "state": "deleted" })),
+        false => print::line(format!("{name} deleted")),
+    }
+}
+
+fn json(snapshot: &Snapshot) -> Value {
+    json!({
+        "name": snapshot.name,
+        "state": snapshot.state,
+        "lease": snapshot.lease,
+        "image": snapshot.image,
+        "bytes": snapshot.bytes,
+        "createdAt": timestamp(snapshot.created_at),
+        "expiresAt": snapshot.expires_at.map(timestamp),
+    })
+}
