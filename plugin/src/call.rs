@@ -75,6 +75,11 @@ impl<'a> Call<'a> {
         Self { clock: clock.into(), ..self.clone() }
     }
 
+    /// The same call, ending in time to leave `reserve` for tidying up, or half of what is left.
+    pub fn leaving(&self, reserve: Duration) -> Self {
+        self.within(self.time_left().saturating_sub(reserve).max(self.time_left() / 2))
+    }
+
     pub fn random<const N: usize>(&self) -> [u8; N] {
         let mut bytes = [0; N];
         for part in bytes.chunks_mut(8) {

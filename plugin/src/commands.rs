@@ -8,6 +8,7 @@ use crate::dialect::{self, native::session::Session};
 use crate::error::{Error, Result};
 use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
+use crate::secrets;
 pub use crate::types::command::{Command, Status};
 use crate::types::lease::Lease;
 
@@ -17,12 +18,18 @@ pub async fn execute(
     command: Command,
     console: &dyn Console,
 ) -> Result<Status> {
-    dialect::of(lease).execute(call, lease, prepare(call, lease, command)?, console).await
+    let mut start = prepare(call, lease, command)?;
+    match secrets::take_from_start(call, lease, &mut start)? {
+        none if none.is_empty() => dialect::of(lease).execute(call, lease, start, console).await,
+        // Only a lease of our own bridges has protected variables.
+        secrets => Session::unnamed(call, lease, console)?.with_secrets(secrets).run(start).await,
+    }
 }
 
 pub async fn start(call: &Call<'_>, lease: &Lease, id: &str, command: Command) -> Result<()> {
-    let start = Start { detached: true, ..prepare(call, lease, command)? };
-    session(call, lease, id, &MemoryConsole::default())?.start(&start).await
+    let mut start = Start { detached: true, ..prepare(call, lease, command)? };
+    let secrets = secrets::take_from_start(call, lease, &mut start)?;
+    session(call, lease, id, &MemoryConsole::default())?.with_secrets(secrets).start(&start).await
 }
 
 pub async fn attach(

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use bridge_wire::lease::Extras;
+use bridge_wire::preview::USUAL_TTL_MS;
+use bridge_wire::spec::Spec;
+
 use crate::call::Call;
 use crate::dialect::{self, Dialect};
 use crate::error::{Error, Kind, Result, one_line};
@@ -9,8 +13,8 @@ use crate::link::RetryLimit;
 use crate::memory_console::MemoryConsole;
 use crate::types::command::{Command, Status};
 pub use crate::types::description::Description;
-use crate::types::grant::LeaseRequest;
-use crate::{commands, leases};
+use crate::types::grant::{LeaseRequest, Order, Terms};
+use crate::{capabilities, commands, leases, orders, previews};
 
 /// What a probe keeps back from its budget, to destroy its sandbox in.
 const CLEAN_UP: Duration = Duration::from_secs(15);
@@ -35,7 +39,7 @@ pub async fn probe(call: &Call<'_>) -> Report {
         Ok(found) => found,
         Err(error) => return Report { bridge: None, outcome: Err(error) },
     };
-    let outcome = try_a_sandbox(call, dialect).await.map(|()| {
+    let outcome = try_a_sandbox(call, dialect, &bridge).await.map(|()| {
         let version = bridge
             .version
             .as_ref()
@@ -55,13 +59,22 @@ pub async fn probe(call: &Call<'_>) -> Report {
     Report { bridge: Some(bridge), outcome }
 }
 
-async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect) -> Result<()> {
-    let trial = call.within(call.time_left().saturating_sub(CLEAN_UP).max(call.time_left() / 2));
-    let terms = leases::terms(
-        call,
-        LeaseRequest { run_id: "probe".into(), ..LeaseRequest::default() },
-        false,
-    )?;
+/// The config's sandbox, less whatever would outlast the probe or make it slow.
+fn trial_order(call: &Call, bridge: &Description) -> Result<Order> {
+    let mut order = orders::draft(call, Spec::default())?;
+    capabilities::check(bridge, &orders::needs(call, &order))?;
+    for &port in &call.config.preview_ports.0 {
+        previews::propose(call, bridge, port, USUAL_TTL_MS)?;
+    }
+    order.spec.setup_script = None;
+    order.extras = Extras::default();
+    Ok(order)
+}
+
+async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Description) -> Result<()> {
+    let trial = call.leaving(CLEAN_UP);
+    let request = LeaseRequest { run_id: "probe".into(), ..LeaseRequest::default() };
+    let terms = Terms { order: trial_order(call, bridge)?, ..leases::terms(call, request, false)? };
     let lease = dialect.acquire(&trial, &terms).await?.lease;
     let console = MemoryConsole::default();
     let command = Command {

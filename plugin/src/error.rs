@@ -64,6 +64,21 @@ impl std::fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// A message that ends in a script's output, as one line. The last of that says most, so what is
+/// left out is its middle.
+pub fn both_ends(text: &str) -> String {
+    const MOST_BYTES: usize = 1500;
+    let mut lines = text.lines().map(one_line).filter(|line| !line.is_empty());
+    let (first, mut rest) = (lines.next().unwrap_or_default(), String::new());
+    for line in lines.rev() {
+        if rest.len() + line.len() > MOST_BYTES && !rest.is_empty() {
+            return format!("{first} | …{rest}");
+        }
+        rest = format!(" | {line}{rest}");
+    }
+    first + &rest
+}
+
 /// Text from outside, made fit for a message: one line, of bounded length, with no control codes.
 pub fn one_line(text: &str) -> String {
     const MOST: usize = 600;

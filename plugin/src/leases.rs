@@ -1,15 +1,18 @@
 //! The life of a lease, whichever bridge it is on.
 
 use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::capability;
 use bridge_wire::spec::Spec;
 
 use crate::call::Call;
 use crate::config::AbsolutePath;
-use crate::dialect;
+use crate::dialect::{self, native};
 use crate::error::{Error, Kind, Result};
 use crate::platform::Severity;
+use crate::types::grant::Order;
 pub use crate::types::grant::{Disposal, Ending, Grant, LeaseRequest, Purpose, Tenure, Terms};
 use crate::types::lease::{DialectState, Lease};
+use crate::{capabilities, mismatch, orders};
 
 /// Makes the config's decisions about a request.
 pub fn terms(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Terms> {
@@ -36,7 +39,7 @@ pub fn terms(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Terms
         reusable,
         expires_at,
         tenure,
-        spec: Spec::default(),
+        order: Order::default(),
         name: None,
     })
 }
@@ -50,7 +53,7 @@ pub async fn begin(call: &Call<'_>, request: LeaseRequest, purpose: Purpose) -> 
     begin_with(call, request, purpose, Spec::default()).await
 }
 
-/// The same, with a spec that the bridge is known to honour.
+/// The same, with a spec.
 pub async fn begin_with(
     call: &Call<'_>,
     request: LeaseRequest,
@@ -58,7 +61,8 @@ pub async fn begin_with(
     spec: Spec,
 ) -> Result<Grant> {
     let reusable = call.config.reuse_lease.0 && purpose.may_share(&request);
-    let wanted = Terms { spec, ..terms(call, request.clone(), reusable)? };
+    let usual = terms(call, request.clone(), reusable)?;
+    let wanted = Terms { order: order(call, &request, purpose, spec).await?, ..usual };
     match acquire_on(call, &wanted).await {
         Err(error) if reusable && error.is_lease_busy() => {
             let message = format!(
@@ -66,10 +70,22 @@ pub async fn begin_with(
                 wanted.id
             );
             call.log(Severity::Warning, &message);
-            acquire_on(call, &Terms { spec: wanted.spec, ..terms(call, request, false)? }).await
+            acquire_on(call, &Terms { order: wanted.order, ..terms(call, request, false)? }).await
         }
         result => result,
     }
+}
+
+/// All that the config and `spec` ask for, once the bridge is known to honour it.
+pub async fn order(
+    call: &Call<'_>,
+    request: &LeaseRequest,
+    purpose: Purpose,
+    spec: Spec,
+) -> Result<Order> {
+    let mut draft = orders::draft(call, spec)?;
+    draft.extras.sleeps &= !purpose.is_login(request);
+    orders::confirm(call, draft).await
 }
 
 pub async fn acquire_on(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
@@ -77,6 +93,14 @@ pub async fn acquire_on(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
 }
 
 pub async fn resume(call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
+    let needs = orders::needs(call, &orders::draft(call, Spec::default())?);
+    if !needs.iter().all(|need| lease.can(need)) {
+        capabilities::require(call, &needs).await?;
+    }
+    // Looked at first, so that a lease with a more open network is not even woken.
+    if needs.contains(&capability::EGRESS) {
+        mismatch::check_network(call, &native::look_up(call, &lease.id).await?)?;
+    }
     dialect::of(lease).resume(call, lease, tenure).await
 }
 
@@ -131,11 +155,12 @@ pub fn holder(lease: &Lease) -> Option<String> {
     }
 }
 
-fn is_kept(call: &Call, lease: &Lease) -> bool {
+/// Whether a release leaves the lease for a later run.
+pub fn is_kept(call: &Call, lease: &Lease) -> bool {
     lease.reusable && call.config.reuse_lease.0
 }
 
-fn not_stopped(lease: &Lease) -> Error {
+pub fn not_stopped(lease: &Lease) -> Error {
     let message = format!(
         "this run's commands on lease {} may still be running: another run has taken the lease up, and only a sandbox that the current bridge started can stop one run's commands alone",
         lease.id

@@ -3,26 +3,37 @@
 //! All of it is plain Rust over the traits in [`platform`], so it runs natively under test, on a
 //! simulated clock and network. `component` joins it to WIT and WASI.
 //!
-//! Imports point one way: the operations ([`leases`], [`commands`], [`files`], [`register`] and
-//! [`diagnosis`]) use [`dialect`], which uses [`link`] and [`types`].
+//! Imports point one way: the operations ([`leases`], [`commands`], [`snapshots`] and the like) use
+//! [`dialect`], which uses [`link`] and [`types`].
 
 pub mod call;
+mod capabilities;
 pub mod commands;
 #[cfg(target_family = "wasm")]
 mod component;
 pub mod config;
+pub mod connections;
 pub mod diagnosis;
 pub mod dialect;
 pub mod error;
 pub mod files;
+pub mod forks;
 pub mod inspection;
 pub mod leases;
 pub mod link;
 pub mod manifest;
 pub mod memory_console;
+mod mismatch;
+pub mod network;
+mod orders;
 pub mod platform;
+pub mod previews;
 pub mod register;
+mod secrets;
+pub mod sleeping;
+pub mod snapshots;
 pub mod specs;
 pub mod types;
+pub mod usage;
 
 pub use types::lease;

@@ -24,6 +24,14 @@ pub fn manifest() -> Value {
             "description": "Linux containers on Cloudflare, reached through a bridge Worker that you deploy.",
             "supportsReusableLeases": true,
             "supportsLoginPty": true,
+            "supportsInteractiveSetup": true,
+            "interactiveSetupConnectionTypes": ["ssh"],
+            "supportsTemplateCapture": true,
+            "templateRefKind": "snapshot",
+            "templateConfigBinding": { "field": "snapshot" },
+            // A snapshot is on one bridge, so no other can start from it.
+            "templateIdentityPaths": ["bridgeBaseUrl"],
+            "supportsTemplateDelete": true,
             // Not `incrementalSessionOutput`: with it an ACP agent's replies travel as `execute.log`,
             // which the host drops while two companies run commands, and the run then hangs.
             "sandboxCapabilities": { "concurrentSyncOperations": true, "duplexCommandStream": true },

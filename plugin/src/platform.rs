@@ -101,6 +101,8 @@ pub trait Console {
     async fn next_control(&self) -> Control;
     fn started(&self);
     fn gap(&self, bytes: u64);
+    /// Ends stdout while the command goes on, for a console that can tell its reader so.
+    fn end_stdout(&self) {}
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! The [`Console`] on the host's `console` resource.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, RefCell};
+use std::rc::Rc;
 
 use async_trait::async_trait;
 use bridge_wire::command::Control;
@@ -17,7 +18,8 @@ type Lazy<'a, T> = LazyCell<T, Box<dyn FnOnce() -> T + 'a>>;
 pub struct HostConsole<'a> {
     host: &'a live::Console,
     stdin: Lazy<'a, InputStream>,
-    stdout: Lazy<'a, OutputStream>,
+    /// Empty once it has been ended.
+    stdout: Lazy<'a, RefCell<Option<Rc<OutputStream>>>>,
     stderr: Lazy<'a, OutputStream>,
 }
 
@@ -26,7 +28,7 @@ impl<'a> HostConsole<'a> {
         Self {
             host,
             stdin: LazyCell::new(Box::new(|| host.stdin())),
-            stdout: LazyCell::new(Box::new(|| host.stdout())),
+            stdout: LazyCell::new(Box::new(|| RefCell::new(Some(host.stdout().into())))),
             stderr: LazyCell::new(Box::new(|| host.stderr())),
         }
     }
@@ -48,11 +50,14 @@ impl Console for HostConsole<'_> {
     }
 
     async fn write(&self, stream: Stream, bytes: &[u8]) {
-        let stream = match stream {
-            Stream::Stdout => &self.stdout,
-            Stream::Stderr => &self.stderr,
-        };
-        _ = write_all(stream, bytes).await;
+        if stream == Stream::Stderr {
+            _ = write_all(&self.stderr, bytes).await;
+            return;
+        }
+        let stdout = self.stdout.borrow().clone();
+        if let Some(stdout) = stdout {
+            _ = write_all(&stdout, bytes).await;
+        }
     }
 
     async fn next_control(&self) -> Control {
@@ -70,5 +75,9 @@ impl Console for HostConsole<'_> {
 
     fn gap(&self, bytes: u64) {
         self.host.gap(bytes);
+    }
+
+    fn end_stdout(&self) {
+        self.stdout.take();
     }
 }

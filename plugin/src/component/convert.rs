@@ -1,7 +1,7 @@
 //! Between the generated WIT types and the provider's own.
 
 use bridge_wire::command::{Control, TerminalSize};
-use bridge_wire::lease::Lease as Record;
+use bridge_wire::lease::{Lease as Record, LeaseState};
 
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider::{
@@ -128,6 +128,13 @@ impl From<Ending> for leases::Ending {
 impl From<Record> for register::Entry {
     fn from(record: Record) -> Self {
         let lease = native::lease_of(&record).into();
+        let state = match record.state {
+            LeaseState::Starting => "starting",
+            LeaseState::Running if record.asleep_since.is_some() => "asleep",
+            LeaseState::Running => "running",
+            LeaseState::Ending => "ending",
+            LeaseState::Ended => "ended",
+        };
         let owner = record.owner;
         let commands = record.commands.into_iter().map(|command| register::CommandSummary {
             id: command.id.to_string(),
@@ -146,7 +153,7 @@ impl From<Record> for register::Entry {
                 run_id: owner.run_id,
                 agent_id: owner.agent_id,
             },
-            state: serde_json::json!(record.state).as_str().unwrap_or_default().into(),
+            state: state.into(),
             end_reason: record.end_reason,
             reusable: record.reusable,
             held: record.held_until.is_some(),

@@ -44,7 +44,7 @@ pub(super) fn run_on<T>(
     run(call, async |call| body(call, &Lease::from_stored(&lease.id, &lease.metadata)?).await)
 }
 
-fn all<T: Into<U>, U>(items: Vec<T>) -> Vec<U> {
+pub(super) fn all<T: Into<U>, U>(items: Vec<T>) -> Vec<U> {
     items.into_iter().map(Into::into).collect()
 }
 

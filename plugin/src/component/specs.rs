@@ -8,6 +8,7 @@ use super::bindings::exports::evermore::sandbox_provider::{
     inspection as wit_inspection, leases, runs, specs as wit_specs,
 };
 use super::exports::{Provider, Reply, run, run_on};
+use super::ports::texts;
 use crate::types::command::Status;
 use crate::{inspection, register, specs};
 
@@ -68,13 +69,13 @@ impl From<wit_specs::Spec> for Spec {
             wit_specs::Network::None => Network::None,
         });
         let (mounts, env) = (mounts.collect(), env.into_iter().collect());
-        Self { image, mounts, network, memory_bytes, milli_cpus, env }
+        Self { image, mounts, network, memory_bytes, milli_cpus, env, ..Self::default() }
     }
 }
 
 /// A spec to show, with no value in it whatever the bridge sent.
 fn shown(spec: Spec) -> wit_specs::Spec {
-    let Spec { image, mounts, network, memory_bytes, milli_cpus, env } = spec;
+    let Spec { image, mounts, network, memory_bytes, milli_cpus, env, .. } = spec;
     let mounts = mounts.into_iter().map(|Mount { host, inside, writable }| wit_specs::Mount {
         host,
         inside,
@@ -107,8 +108,17 @@ impl From<Record> for wit_inspection::Details {
             output_bytes: command.exit.as_ref().map(|it| it.output_bytes).or(command.output_bytes),
             status: command.exit.map(|exit| Status::from(exit).into()),
         });
+        let spec = record.spec.as_ref();
+        let budget = record.spending.and_then(|spending| spending.budget);
         Self {
             entry,
+            ports: record.ports,
+            previews: record.previews.iter().map(|it| (it.port, it.expires_at)).collect(),
+            sleeps: record.sleeps,
+            snapshot: spec.and_then(|spec| Some(spec.snapshot.as_ref()?.to_string())),
+            allowed_hosts: spec.and_then(|spec| Some(texts(&spec.egress.as_ref()?.allowed_hosts))),
+            cost: record.spending.map(|spending| spending.total.into()),
+            budget: budget.map(|budget| (budget.nano_usd, budget.charged_nano_usd)),
             name: record.name,
             isolation: record.bridge.isolation,
             instance_type: record.instance_type,

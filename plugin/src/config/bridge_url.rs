@@ -19,6 +19,7 @@ pub struct BridgeUrl {
     pub authority: String,
     /// Where the bridge is mounted; usually empty.
     pub base_path: String,
+    pub is_loopback: bool,
 }
 
 impl BridgeUrl {
@@ -66,7 +67,13 @@ impl BridgeUrl {
             secure: url.scheme() == "https",
             authority: url[Position::BeforeHost..Position::AfterPort].to_owned(),
             base_path: path[..end.unwrap_or(path.len())].trim_end_matches('/').to_owned(),
+            is_loopback: loopback,
         })
+    }
+
+    /// None for the scheme's own.
+    pub fn port(&self) -> Option<u16> {
+        self.authority.rsplit_once(':')?.1.parse().ok()
     }
 }
 

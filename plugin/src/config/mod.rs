@@ -1,15 +1,20 @@
 //! An environment's config: its keys, their types, its JSON Schema and its validation.
 
 mod bridge_url;
+mod choices;
+mod dollars;
+mod lists;
+mod preview_hostname;
+mod rules;
 mod schema;
 mod settings;
+mod starting_point;
 mod validate;
 mod values;
 
 pub use bridge_url::BridgeUrl;
+pub use choices::{InstanceType, SessionStrategy};
 pub use schema::{config_keys, config_schema};
 pub use settings::Config;
 pub use validate::{Finding, Validation, validate};
-pub use values::{
-    AbsolutePath, Flag, InstanceType, Millis, Secret, SessionStrategy, SleepAfter, Text,
-};
+pub use values::{AbsolutePath, Flag, Millis, Secret, SleepAfter, Text};

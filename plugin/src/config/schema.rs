@@ -1,7 +1,7 @@
 //! The config's JSON Schema, from which the host draws its form.
 
 use schemars::generate::SchemaSettings;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::settings::Config;
 
@@ -21,7 +21,10 @@ pub fn config_schema() -> Value {
     let (mut properties, required) = (schema["properties"].clone(), &schema["required"]);
     for (key, property) in properties.as_object_mut().into_iter().flatten() {
         let Some(property) = property.as_object_mut() else { continue };
-        property.retain(|name, value| name != "format" || value == "secret-ref");
+        drop_foreign_format(property);
+        if let Some(Value::Object(items)) = property.get_mut("items") {
+            drop_foreign_format(items);
+        }
         if !required.as_array().is_some_and(|required| required.iter().any(|name| name == key)) {
             property.insert("x-paperclip-advanced".into(), true.into());
         }
@@ -32,4 +35,8 @@ pub fn config_schema() -> Value {
         property.extend(hints.collect::<Vec<_>>());
     }
     json!({ "type": "object", "properties": properties, "required": required })
+}
+
+fn drop_foreign_format(schema: &mut Map<String, Value>) {
+    schema.retain(|name, value| name != "format" || value == "secret-ref" || value == "textarea");
 }

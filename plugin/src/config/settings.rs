@@ -1,12 +1,16 @@
 //! The keys of a config. This one type both parses them and gives the manifest its schema.
 
+use bridge_wire::egress::Egress;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::bridge_url::BridgeUrl;
-use super::values::{
-    AbsolutePath, Flag, InstanceType, Millis, Secret, SessionStrategy, SleepAfter, Text,
-};
+use super::choices::{InstanceType, LifecycleMode, SessionStrategy, WhenIdle};
+use super::dollars::Dollars;
+use super::lists::{AllowedHosts, Ports, ProtectedVariables};
+use super::preview_hostname::PreviewHostname;
+use super::starting_point::{Script, Snapshot};
+use super::values::{AbsolutePath, Flag, IdleMillis, Millis, Secret, SleepAfter, Text};
 
 /// The doc comment on each field is its description in the host's form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,20 +24,40 @@ pub struct Config {
     #[schemars(title = "Bridge token")]
     pub bridge_auth_token: Secret,
 
-    /// Keep an agent's sandbox and its files between runs. Needs Keep alive.
+    /// Keep an agent's sandbox and its files between runs. Needs When idle set to sleep, or Keep alive.
     #[serde(default)]
     #[schemars(title = "Reuse lease", extend("x-paperclip-group" = "Lifetime"))]
     pub reuse_lease: Flag,
+
+    /// Whether an idle sandbox ends, or saves its files and stops billing until it is needed again.
+    #[serde(default)]
+    #[schemars(title = "When idle", extend("x-paperclip-group" = "Lifetime"))]
+    pub when_idle: WhenIdle,
 
     /// Don't end the sandbox for being idle. It bills until the run ends or the bridge's idle limit.
     #[serde(default)]
     #[schemars(title = "Keep alive", extend("x-paperclip-group" = "Lifetime"))]
     pub keep_alive: Flag,
 
-    /// How long an idle sandbox lasts, as 30s, 10m or 1h. Ignored with Keep alive.
+    /// How long a sandbox may idle before it sleeps or ends, as 30s, 10m or 1h. With Keep alive it does not end.
     #[serde(default)]
     #[schemars(title = "Sleep after", extend("x-paperclip-group" = "Lifetime"))]
     pub sleep_after: SleepAfter,
+
+    /// Choose warm with Reuse lease, so that the runs of one issue get the same sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(title = "Runner lifecycle", with = "LifecycleMode", extend("x-paperclip-group" = "Lifetime"))]
+    pub runner_lifecycle_mode: Option<LifecycleMode>,
+
+    /// How long the host keeps a warm run's process waiting for the next turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(title = "Warm runner timeout (ms)", with = "IdleMillis", extend("x-paperclip-group" = "Lifetime"))]
+    pub runner_idle_timeout_ms: Option<IdleMillis>,
+
+    /// The most that one run's sandbox may cost, by the bridge's estimate. Leave it empty for no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(title = "Budget for a run (USD)", with = "Dollars", extend("x-paperclip-group" = "Lifetime"))]
+    pub max_cost_usd: Option<Dollars>,
 
     /// The workspace inside the sandbox, as an absolute path.
     #[serde(default = "default_cwd")]
@@ -45,10 +69,40 @@ pub struct Config {
     #[schemars(title = "Instance size", with = "InstanceType", extend("x-paperclip-group" = "Sandbox"))]
     pub instance_type: Option<InstanceType>,
 
+    /// The name of a snapshot that every sandbox starts from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(title = "Snapshot", with = "Snapshot", extend("x-paperclip-group" = "Sandbox"))]
+    pub snapshot: Option<Snapshot>,
+
+    /// A shell script that installs what runs need. It runs once, and later sandboxes start from its result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(title = "Set-up script", with = "Script", extend("x-paperclip-group" = "Sandbox"))]
+    pub setup_script: Option<Script>,
+
     /// Let commands reach the internet. A bridge that can't close the network refuses to turn it off.
     #[serde(default = "on")]
-    #[schemars(title = "Internet access", extend("x-paperclip-group" = "Sandbox"))]
+    #[schemars(title = "Internet access", extend("x-paperclip-group" = "Network"))]
     pub enable_internet: Flag,
+
+    /// The only hosts that commands may reach: example.com, *.example.com, host:port, or a group such as npm, pypi, github or models. Leave it empty to allow all.
+    #[serde(default, skip_serializing_if = "AllowedHosts::is_empty")]
+    #[schemars(title = "Allowed hosts", extend("x-paperclip-group" = "Network"))]
+    pub allowed_hosts: AllowedHosts,
+
+    /// Variables whose values stay outside the sandbox, each with the hosts that may be sent it, as in ANTHROPIC_API_KEY=api.anthropic.com. Never enter a value here.
+    #[serde(default, skip_serializing_if = "ProtectedVariables::is_empty")]
+    #[schemars(title = "Protected variables", extend("x-paperclip-group" = "Network"))]
+    pub protected_variables: ProtectedVariables,
+
+    /// Ports that get a preview URL, which commands find in EVERMORE_PREVIEW_URL_<PORT>.
+    #[serde(default, skip_serializing_if = "Ports::is_empty")]
+    #[schemars(title = "Preview ports", extend("x-paperclip-group" = "Previews"))]
+    pub preview_ports: Ports,
+
+    /// A domain whose subdomains all reach the bridge Worker, such as example-previews.com.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(title = "Preview hostname", with = "PreviewHostname", extend("x-paperclip-group" = "Previews"))]
+    pub preview_hostname: Option<PreviewHostname>,
 
     /// How long a command may run, unless the host sets its own limit.
     #[serde(default = "Millis::of::<300_000>")]
@@ -84,11 +138,6 @@ pub struct Config {
     #[serde(default = "on")]
     #[schemars(title = "Normalize ids", extend("x-paperclip-group" = "Compatibility"))]
     pub normalize_id: Flag,
-
-    /// Reserved for preview URLs. It has no effect.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(title = "Preview hostname", with = "Text", extend("x-paperclip-group" = "Compatibility"))]
-    pub preview_hostname: Option<Text>,
 }
 
 fn on() -> Flag {
@@ -104,6 +153,21 @@ fn default_session() -> Text {
 }
 
 impl Config {
+    /// The policy for outbound traffic, if the config asks for one.
+    pub fn egress(&self) -> Option<Egress> {
+        let allowed = Some(self.allowed_hosts.hosts.clone()).filter(|hosts| !hosts.is_empty());
+        Egress::new(allowed, self.protected_variables.0.clone())
+    }
+
+    pub fn budget_nano_usd(&self) -> Option<u64> {
+        self.max_cost_usd.map(|budget| budget.nano_usd)
+    }
+
+    /// None unless `previewHostname` is a domain.
+    pub fn preview_domain(&self) -> Option<String> {
+        self.preview_hostname.as_ref()?.domain()
+    }
+
     /// `text` without this config's secrets, which a server's error may have echoed.
     pub fn redact(&self, text: &str) -> String {
         let secrets = [Some(&self.bridge_auth_token), self.access_client_secret.as_ref()];

@@ -3,16 +3,16 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::rules;
 use super::schema::config_keys;
 use super::settings::Config;
-use super::values::{is_header_text, trim};
+use super::values::trim;
 use crate::error::one_line;
 
 type Object = Map<String, Value>;
 
 /// Keys that the host adds to a saved config.
-const HOST_KEYS: [&str; 5] =
-    ["provider", "archiveOnRelease", "streamRunLogs", "runnerLifecycleMode", "runnerIdleTimeoutMs"];
+const HOST_KEYS: [&str; 3] = ["provider", "archiveOnRelease", "streamRunLogs"];
 
 /// Each required key, a sound stand-in that lets the other keys be checked, and where to get it.
 const REQUIRED: [(&str, &str, &str); 2] = [
@@ -56,9 +56,11 @@ pub fn validate(json: &str) -> Validation {
     let keys = config_keys();
     let others = given.iter().filter(|(key, _)| !keys.contains(key));
     let unknown = others.clone().filter(|(key, _)| !HOST_KEYS.contains(&key.as_str()));
-    let warnings = unknown.map(|(key, _)| unknown_key(key, &keys)).collect();
+    let mut warnings: Vec<_> = unknown.map(|(key, _)| unknown_key(key, &keys)).collect();
     match from_object(&given) {
         Ok(config) => {
+            let doubts = rules::doubts(&config).into_iter();
+            warnings.extend(doubts.map(|(keys, rest)| finding(keys[0], rest)));
             let mut normalized = serde_json::json!(config);
             others.for_each(|(key, value)| normalized[key] = value.clone());
             Validation { errors: Vec::new(), warnings, normalized: Some(normalized.to_string()) }
@@ -85,8 +87,10 @@ fn from_object(given: &Object) -> Result<Config, Vec<Finding>> {
     };
     if let Some(config) = &config {
         let reported = |key: &str| errors.iter().any(|error| error.key == key);
-        let mut broken = broken_rules(config, given);
+        let mut broken = rules::broken(config, given);
         broken.retain(|(keys, _)| !keys.iter().any(|key| reported(key)));
+        // A `whenIdle` that could not be read may have been meant to allow reuse.
+        broken.retain(|(keys, _)| keys[0] != "reuseLease" || !reported("whenIdle"));
         errors.extend(broken.into_iter().map(|(keys, rest)| finding(keys[0], rest)));
     }
     config.filter(|_| errors.is_empty()).ok_or(errors)
@@ -125,23 +129,6 @@ fn key_by_key(filled: &Object) -> (Option<Config>, Vec<Finding>) {
         }
     }
     (deserialize(&sound).ok(), errors)
-}
-
-/// The rules between keys that `config` breaks: the keys, of which the first is blamed, and why.
-fn broken_rules(config: &Config, given: &Object) -> Vec<([&'static str; 2], &'static str)> {
-    let blank_session =
-        given.get("sessionId").and_then(Value::as_str).is_some_and(|id| trim(id).is_empty());
-    let (id, secret) = (&config.access_client_id, &config.access_client_secret);
-    [
-        (config.reuse_lease.0 && !config.keep_alive.0, ["reuseLease", "keepAlive"], "requires keepAlive, because a sandbox loses its files when it sleeps: turn on keepAlive, or turn off reuseLease"),
-        (blank_session && config.session_strategy.is_named(), ["sessionId", "sessionStrategy"], "must not be blank when sessionStrategy is named: enter a name, such as evermore"),
-        (id.is_some() && secret.is_none(), ["accessClientSecret", "accessClientId"], "is required with accessClientId: enter both halves of the service token, or neither"),
-        (id.is_none() && secret.is_some(), ["accessClientId", "accessClientSecret"], "is required with accessClientSecret: enter both halves of the service token, or neither"),
-        (id.as_ref().is_some_and(|id| !is_header_text(&id.0)), ["accessClientId"; 2], "must be plain ASCII; copy it again"),
-    ]
-    .into_iter()
-    .filter_map(|(broken, keys, rest)| broken.then_some((keys, rest)))
-    .collect()
 }
 
 fn unknown_key(key: &str, keys: &[String]) -> Finding {

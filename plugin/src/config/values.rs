@@ -19,7 +19,7 @@ pub(super) fn trim(text: &str) -> &str {
 }
 
 /// A refusal that quotes the value, unless it is long enough to be a secret in the wrong field.
-fn refuse(wanted: &str, value: &Value) -> String {
+pub(super) fn refuse(wanted: &str, value: &Value) -> String {
     match value.to_string() {
         shown if shown.len() <= 22 => format!("must be {wanted}, not {shown}"),
         _ => format!("must be {wanted}"),
@@ -66,6 +66,23 @@ impl TryFrom<Value> for Millis {
                 Ok(Self(n as u64))
             }
             _ => Err(refuse("a whole number of milliseconds from 1 to 86400000", &value)),
+        }
+    }
+}
+
+/// The host's own range for how long a warm run may idle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(with = "u64", extend("minimum" = 1000, "maximum" = MAX_TIMEOUT_MS))]
+pub struct IdleMillis(u64);
+
+impl TryFrom<Value> for IdleMillis {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match Millis::try_from(value.clone()) {
+            Ok(Millis(ms @ 1000..)) => Ok(Self(ms)),
+            _ => Err(refuse("a whole number of milliseconds from 1000 to 86400000", &value)),
         }
     }
 }
@@ -208,47 +225,4 @@ impl TryFrom<Value> for Secret {
 
 pub(super) fn is_header_text(text: &str) -> bool {
     text.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-}
-
-/// Declares a choice between fixed words, which the host's form shows as a drop-down.
-macro_rules! choice {
-    ($name:ident, [$($word:literal),+]) => {
-        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-        #[serde(try_from = "Value")]
-        #[schemars(with = "String", extend("enum" = [$($word),+]))]
-        pub struct $name(String);
-
-        impl $name {
-            pub fn as_str(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl TryFrom<Value> for $name {
-            type Error = String;
-
-            fn try_from(value: Value) -> Result<Self, String> {
-                let words = [$($word),+];
-                match value.as_str().map(str::to_ascii_lowercase) {
-                    Some(word) if words.contains(&word.as_str()) => Ok(Self(word)),
-                    _ => Err(refuse(&format!("one of {}", words.join(", ")), &value)),
-                }
-            }
-        }
-    };
-}
-
-choice!(SessionStrategy, ["named", "default"]);
-choice!(InstanceType, ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"]);
-
-impl SessionStrategy {
-    pub fn is_named(&self) -> bool {
-        *self == Self::default()
-    }
-}
-
-impl Default for SessionStrategy {
-    fn default() -> Self {
-        Self("named".into())
-    }
 }

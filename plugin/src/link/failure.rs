@@ -6,7 +6,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 
 use super::edge::Foreign;
 use crate::call::Call;
-use crate::error::{Error, Kind, one_line};
+use crate::error::{Error, Kind, both_ends, one_line};
 use crate::platform::NetError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,11 @@ impl Failure {
     /// Whether the bridge itself answered with `code`.
     pub fn is(&self, code: ErrorCode) -> bool {
         matches!(self, Self::Bridge { body, .. } if body.error == code)
+    }
+
+    /// Whether the bridge is at work on a sandbox, and held the request for as long as it may.
+    pub fn is_under_way(&self) -> bool {
+        self.is(ErrorCode::Starting) || self.is(ErrorCode::SettingUp)
     }
 
     pub fn is_passing(&self) -> bool {
@@ -90,6 +95,7 @@ impl Failure {
                 let code = serde_json::json!(body.error);
                 let message = match body.error {
                     ErrorCode::LeaseLost => format!("lease lost: {}", quote(&body.message)),
+                    ErrorCode::SetupFailed => both_ends(&call.config.redact(&body.message)),
                     _ => quote(&body.message),
                 };
                 Error { hint: body.hint.as_deref().map(quote), ..Error::new(kind_of(body.error), code.as_str().unwrap_or_default(), message) }
@@ -103,16 +109,24 @@ fn kind_of(code: ErrorCode) -> Kind {
         ErrorCode::InvalidRequest
         | ErrorCode::InvalidCwd
         | ErrorCode::TooLarge
+        | ErrorCode::NameTaken
+        | ErrorCode::UnknownSnapshot
+        | ErrorCode::StaleSnapshot
         | ErrorCode::UnknownCommand => Kind::InvalidRequest,
         ErrorCode::Unauthorized => Kind::Unauthorized,
         ErrorCode::LeaseLost => Kind::LeaseLost,
         ErrorCode::Unsupported => Kind::Unsupported,
-        ErrorCode::LeaseLimit | ErrorCode::NoCapacity | ErrorCode::TooManyCommands => {
-            Kind::AtCapacity
-        }
+        ErrorCode::LeaseLimit
+        | ErrorCode::OverBudget
+        | ErrorCode::NoCapacity
+        | ErrorCode::TooManyCommands => Kind::AtCapacity,
         ErrorCode::CommandExpired => Kind::OutcomeUnknown,
         ErrorCode::Starting | ErrorCode::Unavailable => Kind::Unreachable,
-        ErrorCode::NotFound | ErrorCode::LeaseBusy | ErrorCode::InternalError => Kind::Other,
+        ErrorCode::NotFound
+        | ErrorCode::LeaseBusy
+        | ErrorCode::SettingUp
+        | ErrorCode::SetupFailed
+        | ErrorCode::InternalError => Kind::Other,
     }
 }
 

@@ -6,7 +6,7 @@ use bridge_wire::error::ErrorCode;
 
 use super::failure::Failure;
 use crate::call::Call;
-use crate::platform::Severity;
+use crate::platform::{NetError, Severity};
 
 const FIRST_DELAY: Duration = Duration::from_millis(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(4);
@@ -44,17 +44,27 @@ pub struct Retry {
     failing_since: Option<Duration>,
     proven: bool,
     logged: Option<String>,
+    /// The last failure, if the bridge said in it that it was still at work.
+    under_way: Option<Failure>,
 }
 
 impl Retry {
     pub fn new(limit: RetryLimit) -> Self {
-        Self { limit, failures: 0, failing_since: None, proven: false, logged: None }
+        Self {
+            limit,
+            failures: 0,
+            failing_since: None,
+            proven: false,
+            logged: None,
+            under_way: None,
+        }
     }
 
     /// The bridge answered, so the outage is over. Back-off goes on until there is progress too.
     pub fn reached(&mut self) {
         self.failing_since = None;
         self.proven = true;
+        self.under_way = None;
     }
 
     pub fn progressed(&mut self) {
@@ -76,10 +86,14 @@ impl Retry {
             Failure::Bridge { .. } => true,
             Failure::Foreign(_) | Failure::Malformed(_) => false,
         };
+        // A set-up script takes as long as it takes, so only the call's own deadline ends that wait.
+        if failure.is(ErrorCode::SettingUp) {
+            self.failing_since = None;
+        }
         let limit = if self.proven { self.limit.proven } else { self.limit.unproven };
         let failing_for = now.saturating_sub(*self.failing_since.get_or_insert(now));
         // The bridge holds a request while its sandbox starts, so waiting here only adds to that.
-        let longest = if failure.is(ErrorCode::Starting) { ATTEMPT } else { LONGEST_DELAY };
+        let longest = if failure.is_under_way() { ATTEMPT } else { LONGEST_DELAY };
         let ceiling = FIRST_DELAY.saturating_mul(1 << self.failures.min(16)).min(longest);
         self.failures = self.failures.saturating_add(1);
         let jittered = ceiling / 2 + ceiling * (random % 512) as u32 / 1024;
@@ -94,8 +108,12 @@ impl Retry {
         let now = call.platform.now();
         let Some(delay) = self.delay(&failure, now, call.time_left(), call.platform.random())
         else {
-            return Err(failure);
+            // The deadline usually falls while the bridge holds a request, which is not its silence.
+            let was_cut_short =
+                failure == Failure::Net(NetError::Silent) && call.time_left() < ATTEMPT;
+            return Err(self.under_way.take().filter(|_| was_cut_short).unwrap_or(failure));
         };
+        self.under_way = Some(failure.clone()).filter(Failure::is_under_way);
         let lasting = self.failing_since.is_some_and(|since| now - since >= WORTH_LOGGING);
         if lasting || !matches!(failure, Failure::Net(_)) {
             let error = failure.into_error(call);
@@ -114,7 +132,6 @@ mod tests {
     use bridge_wire::error::ErrorBody;
 
     use super::*;
-    use crate::platform::NetError;
 
     const HOUR: Duration = Duration::from_secs(3600);
 

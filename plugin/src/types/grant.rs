@@ -1,6 +1,7 @@
 //! What a lease is asked for with, what is given, and what is known once it is given back.
 
 use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::Extras;
 use bridge_wire::spec::Spec;
 
 use super::lease::Lease;
@@ -35,9 +36,16 @@ pub struct Terms {
     pub reusable: bool,
     pub expires_at: Option<u64>,
     pub tenure: Tenure,
-    /// Empty unless the bridge has listed all that it needs.
-    pub spec: Spec,
+    pub order: Order,
     pub name: Option<String>,
+}
+
+/// All that is asked for beyond the bridge's usual sandbox. It is empty unless the bridge has listed
+/// every capability that it needs.
+#[derive(Clone, Debug, Default)]
+pub struct Order {
+    pub spec: Spec,
+    pub extras: Extras,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,14 +75,15 @@ pub enum Purpose {
 impl Purpose {
     /// Whether a config may have this request's sandbox shared with other runs, and kept for them.
     pub fn may_share(self, request: &LeaseRequest) -> bool {
-        let is_one_job = match self {
-            Self::Run => false,
-            // The host takes the release of a login's sandbox, which holds a credential, for its end.
-            Self::Adapter => request.agent_id.is_none(),
-            Self::Command => true,
-        };
+        // The host takes the release of a login's sandbox, which holds a credential, for its end.
+        let is_one_job = self == Self::Command || self.is_login(request);
         // Were a lease with a hard end shared, that end would be another run's too.
         !is_one_job && request.expires_at.is_none()
+    }
+
+    /// Whether it is for an adapter's login or test, whose files must not be saved.
+    pub fn is_login(self, request: &LeaseRequest) -> bool {
+        self == Self::Adapter && request.agent_id.is_none()
     }
 }
 

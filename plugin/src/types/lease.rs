@@ -32,6 +32,9 @@ pub enum DialectState {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_hand: bool,
         capabilities: Vec<String>,
+        /// The names of the variables whose values must not enter the sandbox.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        protected: Vec<String>,
     },
     /// `marker` is also on the sandbox's disk, where an empty or a later sandbox lacks it.
     V1 {
@@ -129,6 +132,14 @@ impl Lease {
     /// Whether the bridge named this capability when it gave the lease.
     pub fn can(&self, capability: &str) -> bool {
         matches!(&self.bridge, DialectState::Native { capabilities, .. } if capabilities.iter().any(|c| c == capability))
+    }
+
+    /// The names of its protected variables.
+    pub fn protected(&self) -> &[String] {
+        match &self.bridge {
+            DialectState::Native { protected, .. } => protected,
+            _ => &[],
+        }
     }
 
     /// The generation, which only our bridges have. `what` names the thing that needs one.

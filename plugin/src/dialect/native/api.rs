@@ -1,5 +1,6 @@
 //! Requests in the current protocol, and the typed replies to them.
 
+use bridge_wire::egress::{SECRETS_HEADER, encode_secrets};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::{BRIDGE_HEADER, PREFIX};
 use serde::Serialize;
@@ -7,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::route::Route;
 use crate::call::Call;
+use crate::error::Error;
 use crate::link::{self, Failure, Foreign, RetryLimit};
 use crate::platform::Response;
 
@@ -19,6 +21,9 @@ pub async fn open(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Respons
     let mut request = link::request(call, route.method, &format!("{PREFIX}{}", route.path), body);
     if !body.is_empty() {
         request.headers.push(("content-type", route.content_type.into()));
+    }
+    if !route.secrets.is_empty() {
+        request.headers.push((SECRETS_HEADER, encode_secrets(&route.secrets)));
     }
     accept(call.platform.send(request).await?).await
 }
@@ -45,8 +50,7 @@ pub async fn ask_once<T: DeserializeOwned>(
     route: &Route,
     body: &[u8],
 ) -> Result<T, Failure> {
-    let reply = link::read_body(&mut open(call, route, body).await?).await?;
-    serde_json::from_slice(&reply).map_err(|error| Failure::Malformed(error.to_string()))
+    decode(&reply_once(call, route, body).await?)
 }
 
 /// Sends until the bridge has answered, and decodes the reply.
@@ -56,5 +60,32 @@ pub async fn ask<T: DeserializeOwned>(
     route: &Route,
     body: &[u8],
 ) -> Result<T, Failure> {
-    link::persist(call, limit, async || ask_once(call, route, body).await).await
+    decode(&reply(call, limit, route, body).await?)
+}
+
+/// Sends a request to a bridge that is known to be there, until it has answered.
+pub async fn send<T: DeserializeOwned>(
+    call: &Call<'_>,
+    route: &Route,
+    body: &[u8],
+) -> Result<T, Error> {
+    ask(call, RetryLimit::LEASE, route, body).await.map_err(|failure| failure.into_error(call))
+}
+
+/// Apart from the decoding, so that the component has one copy of it for all kinds of reply.
+async fn reply(
+    call: &Call<'_>,
+    limit: RetryLimit,
+    route: &Route,
+    body: &[u8],
+) -> Result<Vec<u8>, Failure> {
+    link::persist(call, limit, async || reply_once(call, route, body).await).await
+}
+
+async fn reply_once(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Vec<u8>, Failure> {
+    Ok(link::read_body(&mut open(call, route, body).await?).await?)
+}
+
+fn decode<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Failure> {
+    serde_json::from_slice(reply).map_err(|error| Failure::Malformed(error.to_string()))
 }

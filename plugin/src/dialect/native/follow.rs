@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bridge_wire::command::{CommandStatus, Exit, Start};
+use bridge_wire::error::ErrorCode;
 use bridge_wire::frame::{self, Decoder, Frame};
 
 use super::api;
@@ -41,6 +42,9 @@ impl Session<'_> {
                         }
                         Err(failure) => failure,
                     }
+                }
+                Err(full) if self.is_connection && full.is(ErrorCode::TooManyCommands) => {
+                    return Err(full);
                 }
                 Err(failure) => failure,
             };
@@ -97,6 +101,7 @@ impl Session<'_> {
                         self.delivered.set(delivered.saturating_add(bytes.len() as u64));
                         retry.progressed();
                     }
+                    Frame::StdoutEnd => self.console.end_stdout(),
                     Frame::Heartbeat => retry.progressed(),
                     Frame::Checkpoint => self.checkpoint.set(delivered),
                     Frame::Exit(exit) => return Ok(exit),

@@ -6,11 +6,10 @@
 use bridge_wire::lease::{self as wire, BridgeInfo, LeaseState, capability};
 use serde::de::DeserializeOwned;
 
-use super::api::ask;
+use super::api::send;
 use super::route::{LeaseAction, Route};
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::link::RetryLimit;
 use crate::platform::Severity;
 use crate::types::grant::Ending;
 use crate::types::lease::{DialectState, Lease};
@@ -21,11 +20,6 @@ const CHANGE: &str = "a confirmed change to a lease";
 
 pub fn route_of(lease: &Lease, action: LeaseAction) -> Result<Route> {
     Ok(Route::lease(&lease.id, lease.generation(CHANGE)?, action))
-}
-
-/// Sends a request about a lease that exists, until the bridge has answered.
-pub async fn send<T: DeserializeOwned>(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<T> {
-    ask(call, RetryLimit::LEASE, route, body).await.map_err(|failure| failure.into_error(call))
 }
 
 /// Sends a request that names its holder and the lease's turn, so that a copy which the network
@@ -85,6 +79,13 @@ pub fn renew_in(record: &wire::Lease, holder: Option<u64>) -> Option<u64> {
         Some(id) => record.holders.iter().any(|it| it.id == id && it.held_until.is_some()),
         None => record.held_until.is_some(),
     };
-    (is_held && record.state == LeaseState::Running)
-        .then_some(record.bridge.limits.hold_ms / RENEWALS_PER_HOLD)
+    // A budget's warning comes from a renewal, so one is made just after it is due.
+    let warns_at = record.spending.and_then(|spending| spending.budget?.warns_at);
+    let warns_in = warns_at.map_or(u64::MAX, |at| at.saturating_sub(record.now).saturating_add(1));
+    (is_held && record.state == LeaseState::Running).then(|| renewal_period(record).min(warns_in))
+}
+
+/// The usual time from one renewal to the next.
+pub fn renewal_period(record: &wire::Lease) -> u64 {
+    record.bridge.limits.hold_ms / RENEWALS_PER_HOLD
 }

@@ -12,6 +12,8 @@ use crate::platform::{Console, Input};
 /// A start must arrive whole, so it carries less than it may.
 const START_BYTES: usize = 64 << 10;
 const REQUEST_BYTES: usize = 4 << 20;
+/// What a connection to a port keeps for one request.
+const CONNECTION_BYTES: usize = 1 << 20;
 /// Requests shrink to this while they fail, for a link that can't carry a large one in time.
 const SMALLEST_REQUEST_BYTES: usize = 8 << 10;
 
@@ -81,7 +83,11 @@ impl Session<'_> {
         let mut retry = Retry::new(RetryLimit::LEASE);
         let (mut room, mut size) = (INLINE_STDIN_BYTES, REQUEST_BYTES);
         while !backlog.closed {
-            backlog.fill(self.console, REQUEST_BYTES)?;
+            let most = match self.is_connection {
+                true => room.clamp(SMALLEST_REQUEST_BYTES, CONNECTION_BYTES),
+                false => REQUEST_BYTES,
+            };
+            backlog.fill(self.console, most)?;
             if backlog.bytes.is_empty() && !backlog.ended {
                 self.console.readable().await;
                 continue;

@@ -1,27 +1,29 @@
 //! The dialect of our own two bridges, as `docs/protocol.md` describes it.
 
+mod acquire;
 pub mod api;
 mod follow;
 mod holders;
 mod input;
+mod records;
 pub mod route;
 mod run;
 pub mod session;
-
-use std::time::Duration;
+mod spending;
 
 use async_trait::async_trait;
 use bridge_wire::PREFIX;
 use bridge_wire::command::{Directory, Start};
 use bridge_wire::error::ErrorCode;
-use bridge_wire::ids::{CommandId, Generation, LeaseId};
-use bridge_wire::lease::{self as wire, Acquire, Ended, Health, Keep, Owner, Resume, capability};
-use bridge_wire::spec::Network;
+use bridge_wire::ids::{Generation, LeaseId};
+use bridge_wire::lease::{self as wire, Ended, Health, Keep, Resume, capability};
 
-use self::api::{ask, encode};
-use self::holders::{
-    in_turn, knows_holders, left_to_another_run, renew_in, route_of, send, warn_of_sharing,
-};
+pub use self::acquire::CLIENT;
+use self::api::{ask, encode, send};
+pub use self::holders::route_of;
+use self::holders::{in_turn, knows_holders, left_to_another_run, renew_in, warn_of_sharing};
+use self::records::grant;
+pub use self::records::{lease_of, look_up};
 use self::route::{LeaseAction, Route};
 use self::session::Session;
 use super::interface::Dialect;
@@ -32,10 +34,8 @@ use crate::platform::{Console, Method};
 use crate::types::command::Status;
 use crate::types::description::Description;
 use crate::types::grant::{Ending, Grant, Tenure, Terms};
-use crate::types::lease::{DialectState, Lease};
+use crate::types::lease::Lease;
 
-/// How this plugin signs its leases, so that clean-up can tell them from others'.
-pub const CLIENT: &str = "evermore-cloudflare-sandbox";
 /// What each of our bridges can do, besides what it lists itself.
 const CAPABILITIES: [&str; 6] =
     ["reattach", "streamed-stdin", "signals", "receipts", "expiry", "register"];
@@ -80,61 +80,7 @@ impl Dialect for Native {
     }
 
     async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-        let (config, scope) = (&call.config, &call.scope);
-        let generation = Generation::from_random(call.random());
-        let body = encode(&Acquire {
-            generation: generation.clone(),
-            owner: Owner {
-                client: Some(CLIENT.into()),
-                company_id: scope.company_id.clone(),
-                environment_id: Some(scope.environment_id.clone()),
-                run_id: Some(terms.run_id.clone()),
-                issue_id: scope.issue_id.clone(),
-                agent_id: terms.agent_id.clone(),
-            },
-            cwd: terms.cwd.as_str().into(),
-            reusable: terms.reusable,
-            held: terms.tenure == Tenure::Held,
-            keep_alive: config.keep_alive.0,
-            sleep_after_ms: config.sleep_after.millis(),
-            expires_at: terms.expires_at,
-            instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
-            // A bridge from before specs closes the network by this alone.
-            internet: config.enable_internet.0 && terms.spec.network != Some(Network::None),
-            spec: terms.spec.clone(),
-            name: terms.name.clone(),
-            spare_holders: true,
-        });
-        let route = Route::acquire(&terms.id);
-        let mut recorded = false;
-        let attempt = async || {
-            let before = std::mem::replace(&mut recorded, true);
-            let result = api::ask_once::<wire::Lease>(call, &route, &body).await;
-            recorded = before
-                || result.as_ref().is_err_and(|f| {
-                    f.leaves_doubt() || f.is(ErrorCode::Starting) || f.is(ErrorCode::NoCapacity)
-                });
-            result
-        };
-        match link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await {
-            Ok(record) if record.generation != generation => Ok(grant(true, &record)),
-            // After a lost reply, the turn may be that of a run which has joined since.
-            Ok(record) => Ok(grant(false, &wire::Lease { turn: 0, ..record })),
-            Err(failure) => {
-                if recorded {
-                    // Nobody will get this lease. If the bridge doesn't hear that, it ends it later.
-                    let brief = call.within(Duration::from_secs(3));
-                    _ = ask::<Ended>(
-                        &brief,
-                        RetryLimit::DIAGNOSIS,
-                        &Route::lease(&terms.id, &generation, LeaseAction::Destroy).with("turn", 0),
-                        &[],
-                    )
-                    .await;
-                }
-                Err(failure.into_error(call))
-            }
-        }
+        acquire::acquire(call, terms).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
@@ -143,13 +89,24 @@ impl Dialect for Native {
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
         let key = Some(Generation::from_random(call.random()));
-        let body = encode(&Resume { held: tenure == Tenure::Held, key });
-        Ok(grant(true, &in_turn(call, lease, LeaseAction::Resume, &body).await?))
+        let budget_nano_usd = call.config.budget_nano_usd();
+        let body = encode(&Resume { held: tenure == Tenure::Held, key, budget_nano_usd });
+        match in_turn(call, lease, LeaseAction::Resume, &body).await {
+            Ok(record) => Ok(grant(true, &record)),
+            // The host tries again only if it finds such words as "timed out".
+            Err(error) if error.code == "starting" => {
+                let message = format!("timed out while lease {} was waking", lease.id);
+                Err(Error { message, ..error }.with_hint("it goes on waking, so try again"))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
         let route = route_of(lease, LeaseAction::Renew)?.with_optional("holder", lease.holder());
-        Ok(renew_in(&send(call, &route, &[]).await?, lease.holder()))
+        let record = send(call, &route, &[]).await?;
+        spending::warn_of_budget(call, &record);
+        Ok(renew_in(&record, lease.holder()))
     }
 
     async fn can_stop_one_run(&self, call: &Call<'_>, lease: &Lease) -> Result<bool> {
@@ -168,20 +125,17 @@ impl Dialect for Native {
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
-        let body = encode(&Keep { stop_commands });
-        match in_turn::<wire::Lease>(call, lease, LeaseAction::Keep, &body).await {
-            Ok(_) if stop_commands => Ok(Ending::Stopped),
-            Ok(_) => Ok(Ending::Kept),
-            // "Lost" may come before the sandbox is quite gone; only a destroy proves that.
-            Err(error) if error.kind == Kind::LeaseLost => self.destroy(call, lease).await,
-            Err(error) => left_to_another_run(call, lease, error),
-        }
+        // The lease may be from before the config asked for sleep.
+        let sleep = call.config.when_idle.sleeps() && lease.can(capability::SLEEP);
+        keep(call, lease, Keep { stop_commands, sleep }).await
     }
 
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
         match in_turn(call, lease, LeaseAction::Destroy, &[]).await {
-            Ok(Ended { deferred: true, .. }) => Ok(Ending::Stopped),
-            Ok(_) => Ok(Ending::Destroyed),
+            Ok(Ended { deferred, spending, .. }) => {
+                spending::log_cost(call, &lease.id, spending);
+                Ok(if deferred { Ending::Stopped } else { Ending::Destroyed })
+            }
             Err(error) => {
                 let message =
                     format!("the end of lease {} is not confirmed: {}", lease.id, error.message);
@@ -203,38 +157,20 @@ impl Dialect for Native {
         start: Start,
         console: &dyn Console,
     ) -> Result<Status> {
-        Session::new(call, lease, &CommandId::from_random(call.random()), console)?.run(start).await
+        Session::unnamed(call, lease, console)?.run(start).await
     }
 }
 
-/// The bridge's record of the lease that `id` names now.
-pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
-    ask(call, RetryLimit::FIRST_CONTACT, &Route::show(id), &[])
-        .await
-        .map_err(|failure| failure.into_error(call))
-}
-
-/// A record as a lease with no holder.
-pub fn lease_of(record: &wire::Lease) -> Lease {
-    Lease {
-        id: record.id.clone(),
-        remote_cwd: Some(record.remote_cwd.clone()),
-        reusable: record.reusable,
-        resumed: false,
-        bridge: DialectState::Native {
-            generation: record.generation.clone(),
-            turn: record.turn,
-            by_hand: true,
-            capabilities: record.bridge.capabilities.clone(),
-        },
-    }
-}
-
-fn grant(resumed: bool, record: &wire::Lease) -> Grant {
-    let holder = record.holder.unwrap_or(record.turn);
-    Grant {
-        lease: Lease { resumed, ..lease_of(record).held_by(holder) },
-        expires_at: record.expires_at,
-        renew_in_ms: renew_in(record, Some(holder)),
+/// Lets the lease's holder go, and leaves the files for a later run.
+pub async fn keep(call: &Call<'_>, lease: &Lease, keep: Keep) -> Result<Ending> {
+    match in_turn::<wire::Lease>(call, lease, LeaseAction::Keep, &encode(&keep)).await {
+        Ok(record) => {
+            spending::log_cost(call, &lease.id, record.spending);
+            let has_stopped = keep.stop_commands || record.asleep_since.is_some();
+            Ok(if has_stopped { Ending::Stopped } else { Ending::Kept })
+        }
+        // "Lost" may come before the sandbox is quite gone; only a destroy proves that.
+        Err(error) if error.kind == Kind::LeaseLost => Native.destroy(call, lease).await,
+        Err(error) => left_to_another_run(call, lease, error),
     }
 }

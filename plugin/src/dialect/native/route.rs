@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use bridge_wire::ids::{CommandId, Generation, LeaseId};
+use bridge_wire::egress::Secret;
+use bridge_wire::ids::{CommandId, Generation, LeaseId, SnapshotName};
+use url::form_urlencoded::byte_serialize;
 
 use crate::platform::Method;
 
@@ -13,6 +15,8 @@ pub struct Route {
     pub path: String,
     /// The type of the request's body, if it has one.
     pub content_type: &'static str,
+    /// For the bridge alone, with the start of a command.
+    pub secrets: Vec<Secret>,
 }
 
 /// What can be done to one generation of a lease.
@@ -23,6 +27,11 @@ pub enum LeaseAction {
     Keep,
     Destroy,
     MakeDirectory,
+    Sleep,
+    Expose,
+    Revoke(u16),
+    ShowNetwork,
+    ChangeNetwork,
 }
 
 /// What can be done to one command.
@@ -53,6 +62,24 @@ impl Route {
         Self { method: Method::Put, ..Self::show(id) }
     }
 
+    pub fn usage() -> Self {
+        Self::new(Method::Get, "/usage".into())
+    }
+
+    pub fn snapshots(company: Option<&str>) -> Self {
+        Self::new(Method::Get, "/snapshots".into()).of_company(company)
+    }
+
+    pub fn snapshot(method: Method, name: &SnapshotName, company: Option<&str>) -> Self {
+        Self::new(method, format!("/snapshots/{name}")).of_company(company)
+    }
+
+    fn of_company(self, company: Option<&str>) -> Self {
+        let escape =
+            |id: &str| byte_serialize(id.as_bytes()).collect::<String>().replace('+', "%20");
+        self.with_optional("company", company.map(escape))
+    }
+
     pub fn lease(id: &LeaseId, generation: &Generation, action: LeaseAction) -> Self {
         let (method, end) = match action {
             LeaseAction::Resume => (Method::Post, "/resume"),
@@ -60,6 +87,11 @@ impl Route {
             LeaseAction::Keep => (Method::Post, "/keep"),
             LeaseAction::Destroy => (Method::Delete, ""),
             LeaseAction::MakeDirectory => (Method::Post, "/directories"),
+            LeaseAction::Sleep => (Method::Post, "/sleep"),
+            LeaseAction::Expose => (Method::Post, "/previews"),
+            LeaseAction::Revoke(port) => (Method::Delete, &*format!("/previews/{port}")),
+            LeaseAction::ShowNetwork => (Method::Get, "/network"),
+            LeaseAction::ChangeNetwork => (Method::Post, "/network"),
         };
         Self::new(method, format!("/leases/{id}/{generation}{end}"))
     }
@@ -97,6 +129,6 @@ impl Route {
     }
 
     fn new(method: Method, path: String) -> Self {
-        Self { method, path, content_type: "application/json" }
+        Self { method, path, content_type: "application/json", secrets: Vec::new() }
     }
 }

@@ -6,14 +6,17 @@ use std::future::pending;
 use std::time::Duration;
 
 use bridge_wire::command::{Ack, Control, Start};
+use bridge_wire::lease::{LeaseState, capability};
 use futures_lite::FutureExt;
 use serde::de::IgnoredAny;
 
 use super::api::{self, encode};
 use super::input::Backlog;
+use super::records::look_up;
 use super::route::CommandAction;
 use super::session::{Session, is_over};
-use crate::error::Result;
+use super::spending::over_budget;
+use crate::error::{Error, Result};
 use crate::link::{self, Failure, RetryLimit};
 use crate::types::command::Status;
 
@@ -61,9 +64,14 @@ impl Session<'_> {
 
     async fn stay(&self, start: Option<Start>) -> Result<Status> {
         let follow = async { self.follow(start).await.map(Status::from) };
-        let status = link::in_time(self.call, follow.or(self.acknowledge()).or(self.steer()))
-            .await
-            .map_err(|failure| self.explain(failure))?;
+        let status = link::in_time(self.call, follow.or(self.acknowledge()).or(self.steer())).await;
+        let status = match status {
+            Ok(status) => status,
+            Err(failure) => {
+                let reason = if is_over(&failure) { self.spent_budget().await } else { None };
+                return Err(reason.unwrap_or_else(|| self.explain(failure)));
+            }
+        };
         if self.checkpoint.get() > self.acknowledged.get() {
             // This frees the runner's memory early. The result doesn't depend on it.
             let ack = encode(&Ack { offset: self.delivered.get() });
@@ -73,6 +81,15 @@ impl Session<'_> {
             _ = link::in_time(&brief, once).await;
         }
         Ok(status)
+    }
+
+    /// A lease that its budget has put to sleep has forgotten its commands, and only its record says why.
+    async fn spent_budget(&self) -> Option<Error> {
+        if !self.started.get() || !self.lease.can(capability::USAGE) {
+            return None;
+        }
+        let record = look_up(&self.call.within(TIDY_UP), &self.lease.id).await.ok()?;
+        over_budget(&record).filter(|_| record.state == LeaseState::Running)
     }
 
     /// Ends only in failure: unacknowledged, the command would block for ever.

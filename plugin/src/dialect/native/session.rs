@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use bridge_wire::command::{Control, ControlRequest};
+use bridge_wire::egress::Secret;
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{CommandId, Generation, hex};
 use serde::de::IgnoredAny;
@@ -19,9 +20,13 @@ use crate::types::lease::Lease;
 pub struct Session<'a> {
     pub(super) call: &'a Call<'a>,
     pub(super) console: &'a dyn Console,
-    lease: &'a Lease,
+    pub(super) lease: &'a Lease,
     generation: &'a Generation,
     id: CommandId,
+    /// The values behind the placeholders in the command's variables.
+    secrets: Vec<Secret>,
+    /// A connection to a port is one of many, so it buffers little and never queues for its start.
+    pub(super) is_connection: bool,
     /// False for a client that only attaches. The runner drops no output for it that the starter
     /// is still owed.
     pub(super) is_starter: Cell<bool>,
@@ -52,6 +57,8 @@ impl<'a> Session<'a> {
             lease,
             generation: lease.generation("naming a command by its id")?,
             id: id.clone(),
+            secrets: Vec::new(),
+            is_connection: false,
             is_starter: Cell::new(true),
             started: Watch::default(),
             in_doubt: Cell::new(false),
@@ -61,6 +68,19 @@ impl<'a> Session<'a> {
             acknowledged: Cell::new(0),
             cancelled: Cell::new(false),
         })
+    }
+
+    /// For a command that nobody will ask for by its id.
+    pub fn unnamed(call: &'a Call<'a>, lease: &'a Lease, console: &'a dyn Console) -> Result<Self> {
+        Self::new(call, lease, &CommandId::from_random(call.random()), console)
+    }
+
+    pub fn with_secrets(self, secrets: Vec<Secret>) -> Self {
+        Self { secrets, ..self }
+    }
+
+    pub fn for_connection(self) -> Self {
+        Self { is_connection: true, ..self }
     }
 
     pub(super) fn route(&self, action: CommandAction) -> Route {
@@ -90,6 +110,7 @@ impl<'a> Session<'a> {
     pub(super) async fn send_start(&self, body: &[u8]) -> std::result::Result<Response, Failure> {
         let route =
             self.waiting_route(CommandAction::Start).with_optional("holder", self.lease.holder());
+        let route = Route { secrets: self.secrets.clone(), ..route };
         let before = self.in_doubt.replace(true);
         let reply = api::open(self.call, &route, body).await;
         reply.inspect_err(|failure| self.in_doubt.set(before || failure.leaves_doubt()))
@@ -109,6 +130,7 @@ impl<'a> Session<'a> {
         let error = failure.into_error(self.call);
         let (kind, known) = match error.kind {
             Kind::LeaseLost | Kind::InvalidRequest => return error,
+            _ if error.code == "over_budget" => return error,
             _ if self.started.get() => (
                 Kind::OutcomeUnknown,
                 format!(

@@ -1,0 +1,102 @@
+//! The exports of `ports` and `egress`, and their types.
+
+use bridge_wire::egress::{Asked, HostPattern, NetworkReport, suggest};
+use bridge_wire::preview::Preview;
+
+use super::bindings::evermore::sandbox_provider::{live, types};
+use super::bindings::exports::evermore::sandbox_provider as wit;
+use super::console::HostConsole;
+use super::exports::{Provider, Reply, all, run, run_on};
+use crate::{connections, network, previews};
+
+impl wit::ports::Guest for Provider {
+    fn connect(
+        call: types::Call,
+        lease: types::Lease,
+        port: u16,
+        console: live::Console,
+    ) -> Reply<()> {
+        let console = HostConsole::new(&console);
+        let reply = run_on(call, lease, async |call, lease| {
+            connections::connect(call, lease, port, &console).await
+        });
+        close(console, reply)
+    }
+
+    fn sftp(call: types::Call, lease: types::Lease, console: live::Console) -> Reply<()> {
+        let console = HostConsole::new(&console);
+        let reply =
+            run_on(call, lease, async |call, lease| connections::sftp(call, lease, &console).await);
+        close(console, reply)
+    }
+
+    fn expose(
+        call: types::Call,
+        lease: types::Lease,
+        port: u16,
+        ttl_ms: Option<u64>,
+    ) -> Reply<wit::ports::Preview> {
+        let Preview { port, url, expires_at } = run_on(call, lease, async |call, lease| {
+            previews::expose(call, lease, port, ttl_ms).await
+        })?;
+        Ok(wit::ports::Preview { port, url: url.unwrap_or_default(), expires_at })
+    }
+
+    fn revoke(call: types::Call, lease: types::Lease, port: u16) -> Reply<()> {
+        run_on(call, lease, async |call, lease| previews::revoke(call, lease, port).await)
+    }
+
+    fn sample_url(call: types::Call) -> Reply<String> {
+        run(call, async |call| previews::sample_url(call).await)
+    }
+}
+
+/// To drop stdout says that the other side has ended cleanly, so after a failure it is left open.
+fn close(console: HostConsole, reply: Reply<()>) -> Reply<()> {
+    if reply.is_err() {
+        std::mem::forget(console);
+    }
+    reply
+}
+
+impl wit::egress::Guest for Provider {
+    fn show(call: types::Call, lease: types::Lease) -> Reply<wit::egress::Traffic> {
+        run_on(call, lease, async |call, lease| network::show(call, lease).await).map(Into::into)
+    }
+
+    fn change(
+        call: types::Call,
+        lease: types::Lease,
+        allow: Vec<String>,
+        close: bool,
+    ) -> Reply<wit::egress::Traffic> {
+        run_on(call, lease, async |call, lease| network::change(call, lease, &allow, close).await)
+            .map(Into::into)
+    }
+}
+
+pub(super) fn texts(hosts: &[HostPattern]) -> Vec<String> {
+    hosts.iter().map(ToString::to_string).collect()
+}
+
+impl From<Asked> for wit::egress::Asked {
+    fn from(Asked { host, port, allowed, blocked }: Asked) -> Self {
+        Self { host, port, allowed, blocked }
+    }
+}
+
+impl From<NetworkReport> for wit::egress::Traffic {
+    fn from(NetworkReport { egress, asked, unlisted }: NetworkReport) -> Self {
+        Self {
+            allowed_hosts: texts(&egress.allowed_hosts),
+            protected: egress
+                .protected
+                .iter()
+                .map(|(name, hosts)| (name.clone(), texts(hosts)))
+                .collect(),
+            suggested: suggest(&asked),
+            asked: all(asked),
+            unlisted,
+        }
+    }
+}

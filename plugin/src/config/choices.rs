@@ -1,0 +1,67 @@
+//! The config values that are one of a few words.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::values::refuse;
+
+/// Declares a choice between fixed words, which the host's form shows as a drop-down.
+macro_rules! choice {
+    ($name:ident, [$($word:literal),+]) => {
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+        #[serde(try_from = "Value")]
+        #[schemars(with = "String", extend("enum" = [$($word),+]))]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<Value> for $name {
+            type Error = String;
+
+            fn try_from(value: Value) -> Result<Self, String> {
+                choose(&[$($word),+], &value).map(Self)
+            }
+        }
+    };
+}
+
+choice!(SessionStrategy, ["named", "default"]);
+choice!(InstanceType, ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"]);
+choice!(WhenIdle, ["end", "sleep"]);
+choice!(LifecycleMode, ["inherit", "per_turn", "warm"]);
+
+fn choose(words: &[&str], value: &Value) -> Result<String, String> {
+    match value.as_str().map(str::to_ascii_lowercase) {
+        Some(word) if words.contains(&word.as_str()) => Ok(word),
+        _ => Err(refuse(&format!("one of {}", words.join(", ")), value)),
+    }
+}
+
+impl SessionStrategy {
+    pub fn is_named(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Default for SessionStrategy {
+    fn default() -> Self {
+        Self("named".into())
+    }
+}
+
+impl WhenIdle {
+    pub fn sleeps(&self) -> bool {
+        self.0 == "sleep"
+    }
+}
+
+impl Default for WhenIdle {
+    fn default() -> Self {
+        Self("end".into())
+    }
+}

@@ -1,0 +1,87 @@
+//! Acquiring a lease, and leaving none behind when that fails.
+
+use std::time::Duration;
+
+use bridge_wire::error::ErrorCode;
+use bridge_wire::ids::Generation;
+use bridge_wire::lease::{self as wire, Acquire, Ended, Owner};
+use bridge_wire::spec::Network;
+
+use super::api::{self, ask, encode};
+use super::records::grant;
+use super::route::{LeaseAction, Route};
+use crate::call::Call;
+use crate::error::{Error, Result};
+use crate::link::{self, Failure, RetryLimit};
+use crate::types::grant::{Grant, Tenure, Terms};
+
+/// How this plugin signs its leases, so that clean-up can tell them from others'.
+pub const CLIENT: &str = "evermore-cloudflare-sandbox";
+
+pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
+    let (config, scope) = (&call.config, &call.scope);
+    let generation = Generation::from_random(call.random());
+    let body = encode(&Acquire {
+        generation: generation.clone(),
+        owner: Owner {
+            client: Some(CLIENT.into()),
+            company_id: scope.company_id.clone(),
+            environment_id: Some(scope.environment_id.clone()),
+            run_id: Some(terms.run_id.clone()),
+            issue_id: scope.issue_id.clone(),
+            agent_id: terms.agent_id.clone(),
+        },
+        cwd: terms.cwd.as_str().into(),
+        reusable: terms.reusable,
+        held: terms.tenure == Tenure::Held,
+        keep_alive: config.keep_alive.0,
+        sleep_after_ms: config.sleep_after.millis(),
+        expires_at: terms.expires_at,
+        instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
+        // A bridge from before specs closes the network by this alone.
+        internet: config.enable_internet.0 && terms.order.spec.network != Some(Network::None),
+        spec: terms.order.spec.clone(),
+        name: terms.name.clone(),
+        spare_holders: true,
+        extras: terms.order.extras.clone(),
+    });
+    let route = Route::acquire(&terms.id);
+    let mut recorded = false;
+    let attempt = async || {
+        let before = std::mem::replace(&mut recorded, true);
+        let result = api::ask_once::<wire::Lease>(call, &route, &body).await;
+        recorded = before
+            || result.as_ref().is_err_and(|f| {
+                f.leaves_doubt() || f.is_under_way() || f.is(ErrorCode::NoCapacity)
+            });
+        result
+    };
+    match link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await {
+        Ok(record) if record.generation != generation => Ok(grant(true, &record)),
+        // After a lost reply, the turn may be that of a run which has joined since.
+        Ok(record) => Ok(grant(false, &wire::Lease { turn: 0, ..record })),
+        Err(failure) => {
+            if recorded {
+                // Nobody will get this lease. If the bridge doesn't hear that, it ends it later.
+                let brief = call.within(Duration::from_secs(3));
+                _ = ask::<Ended>(
+                    &brief,
+                    RetryLimit::DIAGNOSIS,
+                    &Route::lease(&terms.id, &generation, LeaseAction::Destroy).with("turn", 0),
+                    &[],
+                )
+                .await;
+            }
+            Err(explain(call, failure))
+        }
+    }
+}
+
+fn explain(call: &Call, failure: Failure) -> Error {
+    if !failure.is(ErrorCode::SettingUp) {
+        return failure.into_error(call);
+    }
+    let message = "the set-up script is taking longer than this run could wait; the set-up goes on, and a later run will find its result";
+    Error { message: message.into(), ..failure.into_error(call) }
+        .with_hint("run again in a while, or raise timeoutMs to wait longer")
+}

@@ -1,0 +1,47 @@
+//! A bridge's record of a lease, and the lease and the grant that it stands for.
+
+use bridge_wire::ids::LeaseId;
+use bridge_wire::lease as wire;
+
+use super::api::ask;
+use super::holders::renew_in;
+use super::route::Route;
+use crate::call::Call;
+use crate::error::Result;
+use crate::link::RetryLimit;
+use crate::types::grant::Grant;
+use crate::types::lease::{DialectState, Lease};
+
+/// The bridge's record of the lease that `id` names now.
+pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
+    ask(call, RetryLimit::FIRST_CONTACT, &Route::show(id), &[])
+        .await
+        .map_err(|failure| failure.into_error(call))
+}
+
+/// A record as a lease with no holder.
+pub fn lease_of(record: &wire::Lease) -> Lease {
+    let egress = record.spec.as_ref().and_then(|spec| spec.egress.as_ref());
+    Lease {
+        id: record.id.clone(),
+        remote_cwd: Some(record.remote_cwd.clone()),
+        reusable: record.reusable,
+        resumed: false,
+        bridge: DialectState::Native {
+            generation: record.generation.clone(),
+            turn: record.turn,
+            by_hand: true,
+            capabilities: record.bridge.capabilities.clone(),
+            protected: egress.iter().flat_map(|egress| egress.protected.keys().cloned()).collect(),
+        },
+    }
+}
+
+pub fn grant(resumed: bool, record: &wire::Lease) -> Grant {
+    let holder = record.holder.unwrap_or(record.turn);
+    Grant {
+        lease: Lease { resumed, ..lease_of(record).held_by(holder) },
+        expires_at: record.expires_at,
+        renew_in_ms: renew_in(record, Some(holder)),
+    }
+}

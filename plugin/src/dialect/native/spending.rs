@@ -1,0 +1,60 @@
+//! What the log and errors say about a run's cost and its budget.
+
+use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::Lease as Record;
+use bridge_wire::usage::{Budget, Spending, dollars};
+
+use super::holders::renewal_period;
+use crate::call::Call;
+use crate::error::{Error, Kind};
+use crate::platform::Severity;
+
+/// Logs the time and cost of the run that has just ended, if the bridge counts them.
+pub fn log_cost(call: &Call, id: &LeaseId, spending: Option<Spending>) {
+    let Some(Spending { latest_run: run, .. }) = spending else { return };
+    let (minutes, ms) = (run.running_ms / 60_000, run.running_ms % 60_000);
+    let time = match minutes {
+        0 => format!("{}.{} s", ms / 1000, ms % 1000 / 100),
+        _ => format!("{minutes} min {} s", ms / 1000),
+    };
+    let cost = dollars(run.nano_usd);
+    call.log(
+        Severity::Info,
+        &format!("the run on lease {id} took {time}, and cost an estimated {cost}"),
+    );
+}
+
+/// Warns in the first renewal after 80% of a budget has been charged. The plugin remembers nothing,
+/// so it tells that renewal from later ones by how far past the mark the charge has come.
+pub fn warn_of_budget(call: &Call, record: &Record) {
+    let Some(Spending { latest_run, budget: Some(budget), .. }) = record.spending else { return };
+    let Budget { nano_usd, charged_nano_usd: charged, warns_at } = budget;
+    let Some(past) = charged.checked_sub(nano_usd / 5 * 4) else { return };
+    let ms_past = past as f64 / charged.max(1) as f64 * latest_run.running_ms as f64;
+    if warns_at.is_none()
+        && record.asleep_since.is_none()
+        && ms_past < renewal_period(record) as f64
+    {
+        let message = format!(
+            "the run on lease {} has used {}% of its budget of {}, and will be stopped at 100%",
+            record.id,
+            charged.saturating_mul(100).div_ceil(nano_usd.max(1)).min(100),
+            dollars(nano_usd)
+        );
+        call.log(Severity::Warning, &message);
+    }
+}
+
+/// The error for a command that was cut short, if its lease's budget is why.
+pub fn over_budget(record: &Record) -> Option<Error> {
+    let budget = record.spending?.budget.filter(|it| it.charged_nano_usd >= it.nano_usd)?;
+    let message = format!(
+        "the run on lease {} was stopped, because it has used up its budget of {}",
+        record.id,
+        dollars(budget.nano_usd)
+    );
+    Some(
+        Error::new(Kind::AtCapacity, "over_budget", message)
+            .with_hint("its files are kept; raise maxCostUsd (`--budget`) and resume the lease"),
+    )
+}

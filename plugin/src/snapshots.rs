@@ -1,0 +1,43 @@
+//! Named copies of a sandbox's files, which belong to the call's company.
+
+use bridge_wire::ids::{Generation, SnapshotName};
+use bridge_wire::lease::{LeaseRef, capability};
+use bridge_wire::snapshot::{Capture, Deleted, Snapshot, Snapshots};
+
+use crate::call::Call;
+use crate::capabilities;
+use crate::dialect::native::api::{encode, send};
+use crate::dialect::native::route::Route;
+use crate::error::{Error, Result};
+use crate::platform::Method;
+use crate::types::lease::Lease;
+
+/// See WIT's `create`.
+pub async fn create(call: &Call<'_>, lease: &Lease, name: &str) -> Result<Snapshot> {
+    let route = named(call, Method::Put, name)?;
+    capabilities::require_for(call, lease, capability::SNAPSHOTS).await?;
+    let generation = lease.generation("a snapshot")?.clone();
+    let capture = Capture {
+        lease: LeaseRef { id: lease.id.clone(), generation },
+        key: Generation::from_random(call.random()),
+    };
+    send(call, &route, &encode(&capture)).await
+}
+
+pub async fn list(call: &Call<'_>) -> Result<Vec<Snapshot>> {
+    capabilities::require(call, &[capability::SNAPSHOTS]).await?;
+    let route = Route::snapshots(call.scope.company_id.as_deref());
+    Ok(send::<Snapshots>(call, &route, &[]).await?.snapshots)
+}
+
+/// Says whether there was one.
+pub async fn delete(call: &Call<'_>, name: &str) -> Result<bool> {
+    let route = named(call, Method::Delete, name)?;
+    capabilities::require(call, &[capability::SNAPSHOTS]).await?;
+    Ok(send::<Deleted>(call, &route, &[]).await?.existed)
+}
+
+fn named(call: &Call, method: Method, name: &str) -> Result<Route> {
+    let name: SnapshotName = name.parse().map_err(Error::invalid_request)?;
+    Ok(Route::snapshot(method, &name, call.scope.company_id.as_deref()))
+}
