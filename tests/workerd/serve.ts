@@ -6,8 +6,8 @@
 // With `--image NAME` in place of `--runner`, a container is that image in Docker; see rig/docker.ts.
 // `--worker` serves another entry point than worker/entry.ts, with the same bindings.
 //
-// BRIDGE_AUTH_TOKEN, BRIDGE_AUTH_TOKEN_NEXT, MAX_LEASES, MAX_IDLE, MAX_LIFETIME and LEASE_HOLD go
-// from the environment to the Worker. Stdout has two lines:
+// BRIDGE_AUTH_TOKEN, BRIDGE_AUTH_TOKEN_NEXT and the limits that wrangler.jsonc names go from the
+// environment to the Worker. Stdout has two lines:
 //
 //   listening on http://127.0.0.1:PORT
 //   control on http://127.0.0.1:PORT2
@@ -31,6 +31,13 @@
 //                                  "no container application assigned"
 //   POST /crash-on-start?times=N   the next N containers exit with 1 before their runner listens
 //   POST /fail-destroy?times=N     the next N calls of destroy() throw, and destroy nothing
+//   GET  /snapshots                {"asked": N, "made": N}
+//   POST /slow-snapshot?ms=N       as /slow-start, for the making of a snapshot
+//   POST /fail-snapshot?times=N    the next N calls of snapshotContainer() fail
+//   POST /lose-snapshots           no snapshot that has been made so far can be restored
+//   POST /internet?port=N          whatever the Worker fetches for a sandbox with an allow-list goes
+//                                  to that port on loopback, as plain HTTP with its own Host and
+//                                  with X-Forwarded-Proto. Until then it gets a 502
 //   POST /lose-update?times=N      from the next acquire on, the register misses N ends of leases
 //   POST /kill?lease=ID            the container dies with the exit code 137, or that of `&code=N`,
 //                                  or with none and the error of `&message=TEXT`
@@ -44,7 +51,8 @@
 //   POST /lose-alarm?id=ID         that lease id's alarm goes missing; the reply is the same
 //   POST /redeploy                 the Worker is cut off and starts again on the same port, with its
 //                                  storage and containers. A JSON body changes variables, as in
-//                                  {"BRIDGE_AUTH_TOKEN": "new", "BRIDGE_AUTH_TOKEN_NEXT": null}
+//                                  {"BRIDGE_AUTH_TOKEN": "new", "BRIDGE_AUTH_TOKEN_NEXT": null}. A
+//                                  new RIG_IMAGE_TAG plays a change of the image
 //   POST /redeploy?worker=FILE     the same, with the Worker in FILE in place of the template
 
 import { accessSync, constants, mkdtempSync } from "node:fs";
@@ -55,6 +63,8 @@ import * as bubblewrap from "./rig/bubblewrap.ts";
 import { control } from "./rig/control.ts";
 import * as docker from "./rig/docker.ts";
 import { Engine, type EngineMessage } from "./rig/engine.ts";
+import { Intercepts } from "./rig/intercepts.ts";
+import { Internet } from "./rig/internet.ts";
 import { jsonServer, listenOnLoopback } from "./rig/json-server.ts";
 import { VARIABLE_NAMES, type Variables, Workerd } from "./rig/workerd.ts";
 
@@ -98,13 +108,17 @@ async function serve(): Promise<void> {
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
   const folder = mkdtempSync(join(process.env.TMPDIR ?? "/var/tmp", "workerd-"));
-  const engine = new Engine((how) =>
-    typeof image === "string" ? docker.boot(image, how) : bubblewrap.boot(image, folder, how),
-  );
-  const enginePort = await listenOnLoopback(
-    jsonServer<EngineMessage>((call) => engine.serve(call)),
-  );
-  const workerd = new Workerd(folder, port, enginePort, () =>
+  const engine: Engine = new Engine({
+    boot: (how) =>
+      typeof image === "string" ? docker.boot(image, how) : bubblewrap.boot(image, folder, how),
+    intercepts: (machine) => new Intercepts(machine, folder, () => workerd.port),
+  });
+  const internet = new Internet();
+  const ports = {
+    engine: await listenOnLoopback(jsonServer<EngineMessage>((call) => engine.serve(call))),
+    internet: await listenOnLoopback(internet.server),
+  };
+  const workerd = new Workerd(folder, port, ports, () =>
     over.resolve(new Error("workerd has died")),
   );
   try {
@@ -112,7 +126,7 @@ async function serve(): Promise<void> {
     const given = Object.entries(process.env).filter(([name]) => VARIABLE_NAMES.includes(name));
     await workerd.deploy(Object.fromEntries(given));
     const controlPort = await listenOnLoopback(
-      jsonServer<Variables>((call) => control(engine, workerd, call)),
+      jsonServer<Variables>((call) => control(engine, workerd, internet, call)),
     );
     console.log(
       `listening on http://127.0.0.1:${workerd.port}\ncontrol on http://127.0.0.1:${controlPort}`,
@@ -123,6 +137,7 @@ async function serve(): Promise<void> {
     await workerd.stop();
     await engine.kill(null);
     await bubblewrap.removeFolder(folder);
+    if (typeof image === "string") await docker.removeSnapshots([...engine.snapshots.keys()]);
   }
 }
 

@@ -10,11 +10,15 @@ export interface Secrets {
 
 const utf8 = new TextEncoder();
 
-export function authenticate(request: Request, secrets: Secrets): void {
+export function hasToken(request: Request, secrets: Secrets): boolean {
   const given = /^bearer +(.+)$/i.exec(request.headers.get("authorization") ?? "")?.[1] ?? "";
   const current = matches(given, secrets.BRIDGE_AUTH_TOKEN);
   const next = matches(given, secrets.BRIDGE_AUTH_TOKEN_NEXT);
-  if (current || next) return;
+  return current || next;
+}
+
+export function authenticate(request: Request, secrets: Secrets): void {
+  if (hasToken(request, secrets)) return;
   throw new Refusal({
     error: "unauthorized",
     message: "the bearer token is missing or wrong",

@@ -1,8 +1,11 @@
-// Starts, watches and destroys a lease's container, and reaches the runner in it.
+// Starts, watches, saves and destroys a lease's container, and reaches the runner in it.
 
 import { stopCause } from "./core.ts";
+import type { Entrypoints } from "./env.ts";
 import { log, messageOf, unavailable, within } from "./failure.ts";
+import { UNTOUCHED } from "./http.ts";
 import type { Launch, Outcome } from "./messages.ts";
+import type { Store } from "./store.ts";
 
 const RUNNER_PORT = 8420;
 /**
@@ -11,35 +14,76 @@ const RUNNER_PORT = 8420;
  */
 const BACKSTOP_MS = 30 * 60_000;
 const DESTROY_MS = 30_000;
+const SNAPSHOT_MS = 10 * 60_000;
 
 export class LeaseContainer {
   readonly #ctx: DurableObjectState;
   readonly #container: Container;
+  readonly #store: Store;
   /** Resolves once the latest container has stopped. */
   #stopped: Promise<Outcome> | undefined;
   /** Whether the latest container is known to have come up. */
   #cameUp: boolean;
+  /** The latest start, unless it has been given up. */
+  #wanted: Launch | undefined;
 
-  constructor(ctx: DurableObjectState) {
+  constructor(ctx: DurableObjectState, store: Store) {
     if (!ctx.container) throw new Error("wrangler.jsonc gives the class Sandbox no container");
     this.#ctx = ctx;
     this.#container = ctx.container;
+    this.#store = store;
     this.#cameUp = ctx.container.running;
   }
 
-  /** Returns at once. The container gets the lease's key, and nothing else of the Worker's. */
-  start({ instanceType, internet, spec }: Launch, key: string): void {
+  get image(): string {
     const image = this.#container.images.sandbox;
     if (!image) throw new Error('wrangler.jsonc names no container image "sandbox"');
-    const env = { ...spec.env, EVERMORE_RUNNER_KEY: key };
-    this.#container.start({ image, instance: instanceType, enableInternet: internet, env });
+    return image;
+  }
+
+  /** Does not wait for the runner. The container gets its key, and nothing else of the Worker's. */
+  async start(launch: Launch): Promise<void> {
+    const { generation, instanceType: instance, internet, spec, origin } = launch;
+    const source = origin ? { containerSnapshot: { id: origin.handle } } : { image: this.image };
+    this.#wanted = launch;
+    await this.#store.prepareBoot(generation, spec.egress !== undefined);
+    if (this.#wanted !== launch) throw unavailable("the start was given up");
+    const env = { ...spec.env, EVERMORE_RUNNER_KEY: this.#store.identity.runnerKey };
+    this.#container.start({ ...source, instance, enableInternet: internet && !spec.egress, env });
     [this.#stopped, this.#cameUp] = [undefined, false];
     void this.watch();
+    await this.#intercept();
   }
 
   /** What has become of the container that an earlier instance of this object left. */
   async find(): Promise<Outcome> {
-    return this.#container.running ? { kind: "running" } : this.watch();
+    // That instance may have gone between the start and the intercepts.
+    if (this.#runs()) await this.#intercept();
+    return this.#runs() ? { kind: "running" } : this.watch();
+  }
+
+  /** Without these, a sandbox with an allow-list reaches nothing at all. */
+  async #intercept(): Promise<void> {
+    const { id, generation, intercepted } = this.#store.identity;
+    if (!intercepted || !generation) return;
+    const outbound = (this.#ctx.exports as Entrypoints).Outbound({ props: { id, generation } });
+    try {
+      await this.#container.interceptAllOutboundHttp(outbound);
+      await this.#container.interceptOutboundHttps("*", outbound);
+    } catch (error) {
+      // If it has stopped, the cause of that says more.
+      if (this.#runs()) throw unavailable(`the allow-list is not in place: ${messageOf(error)}`);
+    }
+  }
+
+  /** Saves the files of the running container, which runs on. */
+  async snapshot(): Promise<Outcome> {
+    try {
+      const { id, size } = await within(SNAPSHOT_MS, this.#container.snapshotContainer({}));
+      return { kind: "saved", handle: id, bytes: size };
+    } catch (error) {
+      throw unavailable(`Cloudflare has not made the snapshot: ${messageOf(error)}`);
+    }
   }
 
   watch(): Promise<Outcome> {
@@ -70,13 +114,15 @@ export class LeaseContainer {
   /** workerd rebuilds a port that has failed only when it is asked for again. */
   async fetch(path: string, init: RequestInit): Promise<Response> {
     const port = this.#container.getTcpPort(RUNNER_PORT);
-    const response = await port.fetch(`http://runner${path}`, { ...init, redirect: "manual" });
+    const response = await port.fetch(`http://runner${path}`, { ...init, ...UNTOUCHED });
     this.#cameUp = true;
     return response;
   }
 
-  /** Returns only on proof that no container runs. */
-  async destroy(): Promise<void> {
+  /** Returns only on proof that no container of that generation runs. Snapshots can't be removed. */
+  async destroy(generation: string): Promise<void> {
+    if (generation !== (this.#store.identity.generation ?? generation)) return;
+    this.#wanted = undefined;
     if (!this.#container.running) return;
     const stopped = this.watch();
     const gone = this.#container.destroy().then(() => stopped);

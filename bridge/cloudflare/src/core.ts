@@ -38,20 +38,35 @@ export const constants = call({ constants: {} })[0] as {
   rememberMs: number;
   mostListedEnded: number;
   maxBodyBytes: number;
+  dayMs: number;
+  keptEntryDays: number;
+  keptDays: number;
+  mostRowsADay: number;
 };
 
-/** The operator's limits, and nothing else of the Worker's. */
-function variablesOf(env: object): object {
-  return Object.fromEntries(constants.variables.map((name) => [name, Reflect.get(env, name)]));
+/** The operator's limits and the containers' image, and nothing else of the Worker's. */
+function variablesOf(env: object, image?: string): object {
+  const limits = constants.variables.map((name): unknown[] => [name, Reflect.get(env, name)]);
+  return { ...Object.fromEntries(limits), IMAGE: image } as object;
 }
 
 /** `body` is absent until a route has asked for it. */
 export function route(env: object, request: Request, body?: Uint8Array): messages.Route {
-  const { pathname: path, search } = new URL(request.url);
+  const { host, pathname: path, search } = new URL(request.url);
   const random = Array.from(crypto.getRandomValues(new Uint8Array(16)));
-  const head = { method: request.method, path, query: search.slice(1), random };
+  const secrets = request.headers.get("evermore-secrets");
+  const head = { method: request.method, host, path, query: search.slice(1), random, secrets };
   const message = { variables: variablesOf(env), head, hasBody: body !== undefined };
   return call({ route: message }, body)[0] as messages.Route;
+}
+
+/** Null unless the host name is a preview's. */
+export function visit(host: string, headers: messages.HeaderList): messages.Visit | null {
+  return call({ visit: { host, headers } })[0] as messages.Visit | null;
+}
+
+export function visitPage(refusal: messages.CoreResponse): messages.CoreResponse {
+  return call({ visitPage: { refusal } })[0] as messages.CoreResponse;
 }
 
 /** The error as the client of that path expects it. */
@@ -76,6 +91,19 @@ export function page(
   return call({ page: message })[0] as messages.CoreResponse;
 }
 
+export function snapshots(env: object, found: string[], image?: string): messages.CoreResponse {
+  const message = { variables: variablesOf(env, image), found, now: Date.now() };
+  return call({ snapshots: message })[0] as messages.CoreResponse;
+}
+
+export function usage(
+  env: object,
+  query: messages.UsageQuery,
+  rows: messages.UsageRow[],
+): messages.CoreResponse {
+  return call({ usage: { variables: variablesOf(env), query, rows } })[0] as messages.CoreResponse;
+}
+
 /** What the end of `monitor()` means. It is not `sure` if only the connection may have gone. */
 export function stopCause(exitCode: number | null, message: string) {
   return call({ stopCause: { exitCode, message } })[0] as {
@@ -88,8 +116,8 @@ export function stopCause(exitCode: number | null, message: string) {
 export class Machine {
   #state: Uint8Array;
 
-  constructor(env: object, id: string, record: string | null) {
-    [, this.#state] = call({ load: { variables: variablesOf(env), id, record } });
+  constructor(env: object, image: string, id: string, record: string | null, vault: string | null) {
+    [, this.#state] = call({ load: { variables: variablesOf(env, image), id, record, vault } });
   }
 
   step(event: messages.CoreEvent, now = Date.now()) {

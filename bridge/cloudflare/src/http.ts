@@ -1,16 +1,27 @@
 // Makes replies, and reads bodies within a limit.
 
-import { tooLarge } from "./core.ts";
+import { tooLarge, visitPage } from "./core.ts";
 import { Refusal } from "./failure.ts";
 import type { CoreResponse } from "./messages.ts";
 
 /** `no-transform` stops the edge from compressing a stream, and so from holding it back. */
 const MARKS = { "evermore-bridge": "2", "cache-control": "no-store, no-transform" };
 
-export function respond({ status, body, retryAfter }: CoreResponse): Response {
-  const headers: Record<string, string> = { ...MARKS, "content-type": "application/json" };
+/** For a `fetch` whose reply is someone else's: it follows no redirect, and decodes no body. */
+export const UNTOUCHED = { redirect: "manual", encodeResponseBody: "manual" } as const;
+
+export function respond(
+  { status, body, retryAfter }: CoreResponse,
+  type = "application/json",
+): Response {
+  const headers: Record<string, string> = { ...MARKS, "content-type": type };
   if (retryAfter !== null) headers["retry-after"] = String(retryAfter);
   return new Response(body, { status, headers });
+}
+
+/** A refusal as a page for a browser. */
+export function showVisitor(refusal: CoreResponse): Response {
+  return respond(visitPage(refusal), "text/html; charset=utf-8");
 }
 
 /** Passes on a runner's reply, unbuffered. Code in the sandbox could have forged its headers. */

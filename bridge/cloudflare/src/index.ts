@@ -1,4 +1,4 @@
-// The Worker: it authenticates each request and routes it.
+// The Worker: it lets visitors in to previews, and authenticates and routes every other request.
 
 import { authenticate } from "./auth.ts";
 import { refuse } from "./core.ts";
@@ -6,13 +6,17 @@ import type { Env } from "./env.ts";
 import { bodyOf } from "./failure.ts";
 import { respond } from "./http.ts";
 import { serve } from "./routes.ts";
+import { serveVisit, visitOf } from "./visits.ts";
 
+export { Outbound } from "./outbound.ts";
 export { Register } from "./register.ts";
 export { Sandbox } from "./sandbox.ts";
 
 export default {
   async fetch(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
     try {
+      const visit = visitOf(request, env);
+      if (visit) return await serveVisit(request, env, visit);
       authenticate(request, env);
       return await serve(request, env, ctx);
     } catch (error) {

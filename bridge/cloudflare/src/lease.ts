@@ -1,15 +1,10 @@
-// Gives one lease id's events to the core, and carries out the effects that come back.
+// Gives one lease id's events to the core, and begins the effects that come back.
 
-import type { LeaseContainer } from "./container.ts";
-import { Machine } from "./core.ts";
-import { type Entry, type Env, registerOf } from "./env.ts";
-import { bodyOf, log, reach, within } from "./failure.ts";
+import type { Machine } from "./core.ts";
+import { bodyOf, log } from "./failure.ts";
 import type { CoreEvent, LeaseRequest, Outcome, Reply, Task } from "./messages.ts";
-import * as runner from "./runner.ts";
-import { revisionOf, type Store } from "./store.ts";
-
-const REGISTER_MS = 2000;
-const DONE: Outcome = { kind: "done" };
+import type { Store } from "./store.ts";
+import type { Tasks } from "./tasks.ts";
 
 /** A relay that the core allowed. Until its alarm or another event, it would allow it again. */
 interface Allowed {
@@ -22,22 +17,20 @@ interface Allowed {
 }
 
 export class Lease {
-  readonly #id: string;
-  readonly #env: Env;
-  readonly #store: Store;
-  readonly #container: LeaseContainer;
+  readonly #ctx: DurableObjectState;
   readonly #machine: Machine;
+  readonly #store: Store;
+  readonly #tasks: Tasks;
   readonly #replies = new Map<number, (reply: Reply) => void>();
   /** The tasks that are under way, except those that only wait. */
   readonly #working = new Set<Promise<void>>();
   #allowed: Allowed | undefined;
 
-  constructor(id: string, env: Env, store: Store, container: LeaseContainer) {
-    this.#id = id;
-    this.#env = env;
+  constructor(ctx: DurableObjectState, machine: Machine, store: Store, tasks: Tasks) {
+    this.#ctx = ctx;
+    this.#machine = machine;
     this.#store = store;
-    this.#container = container;
-    this.#machine = new Machine(env, id, store.record);
+    this.#tasks = tasks;
   }
 
   ask(ticket: number, request: LeaseRequest): Promise<Reply> {
@@ -65,7 +58,7 @@ export class Lease {
     const [only] = effects.length === 1 ? effects : [];
     const isRelay = only?.kind === "reply" && only.reply.kind === "relay";
     this.#allowed =
-      event.kind === "request" && isRelay
+      event.kind === "request" && isRelay && only.ticket === event.ticket
         ? { asked: JSON.stringify(event.request), event, reply: only.reply, until: alarmAt ?? 0 }
         : undefined;
     for (const effect of effects) {
@@ -75,59 +68,39 @@ export class Lease {
         this.#replies.get(effect.ticket)?.(effect.reply);
         this.#replies.delete(effect.ticket);
       } else {
-        log(effect.level, effect.event, { lease: this.#id, message: effect.message });
+        log(effect.level, effect.event, {
+          lease: this.#store.identity.id,
+          message: effect.message,
+        });
       }
     }
     if (alarmAt !== null) this.#store.ringBy(alarmAt);
   }
 
-  /** Resolves once the work that events have set off is through. */
-  async settled(): Promise<void> {
-    while (this.#working.size > 0) await Promise.all(this.#working);
+  /** Resolves once the work that events have set off is through, or at the latest after `ms`. */
+  async settled(ms: number): Promise<void> {
+    const timeUp = new AbortController();
+    const late = scheduler.wait(ms, { signal: timeUp.signal }).then(
+      () => true,
+      () => true,
+    );
+    while (this.#working.size > 0) {
+      if ((await Promise.race([Promise.all(this.#working), late])) === true) break;
+    }
+    timeUp.abort();
   }
 
   #begin(id: number, task: Task): void {
-    const work = this.#perform(task)
+    const work = this.#tasks
+      .perform(task)
       .catch((error: unknown): Outcome => ({ kind: "failed", error: bodyOf(error) }))
       .then((outcome) => {
         this.#working.delete(work);
         this.step({ kind: "done", task: id, outcome });
       });
-    if (task.kind !== "watch" && task.kind !== "pause") this.#working.add(work);
-  }
-
-  async #perform(task: Task): Promise<Outcome> {
-    switch (task.kind) {
-      case "save":
-        await this.#store.save(task.record);
-        return DONE;
-      case "takeSlot": {
-        const admitted = registerOf(this.#env).admit(this.#entry(true), task.maxLeases);
-        return (await reach(admitted)) ? DONE : { kind: "full" };
-      }
-      case "freeSlot":
-        await within(REGISTER_MS, reach(registerOf(this.#env).update(this.#entry(false))));
-        return DONE;
-      case "start":
-        this.#container.start(task, this.#store.newRunnerKey());
-        return { kind: "running" };
-      case "find":
-        return this.#container.find();
-      case "watch":
-        return this.#container.watch();
-      case "call":
-        return runner.call(this.#container, this.#store.identity.runnerKey, task);
-      case "destroy":
-        await this.#container.destroy();
-        return DONE;
-      case "pause":
-        await scheduler.wait(task.ms);
-        return DONE;
-    }
-  }
-
-  #entry(live: boolean): Entry {
-    const record = this.#store.record ?? "{}";
-    return { id: this.#id, revision: revisionOf(record), live, record };
+    if (task.kind === "watch" || task.kind === "pause") return;
+    this.#working.add(work);
+    // A start or a snapshot can take longer than the request that set it off.
+    this.#ctx.waitUntil(work);
   }
 }

@@ -6,7 +6,7 @@ export interface ErrorBody {
   hint?: string;
 }
 
-/** A whole response with a JSON body. */
+/** A whole response. Its body is JSON, except in a page for a visitor. */
 export interface CoreResponse {
   status: number;
   body: string;
@@ -20,6 +20,14 @@ export interface LeaseRequest {
   action: { kind: string; with?: unknown };
 }
 
+/** A request, and the id whose machine is to get it. */
+export interface Addressed {
+  id: string;
+  request: LeaseRequest;
+}
+
+export type HeaderList = [name: string, value: string][];
+
 export interface Listing {
   after: string | null;
   limit: number;
@@ -32,15 +40,20 @@ export type Route =
   | { kind: "readField"; field: string; limit: number }
   | { kind: "health" }
   | ({ kind: "list" } & Listing)
-  | { kind: "lease"; id: string; request: LeaseRequest }
+  | { kind: "listSnapshots"; prefix: string }
+  | ({ kind: "usage" } & UsageQuery)
+  | ({ kind: "lease" } & Addressed)
   | Relay;
 
-export interface Relay {
+export interface Relay extends Addressed {
   kind: "relay";
-  id: string;
-  request: LeaseRequest;
   path: string;
   limit: number;
+}
+
+export interface Visit extends Addressed {
+  port: number;
+  headers: HeaderList;
 }
 
 export type CoreEvent =
@@ -57,20 +70,34 @@ export type Effect =
 export type Reply =
   | ({ kind: "respond" } & CoreResponse)
   | { kind: "relay"; generation: string; bootId: string | null; holder: number | null }
-  | { kind: "record"; record: string | null; live: boolean };
+  | ({ kind: "redirect" } & Addressed)
+  | { kind: "outbound"; verdict: "allowed"; headers: HeaderList }
+  | { kind: "outbound"; verdict: "blocked"; message: string }
+  | { kind: "record"; record: string | null; slot: Slot | null };
+
+export type Slot = "running" | "asleep" | "snapshot";
 
 export type Task =
-  | { kind: "save"; record: string | null }
-  | { kind: "takeSlot"; maxLeases: number }
+  | { kind: "save"; record: string | null; vault: string | null }
+  | { kind: "takeSlot"; slot: Slot; most: number }
   | ({ kind: "start" } & Launch)
   | ({ kind: "call" } & RunnerCall)
+  | { kind: "stop" | "destroy"; generation: string }
+  | { kind: "copyFiles"; asleep: string | null }
+  | ({ kind: "ask" } & Addressed)
+  | { kind: "meter"; entries: UsageEntry[] }
+  | { kind: "readSpent"; day: number }
+  | { kind: "disconnect"; port: number | null }
   | { kind: "pause"; ms: number }
-  | { kind: "freeSlot" | "find" | "watch" | "destroy" };
+  | { kind: "freeSlot" | "find" | "watch" | "saveFiles" };
 
 export interface Launch {
+  generation: string;
   instanceType: ContainerStartupOptions["instance"];
   internet: boolean;
-  spec: { env: Record<string, string> };
+  spec: { env: Record<string, string>; egress?: object };
+  /** Whoever's files they are, their handle is the id of a container snapshot. */
+  origin: { handle: string } | null;
 }
 
 export interface RunnerCall {
@@ -84,8 +111,29 @@ export type Outcome =
   | { kind: "done" | "full" | "running" }
   | { kind: "failed"; error: ErrorBody }
   | { kind: "stopped"; cause: StopCause }
+  | { kind: "saved"; handle: string; bytes: number | null }
+  | { kind: "spent"; nanoUsd: number }
   | { kind: "answered"; status: number; body: string };
 
 export interface StopCause {
   kind: string;
+}
+
+export type Totals = Record<"boots" | "runningMs" | "cpuMs" | "nanoUsd", number>;
+
+export interface UsageEntry {
+  key: string;
+  owner: Partial<Record<"companyId" | "environmentId" | "agentId" | "issueId", string | null>>;
+  day: number;
+  totals: Totals;
+}
+
+export interface UsageQuery {
+  firstDay: number;
+  by: "day" | "agent" | "environment" | "issue";
+}
+
+export interface UsageRow {
+  name: string | null;
+  totals: Totals;
 }

@@ -1,15 +1,11 @@
 // Does what the core says about a request: reads its body, or takes it to a Durable Object.
 
+import { ask, responseOf } from "./ask.ts";
 import * as core from "./core.ts";
-import { type Env, newTicket, registerOf, RELAY_HEADER } from "./env.ts";
+import { type Env, registerOf, writePassing } from "./env.ts";
 import { reach } from "./failure.ts";
 import { FieldFinder } from "./field-finder.ts";
 import { checkLength, chunksOf, readBody, respond } from "./http.ts";
-import type { CoreResponse, LeaseRequest } from "./messages.ts";
-
-/** A 0.1 client repeats nothing, so a call that a deploy cuts off is made again for it. */
-const V1_TRIES = 20;
-const V1_PAUSE_MS = 500;
 
 export async function serve(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
   let { body } = request;
@@ -26,41 +22,26 @@ export async function serve(request: Request, env: Env, ctx: ExecutionContext): 
         break;
       }
       case "health":
-        return respond(core.health(env, await reach(registerOf(env).countLive())));
+        return respond(core.health(env, await reach(registerOf(env).countRunning())));
       case "list":
         return respond(await reach(registerOf(env).list(route)));
+      case "listSnapshots":
+        return respond(await reach(registerOf(env).listSnapshots(route.prefix)));
+      case "usage":
+        return respond(await reach(registerOf(env).usage(route)));
       case "lease": {
-        const answer = ask(env, route.id, route.request, request.signal);
+        const patient = route.request.dialect === "v1";
+        const answer = ask(env, route, { patient, gone: request.signal });
         // Lets the lease hear of a client that has gone.
         ctx.waitUntil(answer.catch(() => undefined));
-        return respond(await answer);
+        return respond(responseOf((await answer).reply));
       }
       case "relay": {
         checkLength(request, route.limit);
         const { method, signal, url } = request;
-        const headers = { [RELAY_HEADER]: encodeURI(JSON.stringify(route)) };
+        const headers = writePassing(new Headers(), route);
         return reach(env.SANDBOX.getByName(route.id).fetch(url, { method, headers, body, signal }));
       }
-    }
-  }
-}
-
-async function ask(
-  env: Env,
-  id: string,
-  request: LeaseRequest,
-  gone: AbortSignal,
-): Promise<CoreResponse> {
-  const ticket = newTicket();
-  // A stub that has failed once stays broken.
-  const sandbox = () => env.SANDBOX.getByName(id);
-  gone.addEventListener("abort", () => void sandbox().hangUp(id, ticket));
-  for (let tries = request.dialect === "v1" ? V1_TRIES : 1; ; tries--) {
-    try {
-      return await reach(sandbox().ask(id, ticket, request));
-    } catch (error) {
-      if (tries === 1 || gone.aborted) throw error;
-      await scheduler.wait(V1_PAUSE_MS);
     }
   }
 }

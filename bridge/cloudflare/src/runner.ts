@@ -13,16 +13,17 @@ export interface Address {
   holder?: number | null;
 }
 
-/** Sends none of a client's headers, so the bridge's token stays out of the container. */
+/** Sends no headers but `init`'s and the address, so the bridge's token stays out of the container. */
 export function send(
   container: LeaseContainer,
   { key, bootId, holder }: Address,
   path: string,
-  init: Pick<RequestInit, "method" | "body" | "signal">,
+  init: Pick<RequestInit, "method" | "body" | "signal" | "headers">,
 ): Promise<Response> {
-  const headers: Record<string, string> = { "evermore-runner-key": key };
-  if (bootId !== null) headers["evermore-boot-id"] = bootId;
-  if (holder != null) headers["evermore-holder"] = String(holder);
+  const headers = new Headers(init.headers);
+  headers.set("evermore-runner-key", key);
+  if (bootId !== null) headers.set("evermore-boot-id", bootId);
+  if (holder != null) headers.set("evermore-holder", String(holder));
   return container.fetch(path, { ...init, headers });
 }
 

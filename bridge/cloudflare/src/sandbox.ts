@@ -1,64 +1,98 @@
-// The Durable Object of one lease id: the only thing that can reach that lease's runner.
+// The Durable Object of one lease id: the only thing that can reach that lease's runner. Snapshots
+// and previews have ids of their own, and objects of this class that never start a container.
 
 import { DurableObject } from "cloudflare:workers";
 
+import { requestFor, responseOf } from "./ask.ts";
+import { Connections } from "./connections.ts";
 import { LeaseContainer } from "./container.ts";
-import { refuse } from "./core.ts";
-import { type Entry, type Env, newTicket, RELAY_HEADER, type SandboxObject } from "./env.ts";
+import { Machine, refuse } from "./core.ts";
+import type { Answer, Env, Passing, Report, SandboxObject } from "./env.ts";
+import { newTicket, takePassing } from "./env.ts";
 import { bodyOf, messageOf } from "./failure.ts";
-import { passOn, respond } from "./http.ts";
+import { passOn, respond, showVisitor } from "./http.ts";
 import { Lease } from "./lease.ts";
-import type { CoreResponse, LeaseRequest, Relay } from "./messages.ts";
+import type { LeaseRequest, Reply } from "./messages.ts";
 import { send } from "./runner.ts";
-import { revisionOf, Store } from "./store.ts";
+import { Store } from "./store.ts";
+import { Tasks } from "./tasks.ts";
+
+/** No alarm rings while one is being handled, so slow work goes on without it. */
+const ALARM_MS = 10_000;
 
 export class Sandbox extends DurableObject<Env> implements SandboxObject {
-  readonly #store: Store;
-  readonly #container: LeaseContainer;
+  readonly #store = new Store(this.ctx.storage);
+  readonly #container = new LeaseContainer(this.ctx, this.#store);
+  readonly #connections = new Connections();
+  readonly #tasks = new Tasks(this.env, this.#store, this.#container, this.#connections);
   #lease: Lease | undefined;
 
   constructor(ctx: DurableObjectState, env: Env) {
     super(ctx, env);
-    this.#store = new Store(ctx.storage);
-    this.#container = new LeaseContainer(ctx);
     void ctx.blockConcurrencyWhile(() => this.#store.readAlarm());
   }
 
   #leaseOf(id: string): Lease {
     if (!this.#lease || this.#store.identity.id !== id) {
+      const { record, vault } = this.#store;
+      const machine = new Machine(this.env, this.#container.image, id, record, vault);
       this.#store.identity.id = id;
-      this.#lease = new Lease(id, this.env, this.#store, this.#container);
+      this.#lease = new Lease(this.ctx, machine, this.#store, this.#tasks);
     }
     return this.#lease;
   }
 
-  /** The path of a command: one look at memory, then the runner. */
-  override async fetch(incoming: Request): Promise<Response> {
+  /** The path of a command or a visit: one look at memory, then the runner. */
+  override async fetch({ url, method, body, signal, headers: given }: Request): Promise<Response> {
+    const headers = new Headers(given);
+    const passing = takePassing(headers);
+    const { port } = passing;
     try {
-      const relay = JSON.parse(decodeURI(incoming.headers.get(RELAY_HEADER) ?? "")) as Relay;
-      return await this.#relay(relay, incoming);
+      return await (port === undefined
+        ? this.#relay(passing, { method, body, signal })
+        : this.#visit(passing, port, { method, body, signal, headers }));
     } catch (error) {
-      return respond(refuse(new URL(incoming.url).pathname, bodyOf(error)));
+      const refusal = refuse(new URL(url).pathname, bodyOf(error));
+      return port === undefined ? respond(refusal) : showVisitor(refusal);
     }
   }
 
-  async #relay({ id, request, path }: Relay, { method, body, signal }: Request): Promise<Response> {
-    const lease = this.#leaseOf(id);
-    const allowed = await lease.askToRelay(newTicket(), request);
-    if (allowed.kind !== "relay") return respond(allowed as CoreResponse);
-    const address = { ...allowed, key: this.#store.identity.runnerKey };
-    const answer = await send(this.#container, address, path, { method, body, signal }).catch(
-      messageOf,
-    );
+  async #relay({ id, request, path }: Passing, init: RequestInit): Promise<Response> {
+    const allowed = await this.#leaseOf(id).askToRelay(newTicket(), request);
+    if (allowed.kind !== "relay") return respond(responseOf(allowed));
+    const answer = await this.#send(allowed, path, init);
     if (typeof answer !== "string" && answer.status < 400) return passOn(answer);
+    const verdict = await this.#reportFailure(id, request, allowed.generation, answer);
+    return verdict.kind === "respond" ? respond(verdict) : passOn(answer as Response);
+  }
+
+  async #visit(
+    { id, request, path }: Passing,
+    port: number,
+    init: RequestInit & { headers: Headers; signal: AbortSignal },
+  ): Promise<Response> {
+    const allowed = await this.#leaseOf(id).askToRelay(newTicket(), request);
+    if (allowed.kind !== "relay") return showVisitor(responseOf(allowed));
+    init.headers.set("evermore-preview-port", String(port));
+    const signal = AbortSignal.any([init.signal, this.#connections.signalFor(port)]);
+    const answer = await this.#send(allowed, path, { ...init, signal });
+    if (typeof answer !== "string" && !answer.headers.has("evermore-refusal")) return answer;
+    const verdict = await this.#reportFailure(id, request, allowed.generation, answer);
+    const passing = refuse("", { error: "unavailable", message: "the runner refused a visitor" });
+    return showVisitor(verdict.kind === "respond" ? verdict : passing);
+  }
+
+  /** The runner's answer, or why there is none. */
+  #send(to: Reply & { kind: "relay" }, path: string, init: RequestInit) {
+    const address = { ...to, key: this.#store.identity.runnerKey };
+    return send(this.#container, address, path, init).catch(messageOf);
+  }
+
+  #reportFailure(id: string, request: LeaseRequest, generation: string, answer: Response | string) {
     const failure =
       typeof answer === "string" ? { cause: answer } : { status: answer.status, cause: "" };
-    const verdict = await lease.ask(newTicket(), {
-      ...request,
-      target: { generation: allowed.generation },
-      action: { kind: "relayFailed", with: failure },
-    });
-    return verdict.kind === "respond" ? respond(verdict) : passOn(answer as Response);
+    const action = { kind: "relayFailed", with: failure };
+    return this.#leaseOf(id).ask(newTicket(), { ...request, target: { generation }, action });
   }
 
   override async alarm(): Promise<void> {
@@ -66,24 +100,28 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
     this.#container.keepAwake();
     const lease = this.#leaseOf(this.#store.identity.id);
     lease.step({ kind: "alarm" });
-    await lease.settled();
+    await lease.settled(ALARM_MS);
   }
 
-  async ask(id: string, ticket: number, request: LeaseRequest): Promise<CoreResponse> {
-    return (await this.#leaseOf(id).ask(ticket, request)) as CoreResponse;
+  async answer(id: string, ticket: number, request: LeaseRequest): Promise<Answer> {
+    const { era } = this.#connections;
+    return { reply: await this.#leaseOf(id).ask(ticket, request), era };
   }
 
   hangUp(id: string, ticket: number): void {
     this.#leaseOf(id).step({ kind: "hungUp", ticket });
   }
 
+  nextEra(era: number): Promise<number> {
+    return this.#connections.nextEra(era);
+  }
+
   /** For the register. An alarm that has gone missing is set again. */
-  async report(id: string): Promise<Entry | null> {
+  async describe(id: string): Promise<Report> {
     await this.#store.readAlarm();
-    const request: LeaseRequest = { dialect: "current", target: {}, action: { kind: "report" } };
-    const reply = await this.#leaseOf(id).ask(newTicket(), request);
+    const stamp = this.#tasks.settledStamp;
+    const reply = await this.#leaseOf(id).ask(newTicket(), requestFor({ kind: "report" }));
     if (reply.kind !== "record") throw new Error("the lease has not answered yet");
-    const { record, live } = reply;
-    return record === null ? null : { id, revision: revisionOf(record), live, record };
+    return { id, stamp, slot: reply.slot, record: reply.record, image: this.#container.image };
   }
 }

@@ -1,26 +1,28 @@
-// What a lease's Durable Object stores: the core's record, its runner's key, and an alarm.
+// What a lease's Durable Object stores: the core's record and vault, its own facts, and an alarm.
 
 const RECORD = "state";
+const VAULT = "vault";
 const IDENTITY = "identity";
 /** An alarm that is overdue by this much has gone missing. */
 const OVERDUE_MS = 60_000;
 
-/** Whose object this is, which an alarm must know, and the key that its runner was given. */
+/** Whose object this is, which an alarm must know, and what its latest container was given. */
 interface Identity {
   version: 1;
   id: string;
   runnerKey: string;
+  /** Whom the container was started for. Release 0.2.0 stored none of what follows. */
+  generation?: string;
+  /** Whether the container's outbound traffic is to pass through the Worker. */
+  intercepted?: boolean;
+  /** That of the latest message to the register. */
+  stamp?: number;
 }
 
-/** All that is read of a record here. Its first version had the identity in it. */
-interface Stored {
-  revision: number;
+/** The first version of the record had the identity in it. */
+interface FirstRecord {
   ledger?: { lease: { id: string } | null };
   runner?: { key: string } | null;
-}
-
-export function revisionOf(record: string): number {
-  return (JSON.parse(record) as Stored).revision;
 }
 
 export class Store {
@@ -30,7 +32,7 @@ export class Store {
 
   constructor(storage: DurableObjectStorage) {
     this.#storage = storage;
-    const first = storage.kv.get<Stored>(RECORD);
+    const first = storage.kv.get<FirstRecord>(RECORD);
     this.identity = storage.kv.get<Identity>(IDENTITY) ?? {
       version: 1,
       // An id that never had a lease only has its record to forget, under any name.
@@ -44,22 +46,38 @@ export class Store {
     return stored === undefined ? null : JSON.stringify(stored);
   }
 
-  /** Writes at once, and resolves when that is durable. */
-  async save(record: string | null): Promise<void> {
+  /** It holds secrets, and is only for the core of this object. */
+  get vault(): string | null {
+    return this.#storage.kv.get<string>(VAULT) ?? null;
+  }
+
+  /** Writes both at once, as one transaction, and resolves when that is durable. */
+  async save(record: string | null, vault: string | null): Promise<void> {
     if (record === null) {
       this.#alarmAt = null;
       return this.#storage.deleteAll();
     }
+    if (vault === null) this.#storage.kv.delete(VAULT);
+    else this.#storage.kv.put(VAULT, vault);
     this.#storage.kv.put(RECORD, JSON.parse(record));
     this.#storage.kv.put(IDENTITY, this.identity);
     return this.#storage.sync();
   }
 
-  /** Makes and stores the key for a runner that is about to start. */
-  newRunnerKey(): string {
-    this.identity.runnerKey = (crypto.randomUUID() + crypto.randomUUID()).replaceAll("-", "");
+  /** Durably stores a new runner key, and whose the container is that is about to start. */
+  async prepareBoot(generation: string, intercepted: boolean): Promise<void> {
+    const runnerKey = (crypto.randomUUID() + crypto.randomUUID()).replaceAll("-", "");
+    Object.assign(this.identity, { runnerKey, generation, intercepted });
     this.#storage.kv.put(IDENTITY, this.identity);
-    return this.identity.runnerKey;
+    return this.#storage.sync();
+  }
+
+  /** Greater than the last. It follows the clock, so it also grows across an id's being forgotten. */
+  nextStamp(): number {
+    this.identity.stamp = Math.max((this.identity.stamp ?? 0) + 1, Date.now());
+    // With no record there is no alarm, so nothing would ever remove it.
+    if (this.#storage.kv.get(RECORD) !== undefined) this.#storage.kv.put(IDENTITY, this.identity);
+    return this.identity.stamp;
   }
 
   /** An alarm that is early does no harm, but one that each command puts off would never ring. */

@@ -1,18 +1,19 @@
 // Runs the real runner under bubblewrap, as the template's image would run it.
 
-import { execFile, spawn } from "node:child_process";
+import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, renameSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { constants } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { pipeline, type Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { promisify } from "node:util";
 
 import { listenOnLoopback } from "./json-server.ts";
-import type { Boot, Machine } from "./machine.ts";
+import { AUTHORITY_FILE, type Boot, type Machine, SIDECAR_ADDRESS } from "./machine.ts";
 
 export interface Image {
   runner: string;
@@ -21,24 +22,38 @@ export interface Image {
 
 const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 const ETC =
-  "alternatives bash.bashrc hosts ld.so.cache localtime nsswitch.conf os-release profile resolv.conf ssl/certs terminfo";
+  "alternatives bash.bashrc hosts ld.so.cache localtime nsswitch.conf os-release profile ssl/certs terminfo";
 const HOME = "/home/sandbox";
 const RUNNER = "/usr/local/bin/evermore-runner";
 const SOCKET = "runner.sock";
+const WRITABLE = ["/workspace", "/tmp", "/var/tmp", "/run", HOME, dirname(AUTHORITY_FILE)];
+/** Makes a closed network outside bubblewrap, where the sidecar can join it and bind low ports. */
+const CLOSED = [
+  "unshare",
+  "--map-root-user",
+  "--net",
+  "sh",
+  "-c",
+  'ip link set lo up && exec "$@"',
+  "sh",
+];
 
-export function boot(image: Image, folder: string, { env, internet, port }: Boot): Machine {
+export function boot(image: Image, folder: string, { env, internet, port, from }: Boot): Machine {
   const disk = mkdtempSync(join(folder, "c"));
+  const files = join(disk, "files");
+  if (from) execFileSync("cp", ["-a", join(folder, from), files]);
   // A sandbox with a network of its own can be reached only through a file.
   const socket = internet ? undefined : listeningSocket(join(disk, SOCKET));
   const listen = ["--listen", socket ? "stdin" : `127.0.0.1:${port}`];
   const child = spawn(
-    "bwrap",
+    "env",
     [
-      ...["--unshare-all", ...(internet ? ["--share-net"] : []), "--cap-drop", "ALL"],
+      ...(internet ? [] : CLOSED),
+      ...["bwrap", "--unshare-all", "--share-net", "--cap-drop", "ALL"],
       // Not root, as whom tar would try to give files to users that this namespace lacks.
       ...["--unshare-user", "--uid", "1000", "--gid", "1000"],
       ...["--as-pid-1", "--die-with-parent", "--new-session", "--info-fd", "3"],
-      ...mounts(image, disk),
+      ...mounts(image, disk, internet),
       ...["--chdir", "/workspace", RUNNER, ...image.runnerArgs, ...listen],
     ],
     {
@@ -90,7 +105,20 @@ export function boot(image: Image, folder: string, { env, internet, port }: Boot
     await signal(constants.signals.SIGKILL);
     await exited;
   }
-  return { listening, exited, signal, kill };
+  async function snapshot(id: string): Promise<number> {
+    await promisify(execFile)("cp", ["-a", files, join(folder, id)]);
+    return parseInt((await promisify(execFile)("du", ["-sb", join(folder, id)])).stdout);
+  }
+  async function trust(file: string): Promise<void> {
+    copyFileSync(file, join(disk, "authority"));
+    renameSync(join(disk, "authority"), join(files, AUTHORITY_FILE));
+  }
+  function sidecar(sockets: string) {
+    const enter = [`--target=${child.pid}`, "--user", "--net", "--preserve-credentials"];
+    const script = [process.execPath, join(import.meta.dirname, "sidecar.ts"), sockets];
+    return spawn("nsenter", [...enter, ...script], { stdio: ["pipe", "pipe", "inherit"] });
+  }
+  return { listening, exited, signal, kill, snapshot, trust, sidecar };
 }
 
 /** A socket for a child to accept from, which stays at `path` when ours is closed. */
@@ -102,16 +130,17 @@ function listeningSocket(path: string): { fd: number; close(): void } {
   return { fd, close: () => server.close() };
 }
 
-function mounts(image: Image, disk: string): string[] {
-  const writable = ["/workspace", "/tmp", "/var/tmp", "/run", HOME];
-  for (const path of writable) mkdirSync(join(disk, path), { recursive: true });
+function mounts(image: Image, disk: string, internet: boolean): string[] {
+  for (const path of WRITABLE) mkdirSync(join(disk, "files", path), { recursive: true });
+  writeFileSync(join(disk, "resolv.conf"), `nameserver ${SIDECAR_ADDRESS}\n`);
   writeFileSync(join(disk, "passwd"), `sandbox:x:1000:1000::${HOME}:/bin/bash\n`);
   writeFileSync(join(disk, "group"), "sandbox:x:1000:\n");
   const readOnly = [...SYSTEM, ...ETC.split(" ").map((name) => `/etc/${name}`)];
   return [
     ...readOnly.flatMap((path) => ["--ro-bind-try", path, path]),
     ...["passwd", "group"].flatMap((name) => ["--ro-bind", join(disk, name), `/etc/${name}`]),
-    ...writable.flatMap((path) => ["--bind", join(disk, path), path]),
+    ...["--ro-bind-try", join(internet ? "/etc" : disk, "resolv.conf"), "/etc/resolv.conf"],
+    ...WRITABLE.flatMap((path) => ["--bind", join(disk, "files", path), path]),
     ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/usr/local/bin"],
     ...["--ro-bind", image.runner, RUNNER],
     // Some builds of Node look for their libraries beside them.

@@ -3,12 +3,14 @@
 import { constants } from "node:os";
 
 import type { Engine } from "./engine.ts";
+import type { Internet } from "./internet.ts";
 import type { Call } from "./json-server.ts";
 import type { Variables, Workerd } from "./workerd.ts";
 
 export async function control(
   engine: Engine,
   workerd: Workerd,
+  internet: Internet,
   call: Call<Variables>,
 ): Promise<unknown> {
   const { method, url, body } = call;
@@ -31,7 +33,15 @@ export async function control(
   if (method === "POST" && Object.hasOwn(engine.faults, fault)) {
     engine.faults[fault as keyof Engine["faults"]] = count("times");
   } else if (route === "POST /slow-start") {
-    engine.delayStarts(count("ms"));
+    engine.startDelay.set(count("ms"));
+  } else if (route === "POST /slow-snapshot") {
+    engine.snapshotDelay.set(count("ms"));
+  } else if (route === "POST /lose-snapshots") {
+    for (const id of engine.snapshots.keys()) engine.snapshots.set(id, null);
+  } else if (route === "GET /snapshots") {
+    return { asked: engine.snapshotsAsked, made: engine.snapshots.size };
+  } else if (route === "POST /internet") {
+    internet.port = count("port");
   } else if (route === "POST /kill") {
     await engine.kill(lease, url.searchParams.has("code") ? count("code") : (message ?? undefined));
   } else if (route === "POST /terminate") {

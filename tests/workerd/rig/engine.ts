@@ -1,86 +1,41 @@
 // The container engine behind the double: one container for each Durable Object, and its faults.
 
+import { randomUUID } from "node:crypto";
 import { EventEmitter, once } from "node:events";
-import type { ServerResponse } from "node:http";
 
+import { type End, Instance, type Platform, type StartOptions } from "./instance.ts";
+import type { Scheme } from "./intercepts.ts";
 import type { Call } from "./json-server.ts";
-import type { Boot, Machine } from "./machine.ts";
 
-/** How long a container outlives its Durable Object if that has set no inactivity timeout. */
-const UNSET_INACTIVITY_MS = 10_000;
 const NO_CAPACITY = "there is no container instance that can be provided to this durable object";
 /** The exit code of a container that was killed. */
 const KILLED = 137;
-
-/** A container's exit code, or the message of a failure that has none. */
-type End = number | string;
-
-interface StartOptions {
-  image?: string;
-  env?: Record<string, string>;
-  enableInternet?: boolean;
-}
 
 export interface EngineMessage {
   id: string;
   lease: string;
   options: StartOptions;
-  imageExists: boolean;
+  /** Those that are deployed. */
+  images: string[];
   ms: number;
   signal: number;
+  scheme: Scheme;
+  target: string;
 }
 
-class Instance {
-  readonly lease: string;
-  readonly options: StartOptions;
-  readonly stopped = Promise.withResolvers<End>();
-  /** Open calls of `monitor()`. While there is one, the Durable Object is in memory. */
-  readonly monitors = new Set<ServerResponse>();
-  inactivityMs: number | null = null;
-  port: number | null = null;
-  #machine: Machine | undefined;
-  #stopping = false;
-  #sleep: NodeJS.Timeout | undefined;
+/** A wait that a test sets. */
+class Delay {
+  readonly #events = new EventEmitter().setMaxListeners(0);
+  #ms = 0;
 
-  constructor(lease: string, options: StartOptions) {
-    this.lease = lease;
-    this.options = options;
+  /** Also lets those that are waiting go on. */
+  set(ms: number): void {
+    this.#ms = ms;
+    this.#events.emit("hurry");
   }
 
-  /** Runs a fresh machine, in place of the one before if there is one. */
-  async run(boot: (how: Boot) => Machine): Promise<void> {
-    const before = this.#machine;
-    this.#machine = undefined;
-    await before?.kill();
-    if (this.#stopping) return;
-    const { env = {}, enableInternet: internet = false } = this.options;
-    const machine = boot({ env, internet, port: this.port ?? 0 });
-    this.#machine = machine;
-    void machine.exited.then((code) => {
-      if (this.#machine === machine) void this.stop(code);
-    });
-    this.port = await machine.listening;
-  }
-
-  async signal(number: number): Promise<void> {
-    await this.#machine?.signal(number);
-  }
-
-  async stop(end: End): Promise<void> {
-    if (!this.#stopping) {
-      this.#stopping = true;
-      clearTimeout(this.#sleep);
-      await this.#machine?.kill();
-      this.stopped.resolve(end);
-    }
-    await this.stopped.promise;
-  }
-
-  /** A container sleeps once its Durable Object has gone, whatever is running in it. */
-  restartCountdown(): void {
-    clearTimeout(this.#sleep);
-    if (this.monitors.size > 0 || this.#stopping) return;
-    this.#sleep = setTimeout(() => void this.stop(0), this.inactivityMs ?? UNSET_INACTIVITY_MS);
+  async wait(): Promise<void> {
+    await once(this.#events, "hurry", { signal: AbortSignal.timeout(this.#ms) }).catch(() => {});
   }
 }
 
@@ -92,25 +47,23 @@ export class Engine {
     "crash-on-start": 0,
     "fail-destroy": 0,
     "lose-update": 0,
+    "fail-snapshot": 0,
   };
   /** What the fault `start-error` says. */
   startError = "";
   starts = 0;
-  readonly #boot: (how: Boot) => Machine;
+  snapshotsAsked = 0;
+  /** The image of each, by its id; null for one that has been lost. */
+  readonly snapshots = new Map<string, string | null>();
+  readonly startDelay = new Delay();
+  readonly snapshotDelay = new Delay();
+  readonly #platform: Platform;
   readonly #instances = new Map<string, Instance>();
   /** What each object's latest container ended with. */
   readonly #ends = new Map<string, End>();
-  readonly #events = new EventEmitter().setMaxListeners(0);
-  #startDelayMs = 0;
 
-  constructor(boot: (how: Boot) => Machine) {
-    this.#boot = boot;
-  }
-
-  /** Also lets the starts that are waiting go on. */
-  delayStarts(ms: number): void {
-    this.#startDelayMs = ms;
-    this.#events.emit("hurry");
+  constructor(platform: Platform) {
+    this.#platform = platform;
   }
 
   /** Those of one lease, or all. */
@@ -125,7 +78,7 @@ export class Engine {
   }
 
   async replace(lease: string | null): Promise<void> {
-    await Promise.all(this.instances(lease).map((instance) => instance.run(this.#boot)));
+    await Promise.all(this.instances(lease).map((instance) => instance.run()));
   }
 
   /** Answers the double. */
@@ -159,6 +112,11 @@ export class Engine {
         return instance?.stop(KILLED);
       case "/signal":
         return instance?.signal(body.signal);
+      case "/snapshot":
+        if (!instance) throw new Error("snapshotContainer() requires a running container.");
+        return this.#snapshot(instance);
+      case "/intercept":
+        return instance?.intercept(body.scheme, body.target);
       case "/updates-to-lose": {
         const count = this.faults["lose-update"];
         this.faults["lose-update"] = 0;
@@ -173,22 +131,32 @@ export class Engine {
     return this.faults[fault] > 0 && this.faults[fault]-- > 0;
   }
 
-  #start({ id, lease, options, imageExists }: EngineMessage): void {
-    if (!imageExists) return void this.#ends.set(id, "Container failed to start");
+  async #snapshot(instance: Instance): Promise<{ id: string; size: number }> {
+    this.snapshotsAsked++;
+    await this.snapshotDelay.wait();
+    if (this.#plays("fail-snapshot")) throw new Error("Network connection lost.");
+    const id = randomUUID();
+    const size = await instance.snapshot(id);
+    this.snapshots.set(id, instance.image);
+    return { id, size };
+  }
+
+  #start({ id, lease, options, images }: EngineMessage): void {
+    const from = options.containerSnapshot?.id;
+    const image = from ? this.snapshots.get(from) : options.image;
+    if (!image || !images.includes(image))
+      return void this.#ends.set(id, "Container failed to start");
     if (this.#plays("no-capacity")) return void this.#ends.set(id, NO_CAPACITY);
     this.starts++;
     if (this.#plays("start-error")) return void this.#ends.set(id, this.startError);
     if (this.#plays("crash-on-start")) return void this.#ends.set(id, 1);
-    const instance = new Instance(lease, options);
+    const instance = new Instance(this.#platform, lease, options, image);
     this.#instances.set(id, instance);
     void instance.stopped.promise.then((end) => {
       this.#instances.delete(id);
       this.#ends.set(id, end);
     });
     instance.restartCountdown();
-    const signal = AbortSignal.timeout(this.#startDelayMs);
-    void once(this.#events, "hurry", { signal })
-      .catch(() => {})
-      .then(() => instance.run(this.#boot));
+    void this.startDelay.wait().then(() => instance.run(from));
   }
 }

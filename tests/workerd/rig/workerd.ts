@@ -35,23 +35,31 @@ export const VARIABLE_NAMES = [
   "BRIDGE_AUTH_TOKEN",
   "BRIDGE_AUTH_TOKEN_NEXT",
   "MAX_LIFETIME",
+  "MAX_DAILY_COST_USD",
+  "PRICES",
   ...Object.keys(WRANGLER.vars),
 ];
+
+/** The rig's servers on loopback that the Worker is bound to. */
+interface Ports {
+  engine: number;
+  internet: number;
+}
 
 export class Workerd {
   port: number;
   readonly #folder: string;
-  readonly #enginePort: number;
+  readonly #ports: Ports;
   readonly #onCrash: () => void;
   readonly #wasmModules = new Set<string>();
   #firstEntry = "";
   #variables: Variables = WRANGLER.vars;
   #running: { child: ChildProcess; closed: Promise<unknown> } | undefined;
 
-  constructor(folder: string, port: number, enginePort: number, onCrash: () => void) {
+  constructor(folder: string, port: number, ports: Ports, onCrash: () => void) {
     this.#folder = folder;
     this.port = port;
-    this.#enginePort = enginePort;
+    this.#ports = ports;
     this.#onCrash = onCrash;
   }
 
@@ -129,9 +137,11 @@ export class Workerd {
     const quote = JSON.stringify;
     const objects = WRANGLER.durable_objects.bindings;
     const imageNames = WRANGLER.containers.flatMap(({ images }) => Object.keys(images));
-    const images = Object.fromEntries(imageNames.map((name) => [name, `image-${name}`]));
+    const tag = this.#variables.RIG_IMAGE_TAG ?? "first";
+    const images = Object.fromEntries(imageNames.map((name) => [name, `image-${name}:${tag}`]));
     const bindings = [
       `(name = "ENGINE", service = "engine")`,
+      `(name = "LOOPBACK", service = "loopback")`,
       `(name = "IMAGES", json = ${quote(quote(images))})`,
       ...variables.map((name) => `(name = ${quote(name)}, fromEnvironment = ${quote(name)})`),
       ...objects.map((it) => `(name = "${it.name}", durableObjectNamespace = "${it.class_name}")`),
@@ -150,8 +160,12 @@ export class Workerd {
       const config :Workerd.Config = (
         sockets = [(name = "http", address = "127.0.0.1:${this.port}", http = (), service = "bridge")],
         services = [
-          (name = "engine", external = (address = "127.0.0.1:${this.#enginePort}", http = ())),
-          (name = "internet", network = (allow = ["127.0.0.1/32"])),
+          (name = "engine", external = (address = "127.0.0.1:${this.#ports.engine}", http = ())),
+          (name = "loopback", network = (allow = ["127.0.0.1/32"])),
+          (name = "internet", external = (
+            address = "127.0.0.1:${this.#ports.internet}",
+            http = (forwardedProtoHeader = "X-Forwarded-Proto"),
+          )),
           (name = "storage", disk = (path = ${quote(join(this.#folder, "storage"))}, writable = true)),
           (name = "bridge", worker = (
             modules = [${modules.join(", ")}],

@@ -1,6 +1,8 @@
 // Stands in for `ctx.container`. It keeps the rules of workerd's own class, and leaves the
 // containers to the engine in ../rig/engine.ts. ../contract.test.ts holds both to those rules.
 
+import { targetOf, watchExports } from "./intercepts.ts";
+
 const RUNNER_PORT = 8420;
 const MAX_INACTIVITY_MS = 6 * 3_600_000;
 const INSTANCE_TYPES: ContainerStartupOptions["instance"][] = [
@@ -15,12 +17,14 @@ const INSTANCE_TYPES: ContainerStartupOptions["instance"][] = [
 /** The bindings that the rig adds to the template's. */
 export interface DoubleEnv {
   ENGINE: Fetcher;
+  LOOPBACK: Fetcher;
   IMAGES: Record<string, string>;
 }
 
 /** For a Durable Object's constructor, before anything reads `ctx.container`. */
 export function installDouble(ctx: DurableObjectState, env: DoubleEnv): void {
-  const container = new ContainerDouble(env.ENGINE, ctx.id, env.IMAGES);
+  const container = new ContainerDouble(env, ctx.id);
+  watchExports(ctx);
   Object.defineProperty(ctx, "container", { value: container });
   // Blocks run in order, so the object's own finds `running` true or false, as on Cloudflare.
   void ctx.blockConcurrencyWhile(() => container.attach());
@@ -28,7 +32,7 @@ export function installDouble(ctx: DurableObjectState, env: DoubleEnv): void {
 
 class ContainerDouble implements Container {
   readonly images: Record<string, string>;
-  readonly #engine: Fetcher;
+  readonly #env: DoubleEnv;
   readonly #id: DurableObjectId;
   #running = false;
   /** How the latest container ends, which is kept once it has. */
@@ -38,10 +42,10 @@ class ContainerDouble implements Container {
   /** `start` returns at once, and later calls must not overtake it. */
   #started: Promise<unknown> = Promise.resolve();
 
-  constructor(engine: Fetcher, id: DurableObjectId, images: Record<string, string>) {
-    this.#engine = engine;
+  constructor(env: DoubleEnv, id: DurableObjectId) {
+    this.#env = env;
     this.#id = id;
-    this.images = images;
+    this.images = env.IMAGES;
   }
 
   /** What workerd does before it constructs the Durable Object. */
@@ -59,8 +63,11 @@ class ContainerDouble implements Container {
     if (!INSTANCE_TYPES.includes(options.instance ?? "lite")) {
       throw new TypeError("Invalid container instance type.");
     }
-    const imageExists = Object.values(this.images).includes(options.image ?? "");
-    this.#started = this.#call("start", { lease: this.#id.name, options, imageExists }).catch(
+    if ("image" in options && "containerSnapshot" in options) {
+      throw new TypeError("`image` and `containerSnapshot` are mutually exclusive.");
+    }
+    const images = Object.values(this.images);
+    this.#started = this.#call("start", { lease: this.#id.name, options, images }).catch(
       (error: unknown) => console.error(error),
     );
     this.#watch();
@@ -120,22 +127,40 @@ class ContainerDouble implements Container {
         throw new Error(`The container is not listening in the TCP address 10.0.0.1:${port}`);
       }
       url.host = `127.0.0.1:${this.#port}`;
-      return fetch(url, input instanceof Request ? new Request(input, init) : init);
+      return this.#env.LOOPBACK.fetch(
+        url,
+        input instanceof Request ? new Request(input, init) : init,
+      );
     };
     return { fetch: send, connect: unplayed };
   }
 
+  async snapshotContainer(): Promise<ContainerSnapshot> {
+    if (!this.#running)
+      throw new Error("snapshotContainer() cannot be called on a container that is not running.");
+    return this.#call("snapshot");
+  }
+
+  async interceptAllOutboundHttp(fetcher: Fetcher): Promise<void> {
+    await this.#call("intercept", { scheme: "http", target: targetOf(fetcher) });
+  }
+
+  async interceptOutboundHttps(hosts: string, fetcher: Fetcher): Promise<void> {
+    if (hosts !== "*") unplayed();
+    await this.#call("intercept", { scheme: "https", target: targetOf(fetcher) });
+  }
+
   exec = unplayed;
   inspect = unplayed;
-  snapshotContainer = unplayed;
   interceptOutboundHttp = unplayed;
-  interceptOutboundHttps = unplayed;
-  interceptAllOutboundHttp = unplayed;
 
   async #call<T>(action: string, message = {}): Promise<T> {
     await this.#started;
     const body = JSON.stringify({ id: this.#id.toString(), ...message });
-    const response = await this.#engine.fetch(`http://engine/${action}`, { method: "POST", body });
+    const response = await this.#env.ENGINE.fetch(`http://engine/${action}`, {
+      method: "POST",
+      body,
+    });
     if (!response.ok) throw new Error(await response.text());
     return response.json<T>();
   }

@@ -6,6 +6,9 @@ import template, * as objects from "../../../bridge/cloudflare/src/index.ts";
 import { footprint, type Footprint, ringIfDue, skip } from "./clock.ts";
 import { type DoubleEnv, installDouble } from "./container-double.ts";
 import { throughEdge } from "./edge.ts";
+import { intercepted } from "./intercepts.ts";
+
+export const { Outbound } = objects;
 
 type RigEnv = Env & DoubleEnv;
 
@@ -34,24 +37,24 @@ export class Sandbox extends objects.Sandbox {
 export class Register extends objects.Register {
   #toLose = 0;
 
-  override async admit(entry: Entry, maxLeases: number): Promise<boolean> {
-    const admitted = await super.admit(entry, maxLeases);
+  override async takeSlot(entry: Entry, most: number): Promise<boolean> {
+    const admitted = await super.takeSlot(entry, most);
     const fault = await (this.env as RigEnv).ENGINE.fetch("http://engine/updates-to-lose");
     this.#toLose += await fault.json<number>();
     return admitted;
   }
 
-  override update(entry: Entry): void {
-    if (!entry.live && this.#toLose > 0) {
+  override freeSlot(entry: Entry): void {
+    if (this.#toLose > 0) {
       this.#toLose--;
       throw new Error("Network connection lost.");
     }
-    super.update(entry);
+    super.freeSlot(entry);
   }
 
   async catchUp(): Promise<Footprint> {
     await ringIfDue(this.ctx.storage, () => this.alarm());
-    const rows = this.ctx.storage.sql.exec("SELECT id FROM leases_v1").toArray();
+    const rows = this.ctx.storage.sql.exec("SELECT id FROM leases_v2").toArray();
     return footprint(this.ctx.storage, rows.length);
   }
 }
@@ -68,6 +71,8 @@ async function play({ pathname, searchParams }: URL, objects: RigObjects): Promi
 export default {
   fetch(request, env, ctx) {
     const url = new URL(request.url);
+    const outbound = intercepted(request, ctx);
+    if (outbound) return outbound;
     if (url.pathname.startsWith("/rig/")) return play(url, env as unknown as RigObjects);
     return throughEdge(request, (passed) => template.fetch(passed, env, ctx));
   },

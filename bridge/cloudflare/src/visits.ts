@@ -1,0 +1,55 @@
+// Takes a browser's request for a preview to the Durable Object of its lease.
+
+import { ask, responseOf } from "./ask.ts";
+import { hasToken } from "./auth.ts";
+import * as core from "./core.ts";
+import { type Env, writePassing } from "./env.ts";
+import { bodyOf, reach } from "./failure.ts";
+import { showVisitor, UNTOUCHED } from "./http.ts";
+import type { Addressed, Visit } from "./messages.ts";
+
+const MOST_REDIRECTS = 1000;
+/** Where earlier visits were sent, the oldest first. Their leases still check every one. */
+const redirects = new Map<string, Addressed>();
+/** The latest host name that was no preview's, which spares commands a call of the core. */
+let ownHost: string | undefined;
+
+export function visitOf(request: Request, env: Env): Visit | null {
+  const { host } = new URL(request.url);
+  if (host === ownHost) return null;
+  const headers = new Headers(request.headers);
+  if (hasToken(request, env)) headers.delete("authorization");
+  const visit = core.visit(host, [...headers]);
+  if (!visit) ownHost = host;
+  return visit;
+}
+
+export async function serveVisit(request: Request, env: Env, visit: Visit): Promise<Response> {
+  try {
+    const lease = await findLease(env, visit);
+    if (lease instanceof Response) return lease;
+    const { method, body, signal } = request;
+    const { host, origin, protocol } = new URL(request.url);
+    const path = `/preview${request.url.slice(origin.length)}`;
+    const headers = writePassing(new Headers(visit.headers), { ...lease, path, port: visit.port });
+    headers.set("x-forwarded-host", host);
+    headers.set("x-forwarded-proto", protocol.slice(0, -1));
+    const init = { method, headers, body, signal, ...UNTOUCHED };
+    return await reach(env.SANDBOX.getByName(lease.id).fetch(`http://lease${path}`, init));
+  } catch (error) {
+    return showVisitor(core.refuse("", bodyOf(error)));
+  }
+}
+
+/** Where the preview's own object sends this visit, or the page that refuses it. */
+async function findLease(env: Env, visit: Visit): Promise<Addressed | Response> {
+  const key = JSON.stringify(visit.request);
+  const known = redirects.get(key);
+  if (known) return known;
+  const { reply } = await ask(env, visit);
+  if (reply.kind !== "redirect") return showVisitor(responseOf(reply));
+  const lease = { id: reply.id, request: reply.request };
+  if (redirects.size >= MOST_REDIRECTS) redirects.delete(redirects.keys().next().value ?? "");
+  redirects.set(key, lease);
+  return lease;
+}
