@@ -18,7 +18,7 @@ use crate::vault::{Unopened, VaultFile, VaultKey};
 
 /// Of the files beside a sandbox. A lease's record has its own.
 const VERSION: u32 = 1;
-const SET_ASIDE: &str = "set-aside";
+pub const SET_ASIDE: &str = "set-aside";
 const LEASES: &str = "leases";
 const SANDBOXES: &str = "sandboxes";
 /// The extensions of an id's files.

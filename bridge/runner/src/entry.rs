@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bridge_wire::runner::KEY_VARIABLE;
 
-use crate::setup::Setup;
+use crate::setup::{SETUP_VARIABLE, Setup};
 use crate::{limits, process, server};
 
 const USAGE: &str = "\
@@ -16,7 +16,7 @@ usage: evermore-runner --listen ADDRESS [--root DIR] [--handover PATH]
 
   --listen ADDRESS  an IP address and port, or `stdin` for a listening Unix socket
   --root DIR        the sandbox is only this folder: make directories inside it
-  --handover PATH   take stdin and stderr from the keeper at this socket, and exit when it does";
+  --handover PATH   take stdin, stderr and the key from the keeper at this socket, and exit with it";
 
 pub fn run(args: Vec<OsString>) -> io::Result<()> {
     let misuse = |problem: &str| io::Error::other(format!("{problem}\n\n{USAGE}"));
@@ -37,21 +37,21 @@ pub fn run(args: Vec<OsString>) -> io::Result<()> {
         }
     }
     let address = listen.ok_or_else(|| misuse("give --listen"))?;
-    let key = begin()?;
-    handover.as_deref().map(process::handover::take).transpose()?;
+    let key = begin(handover.as_deref())?;
     limits::check()?;
     server::run(&address, root, key)
 }
 
 /// Readies this process to own others, and returns the key.
-fn begin() -> io::Result<String> {
-    let key =
-        process::take_secret(KEY_VARIABLE).filter(|key| !key.is_empty()).ok_or_else(|| {
-            io::Error::other(format!(
-                "{KEY_VARIABLE} is not set; the bridge sets it to a random key"
-            ))
-        })?;
-    Setup::take()?;
+fn begin(handover: Option<&Path>) -> io::Result<String> {
+    let mut key = process::take_secret(KEY_VARIABLE).filter(|key| !key.is_empty());
+    let mut setup = process::take_secret(SETUP_VARIABLE);
     process::prepare()?;
-    Ok(key)
+    if let Some(socket) = handover {
+        (key, setup) = Some(process::handover::take(socket)?).unzip();
+    }
+    setup.as_deref().map(Setup::set).transpose()?;
+    key.ok_or_else(|| {
+        io::Error::other(format!("{KEY_VARIABLE} is not set; the bridge sets it to a random key"))
+    })
 }

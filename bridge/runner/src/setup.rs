@@ -23,11 +23,8 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Takes it out of the environment, while the process has one thread.
-    pub(crate) fn take() -> io::Result<()> {
-        if let Some(text) = crate::process::take_secret(SETUP_VARIABLE) {
-            let _ = SETUP.set(serde_json::from_str(&text)?);
-        }
+    pub(crate) fn set(text: &str) -> io::Result<()> {
+        let _ = SETUP.set(serde_json::from_str(text)?);
         Ok(())
     }
 

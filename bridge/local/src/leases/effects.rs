@@ -96,10 +96,12 @@ impl Leases {
                     leases.stop(&own, &generation).await
                 });
             }
-            Task::CopyFiles { generation, key, asleep } => {
-                let copy = table.copies.entry(key.clone()).or_default().stoppable(async move {
-                    leases.copy_files(&own, &generation, &key, asleep.as_deref()).await
-                });
+            Task::CopyFiles { generation, key, .. } => {
+                let copy = table
+                    .copies
+                    .entry(key.clone())
+                    .or_default()
+                    .stoppable(async move { leases.copy_files(&own, &generation, &key).await });
                 self.report(id, number, async { copy.await.unwrap_or_else(given_up) });
             }
             Task::Destroy { generation } => {

@@ -2,6 +2,7 @@
 
 mod connections;
 mod effects;
+mod files;
 mod policy;
 mod recover;
 mod sandboxes;

@@ -1,16 +1,17 @@
 //! The tasks that start, find and end a sandbox on this machine.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, io};
 
-use bridge_leases::{Launch, Outcome};
+use bridge_leases::{Launch, Origin, Outcome};
 use bridge_runner::lock;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::StopCause;
 
 use super::table::{Entry, Leases};
-use crate::sandbox::{self, Expiry, Sandbox, now_ms, within};
+use crate::sandbox::{self, Expiry, Files, Sandbox, now_ms, within};
 
 /// How long a runner whose processes have been started may take to answer.
 const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -20,19 +21,20 @@ const NEVER: u64 = u64::MAX;
 impl Leases {
     pub(super) async fn start(&self, id: &LeaseId, launch: &Launch) -> Outcome {
         match self.boot(id, launch).await {
-            Ok(sandbox) => found(Some(&sandbox)),
+            Ok(sandbox) => running(&sandbox),
             Err(error) => Outcome::Failed { error },
         }
     }
 
     async fn boot(&self, id: &LeaseId, launch: &Launch) -> Result<Arc<Sandbox>, ErrorBody> {
         let folder = self.store.sandbox_folder(id, &launch.generation);
-        sandbox::clear(&folder).await.map_err(|error| self.store.failure(&error))?;
+        let unwritable = |error| self.store.failure(&error);
+        let files = self.fetch_files(id, launch).await?;
         let (active_at, limit) = (now_ms(), self.policy.start_limit_ms);
         let expiry =
             Expiry { ends_at: active_at + limit, held_until: NEVER, active_at, idle_ms: NEVER };
         let sandbox =
-            Arc::new(Sandbox::launch(&self.launcher, &folder, &launch.spec, expiry).await?);
+            Arc::new(Sandbox::launch(&self.launcher, &folder, &launch.spec, files, expiry).await?);
         if let Some(entry) = lock(&self.table).entries.get_mut(id) {
             (entry.sandbox, entry.expiry) = (Some(sandbox.clone()), None);
             tell_keeper(id, entry);
@@ -46,28 +48,105 @@ impl Leases {
                 return Err(ErrorBody::new(ErrorCode::InternalError, message));
             }
         };
-        sandbox.remember(status.boot_id).map_err(|error| self.store.failure(&error))?;
+        sandbox.remember(status.boot_id).map_err(unwritable)?;
+        if let Some(Origin::Snapshot { .. } | Origin::Fork { .. }) = launch.origin {
+            // Under the lock, as `tell_keeper` is.
+            let _table = lock(&self.table);
+            sandbox.release_files().map_err(unwritable)?;
+        }
         Ok(sandbox)
     }
 
-    /// Done only once the generation has no process and no folder.
-    pub(super) async fn destroy(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+    /// Leaves in the sandbox's folder the files that it is to start with, or no folder.
+    async fn fetch_files(&self, id: &LeaseId, launch: &Launch) -> Result<Files, ErrorBody> {
+        let (folder, copies) =
+            (self.store.sandbox_folder(id, &launch.generation), &self.launcher.copies);
+        let unwritable = |error| self.store.failure(&error);
+        match &launch.origin {
+            None => {
+                sandbox::clear(&folder).await.map_err(unwritable)?;
+                let table = lock(&self.table);
+                let backstop = table.entries.get(id).and_then(|entry| entry.machine.backstop());
+                return Ok(Files::New { sleeps: backstop.is_some_and(|it| it.keeps_files) });
+            }
+            Some(Origin::Own { .. }) => return Ok(Files::Kept),
+            Some(Origin::Snapshot { key, .. }) => {
+                copies.make(&copies.folder(key), &launch.generation, false).await?;
+            }
+            Some(Origin::Fork { .. }) => {}
+        }
+        let copy = copies.folder(&launch.generation);
+        // An earlier try may have moved it already.
+        if fs::exists(&copy).map_err(unwritable)? {
+            sandbox::clear(&folder).await.map_err(unwritable)?;
+            fs::rename(copy, folder).map_err(unwritable)?;
+        }
+        Ok(Files::Kept)
+    }
+
+    pub(super) async fn find(&self, id: &LeaseId, generation: &Generation) -> Outcome {
         if let Some(sandbox) = self.sandbox(id) {
-            sandbox.end().await;
+            return running(&sandbox);
         }
         let folder = self.store.sandbox_folder(id, generation);
-        if let Err(error) = sandbox::clear(&folder).await {
-            let message = format!("{} can't be removed: {error}", folder.display());
+        let ((cause, at), kept) = (sandbox::last_stop(&folder), sandbox::handle(&folder));
+        if kept.is_some() {
+            // A wake may have been cut short before its runner answered. If this fails, that
+            // keeper still ends at its deadline.
+            let _ = sandbox::halt(&folder).await;
+        }
+        Outcome::Stopped { cause, at, kept }
+    }
+
+    pub(super) async fn watch(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+        let folder = self.store.sandbox_folder(id, generation);
+        let (cause, at) = match self.sandbox(id) {
+            Some(sandbox) => {
+                let cause = sandbox.gone().await;
+                if let Some(entry) = lock(&self.table).entries.get_mut(id) {
+                    entry.sandbox.take_if(|it| Arc::ptr_eq(it, &sandbox));
+                }
+                (cause, None)
+            }
+            None => sandbox::last_stop(&folder),
+        };
+        Outcome::Stopped { cause, at, kept: sandbox::handle(&folder) }
+    }
+
+    /// Done only once the generation has no process.
+    pub(super) async fn stop(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+        let folder = self.store.sandbox_folder(id, generation);
+        self.ended(id, &folder, "stopped", sandbox::halt(&folder).await)
+    }
+
+    /// Done only once the generation has no process, no folder and no copy.
+    pub(super) async fn destroy(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+        let folder = self.store.sandbox_folder(id, generation);
+        // The id may have a later generation's sandbox by now.
+        if let Some(sandbox) = self.sandbox(id).filter(|it| it.is_in(&folder)) {
+            sandbox.end().await;
+        }
+        let removed = async {
+            self.launcher.copies.remove(generation).await?;
+            sandbox::clear(&folder).await
+        };
+        self.ended(id, &folder, "removed", removed.await)
+    }
+
+    fn ended(&self, id: &LeaseId, folder: &Path, how: &str, result: io::Result<()>) -> Outcome {
+        if let Err(error) = result {
+            let message = format!("{} can't be {how}: {error}", folder.display());
             return Outcome::Failed { error: ErrorBody::new(ErrorCode::Unavailable, message) };
         }
-        lock(&self.table).entries.entry(id.clone()).and_modify(|entry| entry.sandbox = None);
+        if let Some(entry) = lock(&self.table).entries.get_mut(id) {
+            entry.sandbox.take_if(|it| it.is_in(folder));
+        }
         Outcome::Done
     }
 }
 
 /// The keeper's file may be newer than the record, which activity doesn't rewrite and a full disk can't.
-pub(super) fn found(sandbox: Option<&Sandbox>) -> Outcome {
-    let Some(sandbox) = sandbox else { return Outcome::Stopped { cause: StopCause::Unknown } };
+fn running(sandbox: &Sandbox) -> Outcome {
     let expiry = sandbox.expiry.read().ok();
     Outcome::Running {
         isolation: Some(sandbox.isolation.clone()),
@@ -76,7 +155,7 @@ pub(super) fn found(sandbox: Option<&Sandbox>) -> Outcome {
     }
 }
 
-/// Tells a lease's keeper when to end it, should no bridge be there to.
+/// Tells a lease's keeper when to end it, should no bridge be there to, and whether to keep its files.
 pub(super) fn tell_keeper(id: &LeaseId, entry: &mut Entry) {
     let (Some(sandbox), Some(backstop)) = (&entry.sandbox, entry.machine.backstop()) else {
         return;
@@ -87,9 +166,10 @@ pub(super) fn tell_keeper(id: &LeaseId, entry: &mut Entry) {
         active_at: backstop.active_at,
         idle_ms: backstop.idle_ms.unwrap_or(NEVER),
     };
+    let kept = if backstop.keeps_files { sandbox.keep_files() } else { Ok(()) };
     if entry.expiry.replace(expiry) != Some(expiry)
-        && let Err(error) = sandbox.expiry.write(expiry)
+        && let Err(error) = sandbox.expiry.write(expiry).and(kept)
     {
-        tracing::warn!(lease = %id, event = "save_failed", "its keeper's deadlines can't be written: {error}");
+        tracing::warn!(lease = %id, event = "save_failed", "its keeper can't be told when to end it, or to keep its files: {error}");
     }
 }

@@ -46,6 +46,8 @@ pub struct Report {
     pub cause: StopCause,
     /// The end of what the runner, and the programs round it, wrote on stderr.
     pub last_lines: String,
+    #[serde(default)]
+    pub at: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -103,6 +105,12 @@ impl ExpiryFile {
             return Ok(None);
         };
         lock.pid.map(Some).ok_or_else(|| io::Error::other("its keeper is in another PID namespace"))
+    }
+
+    /// The last time at which the sandbox is known to have run.
+    pub(super) fn written_at(&self) -> Option<u64> {
+        let written = self.0.metadata().and_then(|file| file.modified()).ok()?;
+        Some(written.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_millis() as u64)
     }
 
     pub(super) fn is_removed(&self) -> bool {

@@ -10,6 +10,13 @@ pub const ROOT: &str = "root";
 pub const HANDOVER: &str = "handover";
 /// The copy of the static runner that a container is shown.
 pub const STATIC_RUNNER: &str = "runner";
+/// What a container's volumes are to hold. While it is there, the files are those and the
+/// sandbox's own image, and any container is unfinished.
+pub const SEED: &str = "seed";
+/// The folder that a sandbox with an allow-list is shown, for the proxy's socket and certificate.
+pub const EGRESS: &str = "egress";
+/// Where it finds that.
+pub const EGRESS_INSIDE: &str = "/.evermore/egress";
 
 /// The path of the runner's socket in an open folder.
 pub fn socket_path(folder: &File) -> PathBuf {

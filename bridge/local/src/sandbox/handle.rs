@@ -2,29 +2,31 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 
-use bridge_runner::{pollable, random};
+use bridge_runner::random;
 use bridge_wire::command::signal_name;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::hex;
 use bridge_wire::lease::StopCause;
 use bridge_wire::runner::KEY_VARIABLE;
 use bridge_wire::spec::Spec;
-use rustix::process::{self as sys, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, Interest, unix::AsyncFd};
+use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
 use super::client::Client;
+use super::ending::Keeper;
 use super::expiry::{Expiry, ExpiryFile};
-use super::folder::socket_path;
+use super::fate;
+use super::folder::{EGRESS, socket_path};
 use super::launcher::{BUBBLEWRAP, Launcher, NO_ISOLATION};
-use super::leftovers;
+use super::layout::Files;
 use super::refusal::{io_failure, not_started};
 use crate::store::Versioned;
 
@@ -41,56 +43,6 @@ struct Saved {
     isolation: Option<String>,
 }
 
-/// The process outside a sandbox that ends it, and that exits only when all of it has.
-struct Keeper {
-    process: AsyncFd<OwnedFd>,
-    /// The signal that killed it, which only the bridge that started it can learn.
-    killed_by: OnceLock<i32>,
-}
-
-impl Keeper {
-    fn of(pid: Pid) -> io::Result<Arc<Self>> {
-        let process = pollable(sys::pidfd_open(pid, PidfdFlags::empty())?, Interest::READABLE)?;
-        Ok(Arc::new(Self { process, killed_by: OnceLock::new() }))
-    }
-
-    /// Takes the command, so that our copies of its pipes and its socket are closed.
-    fn spawn(mut command: Command) -> io::Result<Arc<Self>> {
-        let mut child = command.spawn()?;
-        let keeper = Self::of(Pid::from_child(&child)).inspect_err(|_| {
-            let _ = child.kill().and_then(|()| child.wait());
-        })?;
-        // A launch that is given up must leave no zombie.
-        let reaped = keeper.clone();
-        tokio::spawn(async move { reaped.exited().await });
-        Ok(keeper)
-    }
-
-    fn find(expiry: &ExpiryFile) -> io::Result<Option<Arc<Self>>> {
-        let Some(pid) = expiry.keeper()? else { return Ok(None) };
-        let keeper = Self::of(pid);
-        // Had it exited in between, the number could be a stranger's.
-        if expiry.keeper()? == Some(pid) { keeper.map(Some) } else { Ok(None) }
-    }
-
-    async fn exited(&self) {
-        let _ = self.process.readable().await;
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
-        if let Ok(Some(status)) = sys::waitid(WaitId::PidFd(self.process.as_fd()), options)
-            && let Some(signal) = status.terminating_signal()
-        {
-            let _ = self.killed_by.set(signal);
-        }
-    }
-
-    async fn end(&self) {
-        for signal in [Signal::TERM, Signal::CONT] {
-            let _ = sys::pidfd_send_signal(&self.process, signal);
-        }
-        self.exited().await;
-    }
-}
-
 pub struct Sandbox {
     pub runner: Client,
     /// `container`, `bubblewrap` or `none`.
@@ -101,19 +53,22 @@ pub struct Sandbox {
     /// Says why a keeper failed. Its closing is also what ends a keeper that is tied to us.
     stderr: Option<PipeReader>,
     logged: Once,
+    /// Saves a look at the folder at each step of a lease that sleeps.
+    is_kept: AtomicBool,
 }
 
 impl Sandbox {
     /// Starts the processes, after pulling the image if it is missing. Requests can then be sent:
     /// they wait on the socket, which is bound here, where no command can put something else in its
-    /// place. After a failure, or if the future is dropped, [`clear`] the folder.
+    /// place. After a failure, or if the future is dropped, halt or clear the folder.
     pub async fn launch(
         launcher: &Launcher,
         folder: &Path,
         spec: &Spec,
+        files: Files,
         expiry: Expiry,
     ) -> Result<Self, ErrorBody> {
-        let (command, isolation) = launcher.prepare(folder, spec).await?;
+        let (command, isolation) = launcher.prepare(folder, spec, files).await?;
         let (sandbox, mut stdout) =
             Self::spawn(command, folder, isolation, expiry).map_err(io_failure)?;
         let mut outcome = Vec::new();
@@ -145,6 +100,7 @@ impl Sandbox {
             keeper: Keeper::spawn(command)?,
             stderr: Some(stderr),
             logged: Once::new(),
+            is_kept: AtomicBool::new(false),
         };
         Ok((sandbox, pipe::Receiver::from_owned_fd(stdout.into())?))
     }
@@ -177,6 +133,7 @@ impl Sandbox {
             keeper,
             stderr: None,
             logged: Once::new(),
+            is_kept: AtomicBool::new(false),
         })
     }
 
@@ -199,6 +156,29 @@ impl Sandbox {
         StopCause::Platform { message }
     }
 
+    /// Makes its files outlast it, however it stops.
+    pub fn keep_files(&self) -> io::Result<()> {
+        if !self.is_kept.load(Relaxed) {
+            fate::keep(&self.folder)?;
+            self.is_kept.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Lets the copy that it began with go when it stops, unless it has been told to keep its files.
+    pub fn release_files(&self) -> io::Result<()> {
+        if self.is_kept.load(Relaxed) { Ok(()) } else { fate::release(&self.folder) }
+    }
+
+    pub fn is_in(&self, folder: &Path) -> bool {
+        self.folder == folder
+    }
+
+    /// The folder that it is shown read-only, if it has an allow-list.
+    pub fn egress_folder(&self) -> Option<PathBuf> {
+        Some(self.folder.join(EGRESS)).filter(|folder| folder.is_dir())
+    }
+
     /// Ends every process, with no help from the runner.
     pub async fn end(&self) {
         self.keeper.end().await;
@@ -216,21 +196,4 @@ impl Sandbox {
         let lines: Vec<_> = lines.map(|line| line.trim_start_matches("error: ")).collect();
         (!lines.is_empty()).then(|| lines.join("; "))
     }
-}
-
-/// Ends whatever sandbox is in `folder`, in whatever state it was left, and removes the folder.
-pub async fn clear(folder: &Path) -> io::Result<()> {
-    match ExpiryFile::open(folder) {
-        Ok(expiry) => {
-            // A keeper that has not taken the lock yet reads this, and starts nothing. It also ends
-            // one that we can't signal, if more slowly.
-            let _ = expiry.write(Expiry::PAST);
-            if let Some(keeper) = Keeper::find(&expiry)? {
-                keeper.end().await;
-            }
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Err(error) => return Err(error),
-    }
-    leftovers::remove(folder).await
 }

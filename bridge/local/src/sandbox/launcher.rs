@@ -1,27 +1,22 @@
-//! Says whether a sandbox can be given, lays out its folder, and makes the command for its keeper.
+//! Says whether a sandbox can be given, and plans it.
 
 use std::ffi::OsString;
-use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use bridge_runner::setup::{SETUP_VARIABLE, Setup};
-use bridge_runner::{DEFAULT_PATH, random};
+use bridge_runner::setup::Setup;
 use bridge_wire::command::is_variable_name;
 use bridge_wire::error::ErrorBody;
-use bridge_wire::ids::hex;
 use bridge_wire::lease::capability;
 use bridge_wire::spec::{Network, Spec};
 
+use super::bubblewrap::Bubblewrap;
 use super::bubblewrap::system::is_system;
-use super::bubblewrap::{Bubblewrap, HOME, USER};
+use super::copies::Copies;
 use super::docker::{engine, image};
-use super::folder::{ROOT, STATIC_RUNNER};
 use super::mounts::{MountRules, View};
 use super::plan::{Container, Plan, ResourceLimits};
-use super::refusal::{io_failure, unsupported};
+use super::refusal::unsupported;
 use super::{cgroup, pasta, programs};
 use crate::options::{Allowed, Isolation, Lifetime, Options, SandboxOptions, StartError};
 use crate::proxy;
@@ -38,13 +33,15 @@ const LEAST_MILLI_CPUS: u32 = 10;
 const MOST_VARIABLE_BYTES: usize = 120 << 10;
 
 pub struct Launcher {
-    program: PathBuf,
-    leading: Vec<OsString>,
+    pub(super) program: PathBuf,
+    pub(super) leading: Vec<OsString>,
     /// Or why there is none.
-    bubblewrap: Result<Bubblewrap, String>,
-    tied: bool,
-    options: SandboxOptions,
+    pub(super) bubblewrap: Result<Bubblewrap, String>,
+    pub(super) tied: bool,
+    pub(super) options: SandboxOptions,
+    pub(super) state_dir: PathBuf,
     mounts: MountRules,
+    pub copies: Copies,
 }
 
 impl Launcher {
@@ -72,7 +69,9 @@ impl Launcher {
             bubblewrap,
             tied: options.lifetime == Lifetime::Process,
             options: options.sandboxes.clone(),
+            state_dir: state_dir.into(),
             mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,
+            copies: Copies::new(state_dir),
         })
     }
 
@@ -81,7 +80,7 @@ impl Launcher {
         self.isolation_of(&Spec::default())
     }
 
-    fn isolation_of(&self, spec: &Spec) -> &'static str {
+    pub(super) fn isolation_of(&self, spec: &Spec) -> &'static str {
         match (self.image(spec), &self.bubblewrap) {
             (Some(_), _) => CONTAINER,
             (None, Ok(_)) => BUBBLEWRAP,
@@ -109,7 +108,7 @@ impl Launcher {
             || self.bubblewrap.as_ref().is_ok_and(|it| it.closes_network);
         let always =
             [SHARED_NETWORK, PRIVATE_NETWORK, IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT, ENVIRONMENT];
-        closes.then_some(CLOSED_NETWORK).into_iter().chain(always).collect()
+        [CLOSED_NETWORK, EGRESS].into_iter().filter(|_| closes).chain(always).collect()
     }
 
     /// The network of a sandbox that has the internet, and whose spec names none.
@@ -120,15 +119,20 @@ impl Launcher {
     /// Refuses what can't be given, or is not allowed.
     pub fn check(&self, spec: &Spec) -> Result<(), ErrorBody> {
         let (_, view) = self.contents(spec)?;
+        if spec.snapshot.is_some() && spec.image.is_none() {
+            // The rest depends on the snapshot's image, which only the launch is told.
+            return Ok(());
+        }
         self.plan(spec, &view).map(drop)
     }
 
-    fn network(&self, spec: &Spec) -> Network {
-        spec.network.unwrap_or_else(|| self.usual_network(spec))
+    pub(super) fn network(&self, spec: &Spec) -> Network {
+        let closed = spec.egress.as_ref().map(|_| Network::None);
+        closed.or(spec.network).unwrap_or_else(|| self.usual_network(spec))
     }
 
     /// The value of the runner's [`SETUP_VARIABLE`], and the mounts.
-    fn contents(&self, spec: &Spec) -> Result<(String, View), ErrorBody> {
+    pub(super) fn contents(&self, spec: &Spec) -> Result<(String, View), ErrorBody> {
         let is_bad =
             |(name, value): &(&String, &String)| !is_variable_name(name) || value.contains('\0');
         if spec.env.iter().any(|it| is_bad(&it)) {
@@ -146,7 +150,8 @@ impl Launcher {
         let text = serde_json::json!(Setup {
             env,
             memory_bytes: spec.memory_bytes,
-            milli_cpus: spec.milli_cpus
+            milli_cpus: spec.milli_cpus,
+            shares_network: self.network(spec) == Network::Shared,
         })
         .to_string();
         if text.len() > MOST_VARIABLE_BYTES {
@@ -157,7 +162,7 @@ impl Launcher {
         Ok((text, view))
     }
 
-    fn plan(&self, spec: &Spec, view: &View) -> Result<Plan, ErrorBody> {
+    pub(super) fn plan(&self, spec: &Spec, view: &View) -> Result<Plan, ErrorBody> {
         if spec.memory_bytes.is_some_and(|bytes| bytes < LEAST_MEMORY_BYTES) {
             let reason = format!("a sandbox needs {} MiB of memory", LEAST_MEMORY_BYTES >> 20);
             return Err(unsupported(reason, "give the size with its unit, as in `--memory 512M`"));
@@ -167,7 +172,8 @@ impl Launcher {
         }
         let network = self.network(spec);
         let mut plan = Plan {
-            name: format!("host-harness-{}", hex(&random::<8>())),
+            name: Plan::new_name(),
+            isolated: self.isolation_of(spec) != NO_ISOLATION,
             limits: ResourceLimits::of(spec),
             runtime_folder: programs::runtime_folder(),
             ..Plan::default()
@@ -219,68 +225,5 @@ impl Launcher {
             ));
         }
         Ok(image)
-    }
-
-    /// Makes and fills `folder`, and returns the command for its keeper, and the isolation.
-    pub(super) async fn prepare(
-        &self,
-        folder: &Path,
-        spec: &Spec,
-    ) -> Result<(Command, &'static str), ErrorBody> {
-        let (setup, view) = self.contents(spec)?;
-        let plan = self.plan(spec, &view)?;
-        if let Some(container) = &plan.container {
-            image::pull(&container.image, |_, _| ()).await?;
-        }
-        let mut keeper = Command::new(&self.program);
-        keeper.current_dir("/").env_clear().env(SETUP_VARIABLE, setup);
-        keeper.args(&self.leading).arg("--keep").arg(folder).args(self.tied.then_some("--tied"));
-        fs::create_dir(folder).and_then(|()| plan.write(folder)).map_err(io_failure)?;
-        match plan.container {
-            Some(_) => self.write_static_runner(folder),
-            None => self.add_program(&mut keeper, folder, spec, &view),
-        }
-        .map_err(io_failure)?;
-        Ok((keeper, self.isolation_of(spec)))
-    }
-
-    fn write_static_runner(&self, folder: &Path) -> io::Result<()> {
-        let path = folder.join(STATIC_RUNNER);
-        fs::write(&path, self.options.static_runner)?;
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755))
-    }
-
-    /// Makes the sandbox's root, and names the program that the keeper runs. Nothing of the user's
-    /// environment goes with it, except their name and `PATH` where there is no isolation.
-    fn add_program(
-        &self,
-        keeper: &mut Command,
-        folder: &Path,
-        spec: &Spec,
-        view: &View,
-    ) -> io::Result<()> {
-        let root = folder.join(ROOT);
-        let home = root.join(&HOME[1..]);
-        fs::create_dir_all(&home)?;
-        fs::create_dir(root.join("workspace"))?;
-        for shared in ["tmp", "var/tmp"].map(|name| root.join(name)) {
-            fs::create_dir_all(&shared)?;
-            fs::set_permissions(shared, fs::Permissions::from_mode(0o1777))?;
-        }
-        keeper.env("LANG", "C.UTF-8").env("SHELL", programs::shell()).arg("--");
-        if let Ok(bubblewrap) = &self.bubblewrap {
-            keeper.args(bubblewrap.command(folder, &self.program, spec, view)?).args(&self.leading);
-            keeper.env("PATH", DEFAULT_PATH).env("HOME", HOME);
-            keeper.env("USER", USER).env("LOGNAME", USER);
-        } else {
-            keeper.arg(&self.program).args(&self.leading).arg("--root").arg(&root);
-            keeper.env("PATH", programs::user_path()).env("HOME", home);
-            keeper.env("TMPDIR", root.join("tmp"));
-            keeper.envs(
-                ["USER", "LOGNAME"].into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))),
-            );
-        }
-        keeper.args(["--listen", "stdin"]);
-        Ok(())
     }
 }

@@ -1,23 +1,55 @@
-//! Removes what a sandbox has outside its processes. Its keeper does this, and its bridge does it
-//! again, in case the keeper was killed.
+//! Stops or removes what a sandbox has outside its processes. Its keeper does this, and its bridge
+//! does it again, in case the keeper was killed.
 
+use std::fs;
 use std::io;
 use std::path::Path;
 
-use super::cgroup;
 use super::docker::engine::Engine;
-use super::folder::ROOT;
-use super::plan::Plan;
-use super::remove::remove_tree;
+use super::docker::files;
+use super::folder::{EGRESS, ROOT, SEED};
+use super::plan::{self, Plan};
+use super::tree::remove::remove_tree;
+use super::{cgroup, fate};
+use crate::disk::aside;
+
+/// Leaves nothing running, and the files as they are.
+pub async fn stop(folder: &Path) -> io::Result<()> {
+    stop_container(&Plan::read(folder).unwrap_or_default()).await?;
+    let folder = folder.to_owned();
+    aside(move || cgroup::remove(&folder)).await
+}
+
+pub async fn stop_container(plan: &Plan) -> io::Result<()> {
+    let Some(container) = &plan.container else { return Ok(()) };
+    let stopped = async { Engine::connect(&container.engine).await?.stop(&plan.name).await };
+    stopped.await.map_err(io::Error::other)
+}
+
+/// Removes from a stopped sandbox's folder all that each start makes anew.
+pub fn reset(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if ![ROOT, SEED, EGRESS, plan::NAME, fate::KEEP].iter().any(|it| entry.file_name() == *it) {
+            remove_tree(&entry.path())?;
+        }
+    }
+    Ok(())
+}
 
 /// The folder goes last, since it is the only record of the rest.
 pub async fn remove(folder: &Path) -> io::Result<()> {
-    if !std::fs::exists(folder)? {
+    if !fs::exists(folder)? {
         return Ok(());
     }
-    // Only a power cut tears a plan, and an engine removes our containers when it starts again.
+    fate::give_up(folder)?;
+    // Only a power cut tears a plan, and its container is then swept as a stray.
     if let Ok(Plan { name, container: Some(container), .. }) = Plan::read(folder) {
-        let removed = async { Engine::connect(&container.engine).await?.remove(&name).await };
+        let removed = async {
+            let engine = Engine::connect(&container.engine).await?;
+            engine.remove(&name).await?;
+            files::remove_image(&engine, &name).await
+        };
         removed.await.map_err(io::Error::other)?;
     }
     let folder = folder.to_owned();
@@ -27,5 +59,5 @@ pub async fn remove(folder: &Path) -> io::Result<()> {
         remove_tree(&folder.join(ROOT))?;
         remove_tree(&folder)
     };
-    tokio::task::spawn_blocking(remove_files).await?
+    aside(remove_files).await
 }

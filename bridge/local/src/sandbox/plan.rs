@@ -4,13 +4,17 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use bridge_runner::random;
+use bridge_wire::ids::hex;
 use bridge_wire::spec::{Network, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::mounts::View;
+use crate::disk;
 use crate::store::Versioned;
 
-const NAME: &str = "plan.json";
+pub const NAME: &str = "plan.json";
+const NAME_PREFIX: &str = "host-harness-";
 /// How many processes and threads a sandbox with a memory or CPU limit may have.
 pub const MOST_PROCESSES: u32 = 4096;
 
@@ -25,6 +29,12 @@ pub struct Plan {
     /// Where the user's systemd listens.
     pub runtime_folder: PathBuf,
     pub container: Option<Container>,
+    /// Whether the sandbox has files already, from a sleep or a copy.
+    pub resumes: bool,
+    pub isolated: bool,
+    /// The engine is to remove its container as that stops. No later bridge would, after a KILL of
+    /// both the keeper and a bridge whose sandboxes end with it.
+    pub removes_itself: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -52,8 +62,22 @@ impl ResourceLimits {
 }
 
 impl Plan {
+    pub fn new_name() -> String {
+        format!("{NAME_PREFIX}{}", hex(&random::<8>()))
+    }
+
+    pub fn is_name(text: &str) -> bool {
+        let digits = text.strip_prefix(NAME_PREFIX);
+        digits.is_some_and(|it| it.len() == 16 && it.bytes().all(|it| it.is_ascii_hexdigit()))
+    }
+
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        Versioned::write(&folder.join(NAME), self)
+        Versioned::write(&folder.join(NAME), self)?;
+        if self.resumes && self.container.is_some() {
+            // Nothing else says which container has the files.
+            disk::sync(&folder.join(NAME))?;
+        }
+        Ok(())
     }
 
     /// A folder of the 0.2.0 bridge has none, which stands for the empty plan.

@@ -1,4 +1,4 @@
-//! The two ways in which a sandbox is not given.
+//! The ways in which a sandbox, or a copy of its files, is not given.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -17,10 +17,24 @@ pub fn not_started(cause: impl Display) -> ErrorBody {
 
 /// The same, with the fix if the cause is a full disk.
 pub fn io_failure(error: io::Error) -> ErrorBody {
-    match error.kind() {
+    with_fix(not_started(&error), &error)
+}
+
+pub fn not_saved(error: io::Error) -> ErrorBody {
+    let message = format!("the sandbox's files could not be saved: {error}");
+    with_fix(ErrorBody::new(ErrorCode::InternalError, message), &error)
+}
+
+fn with_fix(refusal: ErrorBody, cause: &io::Error) -> ErrorBody {
+    match cause.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            not_started(error).with_hint("free some space on the disk of the bridge's state folder")
+            refusal.with_hint("free some space on the disk of the bridge's state folder")
         }
-        _ => not_started(error),
+        _ => refusal,
     }
+}
+
+/// Only for files that are gone for good.
+pub fn lost(how: &str) -> ErrorBody {
+    ErrorBody::new(ErrorCode::LeaseLost, format!("the saved files are gone: {how}"))
 }

@@ -1,5 +1,6 @@
 //! What a sandbox sees under bubblewrap, and whether bubblewrap works here.
 
+mod places;
 mod ssh;
 pub mod system;
 
@@ -10,12 +11,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use bridge_runner::DEFAULT_PATH;
-use bridge_wire::spec::{Network, Spec};
+use bridge_wire::spec::Network;
 
+use self::places::Place;
 use self::system::{SYSTEM, Shown, is_system};
 use super::folder::ROOT;
 use super::mounts::View;
-use super::plan::ResourceLimits;
+use super::plan::Plan;
 use super::{cgroup, pasta, programs};
 
 pub const USER: &str = "sandbox";
@@ -33,12 +35,18 @@ pub struct Bubblewrap {
 }
 
 #[derive(Default)]
-struct Arguments(Vec<OsString>);
+struct Arguments {
+    words: Vec<OsString>,
+    /// What they have bubblewrap make in the sandbox's root.
+    places: Vec<(PathBuf, Place)>,
+}
 
 impl Arguments {
     fn add(&mut self, option: &str, values: &[&dyn AsRef<OsStr>]) {
-        self.0.push(option.into());
-        self.0.extend(values.iter().map(|value| value.as_ref().into()));
+        let paths: Vec<_> = values.iter().map(|value| Path::new(value.as_ref())).collect();
+        self.places.extend(Place::of(option, &paths));
+        self.words.push(option.into());
+        self.words.extend(paths.into_iter().map(Into::into));
     }
 }
 
@@ -71,7 +79,7 @@ impl Bubblewrap {
         let mut arguments = Arguments::default();
         confine(&mut arguments, internet);
         let mut command = Command::new(&self.program);
-        command.args(arguments.0).args(["/bin/sh", "-c", ":"]).env_clear().stdin(Stdio::null());
+        command.args(arguments.words).args(["/bin/sh", "-c", ":"]).env_clear().stdin(Stdio::null());
         match command.output() {
             Ok(output) if output.status.success() => Ok(()),
             Ok(output) => Err(String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; ")),
@@ -84,18 +92,20 @@ impl Bubblewrap {
         &self,
         folder: &Path,
         runner: &Path,
-        spec: &Spec,
+        plan: &Plan,
+        network: Network,
         view: &View,
     ) -> io::Result<Vec<OsString>> {
-        let mut arguments = Arguments(vec![self.program.clone().into()]);
+        let mut arguments = Arguments::default();
+        arguments.words.push(self.program.clone().into());
         arguments.add("--bind", &[&folder.join(ROOT), &"/"]);
         // For a private network, the keeper has made the namespace that is shared here.
-        confine(&mut arguments, spec.network != Some(Network::None));
+        confine(&mut arguments, network != Network::None);
         let shown = Shown::new(&SYSTEM, Path::new("/etc"));
         for (file, place) in &shown.linked {
             arguments.add("--ro-bind-try", &[file, place]);
         }
-        for (number, (path, content)) in rewritten_files(spec).into_iter().enumerate() {
+        for (number, (path, content)) in rewritten_files(network).into_iter().enumerate() {
             if let Some(place) = shown.place(&path).filter(|_| path.is_file()) {
                 let copy = folder.join(format!("file-{number}"));
                 system::write_public(&copy, &content)?;
@@ -103,9 +113,11 @@ impl Bubblewrap {
             }
         }
         self.hide_secrets(&mut arguments);
-        if ResourceLimits::of(spec).is_some() {
+        if plan.limits.is_some() {
             for (link, place) in cgroup::places(folder) {
                 arguments.add("--ro-bind-try", &[&link, &place]);
+                // The keeper has yet to make the link.
+                arguments.places.push((place, Place::Folder));
             }
         }
         for mount in &view.mounts {
@@ -115,7 +127,10 @@ impl Bubblewrap {
         view.covered.iter().for_each(|path| arguments.add("--tmpfs", &[path]));
         arguments.add("--ro-bind", &[&runner, &RUNNER]);
         arguments.add("--", &[&RUNNER]);
-        Ok(arguments.0)
+        if plan.resumes {
+            places::make_room(&folder.join(ROOT), &arguments.places, Path::new(RUNNER))?;
+        }
+        Ok(arguments.words)
     }
 
     fn hide_secrets(&self, arguments: &mut Arguments) {
@@ -162,7 +177,7 @@ fn confine(arguments: &mut Arguments, internet: bool) {
 }
 
 /// The system files of which a sandbox gets its own version.
-fn rewritten_files(spec: &Spec) -> Vec<(PathBuf, Vec<u8>)> {
+fn rewritten_files(network: Network) -> Vec<(PathBuf, Vec<u8>)> {
     let (root, nobody, shell) = ("root:x:0:", "nobody:x:65534:", programs::shell());
     let users = format!(
         "{root}0::/root:/bin/sh\n{USER}:x:{ID}:{ID}::{HOME}:{shell}\n{nobody}65534::/:/bin/false\n"
@@ -170,7 +185,7 @@ fn rewritten_files(spec: &Spec) -> Vec<(PathBuf, Vec<u8>)> {
     let groups = format!("{root}\n{USER}:x:{ID}:\n{nobody}\n");
     let mut files =
         vec![("/etc/passwd".into(), users.into()), ("/etc/group".into(), groups.into())];
-    if spec.network == Some(Network::Private) {
+    if network == Network::Private {
         let outside = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
         files.push(("/etc/resolv.conf".into(), pasta::resolver_config(&outside).into()));
     }

@@ -1,6 +1,6 @@
 //! What a sandbox's container is made of.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bollard::models::{
     ContainerCreateBody, HealthConfig, HostConfig, HostConfigCgroupnsModeEnum, Mount,
@@ -8,26 +8,33 @@ use bollard::models::{
 };
 
 use crate::sandbox::folder::{HANDOVER, STATIC_RUNNER};
-use crate::sandbox::plan::{Container, MOST_PROCESSES, ResourceLimits};
+use crate::sandbox::plan::{Container, MOST_PROCESSES, Plan};
 
+const OURS_INSIDE: &str = "/.evermore";
 const RUNNER_INSIDE: &str = "/.evermore/runner";
 const HANDOVER_INSIDE: &str = "/.evermore/handover";
 /// The label that gives a container's folder, by which a person can list ours.
-const LABEL: &str = "host-harness.sandbox";
+pub const LABEL: &str = "host-harness.sandbox";
+/// The label that gives all that can't be changed once a container is made.
+pub const SHAPE_LABEL: &str = "host-harness.shape";
 
-/// The runner is the first process, and root, as it is on Cloudflare. `env` is the runner's.
+/// The runner is the first process, and root, as it is on Cloudflare.
 pub fn body(
     folder: &Path,
     container: &Container,
-    limits: Option<ResourceLimits>,
+    plan: &Plan,
     network_mode: String,
-    env: Vec<String>,
 ) -> ContainerCreateBody {
+    let limits = plan.limits;
     let words = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
     let ours = [(STATIC_RUNNER, RUNNER_INSIDE), (HANDOVER, HANDOVER_INSIDE)]
         .map(|(name, inside)| bind(&folder.join(name).to_string_lossy(), inside, false));
     let asked = container.view.mounts.iter().map(|it| bind(&it.host, &it.inside, it.writable));
-    let covers = container.view.covered.iter().map(|path| Mount {
+    let shape = serde_json::json!([folder.to_string_lossy(), network_mode, container.view, limits]);
+    let labels = [(LABEL, folder.to_string_lossy().into()), (SHAPE_LABEL, shape.to_string())];
+    // As a mount, our folder can't be replaced by something that the next start would fail on.
+    let covered = container.view.covered.iter().map(PathBuf::as_path);
+    let covers = covered.chain([Path::new(OURS_INSIDE)]).map(|path| Mount {
         typ: Some(MountType::TMPFS),
         target: Some(path.to_string_lossy().into()),
         ..Default::default()
@@ -35,8 +42,7 @@ pub fn body(
     let memory = limits.and_then(|it| it.memory_bytes).map(|it| it.try_into().unwrap_or(i64::MAX));
     let milli_cpus = limits.and_then(|it| it.milli_cpus).map(i64::from);
     let host_config = HostConfig {
-        // The runner exits when its keeper dies, so not even a KILL leaves a container.
-        auto_remove: Some(true),
+        auto_remove: Some(plan.removes_itself),
         init: Some(false),
         mounts: Some(asked.chain(covers).chain(ours).collect()),
         network_mode: Some(network_mode),
@@ -58,11 +64,10 @@ pub fn body(
         image: Some(container.image.clone()),
         entrypoint: words(&[RUNNER_INSIDE]),
         cmd: words(&["--handover", HANDOVER_INSIDE, "--listen", "stdin"]),
-        env: Some(env),
         user: Some("0:0".into()),
         working_dir: Some("/".into()),
         healthcheck: Some(HealthConfig { test: words(&["NONE"]), ..Default::default() }),
-        labels: Some([(LABEL.into(), folder.to_string_lossy().into())].into()),
+        labels: Some(labels.map(|(name, value)| (name.into(), value)).into()),
         host_config: Some(host_config),
         ..Default::default()
     }

@@ -13,11 +13,13 @@ use bridge_wire::error::ErrorBody;
 use rustix::fs::{Access, access};
 
 use crate::sandbox::programs::runtime_folder;
-use crate::sandbox::refusal::unsupported;
+use crate::sandbox::refusal::{not_started, unsupported};
 
 /// The one network of all private sandboxes on Docker, in which no container can reach another.
 const NETWORK: &str = "host-harness-private";
-/// How long to wait for a removal that the engine has begun by itself.
+/// How long a request may take. One for a commit is answered only when all is copied.
+const REQUEST_LIMIT: Duration = Duration::from_secs(3600);
+/// How long to wait for a container to stop or go.
 const REMOVAL_LIMIT: Duration = Duration::from_secs(60);
 const HOW_TO_GET_ONE: &str = "start Docker, or Podman's socket with `systemctl --user start \
     podman.socket`; DOCKER_HOST names an engine's socket if it is elsewhere";
@@ -58,6 +60,10 @@ pub fn explain(error: &Error) -> String {
     }
 }
 
+pub fn refused(error: Error) -> ErrorBody {
+    not_started(format!("the engine said: {}", explain(&error)))
+}
+
 #[derive(Clone)]
 pub struct Engine {
     pub api: Docker,
@@ -85,6 +91,11 @@ impl Engine {
         let podman = components.into_iter().flatten().find(|it| it.name.starts_with("Podman"));
         let podman = podman.and_then(|it| it.version.split('.').next()?.parse().ok());
         Ok(Self { api, podman })
+    }
+
+    /// For requests that copy files.
+    pub fn patient(&self) -> Docker {
+        self.api.clone().with_timeout(REQUEST_LIMIT)
     }
 
     /// The network mode that has the internet and reaches no other sandbox.
@@ -118,23 +129,48 @@ impl Engine {
         Ok(ours.filter_map(|it| it.id).min())
     }
 
+    /// Kills a container, and succeeds only once the engine says that it does not run.
+    pub async fn stop(&self, name: &str) -> Result<(), ErrorBody> {
+        insist(name, "stopped", || async {
+            let state = self.api.inspect_container(name, None).await?.state;
+            if state.and_then(|it| it.running) == Some(false) {
+                return Ok(true);
+            }
+            self.api.kill_container(name, None).await.map(|()| false)
+        })
+        .await
+    }
+
     /// Kills and removes a container, and succeeds only once the engine says that it has none such.
     pub async fn remove(&self, name: &str) -> Result<(), ErrorBody> {
-        let began = Instant::now();
-        loop {
+        insist(name, "removed", || async {
             let options = RemoveContainerOptions { force: true, v: true, link: false };
-            let problem = match self.api.remove_container(name, Some(options)).await {
-                Err(error) if has_status(&error, 404) => return Ok(()),
-                Ok(()) => "the engine still has it".into(),
-                Err(error) => {
-                    tokio::time::sleep(Duration::from_millis(20)).await;
-                    explain(&error)
-                }
-            };
-            if began.elapsed() > REMOVAL_LIMIT {
-                let reason = format!("the container {name} can't be removed: {problem}");
-                return Err(unsupported(reason, "look at the engine's log"));
+            self.api.remove_container(name, Some(options)).await.map(|()| false)
+        })
+        .await
+    }
+}
+
+/// Repeats `attempt` until it gives true, or finds no such container.
+async fn insist<F: Future<Output = Result<bool, Error>>>(
+    name: &str,
+    outcome: &str,
+    attempt: impl Fn() -> F,
+) -> Result<(), ErrorBody> {
+    let began = Instant::now();
+    loop {
+        let problem = match attempt().await {
+            Ok(true) => return Ok(()),
+            Err(error) if has_status(&error, 404) => return Ok(()),
+            Ok(false) => "the engine still has it".into(),
+            Err(error) => {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+                explain(&error)
             }
+        };
+        if began.elapsed() > REMOVAL_LIMIT {
+            let reason = format!("the container {name} can't be {outcome}: {problem}");
+            return Err(unsupported(reason, "look at the engine's log"));
         }
     }
 }

@@ -2,4 +2,7 @@
 
 pub mod config;
 pub mod engine;
+pub mod files;
 pub mod image;
+pub mod strays;
+mod volumes;

@@ -16,8 +16,9 @@ pub struct Start<'a> {
     /// The socket that it listens on. It alone may hold this open, or a dead runner would look slow.
     pub listener: OwnedFd,
     pub stderr: OwnedFd,
-    /// Its key and its setup.
-    pub env: Vec<(&'static str, String)>,
+    pub key: &'a str,
+    /// Its [`Setup`](bridge_runner::setup::Setup), as JSON.
+    pub setup: &'a str,
 }
 
 pub trait Backend {

@@ -1,8 +1,8 @@
 //! A runner in a container.
 //!
 //! An engine passes no descriptor in, so the runner connects to a socket of its keeper's and is
-//! handed them. It then exits as soon as that connection closes. Requests never go through the
-//! engine, and the runner has no port.
+//! handed them, with its key and variables, which the engine thus never sees. It then exits as soon
+//! as that connection closes. Requests never go through the engine, and the runner has no port.
 
 use std::collections::HashMap;
 use std::fs::{self, File, Permissions};
@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bollard::errors::Error;
-use bollard::query_parameters::{CreateContainerOptions, EventsOptions};
+use bollard::query_parameters::EventsOptions;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::StopCause;
 use bridge_wire::spec::Network;
@@ -24,8 +24,8 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::backend::{Backend, Start, cause_of_exit};
-use crate::sandbox::docker::config;
-use crate::sandbox::docker::engine::{Engine, explain};
+use crate::sandbox::docker::engine::{Engine, explain, refused};
+use crate::sandbox::docker::{config, files};
 use crate::sandbox::expiry::now_ms;
 use crate::sandbox::folder::{HANDOVER, short_path};
 use crate::sandbox::plan::Container;
@@ -52,8 +52,7 @@ impl InContainer {
 
 impl Backend for InContainer {
     async fn start(&mut self, start: Start<'_>) -> Result<(), ErrorBody> {
-        let Start { folder, plan, listener, stderr, env } = start;
-        let refused = |error: Error| not_started(format!("the engine said: {}", explain(&error)));
+        let Start { folder, plan, listener, stderr, key, setup } = start;
         let engine = Engine::connect(&self.container.engine).await?;
         let network = match self.container.network {
             Network::Shared => "host".into(),
@@ -61,11 +60,8 @@ impl Backend for InContainer {
             Network::None => "none".into(),
         };
         let handover = listen(folder).map_err(io_failure)?;
-        let env = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let body = config::body(folder, &self.container, plan.limits, network, env);
-        let options =
-            CreateContainerOptions { name: Some(plan.name.clone()), ..Default::default() };
-        let id = engine.api.create_container(Some(options), body).await.map_err(refused)?.id;
+        let body = config::body(folder, &self.container, plan, network);
+        let id = files::container(&engine, folder, plan, body).await?;
         engine.api.start_container(&id, None).await.map_err(refused)?;
         let mut cause = tokio::spawn(wait(engine, id));
         let accepted = tokio::select! {
@@ -73,14 +69,20 @@ impl Backend for InContainer {
             accepted = timeout(ANSWER_LIMIT, handover.accept()) => accepted.ok(),
             _ = &mut cause => None,
         };
-        let (connection, _) = accepted.and_then(Result::ok).ok_or_else(|| {
+        let (mut connection, _) = accepted.and_then(Result::ok).ok_or_else(|| {
             not_started("the runner in the container did not reach its keeper").with_hint(
                 "the engine must run on this machine's own kernel, which Docker Desktop's does \
                  not, and the state folder must not be mounted `noexec`",
             )
         })?;
-        bridge_runner::handover::give(&connection, listener.as_fd(), stderr.as_fd())
-            .map_err(io_failure)?;
+        bridge_runner::handover::give(
+            &mut connection,
+            [listener.as_fd(), stderr.as_fd()],
+            key,
+            setup,
+        )
+        .await
+        .map_err(io_failure)?;
         self.running = Some(Running { connection, cause });
         Ok(())
     }
@@ -118,7 +120,7 @@ async fn wait(engine: Engine, id: String) -> StopCause {
         }
         None => return StopCause::Platform { message: "the container engine stopped".into() },
     };
-    // The container is removed as it stops, and only the engine's events remember it.
+    // The container's own state would also tell of a command that was killed long ago.
     let time = |ms: u64| Some(format!("{}.{:03}", ms / 1000, ms % 1000));
     let filters = [("container".into(), vec![id]), ("event".into(), vec!["oom".into()])];
     let (since, until) = (time(now_ms() - 3_000), time(now_ms()));

@@ -1,6 +1,7 @@
 //! The process round a local runner. It is outside the sandbox, so it can be trusted to end it:
 //! on SIGTERM, at its expiry when no bridge is there to, and when the runner dies. It exits only
-//! once every process is gone, and removes the sandbox's folder before it does.
+//! once every process is gone, and before that removes the sandbox's folder, unless the files are
+//! to be kept.
 //!
 //! A bridge runs it as `--keep FOLDER [--tied] [-- PROGRAM ARGUMENT...]`, with the runner's socket
 //! as its stdin, and reads from its stdout whether the sandbox started. With `--tied` it also ends
@@ -32,9 +33,9 @@ use self::container::InContainer;
 use self::log::Log;
 use self::process::Process;
 use super::client::Client;
-use super::expiry::{ExpiryFile, Report};
-use super::leftovers;
+use super::expiry::{ExpiryFile, Report, now_ms};
 use super::plan::Plan;
+use super::{fate, leftovers};
 
 /// Runs a keeper or a runner with these arguments, which don't include the program's name. Call it
 /// first thing, while the process has one thread.
@@ -60,7 +61,7 @@ struct Keeper<'a> {
     folder: &'a Path,
     tied: bool,
     key: String,
-    setup: Option<String>,
+    setup: String,
     expiry: ExpiryFile,
     plan: Plan,
 }
@@ -69,7 +70,7 @@ fn run(folder: &Path, tied: bool, program: Vec<OsString>) -> io::Result<()> {
     // Out of reach of the terminal that started the bridge.
     let _ = rustix::process::setsid();
     let key = take_secret(KEY_VARIABLE).ok_or_else(|| io::Error::other("it was given no key"))?;
-    let setup = take_secret(SETUP_VARIABLE);
+    let setup = take_secret(SETUP_VARIABLE).unwrap_or("{}".into());
     bridge_runner::prepare()?;
     let expiry = ExpiryFile::open(folder)?;
     expiry.claim()?;
@@ -95,10 +96,9 @@ impl Keeper<'_> {
         let (listener, null) =
             (io::stdin().as_fd().try_clone_to_owned()?, File::open("/dev/null")?);
         rustix::stdio::dup2_stdin(&null)?;
-        let env = [(KEY_VARIABLE, Some(self.key.clone())), (SETUP_VARIABLE, self.setup.clone())];
-        let env = env.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let (folder, plan, key, setup) = (self.folder, &self.plan, &*self.key, &*self.setup);
         // A start is never broken off, or an engine could finish it after the removal.
-        let start = Start { folder: self.folder, plan: &self.plan, listener, stderr, env };
+        let start = Start { folder, plan, listener, stderr, key, setup };
         let started = backend.start(start).await.map_err(|error| with_last_line(error, &mut log));
         let _ = serde_json::to_writer(io::stdout(), &started).map(|()| io::stdout().flush());
         let _ = rustix::stdio::dup2_stdout(&null);
@@ -114,12 +114,16 @@ impl Keeper<'_> {
             },
         };
         backend.end().await;
-        let _ = self.expiry.write_report(&Report { cause, last_lines: log.last_lines() });
+        let report = Report { cause, last_lines: log.last_lines(), at: Some(now_ms()) };
+        let _ = self.expiry.write_report(&report);
         if self.expiry.is_removed() {
             // Whatever has the folder's name by now is not ours.
-            return Ok(());
+            return leftovers::stop_container(plan).await;
         }
-        leftovers::remove(self.folder).await
+        match fate::dispose(folder) {
+            true => leftovers::remove(folder).await,
+            false => leftovers::stop(folder).await,
+        }
     }
 }
 

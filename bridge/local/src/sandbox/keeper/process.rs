@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
+use bridge_runner::setup::SETUP_VARIABLE;
 use bridge_runner::{spawn_tied, tree};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::StopCause;
+use bridge_wire::runner::KEY_VARIABLE;
 use rustix::process::{Pid, Signal};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
@@ -75,11 +77,12 @@ fn spawn(command: &mut Command) -> Result<Pid, ErrorBody> {
 
 impl Backend for Process {
     async fn start(&mut self, start: Start<'_>) -> Result<(), ErrorBody> {
-        let Start { folder, plan, listener, stderr, env } = start;
+        let Start { folder, plan, listener, stderr, key, setup } = start;
         let (program, args) =
             self.program.split_first().ok_or_else(|| not_started("no program was named"))?;
         let mut command = Command::new(program);
-        command.args(args).envs(env).stdin(listener).stdout(Stdio::null());
+        command.env(KEY_VARIABLE, key).env(SETUP_VARIABLE, setup);
+        command.args(args).stdin(listener).stdout(Stdio::null());
         command.stderr(stderr.try_clone().map_err(io_failure)?);
         cgroup::confine(&mut command, folder, plan)?;
         if plan.pasta.is_some() {

@@ -1,0 +1,86 @@
+//! The tasks that save and copy a sandbox's files, and the sweep of those that no record names.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bridge_leases::{Outcome, Slot};
+use bridge_runner::lock;
+use bridge_wire::error::ErrorBody;
+use bridge_wire::ids::{Generation, LeaseId};
+
+use super::table::Leases;
+use crate::sandbox;
+use crate::store::SET_ASIDE;
+
+impl Leases {
+    pub(super) async fn save_files(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+        let folder = self.store.sandbox_folder(id, generation);
+        saved(&folder, sandbox::save(&folder).await.map(|()| None))
+    }
+
+    /// The files are in the same folder whether or not their sandbox runs.
+    pub(super) async fn copy_files(
+        &self,
+        id: &LeaseId,
+        generation: &Generation,
+        key: &Generation,
+    ) -> Outcome {
+        // A fork's copy is about to be a running sandbox's files, which nothing syncs.
+        let is_fork = {
+            let table = lock(&self.table);
+            let mut running = table.with_slot(Slot::Running).filter_map(|id| table.entries.get(id));
+            running.any(|entry| entry.machine.ledger().live_generation() == Some(key))
+        };
+        let (source, copies) = (self.store.sandbox_folder(id, generation), &self.launcher.copies);
+        saved(&copies.folder(key), copies.make(&source, key, !is_fork).await)
+    }
+
+    /// Removes every folder, copy, container and image but those of `kept`. It lists the folders and
+    /// copies at once, so that none is taken that is made later.
+    pub(super) fn sweep(
+        self: &Arc<Self>,
+        kept: &HashSet<Generation>,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        let is_kept = |folder: &Path| {
+            let tag = folder.extension().and_then(|it| it.to_str()).unwrap_or_default();
+            kept.iter().any(|generation| generation.as_str().starts_with(tag))
+        };
+        let folders: Vec<_> = self.store.sandbox_folders().filter(|it| !is_kept(it)).collect();
+        // Nothing else says which copy a snapshot's damaged record had named.
+        let mut aside = fs::read_dir(self.store.folder().join(SET_ASIDE)).into_iter().flatten();
+        let spares_all = aside.any(|it| {
+            it.is_ok_and(|it| it.file_name().to_string_lossy().starts_with("snapshot--"))
+        });
+        let copies = self.launcher.copies.keys().into_iter();
+        let copies: Vec<_> = copies.map(|key| (spares_all || kept.contains(&key), key)).collect();
+        let leases = self.clone();
+        async move {
+            let (state_dir, all) = (leases.store.folder(), &leases.launcher.copies);
+            let clear = |it: PathBuf| async move { report(&it, sandbox::clear(&it).await) };
+            futures_util::future::join_all(folders.into_iter().map(clear)).await;
+            for (is_kept, key) in copies {
+                let removed =
+                    if is_kept { all.remove_draft(&key).await } else { all.remove(&key).await };
+                report(&all.folder(&key), removed);
+            }
+            report(state_dir, sandbox::remove_engine_strays(state_dir).await);
+        }
+    }
+}
+
+fn saved(folder: &Path, bytes: Result<Option<u64>, ErrorBody>) -> Outcome {
+    match bytes {
+        Ok(bytes) => Outcome::Saved { handle: sandbox::handle(folder).unwrap_or_default(), bytes },
+        Err(error) => Outcome::Failed { error },
+    }
+}
+
+fn report(folder: &Path, removed: Result<(), impl Display>) {
+    if let Err(error) = removed {
+        let folder = folder.display();
+        tracing::warn!(event = "stray_left", "what is left of {folder} can't be removed: {error}");
+    }
+}

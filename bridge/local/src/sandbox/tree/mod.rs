@@ -1,0 +1,6 @@
+//! Work on the files that a sandbox has written, which may have any depth, modes and links.
+
+pub mod access;
+pub mod copy;
+mod file;
+pub mod remove;
