@@ -1,6 +1,7 @@
 //! The command line, as a person uses it.
 
 mod background;
+mod bounds;
 mod detached;
 mod files;
 mod init;
@@ -12,11 +13,25 @@ mod round_trip;
 mod run;
 mod shape;
 mod shell;
+mod sleep;
 mod tools;
 mod usage;
 
 use std::io::Read;
 use std::process::Child;
+
+use end_to_end::Cli;
+
+fn words(line: &str) -> Vec<&str> {
+    line.split_whitespace().collect()
+}
+
+/// Runs a line that must fail, with `cause` on stderr.
+#[track_caller]
+fn refused(cli: &Cli, line: &str, cause: &str) {
+    let finished = cli.run(&words(line));
+    assert!(finished.code != Some(0) && finished.stderr.contains(cause), "{line}: {finished:?}");
+}
 
 /// Reads a child's stdout until it includes `wanted`.
 fn read_until(child: &mut Child, wanted: &str) -> String {

@@ -60,6 +60,8 @@ fn completions_offer_subcommands_and_the_leases_of_the_bridge_on_the_line() {
     let [here, there] = [&cli, &named].map(|cli| cli.ok(&["lease", "acquire"]).trim().to_owned());
     assert_eq!(offered(&cli, &["run", "--lease", "pc"]), here);
     assert_eq!(offered(&cli, &["--config", &named.options[1], "attach", "pc"]), there);
+    cli.ok(&["snapshot", "create", &here, "ready"]);
+    assert_eq!(offered(&cli, &["run", "--from", "re"]), "ready");
     for shell in ["zsh", "fish", "elvish", "powershell"] {
         assert!(cli.ok(&["completions", shell]).contains("HOST_HARNESS_COMPLETE"));
     }

@@ -1,0 +1,117 @@
+//! Sleep, forks, snapshots and set-up scripts, with a person's files going in and coming back.
+
+use std::fs;
+
+use end_to_end::{Bridge, Cli, Finished, eventually, signal};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::files::sh;
+use crate::{read_until, refused, words};
+
+/// The stdout of `run OPTIONS -- sh -ec SCRIPT`, which must succeed.
+#[track_caller]
+fn run(cli: &Cli, options: &str, script: &str) -> String {
+    cli.ok(&[&["run"], &words(options)[..], &["--", "sh", "-ec", script]].concat())
+}
+
+fn state(cli: &Cli, id: &str) -> Value {
+    cli.json(&["lease", "show", id])["state"].clone()
+}
+
+#[test]
+fn a_sleeper_is_not_woken_by_a_look_and_it_and_its_forks_give_their_work_back() {
+    let bridge = Bridge::plain();
+    let cli = &bridge.cli();
+    sh(cli, "git init -q repo; cd repo; for f in a b c; do echo 0 > $f; done");
+    cli.ok(&words("lease acquire --name dev --when-idle sleep --budget 5"));
+    run(cli, "--lease dev --sync repo", "echo 1 > a");
+    let mut busy = cli.command(&words("run --lease dev -- sh -c")).arg("echo up; sleep 600").spawn().unwrap();
+    read_until(&mut busy, "up\n");
+    refused(cli, "lease sleep dev", "--force");
+    assert_eq!(cli.ok(&words("lease sleep dev --force")), "dev asleep\n");
+    assert!(!busy.wait().unwrap().success());
+
+    assert!(cli.ok(&words("lease list")).contains(" asleep "));
+    assert!(cli.ok(&words("lease gc --idle 0s --yes")).starts_with("nothing to destroy"));
+    refused(cli, "logs dev", "is asleep");
+    refused(cli, "kill dev any", "is asleep");
+    let forks = cli.ok(&words("lease fork dev --count 2"));
+    let [first, second] = forks.lines().collect::<Vec<_>>()[..] else { panic!("{forks}") };
+    assert_eq!(state(cli, "dev"), "asleep");
+    let shown = cli.json(&["lease", "show", second]);
+    assert_eq!((&shown["whenIdle"], &shown["budget"]["usd"]), (&json!("sleep"), &json!(5.0)));
+
+    // What is synced to the source later is no part of a fork, and so was not deleted there.
+    sh(cli, "cd repo; echo mine | tee c later");
+    run(cli, &format!("--lease {first}"), "echo 2 > b");
+    let patch = cli.ok(&["diff", first]);
+    assert!(patch.contains("-0\n+1\n") && patch.contains("-0\n+2\n") && !patch.contains("mine"), "{patch}");
+    assert!(cli.ok(&words("diff dev")).ends_with("-0\n+1\n"));
+    assert_eq!(state(cli, "dev"), "running");
+    run(cli, "--lease dev --sync repo", "true");
+    cli.ok(&words("lease destroy dev"));
+    for fork in [first, second] {
+        let mut pull = cli.command(&["run", "--lease", fork, "--pull", ".", "--", "true"]);
+        let pulled = Finished::from(pull.current_dir(cli.path("repo")).output().unwrap());
+        assert_eq!(pulled.code, Some(0), "{pulled:?}");
+    }
+    sh(cli, r#"cd repo; test "$(echo $(grep . *))" = "a:1 b:2 c:mine later:mine""#);
+}
+
+#[test]
+fn with_no_config_a_snapshot_and_a_set_up_outlast_the_command_that_made_them() {
+    let cli = &Cli::default();
+    let kept = cli.run(&["run", "--name", "base", "--when-idle", "sleep", "--", "sh", "-c", "echo old | tee a b"]);
+    assert!(kept.stderr.contains("`--lease base` wakes it"), "{kept:?}");
+    assert_eq!(state(cli, "base"), "asleep");
+    assert_eq!(cli.ok(&words("snapshot create base v1.0")), "v1.0\n");
+    refused(cli, "snapshot create base v1.0", "v1.0");
+    cli.ok(&words("lease destroy base"));
+    assert_eq!(cli.json(&words("snapshot list"))["snapshots"][0]["state"], "ready");
+    assert_eq!(cli.json(&words("snapshot list --company other")), json!({ "snapshots": [] }));
+    refused(cli, "run --company other --from v1.0 true", "v1.0");
+    refused(cli, "run --from v1.0 --sync . --dry-run", "--lease");
+
+    // Nothing says that the snapshot's files are newer than the person's, so those stay.
+    sh(cli, "git init -q repo; cd repo; echo mine | tee a only");
+    let mut pull = cli.command(&words("run --from v1.0 --pull . true"));
+    let pulled = Finished::from(pull.current_dir(cli.path("repo")).output().unwrap());
+    assert!(pulled.stderr.contains("clash: a "), "{pulled:?}");
+    sh(cli, r#"cd repo; test "$(echo $(cat a a.sandbox b only))" = "mine old old mine"; rm b a.*"#);
+    let synced = cli.run(&words("run --from v1.0 --sync repo ls"));
+    assert!(synced.stdout == "a\nonly\n" && synced.stderr.contains("are saved in"), "{synced:?}");
+
+    // The second is the first as a Windows editor saves it.
+    let script = "cat b > made\nod -An -N8 -tx8 /dev/urandom >> made\n";
+    fs::write(cli.path("setup.sh"), script).unwrap();
+    fs::write(cli.path("windows.sh"), format!("\u{feff}{}", script.replace('\n', "\r\n"))).unwrap();
+    let made = run(cli, "--from v1.0 --setup setup.sh", "cat made");
+    assert!(made.starts_with("old\n "), "{made}");
+    assert_eq!(run(cli, "--from v1.0 --setup windows.sh", "cat made"), made);
+    fs::write(cli.path("bad.sh"), "echo broken $((6 * 7)); exit 3").unwrap();
+    refused(cli, "lease acquire --setup bad.sh", "broken 42");
+
+    assert_eq!(cli.ok(&words("snapshot delete v1.0")), "v1.0 deleted\n");
+    refused(cli, "snapshot delete v1.0", "no snapshot called v1.0");
+    assert_eq!(cli.json(&words("lease list"))["leases"], json!([]));
+}
+
+#[test]
+fn an_interrupt_does_not_wait_for_a_set_up_script_and_leaves_no_lease() {
+    let bridge = Bridge::plain();
+    let cli = &bridge.cli();
+    let [began, go] = ["began", "go"].map(|name| cli.path(name));
+    let script = format!("echo run >> {began:?}; until [ -e {go:?} ]; do sleep 0.05; done");
+    fs::write(cli.path("setup.sh"), script).unwrap();
+    let mut waiting = cli.command(&words("lease acquire --setup setup.sh")).spawn().unwrap();
+    eventually("the script runs", || began.exists());
+    signal(&mut waiting, Signal::INT);
+    let finished = Finished::from(waiting.wait_with_output().unwrap());
+    assert_eq!((finished.code, &*finished.stdout), (Some(130), ""), "{finished:?}");
+
+    fs::write(go, "").unwrap();
+    run(cli, "--setup setup.sh", "true");
+    eventually("no lease is left", || bridge.leases().is_empty());
+    assert_eq!(fs::read_to_string(began).unwrap(), "run\n");
+}
