@@ -10,7 +10,7 @@ use super::interrupts::Interrupts;
 use super::print::{self, refusal};
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{completions, leased, lookup, progress, random, values};
+use super::{budget, completions, leased, lookup, progress, random, values};
 
 #[derive(Args)]
 pub struct Which {
@@ -74,9 +74,9 @@ impl Attach {
                 on_stop: Control::Detach,
                 json: global.json,
             };
-            relay
-                .run(environment.attach(&details.entry.lease, &id, self.offset, console), peer)
-                .await
+            let lease = &details.entry.lease;
+            let following = relay.run(environment.attach(lease, &id, self.offset, console), peer);
+            budget::watching(&environment, details.budget.map(|_| &*lease.id), following).await
         })
         .await
     }

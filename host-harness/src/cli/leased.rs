@@ -5,7 +5,7 @@ use bridge_wire::egress::parse_hosts;
 use host_harness::{Command, Details, Environment, ErrorKind, Lease, Tenure};
 
 use super::print::refusal;
-use super::shape::bounds::first_beyond;
+use super::shape::bounds::are_alike;
 use super::shape::overlay::Overlay;
 use super::target::SLOW_CALL;
 
@@ -32,7 +32,7 @@ pub async fn check_secrets(
         };
         let known = known.join(",");
         let own = parse_hosts(&known).map_err(anyhow::Error::msg)?;
-        if !hosts.is_empty() && first_beyond(hosts, &own).or(first_beyond(&own, hosts)).is_some() {
+        if !hosts.is_empty() && !are_alike(hosts, &own) {
             return Err(refusal(
                 format!("lease {} protects {name} for {known}, which can't be changed", lease.id),
                 format!("write `--secret {name}`, or start a new lease"),

@@ -3,6 +3,7 @@
 mod acquiring;
 mod attach;
 mod bridge;
+mod budget;
 mod checks;
 mod completions;
 mod config_file;

@@ -116,6 +116,10 @@ pub struct Log;
 
 impl Observer for Log {
     fn log(&self, severity: Severity, message: &str) {
+        // That line is for a host's log. A person has `usage`, and a command's stderr stays its own.
+        if severity == Severity::Info && message.contains("cost an estimated") {
+            return;
+        }
         remark(if severity == Severity::Info { "note" } else { severity.as_str() }, message);
     }
 }

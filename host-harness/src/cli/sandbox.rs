@@ -8,10 +8,10 @@ use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Purpose, Ren
 use super::acquiring::{self, RUN};
 use super::global::Outcome;
 use super::interrupts::Interrupts;
-use super::shape::overlay::budget_of;
+use super::shape::overlay::MAX_COST;
 use super::shape::wanted::Wanted;
 use super::target::{SLOW_CALL, Target};
-use super::{leased, lookup, print, progress};
+use super::{budget, leased, lookup, print, progress};
 
 /// What becomes of a new lease when the work is over.
 #[derive(Clone, Copy)]
@@ -35,7 +35,11 @@ pub async fn with(
     let environment = &target.environment();
     let outcome = match id {
         Some(id) => match interrupts.unless(find_suitable(target, id, wanted)).await {
-            Some(lease) => work(environment, &lease?, interrupts).await,
+            Some(found) => {
+                let (lease, has_budget) = found?;
+                let working = work(environment, &lease, interrupts);
+                budget::watching(environment, has_budget.then_some(&*lease.id), working).await
+            }
             None => Ok(0),
         },
         None => with_new(target, wanted, afterwards, interrupts, work).await,
@@ -74,19 +78,23 @@ async fn with_new(
     outcome
 }
 
-async fn find_suitable(target: &Target, id: &str, wanted: &Wanted) -> Result<Lease> {
-    let environment = &target.environment();
-    let (lease, details) = lookup::lease_with_details(environment, id).await?;
-    environment.check_spec(&lease, &wanted.spec).await?;
+/// The lease, awake, and whether it has a budget.
+async fn find_suitable(target: &Target, id: &str, wanted: &Wanted) -> Result<(Lease, bool)> {
+    let (lease, details) = lookup::lease_with_details(&target.environment(), id).await?;
+    let mut target = target.for_existing(details.as_ref())?;
+    let (environment, gets_budget) =
+        (&target.environment(), wanted.overlay.budget_nano_usd.is_some());
+    if gets_budget {
+        target.config[MAX_COST].take();
+    }
+    target.environment().check_spec(&lease, &wanted.spec).await?;
     leased::check_secrets(environment, &lease, &wanted.overlay).await?;
-    let has_budget = details.as_ref().is_some_and(|details| details.budget.is_some());
-    let lacks_budget = budget_of(&target.config).is_some() && !has_budget;
-    if wanted.overlay.budget_nano_usd.is_some() || lacks_budget {
+    if gets_budget {
         progress::during("resuming the sandbox", leased::give_budget(environment, &lease)).await?;
     } else if details.as_ref().is_some_and(leased::is_asleep) {
         progress::during("waking the sandbox", leased::wake(environment, &lease)).await?;
     }
-    Ok(lease)
+    Ok((lease, gets_budget || details.is_some_and(|details| details.budget.is_some())))
 }
 
 /// The command's own status matters more than a failure here, which is only reported.

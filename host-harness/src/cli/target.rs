@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bridge_local::Bridge;
-use host_harness::{Environment, Finding, Provider, Scope};
+use host_harness::{Details, Environment, Finding, Provider, Scope};
 use serde_json::{Map, Value};
 use tempfile::TempDir;
 
@@ -13,7 +13,7 @@ use super::config_file::{Config, TOKEN_KEY, URL_KEY};
 use super::global::Global;
 use super::local::background::client::Client;
 use super::local::start::one_off;
-use super::shape::overlay::{Overlay, WHEN_IDLE};
+use super::shape::overlay::{self, Overlay, WHEN_IDLE};
 use super::{print, random};
 
 /// The environment id of leases that a person acquires.
@@ -130,6 +130,12 @@ impl Target {
             }
         }
         self
+    }
+
+    /// For checks of a lease against the config, which must not trip on options that it was given.
+    pub fn for_existing(&self, lease: Option<&Details>) -> Result<Self> {
+        let config = lease.map(|lease| overlay::for_existing(&self.config, lease)).transpose()?;
+        Ok(Self { config: config.unwrap_or_else(|| self.config.clone()), ..self.clone() })
     }
 
     /// The same bridge, with options laid over its config.

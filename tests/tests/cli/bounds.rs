@@ -28,7 +28,7 @@ fn an_option_that_would_widen_the_config_or_is_malformed_starts_nothing() {
         ("--allow-host=", "names no host"),
         ("--allow-host a..b", "\"a..b\""),
         ("--secret HOME=example.org", "example.org, which the config's allowedHosts"),
-        ("--secret KEY=www.example.com", "does not let KEY be sent to www.example.com"),
+        ("--secret KEY=www.example.com", "gives KEY other hosts"),
         ("--secret HOME", "names no hosts"),
         ("--secret UNSET=a.example.com", "empty or not set"),
         ("--secret EMPTY=a.example.com", "empty or not set"),
@@ -43,7 +43,10 @@ fn an_option_that_would_widen_the_config_or_is_malformed_starts_nothing() {
         ("--lease any --allow-host npm", "lease network"),
     ] {
         let Finished { code, stderr, .. } = with_key(cli, &format!("run {options} -- true"));
-        assert!(code == Some(125) && stderr.contains(cause) && !stderr.contains(KEY), "{options}: {stderr}");
+        assert!(
+            code == Some(125) && stderr.contains(cause) && !stderr.contains(KEY),
+            "{options}: {stderr}"
+        );
     }
     assert_eq!(cli.json(&words("lease list --all"))["leases"], json!([]));
 }
@@ -55,7 +58,8 @@ fn server() -> String {
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             _ = stream.read(&mut [0; 4096]);
-            _ = stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 2\r\n\r\nhi");
+            _ = stream
+                .write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 2\r\n\r\nhi");
         }
     });
     address
@@ -65,7 +69,8 @@ fn server() -> String {
 fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed() {
     let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
     let (cli, first, second) = (&bridge.cli(), server(), server());
-    let acquire = format!("lease acquire --name net --allow-host {first} --secret KEY=api.example.com");
+    let acquire =
+        format!("lease acquire --name net --allow-host {first} --secret KEY=api.example.com");
     assert_eq!(with_key(cli, &acquire).stdout, "net\n");
     for options in ["", "--secret KEY", "--secret KEY=api.example.com", "--env KEY"] {
         let seen = with_key(cli, &format!("run --lease net {options} -- printenv KEY"));
@@ -85,7 +90,8 @@ fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed()
     assert_ne!(get(&first), "hi");
     let traffic = cli.json(&words("lease network net"));
     assert_eq!(traffic["protectedVariables"], json!({ "KEY": ["api.example.com"] }));
-    let counts = traffic["asked"].as_array().unwrap().iter().map(|it| [&it["allowed"], &it["blocked"]]);
+    let counts =
+        traffic["asked"].as_array().unwrap().iter().map(|it| [&it["allowed"], &it["blocked"]]);
     assert_eq!(json!(counts.collect::<Vec<_>>()), json!([[1, 1], [1, 1]]));
     assert_eq!(cli.json(&words("lease show net"))["allowedHosts"], json!([second]));
     let mut both = [first, second];
@@ -98,22 +104,32 @@ fn a_budget_warns_and_stops_a_run_and_usage_counts_it() {
     let cli = &Cli::default();
     let stopped = cli.run(&words("run --budget 0.00008 sleep 600"));
     let (warning, error) = stopped.stderr.split_once("error: ").expect(&stopped.stderr);
-    assert!(stopped.code == Some(125) && warning.contains("80%") && error.contains("budget"), "{stopped:?}");
+    assert!(
+        stopped.code == Some(125) && warning.contains("80%") && error.contains("budget"),
+        "{stopped:?}"
+    );
 
     cli.ok(&words("lease acquire --name paid --agent =1+1 --when-idle sleep --budget 0.00002"));
-    assert!(cli.run(&words("run --lease paid sleep 600")).stderr.contains("budget"));
+    refused(cli, "run --lease paid sleep 600", "budget");
     refused(cli, "run --lease paid true", "budget");
+    refused(cli, "run --lease paid --budget 0.00006 sleep 600", "80%");
     cli.ok(&words("run --lease paid --budget 1 true"));
     let listed = &cli.json(&words("lease list"))["leases"][0];
     assert!(listed["usage"]["costUsd"].as_f64() > Some(0.0), "{listed}");
     cli.ok(&words("lease destroy paid"));
 
     let report = cli.json(&words("usage --since 7d --by agent"));
-    assert!(report["total"]["boots"] == 3 && report["total"]["runningMs"].as_u64() > Some(0), "{report}");
+    assert!(
+        report["total"]["boots"] == 4 && report["total"]["runningMs"].as_u64() > Some(0),
+        "{report}"
+    );
     let csv = cli.ok(&words("usage --by agent --csv"));
-    assert!(csv.starts_with("agent,boots,runningMs,") && csv.contains("\n'=1+1,2,"), "{csv}");
+    assert!(csv.starts_with("agent,boots,runningMs,") && csv.contains("\n'=1+1,3,"), "{csv}");
     let table = cli.ok(&words("usage --since 2020-01-01"));
-    let dated = format!("an estimate, at Cloudflare's prices of {}", report["pricesDated"].as_str().unwrap());
+    let dated = format!(
+        "an estimate, at Cloudflare's prices of {}",
+        report["pricesDated"].as_str().unwrap()
+    );
     assert!(table.contains('█') && table.contains(&dated), "{table}");
     refused(cli, "--json usage --csv", "choose one");
 }

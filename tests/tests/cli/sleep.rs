@@ -26,7 +26,8 @@ fn a_sleeper_is_not_woken_by_a_look_and_it_and_its_forks_give_their_work_back() 
     sh(cli, "git init -q repo; cd repo; for f in a b c; do echo 0 > $f; done");
     cli.ok(&words("lease acquire --name dev --when-idle sleep --budget 5"));
     run(cli, "--lease dev --sync repo", "echo 1 > a");
-    let mut busy = cli.command(&words("run --lease dev -- sh -c")).arg("echo up; sleep 600").spawn().unwrap();
+    let mut busy =
+        cli.command(&words("run --lease dev -- sh -c")).arg("echo up; sleep 600").spawn().unwrap();
     read_until(&mut busy, "up\n");
     refused(cli, "lease sleep dev", "--force");
     assert_eq!(cli.ok(&words("lease sleep dev --force")), "dev asleep\n");
@@ -46,7 +47,10 @@ fn a_sleeper_is_not_woken_by_a_look_and_it_and_its_forks_give_their_work_back() 
     sh(cli, "cd repo; echo mine | tee c later");
     run(cli, &format!("--lease {first}"), "echo 2 > b");
     let patch = cli.ok(&["diff", first]);
-    assert!(patch.contains("-0\n+1\n") && patch.contains("-0\n+2\n") && !patch.contains("mine"), "{patch}");
+    assert!(
+        patch.contains("-0\n+1\n") && patch.contains("-0\n+2\n") && !patch.contains("mine"),
+        "{patch}"
+    );
     assert!(cli.ok(&words("diff dev")).ends_with("-0\n+1\n"));
     assert_eq!(state(cli, "dev"), "running");
     run(cli, "--lease dev --sync repo", "true");
@@ -62,7 +66,17 @@ fn a_sleeper_is_not_woken_by_a_look_and_it_and_its_forks_give_their_work_back() 
 #[test]
 fn with_no_config_a_snapshot_and_a_set_up_outlast_the_command_that_made_them() {
     let cli = &Cli::default();
-    let kept = cli.run(&["run", "--name", "base", "--when-idle", "sleep", "--", "sh", "-c", "echo old | tee a b"]);
+    let kept = cli.run(&[
+        "run",
+        "--name",
+        "base",
+        "--when-idle",
+        "sleep",
+        "--",
+        "sh",
+        "-c",
+        "echo old | tee a b",
+    ]);
     assert!(kept.stderr.contains("`--lease base` wakes it"), "{kept:?}");
     assert_eq!(state(cli, "base"), "asleep");
     assert_eq!(cli.ok(&words("snapshot create base v1.0")), "v1.0\n");

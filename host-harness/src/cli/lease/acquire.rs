@@ -75,8 +75,8 @@ pub async fn resume(
     as_json: bool,
 ) -> Result<()> {
     let target = target.under(&Overlay { budget_nano_usd, ..Overlay::default() }).await?;
-    let lease = lookup::lease(&target.environment(), id).await?;
-    let patient = target.environment().limited_to(SLOW_CALL);
+    let (lease, details) = lookup::lease_with_details(&target.environment(), id).await?;
+    let patient = target.for_existing(details.as_ref())?.environment().limited_to(SLOW_CALL);
     let resuming = patient.resume(&lease, Tenure::UntilIdle);
     print_grant(&progress::during("resuming", resuming).await?, as_json)
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
-use crate::cli::shape::overlay::{Overlay, budget_of};
+use crate::cli::print::refusal;
+use crate::cli::shape::overlay::{Overlay, WHEN_IDLE, budget_of};
 use crate::cli::shape::terms::Lifetime;
 use crate::cli::target::{SLOW_CALL, Target};
 use crate::cli::{acquiring, completions, lookup, print, progress, sync};
@@ -29,8 +30,9 @@ pub struct Fork {
 impl Fork {
     pub async fn run(self, global: &Global, target: Target) -> Outcome {
         let source = lookup::details(&target.environment(), &self.id).await?;
-        let overlay = inherited(self.lifetime.overlay(), &source, &target.config);
-        let environment = &target.under(&overlay).await?.environment().limited_to(SLOW_CALL);
+        let overlay = inherited(self.lifetime.overlay(), &source, &target.config)?;
+        let target = target.for_existing(Some(&source))?.under(&overlay).await?;
+        let environment = &target.environment().limited_to(SLOW_CALL);
         let (lease, interrupts) = (&source.entry.lease, &mut Interrupts::catch()?);
         let workspace = sync::workspace(global, environment, lease).ok();
         let holding = async {
@@ -60,14 +62,20 @@ impl Fork {
     }
 }
 
-/// A fork sleeps if its source does, and has no larger a budget, unless an option says otherwise.
-fn inherited(given: Overlay, source: &Details, config: &Value) -> Overlay {
+/// A fork sleeps if its source does, and has no larger a budget unless an option gives one.
+fn inherited(given: Overlay, source: &Details, config: &Value) -> Result<Overlay> {
+    if source.sleeps && given.sleeps == Some(false) {
+        return Err(refusal(
+            format!("lease {} sleeps when it is idle, and so do its forks", source.entry.lease.id),
+            "leave out --when-idle, or start leases from a snapshot of it",
+        ));
+    }
     let budgets = source.budget.map(|(budget, _)| budget).into_iter().chain(budget_of(config));
-    Overlay {
-        sleeps: given.sleeps.or(source.sleeps.then_some(true)),
+    Ok(Overlay {
+        sleeps: given.sleeps.or(Some(config[WHEN_IDLE] == "sleep")),
         budget_nano_usd: given.budget_nano_usd.or(budgets.min()),
         ..given
-    }
+    })
 }
 
 fn pass_on(

@@ -10,6 +10,11 @@ pub fn first_beyond<'a>(
     wanted.iter().find(|pattern| !is_within(pattern, most))
 }
 
+/// Whether each list allows all that the other does.
+pub fn are_alike(one: &[HostPattern], other: &[HostPattern]) -> bool {
+    first_beyond(one, other).or(first_beyond(other, one)).is_none()
+}
+
 fn is_within(pattern: &HostPattern, most: &[HostPattern]) -> bool {
     let host = pattern.host();
     // Only its own entry opens a private address, so a wildcard does not stand for one that may be.

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use bridge_wire::egress::{HostPattern, parse_hosts, parse_protected};
 use bridge_wire::usage::{NANO_PER_USD, dollars};
+use host_harness::Details;
 use serde_json::{Map, Value, json};
 
-use super::bounds::first_beyond;
+use super::bounds::{are_alike, first_beyond};
 use crate::cli::print::refusal;
 
 pub const WHEN_IDLE: &str = "whenIdle";
@@ -69,29 +70,26 @@ impl Overlay {
         if self.protected.is_empty() {
             return Ok(None);
         }
-        let configured = protected_by(config)?;
-        let mut all = configured.clone();
+        let mut all = protected_by(config)?;
         for (name, hosts) in &self.protected {
-            let known = hosts_of(name, &configured);
-            if known.is_empty() && hosts.is_empty() {
-                return Err(refusal(
+            match hosts_of(name, &protected_by(config)?) {
+                known if known.is_empty() && hosts.is_empty() => Err(refusal(
                     format!("--secret {name} names no hosts, and the config has none for it"),
                     format!("write --secret {name}=api.example.com"),
-                ));
-            }
-            if known.is_empty() {
-                // A protected variable's hosts join the allow-list.
-                check_reachable("--secret", hosts, config)?;
-            } else if let Some(host) = first_beyond(hosts, &known) {
-                return Err(refusal(
-                    format!("the config's {PROTECTED} does not let {name} be sent to {host}"),
-                    format!("an option only narrows a config: add that host to {PROTECTED}"),
-                ));
+                ))?,
+                known if known.is_empty() => {
+                    // A protected variable's hosts join the allow-list.
+                    check_reachable("--secret", hosts, config)?;
+                    all.push((name.clone(), hosts.clone()));
+                }
+                known if hosts.is_empty() || are_alike(hosts, &known) => {}
+                _ => Err(refusal(
+                    format!("the config's {PROTECTED} gives {name} other hosts"),
+                    format!("write `--secret {name}`, or change {PROTECTED}"),
+                ))?,
             }
         }
-        let given = self.protected.iter().filter(|(_, hosts)| !hosts.is_empty());
-        all.retain(|(name, _)| given.clone().all(|(other, _)| other != name));
-        let entries = all.iter().chain(given).map(|(name, hosts)| {
+        let entries = all.iter().map(|(name, hosts)| {
             let hosts: Vec<_> = hosts.iter().map(HostPattern::to_string).collect();
             format!("{name}={}", hosts.join(","))
         });
@@ -104,24 +102,44 @@ pub fn budget_of(config: &Value) -> Option<u64> {
     config[MAX_COST].as_f64().map(|usd| (usd * NANO_PER_USD).round() as u64)
 }
 
+/// `config` as it bears on a lease that exists, which options may have made within its bounds.
+pub fn for_existing(config: &Value, lease: &Details) -> Result<Value> {
+    let mut config = config.clone();
+    let own = lease.allowed_hosts.as_ref().and_then(|hosts| parse_hosts(&hosts.join("\n")).ok());
+    if own.zip(ceiling(&config)?).is_some_and(|(own, most)| first_beyond(&own, &most).is_none()) {
+        config[ALLOWED_HOSTS] = Value::Null;
+    }
+    [WHEN_IDLE, SNAPSHOT, SETUP_SCRIPT, "reuseLease"]
+        .into_iter()
+        .for_each(|key| config[key] = Value::Null);
+    Ok(config)
+}
+
 fn check_reachable(option: &str, wanted: &[HostPattern], config: &Value) -> Result<()> {
-    let (key, mut most) = match entries(&config[ALLOWED_HOSTS]) {
-        Some(listed) => (ALLOWED_HOSTS, parse_hosts(&listed).map_err(anyhow::Error::msg)?),
-        None if config["enableInternet"] == false => ("enableInternet", Vec::new()),
-        None => return Ok(()),
-    };
-    most.extend(protected_by(config)?.into_iter().flat_map(|(_, hosts)| hosts));
+    let Some(most) = ceiling(config)? else { return Ok(()) };
     match first_beyond(wanted, &most) {
         None => Ok(()),
         Some(host) => Err(refusal(
-            format!("{option} names {host}, which the config's {key} does not allow"),
-            format!("an option only narrows a config: leave that host out, or change {key}"),
+            format!("{option} names {host}, which the config's {ALLOWED_HOSTS} does not allow"),
+            format!(
+                "an option only narrows a config: leave that host out, or add it to {ALLOWED_HOSTS}"
+            ),
         )),
     }
 }
 
+/// Every host that the config allows; none if it has no list.
+fn ceiling(config: &Value) -> Result<Option<Vec<HostPattern>>> {
+    let mut most = parse_hosts(&entries(&config[ALLOWED_HOSTS])).map_err(anyhow::Error::msg)?;
+    if most.is_empty() {
+        return Ok(None);
+    }
+    most.extend(protected_by(config)?.into_iter().flat_map(|(_, hosts)| hosts));
+    Ok(Some(most))
+}
+
 fn protected_by(config: &Value) -> Result<Vec<(String, Vec<HostPattern>)>> {
-    parse_protected(&entries(&config[PROTECTED]).unwrap_or_default()).map_err(anyhow::Error::msg)
+    parse_protected(&entries(&config[PROTECTED])).map_err(anyhow::Error::msg)
 }
 
 fn hosts_of(name: &str, variables: &[(String, Vec<HostPattern>)]) -> Vec<HostPattern> {
@@ -129,8 +147,6 @@ fn hosts_of(name: &str, variables: &[(String, Vec<HostPattern>)]) -> Vec<HostPat
 }
 
 /// A list's entries, one to a line.
-fn entries(list: &Value) -> Option<String> {
-    let lines =
-        |list: &Vec<Value>| list.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("\n");
-    list.as_array().map(lines).or_else(|| list.as_str().map(Into::into))
+fn entries(list: &Value) -> String {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
 }

@@ -130,7 +130,7 @@ fn value_of(name: &str) -> Result<String> {
 }
 
 fn script(path: &Path) -> Result<String> {
-    let text = text_file::read(path, "set-up script")?.replace("\r\n", "\n");
+    let text = text_file::read(path, "set-up script")?;
     let (cause, fix) = match text.len() {
         _ if text.trim().is_empty() => {
             ("is empty".into(), "write the commands that prepare a sandbox")
