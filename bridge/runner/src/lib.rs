@@ -2,7 +2,8 @@
 //!
 //! A runner is three kinds of process, none of which has a second thread:
 //!
-//! - the **server** answers HTTP, and holds every command's pipes, input and output;
+//! - the **server** answers HTTP, and holds every command's pipes, input and output, and carries
+//!   connections and previews to the sandbox's ports;
 //! - the **nursery**, forked while the server is still small, forks supervisors;
 //! - a **supervisor** starts one command at a time and stays until its last descendant is gone.
 //!
@@ -12,6 +13,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+mod descriptors;
 mod lock;
 pub mod log;
 pub mod log_budget;
@@ -24,24 +26,30 @@ mod command;
 #[cfg(target_os = "linux")]
 mod entry;
 #[cfg(target_os = "linux")]
+mod folder;
+#[cfg(target_os = "linux")]
+mod journal;
+#[cfg(target_os = "linux")]
 pub mod limits;
 #[cfg(target_os = "linux")]
 mod login;
+#[cfg(target_os = "linux")]
+mod ports;
 #[cfg(target_os = "linux")]
 mod process;
 #[cfg(target_os = "linux")]
 mod server;
 #[cfg(target_os = "linux")]
 pub mod setup;
+#[cfg(target_os = "linux")]
+mod sftp;
 
+pub use descriptors::allow_many_descriptors;
 #[cfg(target_os = "linux")]
 use entry::run;
 pub use lock::lock;
 #[cfg(target_os = "linux")]
-pub use process::{
-    DEFAULT_PATH, allow_many_descriptors, handover, pollable, prepare, spawn_tied, take_secret,
-    tree,
-};
+pub use process::{DEFAULT_PATH, handover, pollable, prepare, spawn_tied, take_secret, tree};
 pub use random::random;
 
 #[cfg(not(target_os = "linux"))]

@@ -76,8 +76,9 @@ impl Environment {
         arguments.chain(pairs).for_each(|part| strings.extend_from_slice(part));
         let mode = match (start.tool, start.terminal) {
             (Some(Tool::Transfer), _) => Mode::Transfer,
-            (None, Some(_)) => Mode::Terminal,
-            (None, None) => Mode::Program,
+            (Some(Tool::Sftp), _) => Mode::Sftp,
+            (_, Some(_)) => Mode::Terminal,
+            (_, None) => Mode::Program,
         };
         let argument_count = start.argv.len() as u32;
         Job { mode, timeout_ms: start.timeout_ms as u32, argument_count, strings }
@@ -178,8 +179,13 @@ fn profiles() -> Vec<(PathBuf, Stamp)> {
     files
 }
 
+/// bash, where there is one.
+pub fn shell() -> &'static str {
+    let bash = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
+    bash.unwrap_or("/bin/sh")
+}
+
 fn capture_command() -> Start {
-    let shell = ["/bin/bash", "/usr/bin/bash"].into_iter().find(|path| Path::new(path).exists());
-    let argv = [shell.unwrap_or("/bin/sh"), "-c", include_str!("login.sh")];
+    let argv = [shell(), "-c", include_str!("login.sh")];
     Start { argv: argv.map(String::from).into(), timeout_ms: CAPTURE_MS, ..Start::default() }
 }

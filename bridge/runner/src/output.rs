@@ -34,6 +34,8 @@ pub struct OutputLog {
     end: u64,
     capacity: usize,
     detached: bool,
+    /// The offset at which stdout ended, if it did before the command.
+    stdout_end: Option<u64>,
     exit: Option<Exit>,
 }
 
@@ -44,7 +46,20 @@ impl OutputLog {
 
     /// A log of another size, whose checkpoints come in proportion.
     pub fn with_capacity(capacity: usize, detached: bool) -> Self {
-        Self { chunks: VecDeque::new(), start: 0, end: 0, capacity, detached, exit: None }
+        Self {
+            chunks: VecDeque::new(),
+            start: 0,
+            end: 0,
+            capacity,
+            detached,
+            stdout_end: None,
+            exit: None,
+        }
+    }
+
+    /// Changes how much it holds from now on.
+    pub fn resize(&mut self, capacity: usize) {
+        self.capacity = capacity;
     }
 
     /// The offset of the oldest byte that is still kept.
@@ -120,6 +135,20 @@ impl OutputLog {
         self.detached = true;
     }
 
+    /// Tells readers that stdout has ended, though the command goes on.
+    pub fn end_stdout(&mut self) {
+        self.stdout_end.get_or_insert(self.end);
+    }
+
+    /// What is kept from `offset` on, both streams together.
+    pub fn read_from(&self, offset: u64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for chunk in self.chunks.iter().filter(|chunk| chunk.end() > offset) {
+            bytes.extend_from_slice(&chunk.bytes[offset.saturating_sub(chunk.offset) as usize..]);
+        }
+        bytes
+    }
+
     /// Ends the log with its exit record, whose `output_bytes` is filled in here.
     pub fn finish(&mut self, exit: Exit) {
         self.exit.get_or_insert(Exit { output_bytes: self.end, ..exit });
@@ -133,6 +162,7 @@ impl OutputLog {
             placed: false,
             trims: true,
             checked: None,
+            told_stdout_end: false,
             done: false,
         })
     }
@@ -144,6 +174,7 @@ pub enum Piece {
     Position(u64),
     Output(Stream, Bytes),
     Checkpoint,
+    StdoutEnd,
     Exit(Exit),
 }
 
@@ -153,6 +184,7 @@ impl Piece {
             Self::Position(offset) => Frame::Position(*offset),
             Self::Output(stream, bytes) => Frame::Output(*stream, bytes),
             Self::Checkpoint => Frame::Checkpoint,
+            Self::StdoutEnd => Frame::StdoutEnd,
             Self::Exit(exit) => Frame::Exit(exit.clone()),
         }
     }
@@ -168,6 +200,7 @@ pub struct Reader {
     trims: bool,
     /// Where the last checkpoint was given.
     checked: Option<u64>,
+    told_stdout_end: bool,
     done: bool,
 }
 
@@ -194,6 +227,10 @@ impl Reader {
         if self.owes_checkpoint(log) {
             self.checked = Some(self.offset);
             return Some(Piece::Checkpoint);
+        }
+        if !self.told_stdout_end && log.stdout_end.is_some_and(|end| end <= self.offset) {
+            self.told_stdout_end = true;
+            return Some(Piece::StdoutEnd);
         }
         let index = log.chunks.partition_point(|chunk| chunk.end() <= self.offset);
         if let Some(chunk) = log.chunks.get(index) {

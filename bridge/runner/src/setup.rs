@@ -20,6 +20,8 @@ pub struct Setup {
     /// The limits that the sandbox was asked to have.
     pub memory_bytes: Option<u64>,
     pub milli_cpus: Option<u32>,
+    /// Whether its loopback is the machine's, so that not every port there is its own.
+    pub shares_network: bool,
 }
 
 impl Setup {

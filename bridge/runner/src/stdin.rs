@@ -32,6 +32,18 @@ impl StdinBuffer {
         Self { received: first.len() as u64, waiting: first.into(), capacity, closed: !open }
     }
 
+    /// Changes how much may wait. What is waiting stays, and an empty buffer gives its memory back.
+    pub fn resize(&mut self, capacity: usize) {
+        self.capacity = capacity;
+        if self.waiting.is_empty() {
+            self.waiting = VecDeque::new();
+        }
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.waiting.len()
+    }
+
     pub fn state(&self) -> StdinState {
         let room = if self.closed { 0 } else { self.capacity.saturating_sub(self.waiting.len()) };
         StdinState { received: self.received, room: room as u64, closed: self.closed }

@@ -40,6 +40,7 @@ fn a_reader_that_is_cut_at_any_byte_gets_exact_output_or_is_told_of_the_gap() {
                     }
                 }
                 Some(Piece::Checkpoint) => assert!(!detached && (cut || log.acknowledge(offset))),
+                Some(Piece::StdoutEnd) => panic!("only a connection's stdout ends by itself"),
                 Some(Piece::Exit(exit)) => {
                     assert_eq!(
                         (exit.output_bytes, offset),

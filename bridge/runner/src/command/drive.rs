@@ -7,8 +7,9 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bridge_wire::command::{Control, Exit, signal_name, signal_number};
+use bridge_wire::command::{Control, Exit, Start, signal_name, signal_number};
 use bridge_wire::frame::Stream;
+use bridge_wire::ids::CommandId;
 use tokio::time::{Instant, timeout_at};
 
 use super::pipes::{Input, Outputs, Pipes, Source, resize};
@@ -24,7 +25,15 @@ const LINGER_BYTES: usize = 2 << 20;
 
 pub struct Launch {
     pub command: Arc<Command>,
-    pub pipes: Pipes,
+    pipes: Pipes,
+}
+
+impl Launch {
+    /// Takes the first input out of `start`.
+    pub fn new(id: CommandId, start: &mut Start) -> std::io::Result<Self> {
+        let pipes = Pipes::open(start.terminal, start.stdin_open || !start.stdin.is_empty())?;
+        Ok(Self { command: Command::new(id, start), pipes })
+    }
 }
 
 /// Runs the `job` once it is ready, calls `exited` when the exit record is in the log, and returns
@@ -140,7 +149,8 @@ async fn collect_tail(command: &Command, outputs: &mut Outputs, vacant: bool) {
     }
 }
 
-fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
+/// Ends the command's log with the `note`, if there is one, and the exit record.
+pub(super) fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
     let status = ExitStatus::from_raw(report.status);
     let signal = status.signal().map(signal_name);
     if (signal.is_some() || report.timed_out || note.is_some()) && log::has_room() {

@@ -1,13 +1,19 @@
 //! Commands, from their start until they are forgotten.
 
+mod abandoned;
+mod connection;
 mod drive;
+mod ids;
 mod pipes;
+mod share;
 mod starter;
 mod state;
 mod table;
 
+pub use abandoned::cancel_when_abandoned;
+pub use connection::connect;
 pub use drive::{Launch, drive};
-pub use pipes::Pipes;
-pub use starter::RECONNECT_WITHIN;
+pub use ids::{MOST_IDS, UsedIds, fingerprint};
+pub use share::Connections;
 pub use state::{Command, Inbox};
 pub use table::Table;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::task::{Context, Poll};
 
 use bridge_wire::command::TerminalSize;
@@ -24,6 +24,12 @@ const BUSY_PIPE_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 256 << 10;
 /// Ctrl-D, a terminal's end of input.
 const END_OF_INPUT: u8 = 4;
+
+/// A buffer for up to `most` bytes. It fits what is waiting, because the log keeps this very buffer.
+pub fn read_buffer(from: impl AsFd, most: usize) -> Vec<u8> {
+    let waiting = ioctl_fionread(from).unwrap_or(0) as usize;
+    Vec::with_capacity(waiting.max(64).min(most).min(READ_BYTES))
+}
 
 struct End {
     fd: AsyncFd<OwnedFd>,
@@ -61,9 +67,8 @@ impl Source {
 
     /// What is there now, up to `most`: empty once the pipe closes, and none if it is merely quiet.
     pub fn read(&mut self, most: usize) -> Option<Bytes> {
-        // Sized to fit, because the log keeps this very buffer.
-        let mut buffer = Vec::with_capacity(self.waiting().max(64).min(most).min(READ_BYTES));
         let end = self.end.as_mut()?;
+        let mut buffer = read_buffer(&end.fd, most);
         match rustix::io::read(&end.fd, rustix::buffer::spare_capacity(&mut buffer)) {
             Err(Errno::AGAIN) => return None,
             Ok(count @ 1..) => end.note_moved(count),

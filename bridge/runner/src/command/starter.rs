@@ -30,7 +30,11 @@ impl Starter {
     }
 
     pub fn is_there(&self, now: Instant) -> bool {
-        self.open_streams > 0 || self.last_closed.is_some_and(|at| now - at < RECONNECT_WITHIN)
+        self.was_there_within(RECONNECT_WITHIN, now)
+    }
+
+    pub fn was_there_within(&self, span: Duration, now: Instant) -> bool {
+        self.open_streams > 0 || self.last_closed.is_some_and(|at| now - at < span)
     }
 
     /// Whether the sender of a request may make the runner drop output.

@@ -1,15 +1,15 @@
 //! A command as the server holds it: its input, its output and the controls that wait for it.
 
 use std::collections::VecDeque;
-use std::hash::{DefaultHasher, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Instant;
 
-use bridge_wire::command::{CommandStatus, Control, Start};
+use bridge_wire::command::{CommandStatus, Control, Start, Tool};
 use bridge_wire::ids::CommandId;
 use rustix::process::Pid;
 use tokio::sync::Notify;
 
+use super::ids::fingerprint;
 use super::starter::Starter;
 use crate::lock::lock;
 use crate::output::OutputLog;
@@ -20,6 +20,7 @@ const KEPT_KEYS: usize = 1024;
 
 pub struct Command {
     pub id: CommandId,
+    pub tool: Option<Tool>,
     pub(super) program: String,
     label: Option<String>,
     pub(super) started: Instant,
@@ -42,7 +43,13 @@ impl Command {
         let stdin = StdinBuffer::new(std::mem::take(&mut start.stdin), start.stdin_open);
         Arc::new(Self {
             id,
-            program: short(start.argv.first().map_or("transfer", String::as_str)),
+            tool: start.tool,
+            program: match start.tool {
+                None => short(start.argv.first().map_or("", String::as_str)),
+                Some(Tool::Transfer) => "transfer".into(),
+                Some(Tool::Connect { port }) => format!("port {port}"),
+                Some(Tool::Sftp) => "sftp".into(),
+            },
             label: start.label.as_deref().map(short),
             started: Instant::now(),
             streams: Mutex::new(Streams {
@@ -74,6 +81,10 @@ impl Command {
             }
             changed.await;
         }
+    }
+
+    pub async fn exited(&self) {
+        self.until(|streams| streams.output.exit().map(drop)).await;
     }
 
     pub fn status(&self) -> CommandStatus {
@@ -127,11 +138,4 @@ impl Inbox {
             self.wake.notified().await;
         }
     }
-}
-
-/// Stands for a name in 8 bytes.
-pub(super) fn fingerprint(name: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(name.as_bytes());
-    hasher.finish()
 }

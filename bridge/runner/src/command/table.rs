@@ -1,6 +1,6 @@
 //! Which commands a runner remembers, and for how long. Time is an argument.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,14 +8,14 @@ use bridge_wire::command::CommandStatus;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::CommandId;
 
-use super::state::{Command, fingerprint};
+use super::ids::UsedIds;
+use super::state::Command;
 
 const MOST_RUNNING: usize = 1024;
 const MOST_FINISHED: usize = 4096;
 const MOST_FINISHED_BYTES: usize = 64 << 20;
 const FINISHED_FOR: Duration = Duration::from_secs(600);
 const MOST_DETACHED: usize = 32;
-const MOST_IDS: usize = 5_000_000;
 
 /// The queues of finished commands. The first two are evicted in this order.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,63 +40,31 @@ pub struct Table {
     finishes: u64,
     running: usize,
     finished_bytes: usize,
-    started: HashSet<u64>,
-    /// Cancelled before they arrived.
-    barred: HashSet<u64>,
+    pub ids: UsedIds,
     last_ran: Option<Instant>,
 }
 
 impl Table {
     pub fn find(&self, id: &CommandId) -> Result<Arc<Command>, ErrorBody> {
-        match self.entries.get(id) {
-            Some(entry) => Ok(entry.command.clone()),
-            None if self.started.contains(&fingerprint(id.as_str())) => Err(ErrorBody::new(
-                ErrorCode::CommandExpired,
-                format!("command {id} has finished, and its record is no longer kept"),
-            )),
-            None => Err(ErrorBody::new(
-                ErrorCode::UnknownCommand,
-                format!("this sandbox never started a command {id}"),
-            )),
-        }
+        self.entries.get(id).map(|entry| entry.command.clone()).ok_or_else(|| self.ids.explain(id))
     }
 
     /// The command that already has this id, or none if a new one may start under it.
     pub fn admit(&self, id: &CommandId) -> Result<Option<Arc<Command>>, ErrorBody> {
-        match self.find(id) {
-            Err(error) if error.error == ErrorCode::UnknownCommand => {}
-            known => return known.map(Some),
+        if let Some(known) = self.entries.get(id) {
+            return Ok(Some(known.command.clone()));
         }
-        if self.barred.contains(&fingerprint(id.as_str())) {
-            let message = format!("command {id} was cancelled before it started");
-            return Err(ErrorBody::new(ErrorCode::CommandExpired, message));
-        }
+        self.ids.admit(id)?;
         if self.running >= MOST_RUNNING {
             let message = format!("the sandbox is running {MOST_RUNNING} commands, its limit");
             return Err(ErrorBody::new(ErrorCode::TooManyCommands, message)
                 .with_hint("wait for some to finish, or cancel them"));
         }
-        if self.is_out_of_ids() {
-            let message = format!("the sandbox has seen {MOST_IDS} commands, its limit");
-            return Err(ErrorBody::new(ErrorCode::InternalError, message)
-                .with_hint("destroy the lease and acquire another"));
-        }
         Ok(None)
     }
 
-    fn is_out_of_ids(&self) -> bool {
-        self.started.len() + self.barred.len() >= MOST_IDS
-    }
-
-    /// Keeps an unknown id from ever starting.
-    pub fn bar(&mut self, id: &CommandId) {
-        if !self.is_out_of_ids() {
-            self.barred.insert(fingerprint(id.as_str()));
-        }
-    }
-
     pub fn insert(&mut self, command: Arc<Command>) {
-        self.started.insert(fingerprint(command.id.as_str()));
+        self.ids.start(&command.id);
         self.entries.insert(command.id.clone(), Entry { command, place: None });
         self.running += 1;
     }
@@ -159,9 +127,9 @@ impl Table {
         if self.running > 0 { Some(now) } else { self.last_ran }
     }
 
-    /// Whether a command is running, or has a starter that is still collecting its output.
-    pub fn is_busy(&self, now: Instant) -> bool {
-        self.entries.values().any(|Entry { command, place }| {
+    /// The commands that are running, or have a starter that is still collecting their output.
+    pub fn busy(&self, now: Instant) -> impl Iterator<Item = &Arc<Command>> {
+        let busy = self.entries.values().filter(move |Entry { command, place }| {
             let streams = command.streams();
             match place {
                 None => true,
@@ -170,7 +138,8 @@ impl Table {
                 Some((Queue::Delivered, ..)) if !streams.output.is_worth_trimming() => false,
                 Some(_) => streams.starter.is_there(now),
             }
-        })
+        });
+        busy.map(|entry| &entry.command)
     }
 
     /// The running commands and the finished detached ones, oldest first.

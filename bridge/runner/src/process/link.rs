@@ -18,6 +18,7 @@ pub enum Mode {
     /// A program whose stdio is a terminal, which becomes its controlling one.
     Terminal,
     Transfer,
+    Sftp,
 }
 
 /// A command, ready to be started.
@@ -45,8 +46,8 @@ impl Order {
                 [job.mode as u32, job.timeout_ms, job.argument_count, job.strings.len() as u32],
                 &job.strings[..],
             ),
-            Self::Cancel => ([3, 0, 0, 0], &[][..]),
-            Self::Signal(number) => ([4, u32::from(*number), 0, 0], &[][..]),
+            Self::Cancel => ([4, 0, 0, 0], &[][..]),
+            Self::Signal(number) => ([5, u32::from(*number), 0, 0], &[][..]),
         };
         [head.map(u32::to_ne_bytes).as_flattened(), strings].concat()
     }
@@ -60,7 +61,8 @@ impl Order {
             0 => Mode::Program,
             1 => Mode::Terminal,
             2 => Mode::Transfer,
-            3 => return Ok((Self::Cancel, fds)),
+            3 => Mode::Sftp,
+            4 => return Ok((Self::Cancel, fds)),
             _ => return Ok((Self::Signal(number as u8), fds)),
         };
         let mut strings = vec![0; length as usize];

@@ -1,5 +1,6 @@
 //! Starting, watching and ending processes. All of the crate's `unsafe` is under here.
 
+mod cpu;
 pub mod handover;
 mod link;
 mod nursery;
@@ -8,10 +9,11 @@ mod pool;
 pub mod signals;
 mod spawn;
 mod supervisor;
-mod transfer;
+mod tool;
 pub mod tree;
 
+pub use cpu::CpuMeter;
 pub use link::{Job, Mode, Order, Report};
-pub use own::{allow_many_descriptors, pollable, prepare, spawn_tied, take_secret};
+pub use own::{pollable, prepare, spawn_tied, take_secret};
 pub use pool::{Pool, Supervisor};
 pub use spawn::DEFAULT_PATH;

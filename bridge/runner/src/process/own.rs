@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rustix::process::{self as sys, DumpableBehavior, Pid, PidfdFlags, Resource, Rlimit};
+use rustix::process::{self as sys, DumpableBehavior, Pid, PidfdFlags};
 use tokio::io::{Interest, unix::AsyncFd};
 
 use super::signals;
@@ -44,16 +44,6 @@ pub fn take_secret(name: &str) -> Option<String> {
         value.write_bytes(0, secret.len());
         String::from_utf8(secret).ok()
     }
-}
-
-/// Raises the limit on open files to what a thousand commands need, and returns the old one.
-pub fn allow_many_descriptors() -> Rlimit {
-    let old = sys::getrlimit(Resource::Nofile);
-    let wanted = old.maximum.unwrap_or(u64::MAX).min(16_384);
-    if old.current.is_some_and(|current| current < wanted) {
-        let _ = sys::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..old });
-    }
-    old
 }
 
 /// Runs `child` in a new process, which exits with what it returns.

@@ -13,8 +13,8 @@ use tokio::net::UnixStream;
 use tokio::sync::RwLock;
 
 use super::link::{self, Order, Report};
-use super::own::allow_many_descriptors;
 use super::{nursery, tree};
+use crate::descriptors::allow_many_descriptors;
 use crate::lock::lock;
 
 const MOST_IDLE: usize = 16;

@@ -10,7 +10,7 @@ use rustix::process::{Pid, chdir};
 
 use super::link::{Job, Mode};
 use super::own::fork;
-use super::{signals, transfer};
+use super::{signals, tool};
 
 /// Where programs are looked for when there is no `PATH`.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -21,10 +21,13 @@ pub fn start(job: &Job, stdio: [OwnedFd; 3]) -> Result<Pid, i32> {
     let ended = job.strings.split_inclusive(|byte| *byte == 0);
     let strings: Vec<_> = ended.filter_map(|bytes| CStr::from_bytes_with_nul(bytes).ok()).collect();
     let (cwd, (argv, env)) = (strings[0], strings[1..].split_at(job.argument_count as usize));
-    let name = argv.first().copied().unwrap_or(c"transfer");
+    let name = argv.first().copied().unwrap_or(c"the runner's tool");
     let started = chdir(cwd).map_err(|error| (cwd, error)).and_then(|()| {
         match job.mode {
-            Mode::Transfer => start_transfer(&stdio),
+            Mode::Transfer => {
+                start_tool(&stdio, |output| Ok(bridge_transfer::serve(io::stdin(), output)?))
+            }
+            Mode::Sftp => start_tool(&stdio, |output| Ok(crate::sftp::serve(io::stdin(), output)?)),
             mode => start_program(argv, env, &stdio, mode == Mode::Terminal),
         }
         .map_err(|error| (name, error))
@@ -121,9 +124,9 @@ fn posix_spawn(
     Pid::from_raw(pid).filter(|_| error == 0).ok_or_else(|| Errno::from_raw_os_error(error))
 }
 
-fn start_transfer(stdio: &[OwnedFd; 3]) -> Result<Pid, Errno> {
+fn start_tool(stdio: &[OwnedFd; 3], serve: tool::Serve) -> Result<Pid, Errno> {
     fork(|| {
-        transfer::serve(stdio).map_err(|error| writeln!(io::stderr(), "{error}")).is_err().into()
+        tool::run(stdio, serve).map_err(|error| writeln!(io::stderr(), "{error}")).is_err().into()
     })
     .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::AGAIN))
 }

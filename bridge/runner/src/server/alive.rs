@@ -23,8 +23,8 @@ const SUPERVISOR_GRACE: Duration = Duration::from_secs(3);
 pub enum Owner {
     Holder(u64),
     Nobody,
-    /// A run of the login profiles. Every holder's commands rely on what those start.
-    Profiles,
+    /// The login profiles or the set-up script. Every holder's commands rely on what those start.
+    Lease,
 }
 
 impl Owner {
@@ -33,7 +33,7 @@ impl Owner {
             (None, _) => true,
             (Some(stopped), Self::Holder(holder)) => stopped == holder,
             (Some(_), Self::Nobody) => !stop.spare_unowned,
-            (Some(_), Self::Profiles) => false,
+            (Some(_), Self::Lease) => false,
         }
     }
 }

@@ -116,7 +116,7 @@ async fn follow(
                 }
             }
             Piece::Exit(exit) => break exit,
-            Piece::Position(_) | Piece::Checkpoint => {}
+            Piece::Position(_) | Piece::Checkpoint | Piece::StdoutEnd => {}
         }
     };
     runner.table().review(&command.id, true);

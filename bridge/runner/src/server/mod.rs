@@ -1,10 +1,17 @@
 //! The process that answers a bridge.
 
 mod alive;
+mod control;
 mod directory;
 mod exec;
+mod gate;
+mod prepare;
+mod preview;
 mod routes;
 mod runner;
+mod script;
+mod seal;
+mod start;
 mod streams;
 mod text;
 
@@ -14,18 +21,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Router;
-use bridge_wire::runner::Stop;
+use bridge_wire::runner::{LINGER_MS, Stop};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{interval, sleep, timeout};
 
 use self::runner::Runner;
+use crate::lock::lock;
 use crate::log;
 use crate::process::tree;
-
-/// How long commands may go on after TERM. Cloudflare sends KILL after 15 minutes.
-const TERM_GRACE: Duration = Duration::from_secs(14 * 60);
 
 /// Serves until it is told to shut down, and then ends everything that it started.
 pub fn run(address: &str, root: Option<PathBuf>, key: String) -> io::Result<()> {
@@ -40,7 +44,7 @@ async fn serve(address: &str, runner: Arc<Runner>) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     tokio::spawn(tidy(runner.clone(), signal(SignalKind::child())?));
-    listen(address, routes::router(runner.clone())).map_err(|error| {
+    listen(address, &runner).map_err(|error| {
         io::Error::new(error.kind(), format!("the runner can't listen on {address}: {error}"))
     })?;
     tracing::info!(
@@ -62,18 +66,26 @@ async fn serve(address: &str, runner: Arc<Runner>) -> io::Result<()> {
     Ok(())
 }
 
-/// Waits for TERM, and then for the running commands. Returns why it waits no longer.
+/// Waits for TERM, and then for the running commands, or for a bridge that is to save the files.
+/// Returns why it waits no longer.
 async fn finish_on_term(runner: &Runner, terminate: &mut Signal) -> &'static str {
     terminate.recv().await;
     runner.close();
+    if lock(&runner.gate).is_sealed() {
+        return "SIGTERM";
+    }
     tracing::info!("SIGTERM came: running commands may finish, and new ones are refused");
+    let is_needed = || {
+        let lingers = lock(&runner.terms).lingers;
+        lingers || runner.table().busy(Instant::now()).next().is_some()
+    };
     let finished = async {
-        while runner.table().is_busy(Instant::now()) {
+        while is_needed() {
             sleep(Duration::from_millis(100)).await;
         }
     };
     tokio::select! {
-        finished = timeout(TERM_GRACE, finished) => match finished {
+        finished = timeout(Duration::from_millis(LINGER_MS), finished) => match finished {
             Ok(()) => "SIGTERM",
             Err(_) => "the grace after SIGTERM ran out",
         },
@@ -94,7 +106,8 @@ async fn tidy(runner: Arc<Runner>, mut child_ended: Signal) {
     }
 }
 
-fn listen(address: &str, router: Router) -> io::Result<()> {
+fn listen(address: &str, runner: &Arc<Runner>) -> io::Result<()> {
+    let router = routes::router(runner.clone());
     if address == "stdin" {
         let socket = io::stdin().as_fd().try_clone_to_owned()?;
         if !rustix::net::sockopt::socket_acceptconn(&socket)? {
@@ -107,6 +120,7 @@ fn listen(address: &str, router: Router) -> io::Result<()> {
         return Ok(());
     }
     let (listener, bound) = bridge_http::listen(address.parse().map_err(io::Error::other)?)?;
+    runner.ports.reserve(bound.port());
     let _ = writeln!(io::stdout(), "listening on {bound}");
     tokio::spawn(bridge_http::serve(listener, router));
     Ok(())

@@ -5,22 +5,28 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Request};
 use axum::http::{HeaderValue, Method, Uri, request::Parts};
-use axum::response::Response;
-use axum::routing::{get, post, put};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post, put};
 use bridge_http::{Answer, Json, Path, Query, Refusal, is_secret, json, no_route, read_body};
 use bridge_wire::command::{Ack, ControlRequest, Directory, Start};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::CommandId;
-use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, Stop};
+use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, PREVIEW_PATH};
+use bridge_wire::runner::{Mark, Prepare, Seal, Setup, Stop, Unseal};
 use bridge_wire::{MAX_BODY_BYTES, body};
+use serde::Deserialize;
 
 use super::alive::Owner;
 use super::runner::Runner;
 use super::streams::{self, Options};
-use super::{directory, exec};
+use super::{control, directory, exec, prepare, preview, script, seal};
+use crate::lock::lock;
 use crate::log;
+
+/// Marks a reply to a visit as the runner's own.
+const REFUSAL_HEADER: &str = "evermore-refusal";
 
 pub fn router(runner: Arc<Runner>) -> Router {
     let no_route = async |_: Admitted, method: Method, uri: Uri| no_route(method, uri).await;
@@ -31,9 +37,17 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/commands/{id}/ack", post(acknowledge))
         .route("/commands/{id}/control", post(control))
         .route("/directories", post(create_directory))
-        .route("/status", get(async |Admitted(runner): Admitted| json(&runner.status())))
+        .route("/status", get(status))
         .route("/stop", post(stop))
         .route("/exec", post(exec))
+        .route("/prepare", post(prepare))
+        .route("/mark", post(mark))
+        .route("/seal", post(seal))
+        .route("/unseal", post(unseal))
+        .route("/setup", post(set_up))
+        .route(PREVIEW_PATH, any(visit))
+        .route(&format!("{PREVIEW_PATH}/"), any(visit))
+        .route(&format!("{PREVIEW_PATH}/{{*path}}"), any(visit))
         .fallback(no_route)
         .method_not_allowed_fallback(no_route)
         .with_state(runner)
@@ -139,12 +153,23 @@ async fn control(
     Query(options): Query<Options>,
     Json(request): Json<ControlRequest>,
 ) -> Answer {
-    runner.control(&id, options.starter, request)?;
+    control::apply(&runner, &id, options.starter, request)?;
     Ok(done())
 }
 
 async fn create_directory(Admitted(runner): Admitted, Json(asked): Json<Directory>) -> Answer {
+    runner.check_unsealed()?;
     Ok(json(&directory::create(runner.root.as_deref(), asked)?))
+}
+
+#[derive(Deserialize)]
+struct StatusOptions {
+    #[serde(default)]
+    ports: bool,
+}
+
+async fn status(Admitted(runner): Admitted, Query(options): Query<StatusOptions>) -> Response {
+    json(&runner.status(options.ports))
 }
 
 async fn stop(Admitted(runner): Admitted, body: Body) -> Answer {
@@ -155,6 +180,38 @@ async fn stop(Admitted(runner): Admitted, body: Body) -> Answer {
 
 async fn exec(Admitted(runner): Admitted, owner: Owner, body: Body) -> Answer {
     Ok(exec::run(runner, owner, body).await.map_err(ErrorBody::for_0_1)?)
+}
+
+async fn prepare(Admitted(runner): Admitted, Json(asked): Json<Prepare>) -> Answer {
+    Ok(json(&prepare::prepare(&runner, asked).await?))
+}
+
+async fn mark(Admitted(runner): Admitted, Json(asked): Json<Mark>) -> Answer {
+    seal::mark(&runner, asked)?;
+    Ok(done())
+}
+
+async fn seal(Admitted(runner): Admitted, Json(asked): Json<Seal>) -> Answer {
+    seal::seal(&runner, asked).await?;
+    Ok(done())
+}
+
+async fn unseal(Admitted(runner): Admitted, Json(Unseal { number }): Json<Unseal>) -> Response {
+    lock(&runner.gate).lift(number);
+    done()
+}
+
+async fn set_up(Admitted(runner): Admitted, Json(asked): Json<Setup>) -> Answer {
+    Ok(json(&script::run(&runner, asked).await?))
+}
+
+/// The runner's own refusals are marked, since a server's reply may look just like one.
+async fn visit(admitted: Answer<Admitted>, request: Request) -> Response {
+    let answer = match admitted {
+        Ok(Admitted(runner)) => preview::visit(&runner, request).await.map_err(Refusal),
+        Err(refusal) => Err(refusal),
+    };
+    answer.unwrap_or_else(|refusal| ([(REFUSAL_HEADER, "1")], refusal).into_response())
 }
 
 fn done() -> Response {

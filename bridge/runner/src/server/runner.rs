@@ -1,43 +1,65 @@
-//! A runner's state, and the starting and stopping of its commands.
+//! A runner's state.
 
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use bridge_wire::command::{Control, ControlRequest, Start, Tool, signal_number};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{CommandId, hex};
-use bridge_wire::runner::{RunnerStatus, Stop};
+use bridge_wire::runner::{REVISION, RunnerStatus, Stop};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::alive::{Alive, Owner};
-use super::directory;
-use crate::command::{Command, Launch, Pipes, RECONNECT_WITHIN, Table, drive};
+use super::alive::Alive;
+use super::gate::Gate;
+use crate::command::{Command, Connections, Table, UsedIds, fingerprint};
+use crate::journal::Journal;
 use crate::lock::lock;
-use crate::log;
-use crate::login::{self, DueCapture, Environment, Login};
-use crate::output::Piece;
-use crate::process::{Job, Pool};
+use crate::login::{self, Login};
+use crate::ports::Ports;
+use crate::process::{CpuMeter, Pool};
 use crate::random::random;
+use crate::setup::Setup;
+use crate::{folder, log};
 
-/// How often a transfer is checked for a client.
-const ABANDONMENT_CHECK: Duration = Duration::from_secs(2);
 /// How long a stop may take before its sender is told to ask again.
-const STOP_LIMIT: Duration = Duration::from_millis(4_500);
+pub const STOP_LIMIT: Duration = Duration::from_millis(4_500);
+/// How many requests and WebSockets of previews may be open. Over HTTP/2, one page of a dev server
+/// asks for hundreds of modules at once.
+pub const MOST_VISITS: usize = 512;
+
+/// What the latest `POST /prepare` asked for.
+#[derive(Default)]
+pub struct Terms {
+    pub env: BTreeMap<String, String>,
+    pub lingers: bool,
+}
 
 pub struct Runner {
     pub key: String,
     pub boot_id: String,
     /// The folder that is the whole sandbox, where there is no isolation.
     pub root: Option<PathBuf>,
-    home: PathBuf,
+    pub home: PathBuf,
+    pub login: Login,
+    pub pool: Pool,
+    pub alive: Alive,
+    pub terms: Mutex<Terms>,
+    pub gate: Mutex<Gate>,
+    pub ports: Ports,
+    pub connections: Connections,
+    pub visits: Arc<Semaphore>,
+    /// The set-up script, once it has been started.
+    pub script: OnceLock<Arc<Command>>,
     booted: Instant,
+    closed: OnceLock<Instant>,
     table: Mutex<Table>,
-    login: Login,
-    pool: Pool,
-    alive: Alive,
-    closing: AtomicBool,
+    cpu: CpuMeter,
+    /// Neither of these two is looked for until a bridge asks for something that needs it.
+    folder: OnceLock<PathBuf>,
+    journal: Mutex<Option<Journal>>,
 }
 
 impl Runner {
@@ -45,14 +67,23 @@ impl Runner {
         Self {
             key,
             boot_id: hex(&random::<16>()),
+            ports: Ports::new(root.is_some() || Setup::get().shares_network),
             root,
             home: login::home(),
-            booted: Instant::now(),
-            table: Mutex::default(),
             login: Login::new(),
             pool: Pool::new(),
             alive: Alive::default(),
-            closing: AtomicBool::new(false),
+            terms: Mutex::default(),
+            gate: Mutex::default(),
+            connections: Connections::default(),
+            visits: Arc::new(Semaphore::new(MOST_VISITS)),
+            script: OnceLock::new(),
+            booted: Instant::now(),
+            closed: OnceLock::new(),
+            table: Mutex::default(),
+            cpu: CpuMeter::default(),
+            folder: OnceLock::new(),
+            journal: Mutex::default(),
         }
     }
 
@@ -60,138 +91,64 @@ impl Runner {
         lock(&self.table)
     }
 
-    pub fn status(&self) -> RunnerStatus {
+    pub fn folder(&self) -> &Path {
+        self.folder.get_or_init(|| folder::find(self.root.as_deref(), &self.home))
+    }
+
+    pub fn status(&self, with_ports: bool) -> RunnerStatus {
         let (table, now) = (self.table(), Instant::now());
+        let since = |then: Instant| (now - then).as_millis() as u64;
         RunnerStatus {
             boot_id: self.boot_id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            idle_ms: (now - table.last_ran(now).unwrap_or(self.booted)).as_millis() as u64,
+            idle_ms: since(table.last_ran(now).unwrap_or(self.booted)),
             commands: table.list(),
             knows_holders: true,
+            revision: REVISION,
+            cpu_ms: self.cpu.read_ms(),
+            stopping_ms: self
+                .closed
+                .get()
+                .copied()
+                .filter(|_| lock(&self.terms).lingers)
+                .map(since),
+            ports: if with_ports { self.ports.listening() } else { Vec::new() },
         }
     }
 
-    /// Starts a command, or finds the one that has this id.
-    pub fn start(
-        self: &Arc<Self>,
-        id: CommandId,
-        owner: Owner,
-        mut start: Start,
-    ) -> Result<Arc<Command>, ErrorBody> {
-        start.check().map_err(ErrorBody::invalid)?;
-        if let Some(known) = self.table().admit(&id)? {
-            return Ok(known);
-        }
-        let unavailable = |message| Err(ErrorBody::new(ErrorCode::Unavailable, message));
-        if self.closing.load(Relaxed) {
-            return unavailable("the sandbox is shutting down, and starts no more commands");
-        }
-        if self.alive.is_stopping(owner) {
-            return unavailable("the sandbox is ending its commands");
-        }
-        let cwd = start.cwd.as_deref().map_or(&*self.home, Path::new).to_owned();
-        directory::check(&cwd)?;
-        let launch = prepare(id.clone(), &mut start).map_err(|error| {
-            let message = format!("the sandbox has no pipes or terminals left: {error}");
-            ErrorBody::new(ErrorCode::TooManyCommands, message)
-        })?;
-        let command = launch.command.clone();
-        self.table().insert(command.clone());
-        if start.tool == Some(Tool::Transfer) {
-            tokio::spawn(cancel_when_abandoned(command.clone()));
-        }
-        let login = start.tool.is_none().then(|| self.login_environment());
-        let inherited = self.login.inherited.clone();
-        let job = async move {
-            match login {
-                Some(login) => login.await.job(&start, &cwd),
-                None => inherited.job(&start, &cwd),
-            }
-        };
-        self.launch(launch, owner, job, move |runner| runner.table().finished(&id, Instant::now()));
-        Ok(command)
-    }
-
-    fn launch(
-        self: &Arc<Self>,
-        launch: Launch,
-        owner: Owner,
-        job: impl Future<Output = Job> + Send + 'static,
-        exited: impl FnOnce(&Self) + Send + 'static,
-    ) {
-        let (runner, id) = (self.clone(), launch.command.id.clone());
-        self.alive.insert(id.clone(), owner, launch.command.inbox.clone());
-        tokio::spawn(async move {
-            let watched = drive(&runner.pool, launch, job, || exited(&runner)).await;
-            runner.alive.remove(&id, watched);
-        });
-    }
-
-    /// The login environment, for which a capture is started if one is due.
-    pub fn login_environment(self: &Arc<Self>) -> impl Future<Output = Arc<Environment>> + use<> {
-        let (environment, due) = self.login.get();
-        if let Some(due) = due {
-            self.capture(due);
-        }
-        environment
-    }
-
-    fn capture(self: &Arc<Self>, mut due: DueCapture) {
-        let Ok(launch) = prepare(CommandId::from_random(random()), &mut due.start) else {
-            return self.login.captured(due, &[], false);
-        };
-        let command = launch.command.clone();
-        let job = std::future::ready(self.login.inherited.job(&due.start, &self.home));
-        self.launch(launch, Owner::Profiles, job, move |runner| {
-            let (log, mut printed) = (&command.streams().output, Vec::new());
-            let mut reader = log.reader(0);
-            while let Some(piece) = reader.as_mut().and_then(|reader| reader.next(log)) {
-                if let Piece::Output(_, bytes) = piece {
-                    printed.extend_from_slice(&bytes);
-                }
-            }
-            runner.login.captured(due, &printed, log.exit().is_some_and(|exit| exit.timed_out));
-        });
-    }
-
-    /// `mark` is the request's `starter` parameter.
-    pub fn control(
+    /// Does `work` with the journal, which is read first if it has not been.
+    pub fn with_journal<T>(
         &self,
-        id: &CommandId,
-        mark: Option<bool>,
-        ControlRequest { key, control }: ControlRequest,
-    ) -> Result<(), ErrorBody> {
-        if let Control::Signal { signal } = &control
-            && signal_number(signal).is_none()
+        work: impl FnOnce(&mut Journal, &mut UsedIds) -> io::Result<T>,
+    ) -> Result<T, ErrorBody> {
+        let mut slot = lock(&self.journal);
+        let opened = slot.take().map_or_else(|| Journal::open(self.folder()), Ok);
+        opened.and_then(|it| work(slot.insert(it), &mut self.table().ids)).map_err(|error| {
+            let folder = self.folder().display();
+            let message = format!("the runner can't keep its journal in {folder}: {error}");
+            let refusal = ErrorBody::new(ErrorCode::InternalError, message);
+            match error.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+                    refusal.with_hint("free some space on the sandbox's disk")
+                }
+                _ => refusal,
+            }
+        })
+    }
+
+    /// Journals an id that has just been used. A failure refuses nothing, since it takes a command
+    /// to clear a full disk; a seal writes every id again.
+    pub fn record(&self, id: &CommandId) {
+        if let Some(journal) = &mut *lock(&self.journal)
+            && let Err(error) = journal.record(fingerprint(id.as_str()), &self.table().ids)
+            && log::has_room()
         {
-            return Err(ErrorBody::invalid(format!(
-                "{signal:?} is not a signal's name, such as SIGINT"
-            )));
+            tracing::warn!(command = id.as_str(), cause = %error, "an id could not be journalled");
         }
-        let mut table = self.table();
-        match table.find(id) {
-            Err(unknown) if unknown.error == ErrorCode::UnknownCommand => {
-                if control == Control::Cancel {
-                    table.bar(id);
-                }
-                return Err(unknown);
-            }
-            // Also one that has just finished, so that its output waits for a later attach.
-            Ok(command) if control == Control::Detach => {
-                command.update(|streams| {
-                    if streams.starter.allows(mark, Instant::now()) {
-                        streams.output.detach();
-                    }
-                });
-                table.review(id, false);
-            }
-            _ => {
-                if let Some(inbox) = self.alive.inbox(id).filter(|inbox| inbox.is_new(&key)) {
-                    inbox.send(control);
-                }
-            }
-        }
-        Ok(())
+    }
+
+    pub fn check_unsealed(&self) -> Result<(), ErrorBody> {
+        lock(&self.gate).check_open()
     }
 
     /// Ends the commands that `stop` names, and all that they started.
@@ -209,24 +166,10 @@ impl Runner {
 
     /// Refuses every new command from now on.
     pub fn close(&self) {
-        self.closing.store(true, Relaxed);
+        self.closed.get_or_init(Instant::now);
     }
-}
 
-/// A transfer can't go on without its client, and would keep the sandbox awake and its target taken.
-async fn cancel_when_abandoned(command: Arc<Command>) {
-    let exited = || command.until(|streams| streams.output.exit().map(drop));
-    // A start may be cut before its stream opens, and that client gets as long as any.
-    let mut wait = RECONNECT_WITHIN;
-    while timeout(wait, exited()).await.is_err() {
-        wait = ABANDONMENT_CHECK;
-        if !command.streams().starter.is_there(Instant::now()) {
-            return command.inbox.send(Control::Cancel);
-        }
+    pub fn is_closed(&self) -> bool {
+        self.closed.get().is_some()
     }
-}
-
-fn prepare(id: CommandId, start: &mut Start) -> std::io::Result<Launch> {
-    let pipes = Pipes::open(start.terminal, start.stdin_open || !start.stdin.is_empty())?;
-    Ok(Launch { command: Command::new(id, start), pipes })
 }

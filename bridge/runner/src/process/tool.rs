@@ -1,4 +1,4 @@
-//! The process that is the sandbox's end of a file transfer.
+//! The process that is the sandbox's end of a file transfer or an SFTP session.
 
 use std::error::Error;
 use std::fs::File;
@@ -14,8 +14,11 @@ use super::signals;
 /// The reading end of a pipe that has no writer: it has ended, and can't be written.
 static DEAD_END: AtomicI32 = AtomicI32::new(-1);
 
+/// Reads stdin, and writes to the file that it is given.
+pub(super) type Serve = fn(File) -> Result<(), Box<dyn Error>>;
+
 /// To be called in a new process.
-pub(super) fn serve(stdio: &[OwnedFd; 3]) -> Result<(), Box<dyn Error>> {
+pub(super) fn run(stdio: &[OwnedFd; 3], serve: Serve) -> Result<(), Box<dyn Error>> {
     setsid()?;
     rustix::stdio::dup2_stdin(&stdio[0])?;
     rustix::stdio::dup2_stdout(&stdio[1])?;
@@ -28,10 +31,10 @@ pub(super) fn serve(stdio: &[OwnedFd; 3]) -> Result<(), Box<dyn Error>> {
     // SAFETY: nothing else in this process uses stdout. The standard library's would look for line
     // ends in every block.
     let output = File::from(unsafe { rustix::stdio::take_stdout() });
-    Ok(bridge_transfer::serve(io::stdin(), output)?)
+    serve(output)
 }
 
-/// Makes a cancelled transfer fail as a cut one does, so that it deletes what it had half written.
+/// Makes a cancelled tool end as a cut one does, so that a transfer deletes what it had half written.
 extern "C" fn cut_streams(_: i32) {
     for stream in [libc::STDIN_FILENO, libc::STDOUT_FILENO] {
         // SAFETY: takes no pointers, and both numbers stay open.

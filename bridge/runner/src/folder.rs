@@ -1,0 +1,19 @@
+//! The runner's own folder among the sandbox's files, which a snapshot takes along.
+
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+const NAME: &str = ".evermore-state";
+
+/// Where the folder is, or is to be made. A `root` is the whole sandbox. In an image whose user
+/// can't write to `/`, it goes in the next place that is not emptied when a sandbox starts.
+pub fn find(root: Option<&Path>, home: &Path) -> PathBuf {
+    if let Some(root) = root {
+        return root.join(NAME);
+    }
+    let is_writable = |path: &Path| access(path, Access::WRITE_OK | Access::EXEC_OK).is_ok();
+    let places = [Path::new("/"), Path::new("/var/tmp"), home];
+    let used = places.into_iter().find(|place| is_writable(&place.join(NAME)));
+    used.or_else(|| places.into_iter().find(|place| is_writable(place))).unwrap_or(home).join(NAME)
+}

@@ -1,0 +1,108 @@
+//! Passing a visitor's request to a server in the sandbox, and its reply back, as they come.
+
+mod headers;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, REFERRER_POLICY, UPGRADE};
+use axum::http::uri::PathAndQuery;
+use axum::http::{StatusCode, Uri, Version};
+use axum::response::{IntoResponse, Response};
+use bridge_wire::error::ErrorBody;
+use bridge_wire::preview;
+use bridge_wire::runner::{PREVIEW_PATH, PREVIEW_PORT_HEADER};
+use hyper::client::conn::http1;
+use hyper::upgrade::{self, OnUpgrade};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+
+use self::headers::Site;
+use super::runner::{MOST_VISITS, Runner};
+
+/// An error is for the bridge. Any response is for the visitor.
+pub async fn visit(runner: &Runner, mut request: Request) -> Result<Response, ErrorBody> {
+    runner.check_unsealed()?;
+    let port = request.headers().get(PREVIEW_PORT_HEADER);
+    let port: u16 = port.and_then(|it| it.to_str().ok()?.parse().ok()).ok_or_else(|| {
+        ErrorBody::invalid(format!("the header {PREVIEW_PORT_HEADER} must be a port's number"))
+    })?;
+    *request.uri_mut() = visitors_target(request.uri())?;
+    if runner.ports.check(port).is_err() {
+        return Ok(page(StatusCode::FORBIDDEN, &format!("Port {port} can't have a preview.")));
+    }
+    let Ok(place) = runner.visits.clone().try_acquire_owned() else {
+        let text = format!(
+            "This sandbox's previews have {MOST_VISITS} connections open, which is their limit. \
+             Close some tabs, and reload this page."
+        );
+        return Ok(page(StatusCode::SERVICE_UNAVAILABLE, &text));
+    };
+    let Ok(socket) = runner.ports.dial(port).await else {
+        let text = format!(
+            "Nothing is listening on port {port} in this sandbox. Start your server there, and \
+             reload this page."
+        );
+        return Ok(page(StatusCode::BAD_GATEWAY, &text));
+    };
+    Ok(exchange(port, socket, request, Arc::new(place)).await.unwrap_or_else(|_| {
+        let text = format!(
+            "The server on port {port} in this sandbox gave no answer in HTTP. It may have \
+             stopped, or it may expect HTTPS or another protocol."
+        );
+        page(StatusCode::BAD_GATEWAY, &text)
+    }))
+}
+
+/// The path and the query, byte for byte as the visitor sent them.
+fn visitors_target(uri: &Uri) -> Result<Uri, ErrorBody> {
+    let whole = uri.path_and_query().map_or("", PathAndQuery::as_str);
+    let rest = whole.strip_prefix(PREVIEW_PATH).unwrap_or(whole);
+    let target = format!("/{}", rest.strip_prefix('/').unwrap_or(rest));
+    PathAndQuery::try_from(target).map(Uri::from).map_err(ErrorBody::invalid)
+}
+
+/// `place` is held for as long as the socket is open.
+async fn exchange(
+    port: u16,
+    socket: TcpStream,
+    mut request: Request,
+    place: Arc<OwnedSemaphorePermit>,
+) -> hyper::Result<Response> {
+    let site = Site::new(port, request.headers());
+    let visitor = request.headers().contains_key(UPGRADE).then(|| upgrade::on(&mut request));
+    site.pass_inward(request.headers_mut(), visitor.is_some());
+    *request.version_mut() = Version::HTTP_11;
+    let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
+    let held = place.clone();
+    tokio::spawn(async move {
+        let _ = connection.with_upgrades().await;
+        drop(held);
+    });
+    let mut response = sender.send_request(request).await?;
+    let visitor = visitor.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
+    site.pass_outward(response.headers_mut(), visitor.is_some());
+    *response.version_mut() = Version::HTTP_11;
+    if let Some(visitor) = visitor {
+        tokio::spawn(join(visitor, upgrade::on(&mut response), place));
+    }
+    Ok(response.map(Body::new))
+}
+
+async fn join(visitor: OnUpgrade, server: OnUpgrade, _place: Arc<OwnedSemaphorePermit>) {
+    if let Ok((visitor, server)) = tokio::try_join!(visitor, server) {
+        let (mut visitor, mut server) = (TokioIo::new(visitor), TokioIo::new(server));
+        let _ = tokio::io::copy_bidirectional(&mut visitor, &mut server).await;
+    }
+}
+
+fn page(status: StatusCode, text: &str) -> Response {
+    let headers = [
+        (CONTENT_TYPE, "text/html; charset=utf-8"),
+        (CACHE_CONTROL, "no-store"),
+        (REFERRER_POLICY, "same-origin"),
+    ];
+    (status, headers, preview::page(text)).into_response()
+}

@@ -1,0 +1,81 @@
+//! Readying the sandbox's files to be copied: a mark while commands go on, a seal before a sleep.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bridge_wire::command::{Control, Tool};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::frame::Stream;
+use bridge_wire::runner::{Mark, Seal, Stops};
+use tokio::time::timeout;
+
+use super::runner::{Runner, STOP_LIMIT};
+use crate::command::Command;
+use crate::journal::LONGEST_MARK;
+use crate::lock::lock;
+
+pub fn mark(runner: &Runner, Mark { mark }: Mark) -> Result<(), ErrorBody> {
+    check_mark(&mark)?;
+    runner.with_journal(|journal, ids| journal.mark(mark, ids))
+}
+
+/// No command starts between the look at what is running and the shutting of the gate, since the
+/// server has one thread and does not wait there.
+pub async fn seal(runner: &Runner, seal: Seal) -> Result<(), ErrorBody> {
+    let Seal { number, generation, mark, stops, notice } = seal;
+    check_mark(&mark)?;
+    let Some(attempt) = lock(&runner.gate).begin(number)? else { return Ok(()) };
+    let busy: Vec<_> = runner.table().busy(Instant::now()).cloned().collect();
+    if let Some(command) = busy.iter().find(|command| stops < needed_to_stop(runner, command)) {
+        let message = format!("the sandbox is busy with command {}", command.id);
+        return Err(ErrorBody::new(ErrorCode::LeaseBusy, message));
+    }
+    busy.iter().for_each(|command| stop(command, number, notice.as_deref()));
+    let ended = async {
+        for command in &busy {
+            command.exited().await;
+        }
+    };
+    timeout(STOP_LIMIT, ended).await.map_err(|_| {
+        ErrorBody::new(ErrorCode::Unavailable, "some of the sandbox's commands have yet to end")
+    })?;
+    lock(&runner.gate).complete(attempt, || {
+        runner.with_journal(|journal, ids| {
+            journal.claim(generation, ids);
+            journal.mark(mark, ids)
+        })
+    })?;
+    tracing::info!(number, "the sandbox is sealed");
+    Ok(())
+}
+
+/// The least that a seal must be allowed for this command not to hold it up. One that has finished
+/// counts while its client is still collecting the result, unless it was cut short anyway.
+fn needed_to_stop(runner: &Runner, command: &Arc<Command>) -> Stops {
+    let is_script = runner.script.get().is_some_and(|script| Arc::ptr_eq(script, command));
+    let is_connection = matches!(command.tool, Some(Tool::Connect { .. }));
+    let output = &command.streams().output;
+    if output.exit().is_some_and(|exit| exit.signal.is_some()) {
+        Stops::Nothing
+    } else if is_connection || output.is_detached() && !is_script {
+        Stops::Background
+    } else {
+        Stops::Everything
+    }
+}
+
+/// What a finished command left running is spared, since the save may yet fail.
+fn stop(command: &Command, seal: u64, notice: Option<&str>) {
+    let output = &mut command.streams().output;
+    if output.exit().is_none() && command.inbox.is_new(&format!("seal {seal}")) {
+        if let Some(notice) = notice {
+            output.append(Stream::Stderr, format!("{}\n", notice.trim_end()).into());
+        }
+        command.inbox.send(Control::Cancel);
+    }
+}
+
+fn check_mark(mark: &str) -> Result<(), ErrorBody> {
+    let problem = || ErrorBody::invalid(format!("a mark may have {LONGEST_MARK} bytes"));
+    (mark.len() <= LONGEST_MARK).then_some(()).ok_or_else(problem)
+}

@@ -1,0 +1,136 @@
+//! Starting commands.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bridge_wire::command::{Start, Tool};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::CommandId;
+
+use super::alive::Owner;
+use super::directory;
+use super::runner::Runner;
+use crate::command::{Command, Launch, cancel_when_abandoned, connect, drive};
+use crate::lock::lock;
+use crate::login::{DueCapture, Environment};
+use crate::process::Job;
+use crate::random::random;
+
+impl Runner {
+    /// Starts a command, or finds the one that has this id.
+    pub fn start(
+        self: &Arc<Self>,
+        id: CommandId,
+        owner: Owner,
+        start: Start,
+    ) -> Result<Arc<Command>, ErrorBody> {
+        start.check().map_err(ErrorBody::invalid)?;
+        if let Some(known) = self.table().admit(&id)? {
+            return Ok(known);
+        }
+        let unavailable = |message| Err(ErrorBody::new(ErrorCode::Unavailable, message));
+        if self.is_closed() {
+            return unavailable("the sandbox is shutting down, and starts no more commands");
+        }
+        if self.alive.is_stopping(owner) {
+            return unavailable("the sandbox is ending its commands");
+        }
+        self.check_unsealed()?;
+        let command = match start.tool {
+            Some(Tool::Connect { port }) => self.start_connection(id, owner, start, port)?,
+            _ => self.start_process(id, owner, start)?,
+        };
+        // The server has one thread, so the command's task begins only after this.
+        self.table().insert(command.clone());
+        self.record(&command.id);
+        if let Some(tool) = command.tool {
+            tokio::spawn(cancel_when_abandoned(command.clone(), tool));
+        }
+        Ok(command)
+    }
+
+    fn start_connection(
+        self: &Arc<Self>,
+        id: CommandId,
+        owner: Owner,
+        mut start: Start,
+        port: u16,
+    ) -> Result<Arc<Command>, ErrorBody> {
+        self.ports.check(port).map_err(ErrorBody::invalid)?;
+        let share = self.connections.admit()?;
+        let command = Command::new(id.clone(), &mut start);
+        self.alive.insert(id.clone(), owner, command.inbox.clone());
+        let (runner, carried) = (self.clone(), command.clone());
+        let limit = Duration::from_millis(start.timeout_ms);
+        tokio::spawn(async move {
+            connect(carried, runner.ports.dial(port), share, limit).await;
+            runner.table().finished(&id, Instant::now());
+            runner.alive.remove(&id, true);
+        });
+        Ok(command)
+    }
+
+    fn start_process(
+        self: &Arc<Self>,
+        id: CommandId,
+        owner: Owner,
+        mut start: Start,
+    ) -> Result<Arc<Command>, ErrorBody> {
+        let cwd = start.cwd.as_deref().map_or(&*self.home, Path::new).to_owned();
+        directory::check(&cwd)?;
+        let launch = Launch::new(id.clone(), &mut start).map_err(|error| {
+            let message = format!("the sandbox has no pipes or terminals left: {error}");
+            ErrorBody::new(ErrorCode::TooManyCommands, message)
+        })?;
+        let command = launch.command.clone();
+        start.env = lock(&self.terms).env.clone().into_iter().chain(start.env).collect();
+        let login = start.tool.is_none().then(|| self.login_environment());
+        let inherited = self.login.inherited.clone();
+        let job = async move {
+            match login {
+                Some(login) => login.await.job(&start, &cwd),
+                None => inherited.job(&start, &cwd),
+            }
+        };
+        self.launch(launch, owner, job, move |runner| runner.table().finished(&id, Instant::now()));
+        Ok(command)
+    }
+
+    fn launch(
+        self: &Arc<Self>,
+        launch: Launch,
+        owner: Owner,
+        job: impl Future<Output = Job> + Send + 'static,
+        exited: impl FnOnce(&Self) + Send + 'static,
+    ) {
+        let (runner, id) = (self.clone(), launch.command.id.clone());
+        self.alive.insert(id.clone(), owner, launch.command.inbox.clone());
+        tokio::spawn(async move {
+            let watched = drive(&runner.pool, launch, job, || exited(&runner)).await;
+            runner.alive.remove(&id, watched);
+        });
+    }
+
+    /// The login environment, for which a capture is started if one is due.
+    pub fn login_environment(self: &Arc<Self>) -> impl Future<Output = Arc<Environment>> + use<> {
+        let (environment, due) = self.login.get();
+        if let Some(due) = due {
+            self.capture(due);
+        }
+        environment
+    }
+
+    fn capture(self: &Arc<Self>, mut due: DueCapture) {
+        let Ok(launch) = Launch::new(CommandId::from_random(random()), &mut due.start) else {
+            return self.login.captured(due, &[], false);
+        };
+        let command = launch.command.clone();
+        let job = std::future::ready(self.login.inherited.job(&due.start, &self.home));
+        self.launch(launch, Owner::Lease, job, move |runner| {
+            let log = &command.streams().output;
+            let timed_out = log.exit().is_some_and(|exit| exit.timed_out);
+            runner.login.captured(due, &log.read_from(0), timed_out);
+        });
+    }
+}
