@@ -6,7 +6,8 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { hex, newId, until } from "./rig/client.ts";
+import { hex, newId, resultOf, until } from "./rig/client.ts";
+import { AUTHORITY_FILE } from "./rig/machine.ts";
 
 export const CONTRACT_WORKER = join(import.meta.dirname, "worker/contract-entry.ts");
 
@@ -33,7 +34,7 @@ class Subject {
   }
 
   async start(changes = {}) {
-    const image = (await this.call("images")).value.sandbox;
+    const image = changes.containerSnapshot ? undefined : (await this.call("images")).value.sandbox;
     const env = { EVERMORE_RUNNER_KEY: this.key };
     const options = { image, env, instance: "standard-1", enableInternet: false, ...changes };
     return this.call("start", { options });
@@ -42,6 +43,13 @@ class Subject {
   fetch(changes = {}) {
     const request = { number: RUNNER_PORT, url: "http://runner/status", key: this.key };
     return this.call("fetch", { ...request, ...changes });
+  }
+
+  async sh(script) {
+    const url = `http://runner/commands/${hex(8)}`;
+    const ran = await this.call("run", { number: RUNNER_PORT, url, key: this.key, script });
+    const { stdout, stderr } = await resultOf(new Response(Buffer.from(ran.value)));
+    return stdout + stderr;
   }
 
   /** Asks through a new port each time, until the runner answers. */
@@ -59,12 +67,12 @@ class Subject {
 
 /** Declares the tests. `worker.url` serves CONTRACT_WORKER by the time that they run. */
 export function containerContract(worker) {
-  const clause = (title, check) =>
-    test(title, async (t) => {
-      const container = new Subject(worker.url);
-      t.after(() => container.call("destroy"));
-      await check(container);
-    });
+  function newSubject(t) {
+    const container = new Subject(worker.url);
+    t.after(() => container.call("destroy"));
+    return container;
+  }
+  const clause = (title, check) => test(title, (t) => check(newSubject(t), t));
 
   clause("before a start, only destroy() may be called, and does nothing", async (container) => {
     assert.deepEqual(Object.keys((await container.call("images")).value), ["sandbox"]);
@@ -141,4 +149,57 @@ export function containerContract(worker) {
     await container.call("signal", { number: constants.signals.SIGKILL });
     assert.equal((await container.call("monitor")).rejected.exitCode, 137);
   });
+
+  clause(
+    "a snapshot has the files of its moment, and any object can start from it",
+    async (container, t) => {
+      assert.match((await container.call("snapshotContainer")).rejected.message, /not running/);
+      const bootId = await container.boot();
+      await container.sh("echo before > /workspace/note");
+      const { value: containerSnapshot } = await container.call("snapshotContainer");
+      assert(containerSnapshot.size > 0);
+      await container.sh("echo after > /workspace/note");
+      assert.equal(await container.bootId(), bootId);
+      await container.call("destroy");
+
+      const { threw } = await container.start({ containerSnapshot, image: "any" });
+      assert.match(threw.message, /mutually exclusive/);
+      for (const restored of [container, newSubject(t)]) {
+        await restored.boot({ containerSnapshot: { id: containerSnapshot.id } });
+        assert.equal(await restored.sh("cat /workspace/note; rm /workspace/note"), "before\n");
+      }
+    },
+  );
+
+  clause("an unknown snapshot gets past start(), and rejects monitor()", async (container) => {
+    const containerSnapshot = { id: crypto.randomUUID() };
+    assert.deepEqual(await container.start({ containerSnapshot }), { running: true });
+    const { rejected, running } = await container.call("monitor");
+    assert.deepEqual([rejected, running], [{ message: "Container failed to start" }, false]);
+  });
+
+  clause(
+    "intercepts take ports 80 and 443 of any name, and outlast the object",
+    async (container) => {
+      await container.start();
+      assert.deepEqual(await container.call("intercept", { props: { round: 1 } }), {
+        running: true,
+      });
+      await container.bootId();
+      await container.call("setInactivityTimeout", { number: 60_000 });
+      await container.sh(`until [ -s ${AUTHORITY_FILE} ]; do sleep 0.05; done`);
+      const curl = (url) =>
+        container.sh(`curl -s --cacert ${AUTHORITY_FILE} ${url} || printf closed`);
+      const assertReached = async (url, props) =>
+        assert.deepEqual(JSON.parse(await curl(url)), { url, host: "outside.test", props });
+      await assertReached("http://outside.test/a?b", { round: 1 });
+      for (const url of ["http://outside.test:8080/", "https://outside.test:8443/"])
+        assert.equal(await curl(url), "closed");
+
+      assert((await container.call("abort")).lost);
+      await assertReached("https://outside.test/", { round: 1 });
+      await container.call("intercept", { props: { round: 2 } });
+      await assertReached("https://outside.test/", { round: 2 });
+    },
+  );
 }

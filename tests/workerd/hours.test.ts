@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { afterEach, before, test } from "node:test";
 
 import { onWorkerd } from "./rig/bridges.ts";
-import { accepted, assertRefused, HOUR, until, wish } from "./rig/client.ts";
+import { accepted, assertRefused, HOUR, until, V2, wish } from "./rig/client.ts";
 
 const MINUTE = 60_000;
 const NOTHING = { records: 0, hasAlarm: false };
@@ -53,5 +53,34 @@ onWorkerd("as hours pass", {}, (bridge) => {
     await skip(15 * MINUTE, lease);
     await until("its container stops", async () => (await bridge.control("/counts")).running === 0);
     assert.equal((await bridge.ended(lease)).endReason, "abandoned");
+  });
+
+  test("the sweep asks a sleeper only once a day, and a listing shows it asleep", async () => {
+    const lease = await bridge.acquire({ sleeps: true });
+    accepted(await bridge.post(lease, "sleep", {}));
+    assert((await bridge.list()).leases[0].asleepSince);
+    await loseAlarm(lease);
+    assert.equal((await skip(10 * MINUTE, lease)).lease.hasAlarm, false);
+    assert.equal((await skip(24 * HOUR, lease)).lease.hasAlarm, true);
+    assert.equal((await bridge.control("/counts")).running, 0);
+  });
+
+  test("the usage book counts nothing twice, bounds a day's rows, and forgets old days", async () => {
+    const lease = await bridge.acquire();
+    accepted(await bridge.destroy(lease));
+    const { now } = await bridge.show(lease);
+    const usage = async (by) =>
+      accepted(await bridge.call("GET", `${V2}/usage?since=${now - 24 * HOUR}&by=${by}`));
+    const before = (await usage("day")).total.boots;
+    for (const leases of [100, 2100]) await bridge.control(`/seed?leases=${leases}&days=1`);
+    const { rows, total } = await usage("issue");
+    assert.equal(total.boots, before + 2100);
+    assert(rows.find(({ name }) => name === null).totals.boots >= before + 100);
+    assert.equal(rows.length, 1000);
+    assert.equal((await bridge.list("?ended=true&limit=1000")).next, null);
+
+    await skip(401 * 24 * HOUR, lease);
+    accepted(await bridge.destroy(await bridge.acquire()));
+    assert.equal((await usage("day")).total.boots, 1);
   });
 });

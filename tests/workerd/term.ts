@@ -25,3 +25,14 @@ export function outlivesTerm(bridge, terminate) {
     assert.match(endCause, /exit code: 0\b/);
   });
 }
+
+export function savesOnTerm(bridge, terminate) {
+  test("after TERM a lease that sleeps is saved before its container goes", async (t) => {
+    const lease = await bridge.acquire({ sleeps: true });
+    t.after(() => bridge.destroy(lease));
+    await bridge.sh(lease, "echo kept > note");
+    await terminate(lease);
+    await until("it sleeps", async () => (await bridge.show(lease)).asleepSince);
+    assert.equal(await bridge.sh(lease, "cat note"), "kept\n");
+  });
+}

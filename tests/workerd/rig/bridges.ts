@@ -55,8 +55,15 @@ async function start(bridge, variables, options) {
         ...Object.entries(options).map(([name, value]) => `--${name}=${value}`),
         "--until-stdin-ends",
       ];
-  const { PATH, TMPDIR, DOCKER_HOST } = process.env;
-  const env = { PATH, TMPDIR, DOCKER_HOST, BRIDGE_AUTH_TOKEN: TOKEN, ...variables };
+  const { PATH, TMPDIR, DOCKER_HOST, EVERMORE_TEST_HARNESS } = process.env;
+  const env = {
+    PATH,
+    TMPDIR,
+    DOCKER_HOST,
+    EVERMORE_TEST_HARNESS,
+    BRIDGE_AUTH_TOKEN: TOKEN,
+    ...variables,
+  };
   const child = spawn(program, args, { env, stdio: ["pipe", "pipe", "inherit"] });
   const exited = once(child, "exit");
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();

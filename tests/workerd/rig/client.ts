@@ -161,9 +161,14 @@ export class Client {
     return this.fetch("PUT", `${pathOf(lease)}/commands/${id}`, start, options);
   }
 
-  /** The stdout of a script that must succeed. */
+  /** The stdout of a script that must succeed. It waits for a sleeper to wake. */
   async sh(lease, script, changes = {}) {
-    const result = await resultOf(await this.start(lease, script, changes));
+    const id = hex(8);
+    const started = await until(`${lease.id} takes a command`, async () => {
+      const response = await this.start(lease, script, { id, ...changes });
+      return response.status === 503 ? response.body.cancel() : response;
+    });
+    const result = await resultOf(started);
     assert.equal(result.exitCode, 0, result.stderr);
     return result.stdout;
   }
@@ -201,8 +206,8 @@ export class Client {
   }
 
   /** Returns once the new Worker answers, so that no connection to the old one is left. */
-  async redeploy(variables = {}) {
-    await this.control("/redeploy", variables);
-    await until("the Worker is back", () => this.once("GET", "/").catch(() => null));
+  async redeploy(variables = {}, worker = "") {
+    await this.control(worker ? `/redeploy?worker=${worker}` : "/redeploy", variables);
+    await until("the Worker is back", () => fetch(this.url).catch(() => null));
   }
 }

@@ -59,7 +59,7 @@ export async function control(
   } else if (route === "POST /redeploy") {
     await workerd.bundle(url.searchParams.get("worker") ?? undefined);
     await workerd.deploy(body);
-  } else if (route === "POST /skip-time" || route === "POST /lose-alarm") {
+  } else if (["POST /skip-time", "POST /lose-alarm", "POST /seed"].includes(route)) {
     const inside = `http://127.0.0.1:${workerd.port}/rig${url.pathname}${url.search}`;
     return (await fetch(inside, { method })).json();
   } else if (route === "GET /containers") {

@@ -1,9 +1,9 @@
 // Plays Cloudflare's outbound intercepts for one closed container: it takes HTTP on port 80 and HTTPS
 // on 443, under an authority of the container's own, and hands each request to the Worker.
 
-import { type ChildProcess, execFile } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync } from "node:fs";
+import { mkdtempSync } from "node:fs";
 import { createServer, type IncomingMessage, request, type Server } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { connect } from "node:net";
@@ -11,8 +11,8 @@ import { join } from "node:path";
 import { pipeline, type Readable } from "node:stream";
 import { setTimeout as pause } from "node:timers/promises";
 import { createSecureContext, type SecureContext } from "node:tls";
-import { promisify } from "node:util";
 
+import { certify } from "./certificates.ts";
 import type { Machine } from "./machine.ts";
 
 /** Cloudflare's authority comes up to 10 s late, and a snapshot holds an earlier one until then. */
@@ -41,7 +41,7 @@ export class Intercepts {
     await (this.#sidecar ??= this.#startSidecar(this.#machine.sidecar(this.#folder)));
     if (!isNew) return;
     if (scheme === "http") return this.#serve(createServer(), scheme, 80);
-    await this.#certify("authority", "-addext", "keyUsage=critical,keyCertSign");
+    await certify(this.#folder, "authority", "-addext", "keyUsage=critical,keyCertSign");
     const SNICallback = (name: string, done: (error: Error | null, it?: SecureContext) => void) => {
       this.#contextFor(name).then((context) => done(null, context), done);
     };
@@ -89,21 +89,13 @@ export class Intercepts {
     if (!/^[\w.-]+$/.test(name)) return Promise.reject(new Error(`${name} is no host name`));
     const context =
       this.#certificates.get(name) ??
-      this.#certify(
+      certify(
+        this.#folder,
         `host-${this.#certificates.size}`,
         ...["-CA", "authority.crt", "-CAkey", "authority.key"],
         ...["-addext", `subjectAltName=DNS:${name}`, "-addext", "basicConstraints=CA:FALSE"],
       ).then(createSecureContext);
     this.#certificates.set(name, context);
     return context;
-  }
-
-  async #certify(name: string, ...options: string[]) {
-    const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc"];
-    const files = ["-keyout", `${name}.key`, "-out", `${name}.crt`];
-    const args = ["req", "-x509", "-subj", `/CN=${name}`, ...key, ...files, ...options];
-    await promisify(execFile)("openssl", args, { cwd: this.#folder });
-    const read = (suffix: string) => readFileSync(join(this.#folder, `${name}.${suffix}`));
-    return { key: read("key"), cert: read("crt") };
   }
 }

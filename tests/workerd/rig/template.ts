@@ -26,6 +26,7 @@ export class TemplateCopy {
   command(tool: string, ...args: string[]) {
     const { PATH, DOCKER_HOST, DOCKER_CONFIG, MINIFLARE_CONTAINER_EGRESS_IMAGE } = process.env;
     const env = {
+      NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
       ...{ PATH, DOCKER_HOST, DOCKER_CONFIG, MINIFLARE_CONTAINER_EGRESS_IMAGE, HOME: this.#home },
       ...{
         WRANGLER_SEND_METRICS: "false",

@@ -10,6 +10,9 @@ import { intercepted } from "./intercepts.ts";
 
 export const { Outbound } = objects;
 
+const DAY_MS = 24 * 3_600_000;
+const SEED_BATCH = 1000;
+
 type RigEnv = Env & DoubleEnv;
 
 /** The same namespaces, with the methods that the rig adds. */
@@ -52,6 +55,20 @@ export class Register extends objects.Register {
     super.freeSlot(entry);
   }
 
+  /** Tells of leases that ended as the latest did, each on an issue of its own, over so many days. */
+  seed(from: number, to: number, days: number): void {
+    const query = "SELECT record FROM leases_v2 WHERE slot IS NULL ORDER BY since DESC LIMIT 1";
+    const { record } = this.ctx.storage.sql.exec<{ record: string }>(query).one();
+    const totals = { boots: 1, runningMs: 60_000, cpuMs: 5000, nanoUsd: 800_000 };
+    for (let number = from; number < to; number++) {
+      const id = `seed-${number}`;
+      const day = Math.floor(Date.now() / DAY_MS) - 1 - (number % days);
+      const owner = { companyId: "c", agentId: `agent-${number % 50}`, issueId: `issue-${number}` };
+      this.meter([{ key: id, day, owner, totals }]);
+      this.freeSlot({ id, stamp: 1, slot: null, record });
+    }
+  }
+
   async catchUp(): Promise<Footprint> {
     await ringIfDue(this.ctx.storage, () => this.alarm());
     const rows = this.ctx.storage.sql.exec("SELECT id FROM leases_v2").toArray();
@@ -62,10 +79,17 @@ export class Register extends objects.Register {
 /** The control port's routes that act inside workerd. */
 async function play({ pathname, searchParams }: URL, objects: RigObjects): Promise<Response> {
   const lease = objects.SANDBOX.getByName(searchParams.get("id") ?? "");
-  if (pathname === "/rig/lose-alarm") await lease.loseAlarm();
-  else skip(Number(searchParams.get("ms")));
-  const register = await objects.REGISTER.getByName("register").catchUp();
-  return Response.json({ register, lease: await lease.catchUp() });
+  const register = objects.REGISTER.getByName("register");
+  const number = (name: string) => Number(searchParams.get(name));
+  if (pathname === "/rig/seed") {
+    for (let from = 0; from < number("leases"); from += SEED_BATCH)
+      await register.seed(from, Math.min(from + SEED_BATCH, number("leases")), number("days"));
+  } else if (pathname === "/rig/lose-alarm") {
+    await lease.loseAlarm();
+  } else {
+    skip(number("ms"));
+  }
+  return Response.json({ register: await register.catchUp(), lease: await lease.catchUp() });
 }
 
 export default {

@@ -1,0 +1,66 @@
+// What a visitor's request meets on its way through the Worker, a lease's object and a container's port.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { test } from "node:test";
+import { gzipSync } from "node:zlib";
+
+import { accepted, hex, pathOf, TOKEN } from "./rig/client.ts";
+import { siteScript, Visitor } from "./rig/site.ts";
+
+const PORT = 3000;
+
+async function expose(bridge, lease) {
+  const token = hex();
+  const host = `${PORT}-${token}.previews.test`;
+  const asked = { port: PORT, token, url: `http://${host}`, ttlMs: 3_600_000 };
+  accepted(await bridge.post(lease, "previews", asked));
+  return new Visitor(bridge, host);
+}
+
+export function previewTests(bridge) {
+  test("a preview passes requests, replies and WebSockets untouched, until it is revoked", async (t) => {
+    const lease = await bridge.acquire({ internet: false });
+    t.after(() => bridge.destroy(lease));
+    const visitor = await expose(bridge, lease);
+    assert.match(String((await visitor.get("/")).body), /listen/);
+    await bridge.sh(lease, siteScript(PORT));
+
+    const headers = {
+      authorization: `Bearer ${TOKEN}`,
+      cookie: "CF_Authorization=access; own=1",
+      "cf-access-client-secret": "access",
+    };
+    const path = "/api/evermore-sandbox/v2/leases?a=%2F";
+    const upload = { method: "PUT", headers, body: Buffer.alloc(3 << 20) };
+    const seen = JSON.parse((await visitor.get(path, upload)).body);
+    assert.deepEqual([seen.url, seen.bytes, seen.headers.cookie], [path, 3 << 20, "own=1"]);
+    assert.doesNotMatch(JSON.stringify(seen.headers), /authorization|access|evermore/i);
+    const own = await visitor.get("/missing", { headers: { authorization: "Bearer own" } });
+    assert.deepEqual([own.status, JSON.parse(own.body).headers.authorization], [404, "Bearer own"]);
+
+    const moved = await visitor.get("/moved");
+    assert.deepEqual(
+      [moved.status, moved.headers.location, moved.headers["set-cookie"]],
+      [302, "/elsewhere", ["a=1", "b=2"]],
+    );
+    const packed = await visitor.get("/packed", { headers: { "accept-encoding": "gzip" } });
+    assert.deepEqual(packed.body, gzipSync("packed", { level: 0 }));
+
+    const [events, socket] = [await visitor.open("/events"), await visitor.socket()];
+    assert.equal(String((await once(events, "data"))[0]), "data: first\n\n");
+    // A WebSocket is told that it is over, or else is just cut.
+    socket.on("data", () => socket.destroy());
+    const cut = [events, socket].map(
+      (it) => new Promise((resolve) => it.on("error", () => {}).on("close", resolve)),
+    );
+    accepted(await bridge.call("DELETE", `${pathOf(lease)}/previews/${PORT}`));
+    await Promise.all(cut);
+
+    for (const refused of [visitor, new Visitor(bridge, `${PORT}-${hex()}.previews.test`)]) {
+      const { status, headers } = await refused.get("/", { headers: upload.headers });
+      assert.deepEqual([status, headers["evermore-bridge"]], [404, "2"]);
+      assert.match(headers["content-type"], /^text\/html/);
+    }
+  });
+}
