@@ -35,6 +35,15 @@ pub fn setup_lease(key: &Generation) -> LeaseId {
     id(format!("setup-{key:.12}", key = key.as_str()))
 }
 
+pub fn setup_name(inputs: &Value) -> SnapshotName {
+    format!("setup-{}", digest(inputs, 12)).try_into().expect("a word and hex digits make a name")
+}
+
+/// Another key for each purpose, which nobody can choose.
+pub fn derived(purpose: &str, key: &Generation) -> Generation {
+    digest(&json!([purpose, key]), 16).try_into().expect("32 hex digits make a generation")
+}
+
 fn id(text: String) -> LeaseId {
     text.try_into().expect("a short prefix and hex digits make an id")
 }

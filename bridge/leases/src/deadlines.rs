@@ -3,11 +3,14 @@
 use bridge_wire::lease::LeaseState;
 
 use crate::record::{EndReason, Record};
+use crate::sleep::Phase;
 
 /// How long after the last request a runner is believed when it says that it is busy.
 const TRUST_MS: u64 = 24 * 3_600_000;
 /// A start that no client has asked after for this long is given up.
 const UNWANTED_START_MS: u64 = 30_000;
+/// How long a backstop leaves the bridge to put a lease to sleep in good order.
+const SLEEP_GRACE_MS: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadline {
@@ -31,10 +34,26 @@ pub struct Backstop {
 impl Record {
     /// The earliest end that the runner has no say in. A slow start uses up no hold.
     pub fn hard_deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
-        let abandoned = self.holders.abandoned_at().filter(|_| self.state == LeaseState::Running);
         let abandoned =
-            abandoned.map(|at| Deadline { at, reason: EndReason::Abandoned, cause: None });
+            self.abandoned_at().map(|at| Deadline { at, reason: EndReason::Abandoned, cause: None });
         self.fixed_deadline(start_limit_ms).into_iter().chain(abandoned).min_by_key(|it| it.at)
+    }
+
+    /// A lease that can sleep does that instead, and a sleeper bills nothing.
+    fn abandoned_at(&self) -> Option<u64> {
+        self.holders.abandoned_at().filter(|_| self.is_awake() && !self.terms.sleeps)
+    }
+
+    fn is_awake(&self) -> bool {
+        self.state == LeaseState::Running && self.sleep.is_awake()
+    }
+
+    /// When a wake that is under way will have taken too long.
+    pub fn wake_fails_at(&self, start_limit_ms: u64) -> Option<u64> {
+        match self.sleep.phase {
+            Phase::Waking { begun_at, .. } => Some(begun_at.saturating_add(start_limit_ms)),
+            _ => None,
+        }
     }
 
     /// The earliest end that no renewal puts off once it runs.
@@ -45,7 +64,14 @@ impl Record {
         let lifetime_ends = self.limits.max_lifetime_ms.map(after_creation);
         let too_slow = starting.then(|| after_creation(start_limit_ms));
         let unwanted = starting.then_some(self.last_heard_at + UNWANTED_START_MS);
+        let slept_out = self.sleep.asleep_since().map(|at| at.saturating_add(self.limits.max_sleep_ms));
+        let unsaved_since = self.sleep.failures.map(|it| it.first_at.max(self.last_active_at));
+        let unsaved = unsaved_since.map(|at| at.saturating_add(self.limits.max_idle_ms));
+        let spent = self.meter.spent_at().filter(|_| !self.terms.sleeps && self.sleep.files().is_none());
         let all = [
+            end(slept_out, EndReason::Expired, Some("it slept for the bridge's MAX_SLEEP")),
+            end(unsaved, EndReason::Idle, Some("its files could not be saved")),
+            end(spent, EndReason::Budget, None),
             end(self.terms.expires_at, EndReason::Expired, None),
             end(lifetime_ends, EndReason::Expired, Some("it reached the bridge's MAX_LIFETIME")),
             end(too_slow, EndReason::Failed, Some("its runner did not answer in time")),
@@ -58,9 +84,10 @@ impl Record {
     fn idle_limit(&self) -> Option<u64> {
         let most = self.limits.max_idle_ms;
         match self.terms.keep_alive {
-            _ if self.state != LeaseState::Running => None,
-            true => self.holders.holds().next().is_none().then_some(most),
-            false => Some(self.terms.sleep_after_ms.min(most)),
+            _ if !self.is_awake() => None,
+            true if self.terms.sleeps && self.terms.sleep_after_ms == 0 => Some(most),
+            true if !self.terms.sleeps => self.holders.holds().next().is_none().then_some(most),
+            _ => Some(self.terms.sleep_after_ms.min(most)),
         }
     }
 
@@ -70,7 +97,8 @@ impl Record {
     }
 
     pub fn deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
-        let idle = self.idle_at().map(|at| Deadline { at, reason: EndReason::Idle, cause: None });
+        let idle = self.idle_at().filter(|_| !self.terms.sleeps);
+        let idle = idle.map(|at| Deadline { at, reason: EndReason::Idle, cause: None });
         self.hard_deadline(start_limit_ms).into_iter().chain(idle).min_by_key(|it| it.at)
     }
 
@@ -80,16 +108,27 @@ impl Record {
         self.last_active_at = self.last_active_at.max(believed);
     }
 
+    /// Whether the runner's word that it is busy no longer counts.
+    pub fn is_distrusted(&self, now: u64) -> bool {
+        now >= self.last_heard_at + TRUST_MS
+    }
+
     pub fn backstop(&self, start_limit_ms: u64) -> Backstop {
-        let idle_ms = self.idle_limit();
+        let grace_ms = if self.terms.sleeps { SLEEP_GRACE_MS } else { 0 };
+        let idle_ms = self.idle_limit().map(|ms| ms.saturating_add(grace_ms));
         let distrusted_at = idle_ms.map(|ms| (self.last_heard_at + TRUST_MS).saturating_add(ms));
         // A hold that ends nothing when it runs out leaves the lease to idle.
         let left_at =
             self.holders.holds().max().map(|at| at.saturating_add(self.limits.max_idle_ms));
         let fixed_at = self.fixed_deadline(start_limit_ms).map(|deadline| deadline.at);
+        let spent_at = self.meter.spent_at().map(|at| at.max(self.last_heard_at) + grace_ms);
+        // No request is served meanwhile, so nothing else would end a sandbox that is left so.
+        let unsettled_at = (!self.sleep.is_awake()).then(|| self.last_active_at.saturating_add(self.limits.max_idle_ms).saturating_add(start_limit_ms));
+        let ends = [fixed_at, distrusted_at.or(left_at), spent_at, unsettled_at];
         Backstop {
-            ends_at: fixed_at.into_iter().chain(distrusted_at.or(left_at)).min(),
-            abandoned_at: self.holders.abandoned_at().filter(|_| self.state == LeaseState::Running),
+            ends_at: ends.into_iter().flatten().min(),
+            abandoned_at: self.abandoned_at(),
+            keeps_files: self.boot.journals || !self.sleep.is_awake(),
             active_at: self.last_active_at,
             idle_ms,
         }

@@ -6,7 +6,8 @@ use bridge_wire::spec::{Network, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::policy::{Policy, REMEMBER_MS};
-use crate::record::{EndReason, Ledger, Record};
+use crate::ledger::Ledger;
+use crate::record::{EndReason, Record};
 
 const VERSION: u32 = 2;
 
@@ -115,7 +116,7 @@ impl ObjectV1 {
         if let Some((lease, runner)) = lease.as_mut().zip(self.runner) {
             lease.boot.id = runner.boot_id;
         }
-        Ledger { revision: self.revision, lease, ended, forget_at, slot_to_free: self.untold }
+        Ledger { revision: self.revision, lease, ended, forget_at, slot_to_free: self.untold, ..Ledger::default() }
     }
 }
 
@@ -161,6 +162,7 @@ impl RecordV1 {
             spec: Spec { network: Some(network), ..Spec::default() },
             name: None,
             spare_holders: false,
+            extras: Default::default(),
         };
         let usual = Limits::default();
         let limits = Limits { max_idle_ms: self.max_idle_ms.unwrap_or(usual.max_idle_ms), ..usual };

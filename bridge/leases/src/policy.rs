@@ -6,14 +6,12 @@ use bridge_wire::runner::Passage;
 use bridge_wire::spec::Network;
 use serde::{Deserialize, Serialize};
 
-use crate::prices::Prices;
+use crate::prices::{Prices, Rates};
 
 /// How long an id is remembered after its last lease has ended.
 pub const REMEMBER_MS: u64 = 24 * 3_600_000;
 /// How many ended leases a listing shows.
 pub const MOST_LISTED_ENDED: usize = 1000;
-/// The smallest with enough memory for a coding agent and its builds.
-pub const DEFAULT_INSTANCE_TYPE: &str = "standard-1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
@@ -60,11 +58,25 @@ impl Policy {
 
     /// The network of a sandbox whose spec names none.
     pub(crate) fn network_for(&self, acquire: &Acquire) -> Network {
-        match (acquire.internet, &acquire.spec.image) {
+        match (acquire.internet, &acquire.spec.egress) {
             (false, _) => Network::None,
-            (true, None) => self.usual_network,
-            (true, Some(_)) => self.image_network,
+            (true, Some(_)) => Network::Private,
+            (true, None) => self.network_in(acquire.spec.image.as_deref()),
         }
+    }
+
+    pub(crate) fn network_in(&self, image: Option<&str>) -> Network {
+        if image.is_some() { self.image_network } else { self.usual_network }
+    }
+
+    /// While the operator's prices can't be read, leases that exist are counted at the usual ones.
+    pub(crate) fn rates(&self, instance_type: &str) -> Rates {
+        self.prices.clone().unwrap_or_default().rates(instance_type)
+    }
+
+    /// Whether files that were saved under that image are known to be tied to another than today's.
+    pub(crate) fn has_other_image_than(&self, saved_under: &Option<String>) -> bool {
+        self.image.is_some() && saved_under.is_some() && self.image != *saved_under
     }
 
     /// Refuses a sandbox that this bridge can't make.
@@ -76,9 +88,11 @@ impl Policy {
             return Err(unsupported(format!("this bridge has no instance type {asked:?}"))
                 .with_hint(format!("set instanceType to one of {}", known.join(", "))));
         }
+        self.prices.as_ref().map_err(Clone::clone)?;
         let mut spec = acquire.spec.clone();
         spec.network.take_if(|network| acquire.internet && *network == self.network_for(acquire));
-        match spec.needs().find(|need| !self.capabilities.iter().any(|has| has == need)) {
+        let mut needs = spec.needs().chain(acquire.extras.needs());
+        match needs.find(|need| !self.capabilities.iter().any(|has| has == need)) {
             Some(need) => Err(unsupported(format!(
                 "this {} bridge can't make that sandbox: it lacks the capability `{need}`",
                 self.kind

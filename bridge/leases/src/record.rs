@@ -1,70 +1,20 @@
-//! What is stored for one lease id.
+//! What is stored of one lease.
 
-use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::{Generation, LeaseId, hex};
+use bridge_wire::ids::Generation;
 use bridge_wire::lease::{Acquire, Event, LeaseState, Limits, Owner};
 use bridge_wire::spec::Spec;
+use bridge_wire::usage::dollars;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use serde_json::json;
 
+use crate::addresses::digest;
 use crate::holders::Holders;
-use crate::policy::{DEFAULT_INSTANCE_TYPE, REMEMBER_MS};
-
-const KEPT_GENERATIONS: usize = 64;
-
-/// All that is known of one lease id.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Ledger {
-    /// Grows with every save, so that the register can tell old news from new.
-    pub(crate) revision: u64,
-    /// The latest generation; none if the id has only ever been destroyed.
-    pub(crate) lease: Option<Record>,
-    /// The generations that can't be acquired again, oldest first.
-    pub(crate) ended: Vec<Generation>,
-    /// When all this may be forgotten, if no lease is live by then.
-    pub(crate) forget_at: u64,
-    /// Whether the register has yet to hear that the lease has ended.
-    pub(crate) slot_to_free: bool,
-}
-
-impl Ledger {
-    /// The generation that has, or may have, a sandbox.
-    pub fn live_generation(&self) -> Option<&Generation> {
-        let live = self.lease.as_ref().filter(|lease| lease.state != LeaseState::Ended);
-        live.map(|lease| &lease.generation)
-    }
-
-    /// False for an id that has only ever been destroyed.
-    pub fn has_lease(&self) -> bool {
-        self.lease.is_some()
-    }
-
-    /// When an id with no live lease is forgotten.
-    pub fn forget_at(&self) -> u64 {
-        self.forget_at
-    }
-
-    /// Counts a generation as ended, whether or not it ever ran.
-    pub(crate) fn bury(&mut self, generation: &Generation, now: u64) {
-        self.ended.retain(|other| other != generation);
-        self.ended.push(generation.clone());
-        self.ended.drain(..self.ended.len().saturating_sub(KEPT_GENERATIONS));
-        self.forget_at = now + REMEMBER_MS;
-    }
-
-    /// The answer to a request for a generation that takes none. None names the latest.
-    pub(crate) fn lost(&self, id: &LeaseId, generation: Option<&Generation>) -> ErrorBody {
-        let named = self.lease.as_ref().filter(|lease| lease.is(generation));
-        let why = match named.and_then(|lease| Some((lease.end_reason?, &lease.end_cause))) {
-            Some((reason, Some(cause))) => format!("{} ({cause})", reason.explanation()),
-            Some((reason, None)) => reason.explanation().into(),
-            None => "it has ended, or this bridge never had it".into(),
-        };
-        ErrorBody::new(ErrorCode::LeaseLost, format!("lease {id} is lost: {why}"))
-            .with_hint("acquire a new lease")
-    }
-}
+use crate::meter::Meter;
+use crate::policy::Policy;
+use crate::previews::Previews;
+use crate::prices::DEFAULT_INSTANCE_TYPE;
+use crate::sleep::Sleep;
+use crate::traffic::Traffic;
 
 /// One generation of a lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +39,18 @@ pub struct Record {
     /// The last request or renewal. Unlike `last_active_at`, the runner's word never moves it.
     pub last_heard_at: u64,
     pub events: Vec<Event>,
+    /// The image of the snapshot or the lease that it started from.
+    #[serde(default)]
+    pub inherited_image: Option<String>,
+    #[serde(default)]
+    pub sleep: Sleep,
+    /// None unless it has an allow-list.
+    #[serde(default)]
+    pub network: Option<Traffic>,
+    #[serde(default)]
+    pub previews: Previews,
+    #[serde(default)]
+    pub meter: Meter,
 }
 
 impl Record {
@@ -110,6 +72,11 @@ impl Record {
             last_active_at: now,
             last_heard_at: now,
             events: Vec::new(),
+            inherited_image: None,
+            sleep: Sleep::default(),
+            network: acquire.spec.egress.clone().map(Traffic::new),
+            previews: Previews::default(),
+            meter: Meter::default(),
         }
     }
 
@@ -121,6 +88,23 @@ impl Record {
     /// Whether its end is yet to be decided.
     pub fn is_open(&self) -> bool {
         matches!(self.state, LeaseState::Starting | LeaseState::Running)
+    }
+
+    pub fn image(&self) -> Option<String> {
+        self.inherited_image.clone().or(self.blueprint.spec.image.clone())
+    }
+
+    /// Its blueprint's spec, with what it has inherited and what has been changed since.
+    pub fn spec(&self, policy: &Policy) -> Spec {
+        let (asked, image) = (self.blueprint.spec.clone(), self.image());
+        let network = asked.network.or(Some(policy.network_in(image.as_deref())));
+        let egress = self.network.as_ref().map(|traffic| traffic.egress.clone());
+        Spec { image, network, egress, ..asked }
+    }
+
+    /// A clause for a person.
+    pub fn budget_is_spent(&self) -> String {
+        format!("it has used up its budget of {}", dollars(self.meter.budget_nano_usd().unwrap_or(0)))
     }
 
     pub fn touch(&mut self, now: u64) {
@@ -139,7 +123,7 @@ impl Record {
 #[serde(rename_all = "camelCase")]
 pub struct Blueprint {
     pub instance_type: String,
-    /// Its variables have names and no values, which may be secrets.
+    /// Its variables have names and no values, which may be secrets, and its script is a digest.
     pub spec: Spec,
     /// Of the variables, if there are any.
     pub env_digest: Option<String>,
@@ -148,8 +132,8 @@ pub struct Blueprint {
 impl Blueprint {
     pub fn of(acquire: &Acquire, salt: &Generation) -> Self {
         let mut spec = acquire.spec.clone();
-        let env_digest = (!spec.env.is_empty())
-            .then(|| hex(&Sha256::digest(serde_json::json!([salt, spec.env]).to_string())));
+        let env_digest = (!spec.env.is_empty()).then(|| digest(&json!([salt, spec.env]), 32));
+        spec.setup_script = spec.setup_script.map(|script| digest(&json!(script), 32));
         spec.env.values_mut().for_each(String::clear);
         let instance_type = acquire.instance_type.as_deref().unwrap_or(DEFAULT_INSTANCE_TYPE);
         Self { instance_type: instance_type.into(), spec, env_digest }
@@ -165,18 +149,36 @@ pub struct Terms {
     pub keep_alive: bool,
     pub sleep_after_ms: u64,
     pub expires_at: Option<u64>,
+    #[serde(default)]
+    pub sleeps: bool,
+    /// The workspace as it was asked for, which an unisolated sandbox moves into its own folder.
+    #[serde(default)]
+    pub asked_cwd: Option<String>,
 }
 
 impl Terms {
     pub fn of(acquire: &Acquire, remote_cwd: String) -> Self {
         let Acquire { keep_alive, sleep_after_ms, expires_at, .. } = *acquire;
-        Self { owner: acquire.owner.clone(), remote_cwd, keep_alive, sleep_after_ms, expires_at }
+        let (owner, asked_cwd) = (acquire.owner.clone(), Some(acquire.cwd.clone()));
+        let sleeps = acquire.extras.sleeps;
+        Self { owner, remote_cwd, keep_alive, sleep_after_ms, expires_at, sleeps, asked_cwd }
+    }
+
+    /// A fork has its own owner and expiry, and otherwise idles as its source does.
+    pub fn of_fork(&self, source: Self) -> Self {
+        Self {
+            owner: self.owner.clone(),
+            expires_at: self.expires_at,
+            sleeps: self.sleeps || source.sleeps,
+            remote_cwd: source.asked_cwd.clone().unwrap_or(source.remote_cwd.clone()),
+            ..source
+        }
     }
 }
 
 /// What is known of the sandbox that runs for a lease.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Boot {
     /// The runner's boot id, once it has answered.
     pub id: Option<String>,
@@ -184,6 +186,21 @@ pub struct Boot {
     pub knows_holders: bool,
     /// Where it may differ from the bridge's usual one.
     pub isolation: Option<String>,
+    /// The runner's [`revision`](bridge_wire::runner::RunnerStatus::revision).
+    pub revision: u32,
+    /// The mark that a starting runner must find, to prove that saved files were restored.
+    pub expected_mark: Option<String>,
+    /// The digest of what the runner was last told in a `Prepare`.
+    pub prepared: Option<String>,
+    /// Whether the runner writes each command's id to its files, so that they can outlast a crash.
+    pub journals: bool,
+}
+
+impl Boot {
+    /// What still holds of a sandbox that has stopped, and is likely of the next.
+    pub fn after_stop(&self) -> Self {
+        Self { id: None, expected_mark: None, prepared: None, journals: false, ..self.clone() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -193,6 +210,7 @@ pub enum EndReason {
     Expired,
     Abandoned,
     Idle,
+    Budget,
     Lost,
     Failed,
 }
@@ -208,6 +226,7 @@ impl EndReason {
             Self::Expired => "it expired",
             Self::Abandoned => "its holder stopped renewing it",
             Self::Idle => "it was idle for too long",
+            Self::Budget => "it passed its budget",
             Self::Lost => "its sandbox is gone",
             Self::Failed => "its sandbox failed to start",
         }

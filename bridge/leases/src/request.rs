@@ -1,7 +1,7 @@
 //! What can be asked of one lease id, parsed and checked.
 
 use bridge_wire::egress::{Change, Outbound, Secret};
-use bridge_wire::ids::{Generation, SnapshotName};
+use bridge_wire::ids::{Generation, LeaseId, SnapshotName};
 use bridge_wire::lease::{Acquire, LeaseRef, Resume};
 use bridge_wire::preview::Expose;
 use bridge_wire::runner::Setup;
@@ -96,14 +96,14 @@ pub enum Between {
     CopyFiles { key: Generation },
     /// To a lease: run this script.
     RunSetup(Setup),
-    /// To a lease: does this token still let a visitor in?
-    CheckPreview { token: Generation },
+    /// To a lease: do you still have the preview at this address?
+    CheckPreview { address: LeaseId },
     /// To a snapshot: a lease is about to start from you.
     UseSnapshot { name: SnapshotName },
     /// The same to the result of a set-up script, which is made first if need be.
     UseSetup { name: SnapshotName, acquire: Box<Acquire> },
-    /// To a preview's id: send visitors to this lease.
-    Point { lease: LeaseRef, token: Generation },
+    /// To a preview's address: send visitors to this lease.
+    Point { lease: LeaseRef },
 }
 
 /// What a 0.1 client sends with a probe, an acquire or a resume. It expects some of it back.
@@ -124,6 +124,10 @@ impl Request {
             target: Target { generation, ..Target::default() },
             action,
         }
+    }
+
+    pub(crate) fn between(lease: Option<&LeaseRef>, request: Between) -> Self {
+        Self::new(lease.map(|it| it.generation.clone()), Action::Between(Box::new(request)))
     }
 
     /// The acquire in it, for a bridge that has more to check before a lease is recorded.

@@ -29,6 +29,10 @@ impl Response {
         Self { status: 200, body, retry_after: None }
     }
 
+    pub(crate) fn done() -> Self {
+        Self::ok(&json!({}))
+    }
+
     pub fn refusal(error: ErrorBody, dialect: Dialect) -> Self {
         let error = if dialect == Dialect::V1 { error.for_0_1() } else { error };
         if dialect == Dialect::V1 && error.error == ErrorCode::LeaseLost {

@@ -17,6 +17,9 @@ const PERMANENT: [&str; 6] = [
     "no container application assigned",
 ];
 
+/// What Cloudflare says when it has no such snapshot, or not the image that the snapshot is tied to.
+const NOT_RESTORED: [&str; 3] = ["container failed to start", "snapshot", "no such image"];
+
 /// A clause for a person; none if nothing is known.
 pub fn describe(cause: &StopCause) -> Option<String> {
     Some(match cause {
@@ -35,13 +38,16 @@ pub fn describe(cause: &StopCause) -> Option<String> {
 }
 
 /// The answer to an acquire whose sandbox stopped before its runner answered. Only a cause that
-/// may pass gets a code that clients repeat.
-pub fn start_failure(cause: &StopCause) -> ErrorBody {
+/// may pass gets a code that clients repeat, and only files that are gone get `lease_lost`.
+pub fn start_failure(cause: &StopCause, was_restoring: bool) -> ErrorBody {
     let said = describe(cause).unwrap_or("no cause is known".into());
     let says = |phrases: &[&str]| phrases.iter().any(|it| said.to_lowercase().contains(it));
     if says(&NO_CAPACITY) {
         return ErrorBody::new(ErrorCode::NoCapacity, format!("no container instance is free: {said}"))
             .with_hint("this usually passes; if it does not, release leases or raise the account's container limits");
+    }
+    if was_restoring && matches!(cause, StopCause::Platform { .. }) && says(&NOT_RESTORED) {
+        return ErrorBody::new(ErrorCode::LeaseLost, said);
     }
     let may_pass = matches!(cause, StopCause::Platform { .. } | StopCause::Unknown);
     let code = match may_pass && !says(&PERMANENT) {

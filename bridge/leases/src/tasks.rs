@@ -21,6 +21,12 @@ pub enum Work {
     Checking,
     /// Stopping the commands of a holder that has stopped renewing.
     Clearing,
+    /// The present phase of going to sleep.
+    Sleeping,
+    Copying,
+    /// What this machine needs of another, outside any request.
+    Asking,
+    Metering,
     Ending,
     /// The steps of the request with this ticket.
     Request(u64),
@@ -57,6 +63,12 @@ impl Tasks {
         None
     }
 
+    /// For a task whose outcome changes nothing.
+    pub fn begin_and_forget(&mut self, task: Task) {
+        self.last_id += 1;
+        self.effects.push(Effect::Run { id: self.last_id, task });
+    }
+
     pub fn finish(&mut self, id: u64, outcome: Outcome) {
         if let Some(begun) = self.begun.iter_mut().find(|begun| begun.id == id) {
             begun.outcome = Some(outcome);
@@ -85,7 +97,7 @@ impl Tasks {
 
     /// Forgets every task that concerns one sandbox, so that no answer is taken for the next one's.
     pub fn forget_sandbox(&mut self) {
-        self.forget_all(|work| !matches!(work, Work::Saving | Work::Patience(_)));
+        self.forget_all(|work| !matches!(work, Work::Saving | Work::Metering | Work::Patience(_)));
     }
 
     /// One that the present step has begun is called off, since it would act on a later record.

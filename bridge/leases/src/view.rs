@@ -2,9 +2,10 @@
 
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Holder, Lease};
+use bridge_wire::preview::Preview;
 
 use crate::policy::Policy;
-use crate::record::Ledger;
+use crate::ledger::Ledger;
 
 impl Ledger {
     /// The id's latest lease, ended or not, without its commands and events.
@@ -17,6 +18,8 @@ impl Ledger {
             run_id: holder.run_id.clone(),
             held_until: holder.held_until,
         });
+        let previews = lease.previews.live().filter(|it| lease.is_open() && it.expires_at > now);
+        let previews = previews.map(|it| Preview { port: it.port, url: None, expires_at: it.expires_at });
         Some(Lease {
             id: id.clone(),
             generation: lease.generation.clone(),
@@ -24,11 +27,13 @@ impl Ledger {
             holder: None,
             holders: holders.collect(),
             state: lease.state,
+            asleep_since: lease.sleep.asleep_since().filter(|_| lease.is_open()),
+            sleeps: lease.terms.sleeps,
             end_reason: lease.end_reason.map(|reason| reason.name()),
             end_cause: lease.end_cause.clone(),
             name: lease.name.clone(),
             instance_type: Some(lease.blueprint.instance_type.clone()),
-            spec: Some(lease.blueprint.spec.clone()),
+            spec: Some(lease.spec(policy)),
             owner: lease.terms.owner.clone(),
             remote_cwd: lease.terms.remote_cwd.clone(),
             reusable: lease.reusable,
@@ -42,6 +47,9 @@ impl Ledger {
             bridge,
             commands: Vec::new(),
             events: Vec::new(),
+            ports: Vec::new(),
+            previews: previews.collect(),
+            spending: Some(lease.meter.spending(now, policy.rates(&lease.blueprint.instance_type))),
         })
     }
 }

@@ -10,19 +10,20 @@ mod policy;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::StopCause;
+use bridge_wire::usage::Row;
 use bridge_wire::{MAX_BODY_BYTES, body};
 pub use policy::policy;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use crate::effects::Event;
 use crate::machine::Machine;
 use crate::policy::{MOST_LISTED_ENDED, REMEMBER_MS};
-use crate::record::Ledger;
+use crate::ledger::Ledger;
 use crate::response::Response;
 use crate::routes::{self, Head, Listing};
-
-type Variables = Map<String, Value>;
+use crate::limits::{self, Variables};
+use crate::usage::{self, Query};
 
 /// `bridge/cloudflare/src/core.ts` has a function for each. The bytes beside a `Route` are the
 /// body. Those that come back from `Load`, and that go both ways with `Step`, are the machine.
@@ -36,7 +37,11 @@ enum Call {
     Health { variables: Variables, live_leases: u32 },
     Page { variables: Variables, listing: Listing, found: Vec<(LeaseId, String)>, now: u64 },
     StopCause { exit_code: Option<i32>, message: String },
-    Load { variables: Variables, id: LeaseId, record: Option<String> },
+    Load { variables: Variables, id: LeaseId, record: Option<String>, vault: Option<String> },
+    Visit { host: String, headers: Vec<(String, String)> },
+    VisitPage { refusal: Response },
+    Snapshots { variables: Variables, found: Vec<String>, now: u64 },
+    Usage { variables: Variables, query: Query, rows: Vec<Row> },
     Step { event: Box<Event>, now: u64 },
 }
 
@@ -44,7 +49,11 @@ enum Call {
 pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
     let answer = match serde_json::from_slice(json).map_err(|error| error.to_string())? {
         Call::Constants {} => encode(&json!({
-            "variables": policy::VARIABLES,
+            "variables": limits::VARIABLES.into_iter().chain([policy::IMAGE_VARIABLE]).collect::<Vec<_>>(),
+            "dayMs": usage::DAY_MS,
+            "keptEntryDays": usage::KEPT_ENTRY_DAYS,
+            "keptDays": usage::KEPT_DAYS,
+            "mostRowsADay": usage::MOST_ROWS_A_DAY,
             "rememberMs": REMEMBER_MS,
             "mostListedEnded": MOST_LISTED_ENDED,
             "maxBodyBytes": MAX_BODY_BYTES,
@@ -65,13 +74,21 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
                 found.iter().filter_map(|(id, it)| Some((id, decode(it)?))).collect();
             encode(&routes::page(&policy, &listing, found.iter().map(|(id, it)| (*id, it)), now))
         }
+        Call::Visit { host, headers } => encode(&routes::visit(&host, headers)),
+        Call::VisitPage { refusal } => encode(&routes::visit_page(&refusal)),
+        Call::Snapshots { variables, found, now } => {
+            let policy = policy(&variables);
+            let found = found.iter().filter_map(|it| Ledger::decode(it.as_bytes(), &policy).ok());
+            encode(&routes::snapshots(&policy, &found.collect::<Vec<_>>(), now))
+        }
+        Call::Usage { variables, query, rows } => encode(&usage::report(&policy(&variables), query, rows)),
         Call::StopCause { exit_code, message } => encode(&stop_cause(exit_code, message)),
-        Call::Load { variables, id, record } => {
+        Call::Load { variables, id, record, vault } => {
             let policy = policy(&variables);
             let ledger = record.map(|it| Ledger::decode(it.as_bytes(), &policy)).transpose();
             let ledger =
                 ledger.map_err(|why| format!("the record of lease {id} can't be read: {why}"))?;
-            let machine = Machine::new(id, policy, ledger.unwrap_or_default());
+            let machine = Machine::new(id, policy, ledger.unwrap_or_default(), vault.as_deref());
             return Ok((encode(&()), encode(&machine)));
         }
         Call::Step { event, now } => {

@@ -1,67 +1,53 @@
 //! The policy of the bridge on Cloudflare, from its Worker's variables.
 
-use bridge_wire::duration;
-use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::{Limits, capability};
+use bridge_wire::lease::capability;
+use bridge_wire::runner::Passage;
 use bridge_wire::spec::Network;
-use serde_json::{Map, Value};
 
+use crate::limits::{self, Variables};
 use crate::policy::Policy;
+use crate::prices::SIZES;
+use crate::usage::DAY_MS;
 
-/// The variables that [`policy`] reads.
-pub const VARIABLES: [&str; 4] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME"];
-const INSTANCE_TYPES: [&str; 6] =
-    ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"];
-const CAPABILITIES: [&str; 6] = [
+/// Not the operator's: the Worker adds the reference of its container image, where it knows that.
+pub const IMAGE_VARIABLE: &str = "IMAGE";
+/// A day short of the 30 for which Cloudflare keeps a snapshot.
+const SAVED_FILES_MS: u64 = 29 * DAY_MS;
+const CAPABILITIES: [&str; 12] = [
     capability::TERMINAL,
     capability::TRANSFER,
     capability::CLOSED_NETWORK,
     capability::HOLDERS,
     capability::PRIVATE_NETWORK,
     capability::ENVIRONMENT,
+    capability::SLEEP,
+    capability::SNAPSHOTS,
+    capability::PORTS,
+    capability::PREVIEWS,
+    capability::EGRESS,
+    capability::USAGE,
 ];
 
-pub fn policy(variables: &Map<String, Value>) -> Policy {
+pub fn policy(variables: &Variables) -> Policy {
     Policy {
         kind: "cloudflare".into(),
         isolation: "container".into(),
         capabilities: CAPABILITIES.map(String::from).into(),
-        limits: limits(variables),
-        instance_types: Some(INSTANCE_TYPES.map(String::from).into()),
+        limits: limits::limits(variables, SAVED_FILES_MS),
+        instance_types: Some(SIZES.map(|size| size.0.into()).into()),
         usual_network: Network::Private,
         image_network: Network::Private,
         // The slowest cold starts seen take about a minute.
         start_limit_ms: 180_000,
         warning: None,
+        image: variables.get(IMAGE_VARIABLE).and_then(|image| image.as_str()).map(String::from),
+        saved_files_ms: Some(SAVED_FILES_MS),
+        warns_before_stop: true,
+        files_outlast_sandbox: false,
+        passage: Passage {
+            proxy_socket: None,
+            authority_file: "/etc/cloudflare/certs/cloudflare-containers-ca.crt".into(),
+        },
+        prices: limits::prices(variables),
     }
-}
-
-fn limits(variables: &Map<String, Value>) -> Result<Limits, ErrorBody> {
-    let read = |name: &str, parse: fn(&str) -> Option<u64>, rule: &str| {
-        let text = match variables.get(name) {
-            None | Some(Value::Null) => String::new(),
-            Some(Value::String(text)) => text.trim().into(),
-            Some(other) => other.to_string(),
-        };
-        match parse(&text).filter(|value| *value > 0) {
-            None if !text.is_empty() => {
-                let message = format!(
-                    "the bridge's variable {name} must be {rule}, above zero, not \"{text:.80}\""
-                );
-                Err(ErrorBody::new(ErrorCode::InternalError, message)
-                    .with_hint("correct it under `vars` in wrangler.jsonc and deploy again"))
-            }
-            value => Ok(value),
-        }
-    };
-    let time = |name| read(name, duration::parse_ms, duration::RULE);
-    let ([leases, idle, hold, lifetime], usual) = (VARIABLES, Limits::default());
-    let max_leases =
-        read(leases, |text| text.parse::<u32>().ok().map(u64::from), "a whole number")?;
-    Ok(Limits {
-        max_leases: max_leases.map_or(usual.max_leases, |count| count as u32),
-        max_idle_ms: time(idle)?.unwrap_or(usual.max_idle_ms),
-        hold_ms: time(hold)?.unwrap_or(usual.hold_ms),
-        max_lifetime_ms: time(lifetime)?,
-    })
 }

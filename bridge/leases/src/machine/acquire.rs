@@ -2,18 +2,21 @@
 
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::{Acquire, Lease, LeaseState, Resume};
+use bridge_wire::runner::REVISION;
 
-use super::{Halt, Machine, Progress, Sandbox, Waiter};
-use crate::effects::Launch;
+use super::{Halt, Machine, Plan, Progress, Sandbox, Waiter};
+use crate::effects::Origin;
 use crate::holders::MOST_HOLDERS;
 use crate::record::{Blueprint, EndReason, Record, Terms};
 use crate::request::Target;
+use crate::snapshot::Base;
 use crate::tasks::Work;
+use crate::vault::Vault;
 
 impl Machine {
     pub(super) fn acquire(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
         let (now, limits) = (self.now, self.policy.limits.clone()?);
-        let is_ending = self.state() == Some(LeaseState::Ending);
+        let (work, is_ending) = (Work::Request(waiter.ticket), self.state() == Some(LeaseState::Ending));
         if let Some(failure) = &waiter.failure {
             // A failure is told once it has been cleaned up.
             return Err(if is_ending { Halt::Wait } else { failure.clone().into() });
@@ -29,7 +32,8 @@ impl Machine {
         }
         let Some(lease) = self.ledger.lease.as_mut().filter(|lease| lease.is_open()) else {
             if !is_ending {
-                self.plan(acquire, Record::new(acquire, limits, now));
+                let base = self.find_base(work, acquire)?;
+                self.plan(acquire, Record::new(acquire, limits, now), base)?;
             }
             waiter.awaits_start = !is_ending;
             return Err(Halt::Wait);
@@ -42,17 +46,20 @@ impl Machine {
                 .with_hint("choose another id, or destroy that lease")
                 .into());
         }
-        let is_alike = is_creator || lease.blueprint == Blueprint::of(acquire, &lease.generation);
-        waiter.awaits_start = is_alike && lease.state == LeaseState::Starting;
+        let needs_new_runner = acquire.extras.sleeps || !acquire.extras.previews.is_empty();
+        let is_outdated = needs_new_runner && lease.boot.id.is_some() && lease.boot.revision < REVISION;
+        let is_alike = is_creator || !is_outdated && lease.blueprint == Blueprint::of(acquire, &lease.generation);
+        waiter.awaits_start &= is_alike;
         if lease.state == LeaseState::Starting {
+            waiter.awaits_start = is_alike;
             return Err(Halt::Wait);
         }
         if let Some(holder) = is_creator.then_some(0).or(lease.holders.made_by(&acquire.generation))
         {
-            return self.repeat(holder);
+            return self.repeat(work, holder);
         }
         if is_alike {
-            return self.join(Work::Request(waiter.ticket), acquire);
+            return self.join(waiter, acquire);
         }
         if acquire.spare_holders && lease.holders.holds().next().is_some() {
             let why = "another run holds its sandbox, which is of another kind";
@@ -63,59 +70,82 @@ impl Machine {
     }
 
     /// Records a lease. Its sandbox is started only once that is saved.
-    fn plan(&mut self, acquire: &Acquire, lease: Record) {
-        let launch = Box::new(Launch {
-            generation: acquire.generation.clone(),
-            instance_type: lease.blueprint.instance_type.clone(),
-            internet: acquire.internet,
-            spec: acquire.spec.clone(),
+    fn plan(&mut self, acquire: &Acquire, mut lease: Record, base: Option<Base>) -> Progress<()> {
+        let rates = self.policy.rates(&lease.blueprint.instance_type);
+        lease.meter.begin_run(&acquire.generation, acquire.extras.budget_nano_usd, true, rates);
+        let origin = base.map(|Base { key, files, image }| {
+            (lease.inherited_image, lease.boot.expected_mark) = (image, files.mark);
+            Origin::Snapshot { key, handle: files.handle }
         });
-        self.sandbox =
-            Sandbox::Planned { launch, before: self.ledger.lease.replace(lease).map(Box::new) };
+        let before = self.ledger.lease.replace(lease).map(Box::new);
+        self.vault = Vault { env: acquire.spec.env.clone(), ..Vault::default() };
+        self.take_extras(acquire)?;
+        let plan = match acquire.extras.fork_of.clone() {
+            Some(source) => Plan::Fork(source),
+            None => Plan::Launch(self.launch_from(origin)?),
+        };
+        self.sandbox = Sandbox::Planned { plan, before };
         self.tasks.forget_sandbox();
         (self.save_error, self.resting) = (None, false);
         self.info("acquired", format!("{} acquired it", run_of(0, &acquire.owner.run_id)));
+        Ok(())
+    }
+
+    fn take_extras(&mut self, acquire: &Acquire) -> Progress<()> {
+        self.vault.add_secrets(&acquire.extras.secrets);
+        acquire.extras.previews.iter().try_for_each(|expose| self.open_preview(expose, true))
     }
 
     /// Hands a reusable lease to one more run, on that run's terms.
-    fn join(&mut self, work: Work, acquire: &Acquire) -> Progress<Lease> {
-        let now = self.now;
-        self.check_room()?.touch(now);
+    fn join(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
+        let (now, work) = (self.now, Work::Request(waiter.ticket));
+        self.check_room()?;
+        let (key, budget) = (&acquire.generation, acquire.extras.budget_nano_usd);
+        self.begin_run(key, budget, None, Some(&acquire.owner))?;
+        // The request names the generation that it proposed, which is not the one to wake.
+        waiter.request.target.generation = None;
+        self.awake(waiter)?;
         let remote_cwd = self.make_directory(work, &acquire.cwd)?;
+        self.take_extras(acquire)?;
         let (lease, run_id) = (self.lease()?, &acquire.owner.run_id);
         lease.terms = Terms::of(acquire, remote_cwd);
         let hold = acquire.held.then(|| lease.hold_from(now));
         let (key, named) = (Some(&acquire.generation), acquire.spare_holders);
         let holder = lease.holders.add(key, run_id.clone(), hold, named);
         self.info("joined", format!("{} joined it", run_of(holder, run_id)));
-        self.view(Some(holder))
+        self.repeat(work, holder)
     }
 
-    pub(super) fn resume(
-        &mut self,
-        work: Work,
-        target: &Target,
-        resume: &Resume,
-    ) -> Progress<Lease> {
+    pub(super) fn resume(&mut self, waiter: &mut Waiter, resume: &Resume) -> Progress<Lease> {
+        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
         let (now, key) = (self.now, resume.key.as_ref());
         let lease = self.open(target)?;
         if let Some(holder) = key.and_then(|key| lease.holders.made_by(key)) {
-            return self.repeat(holder);
+            return self.repeat(work, holder);
         }
-        self.running(target)?.touch(now);
+        self.running(target)?;
+        if let Some(key) = key {
+            self.begin_run(key, resume.budget_nano_usd, target.holder, None)?;
+        }
+        self.awake(waiter)?;
         self.status(work)?;
         let lease = self.check_room()?;
         let before = lease.holders.hand_over(target.holder);
         let (run_id, inherited) = before.map(|it| (it.run_id, it.held_until)).unwrap_or_default();
         let hold = resume.held.then(|| lease.hold_from(now)).or(inherited);
         let holder = lease.holders.add(key, run_id, hold, target.holder.is_some());
+        lease.previews.renew_standing(now);
         self.info("resumed", format!("holder {holder} resumed it"));
         self.view(Some(holder))
     }
 
-    /// An acquire or a resume that has had its effect is a sign of life, and no more.
-    fn repeat(&mut self, holder: u64) -> Progress<Lease> {
+    /// An acquire or a resume that has had its effect finishes what follows from it, and is a sign of life.
+    fn repeat(&mut self, work: Work, holder: u64) -> Progress<Lease> {
         let now = self.now;
+        self.point_previews(work)?;
+        if self.lease()?.sleep.is_awake() {
+            self.prepare_runner(work)?;
+        }
         let lease = self.lease()?;
         lease.touch(now);
         lease.holders.renew(Some(holder), lease.hold_from(now));
@@ -130,6 +160,7 @@ impl Machine {
         let holder = target.holder.map(|holder| lease.holders.successor(holder));
         holder.map(|holder| lease.holders.claim(holder));
         lease.holders.renew(holder, lease.hold_from(now));
+        lease.previews.renew_standing(now);
         self.changed = true;
         self.view(holder)
     }

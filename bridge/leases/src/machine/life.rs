@@ -1,15 +1,15 @@
-//! What happens to a lease unasked: its deadlines, its sandbox's death, its end and its forgetting.
+//! What happens to a lease unasked: its deadlines, its holders' silence and its idleness.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::{LeaseState, StopCause};
-use bridge_wire::runner::{SILENCE_GRACE_MS, Stop};
+use bridge_wire::lease::LeaseState;
+use bridge_wire::runner::{LINGER_MS, RunnerStatus, SILENCE_GRACE_MS, Stop, Stops};
 
 use super::{Halt, Machine, Progress, Sandbox};
-use crate::deadlines::Deadline;
-use crate::effects::{Level, Outcome, Task};
-use crate::policy::REMEMBER_MS;
-use crate::record::{EndReason, Ledger};
-use crate::stops;
+use crate::effects::{Outcome, Task};
+use crate::ledger::Ledger;
+use crate::record::{EndReason, Record};
+use crate::sleep::Phase;
+use crate::snapshot::Stage;
 use crate::tasks::Work;
 
 /// How often a live lease is looked at. On Cloudflare this is also what keeps its container awake.
@@ -17,35 +17,31 @@ const CHECK_MS: u64 = 60_000;
 const RETRY_MS: u64 = 2_000;
 /// Keeps a tiny `sleepAfterMs` from spinning the alarm under a running command.
 const LEAST_WAIT_MS: u64 = 100;
+/// How long commands may go on in a sandbox that the platform is about to stop. The rest is for the save.
+const LAST_COMMANDS_MS: u64 = LINGER_MS - 5 * 60_000;
 
 impl Machine {
     pub(super) fn tend(&mut self, is_alarm: bool) {
-        if let Err(Halt::Refuse(error)) = self.tend_open(is_alarm)
-            && self.state() == Some(LeaseState::Starting)
-        {
-            self.fail_start(error);
-        }
-        if !self.resting
-            && let Err(Halt::Refuse(error)) = self.finish_end()
-        {
-            if self.end_trouble.replace(error.message.clone()).is_none() {
-                self.warn("end_delayed", format!("its end will be tried again: {error}"));
+        if let Err(Halt::Refuse(error)) = self.tend_open(is_alarm) {
+            if self.is_booting() {
+                self.fail_start(error);
+            } else if self.lease().is_ok_and(|lease| !lease.sleep.is_awake()) {
+                self.log_warning("sleep_delayed", format!("this will be tried again: {error}"));
+                self.tasks.forget(Work::Sleeping);
+                self.resting = true;
             }
-            self.tasks.forget(Work::Ending);
-            self.resting = true;
         }
-        let is_over = self.ledger.live_generation().is_none() && !self.ledger.slot_to_free;
-        if is_over && self.now >= self.ledger.forget_at && self.ledger != Ledger::default() {
-            (self.ledger, self.changed) = (Ledger::default(), true);
-        }
+        self.tend_snapshot();
+        self.tend_pointer();
+        self.tend_book();
+        self.tend_end();
     }
 
     fn tend_open(&mut self, is_alarm: bool) -> Progress<()> {
         let (now, start_limit_ms) = (self.now, self.policy.start_limit_ms);
-        let generation = self.lease()?.generation.clone();
+        self.lease()?;
         if matches!(self.sandbox, Sandbox::Unknown) {
-            let found = self.run(Work::Starting, Task::Find { generation })?;
-            self.adopt(found)?;
+            self.take_over()?;
             // The alarm may be what loaded this machine.
             return self.tend_open(true);
         }
@@ -58,20 +54,60 @@ impl Machine {
             self.end_at(deadline);
             return Ok(());
         }
-        if let Sandbox::Planned { launch, before } = self.sandbox.clone() {
-            self.launch(launch, before)?;
-            self.lease()?;
+        if lease.wake_fails_at(start_limit_ms).is_some_and(|at| at <= now) {
+            let message = "the sandbox could not be woken: its runner did not answer in time";
+            return Err(ErrorBody::new(ErrorCode::Unavailable, message).into());
         }
-        if let Some(Outcome::Stopped { cause }) = self.tasks.run(Work::Watching, Task::Watch) {
-            self.stopped(&cause);
+        self.expire_previews()?;
+        self.warn_of_budget()?;
+        match self.sandbox.clone() {
+            Sandbox::Planned { plan, before } => self.launch(plan, before)?,
+            Sandbox::Waking { launch } => self.start_from_sleep(launch)?,
+            _ => {}
         }
-        match (self.lease()?.state, self.sandbox.clone()) {
-            (LeaseState::Starting, Sandbox::Running { polls }) => self.await_runner(polls),
-            _ => {
-                self.drop_lapsed_holders()?;
-                self.check_idleness(is_alarm)
+        self.lease()?;
+        if matches!(self.sandbox, Sandbox::Running { .. })
+            && let Some(Outcome::Stopped { cause, at, kept }) = self.tasks.run(Work::Watching, Task::Watch)
+        {
+            self.stopped(&cause, at.unwrap_or(now), kept);
+        }
+        let is_starting = self.lease().is_ok() && self.is_booting();
+        if let (true, Sandbox::Running { polls }) = (is_starting, &self.sandbox) {
+            return self.await_runner(*polls);
+        }
+        self.drop_lapsed_holders()?;
+        self.tend_copy();
+        self.sleep_if_due()?;
+        match self.lease()?.sleep.phase.clone() {
+            Phase::Awake => self.check_idleness(is_alarm),
+            Phase::Saving { stops, why } => self.save_files(stops, why),
+            Phase::Reopening if !self.resting => self.reopen(),
+            Phase::Stopping { files } if !self.resting => self.stop_sandbox(files),
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes up what an earlier machine left. A save or a wake that it had begun is undone.
+    fn take_over(&mut self) -> Progress<()> {
+        let now = self.now;
+        let lease = self.lease()?;
+        let (generation, created_at) = (lease.generation.clone(), lease.created_at);
+        match lease.sleep.phase.clone() {
+            Phase::Asleep { .. } | Phase::Stopping { .. } => self.sandbox = Sandbox::Absent,
+            Phase::Waking { files, .. } => {
+                self.sandbox = Sandbox::Absent;
+                self.enter(Phase::Stopping { files })?;
+            }
+            Phase::Saving { .. } => {
+                lease.sleep.count_failure(now);
+                self.enter(Phase::Reopening)?;
+            }
+            Phase::Awake | Phase::Reopening => {
+                let found = self.run(Work::Starting, Task::Find { generation })?;
+                self.adopt(found, created_at)?;
             }
         }
+        Ok(())
     }
 
     /// A run that has stopped renewing loses its commands, as it would if it were alone.
@@ -79,11 +115,14 @@ impl Machine {
         let now = self.now;
         for holder in self.lease()?.holders.take_lapsed(now) {
             let lease = self.lease()?;
-            lease.holders.lapsed.extend(lease.boot.knows_holders.then_some(holder));
+            let has_commands = lease.boot.knows_holders && lease.sleep.files().is_none();
+            lease.holders.lapsed.extend(has_commands.then_some(holder));
+            lease.sleep.is_due |= has_commands && lease.terms.sleeps && !lease.holders.has_other_than(None);
             self.warn("hold_lapsed", format!("holder {holder} stopped renewing it"));
         }
         self.end_if_free();
         while let Some(&holder) = self.lease()?.holders.lapsed.first()
+            && self.lease()?.sleep.files().is_none()
             && !self.resting
         {
             let stop = Stop { holder: Some(holder), spare_unowned: true };
@@ -106,102 +145,85 @@ impl Machine {
         if !is_alarm && !self.tasks.is_under_way(Work::Checking) {
             return Ok(());
         }
-        let answered = match self.status(Work::Checking) {
+        let status = match self.status(Work::Checking) {
             Err(Halt::Wait) => return Ok(()),
-            status => status.is_ok(),
+            status => status.ok(),
         };
         self.tasks.forget(Work::Checking);
         // Activity is kept in memory, so that a command costs no write. This saves it.
         self.changed = true;
-        self.resting |= !answered;
-        let (now, grace_ms) = (self.now, if answered { 0 } else { SILENCE_GRACE_MS });
-        if self.lease()?.idle_at().is_some_and(|at| at.saturating_add(grace_ms) <= now) {
-            let cause = (!answered).then(|| "its runner had stopped answering".into());
+        self.count_usage(self.now);
+        self.resting |= status.is_none();
+        let (now, grace_ms) = (self.now, if status.is_some() { 0 } else { SILENCE_GRACE_MS });
+        let lease = self.lease()?;
+        let is_idle = lease.idle_at().is_some_and(|at| at.saturating_add(grace_ms) <= now);
+        if lease.terms.sleeps {
+            if let Some((stops, why)) = reason_to_sleep(lease, status, is_idle, now) {
+                self.begin_sleep(stops, why)?;
+            }
+        } else if is_idle {
+            let cause = status.is_none().then(|| "its runner had stopped answering".into());
             self.end(EndReason::Idle, cause);
         }
         Ok(())
     }
 
-    /// The sandbox of the open lease has gone. Past a deadline, its backstop will have ended it.
-    pub(super) fn stopped(&mut self, cause: &StopCause) {
-        let lease = self.ledger.lease.as_ref();
-        let deadline = lease.and_then(|lease| lease.deadline(self.policy.start_limit_ms));
-        match deadline.filter(|deadline| deadline.at <= self.now) {
-            Some(deadline) => self.end_at(deadline),
-            None if self.state() == Some(LeaseState::Starting) => {
-                self.fail_start(stops::start_failure(cause))
-            }
-            None => self.end(EndReason::Lost, stops::describe(cause)),
-        }
-    }
-
-    fn end_at(&mut self, Deadline { reason, cause, .. }: Deadline) {
-        match (reason, cause) {
-            (EndReason::Failed, Some(cause)) => {
-                let message = format!("the sandbox could not be started: {cause}");
-                self.fail_start(ErrorBody::new(ErrorCode::Unavailable, message));
-            }
-            _ => self.end(reason, cause.map(String::from)),
-        }
-    }
-
-    /// Decides the end of the open lease. One that never started may be acquired again.
-    pub(super) fn end(&mut self, reason: EndReason, cause: Option<String>) {
-        let Ok(lease) = self.lease() else { return };
-        (lease.state, lease.end_reason) = (LeaseState::Ending, Some(reason));
-        lease.end_cause = cause.clone();
-        // A late repeat of an acquire that joined it would otherwise start a sandbox for nobody.
-        let mut over = lease.holders.latest_keys();
-        over.extend((reason != EndReason::Failed).then(|| lease.generation.clone()));
-        lease.holders.release(None);
-        over.iter().for_each(|generation| self.ledger.bury(generation, self.now));
-        self.tasks.forget_sandbox();
-        (self.resting, self.end_trouble) = (false, None);
-        let is_usual =
-            matches!(reason, EndReason::Destroyed | EndReason::Idle | EndReason::Expired);
-        let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
-        let level = if is_usual { Level::Info } else { Level::Warn };
-        self.note(level, "ending", format!("{}{cause}", reason.explanation()));
-    }
-
-    /// Destroys the sandbox of a lease that is ending, and then frees its slot.
-    fn finish_end(&mut self) -> Progress<()> {
-        if let Some(lease) = self.ledger.lease.as_ref().filter(|it| it.state == LeaseState::Ending)
-        {
-            self.run(Work::Ending, Task::Destroy { generation: lease.generation.clone() })?;
-            self.ledger.lease.iter_mut().for_each(|lease| lease.state = LeaseState::Ended);
-            (self.ledger.forget_at, self.ledger.slot_to_free) = (self.now + REMEMBER_MS, true);
-            self.info("ended", "its sandbox is confirmed gone".into());
-        }
-        if self.ledger.slot_to_free && self.ledger.live_generation().is_none() {
-            self.run(Work::Ending, Task::FreeSlot)?;
-            (self.ledger.slot_to_free, self.changed) = (false, true);
-            self.tasks.forget(Work::Ending);
-        }
-        Ok(())
-    }
-
     pub(super) fn alarm_at(&self) -> Option<u64> {
-        let retry_at = self.now + RETRY_MS;
-        let is_unfinished = self.ledger.slot_to_free || self.state() == Some(LeaseState::Ending);
+        let (ledger, retry_at) = (&self.ledger, self.now + RETRY_MS);
+        let is_unfinished = ledger.slot_to_free || self.state() == Some(LeaseState::Ending);
         let mut times =
             Vec::from_iter((is_unfinished || self.save_error.is_some()).then_some(retry_at));
-        match self.ledger.lease.as_ref().filter(|lease| lease.is_open()) {
-            Some(lease) => {
-                let is_waiting = self.resting || self.tasks.is_under_way(Work::Checking);
-                let ask_at = if is_waiting { retry_at } else { self.now + LEAST_WAIT_MS };
-                times.push(self.now + CHECK_MS);
-                times.extend(lease.hard_deadline(self.policy.start_limit_ms).map(|it| it.at));
-                times.extend(lease.holders.holds().filter(|_| lease.state == LeaseState::Running));
-                times.extend(lease.idle_at().map(|at| at.max(ask_at)));
-                times.extend(lease.holders.lapsed.first().map(|_| retry_at));
-            }
-            None if !is_unfinished && self.ledger != Ledger::default() => {
-                times.push(self.ledger.forget_at)
-            }
-            None => {}
+        times.extend(ledger.unmetered.first().map(|_| self.now + CHECK_MS));
+        times.extend(ledger.pointer.as_ref().map(|pointer| pointer.check_at));
+        if let Some(snapshot) = &ledger.snapshot {
+            let is_busy = matches!(snapshot.stage, Stage::Making | Stage::Removing { .. });
+            times.extend((is_busy || snapshot.source_to_destroy).then_some(retry_at));
+            times.extend(snapshot.removed_at(&self.policy));
+        }
+        if let Some(lease) = ledger.lease.as_ref().filter(|lease| lease.is_open()) {
+            times.extend(self.times_of(lease).into_iter().flatten());
+        } else if !is_unfinished && !ledger.is_live() && *ledger != Ledger::default() {
+            times.push(ledger.forget_at);
         }
         // A time that has passed belongs to work that is under way.
         times.into_iter().min().map(|at| if at <= self.now { retry_at } else { at })
+    }
+
+    /// When an open lease must be looked at.
+    fn times_of(&self, lease: &Record) -> [Option<u64>; 10] {
+        let (sleep, retry_at) = (&lease.sleep, self.now + RETRY_MS);
+        let is_waiting = self.resting || self.tasks.is_under_way(Work::Checking);
+        let ask_at = if is_waiting { retry_at } else { self.now + LEAST_WAIT_MS };
+        let has_sandbox = sleep.asleep_since().is_none();
+        [
+            has_sandbox.then_some(if sleep.is_awake() { self.now + CHECK_MS } else { retry_at }),
+            lease.hard_deadline(self.policy.start_limit_ms).map(|deadline| deadline.at),
+            lease.holders.holds().min().filter(|_| lease.state == LeaseState::Running),
+            lease.idle_at().map(|at| at.max(ask_at).max(sleep.retry_at())),
+            lease.holders.lapsed.first().map(|_| retry_at),
+            lease.previews.live().map(|preview| preview.expires_at).min(),
+            lease.meter.warns_at(),
+            lease.meter.spent_at().filter(|_| has_sandbox),
+            sleep.is_due.then(|| sleep.retry_at()),
+            Some(sleep.retry_at()).filter(|at| *at > self.now),
+        ]
+    }
+}
+
+/// For a lease that sleeps rather than ends: which commands to stop, and why.
+fn reason_to_sleep(
+    lease: &Record,
+    status: Option<RunnerStatus>,
+    is_idle: bool,
+    now: u64,
+) -> Option<(Stops, &'static str)> {
+    let stopping = "Cloudflare is about to stop its container";
+    let status = status.unwrap_or_default();
+    match status.stopping_ms {
+        _ if now < lease.sleep.retry_at() => None,
+        Some(LAST_COMMANDS_MS..) => Some((Stops::Everything, stopping)),
+        Some(_) if status.commands.iter().all(|it| it.exit.is_some()) => Some((Stops::Nothing, stopping)),
+        _ if is_idle && lease.is_distrusted(now) => Some((Stops::Everything, "nobody has used it for a day")),
+        _ => is_idle.then_some((Stops::Nothing, "it is idle")),
     }
 }

@@ -1,33 +1,48 @@
 //! The state machine of one lease id: `step(event, now)` gives the effects to carry out.
 
 mod acquire;
+mod asking;
+mod copies;
+mod ending;
 mod life;
+mod network;
+mod prepare;
+mod previews;
+mod recording;
 mod release;
 mod runner;
+mod setup;
+mod sleep;
+mod snapshot;
 mod start;
+mod usage;
 mod v1;
 mod waiting;
+mod wake;
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::{self as wire, Lease, LeaseState};
+use bridge_wire::ids::{Generation, LeaseId};
+use bridge_wire::lease::{Lease, LeaseRef, LeaseState};
 use serde::{Deserialize, Serialize};
 
 use crate::deadlines::Backstop;
-use crate::effects::{Effect, Event, Launch, Level, Outcome, Output, Task};
+use crate::effects::{Event, Launch, Outcome, Output, Task};
+use crate::ledger::Ledger;
 use crate::policy::Policy;
-use crate::record::{Ledger, Record};
+use crate::record::Record;
 use crate::request::{Request, Target};
+use crate::sleep::SavedFiles;
 use crate::tasks::{Tasks, Work};
+use crate::usage::Entry;
+use crate::vault::Vault;
 
-const KEPT_EVENTS: usize = 32;
-
-/// Only its [`Ledger`] is stored. The rest is work under way, which a new machine takes up again.
+/// Only its [`Ledger`] and its vault are stored. The rest is work under way, which a new machine takes up again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Machine {
     id: LeaseId,
     policy: Policy,
     ledger: Ledger,
+    vault: Vault,
     tasks: Tasks,
     waiters: Vec<Waiter>,
     sandbox: Sandbox,
@@ -39,6 +54,17 @@ pub struct Machine {
     end_trouble: Option<String>,
     /// Work that has failed waits for the alarm.
     resting: bool,
+    /// The same for the usage book, whose trouble holds nothing else up.
+    metering_rests: bool,
+    /// What the book was last sent.
+    metering: Vec<Entry>,
+    copies: Vec<Copying>,
+    /// The files that a fork started with, for as long as it has run no command.
+    untouched: Option<SavedFiles>,
+    /// Whether the lease has come awake, and the stored record has yet to say so.
+    wake_is_unrecorded: bool,
+    /// Whether the present step has done something that other work may have waited for.
+    has_moved: bool,
     now: u64,
 }
 
@@ -48,9 +74,27 @@ enum Sandbox {
     /// An earlier machine recorded the lease.
     Unknown,
     /// It is yet to be started. `before` is put back if the bridge turns out to be full.
-    Planned { launch: Box<Launch>, before: Option<Box<Record>> },
+    Planned { plan: Plan, before: Option<Box<Record>> },
+    /// The lease's saved files are all that counts.
+    Absent,
+    /// It is yet to be started from those files.
+    Waking { launch: Box<Launch> },
     /// It runs, and its runner has been asked this many times whether it is ready.
     Running { polls: u32 },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Plan {
+    Launch(Box<Launch>),
+    /// What to launch is yet to be learned from this lease.
+    Fork(LeaseRef),
+}
+
+/// A copy of the lease's files that is being made, or that its asker has yet to hear of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Copying {
+    key: Generation,
+    result: Option<Result<SavedFiles, ErrorBody>>,
 }
 
 /// A request that has not had its reply.
@@ -61,6 +105,10 @@ struct Waiter {
     arrived_at: u64,
     /// Whether it has waited for the present start, so that a failure is its to hear.
     awaits_start: bool,
+    /// The same for the present save.
+    awaits_sleep: bool,
+    /// Whether it has made its change, which it must not make again at each step.
+    has_acted: bool,
     failure: Option<ErrorBody>,
     /// The reply to a 0.1 probe, while its sandbox is being destroyed.
     probed: Option<Result<serde_json::Value, ErrorBody>>,
@@ -83,7 +131,7 @@ type Progress<T> = Result<T, Halt>;
 
 impl Machine {
     /// Give one that was loaded from storage [`Event::Alarm`], or any other event, to take it up.
-    pub fn new(id: LeaseId, policy: Policy, mut ledger: Ledger) -> Self {
+    pub fn new(id: LeaseId, policy: Policy, mut ledger: Ledger, vault: Option<&str>) -> Self {
         if let (Some(lease), Ok(limits)) = (&mut ledger.lease, &policy.limits) {
             lease.limits = *limits;
         }
@@ -91,6 +139,7 @@ impl Machine {
             id,
             policy,
             ledger,
+            vault: Vault::decode(vault),
             tasks: Tasks::default(),
             waiters: Vec::new(),
             sandbox: Sandbox::Unknown,
@@ -98,6 +147,12 @@ impl Machine {
             save_error: None,
             end_trouble: None,
             resting: false,
+            metering_rests: false,
+            metering: Vec::new(),
+            copies: Vec::new(),
+            untouched: None,
+            wake_is_unrecorded: false,
+            has_moved: false,
             now: 0,
         }
     }
@@ -108,7 +163,10 @@ impl Machine {
         match event {
             Event::Request { ticket, request } => self.receive(ticket, request),
             Event::HungUp { ticket } => self.hang_up(ticket),
-            Event::Alarm => (self.resting, self.changed) = (false, self.save_error.is_some()),
+            Event::Alarm => {
+                (self.resting, self.metering_rests) = (false, false);
+                self.changed = self.save_error.is_some();
+            }
             Event::Done { task, outcome } => self.tasks.finish(task, outcome),
         }
         self.note_save();
@@ -117,7 +175,7 @@ impl Machine {
             let before = (self.state(), self.waiters.len());
             self.tend(is_alarm);
             self.serve_waiters();
-            if before == (self.state(), self.waiters.len()) {
+            if !std::mem::take(&mut self.has_moved) && before == (self.state(), self.waiters.len()) {
                 break;
             }
         }
@@ -148,50 +206,12 @@ impl Machine {
         self.ledger.lease.as_ref().map(|lease| lease.state)
     }
 
-    fn save(&mut self) {
-        if !std::mem::take(&mut self.changed) {
-            return;
+    /// The outcome of a task, unless it is yet to come or is a failure.
+    fn run(&mut self, work: Work, task: Task) -> Progress<Outcome> {
+        match self.tasks.run(work, task).ok_or(Halt::Wait)? {
+            Outcome::Failed { error } => Err(error.into()),
+            outcome => Ok(outcome),
         }
-        let record = (self.ledger != Ledger::default()).then(|| {
-            // By the clock, so that it also grows across being forgotten.
-            self.ledger.revision = self.now.max(self.ledger.revision + 1);
-            self.ledger.encode()
-        });
-        self.tasks.forget(Work::Saving);
-        self.tasks.run(Work::Saving, Task::Save { record });
-    }
-
-    /// A lease that runs goes on running when its record can't be saved, and the alarm tries again.
-    fn note_save(&mut self) {
-        match self.tasks.take(Work::Saving) {
-            Some(Outcome::Failed { error }) => {
-                if self.save_error.is_none() {
-                    self.warn("save_failed", format!("its record can't be saved: {error}"));
-                }
-                self.save_error = Some(error);
-            }
-            Some(_) => self.save_error = None,
-            None => {}
-        }
-    }
-
-    fn info(&mut self, event: &'static str, message: String) {
-        self.note(Level::Info, event, message);
-    }
-
-    fn warn(&mut self, event: &'static str, message: String) {
-        self.note(Level::Warn, event, message);
-    }
-
-    /// Logs what has happened, keeps it for `lease show`, and has the ledger saved.
-    fn note(&mut self, level: Level, event: &'static str, message: String) {
-        let message = format!("{message:.400}");
-        if let Some(Record { events, .. }) = &mut self.ledger.lease {
-            events.push(wire::Event { at: self.now, kind: event.into(), message: message.clone() });
-            events.drain(..events.len().saturating_sub(KEPT_EVENTS));
-        }
-        self.tasks.effects.push(Effect::Log { level, event, message });
-        self.changed = true;
     }
 
     /// The lease whose end is yet to be decided.

@@ -4,9 +4,14 @@ use bridge_wire::lease::{Ended, Lease, LeaseState};
 use bridge_wire::runner::Stop;
 
 use super::{Halt, Machine, Progress};
+use crate::effects::Task;
 use crate::record::EndReason;
 use crate::request::Target;
+use crate::sleep::Phase;
 use crate::tasks::Work;
+
+/// How long a release waits for the sleep that it has set off. A slower one goes on afterwards.
+const SLEEP_WAIT_MS: u64 = 3_000;
 
 impl Machine {
     pub(super) fn keep(
@@ -14,26 +19,39 @@ impl Machine {
         work: Work,
         target: &Target,
         stop_commands: bool,
+        sleep: bool,
     ) -> Progress<Lease> {
         let now = self.now;
         self.running(target)?.touch(now);
-        self.release(target.holder)?;
+        if sleep {
+            self.check_runner_can("sleep")?;
+        }
+        let has_left = self.release(target.holder)?;
         // That was the last holder of a lease that another run has destroyed.
-        self.open(target)?;
+        let lease = self.open(target)?;
+        let is_free = has_left && lease.sleep.files().is_none() && !lease.holders.has_other_than(None);
+        lease.sleep.is_due |= is_free && (sleep || lease.terms.sleeps);
+        self.has_moved |= has_left;
         if stop_commands {
             self.stop_commands(work, Stop { holder: target.holder, spare_unowned: false })?;
+        }
+        let sleep = &self.lease()?.sleep;
+        if sleep.is_due && sleep.failures.is_none() || matches!(sleep.phase, Phase::Stopping { .. }) {
+            self.run(work, Task::Pause { ms: SLEEP_WAIT_MS })?;
         }
         self.view(None)
     }
 
-    fn release(&mut self, holder: Option<u64>) -> Progress<()> {
-        if self.lease()?.holders.release(holder) {
+    /// Says whether anyone was there to leave.
+    fn release(&mut self, holder: Option<u64>) -> Progress<bool> {
+        let has_left = self.lease()?.holders.release(holder);
+        if has_left {
             let who =
                 holder.map_or("a client that names no holder".into(), |it| format!("holder {it}"));
             self.info("released", format!("{who} released it"));
         }
         self.end_if_free();
-        Ok(())
+        Ok(has_left)
     }
 
     /// Carries out a destroy that has waited for the last holder.
@@ -55,7 +73,9 @@ impl Machine {
         let Some(generation) = target.generation.clone() else {
             return Ok(None);
         };
-        let ended = Ended { id: self.id.clone(), generation: generation.clone(), deferred: false };
+        let named = self.view(None).ok().filter(|lease| lease.generation == generation);
+        let (id, spending) = (self.id.clone(), named.and_then(|lease| lease.spending));
+        let ended = Ended { id, generation: generation.clone(), deferred: false, spending };
         if let Ok(lease) = self.open(target) {
             let is_shared = target.holder.is_some()
                 && lease.reusable
@@ -109,6 +129,8 @@ impl Machine {
             "a run holds it"
         } else if lease.reusable {
             "it is kept for reuse"
+        } else if lease.terms.sleeps || !lease.sleep.is_awake() {
+            "it keeps its files by sleeping"
         } else if self.status(work)?.commands.iter().any(|command| command.exit.is_none()) {
             "it is running a command"
         } else if now.saturating_sub(self.lease()?.last_active_at) < idle_ms {

@@ -2,8 +2,8 @@
 
 use bridge_wire::command::Directory;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::LeaseState;
 use bridge_wire::runner::{RunnerStatus, Stop};
+use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
@@ -11,6 +11,7 @@ use super::{Halt, Machine, Progress};
 use crate::effects::{Outcome, RunnerCall, Task};
 use crate::record::EndReason;
 use crate::request::Target;
+use crate::sleep::Phase;
 use crate::tasks::Work;
 
 const STATUS_TIMEOUT_MS: u64 = 3_000;
@@ -26,7 +27,15 @@ fn unreachable(cause: impl std::fmt::Display) -> ErrorBody {
 impl Machine {
     /// Asks the open lease's runner how it is, and believes its idleness as far as that goes.
     pub(super) fn status(&mut self, work: Work) -> Progress<RunnerStatus> {
-        let status: RunnerStatus = self.call(work, "/status", None, STATUS_TIMEOUT_MS)?;
+        self.status_at(work, "/status")
+    }
+
+    pub(super) fn status_with_ports(&mut self, work: Work) -> Progress<RunnerStatus> {
+        self.status_at(work, "/status?ports=true")
+    }
+
+    fn status_at(&mut self, work: Work, path: &str) -> Progress<RunnerStatus> {
+        let status: RunnerStatus = self.call(work, path, None, STATUS_TIMEOUT_MS)?;
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         if status.boot_id.len() > 64 || !status.boot_id.chars().all(is_word) {
             return Err(unreachable("its boot id is not a plain word").into());
@@ -37,6 +46,7 @@ impl Machine {
             return Err(self.lose_to_stranger());
         }
         lease.believe_idle(status.idle_ms, now);
+        lease.meter.hear_cpu_time(status.cpu_ms);
         Ok(status)
     }
 
@@ -51,6 +61,11 @@ impl Machine {
     /// Returns once those commands, and all that they started, have ended.
     pub(super) fn stop_commands(&mut self, work: Work, stop: Stop) -> Progress<()> {
         let lease = self.lease()?;
+        match lease.sleep.phase {
+            Phase::Stopping { .. } => return Err(Halt::Wait),
+            Phase::Asleep { .. } | Phase::Waking { .. } => return Ok(()),
+            _ => {}
+        }
         if stop.holder.is_some()
             && !lease.boot.knows_holders
             && lease.holders.has_other_than(stop.holder)
@@ -58,11 +73,20 @@ impl Machine {
             let why = "another run is at work in its sandbox, which an earlier release started and which can only stop every command at once";
             return Err(self.busy(why).with_hint("try again when that run has finished").into());
         }
-        self.call::<IgnoredAny>(work, "/stop", Some(json!(stop)), CALL_TIMEOUT_MS).map(drop)
+        self.tell_runner(work, "/stop", &stop)
     }
 
-    pub(super) fn exec_v1<T: DeserializeOwned>(&mut self, work: Work, body: Value) -> Progress<T> {
-        self.call(work, "/exec", Some(body), CALL_TIMEOUT_MS)
+    pub(super) fn tell_runner(&mut self, work: Work, path: &str, body: &impl Serialize) -> Progress<()> {
+        self.ask_runner::<IgnoredAny>(work, path, body).map(drop)
+    }
+
+    pub(super) fn ask_runner<T: DeserializeOwned>(
+        &mut self,
+        work: Work,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Progress<T> {
+        self.call(work, path, Some(json!(body)), CALL_TIMEOUT_MS)
     }
 
     /// Decides whether a runner's failure to serve a client's request may be passed on as it is.
@@ -73,7 +97,9 @@ impl Machine {
         status: Option<u16>,
         cause: &str,
     ) -> Progress<()> {
-        self.running(target)?;
+        if self.running(target)?.sleep.files().is_some() {
+            return Err(self.unsettled().into());
+        }
         // Each of these may mean that the sandbox has stopped or been replaced.
         if matches!(status, None | Some(401 | 410)) {
             self.status(work)?;
@@ -92,8 +118,8 @@ impl Machine {
         body: Option<Value>,
         timeout_ms: u64,
     ) -> Progress<T> {
-        let lease = self.lease()?;
-        let (boot_id, is_starting) = (lease.boot.id.clone(), lease.state == LeaseState::Starting);
+        let boot_id = self.lease()?.boot.id.clone();
+        let is_starting = self.is_booting();
         let body = body.map(|body| body.to_string());
         let call = Task::Call(RunnerCall { path: path.into(), body, boot_id, timeout_ms });
         let cause = match self.tasks.run(work, call).ok_or(Halt::Wait)? {
@@ -106,6 +132,7 @@ impl Machine {
                     ErrorCode::LeaseLost | ErrorCode::Unauthorized => self.lose_to_stranger(),
                     ErrorCode::InvalidRequest
                     | ErrorCode::InvalidCwd
+                    | ErrorCode::LeaseBusy
                     | ErrorCode::InternalError => {
                         ErrorBody::new(error.error, format!("{:.1000}", error.message)).into()
                     }
@@ -124,9 +151,9 @@ impl Machine {
     /// The runner there is not the one that the lease started, so its files and commands are gone.
     fn lose_to_stranger(&mut self) -> Halt {
         let cause = "another runner answers in its place";
-        match self.state() {
-            Some(LeaseState::Starting) => self.fail_start(unreachable(cause)),
-            _ => self.end(EndReason::Lost, Some(cause.into())),
+        match self.is_booting() {
+            true => self.fail_start(unreachable(cause)),
+            false => self.end(EndReason::Lost, Some(cause.into())),
         }
         Halt::Wait
     }

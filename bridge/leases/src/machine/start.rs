@@ -2,10 +2,12 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::LeaseState;
+use bridge_wire::spec::Network;
 
-use super::{Halt, Machine, Progress, Sandbox};
-use crate::effects::{Launch, Outcome, Task};
+use super::{Halt, Machine, Plan, Progress, Sandbox};
+use crate::effects::{Launch, Origin, Outcome, Task};
 use crate::record::{EndReason, Record};
+use crate::sleep::Phase;
 use crate::tasks::Work;
 
 /// The pause between tries at reaching a new runner grows by this, up to the longest.
@@ -13,47 +15,69 @@ const POLL_STEP_MS: u64 = 10;
 const LONGEST_POLL_MS: u64 = 250;
 
 impl Machine {
-    pub(super) fn launch(
-        &mut self,
-        launch: Box<Launch>,
-        before: Option<Box<Record>>,
-    ) -> Progress<()> {
-        if !self.tasks.is_under_way(Work::Starting) {
-            if let Some(error) = &self.save_error {
-                let message = format!("the lease could not be recorded: {error}");
-                return Err(ErrorBody { message, ..error.clone() }.into());
-            }
-            if self.changed || self.tasks.is_under_way(Work::Saving) {
+    pub(super) fn launch_from(&mut self, origin: Option<Origin>) -> Progress<Box<Launch>> {
+        let (policy, env) = (self.policy.clone(), self.vault.env.clone());
+        let lease = self.lease()?;
+        let mut spec = lease.spec(&policy);
+        (spec.env, spec.snapshot, spec.setup_script) = (env, None, None);
+        if spec.egress.is_some() {
+            spec.network = Some(Network::None);
+        }
+        Ok(Box::new(Launch {
+            generation: lease.generation.clone(),
+            instance_type: lease.blueprint.instance_type.clone(),
+            internet: spec.network != Some(Network::None),
+            spec,
+            origin,
+        }))
+    }
+
+    pub(super) fn launch(&mut self, plan: Plan, before: Option<Box<Record>>) -> Progress<()> {
+        self.record_before(Work::Starting)?;
+        match self.check_daily_cap().and_then(|()| self.take_running_slot()) {
+            Err(Halt::Refuse(error))
+                if matches!(error.error, ErrorCode::LeaseLimit | ErrorCode::OverBudget) =>
+            {
+                self.withdraw(&error, before);
                 return Err(Halt::Wait);
             }
-        }
-        let max_leases = self.lease()?.limits.max_leases;
-        if self.run(Work::Starting, Task::TakeSlot { max_leases })? == Outcome::Full {
-            let message = format!("the bridge already holds {max_leases} leases, its limit");
-            self.tell_starters(&ErrorBody::new(ErrorCode::LeaseLimit, message.clone()).with_hint(
-                "see them with `host-harness lease list` and destroy some, or raise MAX_LEASES",
-            ));
-            self.warn("refused", message);
-            self.ledger.lease = before.map(|lease| *lease);
-            if self.ledger.lease.is_none() && self.ledger.ended.is_empty() {
-                self.ledger = Default::default();
-            }
-            self.tasks.forget_sandbox();
-            return Err(Halt::Wait);
+            admitted => admitted?,
         }
         // The slot is this lease's now, so an earlier one's end has nothing more to free.
         self.ledger.slot_to_free = false;
+        let launch = match plan {
+            Plan::Launch(launch) => launch,
+            Plan::Fork(source) => {
+                let launch = self.inherit_from(&source)?;
+                self.sandbox = Sandbox::Planned { plan: Plan::Launch(launch.clone()), before };
+                launch
+            }
+        };
         let outcome = self.run(Work::Starting, Task::Start(launch))?;
-        self.adopt(outcome)
+        self.adopt(outcome, self.now)
     }
 
-    /// Takes up the sandbox that has just been started or found.
-    pub(super) fn adopt(&mut self, outcome: Outcome) -> Progress<()> {
+    /// Takes back the record of a lease that the bridge has no room for.
+    fn withdraw(&mut self, error: &ErrorBody, before: Option<Box<Record>>) {
+        self.tell_starters(error);
+        self.warn("refused", error.message.clone());
+        self.ledger.lease = before.map(|lease| *lease);
+        if self.ledger.lease.is_none() && self.ledger.ended.is_empty() {
+            self.ledger = Default::default();
+        }
+        self.tasks.forget_sandbox();
+    }
+
+    /// Takes up the sandbox that has just been found, or was started at this time.
+    pub(super) fn adopt(&mut self, outcome: Outcome, started_at: u64) -> Progress<()> {
         self.tasks.forget(Work::Starting);
         self.sandbox = Sandbox::Running { polls: 0 };
         let lease = self.lease()?;
         match outcome {
-            Outcome::Stopped { cause } => self.stopped(&cause),
+            Outcome::Stopped { cause, at, kept } => {
+                let at = at.or(lease.meter.counted_until()).unwrap_or(0);
+                self.stopped(&cause, at, kept);
+            }
             Outcome::Running { isolation, active_at, abandoned_at } => {
                 lease.boot.isolation = isolation;
                 lease.touch(active_at.unwrap_or(0));
@@ -61,6 +85,9 @@ impl Machine {
                     abandoned_at.filter(|at| Some(*at) > lease.holders.holds().max())
                 {
                     lease.holders.renew(None, until);
+                }
+                if lease.meter.counted_until().is_none() {
+                    lease.meter.boot(started_at);
                 }
             }
             _ => {}
@@ -70,11 +97,7 @@ impl Machine {
 
     /// Asks a new runner until it answers. A slow start uses up neither the hold nor the idle time.
     pub(super) fn await_runner(&mut self, polls: u32) -> Progress<()> {
-        let cwd = self.lease()?.terms.remote_cwd.clone();
-        let ready = self.status(Work::Polling);
-        let ready =
-            ready.and_then(|status| Ok((status, self.make_directory(Work::Polling, &cwd)?)));
-        let (status, remote_cwd) = match ready {
+        let (boot_id, remote_cwd) = match self.greet_runner() {
             Err(Halt::Refuse(error)) if error.error.is_passing() => {
                 let ms = (u64::from(polls + 1) * POLL_STEP_MS).min(LONGEST_POLL_MS);
                 self.run(Work::Polling, Task::Pause { ms })?;
@@ -88,30 +111,47 @@ impl Machine {
         let now = self.now;
         let lease = self.lease()?;
         (lease.state, lease.terms.remote_cwd) = (LeaseState::Running, remote_cwd);
-        (lease.boot.id, lease.boot.knows_holders) = (Some(status.boot_id), status.knows_holders);
+        (lease.boot.id, lease.boot.expected_mark) = (Some(boot_id), None);
         lease.touch(now);
+        if let Phase::Waking { begun_at, .. } = lease.sleep.phase {
+            self.info("woke", format!("it woke in {} ms", now.saturating_sub(begun_at)));
+            self.wake_is_unrecorded = true;
+            return self.enter(Phase::Awake);
+        }
         lease.holders.renew(None, lease.hold_from(now));
-        let took = now.saturating_sub(lease.created_at);
+        let (took, sleeps) = (now.saturating_sub(lease.created_at), lease.terms.sleeps);
+        self.wake_is_unrecorded = sleeps;
         self.info("started", format!("its sandbox started in {took} ms"));
         Ok(())
     }
 
-    pub(super) fn fail_start(&mut self, error: ErrorBody) {
+    /// Gives its boot id and its workspace.
+    fn greet_runner(&mut self) -> Progress<(String, String)> {
+        let status = self.status(Work::Polling)?;
+        let lease = self.lease()?;
+        (lease.boot.knows_holders, lease.boot.revision) = (status.knows_holders, status.revision);
+        let cwd = lease.terms.remote_cwd.clone();
+        self.prepare_runner(Work::Polling)?;
+        Ok((status.boot_id, self.make_directory(Work::Polling, &cwd)?))
+    }
+
+    pub(super) fn fail_start(&mut self, mut error: ErrorBody) {
+        if self.is_waking() {
+            return self.fail_wake(error);
+        }
+        let spec = self.lease().map(|lease| lease.blueprint.spec.clone()).unwrap_or_default();
+        if error.error == ErrorCode::LeaseLost && (spec.snapshot.is_some() || spec.setup_script.is_some()) {
+            let message = format!("the snapshot could not be restored: {error}");
+            error = ErrorBody::new(ErrorCode::StaleSnapshot, message)
+                .with_hint("find it with `host-harness snapshot list`, delete it, and make it again");
+        }
         self.tell_starters(&error);
         self.end(EndReason::Failed, Some(format!("{:.300}", error.message)));
     }
 
-    fn tell_starters(&mut self, error: &ErrorBody) {
+    pub(super) fn tell_starters(&mut self, error: &ErrorBody) {
         for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits_start) {
             waiter.failure = Some(error.clone());
-        }
-    }
-
-    /// The outcome of a task, unless it is yet to come or is a failure.
-    pub(super) fn run(&mut self, work: Work, task: Task) -> Progress<Outcome> {
-        match self.tasks.run(work, task).ok_or(Halt::Wait)? {
-            Outcome::Failed { error } => Err(error.into()),
-            outcome => Ok(outcome),
         }
     }
 }

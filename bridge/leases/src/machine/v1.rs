@@ -40,7 +40,7 @@ impl Machine {
             stdout: String,
         }
         let Printed { stdout } =
-            self.exec_v1(work, json!({ "command": "pwd", "cwd": cwd, "timeoutMs": 30_000 }))?;
+            self.ask_runner(work, "/exec", &json!({ "command": "pwd", "cwd": cwd, "timeoutMs": 30_000 }))?;
         let warning = self.policy.warning.as_ref().map(|warning| format!(" Warning: {warning}."));
         Ok(json!({
             "ok": true,
@@ -65,13 +65,13 @@ impl Machine {
     /// A 0.1 client sends its settings again with a resume.
     pub(super) fn resume_v1(
         &mut self,
-        work: Work,
-        target: &Target,
+        waiter: &mut Waiter,
         settings: &SettingsV1,
     ) -> Progress<Value> {
-        self.running(target)?;
+        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
+        self.awake(waiter)?;
         let remote_cwd = self.make_directory(work, &settings.acquire.cwd)?;
-        self.resume(work, target, &Resume { held: false, key: None })?;
+        self.resume(waiter, &Resume { held: false, key: None, budget_nano_usd: None })?;
         let terms = &mut self.open(target)?.terms;
         terms.remote_cwd = remote_cwd;
         (terms.keep_alive, terms.sleep_after_ms) =
@@ -86,7 +86,7 @@ impl Machine {
         keep: bool,
     ) -> Progress<Value> {
         let released = match keep {
-            true => self.keep(work, target, false).map(drop),
+            true => self.keep(work, target, false, false).map(drop),
             false => self.destroy(work, target, None).map(drop),
         };
         match released {

@@ -2,11 +2,15 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{Lease, LeaseState};
+use bridge_wire::runner::RunnerStatus;
 
+use super::setup::still_setting_up;
 use super::{Halt, Machine, Progress, Sandbox, Waiter};
 use crate::effects::{Effect, Reply, Task};
+use crate::record::Record;
 use crate::request::{Action, Request, Target};
 use crate::response::{Dialect, Response};
+use crate::snapshot::Stage;
 use crate::tasks::Work;
 
 /// The protocol promises a reply within 5 s, the way here and back included.
@@ -14,6 +18,10 @@ const LONGEST_WAIT_MS: u64 = 4_000;
 /// A 0.1 client repeats nothing, so what may pass is tried again for it, for this long.
 const LONGEST_V1_WAIT_MS: u64 = 120_000;
 const V1_RETRY_MS: u64 = 500;
+/// Another machine has a client of its own to answer in time.
+const LONGEST_MACHINE_WAIT_MS: u64 = 3_000;
+/// A browser waits for a wake, and repeats nothing.
+const LONGEST_VISIT_WAIT_MS: u64 = 60_000;
 
 impl Machine {
     pub(super) fn receive(&mut self, ticket: u64, mut request: Request) {
@@ -27,6 +35,8 @@ impl Machine {
             request,
             arrived_at,
             awaits_start,
+            awaits_sleep: false,
+            has_acted: false,
             failure: None,
             probed: None,
         });
@@ -68,7 +78,13 @@ impl Machine {
             && !matches!(waiter.request.action, Action::Relay | Action::RelayFailed { .. });
         match self.serve(waiter) {
             Err(Halt::Wait) => {
-                let ms = if persists { LONGEST_V1_WAIT_MS } else { LONGEST_WAIT_MS };
+                let ms = match (waiter.request.dialect, &waiter.request.action) {
+                    (_, Action::RelayFailed { .. }) => LONGEST_WAIT_MS,
+                    (Dialect::V1, _) => LONGEST_V1_WAIT_MS,
+                    (_, Action::Between(_)) => LONGEST_MACHINE_WAIT_MS,
+                    (_, Action::Visit { .. }) => LONGEST_VISIT_WAIT_MS,
+                    _ => LONGEST_WAIT_MS,
+                };
                 self.tasks.run(patience, Task::Pause { ms }).ok_or(Halt::Wait)?;
                 Err(waiter.failure.take().unwrap_or_else(|| self.too_slow()).into())
             }
@@ -87,7 +103,18 @@ impl Machine {
     }
 
     fn too_slow(&self) -> ErrorBody {
+        match &self.ledger.snapshot {
+            Some(snapshot) if snapshot.is_setup => return still_setting_up(),
+            Some(snapshot) => {
+                let doing = if snapshot.stage == Stage::Making { "made" } else { "removed" };
+                let message = format!("snapshot {} is still being {doing}", snapshot.name);
+                return ErrorBody::new(ErrorCode::Unavailable, message);
+            }
+            None => {}
+        }
+        let is_awake = self.ledger.lease.as_ref().is_some_and(|lease| lease.sleep.is_awake());
         let message = match (self.state(), &self.end_trouble) {
+            (Some(LeaseState::Running), _) if !is_awake => return self.unsettled(),
             (Some(LeaseState::Starting), _) => return self.still_starting(),
             (Some(LeaseState::Ending), Some(trouble)) => {
                 format!("has an end that is not confirmed: {trouble}")
@@ -109,55 +136,76 @@ impl Machine {
             (&waiter.request.clone(), Work::Request(waiter.ticket));
         let response = match action {
             Action::Acquire(acquire) => Response::ok(&self.acquire(waiter, acquire)?),
-            Action::Resume(resume) => Response::ok(&self.resume(work, target, resume)?),
+            Action::Resume(resume) => Response::ok(&self.resume(waiter, resume)?),
             Action::Renew => Response::ok(&self.renew(target)?),
-            Action::Keep { stop_commands } => {
-                Response::ok(&self.keep(work, target, *stop_commands)?)
+            Action::Keep { stop_commands, sleep } => {
+                Response::ok(&self.keep(work, target, *stop_commands, *sleep)?)
             }
             Action::Destroy { if_idle_ms } => {
                 Response::ok(&self.destroy(work, target, *if_idle_ms)?)
             }
             Action::Show => Response::ok(&self.show(work)?),
-            Action::Relay => return self.relay(target),
+            Action::Sleep { force } => Response::ok(&self.sleep_now(waiter, *force)?),
+            Action::Relay => return Ok(self.awake(waiter)?.relay(target.holder)),
+            Action::RelayWithSecrets(secrets) => {
+                self.keep_secrets(target, secrets)?;
+                return Ok(self.awake(waiter)?.relay(target.holder));
+            }
+            Action::RelayIfAwake => return self.relay_if_awake(target),
             Action::RelayFailed { status, cause } => {
                 self.doubt_runner(work, target, *status, cause)?;
-                return self.relay(target);
+                return self.relay_if_awake(target);
             }
+            Action::Expose(expose) => Response::ok(&self.expose(waiter, expose)?),
+            Action::Revoke { port } => self.revoke(waiter, *port).map(|()| Response::done())?,
+            Action::Visit { port, token, deliberate } => {
+                return self.visit(waiter, *port, token, *deliberate);
+            }
+            Action::Network(change) => Response::ok(&self.change_network(waiter, change)?),
+            Action::Outbound(outbound) => return self.judge(target, outbound).map(Reply::Outbound),
+            Action::Meter => self.meter_now(waiter).map(|()| Response::done())?,
+            Action::CaptureSnapshot { name, capture } => Response::ok(&self.capture(name, capture)?),
+            Action::DeleteSnapshot => Response::ok(&self.delete_snapshot(&mut waiter.has_acted)?),
+            Action::Between(request) => self.serve_machine(waiter, request)?,
             Action::Report => {
-                let record = self.ledger.lease.is_some().then(|| self.ledger.encode());
-                return Ok(Reply::Record { record, live: self.ledger.live_generation().is_some() });
+                let has_record = self.ledger.lease.is_some() || self.ledger.snapshot.is_some();
+                let record = has_record.then(|| self.ledger.encode());
+                return Ok(Reply::Record { record, slot: self.ledger.slot() });
             }
             Action::ProbeV1(settings) => Response::ok(&self.probe_v1(waiter, settings)?),
             Action::AcquireV1(settings) => Response::ok(&self.acquire_v1(waiter, settings)?),
-            Action::ResumeV1(settings) => Response::ok(&self.resume_v1(work, target, settings)?),
+            Action::ResumeV1(settings) => Response::ok(&self.resume_v1(waiter, settings)?),
             Action::ReleaseV1 { keep } => Response::ok(&self.release_v1(work, target, *keep)?),
         };
         Ok(Reply::Respond(response))
     }
 
-    /// The path of a command: a look at the record, and nothing to save.
-    fn relay(&mut self, target: &Target) -> Progress<Reply> {
+    fn relay_if_awake(&mut self, target: &Target) -> Progress<Reply> {
         let now = self.now;
-        let lease = self.running(target)?;
+        let lease = self.still_awake(target)?;
         lease.touch(now);
-        let holder = target.holder.filter(|holder| lease.holders.claim(*holder));
-        Ok(Reply::Relay {
-            generation: lease.generation.clone(),
-            boot_id: lease.boot.id.clone(),
-            holder,
-        })
+        Ok(lease.relay(target.holder))
     }
 
     fn show(&mut self, work: Work) -> Progress<Lease> {
-        let status = match self.state() == Some(LeaseState::Running) {
-            true => self.status(work).map(Some).or_else(|halt| match halt {
+        let has_runner = self.lease().is_ok_and(|it| it.state == LeaseState::Running && it.sleep.files().is_none());
+        let status = match has_runner {
+            true => self.status_with_ports(work).map(Some).or_else(|halt| match halt {
                 Halt::Wait => Err(Halt::Wait),
                 Halt::Refuse(_) => Ok(None),
             })?,
             false => None,
         };
         let events = self.ledger.lease.iter().flat_map(|lease| lease.events.clone()).collect();
-        let commands = status.map(|status| status.commands).unwrap_or_default();
-        Ok(Lease { commands, events, ..self.view(None)? })
+        let RunnerStatus { commands, ports, .. } = status.unwrap_or_default();
+        Ok(Lease { commands, events, ports, ..self.view(None)? })
+    }
+}
+
+impl Record {
+    /// The path of a command: a look at the record, and nothing to save.
+    pub(super) fn relay(&mut self, holder: Option<u64>) -> Reply {
+        let holder = holder.filter(|holder| self.holders.claim(*holder));
+        Reply::Relay { generation: self.generation.clone(), boot_id: self.boot.id.clone(), holder }
     }
 }

@@ -3,6 +3,9 @@
 use bridge_wire::command::{Directory, check_variables};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::{Acquire, Owner};
+use bridge_wire::egress::Egress;
+use bridge_wire::preview::{self, Expose, LONGEST_TTL_MS, MOST_PREVIEWS};
+use bridge_wire::snapshot::MOST_SCRIPT_BYTES;
 use bridge_wire::runner::KEY_VARIABLE;
 use bridge_wire::spec::{Network, Spec};
 
@@ -19,19 +22,65 @@ pub fn checked(mut acquire: Acquire, policy: &Policy) -> Result<Acquire, ErrorBo
         return Err(ErrorBody::invalid("sleepAfterMs must be at least 1, unless keepAlive is set"));
     }
     check_spec(&acquire.spec).map_err(ErrorBody::invalid)?;
-    let network = acquire.spec.network.unwrap_or(policy.network_for(&acquire));
-    if !acquire.internet && network != Network::None {
+    check_extras(&acquire).map_err(ErrorBody::invalid)?;
+    let (spec, usual) = (&acquire.spec, policy.network_for(&acquire));
+    let network = spec.network.unwrap_or(usual);
+    if !acquire.internet && (network != Network::None || spec.egress.is_some()) {
         return Err(ErrorBody::invalid("the spec asks for a network, but `internet` is false")
             .with_hint("allow internet access, or ask for the network `none`"));
     }
-    (acquire.spec.network, acquire.internet) = (Some(network), network != Network::None);
+    if spec.egress.is_some() && network != Network::Private {
+        return Err(ErrorBody::invalid("a sandbox with allowed hosts has a private network")
+            .with_hint("leave the network out, or the allowed hosts and protected variables"));
+    }
+    // The usual network then depends on the snapshot's image, which is learned later.
+    let is_open = spec.snapshot.is_some() && spec.network.is_none() && spec.egress.is_none();
+    acquire.spec.network = Some(network).filter(|_| !(is_open && acquire.internet));
+    acquire.internet = network != Network::None;
     let Owner { client, company_id, environment_id, run_id, issue_id, agent_id } =
         &mut acquire.owner;
     let owner = [client, company_id, environment_id, run_id, issue_id, agent_id];
     for text in owner.into_iter().chain([&mut acquire.name, &mut acquire.instance_type]).flatten() {
-        *text = format!("{text:.MOST_CHARACTERS$}");
+        *text = shortened(text);
     }
     Ok(acquire)
+}
+
+pub fn shortened(text: &str) -> String {
+    format!("{text:.MOST_CHARACTERS$}")
+}
+
+fn check_extras(Acquire { extras, spec, reusable, internet, .. }: &Acquire) -> Result<(), String> {
+    if extras.fork_of.is_some() && (*reusable || !internet || *spec != Spec::default()) {
+        return Err("a fork is not reusable, and has its source's spec and network".into());
+    }
+    if extras.budget_nano_usd == Some(0) {
+        return Err("a budget must be above zero".into());
+    }
+    if extras.previews.len() > MOST_PREVIEWS {
+        return Err(format!("a lease may have {MOST_PREVIEWS} previews"));
+    }
+    let is_protected = |name| spec.egress.as_ref().is_some_and(|it| it.protected.contains_key(name));
+    if let Some(secret) = extras.secrets.iter().find(|secret| !is_protected(&secret.name)) {
+        return Err(format!("{:.80} has a secret, but is not a protected variable", secret.name));
+    }
+    if serde_json::json!(extras).to_string().len() > MOST_SPEC_BYTES {
+        return Err(format!("the secrets are over the limit of {MOST_SPEC_BYTES} bytes"));
+    }
+    extras.previews.iter().try_for_each(check_preview)
+}
+
+pub fn check_preview(Expose { port, token, url, ttl_ms }: &Expose) -> Result<(), String> {
+    preview::check_port(*port)?;
+    if !(1..=LONGEST_TTL_MS).contains(ttl_ms) {
+        return Err("a preview must last from a millisecond to 7 days".into());
+    }
+    let host = url.split_once("://").and_then(|(_, host)| preview::parse_host(host));
+    let is_plain = url.len() <= 300 && url.chars().all(|c| c.is_ascii_graphic());
+    match is_plain && host == Some((*port, token.clone())) {
+        true => Ok(()),
+        false => Err("a preview's host name must begin with its port and token".into()),
+    }
 }
 
 fn check_spec(spec: &Spec) -> Result<(), String> {
@@ -41,6 +90,10 @@ fn check_spec(spec: &Spec) -> Result<(), String> {
         ));
     }
     check_variables(&spec.env)?;
+    spec.egress.iter().try_for_each(Egress::check)?;
+    if spec.setup_script.as_ref().is_some_and(|it| it.len() > MOST_SCRIPT_BYTES || it.contains('\0')) {
+        return Err(format!("a set-up script must be text, of at most {MOST_SCRIPT_BYTES} bytes"));
+    }
     if spec.env.contains_key(KEY_VARIABLE) {
         return Err(format!("the variable {KEY_VARIABLE} is the bridge's own; leave it out"));
     }

@@ -3,13 +3,16 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use bridge_wire::egress::{self, Change};
 use bridge_wire::error::ErrorBody;
-use bridge_wire::ids::CommandId;
-use bridge_wire::lease::Keep;
+use bridge_wire::ids::{CommandId, SnapshotName};
+use bridge_wire::lease::{Keep, Sleep};
 use bridge_wire::{MAX_BODY_BYTES, body};
 
 use super::acquire;
 use super::route::{Head, Listing, Route};
+use crate::addresses;
+use crate::usage::{Query, day_of};
 use crate::policy::Policy;
 use crate::request::{Action, Request, Target};
 use crate::response::Dialect;
@@ -27,6 +30,8 @@ pub fn route(
     let (id, rest) = match (&*head.method, &parts[..]) {
         ("GET", ["health"]) => return Ok(Route::Health),
         ("GET", ["leases"]) => return listing(head).map(Route::List),
+        ("GET", ["usage"]) => return usage(head).map(Route::Usage),
+        (_, ["snapshots", rest @ ..]) => return snapshots(head, rest, body),
         (_, ["leases", id, rest @ ..]) => (id.parse().map_err(ErrorBody::invalid)?, rest),
         _ => return Err(head.no_route()),
     };
@@ -35,7 +40,7 @@ pub fn route(
     let target = Target { generation, holder: query(head, "holder")?, turn: query(head, "turn")? };
     let action = match (&*head.method, rest, body) {
         ("GET", [], _) => Action::Show,
-        ("PUT", [], None) | ("POST", [_, "resume" | "keep"], None) => {
+        ("PUT", [], None) | ("POST", [_, "resume" | "keep" | "sleep" | "previews" | "network"], None) => {
             return Ok(Route::ReadBody { limit: MAX_BODY_BYTES });
         }
         ("PUT", [], Some(body)) => {
@@ -43,8 +48,18 @@ pub fn route(
         }
         ("POST", [_, "resume"], Some(body)) => Action::Resume(body::parse(body)?),
         ("POST", [_, "keep"], Some(body)) => {
-            Action::Keep { stop_commands: body::parse::<Keep>(body)?.stop_commands }
+            let Keep { stop_commands, sleep } = body::parse(body)?;
+            Action::Keep { stop_commands, sleep }
         }
+        ("POST", [_, "sleep"], Some(body)) => Action::Sleep { force: body::parse::<Sleep>(body)?.force },
+        ("POST", [_, "previews"], Some(body)) => {
+            let expose = body::parse(body)?;
+            acquire::check_preview(&expose).map_err(ErrorBody::invalid)?;
+            Action::Expose(expose)
+        }
+        ("DELETE", [_, "previews", port], _) => Action::Revoke { port: port.parse().map_err(ErrorBody::invalid)? },
+        ("GET", [_, "network"], _) => Action::Network(Change::default()),
+        ("POST", [_, "network"], Some(body)) => Action::Network(body::parse(body)?),
         ("POST", [_, "renew"], _) => Action::Renew,
         ("DELETE", [_], _) => Action::Destroy { if_idle_ms: query(head, "ifIdleMs")? },
         // The runner's other routes are the bridge's alone.
@@ -53,18 +68,52 @@ pub fn route(
             if more.iter().all(|it| it.chars().all(char::is_alphabetic)) =>
         {
             command.parse::<CommandId>().map_err(ErrorBody::invalid)?;
-            Action::Relay
+            command_action(head, more)?
         }
         _ => return Err(head.no_route()),
     };
     let mut request = Request { dialect: Dialect::Current, target, action };
-    if request.action != Action::Relay {
+    if !matches!(request.action, Action::Relay | Action::RelayIfAwake | Action::RelayWithSecrets(_)) {
         return Ok(Route::Lease { id, request });
     }
     request.target.turn = None;
     let mark = if head.query.is_empty() { "" } else { "?" };
     let path = format!("/{}{mark}{}", rest[1..].join("/"), head.query);
     Ok(Route::Relay { id, request, path, limit: MAX_BODY_BYTES })
+}
+
+/// A start wakes a sleeper. So does a control, since a cancel must bar a start that is on its way.
+fn command_action(head: &Head, rest: &[&str]) -> Result<Action, ErrorBody> {
+    Ok(match (&*head.method, rest, &head.secrets) {
+        ("PUT", [], Some(header)) => {
+            let secrets = egress::decode_secrets(header).map_err(ErrorBody::invalid)?;
+            Action::RelayWithSecrets(secrets)
+        }
+        ("PUT", [], None) | (_, ["control"], _) => Action::Relay,
+        _ => Action::RelayIfAwake,
+    })
+}
+
+fn snapshots(head: &Head, rest: &[&str], body: Option<&[u8]>) -> Result<Route, ErrorBody> {
+    let company = query::<String>(head, "company")?.map(|it| acquire::shortened(&it));
+    let name: SnapshotName = match (&*head.method, rest) {
+        ("GET", []) => return Ok(Route::ListSnapshots { prefix: addresses::snapshots_of(company.as_deref()) }),
+        ("PUT" | "DELETE", [name]) => name.parse().map_err(ErrorBody::invalid)?,
+        _ => return Err(head.no_route()),
+    };
+    let id = addresses::snapshot(company.as_deref(), &name);
+    let action = match (&*head.method, body) {
+        ("DELETE", _) => Action::DeleteSnapshot,
+        (_, None) => return Ok(Route::ReadBody { limit: MAX_BODY_BYTES }),
+        (_, Some(body)) => Action::CaptureSnapshot { name, capture: body::parse(body)? },
+    };
+    Ok(Route::Lease { id, request: Request::new(None, action) })
+}
+
+fn usage(head: &Head) -> Result<Query, ErrorBody> {
+    let by = query::<String>(head, "by")?.map(|by| serde_json::from_value(by.into())).transpose();
+    let by = by.map_err(|error| ErrorBody::invalid(format!("the query's by is not valid: {error}")))?;
+    Ok(Query { first_day: day_of(query(head, "since")?.unwrap_or(0)), by: by.unwrap_or_default() })
 }
 
 fn listing(head: &Head) -> Result<Listing, ErrorBody> {
@@ -75,9 +124,9 @@ fn listing(head: &Head) -> Result<Listing, ErrorBody> {
     })
 }
 
-/// A query parameter; one that is empty counts as absent. No valid value needs an escape.
+/// A query parameter; one that is empty counts as absent.
 fn query<T: FromStr<Err: Display>>(head: &Head, name: &str) -> Result<Option<T>, ErrorBody> {
-    let mut pairs = head.query.split('&').filter_map(|pair| pair.split_once('='));
+    let mut pairs = form_urlencoded::parse(head.query.as_bytes());
     let found = pairs.find(|(key, value)| *key == name && !value.is_empty());
     let parsed = found.map(|(_, value)| value.parse()).transpose();
     parsed.map_err(|error| ErrorBody::invalid(format!("the query's {name} is not valid: {error}")))

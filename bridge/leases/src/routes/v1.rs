@@ -162,6 +162,7 @@ impl Fields {
             spec: Default::default(),
             name: None,
             spare_holders: false,
+            extras: Default::default(),
         };
         Ok(Box::new(SettingsV1 {
             acquire: acquire::checked(acquire, policy)?,

@@ -1,0 +1,111 @@
+//! What is stored for one id: a lease, a snapshot, or a preview's address.
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::{Generation, LeaseId};
+use bridge_wire::lease::LeaseState;
+use serde::{Deserialize, Serialize};
+
+use crate::policy::REMEMBER_MS;
+use crate::previews::Pointer;
+use crate::record::Record;
+use crate::sleep::Phase;
+use crate::slots::Slot;
+use crate::snapshot::Snapshot;
+use crate::usage::Entry;
+
+const KEPT_GENERATIONS: usize = 64;
+
+/// All that is known of one id.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ledger {
+    /// Grows with every save, so that the register can tell old news from new.
+    pub(crate) revision: u64,
+    /// The latest generation; none if the id has only ever been destroyed.
+    pub(crate) lease: Option<Record>,
+    /// The generations that can't be acquired again, oldest first.
+    pub(crate) ended: Vec<Generation>,
+    /// When all this may be forgotten, if no lease is live by then.
+    pub(crate) forget_at: u64,
+    /// Whether the register has yet to hear that the lease has ended.
+    pub(crate) slot_to_free: bool,
+    /// What the usage book may not have yet.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unmetered: Vec<Entry>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) snapshot: Option<Snapshot>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pointer: Option<Pointer>,
+}
+
+impl Ledger {
+    /// The generation that has, or may have, a sandbox or saved files.
+    pub fn live_generation(&self) -> Option<&Generation> {
+        let live = self.lease.as_ref().filter(|lease| lease.state != LeaseState::Ended);
+        live.map(|lease| &lease.generation)
+    }
+
+    /// Whether it keeps a lease, a snapshot or a preview's address, and so must not be forgotten.
+    pub fn is_live(&self) -> bool {
+        self.slot().is_some() || self.pointer.is_some()
+    }
+
+    /// The slot that it should have.
+    pub fn slot(&self) -> Option<Slot> {
+        if self.snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_gone()) {
+            return Some(Slot::Snapshot);
+        }
+        let lease = self.lease.as_ref().filter(|lease| lease.state != LeaseState::Ended)?;
+        match lease.sleep.phase {
+            Phase::Stopping { .. } | Phase::Asleep { .. } => Some(Slot::Asleep),
+            _ => Some(Slot::Running),
+        }
+    }
+
+    pub fn is_asleep(&self) -> bool {
+        let open = self.lease.as_ref().filter(|lease| lease.is_open());
+        open.is_some_and(|lease| lease.sleep.asleep_since().is_some())
+    }
+
+    /// Whether files depend on this record that would outlast a power cut, so that it must too.
+    pub fn has_saved_files(&self) -> bool {
+        let may_sleep = |lease: &Record| lease.terms.sleeps || lease.sleep.seals > 0;
+        self.snapshot.is_some() || self.lease.as_ref().is_some_and(may_sleep)
+    }
+
+    /// The generations and keys whose files are not strays.
+    pub fn kept_files(&self) -> Vec<Generation> {
+        let snapshot = self.snapshot.as_ref().filter(|snapshot| !snapshot.is_gone());
+        self.live_generation().cloned().into_iter().chain(snapshot.map(Snapshot::files_key)).collect()
+    }
+
+    /// False for an id that has only ever been destroyed.
+    pub fn has_lease(&self) -> bool {
+        self.lease.is_some()
+    }
+
+    /// When an id with no live lease is forgotten.
+    pub fn forget_at(&self) -> u64 {
+        self.forget_at
+    }
+
+    /// Counts a generation as ended, whether or not it ever ran.
+    pub(crate) fn bury(&mut self, generation: &Generation, now: u64) {
+        self.ended.retain(|other| other != generation);
+        self.ended.push(generation.clone());
+        self.ended.drain(..self.ended.len().saturating_sub(KEPT_GENERATIONS));
+        self.forget_at = now + REMEMBER_MS;
+    }
+
+    /// The answer to a request for a generation that takes none. None names the latest.
+    pub(crate) fn lost(&self, id: &LeaseId, generation: Option<&Generation>) -> ErrorBody {
+        let named = self.lease.as_ref().filter(|lease| lease.is(generation));
+        let why = match named.and_then(|lease| Some((lease.end_reason?, &lease.end_cause))) {
+            Some((reason, Some(cause))) => format!("{} ({cause})", reason.explanation()),
+            Some((reason, None)) => reason.explanation().into(),
+            None => "it has ended, or this bridge never had it".into(),
+        };
+        ErrorBody::new(ErrorCode::LeaseLost, format!("lease {id} is lost: {why}"))
+            .with_hint("acquire a new lease")
+    }
+}

@@ -1,0 +1,112 @@
+//! A lease's end: its sandbox's death, the decision, the proof, and its forgetting.
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::{LeaseState, StopCause};
+
+use super::{Halt, Machine, Progress};
+use crate::deadlines::Deadline;
+use crate::effects::{Level, Outcome, Task};
+use crate::ledger::Ledger;
+use crate::policy::REMEMBER_MS;
+use crate::record::EndReason;
+use crate::stops;
+use crate::tasks::Work;
+
+impl Machine {
+    pub(super) fn tend_end(&mut self) {
+        if !self.resting
+            && let Err(Halt::Refuse(error)) = self.finish_end()
+        {
+            if self.end_trouble.replace(error.message.clone()).is_none() {
+                self.warn("end_delayed", format!("its end will be tried again: {error}"));
+            }
+            self.tasks.forget(Work::Ending);
+            self.count_usage(self.now);
+            self.resting = true;
+        }
+        let is_over = !self.ledger.is_live() && !self.ledger.slot_to_free && self.ledger.unmetered.is_empty();
+        if is_over && self.now >= self.ledger.forget_at && self.ledger != Ledger::default() {
+            (self.ledger, self.changed) = (Ledger::default(), true);
+        }
+    }
+
+    /// The sandbox of the open lease has gone. Past a deadline, its backstop will have ended it.
+    pub(super) fn stopped(&mut self, cause: &StopCause, at: u64, kept: Option<String>) {
+        self.stop_meter(at);
+        let (now, start_limit_ms, is_waking) = (self.now, self.policy.start_limit_ms, self.is_waking());
+        let Ok(lease) = self.lease() else { return };
+        let is_starting = lease.state == LeaseState::Starting;
+        let was_restoring = lease.boot.expected_mark.is_some();
+        // Without a journal, a command that it had run could be run again.
+        let kept = kept.filter(|_| lease.boot.journals && !is_starting && !is_waking);
+        let deadline = lease.deadline(start_limit_ms).filter(|deadline| deadline.at <= now);
+        let saved = kept.map(|handle| self.saved_files(Outcome::Saved { handle, bytes: None }, None));
+        match (saved, deadline) {
+            (Some(Ok(files)), _) => {
+                let how = stops::describe(cause).unwrap_or("its sandbox has stopped".into());
+                self.warn("stopped", format!("it sleeps with its files as they were: {how}"));
+                _ = self.stop_with(files);
+            }
+            (_, Some(deadline)) => self.end_at(deadline),
+            _ if is_starting || is_waking => self.fail_start(stops::start_failure(cause, was_restoring)),
+            _ => self.end(EndReason::Lost, stops::describe(cause)),
+        }
+    }
+
+    pub(super) fn end_at(&mut self, Deadline { reason, cause, .. }: Deadline) {
+        match (reason, cause) {
+            (EndReason::Failed, Some(cause)) => {
+                let message = format!("the sandbox could not be started: {cause}");
+                self.fail_start(ErrorBody::new(ErrorCode::Unavailable, message));
+            }
+            (EndReason::Budget, _) => {
+                let cause = self.lease().ok().map(|lease| lease.budget_is_spent());
+                self.end(reason, cause);
+            }
+            _ => self.end(reason, cause.map(String::from)),
+        }
+    }
+
+    /// Decides the end of the open lease. One that never started may be acquired again.
+    pub(super) fn end(&mut self, reason: EndReason, cause: Option<String>) {
+        let Ok(lease) = self.lease() else { return };
+        (lease.state, lease.end_reason) = (LeaseState::Ending, Some(reason));
+        lease.end_cause = cause.clone();
+        // A late repeat of an acquire that joined it would otherwise start a sandbox for nobody.
+        let mut over = lease.holders.latest_keys();
+        over.extend((reason != EndReason::Failed).then(|| lease.generation.clone()));
+        lease.holders.release(None);
+        over.iter().for_each(|generation| self.ledger.bury(generation, self.now));
+        self.tasks.forget_sandbox();
+        self.count_usage(self.now);
+        (self.resting, self.end_trouble) = (false, None);
+        (self.copies, self.untouched) = (Vec::new(), None);
+        let is_usual =
+            matches!(reason, EndReason::Destroyed | EndReason::Idle | EndReason::Expired);
+        let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+        let level = if is_usual { Level::Info } else { Level::Warn };
+        self.note(level, "ending", format!("{}{cause}", reason.explanation()));
+    }
+
+    /// Destroys the sandbox of a lease that is ending, and then frees its slot.
+    fn finish_end(&mut self) -> Progress<()> {
+        if let Some(lease) = self.ledger.lease.as_ref().filter(|it| it.state == LeaseState::Ending)
+        {
+            let generation = lease.generation.clone();
+            self.read_last_cpu_time(Work::Ending)?;
+            self.run(Work::Ending, Task::Destroy { generation })?;
+            self.stop_meter_after_stop();
+            self.ledger.lease.iter_mut().for_each(|lease| lease.state = LeaseState::Ended);
+            (self.ledger.forget_at, self.ledger.slot_to_free) = (self.now + REMEMBER_MS, true);
+            self.info("ended", "its sandbox is confirmed gone".into());
+        }
+        if self.ledger.slot_to_free && self.ledger.live_generation().is_none() {
+            // A report of usage asks only the leases that have a slot.
+            self.metered()?;
+            self.run(Work::Ending, Task::FreeSlot)?;
+            (self.ledger.slot_to_free, self.changed) = (false, true);
+            self.tasks.forget(Work::Ending);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! A lease's outbound traffic: what it may reach, and the secrets that are put in on the way.
+
+use bridge_wire::egress::{self, Change, NetworkReport, Outbound, Secret, Verdict};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+
+use super::{Halt, Machine, Progress, Waiter};
+use crate::effects::Task;
+use crate::request::Target;
+use crate::tasks::Work;
+use crate::traffic::Traffic;
+
+impl Machine {
+    fn traffic(&mut self, target: &Target) -> Progress<&mut Traffic> {
+        let message = format!("lease {} has no allow-list, and can't be given one now", self.id);
+        let hint = "acquire a lease with allowedHosts or `--allow-host`; `*` allows every host";
+        let refusal = || ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into();
+        self.open(target)?.network.as_mut().ok_or_else(refusal)
+    }
+
+    pub(super) fn change_network(
+        &mut self,
+        waiter: &mut Waiter,
+        change: &Change,
+    ) -> Progress<NetworkReport> {
+        let target = &waiter.request.target.clone();
+        if *change == Change::default() {
+            return Ok(self.traffic(target)?.report());
+        }
+        if !waiter.has_acted {
+            let mut egress = self.traffic(target)?.egress.clone();
+            egress.allowed_hosts.retain(|host| !change.close && !change.allow.contains(host));
+            egress.allowed_hosts.extend(change.allow.iter().cloned());
+            egress.check().map_err(ErrorBody::invalid)?;
+            let count = egress.allowed_hosts.len();
+            (self.traffic(target)?.egress, waiter.has_acted) = (egress, true);
+            self.info("network_changed", format!("its allow-list now has {count} entries"));
+        }
+        if change.close {
+            self.run(Work::Request(waiter.ticket), Task::Disconnect { port: None })?;
+        }
+        self.recorded()?;
+        Ok(self.traffic(target)?.report())
+    }
+
+    /// Only a host's first request is saved at once. Its count is saved with the lease's activity.
+    pub(super) fn judge(&mut self, target: &Target, outbound: &Outbound) -> Progress<Verdict> {
+        let secrets = self.vault.secrets.clone();
+        let traffic = self.traffic(target)?;
+        let verdict = egress::decide(&traffic.egress, &secrets, outbound);
+        let allowed = matches!(verdict, Verdict::Allowed { .. });
+        self.changed |= traffic.count(&outbound.host, outbound.port, allowed);
+        Ok(verdict)
+    }
+
+    /// A command that brings a new value waits for the save, but runs even if that fails.
+    pub(super) fn keep_secrets(&mut self, target: &Target, secrets: &[Secret]) -> Progress<()> {
+        let protected = self.open(target)?.network.as_ref().map(|it| &it.egress.protected);
+        let is_protected = |name| protected.is_some_and(|names| names.contains_key(name));
+        if let Some(Secret { name, .. }) = secrets.iter().find(|it| !is_protected(&it.name)) {
+            let message = format!("lease {} does not protect the variable {name:.80}", self.id);
+            let hint = "acquire a new lease with that variable in protectedVariables or `--secret`";
+            return Err(ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into());
+        }
+        self.changed |= self.vault.add_secrets(secrets);
+        match self.recorded() {
+            Err(Halt::Wait) => Err(Halt::Wait),
+            _ => Ok(()),
+        }
+    }
+}

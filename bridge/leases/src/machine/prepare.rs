@@ -1,0 +1,52 @@
+//! What a runner is told before its first command, and again when that changes.
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::runner::{Prepare, Prepared, REVISION};
+use serde_json::json;
+
+use super::{Machine, Progress};
+use crate::addresses;
+use crate::tasks::Work;
+
+impl Machine {
+    /// A plain lease's runner is told nothing, so that its start costs no more for this.
+    pub(super) fn prepare_runner(&mut self, work: Work) -> Progress<()> {
+        let (policy, env) = (self.policy.clone(), self.preview_variables()?);
+        let lease = self.lease()?;
+        let prepare = Prepare {
+            generation: lease.generation.clone(),
+            journals: lease.terms.sleeps && policy.files_outlast_sandbox,
+            lingers: lease.terms.sleeps && policy.warns_before_stop,
+            env,
+            passage: lease.network.is_some().then_some(policy.passage),
+        };
+        let is_plain = !lease.terms.sleeps && prepare.env.is_empty() && prepare.passage.is_none();
+        let is_restored = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();
+        if is_plain && !is_restored && lease.boot.prepared.is_none() {
+            return Ok(());
+        }
+        let digest = Some(addresses::digest(&json!(prepare), 8));
+        if lease.boot.prepared == digest {
+            return Ok(());
+        }
+        self.check_runner_can("have these settings")?;
+        let Prepared { marks } = self.ask_runner(work, "/prepare", &prepare)?;
+        let boot = &mut self.lease()?.boot;
+        if boot.expected_mark.as_ref().is_some_and(|mark| !marks.contains(mark)) {
+            let message = "the sandbox started without the files that were saved";
+            return Err(ErrorBody::new(ErrorCode::LeaseLost, message).into());
+        }
+        (boot.prepared, boot.journals) = (digest, prepare.journals);
+        self.changed = true;
+        Ok(())
+    }
+
+    pub(super) fn check_runner_can(&mut self, what: &str) -> Progress<()> {
+        if self.lease()?.boot.revision >= REVISION {
+            return Ok(());
+        }
+        let message = format!("lease {} can't {what}: its runner is of an earlier release", self.id);
+        let hint = "acquire a new lease; on Cloudflare, once the new image has been rolled out";
+        Err(ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into())
+    }
+}

@@ -1,0 +1,154 @@
+//! Previews: a lease's own, and the machine at each one's address, which sends visitors to the lease.
+
+use std::collections::BTreeMap;
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::ids::{Generation, LeaseId};
+use bridge_wire::lease::LeaseRef;
+use bridge_wire::preview::{self as wire, Expose, MOST_PREVIEWS};
+use serde::de::IgnoredAny;
+
+use super::{Halt, Machine, Progress, Waiter};
+use crate::addresses;
+use crate::effects::{Reply, Task};
+use crate::previews::Pointer;
+use crate::request::{Between, Request, Target};
+use crate::tasks::Work;
+use crate::usage::DAY_MS;
+
+fn no_preview() -> Halt {
+    ErrorBody::new(ErrorCode::NotFound, "there is no such preview").into()
+}
+
+impl Machine {
+    pub(super) fn expose(&mut self, waiter: &mut Waiter, expose: &Expose) -> Progress<wire::Preview> {
+        let (work, port) = (Work::Request(waiter.ticket), expose.port);
+        self.running(&waiter.request.target)?;
+        self.check_runner_can("have a preview")?;
+        if !waiter.has_acted {
+            self.open_preview(expose, false)?;
+            self.info("exposed", format!("port {port} has a preview"));
+            waiter.has_acted = true;
+        }
+        self.point_previews(work)?;
+        self.recorded()?;
+        let preview = self.lease()?.previews.of_port(port).cloned().ok_or_else(no_preview)?;
+        let url = self.vault.urls.get(&preview.address).cloned();
+        Ok(wire::Preview { port, url, expires_at: preview.expires_at })
+    }
+
+    pub(super) fn open_preview(&mut self, expose: &Expose, is_standing: bool) -> Progress<()> {
+        let (now, address) = (self.now, addresses::preview(&expose.token));
+        let previews = &mut self.lease()?.previews;
+        if previews.revoked.contains(&address) {
+            return Err(no_preview());
+        }
+        if previews.of_port(expose.port).is_none() && previews.all.len() >= MOST_PREVIEWS {
+            let problem = format!("a lease may have {MOST_PREVIEWS} previews, and this one has");
+            return Err(ErrorBody::invalid(problem).with_hint("end one with `expose --revoke`").into());
+        }
+        let preview = previews.open(expose, now);
+        preview.standing_ms = is_standing.then_some(expose.ttl_ms).or(preview.standing_ms);
+        let is_new = preview.address == address;
+        let kept: Vec<_> = previews.all.iter().map(|preview| preview.address.clone()).collect();
+        self.vault.urls.retain(|address, _| kept.contains(address));
+        self.vault.urls.extend(is_new.then(|| (address, expose.url.clone())));
+        Ok(())
+    }
+
+    /// Has each new preview's address lead here.
+    pub(super) fn point_previews(&mut self, work: Work) -> Progress<()> {
+        let id = self.id.clone();
+        let lease = LeaseRef { id, generation: self.lease()?.generation.clone() };
+        while let Some(index) = self.lease()?.previews.all.iter().position(|it| !it.is_pointed) {
+            let address = self.lease()?.previews.all[index].address.clone();
+            let request = Request::between(None, Between::Point { lease: lease.clone() });
+            self.ask::<IgnoredAny>(work, &address, request)?;
+            (self.lease()?.previews.all[index].is_pointed, self.changed) = (true, true);
+        }
+        Ok(())
+    }
+
+    pub(super) fn preview_variables(&mut self) -> Progress<BTreeMap<String, String>> {
+        let previews = self.lease()?.previews.all.clone();
+        let standing = previews.iter().filter(|preview| preview.standing_ms.is_some());
+        let variables = standing.filter_map(|preview| {
+            let url = self.vault.urls.get(&preview.address)?;
+            Some((format!("EVERMORE_PREVIEW_URL_{}", preview.port), url.clone()))
+        });
+        Ok(variables.collect())
+    }
+
+    pub(super) fn revoke(&mut self, waiter: &mut Waiter, port: u16) -> Progress<()> {
+        let previews = &mut self.open(&waiter.request.target)?.previews;
+        if !std::mem::replace(&mut waiter.has_acted, true) && previews.revoke(port) {
+            self.info("revoked", format!("the preview of port {port} was revoked"));
+        }
+        self.run(Work::Request(waiter.ticket), Task::Disconnect { port: Some(port) })?;
+        self.recorded()
+    }
+
+    pub(super) fn expire_previews(&mut self) -> Progress<()> {
+        let now = self.now;
+        for port in self.lease()?.previews.expire(now) {
+            self.tasks.begin_and_forget(Task::Disconnect { port: Some(port) });
+            self.info("preview_expired", format!("the preview of port {port} expired"));
+        }
+        Ok(())
+    }
+
+    /// What a page asks for by itself neither wakes the lease nor keeps it awake.
+    pub(super) fn visit(
+        &mut self,
+        waiter: &mut Waiter,
+        port: u16,
+        token: &Generation,
+        deliberate: bool,
+    ) -> Progress<Reply> {
+        if let Some(Pointer { lease, .. }) = &self.ledger.pointer {
+            let request = Request::new(Some(lease.generation.clone()), waiter.request.action.clone());
+            return Ok(Reply::Redirect { id: lease.id.clone(), request: Box::new(request) });
+        }
+        let (target, address) = (&waiter.request.target.clone(), addresses::preview(token));
+        let previews = &self.open(target)?.previews;
+        if !previews.live().any(|preview| preview.port == port && preview.address == address) {
+            return Err(no_preview());
+        }
+        let lease = if deliberate { self.awake(waiter)? } else { self.still_awake(target)? };
+        Ok(lease.relay(None))
+    }
+
+    pub(super) fn has_preview(&mut self, target: &Target, address: &LeaseId) -> Progress<()> {
+        let previews = &self.open(target)?.previews.all;
+        previews.iter().any(|preview| preview.address == *address).then_some(()).ok_or_else(no_preview)
+    }
+
+    /// For the machine at a preview's address, as is the next.
+    pub(super) fn point(&mut self, lease: &LeaseRef) -> Progress<()> {
+        match &self.ledger.pointer {
+            Some(pointer) if pointer.lease != *lease => {
+                return Err(ErrorBody::invalid("that token is another preview's").into());
+            }
+            Some(_) => {}
+            None => {
+                let pointer = Pointer { lease: lease.clone(), check_at: self.now + DAY_MS };
+                (self.ledger.pointer, self.changed) = (Some(pointer), true);
+            }
+        }
+        self.recorded()
+    }
+
+    pub(super) fn tend_pointer(&mut self) {
+        let due = self.ledger.pointer.clone().filter(|pointer| pointer.check_at <= self.now);
+        let Some(Pointer { lease, .. }) = due else { return };
+        let check = Between::CheckPreview { address: self.id.clone() };
+        self.ledger.pointer =
+            match self.ask::<IgnoredAny>(Work::Asking, &lease.id, Request::between(Some(&lease), check)) {
+                Err(Halt::Wait) => return,
+                Err(Halt::Refuse(ErrorBody { error: ErrorCode::NotFound | ErrorCode::LeaseLost, .. })) => None,
+                _ => Some(Pointer { lease, check_at: self.now + DAY_MS }),
+            };
+        self.tasks.forget(Work::Asking);
+        self.changed = true;
+    }
+}

@@ -1,0 +1,110 @@
+//! From asleep to awake, for the requests that need a sandbox.
+
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::LeaseState;
+
+use super::{Halt, Machine, Progress, Sandbox, Waiter};
+use crate::effects::{Launch, Origin, Outcome, Task};
+use crate::record::{EndReason, Record};
+use crate::request::Target;
+use crate::sleep::Phase;
+use crate::slots::Slot;
+use crate::tasks::Work;
+
+impl Machine {
+    /// The lease that a request names, once its runner takes commands. This wakes a sleeper.
+    pub(super) fn awake(&mut self, waiter: &mut Waiter) -> Progress<&mut Record> {
+        let (now, target) = (self.now, Target { turn: None, ..waiter.request.target.clone() });
+        self.check_budget(&target)?;
+        if let Some(failure) = &waiter.failure {
+            return Err(failure.clone().into());
+        }
+        match self.running(&target)?.sleep.phase.clone() {
+            Phase::Awake => {
+                // Until then a new machine would go back to the saved files, and undo what is done now.
+                if self.wake_is_unrecorded {
+                    self.recorded()?;
+                }
+                self.untouched = None;
+                let lease = self.lease()?;
+                lease.touch(now);
+                lease.sleep.note_use();
+                return Ok(lease);
+            }
+            Phase::Asleep { files } if !self.is_copying() => {
+                self.lease()?.boot.expected_mark = files.mark.clone();
+                let launch = self.launch_from(Some(Origin::Own { handle: files.handle.clone() }))?;
+                self.sandbox = Sandbox::Waking { launch };
+                self.enter(Phase::Waking { files, begun_at: now })?;
+                waiter.awaits_start = true;
+            }
+            Phase::Waking { .. } => waiter.awaits_start = true,
+            _ => {}
+        }
+        Err(Halt::Wait)
+    }
+
+    /// The same for a request that only reads what the runner has, and so wakes nothing.
+    pub(super) fn still_awake(&mut self, target: &Target) -> Progress<&mut Record> {
+        match self.running(target)?.sleep.phase {
+            Phase::Stopping { .. } | Phase::Waking { .. } => Err(Halt::Wait),
+            Phase::Asleep { .. } => {
+                self.check_budget(target)?;
+                let message =
+                    format!("lease {} is asleep, and its commands ended with its sandbox", self.id);
+                Err(ErrorBody::new(ErrorCode::CommandExpired, message).into())
+            }
+            _ => self.lease(),
+        }
+    }
+
+    pub(super) fn start_from_sleep(&mut self, launch: Box<Launch>) -> Progress<()> {
+        self.record_before(Work::Starting)?;
+        self.take_running_slot()?;
+        let outcome = self.run(Work::Starting, Task::Start(launch))?;
+        self.changed = true;
+        self.adopt(outcome, self.now)
+    }
+
+    /// Only files that are known to be gone lose the lease. After anything else it sleeps on.
+    pub(super) fn fail_wake(&mut self, error: ErrorBody) {
+        let Some(files) = self.lease().ok().and_then(|it| it.sleep.files().cloned()) else { return };
+        if error.error == ErrorCode::LeaseLost {
+            let image = match self.policy.has_other_image_than(&files.bridge_image) {
+                true => ", and the bridge's image has changed since",
+                false => "",
+            };
+            let cause = format!("its saved files could not be restored{image}: {error}");
+            return self.end(EndReason::Lost, Some(format!("{cause:.300}")));
+        }
+        self.tell_starters(&error);
+        self.warn("wake_failed", format!("it sleeps on, since it could not be woken: {error}"));
+        _ = self.stop_with(files);
+    }
+
+    pub(super) fn is_waking(&self) -> bool {
+        let lease = self.ledger.lease.as_ref().filter(|lease| lease.state == LeaseState::Running);
+        lease.is_some_and(|lease| matches!(lease.sleep.phase, Phase::Waking { .. }))
+    }
+
+    /// Whether it waits for a new runner, for its first start or for a wake.
+    pub(super) fn is_booting(&self) -> bool {
+        self.state() == Some(LeaseState::Starting) || self.is_waking()
+    }
+
+    pub(super) fn unsettled(&self) -> ErrorBody {
+        let doing = if self.is_waking() { "waking" } else { "going to sleep" };
+        ErrorBody::new(ErrorCode::Starting, format!("lease {} is still {doing}", self.id))
+    }
+
+    pub(super) fn take_running_slot(&mut self) -> Progress<()> {
+        let most = self.lease()?.limits.max_leases;
+        let taken = self.run(Work::Starting, Task::TakeSlot { slot: Slot::Running, most })?;
+        if taken != Outcome::Full {
+            return Ok(());
+        }
+        let message = format!("the bridge already holds {most} leases, its limit");
+        let hint = "see them with `host-harness lease list` and destroy some, or raise MAX_LEASES";
+        Err(ErrorBody::new(ErrorCode::LeaseLimit, message).with_hint(hint).into())
+    }
+}

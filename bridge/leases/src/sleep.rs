@@ -1,0 +1,96 @@
+//! Where a running lease is between awake and asleep, and the files that it has saved.
+
+use bridge_wire::runner::Stops;
+use serde::{Deserialize, Serialize};
+
+const FIRST_RETRY_MS: u64 = 2_000;
+const LONGEST_RETRY_MS: u64 = 10 * 60_000;
+
+/// A sandbox's files, as a bridge has kept them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedFiles {
+    pub handle: String,
+    pub bytes: Option<u64>,
+    /// What the runner wrote among them, and must find again. None if they never left their place.
+    pub mark: Option<String>,
+    /// The bridge's own image, where they are tied to that.
+    pub bridge_image: Option<String>,
+    pub saved_at: u64,
+}
+
+/// Each is recorded before its work begins, so that a new machine knows what may have been done.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Phase {
+    #[default]
+    Awake,
+    /// Its runner is being sealed, and then its files are saved.
+    Saving { stops: Stops, why: String },
+    /// A save has failed, and its runner may still be sealed.
+    Reopening,
+    /// These files are all that counts now, and its sandbox is being stopped.
+    Stopping { files: SavedFiles },
+    Asleep { files: SavedFiles },
+    /// A sandbox is starting from these files, and has taken no command yet.
+    Waking { files: SavedFiles, begun_at: u64 },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sleep {
+    pub phase: Phase,
+    /// The number of the latest seal.
+    pub seals: u64,
+    /// Its last holder has left, so it need not wait to be idle.
+    pub is_due: bool,
+    pub failures: Option<Failures>,
+}
+
+/// The saves that have failed since it was last used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failures {
+    pub count: u32,
+    pub first_at: u64,
+    pub retry_at: u64,
+}
+
+impl Sleep {
+    pub fn is_awake(&self) -> bool {
+        self.phase == Phase::Awake
+    }
+
+    /// The files that stand in for its sandbox, from when they are saved until it is awake again.
+    pub fn files(&self) -> Option<&SavedFiles> {
+        match &self.phase {
+            Phase::Stopping { files } | Phase::Asleep { files } | Phase::Waking { files, .. } => {
+                Some(files)
+            }
+            Phase::Awake | Phase::Saving { .. } | Phase::Reopening => None,
+        }
+    }
+
+    pub fn asleep_since(&self) -> Option<u64> {
+        match &self.phase {
+            Phase::Asleep { files } => Some(files.saved_at),
+            _ => None,
+        }
+    }
+
+    /// The earliest that another save may be tried unasked.
+    pub fn retry_at(&self) -> u64 {
+        self.failures.map_or(0, |failures| failures.retry_at)
+    }
+
+    pub fn count_failure(&mut self, now: u64) {
+        let (count, first_at) = self.failures.map_or((0, now), |it| (it.count, it.first_at));
+        let pause = (FIRST_RETRY_MS << count.min(20)).min(LONGEST_RETRY_MS);
+        self.failures = Some(Failures { count: count + 1, first_at, retry_at: now + pause });
+    }
+
+    /// Someone wants it awake, so what was under way to put it to sleep starts afresh.
+    pub fn note_use(&mut self) {
+        (self.is_due, self.failures) = (false, None);
+    }
+}

@@ -1,0 +1,112 @@
+//! What is stored of one snapshot.
+
+use bridge_wire::error::ErrorBody;
+use bridge_wire::ids::{Generation, SnapshotName};
+use bridge_wire::lease::LeaseRef;
+use bridge_wire::snapshot as wire;
+use serde::{Deserialize, Serialize};
+
+use crate::addresses;
+use crate::policy::Policy;
+use crate::sleep::SavedFiles;
+use crate::usage::DAY_MS;
+
+/// The result of a set-up script can be made again, so even a bridge that could keep it doesn't.
+const UNUSED_SETUP_MS: u64 = 29 * DAY_MS;
+/// How long a snapshot that has expired is still listed, and named in errors, as that.
+const EXPIRED_MS: u64 = 30 * DAY_MS;
+
+/// What a new lease can start from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Base {
+    /// What the files are kept under.
+    pub key: Generation,
+    pub files: SavedFiles,
+    /// The image that their lease ran in, if it had chosen one.
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub name: SnapshotName,
+    /// The key of the request that began it.
+    pub key: Generation,
+    pub source: LeaseRef,
+    /// Whether it is the result of a set-up script, in which case `source` is its own.
+    pub is_setup: bool,
+    /// Whether that lease may still have a sandbox.
+    pub source_to_destroy: bool,
+    pub created_at: u64,
+    pub used_at: u64,
+    /// The acquires that have waited for it, which a failure is for.
+    pub askers: Vec<Generation>,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Stage {
+    Making,
+    Ready { base: Base },
+    /// `error` is why it was never made, until that has been `heard`.
+    Removing { error: Option<ErrorBody> },
+    Gone { error: Option<ErrorBody>, heard: bool },
+}
+
+impl Snapshot {
+    /// What its files are kept under. A client picks `key`, and must not be able to name another's files.
+    pub fn files_key(&self) -> Generation {
+        addresses::derived("files", &self.key)
+    }
+
+    pub fn is_gone(&self) -> bool {
+        matches!(self.stage, Stage::Gone { .. })
+    }
+
+    pub fn base(&self) -> Option<&Base> {
+        match &self.stage {
+            Stage::Ready { base } => Some(base),
+            _ => None,
+        }
+    }
+
+    fn expires_at(&self, policy: &Policy) -> Option<u64> {
+        let lasts_ms = policy.saved_files_ms.or(self.is_setup.then_some(UNUSED_SETUP_MS))?;
+        self.base().map(|_| self.used_at + lasts_ms)
+    }
+
+    /// When it is deleted unasked.
+    pub fn removed_at(&self, policy: &Policy) -> Option<u64> {
+        self.expires_at(policy).map(|at| at + if self.is_setup { 0 } else { EXPIRED_MS })
+    }
+
+    pub fn has_expired(&self, policy: &Policy, now: u64) -> bool {
+        self.expires_at(policy).is_some_and(|at| at <= now)
+    }
+
+    pub fn is_outdated(&self, policy: &Policy) -> bool {
+        self.base().is_some_and(|base| policy.has_other_image_than(&base.files.bridge_image))
+    }
+
+    /// None once it is on its way out.
+    pub fn view(&self, policy: &Policy, now: u64) -> Option<wire::Snapshot> {
+        let state = match self.stage {
+            Stage::Removing { .. } | Stage::Gone { .. } => return None,
+            Stage::Making => "making",
+            Stage::Ready { .. } if self.has_expired(policy, now) => "expired",
+            Stage::Ready { .. } if self.is_outdated(policy) => "outdated",
+            Stage::Ready { .. } => "ready",
+        };
+        Some(wire::Snapshot {
+            name: self.name.clone(),
+            key: self.key.clone(),
+            lease: self.source.id.clone(),
+            state: state.into(),
+            image: self.base().and_then(|base| base.image.clone()),
+            bytes: self.base().and_then(|base| base.files.bytes),
+            created_at: self.created_at,
+            expires_at: self.expires_at(policy),
+        })
+    }
+}
