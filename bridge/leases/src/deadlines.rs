@@ -34,8 +34,11 @@ pub struct Backstop {
 impl Record {
     /// The earliest end that the runner has no say in. A slow start uses up no hold.
     pub fn hard_deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
-        let abandoned =
-            self.abandoned_at().map(|at| Deadline { at, reason: EndReason::Abandoned, cause: None });
+        let abandoned = self.abandoned_at().map(|at| Deadline {
+            at,
+            reason: EndReason::Abandoned,
+            cause: None,
+        });
         self.fixed_deadline(start_limit_ms).into_iter().chain(abandoned).min_by_key(|it| it.at)
     }
 
@@ -64,10 +67,12 @@ impl Record {
         let lifetime_ends = self.limits.max_lifetime_ms.map(after_creation);
         let too_slow = starting.then(|| after_creation(start_limit_ms));
         let unwanted = starting.then_some(self.last_heard_at + UNWANTED_START_MS);
-        let slept_out = self.sleep.asleep_since().map(|at| at.saturating_add(self.limits.max_sleep_ms));
+        let slept_out =
+            self.sleep.asleep_since().map(|at| at.saturating_add(self.limits.max_sleep_ms));
         let unsaved_since = self.sleep.failures.map(|it| it.first_at.max(self.last_active_at));
         let unsaved = unsaved_since.map(|at| at.saturating_add(self.limits.max_idle_ms));
-        let spent = self.meter.spent_at().filter(|_| !self.terms.sleeps && self.sleep.files().is_none());
+        let spent =
+            self.meter.spent_at().filter(|_| !self.terms.sleeps && self.sleep.files().is_none());
         let all = [
             end(slept_out, EndReason::Expired, Some("it slept for the bridge's MAX_SLEEP")),
             end(unsaved, EndReason::Idle, Some("its files could not be saved")),
@@ -123,7 +128,11 @@ impl Record {
         let fixed_at = self.fixed_deadline(start_limit_ms).map(|deadline| deadline.at);
         let spent_at = self.meter.spent_at().map(|at| at.max(self.last_heard_at) + grace_ms);
         // No request is served meanwhile, so nothing else would end a sandbox that is left so.
-        let unsettled_at = (!self.sleep.is_awake()).then(|| self.last_active_at.saturating_add(self.limits.max_idle_ms).saturating_add(start_limit_ms));
+        let unsettled_at = (!self.sleep.is_awake()).then(|| {
+            self.last_active_at
+                .saturating_add(self.limits.max_idle_ms)
+                .saturating_add(start_limit_ms)
+        });
         let ends = [fixed_at, distrusted_at.or(left_at), spent_at, unsettled_at];
         Backstop {
             ends_at: ends.into_iter().flatten().min(),

@@ -5,8 +5,8 @@ use bridge_wire::lease::{Acquire, LeaseState, Limits, Owner};
 use bridge_wire::spec::{Network, Spec};
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Policy, REMEMBER_MS};
 use crate::ledger::Ledger;
+use crate::policy::{Policy, REMEMBER_MS};
 use crate::record::{EndReason, Record};
 
 const VERSION: u32 = 2;
@@ -116,7 +116,14 @@ impl ObjectV1 {
         if let Some((lease, runner)) = lease.as_mut().zip(self.runner) {
             lease.boot.id = runner.boot_id;
         }
-        Ledger { revision: self.revision, lease, ended, forget_at, slot_to_free: self.untold, ..Ledger::default() }
+        Ledger {
+            revision: self.revision,
+            lease,
+            ended,
+            forget_at,
+            slot_to_free: self.untold,
+            ..Ledger::default()
+        }
     }
 }
 

@@ -76,7 +76,11 @@ impl Ledger {
     /// The generations and keys whose files are not strays.
     pub fn kept_files(&self) -> Vec<Generation> {
         let snapshot = self.snapshot.as_ref().filter(|snapshot| !snapshot.is_gone());
-        self.live_generation().cloned().into_iter().chain(snapshot.map(Snapshot::files_key)).collect()
+        self.live_generation()
+            .cloned()
+            .into_iter()
+            .chain(snapshot.map(Snapshot::files_key))
+            .collect()
     }
 
     /// False for an id that has only ever been destroyed.

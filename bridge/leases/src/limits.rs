@@ -59,7 +59,10 @@ pub(crate) fn limits(variables: &Variables, longest_sleep_ms: u64) -> Result<Lim
     let max_sleep_ms = time(sleep)?.unwrap_or(usual.max_sleep_ms);
     if max_sleep_ms > longest_sleep_ms {
         let days = longest_sleep_ms / crate::usage::DAY_MS;
-        return Err(refusal(sleep, format!("must be at most {days} days, or the files would be gone")));
+        return Err(refusal(
+            sleep,
+            format!("must be at most {days} days, or the files would be gone"),
+        ));
     }
     Ok(Limits {
         max_leases: count(leases, usual.max_leases)?,

@@ -174,7 +174,8 @@ impl Meter {
         meter.advance(now, rates);
         let total = meter.total();
         let budget = self.budget.map(|budget| {
-            let share = total.running_ms.saturating_sub(budget.from_ms) as f64 / budget.allowed_ms as f64;
+            let share =
+                total.running_ms.saturating_sub(budget.from_ms) as f64 / budget.allowed_ms as f64;
             wire::Budget {
                 nano_usd: budget.nano_usd,
                 charged_nano_usd: (share * budget.nano_usd as f64) as u64,

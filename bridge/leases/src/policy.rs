@@ -1,5 +1,6 @@
 //! What truly differs between bridges, and the limits that do not.
 
+use bridge_wire::egress::Egress;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{Acquire, BridgeInfo, Limits};
 use bridge_wire::runner::Passage;
@@ -79,6 +80,19 @@ impl Policy {
         self.image.is_some() && saved_under.is_some() && self.image != *saved_under
     }
 
+    /// A platform that intercepts connections, in place of a proxy, does so on two ports alone.
+    pub(crate) fn check_ports(&self, egress: &Egress) -> Result<(), ErrorBody> {
+        let mut hosts = egress.allowed_hosts.iter().chain(egress.protected.values().flatten());
+        let other = hosts.find(|host| !matches!(host.port(), None | Some(80 | 443)));
+        let Some(host) = other.filter(|_| self.passage.proxy_socket.is_none()) else {
+            return Ok(());
+        };
+        let message =
+            format!("this {} bridge can allow only the ports 80 and 443, not {host}", self.kind);
+        Err(ErrorBody::new(ErrorCode::Unsupported, message)
+            .with_hint("take that entry out of the list"))
+    }
+
     /// Refuses a sandbox that this bridge can't make.
     pub(crate) fn check(&self, acquire: &Acquire) -> Result<(), ErrorBody> {
         let unsupported = |message: String| ErrorBody::new(ErrorCode::Unsupported, message);
@@ -88,6 +102,7 @@ impl Policy {
             return Err(unsupported(format!("this bridge has no instance type {asked:?}"))
                 .with_hint(format!("set instanceType to one of {}", known.join(", "))));
         }
+        acquire.spec.egress.iter().try_for_each(|egress| self.check_ports(egress))?;
         self.prices.as_ref().map_err(Clone::clone)?;
         let mut spec = acquire.spec.clone();
         spec.network.take_if(|network| acquire.internet && *network == self.network_for(acquire));

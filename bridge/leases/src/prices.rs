@@ -45,8 +45,12 @@ impl Prices {
     /// Reads an operator's overrides. The error ends a sentence.
     pub fn parse(json: &str) -> Result<Self, String> {
         let prices: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        let all =
-            [prices.cpu_second, prices.memory_gib_second, prices.disk_gb_second, prices.object_hour];
+        let all = [
+            prices.cpu_second,
+            prices.memory_gib_second,
+            prices.disk_gb_second,
+            prices.object_hour,
+        ];
         match all.iter().all(|price| (0.0..=1e6).contains(price)) {
             true => Ok(prices),
             false => Err("each price must be from 0 to a million dollars".into()),

@@ -2,6 +2,7 @@
 
 use bridge_wire::ids::Generation;
 use bridge_wire::lease::{Acquire, Event, LeaseState, Limits, Owner};
+use bridge_wire::snapshot::script_digest;
 use bridge_wire::spec::Spec;
 use bridge_wire::usage::dollars;
 use serde::{Deserialize, Serialize};
@@ -104,7 +105,10 @@ impl Record {
 
     /// A clause for a person.
     pub fn budget_is_spent(&self) -> String {
-        format!("it has used up its budget of {}", dollars(self.meter.budget_nano_usd().unwrap_or(0)))
+        format!(
+            "it has used up its budget of {}",
+            dollars(self.meter.budget_nano_usd().unwrap_or(0))
+        )
     }
 
     pub fn touch(&mut self, now: u64) {
@@ -133,7 +137,7 @@ impl Blueprint {
     pub fn of(acquire: &Acquire, salt: &Generation) -> Self {
         let mut spec = acquire.spec.clone();
         let env_digest = (!spec.env.is_empty()).then(|| digest(&json!([salt, spec.env]), 32));
-        spec.setup_script = spec.setup_script.map(|script| digest(&json!(script), 32));
+        spec.setup_script = spec.setup_script.as_deref().map(script_digest);
         spec.env.values_mut().for_each(String::clear);
         let instance_type = acquire.instance_type.as_deref().unwrap_or(DEFAULT_INSTANCE_TYPE);
         Self { instance_type: instance_type.into(), spec, env_digest }

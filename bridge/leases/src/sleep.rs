@@ -26,14 +26,24 @@ pub enum Phase {
     #[default]
     Awake,
     /// Its runner is being sealed, and then its files are saved.
-    Saving { stops: Stops, why: String },
+    Saving {
+        stops: Stops,
+        why: String,
+    },
     /// A save has failed, and its runner may still be sealed.
     Reopening,
     /// These files are all that counts now, and its sandbox is being stopped.
-    Stopping { files: SavedFiles },
-    Asleep { files: SavedFiles },
+    Stopping {
+        files: SavedFiles,
+    },
+    Asleep {
+        files: SavedFiles,
+    },
     /// A sandbox is starting from these files, and has taken no command yet.
-    Waking { files: SavedFiles, begun_at: u64 },
+    Waking {
+        files: SavedFiles,
+        begun_at: u64,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -48,10 +48,17 @@ pub struct Snapshot {
 #[serde(tag = "kind", rename_all = "camelCase")]
 pub enum Stage {
     Making,
-    Ready { base: Base },
+    Ready {
+        base: Base,
+    },
     /// `error` is why it was never made, until that has been `heard`.
-    Removing { error: Option<ErrorBody> },
-    Gone { error: Option<ErrorBody>, heard: bool },
+    Removing {
+        error: Option<ErrorBody>,
+    },
+    Gone {
+        error: Option<ErrorBody>,
+        heard: bool,
+    },
 }
 
 impl Snapshot {

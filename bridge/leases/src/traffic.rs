@@ -1,6 +1,6 @@
 //! A lease's allow-list as it is now, and the hosts that its sandbox has asked for.
 
-use bridge_wire::egress::{Asked, Egress, NetworkReport};
+use bridge_wire::egress::{Asked, Egress, NetworkReport, canonical_host};
 use serde::{Deserialize, Serialize};
 
 const MOST_HOSTS: usize = 200;
@@ -19,14 +19,13 @@ impl Traffic {
 
     /// Says whether the host is new. A sandbox chooses the name, and a person's terminal shows it.
     pub fn count(&mut self, host: &str, port: u16, allowed: bool) -> bool {
-        let host = host.trim_end_matches('.').to_ascii_lowercase();
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:[]".contains(c);
-        let known = self.asked.iter().position(|asked| asked.host == host && asked.port == port);
-        let has_room = self.asked.len() < MOST_HOSTS && host.len() <= 253 && host.chars().all(is_plain);
-        if known.is_none() && !has_room {
+        let host = canonical_host(host);
+        let known =
+            self.asked.iter().position(|it| Some(&it.host) == host.as_ref() && it.port == port);
+        let Some(host) = host.filter(|_| known.is_some() || self.asked.len() < MOST_HOSTS) else {
             self.unlisted += 1;
             return false;
-        }
+        };
         let index = known.unwrap_or_else(|| {
             self.asked.push(Asked { host, port, allowed: 0, blocked: 0 });
             self.asked.len() - 1
@@ -37,6 +36,10 @@ impl Traffic {
     }
 
     pub fn report(&self) -> NetworkReport {
-        NetworkReport { egress: self.egress.clone(), asked: self.asked.clone(), unlisted: self.unlisted }
+        NetworkReport {
+            egress: self.egress.clone(),
+            asked: self.asked.clone(),
+            unlisted: self.unlisted,
+        }
     }
 }

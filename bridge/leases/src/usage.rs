@@ -72,7 +72,8 @@ pub fn report(policy: &Policy, query: Query, mut rows: Vec<Row>) -> Response {
 }
 
 fn date_of(day: &str) -> Option<String> {
-    let since_epoch = std::time::Duration::from_millis(u64::from(day.parse::<u16>().ok()?) * DAY_MS);
+    let since_epoch =
+        std::time::Duration::from_millis(u64::from(day.parse::<u16>().ok()?) * DAY_MS);
     let time = humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since_epoch).to_string();
     Some(time.split_once('T')?.0.into())
 }

@@ -4,8 +4,8 @@ use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Holder, Lease};
 use bridge_wire::preview::Preview;
 
-use crate::policy::Policy;
 use crate::ledger::Ledger;
+use crate::policy::Policy;
 
 impl Ledger {
     /// The id's latest lease, ended or not, without its commands and events.
@@ -19,7 +19,8 @@ impl Ledger {
             held_until: holder.held_until,
         });
         let previews = lease.previews.live().filter(|it| lease.is_open() && it.expires_at > now);
-        let previews = previews.map(|it| Preview { port: it.port, url: None, expires_at: it.expires_at });
+        let previews =
+            previews.map(|it| Preview { port: it.port, url: None, expires_at: it.expires_at });
         Some(Lease {
             id: id.clone(),
             generation: lease.generation.clone(),

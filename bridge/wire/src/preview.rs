@@ -44,6 +44,11 @@ pub fn parse_host(host: &str) -> Option<(u16, Generation)> {
     Some((port.parse().ok()?, token.to_ascii_lowercase().parse().ok()?))
 }
 
+/// The same, of a preview's URL.
+pub fn parse_url(url: &str) -> Option<(u16, Generation)> {
+    parse_host(url.split_once("://")?.1)
+}
+
 /// Says what, if anything, keeps a client from reaching this port of a sandbox.
 pub fn check_port(port: u16) -> Result<(), String> {
     match port {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::command::{CommandStatus, Exit};
+use crate::egress::HostPattern;
 use crate::ids::Generation;
 
 /// The variable from which a runner takes its lease's key.
@@ -19,6 +20,8 @@ pub const HOLDER_HEADER: &str = "evermore-holder";
 /// the visitor's own with [`PREVIEW_PATH`] before it.
 pub const PREVIEW_PORT_HEADER: &str = "evermore-preview-port";
 pub const PREVIEW_PATH: &str = "/preview";
+/// The header that marks a reply to a visitor as the runner's own refusal, and not a server's.
+pub const REFUSAL_HEADER: &str = "evermore-refusal";
 /// Where a runner listens in the container image. No bridge lets a client reach it as a port.
 pub const PORT: u16 = 8420;
 /// The [`RunnerStatus::revision`] of a runner that has every route and tool in this crate.
@@ -92,6 +95,10 @@ pub struct Passage {
     pub proxy_socket: Option<String>,
     /// The certificate that commands must trust. The runner answers `starting` until it is there.
     pub authority_file: String,
+    /// The listed hosts on the loopback of the bridge's machine, which the runner offers at the same
+    /// ports on its own.
+    #[serde(default)]
+    pub forwards: Vec<HostPattern>,
 }
 
 /// The reply to `POST /prepare`.

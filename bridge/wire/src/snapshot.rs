@@ -1,12 +1,18 @@
 //! Messages about snapshots. Each route takes `company=ID` in its query, and sees only that company's.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
-use crate::ids::{Generation, LeaseId, SnapshotName};
+use crate::ids::{Generation, LeaseId, SnapshotName, hex};
 use crate::lease::LeaseRef;
 
 /// The longest set-up script.
 pub const MOST_SCRIPT_BYTES: usize = 64 << 10;
+
+/// What a bridge shows of a set-up script.
+pub fn script_digest(script: &str) -> String {
+    hex(&Sha256::digest(script))
+}
 
 /// The body of `PUT /snapshots/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,12 +17,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::effects::Event;
+use crate::ledger::Ledger;
+use crate::limits::{self, Variables};
 use crate::machine::Machine;
 use crate::policy::{MOST_LISTED_ENDED, REMEMBER_MS};
-use crate::ledger::Ledger;
 use crate::response::Response;
 use crate::routes::{self, Head, Listing};
-use crate::limits::{self, Variables};
 use crate::usage::{self, Query};
 
 /// `bridge/cloudflare/src/core.ts` has a function for each. The bytes beside a `Route` are the
@@ -81,7 +81,9 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
             let found = found.iter().filter_map(|it| Ledger::decode(it.as_bytes(), &policy).ok());
             encode(&routes::snapshots(&policy, &found.collect::<Vec<_>>(), now))
         }
-        Call::Usage { variables, query, rows } => encode(&usage::report(&policy(&variables), query, rows)),
+        Call::Usage { variables, query, rows } => {
+            encode(&usage::report(&policy(&variables), query, rows))
+        }
         Call::StopCause { exit_code, message } => encode(&stop_cause(exit_code, message)),
         Call::Load { variables, id, record, vault } => {
             let policy = policy(&variables);

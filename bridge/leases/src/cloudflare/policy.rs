@@ -47,6 +47,7 @@ pub fn policy(variables: &Variables) -> Policy {
         passage: Passage {
             proxy_socket: None,
             authority_file: "/etc/cloudflare/certs/cloudflare-containers-ca.crt".into(),
+            forwards: Vec::new(),
         },
         prices: limits::prices(variables),
     }

@@ -16,7 +16,8 @@ use crate::vault::Vault;
 impl Machine {
     pub(super) fn acquire(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
         let (now, limits) = (self.now, self.policy.limits.clone()?);
-        let (work, is_ending) = (Work::Request(waiter.ticket), self.state() == Some(LeaseState::Ending));
+        let (work, is_ending) =
+            (Work::Request(waiter.ticket), self.state() == Some(LeaseState::Ending));
         if let Some(failure) = &waiter.failure {
             // A failure is told once it has been cleaned up.
             return Err(if is_ending { Halt::Wait } else { failure.clone().into() });
@@ -47,8 +48,10 @@ impl Machine {
                 .into());
         }
         let needs_new_runner = acquire.extras.sleeps || !acquire.extras.previews.is_empty();
-        let is_outdated = needs_new_runner && lease.boot.id.is_some() && lease.boot.revision < REVISION;
-        let is_alike = is_creator || !is_outdated && lease.blueprint == Blueprint::of(acquire, &lease.generation);
+        let is_outdated =
+            needs_new_runner && lease.boot.id.is_some() && lease.boot.revision < REVISION;
+        let is_alike = is_creator
+            || !is_outdated && lease.blueprint == Blueprint::of(acquire, &lease.generation);
         waiter.awaits_start &= is_alike;
         if lease.state == LeaseState::Starting {
             waiter.awaits_start = is_alike;

@@ -40,7 +40,8 @@ impl Machine {
     /// can't begin at once is refused, so that none begins after its asker has given up.
     pub(super) fn copy_files(&mut self, target: &Target, key: &Generation) -> Progress<Copied> {
         let now = self.now;
-        let is_settled = matches!(self.running(target)?.sleep.phase, Phase::Awake | Phase::Asleep { .. });
+        let is_settled =
+            matches!(self.running(target)?.sleep.phase, Phase::Awake | Phase::Asleep { .. });
         let Some(index) = self.copies.iter().position(|copy| copy.key == *key) else {
             if !is_settled || self.is_copying() {
                 let message = format!("the files of lease {} are being moved just now", self.id);
@@ -106,15 +107,16 @@ impl Machine {
     /// Makes this new lease a fork of that one.
     pub(super) fn inherit_from(&mut self, source: &LeaseRef) -> Progress<Box<Launch>> {
         let key = self.lease()?.generation.clone();
-        let Copied { base, blueprint, terms, egress, budget_nano_usd, vault } =
-            self.persist(Work::Asking, |this| this.ask_for_copy(Work::Asking, source, key.clone()))?;
+        let Copied { base, blueprint, terms, egress, budget_nano_usd, vault } = self
+            .persist(Work::Asking, |this| this.ask_for_copy(Work::Asking, source, key.clone()))?;
         self.tasks.forget(Work::Asking);
         (self.vault.env, self.vault.secrets) = (vault.env, vault.secrets);
         let rates = self.policy.rates(&blueprint.instance_type);
         let lease = self.lease()?;
         lease.terms = lease.terms.of_fork(terms);
         (lease.blueprint, lease.inherited_image) = (blueprint, base.image);
-        (lease.network, lease.boot.expected_mark) = (egress.map(Traffic::new), base.files.mark.clone());
+        (lease.network, lease.boot.expected_mark) =
+            (egress.map(Traffic::new), base.files.mark.clone());
         let budget = lease.meter.budget_nano_usd().or(budget_nano_usd);
         lease.meter.begin_run(&key, budget, true, rates);
         // Where a start leaves its files as they were, the forks of this fork can share them.

@@ -24,7 +24,8 @@ impl Machine {
             self.count_usage(self.now);
             self.resting = true;
         }
-        let is_over = !self.ledger.is_live() && !self.ledger.slot_to_free && self.ledger.unmetered.is_empty();
+        let is_over =
+            !self.ledger.is_live() && !self.ledger.slot_to_free && self.ledger.unmetered.is_empty();
         if is_over && self.now >= self.ledger.forget_at && self.ledger != Ledger::default() {
             (self.ledger, self.changed) = (Ledger::default(), true);
         }
@@ -33,14 +34,16 @@ impl Machine {
     /// The sandbox of the open lease has gone. Past a deadline, its backstop will have ended it.
     pub(super) fn stopped(&mut self, cause: &StopCause, at: u64, kept: Option<String>) {
         self.stop_meter(at);
-        let (now, start_limit_ms, is_waking) = (self.now, self.policy.start_limit_ms, self.is_waking());
+        let (now, start_limit_ms, is_waking) =
+            (self.now, self.policy.start_limit_ms, self.is_waking());
         let Ok(lease) = self.lease() else { return };
         let is_starting = lease.state == LeaseState::Starting;
         let was_restoring = lease.boot.expected_mark.is_some();
         // Without a journal, a command that it had run could be run again.
         let kept = kept.filter(|_| lease.boot.journals && !is_starting && !is_waking);
         let deadline = lease.deadline(start_limit_ms).filter(|deadline| deadline.at <= now);
-        let saved = kept.map(|handle| self.saved_files(Outcome::Saved { handle, bytes: None }, None));
+        let saved =
+            kept.map(|handle| self.saved_files(Outcome::Saved { handle, bytes: None }, None));
         match (saved, deadline) {
             (Some(Ok(files)), _) => {
                 let how = stops::describe(cause).unwrap_or("its sandbox has stopped".into());
@@ -48,7 +51,9 @@ impl Machine {
                 _ = self.stop_with(files);
             }
             (_, Some(deadline)) => self.end_at(deadline),
-            _ if is_starting || is_waking => self.fail_start(stops::start_failure(cause, was_restoring)),
+            _ if is_starting || is_waking => {
+                self.fail_start(stops::start_failure(cause, was_restoring))
+            }
             _ => self.end(EndReason::Lost, stops::describe(cause)),
         }
     }

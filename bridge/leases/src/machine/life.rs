@@ -67,7 +67,8 @@ impl Machine {
         }
         self.lease()?;
         if matches!(self.sandbox, Sandbox::Running { .. })
-            && let Some(Outcome::Stopped { cause, at, kept }) = self.tasks.run(Work::Watching, Task::Watch)
+            && let Some(Outcome::Stopped { cause, at, kept }) =
+                self.tasks.run(Work::Watching, Task::Watch)
         {
             self.stopped(&cause, at.unwrap_or(now), kept);
         }
@@ -117,7 +118,8 @@ impl Machine {
             let lease = self.lease()?;
             let has_commands = lease.boot.knows_holders && lease.sleep.files().is_none();
             lease.holders.lapsed.extend(has_commands.then_some(holder));
-            lease.sleep.is_due |= has_commands && lease.terms.sleeps && !lease.holders.has_other_than(None);
+            lease.sleep.is_due |=
+                has_commands && lease.terms.sleeps && !lease.holders.has_other_than(None);
             self.warn("hold_lapsed", format!("holder {holder} stopped renewing it"));
         }
         self.end_if_free();
@@ -222,8 +224,12 @@ fn reason_to_sleep(
     match status.stopping_ms {
         _ if now < lease.sleep.retry_at() => None,
         Some(LAST_COMMANDS_MS..) => Some((Stops::Everything, stopping)),
-        Some(_) if status.commands.iter().all(|it| it.exit.is_some()) => Some((Stops::Nothing, stopping)),
-        _ if is_idle && lease.is_distrusted(now) => Some((Stops::Everything, "nobody has used it for a day")),
+        Some(_) if status.commands.iter().all(|it| it.exit.is_some()) => {
+            Some((Stops::Nothing, stopping))
+        }
+        _ if is_idle && lease.is_distrusted(now) => {
+            Some((Stops::Everything, "nobody has used it for a day"))
+        }
         _ => is_idle.then_some((Stops::Nothing, "it is idle")),
     }
 }

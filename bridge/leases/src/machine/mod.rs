@@ -175,7 +175,8 @@ impl Machine {
             let before = (self.state(), self.waiters.len());
             self.tend(is_alarm);
             self.serve_waiters();
-            if !std::mem::take(&mut self.has_moved) && before == (self.state(), self.waiters.len()) {
+            if !std::mem::take(&mut self.has_moved) && before == (self.state(), self.waiters.len())
+            {
                 break;
             }
         }

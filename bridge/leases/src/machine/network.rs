@@ -2,6 +2,7 @@
 
 use bridge_wire::egress::{self, Change, NetworkReport, Outbound, Secret, Verdict};
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::LeaseState;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::Task;
@@ -31,12 +32,16 @@ impl Machine {
             egress.allowed_hosts.retain(|host| !change.close && !change.allow.contains(host));
             egress.allowed_hosts.extend(change.allow.iter().cloned());
             egress.check().map_err(ErrorBody::invalid)?;
+            self.policy.check_ports(&egress)?;
             let count = egress.allowed_hosts.len();
             (self.traffic(target)?.egress, waiter.has_acted) = (egress, true);
-            self.info("network_changed", format!("its allow-list now has {count} entries"));
+            self.info("network", format!("its allow-list now has {count} entries"));
         }
         if change.close {
             self.run(Work::Request(waiter.ticket), Task::Disconnect { port: None })?;
+        }
+        if self.lease()?.state == LeaseState::Running && self.lease()?.sleep.is_awake() {
+            self.prepare_runner(Work::Request(waiter.ticket))?;
         }
         self.recorded()?;
         Ok(self.traffic(target)?.report())

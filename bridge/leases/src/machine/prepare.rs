@@ -1,7 +1,7 @@
 //! What a runner is told before its first command, and again when that changes.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::runner::{Prepare, Prepared, REVISION};
+use bridge_wire::runner::{Passage, Prepare, Prepared, REVISION};
 use serde_json::json;
 
 use super::{Machine, Progress};
@@ -18,7 +18,10 @@ impl Machine {
             journals: lease.terms.sleeps && policy.files_outlast_sandbox,
             lingers: lease.terms.sleeps && policy.warns_before_stop,
             env,
-            passage: lease.network.is_some().then_some(policy.passage),
+            passage: lease
+                .network
+                .as_ref()
+                .map(|it| Passage { forwards: it.egress.loopback_hosts(), ..policy.passage }),
         };
         let is_plain = !lease.terms.sleeps && prepare.env.is_empty() && prepare.passage.is_none();
         let is_restored = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();
@@ -45,7 +48,8 @@ impl Machine {
         if self.lease()?.boot.revision >= REVISION {
             return Ok(());
         }
-        let message = format!("lease {} can't {what}: its runner is of an earlier release", self.id);
+        let message =
+            format!("lease {} can't {what}: its runner is of an earlier release", self.id);
         let hint = "acquire a new lease; on Cloudflare, once the new image has been rolled out";
         Err(ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into())
     }

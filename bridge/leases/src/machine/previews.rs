@@ -21,7 +21,11 @@ fn no_preview() -> Halt {
 }
 
 impl Machine {
-    pub(super) fn expose(&mut self, waiter: &mut Waiter, expose: &Expose) -> Progress<wire::Preview> {
+    pub(super) fn expose(
+        &mut self,
+        waiter: &mut Waiter,
+        expose: &Expose,
+    ) -> Progress<wire::Preview> {
         let (work, port) = (Work::Request(waiter.ticket), expose.port);
         self.running(&waiter.request.target)?;
         self.check_runner_can("have a preview")?;
@@ -45,14 +49,21 @@ impl Machine {
         }
         if previews.of_port(expose.port).is_none() && previews.all.len() >= MOST_PREVIEWS {
             let problem = format!("a lease may have {MOST_PREVIEWS} previews, and this one has");
-            return Err(ErrorBody::invalid(problem).with_hint("end one with `expose --revoke`").into());
+            return Err(ErrorBody::invalid(problem)
+                .with_hint("end one with `expose --revoke`")
+                .into());
         }
         let preview = previews.open(expose, now);
         preview.standing_ms = is_standing.then_some(expose.ttl_ms).or(preview.standing_ms);
-        let is_new = preview.address == address;
+        let own_address = preview.address.clone();
         let kept: Vec<_> = previews.all.iter().map(|preview| preview.address.clone()).collect();
         self.vault.urls.retain(|address, _| kept.contains(address));
-        self.vault.urls.extend(is_new.then(|| (address, expose.url.clone())));
+        // It keeps its token, and takes the rest anew, since the bridge's address may have changed.
+        let old = self.vault.urls.get(&own_address).and_then(|url| wire::parse_url(url));
+        let token = old.map_or(expose.token.clone(), |(_, token)| token);
+        self.vault
+            .urls
+            .insert(own_address, expose.url.replacen(expose.token.as_str(), token.as_str(), 1));
         Ok(())
     }
 
@@ -106,7 +117,8 @@ impl Machine {
         deliberate: bool,
     ) -> Progress<Reply> {
         if let Some(Pointer { lease, .. }) = &self.ledger.pointer {
-            let request = Request::new(Some(lease.generation.clone()), waiter.request.action.clone());
+            let request =
+                Request::new(Some(lease.generation.clone()), waiter.request.action.clone());
             return Ok(Reply::Redirect { id: lease.id.clone(), request: Box::new(request) });
         }
         let (target, address) = (&waiter.request.target.clone(), addresses::preview(token));
@@ -120,7 +132,11 @@ impl Machine {
 
     pub(super) fn has_preview(&mut self, target: &Target, address: &LeaseId) -> Progress<()> {
         let previews = &self.open(target)?.previews.all;
-        previews.iter().any(|preview| preview.address == *address).then_some(()).ok_or_else(no_preview)
+        previews
+            .iter()
+            .any(|preview| preview.address == *address)
+            .then_some(())
+            .ok_or_else(no_preview)
     }
 
     /// For the machine at a preview's address, as is the next.
@@ -142,12 +158,18 @@ impl Machine {
         let due = self.ledger.pointer.clone().filter(|pointer| pointer.check_at <= self.now);
         let Some(Pointer { lease, .. }) = due else { return };
         let check = Between::CheckPreview { address: self.id.clone() };
-        self.ledger.pointer =
-            match self.ask::<IgnoredAny>(Work::Asking, &lease.id, Request::between(Some(&lease), check)) {
-                Err(Halt::Wait) => return,
-                Err(Halt::Refuse(ErrorBody { error: ErrorCode::NotFound | ErrorCode::LeaseLost, .. })) => None,
-                _ => Some(Pointer { lease, check_at: self.now + DAY_MS }),
-            };
+        self.ledger.pointer = match self.ask::<IgnoredAny>(
+            Work::Asking,
+            &lease.id,
+            Request::between(Some(&lease), check),
+        ) {
+            Err(Halt::Wait) => return,
+            Err(Halt::Refuse(ErrorBody {
+                error: ErrorCode::NotFound | ErrorCode::LeaseLost,
+                ..
+            })) => None,
+            _ => Some(Pointer { lease, check_at: self.now + DAY_MS }),
+        };
         self.tasks.forget(Work::Asking);
         self.changed = true;
     }

@@ -76,7 +76,12 @@ impl Machine {
         self.tell_runner(work, "/stop", &stop)
     }
 
-    pub(super) fn tell_runner(&mut self, work: Work, path: &str, body: &impl Serialize) -> Progress<()> {
+    pub(super) fn tell_runner(
+        &mut self,
+        work: Work,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Progress<()> {
         self.ask_runner::<IgnoredAny>(work, path, body).map(drop)
     }
 

@@ -34,9 +34,12 @@ impl Machine {
             let found = base.insert(self.ask(work, &id, request)?);
             if let Some(asked) = spec.image.as_ref().filter(|it| found.image.as_ref() != Some(it)) {
                 let had = found.image.as_deref().unwrap_or("no image");
-                let message = format!("snapshot {name} was made in {had}, not in the image {asked}");
+                let message =
+                    format!("snapshot {name} was made in {had}, not in the image {asked}");
                 let hint = "leave the image out, or make the snapshot again in that image";
-                return Err(ErrorBody::new(ErrorCode::StaleSnapshot, message).with_hint(hint).into());
+                return Err(ErrorBody::new(ErrorCode::StaleSnapshot, message)
+                    .with_hint(hint)
+                    .into());
             }
         }
         let Some(script) = &spec.setup_script else { return Ok(base) };
@@ -89,7 +92,8 @@ impl Machine {
 
     /// Every step may be repeated, and the runner starts the script only once.
     pub(super) fn have_script_run(&mut self, snapshot: &Snapshot) -> Progress<()> {
-        let forgotten = || ErrorBody::new(ErrorCode::InternalError, "the bridge has lost the script");
+        let forgotten =
+            || ErrorBody::new(ErrorCode::InternalError, "the bridge has lost the script");
         let mut acquire = *self.vault.setup.clone().ok_or_else(forgotten)?;
         let script = acquire.spec.setup_script.take().ok_or_else(forgotten)?;
         let LeaseRef { id, generation } = &snapshot.source;
@@ -119,12 +123,14 @@ impl Machine {
             "" => "and printed nothing".into(),
             tail => format!("and its output ended with:\n{tail:.4096}"),
         };
-        let error = ErrorBody::new(ErrorCode::SetupFailed, format!("the set-up script {how}, {output}"));
+        let error =
+            ErrorBody::new(ErrorCode::SetupFailed, format!("the set-up script {how}, {output}"));
         Err(error.with_hint("correct setupScript; nothing of this try was kept").into())
     }
 
     pub(super) fn destroy_setup_lease(&mut self, lease: &LeaseRef) -> Progress<()> {
-        let destroy = Request::new(Some(lease.generation.clone()), Action::Destroy { if_idle_ms: None });
+        let destroy =
+            Request::new(Some(lease.generation.clone()), Action::Destroy { if_idle_ms: None });
         self.ask::<IgnoredAny>(Work::Ending, &lease.id, destroy).map(drop)
     }
 

@@ -20,7 +20,11 @@ impl Machine {
         let lease = self.running(&waiter.request.target)?;
         let phase = lease.sleep.phase.clone();
         if let Some(failure) = &waiter.failure {
-            return Err(if phase == Phase::Reopening { Halt::Wait } else { failure.clone().into() });
+            return Err(if phase == Phase::Reopening {
+                Halt::Wait
+            } else {
+                failure.clone().into()
+            });
         }
         match phase {
             Phase::Asleep { .. } => return self.metered().and_then(|()| self.view(None)),
@@ -40,7 +44,10 @@ impl Machine {
     /// Says whether it could begin. `why` ends the sentence "It goes to sleep because".
     pub(super) fn begin_sleep(&mut self, stops: Stops, why: &str) -> Progress<bool> {
         let is_wanted = self.waiters.iter().any(|waiter| waiter.awaits_start);
-        if is_wanted || self.wake_is_unrecorded || self.is_copying() || self.tasks.awaits_call("/stop")
+        if is_wanted
+            || self.wake_is_unrecorded
+            || self.is_copying()
+            || self.tasks.awaits_call("/stop")
         {
             return Ok(false);
         }
@@ -91,9 +98,14 @@ impl Machine {
                 .with_hint("wait for that command, or stop it with `lease sleep --force`")
         } else {
             self.lease()?.sleep.count_failure(now);
-            self.warn("sleep_failed", format!("its files could not be saved, so it runs on: {error}"));
-            let code = if error.error.is_passing() { ErrorCode::InternalError } else { error.error };
-            let message = format!("lease {} runs on, since it could not be saved: {error}", self.id);
+            self.warn(
+                "sleep_failed",
+                format!("its files could not be saved, so it runs on: {error}"),
+            );
+            let code =
+                if error.error.is_passing() { ErrorCode::InternalError } else { error.error };
+            let message =
+                format!("lease {} runs on, since it could not be saved: {error}", self.id);
             ErrorBody { error: code, message, hint: error.hint }
         };
         for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits_sleep) {
@@ -114,18 +126,24 @@ impl Machine {
         let (generation, number) = (lease.generation.clone(), lease.sleep.seals);
         let (most, mark) = (lease.limits.max_sleepers, format!("{generation}-{number}"));
         let notice = Some(format!("the sandbox is going to sleep, because {why}"));
-        let seal = Seal { number, generation: generation.clone(), mark: mark.clone(), stops, notice };
+        let seal =
+            Seal { number, generation: generation.clone(), mark: mark.clone(), stops, notice };
         self.tell_runner(Work::Sleeping, "/seal", &seal)?;
         let saved = self.run(Work::Sleeping, Task::SaveFiles { generation })?;
         if self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Asleep, most })? == Outcome::Full {
             let message = format!("the bridge already has {most} sleepers, its limit");
-            let hint = "see them with `host-harness lease list` and destroy some, or raise MAX_SLEEPERS";
+            let hint =
+                "see them with `host-harness lease list` and destroy some, or raise MAX_SLEEPERS";
             return Err(ErrorBody::new(ErrorCode::LeaseLimit, message).with_hint(hint).into());
         }
         self.saved_files(saved, Some(mark))
     }
 
-    pub(super) fn saved_files(&self, outcome: Outcome, mark: Option<String>) -> Progress<SavedFiles> {
+    pub(super) fn saved_files(
+        &self,
+        outcome: Outcome,
+        mark: Option<String>,
+    ) -> Progress<SavedFiles> {
         let Outcome::Saved { handle, bytes } = outcome else {
             return Err(ErrorBody::new(ErrorCode::InternalError, "no files were saved").into());
         };

@@ -16,7 +16,11 @@ use crate::tasks::Work;
 pub(super) const MAKING_LIMIT_MS: u64 = 90 * 60_000;
 
 impl Machine {
-    pub(super) fn capture(&mut self, name: &SnapshotName, capture: &Capture) -> Progress<wire::Snapshot> {
+    pub(super) fn capture(
+        &mut self,
+        name: &SnapshotName,
+        capture: &Capture,
+    ) -> Progress<wire::Snapshot> {
         let is_repeat = self.ledger.snapshot.as_ref().is_some_and(|it| it.key == capture.key);
         match self.ledger.snapshot.as_ref().map(|snapshot| &snapshot.stage) {
             Some(Stage::Gone { error: Some(error), .. }) if is_repeat => Err(error.clone().into()),
@@ -26,7 +30,8 @@ impl Machine {
                 Err(Halt::Wait)
             }
             Some(Stage::Making | Stage::Ready { .. }) if !is_repeat => {
-                let hint = "a snapshot never changes: choose another name, or delete that one first";
+                let hint =
+                    "a snapshot never changes: choose another name, or delete that one first";
                 let message = format!("there is a snapshot named {name} already");
                 Err(ErrorBody::new(ErrorCode::NameTaken, message).with_hint(hint).into())
             }
@@ -46,7 +51,10 @@ impl Machine {
         source: LeaseRef,
         is_setup: bool,
     ) {
-        self.info("snapshot_begun", format!("snapshot {name} is being made of lease {}", source.id));
+        self.info(
+            "snapshot_begun",
+            format!("snapshot {name} is being made of lease {}", source.id),
+        );
         self.ledger.snapshot = Some(Snapshot {
             name: name.clone(),
             key,
@@ -82,7 +90,9 @@ impl Machine {
         };
         let snapshot = self.ledger.snapshot.as_mut().ok_or_else(|| unknown(name))?;
         if snapshot.has_expired(&self.policy, self.now) {
-            return Err(stale("has expired, since no lease has started from it for too long").into());
+            return Err(
+                stale("has expired, since no lease has started from it for too long").into()
+            );
         }
         if snapshot.is_outdated(&self.policy) {
             return Err(stale("is tied to an image that the bridge has since changed").into());
@@ -143,7 +153,9 @@ impl Machine {
         }
         self.record_before(Work::Starting)?;
         let slot = Task::TakeSlot { slot: Slot::Snapshot, most: MOST_SNAPSHOTS };
-        if self.persist(Work::Starting, |this| this.run(Work::Starting, slot.clone()))? == Outcome::Full {
+        if self.persist(Work::Starting, |this| this.run(Work::Starting, slot.clone()))?
+            == Outcome::Full
+        {
             let message = format!("the bridge already has {MOST_SNAPSHOTS} snapshots, its limit");
             let hint = "see them with `host-harness snapshot list`, and delete some";
             return Err(ErrorBody::new(ErrorCode::LeaseLimit, message).with_hint(hint).into());

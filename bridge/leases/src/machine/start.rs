@@ -140,10 +140,13 @@ impl Machine {
             return self.fail_wake(error);
         }
         let spec = self.lease().map(|lease| lease.blueprint.spec.clone()).unwrap_or_default();
-        if error.error == ErrorCode::LeaseLost && (spec.snapshot.is_some() || spec.setup_script.is_some()) {
+        if error.error == ErrorCode::LeaseLost
+            && (spec.snapshot.is_some() || spec.setup_script.is_some())
+        {
             let message = format!("the snapshot could not be restored: {error}");
-            error = ErrorBody::new(ErrorCode::StaleSnapshot, message)
-                .with_hint("find it with `host-harness snapshot list`, delete it, and make it again");
+            error = ErrorBody::new(ErrorCode::StaleSnapshot, message).with_hint(
+                "find it with `host-harness snapshot list`, delete it, and make it again",
+            );
         }
         self.tell_starters(&error);
         self.end(EndReason::Failed, Some(format!("{:.300}", error.message)));

@@ -58,8 +58,10 @@ impl Machine {
         let lease = self.ledger.lease.as_ref().filter(|it| it.meter.counted_until().is_some());
         let boot = lease.map(|lease| &lease.boot).filter(|boot| boot.revision >= REVISION);
         let Some(boot_id @ Some(_)) = boot.map(|boot| boot.id.clone()) else { return Ok(()) };
-        let call = RunnerCall { path: "/status".into(), body: None, boot_id, timeout_ms: LAST_READING_MS };
-        if let Outcome::Answered { body, .. } = self.tasks.run(work, Task::Call(call)).ok_or(Halt::Wait)?
+        let call =
+            RunnerCall { path: "/status".into(), body: None, boot_id, timeout_ms: LAST_READING_MS };
+        if let Outcome::Answered { body, .. } =
+            self.tasks.run(work, Task::Call(call)).ok_or(Halt::Wait)?
             && let Ok(RunnerStatus { cpu_ms, .. }) = serde_json::from_str(&body)
             && let Some(lease) = &mut self.ledger.lease
         {
@@ -74,7 +76,10 @@ impl Machine {
         match self.tasks.take(Work::Metering) {
             Some(Outcome::Failed { error }) => {
                 self.metering_rests = true;
-                self.log_warning("usage_delayed", format!("its usage will be recorded later: {error}"));
+                self.log_warning(
+                    "usage_delayed",
+                    format!("its usage will be recorded later: {error}"),
+                );
             }
             Some(_) => {
                 self.ledger.unmetered.retain(|entry| !self.metering.contains(entry));
@@ -122,7 +127,11 @@ impl Machine {
         self.count_usage(self.now);
         let policy = self.policy.clone();
         let lease = self.lease()?;
-        let alone = !lease.holders.present.iter().any(|it| it.held_until.is_some() && Some(it.id) != replaced);
+        let alone = !lease
+            .holders
+            .present
+            .iter()
+            .any(|it| it.held_until.is_some() && Some(it.id) != replaced);
         if let Some(owner) = owner {
             lease.meter.split();
             lease.terms.owner = owner.clone();
@@ -166,7 +175,9 @@ impl Machine {
         match self.run(Work::Starting, Task::ReadSpent { day })? {
             Outcome::Spent { nano_usd } if nano_usd >= cap => {
                 let (spent, cap) = (dollars(nano_usd), dollars(cap));
-                let message = format!("today's sandboxes have cost {spent}, and the bridge's daily cap is {cap}");
+                let message = format!(
+                    "today's sandboxes have cost {spent}, and the bridge's daily cap is {cap}"
+                );
                 let hint = "wait for midnight UTC, or raise MAX_DAILY_COST_USD";
                 Err(ErrorBody::new(ErrorCode::OverBudget, message).with_hint(hint).into())
             }

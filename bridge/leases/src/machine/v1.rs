@@ -39,8 +39,11 @@ impl Machine {
         struct Printed {
             stdout: String,
         }
-        let Printed { stdout } =
-            self.ask_runner(work, "/exec", &json!({ "command": "pwd", "cwd": cwd, "timeoutMs": 30_000 }))?;
+        let Printed { stdout } = self.ask_runner(
+            work,
+            "/exec",
+            &json!({ "command": "pwd", "cwd": cwd, "timeoutMs": 30_000 }),
+        )?;
         let warning = self.policy.warning.as_ref().map(|warning| format!(" Warning: {warning}."));
         Ok(json!({
             "ok": true,

@@ -164,7 +164,9 @@ impl Machine {
             Action::Network(change) => Response::ok(&self.change_network(waiter, change)?),
             Action::Outbound(outbound) => return self.judge(target, outbound).map(Reply::Outbound),
             Action::Meter => self.meter_now(waiter).map(|()| Response::done())?,
-            Action::CaptureSnapshot { name, capture } => Response::ok(&self.capture(name, capture)?),
+            Action::CaptureSnapshot { name, capture } => {
+                Response::ok(&self.capture(name, capture)?)
+            }
             Action::DeleteSnapshot => Response::ok(&self.delete_snapshot(&mut waiter.has_acted)?),
             Action::Between(request) => self.serve_machine(waiter, request)?,
             Action::Report => {
@@ -188,7 +190,9 @@ impl Machine {
     }
 
     fn show(&mut self, work: Work) -> Progress<Lease> {
-        let has_runner = self.lease().is_ok_and(|it| it.state == LeaseState::Running && it.sleep.files().is_none());
+        let has_runner = self
+            .lease()
+            .is_ok_and(|it| it.state == LeaseState::Running && it.sleep.files().is_none());
         let status = match has_runner {
             true => self.status_with_ports(work).map(Some).or_else(|halt| match halt {
                 Halt::Wait => Err(Halt::Wait),

@@ -33,7 +33,8 @@ impl Machine {
             }
             Phase::Asleep { files } if !self.is_copying() => {
                 self.lease()?.boot.expected_mark = files.mark.clone();
-                let launch = self.launch_from(Some(Origin::Own { handle: files.handle.clone() }))?;
+                let launch =
+                    self.launch_from(Some(Origin::Own { handle: files.handle.clone() }))?;
                 self.sandbox = Sandbox::Waking { launch };
                 self.enter(Phase::Waking { files, begun_at: now })?;
                 waiter.awaits_start = true;
@@ -68,7 +69,9 @@ impl Machine {
 
     /// Only files that are known to be gone lose the lease. After anything else it sleeps on.
     pub(super) fn fail_wake(&mut self, error: ErrorBody) {
-        let Some(files) = self.lease().ok().and_then(|it| it.sleep.files().cloned()) else { return };
+        let Some(files) = self.lease().ok().and_then(|it| it.sleep.files().cloned()) else {
+            return;
+        };
         if error.error == ErrorCode::LeaseLost {
             let image = match self.policy.has_other_image_than(&files.bridge_image) {
                 true => ", and the bridge's image has changed since",

@@ -1,12 +1,12 @@
 //! Checks an acquire, and fills in its defaults.
 
 use bridge_wire::command::{Directory, check_variables};
+use bridge_wire::egress::Egress;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::{Acquire, Owner};
-use bridge_wire::egress::Egress;
 use bridge_wire::preview::{self, Expose, LONGEST_TTL_MS, MOST_PREVIEWS};
-use bridge_wire::snapshot::MOST_SCRIPT_BYTES;
 use bridge_wire::runner::KEY_VARIABLE;
+use bridge_wire::snapshot::MOST_SCRIPT_BYTES;
 use bridge_wire::spec::{Network, Spec};
 
 use crate::policy::Policy;
@@ -60,7 +60,8 @@ fn check_extras(Acquire { extras, spec, reusable, internet, .. }: &Acquire) -> R
     if extras.previews.len() > MOST_PREVIEWS {
         return Err(format!("a lease may have {MOST_PREVIEWS} previews"));
     }
-    let is_protected = |name| spec.egress.as_ref().is_some_and(|it| it.protected.contains_key(name));
+    let is_protected =
+        |name| spec.egress.as_ref().is_some_and(|it| it.protected.contains_key(name));
     if let Some(secret) = extras.secrets.iter().find(|secret| !is_protected(&secret.name)) {
         return Err(format!("{:.80} has a secret, but is not a protected variable", secret.name));
     }
@@ -75,9 +76,8 @@ pub fn check_preview(Expose { port, token, url, ttl_ms }: &Expose) -> Result<(),
     if !(1..=LONGEST_TTL_MS).contains(ttl_ms) {
         return Err("a preview must last from a millisecond to 7 days".into());
     }
-    let host = url.split_once("://").and_then(|(_, host)| preview::parse_host(host));
     let is_plain = url.len() <= 300 && url.chars().all(|c| c.is_ascii_graphic());
-    match is_plain && host == Some((*port, token.clone())) {
+    match is_plain && preview::parse_url(url) == Some((*port, token.clone())) {
         true => Ok(()),
         false => Err("a preview's host name must begin with its port and token".into()),
     }
@@ -91,7 +91,11 @@ fn check_spec(spec: &Spec) -> Result<(), String> {
     }
     check_variables(&spec.env)?;
     spec.egress.iter().try_for_each(Egress::check)?;
-    if spec.setup_script.as_ref().is_some_and(|it| it.len() > MOST_SCRIPT_BYTES || it.contains('\0')) {
+    if spec
+        .setup_script
+        .as_ref()
+        .is_some_and(|it| it.len() > MOST_SCRIPT_BYTES || it.contains('\0'))
+    {
         return Err(format!("a set-up script must be text, of at most {MOST_SCRIPT_BYTES} bytes"));
     }
     if spec.env.contains_key(KEY_VARIABLE) {

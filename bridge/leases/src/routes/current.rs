@@ -12,10 +12,10 @@ use bridge_wire::{MAX_BODY_BYTES, body};
 use super::acquire;
 use super::route::{Head, Listing, Route};
 use crate::addresses;
-use crate::usage::{Query, day_of};
 use crate::policy::Policy;
 use crate::request::{Action, Request, Target};
 use crate::response::Dialect;
+use crate::usage::{Query, day_of};
 
 const USUAL_PAGE: u64 = 100;
 const LARGEST_PAGE: u64 = 1000;
@@ -40,7 +40,8 @@ pub fn route(
     let target = Target { generation, holder: query(head, "holder")?, turn: query(head, "turn")? };
     let action = match (&*head.method, rest, body) {
         ("GET", [], _) => Action::Show,
-        ("PUT", [], None) | ("POST", [_, "resume" | "keep" | "sleep" | "previews" | "network"], None) => {
+        ("PUT", [], None)
+        | ("POST", [_, "resume" | "keep" | "sleep" | "previews" | "network"], None) => {
             return Ok(Route::ReadBody { limit: MAX_BODY_BYTES });
         }
         ("PUT", [], Some(body)) => {
@@ -51,13 +52,17 @@ pub fn route(
             let Keep { stop_commands, sleep } = body::parse(body)?;
             Action::Keep { stop_commands, sleep }
         }
-        ("POST", [_, "sleep"], Some(body)) => Action::Sleep { force: body::parse::<Sleep>(body)?.force },
+        ("POST", [_, "sleep"], Some(body)) => {
+            Action::Sleep { force: body::parse::<Sleep>(body)?.force }
+        }
         ("POST", [_, "previews"], Some(body)) => {
             let expose = body::parse(body)?;
             acquire::check_preview(&expose).map_err(ErrorBody::invalid)?;
             Action::Expose(expose)
         }
-        ("DELETE", [_, "previews", port], _) => Action::Revoke { port: port.parse().map_err(ErrorBody::invalid)? },
+        ("DELETE", [_, "previews", port], _) => {
+            Action::Revoke { port: port.parse().map_err(ErrorBody::invalid)? }
+        }
         ("GET", [_, "network"], _) => Action::Network(Change::default()),
         ("POST", [_, "network"], Some(body)) => Action::Network(body::parse(body)?),
         ("POST", [_, "renew"], _) => Action::Renew,
@@ -73,7 +78,8 @@ pub fn route(
         _ => return Err(head.no_route()),
     };
     let mut request = Request { dialect: Dialect::Current, target, action };
-    if !matches!(request.action, Action::Relay | Action::RelayIfAwake | Action::RelayWithSecrets(_)) {
+    if !matches!(request.action, Action::Relay | Action::RelayIfAwake | Action::RelayWithSecrets(_))
+    {
         return Ok(Route::Lease { id, request });
     }
     request.target.turn = None;
@@ -97,7 +103,9 @@ fn command_action(head: &Head, rest: &[&str]) -> Result<Action, ErrorBody> {
 fn snapshots(head: &Head, rest: &[&str], body: Option<&[u8]>) -> Result<Route, ErrorBody> {
     let company = query::<String>(head, "company")?.map(|it| acquire::shortened(&it));
     let name: SnapshotName = match (&*head.method, rest) {
-        ("GET", []) => return Ok(Route::ListSnapshots { prefix: addresses::snapshots_of(company.as_deref()) }),
+        ("GET", []) => {
+            return Ok(Route::ListSnapshots { prefix: addresses::snapshots_of(company.as_deref()) });
+        }
         ("PUT" | "DELETE", [name]) => name.parse().map_err(ErrorBody::invalid)?,
         _ => return Err(head.no_route()),
     };
@@ -112,7 +120,8 @@ fn snapshots(head: &Head, rest: &[&str], body: Option<&[u8]>) -> Result<Route, E
 
 fn usage(head: &Head) -> Result<Query, ErrorBody> {
     let by = query::<String>(head, "by")?.map(|by| serde_json::from_value(by.into())).transpose();
-    let by = by.map_err(|error| ErrorBody::invalid(format!("the query's by is not valid: {error}")))?;
+    let by =
+        by.map_err(|error| ErrorBody::invalid(format!("the query's by is not valid: {error}")))?;
     Ok(Query { first_day: day_of(query(head, "since")?.unwrap_or(0)), by: by.unwrap_or_default() })
 }
 

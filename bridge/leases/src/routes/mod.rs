@@ -15,9 +15,9 @@ pub use route::{Head, Listing, Route};
 pub use visits::{Visit, page as visit_page, visit};
 
 use crate::addresses;
-use crate::request::Action;
-use crate::policy::Policy;
 use crate::ledger::Ledger;
+use crate::policy::Policy;
+use crate::request::Action;
 use crate::response::{Dialect, Response};
 
 /// The host is known under two names, and its 0.1 plugin uses its own.
@@ -43,7 +43,9 @@ pub fn route(policy: &Policy, head: &Head, body: Option<&[u8]>) -> Route {
         (_, Some(path)) => v1::route(policy, head, path, body),
         _ => Err(head.no_route()),
     };
-    routed.and_then(refuse_reserved).unwrap_or_else(|error| Route::Respond(Response::refusal(error, dialect(&head.path))))
+    routed
+        .and_then(refuse_reserved)
+        .unwrap_or_else(|error| Route::Respond(Response::refusal(error, dialect(&head.path))))
 }
 
 /// The machines of snapshots and previews take no request that is meant for a lease.
@@ -51,15 +53,23 @@ fn refuse_reserved(route: Route) -> Result<Route, ErrorBody> {
     match &route {
         Route::Lease { id, request } | Route::Relay { id, request, .. }
             if addresses::is_reserved(id)
-                && !matches!(request.action, Action::CaptureSnapshot { .. } | Action::DeleteSnapshot) =>
+                && !matches!(
+                    request.action,
+                    Action::CaptureSnapshot { .. } | Action::DeleteSnapshot
+                ) =>
         {
-            Err(ErrorBody::invalid(format!("the id {id} is the bridge's own")).with_hint("choose another"))
+            Err(ErrorBody::invalid(format!("the id {id} is the bridge's own"))
+                .with_hint("choose another"))
         }
         _ => Ok(route),
     }
 }
 
-pub fn snapshots<'a>(policy: &Policy, found: impl IntoIterator<Item = &'a Ledger>, now: u64) -> Response {
+pub fn snapshots<'a>(
+    policy: &Policy,
+    found: impl IntoIterator<Item = &'a Ledger>,
+    now: u64,
+) -> Response {
     let found = found.into_iter().filter_map(|ledger| ledger.snapshot.as_ref()?.view(policy, now));
     let mut snapshots: Vec<_> = found.collect();
     snapshots.sort_by(|a, b| a.name.cmp(&b.name));

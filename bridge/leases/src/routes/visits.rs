@@ -34,7 +34,8 @@ pub fn visit(host: &str, headers: Headers) -> Option<Visit> {
     let value = |name: &str| headers.iter().find(|(it, _)| it == name).map(|(_, value)| value);
     // An open tab goes on asking by itself, for its hot reload if for nothing else.
     let deliberate = value("upgrade").is_none()
-        && (value("sec-fetch-dest").is_none() || value("sec-fetch-mode").is_some_and(|it| it == "navigate"));
+        && (value("sec-fetch-dest").is_none()
+            || value("sec-fetch-mode").is_some_and(|it| it == "navigate"));
     let id = addresses::preview(&token);
     let request = Request::new(None, Action::Visit { port, token, deliberate });
     Some(Visit { id, request, port, headers: headers.into_iter().filter_map(inward).collect() })
