@@ -24,8 +24,6 @@ export class LeaseContainer {
   #stopped: Promise<Outcome> | undefined;
   /** Whether the latest container is known to have come up. */
   #cameUp: boolean;
-  /** The latest start, unless it has been given up. */
-  #wanted: Launch | undefined;
 
   constructor(ctx: DurableObjectState, store: Store) {
     if (!ctx.container) throw new Error("wrangler.jsonc gives the class Sandbox no container");
@@ -42,14 +40,11 @@ export class LeaseContainer {
   }
 
   /** Does not wait for the runner. The container gets its key, and nothing else of the Worker's. */
-  async start(launch: Launch): Promise<void> {
-    const { generation, instanceType: instance, internet, spec, origin } = launch;
+  async start({ generation, instanceType, internet, spec, origin }: Launch): Promise<void> {
     const source = origin ? { containerSnapshot: { id: origin.handle } } : { image: this.image };
-    this.#wanted = launch;
-    await this.#store.prepareBoot(generation, spec.egress !== undefined);
-    if (this.#wanted !== launch) throw unavailable("the start was given up");
-    const env = { ...spec.env, EVERMORE_RUNNER_KEY: this.#store.identity.runnerKey };
-    this.#container.start({ ...source, instance, enableInternet: internet && !spec.egress, env });
+    const key = this.#store.prepareBoot(spec.egress ? generation : undefined);
+    const env = { ...spec.env, EVERMORE_RUNNER_KEY: key };
+    this.#container.start({ ...source, instance: instanceType, enableInternet: internet, env });
     [this.#stopped, this.#cameUp] = [undefined, false];
     void this.watch();
     await this.#intercept();
@@ -64,8 +59,8 @@ export class LeaseContainer {
 
   /** Without these, a sandbox with an allow-list reaches nothing at all. */
   async #intercept(): Promise<void> {
-    const { id, generation, intercepted } = this.#store.identity;
-    if (!intercepted || !generation) return;
+    const { id, interceptsFor: generation } = this.#store.identity;
+    if (!generation) return;
     const outbound = (this.#ctx.exports as Entrypoints).Outbound({ props: { id, generation } });
     try {
       await this.#container.interceptAllOutboundHttp(outbound);
@@ -119,10 +114,8 @@ export class LeaseContainer {
     return response;
   }
 
-  /** Returns only on proof that no container of that generation runs. Snapshots can't be removed. */
-  async destroy(generation: string): Promise<void> {
-    if (generation !== (this.#store.identity.generation ?? generation)) return;
-    this.#wanted = undefined;
+  /** Returns only on proof that no container runs. Cloudflare has no call to remove a snapshot. */
+  async destroy(): Promise<void> {
     if (!this.#container.running) return;
     const stopped = this.watch();
     const gone = this.#container.destroy().then(() => stopped);

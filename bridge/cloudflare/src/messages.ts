@@ -82,14 +82,13 @@ export type Task =
   | { kind: "takeSlot"; slot: Slot; most: number }
   | ({ kind: "start" } & Launch)
   | ({ kind: "call" } & RunnerCall)
-  | { kind: "stop" | "destroy"; generation: string }
   | { kind: "copyFiles"; asleep: string | null }
   | ({ kind: "ask" } & Addressed)
   | { kind: "meter"; entries: UsageEntry[] }
   | { kind: "readSpent"; day: number }
   | { kind: "disconnect"; port: number | null }
   | { kind: "pause"; ms: number }
-  | { kind: "freeSlot" | "find" | "watch" | "saveFiles" };
+  | { kind: "freeSlot" | "find" | "watch" | "saveFiles" | "stop" | "destroy" };
 
 export interface Launch {
   generation: string;

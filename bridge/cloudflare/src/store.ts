@@ -11,10 +11,8 @@ interface Identity {
   version: 1;
   id: string;
   runnerKey: string;
-  /** Whom the container was started for. Release 0.2.0 stored none of what follows. */
-  generation?: string;
-  /** Whether the container's outbound traffic is to pass through the Worker. */
-  intercepted?: boolean;
+  /** The generation whose allow-list the container is under, if it is under one. */
+  interceptsFor?: string;
   /** That of the latest message to the register. */
   stamp?: number;
 }
@@ -64,12 +62,11 @@ export class Store {
     return this.#storage.sync();
   }
 
-  /** Durably stores a new runner key, and whose the container is that is about to start. */
-  async prepareBoot(generation: string, intercepted: boolean): Promise<void> {
+  /** Stores what a container that is about to start is given, and returns its runner's new key. */
+  prepareBoot(interceptsFor: string | undefined): string {
     const runnerKey = (crypto.randomUUID() + crypto.randomUUID()).replaceAll("-", "");
-    Object.assign(this.identity, { runnerKey, generation, intercepted });
-    this.#storage.kv.put(IDENTITY, this.identity);
-    return this.#storage.sync();
+    this.#storage.kv.put(IDENTITY, Object.assign(this.identity, { runnerKey, interceptsFor }));
+    return runnerKey;
   }
 
   /** Greater than the last. It follows the clock, so it also grows across an id's being forgotten. */

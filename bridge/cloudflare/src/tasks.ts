@@ -64,7 +64,7 @@ export class Tasks {
         return this.#container.snapshot();
       case "stop":
       case "destroy":
-        await this.#container.destroy(task.generation);
+        await this.#container.destroy();
         return DONE;
       case "ask": {
         const { status, body } = responseOf((await within(ASK_MS, ask(this.#env, task))).reply);
