@@ -30,6 +30,8 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target wasm32-wasip2,wasm32-unknown-unknown,x86_64-unknown-linux-musl
       - name: Add the address that stands for the internet in the test of a closed network
         run: sudo ip address add 198.51.100.1/32 dev lo
+      - name: Let the tests of an allow-list serve on ports 80 and 443
+        run: sudo sysctl net.ipv4.ip_unprivileged_port_start=80
       - run: cargo xtask test-wrangler-dev
         env:
           EVERMORE_TEST_DOCKER: unix:///var/run/docker.sock
