@@ -39,6 +39,9 @@ export function previewTests(bridge) {
     const own = await visitor.get("/missing", { headers: { authorization: "Bearer own" } });
     assert.deepEqual([own.status, JSON.parse(own.body).headers.authorization], [404, "Bearer own"]);
 
+    for (const climb of ["/../status", "/%2e%2E/status", "/..\\status"])
+      assert.equal(JSON.parse((await visitor.get(climb)).body).url, "/status");
+
     const moved = await visitor.get("/moved");
     assert.deepEqual(
       [moved.status, moved.headers.location, moved.headers["set-cookie"]],

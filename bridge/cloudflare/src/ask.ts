@@ -25,7 +25,7 @@ export async function ask(
   gone?.addEventListener("abort", () => void sandbox().hangUp(id, ticket));
   for (let tries = patient ? PATIENT_TRIES : 1; ; tries--) {
     try {
-      return (await reach(sandbox().answer(id, ticket, request))) as Answer;
+      return await reach<Answer>(sandbox().answer(id, ticket, request));
     } catch (error) {
       if (tries === 1 || gone?.aborted) throw error;
       await scheduler.wait(PAUSE_MS);

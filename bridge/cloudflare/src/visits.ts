@@ -29,8 +29,9 @@ export async function serveVisit(request: Request, env: Env, visit: Visit): Prom
     const lease = await findLease(env, visit);
     if (lease instanceof Response) return lease;
     const { method, body, signal } = request;
-    const { host, origin, protocol } = new URL(request.url);
-    const path = `/preview${request.url.slice(origin.length)}`;
+    // Parsing resolves every form of `..`, which would otherwise lead to the runner's own routes.
+    const { host, pathname, protocol, search } = new URL(request.url);
+    const path = `/preview${pathname}${search}`;
     const headers = writePassing(new Headers(visit.headers), { ...lease, path, port: visit.port });
     headers.set("x-forwarded-host", host);
     headers.set("x-forwarded-proto", protocol.slice(0, -1));

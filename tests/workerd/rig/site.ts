@@ -59,8 +59,8 @@ export class Visitor {
   }
 
   #request(path, { headers = {}, method = "GET" } = {}) {
-    const options = { method, headers: { host: this.#host, ...headers }, agent: false };
-    return request(this.#bridge.url + path, options);
+    const options = { method, path, headers: { host: this.#host, ...headers }, agent: false };
+    return request(this.#bridge.url, options);
   }
 
   /** The response, with its body still to be read. */
