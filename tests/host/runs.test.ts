@@ -1,17 +1,20 @@
 // Agents run, and log in, through the real host's API.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { hasRemoteTerminationReceipt } from "./node_modules/@paperclipai/server/dist/services/remote-execution-termination.js";
-import { startLocalBridge, startOldBridge, startTemplate } from "./rig/bridge.ts";
+import { startLocalBridge, startOldBridge, startTemplate, SYSTEM_HAS_NODE } from "./rig/bridge.ts";
 import { MODEL_KEY_NAME } from "./rig/host.ts";
+import { startModelApi } from "./rig/model-api.ts";
 import { allProcesses, descendants, kill } from "./rig/processes.ts";
 import { repository, startSite, type Agent, type Environment } from "./rig/site.ts";
 import { until } from "./rig/waiting.ts";
 
-const bridge = await startLocalBridge();
+const modelApi = await startModelApi();
+const bridge = await startLocalBridge({ env: modelApi.env });
 const site = await startSite();
 const REUSE = { ...bridge.config, reuseLease: true, keepAlive: true };
 
@@ -116,6 +119,75 @@ test("native sync and the duplex channel each save calls", async (t) => {
   assert.deepEqual(await measure("both, without log polling", { streamRunLogs: false }), both);
 });
 
+test("a second run on an ordinary project issue finds what the first left, and nothing runs in between", async () => {
+  const environment = await site.addEnvironment({
+    ...bridge.config,
+    reuseLease: true,
+    whenIdle: "sleep",
+    sleepAfter: "2s",
+    runnerLifecycleMode: "warm",
+  });
+  const cwd = repository("sleep on it");
+  const agent = await site.addAgent(environment, cwd);
+  const project = await site.api("POST", `${site.companyPath}/projects`, {
+    name: "Bed",
+    workspace: { name: "Bed", cwd },
+  });
+  const issue = await site.api("POST", `${site.companyPath}/issues`, {
+    title: "Make it",
+    status: "backlog",
+    projectId: project.id,
+    assigneeAgentId: agent.id,
+  });
+  const first = await agent.start("finish", { issueId: issue.id });
+  const { providerLeaseId } = await first.ended("succeeded");
+  const state = async () => JSON.parse(await bridge.harness("lease", "show", providerLeaseId, "--json")).state;
+  await until("the lease to sleep", async () => (await state()) === "asleep");
+  assert.deepEqual(descendants(bridge.pid), []);
+
+  const second = await agent.start("finish", { issueId: issue.id });
+  assert.equal((await second.ended("succeeded")).metadata.sandboxLeaseAcquisition.outcome, "resumed");
+  assert.equal(await second.said("sandbox"), await first.said("sandbox"));
+});
+
+for (const engine of ["cli", "acp"] as const) {
+  test(`an agent of the ${engine} engine uses an API key that is nowhere in its sandbox`, { skip: !SYSTEM_HAS_NODE }, async () => {
+    const key = `sk-ant-api03-the_real_one_for_${engine}`;
+    const environment = await site.addEnvironment({
+      ...bridge.config,
+      protectedVariables: `ANTHROPIC_API_KEY=${modelApi.host}`,
+    });
+    const env = { ANTHROPIC_API_KEY: key, ANTHROPIC_BASE_URL: `https://${modelApi.host}/` };
+    const agent = await site.addAgent(environment, repository("keep a secret"), engine, env);
+    const run = await agent.start("use the key");
+    await run.ended("succeeded");
+    assert.deepEqual([await run.said("answer"), modelApi.keys.at(-1)], ["hello", key]);
+    assert.match(await run.said("keys"), /^evermore_placeholder_\w+$/);
+  });
+}
+
+test("an agent is given its preview's URL, and its run's cost is in the plugin's log", async () => {
+  const environment = await site.addEnvironment({ ...bridge.config, previewPorts: [3000] });
+  const agent = await site.addAgent(environment, repository("show the fence"));
+  const run = await agent.start("serve a preview");
+  const url = await run.said("preview");
+  assert.equal(execFileSync("curl", ["-sS", "--noproxy", "*", url], { encoding: "utf8" }), "the fence");
+  await agent.tell("finish");
+  const lease = await run.ended("succeeded");
+  assert.ok(!JSON.stringify(lease).includes(new URL(url).hostname));
+  assert.match(await site.logged(lease.providerLeaseId), /took .* s, and cost an estimated \$0\.0/);
+});
+
+test("a run that passes its budget is stopped, and says why", async () => {
+  // About five seconds of the usual sandbox.
+  const environment = await site.addEnvironment({ ...bridge.config, maxCostUsd: 0.0001 });
+  const run = await (await site.addAgent(environment, repository("spend it all"))).start("wait");
+  const { providerLeaseId } = await run.ended("failed");
+  assert.match((await run.state()).error, /budget/);
+  await site.logged(`${providerLeaseId} was stopped, because it has used up its budget of $0.0001`);
+  assert.ok(!(await bridge.liveLeases()).includes(providerLeaseId));
+});
+
 test("under reuseLease a second run on a workspace resumes its sandbox, which no other agent gets", async () => {
   await site.experiment({ enableIsolatedWorkspaces: true });
   const [environment, cwd] = [await site.addEnvironment(REUSE), repository("share nothing")];
@@ -150,11 +222,7 @@ test("under reuseLease a second run on a workspace resumes its sandbox, which no
   // Why a kept sandbox was not resumed is in the log that the host stores.
   await bridge.harness("lease", "destroy", once.sandbox[0]);
   assert.equal((await work(first)).outcome, "replacement");
-  const warning = await until("a stored warning", async () =>
-    (await site.storedLog()).find(({ message }) => message.includes(once.sandbox[0])),
-  );
-  assert.equal(warning.level, "warn");
-  assert.match(warning.message, /could not be resumed: lease lost/);
+  assert.match(await site.logged(`${once.sandbox[0]} could not be resumed`), /^warn: .*lease lost/);
 });
 
 for (const [where, start] of [

@@ -25,7 +25,7 @@ fn normalized(validation: &Validation) -> Value {
 #[tokio::test]
 async fn the_smallest_config_gets_every_default() {
     let defaults = json!({
-        "reuseLease": false, "keepAlive": false, "sleepAfter": "1h", "requestedCwd": "/workspace/evermore", "enableInternet": true,
+        "reuseLease": false, "whenIdle": "end", "keepAlive": false, "sleepAfter": "1h", "requestedCwd": "/workspace/evermore", "enableInternet": true,
         "timeoutMs": 300000, "bridgeRequestTimeoutMs": 30000, "sessionStrategy": "named", "sessionId": "evermore", "normalizeId": true,
     });
     assert_eq!(
@@ -85,14 +85,30 @@ async fn what_people_type_gives_the_clean_value() {
         ("sessionId", Value::Null, json!("evermore")),
         ("instanceType", json!("Standard-2"), json!("standard-2")),
         ("previewHostname", json!(" "), Value::Null),
+        ("previewHostname", json!("https://*.Previews.Example/"), json!("previews.example")),
+        ("previewHostname", json!("saved by an earlier release"), json!("saved by an earlier release")),
+        ("whenIdle", json!("Sleep "), json!("sleep")),
+        ("runnerLifecycleMode", json!("WARM"), json!("warm")),
+        ("runnerIdleTimeoutMs", json!("60000"), json!(60000)),
+        ("snapshot", json!(" node-24.1\n"), json!("node-24.1")),
+        ("setupScript", json!("\u{feff}cd app\r\nnpm ci\r\n"), json!("cd app\nnpm ci")),
+        ("maxCostUsd", json!("$.50"), json!(0.5)),
+        ("maxCostUsd", json!("2.00 USD"), json!(2)),
+        ("maxCostUsd", json!(0.000123), json!(0.000123)),
+        ("previewPorts", json!("3000, 5173,3000"), json!([3000, 5173])),
+        ("previewPorts", json!(["3000", null, 5173]), json!([3000, 5173])),
+        ("previewPorts", json!(3000), json!([3000])),
+        ("allowedHosts", json!([""]), Value::Null),
+        ("allowedHosts", json!("NPM, https://Example.com/a?b\n*.example.org:8443"), json!(["npm", "example.com", "*.example.org:8443"])),
+        ("allowedHosts", json!(["a.example, a.example", "http://intranet"]), json!(["a.example", "http://intranet"])),
+        ("protectedVariables", json!("A=a.example,B.example, B = https://c.example/v1"), json!(["A=a.example,b.example", "B=c.example"])),
     ];
     let provider = Provider::builtin().unwrap();
     for (key, typed, clean) in cases {
-        assert_eq!(
-            normalized(&validate(&provider, &json!({ key: typed })).await)[key],
-            clean,
-            "{key}: {typed}"
-        );
+        for given in [&typed, &clean] {
+            let changes = overlay(json!({ "previewHostname": "p.example" }), json!({ key: given }));
+            assert_eq!(normalized(&validate(&provider, &changes).await)[key], clean, "{key}: {given}");
+        }
     }
 }
 
@@ -137,6 +153,15 @@ async fn nonsense_is_refused_by_its_key_and_no_secret_is_quoted() {
         ("sessionStrategy", json!(["nmaed", false])),
         ("sessionId", json!(["", "  ", "a\nb", 7])),
         ("instanceType", json!(["huge"])),
+        ("whenIdle", json!(["slep", true])),
+        ("runnerLifecycleMode", json!(["hot"])),
+        ("runnerIdleTimeoutMs", json!([999, "5m"])),
+        ("snapshot", json!(["a b", "../a", 1, "a".repeat(64)])),
+        ("setupScript", json!([["npm ci"], "n\0p\0m\0", "#".repeat(65_537)])),
+        ("maxCostUsd", json!([0, -1, "0,50", "1,000", "€1", "NaN", 1e9, true])),
+        ("previewPorts", json!([0, 8420, 65536, "http", "3000-3010", [1.5], {}, Vec::from_iter(1..=33)])),
+        ("allowedHosts", json!(["nmp", "a.*.example", "10.0.0.0/8", [true], TOKEN])),
+        ("protectedVariables", json!(["KEY", "KEY=", "KEY=*", ["A=a.example", "b.example"], format!("KEY={TOKEN}"), { "KEY": TOKEN }])),
     ];
     let provider = Provider::builtin().unwrap();
     for (key, values) in cases {
@@ -149,6 +174,31 @@ async fn nonsense_is_refused_by_its_key_and_no_secret_is_quoted() {
                 "{errors:?}"
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn keys_that_conflict_are_refused_and_those_that_would_disappoint_are_warned_of() {
+    let warm = |changes| overlay(json!({ "reuseLease": true, "runnerLifecycleMode": "warm" }), changes);
+    let cases = [
+        (warm(json!({ "whenIdle": "sleep" })), "", ""),
+        (warm(json!({ "whenIdle": "slep" })), "whenIdle", ""),
+        (warm(json!({ "keepAlive": true })), "", "whenIdle"),
+        (warm(json!({ "reuseLease": false })), "", "runnerLifecycleMode"),
+        (json!({ "reuseLease": true, "whenIdle": "sleep" }), "", "reuseLease"),
+        (json!({ "enableInternet": false, "allowedHosts": "npm" }), "allowedHosts", ""),
+        (json!({ "enableInternet": false, "protectedVariables": "A=a.example" }), "protectedVariables", ""),
+        (json!({ "enableInternet": false, "allowedHosts": [], "protectedVariables": [], "previewPorts": [] }), "", ""),
+        (json!({ "protectedVariables": "OPENAI_API_KEY=api.openai.com" }), "", "protectedVariables"),
+        (json!({ "previewPorts": 3000 }), "previewHostname", ""),
+        (json!({ "previewPorts": 3000, "bridgeBaseUrl": "http://localhost:8787" }), "", ""),
+        (json!({ "previewHostname": "not a domain" }), "", "previewHostname"),
+    ];
+    let provider = Provider::builtin().unwrap();
+    for (changes, refused, doubted) in cases {
+        let Validation { errors, warnings, .. } = validate(&provider, &changes).await;
+        let [errors, warnings] = [errors, warnings].map(|all| String::from_iter(all.into_iter().map(|it| it.key)));
+        assert_eq!((&*errors, &*warnings), (refused, doubted), "{changes}");
     }
 }
 
@@ -215,6 +265,11 @@ async fn normalising_twice_changes_nothing() {
         "\\",
         "default",
         "\u{feff}",
+        "\r",
+        ",",
+        "A=",
+        "*.",
+        "npm",
     ];
     let mut accepted = 0;
     for seed in 0..4000 {
@@ -319,6 +374,7 @@ async fn every_key_can_be_shown_by_the_hosts_form_and_is_in_the_manual() {
     assert!(
         ["$ref", "oneOf", "anyOf", "uint"].iter().all(|word| !schema.to_string().contains(word))
     );
+    assert_eq!(schema["properties"]["setupScript"]["format"], "textarea");
     let manual = std::fs::read_to_string(root().join("docs/configuration.md")).unwrap();
     for (index, (key, property)) in schema["properties"].as_object().unwrap().iter().enumerate() {
         assert!(

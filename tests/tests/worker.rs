@@ -1,5 +1,8 @@
 //! The worker's JSON-RPC, as the host uses it and as it must survive being misused.
 
+#[path = "worker/settings.rs"]
+mod settings;
+
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
@@ -23,7 +26,7 @@ fn a_run_goes_from_initialize_to_a_receipt_and_shutdown() {
             .iter()
             .filter(|method| method.as_str().unwrap().starts_with("environment"))
             .count(),
-        10
+        16
     );
     assert_eq!(worker.call("health", json!({})), json!({ "status": "ok" }));
     let saved = worker.call("environmentValidateConfig", json!({}))["normalizedConfig"].take();

@@ -1,5 +1,7 @@
 //! The methods for config and for a lease's life.
 
+use std::sync::Arc;
+
 use host_harness::{Disposal, ErrorKind, LeaseRequest, Observer, Purpose, Severity, Tenure};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -29,6 +31,14 @@ struct Acquire {
 #[serde(rename_all = "camelCase")]
 struct End {
     cancel_active_work: Option<bool>,
+    resource_disposition: Option<String>,
+}
+
+/// What the host wants done with a lease whose run is over.
+pub enum Parting {
+    Finish(Disposal),
+    /// Stop it and keep its files, whether or not it is reusable.
+    Retain,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +97,8 @@ impl Worker {
                 self.held.grant(&environment, &grant).await?;
                 ok(&json::grant(&grant))
             }
-            Err(error) if error.kind == ErrorKind::LeaseLost => {
+            // The host then acquires a sandbox, which is as the config now asks.
+            Err(error) if error.kind == ErrorKind::LeaseLost || error.code == "spec_mismatch" => {
                 let message = format!("lease {} could not be resumed: {error}", lease.id);
                 self.outbox.log(Severity::Warning, &message);
                 ok(&json!({ "providerLeaseId": null, "metadata": { "expired": true } }))
@@ -96,14 +107,27 @@ impl Worker {
         }
     }
 
-    pub async fn end(&self, request: &Request, disposal: Disposal) -> Reply {
-        let environment = self.environment(request)?;
+    pub async fn release(&self, request: &Request) -> Reply {
+        let parting = match request.params::<End>()?.resource_disposition.as_deref() {
+            Some("stop_and_retain") => Parting::Retain,
+            _ => Parting::Finish(Disposal::Release),
+        };
+        self.end(request, parting).await
+    }
+
+    pub async fn end(&self, request: &Request, parting: Parting) -> Reply {
+        // What the plugin says at the end of a run, such as its cost, is worth keeping.
+        let environment = self.environment(request)?.observed_by(Arc::new(self.outbox.storing_notes()));
         let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
         let cancel = request.params::<End>()?.cancel_active_work.unwrap_or(false);
         // First, so that a hold whose release fails still ends by itself.
         self.held.give_up(&environment, &lease).await?;
+        let ending = match parting {
+            Parting::Finish(disposal) => environment.finish(&lease, disposal, cancel).await,
+            Parting::Retain => environment.retain(&lease).await,
+        };
         // The host shows this error to nobody.
-        let ending = environment.finish(&lease, disposal, cancel).await.inspect_err(|error| {
+        let ending = ending.inspect_err(|error| {
             let message = format!("a run on lease {} was not ended: {error}", lease.id);
             self.outbox.log(Severity::Warning, &message);
         })?;

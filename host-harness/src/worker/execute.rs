@@ -68,7 +68,7 @@ impl Worker {
             }
         };
         let status = match tokio::join!(run, collect).0 {
-            Err(error) if error.kind == ErrorKind::LeaseLost => {
+            Err(error) if error.kind == ErrorKind::LeaseLost || error.code == "over_budget" => {
                 self.show(
                     live,
                     Stream::Stderr,

@@ -21,6 +21,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use self::channels::Channels;
+use self::environments::Parting;
 use self::held::Held;
 use self::lines::Lines;
 use self::outbox::Outbox;
@@ -36,6 +37,7 @@ const METHODS: &[&str] = &[
     "environmentAcquireLease",
     "environmentResumeLease",
     "environmentReleaseLease",
+    "environmentStopLease",
     "environmentDestroyLease",
     "environmentRealizeWorkspace",
     "environmentExecute",
@@ -121,8 +123,9 @@ impl Worker {
             "environmentProbe" => self.probe(request).await,
             "environmentAcquireLease" => self.acquire(request).await,
             "environmentResumeLease" => self.resume(request).await,
-            "environmentReleaseLease" => self.end(request, Disposal::Release).await,
-            "environmentDestroyLease" => self.end(request, Disposal::Destroy).await,
+            "environmentReleaseLease" => self.release(request).await,
+            "environmentStopLease" => self.end(request, Parting::Retain).await,
+            "environmentDestroyLease" => self.end(request, Parting::Finish(Disposal::Destroy)).await,
             "environmentRealizeWorkspace" => self.realize(request).await,
             "environmentExecute" => self.execute(request).await,
             "environmentSyncIn" => self.sync(request, sync::Direction::In).await,

@@ -26,7 +26,10 @@ const SPENT: &str =
 #[derive(Clone)]
 pub struct Outbox {
     items: mpsc::Sender<Item>,
-    budget: Arc<Mutex<LogBudget>>,
+    warnings: Arc<Mutex<LogBudget>>,
+    /// Notes have a budget of their own, so that they can't crowd out a warning.
+    notes: Arc<Mutex<LogBudget>>,
+    stores_notes: bool,
 }
 
 enum Item {
@@ -70,7 +73,13 @@ impl Outbox {
             }
             Ok(())
         });
-        (Self { items: sender, budget: Arc::default() }, task)
+        let (warnings, notes) = Default::default();
+        (Self { items: sender, warnings, notes, stores_notes: false }, task)
+    }
+
+    /// The same outbox, but the host is asked to store its notes as well as its warnings.
+    pub fn storing_notes(&self) -> Self {
+        Self { stores_notes: true, ..self.clone() }
     }
 
     pub async fn reply(&self, id: &Value, reply: Reply) {
@@ -123,9 +132,15 @@ impl Observer for Outbox {
             }
             _ = self.items.try_send(line(&log));
         };
-        let ask = || self.budget.lock().unwrap_or_else(PoisonError::into_inner).ask(Instant::now());
-        let allowance = if severity == Severity::Info { Allowance::Refused } else { ask() };
-        if allowance == Allowance::FirstRefusal {
+        let ask = |budget: &Mutex<LogBudget>| {
+            budget.lock().unwrap_or_else(PoisonError::into_inner).ask(Instant::now())
+        };
+        let allowance = match severity {
+            Severity::Info if self.stores_notes => ask(&self.notes),
+            Severity::Info => Allowance::Refused,
+            _ => ask(&self.warnings),
+        };
+        if allowance == Allowance::FirstRefusal && severity != Severity::Info {
             send(SPENT, true);
         }
         send(message, allowance == Allowance::Granted);

@@ -1,52 +1,19 @@
 //! The component's exports, each a thin call into the provider.
 
-use std::time::Duration;
-
 use super::bindings;
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider as wit;
+use super::calls::{Reply, all, begin, run, run_on};
 use super::console::HostConsole;
 use super::reactor::block_on;
-use super::wasi_platform::Wasi;
-use crate::call::{Call, Scope};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind};
 use crate::types::command::Status;
 use crate::types::lease::Lease;
 use crate::{commands, config, diagnosis, files, leases, manifest, register};
 
-pub(super) type Reply<T> = std::result::Result<T, types::Error>;
-
 pub struct Provider;
 
 bindings::export!(Provider with_types_in bindings);
-
-fn begin(call: types::Call) -> Result<Call<'static>> {
-    let types::Call { config, company_id, environment_id, issue_id, budget_ms } = call;
-    Call::new(
-        &Wasi,
-        &config,
-        Scope { company_id, environment_id, issue_id },
-        Duration::from_millis(budget_ms),
-    )
-}
-
-pub(super) fn run<T>(call: types::Call, body: impl AsyncFnOnce(&Call) -> Result<T>) -> Reply<T> {
-    let call = begin(call)?;
-    block_on(body(&call))
-        .map_err(|error| Error { message: call.config.redact(&error.message), ..error }.into())
-}
-
-pub(super) fn run_on<T>(
-    call: types::Call,
-    lease: types::Lease,
-    body: impl AsyncFnOnce(&Call, &Lease) -> Result<T>,
-) -> Reply<T> {
-    run(call, async |call| body(call, &Lease::from_stored(&lease.id, &lease.metadata)?).await)
-}
-
-pub(super) fn all<T: Into<U>, U>(items: Vec<T>) -> Vec<U> {
-    items.into_iter().map(Into::into).collect()
-}
 
 impl wit::configuration::Guest for Provider {
     fn manifest() -> String {

@@ -1,6 +1,7 @@
 //! The edge of the component: WIT exports and WASI imports, joined to the provider.
 
 mod bindings;
+mod calls;
 mod console;
 mod convert;
 mod exports;

@@ -5,8 +5,9 @@ use bridge_wire::preview::Preview;
 
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider as wit;
+use super::calls::{Reply, all, run, run_on};
 use super::console::HostConsole;
-use super::exports::{Provider, Reply, all, run, run_on};
+use super::exports::Provider;
 use crate::{connections, network, previews};
 
 impl wit::ports::Guest for Provider {

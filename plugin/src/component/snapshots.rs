@@ -4,7 +4,8 @@ use bridge_wire::snapshot::Snapshot;
 
 use super::bindings::evermore::sandbox_provider::types;
 use super::bindings::exports::evermore::sandbox_provider as wit;
-use super::exports::{Provider, Reply, all, run, run_on};
+use super::calls::{Reply, all, run, run_on};
+use super::exports::Provider;
 use crate::{forks, sleeping, snapshots};
 
 impl wit::sleeping::Guest for Provider {

@@ -7,7 +7,8 @@ use super::bindings::evermore::sandbox_provider::types;
 use super::bindings::exports::evermore::sandbox_provider::{
     inspection as wit_inspection, leases, runs, specs as wit_specs,
 };
-use super::exports::{Provider, Reply, run, run_on};
+use super::calls::{Reply, run, run_on};
+use super::exports::Provider;
 use super::ports::texts;
 use crate::types::command::Status;
 use crate::{inspection, register, specs};

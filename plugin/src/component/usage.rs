@@ -4,7 +4,8 @@ use bridge_wire::usage::{Grouping, Report, Row, Totals};
 
 use super::bindings::evermore::sandbox_provider::types;
 use super::bindings::exports::evermore::sandbox_provider::usage as wit;
-use super::exports::{Provider, Reply, all, run};
+use super::calls::{Reply, all, run};
+use super::exports::Provider;
 use crate::usage;
 
 impl wit::Guest for Provider {

@@ -73,6 +73,8 @@ pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
 pub fn doubts(config: &Config) -> Vec<Remark> {
     let is_warm = config.runner_lifecycle_mode.as_ref().is_some_and(|it| it.as_str() == "warm");
     let reuses = config.reuse_lease.0;
+    let has_codex_key =
+        config.protected_variables.0.iter().any(|(name, _)| name == "OPENAI_API_KEY");
     that_apply(&[
         (
             reuses && !is_warm,
@@ -88,6 +90,11 @@ pub fn doubts(config: &Config) -> Vec<Remark> {
             is_warm && reuses && !config.when_idle.sleeps(),
             ["whenIdle", "runnerLifecycleMode"],
             "is end, so a warm run's sandbox bills until its issue is closed: set it to sleep",
+        ),
+        (
+            has_codex_key,
+            ["protectedVariables"; 2],
+            "can't keep OPENAI_API_KEY from an agent that uses the Codex adapter, which also copies the key into the sandbox in a file",
         ),
         (
             config.preview_hostname.is_some() && config.preview_domain().is_none(),

@@ -12,14 +12,14 @@ import { atEnd, folder } from "./scratch.ts";
 export type Bridge = Awaited<ReturnType<typeof start>>;
 
 /** The host needs Node in the sandbox, which under bubblewrap sees only the system's programs. */
-const SYSTEM_HAS_NODE = ["/usr/local/bin/node", "/usr/bin/node"].some(
+export const SYSTEM_HAS_NODE = ["/usr/local/bin/node", "/usr/bin/node"].some(
   (node) => existsSync(node) && realpathSync(node).startsWith("/usr/"),
 );
 
-async function start(program: string, args: string[]) {
+async function start(program: string, args: string[], env = {}) {
   const token = randomBytes(32).toString("hex");
   const home = folder("bridge");
-  const options = { env: { PATH: process.env.PATH, HOME: home, BRIDGE_AUTH_TOKEN: token } };
+  const options = { env: { PATH: process.env.PATH, HOME: home, BRIDGE_AUTH_TOKEN: token, ...env } };
   const server = await serve(program, args, options, /listening on (\S+)\n/);
   atEnd(server.stop);
   const url = server.match[1];
@@ -31,11 +31,11 @@ async function start(program: string, args: string[]) {
   async function harness(...args: string[]) {
     return (await promisify(execFile)(HARNESS, [...args, "--config", configFile], options)).stdout;
   }
-  return { url, token, config, harness, output: server.output };
+  return { url, token, config, harness, pid: server.pid, output: server.output };
 }
 
 /** `host-harness bridge`. Its sandboxes would outlive it, so they are destroyed first. */
-export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE } = {}) {
+export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE, env = {} } = {}) {
   const stateDir = folder("state");
   const flags = [
     "--listen",
@@ -45,7 +45,7 @@ export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE } = {}) {
     "--isolation",
     isolated ? "auto" : "none",
   ];
-  const bridge = await start(HARNESS, ["bridge", ...flags]);
+  const bridge = await start(HARNESS, ["bridge", ...flags], env);
   async function liveLeases(): Promise<string[]> {
     const { leases } = JSON.parse(await bridge.harness("lease", "list", "--json"));
     return leases.map((lease: { id: string }) => lease.id);

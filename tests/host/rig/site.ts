@@ -16,7 +16,13 @@ export type Agent = Awaited<ReturnType<Site["addAgent"]>>;
 
 /** What stand-ins/agent.js can be told to do. */
 type Order =
-  "finish" | "wait" | "work for five seconds" | "print line separators" | "close the issue and wait";
+  | "finish"
+  | "wait"
+  | "work for five seconds"
+  | "print line separators"
+  | "close the issue and wait"
+  | "use the key"
+  | "serve a preview";
 
 export async function startSite() {
   const host = await startHost();
@@ -50,13 +56,13 @@ export async function startSite() {
   }
 
   /** An agent that works in `cwd`, and whose CLI is stand-ins/agent.js. */
-  async function addAgent(environment: Environment, cwd: string, engine: "cli" | "acp" = "cli") {
+  async function addAgent(environment: Environment, cwd: string, engine: "cli" | "acp" = "cli", env = {}) {
     const { id } = await api("POST", `/companies/${environment.companyId}/agents`, {
       name: `Agent ${++names}`,
       role: "engineer",
       adapterType: "claude_local",
       defaultEnvironmentId: environment.id,
-      adapterConfig: { engine, cwd, command: "stand-in-agent", agentCommand: "stand-in-agent --acp" },
+      adapterConfig: { engine, cwd, env, command: "stand-in-agent", agentCommand: "stand-in-agent --acp" },
     });
     const tell = (order: Order) => api("PATCH", `/agents/${id}`, { title: order });
     async function start(order: Order = "finish", payload?: object) {
@@ -104,9 +110,16 @@ export async function startSite() {
     }
     return { id, state, log, said, lease, ended, cancel: () => api("POST", `${path}/cancel`, {}) };
   }
-  const storedLog = (): Promise<{ level: string; message: string }[]> =>
-    api("GET", `/plugins/${plugin.id}/logs`);
-  return { ...host, tap, storedLog, companyPath: `/companies/${host.company.id}`, addEnvironment, addAgent };
+
+  /** Waits for a line with these words in the log that the host stores, and gives it after its level. */
+  function logged(words: string) {
+    return until(`"${words}" in the plugin's log`, async () => {
+      const lines: { level: string; message: string }[] = await api("GET", `/plugins/${plugin.id}/logs`);
+      const line = lines.find(({ message }) => message.includes(words));
+      return line && `${line.level}: ${line.message}`;
+    });
+  }
+  return { ...host, tap, logged, companyPath: `/companies/${host.company.id}`, addEnvironment, addAgent };
 }
 
 /** A git repository on the host's side, whose task.txt holds `task`. */

@@ -2,9 +2,10 @@
 // Stands in for a coding agent's CLI, inside the sandbox. It speaks Claude's stream JSON, or with
 // `--acp` the Agent Client Protocol. Tests steer it through the title of its agent in the host.
 
-import { spawn } from "node:child_process";
+import { execSync, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -27,6 +28,14 @@ async function ask(method, path, body) {
 }
 
 const title = async () => (await ask("GET", "/agents/me")).title;
+
+/** The sandbox's processes and writable files, and whatever is in them as base64. */
+function everythingInSight() {
+  const script =
+    'cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; find "$HOME" /tmp /workspace -type f -exec cat {} +; true';
+  const text = execSync(script, { encoding: "latin1", maxBuffer: 1 << 28, stdio: "pipe" });
+  return text + text.replace(/[\w+/]{40,}/g, (run) => Buffer.from(run, "base64").toString("latin1"));
+}
 
 async function work(say) {
   // Outside the workspace, so it lasts exactly as long as the sandbox.
@@ -51,6 +60,14 @@ async function work(say) {
     await ask("PATCH", `/issues/${PAPERCLIP_TASK_ID}`, { status: "done" });
     say("issue=closed;");
     while ((await title()) === order) await pause(200);
+  } else if (order === "use the key") {
+    say(`answer=${execSync('curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" "$ANTHROPIC_BASE_URL"')};`);
+    say(`keys=${[...new Set(everythingInSight().match(/(?<=sk-ant-api03-)\w+/g))]};`);
+  } else if (order === "serve a preview") {
+    const server = createServer((_, response) => response.end("the fence")).listen(3000, "127.0.0.1");
+    say(`preview=${process.env.EVERMORE_PREVIEW_URL_3000};`);
+    while ((await title()) === order) await pause(200);
+    server.close().closeAllConnections();
   }
   appendFileSync("task.txt", `done in ${PAPERCLIP_RUN_ID}\n`);
   writeFileSync(

@@ -44,6 +44,13 @@ async fn what_cannot_be_done_is_refused_and_renewing_costs_no_request() {
         for (changes, request, naming) in [
             (json!({ "enableInternet": false }), plain(), "enableInternet"),
             (json!({ "instanceType": "standard-1" }), plain(), "instanceType"),
+            (json!({ "whenIdle": "sleep" }), plain(), "whenIdle"),
+            (json!({ "snapshot": "base" }), plain(), "snapshot"),
+            (json!({ "setupScript": "true" }), plain(), "setupScript"),
+            (json!({ "previewPorts": 3000 }), plain(), "previewPorts"),
+            (json!({ "allowedHosts": "a.example" }), plain(), "allowedHosts"),
+            (json!({ "protectedVariables": "A=a.example" }), plain(), "protectedVariables"),
+            (json!({ "maxCostUsd": 1 }), plain(), "maxCostUsd"),
             (json!({}), LeaseRequest { expires_at: Some(1 << 42), ..plain() }, "expiry"),
         ] {
             let error = bridge.environment(changes).acquire(&request).await.unwrap_err();
@@ -56,11 +63,15 @@ async fn what_cannot_be_done_is_refused_and_renewing_costs_no_request() {
         assert_eq!(environment.renew(lease).await.unwrap(), None);
         assert_eq!(bridge.play("/requests"), json!([]));
         let terminal = Some(TerminalSize { columns: 80, rows: 24 });
+        let listed = bridge.environment(json!({ "allowedHosts": "a.example" }));
         let on_terminal = Command { terminal, ..Command::new(["true"]) };
         for result in [
             environment.output(lease, &on_terminal, b"").await.map(drop),
             environment.start(lease, "id", &Command::new(["true"])).await,
             environment.list(None, 10, false).await.map(drop),
+            environment.retain(lease).await.map(drop),
+            environment.list_snapshots().await.map(drop),
+            listed.resume(lease, Tenure::Held).await.map(drop),
         ] {
             assert_eq!(result.unwrap_err().kind, ErrorKind::Unsupported);
         }

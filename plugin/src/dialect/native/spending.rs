@@ -22,6 +22,9 @@ pub fn log_cost(call: &Call, id: &LeaseId, spending: Option<Spending>) {
         Severity::Info,
         &format!("the run on lease {id} took {time}, and cost an estimated {cost}"),
     );
+    if let Some(reason) = spent(id, spending) {
+        call.log(Severity::Warning, &reason);
+    }
 }
 
 /// Warns in the first renewal after 80% of a budget has been charged. The plugin remembers nothing,
@@ -47,14 +50,12 @@ pub fn warn_of_budget(call: &Call, record: &Record) {
 
 /// The error for a command that was cut short, if its lease's budget is why.
 pub fn over_budget(record: &Record) -> Option<Error> {
-    let budget = record.spending?.budget.filter(|it| it.charged_nano_usd >= it.nano_usd)?;
-    let message = format!(
-        "the run on lease {} was stopped, because it has used up its budget of {}",
-        record.id,
-        dollars(budget.nano_usd)
-    );
-    Some(
-        Error::new(Kind::AtCapacity, "over_budget", message)
-            .with_hint("its files are kept; raise maxCostUsd (`--budget`) and resume the lease"),
-    )
+    let error = Error::new(Kind::AtCapacity, "over_budget", spent(&record.id, record.spending)?);
+    Some(error.with_hint("its files are kept; raise maxCostUsd (`--budget`) and resume the lease"))
+}
+
+fn spent(id: &LeaseId, spending: Option<Spending>) -> Option<String> {
+    let budget = spending?.budget.filter(|budget| budget.charged_nano_usd >= budget.nano_usd)?;
+    let most = dollars(budget.nano_usd);
+    Some(format!("the run on lease {id} was stopped, because it has used up its budget of {most}"))
 }

@@ -1,0 +1,126 @@
+//! What a config's sleep, set-up, protected variables and budget come to, as the host sees it.
+
+use base64::prelude::*;
+use end_to_end::{Bridge, Kind, Worker, overlay};
+use serde_json::{Value, json};
+
+fn state(bridge: &Bridge, lease: &Value) -> Value {
+    bridge.cli().json(&["lease", "show", lease["providerLeaseId"].as_str().unwrap()])["state"].take()
+}
+
+fn stdout(worker: &mut Worker, params: Value) -> String {
+    let result = worker.call("environmentExecute", params);
+    assert_eq!(result["exitCode"], 0, "{result}");
+    result["stdout"].as_str().unwrap().into()
+}
+
+/// The level of the first line with `words` in it that the host is asked to store.
+fn stored(worker: &mut Worker, words: &str) -> Value {
+    let has_words = |it: &Value| it["params"]["message"].as_str().is_some_and(|it| it.contains(words));
+    worker.take(|it| it["id"].is_string() && has_words(it))["params"]["level"].take()
+}
+
+#[test]
+fn a_lease_that_is_stopped_and_retained_sleeps_and_is_resumed_with_its_files() {
+    let bridge = Bridge::plain();
+    let mut worker = Worker::start(bridge.config(json!({})));
+    let mut lease = worker.acquire();
+    for (method, kept) in [("environmentStopLease", "a\n"), ("environmentReleaseLease", "a\na\n")] {
+        stdout(&mut worker, Worker::script(&lease, "echo a >> kept"));
+        let stop = overlay(Worker::naming(&lease), json!({ "resourceDisposition": "stop_and_retain" }));
+        assert_eq!(worker.call(method, stop)["state"], "stopped");
+        assert_eq!(stored(&mut worker, "cost an estimated $"), "info");
+        assert_eq!(state(&bridge, &lease), "asleep");
+        bridge.cli().ok(&["lease", "gc", "--idle", "0s", "--yes"]);
+        lease = worker.call("environmentResumeLease", Worker::naming(&lease));
+        assert_eq!(stdout(&mut worker, Worker::script(&lease, "cat kept")), kept);
+    }
+}
+
+#[test]
+fn a_probe_runs_no_set_up_and_neither_it_nor_a_login_leaves_a_sleeper() {
+    let bridge = Bridge::plain();
+    let sleeping = bridge.config(json!({ "reuseLease": true, "whenIdle": "sleep" }));
+    let script = "seq 2000; echo the last words; exit 3";
+    let mut worker = Worker::start(overlay(sleeping.clone(), json!({ "setupScript": script })));
+    assert_eq!(worker.call("environmentProbe", json!({}))["ok"], true);
+    let error = worker.error("environmentAcquireLease", json!({ "runId": "run" }));
+    assert_eq!(error["data"]["code"], "setup_failed");
+    assert!(error["message"].as_str().unwrap().contains("the last words"), "{error}");
+
+    worker.config = sleeping;
+    let login = worker.call("environmentAcquireLease", json!({ "runId": "a", "adapterType": "claude_local" }));
+    assert_eq!(worker.call("environmentReleaseLease", Worker::naming(&login))["state"], "destroyed");
+    assert_eq!(bridge.leases(), [""; 0]);
+
+    let lease = worker.acquire();
+    assert_eq!(worker.call("environmentReleaseLease", Worker::naming(&lease))["state"], "stopped");
+    assert_eq!(state(&bridge, &lease), "asleep");
+}
+
+#[tokio::test]
+async fn a_set_up_that_outlasts_an_acquire_goes_on_for_a_later_one() {
+    let (bridge, folder) = (Bridge::plain(), tempfile::tempdir().unwrap());
+    let path = folder.path().display();
+    let script = format!("echo >> {path}/runs; until [ -e {path}/go ]; do sleep 0.05; done; echo set > up");
+    let environment = bridge.environment(json!({ "setupScript": script }));
+    let request = host_harness::LeaseRequest::for_run("run");
+    // The bridge holds a request for up to five seconds before it says what it is waiting for.
+    let hurried = environment.clone().limited_to(std::time::Duration::from_secs(8));
+    let error = hurried.acquire(&request).await.unwrap_err();
+    assert!(error.code == "setting_up" && error.message.contains("a later run will find"), "{error}");
+    std::fs::write(folder.path().join("go"), "").unwrap();
+    let lease = environment.acquire(&request).await.unwrap().lease;
+    let cat = host_harness::Command::new(["cat", "up"]);
+    assert_eq!(environment.output(&lease, &cat, b"").await.unwrap().stdout, b"set\n");
+    assert_eq!(std::fs::read(folder.path().join("runs")).unwrap(), b"\n");
+}
+
+#[test]
+fn a_protected_value_is_swapped_wherever_the_host_puts_it_and_no_open_lease_is_resumed() {
+    let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
+    let open = bridge.config(json!({ "reuseLease": true, "keepAlive": true }));
+    let protected = overlay(open.clone(), json!({ "protectedVariables": "KEY=api.example.test" }));
+    let with_key = |lease: &Value, script: &str| {
+        overlay(Worker::script(lease, script), json!({ "env": { "KEY": "the-real-value" } }))
+    };
+    let mut worker = Worker::start(open.clone());
+    let unprotected = worker.acquire();
+    worker.config = protected;
+    let refusal = worker.error("environmentExecute", with_key(&unprotected, "true"));
+    assert_eq!(refusal["data"]["code"], "spec_mismatch");
+    worker.call("environmentReleaseLease", Worker::naming(&unprotected));
+    let resumed = worker.call("environmentResumeLease", Worker::naming(&unprotected));
+    assert_eq!(resumed["providerLeaseId"], Value::Null);
+
+    let lease = worker.acquire();
+    let lease = worker.call("environmentResumeLease", Worker::naming(&lease));
+    // From here on only the lease says what is protected.
+    worker.config = open;
+    let placeholder = stdout(&mut worker, with_key(&lease, "printf %s \"$KEY\""));
+    assert!(placeholder.contains("placeholder"), "{placeholder}");
+    let launch = |key: &str| json!({ "command": "agent", "env": { "KEY": key, "OTHER": "as it was" } }).to_string();
+    let (name, packed) = ("PAPERCLIP_PROCESS_SESSION_COMMAND_B64", BASE64_STANDARD.encode(launch("the-real-value")));
+    let unpack = format!("printenv {name} | base64 -d");
+    for params in [
+        Worker::script(&lease, &format!("true\n{name}='{packed}' {unpack}")),
+        overlay(Worker::script(&lease, &unpack), json!({ "env": { name: packed } })),
+    ] {
+        assert_eq!(stdout(&mut worker, params), launch(&placeholder));
+    }
+    assert!(!json!([lease, refusal, worker.seen]).to_string().contains("the-real-value"));
+}
+
+#[test]
+fn a_run_is_warned_of_its_budget_then_stopped_with_the_reason_and_a_resume_brings_a_new_one() {
+    // About a second and a half of the usual sandbox.
+    let bridge = Bridge::plain();
+    let mut worker = Worker::start(bridge.config(json!({ "maxCostUsd": 0.00003, "whenIdle": "sleep" })));
+    let lease = worker.acquire();
+    let result = worker.call("environmentExecute", Worker::script(&lease, "sleep 600"));
+    assert!(result["exitCode"] == 1 && result["stderr"].as_str().unwrap().contains("budget of $0.00003"), "{result}");
+    assert_eq!(stored(&mut worker, "of its budget of $0.00003"), "warn");
+    worker.config["maxCostUsd"] = 1.into();
+    let lease = worker.call("environmentResumeLease", Worker::naming(&lease));
+    assert_eq!(stdout(&mut worker, Worker::script(&lease, "echo again")), "again\n");
+}
