@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bridge_wire::lease::{Extras, LeaseRef, capability};
+use bridge_wire::spec::Spec;
 use futures_lite::future::zip;
 
 use crate::call::Call;
@@ -33,25 +34,19 @@ pub async fn fork(
         return Err(Error::invalid_request(message));
     }
     capabilities::require_for(call, source, capability::SNAPSHOTS).await?;
-    let record = look_up(call, &source.id).await?;
-    mismatch::check_network(call, &record)?;
-    // Where the config is silent, a fork sleeps and is limited as its source is.
-    let budget = record.spending.and_then(|spending| Some(spending.budget?.nano_usd));
-    let extras = Extras {
-        sleeps: call.config.when_idle.sleeps() || record.sleeps,
-        budget_nano_usd: call.config.budget_nano_usd().or(budget),
-        ..Extras::default()
-    };
+    if call.config.egress().is_some() || !call.config.enable_internet.0 {
+        mismatch::check_network(call, &look_up(call, &source.id).await?)?;
+    }
     let making = call.leaving(CLEAN_UP);
     // The source may go on changing, so the others are forked from the first.
-    let first = fork_once(&making, source, &request, &extras).await?;
+    let first = fork_once(&making, source, &request).await?;
     let (made, failure) = (RefCell::new(vec![first.clone()]), RefCell::new(None));
     let left = Cell::new(count - 1);
     in_lanes(&|| {
         Box::pin(async {
             while left.get() > 0 {
                 left.set(left.get() - 1);
-                match fork_once(&making, &first.lease, &request, &extras).await {
+                match fork_once(&making, &first.lease, &request).await {
                     Ok(grant) => made.borrow_mut().push(grant),
                     Err(error) => {
                         left.set(0);
@@ -77,16 +72,11 @@ pub async fn fork(
     Err(error)
 }
 
-async fn fork_once(
-    call: &Call<'_>,
-    source: &Lease,
-    request: &LeaseRequest,
-    extras: &Extras,
-) -> Result<Grant> {
+async fn fork_once(call: &Call<'_>, source: &Lease, request: &LeaseRequest) -> Result<Grant> {
     let generation = source.generation("a fork")?.clone();
     let fork_of = Some(LeaseRef { id: source.id.clone(), generation });
-    let draft = Order { extras: Extras { fork_of, ..extras.clone() }, ..Order::default() };
-    let order = orders::confirm(call, draft).await?;
+    let extras = Extras { fork_of, ..orders::draft(call, Spec::default())?.extras };
+    let order = orders::confirm(call, Order { extras, spec: Spec::default() }).await?;
     let request = LeaseRequest { cwd: source.remote_cwd.clone(), ..request.clone() };
     leases::acquire_on(call, &Terms { order, ..leases::terms(call, request, false)? }).await
 }

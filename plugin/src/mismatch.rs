@@ -2,6 +2,7 @@
 
 use bridge_wire::egress::{Egress, HostPattern};
 use bridge_wire::lease::Lease as Record;
+use bridge_wire::snapshot::script_digest;
 use bridge_wire::spec::{Network, Spec};
 use bridge_wire::usage::dollars;
 
@@ -73,7 +74,7 @@ fn missing_from_spec(wanted: &Spec, has: &Spec) -> Option<String> {
     }
     let mount = wanted.mounts.iter().find(|mount| !has.mounts.contains(mount));
     let variable = wanted.env.keys().find(|name| !has.env.contains_key(*name));
-    let script = wanted.setup_script.is_some() && has.setup_script.is_none();
+    let script = wanted.setup_script.as_deref().map(script_digest);
     [
         other(&wanted.network, &has.network).map(|network| in_words(*network).to_owned()),
         other(&wanted.image, &has.image).map(|image| format!("the image {image}")),
@@ -87,7 +88,7 @@ fn missing_from_spec(wanted: &Spec, has: &Spec) -> Option<String> {
             .map(|milli| format!("a limit of {} CPUs", f64::from(*milli) / 1000.0)),
         variable.map(|name| format!("the variable {name}")),
         other(&wanted.snapshot, &has.snapshot).map(|name| format!("the files of snapshot {name}")),
-        script.then(|| "the result of that set-up script".into()),
+        other(&script, &has.setup_script).map(|_| "the result of that set-up script".into()),
     ]
     .into_iter()
     .flatten()

@@ -87,7 +87,7 @@ impl<'a> Swap<'a> {
     /// None unless `packed` is a launch.
     fn launch(&mut self, packed: &str) -> Option<String> {
         let json = BASE64_STANDARD.decode(packed).ok()?;
-        let mut launch: Value = serde_json::from_str(&String::from_utf8_lossy(&json)).ok()?;
+        let mut launch: Value = serde_json::from_slice(&json).ok()?;
         for (name, value) in launch.get_mut("env")?.as_object_mut()? {
             if let Value::String(value) = value {
                 self.variable(name, value);

@@ -141,7 +141,8 @@ test("a second run on an ordinary project issue finds what the first left, and n
   });
   const first = await agent.start("finish", { issueId: issue.id });
   const { providerLeaseId } = await first.ended("succeeded");
-  const state = async () => JSON.parse(await bridge.harness("lease", "show", providerLeaseId, "--json")).state;
+  const state = async () =>
+    JSON.parse(await bridge.harness("lease", "show", providerLeaseId, "--json")).state;
   await until("the lease to sleep", async () => (await state()) === "asleep");
   assert.deepEqual(descendants(bridge.pid), []);
 
@@ -151,19 +152,23 @@ test("a second run on an ordinary project issue finds what the first left, and n
 });
 
 for (const engine of ["cli", "acp"] as const) {
-  test(`an agent of the ${engine} engine uses an API key that is nowhere in its sandbox`, { skip: !SYSTEM_HAS_NODE }, async () => {
-    const key = `sk-ant-api03-the_real_one_for_${engine}`;
-    const environment = await site.addEnvironment({
-      ...bridge.config,
-      protectedVariables: `ANTHROPIC_API_KEY=${modelApi.host}`,
-    });
-    const env = { ANTHROPIC_API_KEY: key, ANTHROPIC_BASE_URL: `https://${modelApi.host}/` };
-    const agent = await site.addAgent(environment, repository("keep a secret"), engine, env);
-    const run = await agent.start("use the key");
-    await run.ended("succeeded");
-    assert.deepEqual([await run.said("answer"), modelApi.keys.at(-1)], ["hello", key]);
-    assert.match(await run.said("keys"), /^evermore_placeholder_\w+$/);
-  });
+  test(
+    `an agent of the ${engine} engine uses an API key that is nowhere in its sandbox`,
+    { skip: !SYSTEM_HAS_NODE },
+    async () => {
+      const key = `sk-ant-api03-the_real_one_for_${engine}`;
+      const environment = await site.addEnvironment({
+        ...bridge.config,
+        protectedVariables: `ANTHROPIC_API_KEY=${modelApi.host}`,
+      });
+      const env = { ANTHROPIC_API_KEY: key, ANTHROPIC_BASE_URL: `https://${modelApi.host}/` };
+      const agent = await site.addAgent(environment, repository("keep a secret"), engine, env);
+      const run = await agent.start("use the key");
+      await run.ended("succeeded");
+      assert.deepEqual([await run.said("answer"), modelApi.keys.at(-1)], ["hello", key]);
+      assert.match(await run.said("keys"), /^evermore_placeholder_\w+$/);
+    },
+  );
 }
 
 test("an agent is given its preview's URL, and its run's cost is in the plugin's log", async () => {

@@ -86,7 +86,11 @@ async fn what_people_type_gives_the_clean_value() {
         ("instanceType", json!("Standard-2"), json!("standard-2")),
         ("previewHostname", json!(" "), Value::Null),
         ("previewHostname", json!("https://*.Previews.Example/"), json!("previews.example")),
-        ("previewHostname", json!("saved by an earlier release"), json!("saved by an earlier release")),
+        (
+            "previewHostname",
+            json!("saved by an earlier release"),
+            json!("saved by an earlier release"),
+        ),
         ("whenIdle", json!("Sleep "), json!("sleep")),
         ("runnerLifecycleMode", json!("WARM"), json!("warm")),
         ("runnerIdleTimeoutMs", json!("60000"), json!(60000)),
@@ -99,15 +103,31 @@ async fn what_people_type_gives_the_clean_value() {
         ("previewPorts", json!(["3000", null, 5173]), json!([3000, 5173])),
         ("previewPorts", json!(3000), json!([3000])),
         ("allowedHosts", json!([""]), Value::Null),
-        ("allowedHosts", json!("NPM, https://Example.com/a?b\n*.example.org:8443"), json!(["npm", "example.com", "*.example.org:8443"])),
-        ("allowedHosts", json!(["a.example, a.example", "http://intranet"]), json!(["a.example", "http://intranet"])),
-        ("protectedVariables", json!("A=a.example,B.example, B = https://c.example/v1"), json!(["A=a.example,b.example", "B=c.example"])),
+        (
+            "allowedHosts",
+            json!("NPM, https://Example.com/a?b\n*.example.org:8443"),
+            json!(["npm", "example.com", "*.example.org:8443"]),
+        ),
+        (
+            "allowedHosts",
+            json!(["a.example, a.example", "http://intranet"]),
+            json!(["a.example", "http://intranet"]),
+        ),
+        (
+            "protectedVariables",
+            json!("A=a.example,B.example, B = https://c.example/v1"),
+            json!(["A=a.example,b.example", "B=c.example"]),
+        ),
     ];
     let provider = Provider::builtin().unwrap();
     for (key, typed, clean) in cases {
         for given in [&typed, &clean] {
             let changes = overlay(json!({ "previewHostname": "p.example" }), json!({ key: given }));
-            assert_eq!(normalized(&validate(&provider, &changes).await)[key], clean, "{key}: {given}");
+            assert_eq!(
+                normalized(&validate(&provider, &changes).await)[key],
+                clean,
+                "{key}: {given}"
+            );
         }
     }
 }
@@ -159,9 +179,15 @@ async fn nonsense_is_refused_by_its_key_and_no_secret_is_quoted() {
         ("snapshot", json!(["a b", "../a", 1, "a".repeat(64)])),
         ("setupScript", json!([["npm ci"], "n\0p\0m\0", "#".repeat(65_537)])),
         ("maxCostUsd", json!([0, -1, "0,50", "1,000", "€1", "NaN", 1e9, true])),
-        ("previewPorts", json!([0, 8420, 65536, "http", "3000-3010", [1.5], {}, Vec::from_iter(1..=33)])),
+        (
+            "previewPorts",
+            json!([0, 8420, 65536, "http", "3000-3010", [1.5], {}, Vec::from_iter(1..=33)]),
+        ),
         ("allowedHosts", json!(["nmp", "a.*.example", "10.0.0.0/8", [true], TOKEN])),
-        ("protectedVariables", json!(["KEY", "KEY=", "KEY=*", ["A=a.example", "b.example"], format!("KEY={TOKEN}"), { "KEY": TOKEN }])),
+        (
+            "protectedVariables",
+            json!(["KEY", "KEY=", "KEY=*", ["A=a.example", "b.example"], format!("KEY={TOKEN}"), { "KEY": TOKEN }]),
+        ),
     ];
     let provider = Provider::builtin().unwrap();
     for (key, values) in cases {
@@ -179,7 +205,8 @@ async fn nonsense_is_refused_by_its_key_and_no_secret_is_quoted() {
 
 #[tokio::test]
 async fn keys_that_conflict_are_refused_and_those_that_would_disappoint_are_warned_of() {
-    let warm = |changes| overlay(json!({ "reuseLease": true, "runnerLifecycleMode": "warm" }), changes);
+    let warm =
+        |changes| overlay(json!({ "reuseLease": true, "runnerLifecycleMode": "warm" }), changes);
     let cases = [
         (warm(json!({ "whenIdle": "sleep" })), "", ""),
         (warm(json!({ "whenIdle": "slep" })), "whenIdle", ""),
@@ -187,9 +214,21 @@ async fn keys_that_conflict_are_refused_and_those_that_would_disappoint_are_warn
         (warm(json!({ "reuseLease": false })), "", "runnerLifecycleMode"),
         (json!({ "reuseLease": true, "whenIdle": "sleep" }), "", "reuseLease"),
         (json!({ "enableInternet": false, "allowedHosts": "npm" }), "allowedHosts", ""),
-        (json!({ "enableInternet": false, "protectedVariables": "A=a.example" }), "protectedVariables", ""),
-        (json!({ "enableInternet": false, "allowedHosts": [], "protectedVariables": [], "previewPorts": [] }), "", ""),
-        (json!({ "protectedVariables": "OPENAI_API_KEY=api.openai.com" }), "", "protectedVariables"),
+        (
+            json!({ "enableInternet": false, "protectedVariables": "A=a.example" }),
+            "protectedVariables",
+            "",
+        ),
+        (
+            json!({ "enableInternet": false, "allowedHosts": [], "protectedVariables": [], "previewPorts": [] }),
+            "",
+            "",
+        ),
+        (
+            json!({ "protectedVariables": "OPENAI_API_KEY=api.openai.com" }),
+            "",
+            "protectedVariables",
+        ),
         (json!({ "previewPorts": 3000 }), "previewHostname", ""),
         (json!({ "previewPorts": 3000, "bridgeBaseUrl": "http://localhost:8787" }), "", ""),
         (json!({ "previewHostname": "not a domain" }), "", "previewHostname"),
@@ -197,7 +236,8 @@ async fn keys_that_conflict_are_refused_and_those_that_would_disappoint_are_warn
     let provider = Provider::builtin().unwrap();
     for (changes, refused, doubted) in cases {
         let Validation { errors, warnings, .. } = validate(&provider, &changes).await;
-        let [errors, warnings] = [errors, warnings].map(|all| String::from_iter(all.into_iter().map(|it| it.key)));
+        let [errors, warnings] =
+            [errors, warnings].map(|all| String::from_iter(all.into_iter().map(|it| it.key)));
         assert_eq!((&*errors, &*warnings), (refused, doubted), "{changes}");
     }
 }

@@ -56,7 +56,20 @@ fn conforms(kind: Kind) {
     let report = bridge.cli().ok(&["conformance", "--transcript"]);
     assert!(report.contains(" passed, 0 failed, ") && !report.contains(TOKEN), "{report}");
     let lacking = [
-        "reattach", "terminal", "transfer", "receipts", "expiry", "network", "register", "holders", "sleep", "snapshots", "ports", "previews", "egress", "usage",
+        "reattach",
+        "terminal",
+        "transfer",
+        "receipts",
+        "expiry",
+        "network",
+        "register",
+        "holders",
+        "sleep",
+        "snapshots",
+        "ports",
+        "previews",
+        "egress",
+        "usage",
     ];
     for skipped in report.lines().filter(|line| line.starts_with("skip")) {
         assert!(lacking.iter().any(|it| skipped.ends_with(&format!("{it})"))), "{skipped}");

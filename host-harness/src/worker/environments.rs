@@ -117,7 +117,8 @@ impl Worker {
 
     pub async fn end(&self, request: &Request, parting: Parting) -> Reply {
         // What the plugin says at the end of a run, such as its cost, is worth keeping.
-        let environment = self.environment(request)?.observed_by(Arc::new(self.outbox.storing_notes()));
+        let environment =
+            self.environment(request)?.observed_by(Arc::new(self.outbox.storing_notes()));
         let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
         let cancel = request.params::<End>()?.cancel_active_work.unwrap_or(false);
         // First, so that a hold whose release fails still ends by itself.

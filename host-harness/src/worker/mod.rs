@@ -125,7 +125,9 @@ impl Worker {
             "environmentResumeLease" => self.resume(request).await,
             "environmentReleaseLease" => self.release(request).await,
             "environmentStopLease" => self.end(request, Parting::Retain).await,
-            "environmentDestroyLease" => self.end(request, Parting::Finish(Disposal::Destroy)).await,
+            "environmentDestroyLease" => {
+                self.end(request, Parting::Finish(Disposal::Destroy)).await
+            }
             "environmentRealizeWorkspace" => self.realize(request).await,
             "environmentExecute" => self.execute(request).await,
             "environmentSyncIn" => self.sync(request, sync::Direction::In).await,

@@ -1,5 +1,7 @@
 //! The exports of `ports` and `egress`, and their types.
 
+use std::mem::ManuallyDrop;
+
 use bridge_wire::egress::{Asked, HostPattern, NetworkReport, suggest};
 use bridge_wire::preview::Preview;
 
@@ -17,18 +19,17 @@ impl wit::ports::Guest for Provider {
         port: u16,
         console: live::Console,
     ) -> Reply<()> {
-        let console = HostConsole::new(&console);
-        let reply = run_on(call, lease, async |call, lease| {
-            connections::connect(call, lease, port, &console).await
-        });
-        close(console, reply)
+        joined(console, |console| {
+            run_on(call, lease, async |call, lease| {
+                connections::connect(call, lease, port, console).await
+            })
+        })
     }
 
     fn sftp(call: types::Call, lease: types::Lease, console: live::Console) -> Reply<()> {
-        let console = HostConsole::new(&console);
-        let reply =
-            run_on(call, lease, async |call, lease| connections::sftp(call, lease, &console).await);
-        close(console, reply)
+        joined(console, |console| {
+            run_on(call, lease, async |call, lease| connections::sftp(call, lease, console).await)
+        })
     }
 
     fn expose(
@@ -53,11 +54,13 @@ impl wit::ports::Guest for Provider {
 }
 
 /// To drop stdout says that the other side has ended cleanly, so after a failure it is left open.
-fn close(console: HostConsole, reply: Reply<()>) -> Reply<()> {
-    if reply.is_err() {
-        std::mem::forget(console);
-    }
-    reply
+fn joined(host: live::Console, work: impl FnOnce(&HostConsole) -> Reply<()>) -> Reply<()> {
+    let host = ManuallyDrop::new(host);
+    let console = ManuallyDrop::new(HostConsole::new(&host));
+    work(&console)?;
+    drop(ManuallyDrop::into_inner(console));
+    drop(ManuallyDrop::into_inner(host));
+    Ok(())
 }
 
 impl wit::egress::Guest for Provider {

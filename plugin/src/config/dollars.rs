@@ -23,7 +23,7 @@ fn typed(text: &str) -> Option<f64> {
     let text = text.to_ascii_lowercase();
     let digits = text.trim_start_matches("usd").trim_end_matches("usd").trim_matches(['$', ' ']);
     let zero = if digits.starts_with('.') { "0" } else { "" };
-    serde_json::from_str::<Value>(&format!("{zero}{digits}")).ok()?.as_f64()
+    serde_json::from_slice::<Value>(format!("{zero}{digits}").as_bytes()).ok()?.as_f64()
 }
 
 impl TryFrom<Value> for Dollars {

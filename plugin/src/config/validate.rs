@@ -70,7 +70,7 @@ pub fn validate(json: &str) -> Validation {
 }
 
 fn object(json: &str) -> Result<Object, Vec<Finding>> {
-    let message = match serde_json::from_str(trim(json)) {
+    let message = match serde_json::from_slice(trim(json).as_bytes()) {
         Ok(Value::Object(object)) => return Ok(object),
         Ok(_) => "The config must be a JSON object, with bridgeBaseUrl and bridgeAuthToken.".into(),
         Err(error) => format!("The config is not valid JSON: {error}."),

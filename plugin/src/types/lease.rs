@@ -95,7 +95,7 @@ impl Lease {
             .with_hint("pass it back unchanged, to the plugin version that wrote it or a later one")
         };
         let metadata: Metadata =
-            serde_json::from_str(metadata).map_err(|error| unreadable(&error))?;
+            serde_json::from_slice(metadata.as_bytes()).map_err(|error| unreadable(&error))?;
         let (reusable, bridge) = match metadata.bridge_lease {
             Some(Record { format: FORMAT, reusable, bridge }) => (reusable, bridge),
             Some(Record { format, .. }) => {

@@ -18,7 +18,10 @@ export async function startModelApi() {
     execFileSync("openssl", `${args} ${more}`.split(" "), { cwd, stdio: "pipe" });
   };
   certify("ca", "-days 1");
-  certify(HOST, `-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:${HOST} -addext basicConstraints=CA:FALSE`);
+  certify(
+    HOST,
+    `-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:${HOST} -addext basicConstraints=CA:FALSE`,
+  );
   const [key, cert] = ["key", "pem"].map((ending) => readFileSync(join(cwd, `${HOST}.${ending}`)));
   const keys: unknown[] = [];
   const api = createServer({ key, cert }, (request, response) => {

@@ -5,7 +5,8 @@ use end_to_end::{Bridge, Kind, Worker, overlay};
 use serde_json::{Value, json};
 
 fn state(bridge: &Bridge, lease: &Value) -> Value {
-    bridge.cli().json(&["lease", "show", lease["providerLeaseId"].as_str().unwrap()])["state"].take()
+    bridge.cli().json(&["lease", "show", lease["providerLeaseId"].as_str().unwrap()])["state"]
+        .take()
 }
 
 fn stdout(worker: &mut Worker, params: Value) -> String {
@@ -16,7 +17,8 @@ fn stdout(worker: &mut Worker, params: Value) -> String {
 
 /// The level of the first line with `words` in it that the host is asked to store.
 fn stored(worker: &mut Worker, words: &str) -> Value {
-    let has_words = |it: &Value| it["params"]["message"].as_str().is_some_and(|it| it.contains(words));
+    let has_words =
+        |it: &Value| it["params"]["message"].as_str().is_some_and(|it| it.contains(words));
     worker.take(|it| it["id"].is_string() && has_words(it))["params"]["level"].take()
 }
 
@@ -27,7 +29,8 @@ fn a_lease_that_is_stopped_and_retained_sleeps_and_is_resumed_with_its_files() {
     let mut lease = worker.acquire();
     for (method, kept) in [("environmentStopLease", "a\n"), ("environmentReleaseLease", "a\na\n")] {
         stdout(&mut worker, Worker::script(&lease, "echo a >> kept"));
-        let stop = overlay(Worker::naming(&lease), json!({ "resourceDisposition": "stop_and_retain" }));
+        let stop =
+            overlay(Worker::naming(&lease), json!({ "resourceDisposition": "stop_and_retain" }));
         assert_eq!(worker.call(method, stop)["state"], "stopped");
         assert_eq!(stored(&mut worker, "cost an estimated $"), "info");
         assert_eq!(state(&bridge, &lease), "asleep");
@@ -49,8 +52,12 @@ fn a_probe_runs_no_set_up_and_neither_it_nor_a_login_leaves_a_sleeper() {
     assert!(error["message"].as_str().unwrap().contains("the last words"), "{error}");
 
     worker.config = sleeping;
-    let login = worker.call("environmentAcquireLease", json!({ "runId": "a", "adapterType": "claude_local" }));
-    assert_eq!(worker.call("environmentReleaseLease", Worker::naming(&login))["state"], "destroyed");
+    let login = worker
+        .call("environmentAcquireLease", json!({ "runId": "a", "adapterType": "claude_local" }));
+    assert_eq!(
+        worker.call("environmentReleaseLease", Worker::naming(&login))["state"],
+        "destroyed"
+    );
     assert_eq!(bridge.leases(), [""; 0]);
 
     let lease = worker.acquire();
@@ -62,13 +69,17 @@ fn a_probe_runs_no_set_up_and_neither_it_nor_a_login_leaves_a_sleeper() {
 async fn a_set_up_that_outlasts_an_acquire_goes_on_for_a_later_one() {
     let (bridge, folder) = (Bridge::plain(), tempfile::tempdir().unwrap());
     let path = folder.path().display();
-    let script = format!("echo >> {path}/runs; until [ -e {path}/go ]; do sleep 0.05; done; echo set > up");
+    let script =
+        format!("echo >> {path}/runs; until [ -e {path}/go ]; do sleep 0.05; done; echo set > up");
     let environment = bridge.environment(json!({ "setupScript": script }));
     let request = host_harness::LeaseRequest::for_run("run");
     // The bridge holds a request for up to five seconds before it says what it is waiting for.
     let hurried = environment.clone().limited_to(std::time::Duration::from_secs(8));
     let error = hurried.acquire(&request).await.unwrap_err();
-    assert!(error.code == "setting_up" && error.message.contains("a later run will find"), "{error}");
+    assert!(
+        error.code == "setting_up" && error.message.contains("a later run will find"),
+        "{error}"
+    );
     std::fs::write(folder.path().join("go"), "").unwrap();
     let lease = environment.acquire(&request).await.unwrap().lease;
     let cat = host_harness::Command::new(["cat", "up"]);
@@ -99,8 +110,11 @@ fn a_protected_value_is_swapped_wherever_the_host_puts_it_and_no_open_lease_is_r
     worker.config = open;
     let placeholder = stdout(&mut worker, with_key(&lease, "printf %s \"$KEY\""));
     assert!(placeholder.contains("placeholder"), "{placeholder}");
-    let launch = |key: &str| json!({ "command": "agent", "env": { "KEY": key, "OTHER": "as it was" } }).to_string();
-    let (name, packed) = ("PAPERCLIP_PROCESS_SESSION_COMMAND_B64", BASE64_STANDARD.encode(launch("the-real-value")));
+    let launch = |key: &str| {
+        json!({ "command": "agent", "env": { "KEY": key, "OTHER": "as it was" } }).to_string()
+    };
+    let (name, packed) =
+        ("PAPERCLIP_PROCESS_SESSION_COMMAND_B64", BASE64_STANDARD.encode(launch("the-real-value")));
     let unpack = format!("printenv {name} | base64 -d");
     for params in [
         Worker::script(&lease, &format!("true\n{name}='{packed}' {unpack}")),
@@ -115,10 +129,15 @@ fn a_protected_value_is_swapped_wherever_the_host_puts_it_and_no_open_lease_is_r
 fn a_run_is_warned_of_its_budget_then_stopped_with_the_reason_and_a_resume_brings_a_new_one() {
     // About a second and a half of the usual sandbox.
     let bridge = Bridge::plain();
-    let mut worker = Worker::start(bridge.config(json!({ "maxCostUsd": 0.00003, "whenIdle": "sleep" })));
+    let mut worker =
+        Worker::start(bridge.config(json!({ "maxCostUsd": 0.00003, "whenIdle": "sleep" })));
     let lease = worker.acquire();
     let result = worker.call("environmentExecute", Worker::script(&lease, "sleep 600"));
-    assert!(result["exitCode"] == 1 && result["stderr"].as_str().unwrap().contains("budget of $0.00003"), "{result}");
+    assert!(
+        result["exitCode"] == 1
+            && result["stderr"].as_str().unwrap().contains("budget of $0.00003"),
+        "{result}"
+    );
     assert_eq!(stored(&mut worker, "of its budget of $0.00003"), "warn");
     worker.config["maxCostUsd"] = 1.into();
     let lease = worker.call("environmentResumeLease", Worker::naming(&lease));

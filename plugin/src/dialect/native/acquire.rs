@@ -21,6 +21,7 @@ pub const CLIENT: &str = "evermore-cloudflare-sandbox";
 pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
     let (config, scope) = (&call.config, &call.scope);
     let generation = Generation::from_random(call.random());
+    let is_closed = !config.enable_internet.0 || terms.order.spec.network == Some(Network::None);
     let body = encode(&Acquire {
         generation: generation.clone(),
         owner: Owner {
@@ -38,8 +39,8 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
         sleep_after_ms: config.sleep_after.millis(),
         expires_at: terms.expires_at,
         instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
-        // A bridge from before specs closes the network by this alone.
-        internet: config.enable_internet.0 && terms.order.spec.network != Some(Network::None),
+        // A bridge from before specs closes the network by this alone. A fork has its source's.
+        internet: !is_closed || terms.order.extras.fork_of.is_some(),
         spec: terms.order.spec.clone(),
         name: terms.name.clone(),
         spare_holders: true,

@@ -16,6 +16,8 @@ use crate::types::lease::{DialectState, Lease};
 
 /// A lease survives this many failed renewals, less one.
 const RENEWALS_PER_HOLD: u64 = 5;
+/// Enough that no rounding leaves the charge short of the mark.
+const PAST_WARNING_MS: u64 = 20;
 const CHANGE: &str = "a confirmed change to a lease";
 
 pub fn route_of(lease: &Lease, action: LeaseAction) -> Result<Route> {
@@ -81,7 +83,8 @@ pub fn renew_in(record: &wire::Lease, holder: Option<u64>) -> Option<u64> {
     };
     // A budget's warning comes from a renewal, so one is made just after it is due.
     let warns_at = record.spending.and_then(|spending| spending.budget?.warns_at);
-    let warns_in = warns_at.map_or(u64::MAX, |at| at.saturating_sub(record.now).saturating_add(1));
+    let warns_in = warns_at
+        .map_or(u64::MAX, |at| at.saturating_sub(record.now).saturating_add(PAST_WARNING_MS));
     (is_held && record.state == LeaseState::Running).then(|| renewal_period(record).min(warns_in))
 }
 

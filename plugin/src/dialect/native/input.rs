@@ -12,8 +12,6 @@ use crate::platform::{Console, Input};
 /// A start must arrive whole, so it carries less than it may.
 const START_BYTES: usize = 64 << 10;
 const REQUEST_BYTES: usize = 4 << 20;
-/// What a connection to a port keeps for one request.
-const CONNECTION_BYTES: usize = 1 << 20;
 /// Requests shrink to this while they fail, for a link that can't carry a large one in time.
 const SMALLEST_REQUEST_BYTES: usize = 8 << 10;
 
@@ -84,7 +82,7 @@ impl Session<'_> {
         let (mut room, mut size) = (INLINE_STDIN_BYTES, REQUEST_BYTES);
         while !backlog.closed {
             let most = match self.is_connection {
-                true => room.clamp(SMALLEST_REQUEST_BYTES, CONNECTION_BYTES),
+                true => room.max(SMALLEST_REQUEST_BYTES),
                 false => REQUEST_BYTES,
             };
             backlog.fill(self.console, most)?;

@@ -31,17 +31,15 @@ pub fn log_cost(call: &Call, id: &LeaseId, spending: Option<Spending>) {
 /// so it tells that renewal from later ones by how far past the mark the charge has come.
 pub fn warn_of_budget(call: &Call, record: &Record) {
     let Some(Spending { latest_run, budget: Some(budget), .. }) = record.spending else { return };
-    let Budget { nano_usd, charged_nano_usd: charged, warns_at } = budget;
-    let Some(past) = charged.checked_sub(nano_usd / 5 * 4) else { return };
-    let ms_past = past as f64 / charged.max(1) as f64 * latest_run.running_ms as f64;
-    if warns_at.is_none()
-        && record.asleep_since.is_none()
-        && ms_past < renewal_period(record) as f64
-    {
+    let Budget { nano_usd, charged_nano_usd: charged, .. } = budget;
+    let share_past = charged.saturating_sub(nano_usd / 5 * 4) as f64 / charged.max(1) as f64;
+    let asleep_ms = record.asleep_since.map_or(0, |since| record.now.saturating_sub(since));
+    let past_ms = ((share_past * latest_run.running_ms as f64) as u64).saturating_add(asleep_ms);
+    let percent = (charged.saturating_mul(100) / nano_usd.max(1)).min(100);
+    if percent >= 80 && past_ms < renewal_period(record) {
         let message = format!(
-            "the run on lease {} has used {}% of its budget of {}, and will be stopped at 100%",
+            "the run on lease {} has used {percent}% of its budget of {}; at 100% it is stopped",
             record.id,
-            charged.saturating_mul(100).div_ceil(nano_usd.max(1)).min(100),
             dollars(nano_usd)
         );
         call.log(Severity::Warning, &message);
