@@ -104,6 +104,16 @@ impl Bridge {
         self.restart_after(|_| {});
     }
 
+    /// The same, with one more variable.
+    pub fn restart_with(&mut self, name: &str, value: &str) {
+        if self.kind == Kind::Workerd {
+            self.play_with("/redeploy", json!({ name: value }).to_string());
+            return;
+        }
+        self.variables.push((name.into(), value.into()));
+        self.restart();
+    }
+
     /// KILLs the local bridge, lets `meanwhile` at its state folder, and starts it again.
     pub fn restart_after(&mut self, meanwhile: impl FnOnce(&Path)) {
         self.process.kill().unwrap();
@@ -121,6 +131,10 @@ impl Bridge {
 
     /// Posts to the control port, and gives its counts of containers.
     pub fn play(&self, fault: &str) -> Value {
+        self.play_with(fault, String::new())
+    }
+
+    fn play_with(&self, fault: &str, body: String) -> Value {
         let url =
             format!("{}{fault}", self.control.as_ref().expect("the local bridge plays no faults"));
         let method = if fault == "/counts" { reqwest::Method::GET } else { reqwest::Method::POST };
@@ -129,6 +143,7 @@ impl Bridge {
                 .no_proxy()
                 .build()?
                 .request(method, url)
+                .body(body)
                 .send()
                 .await?
                 .error_for_status()?

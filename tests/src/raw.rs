@@ -241,6 +241,21 @@ impl Client {
         self.on(lease, &format!("POST /keep{query}"), json!({ "stopCommands": stop_commands }))
     }
 
+    pub fn sleep(&self, lease: &Value) -> Reply {
+        self.on(lease, "POST /sleep", json!({}))
+    }
+
+    pub fn is_asleep(&self, lease: &Value) -> bool {
+        self.show(lease)["asleepSince"].is_u64()
+    }
+
+    /// An agent's totals in the usage book.
+    pub fn used_by(&self, agent: &str) -> Value {
+        let report = self.get("/usage?by=agent").ok();
+        let row = report["rows"].as_array().unwrap().iter().find(|row| row["name"] == agent);
+        row.map(|row| row["totals"].clone()).unwrap_or_default()
+    }
+
     #[track_caller]
     pub fn show(&self, lease: &Value) -> Value {
         self.get(&format!("/leases/{}", text(&lease["id"]))).ok()

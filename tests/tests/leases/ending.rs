@@ -14,8 +14,8 @@ on_both_bridges![
 fn a_destroyed_lease_stays_destroyed_and_its_late_calls_miss_its_successor(bridge: &Client) {
     let old = bridge.acquire(json!({ "reusable": true }));
     let late_calls = || {
-        let proof = json!({ "id": old["id"], "generation": old["generation"] });
-        assert_eq!(bridge.destroy(&old, "").ok(), proof);
+        let proof = pick(&bridge.destroy(&old, "").ok(), "id generation deferred");
+        assert_eq!(proof, json!([old["id"], old["generation"], null]));
         let again = terms(json!({ "reusable": true, "generation": old["generation"] }));
         bridge.put(&old["id"], &again).refused(410, "lease_lost");
         bridge.resume(&old, "", true).refused(410, "lease_lost");

@@ -22,13 +22,18 @@ macro_rules! on_both_bridges {
 }
 
 mod acquiring;
+mod background;
 mod bridges;
 mod damage;
 mod ending;
 mod holders;
 mod old_routes;
+mod previews;
 mod requests;
 mod settled;
+mod sleeping;
+mod snapshots;
+mod spending;
 mod starting;
 mod trouble;
 mod using;

@@ -5,6 +5,7 @@ mod metadata;
 mod old_runners;
 mod records;
 mod released;
+mod sleepers;
 mod specs;
 mod takeover;
 mod transfer;

@@ -1,4 +1,4 @@
-//! The released bridges, from git history.
+//! The released bridges and plugin, from git history.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use end_to_end::{Bridge, Kind, cargo, has_commit, root};
+use host_harness::Provider;
 
 use crate::fixtures;
 
@@ -37,6 +38,19 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     assert!(build.current_dir(&*SOURCE).status().unwrap().success());
     SOURCE.join("target/debug/bridge-local")
 });
+
+/// The released component. It is built without LTO, which would take longer than it saves.
+pub fn plugin() -> Option<Provider> {
+    if !has_commit(COMMIT) {
+        return None;
+    }
+    let mut build = cargo();
+    build.args(["rustc", "--quiet", "--locked", "--package", "plugin", "--crate-type", "cdylib"]);
+    build.args(["--profile", "component", "--target", "wasm32-wasip2", "--target-dir", "target"]);
+    build.args(["--config", "profile.component.lto=false"]);
+    assert!(build.current_dir(&*SOURCE).status().unwrap().success());
+    Some(Provider::from_file(&SOURCE.join("target/wasm32-wasip2/component/plugin.wasm")).unwrap())
+}
 
 /// A released bridge with released runners, which [`Bridge::restart`] upgrades to today's.
 pub fn start(kind: Kind, variables: &[(&str, &str)]) -> Option<Bridge> {

@@ -1,0 +1,120 @@
+//! Leases that save their files, stop their sandboxes, and wake again.
+
+use std::fs;
+
+use end_to_end::raw::{Client, by, each, number, pick, terms, text, unique};
+use end_to_end::{Kind, eventually, is_alive};
+use serde_json::{Value, json};
+
+use crate::bridges::{self, at_once};
+
+on_both_bridges![
+    a_sleeper_keeps_its_files_stays_asleep_when_looked_at_and_wakes_once_for_twenty,
+    a_command_from_before_a_sleep_never_runs_again,
+    a_held_lease_sleeps_when_idle_and_a_shared_one_when_its_last_run_leaves,
+];
+on_both_bridges![kind:
+    sleepers_have_their_own_cap_and_outlast_their_bridge_with_their_variables,
+    a_sleeper_expires,
+];
+
+fn a_sleeper_keeps_its_files_stays_asleep_when_looked_at_and_wakes_once_for_twenty(
+    bridge: &Client,
+) {
+    let lease = bridge.acquire(json!({ "sleeps": true }));
+    let daemon = format!("sleep 600.{}", u128::from_str_radix(&unique(), 16).unwrap());
+    let files = "echo kept > note; chmod 750 note; ln -s note link; echo home > ~/.rc";
+    bridge.sh(&lease, &format!("{files}; setsid {daemon} >/dev/null 2>&1 &"));
+    eventually("the daemon runs", || is_alive(&daemon));
+    let asleep = bridge.sleep(&lease).ok();
+    assert!(asleep["state"] == "running" && asleep["asleepSince"].is_u64(), "{asleep:#}");
+    assert!(!is_alive(&daemon));
+
+    assert_eq!(each(&bridge.get("/leases").ok()["leases"], "id"), json!([lease["id"]]));
+    bridge.renew(&lease, "").ok();
+    bridge.get("/usage").ok();
+    bridge.sleep(&lease).ok();
+    assert_eq!(bridge.show(&lease)["asleepSince"], asleep["asleepSince"]);
+    eventually("it counts as no sandbox", || bridge.live_leases() == 0);
+
+    at_once(20, |_| bridge.sh(&lease, "echo woke >> wakers"));
+    let seen = bridge.sh(&lease, "cat link ~/.rc; stat -c %a note; wc -l < wakers");
+    assert_eq!(seen, "kept\nhome\n750\n20\n");
+    assert_eq!(pick(&bridge.show(&lease), "asleepSince spending/total/boots"), json!([null, 2]));
+    assert_eq!(bridge.live_leases(), 1);
+}
+
+fn a_command_from_before_a_sleep_never_runs_again(bridge: &Client) {
+    let lease = bridge.acquire(json!({}));
+    let repeat = || bridge.start(&lease, "once", "echo ran >> runs", false);
+    repeat().ran().ok();
+    for _ in 0..2 {
+        bridge.sleep(&lease).ok();
+        let read = bridge.on(&lease, "GET /commands/once/output?offset=0", Value::Null);
+        read.refused(410, "command_expired");
+        assert!(bridge.is_asleep(&lease));
+        repeat().refused(410, "command_expired");
+        assert_eq!(bridge.sh(&lease, "cat runs"), "ran\n");
+    }
+}
+
+fn a_held_lease_sleeps_when_idle_and_a_shared_one_when_its_last_run_leaves(bridge: &Client) {
+    let idle = bridge.acquire(json!({ "sleeps": true, "held": true, "sleepAfterMs": 500 }));
+    bridge.sh(&idle, "echo kept > note");
+    eventually("it sleeps", || bridge.is_asleep(&idle));
+    assert_eq!(bridge.sh(&idle, "cat note"), "kept\n");
+
+    let shared = json!({ "sleeps": true, "held": true, "reusable": true });
+    let first = bridge.acquire(shared.clone());
+    let second = bridge.join(&first, shared.clone());
+    let command = bridge.leave(&second, &by(&second));
+    bridge.keep(&first, &by(&first), true).ok();
+    bridge.finish(&second, &command);
+    bridge.sh(&second, "echo installed > tool");
+    bridge.keep(&second, &by(&second), true).ok();
+    eventually("it sleeps", || bridge.is_asleep(&first));
+    let next = bridge.join(&first, shared);
+    assert_eq!(pick(&next, "generation asleepSince"), json!([first["generation"], null]));
+    assert_eq!(bridge.sh(&next, "cat tool"), "installed\n");
+}
+
+fn sleepers_have_their_own_cap_and_outlast_their_bridge_with_their_variables(kind: Kind) {
+    let limits = [("MAX_LEASES", "1"), ("MAX_SLEEPERS", "1")];
+    let Some((mut process, bridge)) = bridges::start(kind, &limits) else { return };
+    let secret = unique();
+    let first = bridge.acquire(json!({ "spec": { "env": { "KEY": secret } } }));
+    bridge.sh(&first, "echo kept > note");
+    bridge.sleep(&first).ok();
+    let second = bridge.acquire(json!({}));
+    process.restart();
+
+    assert!(bridge.sleep(&second).refused(409, "lease_limit").contains("asleep"));
+    assert_eq!(bridge.sh(&second, "echo awake"), "awake\n");
+    bridge.try_command(&first).refused(409, "lease_limit");
+    bridge.put(&json!(unique()), &terms(json!({}))).refused(409, "lease_limit");
+    bridge.destroy(&second, "").ok();
+    assert_eq!(bridge.sh(&first, "cat note; echo $KEY"), format!("kept\n{secret}\n"));
+
+    bridge.sleep(&first).ok();
+    if kind != Kind::Workerd {
+        let search = std::process::Command::new("grep")
+            .args(["-rq", &secret])
+            .arg(process.folder())
+            .status();
+        assert_eq!(search.unwrap().code(), Some(1));
+        let vault = process.folder().join(format!("leases/{}.vault", text(&first["id"])));
+        assert!(vault.exists());
+        bridge.destroy(&first, "").ok();
+        assert!(!vault.exists());
+        assert_eq!(fs::read_dir(process.folder().join("sandboxes")).unwrap().count(), 0);
+    }
+}
+
+fn a_sleeper_expires(kind: Kind) {
+    let Some((_process, bridge)) = bridges::start(kind, &[("MAX_SLEEP", "1s")]) else { return };
+    let lease = bridge.acquire(json!({ "sleeps": true }));
+    let asleep = bridge.sleep(&lease).ok();
+    assert_eq!(number(&asleep["deadline"]), number(&asleep["asleepSince"]) + 1000);
+    assert_eq!(bridge.ended(&lease)["endReason"], "expired");
+    assert!(bridge.try_command(&lease).refused(410, "lease_lost").contains("MAX_SLEEP"));
+}

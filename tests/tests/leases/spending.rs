@@ -1,0 +1,73 @@
+//! The usage book, budgets and the daily cap.
+
+use end_to_end::raw::{Client, each, now, number, pick, terms, unique, wait_until};
+use end_to_end::{Kind, eventually};
+use serde_json::{Value, json};
+
+use crate::bridges;
+
+on_both_bridges![a_spent_budget_ends_a_lease_or_puts_it_to_sleep_until_a_run_brings_another];
+on_both_bridges![kind: nothing_is_counted_twice_and_a_spent_day_starts_no_sandbox];
+
+/// A second costs a billionth of a dollar for each of its milliseconds, whatever the sandbox does.
+const FLAT_PRICES: &str = r#"{"dated": "2020-02-20", "cpuSecond": 0, "memoryGibSecond": 0,
+    "diskGbSecond": 0, "objectHour": 0.0036}"#;
+
+fn nothing_is_counted_twice_and_a_spent_day_starts_no_sandbox(kind: Kind) {
+    let Some((mut process, bridge)) = bridges::start(kind, &[("PRICES", FLAT_PRICES)]) else {
+        return;
+    };
+    let asked = terms(json!({ "owner": { "agentId": "=agent", "issueId": "issue" } }));
+    let began = now();
+    let [lease, _] = [(); 2].map(|()| bridge.put(&json!("a"), &asked).ok());
+    let surely_running = now();
+    wait_until(surely_running + 300);
+    assert!(number(&bridge.used_by("=agent")["runningMs"]) >= 300);
+    process.restart();
+    assert_eq!(bridge.used_by("=agent")["boots"], 1);
+    let (least, _) = (now() - surely_running, bridge.sleep(&lease).ok());
+    let first_boot = number(&bridge.used_by("=agent")["runningMs"]);
+    assert!((least..=now() - began).contains(&first_boot), "{first_boot}");
+
+    process.restart();
+    let woken = now();
+    bridge.sh(&lease, "true");
+    let [ended, _] = [(); 2].map(|()| bridge.destroy(&lease, "").ok());
+    let total = &ended["spending"]["total"];
+    assert!(number(&total["runningMs"]) <= first_boot + now() - woken, "{total}");
+    assert_eq!(total["boots"], 2);
+    assert!(number(&total["nanoUsd"]).abs_diff(number(&total["runningMs"])) <= 4, "{total}");
+    eventually("the book has all of it", || bridge.used_by("=agent") == *total);
+    process.restart();
+    for (by, name) in [("issue", json!("issue")), ("environment", Value::Null)] {
+        let report = bridge.get(&format!("/usage?by={by}")).ok();
+        assert_eq!(pick(&report, "total pricesDated"), json!([total, "2020-02-20"]));
+        assert_eq!(each(&report["rows"], "name"), json!([name]));
+    }
+    bridge.get("/usage?by=colour").refused(400, "invalid_request");
+
+    let running = bridge.acquire(json!({}));
+    process.restart_with("MAX_DAILY_COST_USD", "0.0000001");
+    let refusal = bridge.put(&json!(unique()), &terms(json!({})));
+    assert!(refusal.refused(402, "over_budget").contains("MAX_DAILY_COST_USD"));
+    assert_eq!((&*bridge.sh(&running, "echo on"), bridge.live_leases()), ("on\n", 1));
+}
+
+fn a_spent_budget_ends_a_lease_or_puts_it_to_sleep_until_a_run_brings_another(bridge: &Client) {
+    // About two seconds of the usual size.
+    let budget = 45_000;
+    let [ending, sleeping] = [false, true].map(|sleeps| {
+        bridge.acquire(json!({ "held": true, "sleeps": sleeps, "budgetNanoUsd": budget }))
+    });
+    let ended = bridge.ended(&ending);
+    assert_eq!(ended["endReason"], "budget");
+    assert!(ended["events"].to_string().contains("80%"), "{ended:#}");
+    assert!(bridge.try_command(&ending).refused(410, "lease_lost").contains("budget"));
+
+    eventually("the other sleeps", || bridge.is_asleep(&sleeping));
+    bridge.try_command(&sleeping).refused(402, "over_budget");
+    assert!(bridge.is_asleep(&sleeping));
+    let resume = json!({ "held": true, "key": unique(), "budgetNanoUsd": 1_000_000_000 });
+    bridge.on(&sleeping, "POST /resume", resume).ok();
+    assert_eq!(bridge.sh(&sleeping, "echo awake"), "awake\n");
+}
