@@ -52,10 +52,10 @@ function variablesOf(env: object, image?: string): object {
 
 /** `body` is absent until a route has asked for it. */
 export function route(env: object, request: Request, body?: Uint8Array): messages.Route {
-  const { host, pathname: path, search } = new URL(request.url);
+  const { pathname: path, search } = new URL(request.url);
   const random = Array.from(crypto.getRandomValues(new Uint8Array(16)));
   const secrets = request.headers.get("evermore-secrets");
-  const head = { method: request.method, host, path, query: search.slice(1), random, secrets };
+  const head = { method: request.method, path, query: search.slice(1), random, secrets };
   const message = { variables: variablesOf(env), head, hasBody: body !== undefined };
   return call({ route: message }, body)[0] as messages.Route;
 }

@@ -76,7 +76,6 @@ impl Routes {
         let head = Head {
             method: parts.method.to_string(),
             path: uri.path().into(),
-            host: parts.headers.get(HOST).map(text).unwrap_or_default(),
             secrets: parts.headers.get(SECRETS_HEADER).map(text),
             query: uri.query().unwrap_or_default().into(),
             random: bridge_runner::random(),

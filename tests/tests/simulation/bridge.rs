@@ -1,24 +1,23 @@
 //! A bridge: the real routes and lease machines, whose effects are carried out on virtual time.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bridge_leases::routes::{self, Head, Route};
 use bridge_leases::{
-    Action, Dialect, Effect, Event, Ledger, Machine, Outcome, Policy, Request, Response, Task,
+    Action, Dialect, Effect, Event, Ledger, Machine, Policy, Request, Response, Slot, cloudflare,
 };
-use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::{Lease, LeaseState, StopCause, capability};
-use bridge_wire::spec::Network;
+use bridge_wire::lease::{Lease, LeaseState};
+use bridge_wire::usage::Totals;
 use bridge_wire::{BRIDGE_HEADER, PREFIX};
-use futures_lite::FutureExt;
+use serde_json::Value;
 use tokio::sync::oneshot;
 
 use crate::messages::{Message, Reply, refusal};
-use crate::runner::Sandbox;
-use crate::world::{LIMITS, Name, World, sleep, until, within};
+use crate::world::{LIMITS, Name, World, sleep, within};
 
 /// The longest that a sandbox takes to start, or to go.
 pub const SLOWEST: u64 = 12_000;
@@ -29,24 +28,16 @@ pub struct Bridge {
     machines: RefCell<BTreeMap<LeaseId, Machine>>,
     requests: RefCell<BTreeMap<u64, oneshot::Sender<bridge_leases::Reply>>>,
     last_ticket: Cell<u64>,
-    disk: RefCell<BTreeMap<LeaseId, String>>,
+    /// Each id's record and vault.
+    pub disk: RefCell<BTreeMap<LeaseId, (String, Option<String>)>>,
+    pub book: RefCell<BTreeMap<String, Totals>>,
     alarms: RefCell<BTreeMap<LeaseId, u64>>,
     /// The register: the ids that count against the limit.
-    pub slots: RefCell<BTreeSet<LeaseId>>,
+    pub slots: RefCell<BTreeMap<LeaseId, Slot>>,
 }
 
 fn policy() -> Policy {
-    Policy {
-        kind: "simulated".into(),
-        isolation: "container".into(),
-        capabilities: vec![capability::HOLDERS.into()],
-        limits: Ok(LIMITS),
-        instance_types: None,
-        usual_network: Network::Private,
-        image_network: Network::Private,
-        start_limit_ms: 180_000,
-        warning: None,
-    }
+    Policy { limits: Ok(LIMITS), ..cloudflare::policy(&Default::default()) }
 }
 
 impl Bridge {
@@ -57,7 +48,7 @@ impl Bridge {
 
     /// Only what a machine has asked to be saved, so a restart shows up what it failed to ask for.
     fn stored(&self, id: &LeaseId) -> Ledger {
-        let decode = |record: &String| Ledger::decode(record.as_bytes(), &policy()).unwrap();
+        let decode = |(record, _): &(String, _)| Ledger::decode(record.as_bytes(), &policy()).unwrap();
         self.disk.borrow().get(id).map(decode).unwrap_or_default()
     }
 }
@@ -81,7 +72,7 @@ impl World {
         }
         let (path, query) = message.path.split_once('?').unwrap_or((&message.path, ""));
         let method = format!("{:?}", message.method).to_uppercase();
-        let head = Head { method, path: path.into(), query: query.into(), random: [0; 16] };
+        let head = Head { method, path: path.into(), query: query.into(), random: [0; 16], secrets: None };
         let route = match routes::route(&policy(), &head, None) {
             Route::ReadBody { .. } => routes::route(&policy(), &head, Some(&message.body)),
             route => route,
@@ -102,7 +93,7 @@ impl World {
     }
 
     /// Gives a request to its machine, which names a sandbox and a holder to relay it to, or responds.
-    async fn ask(
+    pub async fn ask(
         self: &Rc<Self>,
         id: &LeaseId,
         request: Request,
@@ -148,14 +139,25 @@ impl World {
 
     fn step(self: &Rc<Self>, id: &LeaseId, event: Event) {
         let (bridge, restarts) = (&self.bridge, self.restarts.get());
-        let load = || Machine::new(id.clone(), policy(), bridge.stored(id));
+        let load = || {
+            let vault = bridge.disk.borrow().get(id).and_then(|(_, vault)| vault.clone());
+            Machine::new(id.clone(), policy(), bridge.stored(id), vault.as_deref())
+        };
         let output = bridge
             .machines
             .borrow_mut()
             .entry(id.clone())
             .or_insert_with(load)
             .step(event, self.now());
+        let is_sooner = |at: &u64| bridge.alarms.borrow().get(id).is_none_or(|set| at < set);
+        if let Some(at) = output.alarm_at.filter(is_sooner) {
+            bridge.alarms.borrow_mut().insert(id.clone(), at);
+            self.spawn(self.clone().ring(id.clone(), at));
+        }
         for effect in output.effects {
+            if self.crashes(id) {
+                return;
+            }
             match effect {
                 Effect::Log { message, .. } => self.trace(format_args!("{id}: {message}")),
                 Effect::Reply { ticket, reply } => {
@@ -165,6 +167,9 @@ impl World {
                 Effect::Run { id: number, task } => {
                     let (world, id, begun) = (self.clone(), id.clone(), self.begin(id, &task));
                     self.spawn(async move {
+                        if world.restarts.get() != restarts && matches!(task, bridge_leases::Task::Ask { .. }) {
+                            return;
+                        }
                         let outcome = world.carry_out(&id, task, begun).await;
                         if world.restarts.get() == restarts {
                             world.step(&id, Event::Done { task: number, outcome });
@@ -173,11 +178,25 @@ impl World {
                 }
             }
         }
-        let is_sooner = |at: &u64| bridge.alarms.borrow().get(id).is_none_or(|set| at < set);
-        if let Some(at) = output.alarm_at.filter(is_sooner) {
-            bridge.alarms.borrow_mut().insert(id.clone(), at);
-            self.spawn(self.clone().ring(id.clone(), at));
+    }
+
+    /// Perhaps restarts the bridge, between two of a machine's effects.
+    fn crashes(&self, id: &LeaseId) -> bool {
+        let odds = self.crashes_one_step_in.get();
+        if odds == 0 || self.is_calm() || !self.one_in(odds) {
+            return false;
         }
+        let record: Value = serde_json::from_str(&self.bridge.stored(id).encode()).unwrap();
+        self.reach(match record["lease"]["sleep"]["phase"]["kind"].as_str() {
+            Some("saving") => "crash in Saving",
+            Some("reopening") => "crash in Reopening",
+            Some("stopping") => "crash in Stopping",
+            Some("asleep") => "crash in Asleep",
+            Some("waking") => "crash in Waking",
+            _ => "crash elsewhere",
+        });
+        self.restart_bridge();
+        true
     }
 
     async fn ring(self: Rc<Self>, id: LeaseId, at: u64) {
@@ -188,99 +207,5 @@ impl World {
             self.bridge.alarms.borrow_mut().remove(&id);
             self.step(&id, Event::Alarm);
         }
-    }
-
-    /// Does the part of a task that comes before the next effect, and gives the id's sandbox.
-    fn begin(&self, id: &LeaseId, task: &Task) -> Option<(Name, Rc<Sandbox>)> {
-        let present = || {
-            let sandboxes = self.sandboxes.borrow();
-            sandboxes.iter().find(|(name, _)| name.0 == *id).map(|(a, b)| (a.clone(), b.clone()))
-        };
-        match task {
-            Task::Save { record: Some(record) } => {
-                self.bridge.disk.borrow_mut().insert(id.clone(), record.clone());
-            }
-            Task::Save { record: None } => _ = self.bridge.disk.borrow_mut().remove(id),
-            Task::Start(launch) => {
-                let name = (id.clone(), launch.generation.clone());
-                let record =
-                    self.record(&name).expect("a sandbox started before its record was saved");
-                assert!(present().is_none(), "one id has two sandboxes");
-                assert!(
-                    self.bridge.slots.borrow().contains(id),
-                    "a sandbox started without a slot"
-                );
-                self.starts.borrow_mut().push((name.clone(), record.owner.run_id.unwrap()));
-                let boot_ms = self.pick(..self.one_of(&[50, 2_000, SLOWEST]));
-                self.sandboxes.borrow_mut().insert(name, Sandbox::new(self, boot_ms));
-            }
-            _ => {}
-        }
-        present()
-    }
-
-    async fn carry_out(
-        &self,
-        id: &LeaseId,
-        task: Task,
-        sandbox: Option<(Name, Rc<Sandbox>)>,
-    ) -> Outcome {
-        let failed =
-            |cause| Outcome::Failed { error: ErrorBody::new(ErrorCode::Unavailable, cause) };
-        let stopped = Outcome::Stopped { cause: StopCause::Unknown };
-        match (task, sandbox) {
-            (Task::Save { .. }, _) => {}
-            (Task::Pause { ms }, _) => sleep(ms).await,
-            (Task::FreeSlot | Task::Call(_) | Task::Destroy { .. }, _) if self.platform_fails() => {
-                return failed("the platform failed");
-            }
-            (Task::TakeSlot { max_leases }, _) => {
-                let mut slots = self.bridge.slots.borrow_mut();
-                if !slots.contains(id) && slots.len() >= max_leases as usize {
-                    return Outcome::Full;
-                }
-                slots.insert(id.clone());
-            }
-            (Task::FreeSlot, sandbox) => {
-                assert!(sandbox.is_none(), "a slot was freed before its sandbox had gone");
-                self.bridge.slots.borrow_mut().remove(id);
-            }
-            (Task::Find { .. } | Task::Watch, None) => return stopped,
-            (Task::Start(_) | Task::Find { .. }, _) => {
-                return Outcome::Running { isolation: None, active_at: None, abandoned_at: None };
-            }
-            (Task::Watch, Some((_, sandbox))) => {
-                until(&sandbox.changed, || sandbox.has_stopped.get().then_some(())).await;
-                return stopped;
-            }
-            (Task::Call(call), Some((_, sandbox))) => {
-                let restarts = self.restarts.get();
-                let cut =
-                    until(&sandbox.changed, || (self.restarts.get() != restarts).then_some(None));
-                let exchange = async {
-                    self.travel().await;
-                    sandbox.answer(self, &call).await
-                };
-                let answer = within(call.timeout_ms, cut.or(exchange)).await.flatten();
-                self.travel().await;
-                return match answer {
-                    Some(Response { status, body, .. }) => Outcome::Answered { status, body },
-                    None => failed("nothing listens"),
-                };
-            }
-            (Task::Call(_), None) => return failed("there is no sandbox"),
-            (Task::Destroy { generation }, Some((name, sandbox))) => {
-                assert_eq!(name.1, generation, "another generation's sandbox was destroyed");
-                // It never served anyone, and may be started again.
-                if self.record(&name).is_some_and(|it| it.end_reason.as_deref() == Some("failed")) {
-                    self.starts.borrow_mut().retain(|start| start.0 != name);
-                }
-                sleep(self.pick(..self.one_of(&[50, SLOWEST]))).await;
-                sandbox.wipe(true);
-                self.sandboxes.borrow_mut().retain(|_, other| !Rc::ptr_eq(other, &sandbox));
-            }
-            (Task::Destroy { .. }, None) => {}
-        }
-        Outcome::Done
     }
 }

@@ -5,6 +5,7 @@
 mod bridge;
 mod commands;
 mod console;
+mod files;
 mod holders;
 mod host;
 mod leases;
@@ -12,6 +13,9 @@ mod messages;
 mod network;
 mod program;
 mod runner;
+mod sealing;
+mod sleep;
+mod tasks;
 mod weather;
 mod world;
 
@@ -83,6 +87,11 @@ fn no_run_ends_the_command_of_another() {
 }
 
 #[test]
+fn sleep_loses_no_write_runs_no_command_twice_and_leaves_nothing_running() {
+    explore(sleep::scenario, 1_000, sleep::OUTCOMES);
+}
+
+#[test]
 fn a_slow_reader_moves_the_deadline_by_its_own_wait_and_no_more() {
     play(0, &async |world: &Rc<World>| {
         let config = json!({ "bridgeBaseUrl": "http://localhost", "bridgeAuthToken": "token" });
@@ -109,6 +118,7 @@ fn a_seed_gives_the_same_schedule_every_time() {
                 play(seed, &commands::scenario),
                 play(seed, &leases::scenario),
                 play(seed, &holders::scenario),
+                play(seed, &sleep::scenario),
             ];
             worlds.map(|world| world.rng.borrow().get_seed())
         };

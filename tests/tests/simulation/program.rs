@@ -1,6 +1,7 @@
 //! What stands for a process: a script of reads, writes and pauses, and a record of what it did.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use bridge_wire::command::Exit;
@@ -22,6 +23,9 @@ pub struct Program {
     steps: Vec<Step>,
     status: Status,
     pub truth: RefCell<Truth>,
+    /// The programs whose writes it must find in its sandbox.
+    pub needs: RefCell<BTreeSet<usize>>,
+    index: usize,
 }
 
 #[derive(Default)]
@@ -41,9 +45,10 @@ impl Program {
             0 => Status::Signalled("SIGSEGV".into()),
             _ => Status::Exited(world.one_of(&[0, 0, 1, 124, 137])),
         };
-        let program = Rc::new(Self { steps, status, truth: RefCell::default() });
         let mut programs = world.programs.borrow_mut();
-        let argv = vec![programs.len().to_string()];
+        let (index, (truth, needs)) = (programs.len(), Default::default());
+        let program = Rc::new(Self { steps, status, truth, needs, index });
+        let argv = vec![index.to_string()];
         programs.push(program.clone());
         (program, commands::Command { argv, timeout_ms: Some(timeout), ..Default::default() })
     }
@@ -52,6 +57,8 @@ impl Program {
 impl Command {
     pub async fn run(self: Rc<Self>, world: Rc<World>, sandbox: Rc<Sandbox>, timeout: u64) {
         self.program.truth.borrow_mut().runs += 1;
+        let is_whole = self.program.needs.borrow().is_subset(&sandbox.files.borrow().written);
+        assert!(is_whole, "an acknowledged write was lost");
         let overdue = async {
             sleep(timeout).await;
             Status::TimedOut
@@ -88,6 +95,7 @@ impl Command {
                 }
             }
         }
+        sandbox.files.borrow_mut().written.insert(self.program.index);
         self.program.status.clone()
     }
 

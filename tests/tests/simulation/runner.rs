@@ -16,14 +16,21 @@ use plugin::platform::{Method, NetError};
 use serde_json::json;
 use tokio::sync::Notify;
 
+use crate::files::Files;
 use crate::messages::{Answer, Message, Reply, refusal};
 use crate::program::Program;
 use crate::world::{World, sleep, until, within};
 
 pub struct Sandbox {
-    commands: RefCell<BTreeMap<String, Rc<Command>>>,
+    pub commands: RefCell<BTreeMap<String, Rc<Command>>>,
     /// Ids that were cancelled before they started, and the keys of controls.
-    spent: RefCell<BTreeSet<String>>,
+    pub spent: RefCell<BTreeSet<String>>,
+    pub files: RefCell<Files>,
+    /// The numbers of the latest seal, and of the latest that was lifted.
+    pub sealed: Cell<u64>,
+    pub unsealed: Cell<u64>,
+    pub setup_ends_at: Cell<Option<u64>>,
+    pub started_at: u64,
     pub last_ran: Cell<u64>,
     /// Whether its runner is gone, or is not the one that started.
     pub is_wiped: Cell<bool>,
@@ -48,10 +55,15 @@ impl Command {
 }
 
 impl Sandbox {
-    pub fn new(world: &World, boot_ms: u64) -> Rc<Self> {
+    pub fn new(world: &World, boot_ms: u64, files: Files) -> Rc<Self> {
         Rc::new(Self {
             commands: RefCell::default(),
             spent: RefCell::default(),
+            files: files.into(),
+            sealed: Cell::new(0),
+            unsealed: Cell::new(0),
+            setup_ends_at: Cell::new(None),
+            started_at: world.now(),
             last_ran: world.now().into(),
             is_wiped: Cell::new(false),
             has_stopped: Cell::new(false),
@@ -63,6 +75,10 @@ impl Sandbox {
     pub fn runs(&self, program: &Rc<Program>) -> bool {
         let is_here = self.commands.borrow().values().any(|it| Rc::ptr_eq(&it.program, program));
         is_here && program.truth.borrow().status.is_none()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.commands.borrow().values().any(|command| command.is_running())
     }
 
     /// Its files and commands are lost. Unless it has stopped, another runner answers in its place.
@@ -84,15 +100,23 @@ impl Sandbox {
         let (body, knows_holders) =
             (call.body.as_deref().unwrap_or(""), !world.has_old_runners.get());
         Some(Response::ok(&match &*call.path {
-            "/status" => {
-                let is_busy = self.commands.borrow().values().any(|command| command.is_running());
-                json!(RunnerStatus {
-                    boot_id: "boot".into(),
-                    version: "0".into(),
-                    idle_ms: if is_busy { 0 } else { world.now() - self.last_ran.get() },
-                    commands: Vec::new(),
-                    knows_holders,
-                })
+            "/status" | "/status?ports=true" => json!(RunnerStatus {
+                boot_id: format!("boot-{}", self.started_at),
+                idle_ms: if self.is_busy() { 0 } else { world.now() - self.last_ran.get() },
+                knows_holders,
+                revision: knows_holders.into(),
+                ..RunnerStatus::default()
+            }),
+            "/prepare" => self.prepare(serde_json::from_str(body).unwrap()),
+            "/mark" => self.mark(serde_json::from_str(body).unwrap()),
+            "/unseal" => self.unseal(serde_json::from_str(body).unwrap()),
+            "/seal" => match self.seal(world, serde_json::from_str(body).unwrap()) {
+                Ok(done) => done,
+                Err(error) => return Some(Response::refusal(error, Dialect::Current)),
+            },
+            "/setup" => {
+                sleep(2_000).await;
+                self.set_up(world)
             }
             "/directories" => serde_json::from_str(body).unwrap(),
             "/stop" => {
@@ -137,7 +161,11 @@ impl Sandbox {
         }
         let (id, body) = (path[0], &message.body[..]);
         let known = self.commands.borrow().get(id).cloned();
-        let find = || known.clone().ok_or_else(|| refusal(ErrorCode::UnknownCommand));
+        let missing = match self.spent.borrow().contains(id) && self.files.borrow().used_ids.is_some() {
+            true => ErrorCode::CommandExpired,
+            false => ErrorCode::UnknownCommand,
+        };
+        let find = || known.clone().ok_or_else(|| refusal(missing));
         let heartbeat = message.query("heartbeatMs").unwrap_or(5_000).clamp(20, 5_000);
         let offset = message.query("offset").unwrap_or(0);
         // Waiters run only after this request has made its change.
@@ -176,6 +204,9 @@ impl Sandbox {
             (Method::Post, ["control"]) => {
                 let ControlRequest { key, control } = serde_json::from_slice(body).unwrap();
                 if known.is_none() && control == Control::Cancel {
+                    if self.is_sealed() {
+                        return Err(refusal(ErrorCode::Unavailable));
+                    }
                     self.spent.borrow_mut().insert(id.into());
                 }
                 let command = find()?;
@@ -199,7 +230,11 @@ impl Sandbox {
         body: &[u8],
     ) -> Answer<Rc<Command>> {
         if self.spent.borrow().contains(id) {
+            world.reach("an old id was refused");
             return Err(refusal(ErrorCode::CommandExpired));
+        }
+        if self.is_sealed() {
+            return Err(refusal(ErrorCode::Unavailable));
         }
         let start: Start = serde_json::from_slice(body).unwrap();
         start.check().unwrap();

@@ -85,6 +85,14 @@ impl World {
         self.weather.get().has_platform_faults && !self.is_calm() && self.one_in(4)
     }
 
+    pub fn restart_bridge(&self) {
+        self.reach("restart");
+        self.restarts.set(self.restarts.get() + 1);
+        self.down_until.set(self.now() + self.pick(..2_000));
+        self.bridge.restart();
+        self.sandboxes.borrow().values().for_each(|sandbox| sandbox.changed.notify_waiters());
+    }
+
     /// The time that a message takes, one way.
     pub async fn travel(&self) {
         sleep(self.pick(..=self.weather.get().latency)).await;
@@ -97,10 +105,6 @@ pub async fn restart_bridge_now_and_then(world: Rc<World>) {
         if world.is_calm() {
             return;
         }
-        world.reach("restart");
-        world.restarts.set(world.restarts.get() + 1);
-        world.down_until.set(world.now() + world.pick(..2_000));
-        world.bridge.restart();
-        world.sandboxes.borrow().values().for_each(|sandbox| sandbox.changed.notify_waiters());
+        world.restart_bridge();
     }
 }

@@ -15,12 +15,20 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::bridge::Bridge;
+use crate::files::Storage;
 use crate::program::Program;
 use crate::runner::Sandbox;
 use crate::weather::Weather;
 
-pub const LIMITS: Limits =
-    Limits { max_leases: 4, max_idle_ms: 3_600_000, hold_ms: 900_000, max_lifetime_ms: None };
+pub const LIMITS: Limits = Limits {
+    max_leases: 4,
+    max_idle_ms: 3_600_000,
+    hold_ms: 900_000,
+    max_lifetime_ms: None,
+    max_sleepers: 20,
+    max_sleep_ms: 4 * 3_600_000,
+    max_daily_nano_usd: None,
+};
 
 pub type Name = (LeaseId, Generation);
 
@@ -31,6 +39,13 @@ pub struct World {
     /// Connections don't outlive a change of this.
     pub restarts: Cell<u32>,
     pub down_until: Cell<u64>,
+    /// How often, in bad weather, the bridge crashes as a task begins or ends; 0 for never.
+    pub crashes_one_step_in: Cell<u64>,
+    pub storage: Storage,
+    /// How many times a set-up script has been started.
+    pub setups: Cell<u32>,
+    /// How long the sandboxes that have gone had run, and how many they were.
+    pub billed: Cell<(u64, u64)>,
     /// Those that cost money now.
     pub sandboxes: RefCell<BTreeMap<Name, Rc<Sandbox>>>,
     /// Whether their runners are from before holders, and so can only stop every command at once.
@@ -57,6 +72,10 @@ impl World {
             has_old_runners: Cell::new(false),
             restarts: Cell::new(0),
             down_until: Cell::new(0),
+            crashes_one_step_in: Cell::new(0),
+            storage: Storage::default(),
+            setups: Cell::new(0),
+            billed: Cell::default(),
             sandboxes: RefCell::default(),
             starts: RefCell::default(),
             programs: RefCell::default(),

@@ -13,8 +13,6 @@ use crate::usage::Query;
 pub struct Head {
     pub method: String,
     pub path: String,
-    /// As in the `Host` header.
-    pub host: String,
     /// Without its `?`.
     pub query: String,
     /// Fresh random bytes, for the names that a 0.1 client leaves to the bridge.

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use bridge_leases::routes::{self, Head, Route};
+use bridge_leases::usage::Entry;
 use bridge_leases::{Effect, Event, Ledger, Machine, Outcome, Policy, Reply, Task, cloudflare};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::StopCause;
@@ -21,7 +22,15 @@ pub struct Bench {
     machine: Machine,
     pub now: u64,
     pub stored: Option<String>,
+    pub vault: Option<String>,
     pub has_slot: bool,
+    /// How many times its files were to be saved, and whether that fails.
+    pub saves: u32,
+    pub saves_fail: bool,
+    marks: Vec<Value>,
+    pub book: HashMap<String, Entry>,
+    /// What the runner adds to its status.
+    pub status: Value,
     /// The generation whose sandbox runs.
     pub sandbox: Option<String>,
     pub started: Vec<String>,
@@ -43,11 +52,17 @@ impl Bench {
     pub fn new(variables: Value) -> Self {
         let policy = cloudflare::policy(variables.as_object().unwrap());
         Self {
-            machine: Machine::new("a".parse().unwrap(), policy.clone(), Ledger::default()),
+            machine: Machine::new("a".parse().unwrap(), policy.clone(), Ledger::default(), None),
             policy,
             now: HOUR,
             stored: None,
+            vault: None,
             has_slot: false,
+            saves: 0,
+            saves_fail: false,
+            marks: Vec::new(),
+            book: HashMap::new(),
+            status: json!({}),
             sandbox: None,
             started: Vec::new(),
             stops: Vec::new(),
@@ -68,7 +83,7 @@ impl Bench {
         let stored =
             self.stored.as_ref().map(|it| Ledger::decode(it.as_bytes(), &self.policy).unwrap());
         self.machine =
-            Machine::new("a".parse().unwrap(), self.policy.clone(), stored.unwrap_or_default());
+            Machine::new("a".parse().unwrap(), self.policy.clone(), stored.unwrap_or_default(), self.vault.as_deref());
         (self.tasks, self.watch, self.pauses) = Default::default();
         self.replies.values_mut().for_each(|reply| _ = reply.get_or_insert((0, Value::Null)));
     }
@@ -82,8 +97,8 @@ impl Bench {
                     self.pauses.push((self.now + ms, id))
                 }
                 Effect::Run { id, task } => {
-                    if let (Task::Save { record }, false) = (&task, self.disk_is_full) {
-                        self.stored = record.clone();
+                    if let (Task::Save { record, vault }, false) = (&task, self.disk_is_full) {
+                        (self.stored, self.vault) = (record.clone(), vault.clone());
                     }
                     self.tasks.push_back((id, task));
                 }
@@ -109,7 +124,7 @@ impl Bench {
             |message| Outcome::Failed { error: ErrorBody::new(ErrorCode::InternalError, message) };
         let running = Outcome::Running { isolation: None, active_at: None, abandoned_at: None };
         let stopped =
-            Outcome::Stopped { cause: self.start_error.clone().unwrap_or(StopCause::Unknown) };
+            Outcome::Stopped { cause: self.start_error.clone().unwrap_or(StopCause::Unknown), at: None, kept: None };
         let outcome = match task {
             Task::Save { .. } if self.disk_is_full => failed("No space left"),
             Task::Save { .. } | Task::Pause { .. } => Outcome::Done,
@@ -132,7 +147,19 @@ impl Bench {
                 self.watch = Some(id);
                 return true;
             }
-            Task::Destroy { .. } => {
+            Task::SaveFiles { .. } => {
+                self.saves += 1;
+                let saved = Outcome::Saved { handle: "files".into(), bytes: None };
+                if self.saves_fail { failed("No space left") } else { saved }
+            }
+            Task::Meter { entries } => {
+                self.book.extend(entries.into_iter().map(|entry| (entry.key.clone(), entry)));
+                Outcome::Done
+            }
+            Task::CopyFiles { .. } | Task::Ask { .. } | Task::ReadSpent { .. } | Task::Disconnect { .. } => {
+                panic!("one machine alone has no use for {task:?}")
+            }
+            Task::Destroy { .. } | Task::Stop { .. } => {
                 self.sandbox = None;
                 Outcome::Done
             }
@@ -144,8 +171,14 @@ impl Bench {
                             .filter(|_| call.path == "/stop")
                             .map(|it| serde_json::from_str::<Stop>(it).unwrap()),
                     );
-                    let status = json!({ "bootId": boot, "version": "", "idleMs": idle_ms, "commands": [], "knowsHolders": true });
-                    Outcome::Answered { status: 200, body: call.body.unwrap_or(status.to_string()) }
+                    // One object serves as every answer: the request's own fields, and all that a runner adds.
+                    let mut answer = json!({ "bootId": boot, "version": "", "idleMs": idle_ms, "commands": [], "knowsHolders": true, "revision": 1, "marks": self.marks });
+                    let body: Value = call.body.map_or(json!({}), |it| serde_json::from_str(&it).unwrap());
+                    self.marks.extend(body.get("mark").cloned());
+                    for more in [&body, &self.status] {
+                        answer.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+                    }
+                    Outcome::Answered { status: 200, body: answer.to_string() }
                 }
                 _ => failed("no answer"),
             },
@@ -157,7 +190,7 @@ impl Bench {
     pub fn kill_sandbox(&mut self, cause: StopCause) {
         self.sandbox = None;
         if let Some(task) = self.watch.take() {
-            self.step(Event::Done { task, outcome: Outcome::Stopped { cause } });
+            self.step(Event::Done { task, outcome: Outcome::Stopped { cause, at: None, kept: None } });
         }
     }
 
@@ -194,6 +227,7 @@ impl Bench {
             method: method.into(),
             path,
             query: query.into(),
+            secrets: None,
             random: [self.replies.len() as u8; 16],
         };
         let ticket = self.replies.len() as u64;

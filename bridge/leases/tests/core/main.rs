@@ -3,3 +3,5 @@
 mod bench;
 mod rules;
 mod schedules;
+mod sleep;
+mod spending;

@@ -11,7 +11,7 @@ use crate::bench::{Bench, HOUR, MINUTE, acquire, generation};
 fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() {
     for seed in 0..1_000 {
         let (mut rng, mut bench) =
-            (fastrand::Rng::with_seed(seed), Bench::new(json!({ "MAX_IDLE": "20m" })));
+            (fastrand::Rng::with_seed(seed), Bench::new(json!({ "MAX_IDLE": "20m", "MAX_SLEEP": "10m" })));
         let (mut destroys, mut destroyed) = (Vec::new(), HashSet::new());
         for _ in 0..60 {
             let (number, starts) = (rng.u64(1..6), bench.started.len());
@@ -20,13 +20,13 @@ fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() 
             match rng.u8(..16) {
                 0..4 => {
                     let size = ["lite", "basic", "basic", "basic"][rng.usize(..4)];
-                    let terms = json!({ "held": rng.bool(), "reusable": rng.u8(..4) > 0, "instanceType": size, "spareHolders": rng.bool() });
+                    let terms = json!({ "held": rng.bool(), "reusable": rng.u8(..4) > 0, "instanceType": size, "spareHolders": rng.bool(), "sleeps": rng.bool(), "budgetNanoUsd": rng.bool().then_some(5_000_000) });
                     bench.send("PUT", acquire(number, terms));
                 }
                 4 => destroys
                     .push((bench.send(&format!("DELETE /{named}{whose}"), Value::Null), named)),
                 5..8 => {
-                    let action = ["resume", "renew", "keep", "directories"][rng.usize(..4)];
+                    let action = ["resume", "renew", "keep", "directories", "sleep"][rng.usize(..5)];
                     bench.send(
                         &format!("POST /{named}/{action}{whose}"),
                         json!({ "held": rng.bool(), "stopCommands": rng.bool() }),
@@ -39,6 +39,7 @@ fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() 
                     bench.send(&format!("POST /v1/{route}"), body);
                 }
                 8 => bench.evict(),
+                13 => bench.saves_fail = rng.u8(..3) == 0,
                 9 => bench.kill_sandbox(StopCause::OutOfMemory),
                 10 => {
                     bench.idle_ms = [None, Some(0), Some(u64::MAX), Some(u64::MAX)][rng.usize(..4)]
@@ -70,7 +71,7 @@ fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() 
             "seed {seed}: a request with no reply"
         );
         bench.idle_ms = Some(u64::MAX);
-        bench.wait(25 * HOUR);
+        bench.wait(26 * HOUR);
         assert_eq!(
             (bench.sandbox, bench.has_slot, bench.stored),
             (None, false, None),

@@ -1,0 +1,83 @@
+//! The rules of sleep that take hours, or a fault that is hard to make on a real bridge.
+
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, HOUR, MINUTE};
+
+fn sleeper(variables: Value) -> Bench {
+    let mut bench = Bench::new(variables);
+    let (status, _) = bench.acquire(1, json!({ "sleeps": true, "spec": { "env": { "KEY": "hunter2" } } }));
+    assert_eq!(status, 200);
+    bench
+}
+
+fn is_asleep(bench: &mut Bench) -> bool {
+    bench.sandbox.is_none() && bench.show()["asleepSince"].is_u64()
+}
+
+#[test]
+fn a_sleeper_lasts_fourteen_days_and_then_takes_its_vault_with_it() {
+    let mut bench = sleeper(json!({}));
+    bench.wait(HOUR + 14 * 24 * HOUR - MINUTE);
+    assert!(is_asleep(&mut bench));
+    assert_eq!(bench.show()["state"], "running", "an earlier plugin could not read another");
+    assert!(bench.vault.clone().unwrap().contains("hunter2"));
+    assert!(!bench.stored.clone().unwrap().contains("hunter2"));
+    bench.wait(2 * MINUTE);
+    assert_eq!((bench.show()["endReason"].as_str(), bench.vault), (Some("expired"), None));
+}
+
+#[test]
+fn a_failed_save_is_tried_ever_less_often_for_a_day_and_the_sandbox_runs_meanwhile() {
+    let mut bench = sleeper(json!({}));
+    bench.saves_fail = true;
+    bench.wait(25 * HOUR - MINUTE);
+    assert!(bench.sandbox.is_some());
+    assert!((140..160).contains(&bench.saves), "{} tries", bench.saves);
+    assert!(bench.logs.iter().any(|(event, why)| *event == "sleep_failed" && why.contains("No space")));
+    bench.wait(2 * MINUTE);
+    assert_eq!(bench.show()["endCause"], "its files could not be saved");
+}
+
+#[test]
+fn a_save_that_failed_is_tried_until_it_works() {
+    let mut bench = sleeper(json!({}));
+    bench.saves_fail = true;
+    bench.wait(2 * HOUR);
+    bench.saves_fail = false;
+    bench.wait(11 * MINUTE);
+    assert!(is_asleep(&mut bench));
+}
+
+#[test]
+fn a_sandbox_that_the_platform_will_stop_is_saved_when_its_commands_end_or_time_runs_short() {
+    let running = json!([{ "id": "a", "program": "make", "detached": false, "ageMs": 0 }]);
+    for (commands, stopping_ms, sleeps) in
+        [(json!([]), 0, true), (running.clone(), 8 * MINUTE, false), (running, 9 * MINUTE, true)]
+    {
+        let mut bench = sleeper(json!({}));
+        (bench.idle_ms, bench.status) = (Some(0), json!({ "stoppingMs": stopping_ms, "commands": commands }));
+        bench.wait(MINUTE);
+        assert_eq!(is_asleep(&mut bench), sleeps, "after {stopping_ms} ms");
+    }
+}
+
+#[test]
+fn a_wake_that_finds_no_capacity_sleeps_on_and_one_that_finds_no_files_is_lost() {
+    use bridge_wire::lease::StopCause::Platform;
+    let mut bench = sleeper(json!({}));
+    bench.wait(2 * HOUR);
+    for (message, error) in
+        [("there is no container instance", "no_capacity"), ("Container failed to start", "lease_lost")]
+    {
+        assert!(is_asleep(&mut bench));
+        bench.start_error = Some(Platform { message: message.into() });
+        assert_eq!(bench.on_lease("PUT", "/commands/a", Value::Null).1["error"], error);
+    }
+}
+
+#[test]
+fn a_sleep_longer_than_cloudflare_keeps_files_is_refused() {
+    let (status, body) = Bench::new(json!({ "MAX_SLEEP": "30d" })).acquire(1, json!({}));
+    assert!(status == 500 && body["message"].as_str().unwrap().contains("at most 29 days"));
+}

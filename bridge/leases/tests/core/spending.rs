@@ -1,0 +1,59 @@
+//! What is metered over hours, and what a sandbox can't do to its own budget.
+
+use serde_json::{Value, json};
+
+use crate::bench::{Bench, HOUR, MINUTE};
+
+/// An hour of `standard-1` with its CPU busy.
+const BUSY_HOUR: u64 = 80_016_000;
+
+#[test]
+fn a_boot_is_split_at_midnight_and_between_owners_and_no_cpu_beyond_its_size_is_believed() {
+    let mut bench = Bench::new(json!({}));
+    bench.wait(22 * HOUR + 30 * MINUTE);
+    bench.acquire(1, json!({ "keepAlive": true, "owner": { "issueId": "a" } }));
+    bench.wait(HOUR);
+    bench.acquire(2, json!({ "keepAlive": true, "owner": { "issueId": "b" } }));
+    bench.wait(HOUR - 1);
+    bench.status = json!({ "cpuMs": 9 * HOUR });
+    bench.wait(1);
+    bench.on_lease("DELETE", "", Value::Null);
+    let mut entries: Vec<_> = bench.book.values().collect();
+    entries.sort_by_key(|entry| entry.started_at);
+    let summary = entries.iter().map(|it| {
+        (it.day, it.owner.issue_id.as_deref().unwrap(), it.totals.boots, it.totals.running_ms, it.totals.cpu_ms)
+    });
+    let half = HOUR / 2;
+    assert_eq!(Vec::from_iter(summary), [(0, "a", 1, half, 0), (1, "a", 0, half, 0), (1, "b", 0, HOUR, half)]);
+    assert!(entries[2].totals.nano_usd.abs_diff(BUSY_HOUR) < 10);
+}
+
+#[test]
+fn a_budget_is_spent_on_time_whatever_the_sandbox_says_or_does() {
+    for (sleeps, saves_fail, state) in [(false, false, "ended"), (true, false, "running"), (true, true, "ended")] {
+        let mut bench = Bench::new(json!({}));
+        (bench.idle_ms, bench.saves_fail) = (Some(0), saves_fail);
+        bench.acquire(1, json!({ "sleeps": sleeps, "budgetNanoUsd": BUSY_HOUR }));
+        bench.wait(47 * MINUTE);
+        let has_warned = |bench: &Bench| bench.logs.iter().any(|(event, _)| *event == "budget_warning");
+        assert!(!has_warned(&bench));
+        bench.evict();
+        bench.wait(12 * MINUTE);
+        assert!(has_warned(&bench) && bench.sandbox.is_some());
+        bench.wait(2 * MINUTE);
+        assert_eq!((bench.show()["state"].as_str(), &bench.sandbox), (Some(state), &None));
+        let refusal = bench.on_lease("PUT", "/commands/a", Value::Null).1;
+        assert!(refusal["message"].as_str().unwrap().contains("budget"), "{refusal}");
+    }
+}
+
+#[test]
+fn a_repeated_resume_gives_its_budget_once() {
+    let mut bench = Bench::new(json!({}));
+    bench.acquire(1, json!({ "held": true, "budgetNanoUsd": 5 * BUSY_HOUR }));
+    let resume = json!({ "held": true, "key": "f".repeat(32), "budgetNanoUsd": BUSY_HOUR });
+    for _ in 0..2 {
+        let (_, lease) = bench.on_lease("POST", "/resume?holder=7", resume.clone());
+        assert_eq!(lease["spending"]["budget"]["nanoUsd"], 6 * BUSY_HOUR);
+    }
+}
