@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
 use super::entries::entry_for;
-use super::host::{address_of, canonical_host, is_private, split_port};
+use super::host::{address_of, canonical_host, is_loopback, is_private, split_port};
 use super::messages::{Outbound, Verdict};
 use super::pattern::HostPattern;
 use super::policy::Egress;
@@ -41,7 +41,7 @@ fn allow(egress: &Egress, secrets: &[Secret], outbound: &Outbound) -> Result<Ver
     }
     let mut listed = egress.allowed_hosts.iter().chain(egress.protected.values().flatten());
     let may_be_private = listed.any(|pattern| pattern.host() == host && covers(pattern));
-    if !may_be_private && (host == "localhost" || address_of(&host).is_some_and(is_private)) {
+    if !may_be_private && (is_loopback(&host) || address_of(&host).is_some_and(is_private)) {
         return Err(private_refusal(&host, port));
     }
 

@@ -28,6 +28,12 @@ pub fn address_of(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }
 
+/// Whether a [canonical host](canonical_host) always means the machine that it is used on.
+pub fn is_loopback(host: &str) -> bool {
+    host.rsplit('.').next() == Some("localhost")
+        || address_of(host).is_some_and(|address| address.is_loopback())
+}
+
 /// Splits `host` or `host:port`. An IPv6 address has a port only after its brackets.
 pub(super) fn split_port(text: &str) -> (&str, Option<&str>) {
     match text.rsplit_once(':') {

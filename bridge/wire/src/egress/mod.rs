@@ -1,5 +1,6 @@
 //! Which hosts a sandbox may reach, and which secrets are put into its requests on the way.
 
+mod certificates;
 mod decision;
 mod entries;
 mod groups;
@@ -9,10 +10,11 @@ mod pattern;
 mod policy;
 mod secrets;
 
+pub use certificates::join_certificates;
 pub use decision::{decide, private_refusal};
 pub use entries::{parse_hosts, parse_protected, suggest};
 pub use groups::group_names;
-pub use host::{address_of, canonical_host, is_private};
+pub use host::{address_of, canonical_host, is_loopback, is_private};
 pub use messages::*;
 pub use pattern::HostPattern;
 pub use policy::Egress;

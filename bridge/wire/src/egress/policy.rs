@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::host::is_loopback;
 use super::pattern::HostPattern;
 use crate::command::is_variable_name;
 
@@ -45,6 +46,14 @@ impl Egress {
     /// Adds those that are not listed yet. [`Self::check`] then says whether they fit.
     pub fn allow(&mut self, hosts: Vec<HostPattern>) {
         add_new(&mut self.allowed_hosts, hosts);
+    }
+
+    /// The allowed hosts that are on the loopback of the bridge's machine, and are listed by name.
+    pub fn loopback_hosts(&self) -> Vec<HostPattern> {
+        let is_allowed = |host: &HostPattern| self.allowed_hosts.iter().any(|it| it.includes(host));
+        let listed = self.allowed_hosts.iter().chain(self.protected.values().flatten());
+        let named = listed.filter(|it| is_loopback(it.host()) && !it.host().starts_with('*'));
+        named.filter(|it| is_allowed(it)).cloned().collect()
     }
 
     pub fn check(&self) -> Result<(), String> {

@@ -1,0 +1,84 @@
+//! The certificate authority that sandboxes trust, and the certificates that it issues.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose, date_time_ymd,
+};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+
+const MOST_CACHED: usize = 64;
+
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    issued: Mutex<HashMap<String, Arc<ServerConfig>>>,
+}
+
+impl Authority {
+    /// A new key, as PEM.
+    pub fn new_key() -> io::Result<String> {
+        Ok(KeyPair::generate().map_err(io::Error::other)?.serialize_pem())
+    }
+
+    /// Whoever trusts one authority made from a key trusts every other made from it.
+    pub fn from_key(pem: &str) -> io::Result<Self> {
+        let key = KeyPair::from_pem(pem).map_err(io::Error::other)?;
+        // OpenSSL looks an issuer up by name, and a sandbox may trust the authorities of two bridges.
+        let mark: String =
+            key.public_key_raw().iter().rev().take(4).map(|it| format!("{it:02x}")).collect();
+        let mut params = named(CertificateParams::default(), &format!("Evermore sandbox {mark}"));
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+        let issuer = CertifiedIssuer::self_signed(params, key).map_err(io::Error::other)?;
+        Ok(Self { issuer, issued: Mutex::default() })
+    }
+
+    /// Its own certificate, as PEM.
+    pub fn certificate(&self) -> String {
+        self.issuer.pem()
+    }
+
+    /// What a TLS server needs to answer as `host`.
+    pub fn server(&self, host: &str) -> io::Result<Arc<ServerConfig>> {
+        let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(config) = issued.get(host) {
+            return Ok(config.clone());
+        }
+        if issued.len() >= MOST_CACHED {
+            issued.clear();
+        }
+        let config = Arc::new(self.issue(host).map_err(io::Error::other)?);
+        issued.insert(host.to_owned(), config.clone());
+        Ok(config)
+    }
+
+    fn issue(&self, host: &str) -> Result<ServerConfig, Box<dyn std::error::Error + Send + Sync>> {
+        let names = [host.trim_matches(['[', ']']).to_owned()];
+        let mut params = named(CertificateParams::new(names)?, "Evermore sandbox proxy");
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        // Python 3.13 and later refuse a certificate without it.
+        params.use_authority_key_identifier_extension = true;
+        // The serial number comes from the key, so each certificate has its own.
+        let key = KeyPair::generate()?;
+        let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
+        config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
+        Ok(config)
+    }
+}
+
+fn named(mut params: CertificateParams, name: &str) -> CertificateParams {
+    params.distinguished_name.push(DnType::CommonName, name);
+    (params.not_before, params.not_after) = (date_time_ymd(2020, 1, 1), date_time_ymd(2100, 1, 1));
+    params
+}
