@@ -28,7 +28,7 @@ impl Leases {
         };
         // Weak, since the table owns the proxy.
         let (leases, id, generation) = (Arc::downgrade(self), id.clone(), generation.clone());
-        let egress = Egress::start(&folder, move |outbound| {
+        let egress = Egress::start(self.store.folder(), &folder, move |outbound| {
             Box::pin(verdict(leases.clone(), id.clone(), generation.clone(), outbound))
         });
         entry.egress = Some(egress.map_err(|error| {

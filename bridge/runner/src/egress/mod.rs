@@ -6,11 +6,12 @@ mod trust;
 mod variables;
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::Path;
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::runner::Passage;
+
+use self::trust::Bundles;
 
 pub struct Opened {
     /// For every command.
@@ -21,21 +22,22 @@ pub struct Opened {
 
 /// Keeps its files in `folder`. Calling it again changes only what `passage` has changed.
 pub async fn open(passage: &Passage, folder: &Path) -> Result<Opened, ErrorBody> {
-    let failed = |error: io::Error| {
-        let message = format!("the sandbox's network can't be set up: {error}");
-        ErrorBody::new(ErrorCode::InternalError, message)
-    };
-    let is_intercepted = passage.proxy_socket.is_none();
-    let authority = Path::new(&passage.authority_file);
-    if !trust::install(authority, folder, is_intercepted).await.map_err(failed)? {
-        let message = format!("the sandbox is waiting for the certificate {}", authority.display());
-        return Err(ErrorBody::new(ErrorCode::Starting, message));
-    }
-    let mut env = variables::for_trust(folder).map_err(failed)?;
-    let mut ports = Vec::new();
+    let (file, is_intercepted) =
+        (Path::new(&passage.authority_file), passage.proxy_socket.is_none());
+    let authority = trust::wait_for(file, folder, is_intercepted).await.ok_or_else(|| {
+        let message = format!("the sandbox is waiting for the certificate {}", file.display());
+        ErrorBody::new(ErrorCode::Starting, message)
+    })?;
+    // On a full disk commands must still run, if only to make room.
+    let bundles = trust::install(&authority, folder)
+        .unwrap_or_else(|_| Bundles { whole: file.into(), extras: file.into() });
+    let mut opened = Opened { env: variables::for_trust(&bundles, folder), ports: Vec::new() };
     if let Some(socket) = &passage.proxy_socket {
-        ports = relay::listen(Path::new(socket), &passage.forwards).map_err(failed)?;
-        env.extend(variables::for_proxy(folder, relay::PROXY).map_err(failed)?);
+        opened.ports = relay::listen(Path::new(socket), &passage.forwards).map_err(|error| {
+            let message = format!("the sandbox can't listen for its proxy: {error}");
+            ErrorBody::new(ErrorCode::InternalError, message)
+        })?;
+        opened.env.extend(variables::for_proxy(relay::PROXY, folder));
     }
-    Ok(Opened { env, ports })
+    Ok(opened)
 }

@@ -1,11 +1,10 @@
 //! The variables by which programs find the proxy and its authority, and the files that they name.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use super::trust::{BUNDLE, EXTRAS, given, write};
+use super::trust::{Bundles, given, write};
 
 const BUNDLES: [&str; 11] = [
     "AWS_CA_BUNDLE",
@@ -33,34 +32,32 @@ const DIRECT: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 
 type Variables = BTreeMap<String, String>;
 
-pub fn for_trust(folder: &Path) -> io::Result<Variables> {
-    let path = |name: &str| folder.join(name).display().to_string();
-    let mut env: Variables = BUNDLES.map(|name| (name.into(), path(BUNDLE))).into();
-    env.insert("NODE_EXTRA_CA_CERTS".into(), path(EXTRAS));
-
+pub fn for_trust(bundles: &Bundles, folder: &Path) -> Variables {
+    let whole = bundles.whole.display().to_string();
+    let mut env: Variables = BUNDLES.map(|name| (name.into(), whole.clone())).into();
+    env.insert("NODE_EXTRA_CA_CERTS".into(), bundles.extras.display().to_string());
     // apt and wget have no variable for a bundle, but each has one for a file of settings.
-    let apt = format!("Acquire::https::CaInfo \"{}\";\n", path(BUNDLE));
-    let wget = format!("ca_certificate = {}\n", path(BUNDLE));
-    for (variable, name, text) in
-        [("APT_CONFIG", "apt.conf", apt), ("SYSTEM_WGETRC", "wgetrc", wget)]
-    {
-        if given(variable).is_none() {
-            write(&folder.join(name), &text)?;
-            env.insert(variable.into(), path(name));
+    for (variable, name, text) in [
+        ("APT_CONFIG", "apt.conf", format!("Acquire::https::CaInfo \"{whole}\";\n")),
+        ("SYSTEM_WGETRC", "wgetrc", format!("ca_certificate = {whole}\n")),
+    ] {
+        if given(variable).is_none()
+            && let Ok(path) = write(folder, name, &text)
+        {
+            env.insert(variable.into(), path.display().to_string());
         }
     }
-    Ok(env)
+    env
 }
 
-pub fn for_proxy(folder: &Path, proxy: SocketAddr) -> io::Result<Variables> {
+pub fn for_proxy(proxy: SocketAddr, folder: &Path) -> Variables {
     let mut env: Variables = PROXIES.map(|name| (name.into(), format!("http://{proxy}"))).into();
     env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), DIRECT.into())));
     env.insert("NODE_USE_ENV_PROXY".into(), "1".into());
-
-    let preload = folder.join("preload.cjs");
-    write(&preload, include_str!("preload.cjs"))?;
-    let options = given("NODE_OPTIONS").unwrap_or_default();
-    let options = format!("--require \"{}\" {options}", preload.display());
-    env.insert("NODE_OPTIONS".into(), options.trim_end().into());
-    Ok(env)
+    if let Ok(preload) = write(folder, "preload.cjs", include_str!("preload.cjs")) {
+        let options = given("NODE_OPTIONS").unwrap_or_default();
+        let options = format!("--require \"{}\" {options}", preload.display());
+        env.insert("NODE_OPTIONS".into(), options.trim_end().into());
+    }
+    env
 }

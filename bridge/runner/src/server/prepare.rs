@@ -5,12 +5,17 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::runner::{Prepare, Prepared};
 
 use super::runner::{Runner, Terms};
+use crate::egress;
 use crate::lock::lock;
 
 pub async fn prepare(runner: &Runner, asked: Prepare) -> Result<Prepared, ErrorBody> {
-    let Prepare { generation, journals, lingers, env, passage } = asked;
+    let Prepare { generation, journals, lingers, mut env, passage } = asked;
     check_variables(&env).map_err(ErrorBody::invalid)?;
-    let _ = passage;
+    if let Some(passage) = passage {
+        let opened = egress::open(&passage, runner.folder()).await?;
+        opened.ports.into_iter().for_each(|port| runner.ports.reserve(port));
+        env.extend(opened.env);
+    }
     let marks = runner.with_journal(|journal, ids| {
         journal.claim(generation, ids);
         journal.records = journals;
