@@ -41,14 +41,12 @@ impl Server {
     pub fn new(environment: &Environment, lease: &Lease) -> Result<Self> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed).map_err(|error| failure(format!("no key was made: {error}")))?;
-        let config = Config {
-            keys: vec![Ed25519Keypair::from_seed(&seed).into()],
-            methods: MethodSet::from(&[MethodKind::None][..]),
-            window_size: WINDOW_BYTES,
-            channel_buffer_size: WAITING_REQUESTS,
-            inactivity_timeout: None,
-            ..Config::default()
-        };
+        let mut config = Config::default();
+        config.keys = vec![Ed25519Keypair::from_seed(&seed).into()];
+        config.methods = MethodSet::from(&[MethodKind::None][..]);
+        config.window_size = WINDOW_BYTES;
+        config.channel_buffer_size = WAITING_REQUESTS;
+        config.inactivity_timeout = None;
         let (environment, lease) = (environment.clone().with_slow_reader(), lease.clone());
         Ok(Self { environment, lease, config: Arc::new(config), credential: None })
     }

@@ -48,7 +48,8 @@ impl Bridge {
 
     /// Only what a machine has asked to be saved, so a restart shows up what it failed to ask for.
     fn stored(&self, id: &LeaseId) -> Ledger {
-        let decode = |(record, _): &(String, _)| Ledger::decode(record.as_bytes(), &policy()).unwrap();
+        let decode =
+            |(record, _): &(String, _)| Ledger::decode(record.as_bytes(), &policy()).unwrap();
         self.disk.borrow().get(id).map(decode).unwrap_or_default()
     }
 }
@@ -72,7 +73,8 @@ impl World {
         }
         let (path, query) = message.path.split_once('?').unwrap_or((&message.path, ""));
         let method = format!("{:?}", message.method).to_uppercase();
-        let head = Head { method, path: path.into(), query: query.into(), random: [0; 16], secrets: None };
+        let head =
+            Head { method, path: path.into(), query: query.into(), random: [0; 16], secrets: None };
         let route = match routes::route(&policy(), &head, None) {
             Route::ReadBody { .. } => routes::route(&policy(), &head, Some(&message.body)),
             route => route,
@@ -167,7 +169,9 @@ impl World {
                 Effect::Run { id: number, task } => {
                     let (world, id, begun) = (self.clone(), id.clone(), self.begin(id, &task));
                     self.spawn(async move {
-                        if world.restarts.get() != restarts && matches!(task, bridge_leases::Task::Ask { .. }) {
+                        if world.restarts.get() != restarts
+                            && matches!(task, bridge_leases::Task::Ask { .. })
+                        {
                             return;
                         }
                         let outcome = world.carry_out(&id, task, begun).await;

@@ -39,8 +39,12 @@ impl Storage {
     }
 
     pub fn restore(&self, origin: &Option<Origin>) -> Files {
-        let (Some(Origin::Own { handle } | Origin::Snapshot { handle, .. } | Origin::Fork { handle }), false) =
-            (origin, self.forgets.get())
+        let (
+            Some(
+                Origin::Own { handle } | Origin::Snapshot { handle, .. } | Origin::Fork { handle },
+            ),
+            false,
+        ) = (origin, self.forgets.get())
         else {
             return Files::default();
         };

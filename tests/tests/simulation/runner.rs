@@ -161,10 +161,11 @@ impl Sandbox {
         }
         let (id, body) = (path[0], &message.body[..]);
         let known = self.commands.borrow().get(id).cloned();
-        let missing = match self.spent.borrow().contains(id) && self.files.borrow().used_ids.is_some() {
-            true => ErrorCode::CommandExpired,
-            false => ErrorCode::UnknownCommand,
-        };
+        let missing =
+            match self.spent.borrow().contains(id) && self.files.borrow().used_ids.is_some() {
+                true => ErrorCode::CommandExpired,
+                false => ErrorCode::UnknownCommand,
+            };
         let find = || known.clone().ok_or_else(|| refusal(missing));
         let heartbeat = message.query("heartbeatMs").unwrap_or(5_000).clamp(20, 5_000);
         let offset = message.query("offset").unwrap_or(0);

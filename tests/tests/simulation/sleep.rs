@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use plugin::call::Call;
 use plugin::commands::{self, Status};
 use plugin::error::{Error, Kind};
 use plugin::lease::Lease;
@@ -57,7 +58,8 @@ pub async fn scenario(world: &Rc<World>) {
         config["setupScript"] = "make".into();
     }
     let acknowledged = &RefCell::default();
-    let runs = (0..world.pick(1..=3)).map(|index| Run { world, config: &config, acknowledged, index }.live());
+    let runs = (0..world.pick(1..=3))
+        .map(|index| Run { world, config: &config, acknowledged, index }.live());
     let leases = futures_util::future::join_all(runs).await;
 
     sleep(world.weather.get().calm_at + LONGEST_DELAY + LIMITS.hold_ms + 10 * SLOWEST).await;
@@ -90,7 +92,10 @@ impl Run<'_> {
     }
 
     /// For a call that may be refused on any network, as busy or for want of a slot.
-    async fn attempt<T>(&self, act: impl AsyncFnOnce(&plugin::call::Call) -> Result<T, Error>) -> Result<T, Error> {
+    async fn attempt<T>(
+        &self,
+        act: impl AsyncFnOnce(&Call) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         Network::new(self.world).call(self.config, 326_000, act).await
     }
 
@@ -101,7 +106,8 @@ impl Run<'_> {
     async fn live(self) -> Option<Lease> {
         let (world, config) = (self.world, self.config);
         self.pause().await;
-        let mut lease = self.attempt(async |it| leases::acquire(it, self.request()).await).await.ok()?.lease;
+        let mut lease =
+            self.attempt(async |it| leases::acquire(it, self.request()).await).await.ok()?.lease;
         for _ in 0..world.pick(2..8) {
             let result = match world.pick(..10) {
                 0 => {
@@ -111,17 +117,23 @@ impl Run<'_> {
                 }
                 1 => self.copy(&lease).await,
                 2 => {
-                    let release = async |it: &_| leases::finish(it, &lease, Disposal::Release, false).await;
+                    let release = async |it: &Call| {
+                        leases::finish(it, &lease, Disposal::Release, false).await
+                    };
                     _ = call(world, config, release).await;
                     self.pause().await;
-                    let resumed = self.attempt(async |it| leases::resume(it, &lease, Tenure::Held).await);
+                    let resumed =
+                        self.attempt(async |it| leases::resume(it, &lease, Tenure::Held).await);
                     resumed.await.map(|grant| lease = grant.lease)
                 }
                 _ => self.write(&lease).await,
             };
             assert!(!result.is_err_and(|it| it.kind == Kind::LeaseLost), "the lease was lost");
             self.pause().await;
-            if world.record(&name(&lease)).is_some_and(|it| it.asleep_since.and(it.held_until).is_some()) {
+            if world
+                .record(&name(&lease))
+                .is_some_and(|it| it.asleep_since.and(it.held_until).is_some())
+            {
                 world.reach("slept while held");
             }
         }
@@ -130,11 +142,13 @@ impl Run<'_> {
 
     async fn write(&self, lease: &Lease) -> Result<(), Error> {
         let world = self.world;
-        let (program, command) = Program::install(world, vec![Step::Sleep(world.pick(..4_000))], 60_000);
+        let (program, command) =
+            Program::install(world, vec![Step::Sleep(world.pick(..4_000))], 60_000);
         let index = world.programs.borrow().len() - 1;
         program.needs.replace(self.acknowledged.borrow().clone());
         let console = Scripted::new(world);
-        let status = self.attempt(async |it| commands::execute(it, lease, command, &console).await).await?;
+        let status =
+            self.attempt(async |it| commands::execute(it, lease, command, &console).await).await?;
         if matches!(status, Status::Exited(_)) {
             self.acknowledged.borrow_mut().insert(index);
         }
@@ -146,11 +160,15 @@ impl Run<'_> {
         let (world, before) = (self.world, self.acknowledged.borrow().clone());
         let (copies, outcome) = if world.one_in(2) {
             let count = world.pick(1..=2) as u32;
-            (self.attempt(async |it| forks::fork(it, lease, self.request(), count).await).await, "forked")
+            (
+                self.attempt(async |it| forks::fork(it, lease, self.request(), count).await).await,
+                "forked",
+            )
         } else {
             self.attempt(async |it| snapshots::create(it, lease, "kept").await).await?;
             let mut config = self.config.clone();
-            (config["snapshot"], config["reuseLease"], config["setupScript"]) = ("kept".into(), false.into(), Value::Null);
+            (config["snapshot"], config["reuseLease"], config["setupScript"]) =
+                ("kept".into(), false.into(), Value::Null);
             let run = Run { config: &config, ..*self };
             let grant = run.attempt(async |it| leases::acquire(it, self.request()).await).await;
             (grant.map(|grant| vec![grant]), "started from a snapshot")

@@ -16,11 +16,15 @@ impl World {
     /// The book may miss only what a crash hid, and counts nothing twice.
     pub fn check_usage(&self) {
         let book = self.bridge.book.borrow();
-        let (booked_ms, boots) = book.values().fold((0, 0), |sum, it| (sum.0 + it.running_ms, sum.1 + it.boots));
+        let (booked_ms, boots) =
+            book.values().fold((0, 0), |sum, it| (sum.0 + it.running_ms, sum.1 + it.boots));
         let (billed_ms, sandboxes) = self.billed.get();
         let allowed_ms = u64::from(self.restarts.get()) * 2 * SLOWEST + sandboxes * 1_000;
         assert!(boots <= sandboxes, "{boots} boots were booked, of {sandboxes}");
-        assert!(booked_ms.abs_diff(billed_ms) <= allowed_ms, "{booked_ms} ms were booked, of {billed_ms}");
+        assert!(
+            booked_ms.abs_diff(billed_ms) <= allowed_ms,
+            "{booked_ms} ms were booked, of {billed_ms}"
+        );
     }
 
     /// Does the part of a task that comes before the next effect, and gives the id's sandbox.
@@ -45,10 +49,15 @@ impl World {
                 );
                 match launch.origin {
                     Some(Origin::Own { .. }) => self.reach("woke"),
-                    _ => self.starts.borrow_mut().push((name.clone(), record.owner.run_id.unwrap())),
+                    _ => {
+                        self.starts.borrow_mut().push((name.clone(), record.owner.run_id.unwrap()))
+                    }
                 }
                 let boot_ms = self.pick(..self.one_of(&[50, 2_000, SLOWEST]));
-                self.sandboxes.borrow_mut().insert(name, Sandbox::new(self, boot_ms, self.storage.restore(&launch.origin)));
+                self.sandboxes.borrow_mut().insert(
+                    name,
+                    Sandbox::new(self, boot_ms, self.storage.restore(&launch.origin)),
+                );
             }
             _ => {}
         }
@@ -69,14 +78,22 @@ impl World {
             (Task::Save { .. }, _) => {}
             (Task::Pause { ms }, _) => sleep(ms).await,
             (
-                Task::FreeSlot | Task::Call(_) | Task::Destroy { .. } | Task::Stop { .. } | Task::Meter { .. } | Task::Ask { .. },
+                Task::FreeSlot
+                | Task::Call(_)
+                | Task::Destroy { .. }
+                | Task::Stop { .. }
+                | Task::Meter { .. }
+                | Task::Ask { .. },
                 _,
             ) if self.platform_fails() => return failed("the platform failed"),
             (Task::SaveFiles { .. } | Task::CopyFiles { .. }, _) if self.platform_fails() => {
                 self.reach("a save failed");
                 return failed("the platform failed");
             }
-            (Task::SaveFiles { generation: key } | Task::CopyFiles { key, asleep: None, .. }, sandbox) => {
+            (
+                Task::SaveFiles { generation: key } | Task::CopyFiles { key, asleep: None, .. },
+                sandbox,
+            ) => {
                 let Some((_, sandbox)) = sandbox else { return failed("there is no sandbox") };
                 // What is written from here on is not in the copy.
                 let saved = self.storage.keep(&key, sandbox.files.borrow().clone());
@@ -99,10 +116,14 @@ impl World {
                     *booked = *booked + (entry.totals - *booked);
                 }
             }
-            (Task::ReadSpent { .. } | Task::Disconnect { .. }, _) => panic!("nothing here needs that"),
+            (Task::ReadSpent { .. } | Task::Disconnect { .. }, _) => {
+                panic!("nothing here needs that")
+            }
             (Task::TakeSlot { slot, most }, _) => {
                 let mut slots = self.bridge.slots.borrow_mut();
-                if slots.iter().filter(|other| *other.1 == slot && other.0 != id).count() >= most as usize {
+                if slots.iter().filter(|other| *other.1 == slot && other.0 != id).count()
+                    >= most as usize
+                {
                     return Outcome::Full;
                 }
                 slots.insert(id.clone(), slot);
@@ -143,7 +164,9 @@ impl World {
                 self.remove(&sandbox).await;
                 self.storage.kept.borrow_mut().remove(&generation);
             }
-            (Task::Destroy { generation }, None) => _ = self.storage.kept.borrow_mut().remove(&generation),
+            (Task::Destroy { generation }, None) => {
+                _ = self.storage.kept.borrow_mut().remove(&generation)
+            }
             (Task::Stop { .. }, Some((_, sandbox))) => self.remove(&sandbox).await,
             (Task::Stop { .. }, None) => {}
         }

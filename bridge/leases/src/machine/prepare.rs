@@ -21,7 +21,7 @@ impl Machine {
             passage: lease
                 .network
                 .as_ref()
-                .map(|_| Passage { forwards: Vec::new(), ..policy.passage }),
+                .map(|it| Passage { forwards: it.egress.loopback_hosts(), ..policy.passage }),
         };
         let is_plain = !lease.terms.sleeps && prepare.env.is_empty() && prepare.passage.is_none();
         let is_restored = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();

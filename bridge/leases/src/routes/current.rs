@@ -104,7 +104,9 @@ fn snapshots(head: &Head, rest: &[&str], body: Option<&[u8]>) -> Result<Route, E
     let company = query::<String>(head, "company")?.map(|it| acquire::shortened(&it));
     let name: SnapshotName = match (&*head.method, rest) {
         ("GET", []) => {
-            return Ok(Route::ListSnapshots { prefix: addresses::snapshots_of(company.as_deref()) });
+            return Ok(Route::ListSnapshots {
+                prefix: addresses::snapshots_of(company.as_deref()),
+            });
         }
         ("PUT" | "DELETE", [name]) => name.parse().map_err(ErrorBody::invalid)?,
         _ => return Err(head.no_route()),

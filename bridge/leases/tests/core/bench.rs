@@ -82,8 +82,12 @@ impl Bench {
     pub fn evict(&mut self) {
         let stored =
             self.stored.as_ref().map(|it| Ledger::decode(it.as_bytes(), &self.policy).unwrap());
-        self.machine =
-            Machine::new("a".parse().unwrap(), self.policy.clone(), stored.unwrap_or_default(), self.vault.as_deref());
+        self.machine = Machine::new(
+            "a".parse().unwrap(),
+            self.policy.clone(),
+            stored.unwrap_or_default(),
+            self.vault.as_deref(),
+        );
         (self.tasks, self.watch, self.pauses) = Default::default();
         self.replies.values_mut().for_each(|reply| _ = reply.get_or_insert((0, Value::Null)));
     }
@@ -123,8 +127,11 @@ impl Bench {
         let failed =
             |message| Outcome::Failed { error: ErrorBody::new(ErrorCode::InternalError, message) };
         let running = Outcome::Running { isolation: None, active_at: None, abandoned_at: None };
-        let stopped =
-            Outcome::Stopped { cause: self.start_error.clone().unwrap_or(StopCause::Unknown), at: None, kept: None };
+        let stopped = Outcome::Stopped {
+            cause: self.start_error.clone().unwrap_or(StopCause::Unknown),
+            at: None,
+            kept: None,
+        };
         let outcome = match task {
             Task::Save { .. } if self.disk_is_full => failed("No space left"),
             Task::Save { .. } | Task::Pause { .. } => Outcome::Done,
@@ -156,7 +163,10 @@ impl Bench {
                 self.book.extend(entries.into_iter().map(|entry| (entry.key.clone(), entry)));
                 Outcome::Done
             }
-            Task::CopyFiles { .. } | Task::Ask { .. } | Task::ReadSpent { .. } | Task::Disconnect { .. } => {
+            Task::CopyFiles { .. }
+            | Task::Ask { .. }
+            | Task::ReadSpent { .. }
+            | Task::Disconnect { .. } => {
                 panic!("one machine alone has no use for {task:?}")
             }
             Task::Destroy { .. } | Task::Stop { .. } => {
@@ -173,7 +183,8 @@ impl Bench {
                     );
                     // One object serves as every answer: the request's own fields, and all that a runner adds.
                     let mut answer = json!({ "bootId": boot, "version": "", "idleMs": idle_ms, "commands": [], "knowsHolders": true, "revision": 1, "marks": self.marks });
-                    let body: Value = call.body.map_or(json!({}), |it| serde_json::from_str(&it).unwrap());
+                    let body: Value =
+                        call.body.map_or(json!({}), |it| serde_json::from_str(&it).unwrap());
                     self.marks.extend(body.get("mark").cloned());
                     for more in [&body, &self.status] {
                         answer.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
@@ -190,7 +201,10 @@ impl Bench {
     pub fn kill_sandbox(&mut self, cause: StopCause) {
         self.sandbox = None;
         if let Some(task) = self.watch.take() {
-            self.step(Event::Done { task, outcome: Outcome::Stopped { cause, at: None, kept: None } });
+            self.step(Event::Done {
+                task,
+                outcome: Outcome::Stopped { cause, at: None, kept: None },
+            });
         }
     }
 

@@ -10,8 +10,10 @@ use crate::bench::{Bench, HOUR, MINUTE, acquire, generation};
 #[test]
 fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() {
     for seed in 0..1_000 {
-        let (mut rng, mut bench) =
-            (fastrand::Rng::with_seed(seed), Bench::new(json!({ "MAX_IDLE": "20m", "MAX_SLEEP": "10m" })));
+        let (mut rng, mut bench) = (
+            fastrand::Rng::with_seed(seed),
+            Bench::new(json!({ "MAX_IDLE": "20m", "MAX_SLEEP": "10m" })),
+        );
         let (mut destroys, mut destroyed) = (Vec::new(), HashSet::new());
         for _ in 0..60 {
             let (number, starts) = (rng.u64(1..6), bench.started.len());
@@ -26,7 +28,8 @@ fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() 
                 4 => destroys
                     .push((bench.send(&format!("DELETE /{named}{whose}"), Value::Null), named)),
                 5..8 => {
-                    let action = ["resume", "renew", "keep", "directories", "sleep"][rng.usize(..5)];
+                    let action =
+                        ["resume", "renew", "keep", "directories", "sleep"][rng.usize(..5)];
                     bench.send(
                         &format!("POST /{named}/{action}{whose}"),
                         json!({ "held": rng.bool(), "stopCommands": rng.bool() }),

@@ -6,7 +6,8 @@ use crate::bench::{Bench, HOUR, MINUTE};
 
 fn sleeper(variables: Value) -> Bench {
     let mut bench = Bench::new(variables);
-    let (status, _) = bench.acquire(1, json!({ "sleeps": true, "spec": { "env": { "KEY": "hunter2" } } }));
+    let (status, _) =
+        bench.acquire(1, json!({ "sleeps": true, "spec": { "env": { "KEY": "hunter2" } } }));
     assert_eq!(status, 200);
     bench
 }
@@ -34,7 +35,9 @@ fn a_failed_save_is_tried_ever_less_often_for_a_day_and_the_sandbox_runs_meanwhi
     bench.wait(25 * HOUR - MINUTE);
     assert!(bench.sandbox.is_some());
     assert!((140..160).contains(&bench.saves), "{} tries", bench.saves);
-    assert!(bench.logs.iter().any(|(event, why)| *event == "sleep_failed" && why.contains("No space")));
+    assert!(
+        bench.logs.iter().any(|(event, why)| *event == "sleep_failed" && why.contains("No space"))
+    );
     bench.wait(2 * MINUTE);
     assert_eq!(bench.show()["endCause"], "its files could not be saved");
 }
@@ -56,7 +59,8 @@ fn a_sandbox_that_the_platform_will_stop_is_saved_when_its_commands_end_or_time_
         [(json!([]), 0, true), (running.clone(), 8 * MINUTE, false), (running, 9 * MINUTE, true)]
     {
         let mut bench = sleeper(json!({}));
-        (bench.idle_ms, bench.status) = (Some(0), json!({ "stoppingMs": stopping_ms, "commands": commands }));
+        (bench.idle_ms, bench.status) =
+            (Some(0), json!({ "stoppingMs": stopping_ms, "commands": commands }));
         bench.wait(MINUTE);
         assert_eq!(is_asleep(&mut bench), sleeps, "after {stopping_ms} ms");
     }
@@ -67,9 +71,10 @@ fn a_wake_that_finds_no_capacity_sleeps_on_and_one_that_finds_no_files_is_lost()
     use bridge_wire::lease::StopCause::Platform;
     let mut bench = sleeper(json!({}));
     bench.wait(2 * HOUR);
-    for (message, error) in
-        [("there is no container instance", "no_capacity"), ("Container failed to start", "lease_lost")]
-    {
+    for (message, error) in [
+        ("there is no container instance", "no_capacity"),
+        ("Container failed to start", "lease_lost"),
+    ] {
         assert!(is_asleep(&mut bench));
         bench.start_error = Some(Platform { message: message.into() });
         assert_eq!(bench.on_lease("PUT", "/commands/a", Value::Null).1["error"], error);

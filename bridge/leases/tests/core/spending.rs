@@ -21,21 +21,33 @@ fn a_boot_is_split_at_midnight_and_between_owners_and_no_cpu_beyond_its_size_is_
     let mut entries: Vec<_> = bench.book.values().collect();
     entries.sort_by_key(|entry| entry.started_at);
     let summary = entries.iter().map(|it| {
-        (it.day, it.owner.issue_id.as_deref().unwrap(), it.totals.boots, it.totals.running_ms, it.totals.cpu_ms)
+        (
+            it.day,
+            it.owner.issue_id.as_deref().unwrap(),
+            it.totals.boots,
+            it.totals.running_ms,
+            it.totals.cpu_ms,
+        )
     });
     let half = HOUR / 2;
-    assert_eq!(Vec::from_iter(summary), [(0, "a", 1, half, 0), (1, "a", 0, half, 0), (1, "b", 0, HOUR, half)]);
+    assert_eq!(
+        Vec::from_iter(summary),
+        [(0, "a", 1, half, 0), (1, "a", 0, half, 0), (1, "b", 0, HOUR, half)]
+    );
     assert!(entries[2].totals.nano_usd.abs_diff(BUSY_HOUR) < 10);
 }
 
 #[test]
 fn a_budget_is_spent_on_time_whatever_the_sandbox_says_or_does() {
-    for (sleeps, saves_fail, state) in [(false, false, "ended"), (true, false, "running"), (true, true, "ended")] {
+    for (sleeps, saves_fail, state) in
+        [(false, false, "ended"), (true, false, "running"), (true, true, "ended")]
+    {
         let mut bench = Bench::new(json!({}));
         (bench.idle_ms, bench.saves_fail) = (Some(0), saves_fail);
         bench.acquire(1, json!({ "sleeps": sleeps, "budgetNanoUsd": BUSY_HOUR }));
         bench.wait(47 * MINUTE);
-        let has_warned = |bench: &Bench| bench.logs.iter().any(|(event, _)| *event == "budget_warning");
+        let has_warned =
+            |bench: &Bench| bench.logs.iter().any(|(event, _)| *event == "budget_warning");
         assert!(!has_warned(&bench));
         bench.evict();
         bench.wait(12 * MINUTE);

@@ -33,6 +33,7 @@ pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
         warns_before_stop: false,
         files_outlast_sandbox: true,
         passage: Passage {
+            forwards: Vec::new(),
             proxy_socket: Some(format!("{EGRESS_INSIDE}/proxy.sock")),
             authority_file: format!("{EGRESS_INSIDE}/authority.crt"),
         },

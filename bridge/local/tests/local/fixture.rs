@@ -38,6 +38,7 @@ pub fn bubblewrap_works() -> bool {
 pub fn serve() -> ExitCode {
     let setup: Setup = serde_json::from_str(&std::env::var("SETUP").unwrap()).unwrap();
     let options = Options {
+        usage: Default::default(),
         listen: "127.0.0.1:0".parse().unwrap(),
         state_dir: setup.state_dir,
         token: setup.token,

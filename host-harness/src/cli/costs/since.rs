@@ -14,7 +14,7 @@ pub fn parse(text: &str) -> Result<u64, String> {
 
 fn parse_at(text: &str, now: u64) -> Result<u64, String> {
     let text = text.trim();
-    let date = || Some(text.parse::<Date>().ok()?.to_zoned(TimeZone::UTC).ok()?.timestamp());
+    let date = || TimeZone::UTC.to_timestamp(text.parse::<Date>().ok()?.into()).ok();
     let time = text.parse::<Timestamp>().ok().or_else(date);
     let since = match time {
         Some(time) => time.as_millisecond().try_into().unwrap_or(0),
