@@ -3,18 +3,26 @@
 
 #[path = "../support/client.rs"]
 mod client;
+mod connections;
 mod holders;
 mod log;
 mod login;
+mod previews;
 mod processes;
 mod protocol;
+mod script;
+mod sftp;
 mod shutdown;
+mod sleep;
 mod starter;
 
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use client::Client;
 use rustix::process::{Pid, Signal, kill_process};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_evermore-runner");
 
 struct Runner {
     child: Child,
@@ -23,12 +31,24 @@ struct Runner {
 }
 
 impl Runner {
-    /// Starts one from a careless parent, which ignores signals and leaves a descriptor open.
+    /// One that takes the machine for its sandbox.
     fn new() -> Self {
+        Self::launch(&[], &[])
+    }
+
+    /// One whose sandbox is only this folder, and which shares the machine's network.
+    fn in_folder(root: &Path) -> Self {
+        Self::launch(&[], &["--root", root.to_str().unwrap()])
+    }
+
+    /// Starts one from a careless parent, which ignores signals and leaves a descriptor open.
+    fn launch(wrapper: &[&str], options: &[&str]) -> Self {
         let home = tempfile::tempdir().unwrap();
         let mut child = Command::new("sh")
-            .args(["-c", "trap '' INT HUP QUIT; exec \"$0\" --listen 127.0.0.1:0 9</dev/null"])
-            .arg(env!("CARGO_BIN_EXE_evermore-runner"))
+            .args(["-c", "trap '' INT HUP QUIT; exec \"$@\" 9</dev/null", "sh"])
+            .args(wrapper)
+            .args([PROGRAM, "--listen", "127.0.0.1:0"])
+            .args(options)
             .env_clear()
             .envs([("EVERMORE_RUNNER_KEY", "the-key"), ("PATH", "/image/bin:/usr/bin:/bin")])
             .env("HOME", home.path())
@@ -45,6 +65,12 @@ impl Runner {
         if self.child.try_wait().unwrap().is_none() {
             kill_process(Pid::from_child(&self.child), signal).unwrap();
         }
+    }
+
+    /// Sends a start once, whatever the answer.
+    fn try_start(&self, id: &str, start: serde_json::Value) -> client::Reply {
+        let start = client::merged(serde_json::json!({ "timeoutMs": 600_000 }), start);
+        self.send(&format!("PUT /commands/{id}"), start.to_string().as_bytes())
     }
 
     fn control(&self, id: &str, key: &str, control: serde_json::Value) -> client::Reply {
