@@ -49,8 +49,8 @@ impl Route {
         Self { proxies: Matcher::from_env(), tls: OnceCell::new() }
     }
 
-    pub fn new(proxies: Matcher, authorities: Vec<CertificateDer<'static>>) -> io::Result<Self> {
-        Ok(Self { proxies, tls: connector(authorities)?.into() })
+    pub fn new(proxies: Matcher, authorities: Vec<CertificateDer<'static>>) -> Self {
+        Self { proxies, tls: connector(authorities).into() }
     }
 
     /// A connection for bytes that the proxy does not read.
@@ -108,7 +108,7 @@ impl Route {
 
     async fn secure(&self, stream: Stream, host: &str) -> io::Result<Stream> {
         let load = || connector(rustls_native_certs::load_native_certs().certs);
-        let tls = self.tls.get_or_try_init(|| async { tokio::task::spawn_blocking(load).await? });
+        let tls = self.tls.get_or_try_init(|| tokio::task::spawn_blocking(load));
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
         match tls.await?.connect(name.map_err(io::Error::other)?, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
@@ -120,14 +120,10 @@ impl Route {
     }
 }
 
-fn connector(authorities: Vec<CertificateDer<'static>>) -> io::Result<TlsConnector> {
+fn connector(authorities: Vec<CertificateDer<'static>>) -> TlsConnector {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(authorities);
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = builder.map_err(io::Error::other)?.with_root_certificates(roots);
-    Ok(Arc::new(config.with_no_client_auth()).into())
+    Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into()
 }
 
 /// Asks the machine's proxy for a tunnel.

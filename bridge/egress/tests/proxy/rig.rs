@@ -57,12 +57,8 @@ pub async fn exchange(stream: &mut Stream, head: &str) -> String {
 pub async fn tls(stream: Stream, name: &str, trusted: &str) -> Stream {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(der(trusted)).unwrap();
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap()
-        .with_root_certificates(roots)
-        .with_no_client_auth();
+    let config =
+        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let name = name.to_owned().try_into().unwrap();
     Box::new(TlsConnector::from(Arc::new(config)).connect(name, stream).await.unwrap())
 }
@@ -159,7 +155,7 @@ impl Rig {
         };
         let (folder, key) = (tempfile::tempdir().unwrap(), Authority::new_key().unwrap());
         let listener = UnixListener::bind(folder.path().join("socket")).unwrap();
-        let route = Arc::new(Route::new(proxies, vec![der(&trusted.certificate)]).unwrap());
+        let route = Arc::new(Route::new(proxies, vec![der(&trusted.certificate)]));
         let proxy = Proxy::start(listener, Authority::from_key(&key).unwrap(), route, ask);
         // Made apart from the proxy's own, as after a restart.
         Self {

@@ -5,10 +5,10 @@ use bridge_wire::capability::{
     HOLDERS, PORTS, PREVIEWS, SLEEP, SNAPSHOTS, TERMINAL, TRANSFER, USAGE,
 };
 use bridge_wire::lease::Limits;
-use bridge_wire::runner::Passage;
 use bridge_wire::spec::Spec;
 
-use crate::sandbox::{EGRESS_INSIDE, Launcher};
+use crate::egress;
+use crate::sandbox::Launcher;
 
 /// Long enough to pull a large image. A start that nobody waits for is given up much sooner.
 const START_LIMIT_MS: u64 = 15 * 60_000;
@@ -32,11 +32,7 @@ pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
         saved_files_ms: None,
         warns_before_stop: false,
         files_outlast_sandbox: true,
-        passage: Passage {
-            forwards: Vec::new(),
-            proxy_socket: Some(format!("{EGRESS_INSIDE}/proxy.sock")),
-            authority_file: format!("{EGRESS_INSIDE}/authority.crt"),
-        },
+        passage: egress::passage(),
         prices: Ok(prices),
     }
 }
