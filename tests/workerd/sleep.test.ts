@@ -87,8 +87,6 @@ onWorkerd("sleep", {}, (bridge) => {
     assert.deepEqual(await counts(), before);
   });
 
-  savesOnTerm(bridge, ({ id }) => bridge.control(`/terminate?lease=${id}`));
-
   test("a sleeper's snapshot starts no container, and says so once the image has changed", async () => {
     const lease = await withNote();
     await sleep(lease);
@@ -108,4 +106,11 @@ onWorkerd("sleep", {}, (bridge) => {
     accepted(await bridge.call("DELETE", `${V2}/snapshots/base`));
     assert.deepEqual(await states(), []);
   });
+
+  // The last, since alarms no longer ring by themselves once time has been skipped.
+  savesOnTerm(
+    bridge,
+    ({ id }) => bridge.control(`/terminate?lease=${id}`),
+    ({ id }) => bridge.control(`/skip-time?ms=60000&id=${id}`),
+  );
 });

@@ -26,13 +26,17 @@ export function outlivesTerm(bridge, terminate) {
   });
 }
 
-export function savesOnTerm(bridge, terminate) {
+/** The same. `hurry` may bring on the look that a bridge takes at each lease once a minute. */
+export function savesOnTerm(bridge, terminate, hurry = () => {}) {
   test("after TERM a lease that sleeps is saved before its container goes", async (t) => {
     const lease = await bridge.acquire({ sleeps: true });
     t.after(() => bridge.destroy(lease));
     await bridge.sh(lease, "echo kept > note");
     await terminate(lease);
-    await until("it sleeps", async () => (await bridge.show(lease)).asleepSince);
+    await until("it sleeps", async () => {
+      await hurry(lease);
+      return (await bridge.show(lease)).asleepSince;
+    });
     assert.equal(await bridge.sh(lease, "cat note"), "kept\n");
   });
 }

@@ -26,7 +26,7 @@ const ETC =
 const HOME = "/home/sandbox";
 const RUNNER = "/usr/local/bin/evermore-runner";
 const SOCKET = "runner.sock";
-const WRITABLE = ["/workspace", "/tmp", "/var/tmp", "/run", HOME, dirname(AUTHORITY_FILE)];
+const FOLDERS = ["/workspace", "/tmp", "/var/tmp", "/run", HOME, dirname(AUTHORITY_FILE)];
 /** Makes a closed network outside bubblewrap, where the sidecar can join it and bind low ports. */
 const CLOSED = [
   "unshare",
@@ -131,16 +131,16 @@ function listeningSocket(path: string): { fd: number; close(): void } {
 }
 
 function mounts(image: Image, disk: string, internet: boolean): string[] {
-  for (const path of WRITABLE) mkdirSync(join(disk, "files", path), { recursive: true });
+  for (const path of FOLDERS) mkdirSync(join(disk, "files", path), { recursive: true });
   writeFileSync(join(disk, "resolv.conf"), `nameserver ${SIDECAR_ADDRESS}\n`);
   writeFileSync(join(disk, "passwd"), `sandbox:x:1000:1000::${HOME}:/bin/bash\n`);
   writeFileSync(join(disk, "group"), "sandbox:x:1000:\n");
   const readOnly = [...SYSTEM, ...ETC.split(" ").map((name) => `/etc/${name}`)];
   return [
+    ...["--bind", join(disk, "files"), "/"],
     ...readOnly.flatMap((path) => ["--ro-bind-try", path, path]),
     ...["passwd", "group"].flatMap((name) => ["--ro-bind", join(disk, name), `/etc/${name}`]),
     ...["--ro-bind-try", join(internet ? "/etc" : disk, "resolv.conf"), "/etc/resolv.conf"],
-    ...WRITABLE.flatMap((path) => ["--bind", join(disk, "files", path), path]),
     ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/usr/local/bin"],
     ...["--ro-bind", image.runner, RUNNER],
     // Some builds of Node look for their libraries beside them.
