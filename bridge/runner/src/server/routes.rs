@@ -13,7 +13,7 @@ use bridge_http::{Answer, Json, Path, Query, Refusal, is_secret, json, no_route,
 use bridge_wire::command::{Ack, ControlRequest, Directory, Start};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::CommandId;
-use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, PREVIEW_PATH};
+use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, PREVIEW_PATH, REFUSAL_HEADER};
 use bridge_wire::runner::{Mark, Prepare, Seal, Setup, Stop, Unseal};
 use bridge_wire::{MAX_BODY_BYTES, body};
 use serde::Deserialize;
@@ -24,9 +24,6 @@ use super::streams::{self, Options};
 use super::{control, directory, exec, prepare, preview, script, seal};
 use crate::lock::lock;
 use crate::log;
-
-/// Marks a reply to a visit as the runner's own.
-const REFUSAL_HEADER: &str = "evermore-refusal";
 
 pub fn router(runner: Arc<Runner>) -> Router {
     let no_route = async |_: Admitted, method: Method, uri: Uri| no_route(method, uri).await;
