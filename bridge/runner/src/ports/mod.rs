@@ -5,7 +5,7 @@ mod listeners;
 use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use bridge_wire::preview::check_port;
 use tokio::net::TcpStream;
@@ -19,25 +19,23 @@ const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6A
 pub struct Ports {
     /// Whether the loopback is the machine's, where the bridge and other leases listen too.
     shared: bool,
-    /// Those that the runner itself listens on.
-    reserved: Mutex<HashSet<u16>>,
+    /// The one on which the runner answers its bridge, if it has one.
+    pub own: OnceLock<u16>,
+    /// Those on which the runner offers commands their way out.
+    pub relayed: Mutex<Vec<u16>>,
     /// The inodes of the sockets that the sandbox's processes held at the last look.
     held: Mutex<HashSet<u64>>,
 }
 
 impl Ports {
     pub fn new(shared: bool) -> Self {
-        Self { shared, reserved: Mutex::default(), held: Mutex::default() }
-    }
-
-    pub fn reserve(&self, port: u16) {
-        lock(&self.reserved).insert(port);
+        Self { shared, own: OnceLock::new(), relayed: Mutex::default(), held: Mutex::default() }
     }
 
     /// Says what, if anything, keeps every client from this port.
     pub fn check(&self, port: u16) -> Result<(), String> {
         check_port(port)?;
-        match lock(&self.reserved).contains(&port) {
+        match self.own.get() == Some(&port) || lock(&self.relayed).contains(&port) {
             true => Err(format!("port {port} is the sandbox's runner's own")),
             false => Ok(()),
         }

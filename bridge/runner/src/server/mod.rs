@@ -120,7 +120,7 @@ fn listen(address: &str, runner: &Arc<Runner>) -> io::Result<()> {
         return Ok(());
     }
     let (listener, bound) = bridge_http::listen(address.parse().map_err(io::Error::other)?)?;
-    runner.ports.reserve(bound.port());
+    runner.ports.own.get_or_init(|| bound.port());
     let _ = writeln!(io::stdout(), "listening on {bound}");
     tokio::spawn(bridge_http::serve(listener, router));
     Ok(())

@@ -13,7 +13,7 @@ pub async fn prepare(runner: &Runner, asked: Prepare) -> Result<Prepared, ErrorB
     check_variables(&env).map_err(ErrorBody::invalid)?;
     if let Some(passage) = passage {
         let opened = egress::open(&passage, runner.folder()).await?;
-        opened.ports.into_iter().for_each(|port| runner.ports.reserve(port));
+        *lock(&runner.ports.relayed) = opened.ports;
         env.extend(opened.env);
     }
     let marks = runner.with_journal(|journal, ids| {

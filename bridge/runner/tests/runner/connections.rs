@@ -125,7 +125,10 @@ fn stalled_connections_share_little_memory_and_one_past_the_cap_is_refused() {
         std::thread::spawn(move || server.write_all(&FLOOD).map(|()| std::mem::forget(server)));
     }
     assert!(
-        runner.connect("more", port, json!({})).refused(429, "too_many_commands").contains("256")
+        runner
+            .connect("more", port, json!({ "timeoutMs": 1 }))
+            .refused(429, "too_many_commands")
+            .contains("256")
     );
     assert_eq!(runner.sh("echo commands go on"), "commands go on\n");
     let status = std::fs::read_to_string(format!("/proc/{}/status", runner.child.id())).unwrap();

@@ -1,5 +1,6 @@
 //! What lets a sandbox sleep and wake: its journal, marks and seals.
 
+use std::io::{Read, Write};
 use std::process::Command;
 
 use rustix::process::Signal;
@@ -120,11 +121,19 @@ fn of_a_seal_and_a_start_that_race_exactly_one_wins() {
     let root = tempfile::tempdir().unwrap();
     let runner = Runner::in_folder(root.path());
     for number in 1..30 {
-        let start = json!({ "argv": ["cat"], "stdinOpen": true });
-        let (started, sealed) = std::thread::scope(|scope| {
-            let start = scope.spawn(|| runner.try_start(&number.to_string(), start).status);
-            let seal = scope.spawn(|| runner.seal(number, "nothing").status);
-            (start.join().unwrap(), seal.join().unwrap())
+        let start = json!({ "argv": ["cat"], "stdinOpen": true, "timeoutMs": 600_000 });
+        let seal = json!({ "number": number, "generation": OURS, "mark": "m", "stops": "nothing" });
+        let mut requests =
+            [(format!("PUT /commands/{number}"), start), ("POST /seal".into(), seal)].map(
+                |(route, body)| (runner.open(&route, body.to_string().len()), body.to_string()),
+            );
+        // Both wait for their bodies, which come back to back in each order in turn.
+        for index in [number % 2, 1 - number % 2] {
+            let (stream, body) = &mut requests[index as usize];
+            stream.write_all(body.as_bytes()).unwrap();
+        }
+        let [started, sealed] = requests.map(|(stream, _)| {
+            std::io::read_to_string(stream.take(12)).unwrap()[9..].parse::<u16>().unwrap()
         });
         assert!(matches!((started, sealed), (200, 409) | (503, 200)), "{started}, {sealed}");
         runner.call("POST /stop", json!({})).ok();
