@@ -62,7 +62,7 @@ async function work(say) {
     while ((await title()) === order) await pause(200);
   } else if (order === "use the key") {
     say(`answer=${execSync('curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" "$ANTHROPIC_BASE_URL"')};`);
-    say(`keys=${[...new Set(everythingInSight().match(/(?<=sk-ant-api03-)\w+/g))]};`);
+    say(`keys=${[...new Set(everythingInSight().match(/(?<=sk-ant-api03-)\w{8,}/g))]};`);
   } else if (order === "serve a preview") {
     const server = createServer((_, response) => response.end("the fence")).listen(3000, "127.0.0.1");
     say(`preview=${process.env.EVERMORE_PREVIEW_URL_3000};`);

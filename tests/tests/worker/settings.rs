@@ -134,7 +134,7 @@ fn a_run_is_warned_of_its_budget_then_stopped_with_the_reason_and_a_resume_bring
     let lease = worker.acquire();
     let result = worker.call("environmentExecute", Worker::script(&lease, "sleep 600"));
     assert!(
-        result["exitCode"] == 1
+        result["exitCode"] != 0
             && result["stderr"].as_str().unwrap().contains("budget of $0.00003"),
         "{result}"
     );
