@@ -9,6 +9,7 @@ use axum::response::Response;
 use bridge_leases::routes::{Visit, visit_page};
 use bridge_leases::{Dialect, Reply};
 use bridge_wire::error::ErrorBody;
+use bridge_wire::runner::REFUSAL_HEADER;
 use bridge_wire::{BRIDGE_HEADER, MAX_BODY_BYTES, PROTOCOL};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -16,8 +17,6 @@ use hyper_util::rt::TokioIo;
 use crate::leases::{Leases, no_sandbox};
 use crate::replies::{HTML, http};
 
-/// Marks a reply as the runner's own, and not that of the server behind it.
-const REFUSAL_HEADER: &str = "evermore-refusal";
 const FORWARDED_HOST: &str = "x-forwarded-host";
 const FORWARDED_PROTO: &str = "x-forwarded-proto";
 

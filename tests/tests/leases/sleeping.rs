@@ -88,7 +88,7 @@ fn sleepers_have_their_own_cap_and_outlast_their_bridge_with_their_variables(kin
     let second = bridge.acquire(json!({}));
     process.restart();
 
-    assert!(bridge.sleep(&second).refused(409, "lease_limit").contains("asleep"));
+    assert!(bridge.sleep(&second).refused(409, "lease_limit").contains("sleepers"));
     assert_eq!(bridge.sh(&second, "echo awake"), "awake\n");
     bridge.try_command(&first).refused(409, "lease_limit");
     bridge.put(&json!(unique()), &terms(json!({}))).refused(409, "lease_limit");

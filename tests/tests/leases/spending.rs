@@ -49,7 +49,7 @@ fn nothing_is_counted_twice_and_a_spent_day_starts_no_sandbox(kind: Kind) {
     let running = bridge.acquire(json!({}));
     process.restart_with("MAX_DAILY_COST_USD", "0.0000001");
     let refusal = bridge.put(&json!(unique()), &terms(json!({})));
-    assert!(refusal.refused(402, "over_budget").contains("MAX_DAILY_COST_USD"));
+    assert!(refusal.refused(402, "over_budget").contains("daily cap"));
     assert_eq!((&*bridge.sh(&running, "echo on"), bridge.live_leases()), ("on\n", 1));
 }
 
