@@ -13,8 +13,8 @@ use super::{print, progress, random};
 
 /// The run id of leases that a person acquires.
 pub const RUN: &str = "cli";
-/// How long a request that was under way at a signal gets to reach the bridge's register.
-const SETTLING: Duration = Duration::from_secs(1);
+/// A bridge holds an acquire for up to 5 s, in which it may yet make a lease that nobody hears of.
+const LAST_REQUEST: Duration = Duration::from_millis(5500);
 
 /// None after a signal. A sandbox that was on its way is then destroyed, unless a second comes.
 pub async fn acquire(
@@ -38,19 +38,18 @@ pub async fn acquire(
         return Ok(Some(grant?));
     }
     say_waiting("the sandbox");
-    let patience = if sets_up { SETTLING } else { Duration::MAX };
-    match interrupts.unless(tokio::time::timeout(patience, acquiring)).await {
-        Some(Ok(Ok(grant))) => {
-            _ = interrupts.unless(environment.release(&grant.lease, false)).await
+    if sets_up {
+        drop(acquiring);
+        let finding = async {
+            tokio::time::sleep(LAST_REQUEST).await;
+            waiting_lease(environment, &request, wanted).await
+        };
+        if let Some(lease) = interrupts.unless(finding).await.transpose()?.flatten() {
+            destroy(environment, &lease, interrupts).await;
         }
-        Some(Err(_)) => {
-            let waiting = interrupts.unless(waiting_lease(environment, &request, wanted)).await;
-            if let Some(lease) = waiting.transpose()?.flatten() {
-                destroy(environment, &lease, interrupts).await;
-            }
-            print::remark("note", "a set-up script that has begun runs on, and its result is kept");
-        }
-        Some(Ok(Err(_))) | None => {}
+        print::remark("note", "a set-up script that has begun runs on, and its result is kept");
+    } else if let Some(Ok(grant)) = interrupts.unless(acquiring).await {
+        _ = interrupts.unless(environment.release(&grant.lease, false)).await;
     }
     Ok(None)
 }

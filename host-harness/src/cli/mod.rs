@@ -131,7 +131,7 @@ pub fn main() -> ExitCode {
     } else {
         1
     };
-    process::raise_open_file_limit();
+    bridge_runner::allow_many_descriptors();
     // One thread: handing a small call from thread to thread costs more than the call.
     let outcome = tokio::runtime::Builder::new_current_thread()
         .enable_all()

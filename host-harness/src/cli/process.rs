@@ -1,4 +1,4 @@
-//! This process itself: its program, its descriptors and its limits.
+//! This process itself: its program and its descriptors.
 
 use std::ffi::OsStr;
 use std::os::fd::BorrowedFd;
@@ -7,7 +7,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The hidden subcommand that the local bridge starts for each sandbox.
 pub const RUNNER: &str = "runner";
@@ -28,17 +27,5 @@ pub fn keep_descriptors_from_children() {
     for number in numbers.filter(|number| *number > 2) {
         // SAFETY: it has just been listed as open, and there is no other thread yet to close it.
         _ = fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC);
-    }
-}
-
-/// Each command under way has a connection, and the usual soft limit is 1024 or, on macOS, 256.
-pub fn raise_open_file_limit() {
-    const WANTED: u64 = 10_240;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < WANTED) {
-        _ = setrlimit(
-            Resource::Nofile,
-            Rlimit { current: Some(maximum.map_or(WANTED, |most| most.min(WANTED))), maximum },
-        );
     }
 }
