@@ -69,14 +69,13 @@ impl Attach {
             let (details, id) = self.which.resolve_for_reading(&environment).await?;
             let (console, peer) = relay::console(false);
             // Leaving must not end the command.
-            let relay = Relay {
-                interrupts: &mut Interrupts::catch()?,
-                on_stop: Control::Detach,
-                json: global.json,
-            };
+            let interrupts = &mut Interrupts::catch()?;
+            let relay = Relay { interrupts, on_stop: Control::Detach, json: global.json };
             let lease = &details.entry.lease;
             let following = relay.run(environment.attach(lease, &id, self.offset, console), peer);
-            budget::watching(&environment, details.budget.map(|_| &*lease.id), following).await
+            let budgeted = details.budget.map(|_| &*lease.id);
+            let outcome = budget::watching(&environment, budgeted, following).await;
+            budget::unless_spent(&environment, budgeted, outcome, interrupts).await
         })
         .await
     }

@@ -1,16 +1,20 @@
-//! The warning that a lease's budget is nearly spent. A run that holds its lease gets the plugin's.
+//! Telling a person that a lease's budget is nearly spent, or has stopped their command.
 
 use std::time::{Duration, Instant};
 
 use bridge_wire::usage::dollars;
 use host_harness::Environment;
 
+use super::global::Outcome;
+use super::interrupts::Interrupts;
 use super::print;
+use super::usage::OWN_FAILURE;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Awaits `work`, and meanwhile watches the budget of the lease `id`, if there is one to watch.
+/// A lease that is renewed needs none of this, since the plugin warns of its budget.
 pub async fn watching<T>(
     environment: &Environment,
     id: Option<&str>,
@@ -26,6 +30,24 @@ pub async fn watching<T>(
         value = work => value,
         never = watch => never,
     }
+}
+
+/// A command that is stopped for its lease to sleep may catch the signal, and even exit with 0.
+/// `id` is that of its lease, if that has a budget.
+pub async fn unless_spent(
+    environment: &Environment,
+    id: Option<&str>,
+    outcome: Outcome,
+    interrupts: &mut Interrupts,
+) -> Outcome {
+    let status = outcome?;
+    let Some(id) = id.filter(|_| interrupts.status().is_none()) else { return Ok(status) };
+    let budget = interrupts.unless(environment.details(id)).await.and_then(|it| it.ok()?.budget);
+    let Some((budget, _)) = budget.filter(|(budget, charged)| charged >= budget) else {
+        return Ok(status);
+    };
+    print::remark("error", format!("lease {id} has used up its budget of {}", dollars(budget)));
+    Ok(OWN_FAILURE)
 }
 
 async fn warn_at_four_fifths(environment: &Environment, id: &str) {

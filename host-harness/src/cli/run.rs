@@ -64,9 +64,9 @@ struct Setting {
     #[arg(long, requires = "sync")]
     git: bool,
     #[command(flatten)]
-    shape: Shape,
-    #[command(flatten)]
     publish: reach::Publish,
+    #[command(flatten)]
+    shape: Shape,
 }
 
 impl Run {

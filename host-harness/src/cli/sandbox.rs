@@ -8,7 +8,7 @@ use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Purpose, Ren
 use super::acquiring::{self, RUN};
 use super::global::Outcome;
 use super::interrupts::Interrupts;
-use super::shape::overlay::MAX_COST;
+use super::shape::overlay::{MAX_COST, budget_of};
 use super::shape::wanted::Wanted;
 use super::target::{SLOW_CALL, Target};
 use super::{budget, leased, lookup, print, progress};
@@ -38,7 +38,9 @@ pub async fn with(
             Some(found) => {
                 let (lease, has_budget) = found?;
                 let working = work(environment, &lease, interrupts);
-                budget::watching(environment, has_budget.then_some(&*lease.id), working).await
+                let id = has_budget.then_some(&*lease.id);
+                let outcome = budget::watching(environment, id, working).await;
+                budget::unless_spent(environment, id, outcome, interrupts).await
             }
             None => Ok(0),
         },
@@ -68,6 +70,8 @@ async fn with_new(
     };
     let outcome = outcome.await;
     drop(renewal);
+    let budgeted = budget_of(&target.config).map(|_| &*lease.id);
+    let outcome = budget::unless_spent(environment, budgeted, outcome, interrupts).await;
     match afterwards {
         Afterwards::Leave if outcome.is_ok() && interrupts.status().is_none() => {}
         Afterwards::SleepIfUsed(used) if used.get() => {

@@ -8,6 +8,7 @@ use host_harness::{Environment, Error, ErrorKind, Snapshot};
 use serde_json::{Value, json};
 
 use super::global::{Global, Outcome};
+use super::interrupts::Interrupts;
 use super::target::{Leases, SLOW_CALL, Target};
 use super::{completions, lookup, print, progress, values};
 use crate::json::timestamp;
@@ -35,7 +36,9 @@ impl Action {
         Target::with(global, Leases::Lasting, async |target| {
             let (environment, as_json) = (&target.environment(), global.json);
             match self {
-                Self::Create { lease, name } => create(environment, &lease, &name, as_json).await?,
+                Self::Create { lease, name } => {
+                    return create(environment, &lease, &name, as_json).await;
+                }
                 Self::List => list(environment, as_json).await?,
                 Self::Delete { name } => delete(environment, &name, as_json).await?,
             }
@@ -50,12 +53,20 @@ async fn create(
     id: &str,
     name: &SnapshotName,
     as_json: bool,
-) -> Result<()> {
+) -> Outcome {
     let lease = &lookup::lease(environment, id).await?;
     let patient = environment.clone().limited_to(SLOW_CALL);
     let creating = patient.create_snapshot(lease, name.as_str());
-    let snapshot = progress::during("saving the sandbox's files", creating).await?;
-    if as_json { print::json(&json(&snapshot)) } else { print::line(&snapshot.name) }
+    let creating = progress::during("saving the sandbox's files", creating);
+    let mut interrupts = Interrupts::catch()?;
+    match interrupts.unless(creating).await.transpose()? {
+        Some(snapshot) if as_json => print::json(&json(&snapshot))?,
+        Some(snapshot) => print::line(&snapshot.name)?,
+        None => {
+            print::remark("note", "the bridge goes on with it; see `host-harness snapshot list`")
+        }
+    }
+    Ok(interrupts.status().unwrap_or(0))
 }
 
 async fn list(environment: &Environment, as_json: bool) -> Result<()> {

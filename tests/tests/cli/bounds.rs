@@ -15,7 +15,7 @@ fn with_key(cli: &Cli, line: &str) -> Finished {
 }
 
 #[test]
-fn an_option_that_would_widen_the_config_or_is_malformed_starts_nothing() {
+fn an_option_that_would_widen_the_config_or_is_malformed_starts_nothing_and_a_narrower_one_holds() {
     let bridge = Bridge::plain();
     let cli = &Cli::with_config(&bridge.config(json!({
         "allowedHosts": "*.example.com, npm", "protectedVariables": ["KEY=api.example.com"],
@@ -49,6 +49,12 @@ fn an_option_that_would_widen_the_config_or_is_malformed_starts_nothing() {
         );
     }
     assert_eq!(cli.json(&words("lease list --all"))["leases"], json!([]));
+
+    let cli = &Cli::with_config(&bridge.config(json!({ "maxCostUsd": 2, "whenIdle": "sleep" })));
+    cli.ok(&words("lease acquire --name less --budget 1 --when-idle end"));
+    cli.ok(&words("run --lease less true"));
+    cli.ok(&words("lease resume less"));
+    assert_eq!(cli.json(&words("lease show less"))["budget"]["usd"], 1.0);
 }
 
 /// The address of a web server that answers every request.
@@ -79,6 +85,8 @@ fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed()
     let moved = with_key(cli, "run --lease net --secret KEY=example.org true");
     assert!(moved.stderr.contains("protects KEY for api.example.com"), "{moved:?}");
     refused(cli, "run --lease net --secret HOME=example.org true", "does not protect HOME");
+
+    refused(cli, "lease network net --suggest", "would allow them all");
 
     let get = |address: &str| {
         cli.run(&["run", "--lease", "net", "curl", "-s", "--noproxy", "", address]).stdout
@@ -112,7 +120,9 @@ fn a_budget_warns_and_stops_a_run_and_usage_counts_it() {
     cli.ok(&words("lease acquire --name paid --agent =1+1 --when-idle sleep --budget 0.00002"));
     refused(cli, "run --lease paid sleep 600", "budget");
     refused(cli, "run --lease paid true", "budget");
-    refused(cli, "run --lease paid --budget 0.00006 sleep 600", "80%");
+    let mut calm = cli.command(&words("run --lease paid --budget 0.00006 sh -c"));
+    let calm = Finished::from(calm.arg("trap 'exit 0' TERM; sleep 600 & wait").output().unwrap());
+    assert!(calm.code == Some(125) && calm.stderr.contains("80%"), "{calm:?}");
     cli.ok(&words("run --lease paid --budget 1 true"));
     let listed = &cli.json(&words("lease list"))["leases"][0];
     assert!(listed["usage"]["costUsd"].as_f64() > Some(0.0), "{listed}");

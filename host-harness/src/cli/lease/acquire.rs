@@ -8,7 +8,7 @@ use crate::cli::global::Outcome;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::local::prepare;
 use crate::cli::shape::options::Shape;
-use crate::cli::shape::overlay::Overlay;
+use crate::cli::shape::overlay::{Overlay, budget_of, least_budget};
 use crate::cli::target::{self, SLOW_CALL, Target};
 use crate::cli::{acquiring, lookup, print, progress, values};
 use crate::json;
@@ -74,9 +74,12 @@ pub async fn resume(
     budget_nano_usd: Option<u64>,
     as_json: bool,
 ) -> Result<()> {
-    let target = target.under(&Overlay { budget_nano_usd, ..Overlay::default() }).await?;
     let (lease, details) = lookup::lease_with_details(&target.environment(), id).await?;
-    let patient = target.for_existing(details.as_ref())?.environment().limited_to(SLOW_CALL);
+    let usual =
+        budget_of(&target.config).and_then(|_| least_budget(&target.config, details.as_ref()?));
+    let overlay = Overlay { budget_nano_usd: budget_nano_usd.or(usual), ..Overlay::default() };
+    let target = target.for_existing(details.as_ref())?.under(&overlay).await?;
+    let patient = target.environment().limited_to(SLOW_CALL);
     let resuming = patient.resume(&lease, Tenure::UntilIdle);
     print_grant(&progress::during("resuming", resuming).await?, as_json)
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print::refusal;
-use crate::cli::shape::overlay::{Overlay, WHEN_IDLE, budget_of};
+use crate::cli::shape::overlay::{Overlay, WHEN_IDLE, least_budget};
 use crate::cli::shape::terms::Lifetime;
 use crate::cli::target::{SLOW_CALL, Target};
 use crate::cli::{acquiring, completions, lookup, print, progress, sync};
@@ -70,10 +70,9 @@ fn inherited(given: Overlay, source: &Details, config: &Value) -> Result<Overlay
             "leave out --when-idle, or start leases from a snapshot of it",
         ));
     }
-    let budgets = source.budget.map(|(budget, _)| budget).into_iter().chain(budget_of(config));
     Ok(Overlay {
         sleeps: given.sleeps.or(Some(config[WHEN_IDLE] == "sleep")),
-        budget_nano_usd: given.budget_nano_usd.or(budgets.min()),
+        budget_nano_usd: given.budget_nano_usd.or(least_budget(config, source)),
         ..given
     })
 }

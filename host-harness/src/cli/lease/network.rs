@@ -60,6 +60,12 @@ pub fn in_words(hosts: &[String]) -> String {
 }
 
 fn suggest(traffic: &Traffic) -> Result<()> {
+    if traffic.suggested.is_empty() {
+        return Err(refusal(
+            "the sandbox has asked for no host, and an empty allowedHosts would allow them all",
+            "run its commands first, or close the network with `enableInternet: false`",
+        ));
+    }
     print::json(&json!({ "allowedHosts": traffic.suggested }))?;
     if traffic.asked.iter().any(|asked| asked.allowed == 0) {
         print::remark(

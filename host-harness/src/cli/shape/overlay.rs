@@ -102,6 +102,11 @@ pub fn budget_of(config: &Value) -> Option<u64> {
     config[MAX_COST].as_f64().map(|usd| (usd * NANO_PER_USD).round() as u64)
 }
 
+/// The smaller of a lease's budget and the config's, so that the config's never raises the lease's.
+pub fn least_budget(config: &Value, lease: &Details) -> Option<u64> {
+    lease.budget.map(|(budget, _)| budget).into_iter().chain(budget_of(config)).min()
+}
+
 /// `config` as it bears on a lease that exists, which options may have made within its bounds.
 pub fn for_existing(config: &Value, lease: &Details) -> Result<Value> {
     let mut config = config.clone();
