@@ -12,6 +12,9 @@ fn conforms(kind: Kind, variables: &[(&str, &str)], skipped: usize) {
     assert!(report.ends_with(&format!(" passed, 0 failed, {skipped} skipped\n")), "{report}");
     assert!(report.contains("acquire LeaseRequest") && !report.contains(TOKEN));
     assert_eq!(bridge.leases(), [""; 0]);
+    let company = &report[report.find("conformance-").unwrap()..][.."conformance-".len() + 16];
+    let left = bridge.cli().json(&["snapshot", "list", "--company", company]);
+    assert!(report.contains("state: \"ready\"") && left["snapshots"] == json!([]), "{left}");
 }
 
 #[test]
@@ -42,7 +45,7 @@ fn doctor_passes_with_no_config_and_leaves_nothing() {
     let report = cli.json(&["doctor"]);
     assert_eq!(
         (&report["ok"], &report["passed"], &report["skipped"]),
-        (&json!(true), &json!(10), &json!(0)),
+        (&json!(true), &json!(11), &json!(0)),
         "{report:#}"
     );
     assert_eq!(cli.path("tmp").read_dir().unwrap().count(), 0);
@@ -60,7 +63,7 @@ fn doctor_stops_at_a_wrong_token_and_gives_the_fix() {
             && failure.contains("fix: bridgeAuthToken must equal"),
         "{failure}"
     );
-    assert!(finished.stdout.ends_with("2 passed, 1 failed, 7 skipped\n"));
+    assert!(finished.stdout.ends_with("2 passed, 1 failed, 8 skipped\n"));
 }
 
 /// A suite that has got as far as a running sandbox.

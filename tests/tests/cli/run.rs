@@ -10,14 +10,13 @@ use serde_json::json;
 use crate::{marker, read_until};
 
 #[test]
-fn the_main_job_needs_no_config_and_leaves_nothing() {
+fn the_main_job_needs_no_config_and_leaves_only_its_usage() {
     let cli = Cli::default();
     let said = cli.ok(&["run", "--", "sh", "-c", "echo hello from $(pwd)"]);
     assert!(said.starts_with("hello from /") && said.ends_with("/workspace/evermore\n"), "{said}");
-    assert_eq!(
-        cli.path("tmp").read_dir().unwrap().count() + cli.path("home").read_dir().unwrap().count(),
-        0
-    );
+    assert_eq!(cli.path("tmp").read_dir().unwrap().count(), 0);
+    let state = cli.path("home/.local/state/host-harness").read_dir().unwrap();
+    assert_eq!(state.map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["usage"]);
 }
 
 #[test]
