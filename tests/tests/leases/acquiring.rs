@@ -20,7 +20,10 @@ on_both_bridges![kind: a_crowd_gets_no_more_leases_than_the_limit_and_an_end_fre
 
 fn health_gives_the_usual_limits_and_counts_live_leases(bridge: &Client) {
     bridge.acquire(json!({}));
-    let limits = json!({ "maxLeases": 50, "maxIdleMs": 24 * HOUR, "holdMs": HOUR / 4 });
+    let limits = json!({
+        "maxLeases": 50, "maxIdleMs": 24 * HOUR, "holdMs": HOUR / 4, "maxSleepers": 500,
+        "maxSleepMs": 14 * 24 * HOUR,
+    });
     assert_eq!(pick(&bridge.get("/health").ok(), "bridge/limits liveLeases"), json!([limits, 1]));
 }
 
