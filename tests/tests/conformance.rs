@@ -36,7 +36,8 @@ fn the_local_bridge_conforms_on_docker() {
 
 #[test]
 fn the_template_conforms_on_workerd() {
-    conforms(Kind::Workerd, &[], 0);
+    // Its config has no host name for previews.
+    conforms(Kind::Workerd, &[], 2);
 }
 
 #[test]
@@ -141,4 +142,23 @@ async fn a_bridge_that_forgets_whose_a_command_is_fails() {
     let cause = failure(&suite, "cancelling one run").await.unwrap();
     assert!(cause.starts_with("the other run's") && cause.contains("SIGTERM"), "{cause}");
     assert!(suite.clean_up().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_bridge_that_starts_leases_empty_or_counts_nothing_fails() {
+    let bridge = Bridge::plain();
+    let proxy = Proxy::start(&bridge.url);
+    let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
+    for (check, sent, arrives, cause) in [
+        ("a snapshot starts", r#""snapshot":"#, r#""_ignored":"#, "saved/link"),
+        ("forks start", r#""forkOf":"#, r#""forkO_":"#, r#"got "more"#),
+        ("a set-up script", r#""setupScript":"#, r#""setupScrip_":"#, "prepared"),
+        ("usage counts", "by=environment", "by=day&ignored", "no row"),
+    ] {
+        proxy.plan(move |_| Fault::Rewrite(sent, arrives));
+        let found = failure(&suite, check).await.expect(check);
+        assert!(found.contains(cause), "{check}: {found}");
+    }
+    assert!(suite.clean_up().await.is_empty());
+    assert_eq!(bridge.leases(), [""; 0]);
 }

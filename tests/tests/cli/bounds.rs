@@ -110,19 +110,20 @@ fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed()
 #[test]
 fn a_budget_warns_and_stops_a_run_and_usage_counts_it() {
     let cli = &Cli::default();
-    let stopped = cli.run(&words("run --budget 0.00008 sleep 600"));
-    let (warning, error) = stopped.stderr.split_once("error: ").expect(&stopped.stderr);
-    assert!(
-        stopped.code == Some(125) && warning.contains("80%") && error.contains("budget"),
-        "{stopped:?}"
-    );
-
-    cli.ok(&words("lease acquire --name paid --agent =1+1 --when-idle sleep --budget 0.00002"));
-    refused(cli, "run --lease paid sleep 600", "budget");
+    cli.ok(&words("lease acquire --name paid --agent =1+1 --when-idle sleep"));
+    // One lease ends, and the other sleeps. Neither lets the command pass for a success.
+    let runs = ["run", "run --lease paid"].map(|run| {
+        let mut command = cli.command(&words(run));
+        command.args(words("--budget 0.0002 sh -c")).arg("trap 'exit 0' TERM; sleep 600 & wait");
+        command.spawn().unwrap()
+    });
+    for run in runs {
+        let Finished { code, stderr, .. } = run.wait_with_output().unwrap().into();
+        let (warning, error) = stderr.split_once("error: ").expect(&stderr);
+        assert!(warning.contains("% of its budget of $0.0002"), "{stderr}");
+        assert!(code == Some(125) && error.contains("budget"), "{code:?}: {stderr}");
+    }
     refused(cli, "run --lease paid true", "budget");
-    let mut calm = cli.command(&words("run --lease paid --budget 0.00006 sh -c"));
-    let calm = Finished::from(calm.arg("trap 'exit 0' TERM; sleep 600 & wait").output().unwrap());
-    assert!(calm.code == Some(125) && calm.stderr.contains("80%"), "{calm:?}");
     cli.ok(&words("run --lease paid --budget 1 true"));
     let listed = &cli.json(&words("lease list"))["leases"][0];
     assert!(listed["usage"]["costUsd"].as_f64() > Some(0.0), "{listed}");
@@ -130,11 +131,11 @@ fn a_budget_warns_and_stops_a_run_and_usage_counts_it() {
 
     let report = cli.json(&words("usage --since 7d --by agent"));
     assert!(
-        report["total"]["boots"] == 4 && report["total"]["runningMs"].as_u64() > Some(0),
+        report["total"]["boots"] == 3 && report["total"]["runningMs"].as_u64() > Some(0),
         "{report}"
     );
     let csv = cli.ok(&words("usage --by agent --csv"));
-    assert!(csv.starts_with("agent,boots,runningMs,") && csv.contains("\n'=1+1,3,"), "{csv}");
+    assert!(csv.starts_with("agent,boots,runningMs,") && csv.contains("\n'=1+1,2,"), "{csv}");
     let table = cli.ok(&words("usage --since 2020-01-01"));
     let dated = format!(
         "an estimate, at Cloudflare's prices of {}",

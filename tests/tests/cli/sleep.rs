@@ -44,7 +44,7 @@ fn a_sleeper_is_not_woken_by_a_look_and_it_and_its_forks_give_their_work_back() 
     assert_eq!((&shown["whenIdle"], &shown["budget"]["usd"]), (&json!("sleep"), &json!(5.0)));
 
     // What is synced to the source later is no part of a fork, and so was not deleted there.
-    sh(cli, "cd repo; echo mine | tee c later");
+    sh(cli, "cd repo; echo mine | tee c > later");
     run(cli, &format!("--lease {first}"), "echo 2 > b");
     let patch = cli.ok(&["diff", first]);
     assert!(
@@ -88,7 +88,7 @@ fn with_no_config_a_snapshot_and_a_set_up_outlast_the_command_that_made_them() {
     refused(cli, "run --from v1.0 --sync . --dry-run", "--lease");
 
     // Nothing says that the snapshot's files are newer than the person's, so those stay.
-    sh(cli, "git init -q repo; cd repo; echo mine | tee a only");
+    sh(cli, "git init -q repo; cd repo; echo mine | tee a > only");
     let mut pull = cli.command(&words("run --from v1.0 --pull . true"));
     let pulled = Finished::from(pull.current_dir(cli.path("repo")).output().unwrap());
     assert!(pulled.stderr.contains("clash: a "), "{pulled:?}");
