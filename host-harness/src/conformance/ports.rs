@@ -94,7 +94,7 @@ async fn preview(bench: &Bench) -> Result<()> {
 /// Skips the check if the config has no host name for previews.
 async fn sample_url(bench: &Bench) -> Result<Url> {
     match bench.environment(json!({}))?.sample_url().await {
-        Err(error) if error.to_string().contains("previewHostname") => {
+        Err(error) if error.code == "no_preview_hostname" => {
             Err(Inconclusive("the config has no previewHostname".into()).into())
         }
         url => Ok(url?.parse()?),

@@ -8,3 +8,4 @@ pub(crate) mod watch;
 
 pub use listener::{Listener, Ports};
 pub use serve::{Forward, shares_this_network};
+pub use watch::refuse_ended;

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::Route;
 use super::listener::Listener;
 use super::watch::lease_lost;
-use crate::bindings::{Lease, Network, Severity};
+use crate::bindings::{Details, Lease, Network, Severity};
 use crate::environment::Environment;
 use crate::error::{Error, ErrorKind, Result};
 use crate::http::is_loopback;
@@ -111,12 +111,9 @@ fn is_final(error: &Error) -> bool {
 
 /// Whether the sandbox's loopback is this machine's own. A forward from a port to the same port
 /// would then take it from the server, and lead to itself.
-pub async fn shares_this_network(environment: &Environment, lease: &Lease) -> Result<bool> {
+pub fn shares_this_network(environment: &Environment, lease: &Details) -> bool {
     let config: Value = serde_json::from_str(&environment.config).unwrap_or_default();
     let url = config["bridgeBaseUrl"].as_str().and_then(|url| url.parse().ok());
-    if !url.is_some_and(|url| is_loopback(&url)) {
-        return Ok(false);
-    }
-    let spec = environment.details(&lease.id).await?.spec;
-    Ok(spec.is_some_and(|spec| spec.network == Some(Network::Shared)))
+    url.is_some_and(|url| is_loopback(&url))
+        && lease.spec.as_ref().is_some_and(|spec| spec.network == Some(Network::Shared))
 }

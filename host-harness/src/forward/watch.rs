@@ -2,22 +2,29 @@
 
 use std::time::Duration;
 
-use crate::bindings::Lease;
+use crate::bindings::{Entry, Lease};
 use crate::environment::Environment;
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
 /// Returns once the bridge says so. Asking neither wakes the sandbox nor keeps it alive.
 pub async fn lease_lost(environment: &Environment, lease: &Lease) -> Error {
-    let reason = loop {
-        match environment.show(&lease.id).await {
-            Ok(entry) if entry.state == "ended" => break entry.end_reason,
-            Err(error) if error.kind == ErrorKind::LeaseLost => break None,
+    loop {
+        match environment.show(&lease.id).await.and_then(|entry| refuse_ended(&entry)) {
+            Err(error) if error.kind == ErrorKind::LeaseLost => return error,
             _ => tokio::time::sleep(INTERVAL).await,
         }
-    };
-    let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-    Error::new(ErrorKind::LeaseLost, "lease_lost", format!("lease {} has ended{reason}", lease.id))
-        .with_hint("its sandbox is gone; `host-harness lease acquire` starts a new one")
+    }
+}
+
+/// Fails, with the reason, if the lease has ended.
+pub fn refuse_ended(entry: &Entry) -> Result<()> {
+    if entry.state != "ended" {
+        return Ok(());
+    }
+    let reason = entry.end_reason.as_ref().map(|reason| format!(" ({reason})"));
+    let message = format!("lease {} has ended{}", entry.lease.id, reason.unwrap_or_default());
+    Err(Error::new(ErrorKind::LeaseLost, "lease_lost", message)
+        .with_hint("its sandbox is gone; `host-harness lease acquire` starts a new one"))
 }

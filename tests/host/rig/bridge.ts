@@ -25,11 +25,11 @@ async function start(program: string, args: string[], env = {}) {
   const url = server.match[1];
   const config = { bridgeBaseUrl: url, bridgeAuthToken: token };
   const configFile = join(home, "config.json");
-  writeFileSync(configFile, JSON.stringify({ bridgeBaseUrl: url }));
+  writeFileSync(configFile, JSON.stringify({ bridgeBaseUrl: url, previewHostname: "previews.localhost" }));
 
   /** Runs `host-harness` against this bridge. */
   async function harness(...args: string[]) {
-    return (await promisify(execFile)(HARNESS, [...args, "--config", configFile], options)).stdout;
+    return (await promisify(execFile)(HARNESS, ["--config", configFile, ...args], options)).stdout;
   }
   return { url, token, config, harness, pid: server.pid, output: server.output };
 }

@@ -19,7 +19,7 @@ export const skip = !executablePath && process.env.CI !== "true" && MISSING;
 export async function openPage() {
   if (!executablePath) throw new Error(MISSING);
   const args = [
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost",
     "--no-proxy-server",
     "--disable-lcd-text",
   ];

@@ -4,6 +4,7 @@
 mod commands;
 mod docker;
 mod files;
+mod ports;
 mod relay;
 mod report;
 mod rig;
@@ -46,6 +47,7 @@ enum Group {
     Latency,
     Output,
     Files,
+    Ports,
     Docker,
 }
 
@@ -56,7 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
     if wanted(Group::Startup) {
         startup::measure(&harness)?;
     }
-    let on_bridges = [Group::Commands, Group::Latency, Group::Output, Group::Files];
+    let on_bridges = [Group::Commands, Group::Latency, Group::Output, Group::Files, Group::Ports];
     let chosen = |kind| options.bridge.is_none_or(|only| only == kind);
     for &kind in Kind::value_variants()
         .iter()
@@ -74,6 +76,9 @@ pub fn run(options: &Options) -> Result<()> {
         }
         if wanted(Group::Files) {
             files::measure(&rig, options.scale)?;
+        }
+        if wanted(Group::Ports) {
+            ports::measure(&rig, Duration::from_millis(options.round_trip), options.scale)?;
         }
     }
     if wanted(Group::Docker) && chosen(Kind::Local) {

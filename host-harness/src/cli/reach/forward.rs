@@ -5,7 +5,7 @@ use std::future::pending;
 use anyhow::Result;
 use bridge_wire::capability;
 use clap::Args;
-use host_harness::forward::{Forward, Listener, Ports, shares_this_network};
+use host_harness::forward::{Forward, Listener, Ports, refuse_ended, shares_this_network};
 use host_harness::{Environment, Error, ErrorKind, Lease};
 use serde_json::json;
 
@@ -136,7 +136,9 @@ async fn direct_ports(
             .with_hint("deploy the current bridge, which `host-harness init` writes")
             .into());
     }
-    if !shares_this_network(environment, lease).await? {
+    let details = environment.details(&lease.id).await?;
+    refuse_ended(&details.entry)?;
+    if !shares_this_network(environment, &details) {
         return Ok(Vec::new());
     }
     let (direct, others): (Vec<Ports>, Vec<Ports>) =

@@ -1,0 +1,8 @@
+//! Forwards, previews, ssh and the host's custom images, with the real binary and OpenSSH's clients.
+
+mod custom_images;
+mod forwards;
+mod previews;
+mod rig;
+mod ssh;
+mod ssh_tools;
