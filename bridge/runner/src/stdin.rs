@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use bridge_wire::command::StdinState;
+use bridge_wire::command::{INLINE_STDIN_BYTES, StdinState};
 
 /// How much input may wait for a command to read it.
 pub const STDIN_BYTES: usize = 8 << 20;
@@ -47,6 +47,11 @@ impl StdinBuffer {
     pub fn state(&self) -> StdinState {
         let room = if self.closed { 0 } else { self.capacity.saturating_sub(self.waiting.len()) };
         StdinState { received: self.received, room: room as u64, closed: self.closed }
+    }
+
+    /// Whether a sender need wait no longer: there is room worth a request, or input has closed.
+    pub fn is_ready(&self) -> bool {
+        self.closed || self.state().room >= INLINE_STDIN_BYTES.min(self.capacity) as u64
     }
 
     /// Takes what is new in `bytes`, which begin at `offset`, as far as there is room.

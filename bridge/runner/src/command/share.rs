@@ -3,7 +3,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use bridge_wire::command::INLINE_STDIN_BYTES;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 
 use super::state::Streams;
@@ -12,8 +11,8 @@ use crate::lock::lock;
 const MOST_CONNECTIONS: usize = 256;
 /// Once the connections hold this much between them, none gets more than its least.
 const SHARED_BYTES: usize = 16 << 20;
-const LEAST_OUTPUT_BYTES: usize = 64 << 10;
-/// The most that one connection holds in each direction.
+/// The least and the most that one connection may hold in each direction.
+const LEAST_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
@@ -52,8 +51,8 @@ impl Share {
         totals.held_bytes = totals.held_bytes - self.held_bytes + output + input;
         self.held_bytes = output + input;
         let free = SHARED_BYTES.saturating_sub(totals.held_bytes);
-        streams.output.resize((output + free).clamp(LEAST_OUTPUT_BYTES, MOST_BYTES));
-        streams.stdin.resize((input + free).clamp(INLINE_STDIN_BYTES, MOST_BYTES));
+        streams.output.resize((output + free).clamp(LEAST_BYTES, MOST_BYTES));
+        streams.stdin.resize((input + free).clamp(LEAST_BYTES, MOST_BYTES));
     }
 }
 

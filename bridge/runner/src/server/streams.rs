@@ -10,7 +10,7 @@ use axum::http::header::{CONTENT_TYPE, HeaderValue};
 use axum::response::Response;
 use bridge_http::Upload;
 use bridge_wire::MAX_BODY_BYTES;
-use bridge_wire::command::{HEARTBEAT_MS, INLINE_STDIN_BYTES, MIN_HEARTBEAT_MS, StdinState};
+use bridge_wire::command::{HEARTBEAT_MS, MIN_HEARTBEAT_MS, StdinState};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::frame::{self, Frame};
 use bytes::Bytes;
@@ -165,10 +165,7 @@ pub async fn input(
     if options.end {
         command.update(|streams| streams.stdin.end(next));
     }
-    let roomy = command.until(|streams| {
-        let state = streams.stdin.state();
-        (state.closed || state.room >= INLINE_STDIN_BYTES as u64).then_some(())
-    });
+    let roomy = command.until(|streams| streams.stdin.is_ready().then_some(()));
     let _ = timeout(options.heartbeat(), roomy).await;
     Ok(command.streams().stdin.state())
 }
