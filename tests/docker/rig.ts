@@ -74,7 +74,7 @@ async function check(bridge, subcommand) {
   const env = { PATH: process.env.PATH, BRIDGE_AUTH_TOKEN: TOKEN };
   const { promise, resolve } = Promise.withResolvers();
   const child = execFile(HARNESS, args, { env }, (_, stdout, stderr) => resolve(stdout + stderr));
-  child.stdin.end(JSON.stringify({ bridgeBaseUrl: bridge.url }));
+  child.stdin.end(JSON.stringify({ bridgeBaseUrl: bridge.url, previewHostname: "localhost" }));
   return promise;
 }
 

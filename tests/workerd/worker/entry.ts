@@ -82,8 +82,11 @@ async function play({ pathname, searchParams }: URL, objects: RigObjects): Promi
   const register = objects.REGISTER.getByName("register");
   const number = (name: string) => Number(searchParams.get(name));
   if (pathname === "/rig/seed") {
-    for (let from = 0; from < number("leases"); from += SEED_BATCH)
+    for (let from = 0; from < number("leases"); from += SEED_BATCH) {
       await register.seed(from, Math.min(from + SEED_BATCH, number("leases")), number("days"));
+      // Otherwise workerd's clock stands still, and then jumps past every timeout at once.
+      await scheduler.wait(1);
+    }
   } else if (pathname === "/rig/lose-alarm") {
     await lease.loseAlarm();
   } else {
