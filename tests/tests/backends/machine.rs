@@ -7,7 +7,7 @@ use end_to_end::{Cli, Finished, binary, has_bubblewrap, has_program, is_root};
 
 /// Runs a script as root of such a machine, and returns its stdout. `hh` is `host-harness` as root,
 /// and `user hh` as an ordinary user. Every process ends with the script.
-fn on_a_machine(script: &str) -> Option<String> {
+pub fn on_a_machine(script: &str) -> Option<String> {
     if !(has_bubblewrap() && is_root() && has_program("ip")) {
         return None;
     }

@@ -1,15 +1,23 @@
 //! `host-harness bridge` with a back end of the test's choosing, spoken to in plain HTTP.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use end_to_end::{BUSYBOX_IMAGE, Cli, TOKEN, docker_host, has_bubblewrap};
-use rustix::process::{Pid, Signal, kill_process};
+use end_to_end::{BUSYBOX_IMAGE, Cli, TOKEN, binary, docker_host, has_bubblewrap};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::{Value, json};
 
-use crate::client::{self, Client, Reply, wait_for};
+use crate::client::{self, Client, Reply, merged, wait_for};
 
-const GENERATION: &str = "00000000000000000000000000000001";
+const NOBODY: u32 = 65534;
+
+/// The generation of the lease, or the key of the snapshot, that has this name.
+pub fn generation(name: &str) -> String {
+    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(name)).repeat(2)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -30,6 +38,8 @@ pub struct Rig {
     pub cli: Cli,
     pub flags: Vec<String>,
     pub variables: Vec<(String, String)>,
+    /// The group with which the bridge runs as `nobody`, if it does.
+    ordinary_group: Option<u32>,
     bridge: Option<(Child, Client)>,
 }
 
@@ -46,7 +56,20 @@ impl Rig {
         };
         let (flags, variables) =
             (flags.map(String::from).into(), vec![("DOCKER_HOST".into(), engine)]);
-        Some(Self { backend, cli, flags, variables, bridge: None })
+        Some(Self { backend, cli, flags, variables, ordinary_group: None, bridge: None })
+    }
+
+    /// Has the bridge run as a user who is not root.
+    pub fn become_ordinary(&mut self) {
+        if geteuid().is_root() {
+            // That user may have no way to the binary where it is.
+            let script = r#"chown -R "$1" .; ln "$0" program 2> /dev/null || cp "$0" program"#;
+            let mut sh = Command::new("sh");
+            sh.args(["-ec", script]).arg(binary()).arg(NOBODY.to_string());
+            assert!(sh.current_dir(self.cli.path("")).status().unwrap().success());
+            let socket = std::fs::metadata(self.variables[0].1.trim_start_matches("unix://"));
+            self.ordinary_group = Some(socket.map_or(NOBODY, |it| it.gid()));
+        }
     }
 
     /// Makes a folder in the test's own, with a file `name` that holds its name.
@@ -59,6 +82,12 @@ impl Rig {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.cli.command(arguments);
+        if let Some(group) = self.ordinary_group {
+            let usual = std::mem::replace(&mut command, Command::new(self.cli.path("program")));
+            let variables = usual.get_envs().filter_map(|(name, value)| Some((name, value?)));
+            command.args(arguments).env_clear().envs(variables).current_dir(self.cli.path(""));
+            command.uid(NOBODY).gid(group).stdin(Stdio::null()).stdout(Stdio::piped());
+        }
         command.envs(self.variables.iter().cloned());
         command
     }
@@ -94,11 +123,16 @@ impl Rig {
     }
 
     pub fn acquire(&self, id: &str, spec: Value) -> Reply {
+        self.acquire_with(id, json!({ "spec": spec }))
+    }
+
+    /// `more` is laid over the request.
+    pub fn acquire_with(&self, id: &str, more: Value) -> Reply {
         let acquire = json!({
-            "generation": GENERATION, "cwd": "/workspace", "reusable": false, "held": false,
-            "keepAlive": false, "sleepAfterMs": 300_000, "internet": true, "spec": spec,
+            "generation": generation(id), "cwd": "/workspace", "reusable": false, "held": false,
+            "keepAlive": false, "sleepAfterMs": 300_000, "internet": true,
         });
-        self.client().call(&format!("PUT /leases/{id}"), acquire)
+        self.client().call(&format!("PUT /leases/{id}"), merged(acquire, more))
     }
 
     /// The message of a refusal of this spec.
@@ -113,7 +147,7 @@ impl Rig {
     }
 
     pub fn at(&self, id: &str) -> Client {
-        self.client().under(&format!("/leases/{id}/{GENERATION}"))
+        self.client().under(&format!("/leases/{id}/{}", generation(id)))
     }
 
     #[track_caller]
@@ -146,15 +180,18 @@ impl Rig {
         processes(|line| line.contains(&wanted))
     }
 
+    #[track_caller]
+    pub fn docker(&self, arguments: &[&str]) -> String {
+        let mut docker = Command::new("docker");
+        let output = docker.envs(self.variables.iter().cloned()).args(arguments).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     /// The containers, running or not, of this test's sandboxes.
     pub fn containers(&self) -> usize {
-        let format = r#"{{.Label "host-harness.sandbox"}}"#;
-        let mut docker = Command::new("docker");
-        docker.envs(self.variables.iter().cloned()).args(["ps", "--all", "--format", format]);
-        let output = docker.output().unwrap();
-        assert!(output.status.success(), "{output:?}");
+        let labels = self.docker(&["ps", "--all", "--format", r#"{{.Label "host-harness.sandbox"}}"#]);
         let ours = self.cli.path("").canonicalize().unwrap();
-        let labels = String::from_utf8(output.stdout).unwrap();
         labels.lines().filter(|label| Path::new(label).starts_with(&ours)).count()
     }
 }

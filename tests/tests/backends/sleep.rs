@@ -1,0 +1,87 @@
+//! A sandbox's files outlast it, whatever stops it and whatever it has left in them.
+
+use end_to_end::eventually;
+use rustix::process::{Signal, kill_process};
+use serde_json::json;
+
+use crate::client::{is_sleeping, wait_for};
+use crate::rig::{Backend, Rig, on_each};
+use crate::saving::{AWKWARD_FILES, DESCRIBE};
+
+#[test]
+fn files_come_back_whole_after_a_sleep_and_after_a_kill_of_everything() {
+    on_each(|mut rig| {
+        rig.become_ordinary();
+        rig.start(&[]);
+        let lease = rig.sleeper("a", json!({ "env": { "KEPT": "value" } }));
+        lease.sh(AWKWARD_FILES);
+        let (before, daemon) = (lease.sh(DESCRIBE), lease.leave_a_daemon());
+        rig.sleep("a");
+        assert!(rig.keepers().is_empty() && !is_sleeping(&daemon));
+        rig.start(&[]);
+        assert_eq!(rig.at("a").sh(DESCRIBE), before);
+
+        // As in a restart of the machine, and then as at a deadline that no bridge is there for.
+        for (signal, expected) in [(Signal::KILL, "value\n"), (Signal::TERM, "value\nvalue\n")] {
+            let daemon = rig.at("a").leave_a_daemon();
+            rig.at("a").sh("echo $KEPT >> /workspace/late");
+            rig.kill();
+            kill_process(rig.keepers()[0], signal).unwrap();
+            eventually("all has ended", || rig.keepers().is_empty() && !is_sleeping(&daemon));
+            rig.start(&[]);
+            wait_for("its sleep", || rig.client().get("/leases/a").ok()["asleepSince"].as_u64());
+            assert_eq!(rig.at("a").sh("cat /workspace/late"), expected);
+        }
+        assert_eq!(rig.at("a").sh(DESCRIBE), before);
+        assert!(rig.backend == Backend::Bubblewrap || rig.listed("images", "a", "{{.ID}}").is_empty());
+        rig.sleep("a");
+        rig.destroy("a");
+        assert!(rig.is_bare(&["a"]));
+    });
+}
+
+#[test]
+fn a_wake_follows_no_link_that_a_sandbox_has_put_where_a_mount_goes() {
+    let Some(mut rig) = Rig::new(Backend::Bubblewrap) else { return };
+    let (shown, outside) = (rig.folder("shown"), rig.folder("outside"));
+    rig.become_ordinary();
+    rig.start(&["--allow-mount", &shown]);
+    let lease = rig.sleeper("a", json!({ "mounts": [{ "host": shown, "inside": "/mnt/shown" }] }));
+    // Bubblewrap has this machine's files under that name while it makes the mounts.
+    lease.sh(&format!(
+        "set -e; mv /mnt /moved; ln -s /oldroot{outside} /mnt; mv /.evermore /ours; echo mine > /.evermore
+        if [ -L /sbin ]; then rm /sbin; mkdir /sbin; fi; rm -r /var/tmp; ln -s {outside}/new /var/tmp; chmod 500 /"
+    ));
+    rig.sleep("a");
+    let seen = lease.sh("cat /mnt/shown/name /.evermore.displaced-*; readlink /var/tmp");
+    assert_eq!(seen, format!("shownmine\n{outside}/new\n"));
+    assert_eq!(std::fs::read_dir(outside).unwrap().count(), 1);
+    rig.destroy("a");
+}
+
+#[test]
+fn a_wake_that_fails_loses_nothing_and_only_files_that_are_gone_lose_the_lease() {
+    on_each(|mut rig| {
+        let (shown, other) = (rig.folder("shown"), rig.folder("other"));
+        rig.start(&["--allow-mount", &shown, "--allow-mount", &other]);
+        let link = rig.cli.path("link");
+        std::os::unix::fs::symlink(&shown, &link).unwrap();
+        let lease = rig.sleeper("a", json!({ "mounts": [{ "host": link, "inside": "/shown" }] }));
+        lease.sh("echo kept > /tmp/note");
+        rig.sleep("a");
+        std::fs::remove_file(&link).unwrap();
+        let said = lease.start("early", "true", json!({})).text();
+        assert!(said.contains("mount") && !said.contains("lease_lost"), "{said}");
+
+        // A container's mounts are fixed, so this wake needs a new one.
+        std::os::unix::fs::symlink(&other, &link).unwrap();
+        assert_eq!(lease.sh("cat /tmp/note /shown/name"), "kept\nother");
+        rig.sleep("a");
+        match rig.backend {
+            Backend::Docker => drop(rig.docker(&["rm", &rig.listed("ps", "a", "{{.ID}}")[0]])),
+            Backend::Bubblewrap => std::fs::remove_dir_all(rig.folder_of("a").join("root")).unwrap(),
+        }
+        lease.start("late", "true", json!({})).refused(410, "lease_lost");
+        eventually("nothing is left", || rig.is_bare(&["a"]));
+    });
+}
