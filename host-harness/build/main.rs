@@ -7,6 +7,7 @@ use std::{env, fs};
 #[path = "../src/runtime/compilation.rs"]
 mod compilation;
 mod nested;
+mod runner_command;
 mod static_runner;
 mod template;
 

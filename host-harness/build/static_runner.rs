@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use crate::nested::{self, Result};
+use crate::runner_command;
 
 /// Names a static runner of this same source, to take in place of building one.
 const PREBUILT: &str = "HOST_HARNESS_STATIC_RUNNER";
@@ -25,19 +26,12 @@ pub fn build(root: &Path, out: &Path) -> Result<Vec<u8>> {
         println!("cargo::warning=`--image` will not work, since {error}");
         return Ok(Vec::new());
     }
-    // Where `cargo xtask package` builds it too, so that it is built once.
-    let target_dir = out.ancestors().nth(4).unwrap_or(out).join("static-runner");
     let mut cargo = nested::cargo(root)?;
-    cargo.args(["build", "--locked", "--package", "bridge-runner", "--profile", "runner"]);
-    cargo.args(["--target", &target, "--target-dir"]).arg(&target_dir);
-    if architecture != env::consts::ARCH || env::consts::OS != "linux" {
-        let name = target.to_uppercase().replace('-', "_");
-        cargo.env(format!("CARGO_TARGET_{name}_LINKER"), "rust-lld");
-    }
+    let built = runner_command::arrange(&mut cargo, &target, out.ancestors().nth(4).unwrap_or(out));
     if !cargo.status()?.success() {
         // Cargo shows what a build script printed only if it fails in this way.
         eprintln!("the static runner did not build");
         std::process::exit(1);
     }
-    Ok(fs::read(target_dir.join(target).join("runner/evermore-runner"))?)
+    Ok(fs::read(built)?)
 }

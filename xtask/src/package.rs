@@ -121,24 +121,9 @@ pub fn build_runner() -> Result<PathBuf> {
             format!("the runner needs Rust's standard library for {RUNNER_TARGET}")
         })?;
     }
-    let target_dir = target_dir().join("static-runner");
     let mut build = cargo();
-    build.args([
-        "build",
-        "--locked",
-        "--profile",
-        "runner",
-        "--target",
-        RUNNER_TARGET,
-        "-p",
-        "bridge-runner",
-    ]);
-    if (OS, ARCH) != ("linux", "x86_64") {
-        // The runner is all Rust, so the toolchain's own linker can link it from anywhere.
-        build.env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_MUSL_LINKER", "rust-lld");
-    }
-    run(build.arg("--target-dir").arg(&target_dir))?;
-    Ok(target_dir.join(RUNNER_TARGET).join("runner/evermore-runner"))
+    let built = crate::runner_command::arrange(&mut build, RUNNER_TARGET, &target_dir());
+    run(&mut build).map(|()| built)
 }
 
 /// Makes the tarball, and checks that npm left nothing out of it.
