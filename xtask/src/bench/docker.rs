@@ -1,4 +1,4 @@
-//! A command on the local bridge's Docker back end, against `docker exec`.
+//! The local bridge's Docker back end: a command against `docker exec`, a wake and a fork.
 
 use std::path::Path;
 
@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::report::{ratio, sample, timed};
 use super::rig::{Rig, config, direct};
+use super::saving;
 use super::worker::Worker;
 use crate::docker::Engine;
 use crate::workspace::output;
@@ -13,7 +14,7 @@ use crate::workspace::output;
 const IMAGE: &str = "evermore-test/debian";
 const SAMPLES: usize = 200;
 
-pub fn measure(harness: &Path) -> Result<()> {
+pub fn measure(harness: &Path, scale: usize) -> Result<()> {
     let engine = Engine::open()?;
     let rig = Rig::on_docker(harness, &engine, IMAGE)?;
     let worker = &mut Worker::start(harness, config(&rig.url))?;
@@ -32,5 +33,5 @@ pub fn measure(harness: &Path) -> Result<()> {
     let samples = take(10).and_then(|_warm_up| take(SAMPLES));
     output(engine.command("docker").args(["rm", "--force", container.trim()]))?;
     ratio("Docker: `true`, against `docker exec`", &samples?, Some(0.25));
-    Ok(())
+    saving::measure(&rig, "Docker", scale)
 }

@@ -98,7 +98,7 @@ fn sync(worker: &mut Worker, lease: &Value, inward: bool, local: &Path, name: &s
 }
 
 /// Files of text, about 2 KiB on average, a hundred to a folder.
-fn make_tree(root: &Path, count: usize) -> Result<()> {
+pub fn make_tree(root: &Path, count: usize) -> Result<()> {
     for index in 0..count {
         let folder = root.join(format!("folder-{}", index / 100));
         fs::create_dir_all(&folder)?;

@@ -8,6 +8,7 @@ mod ports;
 mod relay;
 mod report;
 mod rig;
+mod saving;
 mod startup;
 mod throughput;
 mod worker;
@@ -48,6 +49,7 @@ enum Group {
     Output,
     Files,
     Ports,
+    Saving,
     Docker,
 }
 
@@ -81,9 +83,12 @@ pub fn run(options: &Options) -> Result<()> {
             ports::measure(&rig, Duration::from_millis(options.round_trip), options.scale)?;
         }
     }
+    if wanted(Group::Saving) && chosen(Kind::Local) {
+        saving::measure(&Rig::start(Kind::Local, &harness)?, "local", options.scale)?;
+    }
     if wanted(Group::Docker) && chosen(Kind::Local) {
         if Engine::is_available() {
-            docker::measure(&harness)?;
+            docker::measure(&harness, options.scale)?;
         } else {
             ensure!(options.groups.is_empty(), "this needs Docker: {HOW_TO_GET}");
             eprintln!("SKIPPED  the Docker back end: {HOW_TO_GET}");
