@@ -35,7 +35,10 @@ fn a_fork_and_a_lease_from_a_snapshot_have_every_file_and_outlast_their_sources(
         rig.sleep("second");
         assert_eq!([fork.sh(DESCRIBE), second.sh(DESCRIBE)], [&*before; 2]);
         if rig.backend == Backend::Bubblewrap {
-            assert_eq!(fork.sh("test $(stat -c %b /workspace/tree/sparse) -lt 999; echo $?"), "0\n");
+            assert_eq!(
+                fork.sh("test $(stat -c %b /workspace/tree/sparse) -lt 999; echo $?"),
+                "0\n"
+            );
         }
         ["fork", "second"].into_iter().for_each(|id| rig.destroy(id));
         eventually("nothing is left", || rig.is_bare(&["a"]));
@@ -49,8 +52,12 @@ fn a_deep_tree_is_forked_while_its_sandbox_swaps_folders_for_links() {
     rig.flags = ["--isolation", "none"].map(String::from).into();
     rig.start(&[]);
     let source = rig.lease("a", json!({}));
-    let deep = |script: &str| format!("cd ~; perl -e 'for (1..3000) {{ mkdir q(down); chdir q(down) or die }} {script}'");
-    source.sh(&deep("open F, q(>), q(end); print F q(bottom); link q(end), qq($ENV{HOME}/top) or die"));
+    let deep = |script: &str| {
+        format!("cd ~; perl -e 'for (1..3000) {{ mkdir q(down); chdir q(down) or die }} {script}'")
+    };
+    source.sh(&deep(
+        "open F, q(>), q(end); print F q(bottom); link q(end), qq($ENV{HOME}/top) or die",
+    ));
     source.sh(&format!(
         "cd ~; mkdir swap; for n in $(seq 50); do mkdir swap/$n; done; cd swap
         perl -e 'for (;;) {{ for (1..50) {{ rmdir $_ and symlink q({outside}), $_ or unlink $_ and mkdir $_ }} }}' &"
@@ -70,7 +77,8 @@ fn the_volumes_of_an_image_are_copied_too() {
     let Some(mut rig) = Rig::new(Backend::Docker) else { return };
     let image = format!("evermore-test/volume-{}", unique());
     let seed = "mkdir -p /srv/data; touch /srv/data/deleted";
-    let maker = rig.docker(&["run", "--detach", "--network", "none", BUSYBOX_IMAGE, "sh", "-c", seed]);
+    let maker =
+        rig.docker(&["run", "--detach", "--network", "none", BUSYBOX_IMAGE, "sh", "-c", seed]);
     rig.docker(&["wait", maker.trim()]);
     rig.docker(&["commit", "--change", "VOLUME /srv/data", maker.trim(), &image]);
     rig.docker(&["rm", maker.trim()]);
@@ -98,7 +106,8 @@ fn a_bridge_sweeps_what_no_record_names_and_nothing_else() {
         ["kept", "stray"].into_iter().for_each(|id| rig.sleep(id));
         rig.kill();
         let state = rig.cli.path("state");
-        for record in std::fs::read_dir(state.join("leases")).unwrap().map(|it| it.unwrap().path()) {
+        for record in std::fs::read_dir(state.join("leases")).unwrap().map(|it| it.unwrap().path())
+        {
             let text = String::from_utf8_lossy(&std::fs::read(&record).unwrap()).into_owned();
             if text.contains(&generation("stray")) || text.contains(&generation("unnamed")) {
                 std::fs::remove_file(record).unwrap();

@@ -190,7 +190,8 @@ impl Rig {
 
     /// The containers, running or not, of this test's sandboxes.
     pub fn containers(&self) -> usize {
-        let labels = self.docker(&["ps", "--all", "--format", r#"{{.Label "host-harness.sandbox"}}"#]);
+        let labels =
+            self.docker(&["ps", "--all", "--format", r#"{{.Label "host-harness.sandbox"}}"#]);
         let ours = self.cli.path("").canonicalize().unwrap();
         labels.lines().filter(|label| Path::new(label).starts_with(&ours)).count()
     }

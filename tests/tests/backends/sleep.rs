@@ -33,7 +33,9 @@ fn files_come_back_whole_after_a_sleep_and_after_a_kill_of_everything() {
             assert_eq!(rig.at("a").sh("cat /workspace/late"), expected);
         }
         assert_eq!(rig.at("a").sh(DESCRIBE), before);
-        assert!(rig.backend == Backend::Bubblewrap || rig.listed("images", "a", "{{.ID}}").is_empty());
+        assert!(
+            rig.backend == Backend::Bubblewrap || rig.listed("images", "a", "{{.ID}}").is_empty()
+        );
         rig.sleep("a");
         rig.destroy("a");
         assert!(rig.is_bare(&["a"]));
@@ -79,7 +81,9 @@ fn a_wake_that_fails_loses_nothing_and_only_files_that_are_gone_lose_the_lease()
         rig.sleep("a");
         match rig.backend {
             Backend::Docker => drop(rig.docker(&["rm", &rig.listed("ps", "a", "{{.ID}}")[0]])),
-            Backend::Bubblewrap => std::fs::remove_dir_all(rig.folder_of("a").join("root")).unwrap(),
+            Backend::Bubblewrap => {
+                std::fs::remove_dir_all(rig.folder_of("a").join("root")).unwrap()
+            }
         }
         lease.start("late", "true", json!({})).refused(410, "lease_lost");
         eventually("nothing is left", || rig.is_bare(&["a"]));
