@@ -66,8 +66,9 @@ impl Leases {
             None => {
                 sandbox::clear(&folder).await.map_err(unwritable)?;
                 let table = lock(&self.table);
-                let backstop = table.entries.get(id).and_then(|entry| entry.machine.backstop());
-                return Ok(Files::New { sleeps: backstop.is_some_and(|it| it.keeps_files) });
+                let ledger = table.entries.get(id).map(|entry| entry.machine.ledger());
+                let lease = ledger.and_then(|it| it.view(id, &self.policy, now_ms()));
+                return Ok(Files::New { sleeps: lease.is_some_and(|it| it.sleeps) });
             }
             Some(Origin::Own { .. }) => return Ok(Files::Kept),
             Some(Origin::Snapshot { key, .. }) => {
