@@ -5,6 +5,7 @@ mod commands;
 mod docker;
 mod files;
 mod ports;
+mod history;
 mod relay;
 mod report;
 mod rig;
@@ -50,6 +51,7 @@ enum Group {
     Files,
     Ports,
     Saving,
+    History,
     Docker,
 }
 
@@ -85,6 +87,9 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if wanted(Group::Saving) && chosen(Kind::Local) {
         saving::measure(&Rig::start(Kind::Local, &harness)?, "local", options.scale)?;
+    }
+    if wanted(Group::History) && chosen(Kind::Workerd) {
+        history::measure(&harness, options.scale)?;
     }
     if wanted(Group::Docker) && chosen(Kind::Local) {
         if Engine::is_available() {
