@@ -104,6 +104,14 @@ impl Copies {
     }
 }
 
+impl Drop for Copies {
+    /// A bridge that stops must not wait for a copy, which the next one makes again.
+    fn drop(&mut self) {
+        let all = lock(&self.work);
+        all.values().filter_map(Weak::upgrade).for_each(|work| work.given_up.store(true, Relaxed));
+    }
+}
+
 async fn fill(source: &Path, draft: &Path, work: &Arc<Work>) -> Result<Option<u64>, ErrorBody> {
     let removed = || lost("they were removed before they could be copied");
     let opened = Arc::new(if_found(File::open(source)).map_err(not_saved)?.ok_or_else(removed)?);

@@ -12,6 +12,7 @@ use bollard::query_parameters::{ListNetworksOptions, RemoveContainerOptions};
 use bridge_wire::error::ErrorBody;
 use rustix::fs::{Access, access};
 
+use super::config::LABEL;
 use crate::sandbox::programs::runtime_folder;
 use crate::sandbox::refusal::{not_started, unsupported};
 
@@ -112,6 +113,8 @@ impl Engine {
         let request = NetworkCreateRequest {
             name: NETWORK.into(),
             options: Some([option].into()),
+            // So that a prune that spares sleepers spares their network too.
+            labels: Some([(LABEL.into(), String::new())].into()),
             ..Default::default()
         };
         match self.api.create_network(request).await {
