@@ -11,6 +11,8 @@ fn is_serving(cli: &Cli) -> bool {
 #[test]
 fn the_background_bridge_leaves_sleepers_and_snapshots_but_stays_for_a_preview() {
     let [visited, quiet] = [(); 2].map(|()| Cli::default());
+    let mistyped = visited.command(&["lease", "list"]).env("MAX_SLEEP", "soon").output();
+    assert!(!mistyped.unwrap().status.success());
     visited.ok(&["lease", "acquire", "--name", "a"]);
     visited.ok(&["expose", "a", "3000", "--ttl", "5m"]);
     visited.ok(&["lease", "sleep", "a"]);

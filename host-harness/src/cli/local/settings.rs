@@ -27,7 +27,7 @@ pub struct Settings {
     /// How long a lease may sleep before it ends [default: 14d]
     #[arg(long, value_name = "TIME", env = "MAX_SLEEP", value_parser = values::millis)]
     max_sleep: Option<u64>,
-    /// Start no sandbox once the day's estimated cost, in US dollars, is this much [default: no limit]
+    /// Refuse new leases once the day's estimated cost, in US dollars, is this much [default: no limit]
     #[arg(long, value_name = "USD", env = DAILY_COST, value_parser = daily_cost)]
     max_daily_cost_usd: Option<u64>,
     /// Prices to use in place of Cloudflare's, such as {"cpuSecond": 0.00002}
@@ -68,6 +68,6 @@ fn variable<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Optio
 }
 
 fn daily_cost(text: &str) -> Result<u64, String> {
-    let cost = bridge_leases::limits::parse_usd(text).filter(|cost| *cost > 0);
-    cost.ok_or_else(|| "give a number of US dollars above zero, such as 25 or 0.50".into())
+    bridge_leases::limits::parse_usd(text)
+        .ok_or_else(|| "give a number of US dollars above zero, such as 25 or 0.50".into())
 }

@@ -145,8 +145,10 @@ fn start(folder: &Path, known: Option<Address>, settings: Settings) -> Result<Ad
         .write(folder)
         .or_else(|error| if same == Some(listen) { Ok(()) } else { Err(error) })?;
     // Settings that a bridge refuses must not be those that it is next started with.
-    spawn(folder, &listen.to_string(), &address)
-        .inspect_err(|_| _ = known.map(|known| known.write(folder)))?;
+    spawn(folder, &listen.to_string(), &address).inspect_err(|_| {
+        let unset = || Address { settings: Some(Settings::new()), ..address.clone() };
+        _ = known.unwrap_or_else(unset).write(folder);
+    })?;
     Ok(address)
 }
 
