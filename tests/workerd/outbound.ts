@@ -11,12 +11,12 @@ export const SITE = "localhost";
 /** A sandbox has a `localhost` of its own, and any other name leads to the intercepts. */
 const CURL = "curl --silent --show-error --connect-to ::outside.test:";
 
-/** A lease that may reach the site, and has a secret for it in KEY. */
-export async function guardedLease(bridge, changes = {}) {
+/** The terms of a lease that may reach the site, and has a secret for it in KEY. */
+export function guarded() {
   const secret = { name: "KEY", placeholder: `evermore-secret-${hex()}`, value: `real-${hex()}` };
   const egress = { allowedHosts: [SITE], protected: { KEY: [SITE] } };
   const spec = { egress, env: { KEY: secret.placeholder } };
-  return { lease: await bridge.acquire({ spec, secrets: [secret], ...changes }), secret };
+  return { terms: { spec, secrets: [secret] }, secret };
 }
 
 /** What the site gets in a header in which the sandbox sends KEY. */
@@ -27,7 +27,8 @@ export async function keySeen(bridge, lease, scheme = "https") {
 
 export function outboundTests(bridge) {
   test("an allowed host is reached untouched, with its secret only over HTTPS, awake or woken", async (t) => {
-    const { lease, secret } = await guardedLease(bridge, { sleeps: true });
+    const { terms, secret } = guarded();
+    const lease = await bridge.acquire({ ...terms, sleeps: true });
     t.after(() => bridge.destroy(lease));
     const curl = (rest) => bridge.sh(lease, `${CURL} ${rest}`);
     assert.equal(await keySeen(bridge, lease), secret.value);
@@ -38,7 +39,12 @@ export function outboundTests(bridge) {
       await curl(`-H 'accept-encoding: gzip' https://${SITE}/packed | base64`),
       `${gzipSync("packed", { level: 0 }).toString("base64")}\n`,
     );
-    const upload = `head -c 3000000 /dev/zero | ${CURL} -H expect: -T - https://${SITE}/`;
+    assert.match(await curl(`--head https://${SITE}/sized`), /^content-length: 5\r$/im);
+    assert.equal(
+      await curl(`--write-out '%header{content-length}' https://${SITE}/sized`),
+      "sized5",
+    );
+    const upload = `head -c 3000000 /dev/zero | ${CURL} --expect100-timeout 0.1 -T - https://${SITE}/`;
     assert.equal(JSON.parse(await bridge.sh(lease, upload)).bytes, 3_000_000);
 
     accepted(await bridge.post(lease, "sleep", {}));
@@ -46,7 +52,7 @@ export function outboundTests(bridge) {
   });
 
   test("closing the network cuts a stream and a WebSocket that are open", async (t) => {
-    const { lease } = await guardedLease(bridge);
+    const lease = await bridge.acquire(guarded().terms);
     t.after(() => bridge.destroy(lease));
     const talk = `
       const headers = { host: "${SITE}", connection: "upgrade", upgrade: "websocket",

@@ -30,6 +30,7 @@ export function previewTests(bridge) {
       authorization: `Bearer ${TOKEN}`,
       cookie: "CF_Authorization=access; own=1",
       "cf-access-client-secret": "access",
+      expect: "100-continue",
     };
     const path = "/api/evermore-sandbox/v2/leases?a=%2F";
     const upload = { method: "PUT", headers, body: Buffer.alloc(3 << 20) };
@@ -61,7 +62,9 @@ export function previewTests(bridge) {
     await Promise.all(cut);
 
     for (const refused of [visitor, new Visitor(bridge, `${PORT}-${hex()}.previews.test`)]) {
-      const { status, headers } = await refused.get("/", { headers: upload.headers });
+      const { status, headers } = await refused.get("/", {
+        headers: { authorization: `Bearer ${TOKEN}` },
+      });
       assert.deepEqual([status, headers["evermore-bridge"]], [404, "2"]);
       assert.match(headers["content-type"], /^text\/html/);
     }

@@ -5,10 +5,10 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 
-import { guardedLease, keySeen, outboundTests } from "./outbound.ts";
+import { guarded, keySeen, outboundTests } from "./outbound.ts";
 import { previewTests } from "./previews.ts";
 import { onWorkerd } from "./rig/bridges.ts";
-import { accepted } from "./rig/client.ts";
+import { accepted, HOUR, newId, until, wish } from "./rig/client.ts";
 import { listenOnLoopback } from "./rig/json-server.ts";
 import { serveSite } from "./rig/site.ts";
 
@@ -21,7 +21,17 @@ onWorkerd("traffic", {}, (bridge) => {
   outboundTests(bridge);
 
   test("a secret outlasts its object, is stored only in that object's vault, and goes with the lease", async () => {
-    const { lease, secret } = await guardedLease(bridge);
+    const { terms, secret } = guarded();
+    // The first object goes between the container's start and its intercepts.
+    const [id, asked] = [newId(), wish(terms)];
+    await bridge.control(`/slow-start?ms=${HOUR}`);
+    const cut = assert.rejects(bridge.put(id, asked));
+    await until("it starts", async () => (await bridge.control("/counts")).running === 1);
+    await bridge.redeploy();
+    await cut;
+    await bridge.control("/slow-start?ms=0");
+    const lease = accepted(await bridge.put(id, asked));
+
     /** The objects and keys under which it is stored. */
     async function places() {
       await bridge.redeploy({}, join(import.meta.dirname, "worker/storage.ts"));

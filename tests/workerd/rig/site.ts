@@ -15,6 +15,8 @@ export function serveSite(server) {
       response.writeHead(200, { "content-type": "text/event-stream" }).write("data: first\n\n");
     } else if (url === "/moved") {
       response.writeHead(302, { location: "/elsewhere", "set-cookie": ["a=1", "b=2"] }).end();
+    } else if (url === "/sized") {
+      response.writeHead(200, { "content-length": 5 }).end("sized");
     } else if (url === "/packed") {
       // Stored and not deflated, which no one who packed it again would choose.
       response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("packed", { level: 0 }));
