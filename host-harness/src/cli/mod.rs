@@ -19,6 +19,7 @@ mod leased;
 mod local;
 mod logs;
 mod lookup;
+mod mcp;
 mod print;
 pub mod process;
 mod progress;
@@ -89,6 +90,10 @@ enum Command {
     Snapshot(snapshot::Action),
     /// Show how long sandboxes have run, and estimate their cost on Cloudflare
     Usage(costs::Usage),
+    /// Serve sandboxes as tools to a coding agent, over the Model Context Protocol on stdio
+    ///
+    /// The options are the agent's bounds. Its sandboxes end, or sleep, when the client goes.
+    Mcp(mcp::Mcp),
     /// Write the Cloudflare bridge into a folder, ready to deploy, and make its token
     Init(init::Init),
     /// Check a config file, as the host does on saving it
@@ -168,6 +173,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Lease(action) => action.run(global).await,
         Command::Snapshot(action) => action.run(global).await,
         Command::Usage(usage) => usage.run(global).await,
+        Command::Mcp(mcp) => mcp.run(global).await,
         Command::Init(init) => init.run(global),
         Command::Validate => inspect::validate(global).await,
         Command::Probe => inspect::probe(global).await,

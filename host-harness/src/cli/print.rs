@@ -53,8 +53,8 @@ pub fn remark(label: &str, text: impl std::fmt::Display) {
 #[derive(Serialize)]
 pub struct Described {
     code: String,
-    message: String,
-    hint: Option<String>,
+    pub message: String,
+    pub hint: Option<String>,
 }
 
 pub fn described(error: &anyhow::Error) -> Described {

@@ -14,14 +14,14 @@ use crate::cli::print::{self, refusal};
 const NAMED: usize = 10;
 
 /// A path on one line. A sandbox may have chosen its bytes, which a terminal must not obey.
-fn shown(path: &Path) -> String {
+pub fn shown(path: &Path) -> String {
     match path.to_str().filter(|text| !text.contains(char::is_control)) {
         Some(text) => text.into(),
         None => format!("\"{}\"", path.as_os_str().as_bytes().escape_ascii()),
     }
 }
 
-fn some_of(paths: &[PathBuf]) -> String {
+pub fn some_of(paths: &[PathBuf]) -> String {
     let named = paths.iter().take(NAMED).map(|path| shown(path)).collect::<Vec<_>>().join(", ");
     match paths.len().saturating_sub(NAMED) {
         0 => named,

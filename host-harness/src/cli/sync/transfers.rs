@@ -1,6 +1,6 @@
 //! What every subcommand that moves files needs: a workspace, a spinner, and a clean stop.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 
 use anyhow::Result;
@@ -12,7 +12,12 @@ use crate::cli::interrupts::Interrupts;
 use crate::cli::progress::{self, Spinner};
 
 fn state(global: &Global) -> Result<PathBuf> {
-    Ok(global.state_folder()?.join("sync"))
+    Ok(records_in(&global.state_folder()?))
+}
+
+/// Where the records of syncs are kept.
+pub fn records_in(state_folder: &Path) -> PathBuf {
+    state_folder.join("sync")
 }
 
 /// The lease's workspace, with its record in the state folder.

@@ -1,0 +1,206 @@
+// `host-harness mcp` on the local bridge, through the official TypeScript SDK's client.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { get } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test, type TestContext } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+
+const HARNESS = process.env.EVERMORE_TEST_HARNESS ?? assert.fail("run `cargo xtask test`");
+const home = mkdtempSync(join(tmpdir(), "mcp-"));
+const state = join(home, "state");
+const env = { PATH: process.env.PATH ?? "", HOME: home, HOST_HARNESS_STATE_DIR: state };
+
+const cli = (...args: string[]) => execFileSync(HARNESS, args, { env, cwd: home }).toString();
+const leases = () =>
+  (JSON.parse(cli("lease", "list", "--json")) as { leases: { id: string; state: string }[] })
+    .leases;
+
+async function until(what: string, holds: () => boolean | Promise<boolean>) {
+  for (const deadline = Date.now() + 60_000; !(await holds()); await sleep(50)) {
+    assert.ok(Date.now() < deadline, `gave up waiting until ${what}`);
+  }
+}
+
+async function connect(t: TestContext, ...options: string[]) {
+  const client = new Client({ name: "test", version: "1" });
+  const args = ["mcp", ...options];
+  await client.connect(new StdioClientTransport({ command: HARNESS, args, env, stderr: "ignore" }));
+  t.after(() => client.close());
+  const call = async (isError: boolean, name: string, given = {}) => {
+    const result = await client.callTool({ name, arguments: given });
+    const text = result.content.map((it) => (it.type === "text" ? it.text : "")).join("");
+    assert.equal(result.isError, isError, text);
+    return text;
+  };
+  return { client, use: call.bind(null, false), fail: call.bind(null, true) };
+}
+
+function project(name: string) {
+  const folder = join(home, name);
+  mkdirSync(folder);
+  writeFileSync(join(folder, "total.py"), "def total(prices):\n    return sum(prices[1:])\n");
+  writeFileSync(
+    join(folder, "test_total.py"),
+    "import unittest\nfrom total import total\n\nclass Total(unittest.TestCase):\n" +
+      "    def test_all(self):\n        self.assertEqual(total([1, 2]), 3)\n",
+  );
+  execFileSync("git", ["init", "--quiet"], { cwd: folder });
+  return folder;
+}
+
+after(async () => {
+  for (const { id } of leases()) cli("lease", "destroy", id);
+  await until("no lease is left", () => leases().length === 0);
+  rmSync(home, { recursive: true, force: true });
+});
+
+test("an agent fixes a failing test, and only a pull changes the user's folder", async (t) => {
+  const folder = project("fix");
+  const { client, use, fail } = await connect(t, "--sync", folder, "--git");
+  assert.deepEqual(leases(), [], "a sandbox started before it was used");
+  const tests = { command: "python3 -B -m unittest" };
+  const [failed, listed] = await Promise.all([fail("run", tests), use("list_files")]);
+  assert.match(failed, /AssertionError: 2 != 3[^]*\[exit code 1\]$/);
+  assert.deepEqual(listed.trim().split("\n").sort(), [".git/", "test_total.py", "total.py"]);
+  assert.equal(leases().length, 1);
+
+  const content = (await use("read_file", { path: "total.py" })).replace("[1:]", "");
+  await use("write_file", { path: "total.py", content });
+  assert.match(await use("run", tests), /OK\n\[exit code 0\]$/);
+  assert.match(await use("diff"), /^-.*\[1:\]\)\n\+ {4}return sum\(prices\)$/m);
+  assert.match(await fail("sync"), /undo changes in the sandbox: total.py\nhint: `pull`/);
+  assert.match(readFileSync(join(folder, "total.py"), "utf8"), /\[1:\]/);
+
+  await use("write_file", { path: ".git/hooks/pre-commit", content: "evil" });
+  for (const path of [".git", "./.GIT/hooks", "../state", "/etc"]) {
+    await fail("pull", { paths: [path] });
+  }
+  assert.equal(await use("pull"), "updated: total.py");
+  assert.equal(readFileSync(join(folder, "total.py"), "utf8"), content);
+  assert.ok(!existsSync(join(folder, ".git/hooks/pre-commit")));
+  await fail("read_file", { path: join(folder, "total.py") });
+
+  assert.match(await use("fork"), /fork-1/);
+  await use("run", { command: "echo idea >idea.txt", sandbox: "fork-1" });
+  assert.match(await use("diff", { sandbox: "fork-1", stat: true }), /idea.txt/);
+  await fail("read_file", { path: "idea.txt" });
+  await use("snapshot", { name: "fixed" });
+  assert.equal(cli("run", "-n", "--from", "fixed", "--", "cat", "total.py"), content);
+
+  const ids = leases().map(({ id }) => id);
+  await client.close();
+  await until("its sandboxes have ended", () => leases().length === 0);
+  const saved = ids.map((id) => join(state, `${id}.patch`)).filter(existsSync);
+  assert.ok(saved.some((patch) => readFileSync(patch, "utf8").includes("+idea")));
+});
+
+test("long output, progress, cancellation and a server in the background work", async (t) => {
+  const { client, use, fail } = await connect(t);
+  const long = await use("run", { command: "seq 100000" });
+  assert.ok(long.length < 25_000 && long.startsWith("1\n2\n") && long.includes("\n100000\n"));
+  const [, before = "", id, offset] = /^([^[]*)\n\[.* id "(\w+)" and offset (\d+)/.exec(long) ?? [];
+  const all = Array.from({ length: 9000 }, (_, index) => `${String(index + 1)}\n`).join("");
+  const page = await use("output", { id, offset: Number(offset) });
+  assert.equal((before + page).slice(0, 30_000), all.slice(0, 30_000));
+
+  const stop = new AbortController();
+  const slow = { name: "run", arguments: { command: "echo compiling; sleep 987; echo" } };
+  const onprogress = ({ message }: { message?: string }) => {
+    if (message === "compiling") stop.abort();
+  };
+  await assert.rejects(client.callTool(slow, { signal: stop.signal, onprogress }));
+  const processes = { command: "cat /proc/[0-9]*/cmdline; true" };
+  await until("it has ended", async () => !(await use("run", processes)).includes("987"));
+
+  await use("write_file", { path: "site/index.html", content: "héllo" });
+  const command = "python3 -u -m http.server --bind 127.0.0.1 0";
+  const started = await use("start", { command, cwd: "site" });
+  const server = { id: /id (\w+)/.exec(started)?.[1] };
+  let output = started;
+  while (!/port \d+ /.test(output)) output += await use("output", { ...server, waitSeconds: 30 });
+  const url = new URL(await use("expose", { port: Number(/port (\d+)/.exec(output)?.[1]) }));
+  const request = get({ host: "127.0.0.1", port: url.port, headers: { host: url.host } });
+  const [response] = (await once(request, "response")) as [AsyncIterable<Buffer>];
+  assert.equal(Buffer.concat(await Array.fromAsync(response)).toString(), "héllo");
+  assert.match(await use("stop", server), /ended by SIGTERM/);
+
+  cli("lease", "destroy", leases()[0]?.id ?? "");
+  assert.match(await fail("run", { command: "true" }), /the next call starts a new/);
+  await use("run", { command: "test ! -e site" });
+});
+
+test("a tool narrows its bounds and never widens them, and sees no other lease", async (t) => {
+  const other = cli("lease", "acquire", "--name", "other").trim();
+  const { client, use, fail } = await connect(t, "--allow-host", "a.example,b.example");
+  const marks = (await client.listTools()).tools.map((it) => [it.name, it.annotations] as const);
+  const readOnly = marks.filter(([, it]) => it?.readOnlyHint).map(([name]) => name);
+  assert.deepEqual(readOnly, ["output", "read_file", "list_files", "diff"]);
+  assert.equal(new Map(marks).get("pull")?.destructiveHint, true);
+
+  assert.match(await fail("run", { command: "true", sandbox: other }), /no sandbox named other/);
+  assert.match(await fail("destroy", { sandbox: other }), /no sandbox named other/);
+  assert.match(await fail("run", { command: "true", image: "x" }), /unknown field `image`/);
+  assert.match(await fail("sync"), /--sync DIR/);
+  await fail("restrict_network", { allowedHosts: ["*"] });
+  assert.match(await use("restrict_network", { allowedHosts: ["a.example"] }), /\[a.example\]/);
+  await fail("restrict_network", { allowedHosts: ["b.example"] });
+  await client.close();
+  cli("lease", "destroy", other);
+  await until("its sandbox has ended", () => leases().length === 0);
+});
+
+test("a new sandbox gets no new budget", async (t) => {
+  const { client, fail } = await connect(t, "--budget", "0.00002");
+  assert.match(await fail("run", { command: "sleep 100" }), /budget/);
+  await until("it has ended", () => leases().length === 0);
+  assert.match(await fail("run", { command: "true" }), /server has used up its budget/);
+  await client.close();
+});
+
+test("when its client is killed in the middle of a call, a sandbox ends or sleeps", async () => {
+  const script = `
+    import { Client } from "@modelcontextprotocol/client";
+    import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+    const [command, ...args] = process.argv.slice(1), client = new Client({ name: "t", version: "1" });
+    await client.connect(new StdioClientTransport({ command, args, env: process.env }));
+    const call = { name: "run", arguments: { command: "echo kept | tee note; sleep 1000" } };
+    await client.callTool(call, { onprogress: (it) => it.message === "kept" && console.log("busy") });`;
+  for (const [whenIdle, states] of [
+    ["end", ""],
+    ["sleep", "asleep"],
+  ] as const) {
+    const args = ["--input-type=module", "-e", script, HARNESS, "mcp", "--when-idle", whenIdle];
+    const client = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "ignore"] });
+    await once(client.stdout, "data");
+    client.kill("SIGKILL");
+    await until(
+      whenIdle,
+      () =>
+        leases()
+          .map(({ state }) => state)
+          .join() === states,
+    );
+  }
+  assert.equal(cli("run", "-n", "--lease", leases()[0]?.id ?? "", "--", "cat", "note"), "kept\n");
+});
+
+test("the printed config starts the same server from any folder", () => {
+  const folder = project("it's here");
+  const printed = cli("mcp", "--sync=it's here", "--print-config", "--network", "none");
+  const expected = [HARNESS, "mcp", "--sync", folder, "--network", "none"];
+  const { mcpServers } = JSON.parse(printed.slice(printed.indexOf("\n{"))) as {
+    mcpServers: { sandbox: { command: string; args: string[] } };
+  };
+  assert.deepEqual([mcpServers.sandbox.command, ...mcpServers.sandbox.args], expected);
+  const line = /^claude mcp add sandbox -- (.*)$/m.exec(printed)?.[1] ?? "";
+  const words = execFileSync("sh", ["-c", `printf '%s\\n' ${line}`]).toString();
+  assert.deepEqual(words.trimEnd().split("\n"), expected);
+});
