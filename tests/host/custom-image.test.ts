@@ -13,11 +13,15 @@ describe("an operator", { skip }, () => {
   let site: Awaited<ReturnType<typeof startSite>>, environment: Environment, page: Page;
   const button = (name: string) => page.getByRole("button", { name, exact: true });
   const terminal = () => page.getByLabel("Custom image browser terminal").first();
-  const noSandboxIsLeft = () => until("the sandbox to end", async () => (await bridge.liveLeases()).length === 0);
+  const noSandboxIsLeft = () =>
+    until("the sandbox to end", async () => (await bridge.liveLeases()).length === 0);
 
   /** Types a line into the browser's terminal, and waits for `answer` to be shown there. */
   async function type(line: string, answer: string) {
-    await terminal().getByText(/[$#] $/).first().waitFor();
+    await terminal()
+      .getByText(/[$#] $/)
+      .first()
+      .waitFor();
     await terminal().click();
     await page.keyboard.type(`${line}\n`);
     await terminal().getByText(answer).waitFor();
@@ -60,9 +64,15 @@ describe("an operator", { skip }, () => {
   test("cancels a set-up, which ends its sandbox", async () => {
     await button("Refresh").click();
     await type('echo "here $((6 * 7))"', "here 42");
-    await page.getByTestId(`custom-image-template-state-${environment.id}`).getByRole("button", { name: "Cancel" }).click();
+    await page
+      .getByTestId(`custom-image-template-state-${environment.id}`)
+      .getByRole("button", { name: "Cancel" })
+      .click();
     await page.getByText("The active template was not changed.").waitFor();
     await noSandboxIsLeft();
-    assert.deepEqual(environment.calls().filter((call) => call.error), []);
+    assert.deepEqual(
+      environment.calls().filter((call) => call.error),
+      [],
+    );
   });
 });

@@ -41,7 +41,14 @@ for (const [name, start] of Object.entries(bridges)) {
     await harness("lease", "acquire", "--name", "dev", "--network", "none");
     const run = (...args: string[]) => harness("run", "--lease", "dev", ...args);
     await run("--sync", app, "--detach", "--", "node", "node_modules/vite/bin/vite.js");
-    await run("--timeout", "2m", "--", "sh", "-c", "until curl -so /dev/null localhost:5173; do sleep 0.1; done");
+    await run(
+      "--timeout",
+      "2m",
+      "--",
+      "sh",
+      "-c",
+      "until curl -so /dev/null localhost:5173; do sleep 0.1; done",
+    );
     const url = (await harness("expose", "dev", "5173")).trim();
     assert.equal(new URL(url).port, new URL(bridgeUrl).port);
 

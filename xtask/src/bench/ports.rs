@@ -1,5 +1,5 @@
 //! A forward, against `ssh -L` to a real sshd over the same delayed link. Both rigs' sandboxes have
-//! this machine's network, so both tunnels lead to one server in this process.
+//! this machine's network, so both tunnels lead to one server, which runs in the sandbox.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -18,18 +18,18 @@ use super::report::{figure, ratio, sample, timed};
 use super::rig::{Rig, config, direct, memory_mib};
 
 const SSHD: &str = "/usr/sbin/sshd";
+const SERVER: &str = include_str!("ports.py");
 const LEASE: &str = "ports";
 const CONNECTIONS: usize = 200;
 
-/// The first byte of a connection, which tells the server what to do.
+/// The first byte of a connection, which tells [`SERVER`] what to do.
 const SEND: u8 = b's';
 const RECEIVE: u8 = b'r';
 const ECHO: u8 = b'e';
 
 pub fn measure(rig: &Rig, round_trip: Duration, scale: usize) -> Result<()> {
     let bytes = (scale as u64) << 27;
-    let (server, link) =
-        (serve(move |stream| answer(&stream, bytes))?, Relay::start(&rig.url, round_trip)?);
+    let link = Relay::start(&rig.url, round_trip)?;
     let path = rig.scratch.path().join("ports.json");
     std::fs::write(&path, config(&link.url).to_string())?;
     let harness = |arguments: &[&str]| {
@@ -38,28 +38,31 @@ pub fn measure(rig: &Rig, round_trip: Duration, scale: usize) -> Result<()> {
         command
     };
     direct(&mut harness(&["lease", "acquire", "--name", LEASE]))?;
-    let forward = || {
-        let (process, line) =
-            start(&mut harness(&["--json", "forward", LEASE, &format!("0:{server}")]))?;
-        let port = serde_json::from_str::<Value>(&line)?["forwards"][0]["localPort"].as_u64();
-        anyhow::Ok(Tunnel { process, port: port.context("no port was printed")? as u16 })
-    };
     let measured = (|| {
-        speed(rig, &forward()?, server, round_trip, bytes)?;
+        let mut run = harness(&["run", "--lease", LEASE, "--", "python3", "-c", SERVER]);
+        let (process, line) = start(run.arg((bytes >> 20).to_string()).stderr(Stdio::null()))?;
+        let server = Listening { process, port: line.parse()? };
+        let forward = || {
+            let ports = format!("0:{}", server.port);
+            let (process, line) = start(&mut harness(&["--json", "forward", LEASE, &ports]))?;
+            let port = serde_json::from_str::<Value>(&line)?["forwards"][0]["localPort"].as_u64();
+            anyhow::Ok(Listening { process, port: port.context("no port was printed")? as u16 })
+        };
+        speed(rig, &forward()?, server.port, round_trip, bytes)?;
         latency(rig, &forward()?, round_trip)?;
         memory(rig, &forward()?)
     })();
     direct(&mut harness(&["lease", "destroy", LEASE])).and(measured)
 }
 
-fn speed(rig: &Rig, ours: &Tunnel, server: u16, round_trip: Duration, bytes: u64) -> Result<()> {
+fn speed(rig: &Rig, ours: &Listening, server: u16, round_trip: Duration, bytes: u64) -> Result<()> {
     if !Path::new(SSHD).exists() {
         eprintln!("SKIPPED  a forward against `ssh -L`: run `apt install openssh-server`");
         return Ok(());
     }
-    let theirs = Tunnel::over_ssh(rig.scratch.path(), server, round_trip)?;
+    let theirs = Listening::over_ssh(rig.scratch.path(), server, round_trip)?;
     for (way, order, sent) in [("down", SEND, 0), ("up", RECEIVE, bytes)] {
-        let transfer = |tunnel: &Tunnel| {
+        let transfer = |tunnel: &Listening| {
             timed(|| {
                 let mut stream = tunnel.open(order)?;
                 io::copy(
@@ -79,7 +82,7 @@ fn speed(rig: &Rig, ours: &Tunnel, server: u16, round_trip: Duration, bytes: u64
     Ok(())
 }
 
-fn latency(rig: &Rig, ours: &Tunnel, round_trip: Duration) -> Result<()> {
+fn latency(rig: &Rig, ours: &Listening, round_trip: Duration) -> Result<()> {
     let (stream, mut bare) = (ours.open(ECHO)?, relay::echo(round_trip)?);
     ping(&stream, 1)?;
     let samples = sample(50, || timed(|| ping(&stream, 1)), || timed(&mut bare))?;
@@ -87,7 +90,7 @@ fn latency(rig: &Rig, ours: &Tunnel, round_trip: Duration) -> Result<()> {
     Ok(())
 }
 
-fn memory(rig: &Rig, ours: &Tunnel) -> Result<()> {
+fn memory(rig: &Rig, ours: &Listening) -> Result<()> {
     let streams = (0..CONNECTIONS).map(|_| ours.open(ECHO)).collect::<Result<Vec<_>>>()?;
     thread::scope(|scope| {
         let pings = Vec::from_iter(streams.iter().map(|it| scope.spawn(|| ping(it, 16 << 10))));
@@ -105,32 +108,6 @@ fn ping(mut stream: &TcpStream, length: usize) -> Result<()> {
     Ok(stream.read_exact(&mut bytes)?)
 }
 
-/// Handles each connection to a new port of loopback on a thread of its own.
-fn serve(handle: impl Fn(TcpStream) -> io::Result<()> + Clone + Send + 'static) -> Result<u16> {
-    let listener = TcpListener::bind("127.0.0.1:0")?;
-    let port = listener.local_addr()?.port();
-    thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let handle = handle.clone();
-            thread::spawn(move || stream.set_nodelay(true).and_then(|()| handle(stream)));
-        }
-    });
-    Ok(port)
-}
-
-fn answer(mut stream: &TcpStream, bytes: u64) -> io::Result<()> {
-    let mut order = [0];
-    stream.read_exact(&mut order)?;
-    match order[0] {
-        SEND => {
-            let block = vec![7; 1 << 20];
-            (0..bytes >> 20).try_for_each(|_| stream.write_all(&block))
-        }
-        RECEIVE => io::copy(&mut stream, &mut io::sink()).and_then(|_| stream.write_all(b"!")),
-        _ => io::copy(&mut { stream }, &mut stream).map(drop),
-    }
-}
-
 /// Starts a program, and waits for its first line.
 fn start(command: &mut Command) -> Result<(Child, String)> {
     let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -140,12 +117,12 @@ fn start(command: &mut Command) -> Result<(Child, String)> {
 }
 
 /// A process that listens on `port`, until this is dropped.
-struct Tunnel {
+struct Listening {
     process: Child,
     port: u16,
 }
 
-impl Tunnel {
+impl Listening {
     /// Through an sshd for this one connection, which takes only a key that is made here.
     fn over_ssh(folder: &Path, server: u16, round_trip: Duration) -> Result<Self> {
         let key = folder.join("key");
@@ -153,16 +130,18 @@ impl Tunnel {
         if geteuid().is_root() {
             std::fs::create_dir_all("/run/sshd")?;
         }
-        let host_key = key.clone();
-        let sshd = serve(move |stream| {
-            let mut sshd = Command::new(SSHD);
-            sshd.args(["-i", "-f", "/dev/null", "-o", "StrictModes no", "-h"]).arg(&host_key);
-            sshd.args(["-o", "AuthenticationMethods publickey", "-o"]);
-            sshd.arg(format!("AuthorizedKeysFile {}.pub", host_key.display()));
-            sshd.stdin(OwnedFd::from(stream.try_clone()?)).stdout(OwnedFd::from(stream));
-            sshd.status().map(drop)
-        })?;
-        let link = Relay::start(&format!("127.0.0.1:{sshd}"), round_trip)?;
+        let mut sshd = Command::new(SSHD);
+        sshd.args(["-i", "-f", "/dev/null", "-o", "StrictModes no", "-h"]).arg(&key);
+        sshd.args(["-o", "AuthenticationMethods publickey", "-o"]);
+        sshd.arg(format!("AuthorizedKeysFile {}.pub", key.display()));
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let address = listener.local_addr()?.to_string();
+        thread::spawn(move || {
+            let (stream, _) = listener.accept()?;
+            stream.set_nodelay(true)?;
+            sshd.stdin(OwnedFd::from(stream.try_clone()?)).stdout(OwnedFd::from(stream)).status()
+        });
+        let link = Relay::start(&address, round_trip)?;
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let mut ssh = Command::new("ssh");
         ssh.args(["-F", "none", "-q", "-o", "StrictHostKeyChecking no", "-i"]).arg(&key);
@@ -180,7 +159,7 @@ impl Tunnel {
     }
 }
 
-impl Drop for Tunnel {
+impl Drop for Listening {
     fn drop(&mut self) {
         // It has not been waited for, so the id is still its own.
         _ = kill_process(Pid::from_child(&self.process), Signal::TERM);

@@ -11,6 +11,7 @@ use crate::cli::{completions, lookup, print, values};
 #[derive(Args)]
 #[group(skip)]
 pub struct Options {
+    /// The lease's name, its id, or the start of that
     #[arg(add = completions::leases())]
     lease: String,
     /// The port in the sandbox

@@ -18,6 +18,7 @@ use crate::cli::{completions, lookup};
 #[derive(Args)]
 #[group(skip)]
 pub struct Options {
+    /// The lease's name, its id, or the start of that
     #[arg(add = completions::leases())]
     lease: String,
     /// A port in the sandbox, and the one here if that differs; 0:PORT picks a free one
