@@ -1,5 +1,7 @@
 //! The worker's JSON-RPC, as the host uses it and as it must survive being misused.
 
+#[path = "worker/library.rs"]
+mod library;
 #[path = "worker/settings.rs"]
 mod settings;
 

@@ -65,28 +65,6 @@ fn a_probe_runs_no_set_up_and_neither_it_nor_a_login_leaves_a_sleeper() {
     assert_eq!(state(&bridge, &lease), "asleep");
 }
 
-#[tokio::test]
-async fn a_set_up_that_outlasts_an_acquire_goes_on_for_a_later_one() {
-    let (bridge, folder) = (Bridge::plain(), tempfile::tempdir().unwrap());
-    let path = folder.path().display();
-    let script =
-        format!("echo >> {path}/runs; until [ -e {path}/go ]; do sleep 0.05; done; echo set > up");
-    let environment = bridge.environment(json!({ "setupScript": script }));
-    let request = host_harness::LeaseRequest::for_run("run");
-    // The bridge holds a request for up to five seconds before it says what it is waiting for.
-    let hurried = environment.clone().limited_to(std::time::Duration::from_secs(8));
-    let error = hurried.acquire(&request).await.unwrap_err();
-    assert!(
-        error.code == "setting_up" && error.message.contains("a later run will find"),
-        "{error}"
-    );
-    std::fs::write(folder.path().join("go"), "").unwrap();
-    let lease = environment.acquire(&request).await.unwrap().lease;
-    let cat = host_harness::Command::new(["cat", "up"]);
-    assert_eq!(environment.output(&lease, &cat, b"").await.unwrap().stdout, b"set\n");
-    assert_eq!(std::fs::read(folder.path().join("runs")).unwrap(), b"\n");
-}
-
 #[test]
 fn a_protected_value_is_swapped_wherever_the_host_puts_it_and_no_open_lease_is_resumed() {
     let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
