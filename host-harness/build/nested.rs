@@ -15,7 +15,9 @@ pub fn build_wasm(root: &Path, out: &Path, package: &str, target: &str) -> Resul
     cargo
         .args(["rustc", "--locked", "--package", package, "--crate-type", "cdylib"])
         .args(["--profile", "component", "--target", target, "--target-dir"])
-        .arg(&target_dir);
+        .arg(&target_dir)
+        // The linker would pad every call and address to five bytes, which is 8% of the code.
+        .args(["--", "-C", "link-arg=--compress-relocations"]);
     if !cargo.status()?.success() {
         eprintln!("{package} did not build for {target}");
         std::process::exit(1);

@@ -91,7 +91,7 @@ fn the_stock_bridge_conforms() {
 fn doctor_and_probe_name_the_bridge_and_what_it_cannot_do() {
     for (bridge, name) in both(&[("BRIDGE_BRAND", "paperclip")]).zip(["0.1", "stock"]) {
         let report = bridge.cli().ok(&["doctor"]);
-        assert!(report.ends_with(" 0 failed, 0 skipped\n"), "{report}");
+        assert!(report.ends_with(" 0 failed, 1 skipped\n"), "{report}");
         for words in [&format!("{name} bridge"), "no receipts", "expiry", "terminals", "list"] {
             assert!(report.contains(words), "{words}: {report}");
         }

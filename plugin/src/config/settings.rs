@@ -89,7 +89,7 @@ pub struct Config {
     #[schemars(title = "Allowed hosts", extend("x-paperclip-group" = "Network"))]
     pub allowed_hosts: AllowedHosts,
 
-    /// Variables whose values stay outside the sandbox, each with the hosts that may be sent it, as in ANTHROPIC_API_KEY=api.anthropic.com. Never enter a value here.
+    /// Variables whose values stay outside the sandbox, each with the hosts that may be sent it, as in ANTHROPIC_API_KEY=api.anthropic.com. Never enter a value here. The Codex adapter also sends its key in a file, which this can't stop.
     #[serde(default, skip_serializing_if = "ProtectedVariables::is_empty")]
     #[schemars(title = "Protected variables", extend("x-paperclip-group" = "Network"))]
     pub protected_variables: ProtectedVariables,
