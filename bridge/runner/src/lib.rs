@@ -18,6 +18,7 @@ mod lock;
 pub mod log;
 pub mod log_budget;
 pub mod output;
+mod piece;
 mod random;
 pub mod stdin;
 

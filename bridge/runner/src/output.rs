@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 
 use bridge_wire::command::Exit;
-use bridge_wire::frame::{Frame, MAX_PAYLOAD_BYTES, Stream};
+use bridge_wire::frame::{MAX_PAYLOAD_BYTES, Stream};
 use bytes::Bytes;
+
+pub use crate::piece::Piece;
 
 /// How much unacknowledged output a log holds.
 pub const LOG_BYTES: usize = 8 << 20;
@@ -165,28 +167,6 @@ impl OutputLog {
             told_stdout_end: false,
             done: false,
         })
-    }
-}
-
-/// A [`Frame`] that owns its bytes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Piece {
-    Position(u64),
-    Output(Stream, Bytes),
-    Checkpoint,
-    StdoutEnd,
-    Exit(Exit),
-}
-
-impl Piece {
-    pub fn as_frame(&self) -> Frame<'_> {
-        match self {
-            Self::Position(offset) => Frame::Position(*offset),
-            Self::Output(stream, bytes) => Frame::Output(*stream, bytes),
-            Self::Checkpoint => Frame::Checkpoint,
-            Self::StdoutEnd => Frame::StdoutEnd,
-            Self::Exit(exit) => Frame::Exit(exit.clone()),
-        }
     }
 }
 
