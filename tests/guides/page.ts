@@ -52,7 +52,7 @@ export class Names {
     return text.replace(NAME, (name) => this.#real.get(name) ?? name);
   }
 
-  /** Says whether `printed` is what the page shows, where `…` stands for anything. */
+  /** Says whether `printed` is what the page shows, where `…` stands for any text or lines. */
   match(shown: string, printed: string) {
     const fresh: string[] = [];
     const pattern = withoutAmounts(shown)
@@ -64,7 +64,8 @@ export class Names {
         return `([\\da-f:.]{${name.length}})`;
       })
       .replaceAll(".", "\\.")
-      .replaceAll("…", "[^]*");
+      .replace(/^…\n/gm, "(?:.*\n)*")
+      .replaceAll("…", ".*");
     const found = new RegExp(`^${pattern}$`).exec(withoutAmounts(printed));
     found?.slice(1).forEach((real, index) => this.#real.set(fresh[index] ?? "", real));
     return found !== null;
