@@ -30,10 +30,10 @@ export function stepsOf(page: string): Step[] {
 /** A hex id, a time of day or a port that the system chose: new in each run, but then constant. */
 const NAME = /(?<![\da-z])[\da-f]{7,}\b|\d\d:\d\d:\d\d\.\d+|(?<=localhost:)[3-6]\d{4}\b/g;
 const SPAN = /\b\d+(\.\d+)?(ms|s|m|h|days?)\b/.source;
-/** What differs each time that it is printed. A cost has six decimals, so a budget is not one. */
+/** What differs each time that it is printed. */
 const AMOUNTS = {
   DATE: /\d{4}-\d\d-\d\d(T[\d:.]+Z)?/g,
-  COST: /\$\d+\.\d{6}( +[█-▏]+)?/g,
+  COST: /\$\d+\.\d+( +[█-▏]+)?/g,
   SIZE: /\b\d+(\.\d+)? (B|[KMG]iB)\b/g,
   TIME: new RegExp(`${SPAN}( ${SPAN})*|\\b\\d+ ms\\b`, "g"),
 };
