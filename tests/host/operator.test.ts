@@ -83,6 +83,13 @@ describe("an operator", { skip }, () => {
     );
   });
 
+  test("enters a script, a list and an amount of money", async () => {
+    await field(page, "Set-up script", "textarea").fill("cd .\ntrue\n");
+    await field(page, "Preview ports", "button").click();
+    await field(page, "Preview ports").fill("3000");
+    await field(page, "Budget for a run (USD)").fill("0.05");
+  });
+
   test("is told that reusing a lease needs Keep alive", async () => {
     await page.getByRole("checkbox", { name: "Reuse lease" }).check();
     await button("Create environment").click();
@@ -109,6 +116,10 @@ describe("an operator", { skip }, () => {
     await page.getByRole("combobox", { name: "Default environment" }).waitFor();
     const { config } = await saved();
     assert.deepEqual([config.bridgeBaseUrl, config.reuseLease, config.keepAlive], [bridge.url, true, true]);
+    assert.deepEqual(
+      [config.setupScript, config.previewPorts, config.maxCostUsd],
+      ["cd .\ntrue", [3000], 0.05],
+    );
     const secrets = await host.api("GET", `/companies/${host.company.id}/secrets`);
     assert.deepEqual(
       secrets.map((secret) => secret.id),

@@ -25,7 +25,7 @@ export async function openPage() {
   ];
   const browser = await chromium.launch({ executablePath, args });
   atEnd(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 1000, height: 2600 }, reducedMotion: "reduce" });
+  const page = await browser.newPage({ viewport: { width: 1000, height: 3800 }, reducedMotion: "reduce" });
   page.setDefaultTimeout(PATIENCE_MS);
   return page;
 }
