@@ -19,7 +19,7 @@ fn conforms(kind: Kind, variables: &[(&str, &str)], skipped: usize) {
 
 #[test]
 fn the_local_bridge_conforms_without_bubblewrap() {
-    conforms(Kind::Plain, &[], 1);
+    conforms(Kind::Plain, &[], 3);
 }
 
 #[test]

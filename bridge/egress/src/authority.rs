@@ -11,6 +11,8 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
+use crate::crypto::provider;
+
 const MOST_CACHED: usize = 64;
 
 pub struct Authority {
@@ -67,7 +69,8 @@ impl Authority {
         // The serial number comes from the key, so each certificate has its own.
         let key = KeyPair::generate()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
-        let mut config = ServerConfig::builder()
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
         config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];

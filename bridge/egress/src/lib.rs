@@ -5,6 +5,7 @@
 
 mod authority;
 mod connection;
+mod crypto;
 mod dial;
 mod forward;
 mod gate;

@@ -18,6 +18,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use crate::crypto::provider;
 use crate::dial::{connect, permitted, resolve};
 use crate::gate::{Permit, Target};
 use crate::refusal::Refusal;
@@ -123,7 +124,10 @@ impl Route {
 fn connector(authorities: Vec<CertificateDer<'static>>) -> TlsConnector {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(authorities);
-    Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into()
+    let builder =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    let builder = builder.expect("ring has ciphers for the default versions");
+    Arc::new(builder.with_root_certificates(roots).with_no_client_auth()).into()
 }
 
 /// Asks the machine's proxy for a tunnel.

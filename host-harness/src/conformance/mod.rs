@@ -4,6 +4,7 @@
 mod bench;
 mod check;
 mod commands;
+mod egress;
 mod files;
 mod isolation;
 mod lifecycle;
@@ -27,6 +28,7 @@ pub fn checks() -> Vec<Check> {
         terminals::checks(),
         files::checks(),
         ports::checks(),
+        egress::checks(),
         saving::checks(),
         spending::checks(),
         lifecycle::checks(),

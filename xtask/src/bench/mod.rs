@@ -3,6 +3,7 @@
 
 mod commands;
 mod docker;
+mod egress;
 mod files;
 mod ports;
 mod history;
@@ -52,6 +53,7 @@ enum Group {
     Ports,
     Saving,
     History,
+    Egress,
     Docker,
 }
 
@@ -90,6 +92,9 @@ pub fn run(options: &Options) -> Result<()> {
     }
     if wanted(Group::History) && chosen(Kind::Workerd) {
         history::measure(&harness, options.scale)?;
+    }
+    if wanted(Group::Egress) && chosen(Kind::Local) {
+        egress::measure(&harness, options.scale)?;
     }
     if wanted(Group::Docker) && chosen(Kind::Local) {
         if Engine::is_available() {

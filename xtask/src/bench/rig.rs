@@ -26,7 +26,7 @@ pub struct Rig {
     pub url: String,
     /// On the same disk as the sandboxes' files.
     pub scratch: TempDir,
-    bridge: Child,
+    pub bridge: Child,
 }
 
 impl Rig {
@@ -44,6 +44,12 @@ impl Rig {
             harness,
             engine.command(harness).args(["bridge", "--default-image", image]),
         )
+    }
+
+    /// The local bridge, on a machine that trusts only this authority.
+    pub fn trusting(harness: &Path, authority: &Path) -> Result<Self> {
+        let mut bridge = Command::new(harness);
+        Self::serve(Kind::Local, harness, bridge.arg("bridge").env("SSL_CERT_FILE", authority))
     }
 
     fn serve(kind: Kind, harness: &Path, command: &mut Command) -> Result<Self> {

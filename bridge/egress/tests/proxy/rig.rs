@@ -54,6 +54,7 @@ pub async fn exchange(stream: &mut Stream, head: &str) -> String {
     head + &String::from_utf8_lossy(&body)
 }
 
+#[expect(deprecated, reason = "the program links only one provider")]
 pub async fn tls(stream: Stream, name: &str, trusted: &str) -> Stream {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(der(trusted)).unwrap();

@@ -1,0 +1,69 @@
+//! A sandbox reaches what is listed and nothing else, and the list changes while it runs.
+
+use end_to_end::Finished;
+use serde_json::json;
+
+use crate::rig::{Rig, first_line};
+
+/// Starts a server of the sandbox's own, and asks it for a page.
+const OWN_SERVER: &str = r#"
+    echo inside > page
+    python3 -m http.server --bind 127.0.0.1 8000 > /dev/null 2>&1 &
+    curl -s --retry 60 --retry-delay 1 --retry-connrefused http://localhost:8000/page
+    kill $!"#;
+
+pub fn story(rig: Rig) {
+    let lease = &rig.acquire("--allow-host HTTPS://Open.Example/a/page");
+    assert_eq!(rig.sh(lease, "curl -sS https://open.example/who"), "stranger\n");
+    assert_eq!(rig.sh(lease, OWN_SERVER), "inside\n");
+    nothing_else_gets_out(&rig, lease);
+
+    let network =
+        |options: &[&str]| rig.cli.json(&[&["lease", "network", lease], options].concat());
+    let asked = &network(&[])["asked"];
+    assert_eq!(
+        asked[0],
+        json!({ "host": "open.example", "port": 443, "allowed": 1, "blocked": 0 })
+    );
+    assert_eq!(asked[1], json!({ "host": "api.example", "port": 443, "allowed": 0, "blocked": 2 }));
+    let loopback = format!("127.0.0.1:{}", rig.ports[0]);
+    let suggested = json!([loopback, "api.example", "open.example", "open.example:8443"]);
+    assert_eq!(network(&["--suggest"])["allowedHosts"], suggested);
+
+    // A server of this machine's is at the same port inside, for programs that know no proxy too.
+    let machine = format!("localhost:{}", rig.ports[1]);
+    network(&["--allow", &format!("api.example,{machine}")]);
+    let both =
+        format!("curl -sS https://api.example/who; curl -sS --noproxy '*' https://{machine}/who");
+    assert_eq!(rig.sh(lease, &both), "stranger\nstranger\n");
+
+    let mut download = rig.script(lease, "curl -sN https://api.example/endless").spawn().unwrap();
+    assert_eq!(first_line(&mut download), "begun");
+    network(&["--close", "--allow", "*:1"]);
+    assert!(!download.wait().unwrap().success());
+    let closed = Finished::from(rig.script(lease, &both).output().unwrap());
+    assert!(closed.stdout.contains("--allow api.example") && closed.code == Some(7), "{closed:?}");
+
+    network(&["--allow", "*"]);
+    let private = rig.sh(lease, &format!("curl -sS --noproxy '' http://{loopback}/who"));
+    assert!(private.contains("leads to a loopback or private address"), "{private}");
+}
+
+fn nothing_else_gets_out(rig: &Rig, lease: &str) {
+    let ([http, _, udp], heard) = (&rig.ports, rig.heard());
+    for (attempt, says) in [
+        ("curl -sS https://api.example/who".into(), "--allow api.example"),
+        ("git ls-remote https://api.example/repo.git".into(), "--allow api.example"),
+        ("curl -sS http://open.example:8443/who".into(), "--allow open.example:8443"),
+        (format!("curl -sS --noproxy '' http://127.0.0.1:{http}/who"), "is not among"),
+        (format!("curl -sS --noproxy '*' http://127.0.0.1:{http}/who"), "curl: (7)"),
+        (format!("bash -c 'echo out > /dev/udp/127.0.0.1/{udp}' && echo sent"), "sent"),
+    ] {
+        let said = rig.sh(lease, &format!("{{ {attempt}; }} 2>&1 || true"));
+        assert!(said.contains(says), "{attempt}: {said}");
+    }
+    // With no route, no packet leaves, whether to a bare address or to a name server.
+    let routes = "tail -n +2 /proc/net/route; grep -v ' lo$' /proc/net/ipv6_route || true";
+    assert_eq!(rig.sh(lease, routes), "");
+    assert_eq!(rig.heard(), heard);
+}
