@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::authority::Authority;
 use crate::forward::Link;
 use crate::gate::{Gate, Target};
-use crate::refusal::{Answer, Refusal};
+use crate::refusal::{Answer, Refusal, hides_refusals};
 use crate::route::{Route, Stream};
 
 const LONGEST_HEAD: usize = 64 << 10;
@@ -154,7 +154,9 @@ impl Connection {
         let sequel = match opened {
             Ok(Some(host)) => Sequel::Join(client, host),
             Ok(None) => Sequel::Read(client, target, None),
-            Err(refusal) if refusal.status == StatusCode::FORBIDDEN && hides_refusals(&request) => {
+            Err(refusal)
+                if refusal.status == StatusCode::FORBIDDEN && hides_refusals(request.headers()) =>
+            {
                 Sequel::Read(client, target, Some(refusal))
             }
             Err(refusal) => return Err(refusal),
@@ -211,12 +213,4 @@ fn target_of(request: &Request<Incoming>) -> Result<Target, Refusal> {
         (Some("https"), Some(host)) => Ok(Target::new(host, url.port_u16().unwrap_or(443), true)),
         _ => Err(Refusal::malformed("takes CONNECT, or a whole http:// or https:// URL")),
     }
-}
-
-/// Of a refused tunnel, libcurl reports the status code alone. It does show a refused request.
-fn hides_refusals(request: &Request<Incoming>) -> bool {
-    let agent = request.headers().get(header::USER_AGENT).map(HeaderValue::as_bytes);
-    agent.is_some_and(|agent| {
-        ["curl/", "git/", "cargo"].iter().any(|it| agent.starts_with(it.as_bytes()))
-    })
 }

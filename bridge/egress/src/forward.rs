@@ -11,6 +11,9 @@ use crate::gate::{Permit, Target};
 use crate::refusal::Refusal;
 use crate::route::{Route, Way};
 
+/// How much of a body is held at once, and the longest head that a host may send.
+const MOST_BUFFERED: usize = 256 << 10;
+
 /// A connection to a host. Dropping it closes that.
 pub struct Link {
     permit: Permit,
@@ -33,6 +36,7 @@ impl Link {
         let Way { stream, proxy } = route.way(&permit).await?;
         let (sender, connection) = http1::Builder::new()
             .preserve_header_case(true)
+            .max_buf_size(MOST_BUFFERED)
             .handshake(TokioIo::new(stream))
             .await
             .map_err(|error| {

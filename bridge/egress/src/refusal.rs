@@ -1,7 +1,7 @@
 //! The proxy's own answers.
 
 use bytes::Bytes;
-use http::{Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
@@ -34,11 +34,21 @@ impl Refusal {
     pub fn into_answer(self) -> Answer {
         let mut answer = Response::new(Either::Right(format!("{}\n", self.message).into()));
         *answer.status_mut() = self.status;
-        let plain = header::HeaderValue::from_static("text/plain; charset=utf-8");
+        let plain = HeaderValue::from_static("text/plain; charset=utf-8");
         answer.headers_mut().insert(header::CONTENT_TYPE, plain);
         if let Ok(reason) = ReasonPhrase::try_from(self.message) {
             answer.extensions_mut().insert(reason);
         }
         answer
+    }
+}
+
+/// Whether the client that sent this CONNECT would show only the status code of a refusal, as
+/// libcurl and Node's `fetch` do. Those do show why a request inside the tunnel is refused.
+pub fn hides_refusals(connect: &HeaderMap) -> bool {
+    let value = |name| connect.get(name).and_then(|it: &HeaderValue| it.to_str().ok());
+    match value(header::USER_AGENT) {
+        Some(agent) => ["curl/", "git/", "cargo"].iter().any(|it| agent.starts_with(it)),
+        None => value(header::CONNECTION) == Some("close"),
     }
 }

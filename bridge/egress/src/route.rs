@@ -13,7 +13,7 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -24,6 +24,7 @@ use crate::gate::{Permit, Target};
 use crate::refusal::Refusal;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_BYTES: usize = 128 << 10;
 /// Behind a proxy, a machine often has no name server that answers.
 const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(1);
 
@@ -111,6 +112,8 @@ impl Route {
         let load = || connector(rustls_native_certs::load_native_certs().certs);
         let tls = self.tls.get_or_try_init(|| tokio::task::spawn_blocking(load));
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
+        // rustls asks for 4 KiB at a time.
+        let stream = BufReader::with_capacity(READ_BYTES, stream);
         match tls.await?.connect(name.map_err(io::Error::other)?, stream).await {
             Ok(stream) => Ok(Box::new(stream)),
             Err(error) if error.to_string().contains("UnknownIssuer") => Err(io::Error::other(

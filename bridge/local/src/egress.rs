@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use bridge_egress::{Authority, Proxy, Route};
+use bridge_runner::{MACHINE_BUNDLE, system_bundle};
 use bridge_wire::egress::{Outbound, Verdict, join_certificates};
 use bridge_wire::runner::Passage;
 use futures_util::future::BoxFuture;
@@ -20,6 +21,7 @@ const SOCKET: &str = "proxy.sock";
 const CERTIFICATES: &str = "authority.crt";
 
 static ROUTE: LazyLock<Arc<Route>> = LazyLock::new(|| Arc::new(Route::of_machine()));
+static SYSTEM: LazyLock<String> = LazyLock::new(|| join_certificates(system_bundle()));
 
 /// Where a runner finds what [`Egress::start`] makes.
 pub fn passage() -> Passage {
@@ -47,11 +49,15 @@ impl Egress {
         let listener = UnixListener::bind(&socket)?;
         // A container's user may be anyone. The state folder keeps this machine's others out.
         fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
-        let (path, trusted) =
-            (folder.join(CERTIFICATES), authority.certificate() + &machine_extras());
-        // A sandbox that is taken over has them already, and keeps its network on a full disk.
-        replace(&path, &trusted, 0o644)
-            .or_else(|error| path.exists().then_some(()).ok_or(error))?;
+        for (name, certificates) in [
+            (MACHINE_BUNDLE, SYSTEM.as_str()),
+            (CERTIFICATES, &(authority.certificate() + &machine_extras())),
+        ] {
+            let path = folder.join(name);
+            // A sandbox that is taken over has them already, and keeps its network on a full disk.
+            replace(&path, certificates, 0o644)
+                .or_else(|error| path.exists().then_some(()).ok_or(error))?;
+        }
         Ok(Self(Proxy::start(listener, authority, ROUTE.clone(), ask)))
     }
 

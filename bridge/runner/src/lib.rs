@@ -49,6 +49,8 @@ mod sftp;
 
 pub use descriptors::allow_many_descriptors;
 #[cfg(target_os = "linux")]
+pub use egress::{MACHINE_BUNDLE, system_bundle};
+#[cfg(target_os = "linux")]
 use entry::run;
 pub use lock::lock;
 #[cfg(target_os = "linux")]

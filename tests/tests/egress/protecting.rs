@@ -17,10 +17,12 @@ const PUSH: &str = r#"
     git push -q origin HEAD:refs/heads/work"#;
 const NODE: &str = r#"
     echo "//api.example/:_authToken=$KEY" > .npmrc
-    npm install --silent --no-audit --no-update-notifier --registry https://api.example private-thing
+    npm install --no-audit --no-update-notifier --fetch-retries 0 \
+        --registry https://api.example private-thing >&2
     node -p 'require("private-thing")'
     node -e 'fetch("https://api.example/who", { headers: { authorization: `Bearer ${process.env.KEY}` } })
-        .then((it) => it.text()).then((it) => process.stdout.write(it))' 2>&1"#;
+        .then((it) => it.text()).then((it) => process.stdout.write(it))' 2>&1
+    node -e 'fetch("https://other.example").then((it) => console.log(it.status))'"#;
 const PYTHON: &str = r#"python3 - <<'END'
 import os, ssl, urllib.request as web
 strict = ssl.create_default_context()
@@ -44,6 +46,7 @@ pub fn story(mut rig: Rig) {
     rig.cli.ok(&["snapshot", "create", lease, "kept"]);
     rig.restart();
     assert_eq!(rig.sh(lease, WHO), "known\n", "after a restart");
+    let key = std::fs::read_to_string(rig.cli.path(STATE).join("egress-authority-v1.key")).unwrap();
     let fork = rig.cli.ok(&["lease", "fork", lease]);
     rig.cli.ok(&["lease", "sleep", lease]);
     for lease in [lease, fork.trim()] {
@@ -53,7 +56,7 @@ pub fn story(mut rig: Rig) {
         assert!(said.starts_with("known\nBlocked by the sandbox: other.example"), "{said}");
         let seen = rig.sh(lease, EVERYTHING);
         assert!(seen.contains("KEY=npm_evermore_placeholder_"));
-        assert!(!seen.contains(VALUE) && !seen.contains("PRIVATE KEY"));
+        assert!(!seen.contains(VALUE) && !seen.contains(key.lines().nth(2).unwrap()));
     }
 
     // Only the two leases' vaults hold it, and they go with the leases.
@@ -82,7 +85,7 @@ fn tools_use_it(rig: &Rig, lease: &str) {
     assert_eq!(rig.sh(lease, &format!("{WHO}\n{PYTHON}")), "known\nknown\n");
     // Under bubblewrap these are the machine's own, if it has them.
     if rig.engine.is_some() || Path::new("/usr/bin/npm").exists() {
-        assert_eq!(rig.sh(lease, NODE), "installed\nknown\n");
+        assert_eq!(rig.sh(lease, NODE), "installed\nknown\n403\n");
     }
     if rig.engine.is_some() {
         assert_eq!(rig.sh(lease, REQUESTS), "known\n");

@@ -12,6 +12,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::runner::Passage;
 
 use self::trust::Bundles;
+pub use self::trust::{MACHINE_BUNDLE, system_bundle};
 
 pub struct Opened {
     /// For every command.
@@ -29,7 +30,7 @@ pub async fn open(passage: &Passage, folder: &Path) -> Result<Opened, ErrorBody>
         ErrorBody::new(ErrorCode::Starting, message)
     })?;
     // On a full disk commands must still run, if only to make room.
-    let bundles = trust::install(&authority, folder)
+    let bundles = trust::install(&authority, file, folder)
         .unwrap_or_else(|_| Bundles { whole: file.into(), extras: file.into() });
     let mut opened = Opened { env: variables::for_trust(&bundles, folder), ports: Vec::new() };
     if let Some(socket) = &passage.proxy_socket {

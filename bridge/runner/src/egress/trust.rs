@@ -12,6 +12,9 @@ use tokio::time::sleep;
 
 use crate::setup::Setup;
 
+/// Beside the authority, a local bridge puts its machine's bundle for images that have none. Their
+/// programs bring authorities of their own, which the variables replace.
+pub const MACHINE_BUNDLE: &str = "machine.crt";
 /// The authority that the bundles were last made with.
 const INSTALLED: &str = "authority.crt";
 const SYSTEM_BUNDLES: [&str; 4] = [
@@ -60,20 +63,26 @@ async fn follow(authority: PathBuf, folder: PathBuf) {
         sleep(Duration::from_secs(1)).await;
         let (current, installed) = (read(&authority), read(&folder.join(INSTALLED)));
         if !current.is_empty() && current != installed {
-            _ = install(&current, &folder);
+            _ = install(&current, &authority, &folder);
         }
     }
+}
+
+/// The authorities that this system trusts.
+pub fn system_bundle() -> Option<Vec<u8>> {
+    SYSTEM_BUNDLES.iter().find_map(|path| fs::read(path).ok())
 }
 
 fn read(path: &Path) -> String {
     join_certificates(fs::read(path))
 }
 
-pub fn install(authority: &str, folder: &Path) -> io::Result<Bundles> {
+/// `authority` is what `file` holds.
+pub fn install(authority: &str, file: &Path, folder: &Path) -> io::Result<Bundles> {
     let named = |variable| fs::read(given(variable)?).ok();
     let extras = [Some(authority.into()), named("NODE_EXTRA_CA_CERTS")];
     let extras = join_certificates(extras.into_iter().flatten());
-    let system = SYSTEM_BUNDLES.iter().find_map(|path| fs::read(path).ok());
+    let system = system_bundle().or_else(|| fs::read(file.with_file_name(MACHINE_BUNDLE)).ok());
     let others = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].map(named);
     let all = [Some(extras.clone().into_bytes()), system].into_iter().chain(others);
     let whole = write(folder, "bundle.crt", &join_certificates(all.flatten()))?;

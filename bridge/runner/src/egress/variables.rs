@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::trust::{Bundles, given, write};
 
-const BUNDLES: [&str; 11] = [
+const BUNDLES: [&str; 12] = [
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
@@ -18,6 +18,8 @@ const BUNDLES: [&str; 11] = [
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
+    // A `cafile` in the machine's npmrc would set NODE_EXTRA_CA_CERTS aside.
+    "npm_config_cafile",
 ];
 const PROXIES: [&str; 6] = [
     "HTTPS_PROXY",

@@ -120,3 +120,24 @@ fn a_placeholder_keeps_only_the_public_prefix_of_its_value() {
     assert_eq!(decode_secrets(&encode_secrets(&[secret(VALUE)])), Ok(vec![secret(VALUE)]));
     assert!(check_secrets(&[secret(&"x".repeat(20_000))]).unwrap_err().contains("at most"));
 }
+
+#[test]
+fn a_bundle_has_each_whole_certificate_once_and_no_key() {
+    let block =
+        |kind: &str, body: &str| format!("-----BEGIN {kind}-----\n{body}\n-----END {kind}-----\n");
+    let (one, two) = (block("CERTIFICATE", "AA\nAA"), block("CERTIFICATE", "BBBB"));
+    let windows =
+        format!("\u{feff}{one}{}{two}", block("PRIVATE KEY", "CCCC")).replace('\n', "\r\n");
+    let files = [one.clone(), windows, "-----BEGIN CERTIFICATE-----\nDD".into()];
+    assert_eq!(join_certificates(files.map(String::into_bytes)), one + &two);
+}
+
+#[test]
+fn loopback_hosts_are_those_that_are_named_and_allowed() {
+    let protected = parse_protected("KEY=localhost:1").unwrap();
+    let mut egress = Egress::new(None, protected).unwrap();
+    egress.allow(parse_hosts("a.com *.localhost [::1]:2 a.localhost:3").unwrap());
+    assert_eq!(Ok(egress.loopback_hosts()), parse_hosts("[::1]:2 a.localhost:3 localhost:1"));
+    egress.allowed_hosts.clear();
+    assert_eq!(egress.loopback_hosts(), []);
+}
