@@ -80,7 +80,8 @@ const plain = http.createServer(answer).on("connect", (_, socket: Duplex) => {
   secure.emit("connection", socket);
 });
 const udp = createSocket("udp4").on("message", () => appendFileSync("heard", "datagram\n"));
-const servers = [plain.listen(0, "127.0.0.1"), secure.listen(0, "127.0.0.1"), udp.bind(0, "127.0.0.1")];
+const local = "127.0.0.1";
+const servers = [plain.listen(0, local), secure.listen(0, local), udp.bind(0, local)];
 await Promise.all(servers.map((server) => once(server, "listening")));
 console.log(servers.map((server) => (server.address() as AddressInfo).port).join(" "));
 process.stdin.resume().on("end", () => process.exit());
