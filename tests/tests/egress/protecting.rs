@@ -1,6 +1,5 @@
 //! Real tools use a protected variable, whose value is found nowhere that it should not be.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -59,16 +58,13 @@ pub fn story(mut rig: Rig) {
         assert!(!seen.contains(VALUE) && !seen.contains(key.lines().nth(2).unwrap()));
     }
 
-    // Only the two leases' vaults hold it, and they go with the leases.
-    let vaults = holders(&rig);
-    assert_eq!(vaults.len(), 2, "{vaults:?}");
-    for vault in vaults {
-        let mode = std::fs::metadata(&vault).unwrap().permissions().mode();
-        assert!(vault.contains("vault") && mode & 0o077 == 0, "{vault} {mode:o}");
-    }
+    assert_eq!(holders(&rig, VALUE), "");
+    assert!(holders(&rig, "git.example").contains(STATE), "the search finds nothing at all");
+    let vault = rig.cli.path(STATE).join(format!("leases/{lease}.vault"));
+    assert!(vault.exists());
     rig.cli.ok(&["lease", "destroy", lease]);
     rig.cli.ok(&["lease", "destroy", fork.trim()]);
-    eventually("no file holds the value", || holders(&rig).is_empty());
+    eventually("the sealed value has gone with its lease", || !vault.exists());
 
     let restored = rig.acquire("--from kept --allow-host api.example");
     let seen = rig.sh(&restored, EVERYTHING);
@@ -106,10 +102,10 @@ fn other_hosts_get_the_placeholder(rig: &Rig, lease: &str) {
     assert_eq!(rig.heard(), heard);
 }
 
-/// The files that hold the value, among the bridge's state, its log and the person's home.
-fn holders(rig: &Rig) -> Vec<String> {
+/// The files that hold `text`, among the bridge's state, its log and the person's home.
+fn holders(rig: &Rig, text: &str) -> String {
     let mut grep = Command::new("grep");
-    grep.args(["-rlsF", VALUE])
+    grep.args(["-rlsF", text])
         .args([STATE, "bridge.log", "home", "tmp"].map(|it| rig.cli.path(it)));
-    Finished::from(grep.output().unwrap()).stdout.lines().map(String::from).collect()
+    Finished::from(grep.output().unwrap()).stdout
 }
