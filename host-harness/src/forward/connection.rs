@@ -2,7 +2,8 @@
 
 use std::future::pending;
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join;
@@ -11,6 +12,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::net::tcp::ReadHalf;
 use tokio::sync::{Notify, mpsc};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::bindings::{Control, Lease};
@@ -18,9 +20,15 @@ use crate::console::{Console, Event, Peer};
 use crate::environment::Environment;
 use crate::error::Result;
 
-/// A console queues eight reads, which is all that one request can carry. This keeps an upload
-/// moving on a slow link, and a read is only as large as what has arrived.
-const MOST_READ_BYTES: u64 = 512 << 10;
+type Input = mpsc::Sender<io::Result<Bytes>>;
+
+/// A console queues eight chunks of input, which is all that one round trip can carry. So a few
+/// connections get large chunks, and hundreds share the same memory.
+const SHARED_CHUNK_BYTES: usize = 2 << 20;
+const MOST_CHUNK_BYTES: usize = 512 << 10;
+const LEAST_CHUNK_BYTES: usize = 8 << 10;
+/// How long a chunk that is growing waits for more.
+const GATHER: Duration = Duration::from_millis(5);
 
 /// What the connections of one forward share.
 pub struct Route {
@@ -30,6 +38,8 @@ pub struct Route {
     pub stop: CancellationToken,
     /// Told whenever bytes have been delivered.
     pub delivered: Notify,
+    /// How many connections there are.
+    pub open: AtomicUsize,
 }
 
 impl Route {
@@ -63,7 +73,7 @@ impl Route {
         };
         let feed = async {
             // After a failure the input stays open, or the server would take it for a clean end.
-            match abandoned.run_until_cancelled(read(reader, &input)).await {
+            match abandoned.run_until_cancelled(self.read(reader, &input)).await {
                 Some(Ok(())) => drop(input),
                 _ => abandoned.cancel(),
             }
@@ -80,19 +90,37 @@ impl Route {
         }
         result.map(|()| _ = set_socket_linger(&socket, None))
     }
+
+    /// Passes on what the client sends, until its end.
+    async fn read(&self, reader: ReadHalf<'_>, input: &Input) -> io::Result<()> {
+        while let Ok(place) = input.reserve().await {
+            let share = SHARED_CHUNK_BYTES / self.open.load(Relaxed).max(1);
+            let (most, mut chunk) = (share.clamp(LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES), Vec::new());
+            let mut more = read_some(&reader, &mut chunk, most).await?;
+            // While earlier chunks wait for the link, this one loses nothing by growing.
+            while more && chunk.len() < most && input.capacity() + 1 < input.max_capacity() {
+                let read = timeout(GATHER, read_some(&reader, &mut chunk, most));
+                let Ok(read) = read.await else { break };
+                more = read?;
+            }
+            place.send(Ok(chunk.into()));
+            if !more {
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
-async fn read(reader: ReadHalf<'_>, input: &mpsc::Sender<io::Result<Bytes>>) -> io::Result<()> {
-    while let Ok(room) = input.reserve().await {
+/// Adds to `chunk`, which takes no memory for bytes that have not come. False at the end.
+async fn read_some(reader: &ReadHalf<'_>, chunk: &mut Vec<u8>, most: usize) -> io::Result<bool> {
+    loop {
         reader.readable().await?;
-        let waiting = rustix::io::ioctl_fionread(reader.as_ref())?;
-        let mut bytes = Vec::with_capacity(waiting.clamp(1, MOST_READ_BYTES) as usize);
-        match reader.try_read_buf(&mut bytes) {
-            Ok(0) => break,
-            Ok(_) => room.send(Ok(bytes.into())),
+        let waiting = rustix::io::ioctl_fionread(reader.as_ref())? as usize;
+        chunk.reserve_exact(waiting.clamp(1, most - chunk.len()));
+        match reader.try_read_buf(chunk) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(error) => return Err(error),
+            read => return Ok(read? > 0),
         }
     }
-    Ok(())
 }

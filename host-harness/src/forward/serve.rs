@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -41,6 +42,7 @@ impl Forward {
             lease: lease.clone(),
             stop: CancellationToken::new(),
             delivered: Notify::new(),
+            open: AtomicUsize::new(0),
         };
         Self { route: Arc::new(route), listeners, connections: JoinSet::new() }
     }
@@ -52,6 +54,7 @@ impl Forward {
         let mut lost = pin!(lease_lost(&route.environment, &route.lease));
         let mut last_said = None;
         loop {
+            route.open.store(connections.len(), Relaxed);
             let accept = poll_fn(|context| {
                 let mut polls = listeners.iter().map(|listener| {
                     listener.poll_accept(context).map_ok(|it| (it, listener.ports().remote))

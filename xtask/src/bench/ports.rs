@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, geteuid, kill_process};
 use serde_json::Value;
 
 use super::relay::{self, Relay};
-use super::report::{figure, ratio, sample, timed};
+use super::report::{ratio, row, sample, timed};
 use super::rig::{Rig, config, direct, memory_mib};
 
 const SSHD: &str = "/usr/sbin/sshd";
@@ -96,9 +96,11 @@ fn memory(rig: &Rig, ours: &Listening) -> Result<()> {
         let pings = Vec::from_iter(streams.iter().map(|it| scope.spawn(|| ping(it, 16 << 10))));
         pings.into_iter().try_for_each(|ping| ping.join().ok().context("a client panicked")?)
     })?;
-    let peak = memory_mib(&ours.process, "VmHWM").context("the forward has exited")?;
-    let work = format!("the peak memory of a forward with {CONNECTIONS} connections");
-    figure(&rig.name(&work), peak, " MiB", Some(100.0));
+    let mib = |field| memory_mib(&ours.process, field).context("the forward has exited");
+    // `VmRSS` counts the component's one shared image again for each connection.
+    let (own, shown) = (mib("RssAnon")? + mib("RssFile")?, format!("RSS {:.0} MiB", mib("VmRSS")?));
+    let work = format!("a forward's memory with {CONNECTIONS} connections, less repeated pages");
+    row(&rig.name(&work), &shown, "", own, " MiB", Some(100.0));
     Ok(())
 }
 

@@ -13,7 +13,7 @@ const MOST_CONNECTIONS: usize = 256;
 const SHARED_BYTES: usize = 16 << 20;
 /// The least and the most that one connection may hold in each direction.
 const LEAST_BYTES: usize = 64 << 10;
-const MOST_BYTES: usize = 4 << 20;
+const MOST_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 struct Totals {
