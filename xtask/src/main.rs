@@ -6,8 +6,6 @@ mod docker;
 mod lint;
 mod node;
 mod package;
-#[path = "../../host-harness/build/runner_command.rs"]
-mod runner_command;
 mod test;
 mod workspace;
 

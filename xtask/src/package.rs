@@ -1,5 +1,8 @@
 //! Builds the npm package: `npm/`, with the binaries, the component and the bridge template added.
 
+#[path = "../../host-harness/build/runner_command.rs"]
+mod runner_command;
+
 use std::env::consts::{ARCH, OS};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -122,7 +125,7 @@ pub fn build_runner() -> Result<PathBuf> {
         })?;
     }
     let mut build = cargo();
-    let built = crate::runner_command::arrange(&mut build, RUNNER_TARGET, &target_dir());
+    let built = runner_command::arrange(&mut build, RUNNER_TARGET, &target_dir());
     run(&mut build).map(|()| built)
 }
 
