@@ -85,6 +85,7 @@ fn the_volumes_of_an_image_are_copied_too() {
     rig.start(&["--allow-image", &image]);
     let source = rig.lease("a", json!({ "image": image, "network": "none" }));
     source.sh("cd /srv/data; rm deleted && echo row > table && chown 7:8 table . && chmod 750 .");
+    rig.sleep("a");
     rig.snapshot("a", "base").ok();
     let copy = rig.lease("b", json!({ "snapshot": "base", "network": "none" }));
     let seen = copy.sh("cd /srv/data; cat *; stat -c '%n %u:%g %a' . *");

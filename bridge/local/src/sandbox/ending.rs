@@ -75,11 +75,13 @@ async fn end_keeper(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Ends whatever sandbox is in `folder`, in whatever state it was left, and keeps its files.
+/// Ends whatever sandbox is in `folder`, in whatever state it was left, and keeps its files. The
+/// folder is then ready for a wake, which need not wait for the disk to free anything.
 pub async fn halt(folder: &Path) -> io::Result<()> {
     if_found(fate::keep(folder))?;
     end_keeper(folder).await?;
-    leftovers::stop(folder).await
+    leftovers::stop(folder).await?;
+    if fate::is_kept(folder)? { leftovers::reset(folder) } else { Ok(()) }
 }
 
 /// The same, but it removes the files and the folder.

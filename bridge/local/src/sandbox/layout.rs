@@ -18,7 +18,8 @@ use super::launcher::Launcher;
 use super::mounts::View;
 use super::plan::Plan;
 use super::refusal::{io_failure, lost, unsupported};
-use super::{ending, fate, leftovers, programs};
+use super::{ending, fate, programs};
+use crate::disk::{self, Outlasts};
 
 /// What a sandbox starts with.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,10 +48,7 @@ impl Launcher {
         plan.removes_itself = self.tied && files == Files::New { sleeps: false };
         if files == Files::Kept {
             inherit(&mut plan, folder)?;
-            ending::halt(folder)
-                .await
-                .and_then(|()| leftovers::reset(folder))
-                .map_err(io_failure)?;
+            ending::halt(folder).await.map_err(io_failure)?;
         } else {
             if let Some(container) = &plan.container {
                 image::pull(&container.image, |_, _| ()).await?;
@@ -77,7 +75,7 @@ impl Launcher {
 
     fn write_static_runner(&self, folder: &Path) -> io::Result<()> {
         let path = folder.join(STATIC_RUNNER);
-        fs::write(&path, self.options.static_runner)?;
+        disk::replace(&path, Some(self.options.static_runner), Outlasts::Kill)?;
         fs::set_permissions(path, Permissions::from_mode(0o755))
     }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::docker::engine::Engine;
 use super::docker::files;
-use super::folder::{EGRESS, ROOT, SEED};
+use super::folder::{EGRESS, HANDOVER, ROOT, SEED, STATIC_RUNNER};
 use super::plan::{self, Plan};
 use super::tree::remove::remove_tree;
 use super::{cgroup, fate};
@@ -26,11 +26,13 @@ pub async fn stop_container(plan: &Plan) -> io::Result<()> {
     stopped.await.map_err(io::Error::other)
 }
 
-/// Removes from a stopped sandbox's folder all that each start makes anew.
+/// Removes from a stopped sandbox's folder what belonged to that one run.
 pub fn reset(folder: &Path) -> io::Result<()> {
+    // The engine mounts the last two to read a stopped container's volumes.
+    let spared = [ROOT, SEED, EGRESS, plan::NAME, fate::KEEP, HANDOVER, STATIC_RUNNER];
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        if ![ROOT, SEED, EGRESS, plan::NAME, fate::KEEP].iter().any(|it| entry.file_name() == *it) {
+        if !spared.iter().any(|it| entry.file_name() == *it) {
             remove_tree(&entry.path())?;
         }
     }

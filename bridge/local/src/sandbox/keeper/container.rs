@@ -24,6 +24,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::backend::{Backend, Start, cause_of_exit};
+use crate::disk::if_found;
 use crate::sandbox::docker::engine::{Engine, explain, refused};
 use crate::sandbox::docker::{config, files};
 use crate::sandbox::expiry::now_ms;
@@ -102,6 +103,7 @@ impl Backend for InContainer {
 
 fn listen(folder: &Path) -> io::Result<UnixListener> {
     let opened = File::open(folder)?;
+    if_found(fs::remove_file(folder.join(HANDOVER)))?;
     let listener = UnixListener::bind(short_path(&opened, HANDOVER))?;
     // An engine may map the container's root to any user. Only the container can reach the socket,
     // since the folders above it are closed.
