@@ -124,15 +124,17 @@ fn of_a_seal_and_a_start_that_race_exactly_one_wins() {
         let start = json!({ "argv": ["cat"], "stdinOpen": true, "timeoutMs": 600_000 });
         let seal = json!({ "number": number, "generation": OURS, "mark": "m", "stops": "nothing" });
         let mut requests =
-            [(format!("PUT /commands/{number}"), start), ("POST /seal".into(), seal)].map(
-                |(route, body)| (runner.open(&route, body.to_string().len()), body.to_string()),
-            );
-        // Both wait for their bodies, which come back to back in each order in turn.
-        for index in [number % 2, 1 - number % 2] {
-            let (stream, body) = &mut requests[index as usize];
-            stream.write_all(body.as_bytes()).unwrap();
-        }
-        let [started, sealed] = requests.map(|(stream, _)| {
+            [(format!("PUT /commands/{number}"), start), ("POST /seal".into(), seal)];
+        // They are sent back to back, in each order in turn.
+        let turn = number as usize % 2;
+        requests.rotate_left(turn);
+        let mut streams = requests.map(|(route, body)| {
+            let mut stream = runner.open(&route, body.to_string().len());
+            stream.write_all(body.to_string().as_bytes()).unwrap();
+            stream
+        });
+        streams.rotate_right(turn);
+        let [started, sealed] = streams.map(|stream| {
             std::io::read_to_string(stream.take(12)).unwrap()[9..].parse::<u16>().unwrap()
         });
         assert!(matches!((started, sealed), (200, 409) | (503, 200)), "{started}, {sealed}");
@@ -145,8 +147,8 @@ fn of_a_seal_and_a_start_that_race_exactly_one_wins() {
 fn a_full_disk_fails_a_seal_and_a_mark_but_no_command() {
     // The runner's user can write to nothing but a small /var/tmp.
     let wrapper = format!(
-        "bwrap --unshare-user --uid 1000 --die-with-parent --ro-bind / / --dev /dev --proc /proc \
-         --unshare-pid --size 65536 --tmpfs /var/tmp --ro-bind {0} {0} env --default-signal",
+        "env --default-signal bwrap --unshare-user --uid 1000 --die-with-parent --ro-bind / / \
+         --dev /dev --proc /proc --unshare-pid --size 65536 --tmpfs /var/tmp --ro-bind {0} {0}",
         crate::PROGRAM
     );
     let wrapper: Vec<_> = wrapper.split(' ').collect();
@@ -155,7 +157,7 @@ fn a_full_disk_fails_a_seal_and_a_mark_but_no_command() {
         assert!(std::env::var_os("CI").is_none(), "bubblewrap does not work here");
         return eprintln!("skipped: bubblewrap does not work here");
     }
-    let mut runner = Runner::launch(&wrapper, &[]);
+    let runner = Runner::launch(&wrapper, &[]);
     runner.sh("! cat /dev/zero > /var/tmp/filler");
     runner.prepare(json!({}));
     runner.run_true("unrecorded");
@@ -168,7 +170,6 @@ fn a_full_disk_fails_a_seal_and_a_mark_but_no_command() {
     let journal = runner.sh("cd /var/tmp/.evermore-state; ls; head -1 *; tail -n +2 * | wc -c");
     let head = json!({ "version": 1, "generation": OURS, "marks": ["seal-2"] });
     assert_eq!(journal, format!("journal\n{head}\n32\n"), "four ids of 8 bytes");
-    runner.signal(Signal::KILL);
 }
 
 #[test]
