@@ -60,6 +60,9 @@ pub fn run_all() -> Result<()> {
             .args(["run", "test:workerd"])
             .env("EVERMORE_TEST_RUNNER", runner))
     });
+    summary.tier("the MCP server, and the guides' commands", &[node, bubblewrap], || {
+        run(testing(command("npm"), &harness).args(["run", "test:client"]))
+    });
     let on_docker =
         |file| on_docker(engine.as_ref().context("there is no engine")?, &harness, file);
     summary.tier("the template's image", &[node, bubblewrap, docker, root], || on_docker("image"));

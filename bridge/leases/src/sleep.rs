@@ -52,8 +52,8 @@ pub struct Sleep {
     pub phase: Phase,
     /// The number of the latest seal.
     pub seals: u64,
-    /// Its last holder has left, so it need not wait to be idle.
-    pub is_due: bool,
+    /// Its last holder has left, so from then on it need not wait to be idle.
+    pub due_at: Option<u64>,
     pub failures: Option<Failures>,
 }
 
@@ -99,8 +99,13 @@ impl Sleep {
         self.failures = Some(Failures { count: count + 1, first_at, retry_at: now + pause });
     }
 
+    /// A runner that is busy is asked again, and ever less often as its lease stays unused.
+    pub fn put_off(&mut self, now: u64, unused_ms: u64) {
+        self.due_at = self.due_at.map(|_| now + unused_ms.clamp(FIRST_RETRY_MS, LONGEST_RETRY_MS));
+    }
+
     /// Someone wants it awake, so what was under way to put it to sleep starts afresh.
     pub fn note_use(&mut self) {
-        (self.is_due, self.failures) = (false, None);
+        (self.due_at, self.failures) = (None, None);
     }
 }

@@ -118,8 +118,9 @@ impl Machine {
             let lease = self.lease()?;
             let has_commands = lease.boot.knows_holders && lease.sleep.files().is_none();
             lease.holders.lapsed.extend(has_commands.then_some(holder));
-            lease.sleep.is_due |=
-                has_commands && lease.terms.sleeps && !lease.holders.has_other_than(None);
+            if has_commands && lease.terms.sleeps && !lease.holders.has_other_than(None) {
+                lease.sleep.due_at = Some(now);
+            }
             self.warn("hold_lapsed", format!("holder {holder} stopped renewing it"));
         }
         self.end_if_free();
@@ -206,7 +207,7 @@ impl Machine {
             lease.previews.live().map(|preview| preview.expires_at).min(),
             lease.meter.warns_at(),
             lease.meter.spent_at().filter(|_| has_sandbox),
-            sleep.is_due.then(|| sleep.retry_at()),
+            sleep.due_at.map(|at| at.max(sleep.retry_at())),
             Some(sleep.retry_at()).filter(|at| *at > self.now),
         ]
     }

@@ -29,15 +29,19 @@ impl Machine {
         let has_left = self.release(target.holder)?;
         // That was the last holder of a lease that another run has destroyed.
         let lease = self.open(target)?;
-        let is_free =
-            has_left && lease.sleep.files().is_none() && !lease.holders.has_other_than(None);
-        lease.sleep.is_due |= is_free && (sleep || lease.terms.sleeps);
-        self.has_moved |= has_left;
+        let is_free = lease.sleep.files().is_none() && !lease.holders.has_other_than(None);
+        // A run's late repeat is no reason to stop what has been left running since.
+        let is_meant = sleep || lease.terms.sleeps && (has_left || target.holder.is_none());
+        if is_free && is_meant && lease.sleep.due_at.is_none() {
+            lease.sleep.due_at = Some(now);
+            (self.changed, self.has_moved) = (true, true);
+        }
         if stop_commands {
             self.stop_commands(work, Stop { holder: target.holder, spare_unowned: false })?;
         }
         let sleep = &self.lease()?.sleep;
-        if sleep.is_due && sleep.failures.is_none() || matches!(sleep.phase, Phase::Stopping { .. })
+        if sleep.due_at.is_some() && sleep.failures.is_none()
+            || matches!(sleep.phase, Phase::Stopping { .. })
         {
             self.run(work, Task::Pause { ms: SLEEP_WAIT_MS })?;
         }

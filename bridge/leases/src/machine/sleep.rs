@@ -66,7 +66,8 @@ impl Machine {
         if lease.terms.sleeps && lease.meter.is_spent(now) {
             let why = lease.budget_is_spent();
             self.begin_sleep(Stops::Everything, &why)?;
-        } else if lease.sleep.is_due && lease.holders.lapsed.is_empty() {
+        } else if lease.sleep.due_at.is_some_and(|at| at <= now) && lease.holders.lapsed.is_empty()
+        {
             self.begin_sleep(Stops::Nothing, "its last holder has left")?;
         }
         Ok(())
@@ -92,7 +93,7 @@ impl Machine {
         let (now, is_busy) = (self.now, error.error == ErrorCode::LeaseBusy);
         let told = if is_busy && stops != Stops::Everything {
             let lease = self.lease()?;
-            lease.sleep.is_due = false;
+            lease.sleep.put_off(now, now.saturating_sub(lease.last_heard_at));
             lease.believe_idle(0, now);
             self.busy("it is running a command")
                 .with_hint("wait for that command, or stop it with `lease sleep --force`")
@@ -158,7 +159,7 @@ impl Machine {
         self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Running, most: u32::MAX })?;
         self.tell_runner(Work::Sleeping, "/unseal", &Unseal { number })?;
         let lease = self.lease()?;
-        lease.sleep.failures.take_if(|_| !lease.terms.sleeps && !lease.sleep.is_due);
+        lease.sleep.failures.take_if(|_| !lease.terms.sleeps && lease.sleep.due_at.is_none());
         self.enter(Phase::Awake)
     }
 

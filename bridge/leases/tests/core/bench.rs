@@ -27,6 +27,7 @@ pub struct Bench {
     /// How many times its files were to be saved, and whether that fails.
     pub saves: u32,
     pub saves_fail: bool,
+    pub is_too_busy_to_seal: bool,
     marks: Vec<Value>,
     pub book: HashMap<String, Entry>,
     /// What the runner adds to its status.
@@ -60,6 +61,7 @@ impl Bench {
             has_slot: false,
             saves: 0,
             saves_fail: false,
+            is_too_busy_to_seal: false,
             marks: Vec::new(),
             book: HashMap::new(),
             status: json!({}),
@@ -172,6 +174,12 @@ impl Bench {
             Task::Destroy { .. } | Task::Stop { .. } => {
                 self.sandbox = None;
                 Outcome::Done
+            }
+            Task::Call(call) if call.path == "/seal" && self.is_too_busy_to_seal => {
+                Outcome::Answered {
+                    status: 409,
+                    body: json!({ "error": "lease_busy", "message": "" }).to_string(),
+                }
             }
             Task::Call(call) => match (&self.sandbox, self.idle_ms) {
                 (Some(boot), Some(idle_ms)) => {

@@ -86,3 +86,15 @@ fn a_sleep_longer_than_cloudflare_keeps_files_is_refused() {
     let (status, body) = Bench::new(json!({ "MAX_SLEEP": "30d" })).acquire(1, json!({}));
     assert!(status == 500 && body["message"].as_str().unwrap().contains("at most 29 days"));
 }
+
+#[test]
+fn a_release_that_finds_the_runner_busy_still_leads_to_sleep_long_before_the_idle_time() {
+    let mut bench = sleeper(json!({}));
+    bench.is_too_busy_to_seal = true;
+    assert_eq!(bench.on_lease("POST", "/keep?holder=0", json!({ "stopCommands": true })).0, 200);
+    bench.wait(MINUTE);
+    assert!(!is_asleep(&mut bench));
+    bench.is_too_busy_to_seal = false;
+    bench.wait(MINUTE);
+    assert!(is_asleep(&mut bench));
+}
