@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::REMEMBER_MS;
 use crate::previews::Pointer;
-use crate::record::Record;
+use crate::record::{EndReason, Record};
 use crate::sleep::Phase;
 use crate::slots::Slot;
 use crate::snapshot::Snapshot;
@@ -109,7 +109,12 @@ impl Ledger {
             Some((reason, None)) => reason.explanation().into(),
             None => "it has ended, or this bridge never had it".into(),
         };
-        ErrorBody::new(ErrorCode::LeaseLost, format!("lease {id} is lost: {why}"))
-            .with_hint("acquire a new lease")
+        let hint = match named.and_then(|lease| lease.end_reason) {
+            Some(EndReason::Budget) => {
+                "raise maxCostUsd or `--budget`; with whenIdle \"sleep\" the files would be kept"
+            }
+            _ => "acquire a new lease",
+        };
+        ErrorBody::new(ErrorCode::LeaseLost, format!("lease {id} is lost: {why}")).with_hint(hint)
     }
 }

@@ -103,12 +103,13 @@ impl Record {
         Spec { image, network, egress, ..asked }
     }
 
+    pub fn budget(&self) -> String {
+        dollars(self.meter.budget_nano_usd().unwrap_or(0))
+    }
+
     /// A clause for a person.
     pub fn budget_is_spent(&self) -> String {
-        format!(
-            "it has used up its budget of {}",
-            dollars(self.meter.budget_nano_usd().unwrap_or(0))
-        )
+        format!("it has used up its budget of {}", self.budget())
     }
 
     pub fn touch(&mut self, now: u64) {

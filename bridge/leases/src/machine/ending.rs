@@ -65,7 +65,7 @@ impl Machine {
                 self.fail_start(ErrorBody::new(ErrorCode::Unavailable, message));
             }
             (EndReason::Budget, _) => {
-                let cause = self.lease().ok().map(|lease| lease.budget_is_spent());
+                let cause = self.lease().ok().map(|lease| lease.budget());
                 self.end(reason, cause);
             }
             _ => self.end(reason, cause.map(String::from)),

@@ -3,7 +3,7 @@
 use bridge_wire::lease::{Ended, Lease, LeaseState};
 use bridge_wire::runner::Stop;
 
-use super::{Halt, Machine, Progress};
+use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::Task;
 use crate::record::EndReason;
 use crate::request::Target;
@@ -16,11 +16,11 @@ const SLEEP_WAIT_MS: u64 = 3_000;
 impl Machine {
     pub(super) fn keep(
         &mut self,
-        work: Work,
-        target: &Target,
+        waiter: &mut Waiter,
         stop_commands: bool,
         sleep: bool,
     ) -> Progress<Lease> {
+        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
         let now = self.now;
         self.running(target)?.touch(now);
         if sleep {
@@ -32,7 +32,7 @@ impl Machine {
         let is_free = lease.sleep.files().is_none() && !lease.holders.has_other_than(None);
         // A run's late repeat is no reason to stop what has been left running since.
         let is_meant = sleep || lease.terms.sleeps && (has_left || target.holder.is_none());
-        if is_free && is_meant && lease.sleep.due_at.is_none() {
+        if !std::mem::replace(&mut waiter.has_acted, true) && is_free && is_meant {
             lease.sleep.due_at = Some(now);
             (self.changed, self.has_moved) = (true, true);
         }

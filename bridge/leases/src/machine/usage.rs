@@ -146,10 +146,10 @@ impl Machine {
 
     pub(super) fn warn_of_budget(&mut self) -> Progress<()> {
         let now = self.now;
-        let meter = &mut self.lease()?.meter;
-        if meter.warns_at().is_some_and(|at| at <= now) {
-            meter.note_warning();
-            let budget = dollars(meter.budget_nano_usd().unwrap_or(0));
+        let lease = self.lease()?;
+        if lease.meter.warns_at().is_some_and(|at| at <= now) {
+            lease.meter.note_warning();
+            let budget = lease.budget();
             self.warn("budget_warning", format!("it has used 80% of its budget of {budget}"));
         }
         Ok(())

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::record::EndReason;
-use crate::request::{Request, SettingsV1, Target};
+use crate::request::{Request, SettingsV1};
 use crate::response::Dialect;
 use crate::tasks::Work;
 
@@ -82,14 +82,10 @@ impl Machine {
         Ok(lease_reply(&self.view(None)?, settings, true))
     }
 
-    pub(super) fn release_v1(
-        &mut self,
-        work: Work,
-        target: &Target,
-        keep: bool,
-    ) -> Progress<Value> {
+    pub(super) fn release_v1(&mut self, waiter: &mut Waiter, keep: bool) -> Progress<Value> {
+        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
         let released = match keep {
-            true => self.keep(work, target, false, false).map(drop),
+            true => self.keep(waiter, false, false).map(drop),
             false => self.destroy(work, target, None).map(drop),
         };
         match released {

@@ -139,7 +139,7 @@ impl Machine {
             Action::Resume(resume) => Response::ok(&self.resume(waiter, resume)?),
             Action::Renew => Response::ok(&self.renew(target)?),
             Action::Keep { stop_commands, sleep } => {
-                Response::ok(&self.keep(work, target, *stop_commands, *sleep)?)
+                Response::ok(&self.keep(waiter, *stop_commands, *sleep)?)
             }
             Action::Destroy { if_idle_ms } => {
                 Response::ok(&self.destroy(work, target, *if_idle_ms)?)
@@ -177,7 +177,7 @@ impl Machine {
             Action::ProbeV1(settings) => Response::ok(&self.probe_v1(waiter, settings)?),
             Action::AcquireV1(settings) => Response::ok(&self.acquire_v1(waiter, settings)?),
             Action::ResumeV1(settings) => Response::ok(&self.resume_v1(waiter, settings)?),
-            Action::ReleaseV1 { keep } => Response::ok(&self.release_v1(work, target, *keep)?),
+            Action::ReleaseV1 { keep } => Response::ok(&self.release_v1(waiter, *keep)?),
         };
         Ok(Reply::Respond(response))
     }
