@@ -77,6 +77,12 @@ onWorkerd("as hours pass", {}, (bridge) => {
     assert.equal(total.boots, before + 2100);
     assert(rows.find(({ name }) => name === null).totals.boots >= before + 100);
     assert.equal(rows.length, 1000);
+    // An earlier test's lease may have one of that day's rows.
+    assert.match(rows.at(-1).name, /^\(100[12] others\)$/);
+    assert.equal(
+      rows.reduce((sum, { totals }) => sum + totals.boots, 0),
+      total.boots,
+    );
     assert.equal((await bridge.list("?ended=true&limit=1000")).next, null);
 
     await skip(401 * 24 * HOUR, lease);

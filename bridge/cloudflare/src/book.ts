@@ -1,7 +1,7 @@
 // The usage book, in the register's database. The core's `usage.rs` says what a book must do.
 
 import { constants } from "./core.ts";
-import type { Totals, UsageEntry, UsageQuery, UsageRow } from "./messages.ts";
+import type { Totals, UsageEntry, UsageQuery, UsageSums } from "./messages.ts";
 
 const TOTALS = ["boots", "runningMs", "cpuMs", "nanoUsd"] as const;
 const eachTotal = (write: (name: string) => string) => TOTALS.map(write).join(", ");
@@ -41,12 +41,18 @@ export class Book {
     return this.#sql.exec<{ spent: number }>(query, day).one().spent;
   }
 
-  rows({ firstDay, by }: UsageQuery): UsageRow[] {
-    const query = `
-      SELECT nullif(CAST(${COLUMNS[by]} AS TEXT), '') AS name, ${eachTotal((it) => `sum(${it}) AS ${it}`)}
-      FROM usage_days_v1 WHERE day >= ? GROUP BY ${COLUMNS[by]}`;
-    const rows = this.#sql.exec<Totals & { name: string | null }>(query, firstDay).toArray();
-    return rows.map(({ name, ...totals }) => ({ name, totals }));
+  /** There can be more issues than this object has memory for, so most rows stay in SQL. */
+  sum({ firstDay, by }: UsageQuery): UsageSums {
+    const [column, sums] = [COLUMNS[by], eachTotal((it) => `coalesce(sum(${it}), 0) AS ${it}`)];
+    const dearest = this.#sql.exec<Totals & { name: string | null }>(
+      `SELECT nullif(CAST(${column} AS TEXT), '') AS name, ${sums} FROM usage_days_v1
+       WHERE day >= ? GROUP BY ${column} ORDER BY nanoUsd DESC, name LIMIT ?`,
+      ...[firstDay, constants.mostReported],
+    );
+    const rows = dearest.toArray().map(({ name, ...totals }) => ({ name, totals }));
+    const query = `SELECT count(DISTINCT ${column}) AS count, ${sums} FROM usage_days_v1 WHERE day >= ?`;
+    const { count, ...totals } = this.#sql.exec<Totals & { count: number }>(query, firstDay).one();
+    return { rows, whole: { rows: count, totals } };
   }
 
   /** Keeps the greater of each total, and gives what is new in them. */

@@ -42,6 +42,7 @@ export const constants = call({ constants: {} })[0] as {
   keptEntryDays: number;
   keptDays: number;
   mostRowsADay: number;
+  mostReported: number;
 };
 
 /** The operator's limits and the containers' image, and nothing else of the Worker's. */
@@ -99,9 +100,11 @@ export function snapshots(env: object, found: string[], image?: string): message
 export function usage(
   env: object,
   query: messages.UsageQuery,
-  rows: messages.UsageRow[],
+  sums: messages.UsageSums,
 ): messages.CoreResponse {
-  return call({ usage: { variables: variablesOf(env), query, rows } })[0] as messages.CoreResponse;
+  return call({
+    usage: { variables: variablesOf(env), query, ...sums },
+  })[0] as messages.CoreResponse;
 }
 
 /** What the end of `monitor()` means. It is not `sure` if only the connection may have gone. */

@@ -132,7 +132,8 @@ export interface UsageQuery {
   by: "day" | "agent" | "environment" | "issue";
 }
 
-export interface UsageRow {
-  name: string | null;
-  totals: Totals;
+/** The dearest rows, and the number and the sum of all. */
+export interface UsageSums {
+  rows: { name: string | null; totals: Totals }[];
+  whole: { rows: number; totals: Totals };
 }

@@ -63,7 +63,7 @@ export class Register extends DurableObject<Env> implements RegisterObject {
     const request = requestFor({ kind: "meter" });
     const meter = ({ id }: Entry) => within(REPORT_MS, ask(this.env, { id, request }));
     await Promise.allSettled(this.#entries.running().map(meter));
-    return core.usage(this.env, query, this.#book.rows(query));
+    return core.usage(this.env, query, this.#book.sum(query));
   }
 
   /** Checks slots against their objects, in case both a message and its repeats were lost. */

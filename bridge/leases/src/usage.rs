@@ -20,7 +20,7 @@ pub const KEPT_DAYS: u32 = 400;
 /// How many rows a day may have. Beyond that, usage goes to the day's row that names nobody.
 pub const MOST_ROWS_A_DAY: usize = 2000;
 /// How many rows a report has. The cheapest of any more are summed as one.
-const MOST_REPORTED: usize = 1000;
+pub const MOST_REPORTED: usize = 1000;
 
 /// One boot of a sandbox, or the part of one that falls in one day and is one owner's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,24 +51,41 @@ pub fn day_of(time: u64) -> u32 {
 
 /// `rows` has a sum for each agent, environment or issue, in any order. For [`Grouping::Day`] their
 /// names are the days' numbers.
-pub fn report(policy: &Policy, query: Query, mut rows: Vec<Row>) -> Response {
+pub fn report(policy: &Policy, query: Query, rows: Vec<Row>) -> Response {
+    let whole = Whole { rows: rows.len(), totals: sum(&rows) };
+    report_dearest(policy, query, rows, whole)
+}
+
+/// How many rows there are in all, and their sum.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Whole {
+    pub rows: usize,
+    pub totals: Totals,
+}
+
+/// The same for a bridge with little memory, whose `rows` are only the [`MOST_REPORTED`] dearest.
+pub fn report_dearest(policy: &Policy, query: Query, mut rows: Vec<Row>, whole: Whole) -> Response {
     let prices_dated = match &policy.prices {
         Ok(prices) => prices.dated.clone(),
         Err(error) => return Response::refusal(error.clone(), Dialect::Current),
     };
-    let sum = |rows: &[Row]| rows.iter().fold(Totals::default(), |sum, row| sum + row.totals);
     if query.by == Grouping::Day {
         rows.iter_mut().for_each(|row| row.name = row.name.as_deref().and_then(date_of));
         rows.sort_by(|a, b| a.name.cmp(&b.name));
     } else {
         rows.sort_by(|a, b| (b.totals.nano_usd, &a.name).cmp(&(a.totals.nano_usd, &b.name)));
     }
-    if rows.len() > MOST_REPORTED {
-        let rest = rows.split_off(MOST_REPORTED - 1);
-        rows.push(Row { name: Some(format!("({} others)", rest.len())), totals: sum(&rest) });
+    if whole.rows > MOST_REPORTED {
+        rows.truncate(MOST_REPORTED - 1);
+        let name = Some(format!("({} others)", whole.rows - rows.len()));
+        rows.push(Row { name, totals: whole.totals - sum(&rows) });
     }
     let since = u64::from(query.first_day) * DAY_MS;
-    Response::ok(&Report { since, total: sum(&rows), rows, prices_dated })
+    Response::ok(&Report { since, total: whole.totals, rows, prices_dated })
+}
+
+fn sum(rows: &[Row]) -> Totals {
+    rows.iter().fold(Totals::default(), |sum, row| sum + row.totals)
 }
 
 fn date_of(day: &str) -> Option<String> {

@@ -23,7 +23,7 @@ use crate::machine::Machine;
 use crate::policy::{MOST_LISTED_ENDED, REMEMBER_MS};
 use crate::response::Response;
 use crate::routes::{self, Head, Listing};
-use crate::usage::{self, Query};
+use crate::usage::{self, Query, Whole};
 
 /// `bridge/cloudflare/src/core.ts` has a function for each. The bytes beside a `Route` are the
 /// body. Those that come back from `Load`, and that go both ways with `Step`, are the machine.
@@ -41,7 +41,7 @@ enum Call {
     Visit { host: String, headers: Vec<(String, String)> },
     VisitPage { refusal: Response },
     Snapshots { variables: Variables, found: Vec<String>, now: u64 },
-    Usage { variables: Variables, query: Query, rows: Vec<Row> },
+    Usage { variables: Variables, query: Query, rows: Vec<Row>, whole: Whole },
     Step { event: Box<Event>, now: u64 },
 }
 
@@ -54,6 +54,7 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
             "keptEntryDays": usage::KEPT_ENTRY_DAYS,
             "keptDays": usage::KEPT_DAYS,
             "mostRowsADay": usage::MOST_ROWS_A_DAY,
+            "mostReported": usage::MOST_REPORTED,
             "rememberMs": REMEMBER_MS,
             "mostListedEnded": MOST_LISTED_ENDED,
             "maxBodyBytes": MAX_BODY_BYTES,
@@ -81,8 +82,8 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
             let found = found.iter().filter_map(|it| Ledger::decode(it.as_bytes(), &policy).ok());
             encode(&routes::snapshots(&policy, &found.collect::<Vec<_>>(), now))
         }
-        Call::Usage { variables, query, rows } => {
-            encode(&usage::report(&policy(&variables), query, rows))
+        Call::Usage { variables, query, rows, whole } => {
+            encode(&usage::report_dearest(&policy(&variables), query, rows, whole))
         }
         Call::StopCause { exit_code, message } => encode(&stop_cause(exit_code, message)),
         Call::Load { variables, id, record, vault } => {
