@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use end_to_end::raw::{Client, HOUR, Reply, number, text, unique, wait_until};
+use end_to_end::raw::{Client, HOUR, Reply, now, text, unique, wait_until};
 use end_to_end::{PATIENCE, TOKEN, eventually};
 use serde_json::{Value, json};
 
@@ -112,7 +112,9 @@ fn only_a_deliberate_visit_with_a_live_token_wakes_a_sleeper(bridge: &Client) {
     held.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let port = held.local_addr().unwrap().port().into();
     let (lease, token, brief) = (bridge.acquire(json!({})), unique(), unique());
-    wait_until(number(&expose(bridge, &lease, port, &brief, 200).ok()["expiresAt"]));
+    // It may expire before the reply.
+    assert!([200, 404].contains(&expose(bridge, &lease, port, &brief, 200).status));
+    wait_until(now() + 200);
     assert_eq!(visit(bridge, port, &brief, "/", "").0, 404);
     expose(bridge, &lease, port, &token, HOUR).ok();
     bridge.sleep(&lease).ok();

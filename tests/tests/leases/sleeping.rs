@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use end_to_end::raw::{Client, by, each, number, pick, terms, text, unique};
+use end_to_end::raw::{Client, HOUR, by, each, number, pick, terms, text, unique};
 use end_to_end::{Kind, eventually, is_alive};
 use serde_json::{Value, json};
 
@@ -111,10 +111,11 @@ fn sleepers_have_their_own_cap_and_outlast_their_bridge_with_their_variables(kin
 }
 
 fn a_sleeper_expires(kind: Kind) {
-    let Some((_process, bridge)) = bridges::start(kind, &[("MAX_SLEEP", "1s")]) else { return };
+    let Some((mut process, bridge)) = bridges::start(kind, &[]) else { return };
     let lease = bridge.acquire(json!({ "sleeps": true }));
     let asleep = bridge.sleep(&lease).ok();
-    assert_eq!(number(&asleep["deadline"]), number(&asleep["asleepSince"]) + 1000);
+    assert_eq!(number(&asleep["deadline"]), number(&asleep["asleepSince"]) + 14 * 24 * HOUR);
+    process.restart_with("MAX_SLEEP", "1s");
     assert_eq!(bridge.ended(&lease)["endReason"], "expired");
     assert!(bridge.try_command(&lease).refused(410, "lease_lost").contains("MAX_SLEEP"));
 }

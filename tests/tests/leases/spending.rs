@@ -54,20 +54,24 @@ fn nothing_is_counted_twice_and_a_spent_day_starts_no_sandbox(kind: Kind) {
 }
 
 fn a_spent_budget_ends_a_lease_or_puts_it_to_sleep_until_a_run_brings_another(bridge: &Client) {
-    // About two seconds of the usual size.
-    let budget = 45_000;
+    let resume = |lease: &Value, budget: u64| {
+        let body = json!({ "held": true, "key": unique(), "budgetNanoUsd": budget });
+        bridge.once(&Client::under(lease, "POST /resume"), &body)
+    };
     let [ending, sleeping] = [false, true].map(|sleeps| {
-        bridge.acquire(json!({ "held": true, "sleeps": sleeps, "budgetNanoUsd": budget }))
+        let lease = bridge.acquire(json!({ "sleeps": sleeps }));
+        // About a second of the usual size, which may be spent before the reply.
+        resume(&lease, 22_000);
+        lease
     });
     let ended = bridge.ended(&ending);
     assert_eq!(ended["endReason"], "budget");
-    assert!(ended["events"].to_string().contains("80%"), "{ended:#}");
     assert!(bridge.try_command(&ending).refused(410, "lease_lost").contains("budget"));
 
     eventually("the other sleeps", || bridge.is_asleep(&sleeping));
     bridge.try_command(&sleeping).refused(402, "over_budget");
     assert!(bridge.is_asleep(&sleeping));
-    let resume = json!({ "held": true, "key": unique(), "budgetNanoUsd": 1_000_000_000 });
-    bridge.on(&sleeping, "POST /resume", resume).ok();
+    assert!(bridge.show(&sleeping)["events"].to_string().contains("80%"));
+    resume(&sleeping, 1_000_000_000);
     assert_eq!(bridge.sh(&sleeping, "echo awake"), "awake\n");
 }

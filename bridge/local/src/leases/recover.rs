@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use bridge_leases::{Event, Machine};
+use bridge_leases::{Event, Machine, Slot};
+use bridge_runner::lock;
 use bridge_wire::lease::Limits;
 use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
 use super::policy::policy;
 use super::table::{Entry, Leases, Table};
@@ -14,6 +17,8 @@ use crate::sandbox::{Launcher, Sandbox};
 use crate::store::{Store, Stored};
 use crate::tasks::Tasks;
 use crate::usage::Book;
+
+const SETTLING_LIMIT: Duration = Duration::from_secs(1);
 
 impl Leases {
     pub async fn recover(
@@ -51,6 +56,21 @@ impl Leases {
         leases.tasks.spawn(leases.sweep(&kept));
         ids.iter().for_each(|id| leases.step(id, Event::Alarm));
         leases.clock.spawn(leases.clone().ring_alarms());
+        _ = timeout(SETTLING_LIMIT, leases.settled()).await;
         Ok(leases)
+    }
+
+    /// Resolves once each lease whose sandbox has gone is asleep or has ended. The first listing
+    /// after a restart of the machine would otherwise show them as running.
+    async fn settled(&self) {
+        while self.has_slot_without_sandbox() {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    fn has_slot_without_sandbox(&self) -> bool {
+        let table = lock(&self.table);
+        let mut running = table.with_slot(Slot::Running).filter_map(|id| table.entries.get(id));
+        running.any(|entry| entry.sandbox.is_none())
     }
 }
