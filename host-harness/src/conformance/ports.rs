@@ -15,7 +15,7 @@ use crate::{Command, Console, ErrorKind, Event, Status};
 
 const VISIT_LIMIT: Duration = Duration::from_secs(20);
 const WILDCARD_FIX: &str = "give *.previewHostname a proxied DNS record, a certificate and a route \
-                            to the Worker, as docs/ports.md describes";
+                            to the Worker, as docs/deploy.md describes";
 
 pub fn checks() -> Vec<Check> {
     vec![
