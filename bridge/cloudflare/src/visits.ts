@@ -33,6 +33,8 @@ export async function serveVisit(request: Request, env: Env, visit: Visit): Prom
     const { host, pathname, protocol, search } = new URL(request.url);
     const path = `/preview${pathname}${search}`;
     const headers = writePassing(new Headers(visit.headers), { ...lease, path, port: visit.port });
+    // workerd would take the runner's "100 Continue" for its whole reply.
+    headers.delete("expect");
     headers.set("x-forwarded-host", host);
     headers.set("x-forwarded-proto", protocol.slice(0, -1));
     const init = { method, headers, body, signal, ...UNTOUCHED };
