@@ -150,7 +150,8 @@ impl Setting {
                 .or((!target.sets_timeout).then_some(MAX_TIMEOUT_MS));
             if target.is_local
                 && self.lease.is_none()
-                && let Some(status) = prepare::new_sandbox(&wanted.spec, &command.env).await?
+                && let Some(status) =
+                    prepare::new_sandbox(&target.config, &wanted.spec, &command.env).await?
             {
                 return Ok(status);
             }

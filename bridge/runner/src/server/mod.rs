@@ -71,9 +71,6 @@ async fn serve(address: &str, runner: Arc<Runner>) -> io::Result<()> {
 async fn finish_on_term(runner: &Runner, terminate: &mut Signal) -> &'static str {
     terminate.recv().await;
     runner.close();
-    if lock(&runner.gate).is_sealed() {
-        return "SIGTERM";
-    }
     tracing::info!("SIGTERM came: running commands may finish, and new ones are refused");
     let is_needed = || {
         let lingers = lock(&runner.terms).lingers;

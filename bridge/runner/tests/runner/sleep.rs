@@ -173,17 +173,18 @@ fn a_full_disk_fails_a_seal_and_a_mark_but_no_command() {
 }
 
 #[test]
-fn a_runner_that_lingers_outlasts_a_term_unless_it_is_sealed() {
+fn a_runner_that_lingers_outlasts_one_term_whether_that_comes_before_its_seal_or_after() {
     let root = tempfile::tempdir().unwrap();
-    for is_warned in [true, false] {
+    for is_sealed_first in [true, false] {
         let mut runner = Runner::in_folder(root.path());
         runner.prepare(json!({ "lingers": true }));
         assert!(runner.get("/status").ok()["stoppingMs"].is_null());
-        if is_warned {
-            runner.signal(Signal::TERM);
-            let stopping = || runner.get("/status").ok()["stoppingMs"].as_u64();
-            wait_for("it to linger", || stopping().filter(|ms| *ms > 300));
+        if is_sealed_first {
+            runner.seal(1, "everything").ok();
         }
+        runner.signal(Signal::TERM);
+        let stopping = || runner.get("/status").ok()["stoppingMs"].as_u64();
+        wait_for("it to linger", || stopping().filter(|ms| *ms > 300));
         runner.seal(1, "everything").ok();
         runner.signal(Signal::TERM);
         assert!(wait_for("its exit", || runner.child.try_wait().unwrap()).success());

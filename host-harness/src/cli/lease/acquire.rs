@@ -47,7 +47,7 @@ impl Acquire {
         let wanted = self.shape.for_new_lease()?;
         let target = &target.under(&wanted.overlay).await?;
         if target.is_local
-            && let Some(status) = prepare::new_sandbox(&wanted.spec, &[]).await?
+            && let Some(status) = prepare::new_sandbox(&target.config, &wanted.spec, &[]).await?
         {
             return Ok(status);
         }

@@ -5,14 +5,22 @@ use anyhow::Result;
 use bridge_wire::spec::Network as WireNetwork;
 use bytesize::ByteSize;
 use host_harness::{Network, Spec};
+use serde_json::Value;
 
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print;
 use crate::cli::progress::Spinner;
+use crate::cli::shape::overlay::has_allow_list;
 
 /// `env` has the variables of the command itself. Returns the exit status if it was interrupted.
-pub async fn new_sandbox(spec: &Spec, env: &[(String, String)]) -> Result<Option<u8>> {
+pub async fn new_sandbox(
+    config: &Value,
+    spec: &Spec,
+    env: &[(String, String)],
+) -> Result<Option<u8>> {
     let network = match spec.network {
+        // The bridge itself uses the proxy for such a sandbox.
+        _ if has_allow_list(config) => WireNetwork::None,
         Some(Network::None) => WireNetwork::None,
         Some(Network::Private) => WireNetwork::Private,
         None if spec.image.is_some() => WireNetwork::Private,

@@ -97,6 +97,10 @@ impl Overlay {
     }
 }
 
+pub fn has_allow_list(config: &Value) -> bool {
+    [ALLOWED_HOSTS, PROTECTED].iter().any(|key| !config[key][0].is_null())
+}
+
 /// The budget of a normalised config.
 pub fn budget_of(config: &Value) -> Option<u64> {
     config[MAX_COST].as_f64().map(|usd| (usd * NANO_PER_USD).round() as u64)
