@@ -165,6 +165,18 @@ test("a new sandbox gets no new budget", async (t) => {
   await client.close();
 });
 
+test("work that can't be saved as a patch is left asleep", async (t) => {
+  const { client, use, fail } = await connect(t, "--sync", project("spent"), "--budget", "0.00015");
+  await use("write_file", { path: "work", content: "kept" });
+  assert.match(await fail("write_file", { path: "~/.npmrc", content: "" }), /absolute path/);
+  assert.match(await fail("run", { command: "trap 'exit 0' TERM; sleep 100 & wait" }), /budget/);
+  await client.close();
+  await until("it sleeps", () => leases()[0]?.state === "asleep");
+  const id = leases()[0]?.id ?? "";
+  assert.equal(cli("run", "-n", "--lease", id, "--budget", "1", "--", "cat", "work"), "kept");
+  cli("lease", "destroy", id);
+});
+
 test("when its client is killed in the middle of a call, a sandbox ends or sleeps", async () => {
   const script = `
     import { Client } from "@modelcontextprotocol/client";

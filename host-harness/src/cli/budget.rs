@@ -32,7 +32,7 @@ pub async fn watching<T>(
     }
 }
 
-/// A command that is stopped for its lease to sleep may catch the signal, and even exit with 0.
+/// A command that is stopped for its lease to sleep has a status that does not say why.
 /// `id` is that of its lease, if that has a budget.
 pub async fn unless_spent(
     environment: &Environment,

@@ -61,6 +61,12 @@ impl Machine {
         {
             return self.repeat(work, holder);
         }
+        let budgets_differ =
+            lease.meter.budget_nano_usd().is_some() != acquire.extras.budget_nano_usd.is_some();
+        if is_alike && budgets_differ && lease.holders.has_other_than(None) {
+            let why = "another run is at work there, and only one of the two has a budget";
+            return Err(self.busy(why).with_hint("wait for that run, or choose another id").into());
+        }
         if is_alike {
             return self.join(waiter, acquire);
         }

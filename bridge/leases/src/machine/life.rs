@@ -41,7 +41,7 @@ impl Machine {
         let (now, start_limit_ms) = (self.now, self.policy.start_limit_ms);
         self.lease()?;
         if matches!(self.sandbox, Sandbox::Unknown) {
-            self.take_over()?;
+            self.try_to_take_over()?;
             // The alarm may be what loaded this machine.
             return self.tend_open(true);
         }
@@ -86,6 +86,29 @@ impl Machine {
             Phase::Stopping { files } if !self.resting => self.stop_sandbox(files),
             _ => Ok(()),
         }
+    }
+
+    /// While the sandbox can't be looked for, the deadlines that need no word from it still hold.
+    fn try_to_take_over(&mut self) -> Progress<()> {
+        if !self.resting {
+            let error = match self.take_over() {
+                Err(Halt::Refuse(error)) if self.lease().is_ok() => error,
+                taken => return taken,
+            };
+            self.log_warning(
+                "find_delayed",
+                format!("its sandbox will be looked for again: {error}"),
+            );
+            self.tasks.forget(Work::Starting);
+            self.resting = true;
+        }
+        let (now, start_limit_ms) = (self.now, self.policy.start_limit_ms);
+        if let Some(deadline) =
+            self.lease()?.hard_deadline(start_limit_ms).filter(|it| it.at <= now)
+        {
+            self.end_at(deadline);
+        }
+        Err(Halt::Wait)
     }
 
     /// Takes up what an earlier machine left. A save or a wake that it had begun is undone.
@@ -197,9 +220,14 @@ impl Machine {
         let (sleep, retry_at) = (&lease.sleep, self.now + RETRY_MS);
         let is_waiting = self.resting || self.tasks.is_under_way(Work::Checking);
         let ask_at = if is_waiting { retry_at } else { self.now + LEAST_WAIT_MS };
+        let is_unfound = matches!(self.sandbox, Sandbox::Unknown);
         let has_sandbox = sleep.asleep_since().is_none();
         [
-            has_sandbox.then_some(if sleep.is_awake() { self.now + CHECK_MS } else { retry_at }),
+            has_sandbox.then_some(if sleep.is_awake() && !is_unfound {
+                self.now + CHECK_MS
+            } else {
+                retry_at
+            }),
             lease.hard_deadline(self.policy.start_limit_ms).map(|deadline| deadline.at),
             lease.holders.holds().min().filter(|_| lease.state == LeaseState::Running),
             lease.idle_at().map(|at| at.max(ask_at).max(sleep.retry_at())),

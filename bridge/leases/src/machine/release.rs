@@ -24,7 +24,7 @@ impl Machine {
         let now = self.now;
         self.running(target)?.touch(now);
         if sleep {
-            self.check_runner_can("sleep")?;
+            self.keep_files(work)?;
         }
         let has_left = self.release(target.holder)?;
         // That was the last holder of a lease that another run has destroyed.
@@ -46,6 +46,15 @@ impl Machine {
             self.run(work, Task::Pause { ms: SLEEP_WAIT_MS })?;
         }
         self.view(None)
+    }
+
+    /// From now on the lease sleeps rather than ends, even if its first save fails.
+    fn keep_files(&mut self, work: Work) -> Progress<()> {
+        self.check_runner_can("sleep")?;
+        let lease = self.lease()?;
+        let is_awake = lease.sleep.is_awake();
+        self.changed |= !std::mem::replace(&mut lease.terms.sleeps, true);
+        if is_awake { self.prepare_runner(work) } else { Ok(()) }
     }
 
     /// Says whether anyone was there to leave.

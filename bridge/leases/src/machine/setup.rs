@@ -104,7 +104,11 @@ impl Machine {
             keep_alive: true,
             expires_at: Some(snapshot.created_at + MAKING_LIMIT_MS),
             name: None,
-            extras: Extras { secrets: acquire.extras.secrets, ..Extras::default() },
+            extras: Extras {
+                secrets: acquire.extras.secrets,
+                budget_nano_usd: acquire.extras.budget_nano_usd,
+                ..Extras::default()
+            },
             ..acquire
         };
         let request = Request::new(None, Action::Acquire(Box::new(acquire)));

@@ -112,13 +112,18 @@ impl Machine {
         for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits_sleep) {
             waiter.failure = Some(told.clone());
         }
+        self.end_if_unsaved_over_budget()?;
+        self.enter(Phase::Reopening)
+    }
+
+    fn end_if_unsaved_over_budget(&mut self) -> Progress<()> {
+        let now = self.now;
         let lease = self.lease()?;
         let failures = lease.sleep.failures.map_or(0, |failures| failures.count);
         if lease.meter.is_spent(now) && failures >= MOST_FAILURES_OVER_BUDGET {
             self.end(EndReason::Budget, Some("its files could not be saved".into()));
-            return Ok(());
         }
-        self.enter(Phase::Reopening)
+        Ok(())
     }
 
     fn try_to_save(&mut self, stops: Stops, why: &str) -> Progress<SavedFiles> {
@@ -157,7 +162,16 @@ impl Machine {
     pub(super) fn reopen(&mut self) -> Progress<()> {
         let number = self.lease()?.sleep.seals;
         self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Running, most: u32::MAX })?;
-        self.tell_runner(Work::Sleeping, "/unseal", &Unseal { number })?;
+        let (now, unsealed) =
+            (self.now, self.tell_runner(Work::Sleeping, "/unseal", &Unseal { number }));
+        if matches!(unsealed, Err(Halt::Refuse(_))) {
+            let lease = self.lease()?;
+            if lease.meter.is_spent(now) {
+                lease.sleep.count_failure(now);
+                self.end_if_unsaved_over_budget()?;
+            }
+        }
+        unsealed?;
         let lease = self.lease()?;
         lease.sleep.failures.take_if(|_| !lease.terms.sleeps && lease.sleep.due_at.is_none());
         self.enter(Phase::Awake)

@@ -8,6 +8,7 @@ use bridge_wire::usage::dollars;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::{Outcome, RunnerCall, Task};
+use crate::holders::Holder;
 use crate::request::Target;
 use crate::slots::Slot;
 use crate::tasks::Work;
@@ -127,11 +128,11 @@ impl Machine {
         self.count_usage(self.now);
         let policy = self.policy.clone();
         let lease = self.lease()?;
-        let alone = !lease
-            .holders
-            .present
-            .iter()
-            .any(|it| it.held_until.is_some() && Some(it.id) != replaced);
+        let holds = |it: &Holder| it.held_until.is_some() && Some(it.id) != replaced;
+        let alone = match owner {
+            Some(_) => !lease.holders.has_other_than(None),
+            None => !lease.holders.present.iter().any(holds),
+        };
         if let Some(owner) = owner {
             lease.meter.split();
             lease.terms.owner = owner.clone();

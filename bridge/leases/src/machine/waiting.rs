@@ -129,7 +129,9 @@ impl Machine {
     }
 
     fn serve(&mut self, waiter: &mut Waiter) -> Progress<Reply> {
-        if matches!(self.sandbox, Sandbox::Unknown) && self.lease().is_ok() {
+        // A destroy is the way out when the sandbox can't be looked for.
+        let cannot_wait = self.resting && matches!(waiter.request.action, Action::Destroy { .. });
+        if matches!(self.sandbox, Sandbox::Unknown) && !cannot_wait && self.lease().is_ok() {
             return Err(Halt::Wait);
         }
         let (Request { target, action, .. }, work) =

@@ -32,7 +32,9 @@ impl Machine {
                 return Ok(lease);
             }
             Phase::Asleep { files } if !self.is_copying() => {
-                self.lease()?.boot.expected_mark = files.mark.clone();
+                let lease = self.lease()?;
+                lease.touch(now);
+                lease.boot.expected_mark = files.mark.clone();
                 let launch =
                     self.launch_from(Some(Origin::Own { handle: files.handle.clone() }))?;
                 self.sandbox = Sandbox::Waking { launch };
@@ -78,7 +80,14 @@ impl Machine {
                 false => "",
             };
             let cause = format!("its saved files could not be restored{image}: {error}");
-            return self.end(EndReason::Lost, Some(format!("{cause:.300}")));
+            self.end(EndReason::Lost, Some(format!("{cause:.300}")));
+            // A run that was joining it would otherwise be given a new, empty sandbox in its place.
+            self.tell_starters(&self.ledger.lost(&self.id, None));
+            let joiners = self.waiters.iter().filter(|waiter| waiter.awaits_start);
+            for acquire in joiners.filter_map(|waiter| waiter.request.acquire()) {
+                self.ledger.bury(&acquire.generation, self.now);
+            }
+            return;
         }
         self.tell_starters(&error);
         self.warn("wake_failed", format!("it sleeps on, since it could not be woken: {error}"));

@@ -19,7 +19,7 @@ pub fn generation(number: u64) -> String {
 
 pub struct Bench {
     policy: Policy,
-    machine: Machine,
+    pub machine: Machine,
     pub now: u64,
     pub stored: Option<String>,
     pub vault: Option<String>,
@@ -27,6 +27,7 @@ pub struct Bench {
     /// How many times its files were to be saved, and whether that fails.
     pub saves: u32,
     pub saves_fail: bool,
+    pub finds_fail: bool,
     pub is_too_busy_to_seal: bool,
     marks: Vec<Value>,
     pub book: HashMap<String, Entry>,
@@ -61,6 +62,7 @@ impl Bench {
             has_slot: false,
             saves: 0,
             saves_fail: false,
+            finds_fail: false,
             is_too_busy_to_seal: false,
             marks: Vec::new(),
             book: HashMap::new(),
@@ -150,6 +152,7 @@ impl Bench {
                 self.sandbox = self.started.last().filter(|_| self.start_error.is_none()).cloned();
                 running
             }
+            Task::Find { .. } if self.finds_fail => failed("the platform failed"),
             Task::Find { .. } | Task::Watch if self.sandbox.is_none() => stopped,
             Task::Find { .. } => running,
             Task::Watch => {

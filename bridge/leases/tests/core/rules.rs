@@ -180,3 +180,24 @@ fn a_record_in_a_later_format_is_refused_and_not_misread() {
     let policy = cloudflare::policy(&Default::default());
     assert_eq!(Ledger::decode(br#"{"version":3}"#, &policy), Err(Unreadable::Newer(3)));
 }
+
+#[test]
+fn a_sandbox_that_cannot_be_looked_for_is_tried_again_and_can_still_expire_or_be_destroyed() {
+    for (ending, reason) in [
+        ("recovers", Value::Null),
+        ("expires", json!("expired")),
+        ("is destroyed", json!("destroyed")),
+    ] {
+        let mut bench = Bench::new(json!({}));
+        bench.acquire(1, json!({ "expiresAt": HOUR + 10 * MINUTE }));
+        bench.evict();
+        bench.finds_fail = true;
+        bench.wait(if ending == "expires" { 11 * MINUTE } else { 2 * MINUTE });
+        if ending == "is destroyed" {
+            assert_eq!(bench.on_lease("DELETE", "", Value::Null).0, 200);
+        }
+        assert_eq!(bench.sandbox.is_some(), reason.is_null(), "it {ending}");
+        bench.finds_fail = false;
+        assert_eq!(bench.show()["endReason"], reason);
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, HOUR, MINUTE};
+use crate::bench::{Bench, HOUR, MINUTE, generation};
 
 fn sleeper(variables: Value) -> Bench {
     let mut bench = Bench::new(variables);
@@ -96,5 +96,37 @@ fn a_release_that_finds_the_runner_busy_still_leads_to_sleep_long_before_the_idl
     assert!(!is_asleep(&mut bench));
     bench.is_too_busy_to_seal = false;
     bench.wait(MINUTE);
+    assert!(is_asleep(&mut bench));
+}
+
+#[test]
+fn a_run_that_joins_a_sleeper_whose_files_are_gone_is_told_so_and_gets_no_empty_sandbox() {
+    let mut bench = sleeper(json!({}));
+    bench.wait(2 * HOUR);
+    bench.status = json!({ "marks": [] });
+    let join = json!({ "sleeps": true, "spec": { "env": { "KEY": "hunter2" } } });
+    for _ in 0..2 {
+        assert_eq!(bench.acquire(2, join.clone()).1["error"], "lease_lost");
+    }
+    assert_eq!(bench.acquire(3, join).0, 200);
+}
+
+#[test]
+fn the_backstop_gives_a_wake_its_time_however_long_the_sleep_was() {
+    let mut bench = sleeper(json!({}));
+    bench.wait(72 * HOUR);
+    bench.send(&format!("PUT /{}/commands/a", generation(1)), Value::Null);
+    assert!(bench.machine.backstop().unwrap().ends_at > Some(bench.now + 3 * MINUTE));
+}
+
+#[test]
+fn a_lease_that_was_retained_keeps_its_files_when_its_first_saves_fail() {
+    let mut bench = Bench::new(json!({}));
+    bench.acquire(1, json!({ "sleepAfterMs": MINUTE }));
+    bench.saves_fail = true;
+    bench.on_lease("POST", "/keep?holder=0", json!({ "stopCommands": true, "sleep": true }));
+    bench.wait(HOUR);
+    bench.saves_fail = false;
+    bench.wait(11 * MINUTE);
     assert!(is_asleep(&mut bench));
 }

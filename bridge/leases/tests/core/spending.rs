@@ -69,3 +69,25 @@ fn a_repeated_resume_gives_its_budget_once() {
         assert_eq!(lease["spending"]["budget"]["nanoUsd"], 6 * BUSY_HOUR);
     }
 }
+
+#[test]
+fn a_runner_that_falls_silent_does_not_outlast_its_budget() {
+    let mut bench = Bench::new(json!({}));
+    bench.acquire(1, json!({ "sleeps": true, "budgetNanoUsd": BUSY_HOUR / 2 }));
+    bench.idle_ms = None;
+    bench.wait(32 * MINUTE);
+    assert_eq!((bench.show()["endReason"].as_str(), &bench.sandbox), (Some("budget"), &None));
+}
+
+#[test]
+fn a_run_with_a_budget_and_one_without_do_not_share_a_sandbox_at_once() {
+    let (with, without) = (json!({ "budgetNanoUsd": BUSY_HOUR }), json!({}));
+    for (first, second) in [(with.clone(), without.clone()), (without, with)] {
+        let mut bench = Bench::new(json!({}));
+        bench.acquire(1, first);
+        assert_eq!(bench.acquire(2, second.clone()).1["error"], "lease_busy");
+        bench.on_lease("POST", "/keep?holder=0", json!({ "stopCommands": true }));
+        let budget = bench.acquire(2, second.clone()).1["spending"]["budget"]["nanoUsd"].take();
+        assert_eq!(budget, second["budgetNanoUsd"]);
+    }
+}

@@ -151,7 +151,8 @@ async fn collect_tail(command: &Command, outputs: &mut Outputs, vacant: bool) {
 
 /// Ends the command's log with the `note`, if there is one, and the exit record.
 pub(super) fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
-    let status = ExitStatus::from_raw(report.status);
+    let is_false_success = report.status == 0 && command.streams().is_cut_short;
+    let status = ExitStatus::from_raw(if is_false_success { libc::SIGTERM } else { report.status });
     let signal = status.signal().map(signal_name);
     if (signal.is_some() || report.timed_out || note.is_some()) && log::has_room() {
         let (id, timed_out) = (command.id.as_str(), report.timed_out);

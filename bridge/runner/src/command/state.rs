@@ -34,6 +34,8 @@ pub struct Streams {
     pub output: OutputLog,
     pub stdin: StdinBuffer,
     pub starter: Starter,
+    /// Whether a seal has stopped it, which must not pass for success however it exits.
+    pub is_cut_short: bool,
 }
 
 impl Command {
@@ -53,6 +55,7 @@ impl Command {
             label: start.label.as_deref().map(short),
             started: Instant::now(),
             streams: Mutex::new(Streams {
+                is_cut_short: false,
                 output: OutputLog::new(start.detached),
                 stdin,
                 starter: Starter::default(),

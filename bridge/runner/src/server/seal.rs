@@ -66,8 +66,10 @@ fn needed_to_stop(runner: &Runner, command: &Arc<Command>) -> Stops {
 
 /// What a finished command left running is spared, since the save may yet fail.
 fn stop(command: &Command, seal: u64, notice: Option<&str>) {
-    let output = &mut command.streams().output;
+    let streams = &mut *command.streams();
+    let output = &mut streams.output;
     if output.exit().is_none() && command.inbox.is_new(&format!("seal {seal}")) {
+        streams.is_cut_short = true;
         if let Some(notice) = notice {
             output.append(Stream::Stderr, format!("{}\n", notice.trim_end()).into());
         }

@@ -84,7 +84,8 @@ fn a_seal_stops_only_what_it_may_and_holds_until_it_is_lifted() {
     let script = "echo ready; exec sleep 600";
     runner.start("back", script, json!({ "detached": true })).until("ready");
     runner.seal(1, "nothing").refused(409, "lease_busy");
-    runner.start("front", script, json!({})).until("ready");
+    let polite = "trap 'exit 0' TERM; echo ready; sleep 600 & wait";
+    runner.start("front", polite, json!({})).until("ready");
     assert!(runner.seal(2, "background").refused(409, "lease_busy").contains("front"));
     assert!(runner.get("/commands/back").ok()["exit"].is_null());
 

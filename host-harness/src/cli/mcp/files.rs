@@ -59,6 +59,11 @@ async fn script(
     (script, path, numbers): (&str, &str, &[u32]),
     stdin: String,
 ) -> Result<String> {
+    if path == "~" || path.starts_with("~/") {
+        return Err(anyhow!(
+            "No shell reads the path, so `~` is not the home. Give an absolute path."
+        ));
+    }
     // No program then takes the path for an option.
     let path = if path.starts_with('/') { path.into() } else { format!("./{path}") };
     let words = ["sh", "-c", script, "sh", &path].map(String::from);

@@ -10,9 +10,10 @@ use bridge_wire::usage::dollars;
 use futures_util::future::join_all;
 use host_harness::git::{Channel, Outgoing, Patch};
 use host_harness::{
-    Environment, ErrorKind, Grant, Lease, LeaseRequest, Purpose, Renewal, Tenure, Workspace,
+    Ending, Environment, ErrorKind, Grant, Lease, LeaseRequest, Purpose, Renewal, Tenure, Workspace,
 };
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::cli::print::{self, refusal};
 use crate::cli::shape::mounts;
@@ -176,7 +177,13 @@ impl Sandboxes {
             let hint = "tell the user, who can start the server again";
             return Err(refusal(format!("this server has used up its budget of {budget}"), hint));
         }
-        self.bounds.target.clone().under(&Overlay { budget_nano_usd, ..Overlay::default() }).await
+        // A spent budget must not take the agent's changes to the user's folder with it.
+        let sleeps = (budget_nano_usd.is_some() && self.bounds.folder.is_some()).then_some(true);
+        self.bounds
+            .target
+            .clone()
+            .under(&Overlay { budget_nano_usd, sleeps, ..Overlay::default() })
+            .await
     }
 
     async fn budget_left(&self, leases: &[String]) -> Result<Option<u64>> {
@@ -215,26 +222,40 @@ impl Sandboxes {
         }
     }
 
-    async fn leave(&self, Sandbox { environment, lease, workspace, .. }: &Sandbox) -> Result<()> {
-        if self.bounds.target.config[WHEN_IDLE] == "sleep" {
-            environment.retain(lease).await?;
-            print::remark("note", format!("lease {} sleeps, with the agent's files", lease.id));
-            return Ok(());
-        }
-        let diff = async { Patch::of(workspace).await?.text().await };
-        if let Ok(Ok(patch)) = tokio::time::timeout(LAST_DIFF, diff).await
-            && !patch.is_empty()
-        {
-            let path = self.bounds.state.join(format!("{}.patch", lease.id));
-            if tokio::fs::write(&path, patch).await.is_ok() {
-                print::remark(
-                    "note",
-                    format!("the agent's changes are saved in {}", path.display()),
-                );
+    /// Work that was never pulled is kept: as a patch, or else by leaving its sandbox asleep.
+    async fn leave(&self, sandbox: &Sandbox) -> Result<()> {
+        let Sandbox { environment, lease, workspace, .. } = sandbox;
+        let is_saved =
+            async || matches!(timeout(LAST_DIFF, self.save_patch(sandbox)).await, Ok(Ok(())));
+        if self.bounds.target.config[WHEN_IDLE] == "sleep" || !is_saved().await {
+            match environment.retain(lease).await {
+                Ok(Ending::Destroyed) => {}
+                Ok(_) => {
+                    print::remark(
+                        "note",
+                        format!("lease {} sleeps, with the agent's files", lease.id),
+                    );
+                    return Ok(());
+                }
+                Err(error) if error.kind == ErrorKind::Unsupported => {
+                    print::remark("warning", "changes that were never pulled end with the sandbox");
+                }
+                Err(error) => return Err(error.into()),
             }
         }
         environment.destroy(lease).await?;
         Ok(workspace.forget()?)
+    }
+
+    async fn save_patch(&self, Sandbox { lease, workspace, .. }: &Sandbox) -> Result<()> {
+        let Some(folder) = &self.bounds.folder else { return Ok(()) };
+        if workspace.plan(folder).await?.unpulled.is_empty() {
+            return Ok(());
+        }
+        let path = self.bounds.state.join(format!("{}.patch", lease.id));
+        tokio::fs::write(&path, Patch::of(workspace).await?.text().await?).await?;
+        print::remark("note", format!("the agent's changes are saved in {}", path.display()));
+        Ok(())
     }
 }
 

@@ -86,7 +86,7 @@ impl Server {
             .is_some_and(|it| it.kind == ErrorKind::LeaseLost)
         {
             self.sandboxes.forget_lost().await;
-            hint = Some("its files are gone; the next call starts a new main sandbox".into());
+            hint = Some("that sandbox and its files are gone; if it was the main one, the next call starts a new one unless the budget is spent".into());
         }
         let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
         CallToolResult::error(vec![ContentBlock::text(message + &hint)])

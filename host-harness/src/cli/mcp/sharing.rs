@@ -19,7 +19,7 @@ pub struct Expose {
     sandbox: Option<String>,
 }
 
-/// Narrows the hosts that the sandbox may reach, for good: say, once its dependencies are installed.
+/// Narrows the hosts that this sandbox and its later forks may reach: say, once its dependencies are installed.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RestrictNetwork {
@@ -95,7 +95,7 @@ impl Tool for Snapshot {
         let sandbox = call.sandbox(&self.sandbox).await?;
         let patient = sandbox.environment.clone().limited_to(SLOW_CALL);
         let name = patient.create_snapshot(&sandbox.lease, &self.name).await?.name;
-        Ok(format!("saved; the user starts a sandbox or this server from it with `--from {name}`"))
+        Ok(format!("saved; the user starts a sandbox from it with `--from {name}`"))
     }
 }
 

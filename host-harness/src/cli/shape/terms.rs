@@ -31,7 +31,7 @@ pub struct Lifetime {
     /// How long it may be idle first, such as 10m
     #[arg(long, value_name = "TIME", value_parser = values::whole_seconds)]
     sleep_after: Option<u64>,
-    /// Stop it once it has cost this many US dollars at Cloudflare's prices, such as 0.50
+    /// Stop it once it has cost this many US dollars at Cloudflare's prices with busy CPUs, such as 0.50
     #[arg(long, value_name = "USD", value_parser = values::nano_usd)]
     budget: Option<u64>,
 }
