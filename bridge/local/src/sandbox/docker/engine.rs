@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::error::Error as _;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use bollard::Docker;
@@ -13,6 +14,7 @@ use bridge_wire::error::ErrorBody;
 use rustix::fs::{Access, access};
 
 use super::config::LABEL;
+use crate::disk;
 use crate::sandbox::programs::runtime_folder;
 use crate::sandbox::refusal::{not_started, unsupported};
 
@@ -70,6 +72,8 @@ pub struct Engine {
     pub api: Docker,
     /// Podman's major version, if that is what it is.
     podman: Option<u32>,
+    /// The folder of its socket, which all who use it can see.
+    folder: Option<PathBuf>,
 }
 
 impl Engine {
@@ -91,7 +95,8 @@ impl Engine {
         let components = api.version().await.map_err(unreachable)?.components;
         let podman = components.into_iter().flatten().find(|it| it.name.starts_with("Podman"));
         let podman = podman.and_then(|it| it.version.split('.').next()?.parse().ok());
-        Ok(Self { api, podman })
+        let socket = Path::new(address.trim_start_matches("unix://"));
+        Ok(Self { api, podman, folder: socket.parent().map(Into::into) })
     }
 
     /// For requests that copy files.
@@ -106,6 +111,13 @@ impl Engine {
             Some(_) => return Ok("slirp4netns".into()),
             None => {}
         }
+        if let Some(id) = self.find_network().await? {
+            return Ok(id);
+        }
+        // An older Docker lets two networks that are made at once have one name, and can then start
+        // no container in either. So keepers take turns, and look again.
+        let folder = self.folder.clone().unwrap_or_default();
+        let _turn = disk::aside(|| File::open(folder).and_then(|it| it.lock().map(|()| it))).await;
         if let Some(id) = self.find_network().await? {
             return Ok(id);
         }
@@ -124,7 +136,6 @@ impl Engine {
         }
     }
 
-    /// By its id, since an older Docker lets two that are made at once have the same name.
     async fn find_network(&self) -> Result<Option<String>, Error> {
         let filters = Some(HashMap::from([("name".into(), vec![NETWORK.into()])]));
         let networks = self.api.list_networks(Some(ListNetworksOptions { filters })).await?;
