@@ -40,7 +40,8 @@ impl Machine {
             return Err(ErrorBody::new(ErrorCode::LeaseLost, message).into());
         }
         (boot.prepared, boot.journals) = (digest, prepare.journals);
-        self.changed = true;
+        // The end of a boot is saved anyway, and each save of such a lease waits for the disk.
+        self.changed |= !self.is_booting();
         Ok(())
     }
 

@@ -27,25 +27,29 @@ fn unreachable(cause: impl std::fmt::Display) -> ErrorBody {
 impl Machine {
     /// Asks the open lease's runner how it is, and believes its idleness as far as that goes.
     pub(super) fn status(&mut self, work: Work) -> Progress<RunnerStatus> {
-        self.status_at(work, "/status")
+        self.status_at(work, "/status", self.now)
     }
 
-    pub(super) fn status_with_ports(&mut self, work: Work) -> Progress<RunnerStatus> {
-        self.status_at(work, "/status?ports=true")
+    /// Its idleness is counted back from `asked_at`, so that a slow answer does not pass for activity.
+    pub(super) fn status_with_ports(
+        &mut self,
+        work: Work,
+        asked_at: u64,
+    ) -> Progress<RunnerStatus> {
+        self.status_at(work, "/status?ports=true", asked_at)
     }
 
-    fn status_at(&mut self, work: Work, path: &str) -> Progress<RunnerStatus> {
+    fn status_at(&mut self, work: Work, path: &str, as_of: u64) -> Progress<RunnerStatus> {
         let status: RunnerStatus = self.call(work, path, None, STATUS_TIMEOUT_MS)?;
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         if status.boot_id.len() > 64 || !status.boot_id.chars().all(is_word) {
             return Err(unreachable("its boot id is not a plain word").into());
         }
-        let now = self.now;
         let lease = self.lease()?;
         if lease.boot.id.as_ref().is_some_and(|known| *known != status.boot_id) {
             return Err(self.lose_to_stranger());
         }
-        lease.believe_idle(status.idle_ms, now);
+        lease.believe_idle(status.idle_ms, as_of);
         lease.meter.hear_cpu_time(status.cpu_ms);
         Ok(status)
     }

@@ -146,7 +146,7 @@ impl Machine {
             Action::Destroy { if_idle_ms } => {
                 Response::ok(&self.destroy(work, target, *if_idle_ms)?)
             }
-            Action::Show => Response::ok(&self.show(work)?),
+            Action::Show => Response::ok(&self.show(work, waiter.arrived_at)?),
             Action::Sleep { force } => Response::ok(&self.sleep_now(waiter, *force)?),
             Action::Relay => return Ok(self.awake(waiter)?.relay(target.holder)),
             Action::RelayWithSecrets(secrets) => {
@@ -191,15 +191,17 @@ impl Machine {
         Ok(lease.relay(target.holder))
     }
 
-    fn show(&mut self, work: Work) -> Progress<Lease> {
+    fn show(&mut self, work: Work, asked_at: u64) -> Progress<Lease> {
         let has_runner = self
             .lease()
             .is_ok_and(|it| it.state == LeaseState::Running && it.sleep.files().is_none());
         let status = match has_runner {
-            true => self.status_with_ports(work).map(Some).or_else(|halt| match halt {
-                Halt::Wait => Err(Halt::Wait),
-                Halt::Refuse(_) => Ok(None),
-            })?,
+            true => {
+                self.status_with_ports(work, asked_at).map(Some).or_else(|halt| match halt {
+                    Halt::Wait => Err(Halt::Wait),
+                    Halt::Refuse(_) => Ok(None),
+                })?
+            }
             false => None,
         };
         let events = self.ledger.lease.iter().flat_map(|lease| lease.events.clone()).collect();

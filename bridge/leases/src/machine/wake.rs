@@ -65,7 +65,6 @@ impl Machine {
         self.record_before(Work::Starting)?;
         self.take_running_slot()?;
         let outcome = self.run(Work::Starting, Task::Start(launch))?;
-        self.changed = true;
         self.adopt(outcome, self.now)
     }
 
