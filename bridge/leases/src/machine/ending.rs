@@ -98,7 +98,10 @@ impl Machine {
         if let Some(lease) = self.ledger.lease.as_ref().filter(|it| it.state == LeaseState::Ending)
         {
             let generation = lease.generation.clone();
-            self.read_last_cpu_time(Work::Ending)?;
+            // A hard end waits for nothing, and a sandbox that is lost has nothing to say.
+            if !matches!(lease.end_reason, Some(EndReason::Expired | EndReason::Lost)) {
+                self.read_last_cpu_time(Work::Ending)?;
+            }
             self.run(Work::Ending, Task::Destroy { generation })?;
             self.stop_meter_after_stop();
             self.ledger.lease.iter_mut().for_each(|lease| lease.state = LeaseState::Ended);
