@@ -48,6 +48,8 @@ pub enum Action {
     Relay,
     /// The same for the start of a command that brings secrets, which are stored first.
     RelayWithSecrets(Vec<Secret>),
+    /// The same for a control, which calls off no sleep that is due.
+    RelayControl,
     /// The same for a request that only reads, and so wakes nothing.
     RelayIfAwake,
     Expose(Expose),

@@ -153,6 +153,7 @@ impl Machine {
                 self.keep_secrets(target, secrets)?;
                 return Ok(self.awake(waiter)?.relay(target.holder));
             }
+            Action::RelayControl => return Ok(self.awake_briefly(waiter)?.relay(target.holder)),
             Action::RelayIfAwake => return self.relay_if_awake(target),
             Action::RelayFailed { status, cause } => {
                 self.doubt_runner(work, target, *status, cause)?;

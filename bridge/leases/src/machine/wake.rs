@@ -11,6 +11,9 @@ use crate::sleep::Phase;
 use crate::slots::Slot;
 use crate::tasks::Work;
 
+/// How long a control gets to reach the runner before a sleep that is due.
+const CONTROL_MS: u64 = 500;
+
 impl Machine {
     /// The lease that a request names, once its runner takes commands. This wakes a sleeper.
     pub(super) fn awake(&mut self, waiter: &mut Waiter) -> Progress<&mut Record> {
@@ -45,6 +48,16 @@ impl Machine {
             _ => {}
         }
         Err(Halt::Wait)
+    }
+
+    /// The same for a control. A run's last cancel may come after its release, and is no new use.
+    pub(super) fn awake_briefly(&mut self, waiter: &mut Waiter) -> Progress<&mut Record> {
+        let (now, was_due) = (self.now, self.lease().is_ok_and(|it| it.sleep.due_at.is_some()));
+        let lease = self.awake(waiter)?;
+        let woke_for_nobody =
+            waiter.awaits_start && lease.terms.sleeps && !lease.holders.has_other_than(None);
+        lease.sleep.due_at = (was_due || woke_for_nobody).then_some(now + CONTROL_MS);
+        Ok(lease)
     }
 
     /// The same for a request that only reads what the runner has, and so wakes nothing.

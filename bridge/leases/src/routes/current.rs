@@ -78,8 +78,10 @@ pub fn route(
         _ => return Err(head.no_route()),
     };
     let mut request = Request { dialect: Dialect::Current, target, action };
-    if !matches!(request.action, Action::Relay | Action::RelayIfAwake | Action::RelayWithSecrets(_))
-    {
+    if !matches!(
+        request.action,
+        Action::Relay | Action::RelayControl | Action::RelayIfAwake | Action::RelayWithSecrets(_)
+    ) {
         return Ok(Route::Lease { id, request });
     }
     request.target.turn = None;
@@ -95,7 +97,8 @@ fn command_action(head: &Head, rest: &[&str]) -> Result<Action, ErrorBody> {
             let secrets = egress::decode_secrets(header).map_err(ErrorBody::invalid)?;
             Action::RelayWithSecrets(secrets)
         }
-        ("PUT", [], None) | (_, ["control"], _) => Action::Relay,
+        ("PUT", [], None) => Action::Relay,
+        (_, ["control"], _) => Action::RelayControl,
         _ => Action::RelayIfAwake,
     })
 }

@@ -130,3 +130,18 @@ fn a_lease_that_was_retained_keeps_its_files_when_its_first_saves_fail() {
     bench.wait(11 * MINUTE);
     assert!(is_asleep(&mut bench));
 }
+
+#[test]
+fn a_cancel_that_comes_with_a_release_or_after_it_does_not_keep_the_lease_awake() {
+    for delay in [None, Some(MINUTE)] {
+        let mut bench = sleeper(json!({}));
+        bench.send(
+            &format!("POST /{}/keep?holder=0", generation(1)),
+            json!({ "stopCommands": true }),
+        );
+        delay.inspect(|ms| bench.wait(*ms));
+        assert_eq!(bench.on_lease("POST", "/commands/a/control?holder=0", Value::Null).0, 200);
+        bench.wait(5_000);
+        assert!(is_asleep(&mut bench), "after {delay:?}");
+    }
+}
