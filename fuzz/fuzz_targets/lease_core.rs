@@ -15,7 +15,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     routes::visit(path, vec![(method.into(), body.into())]);
     for prefix in [bridge_wire::PREFIX, bridge_wire::PREFIX_V1] {
         let path = format!("{prefix}/{path}");
-        let head = Head { method: method.into(), path, query: query.into(), random: [0; 16], secrets: Some(body.into()) };
+        let head = Head {
+            method: method.into(),
+            path,
+            query: query.into(),
+            random: [0; 16],
+            secrets: Some(body.into()),
+        };
         if let Route::Lease { id, request } = routes::route(&policy, &head, Some(body.as_bytes())) {
             let mut machine = Machine::new(id, policy.clone(), Ledger::default(), Some(body));
             assert!(!machine.step(Event::Request { ticket: 0, request }, 1).effects.is_empty());
