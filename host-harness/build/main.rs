@@ -1,8 +1,9 @@
 //! Builds what the binary holds: the component, also compiled to machine code so that no start has
 //! to, and the bridge template with its lease core.
 
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::{env, fs, thread};
 
 #[path = "../src/runtime/compilation.rs"]
 mod compilation;
@@ -35,12 +36,21 @@ fn build() -> Result<()> {
     ] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
-    write_if_changed(&out.join("evermore-runner"), &static_runner::build(&root, &out)?)?;
     write_if_changed(&out.join("template.rs"), template::table(&root)?.as_bytes())?;
-    let core = nested::build_wasm(&root, &out, "bridge-leases", "wasm32-unknown-unknown")?;
+    // Each of the two ends in a long step that uses one core.
+    thread::scope(|scope| {
+        let runner = scope.spawn(|| static_runner::build(&root, &out));
+        build_wasm_parts(&root, &out)?;
+        let runner = runner.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+        write_if_changed(&out.join("evermore-runner"), &runner)
+    })
+}
+
+fn build_wasm_parts(root: &Path, out: &Path) -> Result<()> {
+    let core = nested::build_wasm(root, out, "bridge-leases", "wasm32-unknown-unknown")?;
     write_if_changed(&out.join("leases.wasm"), &core)?;
-    let wasm = nested::build_wasm(&root, &out, "plugin", "wasm32-wasip2")?;
-    if is_precompiled(&out, &wasm) {
+    let wasm = nested::build_wasm(root, out, "plugin", "wasm32-wasip2")?;
+    if is_precompiled(out, &wasm) {
         return Ok(());
     }
     // Naming the target keeps this machine's own CPU features out of the code.
