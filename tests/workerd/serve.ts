@@ -50,7 +50,9 @@
 //                                  due. The reply says what each of the two has stored
 //   POST /lose-alarm?id=ID         that lease id's alarm goes missing; the reply is the same
 //   POST /seed?leases=N&days=D     the register hears of N more ended leases, like the latest one that
-//                                  ended, and of their use in the D days before today
+//                                  ended, and of their use in the D days before today. Without `days`
+//                                  they run, and count against MAX_LEASES until the next sweep
+//   GET  /register-calls?id=ID     {"worker": N, "lease": N}: how often each has turned to the register
 //   POST /redeploy                 the Worker is cut off and starts again on the same port, with its
 //                                  storage and containers. A JSON body changes variables, as in
 //                                  {"BRIDGE_AUTH_TOKEN": "new", "BRIDGE_AUTH_TOKEN_NEXT": null}. A

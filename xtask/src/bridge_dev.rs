@@ -27,5 +27,7 @@ pub fn server(harness: &Path) -> Result<Command> {
     node::install(".")?;
     let mut server = command("node");
     server.args(["tests/workerd/serve.ts", "--runner-arg", "runner", "--runner"]).arg(harness);
+    // The lease core comes from there too.
+    server.env("EVERMORE_TEST_HARNESS", harness);
     Ok(server)
 }

@@ -196,7 +196,7 @@ export class Client {
   }
 
   async control(path, body) {
-    const method = /^\/(counts|containers|snapshots)/.test(path) ? "GET" : "POST";
+    const method = /^\/(counts|containers|snapshots|register-calls)/.test(path) ? "GET" : "POST";
     const response = await fetch(this.controlUrl + path, {
       method,
       body: body && JSON.stringify(body),

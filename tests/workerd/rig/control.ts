@@ -7,6 +7,8 @@ import type { Internet } from "./internet.ts";
 import type { Call } from "./json-server.ts";
 import type { Variables, Workerd } from "./workerd.ts";
 
+const INSIDE_WORKERD = ["POST /skip-time", "POST /lose-alarm", "POST /seed", "GET /register-calls"];
+
 export async function control(
   engine: Engine,
   workerd: Workerd,
@@ -59,7 +61,7 @@ export async function control(
   } else if (route === "POST /redeploy") {
     await workerd.bundle(url.searchParams.get("worker") ?? undefined);
     await workerd.deploy(body);
-  } else if (["POST /skip-time", "POST /lose-alarm", "POST /seed"].includes(route)) {
+  } else if (INSIDE_WORKERD.includes(route)) {
     const inside = `http://127.0.0.1:${workerd.port}/rig${url.pathname}${url.search}`;
     return (await fetch(inside, { method })).json();
   } else if (route === "GET /containers") {

@@ -7,6 +7,7 @@ import { footprint, type Footprint, ringIfDue, skip } from "./clock.ts";
 import { type DoubleEnv, installDouble } from "./container-double.ts";
 import { throughEdge } from "./edge.ts";
 import { intercepted } from "./intercepts.ts";
+import { counted, registerCalls, WORKER } from "./register-calls.ts";
 
 export const { Outbound } = objects;
 
@@ -24,7 +25,7 @@ interface RigObjects {
 export class Sandbox extends objects.Sandbox {
   constructor(ctx: DurableObjectState, env: RigEnv) {
     installDouble(ctx, env);
-    super(ctx, env);
+    super(ctx, counted(env, ctx.id.name ?? "unnamed"));
   }
 
   async catchUp(): Promise<Footprint> {
@@ -55,17 +56,21 @@ export class Register extends objects.Register {
     super.freeSlot(entry);
   }
 
-  /** Tells of leases that ended as the latest did, each on an issue of its own, over so many days. */
-  seed(from: number, to: number, days: number): void {
+  /**
+   * Tells of leases like the latest that ended, each on an issue of its own. They ended over so many
+   * days; with none they still run, and have a slot until the register next asks their objects.
+   */
+  async seed(from: number, to: number, days: number): Promise<void> {
     const query = "SELECT record FROM leases_v2 WHERE slot IS NULL ORDER BY since DESC LIMIT 1";
     const { record } = this.ctx.storage.sql.exec<{ record: string }>(query).one();
     const totals = { boots: 1, runningMs: 60_000, cpuMs: 5000, nanoUsd: 800_000 };
     for (let number = from; number < to; number++) {
       const id = `seed-${number}`;
-      const day = Math.floor(Date.now() / DAY_MS) - 1 - (number % days);
+      const day = Math.floor(Date.now() / DAY_MS) - (days && 1 + (number % days));
       const owner = { companyId: "c", agentId: `agent-${number % 50}`, issueId: `issue-${number}` };
       this.meter([{ key: id, day, owner, totals }]);
-      this.freeSlot({ id, stamp: 1, slot: null, record });
+      if (days > 0) this.freeSlot({ id, stamp: 1, slot: null, record });
+      else await super.takeSlot({ id, stamp: 1, slot: "running", record }, Infinity);
     }
   }
 
@@ -78,7 +83,9 @@ export class Register extends objects.Register {
 
 /** The control port's routes that act inside workerd. */
 async function play({ pathname, searchParams }: URL, objects: RigObjects): Promise<Response> {
-  const lease = objects.SANDBOX.getByName(searchParams.get("id") ?? "");
+  const id = searchParams.get("id") ?? "";
+  if (pathname === "/rig/register-calls") return Response.json(registerCalls(id));
+  const lease = objects.SANDBOX.getByName(id);
   const register = objects.REGISTER.getByName("register");
   const number = (name: string) => Number(searchParams.get(name));
   if (pathname === "/rig/seed") {
@@ -101,6 +108,6 @@ export default {
     const outbound = intercepted(request, ctx);
     if (outbound) return outbound;
     if (url.pathname.startsWith("/rig/")) return play(url, env as unknown as RigObjects);
-    return throughEdge(request, (passed) => template.fetch(passed, env, ctx));
+    return throughEdge(request, (passed) => template.fetch(passed, counted(env, WORKER), ctx));
   },
 } satisfies ExportedHandler<RigEnv>;

@@ -1,15 +1,16 @@
 //! Small commands, near and far.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::programs::{direct, located};
 use super::relay::{self, Relay};
 use super::report::{Samples, figure, ratio, row, sample, timed};
-use super::rig::{Kind, Rig, config, direct, memory_mib};
+use super::rig::{Kind, Rig, config};
 use super::worker::Worker;
 
 const SAMPLES: usize = 1000;
@@ -17,16 +18,19 @@ const SAMPLES: usize = 1000;
 pub fn small(rig: &Rig, scale: usize) -> Result<()> {
     let worker = &mut Worker::start(&rig.harness, config(&rig.url))?;
     let lease = &worker.acquire()?;
-    let target = Some(if rig.kind == Kind::Local { 4.0 } else { 15.0 });
+    let target = Some(if rig.kind == Kind::Local { 1.6 } else { 15.0 });
     let last = (3000 * scale).to_string();
-    ratio(&rig.name("`true`"), &against_spawn(worker, lease, &["true"])?, target);
+    ratio(
+        &rig.name("`true` through the worker"),
+        &against_spawn(worker, lease, &["true"])?,
+        target,
+    );
     ratio(
         &rig.name(&format!("`seq 1 {last}`")),
         &against_spawn(worker, lease, &["seq", "1", &last])?,
         rig.local_target(4.0),
     );
     first_output(rig, worker, lease)?;
-    at_once(rig, worker, lease, 200 * scale)?;
     worker.execute(lease, &["sh", "-c", "echo 'sleep 0.2' >> ~/.profile"])?;
     ratio(
         &rig.name("`true` with a 200 ms `~/.profile`"),
@@ -34,17 +38,6 @@ pub fn small(rig: &Rig, scale: usize) -> Result<()> {
         target,
     );
     Ok(())
-}
-
-/// The program's full path: the baseline should not pay for a search of this machine's `PATH`.
-fn located(program: &str) -> Result<Command> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found =
-        std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file());
-    let mut command = Command::new(found.with_context(|| format!("{program} is not on PATH"))?);
-    // Nor for the library folders that cargo adds.
-    command.env_remove("LD_LIBRARY_PATH");
-    Ok(command)
 }
 
 fn against_spawn(worker: &mut Worker, lease: &Value, argv: &[&str]) -> Result<(Samples, Samples)> {
@@ -83,35 +76,6 @@ fn first_output(rig: &Rig, worker: &mut Worker, lease: &Value) -> Result<()> {
         ours.median() - piped.median(),
         " ms",
         rig.local_target(2.0),
-    );
-    Ok(())
-}
-
-fn at_once(rig: &Rig, worker: &mut Worker, lease: &Value, count: usize) -> Result<()> {
-    let (lines, mut spawn) =
-        (worker.execute_line(lease, &["true"]).repeat(count), located("true")?);
-    let ours = || {
-        timed(|| {
-            worker.send(&lines)?;
-            (0..count).try_for_each(|_| worker.result().map(drop))
-        })
-    };
-    let spawned = || {
-        timed(|| {
-            let children = (0..count).map(|_| spawn.spawn()).collect::<Result<Vec<_>, _>>()?;
-            Ok(children.into_iter().try_for_each(|mut child| child.wait().map(drop))?)
-        })
-    };
-    ratio(
-        &rig.name(&format!("{count} commands at once")),
-        &sample(10, ours, spawned)?,
-        rig.local_target(5.0),
-    );
-    figure(
-        &rig.name("the worker's peak memory for those"),
-        memory_mib(&worker.process, "VmHWM").context("no memory figure")?,
-        " MiB",
-        None,
     );
     Ok(())
 }

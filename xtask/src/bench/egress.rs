@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::programs::{direct, memory_mib};
 use super::report::{figure, ratio, row, sample};
-use super::rig::{Rig, config, direct, memory_mib};
+use super::rig::{Rig, config};
 
 /// Answers `/N` with N MiB over HTTPS, on two ports, and ends with its input.
 const SERVER: &str = r#"
@@ -72,7 +73,7 @@ pub fn measure(harness: &std::path::Path, scale: usize) -> Result<()> {
         let added = through.median() - straight.median();
         row(&work, &through.shown(), &straight.shown(), added, " ms", Some(1.0));
     }
-    let peak = memory_mib(&rig.bridge, "VmHWM").context("the bridge has gone")?;
+    let peak = memory_mib(&rig.bridge.0, "VmHWM").context("the bridge has gone")?;
     figure(&rig.name("the bridge's peak memory in those downloads"), peak, " MiB", None);
     drop(server.stdin.take());
     Ok(server.wait().map(drop)?)

@@ -1,25 +1,35 @@
-//! Benchmarks. Each drives the real binary, and in the same run measures a baseline that can't be
-//! beaten. `docs/performance.md` has the figures.
+//! Benchmarks. Each drives the real binary, and takes turns with a peer or with a baseline that
+//! can't be beaten. `docs/performance.md` has the figures.
 
+mod client;
 mod commands;
+mod crowd;
+mod data;
 mod docker;
 mod egress;
-mod files;
-mod history;
+mod far;
 mod ports;
+mod programs;
+mod register;
 mod relay;
 mod report;
 mod rig;
+mod run;
 mod saving;
+mod ssh;
 mod startup;
+mod sync;
 mod throughput;
+mod transfers;
 mod worker;
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use self::far::Work;
 use self::rig::{Kind, Rig};
 use crate::docker::{Engine, HOW_TO_GET};
 use crate::workspace::build_harness;
@@ -35,74 +45,108 @@ pub struct Options {
     /// Multiply each size by this
     #[arg(long, default_value_t = 1)]
     scale: usize,
-    /// The round trip of the relay, in milliseconds
+    /// The round trip for `latency` and `ports`, in milliseconds
     #[arg(long, value_name = "MS", default_value_t = 50)]
     round_trip: u64,
     /// Measure this host-harness, and build none
     #[arg(long, value_name = "FILE")]
-    harness: Option<std::path::PathBuf>,
+    harness: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Group {
+    /// A worker's start and its memory, against Node
     Startup,
+    /// A whole `run -- true`, against bwrap, srt and ssh
+    Run,
+    /// Small commands through the worker, against a direct spawn
     Commands,
+    /// 200 commands at once, against direct spawns
+    Crowd,
+    /// A worker's memory with 950 commands running, and afterwards
+    Memory,
+    /// Small commands over a slow link
     Latency,
+    /// A gigabyte of output, against ssh and a pipe
     Output,
-    Files,
+    /// A sync of 20,000 files, and of one edit, against rsync
+    Tree,
+    /// A sync of a large file, unchanged and with a byte put in, against rsync
+    LargeFile,
+    /// The worker's own sync, against tar
+    Transfers,
+    /// Plain TCP over the slow link, which has 50 ms each way
+    FarTcp,
+    /// Stdin from a pipe over the slow link, against ssh
+    FarPipe,
+    /// Stdin from a file over the slow link, against ssh
+    FarFile,
+    /// Output over the slow link, against ssh
+    FarOutput,
+    /// `cp` into a sandbox over the slow link, against ssh
+    FarCopyIn,
+    /// `cp` out of a sandbox over the slow link, against ssh
+    FarCopyOut,
+    /// Forwards, against `ssh -L`
     Ports,
+    /// A wake and a fork
     Saving,
+    /// Acquire on workerd with 2,000 live leases, against 20
+    Register,
+    /// Listing and usage after 100,000 leases
     History,
+    /// The allow-list's proxy
     Egress,
+    /// The Docker back end, against `docker run` and `docker exec`
     Docker,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let harness = options.harness.clone().map_or_else(build_harness, Ok)?;
-    let wanted = |group| options.groups.is_empty() || options.groups.contains(&group);
+    let harness =
+        options.harness.as_ref().map_or_else(build_harness, |it| Ok(it.canonicalize()?))?;
+    let wanted = |group: &&Group| options.groups.is_empty() || options.groups.contains(group);
+    let chosen = |kind: &&Kind| options.bridge.is_none_or(|only| only == **kind);
     report::heading();
-    if wanted(Group::Startup) {
-        startup::measure(&harness)?;
-    }
-    let on_bridges = [Group::Commands, Group::Latency, Group::Output, Group::Files, Group::Ports];
-    let chosen = |kind| options.bridge.is_none_or(|only| only == kind);
-    for &kind in Kind::value_variants()
-        .iter()
-        .filter(|&&kind| chosen(kind) && on_bridges.into_iter().any(wanted))
-    {
-        let rig = Rig::start(kind, &harness)?;
-        if wanted(Group::Commands) {
-            commands::small(&rig, options.scale)?;
-        }
-        if wanted(Group::Latency) {
-            commands::far_away(&rig, Duration::from_millis(options.round_trip))?;
-        }
-        if wanted(Group::Output) {
-            throughput::measure(&rig, options.scale)?;
-        }
-        if wanted(Group::Files) {
-            files::measure(&rig, options.scale)?;
-        }
-        if wanted(Group::Ports) {
-            ports::measure(&rig, Duration::from_millis(options.round_trip), options.scale)?;
-        }
-    }
-    if wanted(Group::Saving) && chosen(Kind::Local) {
-        saving::measure(&Rig::start(Kind::Local, &harness)?, "local", options.scale)?;
-    }
-    if wanted(Group::History) && chosen(Kind::Workerd) {
-        history::measure(&harness, options.scale)?;
-    }
-    if wanted(Group::Egress) && chosen(Kind::Local) {
-        egress::measure(&harness, options.scale)?;
-    }
-    if wanted(Group::Docker) && chosen(Kind::Local) {
-        if Engine::is_available() {
-            docker::measure(&harness, options.scale)?;
-        } else {
-            ensure!(options.groups.is_empty(), "this needs Docker: {HOW_TO_GET}");
-            eprintln!("SKIPPED  the Docker back end: {HOW_TO_GET}");
+    for &kind in Kind::value_variants().iter().filter(chosen) {
+        for &group in Group::value_variants().iter().filter(wanted) {
+            measure(group, kind, &harness, options)?;
         }
     }
     Ok(())
+}
+
+/// Each group has a new bridge, so that none pays for what another left behind.
+fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Result<()> {
+    let (scale, round_trip) = (options.scale, Duration::from_millis(options.round_trip));
+    let rig = || Rig::start(kind, harness);
+    match (group, kind) {
+        (Group::Commands, _) => commands::small(&rig()?, scale),
+        (Group::Crowd, _) => crowd::time(&rig()?, scale),
+        (Group::Latency, _) => commands::far_away(&rig()?, round_trip),
+        (Group::Output, _) => throughput::measure(&rig()?, scale),
+        (Group::Tree, _) => sync::tree(&rig()?, scale),
+        (Group::LargeFile, _) => sync::large_file(&rig()?, scale),
+        (Group::Transfers, _) => transfers::measure(&rig()?, scale),
+        (Group::FarPipe, _) => far::measure(&rig()?, Work::FromPipe, scale),
+        (Group::FarFile, _) => far::measure(&rig()?, Work::FromFile, scale),
+        (Group::FarOutput, _) => far::measure(&rig()?, Work::Output, scale),
+        (Group::FarCopyIn, _) => far::measure(&rig()?, Work::CopyIn, scale),
+        (Group::FarCopyOut, _) => far::measure(&rig()?, Work::CopyOut, scale),
+        (Group::Ports, _) => ports::measure(&rig()?, round_trip, scale),
+        (Group::History, Kind::Workerd) => register::history(harness, scale),
+        (Group::Register, Kind::Workerd) => register::live(harness, scale),
+        (Group::History | Group::Register, Kind::Local) | (_, Kind::Workerd) => Ok(()),
+        (Group::Startup, _) => startup::measure(harness),
+        (Group::Run, _) => run::measure(harness),
+        (Group::Memory, _) => crowd::memory(&rig()?),
+        (Group::FarTcp, _) => far::plain_tcp(scale),
+        (Group::Saving, _) => saving::measure(&Rig::on_disk(harness)?, "local", scale),
+        (Group::Egress, _) => egress::measure(harness, scale),
+        (Group::Docker, _) if Engine::is_available() => docker::measure(harness, scale),
+        (Group::Docker, _) => {
+            ensure!(options.groups.is_empty(), "this needs Docker: {HOW_TO_GET}");
+            eprintln!("SKIPPED  the Docker back end: {HOW_TO_GET}");
+            Ok(())
+        }
+    }
 }

@@ -9,6 +9,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+const READ_BYTES: usize = 256 << 10;
+/// Enough for 2 GB a second over 50 ms, so that the link itself limits nobody.
+const READS_IN_FLIGHT: usize = 512;
+
+/// It goes on relaying after it is dropped.
 pub struct Relay {
     pub url: String,
     totals: Arc<Totals>,
@@ -92,19 +97,23 @@ fn carry(
     count: impl Fn(usize),
 ) -> io::Result<()> {
     to.set_nodelay(true)?;
-    let (in_flight, arrivals) = mpsc::sync_channel::<(Instant, Vec<u8>)>(64);
+    let (in_flight, arrivals) = mpsc::sync_channel::<(Instant, Vec<u8>, usize)>(READS_IN_FLIGHT);
+    // Buffers are used again, since fresh pages cost more than the copies do.
+    let (emptied, spare) = mpsc::channel();
     thread::scope(|scope| {
         scope.spawn(move || {
-            for (due, bytes) in arrivals {
+            for (due, buffer, length) in arrivals {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
-                to.write_all(&bytes)?;
+                to.write_all(&buffer[..length])?;
+                _ = emptied.send(buffer);
             }
             to.shutdown(Shutdown::Write)
         });
-        let mut buffer = vec![0; 256 << 10];
-        while let Ok(length @ 1..) = from.read(&mut buffer) {
+        loop {
+            let mut buffer = spare.try_recv().unwrap_or_else(|_| vec![0; READ_BYTES]);
+            let Ok(length @ 1..) = from.read(&mut buffer) else { break };
             count(length);
-            if in_flight.send((Instant::now() + delay, buffer[..length].to_vec())).is_err() {
+            if in_flight.send((Instant::now() + delay, buffer, length)).is_err() {
                 break;
             }
         }

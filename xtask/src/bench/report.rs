@@ -1,13 +1,24 @@
 //! Samples, and the Markdown table that shows them.
 
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-#[derive(Default)]
+use super::programs::direct;
+
+#[derive(Clone, Default)]
 pub struct Samples(Vec<Duration>);
 
 impl Samples {
+    pub fn push(&mut self, time: Duration) {
+        self.0.push(time);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     fn quantile(&self, share: f64) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort();
@@ -70,6 +81,20 @@ pub fn row(work: &str, ours: &str, baseline: &str, value: f64, unit: &str, targe
 /// A row whose result is the ratio of two medians.
 pub fn ratio(work: &str, (ours, baseline): &(Samples, Samples), target: Option<f64>) {
     row(work, &ours.shown(), &baseline.shown(), ours.median() / baseline.median(), "×", target);
+}
+
+/// A row for two commands, each of which runs once before it is timed.
+pub fn compare(
+    work: &str,
+    count: usize,
+    ours: &mut Command,
+    theirs: &mut Command,
+    target: Option<f64>,
+) -> Result<()> {
+    direct(ours).and_then(|()| direct(theirs))?;
+    let samples = sample(count, || timed(|| direct(ours)), || timed(|| direct(theirs)))?;
+    ratio(work, &samples, target);
+    Ok(())
 }
 
 /// A row with one figure.

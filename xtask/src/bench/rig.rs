@@ -1,14 +1,13 @@
 //! A bridge to measure, and the processes around it.
 
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use anyhow::Result;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::programs::{Running, in_memory};
 use crate::bridge_dev;
 use crate::docker::Engine;
 
@@ -24,56 +23,48 @@ pub struct Rig {
     pub kind: Kind,
     pub harness: PathBuf,
     pub url: String,
-    /// On the same disk as the sandboxes' files.
+    pub bridge: Running,
+    /// Has the sandboxes' files. It comes last, so that the bridge ends before it is removed.
     pub scratch: TempDir,
-    pub bridge: Child,
 }
 
 impl Rig {
+    /// With its state and its sandboxes in memory.
     pub fn start(kind: Kind, harness: &Path) -> Result<Self> {
-        match kind {
-            Kind::Local => Self::serve(kind, harness, Command::new(harness).arg("bridge")),
-            Kind::Workerd => Self::serve(kind, harness, &mut bridge_dev::server(harness)?),
-        }
+        let mut command = match kind {
+            Kind::Local => local(Command::new(harness)),
+            Kind::Workerd => bridge_dev::server(harness)?,
+        };
+        Self::serve(kind, harness, &mut command, in_memory()?)
+    }
+
+    /// The local bridge, for work that waits for the disk.
+    pub fn on_disk(harness: &Path) -> Result<Self> {
+        Self::serve(Kind::Local, harness, &mut local(Command::new(harness)), tempfile::tempdir()?)
     }
 
     /// The local bridge, with every sandbox in `image`.
     pub fn on_docker(harness: &Path, engine: &Engine, image: &str) -> Result<Self> {
-        Self::serve(
-            Kind::Local,
-            harness,
-            engine.command(harness).args(["bridge", "--default-image", image]),
-        )
+        let mut bridge = local(engine.command(harness));
+        bridge.args(["--default-image", image]);
+        Self::serve(Kind::Local, harness, &mut bridge, tempfile::tempdir()?)
     }
 
     /// The local bridge, on a machine that trusts only this authority.
     pub fn trusting(harness: &Path, authority: &Path) -> Result<Self> {
-        let mut bridge = Command::new(harness);
-        Self::serve(Kind::Local, harness, bridge.arg("bridge").env("SSL_CERT_FILE", authority))
+        let mut bridge = local(Command::new(harness));
+        Self::serve(Kind::Local, harness, bridge.env("SSL_CERT_FILE", authority), in_memory()?)
     }
 
-    fn serve(kind: Kind, harness: &Path, command: &mut Command) -> Result<Self> {
-        let scratch = tempfile::tempdir()?;
+    fn serve(kind: Kind, harness: &Path, command: &mut Command, scratch: TempDir) -> Result<Self> {
         match kind {
             Kind::Local => command.arg("--state-dir").arg(scratch.path().join("state")),
             Kind::Workerd => command.arg("--until-stdin-ends").env("TMPDIR", scratch.path()),
         };
-        let mut bridge = command
-            .env("BRIDGE_AUTH_TOKEN", TOKEN)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let first = BufReader::new(bridge.stdout.as_mut().context("no stdout")?)
-            .lines()
-            .next()
-            .context("the bridge did not start")??;
-        Ok(Self {
-            kind,
-            harness: harness.into(),
-            url: first.replace("listening on ", ""),
-            scratch,
-            bridge,
-        })
+        command.env("MAX_LEASES", "100000");
+        let (bridge, first) = Running::start(command.env("BRIDGE_AUTH_TOKEN", TOKEN))?;
+        let url = first.replace("listening on ", "");
+        Ok(Self { kind, harness: harness.into(), url, bridge, scratch })
     }
 
     /// A row's name on this bridge.
@@ -87,34 +78,11 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
-    fn drop(&mut self) {
-        // It has not been waited for, so the id is still its own.
-        _ = kill_process(Pid::from_child(&self.bridge), Signal::TERM);
-        _ = self.bridge.wait();
-    }
+fn local(mut harness: Command) -> Command {
+    harness.arg("bridge");
+    harness
 }
 
 pub fn config(url: &str) -> Value {
     json!({ "bridgeBaseUrl": url, "bridgeAuthToken": TOKEN, "timeoutMs": 3_600_000 })
-}
-
-/// Runs a program directly, with its output piped, and demands success.
-pub fn direct(command: &mut Command) -> Result<()> {
-    let output = command.stdin(Stdio::null()).output()?;
-    ensure!(
-        output.status.success(),
-        "{command:?} failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(())
-}
-
-/// A line of `/proc/ID/status`, such as `VmRSS`, in MiB; none once the process has exited.
-pub fn memory_mib(process: &Child, field: &str) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).ok()?;
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
-    Some(kib? / 1024.0)
 }

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::programs::{direct, memory_mib};
 use super::report::{figure, ratio, row, sample, timed};
-use super::rig::{direct, memory_mib};
 use super::worker::Worker;
 use crate::workspace::output;
 
@@ -28,8 +28,6 @@ pub fn measure(harness: &Path) -> Result<()> {
         &sample(50, || Ok(initialized()?.0), node)?,
         Some(1.0),
     );
-    let run = || timed(|| direct(Command::new(harness).args(["run", "--", "true"])));
-    ratio("`run -- true` from nothing, against `node -e 0`", &sample(50, run, node)?, Some(3.0));
 
     let (_, mut worker) = initialized()?;
     worker.call("environmentValidateConfig", json!({}))?;

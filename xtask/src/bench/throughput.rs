@@ -1,4 +1,4 @@
-//! A flood of output through `run`.
+//! A flood of output through `run`, against ssh and a pipe.
 
 use std::io::Read;
 use std::process::{Command, Stdio};
@@ -6,48 +6,41 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use super::client::Client;
+use super::programs::{located, memory_mib};
 use super::relay::Relay;
-use super::report::{figure, ratio, sample};
-use super::rig::{Kind, Rig, config, memory_mib};
+use super::report::{Samples, figure, ratio};
+use super::rig::Rig;
+use super::ssh::Ssh;
 
 pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
     let bytes = scale << 30;
-    let source = |bytes: usize| ["head".into(), "-c".into(), bytes.to_string(), "/dev/zero".into()];
-    let through = |url: &str, bytes| {
-        let path = rig.scratch.path().join("config.json");
-        std::fs::write(&path, config(url).to_string())?;
-        drain(
-            Command::new(&rig.harness)
-                .arg("--config")
-                .arg(path)
-                .args(["run", "--"])
-                .args(source(bytes)),
-            bytes,
-        )
-    };
-    let mut peak = 0.0_f64;
-    let ours = || {
-        through(&rig.url, bytes)
-            .inspect(|(_, memory)| peak = peak.max(*memory))
-            .map(|(time, _)| time)
-    };
-    let piped = || Ok(drain(Command::new("head").args(&source(bytes)[1..]), bytes)?.0);
-    let samples = sample(if rig.kind == Kind::Local { 5 } else { 1 }, ours, piped)?;
-    ratio(
-        &rig.name(&format!("{scale} GiB of output through `run`")),
-        &samples,
-        rig.local_target(4.0),
-    );
+    let source = |bytes: usize| format!("head -c {bytes} /dev/zero");
+    let client = Client::of(&rig.harness, &rig.url)?;
+    let lease = client.acquire()?;
+    let ssh = Ssh::is_installed().then(Ssh::near).transpose()?;
+    let ([mut ours, mut over_ssh, mut piped], mut peak) = (<[Samples; 3]>::default(), 0.0_f64);
+    for _ in 0..3 {
+        let (time, memory) = drain(&mut lease.script(&source(bytes))?, bytes)?;
+        ours.push(time);
+        peak = peak.max(memory);
+        if let Some(ssh) = &ssh {
+            over_ssh.push(drain(&mut ssh.script(&source(bytes))?, bytes)?.0);
+        }
+        piped.push(drain(located("sh")?.args(["-c", &source(bytes)]), bytes)?.0);
+    }
+    let against = |peer| rig.name(&format!("{scale} GiB of output, against {peer}"));
+    if ssh.is_some() {
+        ratio(&against("ssh"), &(ours.clone(), over_ssh), rig.local_target(0.7));
+    }
+    ratio(&against("a pipe"), &(ours, piped), rig.local_target(2.5));
     figure(&rig.name("the peak memory of that `run`"), peak, " MiB", None);
 
-    let relay = Relay::start(&rig.url, Duration::ZERO)?;
-    through(&relay.url, bytes / 4)?;
-    figure(
-        &rig.name("bytes on the wire for each byte"),
-        relay.take_counts().bytes / (bytes / 4) as f64,
-        "",
-        Some(1.05),
-    );
+    let (relay, bytes) = (Relay::start(&rig.url, Duration::ZERO)?, bytes / 4);
+    let counted = Client::of(&rig.harness, &relay.url)?;
+    drain(&mut counted.command(&["run", "--", "sh", "-c", &source(bytes)])?, bytes)?;
+    let share = relay.take_counts().bytes / bytes as f64;
+    figure(&rig.name("bytes on the wire for each byte"), share, "", Some(1.05));
     Ok(())
 }
 

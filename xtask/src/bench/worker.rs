@@ -93,13 +93,17 @@ impl Worker {
         self.leases.push(lease.clone());
         Ok(lease)
     }
+
+    pub fn destroy_leases(&mut self) {
+        for lease in std::mem::take(&mut self.leases) {
+            _ = self.call("environmentDestroyLease", json!({ "providerLeaseId": lease["providerLeaseId"], "leaseMetadata": lease["metadata"] }));
+        }
+    }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        for lease in std::mem::take(&mut self.leases) {
-            _ = self.call("environmentDestroyLease", json!({ "providerLeaseId": lease["providerLeaseId"], "leaseMetadata": lease["metadata"] }));
-        }
+        self.destroy_leases();
         _ = self.process.kill();
         _ = self.process.wait();
     }

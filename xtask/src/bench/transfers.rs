@@ -1,7 +1,5 @@
-//! Native sync: many small files, and one large one.
+//! The worker's own sync: a large file in and back, its memory, and a tree that has not changed.
 
-use std::cell::Cell;
-use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -9,9 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::data::make_tree;
+use super::programs::{direct, memory_mib};
 use super::relay::Relay;
 use super::report::{figure, ratio, sample, timed};
-use super::rig::{Rig, config, direct, memory_mib};
+use super::rig::{Rig, config};
 use super::worker::Worker;
 
 pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
@@ -22,16 +22,8 @@ pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
     let worker = &mut Worker::start(&rig.harness, config(&rig.url))?;
     let lease = &worker.acquire()?;
 
-    let copies = Cell::new(0);
-    let fresh = || format!("copy-{}", copies.replace(copies.get() + 1));
-    let ours = || timed(|| sync(worker, lease, true, &here.join("tree"), &fresh()));
-    let tar = || timed(|| sh(&format!("mkdir {0}; tar -C tree -c . | tar -C {0} -x", fresh())));
-    ratio(
-        &rig.name(&format!("{count} files in, against tar piped to tar")),
-        &sample(3, ours, tar)?,
-        rig.local_target(3.0),
-    );
-    sync(worker, lease, false, &here.join("tree-back"), "copy-0")?;
+    sync(worker, lease, true, &here.join("tree"), "tree")?;
+    sync(worker, lease, false, &here.join("tree-back"), "tree")?;
     sh("diff -r tree tree-back")?;
 
     sh(&format!("mkdir large; head -c {scale}G /dev/urandom > large/file"))?;
@@ -55,7 +47,7 @@ pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
     );
     sh("cmp large/file large-back/file; rm -r large large-back copy")?;
     figure(
-        &rig.name("the worker's peak memory for all of those"),
+        &rig.name(&format!("the worker's peak memory for that, and for {count} files")),
         memory_mib(&worker.process, "VmHWM").context("no memory figure")?,
         " MiB",
         Some(150.0),
@@ -95,20 +87,4 @@ fn sync(worker: &mut Worker, lease: &Value, inward: bool, local: &Path, name: &s
             json!({ "lease": lease, "operations": [{ "operationId": "sync", "files": files }] }),
         )
         .map(drop)
-}
-
-/// Files of text, about 2 KiB on average, a hundred to a folder.
-pub fn make_tree(root: &Path, count: usize) -> Result<()> {
-    for index in 0..count {
-        let folder = root.join(format!("folder-{}", index / 100));
-        fs::create_dir_all(&folder)?;
-        let lines = (0..=index % 120).map(|line| {
-            format!(
-                "let value_{line} = {:#x};\n",
-                (index * 131 + line).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            )
-        });
-        fs::write(folder.join(format!("file-{index}.rs")), lines.collect::<String>())?;
-    }
-    Ok(())
 }

@@ -1,0 +1,79 @@
+//! The command line, with a config and a state folder of its own, and the leases that it holds.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use super::programs::{direct, in_memory, located, printed};
+use super::rig::config;
+
+pub struct Client {
+    harness: PathBuf,
+    folder: TempDir,
+    config: Option<PathBuf>,
+}
+
+impl Client {
+    /// As a user without a config has it, whose sandboxes are in its state folder.
+    pub fn without_config(harness: &Path) -> Result<Self> {
+        Ok(Self { harness: harness.into(), folder: in_memory()?, config: None })
+    }
+
+    /// For the bridge at `url`.
+    pub fn of(harness: &Path, url: &str) -> Result<Self> {
+        let mut client = Self::without_config(harness)?;
+        let path = client.config.insert(client.folder.path().join("config.json"));
+        std::fs::write(path, config(url).to_string())?;
+        Ok(client)
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Result<Command> {
+        let mut command = located(&self.harness)?;
+        command.arg("--state-dir").arg(self.folder.path().join("state"));
+        if let Some(path) = &self.config {
+            command.arg("--config").arg(path);
+        }
+        command.args(arguments);
+        Ok(command)
+    }
+
+    pub fn acquire(&self) -> Result<Lease<'_>> {
+        self.lease_from(&["lease", "acquire"])
+    }
+
+    /// Runs a command that makes a lease and prints its id.
+    pub fn lease_from(&self, arguments: &[&str]) -> Result<Lease<'_>> {
+        Ok(Lease { client: self, id: printed(&mut self.command(arguments)?)? })
+    }
+}
+
+/// Dropping it destroys the lease.
+pub struct Lease<'a> {
+    client: &'a Client,
+    pub id: String,
+}
+
+impl Lease<'_> {
+    /// `run --lease ID ARGUMENTS`
+    pub fn run(&self, arguments: &[&str]) -> Result<Command> {
+        self.client.command(&[&["run", "--lease", &self.id], arguments].concat())
+    }
+
+    pub fn script(&self, script: &str) -> Result<Command> {
+        self.run(&["--", "sh", "-c", script])
+    }
+
+    /// Makes the workspace a copy of `folder`.
+    pub fn sync(&self, folder: &TempDir) -> Result<Command> {
+        self.run(&["--sync", &folder.path().to_string_lossy(), "--", "true"])
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        let destroy = self.client.command(&["lease", "destroy", &self.id]);
+        _ = destroy.and_then(|mut destroy| direct(&mut destroy));
+    }
+}

@@ -1,0 +1,97 @@
+//! `run --lease L --sync DIR -- true`, against rsync over an open ssh connection.
+
+use std::fs;
+use std::io::Write;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use super::client::{Client, Lease};
+use super::data::{CHECKSUM, check_copies, make_tree, random};
+use super::programs::{direct, has, in_memory};
+use super::relay::Relay;
+use super::report::{compare, ratio, row, sample, timed};
+use super::rig::Rig;
+use super::ssh::Ssh;
+
+/// A file's times prove nothing while it is so new that another write could leave them as they are.
+const AGE: Duration = Duration::from_secs(3);
+
+pub fn tree(rig: &Rig, scale: usize) -> Result<()> {
+    if !(Ssh::is_installed() && has("rsync", "rsync")) {
+        return Ok(());
+    }
+    let (folder, count) = (&in_memory()?, 20_000 * scale);
+    make_tree(folder.path(), count)?;
+    thread::sleep(AGE);
+    let (client, ssh) = (Client::of(&rig.harness, &rig.url)?, &Ssh::near()?);
+
+    let mut lease = client.acquire()?;
+    let ours = || {
+        lease = client.acquire()?;
+        timed(|| direct(&mut lease.sync(folder)?))
+    };
+    let rsync = || timed(|| direct(&mut ssh.rsync(folder, "copy")?));
+    let afresh = || direct(&mut ssh.script("rm -rf copy")?).and_then(|()| rsync());
+    let samples = sample(3, ours, afresh)?;
+    check(folder, &lease, ssh)?;
+    let work = format!("{count} files of 4 KiB, the first time, against rsync");
+    ratio(&rig.name(&work), &samples, rig.local_target(0.47));
+
+    // Each side has one edit to find, since they take turns and every turn of ours begins with one.
+    let ours = || {
+        let edited = folder.path().join("folder-0/file-0");
+        fs::OpenOptions::new().append(true).open(edited)?.write_all(b"edit\n")?;
+        timed(|| direct(&mut lease.sync(folder)?))
+    };
+    let samples = sample(9, ours, rsync)?;
+    check(folder, &lease, ssh)?;
+    ratio(&rig.name("one edit among them, against rsync"), &samples, rig.local_target(0.7));
+    Ok(())
+}
+
+pub fn large_file(rig: &Rig, scale: usize) -> Result<()> {
+    if !(Ssh::is_installed() && has("rsync", "rsync")) {
+        return Ok(());
+    }
+    let (folder, mib) = (&in_memory()?, 200 * scale);
+    let (file, mut bytes) = (folder.path().join("file"), random(mib << 20)?);
+    fs::write(&file, &bytes)?;
+    thread::sleep(AGE);
+    {
+        let (client, ssh) = (Client::of(&rig.harness, &rig.url)?, Ssh::near()?);
+        let lease = client.acquire()?;
+        let (ours, rsync) = (&mut lease.sync(folder)?, &mut ssh.rsync(folder, "copy")?);
+        let work = rig.name(&format!("a {mib} MiB file, unchanged, against rsync"));
+        compare(&work, 9, ours, rsync, rig.local_target(0.7))?;
+        check(folder, &lease, &ssh)?;
+    }
+
+    let link = Relay::start(&rig.url, Duration::ZERO)?;
+    let client = Client::of(&rig.harness, &link.url)?;
+    let (lease, (ssh, ssh_link)) = (client.acquire()?, Ssh::behind(Duration::ZERO)?);
+    let send = || {
+        let times = sample(
+            1,
+            || timed(|| direct(&mut lease.sync(folder)?)),
+            || timed(|| direct(&mut ssh.rsync(folder, "copy")?)),
+        )?;
+        anyhow::Ok((times, link.take_counts().bytes, ssh_link.take_counts().bytes))
+    };
+    send()?;
+    bytes.insert(bytes.len() / 2, b'!');
+    fs::write(&file, &bytes)?;
+    let (times, ours, theirs) = send()?;
+    check(folder, &lease, &ssh)?;
+    let work = rig.name("a byte put into the middle of it, in bytes on the wire, against rsync");
+    row(&work, &format!("{ours} B"), &format!("{theirs} B"), ours / theirs, "×", Some(2.0));
+    ratio(&rig.name("the time of that, against rsync"), &times, None);
+    Ok(())
+}
+
+fn check(folder: &TempDir, lease: &Lease, ssh: &Ssh) -> Result<()> {
+    let copies = [lease.script(CHECKSUM)?, ssh.script(&format!("cd copy && {CHECKSUM}"))?];
+    check_copies(folder.path(), copies)
+}
