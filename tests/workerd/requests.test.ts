@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 import { test } from "node:test";
 
-import { onEveryBridge } from "./rig/bridges.ts";
+import { onEveryBridge, onWorkerd } from "./rig/bridges.ts";
 import {
   accepted,
   assertRefused,
@@ -94,5 +94,25 @@ onEveryBridge("requests", { BRIDGE_AUTH_TOKEN_NEXT: NEXT }, (bridge) => {
       (await resultOf(response)).stdout,
       `${createHash("sha256").update(input).digest("hex")}  -\n`,
     );
+  });
+});
+
+onWorkerd("the register", {}, (bridge) => {
+  test("a command never touches the register, from its start to its last ack", async () => {
+    const lease = await bridge.acquire();
+    const calls = () => bridge.control(`/register-calls?id=${lease.id}`);
+    // This waits for all that the lease has to tell the register of its start.
+    accepted(await bridge.call("GET", `${V2}/usage?since=0&by=day`));
+    const before = await calls();
+    assert(before.worker > 0 && before.lease > 0, "the rig counts nothing");
+
+    const id = await bridge.leave(lease, "cat");
+    const path = `${pathOf(lease)}/commands/${id}`;
+    accepted(await bridge.call("PUT", `${path}/stdin?offset=0&end=true`, "echoed"));
+    const output = await bridge.fetch("GET", `${path}/output?offset=0`);
+    assert.equal((await resultOf(output)).stdout, "echoed");
+    accepted(await bridge.call("POST", `${path}/ack`, { offset: "echoed".length }));
+    assert.equal(await bridge.sh(lease, "echo another"), "another\n");
+    assert.deepEqual(await calls(), before);
   });
 });
