@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { suite, test } from "node:test";
 
 import { Names, stepsOf } from "./page.ts";
-import { Shell } from "./shell.ts";
+import { Shell, whatToInstall } from "./shell.ts";
 
 const HARNESS = process.env.EVERMORE_TEST_HARNESS ?? assert.fail("run `cargo xtask test`");
 
@@ -13,7 +13,10 @@ const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta
 const list = /^### Guides$[^#]+/m.exec(read("README.md"))?.[0] ?? "";
 const guides = list.match(/docs\/[\w-]+\.md/g) ?? assert.fail("the README lists no guide");
 
-suite("the manual", { concurrency: true }, () => {
+const skip = whatToInstall();
+assert(!skip || process.env.CI === undefined, `in CI no test may be skipped: ${skip}`);
+
+suite("the manual", { concurrency: true, skip }, () => {
   for (const path of guides) {
     test(`the commands of ${path} print what it shows`, async (t) => {
       const steps = stepsOf(read(path));

@@ -1,6 +1,6 @@
 // A new user's shell: an empty home, no network, and no process that outlasts it.
 
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -14,6 +14,26 @@ while IFS= read -r line; do
   printf '\\0%d\\0' $status
 done`;
 const PATIENCE_MS = 120_000;
+const SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin";
+/** What the shell and the guides' commands run, with the Debian package of each. */
+const PACKAGES = {
+  unshare: "util-linux",
+  ip: "iproute2",
+  python3: "python3",
+  curl: "curl",
+  ssh: "openssh-client",
+  rsync: "rsync",
+};
+
+/** How to get the programs that the shell lacks on this machine, if it lacks any. */
+export function whatToInstall(): string | undefined {
+  const lacks = (program: string) =>
+    spawnSync("/bin/sh", ["-c", `command -v ${program}`], { env: { PATH: SYSTEM_PATH } }).status;
+  const missing = Object.entries(PACKAGES).flatMap(([program, from]) =>
+    lacks(program) ? [from] : [],
+  );
+  return missing.length > 0 ? `run \`apt install ${missing.join(" ")}\`` : undefined;
+}
 
 function makeHome(harness: string) {
   const home = mkdtempSync(join(tmpdir(), "guide-"));
@@ -34,7 +54,7 @@ export class Shell {
 
   constructor(harness: string) {
     const HOME = (this.#home = makeHome(harness));
-    const PATH = `${HOME}/bin:/usr/bin:/bin:/usr/sbin:/sbin`;
+    const PATH = `${HOME}/bin:${SYSTEM_PATH}`;
     const env = { HOME, PATH, TMPDIR: `${HOME}/tmp`, LANG: "C.UTF-8" };
     const apart = ["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"];
     this.#bash = spawn("unshare", [...apart, "bash", "-c", LOOP], {
