@@ -129,16 +129,7 @@ test("a second run on an ordinary project issue finds what the first left, and n
   });
   const cwd = repository("sleep on it");
   const agent = await site.addAgent(environment, cwd);
-  const project = await site.api("POST", `${site.companyPath}/projects`, {
-    name: "Bed",
-    workspace: { name: "Bed", cwd },
-  });
-  const issue = await site.api("POST", `${site.companyPath}/issues`, {
-    title: "Make it",
-    status: "backlog",
-    projectId: project.id,
-    assigneeAgentId: agent.id,
-  });
+  const issue = await site.addIssue(cwd, { assigneeAgentId: agent.id });
   const first = await agent.start("finish", { issueId: issue.id });
   const { providerLeaseId } = await first.ended("succeeded");
   const state = async () =>
@@ -197,17 +188,7 @@ test("under reuseLease a second run on a workspace resumes its sandbox, which no
   await site.experiment({ enableIsolatedWorkspaces: true });
   const [environment, cwd] = [await site.addEnvironment(REUSE), repository("share nothing")];
   const [first, second] = [await site.addAgent(environment, cwd), await site.addAgent(environment, cwd)];
-  const project = await site.api("POST", `${site.companyPath}/projects`, {
-    name: "Fence",
-    workspace: { name: "Fence", cwd },
-  });
-  // In the backlog, so that the host starts no run of its own.
-  const issue = await site.api("POST", `${site.companyPath}/issues`, {
-    title: "Paint it",
-    status: "backlog",
-    projectId: project.id,
-    executionWorkspacePreference: "reuse_existing",
-  });
+  const issue = await site.addIssue(cwd, { executionWorkspacePreference: "reuse_existing" });
   async function work(agent: Agent) {
     await site.api("PATCH", `/issues/${issue.id}`, { assigneeAgentId: agent.id });
     const run = await agent.start("finish", { issueId: issue.id });

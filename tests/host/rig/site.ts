@@ -31,6 +31,7 @@ export async function startSite() {
   await host.cli("plugin", "install", "--local", tap.root);
   const [plugin] = await api("GET", "/plugins");
   assert.equal(plugin.status, "ready");
+  const companyPath = `/companies/${host.company.id}`;
   let names = 0;
 
   async function addEnvironment(config: object, companyId: string = host.company.id) {
@@ -78,6 +79,14 @@ export async function startSite() {
     return { id, tell, start, retry };
   }
 
+  /** An issue of a new project that works in `cwd`. It is in the backlog, so the host starts no run. */
+  async function addIssue(cwd: string, fields: object) {
+    const name = `Project ${++names}`;
+    const project = await api("POST", `${companyPath}/projects`, { name, workspace: { name, cwd } });
+    const issue = { title: "Do it", status: "backlog", projectId: project.id, ...fields };
+    return api("POST", `${companyPath}/issues`, issue);
+  }
+
   function follow(id: string, environment: Environment) {
     const path = `/heartbeat-runs/${id}`;
     const state = () => api("GET", path);
@@ -119,7 +128,7 @@ export async function startSite() {
       return line && `${line.level}: ${line.message}`;
     });
   }
-  return { ...host, tap, logged, companyPath: `/companies/${host.company.id}`, addEnvironment, addAgent };
+  return { ...host, tap, logged, companyPath, addEnvironment, addAgent, addIssue };
 }
 
 /** A git repository on the host's side, whose task.txt holds `task`. */
