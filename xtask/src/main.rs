@@ -19,12 +19,12 @@ enum Task {
     /// Build the npm package into target/package-npm/, and its tarball beside that
     Package(package::Options),
     /// Run every test that this machine can, and say which it can't
-    Test,
+    Test(test::Options),
     /// Test the template under `wrangler dev`, on the Docker engine in EVERMORE_TEST_DOCKER
     TestWranglerDev,
     /// Check formatting, lints and types, in Rust and in TypeScript
     Lint,
-    /// Measure overheads against what the same work costs done directly
+    /// Measure against ssh, rsync and other peers, and against the same work done directly
     Bench(bench::Options),
     /// Write manifest.json from the component
     Generate,
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
         Task::Package(options) => {
             package::build(&options).map(|tarball| println!("{}", tarball.display()))
         }
-        Task::Test => test::run_all(),
+        Task::Test(options) => test::run_all(&options),
         Task::TestWranglerDev => test::run_wrangler_dev(),
         Task::Lint => lint::run_all(),
         Task::Bench(options) => bench::run(&options),
