@@ -32,6 +32,8 @@ impl Client {
     pub fn command(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = located(&self.harness)?;
         command.arg("--state-dir").arg(self.folder.path().join("state"));
+        // A transfer keeps its index there.
+        command.env("TMPDIR", self.folder.path());
         if let Some(path) = &self.config {
             command.arg("--config").arg(path);
         }
@@ -46,6 +48,22 @@ impl Client {
     /// Runs a command that makes a lease and prints its id.
     pub fn lease_from(&self, arguments: &[&str]) -> Result<Lease<'_>> {
         Ok(Lease { client: self, id: printed(&mut self.command(arguments)?)? })
+    }
+}
+
+/// How files get into a sandbox.
+#[derive(Clone, Copy)]
+pub enum Way {
+    Sync,
+    Copy,
+}
+
+impl Way {
+    pub fn command(self) -> &'static str {
+        match self {
+            Self::Sync => "`run --sync`",
+            Self::Copy => "`cp`",
+        }
     }
 }
 
@@ -65,9 +83,15 @@ impl Lease<'_> {
         self.run(&["--", "sh", "-c", script])
     }
 
-    /// Makes the workspace a copy of `folder`.
-    pub fn sync(&self, folder: &TempDir) -> Result<Command> {
-        self.run(&["--sync", &folder.path().to_string_lossy(), "--", "true"])
+    /// Sends the files of `folder` to the workspace.
+    pub fn send(&self, folder: &TempDir, way: Way) -> Result<Command> {
+        let folder = folder.path().to_string_lossy();
+        match way {
+            Way::Sync => self.run(&["--sync", &folder, "--", "true"]),
+            Way::Copy => {
+                self.client.command(&["cp", &format!("{folder}/."), &format!("{}:.", self.id)])
+            }
+        }
     }
 }
 

@@ -29,6 +29,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use self::client::Way;
 use self::far::Work;
 use self::rig::{Kind, Rig};
 use crate::docker::{Engine, HOW_TO_GET};
@@ -71,8 +72,12 @@ enum Group {
     Output,
     /// A sync of 20,000 files, and of one edit, against rsync
     Tree,
+    /// The same by `cp`
+    TreeCopy,
     /// A sync of a large file, unchanged and with a byte put in, against rsync
     LargeFile,
+    /// The same by `cp`
+    LargeFileCopy,
     /// The worker's own sync, against tar
     Transfers,
     /// Plain TCP over the slow link, which has 50 ms each way
@@ -124,8 +129,8 @@ fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Resul
         (Group::Crowd, _) => crowd::time(&rig()?, scale),
         (Group::Latency, _) => commands::far_away(&rig()?, round_trip),
         (Group::Output, _) => throughput::measure(&rig()?, scale),
-        (Group::Tree, _) => sync::tree(&rig()?, scale),
-        (Group::LargeFile, _) => sync::large_file(&rig()?, scale),
+        (Group::Tree, _) => sync::tree(&rig()?, Way::Sync, scale),
+        (Group::LargeFile, _) => sync::large_file(&rig()?, Way::Sync, scale),
         (Group::Transfers, _) => transfers::measure(&rig()?, scale),
         (Group::FarPipe, _) => far::measure(&rig()?, Work::FromPipe, scale),
         (Group::FarFile, _) => far::measure(&rig()?, Work::FromFile, scale),
@@ -139,6 +144,8 @@ fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Resul
         (Group::Startup, _) => startup::measure(harness),
         (Group::Run, _) => run::measure(harness),
         (Group::Memory, _) => crowd::memory(&rig()?),
+        (Group::TreeCopy, _) => sync::tree(&rig()?, Way::Copy, scale),
+        (Group::LargeFileCopy, _) => sync::large_file(&rig()?, Way::Copy, scale),
         (Group::FarTcp, _) => far::plain_tcp(scale),
         (Group::Saving, _) => saving::measure(&Rig::on_disk(harness)?, "local", scale),
         (Group::Egress, _) => egress::measure(harness, scale),

@@ -1,4 +1,4 @@
-//! `run --lease L --sync DIR -- true`, against rsync over an open ssh connection.
+//! `run --lease L --sync DIR -- true` and `cp`, against rsync over an open ssh connection.
 
 use std::fs;
 use std::io::Write;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::client::{Client, Lease};
+use super::client::{Client, Lease, Way};
 use super::data::{CHECKSUM, check_copies, make_tree, random};
 use super::programs::{direct, has, in_memory};
 use super::relay::Relay;
@@ -19,7 +19,7 @@ use super::ssh::Ssh;
 /// A file's times prove nothing while it is so new that another write could leave them as they are.
 const AGE: Duration = Duration::from_secs(3);
 
-pub fn tree(rig: &Rig, scale: usize) -> Result<()> {
+pub fn tree(rig: &Rig, way: Way, scale: usize) -> Result<()> {
     if !(Ssh::is_installed() && has("rsync", "rsync")) {
         return Ok(());
     }
@@ -31,28 +31,28 @@ pub fn tree(rig: &Rig, scale: usize) -> Result<()> {
     let mut lease = client.acquire()?;
     let ours = || {
         lease = client.acquire()?;
-        timed(|| direct(&mut lease.sync(folder)?))
+        timed(|| direct(&mut lease.send(folder, way)?))
     };
     let rsync = || timed(|| direct(&mut ssh.rsync(folder, "copy")?));
     let afresh = || direct(&mut ssh.script("rm -rf copy")?).and_then(|()| rsync());
     let samples = sample(3, ours, afresh)?;
     check(folder, &lease, ssh)?;
     let work = format!("{count} files of 4 KiB, the first time, against rsync");
-    ratio(&rig.name(&work), &samples, rig.local_target(0.47));
+    ratio(&name(rig, way, &work), &samples, rig.local_target(0.47));
 
     // Each side has one edit to find, since they take turns and every turn of ours begins with one.
     let ours = || {
         let edited = folder.path().join("folder-0/file-0");
         fs::OpenOptions::new().append(true).open(edited)?.write_all(b"edit\n")?;
-        timed(|| direct(&mut lease.sync(folder)?))
+        timed(|| direct(&mut lease.send(folder, way)?))
     };
     let samples = sample(9, ours, rsync)?;
     check(folder, &lease, ssh)?;
-    ratio(&rig.name("one edit among them, against rsync"), &samples, rig.local_target(0.7));
+    ratio(&name(rig, way, "one edit among them, against rsync"), &samples, rig.local_target(0.7));
     Ok(())
 }
 
-pub fn large_file(rig: &Rig, scale: usize) -> Result<()> {
+pub fn large_file(rig: &Rig, way: Way, scale: usize) -> Result<()> {
     if !(Ssh::is_installed() && has("rsync", "rsync")) {
         return Ok(());
     }
@@ -63,8 +63,8 @@ pub fn large_file(rig: &Rig, scale: usize) -> Result<()> {
     {
         let (client, ssh) = (Client::of(&rig.harness, &rig.url)?, Ssh::near()?);
         let lease = client.acquire()?;
-        let (ours, rsync) = (&mut lease.sync(folder)?, &mut ssh.rsync(folder, "copy")?);
-        let work = rig.name(&format!("a {mib} MiB file, unchanged, against rsync"));
+        let (ours, rsync) = (&mut lease.send(folder, way)?, &mut ssh.rsync(folder, "copy")?);
+        let work = name(rig, way, &format!("a {mib} MiB file, unchanged, against rsync"));
         compare(&work, 9, ours, rsync, rig.local_target(0.7))?;
         check(folder, &lease, &ssh)?;
     }
@@ -75,7 +75,7 @@ pub fn large_file(rig: &Rig, scale: usize) -> Result<()> {
     let send = || {
         let times = sample(
             1,
-            || timed(|| direct(&mut lease.sync(folder)?)),
+            || timed(|| direct(&mut lease.send(folder, way)?)),
             || timed(|| direct(&mut ssh.rsync(folder, "copy")?)),
         )?;
         anyhow::Ok((times, link.take_counts().bytes, ssh_link.take_counts().bytes))
@@ -85,13 +85,18 @@ pub fn large_file(rig: &Rig, scale: usize) -> Result<()> {
     fs::write(&file, &bytes)?;
     let (times, ours, theirs) = send()?;
     check(folder, &lease, &ssh)?;
-    let work = rig.name("a byte put into the middle of it, in bytes on the wire, against rsync");
+    let work =
+        name(rig, way, "a byte put into the middle of it, in bytes on the wire, against rsync");
     row(&work, &format!("{ours} B"), &format!("{theirs} B"), ours / theirs, "×", Some(2.0));
-    ratio(&rig.name("the time of that, against rsync"), &times, None);
+    ratio(&name(rig, way, "the time of that, against rsync"), &times, None);
     Ok(())
 }
 
 fn check(folder: &TempDir, lease: &Lease, ssh: &Ssh) -> Result<()> {
     let copies = [lease.script(CHECKSUM)?, ssh.script(&format!("cd copy && {CHECKSUM}"))?];
     check_copies(folder.path(), copies)
+}
+
+fn name(rig: &Rig, way: Way, work: &str) -> String {
+    rig.name(&format!("{}, {work}", way.command()))
 }

@@ -65,7 +65,7 @@ impl Worker {
     pub fn result(&mut self) -> Result<Value> {
         loop {
             let mut message = self.message()?;
-            if message.get("id").is_some() {
+            if message.get("method").is_none() {
                 let succeeded = message
                     .get("result")
                     .is_some_and(|result| result.get("exitCode").is_none_or(|code| code == 0));
