@@ -3,6 +3,7 @@
 const MAX_BODY_BYTES = 100_000_000;
 /** A body this small arrives at once, and is cheaper to pass on whole. */
 const SMALL_BODY_BYTES = 16 << 10;
+const PIECE_BYTES = 256 << 10;
 
 /**
  * Caps the body, and allows no full duplex: a reply waits for the end of the request, and what is
@@ -32,10 +33,12 @@ export async function throughEdge(
   reply.then(onReply, onReply);
 
   const reader = request.body.getReader({ mode: "byob" });
+  // In small reads, a large body would cost more in this loop than in the Worker.
+  const least = length > PIECE_BYTES ? PIECE_BYTES : 1;
   let size = 0;
   try {
     for (;;) {
-      const { value, done } = await reader.read(new Uint8Array(128 << 10));
+      const { value, done } = await reader.readAtLeast(least, new Uint8Array(PIECE_BYTES));
       if (done) break;
       size += value.length;
       if (replied || size > MAX_BODY_BYTES) continue;
