@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use bridge_wire::usage::NANO_PER_USD;
+use bridge_wire::usage::to_usd;
 use host_harness::{
     Bridge, Ending, Finding, Grant, ProbeReport, Status, Stream, TextCapture, UsageTotals,
     Validation,
@@ -65,12 +65,8 @@ pub fn totals(totals: &UsageTotals) -> Value {
         "boots": totals.boots,
         "runningMs": totals.running_ms,
         "cpuMs": totals.cpu_ms,
-        "costUsd": usd(totals.nano_usd),
+        "costUsd": to_usd(totals.nano_usd),
     })
-}
-
-pub fn usd(nano_usd: u64) -> f64 {
-    nano_usd as f64 / NANO_PER_USD
 }
 
 /// RFC 3339, which ends with the year 9999.

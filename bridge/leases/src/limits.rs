@@ -3,7 +3,7 @@
 use bridge_wire::duration;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::Limits;
-use bridge_wire::usage::NANO_PER_USD;
+use bridge_wire::usage::from_usd;
 use serde_json::{Map, Value};
 
 use crate::prices::Prices;
@@ -24,7 +24,7 @@ pub const VARIABLES: [&str; 8] = [
 /// The billionths of a dollar in an amount such as `2.50` or `$10`. None unless it is above zero.
 pub fn parse_usd(text: &str) -> Option<u64> {
     let usd: f64 = text.trim().trim_start_matches('$').parse().ok()?;
-    Some((usd * NANO_PER_USD).round() as u64).filter(|nano| *nano > 0 && usd <= 1e6)
+    Some(from_usd(usd)).filter(|nano| *nano > 0 && usd <= 1e6)
 }
 
 fn text_of(variables: &Variables, name: &str) -> Option<String> {

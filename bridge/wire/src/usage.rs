@@ -5,10 +5,19 @@ use serde::{Deserialize, Serialize};
 
 pub const NANO_PER_USD: f64 = 1e9;
 
+/// Dollars in the nearest whole billionths. Less than nothing is nothing.
+pub fn from_usd(usd: f64) -> u64 {
+    (usd * NANO_PER_USD).round() as u64
+}
+
+pub fn to_usd(nano_usd: u64) -> f64 {
+    nano_usd as f64 / NANO_PER_USD
+}
+
 /// An amount for a person, with enough places to tell a short run from none.
 pub fn dollars(nano_usd: u64) -> String {
     let places = if nano_usd < 10_000_000 { 6 } else { 4 };
-    let text = format!("${:.places$}", nano_usd as f64 / NANO_PER_USD);
+    let text = format!("${:.places$}", to_usd(nano_usd));
     text[..text.trim_end_matches('0').len().max(text.len() - places + 2)].into()
 }
 

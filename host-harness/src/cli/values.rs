@@ -25,8 +25,8 @@ pub fn whole_seconds(text: &str) -> Result<u64, String> {
 
 /// An amount above zero, in billionths of a US dollar.
 pub fn nano_usd(text: &str) -> Result<u64, String> {
-    let amount = bridge_leases::limits::parse_usd(text).filter(|nano| *nano > 0);
-    amount.ok_or_else(|| "give US dollars above zero, with a point, such as 2 or 0.50".into())
+    bridge_leases::limits::parse_usd(text)
+        .ok_or_else(|| "give US dollars above zero, with a point, such as 2 or 0.50".into())
 }
 
 pub fn millis_or_zero(text: &str) -> Result<u64, String> {

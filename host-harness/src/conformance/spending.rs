@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bridge_wire::capability::USAGE;
-use bridge_wire::usage::NANO_PER_USD;
+use bridge_wire::usage::to_usd;
 use serde_json::json;
 
 use super::bench::{Bench, same};
@@ -41,7 +41,7 @@ async fn usage(bench: &Bench) -> Result<()> {
 async fn budget(bench: &Bench) -> Result<()> {
     let UsageTotals { nano_usd, running_ms, .. } = cost(bench).await?;
     // Whatever the size and the prices, this lasts for a second at most.
-    let usd = nano_usd as f64 / NANO_PER_USD * 1000.0 / running_ms as f64;
+    let usd = to_usd(nano_usd) * 1000.0 / running_ms as f64;
     if nano_usd == 0 {
         return Err(Inconclusive("this bridge's prices are zero".into()).into());
     }

@@ -1,6 +1,6 @@
 //! An amount of money in a config.
 
-use bridge_wire::usage::NANO_PER_USD;
+use bridge_wire::usage::{NANO_PER_USD, from_usd, to_usd};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -31,7 +31,7 @@ impl TryFrom<Value> for Dollars {
 
     fn try_from(value: Value) -> Result<Self, String> {
         match value.as_f64().or_else(|| typed(value.as_str()?)) {
-            Some(usd @ LEAST..=MOST) => Ok(Self { nano_usd: (usd * NANO_PER_USD).round() as u64 }),
+            Some(usd @ LEAST..=MOST) => Ok(Self { nano_usd: from_usd(usd) }),
             _ => Err(refuse(
                 "US dollars from 0.000001 to 1000000, such as 0.50, or empty for no budget",
                 &value,
@@ -44,7 +44,7 @@ impl From<Dollars> for Value {
     fn from(Dollars { nano_usd }: Dollars) -> Self {
         match nano_usd.is_multiple_of(NANO_PER_USD as u64) {
             true => (nano_usd / NANO_PER_USD as u64).into(),
-            false => (nano_usd as f64 / NANO_PER_USD).into(),
+            false => to_usd(nano_usd).into(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A report of usage as a table, as JSON and as CSV.
 
 use anyhow::Result;
-use bridge_wire::usage::dollars;
+use bridge_wire::usage::{dollars, to_usd};
 use host_harness::{Grouping, UsageReport, UsageTotals};
 use serde_json::{Value, json};
 
@@ -72,7 +72,7 @@ pub fn csv(report: &UsageReport, by: Grouping, heading: &str) -> Result<Vec<u8>>
             boots.to_string(),
             running_ms.to_string(),
             cpu_ms.to_string(),
-            format!("{:.9}", json::usd(nano_usd)),
+            format!("{:.9}", to_usd(nano_usd)),
         ])?;
     }
     Ok(writer.into_inner()?)

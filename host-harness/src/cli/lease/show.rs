@@ -1,7 +1,7 @@
 //! `lease show`: all that is known of one lease.
 
 use anyhow::Result;
-use bridge_wire::usage::dollars;
+use bridge_wire::usage::{dollars, to_usd};
 use bytesize::ByteSize;
 use host_harness::{CommandSummary, Details, Environment, Spec, Status};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{network, table};
 use crate::cli::lookup;
 use crate::cli::print::{self, span};
-use crate::json::{timestamp, usd};
+use crate::json::timestamp;
 
 pub async fn run(environment: &Environment, id: &str, as_json: bool) -> Result<()> {
     let details = &lookup::details(environment, id).await?;
@@ -124,7 +124,7 @@ fn json(details: &Details) -> Value {
     );
     let budget = details
         .budget
-        .map(|(budget, charged)| json!({ "usd": usd(budget), "chargedUsd": usd(charged) }));
+        .map(|(budget, charged)| json!({ "usd": to_usd(budget), "chargedUsd": to_usd(charged) }));
     let previews = details
         .previews
         .iter()

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bridge_wire::egress::{HostPattern, parse_hosts, parse_protected};
-use bridge_wire::usage::{NANO_PER_USD, dollars};
+use bridge_wire::usage::{dollars, from_usd, to_usd};
 use host_harness::Details;
 use serde_json::{Map, Value, json};
 
@@ -52,7 +52,7 @@ impl Overlay {
     fn budget(&self, config: &Value) -> Result<Option<Value>> {
         let Some(wanted) = self.budget_nano_usd else { return Ok(None) };
         match budget_of(config).filter(|most| wanted > *most) {
-            None => Ok(Some(json!(wanted as f64 / NANO_PER_USD))),
+            None => Ok(Some(json!(to_usd(wanted)))),
             Some(most) => Err(refusal(
                 format!("--budget is above the config's {MAX_COST}, {}", dollars(most)),
                 format!("an option only narrows a config: ask for less, or raise {MAX_COST}"),
@@ -103,7 +103,7 @@ pub fn has_allow_list(config: &Value) -> bool {
 
 /// The budget of a normalised config.
 pub fn budget_of(config: &Value) -> Option<u64> {
-    config[MAX_COST].as_f64().map(|usd| (usd * NANO_PER_USD).round() as u64)
+    config[MAX_COST].as_f64().map(from_usd)
 }
 
 /// The smaller of a lease's budget and the config's, so that the config's never raises the lease's.
