@@ -109,8 +109,7 @@ impl Machine {
     fn join(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
         let (now, work) = (self.now, Work::Request(waiter.ticket));
         self.check_room()?;
-        let (key, budget) = (&acquire.generation, acquire.extras.budget_nano_usd);
-        self.begin_run(key, budget, None, Some(&acquire.owner))?;
+        self.begin_joined_run(acquire)?;
         // The request names the generation that it proposed, which is not the one to wake.
         waiter.request.target.generation = None;
         self.awake(waiter)?;
@@ -134,7 +133,7 @@ impl Machine {
         }
         self.running(target)?;
         if let Some(key) = key {
-            self.begin_run(key, resume.budget_nano_usd, target.holder, None)?;
+            self.begin_resumed_run(key, resume.budget_nano_usd, target.holder)?;
         }
         self.awake(waiter)?;
         self.status(work)?;

@@ -220,6 +220,11 @@ impl Machine {
         self.open(&Target::default())
     }
 
+    fn lease_and_policy(&mut self) -> Progress<(&mut Record, &Policy)> {
+        self.lease()?;
+        Ok((self.ledger.lease.as_mut().ok_or(Halt::Wait)?, &self.policy))
+    }
+
     /// The lease that a request names, if its end is yet to be decided.
     fn open(&mut self, target: &Target) -> Progress<&mut Record> {
         let named = target.generation.as_ref();
@@ -254,10 +259,5 @@ impl Machine {
 
     fn busy(&self, why: &str) -> ErrorBody {
         ErrorBody::new(ErrorCode::LeaseBusy, format!("lease {} is in use: {why}", self.id))
-    }
-
-    fn still_starting(&self) -> ErrorBody {
-        let message = format!("the sandbox of lease {} is still starting", self.id);
-        ErrorBody::new(ErrorCode::Starting, message)
     }
 }

@@ -12,10 +12,18 @@ use crate::traffic::Traffic;
 
 impl Machine {
     fn traffic(&mut self, target: &Target) -> Progress<&mut Traffic> {
-        let message = format!("lease {} has no allow-list, and can't be given one now", self.id);
-        let hint = "acquire a lease with allowedHosts or `--allow-host`; `*` allows every host";
-        let refusal = || ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into();
-        self.open(target)?.network.as_mut().ok_or_else(refusal)
+        self.traffic_and_secrets(target).map(|(traffic, _)| traffic)
+    }
+
+    fn traffic_and_secrets(&mut self, target: &Target) -> Progress<(&mut Traffic, &[Secret])> {
+        self.open(target)?;
+        let Some(traffic) = self.ledger.lease.as_mut().and_then(|it| it.network.as_mut()) else {
+            let message =
+                format!("lease {} has no allow-list, and can't be given one now", self.id);
+            let hint = "acquire a lease with allowedHosts or `--allow-host`; `*` allows every host";
+            return Err(ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into());
+        };
+        Ok((traffic, &self.vault.secrets))
     }
 
     pub(super) fn change_network(
@@ -30,7 +38,7 @@ impl Machine {
         if !waiter.has_acted {
             let mut egress = self.traffic(target)?.egress.clone();
             egress.allowed_hosts.retain(|host| !change.close && !change.allow.contains(host));
-            egress.allowed_hosts.extend(change.allow.iter().cloned());
+            egress.allow(change.allow.clone());
             egress.check().map_err(ErrorBody::invalid)?;
             self.policy.check_ports(&egress)?;
             let count = egress.allowed_hosts.len();
@@ -49,9 +57,8 @@ impl Machine {
 
     /// Only a host's first request is saved at once. Its count is saved with the lease's activity.
     pub(super) fn judge(&mut self, target: &Target, outbound: &Outbound) -> Progress<Verdict> {
-        let secrets = self.vault.secrets.clone();
-        let traffic = self.traffic(target)?;
-        let verdict = egress::decide(&traffic.egress, &secrets, outbound);
+        let (traffic, secrets) = self.traffic_and_secrets(target)?;
+        let verdict = egress::decide(&traffic.egress, secrets, outbound);
         let allowed = matches!(verdict, Verdict::Allowed { .. });
         self.changed |= traffic.count(&outbound.host, outbound.port, allowed);
         Ok(verdict)

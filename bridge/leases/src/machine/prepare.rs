@@ -11,17 +11,17 @@ use crate::tasks::Work;
 impl Machine {
     /// A plain lease's runner is told nothing, so that its start costs no more for this.
     pub(super) fn prepare_runner(&mut self, work: Work) -> Progress<()> {
-        let (policy, env) = (self.policy.clone(), self.preview_variables()?);
-        let lease = self.lease()?;
+        let env = self.preview_variables()?;
+        let (lease, policy) = self.lease_and_policy()?;
         let prepare = Prepare {
             generation: lease.generation.clone(),
             journals: lease.terms.sleeps && policy.files_outlast_sandbox,
             lingers: lease.terms.sleeps && policy.warns_before_stop,
             env,
-            passage: lease
-                .network
-                .as_ref()
-                .map(|it| Passage { forwards: it.egress.loopback_hosts(), ..policy.passage }),
+            passage: lease.network.as_ref().map(|it| Passage {
+                forwards: it.egress.loopback_hosts(),
+                ..policy.passage.clone()
+            }),
         };
         let is_plain = !lease.terms.sleeps && prepare.env.is_empty() && prepare.passage.is_none();
         let is_restored = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();

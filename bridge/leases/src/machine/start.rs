@@ -16,9 +16,9 @@ const LONGEST_POLL_MS: u64 = 250;
 
 impl Machine {
     pub(super) fn launch_from(&mut self, origin: Option<Origin>) -> Progress<Box<Launch>> {
-        let (policy, env) = (self.policy.clone(), self.vault.env.clone());
-        let lease = self.lease()?;
-        let mut spec = lease.spec(&policy);
+        let env = self.vault.env.clone();
+        let (lease, policy) = self.lease_and_policy()?;
+        let mut spec = lease.spec(policy);
         (spec.env, spec.snapshot, spec.setup_script) = (env, None, None);
         if spec.egress.is_some() {
             spec.network = Some(Network::None);
@@ -150,6 +150,11 @@ impl Machine {
         }
         self.tell_starters(&error);
         self.end(EndReason::Failed, Some(format!("{:.300}", error.message)));
+    }
+
+    pub(super) fn still_starting(&self) -> ErrorBody {
+        let message = format!("the sandbox of lease {} is still starting", self.id);
+        ErrorBody::new(ErrorCode::Starting, message)
     }
 
     pub(super) fn tell_starters(&mut self, error: &ErrorBody) {

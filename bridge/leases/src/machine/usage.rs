@@ -2,13 +2,14 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::Owner;
+use bridge_wire::lease::Acquire;
 use bridge_wire::runner::{REVISION, RunnerStatus};
 use bridge_wire::usage::dollars;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::{Outcome, RunnerCall, Task};
 use crate::holders::Holder;
+use crate::record::Record;
 use crate::request::Target;
 use crate::slots::Slot;
 use crate::tasks::Work;
@@ -113,33 +114,44 @@ impl Machine {
         self.metered()
     }
 
-    /// Counts what follows as this run's, once however often its request is repeated. `replaced` is
-    /// the holder whose place it takes. A run with an `owner` of its own sets all the terms.
-    pub(super) fn begin_run(
+    /// A run that joins sets all the terms, so no budget of an earlier run's is left to it.
+    pub(super) fn begin_joined_run(&mut self, acquire: &Acquire) -> Progress<()> {
+        self.begin_run(&acquire.generation, acquire.extras.budget_nano_usd, |lease| {
+            let alone = !lease.holders.has_other_than(None);
+            lease.meter.split();
+            lease.terms.owner = acquire.owner.clone();
+            if alone {
+                lease.meter.drop_budget();
+            }
+            alone
+        })
+    }
+
+    /// `replaced` is the holder whose place the run takes.
+    pub(super) fn begin_resumed_run(
         &mut self,
         run: &Generation,
         budget: Option<u64>,
         replaced: Option<u64>,
-        owner: Option<&Owner>,
+    ) -> Progress<()> {
+        let holds = |it: &Holder| it.held_until.is_some() && Some(it.id) != replaced;
+        self.begin_run(run, budget, |lease| !lease.holders.present.iter().any(holds))
+    }
+
+    /// Counts what follows as this run's, once however often its request is repeated. `take_up` says
+    /// whether the run is alone, and so shares no budget.
+    fn begin_run(
+        &mut self,
+        run: &Generation,
+        budget: Option<u64>,
+        take_up: impl FnOnce(&mut Record) -> bool,
     ) -> Progress<()> {
         if self.lease()?.meter.has_begun(run) {
             return Ok(());
         }
         self.count_usage(self.now);
-        let policy = self.policy.clone();
-        let lease = self.lease()?;
-        let holds = |it: &Holder| it.held_until.is_some() && Some(it.id) != replaced;
-        let alone = match owner {
-            Some(_) => !lease.holders.has_other_than(None),
-            None => !lease.holders.present.iter().any(holds),
-        };
-        if let Some(owner) = owner {
-            lease.meter.split();
-            lease.terms.owner = owner.clone();
-            if alone {
-                lease.meter.drop_budget();
-            }
-        }
+        let (lease, policy) = self.lease_and_policy()?;
+        let alone = take_up(lease);
         lease.meter.begin_run(run, budget, alone, policy.rates(&lease.blueprint.instance_type));
         self.changed = true;
         Ok(())
