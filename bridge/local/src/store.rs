@@ -174,7 +174,7 @@ impl Store {
             matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
         let hint =
             is_full.then(|| format!("free some space on the disk of {}", self.folder.display()));
-        ErrorBody { error: ErrorCode::InternalError, message, hint }
+        ErrorBody { hint, ..ErrorBody::new(ErrorCode::InternalError, message) }
     }
 
     pub fn sandbox_folder(&self, id: &LeaseId, generation: &Generation) -> PathBuf {

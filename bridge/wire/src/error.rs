@@ -65,11 +65,14 @@ pub struct ErrorBody {
     /// The fix, for a person.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The request is known to have started no command, whatever doubt its code would leave.
+    #[serde(default, rename = "nothingRan", skip_serializing_if = "std::ops::Not::not")]
+    pub nothing_ran: bool,
 }
 
 impl ErrorBody {
     pub fn new(error: ErrorCode, message: impl Into<String>) -> Self {
-        Self { error, message: message.into(), hint: None }
+        Self { error, message: message.into(), hint: None, nothing_ran: false }
     }
 
     /// An `invalid_request`, cut short because it may quote the request.
@@ -89,6 +92,10 @@ impl ErrorBody {
             Some(hint) => Self::new(code, format!("{}; {hint}", self.message)),
             None => Self::new(code, self.message),
         }
+    }
+
+    pub fn before_any_start(self) -> Self {
+        Self { nothing_ran: true, ..self }
     }
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {

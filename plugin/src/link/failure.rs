@@ -60,6 +60,7 @@ impl Failure {
     pub fn leaves_doubt(&self) -> bool {
         match self {
             Self::Net(error) => !error.sent_nothing(),
+            Self::Bridge { body, .. } if body.nothing_ran => false,
             Self::Bridge { body, .. } => {
                 matches!(
                     body.error,

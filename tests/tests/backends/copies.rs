@@ -146,6 +146,7 @@ fn a_full_disk_fails_a_copy_and_a_wake_and_loses_nothing() {
         user hh lease sleep $id > /dev/null
         cat /dev/zero > /run/small/filler 2> /dev/null || true
         full run --lease $id -- true
+        grep -q 'the command was not reached' /run/said || cat /run/said
         rm /run/small/filler
         test "$(user hh run --lease $id -- sh -c 'cksum < large')" = "$sum"
     "#;

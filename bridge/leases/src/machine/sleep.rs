@@ -107,7 +107,7 @@ impl Machine {
                 if error.error.is_passing() { ErrorCode::InternalError } else { error.error };
             let message =
                 format!("lease {} runs on, since it could not be saved: {error}", self.id);
-            ErrorBody { error: code, message, hint: error.hint }
+            ErrorBody { error: code, message, ..error }
         };
         for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits_sleep) {
             waiter.failure = Some(told.clone());

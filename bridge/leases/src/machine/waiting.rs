@@ -61,7 +61,10 @@ impl Machine {
     }
 
     fn answer(&mut self, waiter: &Waiter, result: Result<Reply, ErrorBody>) {
-        let reply = result.unwrap_or_else(|error| {
+        let reply = result.unwrap_or_else(|mut error| {
+            // These are refused before they reach a runner. One that fails there is `RelayFailed`.
+            error.nothing_ran =
+                matches!(waiter.request.action, Action::Relay | Action::RelayWithSecrets(_));
             self.destroy_unclaimed_v1_lease(&waiter.request);
             Reply::Respond(Response::refusal(error, waiter.request.dialect))
         });

@@ -145,3 +145,15 @@ fn a_cancel_that_comes_with_a_release_or_after_it_does_not_keep_the_lease_awake(
         assert!(is_asleep(&mut bench), "after {delay:?}");
     }
 }
+
+#[test]
+fn a_wake_that_fails_says_that_nothing_ran_whatever_its_code() {
+    use bridge_wire::lease::StopCause::Exited;
+    for disk_is_full in [true, false] {
+        let mut bench = sleeper(json!({}));
+        bench.wait(2 * HOUR);
+        (bench.disk_is_full, bench.start_error) = (disk_is_full, Some(Exited { code: 1 }));
+        let (status, refusal) = bench.on_lease("PUT", "/commands/a", Value::Null);
+        assert_eq!((status, &refusal["nothingRan"]), (500, &json!(true)), "{refusal}");
+    }
+}

@@ -51,7 +51,8 @@ impl UsedIds {
         if self.len() >= MOST_IDS {
             let message = format!("the sandbox has seen {MOST_IDS} commands, its limit");
             return Err(ErrorBody::new(ErrorCode::InternalError, message)
-                .with_hint("destroy the lease and acquire another"));
+                .with_hint("destroy the lease and acquire another")
+                .before_any_start());
         }
         Ok(())
     }

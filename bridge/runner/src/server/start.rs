@@ -29,7 +29,8 @@ impl Runner {
         if let Some(known) = self.table().admit(&id)? {
             return Ok(known);
         }
-        let unavailable = |message| Err(ErrorBody::new(ErrorCode::Unavailable, message));
+        let unavailable =
+            |message| Err(ErrorBody::new(ErrorCode::Unavailable, message).before_any_start());
         if self.is_closed() {
             return unavailable("the sandbox is shutting down, and starts no more commands");
         }
