@@ -115,6 +115,7 @@ impl From<Entry> for Details {
             allowed_hosts: None,
             cost: None,
             budget: None,
+            budget_warns_in_ms: None,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Telling a person that a lease's budget is nearly spent, or has stopped their command.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bridge_wire::usage::dollars;
-use host_harness::Environment;
+use host_harness::{Details, Environment};
 
 use super::global::Outcome;
 use super::interrupts::Interrupts;
@@ -50,26 +50,23 @@ pub async fn unless_spent(
     Ok(OWN_FAILURE)
 }
 
+/// It also looks once a minute, since someone may give the lease another budget.
 async fn warn_at_four_fifths(environment: &Environment, id: &str) {
-    let (mut first, mut pause) = (None, SHORTEST_PAUSE);
+    let (mut pause, mut back_off) = (SHORTEST_PAUSE, SHORTEST_PAUSE);
     loop {
-        tokio::time::sleep(pause).await;
-        let Ok(details) = environment.details(id).await else {
-            pause = LONGEST_PAUSE.min(2 * pause);
-            continue;
+        tokio::time::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        let warns_in_ms = match environment.details(id).await {
+            Ok(Details { budget: None, .. }) => return,
+            Ok(Details { budget: Some((budget, charged)), .. }) if charged >= budget / 5 * 4 => {
+                let used =
+                    format!("lease {id} has used over 80% of its budget of {}", dollars(budget));
+                return print::remark("warning", format!("{used}, and will be stopped at 100%"));
+            }
+            details => details.ok().and_then(|details| details.budget_warns_in_ms),
         };
-        let Some((budget, charged)) = details.budget else { return };
-        let Some(left) = (budget / 5 * 4).checked_sub(charged).filter(|left| *left > 0) else {
-            let used = format!("lease {id} has used over 80% of its budget of {}", dollars(budget));
-            return print::remark("warning", format!("{used}, and will be stopped at 100%"));
-        };
-        // A budget is charged at an even rate, which two looks give.
-        let (then, earlier) = *first.get_or_insert((Instant::now(), charged));
-        let since = then.elapsed().as_secs_f64();
-        let until = since * left as f64 / charged.saturating_sub(earlier) as f64;
-        pause = match Duration::try_from_secs_f64(until) {
-            Ok(until) => until.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
-            Err(_) => LONGEST_PAUSE.min(2 * pause),
+        (pause, back_off) = match warns_in_ms {
+            Some(ms) => (Duration::from_millis(ms), SHORTEST_PAUSE),
+            None => (back_off, LONGEST_PAUSE.min(2 * back_off)),
         };
     }
 }

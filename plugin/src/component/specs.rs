@@ -120,6 +120,7 @@ impl From<Record> for wit_inspection::Details {
             allowed_hosts: spec.and_then(|spec| Some(texts(&spec.egress.as_ref()?.allowed_hosts))),
             cost: record.spending.map(|spending| spending.total.into()),
             budget: budget.map(|budget| (budget.nano_usd, budget.charged_nano_usd)),
+            budget_warns_in_ms: budget.and_then(|it| Some(it.warns_at?.saturating_sub(record.now))),
             name: record.name,
             isolation: record.bridge.isolation,
             instance_type: record.instance_type,
