@@ -165,6 +165,47 @@ test("a new sandbox gets no new budget", async (t) => {
   await client.close();
 });
 
+test("a new sandbox of the same name gets no new budget either", async (t) => {
+  const { client, use } = await connect(t, "--name", "again", "--budget", "1");
+  const budget = () =>
+    (JSON.parse(cli("lease", "show", "again", "--json")) as { budget: Record<string, number> })
+      .budget;
+  let left = 1;
+  for (const command of ["sleep 0.2", "true", "true"]) {
+    await use("run", { command });
+    assert.ok(Math.abs((budget().usd ?? 0) - left) < 1e-9, JSON.stringify([budget(), left]));
+    await use("destroy", { sandbox: "main" });
+    left -= budget().chargedUsd ?? 0;
+  }
+  await client.close();
+});
+
+test("a named sleeper is taken up by the next server, alone and within its bounds", async (t) => {
+  const [folder, variables] = [project("named"), join(home, "named.env")];
+  const named = ["--name", "dev", "--when-idle", "sleep", "--sync", folder, "--budget", "1"];
+  const options = [...named, "--env-file", variables, "--allow-host", "a.example,b.example"];
+  const leave = async ({ client }: { client: Client }) => {
+    await client.close();
+    await until("it sleeps", () => leases()[0]?.state === "asleep");
+  };
+  writeFileSync(variables, "WORD=old");
+  const first = await connect(t, ...options);
+  await first.use("run", { command: "echo $WORD >work" });
+  await first.use("restrict_network", { allowedHosts: ["a.example"] });
+  writeFileSync(variables, "WORD=new");
+  const second = await connect(t, ...options);
+  assert.match(await second.fail("run", { command: "true" }), /another server is using/);
+  await leave(first);
+
+  const other = await connect(t, ...named);
+  assert.match(await other.fail("run", { command: "true" }), /made with other options/);
+  await other.client.close();
+  assert.match(await second.use("run", { command: "cat work; echo $WORD" }), /^old\nnew\n/);
+  assert.match(await second.use("pull"), /work/);
+  await leave(second);
+  cli("lease", "destroy", "dev");
+});
+
 test("work that can't be saved as a patch is left asleep", async (t) => {
   const { client, use, fail } = await connect(t, "--sync", project("spent"), "--budget", "0.00015");
   await use("write_file", { path: "work", content: "kept" });

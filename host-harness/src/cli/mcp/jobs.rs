@@ -76,9 +76,10 @@ impl Jobs {
     pub fn start(
         &self,
         sandbox: Arc<Sandbox>,
-        command: Command,
+        mut command: Command,
         stdin: String,
     ) -> Result<Arc<Job>> {
+        command.env.splice(..0, sandbox.variables.iter().cloned());
         let (console, Peer { mut events, controls }) = Console::with_input(stdin);
         let (tell, progress) = watch::channel(Progress::default());
         let job = self.add(progress, controls)?;

@@ -1,9 +1,13 @@
 //! `mcp`: sandboxes as tools for a coding agent, over the Model Context Protocol on stdio.
 
+mod bounds;
+mod charges;
 mod client_config;
 mod commands;
 mod files;
 mod jobs;
+mod leaving;
+mod named;
 mod output;
 mod sandboxes;
 mod server;
@@ -20,7 +24,8 @@ use rmcp::ServiceExt;
 use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
-use self::sandboxes::{Bounds, Sandboxes};
+use self::bounds::Bounds;
+use self::sandboxes::Sandboxes;
 use self::server::Server;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;

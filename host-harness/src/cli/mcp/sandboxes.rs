@@ -1,4 +1,4 @@
-//! The leases that this server has made, which are the only ones that its tools can name.
+//! The leases that this server has made or taken up, which are the only ones that its tools can name.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,17 +8,19 @@ use std::time::Duration;
 use anyhow::Result;
 use bridge_wire::usage::dollars;
 use futures_util::future::join_all;
-use host_harness::git::{Channel, Outgoing, Patch};
+use host_harness::git::{Channel, Outgoing};
 use host_harness::{
-    Ending, Environment, ErrorKind, Grant, Lease, LeaseRequest, Purpose, Renewal, Tenure, Workspace,
+    Environment, ErrorKind, Grant, Lease, LeaseRequest, Purpose, Renewal, Tenure, Workspace,
 };
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
+use super::bounds::Bounds;
+use super::charges::Charges;
+use super::leaving::leave;
+use super::named;
 use crate::cli::print::{self, refusal};
 use crate::cli::shape::mounts;
-use crate::cli::shape::overlay::{Overlay, WHEN_IDLE, budget_of};
-use crate::cli::shape::wanted::Wanted;
+use crate::cli::shape::overlay::{Overlay, budget_of};
 use crate::cli::sync::{self, report};
 use crate::cli::target::{SLOW_CALL, Target};
 
@@ -26,30 +28,22 @@ use crate::cli::target::{SLOW_CALL, Target};
 const MAIN: &str = "main";
 const MOST_SANDBOXES: usize = 8;
 const BUDGET_CHECK: Duration = Duration::from_secs(2);
-/// How long the end waits to save work that was never pulled. A client kills us a few seconds after it leaves.
-const LAST_DIFF: Duration = Duration::from_millis(1500);
 
-/// What the person who started the server has allowed.
-pub struct Bounds {
-    pub target: Target,
-    pub wanted: Wanted,
-    pub folder: Option<PathBuf>,
-    pub sends_history: bool,
-    pub state: PathBuf,
-}
+type Variables = Vec<(String, String)>;
 
 pub struct Sandbox {
     pub environment: Environment,
     pub lease: Lease,
     pub workspace: Workspace,
+    /// For each command, where the sandbox itself has the values that an earlier server gave it.
+    pub variables: Variables,
     _renewal: Option<Renewal>,
 }
 
 #[derive(Default)]
 struct Table {
     live: BTreeMap<String, Arc<Sandbox>>,
-    /// The id of every lease that there has been, since all count toward the budget.
-    made: Vec<String>,
+    charges: Charges,
     is_closed: bool,
 }
 
@@ -81,21 +75,36 @@ impl Sandboxes {
                 format!("leave `sandbox` out for the main one; running now: {}", known.join(", "));
             return Err(refusal(format!("this server has no sandbox named {name:.80}"), hint));
         }
+        let sandbox = self.start_main(table).await?;
+        table.live.insert(name.into(), sandbox.clone());
+        Ok(sandbox)
+    }
+
+    async fn start_main(&self, table: &mut Table) -> Result<Arc<Sandbox>> {
+        let (Bounds { target, wanted, folder, .. }, mut request) = (&self.bounds, request());
+        if let Some(name) = &wanted.name {
+            if budget_of(&target.config).is_some() {
+                table.charges.settle(&target.environment(), name).await?;
+            }
+            request.run_id = named::run_id(&wanted.spec, &target.config, folder.as_deref());
+        }
         let target = self.within_budget(table).await?;
+        if let Some(name) = &wanted.name
+            && let Some((environment, grant)) =
+                named::resume(&target, name, &request.run_id).await?
+        {
+            return Ok(self.adopt(table, environment, grant, wanted.spec.env.clone()));
+        }
         let environment = target.environment();
-        let grant = self
-            .bounds
-            .wanted
-            .acquire(&environment, &target.config, &request(), Purpose::Command)
-            .await?;
-        let sandbox = self.adopt(table, environment, grant);
-        if self.bounds.folder.is_some()
+        let grant =
+            wanted.acquire(&environment, &target.config, &request, Purpose::Command).await?;
+        let sandbox = self.adopt(table, environment, grant, Variables::new());
+        if folder.is_some()
             && let Err(error) = self.send_folder(&sandbox).await
         {
             _ = sandbox.environment.destroy(&sandbox.lease).await;
             return Err(error);
         }
-        table.live.insert(name.into(), sandbox.clone());
         Ok(sandbox)
     }
 
@@ -111,9 +120,9 @@ impl Sandboxes {
             let environment = this.within_budget(table).await?.environment();
             let record = source.workspace.hold_record().await?;
             let patient = environment.clone().limited_to(SLOW_CALL);
-            let name = format!("fork-{}", table.made.len());
+            let name = format!("fork-{}", table.charges.count());
             for grant in patient.fork(&source.lease, &request(), 1).await? {
-                let fork = this.adopt(table, environment.clone(), grant);
+                let fork = this.adopt(table, environment.clone(), grant, source.variables.clone());
                 table.live.insert(name.clone(), fork.clone());
                 record.iter().try_for_each(|record| fork.workspace.inherit(record))?;
             }
@@ -122,12 +131,18 @@ impl Sandboxes {
         tokio::spawn(forking).await?
     }
 
-    fn adopt(&self, table: &mut Table, environment: Environment, grant: Grant) -> Arc<Sandbox> {
+    fn adopt(
+        &self,
+        table: &mut Table,
+        environment: Environment,
+        grant: Grant,
+        variables: Variables,
+    ) -> Arc<Sandbox> {
         let Grant { lease, renew_in_ms, .. } = grant;
-        table.made.push(lease.id.clone());
+        table.charges.add(&lease.id);
         let _renewal = renew_in_ms.map(|ms| Renewal::start(environment.clone(), lease.clone(), ms));
         let workspace = Workspace::new(&environment, &lease, &sync::records_in(&self.bounds.state));
-        Arc::new(Sandbox { environment, lease, workspace, _renewal })
+        Arc::new(Sandbox { environment, lease, workspace, variables, _renewal })
     }
 
     pub fn folder(&self) -> Result<&PathBuf> {
@@ -171,7 +186,7 @@ impl Sandboxes {
         if table.is_closed {
             return Err(refusal("the server is closing", "start it again"));
         }
-        let budget_nano_usd = self.budget_left(&table.made).await?;
+        let budget_nano_usd = self.budget_left(table).await?;
         if budget_nano_usd == Some(0) {
             let budget = dollars(budget_of(&self.bounds.target.config).unwrap_or(0));
             let hint = "tell the user, who can start the server again";
@@ -186,13 +201,10 @@ impl Sandboxes {
             .await
     }
 
-    async fn budget_left(&self, leases: &[String]) -> Result<Option<u64>> {
-        let Some(mut left) = budget_of(&self.bounds.target.config) else { return Ok(None) };
-        for id in leases {
-            let charged = self.bounds.target.environment().details(id).await?.budget;
-            left = left.saturating_sub(charged.map_or(0, |(_, charged)| charged));
-        }
-        Ok(Some(left))
+    async fn budget_left(&self, table: &Table) -> Result<Option<u64>> {
+        let target = &self.bounds.target;
+        let Some(budget) = budget_of(&target.config) else { return Ok(None) };
+        table.charges.left_of(&target.environment(), budget).await.map(Some)
     }
 
     /// A bridge holds each lease to its own budget. This holds several to their sum.
@@ -200,9 +212,9 @@ impl Sandboxes {
         loop {
             tokio::time::sleep(BUDGET_CHECK).await;
             let table = &mut *self.table.lock().await;
-            if table.made.len() > 1
+            if table.charges.count() > 1
                 && !table.live.is_empty()
-                && matches!(self.budget_left(&table.made).await, Ok(Some(0)))
+                && matches!(self.budget_left(table).await, Ok(Some(0)))
             {
                 self.leave_all(table).await;
             }
@@ -217,45 +229,12 @@ impl Sandboxes {
 
     async fn leave_all(&self, table: &mut Table) {
         let sandboxes = std::mem::take(&mut table.live);
-        for left in join_all(sandboxes.values().map(|sandbox| self.leave(sandbox))).await {
+        let leaving = sandboxes
+            .values()
+            .map(|it| leave(&self.bounds, &it.environment, &it.lease, &it.workspace));
+        for left in join_all(leaving).await {
             left.inspect_err(|error| print::remark("warning", format!("{error:#}"))).ok();
         }
-    }
-
-    /// Work that was never pulled is kept: as a patch, or else by leaving its sandbox asleep.
-    async fn leave(&self, sandbox: &Sandbox) -> Result<()> {
-        let Sandbox { environment, lease, workspace, .. } = sandbox;
-        let is_saved =
-            async || matches!(timeout(LAST_DIFF, self.save_patch(sandbox)).await, Ok(Ok(())));
-        if self.bounds.target.config[WHEN_IDLE] == "sleep" || !is_saved().await {
-            match environment.retain(lease).await {
-                Ok(Ending::Destroyed) => {}
-                Ok(_) => {
-                    print::remark(
-                        "note",
-                        format!("lease {} sleeps, with the agent's files", lease.id),
-                    );
-                    return Ok(());
-                }
-                Err(error) if error.kind == ErrorKind::Unsupported => {
-                    print::remark("warning", "changes that were never pulled end with the sandbox");
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        environment.destroy(lease).await?;
-        Ok(workspace.forget()?)
-    }
-
-    async fn save_patch(&self, Sandbox { lease, workspace, .. }: &Sandbox) -> Result<()> {
-        let Some(folder) = &self.bounds.folder else { return Ok(()) };
-        if workspace.plan(folder).await?.unpulled.is_empty() {
-            return Ok(());
-        }
-        let path = self.bounds.state.join(format!("{}.patch", lease.id));
-        tokio::fs::write(&path, Patch::of(workspace).await?.text().await?).await?;
-        print::remark("note", format!("the agent's changes are saved in {}", path.display()));
-        Ok(())
     }
 }
 

@@ -26,6 +26,8 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 const INSTRUCTIONS: &str = "These tools work in a Linux sandbox, apart from the user's machine. It starts on \
 first use. If the user has given a project folder, the workspace begins as a copy of it: `diff` shows what you \
 have changed there, and nothing reaches the user until you `pull` it.";
+const FOR_NAMED: &str = " The sandbox may be as an earlier session left it: look at `diff`, and `sync` if the \
+user's folder has changed since.";
 
 type Caller = for<'a> fn(Value, &'a Call) -> BoxFuture<'a, Result<String>>;
 
@@ -95,9 +97,10 @@ impl Server {
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
+        let more = if self.sandboxes.bounds.wanted.name.is_some() { FOR_NAMED } else { "" };
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("host-harness", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions(format!("{INSTRUCTIONS}{more}"))
     }
 
     async fn list_tools(
