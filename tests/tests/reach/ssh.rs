@@ -33,6 +33,9 @@ fn a_command_has_its_streams_variables_and_status_whatever_the_paths_and_names_a
     assert_eq!(done.stdout, sandbox.sh("pwd"));
     assert!(!cli.path("home/.ssh/known_hosts").exists());
 
+    let head = finish(&mut sandbox.ssh(&[], "yes | head -n 1"));
+    assert_eq!((head.code, &*head.stdout, &*head.stderr), (Some(0), "y\n", ""));
+
     let killed = finish(&mut sandbox.ssh(&["-o", "LogLevel=DEBUG"], "kill -TERM $$"));
     assert!(killed.code == Some(255) && killed.stderr.contains("exit-signal"), "{killed:?}");
     for (options, complaint) in [
