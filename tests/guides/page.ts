@@ -29,7 +29,7 @@ export function stepsOf(page: string): Step[] {
 
 /** A hex id, a time of day or a port that the system chose: new in each run, but then constant. */
 const NAME = /(?<![\da-z])[\da-f]{7,}\b|\d\d:\d\d:\d\d\.\d+|(?<=localhost:)[3-6]\d{4}\b/g;
-const SPAN = /\b\d+(\.\d+)?(ms|s|m|h|days?)\b/.source;
+const SPAN = /\b\d+(\.\d+)?(ms|s|m|h|d)\b/.source;
 /** What differs each time that it is printed. */
 const AMOUNTS = {
   DATE: /\d{4}-\d\d-\d\d(T[\d:.]+Z)?/g,

@@ -105,9 +105,9 @@ impl Ledger {
     pub(crate) fn lost(&self, id: &LeaseId, generation: Option<&Generation>) -> ErrorBody {
         let named = self.lease.as_ref().filter(|lease| lease.is(generation));
         let why = match named.and_then(|lease| Some((lease.end_reason?, &lease.end_cause))) {
-            Some((reason, Some(cause))) => format!("{} ({cause})", reason.explanation()),
-            Some((reason, None)) => reason.explanation().into(),
-            None => "it has ended, or this bridge never had it".into(),
+            Some((reason, Some(cause))) => format!("because {} ({cause})", reason.explanation()),
+            Some((reason, None)) => format!("because {}", reason.explanation()),
+            None => "or this bridge never had it".into(),
         };
         let hint = match named.and_then(|lease| lease.end_reason) {
             Some(EndReason::Budget) => {
@@ -115,6 +115,7 @@ impl Ledger {
             }
             _ => "acquire a new lease",
         };
-        ErrorBody::new(ErrorCode::LeaseLost, format!("lease {id} is lost: {why}")).with_hint(hint)
+        // The plugin puts "lease lost: " before this.
+        ErrorBody::new(ErrorCode::LeaseLost, format!("{id} has ended, {why}")).with_hint(hint)
     }
 }

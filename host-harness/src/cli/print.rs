@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use host_harness::{Error, ErrorKind, Observer, Severity};
@@ -77,10 +76,14 @@ pub fn error(error: &anyhow::Error) -> Described {
     described
 }
 
-/// A span of time in its two largest units, such as `3h 5m`.
+/// A span of time in its two largest units, such as `3h 5m` or `45d 2h`.
 pub fn span(ms: u64) -> String {
-    let whole = humantime::format_duration(Duration::from_secs(ms / 1000)).to_string();
-    whole.split(' ').take(2).collect::<Vec<_>>().join(" ")
+    let all = ms / 1000;
+    let units =
+        [(all / 86_400, 'd'), (all / 3600 % 24, 'h'), (all / 60 % 60, 'm'), (all % 60, 's')];
+    let parts = units.iter().filter(|(count, _)| *count > 0).take(2);
+    let parts: Vec<_> = parts.map(|(count, unit)| format!("{count}{unit}")).collect();
+    if parts.is_empty() { "0s".into() } else { parts.join(" ") }
 }
 
 /// How far off a time is, such as `in 3h 5m`.

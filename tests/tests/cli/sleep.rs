@@ -33,7 +33,8 @@ fn a_sleeper_is_not_woken_by_a_look_and_it_and_its_forks_give_their_work_back() 
     assert_eq!(cli.ok(&words("lease sleep dev --force")), "dev asleep\n");
     assert!(!busy.wait().unwrap().success());
 
-    assert!(cli.ok(&words("lease list")).contains(" asleep "));
+    let listed = cli.ok(&words("lease list"));
+    assert!(listed.contains(" asleep ") && listed.contains(" in 13d 23h "), "{listed}");
     assert!(cli.ok(&words("lease gc --idle 0s --yes")).starts_with("nothing to destroy"));
     refused(cli, "logs dev", "is asleep");
     refused(cli, "kill dev any", "is asleep");
