@@ -1,8 +1,12 @@
 //! Reading a bridge's register of leases, and clearing out the forgotten ones.
 
+use std::cell::RefCell;
+use std::pin::Pin;
+
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Ended, Lease as Record, LeasePage, LeaseState};
+use futures_lite::future::try_zip;
 
 use crate::call::Call;
 use crate::dialect::native::route::{LeaseAction, Route};
@@ -13,6 +17,8 @@ use crate::link::RetryLimit;
 use crate::types::lease::Lease;
 
 const LARGEST_PAGE: u32 = 1000;
+/// How many leases are looked at, or destroyed, at once.
+const AT_ONCE: usize = 16;
 
 pub async fn list(
     call: &Call<'_>,
@@ -42,23 +48,48 @@ pub async fn collect(call: &Call<'_>, idle_ms: u64, destroy: bool) -> Result<Vec
     let (mut found, mut after) = (Vec::new(), None::<LeaseId>);
     loop {
         let page = list(call, after.as_ref().map(LeaseId::as_str), LARGEST_PAGE, false).await?;
-        for listed in page.leases.iter().filter(|record| is_forgotten(record, idle_ms)) {
+        let listed = page.leases.iter().filter(|record| is_forgotten(record, idle_ms));
+        let check = async |id: &LeaseId| {
             // A page has no commands, and may lag behind the lease's own record.
-            let record = match native::look_up(call, &listed.id).await {
-                Err(error) if error.kind == Kind::LeaseLost => continue,
+            let record = match native::look_up(call, id).await {
+                Err(error) if error.kind == Kind::LeaseLost => return Ok(None),
                 other => other?,
             };
-            if is_forgotten(&record, idle_ms)
-                && (!destroy || destroy_if_idle(call, &record, idle_ms).await?)
-            {
-                found.push(record);
-            }
-        }
+            let is_taken = is_forgotten(&record, idle_ms)
+                && (!destroy || destroy_if_idle(call, &record, idle_ms).await?);
+            Ok(is_taken.then_some(record))
+        };
+        found.extend(check_each(listed.map(|record| &record.id).collect(), check).await?);
         match page.next {
             Some(next) if Some(&next) > after.as_ref() => after = Some(next),
             _ => return Ok(found),
         }
     }
+}
+
+/// What `check` finds, in the order of `ids`, with [`AT_ONCE`] checks under way.
+async fn check_each(
+    ids: Vec<&LeaseId>,
+    check: impl AsyncFn(&LeaseId) -> Result<Option<Record>>,
+) -> Result<impl Iterator<Item = Record>> {
+    let mut found: Vec<_> = ids.iter().map(|_| None).collect();
+    {
+        let queue = RefCell::new(ids.into_iter().zip(&mut found));
+        let next = || queue.borrow_mut().next();
+        let work = async || -> Result<()> {
+            while let Some((id, place)) = next() {
+                *place = check(id).await?;
+            }
+            Ok(())
+        };
+        let mut all: Pin<Box<dyn Future<Output = Result<()>>>> = Box::pin(async { Ok(()) });
+        for _ in 0..AT_ONCE {
+            let both = try_zip(all, work());
+            all = Box::pin(async { both.await.map(drop) });
+        }
+        all.await?;
+    }
+    Ok(found.into_iter().flatten())
 }
 
 fn is_forgotten(record: &Record, idle_ms: u64) -> bool {

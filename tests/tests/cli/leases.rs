@@ -1,5 +1,6 @@
 //! `lease …`, on the background bridge and on a named one.
 
+use end_to_end::proxy::{Fault, Proxy};
 use end_to_end::{Bridge, Cli, Kind, Worker, eventually, is_alive};
 use serde_json::{Value, json};
 
@@ -27,7 +28,8 @@ fn a_lease_outlasts_invocations_and_its_bridge_goes_when_it_does() {
         json!({ "providerLeaseId": id, "state": "destroyed" })
     );
     let late = cli.run(&["run", "--lease", id, "--", "true"]);
-    assert!(late.code == Some(125) && late.stderr.contains("lease lost"), "{late:?}");
+    let lost = format!("error: lease lost: {id} has ended, because it was destroyed\n");
+    assert!(late.code == Some(125) && late.stderr.starts_with(&lost), "{late:?}");
     assert_eq!(cli.run(&["lease", "resume", id]).code, Some(1));
     eventually("the background bridge exits", || !is_alive(cli.path("home").to_str().unwrap()));
 }
@@ -116,6 +118,27 @@ fn list_pages_and_gc_takes_only_forgotten_leases_on_the_local_bridge() {
 #[test]
 fn list_pages_and_gc_takes_only_forgotten_leases_on_workerd() {
     lists_and_collects(Kind::Workerd);
+}
+
+#[test]
+fn list_and_gc_ask_about_each_lease_without_waiting_for_the_one_before() {
+    let bridge = Bridge::plain();
+    let proxy = Proxy::start(&bridge.url);
+    let cli = Cli::with_config(&bridge.config(json!({ "bridgeBaseUrl": proxy.url })));
+    let names = ["a", "b", "c"];
+    names.iter().for_each(|name| _ = cli.ok(&["lease", "acquire", "--name", name]));
+    for arguments in [&["lease", "list"][..], &["lease", "gc", "--idle", "0s", "--yes"]] {
+        // The first lease gets no answer until the last has been asked about.
+        let mut last_was_asked = false;
+        proxy.plan(move |head| {
+            last_was_asked |= head.contains("/leases/c ");
+            let is_held_up = head.contains("/leases/a ") && !last_was_asked;
+            if is_held_up { Fault::CutRequest(0) } else { Fault::None }
+        });
+        let finished = cli.run(&[&["--json"], arguments].concat());
+        assert!(finished.code == Some(0) && !finished.stderr.contains("warning"), "{finished:?}");
+        assert_eq!(ids(&serde_json::from_str(&finished.stdout).unwrap()), names);
+    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::cli::print::{self, span};
 use crate::cli::{progress, values};
 
 /// How many sandboxes are asked for their commands at once, and how long each may take.
-const AT_ONCE: usize = 16;
+const AT_ONCE: usize = 64;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
@@ -52,7 +52,7 @@ impl List {
         Ok(())
     }
 
-    /// The register has no commands, so each running lease is asked for its own.
+    /// No command touches the register, so only a running lease can say whether it is busy.
     async fn page(&self, environment: &Environment) -> Result<DetailsPage> {
         let mut page =
             environment.list_details(self.after.as_deref(), self.limit, self.all).await?;
