@@ -72,15 +72,16 @@ fn prepare(call: &Call, lease: &Lease, command: Command) -> Result<Start> {
         true => Some(format!("{session}-bridge")),
         false => config.session_strategy.is_named().then(|| session.clone()),
     };
-    let start = Start {
+    let mut start = Start {
         argv: command.argv,
         cwd: Some(cwd),
-        env: command.env.into_iter().collect(),
         timeout_ms: command.timeout_ms.unwrap_or(config.timeout_ms.0),
         terminal: command.terminal,
         label,
         ..Start::default()
     };
+    // Collecting into a map would put a sort into the component.
+    start.env.extend(command.env);
     start.check().map_err(Error::invalid_request)?;
     Ok(start)
 }

@@ -8,6 +8,6 @@ const LONGEST_SECONDS: u64 = 1 << 36;
 /// The milliseconds in `text`, which may be zero.
 pub fn parse_ms(text: &str) -> Option<u64> {
     // To humantime `5M` is five months, and to a person five minutes.
-    let time = humantime::parse_duration(&text.trim().to_lowercase()).ok()?;
+    let time = humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok()?;
     (time.as_secs() < LONGEST_SECONDS).then_some(time.as_millis() as u64)
 }

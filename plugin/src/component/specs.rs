@@ -69,8 +69,11 @@ impl From<wit_specs::Spec> for Spec {
             wit_specs::Network::Private => Network::Private,
             wit_specs::Network::None => Network::None,
         });
-        let (mounts, env) = (mounts.collect(), env.into_iter().collect());
-        Self { image, mounts, network, memory_bytes, milli_cpus, env, ..Self::default() }
+        let mounts = mounts.collect();
+        let mut spec = Self { image, mounts, network, memory_bytes, milli_cpus, ..Self::default() };
+        // Collecting into a map would put a sort into the component.
+        spec.env.extend(env);
+        spec
     }
 }
 

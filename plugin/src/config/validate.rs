@@ -142,7 +142,8 @@ fn unknown_key(key: &str, keys: &[String]) -> Finding {
     let typed = plain(key);
     let likeness = |known: &&String| {
         // Such as `cwd` in `requestedCwd`, but not `name` in `previewHostname`.
-        let words = known.match_indices(char::is_uppercase).map(|(index, _)| &known[index..]);
+        let words =
+            known.match_indices(|c: char| c.is_ascii_uppercase()).map(|(index, _)| &known[index..]);
         let contained = typed.len() >= 3
             && words.chain([known.as_str()]).any(|rest| plain(rest).starts_with(&typed));
         strsim::jaro_winkler(&typed, &plain(known)) + if contained { 1.0 } else { 0.0 }
