@@ -10,8 +10,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
-use bridge_transfer::{Kind, Limits, Mapping, pull};
-use forgery::{AT_ONCE, after_summary, file, folder, hard_link};
+use bridge_transfer::{Format, Kind, Limits, Mapping, pull};
+use forgery::{AT_ONCE, after_summary_with, file, folder, hard_link, pieces};
 
 /// What any write, link or change of mode beside the target would show in.
 fn beside(root: &Path) -> impl PartialEq + std::fmt::Debug + use<> {
@@ -29,7 +29,10 @@ fn beside(root: &Path) -> impl PartialEq + std::fmt::Debug + use<> {
 fn mutated(input: &[u8]) -> Vec<u8> {
     let door = folder(&[("secret", file("x"))]);
     let links = [("a", file("one")), ("b", hard_link(0)), ("c", forgery::symlink("../outside"))];
-    let mut values = [AT_ONCE, &folder(&[&links[..], &[("door", door)]].concat())].concat();
+    // A hole, a byte of data, a copy of the one chunk of `old`, and a hash.
+    let old = pieces(2010, &[&[1, 9, 0, 1, 7, 2, 1, 0][..], &[0; 16]].concat());
+    let tree = folder(&[&links[..], &[("door", door), ("old", old)]].concat());
+    let mut values = [after_summary_with("old"), tree].concat();
     for [at, byte] in input.as_chunks().0 {
         let length = values.len();
         values[usize::from(*at) % length] = *byte;
@@ -46,18 +49,21 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     fs::create_dir_all(root.join("outside")).unwrap();
     fs::write(root.join("outside/secret"), "secret").unwrap();
     fs::create_dir(&target).unwrap();
+    fs::write(target.join("old"), [7; 2000]).unwrap();
     symlink("../outside", target.join("door")).unwrap();
     symlink("../outside/secret", target.join("a")).unwrap();
 
+    let (format, version) =
+        if shape / 18 % 4 == 3 { (Format::Older, 1) } else { (Format::Parts, 3) };
     let stream = match shape % 6 {
-        0 => forgery::stream(0, &mutated(input)),
-        1 => forgery::stream(0, &[AT_ONCE, input].concat()),
-        2 => forgery::stream(0, &[&after_summary(), input].concat()),
-        block => forgery::stream(block - 3, input),
+        0 => forgery::stream_in(version, 0, &mutated(input)),
+        1 => forgery::stream_in(version, 0, &[AT_ONCE, input].concat()),
+        2 => forgery::stream_in(version, 0, &[&after_summary_with("old"), input].concat()),
+        block => forgery::stream_in(version, block - 3, input),
     };
     let kind = [Kind::Directory, Kind::Any, Kind::File][usize::from(shape / 6 % 3)];
     let mapping = Mapping { source: ".".into(), target, kind, ..Mapping::default() };
     let (before, limits) = (beside(&root), Limits { max_bytes: 1 << 20, max_entries: 200 });
-    _ = pull(&[mapping], limits, &stream[..], std::io::sink(), &mut |_| {});
+    _ = pull(&[mapping], format, limits, &stream[..], std::io::sink(), &mut |_| {});
     assert_eq!(beside(&root), before);
 });

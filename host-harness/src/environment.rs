@@ -236,6 +236,20 @@ impl Environment {
     pub async fn sync(
         &self,
         lease: &Lease,
+        mut transfer: Transfer,
+        follow_ups: &[FollowUp],
+    ) -> Result<Totals> {
+        let mut successor = transfer.successor();
+        let result = self.sync_once(lease, transfer, follow_ups).await;
+        match successor.try_recv() {
+            Ok(transfer) => self.sync_once(lease, transfer, follow_ups).await,
+            Err(_) => result,
+        }
+    }
+
+    async fn sync_once(
+        &self,
+        lease: &Lease,
         transfer: Transfer,
         follow_ups: &[FollowUp],
     ) -> Result<Totals> {

@@ -22,7 +22,7 @@ pub fn copy_in(sandbox: &dyn Sandbox, mapping: &Mapping, state: &Path) -> Result
     links.check_source(&mapping.source)?;
     let mut job = Job::new(Direction::Push, std::slice::from_ref(mapping), Limits::PUSH)?;
     job.foreign_links = Some(links);
-    push_to(sandbox, &job)
+    push_to(sandbox, &mut job)
 }
 
 /// Copies out of the sandbox, without any `.git` below the source.
@@ -51,18 +51,23 @@ pub fn copy_across(from: &dyn Sandbox, to: &dyn Sandbox, mapping: &Mapping) -> R
     pull_from(from, &mut Job::new(Direction::Pull, &[outward], Limits::default())?)?;
     let source = holder.join(source_name(&mapping.source).unwrap_or(Path::new(".")));
     let inward = Mapping { source, target: mapping.target.clone(), ..Mapping::default() };
-    push_to(to, &Job::new(Direction::Push, &[inward], Limits::PUSH)?)
+    push_to(to, &mut Job::new(Direction::Push, &[inward], Limits::PUSH)?)
 }
 
-pub(crate) fn push_to(sandbox: &dyn Sandbox, job: &Job) -> Result<Totals> {
-    ask(sandbox, |reader, writer| {
-        push_job(Ok(job), reader, writer, &mut |step| sandbox.progress(step))
+pub(crate) fn push_to(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
+    job.format.attempt(|format| {
+        ask(sandbox, |reader, writer| {
+            push_job(Ok(job), format, reader, writer, &mut |step| sandbox.progress(step))
+        })
     })
 }
 
 pub(crate) fn pull_from(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
-    ask(sandbox, |reader, writer| {
-        let is_stopped = || sandbox.is_stopped();
-        pull_job(Ok(job), reader, writer, &mut |step| sandbox.progress(step), &is_stopped)
+    let is_stopped = || sandbox.is_stopped();
+    job.format.attempt(|format| {
+        ask(sandbox, |reader, writer| {
+            let progress = &mut |step| sandbox.progress(step);
+            pull_job(Ok(job), format, reader, writer, progress, &is_stopped)
+        })
     })
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use rustix::fs::{self, CWD, FlockOperation};
 
@@ -26,7 +27,7 @@ pub(crate) fn is_draft(name: &[u8]) -> bool {
 }
 
 /// A private, hidden folder, which is deleted with all that is in it.
-pub(crate) struct Scratch(PathBuf, OwnedFd);
+pub(crate) struct Scratch(PathBuf, Rc<OwnedFd>);
 
 impl Scratch {
     pub fn within(parent: &Path) -> Result<Self> {
@@ -36,7 +37,7 @@ impl Scratch {
             let folder = open(CWD, as_bytes(&path), false)?;
             // The lock says that it is in use. Where locks fail, so does `remove_abandoned`.
             let _ = fs::flock(&folder, FlockOperation::LockExclusive);
-            io::Result::Ok(Self(path, folder))
+            io::Result::Ok(Self(path, Rc::new(folder)))
         };
         make().map_err(|cause| Error::file("make a folder in", parent, cause))
     }
@@ -57,7 +58,7 @@ impl Scratch {
         &self.0
     }
 
-    pub fn folder(&self) -> &OwnedFd {
+    pub fn folder(&self) -> &Rc<OwnedFd> {
         &self.1
     }
 }

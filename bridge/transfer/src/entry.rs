@@ -1,15 +1,13 @@
 //! What both sides know of a file, folder or link, and the hashes by which they compare it.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read};
 
 use rustix::fs::{Stat, Timespec, Timestamps, UTIME_OMIT};
 use sha2::{Digest, Sha256};
 use twox_hash::XxHash3_128;
 
 use crate::error::Result;
-use crate::stream::{BLOCK, Input, Output};
+use crate::stream::{Input, Output};
 
 /// The first value of each record.
 pub(crate) mod tag {
@@ -127,29 +125,4 @@ impl FirstNames {
 /// Which of `count` groups the entry at `key` is compared in.
 pub(crate) fn group(key: u128, count: usize) -> usize {
     (key as u64 % count as u64) as usize
-}
-
-/// Hashes files through one buffer.
-pub(crate) struct ContentHasher(Vec<u8>);
-
-impl ContentHasher {
-    pub fn new() -> Self {
-        Self(vec![0; BLOCK])
-    }
-
-    /// The hash of the first `size` bytes.
-    pub fn hash(&mut self, mut file: File, size: u64) -> io::Result<u128> {
-        if size <= BLOCK as u64 {
-            let content = &mut self.0[..size as usize];
-            file.read_exact(content)?;
-            return Ok(XxHash3_128::oneshot(content));
-        }
-        let mut hasher = XxHash3_128::new();
-        for offset in (0..size).step_by(BLOCK) {
-            let piece = &mut self.0[..(size - offset).min(BLOCK as u64) as usize];
-            file.read_exact(piece)?;
-            hasher.write(piece);
-        }
-        Ok(hasher.finish_128())
-    }
 }

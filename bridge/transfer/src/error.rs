@@ -21,6 +21,8 @@ pub(crate) enum Origin {
     Peer,
     /// The other side knows only an earlier version of the stream, and has stopped.
     OlderPeer,
+    /// On either side, a file that was built from parts is not the one that was sent.
+    Mismatch,
     Stream,
 }
 
@@ -48,6 +50,11 @@ impl Error {
         self.origin
     }
 
+    /// Whether the other side or the way to it gave out, so that what has arrived is worth keeping.
+    pub(crate) fn is_interruption(&self) -> bool {
+        matches!(self.origin, Origin::Stream | Origin::Peer)
+    }
+
     pub(crate) fn with_origin(self, origin: Origin) -> Self {
         Self { origin, ..self }
     }
@@ -62,6 +69,14 @@ impl Error {
 
     pub(crate) fn stopped() -> Self {
         Self::new("the transfer was stopped", "run it again to send the rest")
+    }
+
+    pub(crate) fn mismatch(path: &Path) -> Self {
+        Self::new(
+            format_args!("{} changed while its new version was built from it", path.display()),
+            "stop what writes to it, then try again",
+        )
+        .with_origin(Origin::Mismatch)
     }
 
     /// The other side sent something that no honest one does.

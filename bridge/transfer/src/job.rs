@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::entry::{ALL_MODE_BITS, WITHOUT_SET_ID};
 use crate::error::{Error, Result};
+use crate::format::Format;
 use crate::gitignore::Repository;
 use crate::links::ForeignLinks;
 use crate::mapping::{Kind, Limits, Mapping};
@@ -30,6 +31,7 @@ impl Direction {
 
 pub(crate) struct Job {
     pub direction: Direction,
+    pub format: Format,
     pub limits: Limits,
     /// The receiver is known to have nothing, so there is nothing to compare.
     pub from_scratch: bool,
@@ -64,6 +66,7 @@ impl Job {
         };
         Ok(Self {
             direction,
+            format: Format::default(),
             limits,
             from_scratch: false,
             tasks: mappings.iter().map(task).collect(),
@@ -105,6 +108,7 @@ impl Job {
     pub fn read(input: &mut Input) -> Result<Self> {
         Ok(Self {
             direction: if input.flag()? { Direction::Pull } else { Direction::Push },
+            format: if input.has_pieces() { Format::Parts } else { Format::Older },
             limits: Limits { max_bytes: input.number()?, max_entries: input.number()? },
             from_scratch: input.flag()?,
             tasks: input.list(MAX_ITEMS, read_task)?,

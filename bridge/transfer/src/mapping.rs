@@ -36,7 +36,7 @@ pub enum Kind {
 /// The most that one pull accepts, over all its mappings. By default 64 GiB and a million entries.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Bytes of file content written, after decompression.
+    /// Bytes of file content written, holes and reused parts included.
     pub max_bytes: u64,
     /// Files, folders and links.
     pub max_entries: u64,
@@ -58,7 +58,7 @@ impl Default for Limits {
 pub struct Totals {
     /// Files whose content was sent.
     pub files: u64,
-    /// The size of those files, before compression.
+    /// The size of those files, however little of it had to travel.
     pub bytes: u64,
     /// Files whose content was at the target already, under that name or a hard link's.
     pub unchanged_files: u64,
@@ -84,8 +84,8 @@ impl<'a> Meter<'a> {
         Self { totals: Totals { unchanged_files: files, ..Totals::default() }, total_bytes, report }
     }
 
-    pub fn add_bytes(&mut self, count: usize) {
-        self.totals.bytes += count as u64;
+    pub fn add_bytes(&mut self, count: u64) {
+        self.totals.bytes = self.totals.bytes.saturating_add(count);
         let bytes = self.totals.bytes;
         (self.report)(Progress { bytes, total_bytes: self.total_bytes.max(bytes) });
     }

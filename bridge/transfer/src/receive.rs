@@ -37,7 +37,7 @@ pub(crate) fn receive(
         let mut claims = Claims::default();
         for (task, place) in job.tasks.iter().zip(places) {
             let is_stable = claims.is_first_at(&place.path);
-            differences.push(survey(task, place, is_stable, input, &mut entries)?);
+            differences.push(survey(job, task, place, is_stable, input, &mut entries)?);
         }
         for difference in &differences {
             output.list(difference, |output, difference| difference.write(output))?;
@@ -47,7 +47,7 @@ pub(crate) fn receive(
             return Ok(Outcome::unchanged(files, progress));
         }
     } else {
-        differences.resize_with(places.len(), || Some(Difference::everything()));
+        differences.extend(places.iter().map(|place| Some(Difference::everything(place))));
     }
 
     let total_bytes = input.number()?;
@@ -60,7 +60,7 @@ pub(crate) fn receive(
         mode_mask: job.direction.mode_mask(),
         foreign_links: job.foreign_links.as_ref(),
     };
-    for ((task, place), difference) in job.tasks.iter().zip(places).zip(&differences) {
+    for ((task, place), difference) in job.tasks.iter().zip(places).zip(&mut differences) {
         if let Some(difference) = difference {
             unpack(task, place, difference, &mut intake)?;
         }

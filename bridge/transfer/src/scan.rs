@@ -6,14 +6,21 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Stat};
 
-use crate::content::shrank;
-use crate::entry::{self, ContentHasher, FirstNames, Inode, Meta, tag};
+use crate::content::{is_large, shrank};
+use crate::entry::{self, FirstNames, Inode, Meta, tag};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::folder::{self, file_type};
+use crate::index::Index;
 use crate::job::{Job, Task};
 use crate::mapping::Kind;
-use crate::trail::{Allowance, Trail, as_bytes};
+use crate::trail::{Allowance, MAX_PATH, Trail, as_bytes};
+
+pub(crate) struct Source {
+    pub root: Node,
+    /// The path and the fingerprint of each large file, if files are compared.
+    pub large: Vec<(Vec<u8>, u128)>,
+}
 
 pub(crate) struct Node {
     /// For the root, the whole path of the source.
@@ -63,8 +70,8 @@ pub(crate) fn stat_source(task: &Task) -> Result<Stat> {
     Err(Error::new(format_args!("{} is {problem}", source.display()), hint))
 }
 
-/// With `hash`, every file is read so that it can be compared.
-pub(crate) fn scan(job: &Job, task: &Task, hash: bool, entries: &mut Allowance) -> Result<Node> {
+/// With `hash`, every file is hashed so that it can be compared.
+pub(crate) fn scan(job: &Job, task: &Task, hash: bool, entries: &mut Allowance) -> Result<Source> {
     let mapping = &task.mapping;
     let stat = stat_source(task)?;
     let mut scanner = Scanner {
@@ -76,13 +83,15 @@ pub(crate) fn scan(job: &Job, task: &Task, hash: bool, entries: &mut Allowance) 
         },
         mode_mask: job.direction.mode_mask(),
         root_mode: mapping.mode,
-        hasher: hash.then(ContentHasher::new),
+        index: hash.then(|| Index::of(&mapping.source)),
+        large: Vec::new(),
         first_names: FirstNames::default(),
         ancestors: Vec::new(),
         entries,
     };
     let root = scanner.node(CWD, as_bytes(&mapping.source).to_vec(), &stat)?;
-    root.ok_or_else(|| Error::file("read", &mapping.source, ErrorKind::NotFound))
+    let root = root.ok_or_else(|| Error::file("read", &mapping.source, ErrorKind::NotFound))?;
+    Ok(Source { root, large: scanner.large })
 }
 
 struct Scanner<'a> {
@@ -92,7 +101,8 @@ struct Scanner<'a> {
     may_follow: &'a dyn Fn(&Path) -> bool,
     mode_mask: u32,
     root_mode: Option<u32>,
-    hasher: Option<ContentHasher>,
+    index: Option<Index>,
+    large: Vec<(Vec<u8>, u128)>,
     first_names: FirstNames,
     ancestors: Vec<Inode>,
     entries: &'a mut Allowance,
@@ -155,12 +165,16 @@ impl Scanner<'_> {
                 let (mut state, mut content) = (0, 0);
                 if let Some(later) = self.first_names.later_state(key, stat) {
                     state = later;
-                } else if let Some(hasher) = &mut self.hasher {
-                    let hashed = folder::open_file(parent, &name, follow)
-                        .and_then(|(file, stat)| hasher.hash(file, stat.st_size as u64));
+                } else if let Some(index) = &mut self.index {
+                    let hashed = index.hash(stat, || folder::open_file(parent, &name, follow));
                     let Some(hash) = unless_gone(&self.trail, hashed)? else { return Ok(None) };
                     content = hash;
-                    state = entry::state(tag::FILE, entry::fingerprint(key, content), meta);
+                    let (fingerprint, path) =
+                        (entry::fingerprint(key, content), self.trail.relative());
+                    if is_large(stat.st_size as u64) && path.len() <= MAX_PATH {
+                        self.large.push((path.into(), fingerprint));
+                    }
+                    state = entry::state(tag::FILE, fingerprint, meta);
                     self.first_names.note(stat, state);
                 }
                 let shared = (stat.st_nlink > 1).then(|| entry::inode(stat));

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::job::{Direction, Job};
 use crate::receive::{places, receive};
 use crate::send::send;
-use crate::stream::{Input, Output, WORKSPACE_VERSION, respond};
+use crate::stream::{Input, Output, respond, version};
 use crate::workspace;
 
 /// Answers the host. Relative paths start at the current folder.
@@ -15,7 +15,7 @@ use crate::workspace;
 /// host may still be writing, so the caller must close `reader`, as exiting does.
 pub fn serve(mut reader: impl Read, mut writer: impl Write) -> Result<()> {
     respond(&mut reader, &mut writer, |version, input, output| match version {
-        WORKSPACE_VERSION => workspace::answer(input, output),
+        version::FIRST_WORKSPACE | version::WORKSPACE => workspace::answer(input, output),
         _ => answer(input, output),
     })
 }

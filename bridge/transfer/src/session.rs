@@ -2,8 +2,10 @@
 
 use std::io::{Read, Write};
 
+use crate::content::Partials;
 use crate::error::{Error, Origin, Result};
 use crate::filter::Filter;
+use crate::format::Format;
 use crate::job::{Direction, Job};
 use crate::mapping::{Limits, Mapping, Progress, Totals};
 use crate::place::Place;
@@ -14,8 +16,10 @@ use crate::stream::{Input, Output};
 /// Sends the mappings' sources, which are on the host, to the sandbox, in order.
 ///
 /// When it returns, with anything but a stream failure, the sandbox has finished or cleaned up.
+/// After a failure, [`Format::after`] says whether to try again with new streams.
 pub fn push(
     mappings: &[Mapping],
+    format: Format,
     mut from_sandbox: impl Read,
     mut to_sandbox: impl Write,
     progress: &mut dyn FnMut(Progress),
@@ -24,20 +28,23 @@ pub fn push(
     if let Ok(job) = &mut job {
         job.find_repositories(|mapping| &mapping.source);
     }
-    push_job(job.as_ref().map_err(Error::clone), &mut from_sandbox, &mut to_sandbox, progress)
+    let job = job.as_mut().map_err(|error| error.clone());
+    push_job(job, format, &mut from_sandbox, &mut to_sandbox, progress)
 }
 
 /// If there is no job, the sandbox is told that it is called off.
 pub(crate) fn push_job(
-    job: Result<&Job>,
+    job: Result<&mut Job>,
+    format: Format,
     from_sandbox: &mut dyn Read,
     to_sandbox: &mut dyn Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Totals> {
-    let mut input = Input::new(from_sandbox, "sandbox");
-    let mut output = Output::new(to_sandbox);
+    let mut input = Input::new(from_sandbox, "sandbox").expecting(format.version_for_mappings());
+    let mut output = Output::speaking(to_sandbox, format.version_for_mappings());
     let attempt = || -> Result<Totals> {
         let job = job?;
+        job.format = format;
         job.write(&mut output)?;
         let outcome = send(job, &mut input, &mut output, progress)?;
         if outcome.had_entries {
@@ -64,6 +71,7 @@ pub(crate) fn push_job(
 /// After a failure the sandbox may still be writing: close the streams or end its command.
 pub fn pull(
     mappings: &[Mapping],
+    format: Format,
     limits: Limits,
     mut from_sandbox: impl Read,
     mut to_sandbox: impl Write,
@@ -71,24 +79,27 @@ pub fn pull(
 ) -> Result<Totals> {
     let mut job = Job::new(Direction::Pull, mappings, limits);
     let job = job.as_mut().map_err(|error| error.clone());
-    pull_job(job, &mut from_sandbox, &mut to_sandbox, progress, &|| false)
+    pull_job(job, format, &mut from_sandbox, &mut to_sandbox, progress, &|| false)
 }
 
 /// If there is no job, the sandbox is told that it is called off.
 pub(crate) fn pull_job(
     job: Result<&mut Job>,
+    format: Format,
     from_sandbox: &mut dyn Read,
     to_sandbox: &mut dyn Write,
     progress: &mut dyn FnMut(Progress),
     is_stopped: &dyn Fn() -> bool,
 ) -> Result<Totals> {
-    let mut input = Input::new(from_sandbox, "sandbox");
-    let mut output = Output::new(to_sandbox);
+    let mut input = Input::new(from_sandbox, "sandbox").expecting(format.version_for_mappings());
+    let mut output = Output::speaking(to_sandbox, format.version_for_mappings());
     let prepare = || -> Result<_> {
         let job = job?;
+        job.format = format;
         job.tasks.iter().try_for_each(|task| Filter::new(task).map(drop))?;
         let (places, turn) = places(job, is_stopped)?;
-        job.from_scratch = places.iter().all(Place::is_vacant);
+        let is_vacant = |place: &Place| place.is_vacant() && Partials::at(&place.path).is_empty();
+        job.from_scratch = places.iter().all(is_vacant);
         Ok((job, places, turn))
     };
     let (job, places, _turn) = prepare().inspect_err(|_| {

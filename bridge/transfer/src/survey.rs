@@ -1,20 +1,23 @@
 //! Compares a target with the sender's summary. Only folders that the sender has are looked into,
 //! and whatever can't be read simply counts as different.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::fs::{FileType, Stat};
 
-use crate::entry::{self, ContentHasher, FirstNames, Meta, tag};
+use crate::content::Bases;
+use crate::entry::{self, FirstNames, Meta, tag};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::folder::{self, file_type};
-use crate::job::Task;
+use crate::format::Format;
+use crate::index::Index;
+use crate::job::{Job, Task};
 use crate::mapping::Kind;
 use crate::place::Place;
 use crate::stream::{Input, Output};
-use crate::trail::{Allowance, Trail, read_names};
+use crate::trail::{Allowance, MAX_PATH, Trail, read_names};
 
 pub(crate) const MAX_GROUPS: usize = 4096;
 
@@ -26,11 +29,19 @@ pub(crate) struct Difference {
     offers: Vec<u128>,
     /// The fingerprints of the files that the sender may ask to keep.
     fingerprints: HashSet<u128>,
+    pub bases: Bases,
+    pub index: Index,
 }
 
 impl Difference {
-    pub fn everything() -> Self {
-        Self { groups: vec![true], offers: Vec::new(), fingerprints: HashSet::new() }
+    pub fn everything(place: &Place) -> Self {
+        Self {
+            groups: vec![true],
+            offers: Vec::new(),
+            fingerprints: HashSet::new(),
+            bases: Bases::at(&place.path),
+            index: Index::of(&place.path),
+        }
     }
 
     /// Whether the sender will name the entry at `key`, if it has one there.
@@ -44,6 +55,7 @@ impl Difference {
 
     pub fn write(&self, output: &mut Output) -> Result<()> {
         self.groups.iter().try_for_each(|&differs| output.flag(differs))?;
+        self.bases.write(output)?;
         output.list(self.offers.iter().copied(), Output::hash)
     }
 }
@@ -51,6 +63,7 @@ impl Difference {
 /// Reads one summary; the result is `None` if the target is as it should be. If an earlier mapping
 /// may change the target first, `is_stable` is false and nothing there is relied on.
 pub(crate) fn survey(
+    job: &Job,
     task: &Task,
     place: &Place,
     is_stable: bool,
@@ -61,11 +74,18 @@ pub(crate) fn survey(
     if sums.is_empty() {
         return Err(Error::protocol("an empty summary"));
     }
+    let mut large = Vec::new();
+    if input.has_pieces() {
+        let read = |input: &mut Input| Ok((input.bytes(MAX_PATH)?, input.hash()?));
+        large = input.list(job.limits.max_entries, read)?;
+        large.retain(|_| job.format == Format::Parts);
+    }
     let mut surveyor = Surveyor {
         trail: Trail::new(&place.path),
         filter: Filter::new(task)?,
         replaces: task.mapping.kind == Kind::Directory,
-        hasher: ContentHasher::new(),
+        difference: Difference::everything(place),
+        large: large.into_iter().collect(),
         first_names: FirstNames::default(),
         sums,
         files: Vec::new(),
@@ -83,11 +103,12 @@ pub(crate) fn survey(
         surveyor.entry(parent, place.name(), &stat);
     }
 
-    let groups = surveyor.sums.iter().map(|&left| left != 0 || !is_stable).collect();
-    let mut difference = Difference { groups, ..Difference::everything() };
+    let mut difference = surveyor.difference;
+    difference.groups = surveyor.sums.iter().map(|&left| left != 0 || !is_stable).collect();
     if is_ready && !difference.groups.contains(&true) {
         return Ok(None);
     }
+    surveyor.large.keys().for_each(|path| difference.bases.offer(path, None));
     for Held { key, fingerprint, offer } in surveyor.files {
         if difference.covers(key) {
             difference.offers.push(offer);
@@ -108,7 +129,9 @@ struct Surveyor {
     trail: Trail,
     filter: Filter,
     replaces: bool,
-    hasher: ContentHasher,
+    difference: Difference,
+    /// The fingerprints of the sender's large files, less those whose paths were met here.
+    large: HashMap<Vec<u8>, u128>,
     first_names: FirstNames,
     /// The sender's sums, less the states met here.
     sums: Vec<u128>,
@@ -161,7 +184,7 @@ impl Surveyor {
                 .ok()
                 .map(|target| entry::symlink_state(key, &target, meta)),
             FileType::RegularFile => {
-                self.first_names.later_state(key, stat).or_else(|| self.file(parent, name))
+                self.first_names.later_state(key, stat).or_else(|| self.file(parent, name, stat))
             }
             _ => None,
         };
@@ -170,13 +193,15 @@ impl Surveyor {
         self.sums[group] = self.sums[group].wrapping_sub(state.unwrap_or(key));
     }
 
-    fn file(&mut self, parent: BorrowedFd, name: &[u8]) -> Option<u128> {
-        let key = self.trail.key();
-        let (file, stat) = folder::open_file(parent, name, false).ok()?;
-        let fingerprint =
-            entry::fingerprint(key, self.hasher.hash(file, stat.st_size as u64).ok()?);
-        let state = entry::state(tag::FILE, fingerprint, Meta::of(&stat));
-        self.first_names.note(&stat, state);
+    fn file(&mut self, parent: BorrowedFd, name: &[u8], stat: &Stat) -> Option<u128> {
+        let (key, path) = (self.trail.key(), self.trail.relative());
+        let open = || folder::open_file(parent, name, false);
+        let fingerprint = entry::fingerprint(key, self.difference.index.hash(stat, open).ok()?);
+        if self.large.remove(path).is_some_and(|theirs| theirs != fingerprint) {
+            self.difference.bases.offer(path, open().ok().map(|(file, _)| file));
+        }
+        let state = entry::state(tag::FILE, fingerprint, Meta::of(stat));
+        self.first_names.note(stat, state);
         // A new mode or time would also reach the file's other names, which may be outside the
         // target, so such a file is kept only if those match too.
         let offer = if stat.st_nlink > 1 { state } else { fingerprint };

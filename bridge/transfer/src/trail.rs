@@ -24,6 +24,10 @@ pub(crate) fn as_bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
 
+pub(crate) fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
+    if folder.is_empty() { name.into() } else { [folder, name].join(&b'/') }
+}
+
 /// Whether `name` is a single step down.
 pub(crate) fn is_name(name: &[u8]) -> bool {
     !(matches!(name, b"" | b"." | b"..") || name.contains(&b'/') || name.contains(&0))

@@ -1,6 +1,6 @@
 //! The WIT `transfer`: the host's end of one conversation with the sandbox.
 
-use bridge_transfer::{Limits, Mapping, Progress};
+use bridge_transfer::{Format, Limits, Mapping, Progress, pull, push};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use wasmtime::component::Resource;
@@ -31,6 +31,9 @@ struct Batch {
     /// Set when the files come from the sandbox.
     pull_limits: Option<Limits>,
     progress: Box<dyn FnMut(Progress) + Send>,
+    format: Format,
+    /// Takes the transfer that should follow this one, if this fails in a way that another may not.
+    successor: Option<oneshot::Sender<Transfer>>,
 }
 
 impl Transfer {
@@ -45,12 +48,26 @@ impl Transfer {
     }
 
     fn new(mappings: Vec<Mapping>, pull_limits: Option<Limits>) -> Self {
-        let batch = Batch { mappings, pull_limits, progress: Box::new(|_| {}) };
+        let (progress, format) = (Box::new(|_| {}), Format::default());
+        Self::of(Batch { mappings, pull_limits, progress, format, successor: None })
+    }
+
+    fn of(batch: Batch) -> Self {
         Self { job: Some(Job::Batch(batch)), running: None }
     }
 
     pub(super) fn conducted_elsewhere(console: Console, outcome: Outcome) -> Self {
         Self { job: Some(Job::Elsewhere(console, outcome)), running: None }
+    }
+
+    /// By the time that this has failed, the result has the same work in another format, if that is
+    /// worth a try. A transfer can be opened only once, so it takes another call of the plugin.
+    pub(crate) fn successor(&mut self) -> oneshot::Receiver<Self> {
+        let (give, successor) = oneshot::channel();
+        if let Some(Job::Batch(batch)) = &mut self.job {
+            batch.successor = Some(give);
+        }
+        successor
     }
 
     pub fn on_progress(mut self, progress: impl FnMut(Progress) + Send + 'static) -> Self {
@@ -62,15 +79,22 @@ impl Transfer {
 }
 
 impl Batch {
-    fn start(self) -> (Console, Outcome) {
-        let Self { mappings, pull_limits, mut progress } = self;
+    fn start(mut self) -> (Console, Outcome) {
         let ((streams, console), (tell, outcome)) = (Streams::new(), oneshot::channel());
         tokio::task::spawn_blocking(move || {
-            let result = streams.talk(&Handle::current(), None, |from, to| match pull_limits {
-                Some(limits) => bridge_transfer::pull(&mappings, limits, from, to, &mut progress),
-                None => bridge_transfer::push(&mappings, from, to, &mut progress),
+            let result = streams.talk(&Handle::current(), None, |from, to| {
+                let (mappings, format, progress) =
+                    (&self.mappings, self.format, &mut self.progress);
+                match self.pull_limits {
+                    Some(limits) => pull(mappings, format, limits, from, to, progress),
+                    None => push(mappings, format, from, to, progress),
+                }
             });
-            drop(progress);
+            let next = result.as_ref().err().and_then(|(error, _)| self.format.after(error));
+            match next.zip(self.successor.take()) {
+                Some((format, give)) => _ = give.send(Transfer::of(Self { format, ..self })),
+                None => drop(self),
+            }
             let totals = result.map(|totals| Totals { files: totals.files, bytes: totals.bytes });
             _ = tell.send(totals.map_err(|(_, problem)| problem));
         });

@@ -133,10 +133,14 @@ fn an_interrupted_copy_cleans_up_at_both_ends() {
         assert_eq!(copy.wait().unwrap().code(), Some(130));
         assert_eq!(cli.json(&["lease", "show", lease])["commands"].as_array().unwrap().len(), 0);
     };
-    sh(cli, "mkdir repo; truncate -s 2G big");
-    interrupt(&["cp", "big", &format!("{lease}:")], &|| drop(run(cli, lease, &[], has_begun)));
-    assert_eq!(run(cli, lease, &[], "ls -A; truncate -s 2G big").stdout, "");
-    interrupt(&["cp", &format!("{lease}:big"), "repo"], &|| {
+    // By way of the links, these 20 MiB are sent a hundred times.
+    let make = "mkdir -p few big/d; head -c 20M /dev/zero | split -b 1M - few/
+        for name in $(seq 100); do ln -s ../../few big/d/$name; done";
+    sh(cli, &format!("mkdir repo; {make}"));
+    let there = format!("{lease}:");
+    interrupt(&["cp", "-L", "big/.", &there], &|| drop(run(cli, lease, &[], has_begun)));
+    assert_eq!(run(cli, lease, &[], &format!("ls -A; {make}")).stdout, "");
+    interrupt(&["cp", "-L", &format!("{lease}:big/."), "repo"], &|| {
         sh(cli, &format!("cd repo; ({has_begun}) > /dev/null"))
     });
     assert_eq!(cli.path("repo").read_dir().unwrap().count(), 0);

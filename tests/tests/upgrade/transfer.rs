@@ -5,12 +5,12 @@ use std::process::Command;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bridge_transfer::{Limits, Mapping};
+use bridge_transfer::{Format, Limits, Mapping};
 use end_to_end::raw::{Client, unique};
-use end_to_end::{Bridge, Kind};
+use end_to_end::{Bridge, Kind, Worker};
 use serde_json::json;
 
-use crate::fixtures;
+use crate::{fixtures, released};
 
 const DESCRIBE: &str = r"
     find . -mindepth 1 ! -type d -printf '%p %y %m %n %s %T@ %l\n' -o -printf '%p %m %T@\n' | LC_ALL=C sort
@@ -31,7 +31,15 @@ fn pulled(mut from_sandbox: &[u8]) -> String {
     let (source, target) = (Path::new("/workspace/tree").into(), folder.path().join("back"));
     let mapping = Mapping { source, target: target.clone(), ..Mapping::default() };
     let (limits, to_sandbox) = (Limits::default(), std::io::sink());
-    bridge_transfer::pull(&[mapping], limits, &mut from_sandbox, to_sandbox, &mut |_| {}).unwrap();
+    bridge_transfer::pull(
+        &[mapping],
+        Format::Older,
+        limits,
+        &mut from_sandbox,
+        to_sandbox,
+        &mut |_| {},
+    )
+    .unwrap();
     let shell = Command::new("sh").args(["-c", DESCRIBE]).current_dir(target).output();
     String::from_utf8(shell.unwrap().stdout).unwrap()
 }
@@ -61,4 +69,23 @@ fn the_sandbox_answers_a_released_host_as_a_released_sandbox_did() {
             assert_eq!(ran.stdout, said("sandbox"), "{name}");
         }
     }
+}
+
+#[test]
+fn the_worker_moves_files_both_ways_with_a_released_runner() {
+    let Some(bridge) = released::start(Kind::Isolated, &[]) else { return };
+    let worker = &mut Worker::start(bridge.config(json!({})));
+    let (lease, folder) = (worker.acquire(), tempfile::tempdir().unwrap());
+    let (sent, back, there) = (folder.path().join("sent"), folder.path().join("back"), "/tmp/file");
+    let bytes = b"large enough to be asked about ".repeat(40_000);
+    std::fs::write(&sent, &bytes).unwrap();
+    for (method, file) in [
+        ("environmentSyncIn", json!({ "sourcePath": sent, "targetPath": there, "kind": "file" })),
+        ("environmentSyncOut", json!({ "sourcePath": there, "targetPath": back, "kind": "file" })),
+    ] {
+        let operations = json!([{ "operationId": "one", "files": [file] }]);
+        let done = worker.call(method, json!({ "lease": lease, "operations": operations }));
+        assert_eq!(done["operations"][0]["bytesTransferred"], bytes.len(), "{done}");
+    }
+    assert!(std::fs::read(back).unwrap() == bytes);
 }

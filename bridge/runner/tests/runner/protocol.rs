@@ -185,11 +185,11 @@ fn begin_a_push(runner: &Runner) -> Reply {
     let mut start = bridge_wire::command::Start::default();
     // The host's part is recorded in two goes, since its second turn depends on the answer.
     let mut answer = Vec::new();
-    let mappings = [mapping];
-    _ = bridge_transfer::push(&mappings, std::io::empty(), &mut start.stdin, &mut |_| {});
+    let (mappings, format) = ([mapping], bridge_transfer::Format::default());
+    _ = bridge_transfer::push(&mappings, format, std::io::empty(), &mut start.stdin, &mut |_| {});
     _ = bridge_transfer::serve(&start.stdin[..], &mut answer);
     start.stdin.clear();
-    _ = bridge_transfer::push(&mappings, &answer[..], &mut start.stdin, &mut |_| {});
+    _ = bridge_transfer::push(&mappings, format, &answer[..], &mut start.stdin, &mut |_| {});
     start.stdin.pop();
     let stdin = serde_json::to_value(start).unwrap()["stdin"].take();
     let more = json!({ "argv": [], "tool": "transfer", "stdin": stdin, "stdinOpen": true });

@@ -3,10 +3,18 @@
 use twox_hash::XxHash3_128;
 
 pub(super) const MAGIC: [u8; 7] = *b"EVMFILE";
-/// The version for a push or a pull, which every runner knows.
-pub(crate) const VERSION: u8 = 1;
-/// The version for a conversation about a workspace.
-pub(crate) const WORKSPACE_VERSION: u8 = 2;
+
+/// The byte that follows those.
+pub(crate) mod version {
+    /// A push or a pull, as every runner knows it. Stored files are written in this version too.
+    pub const FIRST_MAPPINGS: u8 = 1;
+    /// A conversation about a workspace.
+    pub const FIRST_WORKSPACE: u8 = 2;
+    /// The same two, with a file's content in pieces.
+    pub const MAPPINGS: u8 = 3;
+    pub const WORKSPACE: u8 = 4;
+}
+
 /// The most that a block holds, before compression and after.
 pub(crate) const BLOCK: usize = 256 << 10;
 /// Kind, length and checksum.
@@ -18,6 +26,8 @@ pub(super) const PLAIN: u8 = 0;
 pub(super) const LZ4: u8 = 1;
 /// Takes the place of whatever was to come next, even inside a file.
 pub(super) const FAILURE: u8 = 2;
+/// A failure after which the host sends files whole.
+pub(super) const MISMATCH: u8 = 3;
 
 /// Covers the block's kind and position too, so that none is lost, repeated or moved unseen.
 pub(super) fn checksum(position: u64, kind: u8, payload: &[u8]) -> [u8; 8] {

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::ops::RangeInclusive;
 
 use super::block::{
-    BLOCK, FAILURE, HEADER, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum,
+    BLOCK, FAILURE, HEADER, LZ4, MAGIC, MAX_FAILURE_TEXT, MISMATCH, PLAIN, checksum, version,
 };
 use crate::error::{Error, Origin, Result};
 
@@ -12,8 +12,9 @@ pub(crate) struct Input<'a> {
     reader: &'a mut dyn Read,
     /// Names the other side in its failures.
     peer: &'static str,
-    /// The version that the greeting must have; none once that has been read.
-    expected: Option<u8>,
+    /// The version that the greeting had, or must have.
+    version: u8,
+    is_greeted: bool,
     payload: Box<[u8]>,
     block: Box<[u8]>,
     start: usize,
@@ -29,7 +30,8 @@ impl<'a> Input<'a> {
         Self {
             reader,
             peer,
-            expected: Some(VERSION),
+            version: version::FIRST_MAPPINGS,
+            is_greeted: false,
             payload: buffer(),
             block: buffer(),
             start: 0,
@@ -40,7 +42,12 @@ impl<'a> Input<'a> {
     }
 
     pub fn expecting(self, version: u8) -> Self {
-        Self { expected: Some(version), ..self }
+        Self { version, ..self }
+    }
+
+    /// Whether this version has a file's content in pieces.
+    pub fn has_pieces(&self) -> bool {
+        self.version >= version::MAPPINGS
     }
 
     /// The next bytes: at least one, and no more than `most`.
@@ -77,9 +84,12 @@ impl<'a> Input<'a> {
     }
 
     pub fn hash(&mut self) -> Result<u128> {
-        let mut bytes = [0; 16];
-        self.fill(&mut bytes)?;
-        Ok(u128::from_le_bytes(bytes))
+        self.array().map(u128::from_le_bytes)
+    }
+
+    pub fn array<const LENGTH: usize>(&mut self) -> Result<[u8; LENGTH]> {
+        let mut bytes = [0; LENGTH];
+        self.fill(&mut bytes).map(|()| bytes)
     }
 
     pub fn bytes(&mut self, most: usize) -> Result<Vec<u8>> {
@@ -102,9 +112,9 @@ impl<'a> Input<'a> {
         if self.is_lost {
             return None;
         }
-        self.next_block()
-            .err()
-            .filter(|error| matches!(error.origin(), Origin::Peer | Origin::OlderPeer))
+        self.next_block().err().filter(|error| {
+            matches!(error.origin(), Origin::Peer | Origin::OlderPeer | Origin::Mismatch)
+        })
     }
 
     fn fill(&mut self, mut bytes: &mut [u8]) -> Result<()> {
@@ -119,7 +129,7 @@ impl<'a> Input<'a> {
 
     /// Reads the opening bytes, and gives their version if it is one of those `known`.
     pub fn greeting(&mut self, known: RangeInclusive<u8>) -> Result<u8> {
-        self.expected = None;
+        self.is_greeted = true;
         let mut greeting = [0; MAGIC.len() + 1];
         read_exact(self.reader, &mut greeting)?;
         let [magic @ .., version] = greeting;
@@ -128,6 +138,7 @@ impl<'a> Input<'a> {
         } else if !known.contains(&version) {
             format!("speaks version {version} of the transfer format, not {}", known.end())
         } else {
+            self.version = version;
             return Ok(version);
         };
         let is_older = magic == MAGIC && version < *known.start();
@@ -139,8 +150,8 @@ impl<'a> Input<'a> {
     }
 
     fn next_block(&mut self) -> Result<()> {
-        if let Some(version) = self.expected {
-            self.greeting(version..=version)?;
+        if !self.is_greeted {
+            self.greeting(self.version..=self.version)?;
         }
         let mut header = [0; HEADER];
         read_exact(self.reader, &mut header)?;
@@ -159,11 +170,12 @@ impl<'a> Input<'a> {
                 length
             }
             LZ4 => lz4_flex::block::decompress_into(payload, &mut self.block).unwrap_or(0),
-            FAILURE => {
+            FAILURE | MISMATCH => {
                 let text = String::from_utf8_lossy(&payload[..length.min(2 * MAX_FAILURE_TEXT)]);
                 let (message, hint) = text.split_once('\n').unwrap_or((&text, "try again"));
                 let error = Error::new(format_args!("{}: {message}", self.peer), hint);
-                return Err(error.with_origin(Origin::Peer));
+                let origin = if kind == FAILURE { Origin::Peer } else { Origin::Mismatch };
+                return Err(error.with_origin(origin));
             }
             _ => 0,
         };

@@ -5,7 +5,7 @@ mod input;
 mod output;
 mod respond;
 
-pub(crate) use block::{BLOCK, WORKSPACE_VERSION};
+pub(crate) use block::{BLOCK, version};
 pub(crate) use input::Input;
 pub(crate) use output::Output;
 pub(crate) use respond::respond;

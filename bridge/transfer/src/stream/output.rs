@@ -4,8 +4,10 @@ use std::io::Write;
 
 use lz4_flex::block::{compress_into, get_maximum_output_size};
 
-use super::block::{BLOCK, FAILURE, LZ4, MAGIC, MAX_FAILURE_TEXT, PLAIN, VERSION, checksum};
-use crate::error::{Error, Result};
+use super::block::{
+    BLOCK, FAILURE, LZ4, MAGIC, MAX_FAILURE_TEXT, MISMATCH, PLAIN, checksum, version,
+};
+use crate::error::{Error, Origin, Result};
 
 /// However well they compress, no more blocks than this are held back from the other side.
 const MAX_HELD_BLOCKS: u64 = 8;
@@ -17,12 +19,13 @@ pub(crate) struct Output<'a> {
     compressed: Box<[u8]>,
     held: Vec<u8>,
     position: u64,
+    version: u8,
     broken: bool,
 }
 
 impl<'a> Output<'a> {
     pub fn new(writer: &'a mut dyn Write) -> Self {
-        Self::speaking(writer, VERSION)
+        Self::speaking(writer, version::FIRST_MAPPINGS)
     }
 
     pub fn speaking(writer: &'a mut dyn Write, version: u8) -> Self {
@@ -33,8 +36,14 @@ impl<'a> Output<'a> {
             compressed: vec![0; get_maximum_output_size(BLOCK)].into(),
             held: [&MAGIC[..], &[version]].concat(),
             position: 0,
+            version,
             broken: false,
         }
+    }
+
+    /// Whether this version has a file's content in pieces.
+    pub fn has_pieces(&self) -> bool {
+        self.version >= version::MAPPINGS
     }
 
     /// Whether a write has failed.
@@ -71,10 +80,15 @@ impl<'a> Output<'a> {
     /// LEB128.
     pub fn number(&mut self, mut number: u64) -> Result<()> {
         while number >= 0x80 {
-            self.raw(&[number as u8 | 0x80])?;
+            self.byte(number as u8 | 0x80)?;
             number >>= 7;
         }
-        self.raw(&[number as u8])
+        self.byte(number as u8)
+    }
+
+    fn byte(&mut self, byte: u8) -> Result<()> {
+        self.block[self.filled] = byte;
+        self.advance(1)
     }
 
     pub fn flag(&mut self, flag: bool) -> Result<()> {
@@ -106,12 +120,19 @@ impl<'a> Output<'a> {
         self.write(true)
     }
 
+    /// Sends all that is held, in the middle of a turn.
+    pub fn release(&mut self) -> Result<()> {
+        self.seal();
+        self.write(false)
+    }
+
     /// Sends a failure in place of the unfinished block.
     pub fn fail(&mut self, error: &Error) -> Result<()> {
         let [message, hint] = [error.message(), error.hint()]
             .map(|text| &text[..text.floor_char_boundary(MAX_FAILURE_TEXT)]);
         self.filled = 0;
-        append(&mut self.held, self.position, FAILURE, format!("{message}\n{hint}").as_bytes());
+        let kind = if error.origin() == Origin::Mismatch { MISMATCH } else { FAILURE };
+        append(&mut self.held, self.position, kind, format!("{message}\n{hint}").as_bytes());
         self.write(true)
     }
 

@@ -45,6 +45,12 @@ impl Unpacker<'_, '_, '_> {
             // A second try finds the folder there, and leaves its mode alone.
             let _ = fs::fchmod(&folder, folder::mode(meta.mode | OWNER_ALL));
         }
+        if let (Err(error), Some(draft)) = (&filled, &draft)
+            && error.is_interruption()
+            && self.intake.input.has_pieces()
+        {
+            self.difference.bases.partials.keep(level.folder, draft.name(), self.trail.relative());
+        }
         filled?;
         if let Some(draft) = draft {
             self.trail.check("make", draft.publish(name))?;

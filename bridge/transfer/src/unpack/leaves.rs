@@ -7,24 +7,35 @@ use std::rc::Rc;
 use rustix::fs::{self, AtFlags};
 
 use super::unpacker::{Intake, Level, Route, Unpacker, set_meta};
-use crate::content::receive_content;
+use crate::content::{Arrival, Received, receive_content};
 use crate::draft::Draft;
 use crate::entry::{Meta, inode};
 use crate::error::{Error, Result};
 use crate::folder;
+use crate::index::Index;
 use crate::trail::MAX_PATH;
 
 impl Unpacker<'_, '_, '_> {
     pub(super) fn file(&mut self, level: &Level, name: &[u8]) -> Result<()> {
         let meta = self.read_meta()?;
-        self.put(level, name, |this, draft| {
-            let file = this.trail.check("write", folder::create_file(level.folder, draft))?;
+        let (before, hash) = self.put(level, name, |this, draft| {
+            let arrival = Arrival {
+                draft: (level.folder, draft),
+                path: this.trail.relative(),
+                shown: &this.trail.path(),
+                bases: &this.difference.bases,
+                old: &mut || Some(folder::open_file(level.folder, name, false).ok()?.0),
+            };
             let Intake { input, bytes, meter, .. } = this.intake;
-            receive_content(input, &file, bytes, &this.trail.path(), |piece| {
-                meter.add_bytes(piece.len())
-            })?;
-            this.trail.check("set the mode and time of", set_meta(&file, meta))
+            let Received { file, hash, .. } =
+                receive_content(input, arrival, bytes, &mut |count| meter.add_bytes(count))?;
+            this.trail.check("set the mode and time of", set_meta(&file, meta))?;
+            Ok((Index::before_landing(&file), hash))
         })?;
+        let landed = if level.is_hidden { before } else { self.existing(level, name)? };
+        if let Some((before, landed)) = before.zip(landed) {
+            self.difference.index.note_written(&before, &landed, hash);
+        }
         self.intake.meter.add_file();
         self.note_if_shared(level, name)
     }
@@ -88,22 +99,22 @@ impl Unpacker<'_, '_, '_> {
     }
 
     /// Has `make` build the entry under a name that nobody looks at, then gives it its own.
-    fn put(
+    fn put<T>(
         &mut self,
         level: &Level,
         name: &[u8],
-        make: impl FnOnce(&mut Self, &[u8]) -> Result<()>,
-    ) -> Result<()> {
+        make: impl FnOnce(&mut Self, &[u8]) -> Result<T>,
+    ) -> Result<T> {
         if level.is_hidden {
             return make(self, name);
         }
         let is_in_the_way = self.is_in_the_way(self.existing(level, name)?, false)?;
         let draft = self.trail.check("write", Draft::new(level.folder))?;
-        make(self, draft.name())?;
+        let made = make(self, draft.name())?;
         if is_in_the_way {
             self.trail.check("delete", folder::remove(level.folder, name))?;
         }
-        self.trail.check("write", draft.publish(name))
+        self.trail.check("write", draft.publish(name)).map(|()| made)
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) struct Intake<'a, 'input> {
 pub(crate) fn unpack(
     task: &Task,
     place: &Place,
-    difference: &Difference,
+    difference: &mut Difference,
     intake: &mut Intake,
 ) -> Result<()> {
     let tag = intake.input.number()?;
@@ -84,7 +84,7 @@ impl Level<'_> {
 pub(super) struct Unpacker<'a, 'intake, 'input> {
     pub intake: &'a mut Intake<'intake, 'input>,
     pub mapping: &'a Mapping,
-    pub difference: &'a Difference,
+    pub difference: &'a mut Difference,
     pub trail: Trail,
     pub filter: Filter,
     /// The files that hard links may refer to.

@@ -26,7 +26,6 @@ impl Workspace<'_> {
             ));
         }
         let mut old = Tree::create(&scratch.join("old"))?;
-        let mut new = Tree::create(&scratch.join("new"))?;
         let rules = record.rules.clone();
         let changed = self.talk(Need::Paths([Vec::new()].into()), |client| {
             let mut found = survey_visible(client, &mut record, &rules, &Listing::new(), true)?;
@@ -39,7 +38,10 @@ impl Workspace<'_> {
                 .cloned()
                 .collect();
             found.retain(|path, _| changed.contains(path));
-            let saved = self.save_copies(client, &found, &mut new)?;
+            // An earlier attempt may have left files.
+            Tree::open(scratch)?.remove_all(b"new")?;
+            let mut new = Tree::create(&scratch.join("new"))?;
+            let saved = self.save_copies(client, &record, &found, &mut new)?;
             match found.keys().find(|path| !saved.contains_key(*path)) {
                 None => Ok(changed),
                 Some(path) => Err(Error::new(
@@ -70,7 +72,7 @@ impl Workspace<'_> {
         content: (u64, u128),
     ) -> Result<()> {
         let mut file = create_in(old, path)?;
-        let original = || Some(Tree::open(as_path(&record.folder)).ok()?.open_file(path).ok()??.0);
+        let original = || Tree::open(as_path(&record.folder)).ok()?.old_version(path);
         let kept = record.contents.open(self.place, content.1);
         for source in kept.into_iter().chain(std::iter::once_with(original).flatten()) {
             let copied = file.rewind().and_then(|()| copy_hashed(source.take(content.0), &file));

@@ -1,23 +1,25 @@
 //! The host's end of a conversation about a workspace. Nothing that the sandbox says is trusted.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-
-use twox_hash::XxHash3_128;
+use std::rc::Rc;
 
 use super::listing::{
     Listing, MAX_ENTRIES, PERMISSIONS, State, group_of, has_draft, read_map, read_mode, sums,
 };
 use super::request::{Scope, Survey, tag, write_paths};
 use super::tree::Tree;
-use crate::content::{receive_content, send_content};
+use super::wanted::Wanted;
+use crate::content::{Arrival, Received, Signatures, receive_content, send_content};
 use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder;
+use crate::format::Format;
+use crate::gitignore::Repository;
 use crate::mapping::{Limits, Meter};
-use crate::stream::{Input, Output, WORKSPACE_VERSION};
+use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
 use crate::trail::{Allowance, as_path};
 
@@ -27,11 +29,18 @@ pub(crate) struct Client<'a> {
     input: Input<'a>,
     output: Output<'a>,
     root: &'a Path,
+    pub format: Format,
     is_over: bool,
+    /// What the sandbox has offered to build files from.
+    signatures: Signatures,
+    /// Whether it has kept parts of files whose transfer was cut short.
+    pub has_partials: bool,
     /// Whether the workspace has anything that the survey passed over.
     pub has_hidden: bool,
     /// Whether this talks to a copy of the workspace, which lacks what is ignored.
     pub is_mirror: bool,
+    /// If this is set, changes to that copy are copied back, by these rules.
+    pub rules_for_copying_back: Option<Repository>,
 }
 
 impl<'a> Client<'a> {
@@ -40,15 +49,20 @@ impl<'a> Client<'a> {
         reader: &'a mut dyn Read,
         writer: &'a mut dyn Write,
         root: &'a Path,
+        format: Format,
         work: impl FnOnce(&mut Client) -> Result<T>,
     ) -> Result<T> {
         let mut client = Self {
-            input: Input::new(reader, "sandbox").expecting(WORKSPACE_VERSION),
-            output: Output::speaking(writer, WORKSPACE_VERSION),
+            input: Input::new(reader, "sandbox").expecting(format.version_for_workspace()),
+            output: Output::speaking(writer, format.version_for_workspace()),
             root,
+            format,
             is_over: false,
+            signatures: Signatures::default(),
+            has_partials: false,
             has_hidden: false,
             is_mirror: false,
+            rules_for_copying_back: None,
         };
         let result = work(&mut client).and_then(|value| client.end().map(|()| value));
         // A sandbox that fails says why and leaves, and the host first notices by a failed write.
@@ -84,6 +98,7 @@ impl<'a> Client<'a> {
         Survey { root: self.root.into(), scope, sums, ends_if_same }.write(&mut self.output)?;
         self.output.end_turn()?;
         self.has_hidden = self.input.flag()?;
+        self.has_partials = self.input.has_pieces() && self.input.flag()?;
         let differs = (0..count).map(|_| self.input.flag()).collect::<Result<Vec<_>>>()?;
         self.is_over = ends_if_same && !differs.contains(&true);
         expected.retain(|path, _| !differs[group_of(path, count)]);
@@ -104,35 +119,48 @@ impl<'a> Client<'a> {
         Ok(found)
     }
 
-    /// Writes each of these files into the one that `create` gives, and says what came. That may
-    /// be newer than the survey, and lacks a file that vanished or can't be read.
+    /// Writes each file under the new name that `place` gives, and says what came. That may be newer
+    /// than the survey, and lacks a file that vanished or can't be read.
     pub fn fetch(
         &mut self,
-        paths: &BTreeSet<Vec<u8>>,
+        Wanted { paths, home, bases }: &mut Wanted,
         meter: &mut Meter,
-        mut create: impl FnMut(&[u8]) -> Result<File>,
+        mut place: impl FnMut(&[u8]) -> Result<(Rc<OwnedFd>, Vec<u8>)>,
     ) -> Result<Listing> {
         let mut fetched = Listing::new();
         if paths.is_empty() {
             return Ok(fetched);
         }
-        self.ask(tag::FETCH, paths)?;
+        self.output.number(tag::FETCH)?;
+        write_paths(&mut self.output, paths)?;
+        bases.write(&mut self.output)?;
+        self.output.end_turn()?;
         let bytes = &mut Allowance::bytes(Limits::default().max_bytes);
-        for path in paths {
+        for path in &*paths {
             if !self.input.flag()? {
                 continue;
             }
-            let (mode, file) = (read_mode(&mut self.input)?, create(path)?);
-            let (shown, mut hasher) = (as_path(path), XxHash3_128::new());
-            let size = receive_content(&mut self.input, &file, bytes, shown, |piece| {
-                hasher.write(piece);
-                meter.add_bytes(piece.len());
-            })?;
+            let (mode, (holder, name)) = (read_mode(&mut self.input)?, place(path)?);
+            let (shown, old) = (as_path(path), &mut || home.old_version(path));
+            let arrival = Arrival { draft: (holder.as_fd(), &name), path, shown, bases, old };
+            let progress = &mut |count| meter.add_bytes(count);
+            let Received { file, size, hash } =
+                receive_content(&mut self.input, arrival, bytes, progress)?;
             rustix::fs::fchmod(&file, folder::mode(mode))
                 .map_err(|cause| Error::file("set the mode of", shown, cause))?;
-            fetched.insert(path.clone(), State::File { mode, size, hash: hasher.finish_128() });
+            fetched.insert(path.clone(), State::File { mode, size, hash });
         }
         Ok(fetched)
+    }
+
+    /// Asks what the sandbox could build these files from, before any of them is put.
+    pub fn ask_for_bases(&mut self, paths: &BTreeSet<Vec<u8>>) -> Result<()> {
+        if self.format == Format::Parts && !paths.is_empty() {
+            self.ask(tag::BASES, paths)?;
+            let room = &mut { Signatures::ROOM };
+            self.signatures = Signatures::read(&mut self.input, paths.len(), room)?;
+        }
+        Ok(())
     }
 
     pub fn remove(&mut self, path: &[u8]) -> Result<()> {
@@ -171,12 +199,11 @@ impl<'a> Client<'a> {
                 self.begin(tag::FILE, path)?;
                 meta.write(&mut self.output)?;
                 self.output.flag(keeps_time)?;
-                let mut hasher = XxHash3_128::new();
-                send_content(&mut self.output, file, size, &tree.path(path), |piece| {
-                    hasher.write(piece);
-                    meter.add_bytes(piece.len());
-                })?;
-                return Ok(Some(State::File { mode: meta.mode, size, hash: hasher.finish_128() }));
+                let (signature, shown) = (self.signatures.of(path), &tree.path(path));
+                let progress = &mut |count| meter.add_bytes(count);
+                let hash =
+                    send_content(&mut self.output, (&file, size), signature, shown, progress)?;
+                return Ok(Some(State::File { mode: meta.mode, size, hash }));
             }
         }
         Ok(Some(state.clone()))

@@ -10,6 +10,7 @@ use twox_hash::XxHash3_128;
 
 use super::listing::{Listing, State};
 use super::tree::Tree;
+use crate::content::{Span, each_span, hash_span};
 use crate::error::{Error, Result};
 use crate::stream::{BLOCK, Input, Output};
 
@@ -35,10 +36,22 @@ impl Contents {
             let is_wanted =
                 |(size, hash): &_| *size <= MAX_FILE_BYTES && !self.0.contains_key(hash);
             let Some((size, _)) = state.content().filter(is_wanted) else { continue };
-            let Some((file, _)) = tree.open_file(name)? else { continue };
-            let (size, hash) = copy_hashed(file.take(size), &mut kept).map_err(failed)?;
-            self.0.insert(hash, end);
-            end += size;
+            let Some((file, stat)) = tree.open_file(name)? else { continue };
+            let (start, mut hasher) = (end, XxHash3_128::new());
+            let copied = each_span(&file, size.min(stat.st_size as u64), |span| {
+                hash_span(&mut hasher, span);
+                end += span.length();
+                match span {
+                    Span::Data(bytes) => kept.write_all(bytes),
+                    Span::Hole(_) => kept.flush().and_then(|()| kept.get_ref().set_len(end)),
+                }
+            });
+            match copied {
+                Ok(()) => _ = self.0.insert(hasher.finish_128(), start),
+                // It has shrunk, so it is no longer as listed.
+                Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {}
+                Err(cause) => return Err(failed(cause)),
+            }
         }
         kept.flush().map_err(failed)
     }

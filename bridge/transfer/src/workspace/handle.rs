@@ -12,13 +12,15 @@ use super::record::Record;
 use super::request::Scope;
 use super::stored;
 use super::tree::Tree;
+use super::wanted::Wanted;
 use crate::error::{Error, Origin, Result};
 use crate::folder;
+use crate::format::Format;
 use crate::gitignore::Rules;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
 use crate::sandbox::{Sandbox, ask};
-use crate::trail::as_bytes;
+use crate::trail::{as_bytes, as_path};
 use crate::turn::{try_lock, wait_for};
 
 const RECORDS: &str = "leases";
@@ -67,15 +69,17 @@ impl Workspace<'_> {
         Ok((lock, Record::load(self.place)?))
     }
 
-    /// Has `work` talk to the workspace. It must begin with a survey, and change nothing before
-    /// that: an older runner fails there, and `work` then starts again with a mirror.
+    /// Has `work` talk to the workspace. It must begin with a survey, and be ready to start again:
+    /// in another format, or with a mirror if the runner is too old for a survey.
     pub(super) fn talk<T>(
         &self,
         need: Need,
         mut work: impl FnMut(&mut Client) -> Result<T>,
     ) -> Result<T> {
-        match ask(self.sandbox, |reader, writer| Client::talk(reader, writer, self.root, &mut work))
-        {
+        let talked = Format::default().attempt(|format| {
+            ask(self.sandbox, |from, to| Client::talk(from, to, self.root, format, &mut work))
+        });
+        match talked {
             Err(error) if error.origin() == Origin::OlderPeer => {
                 Mirror { sandbox: self.sandbox, root: self.root, place: self.place }
                     .talk(need, work)
@@ -85,17 +89,26 @@ impl Workspace<'_> {
     }
 
     /// Writes the sandbox's files and links of `listing` into `tree`, and gives those that came.
+    /// Large files are built from those that are still as `record` says they were sent.
     pub(super) fn save_copies(
         &self,
         client: &mut Client,
+        record: &Record,
         listing: &Listing,
         tree: &mut Tree,
     ) -> Result<Listing> {
         let files = listing.iter().filter(|(_, state)| state.content().is_some());
+        let home = Some(as_path(&record.folder)).filter(|folder| folder.is_dir());
         let files = files.map(|(path, _)| path.clone()).collect();
+        let mut wanted = Wanted::new(files, home.unwrap_or(&tree.root))?;
+        if client.format == Format::Parts {
+            wanted.offer(listing, &record.sent)?;
+        }
         let report = &mut |step| self.sandbox.progress(step);
         let meter = &mut Meter::start(0, total_size(listing.values()), report);
-        let mut saved = client.fetch(&files, meter, |path| create_in(tree, path))?;
+        let mut saved = client.fetch(&mut wanted, meter, |path| {
+            Ok((tree.make_holder(path)?, split(path).1.into()))
+        })?;
         let links = ForeignLinks::load(self.state)?;
         for (path, state) in listing {
             if let State::Link(text) = state {

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::fs::{self, AtFlags, RenameFlags, Stat};
 use rustix::io::Errno;
 
+use crate::content::copy_sparse;
 use crate::draft::Draft;
 use crate::entry::{Meta, inode};
 use crate::folder;
@@ -52,9 +53,9 @@ pub(crate) fn duplicate(from: BorrowedFd, name: &[u8], to: BorrowedFd) -> io::Re
 }
 
 fn copy(from: BorrowedFd, name: &[u8], to: BorrowedFd, new_name: &[u8]) -> io::Result<()> {
-    let (mut original, stat) = folder::open_file(from, name, false)?;
-    let mut copy = folder::create_file(to, new_name)?;
-    io::copy(&mut original, &mut copy)?;
+    let (original, stat) = folder::open_file(from, name, false)?;
+    let copy = folder::create_file(to, new_name)?;
+    copy_sparse(&original, &copy)?;
     Ok(fs::fchmod(copy.as_fd(), folder::mode(Meta::of(&stat).mode))?)
 }
 

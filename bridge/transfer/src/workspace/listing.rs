@@ -154,10 +154,6 @@ pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
     }
 }
 
-pub(crate) fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
-    if folder.is_empty() { name.into() } else { [folder, name].join(&b'/') }
-}
-
 /// The folders on the way to `path`, from the top, and then the path itself.
 pub(crate) fn steps(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     let ends = (1..=path.len()).filter(|&end| path.get(end).is_none_or(|&byte| byte == b'/'));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::os::fd::{AsFd, OwnedFd};
 
 use super::landing::{self, names_beside};
-use super::listing::{FolderMode, Listing, State, join, split, to_path};
+use super::listing::{FolderMode, Listing, State, split, to_path};
 use super::overwritten::Replaced;
 use super::record::Changes;
 use super::report::{Clash, Pulled};
@@ -14,6 +14,7 @@ use super::tree::{Tree, is_folder};
 use crate::draft::Draft;
 use crate::error::Result;
 use crate::links::ForeignLinks;
+use crate::trail::join;
 
 /// A path that the sandbox changed.
 pub(crate) struct Change {

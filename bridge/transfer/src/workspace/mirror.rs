@@ -12,7 +12,7 @@ use super::tree::Tree;
 use crate::copy::{pull_from, push_to};
 use crate::draft::Scratch;
 use crate::error::{Error, Result};
-use crate::gitignore::Repository;
+use crate::format::Format;
 use crate::job::{Direction, Job};
 use crate::mapping::{Kind, Limits, Mapping};
 use crate::sandbox::Sandbox;
@@ -26,8 +26,8 @@ const INSIDE_GIT: &str = ".[gG][iI][tT]/*";
 pub(crate) enum Need {
     /// All that is at or below these paths.
     Paths(BTreeSet<Vec<u8>>),
-    /// What is not ignored. If there are rules for doing so, changes to it are copied back.
-    Visible(Option<Repository>),
+    /// What is not ignored.
+    Visible,
 }
 
 pub(crate) struct Mirror<'a> {
@@ -47,15 +47,18 @@ impl Mirror<'_> {
             ..Mapping::default()
         };
         match need {
-            Need::Visible(rules) => {
+            Need::Visible => {
                 let mirror = self.place.join("mirror-visible");
                 self.pull(Mapping { gitignore: true, ..whole(self.root, &mirror) })?;
-                let value = talk_to(&mirror, work)?;
+                let (value, rules) = talk_to(&mirror, |client| {
+                    Ok((work(client)?, client.rules_for_copying_back.take()))
+                })?;
                 if let Some(rules) = rules {
                     let back = Mapping { gitignore: true, ..whole(&mirror, self.root) };
                     let mut job = Job::new(Direction::Push, &[back], Limits::PUSH)?;
                     job.tasks[0].repository = rules;
-                    push_to(self.sandbox, &job)?;
+                    job.format = Format::Older;
+                    push_to(self.sandbox, &mut job)?;
                 }
                 Ok(value)
             }
@@ -100,6 +103,7 @@ impl Mirror<'_> {
 
     fn pull(&self, mapping: Mapping) -> Result<()> {
         let mut job = Job::new(Direction::Pull, &[mapping], Limits::default())?;
+        job.format = Format::Older;
         pull_from(self.sandbox, &mut job).map(drop)
     }
 }
@@ -113,7 +117,7 @@ fn talk_to<T>(mirror: &Path, work: impl FnOnce(&mut Client) -> Result<T>) -> Res
             let _ = respond(&mut requests, &mut replies, |_, input, output| answer(input, output));
         });
         let (mut reader, mut writer) = (from_mirror, to_mirror);
-        Client::talk(&mut reader, &mut writer, mirror, |client| {
+        Client::talk(&mut reader, &mut writer, mirror, Format::Older, |client| {
             client.is_mirror = true;
             work(client)
         })

@@ -1,5 +1,5 @@
 //! The round trip of a working tree: a sync sends what git lists and records it, and a pull merges
-//! what the sandbox changed against that record. These speak version 2 of the stream.
+//! what the sandbox changed against that record. These speak versions 2 and 4 of the stream.
 
 mod changes;
 mod client;
@@ -24,6 +24,7 @@ mod stored;
 mod sync;
 mod tree;
 mod walk;
+mod wanted;
 
 pub use handle::Workspace;
 pub use inheritance::HeldRecord;

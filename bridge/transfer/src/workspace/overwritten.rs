@@ -7,6 +7,7 @@ use super::client::Client;
 use super::handle::Workspace;
 use super::landing;
 use super::listing::{Listing, has_git, split};
+use super::record::Record;
 use super::report::{Plan, Unpulled};
 use super::stored;
 use super::tree::Tree;
@@ -56,6 +57,7 @@ impl Workspace<'_> {
     pub(super) fn save_unpulled(
         &self,
         client: &mut Client,
+        record: &Record,
         plan: &Plan,
         found: &Listing,
     ) -> Result<Unpulled> {
@@ -71,7 +73,7 @@ impl Workspace<'_> {
         if !entries.is_empty() {
             let mut tree = new_folder(self.state)?;
             let wanted = entries.into_iter().map(|(path, state)| (path.clone(), state.clone()));
-            saved = self.save_copies(client, &wanted.collect(), &mut tree)?;
+            saved = self.save_copies(client, record, &wanted.collect(), &mut tree)?;
             saved_in = Some(tree.root);
         }
         let mut unsaved = plan.unpulled.clone();

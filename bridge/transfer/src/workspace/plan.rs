@@ -27,7 +27,7 @@ pub(super) struct Local {
 
 impl Local {
     pub fn read(folder: &Path, record: &Record, is_stopped: &dyn Fn() -> bool) -> Result<Self> {
-        let (mut tree, read_at) = (Tree::open(folder)?, stored::now());
+        let (mut tree, read_at) = (Tree::open_indexed(folder)?, stored::now());
         let Source { entries, rules } = Source::find(&mut tree)?;
         let (mut listing, mut touched) = (Listing::new(), BTreeSet::new());
         let pulled = record.pulled.get(as_bytes(&tree.root));

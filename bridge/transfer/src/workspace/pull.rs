@@ -18,10 +18,12 @@ use super::results::Results;
 use super::selection::Selection;
 use super::tree::Tree;
 use super::walk::ignored_part;
+use super::wanted::Wanted;
 use crate::draft::Scratch;
-use crate::error::Result;
-use crate::folder;
+use crate::error::{Error, Result};
+use crate::format::Format;
 use crate::gitignore::Ignores;
+use crate::index::Index;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
 use crate::trail::as_bytes;
@@ -44,7 +46,7 @@ impl Workspace<'_> {
     pub fn pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
         let (_lock, record) = self.open_record()?;
         ForeignLinks::load(self.state)?.check_source(folder)?;
-        let tree = Tree::open(folder)?;
+        let tree = Tree::open_indexed(folder)?;
         let mut pull = Pull {
             selection,
             results: Results::load(self.state, &tree.root)?,
@@ -57,14 +59,14 @@ impl Workspace<'_> {
         };
         let (roots, followed) = pull.roots();
         self.talk(Need::Paths(roots), |client| {
+            (pull.changes, pull.staged, pull.report) = Default::default();
             let theirs = pull.survey(client, followed.clone())?;
             let files = pull.compare(&theirs)?;
+            // From here on, a file of the user's is read before it is replaced.
+            pull.tree.index = Index::default();
             let sizes = total_size(files.iter().filter_map(|path| theirs.get(path)));
-            pull.fetch(
-                client,
-                &files,
-                &mut Meter::start(0, sizes, &mut |step| self.sandbox.progress(step)),
-            )
+            let report = &mut |step| self.sandbox.progress(step);
+            pull.fetch(client, files, &theirs, &mut Meter::start(0, sizes, report))
         })?;
 
         let _turn = Turn::take(&[&pull.tree.root], &|| self.sandbox.is_stopped())?;
@@ -77,7 +79,7 @@ impl Workspace<'_> {
             given: pull.record.pulled.entry(as_bytes(&pull.tree.root).into()).or_default(),
             tree: &mut pull.tree,
             changes: &pull.changes,
-            stage: pull.stage.as_ref().map(Scratch::folder),
+            stage: pull.stage.as_ref().map(|stage| &**stage.folder()),
             staged: &pull.staged,
             links: ForeignLinks::load(self.state)?,
             results: &mut results,
@@ -199,7 +201,8 @@ impl Pull<'_> {
     fn fetch(
         &mut self,
         client: &mut Client,
-        files: &BTreeSet<Vec<u8>>,
+        files: BTreeSet<Vec<u8>>,
+        theirs: &Listing,
         meter: &mut Meter,
     ) -> Result<()> {
         if files.is_empty() {
@@ -208,14 +211,25 @@ impl Pull<'_> {
         // Within the folder, a file is most likely on its own disk already.
         let stage =
             Scratch::within(&self.tree.root).or_else(|_| Scratch::within(&std::env::temp_dir()))?;
-        let mut fetched = client.fetch(files, meter, |path| {
+        // Git passes over the stage, even if this process is killed and leaves it.
+        let _ = std::fs::write(stage.path().join(".gitignore"), "*");
+        let mut wanted = Wanted::new(files, &self.tree.root)?;
+        if client.format == Format::Parts {
+            wanted.offer(theirs, &self.base())?;
+        }
+        let fetched = client.fetch(&mut wanted, meter, |path| {
             let name = self.staged.len().to_string().into_bytes();
-            let file = folder::create_file(stage.folder().as_fd(), &name);
-            self.staged.insert(path.into(), name);
-            self.tree.check("write", path, file)
-        })?;
+            self.staged.insert(path.into(), name.clone());
+            Ok((stage.folder().clone(), name))
+        });
+        if client.format != Format::Older && fetched.as_ref().is_err_and(Error::is_interruption) {
+            for (path, name) in &self.staged {
+                wanted.bases.partials.keep(stage.folder().as_fd(), name, path);
+            }
+        }
+        let mut fetched = fetched?;
         self.stage = Some(stage);
-        for path in files {
+        for path in &wanted.paths {
             match (fetched.remove(path), self.changes.get_mut(path)) {
                 (Some(state), Some(change)) => change.theirs = Some(state),
                 _ => {

@@ -16,15 +16,17 @@ pub(crate) mod tag {
     pub const END: u64 = 0;
     /// The states of some paths, ignored or not.
     pub const LOOK: u64 = 1;
-    /// The contents of some files.
+    /// The contents of some files, less the chunks that the host offers.
     pub const FETCH: u64 = 2;
-    /// Deletes a file or link, or a folder if it is empty. This and the rest have no reply.
+    /// Deletes a file or link, or a folder if it is empty. This and the next four have no reply.
     pub const REMOVE: u64 = 3;
     pub const FOLDER: u64 = 4;
     pub const LINK: u64 = 5;
     pub const FILE: u64 = 6;
     /// Gives a file a mode, and the present time.
     pub const TOUCH: u64 = 7;
+    /// The chunks that some large files could be built from. Version 2 lacks this.
+    pub const BASES: u64 = 8;
 }
 
 /// Which entries a survey covers.

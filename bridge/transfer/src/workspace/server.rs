@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 
-use rustix::fs::{self, Timespec, Timestamps, UTIME_NOW};
+use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
 
 use super::listing::{
     FolderMode, Listing, PERMISSIONS, State, group_of, read_mode, read_path, split, sums, write_map,
@@ -11,24 +11,26 @@ use super::listing::{
 use super::request::{Scope, Survey, read_paths, tag};
 use super::tree::{Tree, is_folder};
 use super::walk::{Visible, list_selected};
-use crate::content::{receive_content, send_content};
+use crate::content::{Arrival, Bases, Received, Signatures, receive_content, send_content};
 use crate::draft::Draft;
 use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder;
+use crate::index::Index;
 use crate::stream::{Input, Output};
 use crate::trail::{Allowance, MAX_PATH};
 use crate::turn::Turn;
 
 pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
     let survey = Survey::read(input)?;
-    let mut tree = Tree::open(&survey.root)?;
+    let mut tree = Tree::open_indexed(&survey.root)?;
     let _turn = Turn::take(&[&tree.root], &|| false)?;
-    if report(&mut tree, survey, output)? {
+    let mut bases = Bases::at(&tree.root);
+    if report(&mut tree, survey, &bases, output)? {
         return Ok(());
     }
     loop {
-        match input.at_most(tag::TOUCH, "a request")? {
+        match input.at_most(tag::BASES, "a request")? {
             tag::END => return output.flag(true).and_then(|()| output.end_turn()),
             tag::LOOK => {
                 let mut found = Listing::new();
@@ -37,16 +39,23 @@ pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
                 output.end_turn()?;
             }
             tag::FETCH => {
-                read_paths(input)?.iter().try_for_each(|path| send(&mut tree, path, output))?;
+                let paths = read_paths(input)?;
+                let offered = Signatures::read(input, paths.len(), &mut { Signatures::ROOM })?;
+                paths.iter().try_for_each(|path| send(&mut tree, path, &offered, output))?;
                 output.end_turn()?;
             }
-            request => change(&mut tree, request, input)?,
+            tag::BASES => {
+                read_paths(input)?.iter().for_each(|it| bases.offer(it, tree.old_version(it)));
+                bases.write(output)?;
+                output.end_turn()?;
+            }
+            request => change(&mut tree, request, &bases, input)?,
         }
     }
 }
 
 /// Answers the survey, and says whether that is all.
-fn report(tree: &mut Tree, survey: Survey, output: &mut Output) -> Result<bool> {
+fn report(tree: &mut Tree, survey: Survey, bases: &Bases, output: &mut Output) -> Result<bool> {
     let (mut listing, mut has_hidden) = (Listing::new(), false);
     match survey.scope {
         Scope::Visible { rules, hidden } => {
@@ -72,6 +81,9 @@ fn report(tree: &mut Tree, survey: Survey, output: &mut Output) -> Result<bool> 
     let differs: Vec<_> = ours.map(|(group, sum)| survey.sums.get(group) != Some(&sum)).collect();
     listing.retain(|path, _| differs[group_of(path, count)]);
     output.flag(has_hidden)?;
+    if output.has_pieces() {
+        output.flag(!bases.partials.is_empty())?;
+    }
     differs.iter().try_for_each(|&differs| output.flag(differs))?;
     write_map(output, &listing, State::write)?;
     output.end_turn()?;
@@ -88,14 +100,15 @@ fn look(tree: &mut Tree, paths: BTreeSet<Vec<u8>>, listing: &mut Listing) -> Res
 }
 
 /// A file that has vanished or can't be read does not hold up the others.
-fn send(tree: &mut Tree, path: &[u8], output: &mut Output) -> Result<()> {
+fn send(tree: &mut Tree, path: &[u8], offered: &Signatures, output: &mut Output) -> Result<()> {
     let Ok(Some((file, stat))) = tree.open_file(path) else { return output.flag(false) };
     output.flag(true)?;
     output.number((Meta::of(&stat).mode & PERMISSIONS).into())?;
-    send_content(output, file, stat.st_size as u64, &tree.path(path), |_| {})
+    let content = (&file, stat.st_size as u64);
+    send_content(output, content, offered.of(path), &tree.path(path), &mut |_| {}).map(drop)
 }
 
-fn change(tree: &mut Tree, request: u64, input: &mut Input) -> Result<()> {
+fn change(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Input) -> Result<()> {
     let path = &read_path(input)?;
     let (above, name) = split(path);
     if let Some(holder) = tree.folder(above)? {
@@ -125,27 +138,45 @@ fn change(tree: &mut Tree, request: u64, input: &mut Input) -> Result<()> {
         _ => {
             let holder = tree.holder(path)?;
             let draft = tree.check("write", path, Draft::new(holder.as_fd()))?;
+            let mut written = None;
             if request == tag::LINK {
                 let made = fs::symlinkat(input.bytes(MAX_PATH)?, &holder, draft.name());
                 tree.check("make the link", path, made)?;
             } else {
-                let (meta, keeps_time) = (Meta::read(input)?, input.flag()?);
-                let file = folder::create_file(holder.as_fd(), draft.name());
-                let file = tree.check("write", path, file)?;
-                let unlimited = &mut Allowance::bytes(u64::MAX);
-                receive_content(input, &file, unlimited, &tree.path(path), |_| {})?;
-                let mut set = fs::fchmod(&file, folder::mode(meta.mode));
-                if keeps_time {
-                    set = set.and_then(|()| fs::futimens(&file, &meta.times()));
-                }
-                tree.check("set the mode and time of", path, set)?;
+                let arrival = Arrival {
+                    draft: (holder.as_fd(), draft.name()),
+                    path,
+                    shown: &tree.path(path),
+                    bases,
+                    old: &mut || tree.old_version(path),
+                };
+                written = receive(arrival, input)?;
             }
             if is_a_folder {
                 tree.remove_all(path)?;
             }
-            tree.check("write", path, draft.publish(name))
+            tree.check("write", path, draft.publish(name))?;
+            if let Some((before, hash)) = written
+                && let Some(landed) = tree.stat(path)?
+            {
+                tree.index.note_written(&before, &landed, hash);
+            }
+            Ok(())
         }
     }
+}
+
+/// Fills a draft, and gives what the index needs to know of it.
+fn receive(arrival: Arrival, input: &mut Input) -> Result<Option<(Stat, u128)>> {
+    let (meta, keeps_time, shown) = (Meta::read(input)?, input.flag()?, arrival.shown);
+    let unlimited = &mut Allowance::bytes(u64::MAX);
+    let Received { file, hash, .. } = receive_content(input, arrival, unlimited, &mut |_| {})?;
+    let mut set = fs::fchmod(&file, folder::mode(meta.mode));
+    if keeps_time {
+        set = set.and_then(|()| fs::futimens(&file, &meta.times()));
+    }
+    set.map_err(|cause| Error::file("set the mode and time of", shown, cause))?;
+    Ok(Index::before_landing(&file).map(|before| (before, hash)))
 }
 
 fn vanished(tree: &Tree, path: &[u8]) -> Error {

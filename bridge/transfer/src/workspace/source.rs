@@ -6,11 +6,12 @@ use std::path::Path;
 
 use rustix::fs::Stat;
 
-use super::listing::{has_draft, is_path, is_within, join, split, steps};
+use super::listing::{has_draft, is_path, is_within, split, steps};
 use super::tree::{Tree, is_folder};
 use super::walk::Visible;
 use crate::error::{Error, Result};
 use crate::gitignore::{Repository, Rules, git};
+use crate::trail::join;
 
 #[derive(Default)]
 pub(crate) struct Source {

@@ -9,6 +9,7 @@ use super::mirror::Need;
 use super::plan::{Local, describe};
 use super::record::{Changes, Record, set};
 use super::report::{Plan, Unpulled};
+use crate::content::is_large;
 use crate::error::Result;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
@@ -19,7 +20,7 @@ impl Workspace<'_> {
     pub fn plan(&self, folder: &Path) -> Result<Plan> {
         let (_lock, mut record) = self.open_record()?;
         let mut local = self.read_local(folder, &record)?;
-        self.talk(Need::Visible(None), |client| {
+        self.talk(Need::Visible, |client| {
             let found = survey_visible(client, &mut record, &local.rules, &local.listing, false)?;
             Ok(describe(
                 &local.changes(&found, &record, client.is_mirror)?,
@@ -36,17 +37,20 @@ impl Workspace<'_> {
         let (_lock, mut record) = self.open_record()?;
         let mut local = self.read_local(folder, &record)?;
         self.keep_contents(&mut record, &mut local)?;
-        let is_as_sent = local.listing == record.sent && local.touched.is_empty();
-        // A version 1 push must count these as tracked, so as to send or delete them if ignored.
-        let tracked = local.listing.keys().chain(record.sent.keys()).cloned().collect();
-        let rules = local.rules.get(&[][..]).cloned().unwrap_or_default().tracking(tracked);
-        let plan = self.talk(Need::Visible(Some(rules)), |client| {
+        let plan = self.talk(Need::Visible, |client| {
+            if client.is_mirror {
+                // A version 1 push must count these as tracked, so as to send or delete them if ignored.
+                let tracked = local.listing.keys().chain(record.sent.keys()).cloned().collect();
+                let rules = local.rules.get(&[][..]).cloned().unwrap_or_default();
+                client.rules_for_copying_back = Some(rules.tracking(tracked));
+            }
+            let is_as_sent = local.touched.is_empty() && local.listing == record.sent;
             let found =
                 survey_visible(client, &mut record, &local.rules, &local.listing, is_as_sent)?;
             let changes = local.changes(&found, &record, client.is_mirror)?;
             let plan = describe(&changes, &found, &record, client.is_mirror);
             if !plan.unpulled.is_empty() {
-                warn(self.save_unpulled(client, &plan, &found)?);
+                warn(self.save_unpulled(client, &record, &plan, &found)?);
             }
             if record.folder != as_bytes(&local.tree.root) {
                 record.pulled.clear();
@@ -106,6 +110,11 @@ impl Workspace<'_> {
         };
         let puts = || changes.iter().filter_map(|(path, state)| Some((&path[..], state.as_ref()?)));
         let lacking = puts().filter(|(path, state)| !has_content(path, state));
+        let has_basis =
+            |path: &[u8]| client.has_partials || found.get(path).and_then(State::content).is_some();
+        let large = lacking.clone().filter(|(path, it)| is_large(it.size()) && has_basis(path));
+        let large = large.map(|(path, _)| path.into()).collect();
+        client.ask_for_bases(&large)?;
         let report = &mut |step| self.sandbox.progress(step);
         let meter = &mut Meter::start(0, total_size(lacking.map(|(_, state)| state)), report);
         for (path, _) in changes.iter().rev().filter(|(_, state)| state.is_none()) {

@@ -11,9 +11,10 @@ use rustix::fs::{self, AtFlags, CWD, FileType, Stat};
 use rustix::io::Errno;
 
 use super::listing::{FolderMode, PERMISSIONS, State, split, steps};
-use crate::entry::{ContentHasher, Meta};
+use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder::{self, OWNER_ALL, file_type};
+use crate::index::Index;
 use crate::trail::{as_bytes, as_path};
 
 pub(crate) struct Tree {
@@ -24,7 +25,7 @@ pub(crate) struct Tree {
     top: Rc<OwnedFd>,
     /// The folder that was last used, since paths mostly come in order.
     latest: Option<(Vec<u8>, Rc<OwnedFd>)>,
-    hasher: ContentHasher,
+    pub index: Index,
 }
 
 pub(crate) fn is_folder(stat: &Stat) -> bool {
@@ -36,13 +37,14 @@ impl Tree {
         let failed = |cause| Error::file("open", root, cause);
         let root = root.canonicalize().map_err(failed)?;
         let top = Rc::new(folder::open(CWD, as_bytes(&root), false).map_err(failed)?);
-        Ok(Self {
-            root,
-            followed: BTreeSet::new(),
-            top,
-            latest: None,
-            hasher: ContentHasher::new(),
-        })
+        Ok(Self { root, followed: BTreeSet::new(), top, latest: None, index: Index::default() })
+    }
+
+    /// Opens `root` with the hashes that earlier transfers found there.
+    pub fn open_indexed(root: &Path) -> Result<Self> {
+        let mut tree = Self::open(root)?;
+        tree.index = Index::of(&tree.root);
+        Ok(tree)
     }
 
     /// Opens `root`, after making it for its owner alone if it is missing.
@@ -121,6 +123,11 @@ impl Tree {
         }
     }
 
+    /// The file at `path` as a basis for its next version, which can do without one.
+    pub fn old_version(&mut self, path: &[u8]) -> Option<File> {
+        Some(self.open_file(path).ok()??.0)
+    }
+
     /// The state of what `stat` found at `path`.
     pub fn state_of(&mut self, path: &[u8], stat: &Stat) -> Result<State> {
         let (mode, size) = (Meta::of(stat).mode & PERMISSIONS, stat.st_size as u64);
@@ -131,9 +138,11 @@ impl Tree {
                 State::Link(self.check("read", path, text)?)
             }
             FileType::RegularFile => {
-                let opened = self.open_file(path).ok().flatten();
-                let hash = opened.and_then(|(file, _)| self.hasher.hash(file, size).ok());
-                State::File { mode, size, hash: hash.unwrap_or(0) }
+                let mut index = std::mem::take(&mut self.index);
+                let open = || self.open_file(path).ok().flatten().ok_or(ErrorKind::NotFound.into());
+                let hash = index.hash(stat, open).unwrap_or(0);
+                self.index = index;
+                State::File { mode, size, hash }
             }
             _ => State::Other,
         })

@@ -5,13 +5,13 @@ use std::os::fd::AsFd;
 
 use rustix::fs::Stat;
 
-use super::listing::{Listing, MAX_ENTRIES, State, join, split, steps};
+use super::listing::{Listing, MAX_ENTRIES, State, split, steps};
 use super::selection::Selection;
 use super::tree::{Tree, is_folder};
 use crate::draft::is_draft;
 use crate::error::{Error, Result};
 use crate::gitignore::{Ignores, Rules};
-use crate::trail::{MAX_DEPTH, MAX_PATH, too_deep};
+use crate::trail::{MAX_DEPTH, MAX_PATH, join, too_deep};
 
 /// What no rule ignores. A folder that holds nothing else is not visible either.
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Write, sink};
 
-use bridge_transfer::{Kind, Limits, Progress, pull, serve};
+use bridge_transfer::{Format, Kind, Limits, Progress, pull, serve};
 use fastrand::Rng;
 
 use crate::link::{BOTH_WAYS, Way, map};
@@ -79,8 +79,15 @@ fn a_cut_or_damaged_stream_is_a_stream_failure_and_leaves_no_part() {
             }
             let error = match way {
                 Way::Push => serve(&stream[..], sink()).unwrap_err(),
-                Way::Pull => pull(&mappings, Limits::default(), &stream[..], sink(), &mut |_| {})
-                    .unwrap_err(),
+                Way::Pull => pull(
+                    &mappings,
+                    Format::Parts,
+                    Limits::default(),
+                    &stream[..],
+                    sink(),
+                    &mut |_| {},
+                )
+                .unwrap_err(),
             };
             assert!(error.is_stream_failure(), "{error}");
             for path in paths(&scene.target) {
@@ -95,7 +102,8 @@ fn a_cut_or_damaged_stream_is_a_stream_failure_and_leaves_no_part() {
 #[test]
 fn another_program_or_version_is_named() {
     for (stream, words) in [(&b"usage: runner"[..], "usage: r"), (b"EVMFILE\x09", "version 9")] {
-        let error = pull(&[], Limits::default(), stream, sink(), &mut |_| {}).unwrap_err();
+        let error =
+            pull(&[], Format::Parts, Limits::default(), stream, sink(), &mut |_| {}).unwrap_err();
         assert!(error.message().contains(words) && !error.is_stream_failure(), "{error}");
     }
 }

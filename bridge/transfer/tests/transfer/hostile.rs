@@ -5,11 +5,12 @@ use std::fs;
 use std::io::sink;
 use std::path::PathBuf;
 
-use bridge_transfer::{Error, Kind, Limits, Mapping, Totals, pull, push};
+use bridge_transfer::{Error, Format, Kind, Limits, Mapping, Totals, pull, push};
 use fastrand::Rng;
 
 use crate::forgery::{
-    self, AT_ONCE, after_summary, file, folder, hard_link, kept, stream, symlink,
+    self, AT_ONCE, after_summary, after_summary_with, file, folder, hard_link, kept, pieces,
+    stream, symlink,
 };
 use crate::link::{Way, map};
 use crate::tree::{Scene, chmod, describe, leaves, mode, noise, paths, text, write};
@@ -40,7 +41,7 @@ impl Victim {
     }
 
     fn pull_all(&self, mappings: &[Mapping], stream: &[u8]) -> Result<Totals, Error> {
-        let result = pull(mappings, Limits::default(), stream, sink(), &mut |_| {});
+        let result = pull(mappings, Format::Parts, Limits::default(), stream, sink(), &mut |_| {});
         assert_eq!(describe(&self.scene.source), self.outside);
         assert_eq!(fs::read_dir(&self.scene.root).unwrap().count(), 2);
         assert!(!leaves(&self.scene.target).contains(".evermore-"));
@@ -67,6 +68,11 @@ fn forged_entries_are_refused() {
         (one("a", hard_link(0)), "a hard link to nothing"),
         (one("peek", kept("secret")), "a false claim"),
         (one("a", forgery::endless_file()), "over the limit"),
+        (one("a", pieces(1 << 40, &[1, 1 << 40])), "over the limit"),
+        (one("a", pieces(9, &[1, 5, 1, 5])), "the length of a piece"),
+        (one("a", pieces(9, &[1, 0])), "an empty piece"),
+        (one("a", pieces(9, &[3, 9])), "a kind of piece"),
+        (one("peek", pieces(6, &[2, 1, 0])), "not offered"),
         (forgery::endless_folder(), "over the limit"),
         ((0..300).fold(file("x"), |inner, _| one("d", inner)), "over 200 deep"),
         (symlink("../source"), "the wrong kind"),
@@ -138,11 +144,31 @@ fn only_a_sandbox_that_knows_a_file_may_change_its_mode_or_link_to_it() {
 }
 
 #[test]
+fn only_a_sandbox_that_knows_a_file_may_build_another_from_its_chunks() {
+    let victim = Victim::new();
+    let private = victim.scene.target.join("private");
+    write(&private, "password".repeat(200));
+    chmod(&private, 0o600);
+    let guess = [[2, 1, 0].as_slice(), &[0; 16]].concat();
+    for (record, words) in [
+        (pieces(1600, &guess), "changed while"),
+        (pieces(9, &guess), "changed while"),
+        (pieces(1600, &[2, 2, 0]), "not offered"),
+        (pieces(1600, &[2, 1, u64::MAX]), "not offered"),
+    ] {
+        let values = [after_summary_with("private"), folder(&[("private", record)])].concat();
+        let error = victim.pull(Kind::Any, &values).unwrap_err();
+        assert!(error.message().contains(words), "{error}");
+        assert_eq!(mode(&private), 0o600);
+    }
+}
+
+#[test]
 fn the_sandbox_is_not_told_the_hosts_paths() {
     let scene = Scene::with(&[]);
     let mut said = Vec::new();
     let missing = [map(Kind::Any, scene.root.join("Qz7/missing"), "/x")];
-    push(&missing, &b""[..], &mut said, &mut |_| {}).unwrap_err();
+    push(&missing, Format::Parts, &b""[..], &mut said, &mut |_| {}).unwrap_err();
     said.extend(Way::Pull.run(&map(Kind::Any, &scene.source, scene.root.join("Qz7"))).to_sandbox);
     assert!(!String::from_utf8_lossy(&said).contains("Qz7"));
 }
@@ -150,7 +176,8 @@ fn the_sandbox_is_not_told_the_hosts_paths() {
 #[test]
 fn the_sandboxs_words_can_not_drive_a_terminal() {
     let failure = stream(2, b"\x1b]0;title\x07\nhint\r");
-    let error = pull(&[], Limits::default(), &failure[..], sink(), &mut |_| {}).unwrap_err();
+    let error =
+        pull(&[], Format::Parts, Limits::default(), &failure[..], sink(), &mut |_| {}).unwrap_err();
     assert_eq!(error.to_string(), "sandbox: \\u{1b}]0;title\\u{7}\n  hint: hint\\r");
 }
 
@@ -195,7 +222,7 @@ fn no_answer_to_a_push_makes_the_host_panic_or_change_anything() {
         let rng = &mut Rng::with_seed(seed);
         let start: Vec<u8> = (0..3).map(|_| rng.u8(..3)).collect();
         let answer = stream(0, &[start, noise(rng, seed as usize % 40)].concat());
-        let _ = push(&mappings, &answer[..], sink(), &mut |_| {});
+        let _ = push(&mappings, Format::Parts, &answer[..], sink(), &mut |_| {});
     }
     assert_eq!(describe(&scene.root), before);
     assert!(paths(&scene.target).is_empty());

@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::path::Path;
 
-use bridge_transfer::{Error, Kind, Limits, Mapping, Progress, Totals, pull, push, serve};
+use bridge_transfer::{Error, Format, Kind, Limits, Mapping, Progress, Totals, pull, push, serve};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {
@@ -84,8 +84,8 @@ impl Way {
         let reader = Tap { pipe: from_stdout, seen: &mut from_sandbox, flushes: &mut 0 };
         let writer = Tap { pipe: to_stdin, seen: &mut to_sandbox, flushes: &mut round_trips };
         let result = match self {
-            Self::Push => push(mappings, reader, writer, progress),
-            Self::Pull => pull(mappings, limits, reader, writer, progress),
+            Self::Push => push(mappings, Format::Parts, reader, writer, progress),
+            Self::Pull => pull(mappings, Format::Parts, limits, reader, writer, progress),
         };
         let served = sandbox.join().unwrap();
         assert!(result.is_err() || served.is_ok(), "{served:?}");

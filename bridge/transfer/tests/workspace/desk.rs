@@ -14,12 +14,14 @@ use bridge_transfer::{
 
 use crate::forgery;
 
-/// What the runner of release 0.2.0 says to a stream of version 2.
-const REFUSAL: &str = "the host speaks version 2 of the transfer format, not 1\ndeploy the bridge and the plugin from the same release";
+/// What an earlier runner says to a later stream. The host goes by the version that this comes in.
+const REFUSAL: &str = "the host speaks another version of the transfer format\ndeploy the bridge and the plugin from the same release";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Runner {
     Current,
+    /// It knows versions 1 and 2.
+    WithoutPieces,
     Released,
 }
 
@@ -79,13 +81,15 @@ impl Sandbox for Desk {
     fn converse(&self, conversation: &mut Conversation) -> Result<(), Error> {
         let (mut stdin, to_stdin) = io::pipe().unwrap();
         let (from_stdout, mut stdout) = io::pipe().unwrap();
-        let runner = self.runner;
+        let latest = match self.runner {
+            Runner::Current => u8::MAX,
+            Runner::WithoutPieces => 2,
+            Runner::Released => 1,
+        };
         let sandbox = std::thread::spawn(move || {
             let mut greeting = [0; 8];
-            if stdin.read_exact(&mut greeting).is_ok()
-                && (runner, greeting[7]) == (Runner::Released, 2)
-            {
-                let _ = stdout.write_all(&forgery::stream(2, REFUSAL.as_bytes()));
+            if stdin.read_exact(&mut greeting).is_ok() && greeting[7] > latest {
+                let _ = stdout.write_all(&forgery::stream_in(1, 2, REFUSAL.as_bytes()));
             } else {
                 let _ = serve(greeting.chain(stdin), stdout);
             }

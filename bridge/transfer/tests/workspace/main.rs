@@ -7,6 +7,7 @@ mod forgery;
 mod copies;
 mod desk;
 mod hostile;
+mod large;
 mod merging;
 mod random;
 mod sending;

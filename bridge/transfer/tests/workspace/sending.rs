@@ -184,7 +184,7 @@ fn old_contents_do_not_pile_up() {
 fn a_record_that_is_damaged_or_later_is_refused() {
     let desk = Desk::synced(Runner::Current, "put a 0");
     for (bytes, words) in
-        [(b"junk".to_vec(), "is damaged"), (forgery::stream(0, &[2]), "later version")]
+        [(b"junk".to_vec(), "is damaged"), (forgery::stream_in(1, 0, &[2]), "later version")]
     {
         fs::write(desk.place.join("record"), bytes).unwrap();
         assert!(desk.try_pull(&["."]).unwrap_err().message().contains(words));
@@ -213,7 +213,7 @@ fn a_record_of_format_1_still_opens() {
         &[2],
     ];
     sh(&desk.root, "put state/record/contents ..old; put remote/f new; put remote/x.log 1");
-    fs::write(desk.place.join("record"), forgery::stream(0, &record.concat())).unwrap();
+    fs::write(desk.place.join("record"), forgery::stream_in(1, 0, &record.concat())).unwrap();
     desk.workspace().changes(&desk.root.join("scratch")).unwrap();
     assert_eq!(files(&desk.root.join("scratch")), "new/f=new old/f=old");
 }

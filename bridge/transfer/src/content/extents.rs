@@ -1,0 +1,109 @@
+//! Reads a file without reading its holes.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustix::fs::{SeekFrom, seek};
+use rustix::io::Errno;
+use twox_hash::XxHash3_128;
+
+use crate::error::Error;
+use crate::stream::BLOCK;
+
+static ZEROS: [u8; 16 << 10] = [0; 16 << 10];
+
+pub(crate) fn shrank(path: &Path) -> Error {
+    Error::new(
+        format_args!("{} shrank while it was being read", path.display()),
+        "stop what writes to it, or exclude it, then try again",
+    )
+}
+
+pub(super) enum Extent {
+    Data(Range<u64>),
+    Hole(u64),
+}
+
+/// The first `size` bytes of a file. Whatever the system does not call a hole is data, so a file
+/// that has shrunk fails when it is read.
+pub(super) fn extents(file: &File, size: u64) -> impl Iterator<Item = Extent> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = at;
+        if start == size {
+            return None;
+        }
+        at = seek(file, SeekFrom::Hole(start)).unwrap_or(size).min(size);
+        if at > start {
+            return Some(Extent::Data(start..at));
+        }
+        at = match seek(file, SeekFrom::Data(start)) {
+            Err(Errno::NXIO) => file.metadata().map_or(start, |found| found.len()),
+            other => other.unwrap_or(start),
+        }
+        .min(size);
+        if at > start {
+            return Some(Extent::Hole(at - start));
+        }
+        at = size.min(start + BLOCK as u64);
+        Some(Extent::Data(start..at))
+    })
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Span<'a> {
+    Data(&'a [u8]),
+    Hole(u64),
+}
+
+impl Span<'_> {
+    pub fn length(self) -> u64 {
+        match self {
+            Self::Data(bytes) => bytes.len() as u64,
+            Self::Hole(length) => length,
+        }
+    }
+}
+
+/// Shows `visit` the first `size` bytes of a file, in order.
+pub(crate) fn each_span(
+    file: &File,
+    size: u64,
+    mut visit: impl FnMut(Span) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut buffer = vec![0; size.min(BLOCK as u64) as usize];
+    extents(file, size).try_for_each(|extent| match extent {
+        Extent::Hole(length) => visit(Span::Hole(length)),
+        Extent::Data(range) => range.clone().step_by(BLOCK).try_for_each(|at| {
+            let bytes = &mut buffer[..(range.end - at).min(BLOCK as u64) as usize];
+            file.read_exact_at(bytes, at)?;
+            visit(Span::Data(bytes))
+        }),
+    })
+}
+
+/// A hole counts as its zeros, so a file has one hash however it is stored.
+pub(crate) fn hash_span(hasher: &mut XxHash3_128, span: Span) {
+    match span {
+        Span::Data(bytes) => hasher.write(bytes),
+        Span::Hole(length) => (0..length)
+            .step_by(ZEROS.len())
+            .for_each(|at| hasher.write(&ZEROS[..(length - at).min(ZEROS.len() as u64) as usize])),
+    }
+}
+
+/// Copies into an empty file, and leaves holes where the original has them.
+pub(crate) fn copy_sparse(from: &File, to: &File) -> io::Result<()> {
+    let mut at = 0;
+    each_span(from, from.metadata()?.len(), |span| {
+        if let Span::Data(bytes) = span {
+            to.write_all_at(bytes, at)?;
+        }
+        at += span.length();
+        Ok(())
+    })?;
+    to.set_len(at)
+}

@@ -1,0 +1,118 @@
+//! What arrived of large files whose transfer was cut short. It is kept on a shelf, outside every
+//! tree, and is only ever read as a basis, so nothing in it is taken on trust.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, renameat};
+use twox_hash::XxHash3_128;
+
+use super::extents::copy_sparse;
+use super::piece::is_large;
+use crate::draft::random_name;
+use crate::folder::{self, file_type};
+use crate::shelf::PARTIALS;
+use crate::trail::{as_bytes, join};
+use crate::turn::try_lock;
+
+/// Those of one target. A name is the hash of the target, that of the path, and a random part.
+pub(crate) struct Partials {
+    prefix: String,
+    found: Vec<PathBuf>,
+}
+
+impl Partials {
+    pub fn at(target: &Path) -> Self {
+        let prefix = format!("{:032x}", XxHash3_128::oneshot(as_bytes(target)));
+        let mut found = PARTIALS.sweep();
+        found.retain(|file| is_named(file, &prefix));
+        Self { prefix, found }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    pub(super) fn of(&self, path: &[u8]) -> impl Iterator<Item = &PathBuf> {
+        let stem = self.stem(path);
+        self.found.iter().filter(move |file| is_named(file, &stem))
+    }
+
+    /// Moves a file that is about to be filled onto the shelf, if that is on the same disk, and
+    /// gives its path there. It then outlasts even a process that is killed.
+    pub(super) fn park(
+        &self,
+        file: &File,
+        (parent, name): (BorrowedFd, &[u8]),
+        path: &[u8],
+    ) -> Option<PathBuf> {
+        let parked = self.new_name(path).ok()?;
+        // The lock says that it is in use.
+        try_lock(file).ok()?;
+        renameat(parent, name, CWD, &parked).ok().map(|()| parked)
+    }
+
+    /// Deletes those of `path` that are no longer than `size`, and not being filled.
+    pub(super) fn forget(&self, path: &[u8], size: u64) {
+        for partial in self.of(path) {
+            let is_in_use = File::open(partial).is_ok_and(|it| matches!(try_lock(&it), Ok(false)));
+            if !is_in_use && partial.metadata().is_ok_and(|found| found.len() <= size) {
+                let _ = fs::remove_file(partial);
+            }
+        }
+    }
+
+    /// Takes the large files at or below `name`, which was to become `path` and is about to be
+    /// deleted. What can't be kept is sent again.
+    pub fn keep(&self, parent: BorrowedFd, name: &[u8], path: &[u8]) {
+        let Ok(Some(stat)) = folder::look(parent, name) else { return };
+        let size = stat.st_size as u64;
+        match file_type(&stat) {
+            FileType::RegularFile if is_large(size) => {
+                if self.shelve(parent, name, path).is_ok() {
+                    self.forget(path, size);
+                }
+            }
+            FileType::Directory => {
+                let Ok(inner) = folder::unlock(parent, name, &stat) else { return };
+                for child in folder::list(inner.as_fd()).unwrap_or_default() {
+                    self.keep(inner.as_fd(), &child, &join(path, &child));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn shelve(&self, parent: BorrowedFd, name: &[u8], path: &[u8]) -> io::Result<()> {
+        let kept = self.new_name(path)?;
+        if renameat(parent, name, CWD, &kept).is_ok() {
+            return Ok(());
+        }
+        let (file, stat) = folder::open_file(parent, name, false)?;
+        // If this process is killed during the copy, nothing is left in the tree.
+        folder::remove(parent, name)?;
+        let copy = folder::create_file(CWD, as_bytes(&kept))?;
+        let disk = rustix::fs::fstatvfs(&copy)?;
+        let has_room =
+            disk.f_bavail.saturating_mul(disk.f_frsize) / 2 > stat.st_blocks as u64 * 512;
+        let copied = match has_room {
+            true => copy_sparse(&file, &copy),
+            false => Err(io::ErrorKind::StorageFull.into()),
+        };
+        copied.inspect_err(|_| drop(fs::remove_file(&kept)))
+    }
+
+    fn stem(&self, path: &[u8]) -> String {
+        format!("{}-{:032x}", self.prefix, XxHash3_128::oneshot(path))
+    }
+
+    fn new_name(&self, path: &[u8]) -> io::Result<PathBuf> {
+        Ok(PARTIALS.make()?.join(format!("{}-{}", self.stem(path), random_name()?)))
+    }
+}
+
+fn is_named(file: &Path, start: &str) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
