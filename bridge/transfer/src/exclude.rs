@@ -11,18 +11,23 @@ use crate::trail::as_path;
 pub(crate) struct Excludes {
     anywhere: Patterns,
     at_root: Patterns,
+    is_empty: bool,
 }
 
 impl Excludes {
     pub fn new(patterns: &[String]) -> Result<Self> {
         let patterns = patterns.iter().map(|pattern| pattern.trim_end_matches('/'));
         Ok(Self {
+            is_empty: patterns.len() == 0,
             anywhere: Patterns::new(patterns.clone().filter(|text| !text.starts_with("./")))?,
             at_root: Patterns::new(patterns.filter_map(|text| text.strip_prefix("./")))?,
         })
     }
 
     pub fn matches(&self, path: &[u8]) -> bool {
+        if self.is_empty {
+            return false;
+        }
         let mut slashes = path.iter().enumerate().filter(|(_, byte)| **byte == b'/');
         self.at_root.matches(path)
             || self.anywhere.matches(path)

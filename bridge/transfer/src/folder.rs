@@ -101,15 +101,20 @@ pub(crate) fn read_link(parent: BorrowedFd, name: &[u8]) -> io::Result<Vec<u8>> 
 
 /// The names in a folder, in the order of their bytes.
 pub(crate) fn list(folder: BorrowedFd) -> io::Result<Vec<Vec<u8>>> {
+    Ok(list_typed(folder)?.into_iter().map(|(name, _)| name).collect())
+}
+
+/// The same with the type of each, which some file systems leave unknown.
+pub(crate) fn list_typed(folder: BorrowedFd) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     let mut names = Vec::new();
     for entry in Dir::read_from(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_bytes();
         if !matches!(name, b"." | b"..") {
-            names.push(name.to_vec());
+            names.push((name.to_vec(), entry.file_type()));
         }
     }
-    names.sort_unstable();
+    names.sort_unstable_by(|one, other| one.0.cmp(&other.0));
     Ok(names)
 }
 

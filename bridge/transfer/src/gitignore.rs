@@ -19,7 +19,7 @@ const MAX_ITEMS: u64 = 1 << 20;
 
 /// What bears on a tree from outside it. A push sends this along, so that the sandbox, which has
 /// no repository, agrees on what is ignored.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Repository {
     /// The path from each file of rules to the tree, and its text. Later ones win.
     rules: Vec<(Vec<u8>, Vec<u8>)>,
@@ -133,32 +133,41 @@ fn parse(text: &[u8]) -> Gitignore {
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
+/// What bears on each repository from outside the tree, by its folder.
+type Outer = HashMap<Vec<u8>, Vec<(Vec<u8>, Gitignore)>>;
+
 /// The rules in force in a tree, as far as it has been entered.
-#[derive(Default)]
 pub(crate) struct Ignores {
-    /// What bears on each repository from outside the tree, by its folder.
-    outer: HashMap<Vec<u8>, Vec<(Vec<u8>, Gitignore)>>,
+    outer: Outer,
     /// The rules of each folder entered.
     inner: HashMap<Vec<u8>, Option<Gitignore>>,
     /// Tracked files that a rule matches, and the folders on the way to them.
     tracked: HashSet<Vec<u8>>,
+    has_rules: bool,
 }
 
 impl Ignores {
     pub fn new(repository: &Repository) -> Self {
         let tracked = repository.tracked.iter().flat_map(|path| as_path(path).ancestors());
         let tracked = tracked.map(|path| as_bytes(path).to_vec()).collect();
-        Self { outer: [(Vec::new(), repository.parsed())].into(), tracked, ..Self::default() }
+        Self::with([(Vec::new(), repository.parsed())].into(), tracked)
     }
 
     pub fn nested(rules: &Rules) -> Self {
         let outer = rules.iter().map(|(folder, rules)| (folder.clone(), rules.parsed()));
-        Self { outer: outer.collect(), ..Self::default() }
+        Self::with(outer.collect(), HashSet::new())
+    }
+
+    fn with(outer: Outer, tracked: HashSet<Vec<u8>>) -> Self {
+        let has_rules = outer.values().flatten().any(|(_, rules)| !rules.is_empty());
+        Self { outer, inner: HashMap::new(), tracked, has_rules }
     }
 
     /// Takes up the rules of the folder at `path`.
     pub fn enter(&mut self, folder: BorrowedFd, path: &[u8]) {
-        self.inner.insert(path.into(), read_text(folder, b".gitignore").map(|text| parse(&text)));
+        let rules = read_text(folder, b".gitignore").map(|text| parse(&text));
+        self.has_rules |= rules.is_some();
+        self.inner.insert(path.into(), rules);
     }
 
     pub fn has_entered(&self, path: &[u8]) -> bool {
@@ -174,8 +183,11 @@ impl Ignores {
     }
 
     pub fn matches(&self, path: &[u8], is_folder: bool) -> bool {
-        if self.tracked.contains(path) {
+        if !self.has_rules || self.tracked.contains(path) {
             return false;
+        }
+        if self.tracked.is_empty() {
+            return self.by_rules(path, is_folder);
         }
         // An ignored folder is entered only for the tracked files in it.
         let parents = as_path(path).ancestors().skip(1).map(as_bytes);
@@ -185,13 +197,15 @@ impl Ignores {
 
     /// The nearest rule decides, and none reaches into a repository from outside it.
     fn by_rules(&self, path: &[u8], is_folder: bool) -> bool {
-        let path = as_path(path);
-        for base in path.ancestors().skip(1) {
-            let below = path.strip_prefix(base).unwrap_or(path);
-            let own = self.inner.get(as_bytes(base)).into_iter().flatten();
+        let slashes = (0..path.len()).rev().filter(|&at| path[at] == b'/');
+        for (base, below) in
+            slashes.map(|at| (&path[..at], &path[at + 1..])).chain([(&[][..], path)])
+        {
+            let below = as_path(below);
+            let own = self.inner.get(base).into_iter().flatten();
             let own = own.map(|rules| rules.matched(below, is_folder));
-            let outer = self.outer.get(as_bytes(base));
-            let others = outer.into_iter().flatten().rev();
+            let outer = self.outer.get(base);
+            let others = outer.into_iter().flatten().rev().filter(|(_, rules)| !rules.is_empty());
             let others =
                 others.map(|(way, rules)| rules.matched(as_path(way).join(below), is_folder));
             match own.chain(others).find(|found| !found.is_none()) {

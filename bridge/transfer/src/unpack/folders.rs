@@ -40,8 +40,10 @@ impl Unpacker<'_, '_, '_> {
             made => self.trail.check("make", made)?,
         }
         let folder = self.trail.check("open", folder::open(level.folder, first_name, false))?;
+        // A failure leaves the trail where it happened.
+        let path = self.trail.relative().to_vec();
         let filled = self.children(level, name, folder.as_fd(), is_hidden);
-        if filled.is_err() && self.is_root() {
+        if filled.is_err() && !is_hidden {
             // A second try finds the folder there, and leaves its mode alone.
             let _ = fs::fchmod(&folder, folder::mode(meta.mode | OWNER_ALL));
         }
@@ -49,7 +51,7 @@ impl Unpacker<'_, '_, '_> {
             && error.is_interruption()
             && self.intake.input.has_pieces()
         {
-            self.difference.bases.partials.keep(level.folder, draft.name(), self.trail.relative());
+            self.difference.bases.partials.keep(level.folder, draft.name(), &path);
         }
         filled?;
         if let Some(draft) = draft {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::listing::{
     Listing, MAX_ENTRIES, PERMISSIONS, State, group_of, has_draft, read_map, read_mode, sums,
 };
-use super::request::{Scope, Survey, tag, write_paths};
+use super::request::{Expectation, Scope, tag, write_paths};
 use super::tree::Tree;
 use super::wanted::Wanted;
 use crate::content::{Arrival, Received, Signatures, receive_content, send_content};
@@ -17,11 +17,11 @@ use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::format::Format;
-use crate::gitignore::Repository;
+use crate::gitignore::{Repository, Rules};
 use crate::mapping::{Limits, Meter};
 use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
-use crate::trail::{Allowance, as_path};
+use crate::trail::{Allowance, as_bytes, as_path};
 
 const ENTRIES_PER_GROUP: usize = 64;
 
@@ -30,6 +30,8 @@ pub(crate) struct Client<'a> {
     output: Output<'a>,
     root: &'a Path,
     pub format: Format,
+    /// The rules of the scope that was sent ahead, if one was.
+    guessed: Option<Rules>,
     is_over: bool,
     /// What the sandbox has offered to build files from.
     signatures: Signatures,
@@ -57,6 +59,7 @@ impl<'a> Client<'a> {
             output: Output::speaking(writer, format.version_for_workspace()),
             root,
             format,
+            guessed: None,
             is_over: false,
             signatures: Signatures::default(),
             has_partials: false,
@@ -81,6 +84,22 @@ impl<'a> Client<'a> {
         Ok(())
     }
 
+    /// Has the sandbox start on a survey that is still to come, with the same `hidden` paths and
+    /// most likely the same `rules`.
+    pub fn look_ahead(&mut self, rules: &Rules, hidden: &BTreeSet<Vec<u8>>) -> Result<()> {
+        if self.format == Format::Older {
+            return Ok(());
+        }
+        self.open(&Scope::Visible { rules: rules.clone(), hidden: hidden.clone() })?;
+        self.guessed = Some(rules.clone());
+        self.output.release()
+    }
+
+    fn open(&mut self, scope: &Scope) -> Result<()> {
+        self.output.bytes(as_bytes(self.root))?;
+        scope.write(&mut self.output)
+    }
+
     /// What the workspace has within `scope`. Only where that is not `expected` does it travel.
     /// With `ends_if_same`, nothing more may be asked if it is all as expected.
     pub fn survey(
@@ -95,7 +114,12 @@ impl<'a> Client<'a> {
             Scope::Selected { .. } => Limits::default().max_entries,
         };
         let sums = sums(&expected, count);
-        Survey { root: self.root.into(), scope, sums, ends_if_same }.write(&mut self.output)?;
+        let correction = match (self.guessed.take(), &scope) {
+            (None, _) => self.open(&scope).map(|()| None)?,
+            (Some(guessed), Scope::Visible { rules, .. }) if guessed == *rules => None,
+            (Some(_), _) => Some(scope),
+        };
+        Expectation { correction, sums, ends_if_same }.write(&mut self.output)?;
         self.output.end_turn()?;
         self.has_hidden = self.input.flag()?;
         self.has_partials = self.input.has_pieces() && self.input.flag()?;
@@ -104,7 +128,7 @@ impl<'a> Client<'a> {
         expected.retain(|path, _| !differs[group_of(path, count)]);
         let mut found = read_map(&mut self.input, most, State::read)?;
         found.retain(|path, _| !has_draft(path));
-        expected.append(&mut found);
+        expected.extend(found);
         Ok(expected)
     }
 

@@ -28,24 +28,24 @@ pub(super) struct Local {
 impl Local {
     pub fn read(folder: &Path, record: &Record, is_stopped: &dyn Fn() -> bool) -> Result<Self> {
         let (mut tree, read_at) = (Tree::open_indexed(folder)?, stored::now());
-        let Source { entries, rules } = Source::find(&mut tree)?;
-        let (mut listing, mut touched) = (Listing::new(), BTreeSet::new());
+        let (mut entries, mut touched) = (Vec::new(), BTreeSet::new());
         let pulled = record.pulled.get(as_bytes(&tree.root));
-        for (path, stat) in entries {
+        let rules = Source::find(&mut tree, &mut |tree, path, stat| {
             if is_stopped() {
                 return Err(Error::stopped());
             }
-            let state = tree.state_of(&path, &stat)?;
+            let state = tree.state_of(&path, stat)?;
             if state.content().is_some()
                 && record.folder == as_bytes(&tree.root)
-                && (record.synced_at..read_at).contains(&Meta::of(&stat).nanoseconds_since_1970())
+                && (record.synced_at..read_at).contains(&Meta::of(stat).nanoseconds_since_1970())
                 && pulled.is_none_or(|pulled| !pulled.contains_key(&path))
             {
                 touched.insert(path.clone());
             }
-            listing.extend((state != State::Other).then_some((path, state)));
-        }
-        Ok(Self { tree, rules, listing, touched, read_at })
+            entries.extend((state != State::Other).then_some((path, state)));
+            Ok(())
+        })?;
+        Ok(Self { tree, rules, listing: entries.into_iter().collect(), touched, read_at })
     }
 
     /// What must change in a workspace that has `found`.
@@ -55,11 +55,16 @@ impl Local {
         record: &Record,
         is_mirror: bool,
     ) -> Result<Changes> {
-        let differing = self.listing.iter().filter(|(path, state)| found.get(*path) != Some(state));
-        let mut changes: Changes =
-            differing.map(|(path, state)| (path.clone(), Some(state.clone()))).collect();
+        let (mut changes, mut extra) = (Changes::new(), Vec::new());
+        let mut theirs = found.iter().peekable();
+        for (path, state) in &self.listing {
+            extra.extend(std::iter::from_fn(|| theirs.next_if(|(other, _)| *other < path)));
+            if theirs.next_if(|(other, _)| *other == path).is_none_or(|(_, other)| other != state) {
+                changes.insert(path.clone(), Some(state.clone()));
+            }
+        }
         let mut ignores = Ignores::nested(&self.rules);
-        for (path, state) in found.iter().filter(|(path, _)| !self.listing.contains_key(*path)) {
+        for (path, state) in extra.into_iter().chain(theirs) {
             let is_replaced = |step| self.listing.get(step).is_some_and(State::is_leaf);
             // What either side ignores stays. In a mirror, any folder may hold some of that.
             if record.sent.contains_key(path)

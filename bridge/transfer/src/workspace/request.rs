@@ -1,7 +1,6 @@
 //! What the host asks of a workspace. It opens with a survey, and any requests follow.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use super::listing::{MAX_ENTRIES, read_path};
 use super::selection::Selection;
@@ -9,7 +8,7 @@ use crate::error::Result;
 use crate::gitignore::{Rules, read_rules, write_rules};
 use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
-use crate::trail::{MAX_PATH, as_bytes, as_path};
+use crate::trail::{MAX_PATH, as_path};
 
 /// The first value of each request.
 pub(crate) mod tag {
@@ -30,7 +29,6 @@ pub(crate) mod tag {
 }
 
 /// Which entries a survey covers.
-#[derive(Clone)]
 pub(crate) enum Scope {
     /// What is not ignored, and the `hidden` paths as well.
     Visible { rules: Rules, hidden: BTreeSet<Vec<u8>> },
@@ -38,45 +36,54 @@ pub(crate) enum Scope {
     Selected { selection: Selection, followed: BTreeSet<Vec<u8>> },
 }
 
-pub(crate) struct Survey {
-    pub root: PathBuf,
-    pub scope: Scope,
+impl Scope {
+    pub fn write(&self, output: &mut Output) -> Result<()> {
+        output.flag(matches!(self, Self::Selected { .. }))?;
+        match self {
+            Self::Visible { rules, hidden } => {
+                write_rules(output, rules)?;
+                write_paths(output, hidden)
+            }
+            Self::Selected { selection, followed } => {
+                output.list(&selection.0, |output, pattern| output.bytes(&pattern.text))?;
+                write_paths(output, followed)
+            }
+        }
+    }
+
+    pub fn read(input: &mut Input) -> Result<Self> {
+        if !input.flag()? {
+            return Ok(Self::Visible { rules: read_rules(input)?, hidden: read_paths(input)? });
+        }
+        let pattern = |input: &mut Input| Ok(as_path(b".").join(as_path(&input.bytes(MAX_PATH)?)));
+        let selection = Selection::new(&input.list(MAX_ENTRIES, pattern)?)?;
+        Ok(Self::Selected { selection, followed: read_paths(input)? })
+    }
+}
+
+/// The end of a survey, which follows the workspace's path and a scope.
+pub(crate) struct Expectation {
+    /// It takes the place of that scope, which the host sent ahead as a guess. Version 2 lacks this.
+    pub correction: Option<Scope>,
     /// The sums of the listing that the host expects. Only groups that differ are sent.
     pub sums: Vec<u128>,
     /// If none differs, the conversation is over.
     pub ends_if_same: bool,
 }
 
-impl Survey {
+impl Expectation {
     pub fn write(&self, output: &mut Output) -> Result<()> {
-        output.bytes(as_bytes(&self.root))?;
-        output.flag(matches!(self.scope, Scope::Selected { .. }))?;
-        match &self.scope {
-            Scope::Visible { rules, hidden } => {
-                write_rules(output, rules)?;
-                write_paths(output, hidden)?;
-            }
-            Scope::Selected { selection, followed } => {
-                output.list(&selection.0, |output, pattern| output.bytes(&pattern.text))?;
-                write_paths(output, followed)?;
-            }
+        if output.has_pieces() {
+            output.list(&self.correction, |output, scope| scope.write(output))?;
         }
         output.list(self.sums.iter().copied(), Output::hash)?;
         output.flag(self.ends_if_same)
     }
 
     pub fn read(input: &mut Input) -> Result<Self> {
-        let root = as_path(&input.bytes(MAX_PATH)?).into();
-        let scope = if input.flag()? {
-            let pattern =
-                |input: &mut Input| Ok(as_path(b".").join(as_path(&input.bytes(MAX_PATH)?)));
-            let selection = Selection::new(&input.list(MAX_ENTRIES, pattern)?)?;
-            Scope::Selected { selection, followed: read_paths(input)? }
-        } else {
-            Scope::Visible { rules: read_rules(input)?, hidden: read_paths(input)? }
-        };
+        let correction = if input.has_pieces() { input.list(1, Scope::read)?.pop() } else { None };
         let sums = input.list(MAX_GROUPS as u64, Input::hash)?;
-        Ok(Self { root, scope, sums, ends_if_same: input.flag()? })
+        Ok(Self { correction, sums, ends_if_same: input.flag()? })
     }
 }
 

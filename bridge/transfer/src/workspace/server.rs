@@ -1,6 +1,5 @@
 //! The sandbox's end of a conversation about its workspace.
 
-use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 
 use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
@@ -8,7 +7,7 @@ use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
 use super::listing::{
     FolderMode, Listing, PERMISSIONS, State, group_of, read_mode, read_path, split, sums, write_map,
 };
-use super::request::{Scope, Survey, read_paths, tag};
+use super::request::{Expectation, Scope, read_paths, tag};
 use super::tree::{Tree, is_folder};
 use super::walk::{Visible, list_selected};
 use crate::content::{Arrival, Bases, Received, Signatures, receive_content, send_content};
@@ -18,23 +17,22 @@ use crate::error::{Error, Result};
 use crate::folder;
 use crate::index::Index;
 use crate::stream::{Input, Output};
-use crate::trail::{Allowance, MAX_PATH};
+use crate::trail::{Allowance, MAX_PATH, as_path};
 use crate::turn::Turn;
 
 pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
-    let survey = Survey::read(input)?;
-    let mut tree = Tree::open_indexed(&survey.root)?;
+    let (root, scope) = (input.bytes(MAX_PATH)?, Scope::read(input)?);
+    let mut tree = Tree::open_indexed(as_path(&root))?;
     let _turn = Turn::take(&[&tree.root], &|| false)?;
     let mut bases = Bases::at(&tree.root);
-    if report(&mut tree, survey, &bases, output)? {
+    if report(&mut tree, scope, &bases, input, output)? {
         return Ok(());
     }
     loop {
         match input.at_most(tag::BASES, "a request")? {
             tag::END => return output.flag(true).and_then(|()| output.end_turn()),
             tag::LOOK => {
-                let mut found = Listing::new();
-                look(&mut tree, read_paths(input)?, &mut found)?;
+                let found = look(&mut tree, read_paths(input)?)?;
                 write_map(output, &found, State::write)?;
                 output.end_turn()?;
             }
@@ -54,32 +52,42 @@ pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
     }
 }
 
-/// Answers the survey, and says whether that is all.
-fn report(tree: &mut Tree, survey: Survey, bases: &Bases, output: &mut Output) -> Result<bool> {
-    let (mut listing, mut has_hidden) = (Listing::new(), false);
-    match survey.scope {
+/// What is within `scope`, and whether anything was passed over.
+fn list(tree: &mut Tree, scope: Scope) -> Result<(Listing, bool)> {
+    match scope {
         Scope::Visible { rules, hidden } => {
             let visible = Visible::find(tree, &rules)?;
-            has_hidden = visible.has_hidden;
             for draft in visible.drafts {
                 // It is our turn, so the transfer that made this was killed.
                 let _ = tree.remove_all(&draft);
             }
-            for (path, stat) in visible.entries {
-                let state = tree.state_of(&path, &stat)?;
-                listing.insert(path, state);
-            }
-            look(tree, hidden, &mut listing)?;
+            let paths = visible.entries.into_iter().map(|(path, _)| path);
+            Ok((look(tree, paths.chain(hidden))?, visible.has_hidden))
         }
         Scope::Selected { selection, followed } => {
+            let mut listing = Listing::new();
             tree.followed = followed;
             list_selected(tree, &selection, b"", &mut listing)?;
+            Ok((listing, false))
         }
     }
+}
+
+/// Answers the survey, and says whether that is all. The host may still be reading its own folder
+/// while the workspace is listed.
+fn report(
+    tree: &mut Tree,
+    scope: Scope,
+    bases: &Bases,
+    input: &mut Input,
+    output: &mut Output,
+) -> Result<bool> {
+    let (listed, survey) = (list(tree, scope), Expectation::read(input)?);
+    let (listing, has_hidden) = survey.correction.map_or(listed, |scope| list(tree, scope))?;
     let count = survey.sums.len().max(1);
     let ours = sums(&listing, count).into_iter().enumerate();
     let differs: Vec<_> = ours.map(|(group, sum)| survey.sums.get(group) != Some(&sum)).collect();
-    listing.retain(|path, _| differs[group_of(path, count)]);
+    let listing = listing.into_iter().filter(|(path, _)| differs[group_of(path, count)]).collect();
     output.flag(has_hidden)?;
     if output.has_pieces() {
         output.flag(!bases.partials.is_empty())?;
@@ -90,13 +98,9 @@ fn report(tree: &mut Tree, survey: Survey, bases: &Bases, output: &mut Output) -
     Ok(survey.ends_if_same && !differs.contains(&true))
 }
 
-fn look(tree: &mut Tree, paths: BTreeSet<Vec<u8>>, listing: &mut Listing) -> Result<()> {
-    for path in paths {
-        if let Some(state) = tree.state(&path)? {
-            listing.insert(path, state);
-        }
-    }
-    Ok(())
+fn look(tree: &mut Tree, paths: impl IntoIterator<Item = Vec<u8>>) -> Result<Listing> {
+    let entries = paths.into_iter().map(|path| Ok(tree.state(&path)?.map(|state| (path, state))));
+    entries.filter_map(Result::transpose).collect()
 }
 
 /// A file that has vanished or can't be read does not hold up the others.

@@ -1,6 +1,6 @@
 //! What a sync sends from a folder on this machine: in each repository, what git lists.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -13,15 +13,20 @@ use crate::error::{Error, Result};
 use crate::gitignore::{Repository, Rules, git};
 use crate::trail::join;
 
-#[derive(Default)]
-pub(crate) struct Source {
-    pub entries: BTreeMap<Vec<u8>, Stat>,
-    pub rules: Rules,
+/// Is shown each entry, in no order and perhaps twice.
+type Visitor<'a> = dyn FnMut(&mut Tree, Vec<u8>, &Stat) -> Result<()> + 'a;
+
+pub(crate) struct Source<'a> {
+    visit: &'a mut Visitor<'a>,
+    /// Those that have been shown for the sake of something in them.
+    folders: BTreeSet<Vec<u8>>,
+    rules: Rules,
 }
 
-impl Source {
-    pub fn find(tree: &mut Tree) -> Result<Self> {
-        let mut source = Self::default();
+impl<'a> Source<'a> {
+    /// Visits what is to be sent, and gives the rules that decided it.
+    pub fn find(tree: &mut Tree, visit: &'a mut Visitor<'a>) -> Result<Rules> {
+        let mut source = Self { visit, folders: BTreeSet::new(), rules: Rules::new() };
         let is_repository = source.add_repository(tree, b"")?;
         // Git says nothing of empty folders, nor of a folder that is in no repository.
         let visible = Visible::find(tree, &source.rules)?;
@@ -33,25 +38,32 @@ impl Source {
                 listed.push(folder);
             }
         }
-        let holders: BTreeSet<_> = visible.entries.keys().map(|path| split(path).0).collect();
-        for (path, stat) in &visible.entries {
-            if !is_listed(&listed, path) || is_folder(stat) && !holders.contains(&path[..]) {
-                source.add(tree, path.clone(), *stat)?;
+        let mut last_holder = Vec::new();
+        for (path, is_folder) in visible.entries {
+            let is_empty_folder = is_folder && last_holder != path;
+            split(&path).0.clone_into(&mut last_holder);
+            if (is_empty_folder || !is_listed(&listed, &path))
+                && let Some(stat) = tree.stat(&path)?
+            {
+                source.add(tree, path, &stat)?;
             }
         }
-        Ok(source)
+        Ok(source.rules)
     }
 
     /// Adds an entry, and the folders on the way to it.
-    fn add(&mut self, tree: &mut Tree, path: Vec<u8>, stat: Stat) -> Result<()> {
+    fn add(&mut self, tree: &mut Tree, path: Vec<u8>, stat: &Stat) -> Result<()> {
         let holder = split(&path).0;
-        if !self.entries.contains_key(holder) {
+        if !self.folders.contains(holder) {
             for step in steps(holder) {
-                self.entries.extend(tree.stat(step)?.map(|stat| (step.into(), stat)));
+                if self.folders.insert(step.into())
+                    && let Some(stat) = tree.stat(step)?
+                {
+                    (self.visit)(tree, step.into(), &stat)?;
+                }
             }
         }
-        self.entries.insert(path, stat);
-        Ok(())
+        (self.visit)(tree, path, stat)
     }
 
     /// Adds what git lists below `folder`, and says whether git speaks for that folder.
@@ -79,7 +91,7 @@ impl Source {
             if is_folder(&stat) && tree.stat(&join(&path, b".git"))?.is_some() {
                 self.add_repository(tree, &path)?;
             }
-            self.add(tree, path, stat)?;
+            self.add(tree, path, &stat)?;
         }
         Ok(true)
     }

@@ -10,10 +10,14 @@ use super::plan::{Local, describe};
 use super::record::{Changes, Record, set};
 use super::report::{Plan, Unpulled};
 use crate::content::is_large;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
 use crate::trail::as_bytes;
+
+/// With this many entries, both ends read their trees at once. A smaller tree is read so fast that
+/// the whole survey had better go in one message.
+const LARGE_TREE: usize = 1000;
 
 impl Workspace<'_> {
     /// What [`sync`](Self::sync) would do. It changes nothing.
@@ -35,9 +39,19 @@ impl Workspace<'_> {
     /// of work that was never pulled, before that is overwritten.
     pub fn sync(&self, folder: &Path, warn: &mut dyn FnMut(Unpulled)) -> Result<Plan> {
         let (_lock, mut record) = self.open_record()?;
-        let mut local = self.read_local(folder, &record)?;
-        self.keep_contents(&mut record, &mut local)?;
+        let read = |record: &mut Record| {
+            let mut local = self.read_local(folder, record)?;
+            self.keep_contents(record, &mut local).map(|()| local)
+        };
+        let mut local = (record.sent.len() < LARGE_TREE).then(|| read(&mut record)).transpose()?;
         let plan = self.talk(Need::Visible, |client| {
+            let local = match &mut local {
+                Some(local) => local,
+                unread => {
+                    client.look_ahead(&record.rules, &record.hidden)?;
+                    unread.insert(read(&mut record)?)
+                }
+            };
             if client.is_mirror {
                 // A version 1 push must count these as tracked, so as to send or delete them if ignored.
                 let tracked = local.listing.keys().chain(record.sent.keys()).cloned().collect();
@@ -61,9 +75,10 @@ impl Workspace<'_> {
             if !record.pending.is_empty() {
                 record.save(self.place)?;
             }
-            self.apply(client, &mut local, &record.pending, &found)?;
+            self.apply(client, local, &record.pending, &found)?;
             Ok(plan)
         })?;
+        let mut local = local.ok_or_else(Error::stopped)?;
 
         let is_synced = |path: &Vec<u8>| {
             local.listing.contains_key(path)

@@ -94,10 +94,12 @@ impl Tree {
         self.check("reach", path, found.ok_or(Errno::NOTDIR))
     }
 
-    /// The names in the folder at `path`, in order.
-    pub fn names(&mut self, path: &[u8]) -> Result<Vec<Vec<u8>>> {
+    /// The names in the folder at `path`, in order, with their types where those are known.
+    pub fn names(&mut self, path: &[u8]) -> Result<Vec<(Vec<u8>, FileType)>> {
         let Some(open) = self.folder(path)? else { return Ok(Vec::new()) };
-        match folder::open(open.as_fd(), b".", false).and_then(|open| folder::list(open.as_fd())) {
+        match folder::open(open.as_fd(), b".", false)
+            .and_then(|open| folder::list_typed(open.as_fd()))
+        {
             Err(cause) if is_absence(&cause) => Ok(Vec::new()),
             other => self.check("read", path, other),
         }

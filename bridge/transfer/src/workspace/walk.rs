@@ -1,22 +1,23 @@
 //! Finds the entries of a tree: those that git's rules leave visible, or those of a selection.
 
-use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 
-use rustix::fs::Stat;
+use rustix::fs::FileType;
 
 use super::listing::{Listing, MAX_ENTRIES, State, split, steps};
 use super::selection::Selection;
 use super::tree::{Tree, is_folder};
 use crate::draft::is_draft;
 use crate::error::{Error, Result};
+use crate::folder::file_type;
 use crate::gitignore::{Ignores, Rules};
 use crate::trail::{MAX_DEPTH, MAX_PATH, join, too_deep};
 
 /// What no rule ignores. A folder that holds nothing else is not visible either.
 #[derive(Default)]
 pub(crate) struct Visible {
-    pub entries: BTreeMap<Vec<u8>, Stat>,
+    /// Each path, and whether it is a folder. A folder comes straight after what is in it.
+    pub entries: Vec<(Vec<u8>, bool)>,
     /// Whether the tree has more, apart from its own `.git`.
     pub has_hidden: bool,
     /// The folders below the root that hold a `.git`, outer ones first.
@@ -37,20 +38,20 @@ impl Visible {
     fn walk(&mut self, tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<bool> {
         enter(tree, ignores, folder)?;
         let mut has_hidden = false;
-        for path in children(tree, folder, self.entries.len())? {
+        for (path, kind) in children(tree, folder, self.entries.len())? {
             let name = split(&path).1;
             if name == b".git" {
                 self.repositories.extend((!folder.is_empty()).then(|| folder.into()));
                 has_hidden |= !folder.is_empty();
             } else if is_draft(name) {
                 self.drafts.push(path);
-            } else if let Some(stat) = tree.stat(&path)? {
-                let before = self.entries.len();
-                let hides = ignores.matches(&path, is_folder(&stat))
-                    || is_folder(&stat) && self.walk(tree, ignores, &path)?;
+            } else {
+                let (before, is_folder) = (self.entries.len(), kind == FileType::Directory);
+                let hides = ignores.matches(&path, is_folder)
+                    || is_folder && self.walk(tree, ignores, &path)?;
                 has_hidden |= hides;
                 if !hides || self.entries.len() > before {
-                    self.entries.insert(path, stat);
+                    self.entries.push((path, is_folder));
                 }
             }
         }
@@ -98,7 +99,7 @@ pub(crate) fn list_selected(
     folder: &[u8],
     listing: &mut Listing,
 ) -> Result<()> {
-    for path in children(tree, folder, listing.len())? {
+    for (path, _) in children(tree, folder, listing.len())? {
         let is_selected = selection.selects(&path);
         if is_draft(split(&path).1) || !(is_selected || selection.leads_into(&path)) {
             continue;
@@ -117,17 +118,23 @@ pub(crate) fn list_selected(
     Ok(())
 }
 
-/// The paths in a folder, if they keep to the limits with `found` entries before them.
-fn children(tree: &mut Tree, folder: &[u8], found: usize) -> Result<Vec<Vec<u8>>> {
-    let paths: Vec<_> = tree.names(folder)?.iter().map(|name| join(folder, name)).collect();
+/// The paths in a folder and their types, if they keep to the limits with `found` entries before them.
+fn children(tree: &mut Tree, folder: &[u8], found: usize) -> Result<Vec<(Vec<u8>, FileType)>> {
+    let mut paths = tree.names(folder)?;
+    for (path, kind) in &mut paths {
+        *path = join(folder, path);
+        if *kind == FileType::Unknown {
+            *kind = tree.stat(path)?.as_ref().map_or(*kind, file_type);
+        }
+    }
     if (found + paths.len()) as u64 > MAX_ENTRIES {
         return Err(Error::over_limit(MAX_ENTRIES, "entries"));
     }
     if !paths.is_empty() && steps(folder).count() >= MAX_DEPTH {
         return Err(too_deep(&tree.root));
     }
-    match paths.iter().find(|path| path.len() > MAX_PATH) {
-        Some(path) => tree.check("read", path, Err(rustix::io::Errno::NAMETOOLONG)),
+    match paths.iter().find(|(path, _)| path.len() > MAX_PATH) {
+        Some((path, _)) => tree.check("read", path, Err(rustix::io::Errno::NAMETOOLONG)),
         None => Ok(paths),
     }
 }

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use bridge_transfer::{
-    Conversation, Error, Kind, Mapping, Sandbox, copy_across, copy_in, copy_out, push, serve,
+    Conversation, Error, Format, Kind, Mapping, Sandbox, copy_across, copy_in, copy_out, push,
+    serve,
 };
 
 use crate::desk::{BOTH_RUNNERS, Desk, Runner, files, sh};
@@ -107,7 +108,7 @@ fn a_transfer_waits_for_one_whose_target_overlaps_and_for_no_other() {
         scope.spawn(|| serve(stdin, stdout).unwrap());
         scope.spawn(move || {
             let hold = &mut |_| _ = (started.send(()), may_go_on.recv());
-            push(&first, from_stdout, to_stdin, hold).unwrap()
+            push(&first, Format::Parts, from_stdout, to_stdin, hold).unwrap()
         });
         has_started.recv().unwrap();
         let waits = ["area", "area/busy", "area/busy/below", "area/busy-not"].map(|target| {

@@ -217,3 +217,15 @@ fn a_record_of_format_1_still_opens() {
     desk.workspace().changes(&desk.root.join("scratch")).unwrap();
     assert_eq!(files(&desk.root.join("scratch")), "new/f=new old/f=old");
 }
+
+#[test]
+fn a_large_tree_is_surveyed_by_its_present_rules_though_the_sandbox_starts_early() {
+    let desk = Desk::synced(Runner::Current, "seq 1000 | xargs touch; put .git/info/exclude x");
+    desk.there("put x built; put y built");
+    desk.here("put .git/info/exclude y; put 7 edited");
+    let plan = desk.sync();
+    assert_eq!((names(&plan.updated), names(&plan.deleted)), ("7".into(), "x".into()));
+    desk.round_trips.set(0);
+    desk.sync();
+    assert_eq!(desk.round_trips.get(), 1);
+}
