@@ -14,12 +14,12 @@ use crate::folder::{self, file_type};
 use crate::index::Index;
 use crate::job::{Job, Task};
 use crate::mapping::Kind;
-use crate::trail::{Allowance, MAX_PATH, Trail, as_bytes};
+use crate::trail::{Allowance, Trail, as_bytes};
 
 pub(crate) struct Source {
     pub root: Node,
-    /// The path and the fingerprint of each large file, if files are compared.
-    pub large: Vec<(Vec<u8>, u128)>,
+    /// The key and the fingerprint of each large file, if files are compared.
+    pub large: Vec<[u128; 2]>,
 }
 
 pub(crate) struct Node {
@@ -102,7 +102,7 @@ struct Scanner<'a> {
     mode_mask: u32,
     root_mode: Option<u32>,
     index: Option<Index>,
-    large: Vec<(Vec<u8>, u128)>,
+    large: Vec<[u128; 2]>,
     first_names: FirstNames,
     ancestors: Vec<Inode>,
     entries: &'a mut Allowance,
@@ -169,11 +169,8 @@ impl Scanner<'_> {
                     let hashed = index.hash(stat, || folder::open_file(parent, &name, follow));
                     let Some(hash) = unless_gone(&self.trail, hashed)? else { return Ok(None) };
                     content = hash;
-                    let (fingerprint, path) =
-                        (entry::fingerprint(key, content), self.trail.relative());
-                    if is_large(stat.st_size as u64) && path.len() <= MAX_PATH {
-                        self.large.push((path.into(), fingerprint));
-                    }
+                    let fingerprint = entry::fingerprint(key, content);
+                    self.large.extend(is_large(stat.st_size as u64).then_some([key, fingerprint]));
                     state = entry::state(tag::FILE, fingerprint, meta);
                     self.first_names.note(stat, state);
                 }

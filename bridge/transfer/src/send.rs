@@ -128,7 +128,7 @@ impl Packer<'_, '_, '_> {
                     };
                     self.begin(tag::FILE, Meta::of(&stat).limited(0, Some(node.meta.mode)))?;
                     let (size, path) = (stat.st_size as u64, self.trail.path());
-                    let signature = self.need.signatures.of(self.trail.relative());
+                    let signature = self.need.signatures.of(node.key);
                     let progress = &mut |count| self.meter.add_bytes(count);
                     send_content(self.output, (&file, size), signature, &path, progress)?;
                     self.meter.add_file();

@@ -27,9 +27,7 @@ pub(crate) fn write_summary(Source { root, large }: &Source, output: &mut Output
     });
     output.list(sums, Output::hash)?;
     if output.has_pieces() {
-        output.list(large, |output, (path, fingerprint)| {
-            output.bytes(path).and_then(|()| output.hash(*fingerprint))
-        })?;
+        output.list(large, |output, pair| pair.iter().try_for_each(|&hash| output.hash(hash)))?;
     }
     output.flag(matches!(root.body, Body::Folder(_)))?;
     write_outline(root, output)

@@ -17,7 +17,7 @@ use crate::job::{Job, Task};
 use crate::mapping::Kind;
 use crate::place::Place;
 use crate::stream::{Input, Output};
-use crate::trail::{Allowance, MAX_PATH, Trail, read_names};
+use crate::trail::{Allowance, Trail, read_names};
 
 pub(crate) const MAX_GROUPS: usize = 4096;
 
@@ -76,7 +76,7 @@ pub(crate) fn survey(
     }
     let mut large = Vec::new();
     if input.has_pieces() {
-        let read = |input: &mut Input| Ok((input.bytes(MAX_PATH)?, input.hash()?));
+        let read = |input: &mut Input| Ok((input.hash()?, input.hash()?));
         large = input.list(job.limits.max_entries, read)?;
         large.retain(|_| job.format == Format::Parts);
     }
@@ -108,7 +108,7 @@ pub(crate) fn survey(
     if is_ready && !difference.groups.contains(&true) {
         return Ok(None);
     }
-    surveyor.large.keys().for_each(|path| difference.bases.offer(path, None));
+    surveyor.large.keys().for_each(|&key| difference.bases.offer(key, None));
     for Held { key, fingerprint, offer } in surveyor.files {
         if difference.covers(key) {
             difference.offers.push(offer);
@@ -130,8 +130,8 @@ struct Surveyor {
     filter: Filter,
     replaces: bool,
     difference: Difference,
-    /// The fingerprints of the sender's large files, less those whose paths were met here.
-    large: HashMap<Vec<u8>, u128>,
+    /// The fingerprints of the sender's large files by their keys, less those met here.
+    large: HashMap<u128, u128>,
     first_names: FirstNames,
     /// The sender's sums, less the states met here.
     sums: Vec<u128>,
@@ -194,11 +194,11 @@ impl Surveyor {
     }
 
     fn file(&mut self, parent: BorrowedFd, name: &[u8], stat: &Stat) -> Option<u128> {
-        let (key, path) = (self.trail.key(), self.trail.relative());
+        let key = self.trail.key();
         let open = || folder::open_file(parent, name, false);
         let fingerprint = entry::fingerprint(key, self.difference.index.hash(stat, open).ok()?);
-        if self.large.remove(path).is_some_and(|theirs| theirs != fingerprint) {
-            self.difference.bases.offer(path, open().ok().map(|(file, _)| file));
+        if self.large.remove(&key).is_some_and(|theirs| theirs != fingerprint) {
+            self.difference.bases.offer(key, open().ok().map(|(file, _)| file));
         }
         let state = entry::state(tag::FILE, fingerprint, Meta::of(stat));
         self.first_names.note(stat, state);

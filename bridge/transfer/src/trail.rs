@@ -24,6 +24,11 @@ pub(crate) fn as_bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
 
+/// Stands for a path within a tree, alike on both sides.
+pub(crate) fn key_of(path: &[u8]) -> u128 {
+    XxHash3_128::oneshot(path)
+}
+
 pub(crate) fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
     if folder.is_empty() { name.into() } else { [folder, name].join(&b'/') }
 }
@@ -82,9 +87,8 @@ impl Trail {
         &self.relative
     }
 
-    /// Stands for the relative path, alike on both sides.
     pub fn key(&self) -> u128 {
-        XxHash3_128::oneshot(&self.relative)
+        key_of(&self.relative)
     }
 
     /// For messages only: files are reached by descriptors.

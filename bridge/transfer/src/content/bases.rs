@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-use twox_hash::XxHash3_128;
 
 use super::extents::{Extent, extents};
 use super::partials::Partials;
@@ -62,10 +61,10 @@ fn open_all(old: Option<File>, partials: &[PathBuf]) -> Vec<Option<File>> {
     [old].into_iter().chain(partials.iter().map(|path| File::open(path).ok())).collect()
 }
 
-/// The bases of the files at or below one target, by their paths from it.
+/// The bases of the files at or below one target, by the keys of their paths from it.
 pub(crate) struct Bases {
     pub partials: Partials,
-    pub(super) offered: BTreeMap<Vec<u8>, Basis>,
+    pub(super) offered: BTreeMap<u128, Basis>,
     room: usize,
 }
 
@@ -75,13 +74,13 @@ impl Bases {
         Self { partials: Partials::at(target), offered: BTreeMap::new(), room: MAX_CHUNKS }
     }
 
-    /// Reads `old`, and whatever arrived for `path` before, so that their chunks need not travel.
-    pub fn offer(&mut self, path: &[u8], old: Option<File>) {
-        let partials: Vec<_> = self.partials.of(path).cloned().collect();
+    /// Reads `old`, and whatever arrived for that file before, so that their chunks need not travel.
+    pub fn offer(&mut self, key: u128, old: Option<File>) {
+        let partials: Vec<_> = self.partials.of(key).cloned().collect();
         let sources = open_all(old, &partials);
         let sizes = sources.iter().flatten().filter_map(|file| file.metadata().ok());
         // Holes are in no chunk.
-        let stored = sizes.map(|found| std::os::unix::fs::MetadataExt::blocks(&found) * 512);
+        let stored = sizes.map(|found| found.blocks() * 512);
         let signature = Signature::for_size(stored.max().unwrap_or(0));
         let mut basis = Basis { signature, chunks: Vec::new(), partials };
         for (source, file) in (0..).zip(&sources) {
@@ -89,7 +88,7 @@ impl Bases {
         }
         if !basis.chunks.is_empty() {
             self.room -= basis.chunks.len();
-            self.offered.insert(path.into(), basis);
+            self.offered.insert(key, basis);
         }
     }
 
@@ -98,8 +97,8 @@ impl Bases {
         if !output.has_pieces() {
             return Ok(());
         }
-        output.list(&self.offered, |output, (path, basis)| {
-            output.hash(XxHash3_128::oneshot(path))?;
+        output.list(&self.offered, |output, (key, basis)| {
+            output.hash(*key)?;
             basis.signature.write(output)
         })
     }

@@ -14,7 +14,7 @@ use super::piece::is_large;
 use crate::draft::random_name;
 use crate::folder::{self, file_type};
 use crate::shelf::PARTIALS;
-use crate::trail::{as_bytes, join};
+use crate::trail::{as_bytes, join, key_of};
 use crate::turn::try_lock;
 
 /// Those of one target. A name is the hash of the target, that of the path, and a random part.
@@ -35,8 +35,8 @@ impl Partials {
         self.found.is_empty()
     }
 
-    pub(super) fn of(&self, path: &[u8]) -> impl Iterator<Item = &PathBuf> {
-        let stem = self.stem(path);
+    pub(super) fn of(&self, key: u128) -> impl Iterator<Item = &PathBuf> {
+        let stem = self.stem(key);
         self.found.iter().filter(move |file| is_named(file, &stem))
     }
 
@@ -46,17 +46,17 @@ impl Partials {
         &self,
         file: &File,
         (parent, name): (BorrowedFd, &[u8]),
-        path: &[u8],
+        key: u128,
     ) -> Option<PathBuf> {
-        let parked = self.new_name(path).ok()?;
+        let parked = self.new_name(key).ok()?;
         // The lock says that it is in use.
         try_lock(file).ok()?;
         renameat(parent, name, CWD, &parked).ok().map(|()| parked)
     }
 
-    /// Deletes those of `path` that are no longer than `size`, and not being filled.
-    pub(super) fn forget(&self, path: &[u8], size: u64) {
-        for partial in self.of(path) {
+    /// Deletes those of one file that are no longer than `size`, and not being filled.
+    pub(super) fn forget(&self, key: u128, size: u64) {
+        for partial in self.of(key) {
             let is_in_use = File::open(partial).is_ok_and(|it| matches!(try_lock(&it), Ok(false)));
             if !is_in_use && partial.metadata().is_ok_and(|found| found.len() <= size) {
                 let _ = fs::remove_file(partial);
@@ -71,8 +71,8 @@ impl Partials {
         let size = stat.st_size as u64;
         match file_type(&stat) {
             FileType::RegularFile if is_large(size) => {
-                if self.shelve(parent, name, path).is_ok() {
-                    self.forget(path, size);
+                if self.shelve(parent, name, key_of(path)).is_ok() {
+                    self.forget(key_of(path), size);
                 }
             }
             FileType::Directory => {
@@ -85,8 +85,8 @@ impl Partials {
         }
     }
 
-    fn shelve(&self, parent: BorrowedFd, name: &[u8], path: &[u8]) -> io::Result<()> {
-        let kept = self.new_name(path)?;
+    fn shelve(&self, parent: BorrowedFd, name: &[u8], key: u128) -> io::Result<()> {
+        let kept = self.new_name(key)?;
         if renameat(parent, name, CWD, &kept).is_ok() {
             return Ok(());
         }
@@ -104,12 +104,12 @@ impl Partials {
         copied.inspect_err(|_| drop(fs::remove_file(&kept)))
     }
 
-    fn stem(&self, path: &[u8]) -> String {
-        format!("{}-{:032x}", self.prefix, XxHash3_128::oneshot(path))
+    fn stem(&self, key: u128) -> String {
+        format!("{}-{key:032x}", self.prefix)
     }
 
-    fn new_name(&self, path: &[u8]) -> io::Result<PathBuf> {
-        Ok(PARTIALS.make()?.join(format!("{}-{}", self.stem(path), random_name()?)))
+    fn new_name(&self, key: u128) -> io::Result<PathBuf> {
+        Ok(PARTIALS.make()?.join(format!("{}-{}", self.stem(key), random_name()?)))
     }
 }
 

@@ -15,7 +15,7 @@ use super::piece::{COPY, DATA, HOLE, is_large};
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::stream::Input;
-use crate::trail::Allowance;
+use crate::trail::{Allowance, key_of};
 
 /// A file that is about to arrive.
 pub(crate) struct Arrival<'a> {
@@ -45,12 +45,12 @@ pub(crate) fn receive_content(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Received> {
     let failed = |cause| Error::file("write", shown, cause);
-    let size = input.number()?;
+    let (key, size) = (key_of(path), input.number()?);
     bytes.take(size)?;
     let file = folder::create_file(draft.0, draft.1).map_err(failed)?;
     let is_resumable = is_large(size) && input.has_pieces();
-    let parked = is_resumable.then(|| bases.partials.park(&file, draft, path)).flatten();
-    let basis = bases.offered.get(path);
+    let parked = is_resumable.then(|| bases.partials.park(&file, draft, key)).flatten();
+    let basis = bases.offered.get(&key);
     let mut builder = Builder {
         file: &file,
         shown,
@@ -68,7 +68,7 @@ pub(crate) fn receive_content(
         let _ = file.unlock();
     }
     match &built {
-        Ok(_) if is_resumable => bases.partials.forget(path, u64::MAX),
+        Ok(_) if is_resumable => bases.partials.forget(key, u64::MAX),
         Err(error) if is_resumable && error.is_interruption() => {
             bases.partials.keep(draft.0, draft.1, path)
         }

@@ -83,7 +83,7 @@ impl Signature {
     }
 }
 
-/// What a receiver has offered, by the hash of each file's path.
+/// What a receiver has offered, by the key of each file's path.
 #[derive(Default)]
 pub(crate) struct Signatures(HashMap<u128, Signature>);
 
@@ -100,7 +100,7 @@ impl Signatures {
         Ok(Self(input.list(files as u64, read)?.into_iter().collect()))
     }
 
-    pub fn of(&self, path: &[u8]) -> Option<&Signature> {
-        self.0.get(&XxHash3_128::oneshot(path)).filter(|signature| !signature.sums.is_empty())
+    pub fn of(&self, key: u128) -> Option<&Signature> {
+        self.0.get(&key).filter(|signature| !signature.sums.is_empty())
     }
 }

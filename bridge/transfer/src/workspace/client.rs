@@ -21,7 +21,7 @@ use crate::gitignore::{Repository, Rules};
 use crate::mapping::{Limits, Meter};
 use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
-use crate::trail::{Allowance, as_bytes, as_path};
+use crate::trail::{Allowance, as_bytes, as_path, key_of};
 
 const ENTRIES_PER_GROUP: usize = 64;
 
@@ -223,7 +223,7 @@ impl<'a> Client<'a> {
                 self.begin(tag::FILE, path)?;
                 meta.write(&mut self.output)?;
                 self.output.flag(keeps_time)?;
-                let (signature, shown) = (self.signatures.of(path), &tree.path(path));
+                let (signature, shown) = (self.signatures.of(key_of(path)), &tree.path(path));
                 let progress = &mut |count| meter.add_bytes(count);
                 let hash =
                     send_content(&mut self.output, (&file, size), signature, shown, progress)?;

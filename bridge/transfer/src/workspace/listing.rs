@@ -9,7 +9,7 @@ use crate::draft::is_draft;
 use crate::entry;
 use crate::error::{Error, Result};
 use crate::stream::{Input, Output};
-use crate::trail::{MAX_DEPTH, MAX_PATH, as_path, is_git, is_name};
+use crate::trail::{MAX_DEPTH, MAX_PATH, as_path, is_git, is_name, key_of};
 
 /// The bits of a mode that travel.
 pub(crate) const PERMISSIONS: u32 = 0o777;
@@ -103,14 +103,14 @@ pub(crate) fn read_mode(input: &mut Input) -> Result<u32> {
 
 /// Which of `count` groups a path is compared in.
 pub(crate) fn group_of(path: &[u8], count: usize) -> usize {
-    entry::group(XxHash3_128::oneshot(path), count)
+    entry::group(key_of(path), count)
 }
 
 /// For each of `count` groups, a sum that stands for its entries.
 pub(crate) fn sums(listing: &Listing, count: usize) -> Vec<u128> {
     let mut sums = vec![0_u128; count];
     for (path, state) in listing {
-        let key = XxHash3_128::oneshot(path);
+        let key = key_of(path);
         let sum = &mut sums[entry::group(key, count)];
         *sum = sum.wrapping_add(state.digest(key));
     }

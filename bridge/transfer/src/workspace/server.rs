@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::folder;
 use crate::index::Index;
 use crate::stream::{Input, Output};
-use crate::trail::{Allowance, MAX_PATH, as_path};
+use crate::trail::{Allowance, MAX_PATH, as_path, key_of};
 use crate::turn::Turn;
 
 pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
@@ -43,7 +43,9 @@ pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
                 output.end_turn()?;
             }
             tag::BASES => {
-                read_paths(input)?.iter().for_each(|it| bases.offer(it, tree.old_version(it)));
+                read_paths(input)?
+                    .iter()
+                    .for_each(|it| bases.offer(key_of(it), tree.old_version(it)));
                 bases.write(output)?;
                 output.end_turn()?;
             }
@@ -109,7 +111,7 @@ fn send(tree: &mut Tree, path: &[u8], offered: &Signatures, output: &mut Output)
     output.flag(true)?;
     output.number((Meta::of(&stat).mode & PERMISSIONS).into())?;
     let content = (&file, stat.st_size as u64);
-    send_content(output, content, offered.of(path), &tree.path(path), &mut |_| {}).map(drop)
+    send_content(output, content, offered.of(key_of(path)), &tree.path(path), &mut |_| {}).map(drop)
 }
 
 fn change(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Input) -> Result<()> {

@@ -7,6 +7,7 @@ use super::listing::{Listing, State};
 use super::tree::Tree;
 use crate::content::{Bases, is_large};
 use crate::error::Result;
+use crate::trail::key_of;
 
 pub(crate) struct Wanted {
     pub paths: BTreeSet<Vec<u8>>,
@@ -30,7 +31,7 @@ impl Wanted {
                 Some(known) => self.home.state(path)?.and_then(|it| it.content()) == Some(known),
                 None => false,
             };
-            self.bases.offer(path, is_known.then(|| self.home.old_version(path)).flatten());
+            self.bases.offer(key_of(path), is_known.then(|| self.home.old_version(path)).flatten());
         }
         Ok(())
     }

@@ -71,7 +71,8 @@ pub fn after_summary() -> Vec<u8> {
 
 /// The same with a large file at `path`, for which the host then offers chunks.
 pub fn after_summary_with(path: &str) -> Vec<u8> {
-    [&[1, 1, 1][..], &[7; 16], &[1], &counted(path), &[7; 16], &[1, 0, 0]].concat()
+    let key = XxHash3_128::oneshot(path.as_bytes()).to_le_bytes();
+    [&[1, 1, 1][..], &[7; 16], &[1], &key, &[7; 16], &[1, 0, 0]].concat()
 }
 
 /// A whole stream of one block.
