@@ -16,7 +16,7 @@ pub(crate) struct Output<'a> {
     writer: &'a mut dyn Write,
     block: Box<[u8]>,
     filled: usize,
-    compressed: Box<[u8]>,
+    compressed: Option<Box<[u8]>>,
     held: Vec<u8>,
     position: u64,
     version: u8,
@@ -24,8 +24,9 @@ pub(crate) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(writer: &'a mut dyn Write) -> Self {
-        Self::speaking(writer, version::FIRST_MAPPINGS)
+    /// For a file on this machine, where compressing would cost more time than it is worth.
+    pub fn uncompressed(writer: &'a mut dyn Write) -> Self {
+        Self { compressed: None, ..Self::speaking(writer, version::FIRST_MAPPINGS) }
     }
 
     pub fn speaking(writer: &'a mut dyn Write, version: u8) -> Self {
@@ -33,7 +34,7 @@ impl<'a> Output<'a> {
             writer,
             block: vec![0; BLOCK].into(),
             filled: 0,
-            compressed: vec![0; get_maximum_output_size(BLOCK)].into(),
+            compressed: Some(vec![0; get_maximum_output_size(BLOCK)].into()),
             held: [&MAGIC[..], &[version]].concat(),
             position: 0,
             version,
@@ -56,13 +57,17 @@ impl<'a> Output<'a> {
         &mut self.block[self.filled..]
     }
 
+    #[inline]
     pub fn advance(&mut self, count: usize) -> Result<()> {
         self.filled += count;
-        if self.filled == BLOCK {
-            self.seal();
-            if self.held.len() >= BLOCK || self.position.is_multiple_of(MAX_HELD_BLOCKS) {
-                self.write(false)?;
-            }
+        if self.filled == BLOCK { self.next_block() } else { Ok(()) }
+    }
+
+    #[cold]
+    fn next_block(&mut self) -> Result<()> {
+        self.seal();
+        if self.held.len() >= BLOCK || self.position.is_multiple_of(MAX_HELD_BLOCKS) {
+            self.write(false)?;
         }
         Ok(())
     }
@@ -141,10 +146,11 @@ impl<'a> Output<'a> {
         if block.is_empty() {
             return;
         }
-        let (kind, payload) = match compress_into(block, &mut self.compressed) {
-            Ok(length) if length < block.len() => (LZ4, &self.compressed[..length]),
-            _ => (PLAIN, block),
-        };
+        let packed = self.compressed.as_mut().and_then(|room| {
+            let length = compress_into(block, room).ok().filter(|&length| length < block.len())?;
+            Some(&room[..length])
+        });
+        let (kind, payload) = packed.map_or((PLAIN, block), |packed| (LZ4, packed));
         append(&mut self.held, self.position, kind, payload);
         self.position += 1;
     }

@@ -25,14 +25,19 @@ const SLACK_BYTES: u64 = 16 << 20;
 pub(crate) struct Contents(BTreeMap<u128, u64>);
 
 impl Contents {
-    /// Adds the files of `listing` that are not kept yet, if `tree` still has them as listed.
-    pub fn add(&mut self, place: &Path, tree: &mut Tree, listing: &Listing) -> Result<()> {
+    /// Adds the files among `entries` that are not kept yet, if `tree` still has them as listed.
+    pub fn add<'a>(
+        &mut self,
+        place: &Path,
+        tree: &mut Tree,
+        entries: impl Iterator<Item = (&'a Vec<u8>, &'a State)>,
+    ) -> Result<()> {
         let path = place.join(FILE);
         let failed = |cause| Error::file("write", &path, cause);
         let mut kept = File::options().create(true).append(true).open(&path).map_err(failed)?;
         let mut end = kept.seek(SeekFrom::End(0)).map_err(failed)?;
         let mut kept = BufWriter::with_capacity(BLOCK, kept);
-        for (name, state) in listing {
+        for (name, state) in entries {
             let is_wanted =
                 |(size, hash): &_| *size <= MAX_FILE_BYTES && !self.0.contains_key(hash);
             let Some((size, _)) = state.content().filter(is_wanted) else { continue };
@@ -54,6 +59,10 @@ impl Contents {
             }
         }
         kept.flush().map_err(failed)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Forgets everything if most of it is no longer in `listing`.

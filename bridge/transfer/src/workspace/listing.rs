@@ -119,8 +119,8 @@ pub(crate) fn sums(listing: &Listing, count: usize) -> Vec<u128> {
 
 /// Whether every step of the path goes down.
 pub(crate) fn is_path(path: &[u8]) -> bool {
-    let names = || path.split(|&byte| byte == b'/');
-    names().all(is_name) && names().count() <= MAX_DEPTH
+    let mut names = path.split(|&byte| byte == b'/').enumerate();
+    names.all(|(depth, name)| depth < MAX_DEPTH && is_name(name))
 }
 
 pub(crate) fn read_path(input: &mut Input) -> Result<Vec<u8>> {

@@ -1,4 +1,4 @@
-//! Files in the state folder. Each is written as a stream is, so it is compressed and checked, and
+//! Files in the state folder. Each is written as a stream is, so it is checked, and
 //! opens with the version of its format.
 
 use std::fs::{self, File};
@@ -45,7 +45,7 @@ pub(crate) fn load<T: Default>(
 /// Replaces the file whole. Only one process at a time may save it.
 pub(crate) fn save(path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
     let mut bytes = Vec::new();
-    let mut output = Output::new(&mut bytes);
+    let mut output = Output::uncompressed(&mut bytes);
     output.number(FORMAT)?;
     write(&mut output)?;
     output.end_turn()?;

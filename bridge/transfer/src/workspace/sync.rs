@@ -41,7 +41,10 @@ impl Workspace<'_> {
         let (_lock, mut record) = self.open_record()?;
         let read = |record: &mut Record| {
             let mut local = self.read_local(folder, record)?;
-            self.keep_contents(record, &mut local).map(|()| local)
+            if self.keeps_contents {
+                record.contents.add(self.place, &mut local.tree, local.listing.iter())?;
+            }
+            Ok::<_, Error>(local)
         };
         let mut local = (record.sent.len() < LARGE_TREE).then(|| read(&mut record)).transpose()?;
         let plan = self.talk(Need::Visible, |client| {
@@ -87,11 +90,10 @@ impl Workspace<'_> {
         };
         record.pulled.values_mut().for_each(|pulled| pulled.retain(|path, _| !is_synced(path)));
         record.hidden.retain(|path| local.listing.contains_key(path));
-        record.pending.clear();
         record.synced_at = local.read_at;
         record.contents.clear_if_stale(self.place, &local.listing);
-        // A file that was edited just before it was sent is not kept yet.
-        let kept = self.keep_contents(&mut record, &mut local);
+        let kept = self.keep_what_was_sent(&mut record, &mut local);
+        record.pending.clear();
         record.sent = local.listing;
         record.save(self.place).and(kept).map(|()| plan)
     }
@@ -101,10 +103,16 @@ impl Workspace<'_> {
         Local::read(folder, record, &|| self.sandbox.is_stopped())
     }
 
-    fn keep_contents(&self, record: &mut Record, local: &mut Local) -> Result<()> {
-        match self.keeps_contents {
-            true => record.contents.add(self.place, &mut local.tree, &local.listing),
-            false => Ok(()),
+    /// A file that was edited just before it was sent is not kept yet.
+    fn keep_what_was_sent(&self, record: &mut Record, local: &mut Local) -> Result<()> {
+        let (contents, tree) = (&mut record.contents, &mut local.tree);
+        if !self.keeps_contents {
+            Ok(())
+        } else if contents.is_empty() {
+            contents.add(self.place, tree, local.listing.iter())
+        } else {
+            let sent = record.pending.keys().filter_map(|path| local.listing.get_key_value(path));
+            contents.add(self.place, tree, sent)
         }
     }
 

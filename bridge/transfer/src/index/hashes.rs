@@ -1,24 +1,16 @@
-//! Remembers the hashes of a tree's files, so that one which has not changed is not read again.
-//!
-//! As in git's index, a file is known by its inode, size, time of modification and time of change.
-//! No program can set the last, so an edit shows even if it keeps the others. But that time moves in
-//! ticks, and a second edit in the same tick would not show: a hash is remembered only if the file
-//! was read after its tick was over.
+//! Hashes files, and decides which hashes are safe to remember.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::Stat;
 use twox_hash::XxHash3_128;
 
+use super::table::{Stamp, Table};
 use crate::content::{each_span, hash_span};
 use crate::entry::{Meta, inode};
-use crate::shelf::INDEXES;
-use crate::trail::as_bytes;
 
 /// Twice the longest tick of a kernel's clock.
 const TICK: Duration = Duration::from_millis(20);
@@ -30,32 +22,20 @@ const WORTH_A_WAIT: u64 = 32 << 20;
 const COST_OF_OPENING: u64 = 16 << 10;
 /// The index is saved only if that spares this much reading.
 const WORTH_SAVING: u64 = 1 << 20;
-/// An entry is dropped once the index has been saved this often without a use of it.
-const MAX_IDLE_SAVES: u8 = 8;
-/// A stamp, a hash and a count of idle saves. The file ends with the hash of its entries.
-const ENTRY_BYTES: usize = 16 + 16 + 1;
-
-/// A power cut can lose a file's content and keep its times, so an index lasts for one boot.
-static BOOT: LazyLock<Vec<u8>> =
-    LazyLock::new(|| fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default());
-
-type Entries = HashMap<[u8; 16], ([u8; 16], u8)>;
 
 /// It is saved when it is dropped. The default one starts empty, and is never saved.
 #[derive(Default)]
 pub(crate) struct Index {
-    name: Option<PathBuf>,
-    entries: Option<Entries>,
+    root: Option<PathBuf>,
+    table: Option<Table>,
     /// The files that this transfer wrote, each with the end of the tick in which it landed.
-    written: Vec<([u8; 16], u128, u64, Duration)>,
+    written: Vec<(Stamp, u128, u64, Duration)>,
     spared: u64,
 }
 
 impl Index {
     pub fn of(root: &Path) -> Self {
-        let root = std::path::absolute(root).unwrap_or_default();
-        let name = format!("{:032x}", XxHash3_128::oneshot(&[&BOOT, as_bytes(&root)].concat()));
-        Self { name: Some(name.into()), entries: None, written: Vec::new(), spared: 0 }
+        Self { root: Some(root.into()), table: None, written: Vec::new(), spared: 0 }
     }
 
     /// The hash of the file that was `found`. Only if that is not known is it opened.
@@ -64,9 +44,8 @@ impl Index {
         found: &Stat,
         open: impl FnOnce() -> io::Result<(File, Stat)>,
     ) -> io::Result<u128> {
-        if let Some((hash, idle)) = self.entries().get_mut(&stamp(found)) {
-            *idle = 0;
-            return Ok(u128::from_le_bytes(*hash));
+        if let Some(hash) = self.table().get(&stamp(found)) {
+            return Ok(hash);
         }
         let (file, stat) = open()?;
         let size = stat.st_size as u64;
@@ -99,57 +78,34 @@ impl Index {
         }
     }
 
-    fn insert(&mut self, stamp: [u8; 16], hash: u128, size: u64) {
-        self.entries().insert(stamp, (hash.to_le_bytes(), 0));
+    fn insert(&mut self, stamp: Stamp, hash: u128, size: u64) {
+        self.table().insert(stamp, hash);
         self.spared = self.spared.saturating_add(size.saturating_add(COST_OF_OPENING));
     }
 
-    fn entries(&mut self) -> &mut Entries {
-        self.entries.get_or_insert_with(|| self.name.as_deref().and_then(load).unwrap_or_default())
+    fn table(&mut self) -> &mut Table {
+        let load = || self.root.as_deref().and_then(Table::load).unwrap_or_default();
+        self.table.get_or_insert_with(load)
     }
+}
 
-    fn save(&mut self) -> Option<()> {
-        let name = self.name.clone()?;
+impl Drop for Index {
+    fn drop(&mut self) {
         for (stamp, hash, size, end) in std::mem::take(&mut self.written) {
             // So whatever is done to the file after this transfer is done in a later tick.
             if has_passed(end, size) {
                 self.insert(stamp, hash, size);
             }
         }
-        let entries = self.entries.as_ref().filter(|_| self.spared >= WORTH_SAVING)?;
-        let mut bytes = Vec::with_capacity((entries.len() + 1) * ENTRY_BYTES);
-        for (stamp, (hash, idle)) in entries.iter().filter(|(_, it)| it.1 < MAX_IDLE_SAVES) {
-            bytes.extend(stamp.iter().chain(hash).chain(&[idle + 1]));
+        if let (Some(root), Some(table), WORTH_SAVING..) = (&self.root, &self.table, self.spared) {
+            table.save(root);
         }
-        bytes.extend(XxHash3_128::oneshot(&bytes).to_le_bytes());
-        INDEXES.sweep();
-        // Two saves at once, or one that is cut short, leave a file that fails its check.
-        fs::write(INDEXES.make().ok()?.join(name), bytes).ok()
     }
-}
-
-impl Drop for Index {
-    fn drop(&mut self) {
-        self.save();
-    }
-}
-
-fn load(name: &Path) -> Option<Entries> {
-    let bytes = fs::read(INDEXES.find().ok()?.join(name)).ok()?;
-    let (entries, check) = bytes.split_last_chunk()?;
-    if XxHash3_128::oneshot(entries).to_le_bytes() != *check {
-        return None;
-    }
-    let entries = entries.as_chunks::<ENTRY_BYTES>().0.iter().map(|[both @ .., idle]| {
-        let halves = both.as_chunks().0;
-        (halves[0], (halves[1], *idle))
-    });
-    Some(entries.collect())
 }
 
 // The types of `Stat`'s fields differ between systems.
 #[allow(clippy::unnecessary_cast)]
-fn stamp(stat: &Stat) -> [u8; 16] {
+fn stamp(stat: &Stat) -> Stamp {
     let (device, number) = inode(stat);
     let modified = [stat.st_mtime as u64, stat.st_mtime_nsec as u64];
     let changed = [stat.st_ctime as u64, stat.st_ctime_nsec as u64];
