@@ -12,7 +12,6 @@ use crate::bindings::imports::types::Call;
 use crate::bindings::*;
 use crate::console::{Console, Event};
 use crate::error::Result;
-use crate::files::transfer::Transfer;
 use crate::observer::{Observer, Unobserved};
 use crate::provider::{Authority, Provider};
 
@@ -231,29 +230,6 @@ impl Environment {
 
     pub async fn signal(&self, lease: &Lease, id: &str, control: &Control) -> Result<()> {
         Ok(invoke!(self, RESUME_LIMIT, commands.call_signal(lease, id, control))?)
-    }
-
-    pub async fn sync(
-        &self,
-        lease: &Lease,
-        mut transfer: Transfer,
-        follow_ups: &[FollowUp],
-    ) -> Result<Totals> {
-        let mut successor = transfer.successor();
-        let result = self.sync_once(lease, transfer, follow_ups).await;
-        match successor.try_recv() {
-            Ok(transfer) => self.sync_once(lease, transfer, follow_ups).await,
-            Err(_) => result,
-        }
-    }
-
-    async fn sync_once(
-        &self,
-        lease: &Lease,
-        transfer: Transfer,
-        follow_ups: &[FollowUp],
-    ) -> Result<Totals> {
-        Ok(invoke!(self, self.usual_limit(), files.call_sync(lease; transfer, follow_ups))?)
     }
 
     /// Executes a command with all of its input, and collects all of its output.

@@ -2,5 +2,6 @@
 
 mod connection;
 mod streams;
+mod sync;
 pub mod transfer;
 pub mod workspace;
