@@ -11,8 +11,8 @@ pub fn run_all() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
     // In release, as the tests are, so that the build script's copy of wasmtime is built once.
     run(cargo().args(["clippy", "--release", "--locked", "--all-targets"]).args(DENY_WARNINGS))?;
-    // The component's edge is compiled only for wasm.
-    let wasm = "clippy --locked -p plugin -p trespasser --profile component --target wasm32-wasip2 --target-dir";
+    // The edges of the component and of the lease core are compiled only for wasm.
+    let wasm = "clippy --locked -p plugin -p bridge-leases -p trespasser --profile component --target wasm32-wasip2 --target-dir";
     run(cargo()
         .args(wasm.split(' '))
         .arg(target_dir().join("release/component"))
