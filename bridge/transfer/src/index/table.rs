@@ -75,9 +75,10 @@ impl Table {
             bytes.push(entry.idle_saves + 1);
         }
         bytes.extend(XxHash3_128::oneshot(&bytes).to_le_bytes());
-        INDEXES.sweep();
         // Two saves at once, or one that is cut short, leave a file that fails its check.
-        fs::write(INDEXES.make().ok()?.join(name(root)), bytes).ok()
+        let written = fs::write(INDEXES.make().ok()?.join(name(root)), bytes);
+        INDEXES.sweep();
+        written.ok()
     }
 }
 
