@@ -19,6 +19,7 @@ pub mod log;
 pub mod log_budget;
 pub mod output;
 mod piece;
+pub mod pipe_size;
 mod random;
 pub mod stdin;
 

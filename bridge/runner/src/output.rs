@@ -35,6 +35,8 @@ pub struct OutputLog {
     start: u64,
     end: u64,
     capacity: usize,
+    /// How much more than that it holds, until it is detached.
+    extra: usize,
     detached: bool,
     /// The offset at which stdout ended, if it did before the command.
     stdout_end: Option<u64>,
@@ -53,6 +55,7 @@ impl OutputLog {
             start: 0,
             end: 0,
             capacity,
+            extra: 0,
             detached,
             stdout_end: None,
             exit: None,
@@ -62,6 +65,11 @@ impl OutputLog {
     /// Changes how much it holds from now on.
     pub fn resize(&mut self, capacity: usize) {
         self.capacity = capacity;
+    }
+
+    /// Lets it hold `bytes` in all, for a reader on a long link.
+    pub fn widen(&mut self, bytes: usize) {
+        self.extra = bytes.saturating_sub(self.capacity);
     }
 
     /// The offset of the oldest byte that is still kept.
@@ -98,7 +106,11 @@ impl OutputLog {
 
     /// How much more to read from the command now. At 0 it should be left to block.
     pub fn room(&self) -> usize {
-        if self.detached { self.capacity } else { self.capacity.saturating_sub(self.weight()) }
+        if self.detached {
+            self.capacity
+        } else {
+            (self.capacity + self.extra).saturating_sub(self.weight())
+        }
     }
 
     /// Adds output. An attached log drops nothing, even if given more than its [`room`](Self::room).
@@ -190,6 +202,11 @@ impl Reader {
         self.done
     }
 
+    /// Whether it has had all of a full log, so that the command waits for the link alone.
+    pub fn is_starved(&self, log: &OutputLog) -> bool {
+        self.trims && self.offset == log.end && log.room() == 0
+    }
+
     /// Says whether this reader's acknowledgements count. It is asked for none while they don't.
     pub fn set_trims(&mut self, trims: bool) {
         (self.trims, self.checked) = (trims, self.checked.filter(|_| trims));
@@ -229,6 +246,6 @@ impl Reader {
         self.trims
             && !log.detached
             && unchecked > 0
-            && (unchecked >= log.capacity / 8 || self.offset == log.end && pressing)
+            && (unchecked >= log.capacity / 4 || self.offset == log.end && pressing)
     }
 }

@@ -1,11 +1,13 @@
 //! A command's input, taken by offset so that a repeat adds nothing. No I/O.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use bridge_wire::command::{INLINE_STDIN_BYTES, StdinState};
 
 /// How much input may wait for a command to read it.
 pub const STDIN_BYTES: usize = 8 << 20;
+/// What a piece of early input counts for beyond its bytes, so that tiny ones stay bounded.
+const PIECE_OVERHEAD: usize = 96;
 
 /// Input that was sent from beyond the bytes received so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,11 @@ pub struct StdinBuffer {
     waiting: VecDeque<u8>,
     capacity: usize,
     received: u64,
+    /// What has overtaken other input, by its offset.
+    early: BTreeMap<u64, Vec<u8>>,
+    early_weight: usize,
+    /// The input's length, once a sender has given it.
+    length: Option<u64>,
     closed: bool,
 }
 
@@ -29,7 +36,15 @@ impl StdinBuffer {
     }
 
     pub fn with_capacity(capacity: usize, first: Vec<u8>, open: bool) -> Self {
-        Self { received: first.len() as u64, waiting: first.into(), capacity, closed: !open }
+        Self {
+            received: first.len() as u64,
+            waiting: first.into(),
+            capacity,
+            early: BTreeMap::new(),
+            early_weight: 0,
+            length: None,
+            closed: !open,
+        }
     }
 
     /// Changes how much may wait. What is waiting stays, and an empty buffer gives its memory back.
@@ -44,9 +59,19 @@ impl StdinBuffer {
         self.waiting.len()
     }
 
+    /// About how much memory the input takes.
+    pub fn weight(&self) -> usize {
+        self.waiting.len() + self.early_weight
+    }
+
     pub fn state(&self) -> StdinState {
         let room = if self.closed { 0 } else { self.capacity.saturating_sub(self.waiting.len()) };
-        StdinState { received: self.received, room: room as u64, closed: self.closed }
+        StdinState {
+            received: self.received,
+            room: room as u64,
+            closed: self.closed,
+            takes_early: true,
+        }
     }
 
     /// Whether a sender need wait no longer: there is room worth a request, or input has closed.
@@ -59,16 +84,40 @@ impl StdinBuffer {
         if self.closed {
             return Ok(());
         }
-        let known = self.received.checked_sub(offset).ok_or(Gap { received: self.received })?;
-        let new = &bytes[known.min(bytes.len() as u64) as usize..];
-        let taken = &new[..new.len().min(self.state().room as usize)];
-        self.waiting.extend(taken);
-        self.received += taken.len() as u64;
+        if offset > self.received {
+            return Err(Gap { received: self.received });
+        }
+        self.append(offset, bytes);
+        while let Some(piece) = self.early.first_entry().filter(|it| *it.key() <= self.received) {
+            let (offset, bytes) = piece.remove_entry();
+            self.early_weight -= bytes.len() + PIECE_OVERHEAD;
+            self.append(offset, &bytes);
+        }
+        self.closed = self.length.is_some_and(|length| self.received >= length);
         Ok(())
     }
 
-    /// Ends the input, if its `length` bytes have all been taken.
+    fn append(&mut self, offset: u64, bytes: &[u8]) {
+        let new = &bytes[(self.received - offset).min(bytes.len() as u64) as usize..];
+        let taken = &new[..new.len().min(self.state().room as usize)];
+        self.waiting.extend(taken);
+        self.received += taken.len() as u64;
+    }
+
+    /// As [`write`](Self::write), but bytes beyond a gap are kept until it is filled, if they fit.
+    pub fn write_early(&mut self, offset: u64, bytes: &[u8]) {
+        let Err(Gap { received }) = self.write(offset, bytes) else { return };
+        let fits = (offset - received).saturating_add(bytes.len() as u64) <= self.state().room;
+        if fits && !bytes.is_empty() && self.weight() < self.capacity {
+            self.early_weight += bytes.len() + PIECE_OVERHEAD;
+            let replaced = self.early.insert(offset, bytes.into());
+            self.early_weight -= replaced.map_or(0, |it| it.len() + PIECE_OVERHEAD);
+        }
+    }
+
+    /// Ends the input once its `length` bytes have all been taken.
     pub fn end(&mut self, length: u64) {
+        self.length = Some(length);
         self.closed |= self.received >= length;
     }
 
@@ -90,5 +139,6 @@ impl StdinBuffer {
     /// Nothing reads the input any more.
     pub fn abandon(&mut self) {
         (self.closed, self.waiting) = (true, VecDeque::new());
+        (self.early, self.early_weight) = (BTreeMap::new(), 0);
     }
 }

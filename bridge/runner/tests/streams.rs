@@ -60,7 +60,7 @@ fn a_reader_that_is_cut_at_any_byte_gets_exact_output_or_is_told_of_the_gap() {
 
 #[test]
 fn only_a_large_output_asks_to_be_acknowledged() {
-    for (size, expected) in [(256 << 10, 0), ((256 << 10) + 1, 1), (7 << 19, 4)] {
+    for (size, expected) in [(256 << 10, 0), ((256 << 10) + 1, 1), (7 << 20, 4)] {
         let mut log = OutputLog::new(false);
         log.append(Stream::Stdout, vec![0; size].into());
         log.finish(EXIT);
@@ -95,4 +95,32 @@ fn input_that_is_repeated_overlapped_and_oversent_arrives_once_and_whole() {
         }
         assert_eq!(read, input, "seed {seed}");
     }
+}
+
+#[test]
+fn input_in_any_order_arrives_once_and_whole_in_bounded_memory() {
+    let mut overtook = 0;
+    for seed in 0..2_000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let input: Vec<u8> = (0..rng.usize(..900)).map(|_| rng.u8(..)).collect();
+        let capacity = rng.usize(1..600);
+        let (mut buffer, mut read) =
+            (StdinBuffer::with_capacity(capacity, Vec::new(), true), Vec::<u8>::new());
+        while !buffer.is_spent() {
+            let received = buffer.state().received as usize;
+            let from = rng.usize(received.saturating_sub(50)..received + 100).min(input.len());
+            let to = rng.usize(from..from + 80).min(input.len());
+            buffer.write_early(from as u64, &input[from..to]);
+            overtook += usize::from(buffer.state().received as usize > received.max(to));
+            if to == input.len() {
+                buffer.end(to as u64);
+            }
+            assert!(buffer.weight() <= 3 * capacity + 96, "seed {seed}");
+            let count = rng.usize(..=buffer.pending().len());
+            read.extend(&buffer.pending()[..count]);
+            buffer.consume(count);
+        }
+        assert_eq!(read, input, "seed {seed}");
+    }
+    assert!(overtook > 1_000, "early input was used only {overtook} times");
 }

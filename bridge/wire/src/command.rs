@@ -8,6 +8,8 @@ use crate::ids::CommandId;
 
 /// The most stdin that rides in a [`Start`], and the room that a client may assume after it.
 pub const INLINE_STDIN_BYTES: usize = 256 << 10;
+/// The most input or output that a runner holds for a command whose link is long and fast.
+pub const WIDE_BUFFER_BYTES: usize = 32 << 20;
 /// The longest that a command may run.
 pub const MAX_TIMEOUT_MS: u64 = 86_400_000;
 /// The usual and the longest silence before a heartbeat.
@@ -172,6 +174,10 @@ pub struct StdinState {
     pub room: u64,
     /// Whether stdin has been ended, or nothing reads it any more.
     pub closed: bool,
+    /// Whether a request that says `early=true` may begin beyond `received`, so that several can be
+    /// under way at once. An earlier runner doesn't say.
+    #[serde(default)]
+    pub takes_early: bool,
 }
 
 /// The body of `POST /commands/CMD/ack`: output before `offset` will not be asked for again.

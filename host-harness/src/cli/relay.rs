@@ -3,9 +3,11 @@
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::pin::pin;
+use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::Context;
+use bridge_runner::pipe_size::{USUAL_PIPE_BYTES, widen_pipe};
 use bridge_wire::command::signal_number;
 use bytes::Bytes;
 use host_harness::{Console, Control, ErrorKind, Event, Peer, Status, Stream};
@@ -53,18 +55,23 @@ fn read_stdin(
     input: &mpsc::Sender<io::Result<Bytes>>,
     mut filter: impl FnMut(&[u8]) -> Option<Bytes>,
 ) {
-    let (stdin, mut buffer) = (io::stdin(), vec![0; READ_BYTES]);
+    let (stdin, mut buffer, widened) = (io::stdin(), vec![0; READ_BYTES], Once::new());
     loop {
         let chunk = match patiently(stdin.as_fd(), PollFlags::IN, |fd| {
             rustix::io::read(fd, &mut buffer[..])
         }) {
             // `nohup` leaves stdin open for writing only.
             Ok(0) | Err(Errno::BADF) => return,
-            Ok(length) => match filter(&buffer[..length]) {
-                Some(bytes) if bytes.is_empty() => continue,
-                Some(bytes) => Ok(bytes),
-                None => return,
-            },
+            Ok(length) => {
+                if length == USUAL_PIPE_BYTES {
+                    widened.call_once(|| widen_pipe(&stdin));
+                }
+                match filter(&buffer[..length]) {
+                    Some(bytes) if bytes.is_empty() => continue,
+                    Some(bytes) => Ok(bytes),
+                    None => return,
+                }
+            }
             Err(error) => Err(error.into()),
         };
         let failed = chunk.is_err();
@@ -157,7 +164,7 @@ fn write_output(
     spinner: Spinner,
 ) -> Result<Option<Captured>, Errno> {
     let (mut captured, mut spinner) = (json.then(Captured::default), Some(spinner));
-    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let (stdout, stderr, widened) = (io::stdout(), io::stderr(), Once::new());
     while let Some(event) = events.blocking_recv() {
         spinner.take();
         match (event, &mut captured) {
@@ -169,6 +176,9 @@ fn write_output(
                     if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() },
                     &bytes[..],
                 );
+                if bytes.len() > USUAL_PIPE_BYTES {
+                    widened.call_once(|| widen_pipe(fd));
+                }
                 while !rest.is_empty() {
                     rest =
                         &rest[patiently(fd, PollFlags::OUT, |fd| rustix::io::write(fd, rest))?..];

@@ -26,6 +26,7 @@ pub const OUTCOMES: &[&str] = &[
     "not reached",
     "stdin failed",
     "stdin read to its end",
+    "input overtook other input",
     "log full",
     "gap",
     "restart",
@@ -42,6 +43,7 @@ pub async fn scenario(world: &Rc<World>) {
         "bridgeRequestTimeoutMs": world.one_of(&[1_000, 5_000, 30_000]),
         "sleepAfter": "10m",
     });
+    world.has_old_runners.set(world.one_in(4));
     let (weather, network) = (world.weather.get(), Network::new(world));
     world.weather.set(Weather { calm_at: 0, ..weather });
     let request = LeaseRequest { run_id: "run".into(), ..LeaseRequest::default() };
@@ -145,7 +147,8 @@ fn steps(world: &World) -> Vec<Step> {
 fn script(world: &World, console: &Scripted) -> Vec<u8> {
     let (mut at, mut all) = (world.now(), Vec::new());
     for _ in 0..world.pick(..5) {
-        let bytes = world.bytes(1..900);
+        // After a failure, the larger is enough for several requests at once.
+        let bytes = world.bytes(1..if world.one_in(20) { 40_000 } else { 900 });
         all.extend(&bytes);
         at += world.one_of(&[0, 0, 50, 2_000]);
         console.input.borrow_mut().push_back((at, Input::Data(bytes)));

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use bridge_leases::{Dialect, Response, RunnerCall};
 use bridge_runner::output::{OutputLog, Piece, Reader};
 use bridge_runner::stdin::StdinBuffer;
-use bridge_wire::command::{Ack, Control, ControlRequest, Start};
+use bridge_wire::command::{Ack, Control, ControlRequest, Start, StdinState};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::frame::{self, Frame};
 use bridge_wire::runner::{RunnerStatus, Stop};
@@ -185,7 +185,15 @@ impl Sandbox {
             }
             (Method::Put, ["stdin"]) => {
                 let stdin = &find()?.stdin;
-                stdin.borrow_mut().write(offset, body).expect("stdin was sent with a gap");
+                if message.query("early") == Some(true) {
+                    assert!(!world.has_old_runners.get(), "an old runner was sent early input");
+                    if offset > stdin.borrow().state().received {
+                        world.reach("input overtook other input");
+                    }
+                    stdin.borrow_mut().write_early(offset, body);
+                } else {
+                    stdin.borrow_mut().write(offset, body).expect("stdin was sent with a gap");
+                }
                 if message.is_whole && message.query("end") == Some(true) {
                     stdin.borrow_mut().end(offset + body.len() as u64);
                 }
@@ -193,7 +201,8 @@ impl Sandbox {
                 let roomy =
                     until(&self.changed, || (state().closed || state().room > 0).then_some(()));
                 within(heartbeat, roomy).await;
-                return Ok(Reply::json(json!(state())));
+                let takes_early = !world.has_old_runners.get();
+                return Ok(Reply::json(json!(StdinState { takes_early, ..state() })));
             }
             (Method::Post, ["ack"]) => {
                 let Ack { offset } = serde_json::from_slice(body).unwrap();

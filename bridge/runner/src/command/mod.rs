@@ -9,11 +9,12 @@ mod share;
 mod starter;
 mod state;
 mod table;
+mod widening;
 
 pub use abandoned::cancel_when_abandoned;
 pub use connection::connect;
 pub use drive::{Launch, drive};
 pub use ids::{MOST_IDS, UsedIds, fingerprint};
 pub use share::Connections;
-pub use state::{Command, Inbox};
+pub use state::{Command, Inbox, Streams};
 pub use table::Table;

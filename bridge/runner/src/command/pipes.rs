@@ -14,12 +14,10 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, InputModes, OptionalActions, Winsize};
 use tokio::io::{Interest, unix::AsyncFd};
 
+use crate::pipe_size::{USUAL_PIPE_BYTES, widen_pipe};
 use crate::process::pollable;
 use crate::stdin::StdinBuffer;
 
-const USUAL_PIPE_BYTES: usize = 64 << 10;
-/// The size of a pipe that has been seen to fill. A user's pipes share a quota, so not all get it.
-const BUSY_PIPE_BYTES: usize = 1 << 20;
 /// The most that is read at once.
 const READ_BYTES: usize = 256 << 10;
 /// Ctrl-D, a terminal's end of input.
@@ -44,7 +42,7 @@ impl End {
 
     fn note_moved(&mut self, count: usize) {
         if count >= USUAL_PIPE_BYTES / 2 && !std::mem::replace(&mut self.widened, true) {
-            let _ = rustix::pipe::fcntl_setpipe_size(&self.fd, BUSY_PIPE_BYTES);
+            widen_pipe(&self.fd);
         }
     }
 }

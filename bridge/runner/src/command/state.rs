@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use super::ids::fingerprint;
 use super::starter::Starter;
+use super::widening::Widening;
 use crate::lock::lock;
 use crate::output::OutputLog;
 use crate::stdin::StdinBuffer;
@@ -34,6 +35,7 @@ pub struct Streams {
     pub output: OutputLog,
     pub stdin: StdinBuffer,
     pub starter: Starter,
+    pub widening: Widening,
     /// Whether a seal has stopped it, which must not pass for success however it exits.
     pub is_cut_short: bool,
 }
@@ -59,6 +61,7 @@ impl Command {
                 output: OutputLog::new(start.detached),
                 stdin,
                 starter: Starter::default(),
+                widening: Widening::new(start.tool),
             }),
             changed: Notify::new(),
             inbox: Arc::default(),

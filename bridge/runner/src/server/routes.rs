@@ -22,6 +22,7 @@ use super::alive::Owner;
 use super::runner::Runner;
 use super::streams::{self, Options};
 use super::{control, directory, exec, prepare, preview, script, seal};
+use crate::command::Streams;
 use crate::lock::lock;
 use crate::log;
 
@@ -137,7 +138,11 @@ async fn acknowledge(
         found => found?,
     };
     let counts = command.streams().starter.allows(options.starter, Instant::now());
-    if counts && !command.update(|streams| streams.output.acknowledge(offset)) {
+    let acknowledge = |Streams { widening, output, .. }: &mut Streams| {
+        widening.output_was_taken(output);
+        output.acknowledge(offset)
+    };
+    if counts && !command.update(acknowledge) {
         return Err(streams::beyond_output(offset).into());
     }
     table.review(&id, false);

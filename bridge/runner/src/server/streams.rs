@@ -19,8 +19,9 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::runner::Runner;
-use crate::command::Command;
+use crate::command::{Command, Streams};
 use crate::output::{OutputLog, Piece, Reader};
+use crate::stdin::Gap;
 
 /// Output below this size is copied in beside its neighbours, to make one write of them.
 const COPY_BYTES: usize = 16 << 10;
@@ -34,6 +35,9 @@ pub struct Options {
     pub starter: Option<bool>,
     #[serde(default)]
     end: bool,
+    /// Whether this input may have overtaken some that was sent before it.
+    #[serde(default)]
+    early: bool,
     heartbeat_ms: Option<u64>,
 }
 
@@ -111,6 +115,7 @@ pub fn output(
         if it.ready.is_empty() && !it.reader.is_done() {
             let frames = it.command.until(|streams| {
                 it.reader.set_trims(streams.starter.allows(options.starter, Instant::now()));
+                streams.widening.was_starved |= it.reader.is_starved(&streams.output);
                 encode(&mut it.reader, &streams.output)
             });
             it.ready = timeout(options.heartbeat(), frames).await.unwrap_or_else(|_| {
@@ -152,20 +157,25 @@ pub async fn input(
         .offset
         .ok_or_else(|| ErrorBody::invalid("the query needs the offset of the body's first byte"))?;
     let mut upload = Upload::new(body, MAX_BODY_BYTES)?;
-    command.streams().stdin.write(offset, &[]).map_err(|gap| {
-        let received = gap.received;
-        ErrorBody::invalid(format!("the offset {offset} is beyond the {received} bytes received"))
-    })?;
+    if options.early {
+        command.update(|Streams { widening, stdin, .. }| widening.input_overlaps(stdin));
+    } else if let Err(Gap { received }) = command.streams().stdin.write(offset, &[]) {
+        let message = format!("the offset {offset} is beyond the {received} bytes received");
+        return Err(ErrorBody::invalid(message));
+    }
     let mut next = offset;
     while let Some(bytes) = upload.next().await? {
-        // A gap here means that the client sent more than there was room for; the reply says so.
-        let _ = command.update(|streams| streams.stdin.write(next, &bytes));
+        // What there is no room for is dropped, and the reply says so.
+        command.update(|streams| streams.stdin.write_early(next, &bytes));
         next = next.saturating_add(bytes.len() as u64);
     }
     if options.end {
         command.update(|streams| streams.stdin.end(next));
     }
-    let roomy = command.until(|streams| streams.stdin.is_ready().then_some(()));
-    let _ = timeout(options.heartbeat(), roomy).await;
+    // Cloudflare lets an object wait for only six replies at once, and a cancel must get through.
+    if !options.early {
+        let roomy = command.until(|streams| streams.stdin.is_ready().then_some(()));
+        let _ = timeout(options.heartbeat(), roomy).await;
+    }
     Ok(command.streams().stdin.state())
 }

@@ -111,12 +111,57 @@ fn stdin_goes_by_offset_and_a_cut_request_still_makes_progress() {
 }
 
 #[test]
+fn stdin_that_overtakes_other_stdin_waits_for_it_and_so_does_its_end() {
+    let runner = Runner::new();
+    drop(runner.start("a", "cat", json!({ "stdinOpen": true })));
+    let put = |query: &str, body: &[u8]| {
+        let state = runner.send(&format!("PUT /commands/a/stdin?{query}"), body).ok();
+        (state["received"].as_u64().unwrap(), state["closed"] == true)
+    };
+    assert_eq!(put("offset=4&early=true&end=true", b"ef"), (0, false));
+    assert_eq!(put("offset=2&early=true", b"cd"), (0, false));
+    assert_eq!(put("offset=0", b"ab"), (6, true));
+    assert_eq!(runner.attach("a", 0).text(), "abcdef");
+}
+
+#[test]
+fn two_commands_at_a_time_get_a_wide_buffer_and_only_for_input_that_they_keep_up_with() {
+    let runner = Runner::new();
+    let room_after = |id: &str, bytes: usize| {
+        let script = format!("head -c {bytes} > /dev/null; echo read; exec sleep 600");
+        let reply = runner.start(id, &script, json!({ "stdinOpen": true }));
+        let route = format!("PUT /commands/{id}/stdin?early=true&offset=");
+        runner.send(&format!("{route}0"), &vec![0; bytes]).ok();
+        reply.until("read");
+        runner.send(&format!("{route}{bytes}"), b"").ok()["room"].as_u64().unwrap() >> 20
+    };
+    assert_eq!(room_after("little", 1 << 20), 8);
+    assert_eq!(["a", "b", "c"].map(|id| room_after(id, 4 << 20)), [32, 32, 8]);
+    runner.control("a", "k", json!({ "action": "cancel" })).ok();
+    runner.attach("a", 0);
+    assert_eq!(room_after("d", 4 << 20), 32);
+}
+
+#[test]
+fn a_log_widens_for_a_starter_that_has_had_all_of_it() {
+    let runner = Runner::new();
+    let reply = runner.start("a", "head -c 30000000 /dev/zero", json!({}));
+    // What the log counts for its chunks leaves it a little short of 8 MiB.
+    let full = std::cell::Cell::new(0);
+    reply.frames(|_| full.get() > 8_300_000, |offset| full.set(offset));
+    runner.call("POST /commands/a/ack", json!({ "offset": 1 })).ok();
+    let exit = wait_for("the exit", || runner.get("/commands/a").ok()["exit"].as_object().cloned());
+    assert_eq!(exit["outputBytes"], 30_000_000);
+}
+
+#[test]
 fn stdin_that_nobody_reads_is_closed_and_dropped() {
     let runner = Runner::new();
     drop(runner.start("a", "exec sleep 600 <&-", json!({ "stdinOpen": true })));
     let put = |body: &[u8]| runner.send("PUT /commands/a/stdin?offset=0", body).ok();
     wait_for("the close", || (put(b"")["closed"] == true).then_some(()));
-    assert_eq!(put(&[0; 1 << 20]), json!({ "received": 0, "room": 0, "closed": true }));
+    let dropped = json!({ "received": 0, "room": 0, "closed": true, "takesEarly": true });
+    assert_eq!(put(&[0; 1 << 20]), dropped);
 }
 
 #[test]

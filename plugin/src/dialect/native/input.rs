@@ -1,119 +1,170 @@
-//! Sending a command's stdin by offset, so that a repeated or cut request does no harm.
+//! Sending a command's stdin by offset, so that a repeated, cut or overtaken request does no harm.
 
-use bridge_wire::command::{INLINE_STDIN_BYTES, Start, StdinState};
+use std::future::pending;
+use std::time::Duration;
+
+use bridge_wire::command::{INLINE_STDIN_BYTES, StdinState};
+use futures_lite::FutureExt;
 
 use super::api;
+use super::backlog::{Backlog, Piece};
 use super::route::CommandAction;
 use super::session::{Session, is_over};
-use crate::error::{Error, Kind, Result};
+use super::under_way::UnderWay;
+use super::window::Window;
+use crate::error::Result;
 use crate::link::{Failure, Retry, RetryLimit};
-use crate::platform::{Console, Input};
 
-/// A start must arrive whole, so it carries less than it may.
-const START_BYTES: usize = 64 << 10;
-const REQUEST_BYTES: usize = 4 << 20;
-/// Requests shrink to this while they fail, for a link that can't carry a large one in time.
-const SMALLEST_REQUEST_BYTES: usize = 8 << 10;
+/// Each has a connection of its own.
+const MOST_REQUESTS: usize = 8;
+/// How much a connection reads ahead when its runner has no room.
+const CONNECTION_BYTES: usize = 8 << 10;
 
-/// Input that has been read from the console and that the runner has not confirmed.
-#[derive(Default)]
-pub struct Backlog {
-    /// The offset of `bytes[0]`.
-    offset: u64,
-    bytes: Vec<u8>,
-    /// Whether the console's stdin ends after `bytes`.
-    ended: bool,
-    /// Whether the runner takes no more.
-    closed: bool,
+/// What came of one request.
+struct Answer {
+    length: usize,
+    time: Duration,
+    /// What the runner had confirmed when the request left.
+    confirmed: u64,
+    state: std::result::Result<StdinState, Failure>,
 }
 
-impl Backlog {
-    /// Moves the stdin that is already waiting into `start`.
-    pub fn for_start(console: &dyn Console, start: &mut Start) -> Result<Self> {
-        let mut backlog = Self::default();
-        backlog.fill(console, START_BYTES)?;
-        start.stdin = std::mem::take(&mut backlog.bytes);
-        start.stdin_open = !backlog.ended;
-        Ok(Self { offset: start.stdin.len() as u64, closed: backlog.ended, ..backlog })
-    }
-
-    /// Reads what is waiting, until there are `most` bytes.
-    fn fill(&mut self, console: &dyn Console, most: usize) -> Result<()> {
-        while !self.ended && self.bytes.len() < most {
-            match console.read(most - self.bytes.len()) {
-                Input::Data(bytes) => self.bytes.extend_from_slice(&bytes),
-                Input::Idle => break,
-                Input::End => self.ended = true,
-                Input::Broken => {
-                    return Err(Error::new(
-                        Kind::Other,
-                        "stdin_failed",
-                        "the command's input could not be read",
-                    ));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Drops what the runner has, and says whether that was anything.
-    fn confirm(&mut self, state: StdinState) -> std::result::Result<bool, Failure> {
-        self.closed = state.closed;
-        let taken = state
-            .received
-            .checked_sub(self.offset)
-            .filter(|&taken| taken <= self.bytes.len() as u64);
-        let Some(taken) = taken.or(state.closed.then_some(0)) else {
-            return Err(Failure::Malformed(format!(
-                "stdin stands at byte {}, which was not sent",
-                state.received
-            )));
-        };
-        self.bytes.drain(..taken as usize);
-        self.offset += taken;
-        Ok(taken > 0)
-    }
+struct Feeder<'a> {
+    session: &'a Session<'a>,
+    backlog: Backlog,
+    window: Window,
+    requests: UnderWay<'a, Answer>,
+    /// The offset up to which the runner has room.
+    limit: u64,
+    /// Whether the runner takes a request that overtakes another.
+    overlaps: bool,
 }
 
 impl Session<'_> {
     /// Returns once the command takes no more input.
-    pub(super) async fn feed(&self, mut backlog: Backlog) -> Result<()> {
+    pub(super) async fn feed(&self, backlog: Backlog) -> Result<()> {
+        let limit = backlog.next() + INLINE_STDIN_BYTES as u64;
+        let (window, requests) = (Window::new(), UnderWay::new());
+        let mut feeder =
+            Feeder { session: self, backlog, window, requests, limit, overlaps: false };
         let mut retry = Retry::new(RetryLimit::LEASE);
-        let (mut room, mut size) = (INLINE_STDIN_BYTES, REQUEST_BYTES);
-        while !backlog.closed {
-            let most = match self.is_connection {
-                true => room.max(SMALLEST_REQUEST_BYTES),
-                false => REQUEST_BYTES,
-            };
-            backlog.fill(self.console, most)?;
-            if backlog.bytes.is_empty() && !backlog.ended {
-                self.console.readable().await;
-                continue;
-            }
-            let body = &backlog.bytes[..backlog.bytes.len().min(room).min(size)];
-            let is_last = backlog.ended && body.len() == backlog.bytes.len();
-            let route = self
-                .waiting_route(CommandAction::Stdin)
-                .with("offset", backlog.offset)
-                .with_optional("end", is_last.then_some(true));
-            let reply = api::ask_once::<StdinState>(self.call, &route, body).await;
-            size = match reply {
-                _ if body.is_empty() => size,
-                Ok(_) => (size * 2).min(REQUEST_BYTES),
-                Err(_) => (body.len() / 2).max(SMALLEST_REQUEST_BYTES),
-            };
-            // After a failure the next request is empty, and learns how much of this one arrived.
-            room = reply.as_ref().map_or(0, |state| state.room.min(REQUEST_BYTES as u64) as usize);
-            match reply.and_then(|state| backlog.confirm(state)) {
-                Ok(true) => retry.progressed(),
-                Ok(false) => retry.reached(),
-                Err(failure) if is_over(&failure) => break,
-                Err(failure) => retry
-                    .pause(self.call, failure)
-                    .await
-                    .map_err(|failure| self.explain(failure))?,
+        loop {
+            let answer = feeder.send_until_answered().await?;
+            match feeder.learn(answer, &mut retry) {
+                Ok(StdinState { closed: false, .. }) => {}
+                Ok(_) => return Ok(()),
+                Err(failure) if is_over(&failure) => return Ok(()),
+                Err(failure) => {
+                    feeder.start_again();
+                    retry.pause(self.call, failure).await.map_err(|it| self.explain(it))?;
+                }
             }
         }
-        Ok(())
+    }
+
+    async fn send_input(&self, piece: Piece, confirmed: u64, is_last: bool) -> Answer {
+        let route = self
+            .waiting_route(CommandAction::Stdin)
+            .with("offset", piece.offset)
+            .with_optional("early", (piece.offset > confirmed).then_some(true))
+            .with_optional("end", is_last.then_some(true));
+        let began = self.call.platform.now();
+        let state = api::ask_once(self.call, &route, &piece.bytes).await;
+        let time = self.call.platform.now() - began;
+        Answer { length: piece.bytes.len(), time, confirmed, state }
+    }
+}
+
+impl Feeder<'_> {
+    async fn send_until_answered(&mut self) -> Result<Answer> {
+        let console = self.session.console;
+        loop {
+            let most = self.read_ahead();
+            self.backlog.fill(console, most)?;
+            if let Some(length) = self.next_length() {
+                let (confirmed, piece) = (self.backlog.confirmed(), self.backlog.send(length));
+                let is_last = self.backlog.has_ended() && self.backlog.unsent_bytes() == 0;
+                self.requests.add(self.session.send_input(piece, confirmed, is_last));
+                continue;
+            }
+            let wants_more = !self.backlog.has_ended() && self.backlog.unsent_bytes() < most;
+            let more = async {
+                if wants_more {
+                    console.readable().await
+                } else {
+                    pending().await
+                }
+                None
+            };
+            if let Some(answer) = async { Some(self.requests.answer().await) }.or(more).await {
+                return Ok(answer);
+            }
+        }
+    }
+
+    fn room(&self) -> usize {
+        self.limit.saturating_sub(self.backlog.next()).try_into().unwrap_or(usize::MAX)
+    }
+
+    fn unconfirmed(&self) -> usize {
+        (self.backlog.next() - self.backlog.confirmed()) as usize
+    }
+
+    /// How many unsent bytes to hold.
+    fn read_ahead(&self) -> usize {
+        let most = self.window.request_bytes(self.overlaps);
+        if self.session.is_connection { most.min(self.room().max(CONNECTION_BYTES)) } else { most }
+    }
+
+    /// The length of the request to send now, if any. An empty one asks where things stand.
+    fn next_length(&self) -> Option<usize> {
+        let (unsent, most) =
+            (self.backlog.unsent_bytes(), self.window.request_bytes(self.overlaps));
+        let length = unsent.min(most).min(self.room());
+        if self.requests.count() == 0 {
+            return (unsent > 0 || self.backlog.has_ended()).then_some(length);
+        }
+        // A short one waits for the others, and grows meanwhile.
+        let is_worth_it =
+            length == most || length > 0 && length == unsent && self.backlog.has_ended();
+        let fits = self.unconfirmed() + length <= self.window.bytes();
+        (self.overlaps && is_worth_it && fits && self.requests.count() < MOST_REQUESTS)
+            .then_some(length)
+    }
+
+    fn learn(
+        &mut self,
+        answer: Answer,
+        retry: &mut Retry,
+    ) -> std::result::Result<StdinState, Failure> {
+        let (state, before) = (answer.state?, self.backlog.confirmed());
+        let is_possible =
+            state.received >= answer.confirmed && self.backlog.confirm(state.received);
+        if !is_possible && !state.closed {
+            let message = format!("stdin stands at byte {}, which was not sent", state.received);
+            return Err(Failure::Malformed(message));
+        }
+        if self.backlog.confirmed() > before {
+            retry.progressed()
+        } else {
+            retry.reached()
+        }
+        self.window.answered(answer.length, answer.time);
+        self.overlaps = state.takes_early;
+        let limit = state.received.saturating_add(state.room);
+        self.limit = self.limit.max(limit);
+        if self.requests.count() == 0 {
+            // The runner had no room for whatever is still unconfirmed.
+            self.backlog.rewind();
+            self.limit = limit;
+        }
+        Ok(state)
+    }
+
+    /// Gives up every request. The next is empty, and learns how much of them arrived.
+    fn start_again(&mut self) {
+        self.window.failed(self.unconfirmed());
+        (self.requests, self.limit) = (UnderWay::new(), 0);
+        self.backlog.rewind();
     }
 }

@@ -2,6 +2,7 @@
 
 mod acquire;
 pub mod api;
+mod backlog;
 mod follow;
 mod holders;
 mod input;
@@ -10,6 +11,8 @@ pub mod route;
 mod run;
 pub mod session;
 mod spending;
+mod under_way;
+mod window;
 
 use async_trait::async_trait;
 use bridge_wire::PREFIX;

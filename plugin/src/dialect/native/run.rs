@@ -11,25 +11,29 @@ use futures_lite::FutureExt;
 use serde::de::IgnoredAny;
 
 use super::api::{self, encode};
-use super::input::Backlog;
+use super::backlog::Backlog;
 use super::records::look_up;
 use super::route::CommandAction;
 use super::session::{Session, is_over};
 use super::spending::over_budget;
+use super::under_way::UnderWay;
 use crate::error::{Error, Result};
 use crate::link::{self, Failure, RetryLimit};
 use crate::types::command::Status;
 
 /// How long a request that only tidies up may hold back a result.
 const TIDY_UP: Duration = Duration::from_secs(2);
+/// Each acknowledgement that is under way makes the next wait for this much more output. So a few
+/// overlap on a long link, and none on a short one.
+const OVERLAP_BYTES: u64 = 1 << 20;
 
 impl Session<'_> {
     /// Starts the command and stays to its end.
     pub async fn run(&self, mut start: Start) -> Result<Status> {
         let backlog = Backlog::for_start(self.console, &mut start)?;
-        let starved = Cell::new(None);
+        let (is_open, starved) = (start.stdin_open, Cell::new(None));
         let feed = async {
-            self.started.until(|started| started).await;
+            self.started.until(|started| started && is_open).await;
             let Err(error) = self.feed(backlog).await else { return pending().await };
             // It must not go on as if it had been given all of its input.
             starved.set(Some(error.clone()));
@@ -94,22 +98,30 @@ impl Session<'_> {
 
     /// Ends only in failure: unacknowledged, the command would block for ever.
     async fn acknowledge(&self) -> std::result::Result<Status, Failure> {
-        let route = self.route(CommandAction::Acknowledge);
+        let (mut requests, mut asked) = (UnderWay::new(), 0);
         loop {
-            self.checkpoint.until(|offset| offset > self.acknowledged.get()).await;
-            let offset = self.delivered.get();
-            match api::ask::<IgnoredAny>(
-                self.call,
-                RetryLimit::LEASE,
-                &route,
-                &encode(&Ack { offset }),
-            )
-            .await
-            {
-                Err(failure) if !is_over(&failure) => return Err(failure),
-                _ => self.acknowledged.set(offset),
+            let least = asked + requests.count() as u64 * OVERLAP_BYTES;
+            let due = async {
+                self.checkpoint.until(|offset| offset > least).await;
+                None
+            };
+            match async { Some(requests.answer().await) }.or(due).await {
+                None => {
+                    asked = self.delivered.get();
+                    requests.add(self.send_acknowledgement(asked));
+                }
+                Some(answer) => answer?,
             }
         }
+    }
+
+    async fn send_acknowledgement(&self, offset: u64) -> std::result::Result<(), Failure> {
+        let (route, body) = (self.route(CommandAction::Acknowledge), encode(&Ack { offset }));
+        match api::ask::<IgnoredAny>(self.call, RetryLimit::LEASE, &route, &body).await {
+            Err(failure) if !is_over(&failure) => return Err(failure),
+            _ => self.acknowledged.set(self.acknowledged.get().max(offset)),
+        }
+        Ok(())
     }
 
     async fn steer(&self) -> std::result::Result<Status, Failure> {
