@@ -43,6 +43,8 @@ pub struct SandboxOptions {
     pub default_image: Option<String>,
     /// Folders that no mount shows, as none shows the state folder.
     pub hidden: Vec<PathBuf>,
+    /// Where to note that bubblewrap works, for a bridge that is started for each command.
+    pub notes: Option<PathBuf>,
     /// The runner as a static program, for containers. Empty if this build has none.
     pub static_runner: &'static [u8],
 }

@@ -15,6 +15,7 @@ mod shape;
 mod shell;
 mod sleep;
 mod tools;
+mod trial;
 mod usage;
 
 use std::io::Read;

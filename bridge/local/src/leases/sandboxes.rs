@@ -43,6 +43,7 @@ impl Leases {
             Ok(status) => status,
             Err(error) => {
                 sandbox.end().await;
+                self.launcher.note_failure();
                 let cause = sandbox.complaint().unwrap_or(error.message);
                 let message = format!("the sandbox could not be started: {cause}");
                 return Err(ErrorBody::new(ErrorCode::InternalError, message));

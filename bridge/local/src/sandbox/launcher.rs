@@ -49,13 +49,14 @@ impl Launcher {
         let none = || StartError::Runner(io::Error::other("none was given"));
         let (program, leading) = options.runner.split_first().ok_or_else(none)?;
         let program = programs::on_path(program).unwrap_or(program.into());
+        let notes = options.sandboxes.notes.as_deref();
         let bubblewrap = match options.isolation {
             Isolation::None => {
                 Err("bubblewrap is turned off; install it and leave the isolation on `auto`".into())
             }
-            Isolation::Auto => Bubblewrap::find(state_dir),
+            Isolation::Auto => Bubblewrap::find(state_dir, notes),
             Isolation::Bubblewrap => {
-                Ok(Bubblewrap::find(state_dir).map_err(StartError::Bubblewrap)?)
+                Ok(Bubblewrap::find(state_dir, notes).map_err(StartError::Bubblewrap)?)
             }
         };
         if let Allowed::Listed { images, .. } = &options.sandboxes.allowed {
@@ -73,6 +74,11 @@ impl Launcher {
             mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,
             copies: Copies::new(state_dir),
         })
+    }
+
+    /// For a sandbox whose runner never answered.
+    pub fn note_failure(&self) {
+        self.bubblewrap.iter().for_each(Bubblewrap::doubt);
     }
 
     /// That of a sandbox that names no image.

@@ -23,13 +23,15 @@ pub fn own_sandboxes(global: &Global) -> SandboxOptions {
         default_image: None,
         // A sandbox that read the background bridge's token could ask it for any mount.
         hidden: global.state_folder().into_iter().collect(),
+        notes: None,
         static_runner: include_bytes!(concat!(env!("OUT_DIR"), "/evermore-runner")),
     }
 }
 
 /// A bridge for one command, whose sandboxes end with this process.
 pub async fn one_off(global: &Global, folder: &Path, token: &str) -> Result<Bridge> {
-    let (settings, sandboxes) = (settings::for_one_command()?, own_sandboxes(global));
+    let settings = settings::for_one_command()?;
+    let sandboxes = SandboxOptions { notes: global.state_folder().ok(), ..own_sandboxes(global) };
     start(global, ANY_PORT, folder, token, Lifetime::Process, settings, sandboxes).await
 }
 

@@ -3,6 +3,7 @@
 mod places;
 mod ssh;
 pub mod system;
+mod trial;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -15,6 +16,7 @@ use bridge_wire::spec::Network;
 
 use self::places::Place;
 use self::system::{SYSTEM, Shown, is_system};
+use self::trial::Trial;
 use super::folder::ROOT;
 use super::mounts::View;
 use super::plan::Plan;
@@ -32,6 +34,7 @@ pub struct Bubblewrap {
     /// The user's home and the state folder.
     private: Vec<PathBuf>,
     pub closes_network: bool,
+    trial: Option<Trial>,
 }
 
 #[derive(Default)]
@@ -51,8 +54,9 @@ impl Arguments {
 }
 
 impl Bubblewrap {
-    /// Finds bubblewrap and tries it. The error ends a sentence, and has the fix.
-    pub fn find(state_dir: &Path) -> Result<Self, String> {
+    /// Finds bubblewrap and tries it, unless `notes` says that it has worked. The error ends a
+    /// sentence, and has the fix.
+    pub fn find(state_dir: &Path, notes: Option<&Path>) -> Result<Self, String> {
         let program = programs::on_path("bwrap").ok_or(
             "bubblewrap is not installed; get it with `apt install bubblewrap`, \
              `dnf install bubblewrap` or from conda-forge",
@@ -62,8 +66,14 @@ impl Bubblewrap {
         let home =
             home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
         let private = home.into_iter().chain([state_dir.into()]).collect();
-        let mut found = Self { program, private, closes_network: true };
-        if found.try_out(false).is_err() {
+        let trial = notes.and_then(|folder| Trial::of(&program, folder));
+        let mut found = Self { program, private, closes_network: true, trial };
+        if found.trial.as_ref().is_some_and(Trial::has_passed) {
+            return Ok(found);
+        }
+        if found.try_out(false).is_ok() {
+            found.trial.as_ref().inspect(|trial| trial.note_pass());
+        } else {
             found.closes_network = false;
             found.try_out(true).map_err(|problem| {
                 format!(
@@ -73,6 +83,11 @@ impl Bubblewrap {
             })?;
         }
         Ok(found)
+    }
+
+    /// Has the next bridge try it again, since a sandbox did not start.
+    pub fn doubt(&self) {
+        self.trial.as_ref().inspect(|trial| trial.forget());
     }
 
     fn try_out(&self, internet: bool) -> Result<(), String> {

@@ -114,7 +114,11 @@ impl Shown {
 
 /// Whether every user of the machine may read it.
 pub fn is_public(path: &Path) -> bool {
-    path.metadata().is_ok_and(|it| it.permissions().mode() & 0o004 != 0)
+    path.metadata().is_ok_and(|it| is_for_everyone(&it))
+}
+
+fn is_for_everyone(file: &fs::Metadata) -> bool {
+    file.permissions().mode() & 0o004 != 0
 }
 
 /// Writes a file with the mode of a system file, whatever the umask.
@@ -127,11 +131,12 @@ pub fn write_public(path: &Path, content: &[u8]) -> io::Result<()> {
 pub fn find_secrets(folder: &Path, depth: u32, found: &mut Vec<PathBuf>) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
-        let path = entry.path();
-        if !is_public(&path) {
-            found.extend(Some(path).filter(|path| access(path, Access::READ_OK).is_ok()));
-        } else if depth > 1 {
-            find_secrets(&path, depth - 1, found);
+        match entry.metadata().ok().filter(is_for_everyone) {
+            Some(it) if it.is_dir() && depth > 1 => find_secrets(&entry.path(), depth - 1, found),
+            Some(_) => {}
+            None => {
+                found.extend(Some(entry.path()).filter(|it| access(it, Access::READ_OK).is_ok()))
+            }
         }
     }
 }

@@ -1,0 +1,37 @@
+//! How often a single command tries bubblewrap out.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use end_to_end::{Cli, has_bubblewrap};
+
+#[test]
+fn bubblewrap_is_tried_once_and_again_after_it_has_failed() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let (cli, path) = (Cli::default(), std::env::var("PATH").unwrap());
+    let [calls, broken, wrapper] = ["calls", "broken", "bwrap"].map(|name| cli.path(name));
+    let script = format!(
+        "#!/bin/sh\necho >> {calls:?}\n[ -e {broken:?} ] && echo forbidden >&2 && exit 1\n\
+         PATH='{path}' exec bwrap \"$@\"\n"
+    );
+    fs::write(&wrapper, script).unwrap();
+    fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755)).unwrap();
+    let run = || {
+        fs::write(&calls, "").unwrap();
+        let mut command = cli.command(&["run", "--", "true"]);
+        let ran =
+            command.env("PATH", format!("{}:{path}", cli.path("").display())).output().unwrap();
+        let said = String::from_utf8(ran.stderr).unwrap();
+        (ran.status.code().unwrap(), fs::read(&calls).unwrap().len(), said)
+    };
+    assert_eq!(run(), (0, 2, String::new()));
+    assert_eq!(run(), (0, 1, String::new()));
+
+    fs::write(&broken, "").unwrap();
+    let (status, _, said) = run();
+    assert!(status == 125 && said.contains("forbidden"), "{status}: {said}");
+    let (status, _, said) = run();
+    assert!(status == 0 && said.contains("nothing is isolated"), "{status}: {said}");
+}
