@@ -66,34 +66,26 @@ impl Provider {
 
     /// The built-in component, which was compiled to machine code with this library.
     pub fn builtin() -> Result<Self> {
-        const COMPILED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/plugin.cwasm"));
-        // SAFETY: the bytes are the build script's own output, from this same version of wasmtime.
-        Self::load("the built-in component", |engine| unsafe {
-            Component::deserialize(engine, COMPILED)
-        })
+        Self::load("the built-in component", runtime::builtin::load)
     }
 
     /// Another component, which is compiled now.
     pub fn from_file(path: &Path) -> Result<Self> {
-        Self::load(&path.display().to_string(), |engine| {
-            Component::from_binary(engine, &std::fs::read(path)?)
+        Self::load(&path.display().to_string(), || {
+            Component::from_binary(&Engine::new(&runtime::config())?, &std::fs::read(path)?)
         })
         .map_err(|error| {
             error.with_hint("give a WebAssembly component of the `provider` world in wit/")
         })
     }
 
-    fn load(
-        name: &str,
-        component: impl FnOnce(&Engine) -> wasmtime::Result<Component>,
-    ) -> Result<Self> {
+    fn load(name: &str, component: impl FnOnce() -> wasmtime::Result<Component>) -> Result<Self> {
         let load = || -> wasmtime::Result<_> {
-            let engine = runtime::engine()?;
-            let pre = runtime::linker(&engine)?.instantiate_pre(&component(&engine)?)?;
+            let pre = runtime::link(&component()?)?;
             Ok(Loaded {
+                ticker: Ticker::start(pre.engine())?,
                 pre,
                 pool: Arc::default(),
-                ticker: Ticker::start(&engine)?,
                 calls: Semaphore::new(runtime::CALLS as usize),
                 commands: Semaphore::new(COMMANDS),
             })

@@ -57,7 +57,9 @@ impl Global {
     }
 
     pub fn provider(&self) -> host_harness::Result<Provider> {
-        self.component.as_deref().map_or_else(Provider::builtin, Provider::from_file)
+        let loaded = self.component.as_deref().map_or_else(Provider::builtin, Provider::from_file);
+        // The process's exit frees it sooner than taking it apart would.
+        loaded.inspect(|provider| std::mem::forget(provider.clone()))
     }
 
     /// Where the local bridge keeps its leases.

@@ -124,10 +124,33 @@ enum Command {
     LeaseCore,
 }
 
+/// The part of the grammar that scripts run most, which is much quicker to build.
+#[derive(Parser)]
+struct RunOnly {
+    #[command(subcommand)]
+    command: RunCommand,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum RunCommand {
+    Run(run::Run),
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    match RunOnly::try_parse() {
+        Ok(RunOnly { command: RunCommand::Run(run), global }) => {
+            Ok(Cli { command: Command::Run(run), global })
+        }
+        Err(_) => Cli::try_parse(),
+    }
+}
+
 pub fn main() -> ExitCode {
     process::keep_descriptors_from_children();
     completions::answer_the_shell(Cli::command);
-    let Cli { command, global } = match Cli::try_parse() {
+    let Cli { command, global } = match parse() {
         Ok(cli) => cli,
         Err(error) => return usage::report(Cli::command(), error).into(),
     };

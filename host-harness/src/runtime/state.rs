@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker, Resource, ResourceTable};
 use wasmtime::{Engine, Store, StoreLimits, StoreLimitsBuilder, UpdateDeadline};
+use wasmtime_wasi::cli::{WasiCli, WasiCliView};
+use wasmtime_wasi::p2::bindings::{cli, random};
+use wasmtime_wasi::random::{WasiRandom, WasiRandomView};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::p2::bindings::http::{
     self,
@@ -82,10 +85,32 @@ pub fn retyped<A: 'static, B: 'static>(handle: Resource<A>) -> Resource<B> {
     }
 }
 
-/// Rust's standard library imports all of WASI, so all of it is linked; the store makes it inert.
-pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+/// Any of WASI is linked that a component imports; the store makes it inert. Files and sockets are
+/// half of it, and ours has neither, so they are added only on demand.
+pub fn link(component: &Component) -> wasmtime::Result<InstancePre<State>> {
+    let with = |wasi: fn(&mut Linker<State>) -> wasmtime::Result<()>| {
+        let mut linker = linker(component.engine())?;
+        wasi(&mut linker)?;
+        linker.instantiate_pre(component)
+    };
+    with(add_basic_wasi).or_else(|_| with(wasmtime_wasi::p2::add_to_linker_async))
+}
+
+/// What Rust's standard library imports whether it is used or not.
+fn add_basic_wasi(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    wasmtime_wasi::p2::add_to_linker_proxy_interfaces_async(linker)?;
+    random::insecure_seed::add_to_linker::<_, WasiRandom>(linker, State::random)?;
+    cli::environment::add_to_linker::<_, WasiCli>(linker, State::cli)?;
+    cli::exit::add_to_linker::<_, WasiCli>(linker, State::cli)?;
+    cli::terminal_input::add_to_linker::<_, WasiCli>(linker, State::cli)?;
+    cli::terminal_output::add_to_linker::<_, WasiCli>(linker, State::cli)?;
+    cli::terminal_stdin::add_to_linker::<_, WasiCli>(linker, State::cli)?;
+    cli::terminal_stdout::add_to_linker::<_, WasiCli>(linker, State::cli)?;
+    cli::terminal_stderr::add_to_linker::<_, WasiCli>(linker, State::cli)
+}
+
+fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     let mut linker = Linker::new(engine);
-    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     http::types::add_to_linker::<_, WasiHttp>(&mut linker, &Default::default(), State::http)?;
     linker
         .instance("wasi:http/outgoing-handler@0.2.0")?

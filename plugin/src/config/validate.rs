@@ -1,5 +1,7 @@
 //! From the JSON that a person typed to a [`Config`], or to everything that is wrong with it.
 
+use std::cell::LazyCell;
+
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -53,16 +55,19 @@ pub fn validate(json: &str) -> Validation {
         Ok(given) => given,
         Err(errors) => return Validation { errors, ..Validation::default() },
     };
-    let keys = config_keys();
-    let others = given.iter().filter(|(key, _)| !keys.contains(key));
-    let unknown = others.clone().filter(|(key, _)| !HOST_KEYS.contains(&key.as_str()));
+    let parsed = from_object(&given).map(|config| (serde_json::json!(config), config));
+    // The list of keys takes longer to make than all the rest, and few configs need it.
+    let keys = LazyCell::new(config_keys);
+    let is_normalized = |key| parsed.as_ref().is_ok_and(|(it, _)| it.get(key).is_some());
+    let others: Vec<_> =
+        given.iter().filter(|(key, _)| !is_normalized(*key) && !keys.contains(key)).collect();
+    let unknown = others.iter().filter(|(key, _)| !HOST_KEYS.contains(&key.as_str()));
     let mut warnings: Vec<_> = unknown.map(|(key, _)| unknown_key(key, &keys)).collect();
-    match from_object(&given) {
-        Ok(config) => {
+    match parsed {
+        Ok((mut normalized, config)) => {
             let doubts = rules::doubts(&config).into_iter();
             warnings.extend(doubts.map(|(keys, rest)| finding(keys[0], rest)));
-            let mut normalized = serde_json::json!(config);
-            others.for_each(|(key, value)| normalized[key] = value.clone());
+            others.into_iter().for_each(|(key, value)| normalized[key] = value.clone());
             Validation { errors: Vec::new(), warnings, normalized: Some(normalized.to_string()) }
         }
         Err(errors) => Validation { errors, warnings, normalized: None },
