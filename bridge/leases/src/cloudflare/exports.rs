@@ -22,7 +22,7 @@ extern "C" fn reserve(length: usize) -> *mut u8 {
 extern "C" fn call(json_length: usize) -> *const u8 {
     BUFFER.with_borrow_mut(|buffer| {
         let (json, bytes) = buffer.split_at(json_length);
-        let answer = super::call(json, bytes);
+        let answer = super::calls::call(json, bytes);
         let failed = usize::from(answer.is_err());
         let (json, bytes) = answer.unwrap_or_else(|message| (message.into_bytes(), Vec::new()));
         let words = [failed, json.len(), bytes.len()].map(usize::to_le_bytes);
