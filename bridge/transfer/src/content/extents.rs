@@ -13,6 +13,9 @@ use twox_hash::XxHash3_128;
 use crate::error::Error;
 use crate::stream::BLOCK;
 
+/// A file of up to this size is not asked for its holes, which could save next to nothing.
+const TINY: u64 = 16 << 10;
+
 static ZEROS: [u8; 16 << 10] = [0; 16 << 10];
 
 pub(crate) fn shrank(path: &Path) -> Error {
@@ -36,7 +39,8 @@ pub(super) fn extents(file: &File, size: u64) -> impl Iterator<Item = Extent> {
         if start == size {
             return None;
         }
-        at = seek(file, SeekFrom::Hole(start)).unwrap_or(size).min(size);
+        let hole = (size > TINY).then(|| seek(file, SeekFrom::Hole(start)).ok()).flatten();
+        at = hole.unwrap_or(size).min(size);
         if at > start {
             return Some(Extent::Data(start..at));
         }

@@ -11,12 +11,16 @@ use crate::error::{Error, Origin, Result};
 
 /// However well they compress, no more blocks than this are held back from the other side.
 const MAX_HELD_BLOCKS: u64 = 8;
+/// Of data that keeps failing to shrink, one block in this many is still tried.
+const MAX_RETRY_GAP: u64 = 8;
 
 pub(crate) struct Output<'a> {
     writer: &'a mut dyn Write,
     block: Box<[u8]>,
     filled: usize,
     compressed: Option<Box<[u8]>>,
+    /// How many blocks in a row have hardly shrunk, or were not tried.
+    incompressible: u64,
     held: Vec<u8>,
     position: u64,
     version: u8,
@@ -35,6 +39,7 @@ impl<'a> Output<'a> {
             block: vec![0; BLOCK].into(),
             filled: 0,
             compressed: Some(vec![0; get_maximum_output_size(BLOCK)].into()),
+            incompressible: 0,
             held: [&MAGIC[..], &[version]].concat(),
             position: 0,
             version,
@@ -146,11 +151,15 @@ impl<'a> Output<'a> {
         if block.is_empty() {
             return;
         }
-        let packed = self.compressed.as_mut().and_then(|room| {
+        let is_tried = self.incompressible < MAX_RETRY_GAP
+            || self.incompressible.is_multiple_of(MAX_RETRY_GAP);
+        let packed = self.compressed.as_mut().filter(|_| is_tried).and_then(|room| {
             let length = compress_into(block, room).ok().filter(|&length| length < block.len())?;
             Some(&room[..length])
         });
         let (kind, payload) = packed.map_or((PLAIN, block), |packed| (LZ4, packed));
+        let has_shrunk = payload.len() < block.len() - block.len() / 16;
+        self.incompressible = if has_shrunk { 0 } else { self.incompressible + 1 };
         append(&mut self.held, self.position, kind, payload);
         self.position += 1;
     }

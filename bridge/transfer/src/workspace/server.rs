@@ -1,5 +1,6 @@
 //! The sandbox's end of a conversation about its workspace.
 
+use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 
 use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
@@ -28,6 +29,7 @@ pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
     if report(&mut tree, scope, &bases, input, output)? {
         return Ok(());
     }
+    let mut made = BTreeSet::new();
     loop {
         match input.at_most(tag::BASES, "a request")? {
             tag::END => return output.flag(true).and_then(|()| output.end_turn()),
@@ -49,7 +51,7 @@ pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
                 bases.write(output)?;
                 output.end_turn()?;
             }
-            request => change(&mut tree, request, &bases, input)?,
+            request => change(&mut tree, request, &bases, &mut made, input)?,
         }
     }
 }
@@ -114,13 +116,21 @@ fn send(tree: &mut Tree, path: &[u8], offered: &Signatures, output: &mut Output)
     send_content(output, content, offered.of(key_of(path)), &tree.path(path), &mut |_| {}).map(drop)
 }
 
-fn change(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Input) -> Result<()> {
+/// `made` has the folders that this conversation made, in which nothing is in a file's way.
+fn change(
+    tree: &mut Tree,
+    request: u64,
+    bases: &Bases,
+    made: &mut BTreeSet<Vec<u8>>,
+    input: &mut Input,
+) -> Result<()> {
     let path = &read_path(input)?;
     let (above, name) = split(path);
-    if let Some(holder) = tree.folder(above)? {
+    let is_clear = request == tag::FILE && made.contains(above);
+    if let Some(holder) = tree.folder(above)?.filter(|_| !is_clear) {
         folder::make_writable(holder.as_fd());
     }
-    let is_a_folder = tree.stat(path)?.is_some_and(|stat| is_folder(&stat));
+    let is_a_folder = !is_clear && tree.stat(path)?.is_some_and(|stat| is_folder(&stat));
     match request {
         tag::REMOVE if is_a_folder => tree.remove_if_empty(path),
         tag::REMOVE => tree.remove_all(path),
@@ -130,6 +140,7 @@ fn change(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Input) -> Re
                 return Ok(());
             }
             tree.remove_all(path)?;
+            made.insert(path.clone());
             tree.make_folder(path, Some(mode))
         }
         tag::TOUCH => {
