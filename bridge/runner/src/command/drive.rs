@@ -163,7 +163,6 @@ pub(super) fn finish(command: Arc<Command>, report: Report, note: Option<String>
         streams.output.append(Stream::Stderr, format!("{}: {note}\n", command.program).into());
     }
     streams.stdin.abandon();
-    streams.widening.end();
     streams.output.finish(Exit {
         exit_code: status.code(),
         signal,

@@ -9,7 +9,8 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::CommandId;
 
 use super::ids::UsedIds;
-use super::state::Command;
+use super::state::{Command, Streams};
+use crate::output::LOG_BYTES;
 
 const MOST_RUNNING: usize = 1024;
 const MOST_FINISHED: usize = 4096;
@@ -85,11 +86,16 @@ impl Table {
         else {
             return;
         };
-        let output = &command.streams().output;
+        let Streams { output, widening, .. } = &mut *command.streams();
+        if output.is_detached() || output.weight() <= LOG_BYTES {
+            widening.end();
+        }
+        // What a wide log holds beyond the usual is bounded by their number, and evicts no other.
+        let counted = output.weight().min(LOG_BYTES);
         let (new_queue, new_weight) = match (output.is_detached(), delivered) {
             (true, _) => (Queue::Detached, 0),
-            (false, true) => (Queue::Delivered, output.weight()),
-            (false, false) => (*queue, output.weight()),
+            (false, true) => (Queue::Delivered, counted),
+            (false, false) => (*queue, counted),
         };
         let item = self.queues[*queue as usize].remove_entry(order);
         self.queues[new_queue as usize].extend(item);
@@ -212,6 +218,18 @@ mod tests {
         }
         table.evict(now + FINISHED_FOR * 100);
         assert_eq!((table.list().len(), table.entries.len()), (MOST_DETACHED, MOST_DETACHED));
+    }
+
+    #[test]
+    fn two_wide_logs_that_wait_for_their_readers_are_not_evicted_by_other_commands() {
+        let (mut table, now) = (Table::default(), Instant::now());
+        for number in 0..3 {
+            let size = if number < 2 { bridge_wire::command::WIDE_BUFFER_BYTES } else { 1 };
+            let command = begin(&mut table, number, false);
+            command.streams().output.append(Stream::Stdout, vec![0; size].into());
+            table.finished(&id(number), now);
+        }
+        assert!(table.find(&id(0)).is_ok());
     }
 
     #[test]
