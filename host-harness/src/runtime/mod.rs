@@ -2,6 +2,7 @@
 
 pub mod builtin;
 mod compilation;
+mod heap;
 mod limits;
 mod state;
 mod ticker;
