@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::content::Partials;
 use crate::draft::Scratch;
 use crate::error::{Error, Result};
 use crate::job::{Direction, Job, source_name};
@@ -48,7 +49,9 @@ pub fn copy_across(from: &dyn Sandbox, to: &dyn Sandbox, mapping: &Mapping) -> R
     let scratch = Scratch::within(&std::env::temp_dir())?;
     let holder = scratch.path().join("copy/");
     let outward = Mapping { target: holder.clone(), ..mapping.clone() };
-    pull_from(from, &mut Job::new(Direction::Pull, &[outward], Limits::default())?)?;
+    let mut job = Job::new(Direction::Pull, &[outward], Limits::default())?;
+    let place = Place::of(&job.tasks[0], Direction::Pull)?;
+    pull_from(from, &mut job).inspect_err(|_| Partials::at(&place.path).discard())?;
     let source = holder.join(source_name(&mapping.source).unwrap_or(Path::new(".")));
     let inward = Mapping { source, target: mapping.target.clone(), ..Mapping::default() };
     push_to(to, &mut Job::new(Direction::Push, &[inward], Limits::PUSH)?)

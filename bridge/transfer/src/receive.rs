@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::error::Result;
+use crate::error::{Origin, Result};
 use crate::job::Job;
 use crate::mapping::{Meter, Outcome, Progress};
 use crate::place::Place;
@@ -62,10 +62,21 @@ pub(crate) fn receive(
     };
     for ((task, place), difference) in job.tasks.iter().zip(places).zip(&mut differences) {
         if let Some(difference) = difference {
-            unpack(task, place, difference, &mut intake)?;
+            unpack(task, place, difference, &mut intake).map_err(|error| match error.origin() {
+                Origin::Mismatch if !lands_alike_again(job, places) => {
+                    error.with_origin(Origin::Here)
+                }
+                _ => error,
+            })?;
         }
     }
     Ok(Outcome { totals: intake.meter.totals, had_entries: true })
+}
+
+/// As with `cp -r`, a folder that became its target would go into it at a second try.
+fn lands_alike_again(job: &Job, places: &[Place]) -> bool {
+    let again = job.tasks.iter().map(|task| Place::of(task, job.direction));
+    again.zip(places).all(|(again, first)| again.is_ok_and(|again| again.path == first.path))
 }
 
 /// The targets of the mappings so far, and the folders above them.

@@ -2,19 +2,22 @@
 //! time. They are in `TMPDIR`, or else in `/var/tmp`, which unlike `/tmp` is seldom in memory.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 
 use crate::folder::OWNER_ALL;
+use crate::turn::try_lock;
 
 /// How long a file lasts after its last change.
 const KEPT_FOR_SECONDS: i64 = 7 * 24 * 60 * 60;
+/// A file goes once those that are newer take this much.
+const NEWER_BYTES: u64 = 16 << 30;
 
 pub(crate) const INDEXES: Shelf = Shelf { name: "indexes-v1", most_files: 200 };
 pub(crate) const PARTIALS: Shelf = Shelf { name: "partials-v1", most_files: 10_000 };
@@ -44,25 +47,36 @@ impl Shelf {
         self.find()
     }
 
-    /// Deletes the files that are too old or too many, and gives the rest.
+    /// Deletes the files that are too old, too many or too much, and gives the rest.
     pub fn sweep(&self) -> Vec<PathBuf> {
         let entries = self.find().and_then(fs::read_dir).into_iter().flatten().flatten();
-        let mut files: Vec<_> = entries
-            .filter_map(|it| Some((Reverse(it.metadata().ok()?.ctime()), it.path())))
-            .collect();
-        files.sort();
+        let mut files: Vec<_> =
+            entries.filter_map(|it| Some((it.metadata().ok()?, it.path()))).collect();
+        files.sort_by_key(|(found, _)| Reverse((found.ctime(), found.ctime_nsec())));
         let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as i64);
-        let fresh = files.partition_point(|(changed, _)| now - changed.0 < KEPT_FOR_SECONDS);
-        for (_, path) in files.split_off(fresh.min(self.most_files)) {
-            let _ = fs::remove_file(path);
+        let (mut kept, mut newer_bytes) = (Vec::new(), 0);
+        for (found, path) in files {
+            let has_room = kept.len() < self.most_files && newer_bytes < NEWER_BYTES;
+            if has_room && now - found.ctime() < KEPT_FOR_SECONDS || is_in_use(&path) {
+                newer_bytes += found.blocks() * 512;
+                kept.push(path);
+            } else {
+                let _ = fs::remove_file(path);
+            }
         }
-        files.into_iter().map(|(_, path)| path).collect()
+        kept
     }
 
     fn path(&self) -> PathBuf {
-        let is_lasting =
-            std::env::var_os("TMPDIR").is_none() && access("/var/tmp", Access::WRITE_OK).is_ok();
-        let parent = if is_lasting { "/var/tmp".into() } else { std::env::temp_dir() };
+        let named = std::env::var_os("TMPDIR").map(PathBuf::from).filter(|it| it.is_absolute());
+        let usual =
+            || if access("/var/tmp", Access::WRITE_OK).is_ok() { "/var/tmp" } else { "/tmp" };
+        let parent = named.unwrap_or_else(|| usual().into());
         parent.join(format!(".evermore-{}-{}", self.name, geteuid().as_raw()))
     }
+}
+
+/// Whoever fills a file holds its lock.
+pub(crate) fn is_in_use(path: &Path) -> bool {
+    File::open(path).is_ok_and(|it| matches!(try_lock(&it), Ok(false)))
 }

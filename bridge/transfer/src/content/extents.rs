@@ -111,3 +111,16 @@ pub(crate) fn copy_sparse(from: &File, to: &File) -> io::Result<()> {
     })?;
     to.set_len(at)
 }
+
+/// Takes the bytes of `range` out of a file. Where no hole can be made, all after them go too.
+pub(super) fn erase(file: &File, range: Range<u64>) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        if fallocate(file, hole, range.start, range.end - range.start).is_ok() {
+            return Ok(());
+        }
+    }
+    file.set_len(range.start.min(file.metadata()?.len()))
+}

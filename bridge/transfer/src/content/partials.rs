@@ -13,7 +13,7 @@ use super::extents::copy_sparse;
 use super::piece::is_large;
 use crate::draft::random_name;
 use crate::folder::{self, file_type};
-use crate::shelf::PARTIALS;
+use crate::shelf::{PARTIALS, is_in_use};
 use crate::trail::{as_bytes, join, key_of};
 use crate::turn::try_lock;
 
@@ -57,11 +57,15 @@ impl Partials {
     /// Deletes those of one file that are no longer than `size`, and not being filled.
     pub(super) fn forget(&self, key: u128, size: u64) {
         for partial in self.of(key) {
-            let is_in_use = File::open(partial).is_ok_and(|it| matches!(try_lock(&it), Ok(false)));
-            if !is_in_use && partial.metadata().is_ok_and(|found| found.len() <= size) {
+            if !is_in_use(partial) && partial.metadata().is_ok_and(|found| found.len() <= size) {
                 let _ = fs::remove_file(partial);
             }
         }
+    }
+
+    /// For a target that no later transfer will have.
+    pub fn discard(self) {
+        self.found.iter().for_each(|partial| drop(fs::remove_file(partial)));
     }
 
     /// Takes the large files at or below `name`, which was to become `path` and is about to be
@@ -70,7 +74,8 @@ impl Partials {
         let Ok(Some(stat)) = folder::look(parent, name) else { return };
         let size = stat.st_size as u64;
         match file_type(&stat) {
-            FileType::RegularFile if is_large(size) => {
+            // Another name for it may be that of a file that has landed.
+            FileType::RegularFile if is_large(size) && stat.st_nlink == 1 => {
                 if self.shelve(parent, name, key_of(path)).is_ok() {
                     self.forget(key_of(path), size);
                 }
@@ -85,7 +90,7 @@ impl Partials {
         }
     }
 
-    fn shelve(&self, parent: BorrowedFd, name: &[u8], key: u128) -> io::Result<()> {
+    pub(super) fn shelve(&self, parent: BorrowedFd, name: &[u8], key: u128) -> io::Result<()> {
         let kept = self.new_name(key)?;
         if renameat(parent, name, CWD, &kept).is_ok() {
             return Ok(());

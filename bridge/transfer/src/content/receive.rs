@@ -1,16 +1,20 @@
 //! Builds a file from its pieces. The sender is not trusted: no piece may reach past the size that
 //! it announced, and it must know the hash of a file in which it has had anything copied.
+//!
+//! Nothing that was copied may stay on the shelf. The sender could have set it among bytes of its
+//! own, and the sums of the chunks of that mixture would let it guess one byte at a time.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, renameat};
 use twox_hash::XxHash3_128;
 
 use super::bases::{Bases, Chunk};
-use super::extents::{Span, hash_span};
+use super::extents::{Span, erase, hash_span};
 use super::piece::{COPY, DATA, HOLE, is_large};
 use crate::error::{Error, Result};
 use crate::folder;
@@ -53,6 +57,9 @@ pub(crate) fn receive_content(
     let basis = bases.offered.get(&key);
     let mut builder = Builder {
         file: &file,
+        draft,
+        parked,
+        copied: Vec::new(),
         shown,
         progress,
         chunks: basis.map_or(&[], |basis| &basis.chunks),
@@ -61,14 +68,18 @@ pub(crate) fn receive_content(
         at: 0,
         size,
     };
-    let mut built = builder.build(input);
-    if let Some(parked) = parked {
-        let moved = renameat(CWD, &parked, draft.0, draft.1);
-        built = built.and_then(|hash| moved.map(|()| hash).map_err(|cause| failed(cause.into())));
-        let _ = file.unlock();
-    }
+    let built = builder.build(input);
+    let unparked = builder.unpark();
+    let built = built.and_then(|hash| unparked.map(|()| hash));
     match &built {
         Ok(_) if is_resumable => bases.partials.forget(key, u64::MAX),
+        Err(error) if error.is_interruption() && !builder.copied.is_empty() => {
+            // The earlier partials have what is erased here, so they stay.
+            let erased = builder.copied.into_iter().try_for_each(|range| erase(&file, range));
+            let _ = erased.and_then(|()| bases.partials.shelve(draft.0, draft.1, key));
+            // A folder above it may be kept next.
+            let _ = folder::remove(draft.0, draft.1);
+        }
         Err(error) if is_resumable && error.is_interruption() => {
             bases.partials.keep(draft.0, draft.1, path)
         }
@@ -79,6 +90,10 @@ pub(crate) fn receive_content(
 
 struct Builder<'a> {
     file: &'a File,
+    draft: (BorrowedFd<'a>, &'a [u8]),
+    /// Its path, while it is on the shelf.
+    parked: Option<PathBuf>,
+    copied: Vec<Range<u64>>,
     shown: &'a Path,
     progress: &'a mut dyn FnMut(u64),
     chunks: &'a [Chunk],
@@ -93,21 +108,17 @@ impl Builder<'_> {
         if !input.has_pieces() {
             self.data(input, self.size)?;
         }
-        let mut has_copied = false;
         while self.at < self.size {
             let kind = input.at_most(COPY, "a kind of piece")?;
             match (kind, input.at_most(self.size - self.at, "the length of a piece")?) {
                 (_, 0) => return Err(Error::protocol("an empty piece of a file")),
                 (DATA, length) => self.data(input, length)?,
                 (HOLE, length) => self.add(Span::Hole(length))?,
-                (_, count) => {
-                    self.copy(input.number()?, count)?;
-                    has_copied = true;
-                }
+                (_, count) => self.copy(input.number()?, count)?,
             }
         }
         let hash = self.hasher.finish_128();
-        if has_copied && input.hash()? != hash {
+        if !self.copied.is_empty() && input.hash()? != hash {
             return Err(Error::mismatch(self.shown));
         }
         Ok(hash)
@@ -124,7 +135,8 @@ impl Builder<'_> {
     fn copy(&mut self, first: u64, count: u64) -> Result<()> {
         let run = || self.chunks.get(first.try_into().ok()?..)?.get(..count.try_into().ok()?);
         let run = run().ok_or_else(|| Error::protocol("a copy of chunks that were not offered"))?;
-        let mut buffer = Vec::new();
+        self.unpark()?;
+        let (start, mut buffer) = (self.at, Vec::new());
         for &Chunk { source, length, offset } in run {
             buffer.resize(length as usize, 0);
             let source = self.sources.get(source as usize).and_then(Option::as_ref);
@@ -135,7 +147,15 @@ impl Builder<'_> {
             }
             self.add(Span::Data(&buffer))?;
         }
+        self.copied.push(start..self.at);
         Ok(())
+    }
+
+    fn unpark(&mut self) -> Result<()> {
+        let Some(parked) = self.parked.take() else { return Ok(()) };
+        let moved = renameat(CWD, &parked, self.draft.0, self.draft.1);
+        let _ = self.file.unlock();
+        moved.map_err(|cause| Error::file("write", self.shown, cause))
     }
 
     fn add(&mut self, span: Span) -> Result<()> {

@@ -13,9 +13,10 @@ use crate::trail::as_bytes;
 /// An entry is dropped once the table has been saved this often without a use of it.
 const MAX_IDLE_SAVES: u8 = 8;
 
-/// A power cut can lose a file's content and keep its times, so a table lasts for one boot.
-static BOOT: LazyLock<Vec<u8>> =
-    LazyLock::new(|| fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default());
+/// A power cut can lose a file's content and keep its times, so a table lasts for one boot. Where
+/// boots can't be told apart, none is kept.
+static BOOT: LazyLock<Option<Vec<u8>>> =
+    LazyLock::new(|| fs::read("/proc/sys/kernel/random/boot_id").ok());
 
 /// Stands for all that the system says of one version of a file.
 pub(super) type Stamp = [u8; 16];
@@ -39,7 +40,7 @@ pub(super) struct Table {
 
 impl Table {
     pub fn load(root: &Path) -> Option<Self> {
-        let bytes = fs::read(INDEXES.find().ok()?.join(name(root))).ok()?;
+        let bytes = fs::read(INDEXES.find().ok()?.join(name(root)?)).ok()?;
         let (entries, check) = bytes.split_last_chunk()?;
         if XxHash3_128::oneshot(entries).to_le_bytes() != *check {
             return None;
@@ -76,13 +77,13 @@ impl Table {
         }
         bytes.extend(XxHash3_128::oneshot(&bytes).to_le_bytes());
         // Two saves at once, or one that is cut short, leave a file that fails its check.
-        let written = fs::write(INDEXES.make().ok()?.join(name(root)), bytes);
+        let written = fs::write(INDEXES.make().ok()?.join(name(root)?), bytes);
         INDEXES.sweep();
         written.ok()
     }
 }
 
-fn name(root: &Path) -> String {
-    let root = std::path::absolute(root).unwrap_or_default();
-    format!("{:032x}", XxHash3_128::oneshot(&[&BOOT, as_bytes(&root)].concat()))
+fn name(root: &Path) -> Option<String> {
+    let root = std::path::absolute(root).ok()?;
+    Some(format!("{:032x}", XxHash3_128::oneshot(&[BOOT.as_deref()?, as_bytes(&root)].concat())))
 }

@@ -164,6 +164,27 @@ fn only_a_sandbox_that_knows_a_file_may_build_another_from_its_chunks() {
 }
 
 #[test]
+fn what_a_sandbox_has_had_copied_is_not_kept_for_resuming() {
+    let victim = Victim::new();
+    let secret = "private ".repeat(200);
+    write(&victim.scene.target.join("private"), &secret);
+    let cut = folder(&[("private", pieces(4 << 20, &[2, 1, 0, 1, 2 << 20]))]);
+    let error = victim.pull(Kind::Any, &[after_summary_with("private"), cut].concat()).unwrap_err();
+    assert!(error.is_stream_failure(), "{error}");
+
+    let user = rustix::process::geteuid().as_raw();
+    let temporary = std::env::var("TMPDIR").unwrap_or("/var/tmp".into());
+    let target = victim.scene.target.canonicalize().unwrap();
+    let prefix = twox_hash::XxHash3_128::oneshot(target.as_os_str().as_encoded_bytes());
+    let shelf = fs::read_dir(format!("{temporary}/.evermore-partials-v1-{user}")).unwrap();
+    let mut kept = shelf.map(|entry| entry.unwrap().path());
+    let kept = kept.find(|it| it.to_str().unwrap().contains(&format!("{prefix:032x}"))).unwrap();
+    let bytes = fs::read(&kept).unwrap();
+    fs::remove_file(kept).unwrap();
+    assert!(bytes.iter().all(|byte| *byte == 0));
+}
+
+#[test]
 fn the_sandbox_is_not_told_the_hosts_paths() {
     let scene = Scene::with(&[]);
     let mut said = Vec::new();
