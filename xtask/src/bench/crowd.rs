@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::programs::{located, memory_mib};
-use super::report::{figure, ratio, sample, timed};
+use super::report::{figure, own_memory, ratio, sample, timed};
 use super::rig::{Rig, config};
 use super::worker::Worker;
 
 /// Just under the worker's limit on calls.
 const OVERLAPPING: usize = 950;
+const PEAK_MIB: f64 = 150.0;
 const IDLE_MIB: f64 = 40.0;
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
@@ -48,13 +49,14 @@ pub fn memory(rig: &Rig) -> Result<()> {
         let message = worker.message()?;
         ensure!(message["params"]["chunk"] == "\n", "a command did not wait: {message}");
     }
+    let work = rig.name(&format!("a worker's memory with {OVERLAPPING} commands running"));
+    own_memory(&work, &worker.process, PEAK_MIB)?;
     let opens = format!("yes '' | head -n {OVERLAPPING} > gate");
     worker.send(&worker.execute_line(lease, &["sh", "-c", &opens]))?;
     (0..=OVERLAPPING).try_for_each(|_| worker.result().map(drop))?;
 
     let mib = |field| memory_mib(&worker.process, field).context("the worker has gone");
-    let work = format!("a worker's peak memory with {OVERLAPPING} commands running");
-    figure(&rig.name(&work), mib("VmHWM")?, " MiB", Some(150.0));
+    figure(&rig.name("its peak RSS"), mib("VmHWM")?, " MiB", Some(PEAK_MIB));
     let start = Instant::now();
     while mib("VmRSS")? > IDLE_MIB && start.elapsed() < LONGEST_WAIT {
         thread::sleep(Duration::from_millis(100));

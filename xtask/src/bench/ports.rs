@@ -11,9 +11,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::client::Client;
-use super::programs::{Running, direct, memory_mib};
+use super::programs::{Running, direct};
 use super::relay::{self, Relay};
-use super::report::{ratio, row, sample, timed};
+use super::report::{own_memory, ratio, sample, timed};
 use super::rig::Rig;
 use super::ssh::Ssh;
 
@@ -88,11 +88,8 @@ fn memory(rig: &Rig, forward: &Running, port: u16) -> Result<()> {
         let pings = Vec::from_iter(streams.iter().map(|it| scope.spawn(|| ping(it, 16 << 10))));
         pings.into_iter().try_for_each(|ping| ping.join().ok().context("a client panicked")?)
     })?;
-    let mib = |field| memory_mib(&forward.0, field).context("the forward has exited");
-    // `VmRSS` counts the component's one shared image again for each connection.
-    let (own, shown) = (mib("RssAnon")? + mib("RssFile")?, format!("RSS {:.0} MiB", mib("VmRSS")?));
-    let work = format!("a forward's memory with {CONNECTIONS} connections, less repeated pages");
-    row(&rig.name(&work), &shown, "", own, " MiB", Some(100.0));
+    let work = rig.name(&format!("a forward's memory with {CONNECTIONS} connections"));
+    own_memory(&work, &forward.0, 100.0)?;
     Ok(())
 }
 

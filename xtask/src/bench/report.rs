@@ -1,11 +1,11 @@
 //! Samples, and the Markdown table that shows them.
 
-use std::process::Command;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::programs::direct;
+use super::programs::{direct, memory_mib};
 
 #[derive(Clone, Default)]
 pub struct Samples(Vec<Duration>);
@@ -100,4 +100,12 @@ pub fn compare(
 /// A row with one figure.
 pub fn figure(work: &str, value: f64, unit: &str, target: Option<f64>) {
     row(work, "", "", value, unit, target);
+}
+
+/// A row with a process's memory. `VmRSS` counts the component's one shared image again for each call.
+pub fn own_memory(work: &str, process: &Child, target_mib: f64) -> Result<()> {
+    let mib = |field| memory_mib(process, field).context("the measured process has exited");
+    let (own, shown) = (mib("RssAnon")? + mib("RssFile")?, format!("RSS {:.0} MiB", mib("VmRSS")?));
+    row(&format!("{work}, less repeated pages"), &shown, "", own, " MiB", Some(target_mib));
+    Ok(())
 }
