@@ -96,7 +96,7 @@ fn client(url: &Url) -> reqwest::Result<Client> {
     let builder = Client::builder()
         .redirect(redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
-        .pool_max_idle_per_host(256)
+        .pool_max_idle_per_host(64)
         // Reading the system's certificates takes longer than a whole local command.
         .tls_built_in_root_certs(url.scheme() == "https");
     if is_loopback(url) { builder.no_proxy() } else { builder }.build()

@@ -116,14 +116,6 @@ async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
 impl Worker {
     async fn answer(self: &Arc<Self>, request: &Request) -> Reply {
         match request.method.as_str() {
-            "environmentExecute" => self.execute(request).await,
-            // Hundreds of commands may wait at once, and each would keep room for the largest of these.
-            _ => Box::pin(self.answer_other(request)).await,
-        }
-    }
-
-    async fn answer_other(self: &Arc<Self>, request: &Request) -> Reply {
-        match request.method.as_str() {
             "initialize" => rpc::ok(&json!({ "ok": true, "supportedMethods": METHODS })),
             "health" => rpc::ok(&json!({ "status": "ok" })),
             "shutdown" => rpc::ok(&()),
@@ -137,6 +129,7 @@ impl Worker {
                 self.end(request, Parting::Finish(Disposal::Destroy)).await
             }
             "environmentRealizeWorkspace" => self.realize(request).await,
+            "environmentExecute" => self.execute(request).await,
             "environmentSyncIn" => self.sync(request, sync::Direction::In).await,
             "environmentSyncOut" => self.sync(request, sync::Direction::Out).await,
             "environmentStartInteractiveSetup" => self.start_setup(request).await,
