@@ -5,6 +5,7 @@ mod control;
 mod directory;
 mod exec;
 mod gate;
+mod parts;
 mod prepare;
 mod preview;
 mod routes;

@@ -18,13 +18,11 @@ use futures_util::{Stream, StreamExt};
 use serde::Deserialize;
 use tokio::time::timeout;
 
+use super::parts::next_parts;
 use super::runner::Runner;
 use crate::command::{Command, Streams};
-use crate::output::{OutputLog, Piece, Reader};
+use crate::output::Reader;
 use crate::stdin::Gap;
-
-/// Output below this size is copied in beside its neighbours, to make one write of them.
-const COPY_BYTES: usize = 16 << 10;
 
 /// The query of a request about a command.
 #[derive(Clone, Copy, Deserialize)]
@@ -116,7 +114,7 @@ pub fn output(
             let frames = it.command.until(|streams| {
                 it.reader.set_trims(streams.starter.allows(options.starter, Instant::now()));
                 streams.widening.was_starved |= it.reader.is_starved(&streams.output);
-                encode(&mut it.reader, &streams.output)
+                next_parts(&mut it.reader, &streams.output)
             });
             it.ready = timeout(options.heartbeat(), frames).await.unwrap_or_else(|_| {
                 let mut bytes = Vec::new();
@@ -130,22 +128,6 @@ pub fn output(
         Some((it.ready.pop_front()?, it))
     });
     Ok(streamed(frame::CONTENT_TYPE, parts))
-}
-
-/// The reader's next frames, if it has any.
-fn encode(reader: &mut Reader, log: &OutputLog) -> Option<VecDeque<Bytes>> {
-    let mut small = Vec::new();
-    while small.len() < 4 * COPY_BYTES {
-        match reader.next(log) {
-            Some(Piece::Output(stream, bytes)) if bytes.len() >= COPY_BYTES => {
-                small.extend(frame::output_header(stream, bytes.len()));
-                return Some([small.into(), bytes].into());
-            }
-            Some(piece) => piece.as_frame().encode(&mut small),
-            None => break,
-        }
-    }
-    (!small.is_empty()).then(|| [small.into()].into())
 }
 
 pub async fn input(
