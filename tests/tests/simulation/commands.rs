@@ -147,8 +147,7 @@ fn steps(world: &World) -> Vec<Step> {
 fn script(world: &World, console: &Scripted) -> Vec<u8> {
     let (mut at, mut all) = (world.now(), Vec::new());
     for _ in 0..world.pick(..5) {
-        // After a failure, the larger is enough for several requests at once.
-        let bytes = world.bytes(1..if world.one_in(20) { 40_000 } else { 900 });
+        let bytes = world.bytes(1..900);
         all.extend(&bytes);
         at += world.one_of(&[0, 0, 50, 2_000]);
         console.input.borrow_mut().push_back((at, Input::Data(bytes)));

@@ -27,8 +27,10 @@ impl Window {
         self.bytes
     }
 
+    /// After a failure requests go one at a time, since the next failure would cost all of them.
     pub fn request_bytes(&self, overlaps: bool) -> usize {
-        (self.bytes / if overlaps { REQUESTS } else { 1 }).min(REQUEST_BYTES)
+        let requests = if overlaps && self.bytes >= USUAL_BYTES { REQUESTS } else { 1 };
+        (self.bytes / requests).min(REQUEST_BYTES)
     }
 
     /// A request of `length` bytes was answered after `time`.
@@ -37,7 +39,7 @@ impl Window {
         // One that took much longer than a round trip was queued, so the link is full already.
         let has_spare = time < self.quickest * 2;
         self.bytes = match self.bytes {
-            ..USUAL_BYTES => (self.bytes + length).min(USUAL_BYTES),
+            ..USUAL_BYTES if length > 0 => (self.bytes * 2).min(USUAL_BYTES),
             _ if has_spare && length >= USUAL_BYTES / REQUESTS => self.bytes + REQUESTS * length,
             _ => self.bytes,
         }
@@ -72,6 +74,16 @@ mod tests {
         assert_eq!(settled(100, 500_000), WIDE_BUFFER_BYTES);
         assert_eq!(settled(100, 1_000), USUAL_BYTES);
         assert_eq!(settled(1, 500_000), USUAL_BYTES);
+    }
+
+    #[test]
+    fn a_link_on_which_every_other_request_fails_still_carries_large_ones() {
+        let mut window = Window::new();
+        for _ in 0..20 {
+            window.failed(window.bytes());
+            window.answered(window.request_bytes(true), Duration::from_secs(1));
+        }
+        assert_eq!(window.bytes(), USUAL_BYTES);
     }
 
     #[test]
