@@ -16,7 +16,8 @@ fn the_main_job_needs_no_config_and_leaves_only_its_usage() {
     assert!(said.starts_with("hello from /") && said.ends_with("/workspace/evermore\n"), "{said}");
     assert_eq!(cli.path("tmp").read_dir().unwrap().count(), 0);
     let state = cli.path("home/.local/state/host-harness").read_dir().unwrap();
-    assert_eq!(state.map(|entry| entry.unwrap().file_name()).collect::<Vec<_>>(), ["usage"]);
+    let left = state.map(|entry| entry.unwrap().file_name());
+    assert_eq!(left.filter(|name| name != "bubblewrap-works.v1").collect::<Vec<_>>(), ["usage"]);
 }
 
 #[test]

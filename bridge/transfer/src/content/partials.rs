@@ -76,8 +76,9 @@ impl Partials {
         match file_type(&stat) {
             // Another name for it may be that of a file that has landed.
             FileType::RegularFile if is_large(size) && stat.st_nlink == 1 => {
-                if self.shelve(parent, name, key_of(path)).is_ok() {
-                    self.forget(key_of(path), size);
+                let key = key_of(path);
+                if self.shelve(parent, name, key).is_ok() {
+                    self.forget(key, size);
                 }
             }
             FileType::Directory => {

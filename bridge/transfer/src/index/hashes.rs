@@ -131,3 +131,27 @@ fn has_passed(time: Duration, size: u64) -> bool {
     }
     left().is_zero()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_was_read_in_the_tick_of_its_last_change_is_read_again() {
+        let file = tempfile::tempfile().unwrap();
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        for (changed, expected_reads) in [(now - 60, 1), (now + 60, 2)] {
+            let (mut index, mut reads) = (Index::default(), 0);
+            let mut stat = rustix::fs::fstat(&file).unwrap();
+            stat.st_ctime = changed.try_into().unwrap();
+            for _ in 0..2 {
+                let open = || {
+                    reads += 1;
+                    Ok((file.try_clone()?, stat))
+                };
+                index.hash(&stat, open).unwrap();
+            }
+            assert_eq!(reads, expected_reads);
+        }
+    }
+}

@@ -172,13 +172,10 @@ fn what_a_sandbox_has_had_copied_is_not_kept_for_resuming() {
     let error = victim.pull(Kind::Any, &[after_summary_with("private"), cut].concat()).unwrap_err();
     assert!(error.is_stream_failure(), "{error}");
 
-    let user = rustix::process::geteuid().as_raw();
-    let temporary = std::env::var("TMPDIR").unwrap_or("/var/tmp".into());
-    let target = victim.scene.target.canonicalize().unwrap();
-    let prefix = twox_hash::XxHash3_128::oneshot(target.as_os_str().as_encoded_bytes());
-    let shelf = fs::read_dir(format!("{temporary}/.evermore-partials-v1-{user}")).unwrap();
+    let start = crate::shelf::partials_of(&victim.scene.target);
+    let shelf = fs::read_dir(PathBuf::from(&start).parent().unwrap()).unwrap();
     let mut kept = shelf.map(|entry| entry.unwrap().path());
-    let kept = kept.find(|it| it.to_str().unwrap().contains(&format!("{prefix:032x}"))).unwrap();
+    let kept = kept.find(|path| path.to_str().unwrap().starts_with(&start)).unwrap();
     let bytes = fs::read(&kept).unwrap();
     fs::remove_file(kept).unwrap();
     assert!(bytes.iter().all(|byte| *byte == 0));

@@ -7,4 +7,5 @@ mod hostile;
 mod landing;
 mod link;
 mod round_trip;
+mod shelf;
 mod tree;

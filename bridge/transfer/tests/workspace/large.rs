@@ -154,6 +154,24 @@ fn a_file_whose_old_version_changes_meanwhile_is_sent_whole() {
 }
 
 #[test]
+fn a_folder_that_has_become_its_target_is_not_copied_into_itself_by_a_second_try() {
+    let (desk, from, _) = Way::CopyOut.desk(Runner::Current);
+    fs::write(from.join("a"), "first").unwrap();
+    fs::write(from.join("z"), noise(&mut Rng::with_seed(5), 4 * MIB)).unwrap();
+    let target = desk.local.join("new");
+    let mapping = Mapping { source: from, target: target.clone(), ..Mapping::default() };
+    desk.budget.set(2 * MIB);
+    assert!(copy_out(&desk, &mapping, &desk.state).unwrap_err().is_stream_failure());
+
+    let lose_partial = format!("rm {}*", crate::shelf::partials_of(&target));
+    fs::remove_dir_all(&target).unwrap();
+    desk.budget.set(usize::MAX);
+    desk.meanwhile.set(Some(lose_partial.leak()));
+    let error = copy_out(&desk, &mapping, &desk.state).unwrap_err();
+    assert!(error.message().contains("changed while") && !target.join("d").exists(), "{error}");
+}
+
+#[test]
 fn an_earlier_runner_gets_and_gives_files_whole() {
     for (runner, way) in [Runner::Released, Runner::WithoutPieces]
         .into_iter()

@@ -3,6 +3,8 @@
 #[allow(dead_code)]
 #[path = "../transfer/forgery.rs"]
 mod forgery;
+#[path = "../transfer/shelf.rs"]
+mod shelf;
 
 mod copies;
 mod desk;
