@@ -148,7 +148,7 @@ onWorkerd("containers", {}, (bridge) => {
     const lease = await bridge.acquire();
     await bridge.control("/kill");
     await until("the slot is free", async () => (await bridge.health()).liveLeases === 0);
-    assertRefused(await bridge.tryCommand(lease), 410, "lease_lost", /lost/);
+    assertRefused(await bridge.tryCommand(lease), 410, "lease_lost", /has ended/);
     assert.deepEqual(await counts(), { running: 0, starts: 1 });
   });
 

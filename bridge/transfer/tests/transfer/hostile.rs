@@ -167,7 +167,7 @@ fn only_a_sandbox_that_knows_a_file_may_build_another_from_its_chunks() {
 fn what_a_sandbox_has_had_copied_is_not_kept_for_resuming() {
     let victim = Victim::new();
     let secret = "private ".repeat(200);
-    write(&victim.scene.target.join("private"), &secret);
+    write(victim.scene.target.join("private"), secret);
     let cut = folder(&[("private", pieces(4 << 20, &[2, 1, 0, 1, 2 << 20]))]);
     let error = victim.pull(Kind::Any, &[after_summary_with("private"), cut].concat()).unwrap_err();
     assert!(error.is_stream_failure(), "{error}");
