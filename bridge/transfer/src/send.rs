@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::fs::{CWD, FileType};
 
-use crate::content::{Signatures, send_content};
+use crate::content::{Signatures, Span, send_content};
 use crate::entry::{Inode, Meta, tag};
 use crate::error::Result;
 use crate::folder::{self, file_type};
@@ -129,7 +129,7 @@ impl Packer<'_, '_, '_> {
                     self.begin(tag::FILE, Meta::of(&stat).limited(0, Some(node.meta.mode)))?;
                     let (size, path) = (stat.st_size as u64, self.trail.path());
                     let signature = self.need.signatures.of(node.key);
-                    let progress = &mut |count| self.meter.add_bytes(count);
+                    let progress = &mut |span: Span| self.meter.add_bytes(span.length());
                     send_content(self.output, (&file, size), signature, &path, progress)?;
                     self.meter.add_file();
                 } else {

@@ -19,14 +19,14 @@ use crate::stream::Output;
 /// meanwhile, and a transfer that was stopped finds out.
 const MAX_UNSENT: u64 = 8 << 20;
 
-/// Sends `size` bytes, tells `progress` of them, and gives their hash. So a file that grows
+/// Sends `size` bytes, shows them to `progress` in order, and gives their hash. So a file that grows
 /// meanwhile, such as a log, is sent as far as it went when it was opened.
 pub(crate) fn send_content(
     output: &mut Output,
     (file, size): (&File, u64),
     signature: Option<&Signature>,
     path: &Path,
-    progress: &mut dyn FnMut(u64),
+    progress: &mut dyn FnMut(Span),
 ) -> Result<u128> {
     output.number(size)?;
     let hasher = XxHash3_128::new();
@@ -59,7 +59,7 @@ struct Sender<'a, 'output> {
     output: &'a mut Output<'output>,
     file: &'a File,
     path: &'a Path,
-    progress: &'a mut dyn FnMut(u64),
+    progress: &'a mut dyn FnMut(Span),
     hasher: XxHash3_128,
     unsent: u64,
     has_copied: bool,
@@ -73,7 +73,7 @@ impl Sender<'_, '_> {
             let read = self.file.read_exact_at(&mut space[..count], range.start);
             read.map_err(|cause| unreadable(self.path, cause))?;
             self.hasher.write(&space[..count]);
-            (self.progress)(count as u64);
+            (self.progress)(Span::Data(&space[..count]));
             self.output.advance(count)?;
             range.start += count as u64;
         }
@@ -84,7 +84,7 @@ impl Sender<'_, '_> {
         self.begin(HOLE, length)?;
         self.skipped(length)?;
         hash_span(&mut self.hasher, Span::Hole(length));
-        (self.progress)(length);
+        (self.progress)(Span::Hole(length));
         Ok(())
     }
 
@@ -115,7 +115,7 @@ impl Sender<'_, '_> {
                     }
                 }
                 self.hasher.write(chunk);
-                (self.progress)(length);
+                (self.progress)(Span::Data(chunk));
                 range.start += length;
             }
         }

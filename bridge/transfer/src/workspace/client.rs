@@ -12,7 +12,7 @@ use super::listing::{
 use super::request::{Expectation, Scope, tag, write_paths};
 use super::tree::Tree;
 use super::wanted::Wanted;
-use crate::content::{Arrival, Received, Signatures, receive_content, send_content};
+use crate::content::{Arrival, Received, Signatures, Span, receive_content, send_content};
 use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder;
@@ -197,13 +197,13 @@ impl<'a> Client<'a> {
     }
 
     /// Makes `path` what it is in `tree`, where it was found as `state`, and says what was sent.
-    /// Unless it `keeps_time`, a file gets the sandbox's present time.
+    /// Unless it `keeps_time`, a file gets the sandbox's present time. `progress` sees its content.
     pub fn put(
         &mut self,
         tree: &mut Tree,
         (path, state): (&[u8], &State),
         keeps_time: bool,
-        meter: &mut Meter,
+        progress: &mut dyn FnMut(Span),
     ) -> Result<Option<State>> {
         match state {
             State::Folder(mode) => {
@@ -224,7 +224,6 @@ impl<'a> Client<'a> {
                 meta.write(&mut self.output)?;
                 self.output.flag(keeps_time)?;
                 let (signature, shown) = (self.signatures.of(key_of(path)), &tree.path(path));
-                let progress = &mut |count| meter.add_bytes(count);
                 let hash =
                     send_content(&mut self.output, (&file, size), signature, shown, progress)?;
                 return Ok(Some(State::File { mode: meta.mode, size, hash }));

@@ -25,40 +25,20 @@ const SLACK_BYTES: u64 = 16 << 20;
 pub(crate) struct Contents(BTreeMap<u128, u64>);
 
 impl Contents {
-    /// Adds the files among `entries` that are not kept yet, if `tree` still has them as listed.
-    pub fn add<'a>(
-        &mut self,
-        place: &Path,
-        tree: &mut Tree,
-        entries: impl Iterator<Item = (&'a Vec<u8>, &'a State)>,
-    ) -> Result<()> {
+    /// Lets `work` add to what is kept at `place`. If that can't be written, nothing is added.
+    pub fn append<T>(&mut self, place: &Path, work: impl FnOnce(&mut Appender) -> T) -> Result<T> {
         let path = place.join(FILE);
         let failed = |cause| Error::file("write", &path, cause);
-        let mut kept = File::options().create(true).append(true).open(&path).map_err(failed)?;
-        let mut end = kept.seek(SeekFrom::End(0)).map_err(failed)?;
-        let mut kept = BufWriter::with_capacity(BLOCK, kept);
-        for (name, state) in entries {
-            let is_wanted =
-                |(size, hash): &_| *size <= MAX_FILE_BYTES && !self.0.contains_key(hash);
-            let Some((size, _)) = state.content().filter(is_wanted) else { continue };
-            let Some((file, stat)) = tree.open_file(name)? else { continue };
-            let (start, mut hasher) = (end, XxHash3_128::new());
-            let copied = each_span(&file, size.min(stat.st_size as u64), |span| {
-                hash_span(&mut hasher, span);
-                end += span.length();
-                match span {
-                    Span::Data(bytes) => kept.write_all(bytes),
-                    Span::Hole(_) => kept.flush().and_then(|()| kept.get_ref().set_len(end)),
-                }
-            });
-            match copied {
-                Ok(()) => _ = self.0.insert(hasher.finish_128(), start),
-                // It has shrunk, so it is no longer as listed.
-                Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {}
-                Err(cause) => return Err(failed(cause)),
-            }
+        let mut file = File::options().create(true).append(true).open(&path).map_err(failed)?;
+        let start = file.seek(SeekFrom::End(0)).map_err(failed)?;
+        let file = BufWriter::with_capacity(BLOCK, file);
+        let mut appender = Appender { contents: self, file, end: start, written: Ok(()) };
+        let value = work(&mut appender);
+        let written = appender.written.and_then(|()| appender.file.flush());
+        if written.is_err() {
+            self.0.retain(|_, at| *at < start);
         }
-        kept.flush().map_err(failed)
+        written.map(|()| value).map_err(failed)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -100,6 +80,76 @@ impl Contents {
     pub fn read(input: &mut Input) -> Result<Self> {
         let offsets = input.list(u64::MAX, |input| Ok((input.hash()?, input.number()?)))?;
         Ok(Self(offsets.into_iter().collect()))
+    }
+}
+
+pub(crate) struct Appender<'a> {
+    contents: &'a mut Contents,
+    file: BufWriter<File>,
+    end: u64,
+    written: io::Result<()>,
+}
+
+impl Appender<'_> {
+    /// Adds the files among `entries` that are not kept yet, if `tree` still has them as listed.
+    pub fn add<'a>(
+        &mut self,
+        tree: &mut Tree,
+        entries: impl Iterator<Item = (&'a Vec<u8>, &'a State)>,
+    ) -> Result<()> {
+        for (name, state) in entries {
+            if !self.lacks(state) {
+                continue;
+            }
+            let Some((file, stat)) = tree.open_file(name)? else { continue };
+            let (start, mut hasher) = (self.end, XxHash3_128::new());
+            let copied = each_span(&file, state.size().min(stat.st_size as u64), |span| {
+                hash_span(&mut hasher, span);
+                self.write(span);
+                Ok(())
+            });
+            match copied {
+                Ok(()) => _ = self.contents.0.insert(hasher.finish_128(), start),
+                // It has shrunk, so it is no longer as listed.
+                Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {}
+                Err(cause) => return tree.check("read", name, Err(cause)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the file that was `listed` while `send` reads it, which spares a reading of its own.
+    /// `send` shows all of the content to its argument, and says what that was.
+    pub fn add_while(
+        &mut self,
+        listed: &State,
+        send: impl FnOnce(&mut dyn FnMut(Span)) -> Result<Option<State>>,
+    ) -> Result<Option<State>> {
+        if !self.lacks(listed) {
+            return send(&mut |_| {});
+        }
+        let start = self.end;
+        let sent = send(&mut |span| self.write(span))?;
+        self.contents.0.extend(sent.iter().filter_map(|it| Some((it.content()?.1, start))));
+        Ok(sent)
+    }
+
+    fn lacks(&self, state: &State) -> bool {
+        let is_lacking =
+            |(size, hash)| size <= MAX_FILE_BYTES && !self.contents.0.contains_key(&hash);
+        self.written.is_ok() && state.content().is_some_and(is_lacking)
+    }
+
+    fn write(&mut self, span: Span) {
+        self.end += span.length();
+        if self.written.is_ok() {
+            self.written = match span {
+                Span::Data(bytes) => self.file.write_all(bytes),
+                Span::Hole(_) => {
+                    self.file.flush().and_then(|()| self.file.get_ref().set_len(self.end))
+                }
+            };
+        }
     }
 }
 

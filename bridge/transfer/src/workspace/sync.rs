@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use super::client::Client;
+use super::contents::Appender;
 use super::handle::{Workspace, survey_visible, total_size};
 use super::listing::{Listing, State};
 use super::mirror::Need;
 use super::plan::{Local, describe};
 use super::record::{Changes, Record, set};
 use super::report::{Plan, Unpulled};
-use crate::content::is_large;
+use crate::content::{Span, is_large};
 use crate::error::{Error, Result};
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
@@ -39,20 +40,14 @@ impl Workspace<'_> {
     /// of work that was never pulled, before that is overwritten.
     pub fn sync(&self, folder: &Path, warn: &mut dyn FnMut(Unpulled)) -> Result<Plan> {
         let (_lock, mut record) = self.open_record()?;
-        let read = |record: &mut Record| {
-            let mut local = self.read_local(folder, record)?;
-            if self.keeps_contents {
-                record.contents.add(self.place, &mut local.tree, local.listing.iter())?;
-            }
-            Ok::<_, Error>(local)
-        };
-        let mut local = (record.sent.len() < LARGE_TREE).then(|| read(&mut record)).transpose()?;
+        let is_small = record.sent.len() < LARGE_TREE;
+        let mut local = is_small.then(|| self.read_local(folder, &record)).transpose()?;
         let plan = self.talk(Need::Visible, |client| {
             let local = match &mut local {
                 Some(local) => local,
                 unread => {
                     client.look_ahead(&record.rules, &record.hidden)?;
-                    unread.insert(read(&mut record)?)
+                    unread.insert(self.read_local(folder, &record)?)
                 }
             };
             if client.is_mirror {
@@ -78,9 +73,20 @@ impl Workspace<'_> {
             if !record.pending.is_empty() {
                 record.save(self.place)?;
             }
-            self.apply(client, local, &record.pending, &found)?;
+            let mut apply = |kept: Option<&mut Appender>| {
+                self.apply(client, local, &record.pending, &found, kept)
+            };
+            match self.keeps_contents {
+                true => record.contents.append(self.place, |kept| apply(Some(kept)))??,
+                false => apply(None)?,
+            }
             Ok(plan)
-        })?;
+        });
+        if plan.is_err() && !record.pending.is_empty() {
+            // Some files may have landed, and a diff needs what was kept of them.
+            let _ = record.save(self.place);
+        }
+        let plan = plan?;
         let mut local = local.ok_or_else(Error::stopped)?;
 
         let is_synced = |path: &Vec<u8>| {
@@ -109,10 +115,10 @@ impl Workspace<'_> {
         if !self.keeps_contents {
             Ok(())
         } else if contents.is_empty() {
-            contents.add(self.place, tree, local.listing.iter())
+            contents.append(self.place, |kept| kept.add(tree, local.listing.iter()))?
         } else {
             let sent = record.pending.keys().filter_map(|path| local.listing.get_key_value(path));
-            contents.add(self.place, tree, sent)
+            contents.append(self.place, |kept| kept.add(tree, sent))?
         }
     }
 
@@ -123,6 +129,7 @@ impl Workspace<'_> {
         local: &mut Local,
         changes: &Changes,
         found: &Listing,
+        mut kept: Option<&mut Appender>,
     ) -> Result<()> {
         // Times are kept only where nothing can have been built from other content. Elsewhere a
         // file that changes must look newer than all that is there, whatever its time is here.
@@ -133,6 +140,12 @@ impl Workspace<'_> {
         };
         let puts = || changes.iter().filter_map(|(path, state)| Some((&path[..], state.as_ref()?)));
         let lacking = puts().filter(|(path, state)| !has_content(path, state));
+        if let Some(kept) = &mut kept {
+            let is_there = |(path, state): &(&Vec<u8>, &State)| {
+                !changes.contains_key(*path) || has_content(path, state)
+            };
+            kept.add(&mut local.tree, local.listing.iter().filter(is_there))?;
+        }
         let has_basis =
             |path: &[u8]| client.has_partials || found.get(path).and_then(State::content).is_some();
         let large = lacking.clone().filter(|(path, it)| is_large(it.size()) && has_basis(path));
@@ -147,7 +160,16 @@ impl Workspace<'_> {
             match *state {
                 State::File { mode, .. } if has_content(path, state) => client.touch(path, mode)?,
                 _ => {
-                    let sent = client.put(&mut local.tree, (path, state), keeps_time, meter)?;
+                    let mut put = |keep: &mut dyn FnMut(Span)| {
+                        client.put(&mut local.tree, (path, state), keeps_time, &mut |span| {
+                            keep(span);
+                            meter.add_bytes(span.length());
+                        })
+                    };
+                    let sent = match &mut kept {
+                        Some(kept) => kept.add_while(state, put)?,
+                        None => put(&mut |_| {})?,
+                    };
                     set(&mut local.listing, path, sent);
                 }
             }

@@ -171,6 +171,47 @@ fn a_sync_with_nothing_changed_is_one_round_trip_of_a_few_bytes() {
 }
 
 #[test]
+fn a_diff_has_each_file_as_it_was_sent_however_it_travelled() {
+    let desk = Desk::synced(Runner::Current, "seq 400000 > parts");
+    desk.here("echo more >> parts; put a twin; put b twin; put there 0");
+    desk.here("truncate -s 1M holes; echo middle >> holes; truncate -s 2M holes");
+    desk.there("put there 0");
+    desk.sync();
+    desk.here("mkdir ../sent; mv * ../sent");
+    desk.there("rm *");
+    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    sh(&desk.root, "diff -r sent scratch/old");
+}
+
+#[test]
+fn a_diff_has_what_landed_of_a_sync_that_was_cut() {
+    let desk = Desk::new(Runner::Current, "put a sent; head -c 900000 /dev/urandom > z");
+    desk.budget.set(600_000);
+    desk.try_sync().unwrap_err();
+    desk.budget.set(usize::MAX);
+    // This finds out that `a` has landed.
+    desk.pull(&["."]);
+    desk.here("put a mine");
+    desk.there("put a theirs");
+    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    assert_eq!(files(&desk.root.join("scratch")), "new/a=theirs old/a=sent");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn content_that_a_full_disk_did_not_take_is_kept_by_the_next_sync() {
+    let desk = Desk::new(Runner::Current, "put a sent");
+    sh(&desk.root, "mkdir -p state/record; ln -s /dev/full state/record/contents");
+    assert!(desk.try_sync().unwrap_err().message().contains("contents"));
+    fs::remove_file(desk.place.join("contents")).unwrap();
+    desk.sync();
+    desk.here("put a mine");
+    desk.there("put a theirs");
+    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    assert_eq!(files(&desk.root.join("scratch")), "new/a=theirs old/a=sent");
+}
+
+#[test]
 fn old_contents_do_not_pile_up() {
     let desk = Desk::new(Runner::Current, "true");
     for round in 0..8 {
