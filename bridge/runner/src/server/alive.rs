@@ -60,6 +60,11 @@ impl Alive {
         self.removed.notify_waiters();
     }
 
+    /// Whether no command has left any process.
+    pub fn is_empty(&self) -> bool {
+        lock(&self.commands).is_empty() && !self.strays.load(Relaxed)
+    }
+
     pub fn inbox(&self, id: &CommandId) -> Option<Arc<Inbox>> {
         lock(&self.commands).get(id).map(|(_, inbox)| inbox.clone())
     }

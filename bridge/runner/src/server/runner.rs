@@ -112,7 +112,11 @@ impl Runner {
                 .copied()
                 .filter(|_| lock(&self.terms).lingers)
                 .map(since),
-            ports: if with_ports { self.ports.listening() } else { Vec::new() },
+            // The kernel takes longer over its table of sockets than a whole command does.
+            ports: match with_ports && !self.alive.is_empty() {
+                true => self.ports.listening(),
+                false => Vec::new(),
+            },
         }
     }
 

@@ -144,6 +144,21 @@ fn stalled_connections_share_little_memory_and_one_past_the_cap_is_refused() {
 }
 
 #[test]
+fn a_server_that_outlives_its_command_has_its_port_listed() {
+    let root = tempfile::tempdir().unwrap();
+    let runner = Runner::in_folder(root.path());
+    let script = format!(
+        "cd '{}'; mkfifo said; EVERMORE_RUNNER_KEY=k {PROGRAM} --listen 127.0.0.1:0 > said 2> /dev/null & \
+         head -n 1 said",
+        root.path().display()
+    );
+    let id = unique();
+    let printed = runner.finish(&id, runner.start(&id, &script, json!({}))).text();
+    let port: u16 = printed.trim().rsplit(':').next().unwrap().parse().unwrap();
+    assert_eq!(runner.get("/status?ports=true").ok()["ports"], json!([port]));
+}
+
+#[test]
 fn on_the_machines_network_only_the_sandboxs_own_ports_are_listed_or_reached() {
     let root = tempfile::tempdir().unwrap();
     let runner = Runner::in_folder(root.path());
