@@ -12,6 +12,7 @@ use bridge_wire::command::signal_number;
 use bytes::Bytes;
 use host_harness::{Console, Control, ErrorKind, Event, Peer, Status, Stream};
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Stat, fstat, stat};
 use rustix::io::Errno;
 use tokio::sync::mpsc;
 
@@ -30,13 +31,19 @@ const READ_BYTES: usize = 256 << 10;
 /// A console on this process's stdin. A job in the background would be stopped for reading its
 /// terminal, though the command may want no input, so it gives none.
 pub fn console(use_stdin: bool) -> (Console, Peer) {
-    match use_stdin {
+    match use_stdin && !stdin_is_null() {
         true => filtered_console(|bytes| Some(Bytes::copy_from_slice(bytes))),
         false => Console::with_input(Bytes::new()),
     }
 }
 
-/// The same, with `filter` between stdin and the command. The input ends when it gives none.
+/// As under cron and in CI. Its end can then ride in the command's start, and needs no request.
+fn stdin_is_null() -> bool {
+    let identity = |stat: Stat| (stat.st_dev, stat.st_ino);
+    fstat(io::stdin()).is_ok_and(|stdin| stat("/dev/null").map(identity) == Ok(identity(stdin)))
+}
+
+/// A [`console`] with `filter` between stdin and the command. The input ends when it gives none.
 pub fn filtered_console(
     filter: impl FnMut(&[u8]) -> Option<Bytes> + Send + 'static,
 ) -> (Console, Peer) {

@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 use std::process::Stdio;
 
+use end_to_end::proxy::{Fault, Proxy};
 use end_to_end::{Bridge, Cli, Finished, eventually, is_alive, signal};
 use rustix::process::Signal;
 use serde_json::json;
@@ -110,6 +111,25 @@ fn an_open_idle_stdin_holds_nothing_up() {
     let mut child = cli.command(&["run", "--", "true"]).stdin(Stdio::piped()).spawn().unwrap();
     let _open = child.stdin.take();
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn stdin_from_dev_null_costs_no_request() {
+    let bridge = Bridge::plain();
+    let proxy = Proxy::start(&bridge.url);
+    let cli = Cli::with_config(&bridge.config(json!({ "bridgeBaseUrl": proxy.url })));
+    cli.ok(&["lease", "acquire", "--name", "dev"]);
+    let (note, heads) = std::sync::mpsc::channel();
+    proxy.plan(move |head| {
+        _ = note.send(head.to_owned());
+        Fault::None
+    });
+    for _ in 0..10 {
+        assert_eq!(cli.ok(&["run", "--lease", "dev", "--", "wc", "-c"]).trim(), "0");
+        // One finds the lease, and one runs the command.
+        let heads: Vec<_> = heads.try_iter().collect();
+        assert_eq!(heads.len(), 2, "{heads:#?}");
+    }
 }
 
 #[test]
