@@ -1,9 +1,10 @@
 //! A bridge to measure, and the processes around it.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -62,7 +63,10 @@ impl Rig {
             Kind::Workerd => command.arg("--until-stdin-ends").env("TMPDIR", scratch.path()),
         };
         command.env("MAX_LEASES", "100000");
-        let (bridge, first) = Running::start(command.env("BRIDGE_AUTH_TOKEN", TOKEN))?;
+        let log = scratch.path().join("log");
+        command.env("BRIDGE_AUTH_TOKEN", TOKEN).stderr(File::create(&log)?);
+        let (bridge, first) = Running::start(command)
+            .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
         let url = first.replace("listening on ", "");
         Ok(Self { kind, harness: harness.into(), url, bridge, scratch })
     }
