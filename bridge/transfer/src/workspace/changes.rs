@@ -82,7 +82,7 @@ impl Workspace<'_> {
         }
         Err(Error::new(
             format_args!(
-                "{} has changed on both sides, and what was sent is not kept: it is over 100 MiB, or was being written",
+                "{} has changed on both sides, and what was sent is not kept: it is over 100 MiB, was being written, or its sync was killed",
                 as_path(path).display()
             ),
             "use `--pull`, which puts the sandbox's version beside yours",
