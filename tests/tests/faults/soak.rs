@@ -142,6 +142,5 @@ fn a_long_run_on_one_lease_stays_flat() {
             (usage, disk)
         });
     before.into_iter().zip(after).for_each(|(before, after)| assert_near_flat(before, after));
-    // The usage book gains a line a minute, and a command leaves less than a byte.
-    assert!(disk_after <= disk_before + (64 << 10));
+    assert!(disk_after <= disk_before + 4096);
 }
