@@ -161,6 +161,6 @@ pub struct Setup {
 pub struct SetupProgress {
     /// None while it runs.
     pub exit: Option<Exit>,
-    /// The last 4 KiB of its output, both streams together.
+    /// The last 4 KiB of its output, both streams in the order in which they were written.
     pub tail: String,
 }

@@ -12,7 +12,7 @@ use bridge_wire::frame::Stream;
 use bridge_wire::ids::CommandId;
 use tokio::time::{Instant, timeout_at};
 
-use super::pipes::{Input, Outputs, Pipes, Source, resize};
+use super::pipes::{Input, Outputs, Pipes, Source, Stderr, resize};
 use super::state::{Command, Inbox};
 use crate::limits::MemoryWatch;
 use crate::log;
@@ -30,8 +30,9 @@ pub struct Launch {
 
 impl Launch {
     /// Takes the first input out of `start`.
-    pub fn new(id: CommandId, start: &mut Start) -> std::io::Result<Self> {
-        let pipes = Pipes::open(start.terminal, start.stdin_open || !start.stdin.is_empty())?;
+    pub fn new(id: CommandId, start: &mut Start, stderr: Stderr) -> std::io::Result<Self> {
+        let has_input = start.stdin_open || !start.stdin.is_empty();
+        let pipes = Pipes::open(start.terminal, has_input, stderr)?;
         Ok(Self { command: Command::new(id, start), pipes })
     }
 }

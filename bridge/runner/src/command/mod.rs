@@ -15,6 +15,7 @@ pub use abandoned::cancel_when_abandoned;
 pub use connection::connect;
 pub use drive::{Launch, drive};
 pub use ids::{MOST_IDS, UsedIds, fingerprint};
+pub use pipes::Stderr;
 pub use share::Connections;
 pub use state::{Command, Inbox, Streams};
 pub use table::Table;

@@ -152,6 +152,14 @@ impl Input {
     }
 }
 
+/// Where a command's stderr goes, unless it has a terminal.
+#[derive(Clone, Copy)]
+pub enum Stderr {
+    Apart,
+    /// Only one pipe for both streams keeps the order in which they were written.
+    WithStdout,
+}
+
 pub struct Pipes {
     pub input: Input,
     pub outputs: Outputs,
@@ -161,7 +169,11 @@ pub struct Pipes {
 }
 
 impl Pipes {
-    pub fn open(terminal: Option<TerminalSize>, has_input: bool) -> io::Result<Self> {
+    pub fn open(
+        terminal: Option<TerminalSize>,
+        has_input: bool,
+        stderr: Stderr,
+    ) -> io::Result<Self> {
         let (input, stdout, stderr, terminal, stdio) = if let Some(size) = terminal {
             let (master, slave) = open_terminal(size)?;
             let stdio = [slave.try_clone()?, slave.try_clone()?, slave];
@@ -172,8 +184,12 @@ impl Pipes {
                 true => pipe().map(|(read, write)| (read, Some(write)))?,
                 false => (File::open("/dev/null")?.into(), None),
             };
-            let (stdout, stderr) = (pipe()?, pipe()?);
-            (input, stdout.0, Some(stderr.0), None, [stdin, stdout.1, stderr.1])
+            let stdout = pipe()?;
+            let stderr = match stderr {
+                Stderr::Apart => pipe().map(|(read, write)| (Some(read), write))?,
+                Stderr::WithStdout => (None, stdout.1.try_clone()?),
+            };
+            (input, stdout.0, stderr.0, None, [stdin, stdout.1, stderr.1])
         };
         let end = |fd: Option<_>, interest| fd.map(|fd| End::new(fd, interest)).transpose();
         let source = |stream, fd| end(fd, Interest::READABLE).map(|end| Source { stream, end });

@@ -21,7 +21,7 @@ use super::alive::Owner;
 use super::runner::Runner;
 use super::streams::{StarterStream, streamed};
 use super::text::Text;
-use crate::command::Command;
+use crate::command::{Command, Stderr};
 use crate::output::Piece;
 use crate::random::random;
 
@@ -66,7 +66,7 @@ pub async fn run(runner: Arc<Runner>, owner: Owner, body: Body) -> Result<Respon
         label: exec.session_id,
         ..Start::default()
     };
-    let command = runner.start(CommandId::from_random(random()), owner, start)?;
+    let command = runner.start(CommandId::from_random(random()), owner, start, Stderr::Apart)?;
     // In a task of its own, so that a client's leaving doesn't leave the command blocked.
     if exec.stream_output != Some(true) {
         let outcome = tokio::spawn(follow(runner, command, None)).await;

@@ -22,7 +22,7 @@ use super::alive::Owner;
 use super::runner::Runner;
 use super::streams::{self, Options};
 use super::{control, directory, exec, prepare, preview, script, seal};
-use crate::command::Streams;
+use crate::command::{Stderr, Streams};
 use crate::lock::lock;
 use crate::log;
 
@@ -94,7 +94,7 @@ async fn start(
     Json(start): Json<Start>,
 ) -> Answer {
     let awaits_client = start.stdin_open || start.detached;
-    let command = runner.start(id, owner, start)?;
+    let command = runner.start(id, owner, start, Stderr::Apart)?;
     let reply = streams::output(runner, command.clone(), options.rewound())?;
     if !awaits_client {
         streams::gather(&command).await;

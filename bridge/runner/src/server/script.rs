@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::alive::Owner;
 use super::directory;
 use super::runner::Runner;
-use crate::command::Command;
+use crate::command::{Command, Stderr};
 use crate::login;
 use crate::random::random;
 
@@ -71,7 +71,7 @@ fn start(runner: &Arc<Runner>, setup: Setup, file: &Path) -> Result<Arc<Command>
         label: Some("set-up script".into()),
         ..Start::default()
     };
-    runner.start(CommandId::from_random(random()), Owner::Lease, start)
+    runner.start(CommandId::from_random(random()), Owner::Lease, start, Stderr::WithStdout)
 }
 
 /// The program and its options, from what follows a script's `#!`.

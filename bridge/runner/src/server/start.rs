@@ -11,7 +11,7 @@ use bridge_wire::ids::CommandId;
 use super::alive::Owner;
 use super::directory;
 use super::runner::Runner;
-use crate::command::{Command, Launch, cancel_when_abandoned, connect, drive};
+use crate::command::{Command, Launch, Stderr, cancel_when_abandoned, connect, drive};
 use crate::lock::lock;
 use crate::login::{DueCapture, Environment};
 use crate::process::Job;
@@ -24,6 +24,7 @@ impl Runner {
         id: CommandId,
         owner: Owner,
         start: Start,
+        stderr: Stderr,
     ) -> Result<Arc<Command>, ErrorBody> {
         start.check().map_err(ErrorBody::invalid)?;
         if let Some(known) = self.table().admit(&id)? {
@@ -40,7 +41,7 @@ impl Runner {
         self.check_unsealed()?;
         let command = match start.tool {
             Some(Tool::Connect { port }) => self.start_connection(id, owner, start, port)?,
-            _ => self.start_process(id, owner, start)?,
+            _ => self.start_process(id, owner, start, stderr)?,
         };
         // The server has one thread, so the command's task begins only after this.
         self.table().insert(command.clone());
@@ -77,10 +78,11 @@ impl Runner {
         id: CommandId,
         owner: Owner,
         mut start: Start,
+        stderr: Stderr,
     ) -> Result<Arc<Command>, ErrorBody> {
         let cwd = start.cwd.as_deref().map_or(&*self.home, Path::new).to_owned();
         directory::check(&cwd)?;
-        let launch = Launch::new(id.clone(), &mut start).map_err(|error| {
+        let launch = Launch::new(id.clone(), &mut start, stderr).map_err(|error| {
             let message = format!("the sandbox has no pipes or terminals left: {error}");
             ErrorBody::new(ErrorCode::TooManyCommands, message)
         })?;
@@ -123,7 +125,8 @@ impl Runner {
     }
 
     fn capture(self: &Arc<Self>, mut due: DueCapture) {
-        let Ok(launch) = Launch::new(CommandId::from_random(random()), &mut due.start) else {
+        let id = CommandId::from_random(random());
+        let Ok(launch) = Launch::new(id, &mut due.start, Stderr::Apart) else {
             return self.login.captured(due, &[], false);
         };
         let command = launch.command.clone();

@@ -42,6 +42,14 @@ fn a_script_runs_as_it_was_typed_and_stops_at_its_first_failure() {
 }
 
 #[test]
+fn a_scripts_errors_keep_their_place_in_its_output() {
+    let root = tempfile::tempdir().unwrap();
+    let script = "for n in $(seq 200); do echo out $n; echo error $n >&2; done";
+    let written: String = (1..=200).map(|n| format!("out {n}\nerror {n}\n")).collect();
+    assert_eq!(finish(&Runner::in_folder(root.path()), script, 60_000)["tail"], written);
+}
+
+#[test]
 fn a_script_runs_once_counts_as_a_command_and_has_a_deadline() {
     let root = tempfile::tempdir().unwrap();
     let runner = Runner::in_folder(root.path());
