@@ -79,12 +79,14 @@ pub fn both_ends(text: &str) -> String {
     first + &rest
 }
 
+/// How many characters [`one_line`] keeps.
+pub const LINE_LENGTH: usize = 600;
+
 /// Text from outside, made fit for a message: one line, of bounded length, with no control codes.
 pub fn one_line(text: &str) -> String {
-    const MOST: usize = 600;
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty());
     let line = words.collect::<Vec<_>>().join(" ");
-    match line.char_indices().nth(MOST) {
+    match line.char_indices().nth(LINE_LENGTH) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line,
     }

@@ -54,7 +54,8 @@ pub async fn carry(call: &Call<'_>, lease: &Lease, console: &dyn Console) -> Res
 pub async fn follow_up(call: &Call<'_>, lease: &Lease, follow_ups: Vec<FollowUp>) -> Result<()> {
     for (index, FollowUp { script, cwd, timeout_ms }) in follow_ups.into_iter().enumerate() {
         let command = Command {
-            argv: vec!["sh".into(), "-c".into(), script],
+            // Only one pipe for both streams keeps an error after the output that came before it.
+            argv: vec!["sh".into(), "-c".into(), format!("exec 2>&1; {script}")],
             cwd,
             timeout_ms,
             ..Command::default()

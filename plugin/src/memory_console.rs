@@ -6,11 +6,10 @@ use async_trait::async_trait;
 use bridge_wire::command::Control;
 use bridge_wire::frame::Stream;
 
+use crate::error::LINE_LENGTH;
 use crate::platform::{Console, Input};
 
-const KEPT_BYTES: usize = 2_000;
-
-/// Gives no input, and keeps the tail of both output streams together.
+/// Gives no input, and keeps as much of the end of both output streams as an error can quote.
 #[derive(Default)]
 pub struct MemoryConsole {
     tail: RefCell<Vec<u8>>,
@@ -33,7 +32,7 @@ impl Console for MemoryConsole {
     async fn write(&self, _stream: Stream, bytes: &[u8]) {
         let mut tail = self.tail.borrow_mut();
         tail.extend_from_slice(bytes);
-        let excess = tail.len().saturating_sub(KEPT_BYTES);
+        let excess = tail.len().saturating_sub(LINE_LENGTH);
         tail.drain(..excess);
     }
 

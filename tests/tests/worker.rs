@@ -378,6 +378,19 @@ fn sync_keeps_modes_runs_post_upload_commands_and_refuses_dot_dot() {
 }
 
 #[test]
+fn a_post_upload_command_that_fails_gives_the_end_of_its_output_in_order() {
+    let (_bridge, mut worker) = start(json!({}));
+    let lease = worker.acquire();
+    let script = "seq 100000; for n in $(seq 20); do echo out $n; echo error $n >&2; done; exit 3";
+    let operation =
+        json!({ "operationId": "op", "files": [], "postUploadCommands": [{ "command": script }] });
+    let error =
+        worker.error("environmentSyncIn", json!({ "lease": lease, "operations": [operation] }));
+    let written: String = (1..=20).map(|n| format!(" out {n} error {n}")).collect();
+    assert!(error["message"].as_str().unwrap().contains(&format!("100000{written}")), "{error}");
+}
+
+#[test]
 fn it_exits_when_stdin_ends_even_under_a_running_command() {
     let (_bridge, mut worker) = start(json!({}));
     let lease = worker.acquire();
