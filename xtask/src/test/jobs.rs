@@ -11,6 +11,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::workspace::target_dir;
 
+const QUOTED_LINES: usize = 40;
+
 pub struct Job {
     pub name: String,
     pub command: Command,
@@ -53,7 +55,20 @@ fn run_into_log(Job { name, command }: &mut Job) -> Result<Duration> {
 
     let mut stdout = io::stdout().lock();
     writeln!(stdout, "\n===== {name} =====")?;
-    stdout.write_all(&fs::read(&path)?)?;
-    ensure!(status.success(), "{status}; its output is in {}", path.display());
+    let output = fs::read(&path)?;
+    stdout.write_all(&output)?;
+    ensure!(
+        status.success(),
+        "{status}; its output is in {}, and ends with:\n{}",
+        path.display(),
+        last_lines(&String::from_utf8_lossy(&output))
+    );
     Ok(start.elapsed())
+}
+
+/// Test runners repeat their failures last. A CI service may keep only the end of the whole output,
+/// so the summary has these.
+fn last_lines(output: &str) -> String {
+    let lines = output.lines().rev().filter(|line| !line.is_empty()).take(QUOTED_LINES);
+    Vec::from_iter(lines).iter().rev().map(|line| format!("    {line:.500}\n")).collect()
 }
