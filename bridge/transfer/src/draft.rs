@@ -17,7 +17,7 @@ pub(crate) fn random_name() -> io::Result<String> {
     Ok(format!("{random:016x}"))
 }
 
-fn draft_name() -> io::Result<String> {
+pub(crate) fn draft_name() -> io::Result<String> {
     Ok(format!(".evermore-{}.part", random_name()?))
 }
 
@@ -77,7 +77,12 @@ pub(crate) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(parent: BorrowedFd<'a>) -> io::Result<Self> {
-        Ok(Self { parent, name: Some(draft_name()?) })
+        Ok(Self::named(parent, draft_name()?))
+    }
+
+    /// Takes charge of what was built under a [`draft_name`].
+    pub fn named(parent: BorrowedFd<'a>, name: String) -> Self {
+        Self { parent, name: Some(name) }
     }
 
     pub fn name(&self) -> &[u8] {

@@ -101,6 +101,7 @@ impl Error {
             ErrorKind::PermissionDenied => "check its owner and mode, and those of its folder",
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space on that disk",
             ErrorKind::ReadOnlyFilesystem => "choose a target that can be written",
+            ErrorKind::DirectoryNotEmpty => "something else wrote there meanwhile; try again",
             ErrorKind::NotADirectory | ErrorKind::IsADirectory => {
                 "a file and a folder have the same name; move one away, or choose another path"
             }

@@ -41,17 +41,16 @@ impl Contents {
         written.map(|()| value).map_err(failed)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Forgets everything if most of it is no longer in `listing`.
-    pub fn clear_if_stale(&mut self, place: &Path, listing: &Listing) {
+    /// Forgets everything if most of it is no longer in `listing`, and says whether it did.
+    pub fn clear_if_stale(&mut self, place: &Path, listing: &Listing) -> bool {
         let sizes = listing.values().map(State::size).filter(|size| *size <= MAX_FILE_BYTES);
         let (path, room) = (place.join(FILE), 2 * sizes.sum::<u64>() + SLACK_BYTES);
-        if path.metadata().is_ok_and(|kept| kept.len() > room) && fs::remove_file(path).is_ok() {
+        let is_stale = path.metadata().is_ok_and(|kept| kept.len() > room);
+        let is_cleared = is_stale && fs::remove_file(path).is_ok();
+        if is_cleared {
             self.0.clear();
         }
+        is_cleared
     }
 
     /// Copies what is kept at one place, if anything is, to another.

@@ -4,6 +4,7 @@
 mod changes;
 mod client;
 mod contents;
+mod edits;
 mod handle;
 mod inheritance;
 mod landing;

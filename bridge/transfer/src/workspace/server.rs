@@ -1,24 +1,15 @@
 //! The sandbox's end of a conversation about its workspace.
 
-use std::collections::BTreeSet;
-use std::os::fd::AsFd;
-
-use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
-
-use super::listing::{
-    FolderMode, Listing, PERMISSIONS, State, group_of, read_mode, read_path, split, sums, write_map,
-};
+use super::edits::{edit, publish_folders};
+use super::listing::{Listing, PERMISSIONS, State, group_of, sums, write_map};
 use super::request::{Expectation, Scope, read_paths, tag};
-use super::tree::{Tree, is_folder};
+use super::tree::Tree;
 use super::walk::{Visible, list_selected};
-use crate::content::{Arrival, Bases, Received, Signatures, receive_content, send_content};
-use crate::draft::Draft;
+use crate::content::{Bases, Signatures, send_content};
 use crate::entry::Meta;
-use crate::error::{Error, Result};
-use crate::folder;
-use crate::index::Index;
+use crate::error::Result;
 use crate::stream::{Input, Output};
-use crate::trail::{Allowance, MAX_PATH, as_path, key_of};
+use crate::trail::{MAX_PATH, as_path, key_of};
 use crate::turn::Turn;
 
 pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
@@ -29,30 +20,40 @@ pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
     if report(&mut tree, scope, &bases, input, output)? {
         return Ok(());
     }
-    let mut made = BTreeSet::new();
+    let answered = answer_requests(&mut tree, &mut bases, input, output);
+    // What arrived before a failure stays, so that the next sync need not send it again.
+    answered.and(publish_folders(&mut tree, |_| true))
+}
+
+fn answer_requests(
+    tree: &mut Tree,
+    bases: &mut Bases,
+    input: &mut Input,
+    output: &mut Output,
+) -> Result<()> {
     loop {
-        match input.at_most(tag::BASES, "a request")? {
-            tag::END => return output.flag(true).and_then(|()| output.end_turn()),
-            tag::LOOK => {
-                let found = look(&mut tree, read_paths(input)?)?;
-                write_map(output, &found, State::write)?;
-                output.end_turn()?;
-            }
+        let request = input.at_most(tag::BASES, "a request")?;
+        if (tag::REMOVE..=tag::TOUCH).contains(&request) {
+            edit(tree, request, bases, input)?;
+            continue;
+        }
+        publish_folders(tree, |_| true)?;
+        match request {
+            tag::LOOK => write_map(output, &look(tree, read_paths(input)?)?, State::write)?,
             tag::FETCH => {
                 let paths = read_paths(input)?;
                 let offered = Signatures::read(input, paths.len(), &mut { Signatures::ROOM })?;
-                paths.iter().try_for_each(|path| send(&mut tree, path, &offered, output))?;
-                output.end_turn()?;
+                paths.iter().try_for_each(|path| send(tree, path, &offered, output))?;
             }
             tag::BASES => {
                 read_paths(input)?
                     .iter()
                     .for_each(|it| bases.offer(key_of(it), tree.old_version(it)));
                 bases.write(output)?;
-                output.end_turn()?;
             }
-            request => change(&mut tree, request, &bases, &mut made, input)?,
+            _ => return output.flag(true).and_then(|()| output.end_turn()),
         }
+        output.end_turn()?;
     }
 }
 
@@ -114,91 +115,4 @@ fn send(tree: &mut Tree, path: &[u8], offered: &Signatures, output: &mut Output)
     output.number((Meta::of(&stat).mode & PERMISSIONS).into())?;
     let content = (&file, stat.st_size as u64);
     send_content(output, content, offered.of(key_of(path)), &tree.path(path), &mut |_| {}).map(drop)
-}
-
-/// `made` has the folders that this conversation made, in which nothing is in a file's way.
-fn change(
-    tree: &mut Tree,
-    request: u64,
-    bases: &Bases,
-    made: &mut BTreeSet<Vec<u8>>,
-    input: &mut Input,
-) -> Result<()> {
-    let path = &read_path(input)?;
-    let (above, name) = split(path);
-    let is_clear = request == tag::FILE && made.contains(above);
-    if let Some(holder) = tree.folder(above)?.filter(|_| !is_clear) {
-        folder::make_writable(holder.as_fd());
-    }
-    let is_a_folder = !is_clear && tree.stat(path)?.is_some_and(|stat| is_folder(&stat));
-    match request {
-        tag::REMOVE if is_a_folder => tree.remove_if_empty(path),
-        tag::REMOVE => tree.remove_all(path),
-        tag::FOLDER => {
-            let mode = FolderMode(read_mode(input)?);
-            if is_a_folder {
-                return Ok(());
-            }
-            tree.remove_all(path)?;
-            made.insert(path.clone());
-            tree.make_folder(path, Some(mode))
-        }
-        tag::TOUCH => {
-            let mode = folder::mode(read_mode(input)?);
-            let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
-            let times = Timestamps { last_access: now, last_modification: now };
-            let opened = tree.open_file(path)?;
-            let (file, _) = opened.ok_or_else(|| vanished(tree, path))?;
-            let set = fs::fchmod(&file, mode).and_then(|()| fs::futimens(&file, &times));
-            tree.check("set the mode and time of", path, set)
-        }
-        _ => {
-            let holder = tree.holder(path)?;
-            let draft = tree.check("write", path, Draft::new(holder.as_fd()))?;
-            let mut written = None;
-            if request == tag::LINK {
-                let made = fs::symlinkat(input.bytes(MAX_PATH)?, &holder, draft.name());
-                tree.check("make the link", path, made)?;
-            } else {
-                let arrival = Arrival {
-                    draft: (holder.as_fd(), draft.name()),
-                    path,
-                    shown: &tree.path(path),
-                    bases,
-                    old: &mut || tree.old_version(path),
-                };
-                written = receive(arrival, input)?;
-            }
-            if is_a_folder {
-                tree.remove_all(path)?;
-            }
-            tree.check("write", path, draft.publish(name))?;
-            if let Some((before, hash)) = written
-                && let Some(landed) = tree.stat(path)?
-            {
-                tree.index.note_written(&before, &landed, hash);
-            }
-            Ok(())
-        }
-    }
-}
-
-/// Fills a draft, and gives what the index needs to know of it.
-fn receive(arrival: Arrival, input: &mut Input) -> Result<Option<(Stat, u128)>> {
-    let (meta, keeps_time, shown) = (Meta::read(input)?, input.flag()?, arrival.shown);
-    let unlimited = &mut Allowance::bytes(u64::MAX);
-    let Received { file, hash, .. } = receive_content(input, arrival, unlimited, &mut |_| {})?;
-    let mut set = fs::fchmod(&file, folder::mode(meta.mode));
-    if keeps_time {
-        set = set.and_then(|()| fs::futimens(&file, &meta.times()));
-    }
-    set.map_err(|cause| Error::file("set the mode and time of", shown, cause))?;
-    Ok(Index::before_landing(&file).map(|before| (before, hash)))
-}
-
-fn vanished(tree: &Tree, path: &[u8]) -> Error {
-    Error::new(
-        format_args!("{} was deleted during the sync", tree.path(path).display()),
-        "sync again",
-    )
 }

@@ -97,8 +97,7 @@ impl Workspace<'_> {
         record.pulled.values_mut().for_each(|pulled| pulled.retain(|path, _| !is_synced(path)));
         record.hidden.retain(|path| local.listing.contains_key(path));
         record.synced_at = local.read_at;
-        record.contents.clear_if_stale(self.place, &local.listing);
-        let kept = self.keep_what_was_sent(&mut record, &mut local);
+        let kept = self.renew_contents(&mut record, &mut local);
         record.pending.clear();
         record.sent = local.listing;
         record.save(self.place).and(kept).map(|()| plan)
@@ -109,17 +108,13 @@ impl Workspace<'_> {
         Local::read(folder, record, &|| self.sandbox.is_stopped())
     }
 
-    /// A file that was edited just before it was sent is not kept yet.
-    fn keep_what_was_sent(&self, record: &mut Record, local: &mut Local) -> Result<()> {
-        let (contents, tree) = (&mut record.contents, &mut local.tree);
-        if !self.keeps_contents {
-            Ok(())
-        } else if contents.is_empty() {
-            contents.append(self.place, |kept| kept.add(tree, local.listing.iter()))?
-        } else {
-            let sent = record.pending.keys().filter_map(|path| local.listing.get_key_value(path));
-            contents.append(self.place, |kept| kept.add(tree, sent))?
+    /// Starts the kept contents afresh, if most of them are old versions.
+    fn renew_contents(&self, record: &mut Record, local: &mut Local) -> Result<()> {
+        if record.contents.clear_if_stale(self.place, &local.listing) && self.keeps_contents {
+            let add = |kept: &mut Appender| kept.add(&mut local.tree, local.listing.iter());
+            record.contents.append(self.place, add)??;
         }
+        Ok(())
     }
 
     /// Sends the changes, and corrects the listing where a file changed since it was read.
@@ -170,7 +165,13 @@ impl Workspace<'_> {
                         Some(kept) => kept.add_while(state, put)?,
                         None => put(&mut |_| {})?,
                     };
+                    if sent.as_ref() == Some(state) {
+                        continue;
+                    }
                     set(&mut local.listing, path, sent);
+                    if let Some(kept) = &mut kept {
+                        kept.add(&mut local.tree, local.listing.get_key_value(path).into_iter())?;
+                    }
                 }
             }
         }

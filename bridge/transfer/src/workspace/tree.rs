@@ -1,6 +1,6 @@
 //! A folder whose entries are reached by their paths from it, without following links.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
@@ -22,6 +22,8 @@ pub(crate) struct Tree {
     pub root: PathBuf,
     /// The links that are followed all the same.
     pub followed: BTreeSet<Vec<u8>>,
+    /// The names that some new folders have while they are filled, by the paths that they will have.
+    pub hidden_names: BTreeMap<Vec<u8>, String>,
     top: Rc<OwnedFd>,
     /// The folder that was last used, since paths mostly come in order.
     latest: Option<(Vec<u8>, Rc<OwnedFd>)>,
@@ -37,7 +39,8 @@ impl Tree {
         let failed = |cause| Error::file("open", root, cause);
         let root = root.canonicalize().map_err(failed)?;
         let top = Rc::new(folder::open(CWD, as_bytes(&root), false).map_err(failed)?);
-        Ok(Self { root, followed: BTreeSet::new(), top, latest: None, index: Index::default() })
+        let (followed, hidden_names, index) = Default::default();
+        Ok(Self { root, followed, hidden_names, top, latest: None, index })
     }
 
     /// Opens `root` with the hashes that earlier transfers found there.
@@ -77,7 +80,7 @@ impl Tree {
         for step in steps(path) {
             let opened = match self.followed.contains(step) {
                 true => folder::open(open.as_fd(), split(step).1, true),
-                false => folder::pass_through(open.as_fd(), split(step).1),
+                false => folder::pass_through(open.as_fd(), self.folder_name(step)),
             };
             open = match opened {
                 Err(cause) if is_absence(&cause) => return Ok(None),
@@ -86,6 +89,10 @@ impl Tree {
         }
         self.latest = Some((path.into(), open.clone()));
         Ok(Some(open))
+    }
+
+    fn folder_name<'a>(&'a self, path: &'a [u8]) -> &'a [u8] {
+        self.hidden_names.get(path).map_or(split(path).1, String::as_bytes)
     }
 
     /// The folder that holds `path`, which must be there.
@@ -156,7 +163,7 @@ impl Tree {
 
     /// Makes one folder, which its owner can always write. Without a `mode`, the umask decides.
     pub fn make_folder(&mut self, path: &[u8], mode: Option<FolderMode>) -> Result<()> {
-        let (holder, name) = (self.holder(path)?, split(path).1);
+        let (holder, name) = (self.holder(path)?, self.folder_name(path));
         let bits = folder::mode(mode.map_or(PERMISSIONS, |mode| mode.0 | OWNER_ALL));
         self.check("make", path, fs::mkdirat(&holder, name, bits))?;
         if mode.is_some() {

@@ -39,8 +39,9 @@ pub struct Desk {
     /// How often the host has waited for the sandbox.
     pub round_trips: Cell<usize>,
     pub warnings: RefCell<Vec<Unpulled>>,
-    /// A script to run, once, when content first moves.
+    /// A script to run, once, when more than `head_start` bytes of content have moved.
     pub meanwhile: Cell<Option<&'static str>>,
+    pub head_start: u64,
     _folder: tempfile::TempDir,
 }
 
@@ -100,7 +101,7 @@ impl Sandbox for Desk {
     }
 
     fn progress(&self, progress: Progress) {
-        if progress.bytes > 0 {
+        if progress.bytes > self.head_start {
             self.meanwhile.take().inspect(|script| self.here(script));
         }
     }
@@ -125,6 +126,7 @@ impl Desk {
             round_trips: Cell::new(0),
             warnings: RefCell::default(),
             meanwhile: Cell::new(None),
+            head_start: 0,
             _folder: folder,
         }
     }

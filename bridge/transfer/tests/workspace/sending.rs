@@ -198,6 +198,42 @@ fn a_diff_has_what_landed_of_a_sync_that_was_cut() {
 }
 
 #[test]
+fn a_diff_has_a_file_that_was_edited_just_before_it_was_sent() {
+    let desk = Desk::new(Runner::Current, "put a twin; put b twin");
+    desk.meanwhile.set(Some("put b late"));
+    desk.sync();
+    desk.here("put b mine");
+    desk.there("put b theirs");
+    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    assert_eq!(files(&desk.root.join("scratch")), "new/b=theirs old/b=late");
+}
+
+#[test]
+fn a_cut_in_a_new_folder_leaves_its_whole_files_and_nothing_else() {
+    let script = "put a/b/c 1; put a.d/e 2; put a.txt 3; ln -s b a/link; put a/z 4";
+    let desk = Desk::new(Runner::Current, script);
+    desk.here("head -c 900000 /dev/urandom > a/m");
+    desk.budget.set(600_000);
+    desk.try_sync().unwrap_err();
+    assert_eq!(files(&desk.remote), "a/b/c=1 a/link=->b a.d/e=2 a.txt=3");
+    desk.budget.set(usize::MAX);
+    assert_eq!(names(&desk.sync().added), "a/m a/z");
+    sh(&desk.root, "diff -r -x .git local remote");
+}
+
+#[test]
+fn a_new_folder_that_the_sandbox_makes_too_is_kept_and_fails_the_sync() {
+    let mut desk = Desk::new(Runner::Current, "mkdir d; head -c 9M /dev/urandom > d/a");
+    // This is more than the streams hold, so the sandbox's end has begun the folder.
+    desk.head_start = 8 << 20;
+    desk.meanwhile.set(Some("put ../remote/d/theirs 2"));
+    let error = desk.try_sync().unwrap_err();
+    assert!(error.message().contains("remote/d") && error.hint().contains("meanwhile"), "{error}");
+    assert_eq!(files(&desk.remote), "d/theirs=2");
+    assert_eq!(names(&desk.sync().unpulled), "d/theirs");
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn content_that_a_full_disk_did_not_take_is_kept_by_the_next_sync() {
     let desk = Desk::new(Runner::Current, "put a sent");
