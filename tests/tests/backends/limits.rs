@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use bridge_runner::setup::SETUP_VARIABLE;
 use bridge_wire::runner::KEY_VARIABLE;
-use end_to_end::{Finished, binary};
+use end_to_end::{Finished, binary, eventually};
 use rustix::process::{Signal, geteuid, kill_process};
 use serde_json::json;
 
-use crate::rig::{Backend, Rig, on_each};
+use crate::client::{Client, is_sleeping};
+use crate::rig::{Backend, Rig, on_each, parent_of, runner_above};
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -49,16 +51,41 @@ fn a_runner_that_is_killed_for_memory_ends_its_lease_with_that_cause() {
         if is_refused(&rig) {
             return;
         }
-        // The runner keeps a detached command's output, and so is the largest process.
-        let lease = rig.lease("a", json!({ "memoryBytes": 16 * MEBIBYTE }));
-        let argv = ["head", "-c", "8000000", "/dev/zero"];
-        let start = json!({ "argv": argv, "timeoutMs": 60_000, "detached": true }).to_string();
-        for number in 0..8 {
-            lease.send(&format!("PUT /commands/c{number}"), start.as_bytes());
-        }
+        overfill_runner(&rig.lease("a", json!({ "memoryBytes": 16 * MEBIBYTE })));
         let cause = rig.end_cause("a");
         assert!(cause.contains("memory"), "{cause}");
     });
+}
+
+/// As on a busy machine. Here it is bubblewrap that is held up, before it passes the exit on.
+#[test]
+fn a_runner_whose_exit_comes_long_after_its_kill_for_memory_has_that_cause_too() {
+    let Some(mut rig) = Rig::new(Backend::Bubblewrap) else { return };
+    rig.start(&[]);
+    if is_refused(&rig) {
+        return;
+    }
+    let lease = rig.lease("a", json!({ "memoryBytes": 16 * MEBIBYTE }));
+    let daemon = lease.leave_a_daemon();
+    let bubblewrap = parent_of(runner_above(&daemon));
+    kill_process(bubblewrap, Signal::STOP).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| overfill_runner(&lease));
+        eventually("the runner is killed", || !is_sleeping(&daemon));
+        std::thread::sleep(Duration::from_secs(3));
+        kill_process(bubblewrap, Signal::CONT).unwrap();
+    });
+    let cause = rig.end_cause("a");
+    assert!(cause.contains("memory"), "{cause}");
+}
+
+/// The runner keeps a detached command's output, and so becomes the largest process.
+fn overfill_runner(lease: &Client) {
+    let argv = ["head", "-c", "8000000", "/dev/zero"];
+    let start = json!({ "argv": argv, "timeoutMs": 60_000, "detached": true }).to_string();
+    for number in 0..8 {
+        lease.send(&format!("PUT /commands/c{number}"), start.as_bytes());
+    }
 }
 
 #[test]

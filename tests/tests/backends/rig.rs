@@ -208,19 +208,25 @@ fn processes(wanted: impl Fn(&str) -> bool) -> Vec<Pid> {
     found.collect()
 }
 
+fn status_field(pid: Pid, name: &str) -> String {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap();
+    status.lines().find_map(|line| line.strip_prefix(name)).unwrap().into()
+}
+
+pub fn parent_of(pid: Pid) -> Pid {
+    let parent = Pid::from_raw(status_field(pid, "PPid:").trim().parse().unwrap());
+    parent.filter(|parent| !parent.is_init()).unwrap()
+}
+
 /// The runner above the process that [`Client::leave_a_daemon`] left.
 pub fn runner_above(daemon: &str) -> Pid {
     let mut pid = processes(|line| line == format!("sleep\0{daemon}\0"))[0];
-    loop {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap();
-        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
-        if field("NSpid:").ends_with("\t1") {
-            let line = std::fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap();
-            assert!(line.starts_with(b"/.evermore/runner\0"));
-            return pid;
-        }
-        pid = Pid::from_raw(field("PPid:").trim().parse().unwrap()).unwrap();
+    while !status_field(pid, "NSpid:").ends_with("\t1") {
+        pid = parent_of(pid);
     }
+    let line = std::fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap();
+    assert!(line.starts_with(b"/.evermore/runner\0"));
+    pid
 }
 
 impl Drop for Rig {

@@ -2,11 +2,13 @@
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::time::Duration;
 
 use bridge_wire::command::signal_name;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::StopCause;
 
+use crate::sandbox::client::Client;
 use crate::sandbox::plan::Plan;
 
 /// What a runner is started with.
@@ -25,14 +27,22 @@ pub trait Backend {
     async fn start(&mut self, start: Start<'_>) -> Result<(), ErrorBody>;
 
     /// Resolves when the runner has stopped by itself.
-    async fn stopped(&mut self) -> StopCause;
+    async fn stopped(&mut self, runner: &Client) -> StopCause;
 
     /// Ends the runner, whether or not it was started. What the plan records is removed afterwards.
     async fn end(self);
 }
 
+/// Whether the victim of a kill for memory that has just been seen was some other process. Only an
+/// answer shows that, since on a busy machine a runner's exit can come long after its kill.
+pub async fn has_survived(runner: &Client) -> bool {
+    // The kernel counts a kill before it sends the signal.
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    runner.status().await.is_ok()
+}
+
 /// The meaning of an exit code from bubblewrap or an engine, which give 128 + N for signal N.
-/// `was_short_of_memory` says whether the kernel has just killed a process of the sandbox for that.
+/// `was_short_of_memory` says whether there was a kill for memory that it did not survive.
 pub fn cause_of_exit(code: i32, was_short_of_memory: bool) -> StopCause {
     match code {
         137 if was_short_of_memory => StopCause::OutOfMemory,

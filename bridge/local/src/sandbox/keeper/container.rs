@@ -10,21 +10,25 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::pin::pin;
 use std::time::Duration;
 
+use bollard::Docker;
 use bollard::errors::Error;
+use bollard::models::EventMessage;
 use bollard::query_parameters::EventsOptions;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::StopCause;
 use bridge_wire::spec::Network;
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::backend::{Backend, Start, cause_of_exit};
+use super::backend::{Backend, Start, cause_of_exit, has_survived};
 use crate::disk::if_found;
+use crate::sandbox::client::Client;
 use crate::sandbox::docker::engine::{Engine, explain, refused};
 use crate::sandbox::docker::{config, files};
 use crate::sandbox::expiry::now_ms;
@@ -34,6 +38,8 @@ use crate::sandbox::refusal::{io_failure, not_started};
 
 /// How long the runner may take to connect, and the engine to say why it stopped.
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
+/// An engine may hear of a kill after the exit that it caused.
+const LATE_EVENT_MS: u64 = 1_000;
 
 pub struct InContainer {
     container: Container,
@@ -42,7 +48,11 @@ pub struct InContainer {
 
 struct Running {
     connection: UnixStream,
-    cause: JoinHandle<StopCause>,
+    api: Docker,
+    id: String,
+    exit: JoinHandle<Result<i32, String>>,
+    /// No kill for memory before this time was the runner's.
+    survived_until: u64,
 }
 
 impl InContainer {
@@ -63,12 +73,13 @@ impl Backend for InContainer {
         let handover = listen(folder).map_err(io_failure)?;
         let body = config::body(folder, &self.container, plan, network);
         let id = files::container(&engine, folder, plan, body).await?;
-        engine.api.start_container(&id, None).await.map_err(refused)?;
-        let mut cause = tokio::spawn(wait(engine, id));
+        let (api, survived_until) = (engine.api, now_ms());
+        api.start_container(&id, None).await.map_err(refused)?;
+        let mut exit = tokio::spawn(exit_code(api.clone(), id.clone()));
         let accepted = tokio::select! {
             biased;
             accepted = timeout(ANSWER_LIMIT, handover.accept()) => accepted.ok(),
-            _ = &mut cause => None,
+            _ = &mut exit => None,
         };
         let (mut connection, _) = accepted.and_then(Result::ok).ok_or_else(|| {
             not_started("the runner in the container did not reach its keeper").with_hint(
@@ -84,17 +95,39 @@ impl Backend for InContainer {
         )
         .await
         .map_err(io_failure)?;
-        self.running = Some(Running { connection, cause });
+        self.running = Some(Running { connection, api, id, exit, survived_until });
         Ok(())
     }
 
-    async fn stopped(&mut self) -> StopCause {
-        let Some(Running { connection, cause }) = &mut self.running else {
+    async fn stopped(&mut self, runner: &Client) -> StopCause {
+        let Some(Running { connection, api, id, exit, survived_until }) = &mut self.running else {
             return StopCause::Unknown;
         };
-        // The engine may restart and leave the container running, so its word is not the sign.
-        while let Ok(1..) = connection.read(&mut [0]).await {}
-        timeout(ANSWER_LIMIT, cause).await.ok().and_then(Result::ok).unwrap_or(StopCause::Unknown)
+        let watch_kills = async {
+            let mut kills = pin!(memory_kills(api, id, *survived_until, None));
+            while let Some(Ok(_)) = kills.next().await {
+                let heard_at = now_ms();
+                if has_survived(runner).await {
+                    *survived_until = heard_at + 1;
+                }
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            // The engine may restart and leave the container running, so its word is not the sign.
+            () = async { while let Ok(1..) = connection.read(&mut [0]).await {} } => {}
+            never = watch_kills => never,
+        }
+        let cause = async {
+            let code = match exit.await.ok()? {
+                Ok(code) => code,
+                Err(message) => return Some(StopCause::Platform { message }),
+            };
+            let mut kills =
+                pin!(memory_kills(api, id, *survived_until, Some(now_ms() + LATE_EVENT_MS)));
+            Some(cause_of_exit(code, code == 137 && matches!(kills.next().await, Some(Ok(_)))))
+        };
+        timeout(ANSWER_LIMIT, cause).await.ok().flatten().unwrap_or(StopCause::Unknown)
     }
 
     /// Closes the connection, which ends the container even while the engine is down.
@@ -111,22 +144,26 @@ fn listen(folder: &Path) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
-/// Waits for the container to stop, and asks why it did.
-async fn wait(engine: Engine, id: String) -> StopCause {
-    let code = match std::pin::pin!(engine.api.wait_container(&id, None)).next().await {
-        Some(Ok(response)) => response.status_code,
-        Some(Err(Error::DockerContainerWaitError { code, .. })) => code,
-        Some(Err(error)) => {
-            let message = format!("the container engine failed: {}", explain(&error));
-            return StopCause::Platform { message };
-        }
-        None => return StopCause::Platform { message: "the container engine stopped".into() },
-    };
-    // The container's own state would also tell of a command that was killed long ago.
-    let time = |ms: u64| Some(format!("{}.{:03}", ms / 1000, ms % 1000));
-    let filters = [("container".into(), vec![id]), ("event".into(), vec!["oom".into()])];
-    let (since, until) = (time(now_ms() - 3_000), time(now_ms()));
-    let options = EventsOptions { since, until, filters: Some(HashMap::from(filters)) };
-    let mut kills = std::pin::pin!(engine.api.events(Some(options)));
-    cause_of_exit(code as i32, code == 137 && matches!(kills.next().await, Some(Ok(_))))
+/// Waits for the container to stop. The error is why the engine gave no exit code.
+async fn exit_code(api: Docker, id: String) -> Result<i32, String> {
+    match pin!(api.wait_container(&id, None)).next().await {
+        Some(Ok(response)) => Ok(response.status_code as i32),
+        Some(Err(Error::DockerContainerWaitError { code, .. })) => Ok(code as i32),
+        Some(Err(error)) => Err(format!("the container engine failed: {}", explain(&error))),
+        None => Err("the container engine stopped".into()),
+    }
+}
+
+/// The kills for memory between two times, or with no end. The container's own state would say only
+/// that there has been one, even if that was a command's.
+fn memory_kills(
+    api: &Docker,
+    id: &str,
+    since_ms: u64,
+    until_ms: Option<u64>,
+) -> impl Stream<Item = Result<EventMessage, Error>> + use<> {
+    let time = |ms: u64| format!("{}.{:03}", ms / 1000, ms % 1000);
+    let filters = [("container".into(), vec![id.into()]), ("event".into(), vec!["oom".into()])];
+    let (since, until) = (Some(time(since_ms)), until_ms.map(time));
+    api.events(Some(EventsOptions { since, until, filters: Some(HashMap::from(filters)) }))
 }

@@ -106,7 +106,7 @@ impl Keeper<'_> {
         let cause = match started {
             Err(error) => platform(&error.message),
             Ok(()) => tokio::select! {
-                cause = backend.stopped() => cause,
+                cause = backend.stopped(&runner) => cause,
                 _ = terminate.recv() => platform("its keeper was told to stop"),
                 Ok(()) = bridge_gone(), if self.tied => platform("its bridge ended"),
                 reason = deadline::reached(&self.expiry, &runner) => platform(reason),

@@ -16,7 +16,8 @@ use rustix::process::{Pid, Signal};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
 
-use super::backend::{Backend, Start, cause_of_exit};
+use super::backend::{Backend, Start, cause_of_exit, has_survived};
+use crate::sandbox::client::Client;
 use crate::sandbox::refusal::{io_failure, not_started};
 use crate::sandbox::{cgroup, pasta};
 
@@ -46,6 +47,16 @@ impl Process {
                 self.runner_status = Some(ExitStatus::from_raw(status));
             }
         })
+    }
+
+    async fn exit_code(&mut self) -> i32 {
+        loop {
+            self.reap();
+            if let Some(status) = self.runner_status {
+                return status.code().unwrap_or(128 + status.signal().unwrap_or(0));
+            }
+            self.child_ended.recv().await;
+        }
     }
 
     async fn connect(&mut self, mut command: Command, runner: Pid) -> Result<(), ErrorBody> {
@@ -96,19 +107,22 @@ impl Backend for Process {
         self.connect(command, runner).await
     }
 
-    async fn stopped(&mut self) -> StopCause {
-        // The kills for memory as counted one and two seconds ago, to tell a recent one.
-        let mut kills = [0; 2];
-        loop {
-            self.reap();
-            if let Some(status) = self.runner_status {
-                let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
-                return cause_of_exit(code, cgroup::memory_kills(&self.folder) > kills[1]);
+    async fn stopped(&mut self, runner: &Client) -> StopCause {
+        let (folder, mut survived) = (self.folder.clone(), 0);
+        let watch_kills = async {
+            loop {
+                sleep(Duration::from_secs(1)).await;
+                let kills = cgroup::memory_kills(&folder);
+                if kills > survived && has_survived(runner).await {
+                    survived = kills;
+                }
             }
-            if timeout(Duration::from_secs(1), self.child_ended.recv()).await.is_err() {
-                kills = [cgroup::memory_kills(&self.folder), kills[0]];
-            }
-        }
+        };
+        let code = tokio::select! {
+            code = self.exit_code() => code,
+            never = watch_kills => never,
+        };
+        cause_of_exit(code, cgroup::memory_kills(&folder) > survived)
     }
 
     /// Returns once the kernel says that this process has no descendant.
