@@ -75,12 +75,13 @@ pub(super) fn edit(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Inp
 /// Gives each hidden folder that `is_filled` its own name. One that can't have it is deleted.
 pub(super) fn publish_folders(tree: &mut Tree, is_filled: impl Fn(&[u8]) -> bool) -> Result<()> {
     let filled = Vec::from_iter(tree.hidden_names.extract_if(.., |path, _| is_filled(path)));
-    let mut publish = |(path, hidden_name): (Vec<u8>, String)| {
+    let publish = |(path, hidden_name): (Vec<u8>, String)| {
         let holder = tree.holder(&path)?;
         let published = Draft::named(holder.as_fd(), hidden_name).publish(split(&path).1);
         tree.check("make", &path, published)
     };
-    filled.into_iter().fold(Ok(()), |so_far, folder| so_far.and(publish(folder)))
+    // Each is tried, whatever becomes of the others.
+    Vec::from_iter(filled.into_iter().map(publish)).into_iter().collect()
 }
 
 fn put_hidden_file(tree: &mut Tree, path: &[u8], bases: &Bases, input: &mut Input) -> Result<()> {
