@@ -65,12 +65,15 @@ impl Streams {
     }
 }
 
+/// Only the sandbox knows why a stream broke, so its `complaint` is the message if it made one.
 pub(super) fn problem(error: &bridge_transfer::Error, complaint: &str) -> Problem {
-    let (code, complaint) = match error.is_stream_failure() {
-        true => ("transfer_interrupted", complaint.replace(char::is_control, " ")),
-        false => ("transfer_failed", String::new()),
+    let lines = complaint.split(char::is_control).map(str::trim);
+    let causes = Vec::from_iter(lines.filter(|it| !it.is_empty() && !it.starts_with("hint: ")));
+    let (code, message) = match error.is_stream_failure() {
+        true if causes.is_empty() => ("transfer_interrupted", error.message().into()),
+        true => ("transfer_interrupted", causes.join("; ")),
+        false => ("transfer_failed", error.message().into()),
     };
-    let message = format!("{} {complaint}", error.message()).trim().into();
     Problem { code: code.into(), message, hint: Some(error.hint().into()) }
 }
 
@@ -128,5 +131,18 @@ impl Write for ToSandbox<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_stream_is_explained_by_what_the_sandbox_said_of_it() {
+        let broken = bridge_transfer::serve(io::empty(), io::sink()).unwrap_err();
+        let said = problem(&broken, &format!("the sandbox is going to sleep\n{broken}\n")).message;
+        assert_eq!(said, format!("the sandbox is going to sleep; {}", broken.message()));
+        assert_eq!(problem(&broken, "").message, broken.message());
     }
 }

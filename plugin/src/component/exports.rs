@@ -233,11 +233,12 @@ impl wit::files::Guest for Provider {
                     "the transfer ran out of time",
                 )
                 .with_hint("raise timeoutMs"))?,
-                (Err(problem), Ok(status)) => Err(Error::new(
-                    Kind::Other,
-                    &problem.code,
-                    format!("the sandbox's end of the transfer {status}: {}", problem.message),
-                ))?,
+                (Err(problem), Ok(status)) => {
+                    let message =
+                        format!("the sandbox's end of the transfer {status}: {}", problem.message);
+                    let error = Error::new(Kind::Other, &problem.code, message);
+                    Err(Error { hint: problem.hint, ..error })?
+                }
             };
             files::follow_up(call, lease, follow_ups).await?;
             Ok(totals)
