@@ -29,7 +29,8 @@ export function stepsOf(page: string): Step[] {
 
 /** A hex id, a time of day or a port that the system chose: new in each run, but then constant. */
 const NAME = /(?<![\da-z])[\da-f]{7,}\b|\d\d:\d\d:\d\d\.\d+|(?<=localhost:)[3-6]\d{4}\b/g;
-const SPAN = /\b\d+(\.\d+)?(ms|s|m|h|d)\b/.source;
+/** It has too few digits to be an id, such as `3644184d`. */
+const SPAN = /\b\d{1,5}(\.\d+)?(ms|s|m|h|d)\b/.source;
 /** What differs each time that it is printed. */
 const AMOUNTS = {
   DATE: /\d{4}-\d\d-\d\d(T[\d:.]+Z)?/g,
