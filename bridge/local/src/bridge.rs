@@ -30,7 +30,7 @@ pub struct Bridge {
 impl Bridge {
     /// Takes the state folder, takes over the leases in it, and serves on the current runtime.
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let store = Store::open(&options.state_dir)?;
+        let store = Store::open(&options.state_dir).await?;
         bridge_runner::allow_many_descriptors();
         let ready = Launcher::new(&options, store.folder()).and_then(|launcher| {
             let listening = bridge_http::listen(options.listen)

@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{RwLock, RwLockReadGuard};
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use bridge_leases::{Ledger, Policy, Unreadable};
 use bridge_wire::error::{ErrorBody, ErrorCode};
@@ -24,6 +24,9 @@ const SANDBOXES: &str = "sandboxes";
 /// The extensions of an id's files.
 const RECORD: &str = "json";
 const VAULT: &str = "vault";
+/// The lock of a bridge that was killed in mid-spawn lasts until its child has loaded its program.
+const LOCK_WAIT: Duration = Duration::from_secs(3);
+const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 /// How the JSON files beside a sandbox are laid out.
 #[derive(Serialize, Deserialize)]
@@ -56,16 +59,22 @@ pub struct Store {
 
 impl Store {
     /// Takes the folder for this bridge alone.
-    pub fn open(folder: &Path) -> Result<Self, StartError> {
+    pub async fn open(folder: &Path) -> Result<Self, StartError> {
         let failed = |error| StartError::Folder(folder.into(), error);
         for part in [LEASES, SANDBOXES] {
             disk::make_folder(&folder.join(part)).map_err(failed)?;
         }
         let lock = File::create(folder.join("lock")).map_err(failed)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => StartError::FolderInUse(folder.into()),
-            TryLockError::Error(error) => failed(error),
-        })?;
+        let began = Instant::now();
+        while let Err(error) = lock.try_lock() {
+            match error {
+                TryLockError::Error(error) => return Err(failed(error)),
+                _ if began.elapsed() > LOCK_WAIT => {
+                    return Err(StartError::FolderInUse(folder.into()));
+                }
+                TryLockError::WouldBlock => tokio::time::sleep(LOCK_PAUSE).await,
+            }
+        }
         let folder = folder.canonicalize().map_err(failed)?;
         let vault_key = VaultKey::read(&folder).map_err(failed)?;
         Ok(Self { folder, lock, is_held: RwLock::new(true), vault_key })

@@ -14,6 +14,7 @@ crate::harness::tests![
     a_kill_at_any_moment_of_an_acquire_or_a_destroy_leaves_no_orphan,
     a_one_off_bridges_sandboxes_end_with_it,
     a_state_folder_has_one_bridge_and_a_version,
+    a_bridge_waits_for_a_lock_that_outlasts_a_killed_one,
     a_full_disk_fails_clearly_and_harms_no_lease,
 ];
 
@@ -109,6 +110,21 @@ fn a_state_folder_has_one_bridge_and_a_version(setup: Setup) {
     assert!(setup.try_start().err().unwrap().contains("newer") && record.exists());
     std::fs::write(&record, r#"{"vers"#).unwrap();
     setup.start().lease("a", json!({})).sh("true");
+}
+
+fn a_bridge_waits_for_a_lock_that_outlasts_a_killed_one(setup: Setup) {
+    setup.start().kill();
+    let path = setup.state_dir.join("lock");
+    let mut lock = std::fs::File::create(&path).unwrap();
+    lock.lock().unwrap();
+    lock.write_all(b"x").unwrap();
+    std::thread::scope(|scope| {
+        let starting = scope.spawn(|| setup.start());
+        // A bridge truncates the file just before it asks for the lock.
+        wait_for("the bridge's first try", || (path.metadata().unwrap().len() == 0).then_some(()));
+        lock.unlock().unwrap();
+        starting.join().unwrap().lease("a", json!({})).sh("true");
+    });
 }
 
 fn a_full_disk_fails_clearly_and_harms_no_lease(mut setup: Setup) {
