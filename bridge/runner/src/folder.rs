@@ -1,5 +1,8 @@
 //! The runner's own folder among the sandbox's files, which a snapshot takes along.
 
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
@@ -16,4 +19,16 @@ pub fn find(root: Option<&Path>, home: &Path) -> PathBuf {
     let places = [Path::new("/"), Path::new("/var/tmp"), home];
     let used = places.into_iter().find(|place| is_writable(&place.join(NAME)));
     used.or_else(|| places.into_iter().find(|place| is_writable(place))).unwrap_or(home).join(NAME)
+}
+
+/// Puts a file in that folder. No command sees half of a file, and every user can read it.
+pub fn write(folder: &Path, name: &str, text: &str) -> io::Result<PathBuf> {
+    let (path, draft) = (folder.join(name), folder.join(format!("{name}.draft")));
+    if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
+        fs::create_dir_all(folder)?;
+        fs::write(&draft, text)?;
+        fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
+        fs::rename(draft, &path)?;
+    }
+    Ok(path)
 }

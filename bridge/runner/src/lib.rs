@@ -22,6 +22,7 @@ mod piece;
 pub mod pipe_size;
 mod random;
 pub mod stdin;
+mod user_programs;
 
 #[cfg(target_os = "linux")]
 mod command;

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use crate::lock::lock;
 use crate::process::{DEFAULT_PATH, Job, Mode};
 use crate::setup::Setup;
+use crate::user_programs::UserPrograms;
 
 /// How long the profiles may take. After that, what they have set so far is used.
 const CAPTURE_MS: u64 = 5_000;
@@ -33,7 +34,7 @@ const HOME_FILES: [&str; 7] = [
 pub struct Environment(BTreeMap<Vec<u8>, Vec<u8>>);
 
 impl Environment {
-    fn inherited() -> Self {
+    fn inherited(programs: &UserPrograms) -> Self {
         let pairs = std::env::vars_os().map(|(name, value)| (name.into_vec(), value.into_vec()));
         let mut variables: BTreeMap<_, _> = pairs.collect();
         variables.entry(b"PATH".into()).or_insert(DEFAULT_PATH.into());
@@ -43,12 +44,13 @@ impl Environment {
         if rustix::process::geteuid().is_root() {
             variables.entry(b"TAR_OPTIONS".into()).or_insert(b"--no-same-owner".into());
         }
+        programs.before_profiles(&mut variables);
         Setup::get().apply(&mut variables);
         Self(variables)
     }
 
     /// Reads what `login.sh` prints; none unless it is whole.
-    fn parse(printed: &[u8]) -> Option<Self> {
+    fn parse(printed: &[u8], programs: &UserPrograms) -> Option<Self> {
         let pairs = printed.strip_suffix(b"\0\0")?.split(|byte| *byte == 0).filter_map(|pair| {
             let (name, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
             let is_the_shells = matches!(name, b"_" | b"SHLVL" | b"OLDPWD");
@@ -56,6 +58,7 @@ impl Environment {
         });
         let mut variables = pairs.collect();
         Setup::get().apply(&mut variables);
+        programs.after_profiles(&mut variables);
         Some(Self(variables))
     }
 
@@ -113,12 +116,16 @@ pub struct DueCapture {
 
 pub struct Login {
     pub inherited: Arc<Environment>,
+    programs: UserPrograms,
     latest: Mutex<Option<Capture>>,
 }
 
 impl Login {
-    pub fn new() -> Self {
-        Self { inherited: Arc::new(Environment::inherited()), latest: Mutex::default() }
+    /// `root` is the folder that is the whole sandbox, where there is no isolation.
+    pub fn new(root: Option<PathBuf>) -> Self {
+        let programs = UserPrograms { home: home(), root };
+        let inherited = Arc::new(Environment::inherited(&programs));
+        Self { inherited, programs, latest: Mutex::default() }
     }
 
     /// The environment for a command that starts now, which is at hand unless a profile has changed.
@@ -153,7 +160,8 @@ impl Login {
         timed_out: bool,
     ) {
         outcome.send_modify(|known| {
-            let new = Environment::parse(printed).filter(|_| !timed_out || known.is_none());
+            let new = Environment::parse(printed, &self.programs)
+                .filter(|_| !timed_out || known.is_none());
             *known = new.map(Arc::new).or(known.take()).or(Some(self.inherited.clone()));
         });
         let mut latest = lock(&self.latest);

@@ -1,8 +1,7 @@
 //! Writes the certificates that commands trust.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use std::time::{Duration, Instant};
 use bridge_wire::egress::join_certificates;
 use tokio::time::sleep;
 
+use crate::folder::write;
 use crate::setup::Setup;
 
 /// Beside the authority, a local bridge puts its machine's bundle for images that have none. Their
@@ -93,16 +93,4 @@ pub fn install(authority: &str, file: &Path, folder: &Path) -> io::Result<Bundle
 /// What the sandbox's spec or image sets a variable to.
 pub fn given(variable: &str) -> Option<String> {
     Setup::get().env.get(variable).cloned().or_else(|| std::env::var(variable).ok())
-}
-
-/// No command sees half of a file, and every user can read it.
-pub fn write(folder: &Path, name: &str, text: &str) -> io::Result<PathBuf> {
-    let (path, draft) = (folder.join(name), folder.join("draft"));
-    if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
-        fs::create_dir_all(folder)?;
-        fs::write(&draft, text)?;
-        fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
-        fs::rename(draft, &path)?;
-    }
-    Ok(path)
 }

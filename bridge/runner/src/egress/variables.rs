@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::Path;
 
-use super::trust::{Bundles, given, write};
+use super::trust::{Bundles, given};
+use crate::folder::write;
 
 const BUNDLES: [&str; 12] = [
     "AWS_CA_BUNDLE",
