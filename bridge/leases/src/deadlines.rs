@@ -11,6 +11,8 @@ const TRUST_MS: u64 = 24 * 3_600_000;
 const UNWANTED_START_MS: u64 = 30_000;
 /// How long a backstop leaves the bridge to put a lease to sleep in good order.
 const SLEEP_GRACE_MS: u64 = 10_000;
+/// How long past its budget a sandbox runs, with its agent stopped, for the work to be fetched.
+const FETCH_GRACE_MS: u64 = 60_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deadline {
@@ -44,7 +46,16 @@ impl Record {
 
     /// A lease that can sleep does that instead, and a sleeper bills nothing.
     fn abandoned_at(&self) -> Option<u64> {
-        self.holders.abandoned_at().filter(|_| self.is_awake() && !self.terms.sleeps)
+        self.holders.abandoned_at().filter(|_| self.is_awake() && !self.saves_files())
+    }
+
+    /// When its budget leaves it no more time to run.
+    pub fn out_of_time_at(&self) -> Option<u64> {
+        self.meter.overrun_at(if self.unfetched_by.is_some() { FETCH_GRACE_MS } else { 0 })
+    }
+
+    pub fn is_out_of_time(&self, now: u64) -> bool {
+        self.out_of_time_at().is_some_and(|at| at <= now)
     }
 
     fn is_awake(&self) -> bool {
@@ -72,7 +83,7 @@ impl Record {
         let unsaved_since = self.sleep.failures.map(|it| it.first_at.max(self.last_active_at));
         let unsaved = unsaved_since.map(|at| at.saturating_add(self.limits.max_idle_ms));
         let spent =
-            self.meter.spent_at().filter(|_| !self.terms.sleeps && self.sleep.files().is_none());
+            self.meter.spent_at().filter(|_| !self.saves_files() && self.sleep.files().is_none());
         let all = [
             end(slept_out, EndReason::Expired, Some("it slept for the bridge's MAX_SLEEP")),
             end(unsaved, EndReason::Idle, Some("its files could not be saved")),
@@ -102,7 +113,7 @@ impl Record {
     }
 
     pub fn deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
-        let idle = self.idle_at().filter(|_| !self.terms.sleeps);
+        let idle = self.idle_at().filter(|_| !self.saves_files());
         let idle = idle.map(|at| Deadline { at, reason: EndReason::Idle, cause: None });
         self.hard_deadline(start_limit_ms).into_iter().chain(idle).min_by_key(|it| it.at)
     }
@@ -119,14 +130,14 @@ impl Record {
     }
 
     pub fn backstop(&self, start_limit_ms: u64) -> Backstop {
-        let grace_ms = if self.terms.sleeps { SLEEP_GRACE_MS } else { 0 };
+        let grace_ms = if self.saves_files() { SLEEP_GRACE_MS } else { 0 };
         let idle_ms = self.idle_limit().map(|ms| ms.saturating_add(grace_ms));
         let distrusted_at = idle_ms.map(|ms| (self.last_heard_at + TRUST_MS).saturating_add(ms));
         // A hold that ends nothing when it runs out leaves the lease to idle.
         let left_at =
             self.holders.holds().max().map(|at| at.saturating_add(self.limits.max_idle_ms));
         let fixed_at = self.fixed_deadline(start_limit_ms).map(|deadline| deadline.at);
-        let spent_at = self.meter.spent_at().map(|at| at.max(self.last_heard_at) + grace_ms);
+        let spent_at = self.out_of_time_at().map(|at| at.max(self.last_heard_at) + grace_ms);
         // No request is served meanwhile, so nothing else would end a sandbox that is left so.
         let unsettled_at = (!self.sleep.is_awake()).then(|| {
             self.last_active_at

@@ -69,7 +69,7 @@ impl Ledger {
 
     /// Whether files depend on this record that would outlast a power cut, so that it must too.
     pub fn has_saved_files(&self) -> bool {
-        let may_sleep = |lease: &Record| lease.terms.sleeps || lease.sleep.seals > 0;
+        let may_sleep = |lease: &Record| lease.saves_files() || lease.sleep.seals > 0;
         self.snapshot.is_some() || self.lease.as_ref().is_some_and(may_sleep)
     }
 

@@ -52,6 +52,9 @@ struct Budget {
     /// The lease's running time when the budget was given.
     from_ms: u64,
     warned: bool,
+    /// Whether the commands that ran when it was spent are known to have ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    stopped: bool,
 }
 
 impl Meter {
@@ -131,7 +134,7 @@ impl Meter {
         let from_ms = shared.map_or(self.total().running_ms, |it| it.from_ms);
         // The cap keeps sums of times from overflowing.
         let allowed_ms = ((nano_usd as f64 / rates.busy()) as u64).clamp(1, 1 << 48);
-        self.budget = Some(Budget { nano_usd, allowed_ms, from_ms, warned: false });
+        self.budget = Some(Budget { nano_usd, allowed_ms, from_ms, warned: false, stopped: false });
     }
 
     pub fn drop_budget(&mut self) {
@@ -142,11 +145,21 @@ impl Meter {
         self.budget.map(|budget| budget.nano_usd)
     }
 
-    /// When this share of the budget is used. Without a running sandbox that is never, or long ago.
+    /// When this share of the budget is used.
     fn reaches(&self, percent: u64) -> Option<u64> {
-        let budget = self.budget?;
-        let used_ms = self.total().running_ms.saturating_sub(budget.from_ms);
-        match (budget.allowed_ms * percent / 100).saturating_sub(used_ms) {
+        self.has_run_for(self.budget?.allowed_ms * percent / 100)
+    }
+
+    /// When the budget will have been overrun by this long.
+    pub fn overrun_at(&self, ms: u64) -> Option<u64> {
+        self.has_run_for(self.budget?.allowed_ms + ms)
+    }
+
+    /// When the budget has been charged for this long. Without a running sandbox that is never, or
+    /// long ago.
+    fn has_run_for(&self, ms: u64) -> Option<u64> {
+        let used_ms = self.total().running_ms.saturating_sub(self.budget?.from_ms);
+        match ms.saturating_sub(used_ms) {
             0 => Some(0),
             left_ms => self.counted_until().map(|until| until + left_ms),
         }
@@ -167,6 +180,15 @@ impl Meter {
 
     pub fn note_warning(&mut self) {
         self.budget.iter_mut().for_each(|budget| budget.warned = true);
+    }
+
+    /// When the commands are to be stopped for the budget's sake; none once they have been.
+    pub fn stops_commands_at(&self) -> Option<u64> {
+        self.spent_at().filter(|_| self.budget.is_some_and(|budget| !budget.stopped))
+    }
+
+    pub fn note_stop(&mut self) {
+        self.budget.iter_mut().for_each(|budget| budget.stopped = true);
     }
 
     pub fn spending(&self, now: u64, rates: Rates) -> Spending {

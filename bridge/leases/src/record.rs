@@ -52,6 +52,9 @@ pub struct Record {
     pub previews: Previews,
     #[serde(default)]
     pub meter: Meter,
+    /// The holder whose agent has worked here, for as long as the sandbox has the only copy of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfetched_by: Option<u64>,
 }
 
 impl Record {
@@ -78,6 +81,7 @@ impl Record {
             network: acquire.spec.egress.clone().map(Traffic::new),
             previews: Previews::default(),
             meter: Meter::default(),
+            unfetched_by: None,
         }
     }
 
@@ -89,6 +93,11 @@ impl Record {
     /// Whether its end is yet to be decided.
     pub fn is_open(&self) -> bool {
         matches!(self.state, LeaseState::Starting | LeaseState::Running)
+    }
+
+    /// Whether it sleeps where it would otherwise end for being idle, abandoned or over budget.
+    pub fn saves_files(&self) -> bool {
+        self.terms.sleeps || self.unfetched_by.is_some()
     }
 
     pub fn image(&self) -> Option<String> {
@@ -123,7 +132,7 @@ impl Record {
     }
 }
 
-/// What a sandbox is made from, with the defaults filled in. Runs share one only if this is equal.
+/// What a sandbox is made from, with the defaults filled in. Runs share one only if it [serves](Self::serves) both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Blueprint {
@@ -140,8 +149,18 @@ impl Blueprint {
         let env_digest = (!spec.env.is_empty()).then(|| digest(&json!([salt, spec.env]), 32));
         spec.setup_script = spec.setup_script.as_deref().map(script_digest);
         spec.env.values_mut().for_each(String::clear);
+        spec.preinstall.iter_mut().for_each(|preinstall| preinstall.script.clear());
         let instance_type = acquire.instance_type.as_deref().unwrap_or(DEFAULT_INSTANCE_TYPE);
         Self { instance_type: instance_type.into(), spec, env_digest }
+    }
+
+    /// Whether a sandbox of this kind serves a run that asks for that one. A sandbox that is kept is
+    /// not given up merely because only one of the two has programs installed for it.
+    pub fn serves(&self, mut asked: Self) -> bool {
+        if self.spec.preinstall.is_none() || asked.spec.preinstall.is_none() {
+            asked.spec.preinstall = self.spec.preinstall.clone();
+        }
+        *self == asked
     }
 }
 

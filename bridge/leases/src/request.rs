@@ -25,6 +25,9 @@ pub struct Target {
     pub holder: Option<u64>,
     /// From a client that names no holder: the turn that the lease must still be in.
     pub turn: Option<u64>,
+    /// The request starts the holder's agent, whose work the lease is to keep until it is fetched.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub starts_agent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +43,8 @@ pub enum Action {
     Destroy {
         if_idle_ms: Option<u64>,
     },
+    /// The work of the target's holder has a copy elsewhere.
+    Fetched,
     Show,
     Sleep {
         force: bool,

@@ -21,6 +21,8 @@ pub enum Work {
     Checking,
     /// Stopping the commands of a holder that has stopped renewing.
     Clearing,
+    /// Stopping the commands of a lease whose budget is spent.
+    Halting,
     /// The present phase of going to sleep.
     Sleeping,
     Copying,

@@ -30,6 +30,7 @@ impl Ledger {
             state: lease.state,
             asleep_since: lease.sleep.asleep_since().filter(|_| lease.is_open()),
             sleeps: lease.terms.sleeps,
+            unfetched_by: lease.unfetched_by.filter(|_| lease.is_open()),
             end_reason: lease.end_reason.map(|reason| reason.name()),
             end_cause: lease.end_cause.clone(),
             name: lease.name.clone(),

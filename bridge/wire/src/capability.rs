@@ -32,3 +32,5 @@ pub const PREVIEWS: &str = "previews";
 pub const EGRESS: &str = "egress";
 /// The bridge records what its sandboxes cost, and enforces budgets.
 pub const USAGE: &str = "usage";
+/// An agent can be installed before a sandbox starts, and its work is kept until it has been fetched.
+pub const AGENTS: &str = "agents";

@@ -19,6 +19,8 @@ pub enum ErrorCode {
     StaleSnapshot,
     SetupFailed,
     SettingUp,
+    InstallFailed,
+    Installing,
     LeaseLost,
     CommandExpired,
     TooLarge,
@@ -43,10 +45,14 @@ impl ErrorCode {
             Self::LeaseBusy | Self::LeaseLimit | Self::NameTaken => 409,
             Self::LeaseLost | Self::CommandExpired | Self::StaleSnapshot => 410,
             Self::TooLarge => 413,
-            Self::Unsupported | Self::SetupFailed => 422,
+            Self::Unsupported | Self::SetupFailed | Self::InstallFailed => 422,
             Self::TooManyCommands => 429,
             Self::InternalError => 500,
-            Self::Starting | Self::SettingUp | Self::NoCapacity | Self::Unavailable => 503,
+            Self::Starting
+            | Self::SettingUp
+            | Self::Installing
+            | Self::NoCapacity
+            | Self::Unavailable => 503,
         }
     }
 

@@ -222,6 +222,9 @@ pub struct Lease {
     /// Whether it sleeps when it is idle.
     #[serde(default)]
     pub sleeps: bool,
+    /// The holder whose agent has worked here, until a client says that the work has been fetched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unfetched_by: Option<u64>,
     /// `destroyed`, `expired`, `abandoned`, `idle`, `budget`, `lost` or `failed`.
     #[serde(default)]
     pub end_reason: Option<String>,
@@ -324,8 +327,8 @@ pub struct LeasePage {
 pub struct Ended {
     pub id: LeaseId,
     pub generation: Generation,
-    /// Other runs hold the lease, which ends when the last has left. Only the commands of the
-    /// request's `holder` have ended. Never true for a request that names no holder.
+    /// Other runs hold the lease, or it has unfetched work, and it ends once neither is so. Only the
+    /// commands of the request's `holder` have ended. Never true for a request that names no holder.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deferred: bool,
     /// Absent if the bridge has no record of that generation.

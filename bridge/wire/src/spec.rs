@@ -25,6 +25,10 @@ pub struct Spec {
     /// The snapshot, of the owner's company, whose files and image it starts with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<SnapshotName>,
+    /// Programs that are there before the set-up script runs. A bridge that lacks the capability
+    /// `agents` ignores this, and one that has it shows only the name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preinstall: Option<Preinstall>,
     /// A shell script that has been run in the workspace before the lease begins. A bridge runs it
     /// once for each base, keeps the result, and shows only a digest of it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,6 +36,16 @@ pub struct Spec {
     /// Closes the network to all but these hosts. A bridge shows the list as it is now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress: Option<Egress>,
+}
+
+/// A script that installs npm packages. It runs once for each base, in a sandbox of its own that has
+/// none of the lease's mounts, variables or secrets, and that may reach npm's registry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preinstall {
+    /// What it installs, for a person. Sandboxes are of one kind if this is equal, so that a kept
+    /// one outlasts a change of the script.
+    pub name: String,
+    pub script: String,
 }
 
 /// A folder or file of the bridge's machine that the sandbox can see.

@@ -13,7 +13,7 @@ use crate::usage::DAY_MS;
 pub const IMAGE_VARIABLE: &str = "IMAGE";
 /// A day short of the 30 for which Cloudflare keeps a snapshot.
 const SAVED_FILES_MS: u64 = 29 * DAY_MS;
-const CAPABILITIES: [&str; 12] = [
+const CAPABILITIES: [&str; 13] = [
     capability::TERMINAL,
     capability::TRANSFER,
     capability::CLOSED_NETWORK,
@@ -26,6 +26,7 @@ const CAPABILITIES: [&str; 12] = [
     capability::PREVIEWS,
     capability::EGRESS,
     capability::USAGE,
+    capability::AGENTS,
 ];
 
 pub fn policy(variables: &Variables) -> Policy {

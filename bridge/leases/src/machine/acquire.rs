@@ -51,7 +51,7 @@ impl Machine {
         let is_outdated =
             needs_new_runner && lease.boot.id.is_some() && lease.boot.revision < REVISION;
         let is_alike = is_creator
-            || !is_outdated && lease.blueprint == Blueprint::of(acquire, &lease.generation);
+            || !is_outdated && lease.blueprint.serves(Blueprint::of(acquire, &lease.generation));
         waiter.awaits_start &= is_alike;
         if lease.state == LeaseState::Starting {
             waiter.awaits_start = is_alike;
@@ -73,6 +73,11 @@ impl Machine {
         if acquire.spare_holders && lease.holders.holds().next().is_some() {
             let why = "another run holds its sandbox, which is of another kind";
             return Err(self.busy(why).with_hint("wait for that run, or choose another id").into());
+        }
+        if lease.unfetched_by.is_some() {
+            let why = "its sandbox is of another kind, and has work that was never fetched";
+            let hint = "fetch that with `host-harness recover`, and then destroy the lease";
+            return Err(self.busy(why).with_hint(hint).into());
         }
         self.end(EndReason::Destroyed, Some("a run asked for another kind of sandbox".into()));
         Err(Halt::Wait)

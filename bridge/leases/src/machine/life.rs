@@ -77,6 +77,7 @@ impl Machine {
             return self.await_runner(*polls);
         }
         self.drop_lapsed_holders()?;
+        self.halt_spent_agent()?;
         self.tend_copy();
         self.sleep_if_due()?;
         match self.lease()?.sleep.phase.clone() {
@@ -141,7 +142,7 @@ impl Machine {
             let lease = self.lease()?;
             let has_commands = lease.boot.knows_holders && lease.sleep.files().is_none();
             lease.holders.lapsed.extend(has_commands.then_some(holder));
-            if has_commands && lease.terms.sleeps && !lease.holders.has_other_than(None) {
+            if has_commands && lease.saves_files() && !lease.holders.has_other_than(None) {
                 lease.sleep.due_at = Some(now);
             }
             self.warn("hold_lapsed", format!("holder {holder} stopped renewing it"));
@@ -183,7 +184,7 @@ impl Machine {
         let (now, grace_ms) = (self.now, if status.is_some() { 0 } else { SILENCE_GRACE_MS });
         let lease = self.lease()?;
         let is_idle = lease.idle_at().is_some_and(|at| at.saturating_add(grace_ms) <= now);
-        if lease.terms.sleeps {
+        if lease.saves_files() {
             if let Some((stops, why)) = reason_to_sleep(lease, status, is_idle, now) {
                 self.begin_sleep(stops, why)?;
             }
@@ -216,7 +217,7 @@ impl Machine {
     }
 
     /// When an open lease must be looked at.
-    fn times_of(&self, lease: &Record) -> [Option<u64>; 10] {
+    fn times_of(&self, lease: &Record) -> [Option<u64>; 11] {
         let (sleep, retry_at) = (&lease.sleep, self.now + RETRY_MS);
         let is_waiting = self.resting || self.tasks.is_under_way(Work::Checking);
         let ask_at = if is_waiting { retry_at } else { self.now + LEAST_WAIT_MS };
@@ -234,7 +235,8 @@ impl Machine {
             lease.holders.lapsed.first().map(|_| retry_at),
             lease.previews.live().map(|preview| preview.expires_at).min(),
             lease.meter.warns_at(),
-            lease.meter.spent_at().filter(|_| has_sandbox),
+            lease.meter.stops_commands_at().filter(|_| has_sandbox),
+            lease.out_of_time_at().filter(|_| has_sandbox),
             sleep.due_at.map(|at| at.max(sleep.retry_at())),
             Some(sleep.retry_at()).filter(|at| *at > self.now),
         ]

@@ -57,6 +57,12 @@ impl Machine {
 
     /// Only a host's first request is saved at once. Its count is saved with the lease's activity.
     pub(super) fn judge(&mut self, target: &Target, outbound: &Outbound) -> Progress<Verdict> {
+        let now = self.now;
+        let lease = self.open(target)?;
+        if lease.meter.is_spent(now) {
+            let message = format!("Blocked by the sandbox: {}", lease.budget_is_spent());
+            return Ok(Verdict::Blocked { message });
+        }
         let (traffic, secrets) = self.traffic_and_secrets(target)?;
         let verdict = egress::decide(&traffic.egress, secrets, outbound);
         let allowed = matches!(verdict, Verdict::Allowed { .. });

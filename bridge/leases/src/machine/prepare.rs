@@ -15,15 +15,15 @@ impl Machine {
         let (lease, policy) = self.lease_and_policy()?;
         let prepare = Prepare {
             generation: lease.generation.clone(),
-            journals: lease.terms.sleeps && policy.files_outlast_sandbox,
-            lingers: lease.terms.sleeps && policy.warns_before_stop,
+            journals: lease.saves_files() && policy.files_outlast_sandbox,
+            lingers: lease.saves_files() && policy.warns_before_stop,
             env,
             passage: lease.network.as_ref().map(|it| Passage {
                 forwards: it.egress.loopback_hosts(),
                 ..policy.passage.clone()
             }),
         };
-        let is_plain = !lease.terms.sleeps && prepare.env.is_empty() && prepare.passage.is_none();
+        let is_plain = !lease.saves_files() && prepare.env.is_empty() && prepare.passage.is_none();
         let is_restored = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();
         if is_plain && !is_restored && lease.boot.prepared.is_none() {
             return Ok(());

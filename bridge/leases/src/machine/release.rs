@@ -5,7 +5,7 @@ use bridge_wire::runner::Stop;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::Task;
-use crate::record::EndReason;
+use crate::record::{EndReason, Record};
 use crate::request::Target;
 use crate::sleep::Phase;
 use crate::tasks::Work;
@@ -31,7 +31,7 @@ impl Machine {
         let lease = self.open(target)?;
         let is_free = lease.sleep.files().is_none() && !lease.holders.has_other_than(None);
         // A run's late repeat is no reason to stop what has been left running since.
-        let is_meant = sleep || lease.terms.sleeps && (has_left || target.holder.is_none());
+        let is_meant = sleep || lease.saves_files() && (has_left || target.holder.is_none());
         if !std::mem::replace(&mut waiter.has_acted, true) && is_free && is_meant {
             lease.sleep.due_at = Some(now);
             (self.changed, self.has_moved) = (true, true);
@@ -69,16 +69,17 @@ impl Machine {
         Ok(has_left)
     }
 
-    /// Carries out a destroy that has waited for the last holder.
+    /// Carries out a destroy that has waited for the last holder, and for its work to be fetched.
     pub(super) fn end_if_free(&mut self) {
-        let open = self.lease();
-        if open.is_ok_and(|lease| lease.destroy_when_free && !lease.holders.has_other_than(None)) {
+        let is_free =
+            |lease: &Record| lease.unfetched_by.is_none() && !lease.holders.has_other_than(None);
+        if self.lease().is_ok_and(|lease| lease.destroy_when_free && is_free(lease)) {
             let cause = "an earlier run asked for that, and the last holder has left";
             self.end(EndReason::Destroyed, Some(cause.into()));
         }
     }
 
-    /// Succeeds once the generation has no sandbox, or once it is known to be another run's still.
+    /// Succeeds once the generation has no sandbox, or once it is known to be needed still.
     pub(super) fn destroy(
         &mut self,
         work: Work,
@@ -92,14 +93,13 @@ impl Machine {
         let (id, spending) = (self.id.clone(), named.and_then(|lease| lease.spending));
         let ended = Ended { id, generation: generation.clone(), deferred: false, spending };
         if let Ok(lease) = self.open(target) {
-            let is_shared = target.holder.is_some()
-                && lease.reusable
-                && lease.holders.has_other_than(target.holder);
+            let is_shared = lease.reusable && lease.holders.has_other_than(target.holder);
+            let must_wait = target.holder.is_some() && (is_shared || lease.unfetched_by.is_some());
             self.check_turn(target)?;
             if let Some(idle_ms) = if_idle_ms {
                 self.check_unused(work, idle_ms)?;
             }
-            if is_shared {
+            if must_wait {
                 return self
                     .defer_destroy(work, target)
                     .map(|()| Some(Ended { deferred: true, ..ended }));
@@ -127,10 +127,16 @@ impl Machine {
     fn defer_destroy(&mut self, work: Work, target: &Target) -> Progress<()> {
         if !std::mem::replace(&mut self.running(target)?.destroy_when_free, true) {
             let message =
-                "a run has destroyed it, which takes effect when the last holder has left";
+                "a run has destroyed it, which waits until no run holds it and its work is fetched";
             self.info("destroy_deferred", message.into());
         }
-        self.release(target.holder)?;
+        let now = self.now;
+        let has_left = self.release(target.holder)?;
+        let lease = self.lease()?;
+        if has_left && lease.sleep.files().is_none() && !lease.holders.has_other_than(None) {
+            lease.sleep.due_at = Some(now);
+            self.has_moved = true;
+        }
         self.stop_commands(work, Stop { holder: target.holder, spare_unowned: true })
     }
 
@@ -144,7 +150,7 @@ impl Machine {
             "a run holds it"
         } else if lease.reusable {
             "it is kept for reuse"
-        } else if lease.terms.sleeps || !lease.sleep.is_awake() {
+        } else if lease.saves_files() || !lease.sleep.is_awake() {
             "it keeps its files by sleeping"
         } else if self.status(work)?.commands.iter().any(|command| command.exit.is_none()) {
             "it is running a command"

@@ -1,4 +1,4 @@
-//! What a new lease starts from: a snapshot, or the result of a set-up script that is run once.
+//! What a new lease starts from: a snapshot, or the results of scripts that are run once.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::SnapshotName;
@@ -42,7 +42,24 @@ impl Machine {
                     .into());
             }
         }
-        let Some(script) = &spec.setup_script else { return Ok(base) };
+        if let Some(preinstall) = &spec.preinstall {
+            base = Some(self.find_preinstalled(work, acquire, preinstall, base)?);
+        }
+        match &spec.setup_script {
+            Some(script) => self.find_result(work, acquire, script, base).map(Some),
+            None => Ok(base),
+        }
+    }
+
+    /// The result of `script`, which is that of `acquire`, on top of `base`.
+    pub(super) fn find_result(
+        &mut self,
+        work: Work,
+        acquire: &Acquire,
+        script: &str,
+        base: Option<Base>,
+    ) -> Progress<Base> {
+        let (company, spec) = (acquire.owner.company_id.as_deref(), &acquire.spec);
         let inputs = json!([
             script,
             base.map(|base| base.key),

@@ -63,7 +63,7 @@ impl Machine {
         if !lease.sleep.is_awake() || now < lease.sleep.retry_at() {
             return Ok(());
         }
-        if lease.terms.sleeps && lease.meter.is_spent(now) {
+        if lease.saves_files() && lease.is_out_of_time(now) {
             let why = lease.budget_is_spent();
             self.begin_sleep(Stops::Everything, &why)?;
         } else if lease.sleep.due_at.is_some_and(|at| at <= now) && lease.holders.lapsed.is_empty()
@@ -173,7 +173,9 @@ impl Machine {
         }
         unsealed?;
         let lease = self.lease()?;
-        lease.sleep.failures.take_if(|_| !lease.terms.sleeps && lease.sleep.due_at.is_none());
+        if !lease.saves_files() && lease.sleep.due_at.is_none() {
+            lease.sleep.failures = None;
+        }
         self.enter(Phase::Awake)
     }
 

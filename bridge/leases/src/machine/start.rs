@@ -19,7 +19,8 @@ impl Machine {
         let env = self.vault.env.clone();
         let (lease, policy) = self.lease_and_policy()?;
         let mut spec = lease.spec(policy);
-        (spec.env, spec.snapshot, spec.setup_script) = (env, None, None);
+        spec.env = env;
+        (spec.snapshot, spec.preinstall, spec.setup_script) = (None, None, None);
         if spec.egress.is_some() {
             spec.network = Some(Network::None);
         }
@@ -141,7 +142,7 @@ impl Machine {
         }
         let spec = self.lease().map(|lease| lease.blueprint.spec.clone()).unwrap_or_default();
         if error.error == ErrorCode::LeaseLost
-            && (spec.snapshot.is_some() || spec.setup_script.is_some())
+            && (spec.snapshot.is_some() || spec.preinstall.is_some() || spec.setup_script.is_some())
         {
             let message = format!("the snapshot could not be restored: {error}");
             error = ErrorBody::new(ErrorCode::StaleSnapshot, message).with_hint(

@@ -168,6 +168,7 @@ impl Machine {
         Ok(())
     }
 
+    /// Past its budget, a lease takes only the commands that fetch the work of a stopped agent.
     pub(super) fn check_budget(&mut self, target: &Target) -> Progress<()> {
         let now = self.now;
         let lease = self.open(target)?;
@@ -175,6 +176,14 @@ impl Machine {
             return Ok(());
         }
         let why = lease.budget_is_spent();
+        if !lease.is_out_of_time(now) {
+            if target.starts_agent {
+                let message = format!("no agent may start on lease {}, because {why}", self.id);
+                return Err(ErrorBody::new(ErrorCode::OverBudget, message).into());
+            }
+            // The stop would end this command too.
+            return lease.meter.stops_commands_at().map_or(Ok(()), |_| Err(Halt::Wait));
+        }
         let message = format!("lease {} was put to sleep, because {why}", self.id);
         let hint = "its files are kept: resume it with a new maxCostUsd or `--budget`, or fork it";
         Err(ErrorBody::new(ErrorCode::OverBudget, message).with_hint(hint).into())

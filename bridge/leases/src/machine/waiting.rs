@@ -151,10 +151,11 @@ impl Machine {
             }
             Action::Show => Response::ok(&self.show(work, waiter.arrived_at)?),
             Action::Sleep { force } => Response::ok(&self.sleep_now(waiter, *force)?),
-            Action::Relay => return Ok(self.awake(waiter)?.relay(target.holder)),
+            Action::Fetched => Response::ok(&self.fetched(target)?),
+            Action::Relay => return self.relay_start(waiter),
             Action::RelayWithSecrets(secrets) => {
                 self.keep_secrets(target, secrets)?;
-                return Ok(self.awake(waiter)?.relay(target.holder));
+                return self.relay_start(waiter);
             }
             Action::RelayControl => return Ok(self.awake_briefly(waiter)?.relay(target.holder)),
             Action::RelayIfAwake => return self.relay_if_awake(target),
@@ -186,6 +187,14 @@ impl Machine {
             Action::ReleaseV1 { keep } => Response::ok(&self.release_v1(waiter, *keep)?),
         };
         Ok(Reply::Respond(response))
+    }
+
+    fn relay_start(&mut self, waiter: &mut Waiter) -> Progress<Reply> {
+        let Target { holder, starts_agent, .. } = waiter.request.target;
+        if starts_agent {
+            self.admit_agent(waiter)?;
+        }
+        Ok(self.awake(waiter)?.relay(holder))
     }
 
     fn relay_if_awake(&mut self, target: &Target) -> Progress<Reply> {

@@ -55,7 +55,7 @@ impl Machine {
         let (now, was_due) = (self.now, self.lease().is_ok_and(|it| it.sleep.due_at.is_some()));
         let lease = self.awake(waiter)?;
         let woke_for_nobody =
-            waiter.awaits_start && lease.terms.sleeps && !lease.holders.has_other_than(None);
+            waiter.awaits_start && lease.saves_files() && !lease.holders.has_other_than(None);
         lease.sleep.due_at = (was_due || woke_for_nobody).then_some(now + CONTROL_MS);
         Ok(lease)
     }

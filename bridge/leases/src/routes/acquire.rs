@@ -91,11 +91,8 @@ fn check_spec(spec: &Spec) -> Result<(), String> {
     }
     check_variables(&spec.env)?;
     spec.egress.iter().try_for_each(Egress::check)?;
-    if spec
-        .setup_script
-        .as_ref()
-        .is_some_and(|it| it.len() > MOST_SCRIPT_BYTES || it.contains('\0'))
-    {
+    let mut scripts = spec.setup_script.iter().chain(spec.preinstall.iter().map(|it| &it.script));
+    if scripts.any(|it| it.len() > MOST_SCRIPT_BYTES || it.contains('\0')) {
         return Err(format!("a set-up script must be text, of at most {MOST_SCRIPT_BYTES} bytes"));
     }
     if spec.env.contains_key(KEY_VARIABLE) {

@@ -37,7 +37,12 @@ pub fn route(
     };
     let generation =
         rest.first().map(|text| text.parse()).transpose().map_err(ErrorBody::invalid)?;
-    let target = Target { generation, holder: query(head, "holder")?, turn: query(head, "turn")? };
+    let target = Target {
+        generation,
+        holder: query(head, "holder")?,
+        turn: query(head, "turn")?,
+        starts_agent: query(head, "agent")?.unwrap_or(false),
+    };
     let action = match (&*head.method, rest, body) {
         ("GET", [], _) => Action::Show,
         ("PUT", [], None)
@@ -66,6 +71,7 @@ pub fn route(
         ("GET", [_, "network"], _) => Action::Network(Change::default()),
         ("POST", [_, "network"], Some(body)) => Action::Network(body::parse(body)?),
         ("POST", [_, "renew"], _) => Action::Renew,
+        ("POST", [_, "fetched"], _) => Action::Fetched,
         ("DELETE", [_], _) => Action::Destroy { if_idle_ms: query(head, "ifIdleMs")? },
         // The runner's other routes are the bridge's alone.
         (_, [_, "directories"], _) => Action::Relay,

@@ -5,3 +5,4 @@ mod rules;
 mod schedules;
 mod sleep;
 mod spending;
+mod unfetched;

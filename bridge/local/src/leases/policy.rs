@@ -2,7 +2,7 @@
 
 use bridge_leases::{Policy, Prices};
 use bridge_wire::capability::{
-    HOLDERS, PORTS, PREVIEWS, SLEEP, SNAPSHOTS, TERMINAL, TRANSFER, USAGE,
+    AGENTS, HOLDERS, PORTS, PREVIEWS, SLEEP, SNAPSHOTS, TERMINAL, TRANSFER, USAGE,
 };
 use bridge_wire::lease::Limits;
 use bridge_wire::spec::Spec;
@@ -16,7 +16,7 @@ const START_LIMIT_MS: u64 = 15 * 60_000;
 pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
     let mut capabilities = vec![TERMINAL, TRANSFER, HOLDERS];
     capabilities.extend(launcher.capabilities());
-    capabilities.extend([SLEEP, SNAPSHOTS, PORTS, PREVIEWS, USAGE]);
+    capabilities.extend([SLEEP, SNAPSHOTS, PORTS, PREVIEWS, USAGE, AGENTS]);
     Policy {
         kind: "local".into(),
         isolation: launcher.isolation().into(),

@@ -19,5 +19,6 @@ pub use messages::*;
 pub use pattern::HostPattern;
 pub use policy::Egress;
 pub use secrets::{
-    SECRETS_HEADER, Secret, check_secrets, decode_secrets, encode_secrets, placeholder,
+    PLACEHOLDER_MARK, SECRETS_HEADER, Secret, check_secrets, decode_secrets, encode_secrets,
+    placeholder,
 };

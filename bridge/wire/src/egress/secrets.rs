@@ -11,6 +11,9 @@ use sha2::{Digest, Sha256};
 /// JSON array. It never reaches the sandbox, and Cloudflare's logs redact a header of such a name.
 pub const SECRETS_HEADER: &str = "evermore-secrets";
 
+/// What every placeholder has in it.
+pub const PLACEHOLDER_MARK: &str = "evermore_placeholder_";
+
 const MOST_SECRET_BYTES: usize = 16 << 10;
 const PLACEHOLDER_LENGTHS: std::ops::RangeInclusive<usize> = 8..=128;
 /// Tools tell kinds of key apart by these, so a placeholder begins as its value does.
@@ -47,7 +50,7 @@ pub fn placeholder(salt: &str, name: &str, value: &str) -> String {
     }
     let number = digest.finalize().iter().take(16).fold(0, |sum, it| sum << 8 | u128::from(*it));
     let prefix = PUBLIC_PREFIXES.split(' ').find(|it| value.starts_with(it)).unwrap_or("");
-    format!("{prefix}evermore_placeholder_{number:032x}")
+    format!("{prefix}{PLACEHOLDER_MARK}{number:032x}")
 }
 
 /// Refuses what could never be put into a request.

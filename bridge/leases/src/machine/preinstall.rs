@@ -1,0 +1,68 @@
+//! Programs that a lease starts with, installed as the result of a set-up script of their own.
+
+use bridge_wire::egress::{Egress, parse_hosts};
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::{Acquire, Extras};
+use bridge_wire::spec::{Network, Preinstall, Spec};
+
+use super::{Halt, Machine, Progress};
+use crate::snapshot::Base;
+use crate::tasks::Work;
+
+/// Where the script runs. It is the same for all, so that workspaces of any name share a result.
+const FOLDER: &str = "/tmp";
+
+impl Machine {
+    pub(super) fn find_preinstalled(
+        &mut self,
+        work: Work,
+        acquire: &Acquire,
+        Preinstall { name, script }: &Preinstall,
+        base: Option<Base>,
+    ) -> Progress<Base> {
+        match self.find_result(work, &apart(acquire, script), script, base) {
+            Err(Halt::Refuse(error)) => Err(reworded(error, name).into()),
+            result => result,
+        }
+    }
+}
+
+/// The sandbox in which the script runs. The lease's limits on the network hold there too, with
+/// npm's registry added, since a snapshot under it may hold the user's files.
+fn apart(acquire: &Acquire, script: &str) -> Acquire {
+    let asked = &acquire.spec;
+    let allowed = asked.egress.as_ref().map(|egress| egress.allowed_hosts.clone());
+    let allowed = allowed.or((!acquire.internet).then(Vec::new));
+    let egress = allowed.map(|allowed_hosts| {
+        let mut egress = Egress { allowed_hosts, ..Egress::default() };
+        egress.allow(parse_hosts("npm").unwrap_or_default());
+        egress
+    });
+    let spec = Spec {
+        image: asked.image.clone(),
+        snapshot: asked.snapshot.clone(),
+        network: if egress.is_some() { Some(Network::Private) } else { asked.network },
+        setup_script: Some(script.into()),
+        egress,
+        ..Spec::default()
+    };
+    let extras = Extras::default();
+    Acquire { cwd: FOLDER.into(), internet: true, spec, extras, ..acquire.clone() }
+}
+
+/// The user wrote no such script, so an error names what it installs.
+fn reworded(error: ErrorBody, name: &str) -> ErrorBody {
+    match error.error {
+        ErrorCode::SettingUp => {
+            ErrorBody::new(ErrorCode::Installing, format!("{name} is being installed"))
+        }
+        ErrorCode::SetupFailed => {
+            let how = error.message.replacen("the set-up script", "its installer", 1);
+            ErrorBody::new(
+                ErrorCode::InstallFailed,
+                format!("{name} could not be installed: {how}"),
+            )
+        }
+        _ => error,
+    }
+}
