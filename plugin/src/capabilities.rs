@@ -42,6 +42,7 @@ pub fn check(bridge: &Description, needs: &[&str]) -> Result<()> {
         capability::PREVIEWS => ("give a port a preview URL (previewPorts)", false),
         capability::EGRESS => ("enforce allowedHosts or protectedVariables", false),
         capability::USAGE => ("count what sandboxes cost, or enforce a budget (maxCostUsd)", false),
+        capability::AGENTS => ("install a version of an agent (agentVersions)", false),
         other => (other, false),
     };
     let message = format!("this {} bridge can't {what}", one_line(&bridge.kind));

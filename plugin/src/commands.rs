@@ -56,7 +56,7 @@ fn session<'a>(
 }
 
 /// Fills in the defaults, and refuses what could not run before anything is sent.
-fn prepare(call: &Call, lease: &Lease, command: Command) -> Result<Start> {
+pub(crate) fn prepare(call: &Call, lease: &Lease, command: Command) -> Result<Start> {
     if command.terminal.is_some() && !lease.can(capability::TERMINAL) {
         return Err(Error::needs_our_bridge("a terminal"));
     }

@@ -6,6 +6,7 @@ use bridge_wire::lease::Extras;
 use bridge_wire::preview::USUAL_TTL_MS;
 use bridge_wire::spec::Spec;
 
+use crate::agents::inventory;
 use crate::call::Call;
 use crate::dialect::{self, Dialect};
 use crate::error::{Error, Kind, Result, one_line};
@@ -39,14 +40,14 @@ pub async fn probe(call: &Call<'_>) -> Report {
         Ok(found) => found,
         Err(error) => return Report { bridge: None, outcome: Err(error) },
     };
-    let outcome = try_a_sandbox(call, dialect, &bridge).await.map(|()| {
+    let outcome = try_a_sandbox(call, dialect, &bridge).await.map(|agents| {
         let version = bridge
             .version
             .as_ref()
             .map(|version| format!(" (version {})", one_line(version)))
             .unwrap_or_default();
         let mut summary = format!(
-            "Ran a command in a sandbox on the {} bridge at {}{version}.",
+            "Ran a command in a sandbox on the {} bridge at {}{version}.{agents}",
             one_line(&bridge.kind),
             call.config.bridge_base_url
         );
@@ -71,7 +72,12 @@ fn trial_order(call: &Call, bridge: &Description) -> Result<Order> {
     Ok(order)
 }
 
-async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Description) -> Result<()> {
+/// Gives what is to be said of agents.
+async fn try_a_sandbox(
+    call: &Call<'_>,
+    dialect: &dyn Dialect,
+    bridge: &Description,
+) -> Result<String> {
     let trial = call.leaving(CLEAN_UP);
     let request = LeaseRequest { run_id: "probe".into(), ..LeaseRequest::default() };
     let terms = Terms { order: trial_order(call, bridge)?, ..leases::terms(call, request, false)? };
@@ -83,6 +89,10 @@ async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Descript
         ..Command::default()
     };
     let ran = commands::execute(&trial, &lease, command, &console).await;
+    let programs = match ran {
+        Ok(Status::Exited(0)) => inventory::programs(&trial, &lease).await.ok(),
+        _ => None,
+    };
     let destroyed = dialect.destroy(call, &lease).await;
     let (status, output) = (ran?, console.text());
     if status != Status::Exited(0) || output != "ready\n" {
@@ -91,5 +101,6 @@ async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Descript
         return Err(Error::new(Kind::Other, "probe_failed", message)
             .with_hint("check the container's image"));
     }
-    destroyed.map(drop)
+    let agents = programs.map(|programs| inventory::describe(&call.config, &lease, &programs));
+    destroyed.map(|_| agents.map(|agents| format!(" {agents}")).unwrap_or_default())
 }

@@ -66,7 +66,7 @@ pub async fn begin_with(
     match acquire_on(call, &wanted).await {
         Err(error) if reusable && error.is_lease_busy() => {
             let message = format!(
-                "another run holds lease {}, which is of another kind than the config now asks for, so this run gets a sandbox that is not kept",
+                "another run holds lease {} or has left work in it, and it is of another kind than the config now asks for, so this run gets a sandbox that is not kept",
                 wanted.id
             );
             call.log(Severity::Warning, &message);

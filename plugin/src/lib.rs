@@ -6,6 +6,7 @@
 //! Imports point one way: the operations ([`leases`], [`commands`], [`snapshots`] and the like) use
 //! [`dialect`], which uses [`link`] and [`types`].
 
+pub mod agents;
 pub mod call;
 mod capabilities;
 pub mod commands;
@@ -19,6 +20,7 @@ pub mod error;
 pub mod files;
 pub mod forks;
 pub mod inspection;
+pub mod known_agents;
 pub mod leases;
 pub mod link;
 pub mod manifest;
@@ -34,6 +36,7 @@ pub mod sleeping;
 pub mod snapshots;
 pub mod specs;
 pub mod types;
+mod unfetched;
 pub mod usage;
 
 pub use types::lease;

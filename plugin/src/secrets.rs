@@ -43,9 +43,13 @@ pub fn take_from_start(call: &Call, lease: &Lease, start: &mut Start) -> Result<
     }
 }
 
+/// Its salt is the bridge's token, which no sandbox knows.
+pub fn placeholder_for(call: &Call, name: &str, value: &str) -> String {
+    placeholder(call.config.bridge_auth_token.expose(), name, value)
+}
+
 struct Swap<'a> {
-    /// The bridge's token, which no sandbox knows.
-    salt: &'a str,
+    call: &'a Call<'a>,
     names: Vec<&'a str>,
     taken: Vec<Secret>,
 }
@@ -54,7 +58,7 @@ impl<'a> Swap<'a> {
     fn new(call: &'a Call, of_lease: &'a [String]) -> Self {
         let of_config = call.config.protected_variables.0.iter().map(|(name, _)| name);
         let names = of_config.chain(of_lease).map(String::as_str).collect();
-        Self { salt: call.config.bridge_auth_token.expose(), names, taken: Vec::new() }
+        Self { call, names, taken: Vec::new() }
     }
 
     fn variables(&mut self, env: &mut BTreeMap<String, String>) {
@@ -69,7 +73,7 @@ impl<'a> Swap<'a> {
     /// An empty value is left alone, since programs take it for no key at all.
     fn variable(&mut self, name: &str, value: &mut String) {
         if self.names.contains(&name) && !value.is_empty() {
-            let placeholder = placeholder(self.salt, name, value);
+            let placeholder = placeholder_for(self.call, name, value);
             let value = std::mem::replace(value, placeholder.clone());
             self.taken.push(Secret { name: name.into(), placeholder, value });
         }

@@ -27,6 +27,7 @@ async fn the_smallest_config_gets_every_default() {
     let defaults = json!({
         "reuseLease": false, "whenIdle": "end", "keepAlive": false, "sleepAfter": "1h", "requestedCwd": "/workspace/evermore", "enableInternet": true,
         "timeoutMs": 300000, "bridgeRequestTimeoutMs": 30000, "sessionStrategy": "named", "sessionId": "evermore", "normalizeId": true,
+        "installAgents": true, "hostTools": true,
     });
     assert_eq!(
         normalized(&validate(&Provider::builtin().unwrap(), &json!({})).await),
@@ -92,6 +93,16 @@ async fn what_people_type_gives_the_clean_value() {
             json!("saved by an earlier release"),
         ),
         ("whenIdle", json!("Sleep "), json!("sleep")),
+        ("keepSandbox", json!(" Sleep-After-2m"), json!("sleep-after-2m")),
+        (
+            "agentVersions",
+            json!("Claude@v2.1.0, @openai/codex@0.1.2-alpha.1\ncodex-acp==1.0.0 claude=2.1.0"),
+            json!([
+                "@anthropic-ai/claude-code@2.1.0",
+                "@openai/codex@0.1.2-alpha.1",
+                "@agentclientprotocol/codex-acp@1.0.0"
+            ]),
+        ),
         ("runnerLifecycleMode", json!("WARM"), json!("warm")),
         ("runnerIdleTimeoutMs", json!("60000"), json!(60000)),
         ("snapshot", json!(" node-24.1\n"), json!("node-24.1")),
@@ -174,6 +185,21 @@ async fn nonsense_is_refused_by_its_key_and_no_secret_is_quoted() {
         ("sessionId", json!(["", "  ", "a\nb", 7])),
         ("instanceType", json!(["huge"])),
         ("whenIdle", json!(["slep", true])),
+        ("keepSandbox", json!(["yes", true, "sleep-after-5m"])),
+        (
+            "agentVersions",
+            json!([
+                "2.1.0",
+                "claude",
+                "claude@latest",
+                "claude@^2.1.0",
+                "claude@2.1",
+                "claude@2.1.0-$(id)",
+                "left-pad@1.0.0",
+                "claude@1.0.0 claude@2.0.0",
+                TOKEN
+            ]),
+        ),
         ("runnerLifecycleMode", json!(["hot"])),
         ("runnerIdleTimeoutMs", json!([999, "5m"])),
         ("snapshot", json!(["a b", "../a", 1, "a".repeat(64)])),
@@ -224,11 +250,10 @@ async fn keys_that_conflict_are_refused_and_those_that_would_disappoint_are_warn
             "",
             "",
         ),
-        (
-            json!({ "protectedVariables": "OPENAI_API_KEY=api.openai.com" }),
-            "",
-            "protectedVariables",
-        ),
+        (json!({ "protectedVariables": "OPENAI_API_KEY=api.openai.com" }), "", ""),
+        (json!({ "installAgents": false, "agentVersions": "codex@1.0.0" }), "agentVersions", ""),
+        (json!({ "keepSandbox": "sleep-after-1h", "reuseLease": false }), "", ""),
+        (json!({ "keepSandbox": "sleep-after-1h", "sleepAfter": "5m" }), "", "sleepAfter"),
         (json!({ "previewPorts": 3000 }), "previewHostname", ""),
         (json!({ "previewPorts": 3000, "bridgeBaseUrl": "http://localhost:8787" }), "", ""),
         (json!({ "previewHostname": "not a domain" }), "", "previewHostname"),
@@ -240,6 +265,23 @@ async fn keys_that_conflict_are_refused_and_those_that_would_disappoint_are_warn
             [errors, warnings].map(|all| String::from_iter(all.into_iter().map(|it| it.key)));
         assert_eq!((&*errors, &*warnings), (refused, doubted), "{changes}");
     }
+}
+
+#[tokio::test]
+async fn one_choice_sets_every_key_for_keeping_a_sandbox_and_without_it_those_keys_stand() {
+    let provider = Provider::builtin().unwrap();
+    let save = async |config: &Value| normalized(&validate(&provider, config).await);
+    let keys = |config: &Value| {
+        let names = ["reuseLease", "whenIdle", "keepAlive", "sleepAfter", "runnerLifecycleMode"];
+        Value::from_iter(names.map(|name| config[name].clone()))
+    };
+    let by_keys = save(&json!({ "reuseLease": true, "keepAlive": true, "sleepAfter": "5m" })).await;
+    assert_eq!(keys(&by_keys), json!([true, "end", true, "5m", null]));
+    assert_eq!(by_keys.get("keepSandbox"), None);
+    let kept = save(&overlay(by_keys, json!({ "keepSandbox": "sleep-after-2m" }))).await;
+    assert_eq!(keys(&kept), json!([true, "sleep", false, "2m", "warm"]));
+    let dropped = save(&overlay(kept, json!({ "keepSandbox": "no" }))).await;
+    assert_eq!(keys(&dropped), json!([false, "end", false, "1h", "inherit"]));
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use super::reactor::block_on;
 use crate::error::{Error, Kind};
 use crate::types::command::Status;
 use crate::types::lease::Lease;
-use crate::{commands, config, diagnosis, files, leases, manifest, register};
+use crate::{agents, commands, config, diagnosis, files, leases, manifest, register};
 
 pub struct Provider;
 
@@ -67,7 +67,7 @@ impl wit::leases::Guest for Provider {
         lease: types::Lease,
         tenure: wit::leases::Tenure,
     ) -> Reply<wit::leases::Grant> {
-        run_on(call, lease, async |call, lease| leases::resume(call, lease, tenure.into()).await)
+        run_on(call, lease, async |call, lease| agents::resume(call, lease, tenure.into()).await)
             .map(Into::into)
     }
 
@@ -112,7 +112,7 @@ impl wit::runs::Guest for Provider {
         cancel: bool,
     ) -> Reply<wit::leases::Ending> {
         run_on(call, lease, async |call, lease| {
-            leases::finish(call, lease, disposal.into(), cancel).await
+            agents::finish(call, lease, disposal.into(), cancel).await
         })
         .map(Into::into)
     }

@@ -33,6 +33,7 @@ macro_rules! choice {
 choice!(SessionStrategy, ["named", "default"]);
 choice!(InstanceType, ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"]);
 choice!(WhenIdle, ["end", "sleep"]);
+choice!(KeepSandbox, ["no", "sleep-after-2m", "sleep-after-1h", "sleep-after-24h"]);
 choice!(LifecycleMode, ["inherit", "per_turn", "warm"]);
 
 fn choose(words: &[&str], value: &Value) -> Result<String, String> {

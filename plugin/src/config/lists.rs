@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::values::{refuse, trim};
 
 /// All of a list's items as one text.
-fn joined(value: &Value, wanted: &str) -> Result<String, String> {
+pub(super) fn joined(value: &Value, wanted: &str) -> Result<String, String> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     items.iter().try_fold(String::new(), |text, item| match item {
         // The form leaves a row that was added and not filled in.
@@ -21,12 +21,12 @@ fn joined(value: &Value, wanted: &str) -> Result<String, String> {
 }
 
 /// The quotes of a pasted JSON list are dropped.
-fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || ",;\"'`".contains(c))
         .filter(|word| !matches!(*word, "" | "[" | "]" | "[]"))
 }
 
-fn bad_entry(fault: String) -> String {
+pub(super) fn bad_entry(fault: String) -> String {
     format!("has a bad entry: {fault}")
 }
 

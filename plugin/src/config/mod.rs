@@ -1,8 +1,10 @@
 //! An environment's config: its keys, their types, its JSON Schema and its validation.
 
+mod agent_versions;
 mod bridge_url;
 mod choices;
 mod dollars;
+mod keeping;
 mod lists;
 mod preview_hostname;
 mod rules;

@@ -47,6 +47,11 @@ pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
             "is required with previewPorts: enter a domain whose subdomains reach the bridge Worker, such as example-previews.com, or empty previewPorts",
         ),
         (
+            !config.install_agents.0 && !config.agent_versions.is_empty(),
+            ["agentVersions", "installAgents"],
+            "can't be used with installAgents off: turn that on, or empty this list",
+        ),
+        (
             blank_session && config.session_strategy.is_named(),
             ["sessionId", "sessionStrategy"],
             "must not be blank when sessionStrategy is named: enter a name, such as evermore",
@@ -73,8 +78,6 @@ pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
 pub fn doubts(config: &Config) -> Vec<Remark> {
     let is_warm = config.runner_lifecycle_mode.as_ref().is_some_and(|it| it.as_str() == "warm");
     let reuses = config.reuse_lease.0;
-    let has_codex_key =
-        config.protected_variables.0.iter().any(|(name, _)| name == "OPENAI_API_KEY");
     that_apply(&[
         (
             reuses && !is_warm,
@@ -90,11 +93,6 @@ pub fn doubts(config: &Config) -> Vec<Remark> {
             is_warm && reuses && !config.when_idle.sleeps(),
             ["whenIdle", "runnerLifecycleMode"],
             "is end, so a warm run's sandbox bills until its issue is closed: set it to sleep",
-        ),
-        (
-            has_codex_key,
-            ["protectedVariables"; 2],
-            "can't keep OPENAI_API_KEY from an agent that uses the Codex adapter, which also copies the key into the sandbox in a file",
         ),
         (
             config.preview_hostname.is_some() && config.preview_domain().is_none(),

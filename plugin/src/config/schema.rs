@@ -3,22 +3,30 @@
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
+use super::keeping;
 use super::settings::Config;
 
-/// The config's keys, in the form's order.
+/// All of the config's keys, those of the form in its order.
 pub fn config_keys() -> Vec<String> {
-    config_schema()["properties"]
+    whole_schema()["properties"]
         .as_object()
         .into_iter()
         .flat_map(|all| all.keys().cloned())
         .collect()
 }
 
+fn whole_schema() -> Value {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<Config>().to_value()
+}
+
 /// The host follows no `$ref` and knows no format but its own, so everything is inline and plain.
 pub fn config_schema() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let schema = settings.into_generator().into_root_schema_for::<Config>().to_value();
+    let schema = whole_schema();
     let (mut properties, required) = (schema["properties"].clone(), &schema["required"]);
+    if let Some(properties) = properties.as_object_mut() {
+        properties.retain(|key, _| !keeping::REPLACED.contains(&key.as_str()));
+    }
     for (key, property) in properties.as_object_mut().into_iter().flatten() {
         let Some(property) = property.as_object_mut() else { continue };
         drop_foreign_format(property);

@@ -4,15 +4,17 @@ use bridge_wire::egress::Egress;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::agent_versions::AgentVersions;
 use super::bridge_url::BridgeUrl;
-use super::choices::{InstanceType, LifecycleMode, SessionStrategy, WhenIdle};
+use super::choices::{InstanceType, KeepSandbox, LifecycleMode, SessionStrategy, WhenIdle};
 use super::dollars::Dollars;
 use super::lists::{AllowedHosts, Ports, ProtectedVariables};
 use super::preview_hostname::PreviewHostname;
 use super::starting_point::{Script, Snapshot};
 use super::values::{AbsolutePath, Flag, IdleMillis, Millis, Secret, SleepAfter, Text};
 
-/// The doc comment on each field is its description in the host's form.
+/// The doc comment on each field is its description in the host's form. That form sorts keys by
+/// their length and then by name, and shows each group where its first key falls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Config {
@@ -24,39 +26,38 @@ pub struct Config {
     #[schemars(title = "Bridge token")]
     pub bridge_auth_token: Secret,
 
-    /// Keep an agent's sandbox and its files between runs. Needs When idle set to sleep, or Keep alive.
+    /// Lets an agent's next run on an issue find what its last one installed. The sandbox saves its files and stops billing this long after a run. Left empty, it changes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(title = "Keep the sandbox between runs", with = "KeepSandbox", extend("x-paperclip-group" = "Sandbox"))]
+    pub keep_sandbox: Option<KeepSandbox>,
+
+    // The form has `keepSandbox` in place of these six.
     #[serde(default)]
-    #[schemars(title = "Reuse lease", extend("x-paperclip-group" = "Lifetime"))]
     pub reuse_lease: Flag,
-
-    /// Whether an idle sandbox ends, or saves its files and stops billing until it is needed again.
     #[serde(default)]
-    #[schemars(title = "When idle", extend("x-paperclip-group" = "Lifetime"))]
     pub when_idle: WhenIdle,
-
-    /// Don't end the sandbox for being idle. It bills until the run ends or the bridge's idle limit.
     #[serde(default)]
-    #[schemars(title = "Keep alive", extend("x-paperclip-group" = "Lifetime"))]
     pub keep_alive: Flag,
-
-    /// How long a sandbox may idle before it sleeps or ends, as 30s, 10m or 1h. With Keep alive it does not end.
     #[serde(default)]
-    #[schemars(title = "Sleep after", extend("x-paperclip-group" = "Lifetime"))]
     pub sleep_after: SleepAfter,
-
-    /// Choose warm with Reuse lease, so that the runs of one issue get the same sandbox.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(title = "Runner lifecycle", with = "LifecycleMode", extend("x-paperclip-group" = "Lifetime"))]
     pub runner_lifecycle_mode: Option<LifecycleMode>,
-
-    /// How long the host keeps a warm run's process waiting for the next turn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(title = "Warm runner timeout (ms)", with = "IdleMillis", extend("x-paperclip-group" = "Lifetime"))]
     pub runner_idle_timeout_ms: Option<IdleMillis>,
+
+    /// Install Claude Code, Codex, opencode or Gemini CLI when a run first needs it and the image lacks it.
+    #[serde(default = "on")]
+    #[schemars(title = "Install agents", extend("x-paperclip-group" = "Sandbox"))]
+    pub install_agents: Flag,
+
+    /// Versions to install in place of the tested ones, as in claude@2.1.358 or codex-acp@2.13.0.
+    #[serde(default, skip_serializing_if = "AgentVersions::is_empty")]
+    #[schemars(title = "Agent versions", extend("x-paperclip-group" = "Sandbox"))]
+    pub agent_versions: AgentVersions,
 
     /// The most that one run's sandbox may cost, by the bridge's estimate. Leave it empty for no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(title = "Budget for a run (USD)", with = "Dollars", extend("x-paperclip-group" = "Lifetime"))]
+    #[schemars(title = "Budget for a run (USD)", with = "Dollars", extend("x-paperclip-group" = "Sandbox"))]
     pub max_cost_usd: Option<Dollars>,
 
     /// The workspace inside the sandbox, as an absolute path.
@@ -79,6 +80,11 @@ pub struct Config {
     #[schemars(title = "Set-up script", with = "Script", extend("x-paperclip-group" = "Sandbox"))]
     pub setup_script: Option<Script>,
 
+    /// How long a command may run, unless the host sets its own limit.
+    #[serde(default = "Millis::of::<300_000>")]
+    #[schemars(title = "Command timeout (ms)", extend("x-paperclip-group" = "Sandbox"))]
+    pub timeout_ms: Millis,
+
     /// Let commands reach the internet. A bridge that can't close the network refuses to turn it off.
     #[serde(default = "on")]
     #[schemars(title = "Internet access", extend("x-paperclip-group" = "Network"))]
@@ -89,39 +95,39 @@ pub struct Config {
     #[schemars(title = "Allowed hosts", extend("x-paperclip-group" = "Network"))]
     pub allowed_hosts: AllowedHosts,
 
-    /// Variables whose values stay outside the sandbox, each with the hosts that may be sent it, as in ANTHROPIC_API_KEY=api.anthropic.com. Never enter a value here. The Codex adapter also sends its key in a file, which this can't stop.
+    /// Variables whose values stay outside the sandbox, each with the hosts that may be sent it, as in ANTHROPIC_API_KEY=api.anthropic.com. Never enter a value here.
     #[serde(default, skip_serializing_if = "ProtectedVariables::is_empty")]
     #[schemars(title = "Protected variables", extend("x-paperclip-group" = "Network"))]
     pub protected_variables: ProtectedVariables,
 
+    /// Let agents use the host's MCP tools and GitHub connection, whatever else the network allows.
+    #[serde(default = "on")]
+    #[schemars(title = "Host tools", extend("x-paperclip-group" = "Network"))]
+    pub host_tools: Flag,
+
     /// Ports that get a preview URL, which commands find in EVERMORE_PREVIEW_URL_<PORT>.
     #[serde(default, skip_serializing_if = "Ports::is_empty")]
-    #[schemars(title = "Preview ports", extend("x-paperclip-group" = "Previews"))]
+    #[schemars(title = "Preview ports", extend("x-paperclip-group" = "Network"))]
     pub preview_ports: Ports,
 
     /// A domain whose subdomains all reach the bridge Worker, such as example-previews.com.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(title = "Preview hostname", with = "PreviewHostname", extend("x-paperclip-group" = "Previews"))]
+    #[schemars(title = "Preview hostname", with = "PreviewHostname", extend("x-paperclip-group" = "Network"))]
     pub preview_hostname: Option<PreviewHostname>,
-
-    /// How long a command may run, unless the host sets its own limit.
-    #[serde(default = "Millis::of::<300_000>")]
-    #[schemars(title = "Command timeout (ms)", extend("x-paperclip-group" = "Timeouts"))]
-    pub timeout_ms: Millis,
 
     /// How long the bridge may be silent before reconnecting. It never limits a command.
     #[serde(default = "Millis::of::<30_000>")]
-    #[schemars(title = "Bridge request timeout (ms)", extend("x-paperclip-group" = "Timeouts"))]
+    #[schemars(title = "Bridge request timeout (ms)", extend("x-paperclip-group" = "Network"))]
     pub bridge_request_timeout_ms: Millis,
 
     /// The id of a service token, if the bridge is behind Cloudflare Access.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(title = "Access client ID", with = "Text", extend("x-paperclip-group" = "Cloudflare Access"))]
+    #[schemars(title = "Access client ID", with = "Text", extend("x-paperclip-group" = "Network"))]
     pub access_client_id: Option<Text>,
 
     /// That service token's secret. A pasted one is stored as a company secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(title = "Access client secret", with = "Secret", extend("x-paperclip-group" = "Cloudflare Access"))]
+    #[schemars(title = "Access client secret", with = "Secret", extend("x-paperclip-group" = "Network"))]
     pub access_client_secret: Option<Secret>,
 
     /// Whether a 0.1 bridge runs commands in a named session or in its default one.

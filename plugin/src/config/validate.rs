@@ -5,10 +5,10 @@ use std::cell::LazyCell;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::rules;
 use super::schema::config_keys;
 use super::settings::Config;
 use super::values::trim;
+use super::{keeping, rules};
 use crate::error::one_line;
 
 type Object = Map<String, Value>;
@@ -45,16 +45,31 @@ pub struct Validation {
 impl Config {
     /// Parses a config and ignores unknown keys, of which lease metadata adds many.
     pub fn parse(json: &str) -> Result<Self, Vec<Finding>> {
-        from_object(&object(json)?)
+        let mut given = object(json)?;
+        // The host turns `reuseLease` off for a test, so here a key wins over the choice.
+        for (key, value) in keeping::implied(&filled(&given)) {
+            given.entry(key).or_insert(value);
+        }
+        from_object(&given)
     }
 }
 
 /// Checks a config that is about to be saved.
 pub fn validate(json: &str) -> Validation {
-    let given = match object(json) {
+    let mut given = match object(json) {
         Ok(given) => given,
         Err(errors) => return Validation { errors, ..Validation::default() },
     };
+    // The form sends back the keys that an earlier choice stood for, so here the choice wins.
+    let mut overruled = Vec::new();
+    for (key, value) in keeping::implied(&filled(&given)) {
+        let before = given.insert(key.into(), value.clone());
+        // The host fills in `reuseLease: false` by itself.
+        if before.is_some_and(|before| before != value && before != false) {
+            let rest = format!("is now {value}, as {} has it", keeping::CHOICE);
+            overruled.push(finding(key, rest + ": leave one of the two out"));
+        }
+    }
     let parsed = from_object(&given).map(|config| (serde_json::json!(config), config));
     // The list of keys takes longer to make than all the rest, and few configs need it.
     let keys = LazyCell::new(config_keys);
@@ -63,6 +78,7 @@ pub fn validate(json: &str) -> Validation {
         given.iter().filter(|(key, _)| !is_normalized(*key) && !keys.contains(key)).collect();
     let unknown = others.iter().filter(|(key, _)| !HOST_KEYS.contains(&key.as_str()));
     let mut warnings: Vec<_> = unknown.map(|(key, _)| unknown_key(key, &keys)).collect();
+    warnings.extend(overruled);
     match parsed {
         Ok((mut normalized, config)) => {
             let doubts = rules::doubts(&config).into_iter();
@@ -83,9 +99,13 @@ fn object(json: &str) -> Result<Object, Vec<Finding>> {
     Err(vec![Finding { key: String::new(), message }])
 }
 
+/// The keys that say something, cleaned.
+fn filled(given: &Object) -> Object {
+    given.iter().filter_map(|(key, value)| Some((key.clone(), cleaned(value)?))).collect()
+}
+
 fn from_object(given: &Object) -> Result<Config, Vec<Finding>> {
-    let filled: Object =
-        given.iter().filter_map(|(key, value)| Some((key.clone(), cleaned(value)?))).collect();
+    let filled = filled(given);
     let (config, mut errors) = match deserialize(&filled) {
         Ok(config) => (Some(config), Vec::new()),
         Err(_) => key_by_key(&filled),

@@ -74,6 +74,7 @@ pub async fn take_up(
             remote_cwd: Some(cwd.into()),
             reusable: terms.reusable,
             resumed: is_old,
+            agent: None,
             bridge: bridge(marker),
         })),
         Err(error) => {
@@ -102,6 +103,7 @@ pub async fn find(
         remote_cwd: Some(found.workspace),
         reusable: true,
         resumed: false,
+        agent: None,
         bridge: bridge(found.marker),
     })
 }

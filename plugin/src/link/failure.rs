@@ -41,7 +41,12 @@ impl Failure {
 
     /// Whether the bridge is at work on a sandbox, and held the request for as long as it may.
     pub fn is_under_way(&self) -> bool {
-        self.is(ErrorCode::Starting) || self.is(ErrorCode::SettingUp)
+        self.is(ErrorCode::Starting) || self.awaits_script()
+    }
+
+    /// Whether the sandbox waits for the result of a script, which takes as long as it takes.
+    pub fn awaits_script(&self) -> bool {
+        self.is(ErrorCode::SettingUp) || self.is(ErrorCode::Installing)
     }
 
     pub fn is_passing(&self) -> bool {
@@ -96,7 +101,7 @@ impl Failure {
                 let code = serde_json::json!(body.error);
                 let message = match body.error {
                     ErrorCode::LeaseLost => format!("lease lost: {}", quote(&body.message)),
-                    ErrorCode::SetupFailed => both_ends(&call.config.redact(&body.message)),
+                    ErrorCode::SetupFailed | ErrorCode::InstallFailed => both_ends(&call.config.redact(&body.message)),
                     _ => quote(&body.message),
                 };
                 Error { hint: body.hint.as_deref().map(quote), ..Error::new(kind_of(body.error), code.as_str().unwrap_or_default(), message) }
@@ -127,6 +132,8 @@ fn kind_of(code: ErrorCode) -> Kind {
         | ErrorCode::LeaseBusy
         | ErrorCode::SettingUp
         | ErrorCode::SetupFailed
+        | ErrorCode::Installing
+        | ErrorCode::InstallFailed
         | ErrorCode::InternalError => Kind::Other,
     }
 }

@@ -86,8 +86,8 @@ impl Retry {
             Failure::Bridge { .. } => true,
             Failure::Foreign(_) | Failure::Malformed(_) => false,
         };
-        // A set-up script takes as long as it takes, so only the call's own deadline ends that wait.
-        if failure.is(ErrorCode::SettingUp) {
+        // Only the call's own deadline ends that wait.
+        if failure.awaits_script() {
             self.failing_since = None;
         }
         let limit = if self.proven { self.limit.proven } else { self.limit.unproven };
@@ -115,7 +115,8 @@ impl Retry {
         };
         self.under_way = Some(failure.clone()).filter(Failure::is_under_way);
         let lasting = self.failing_since.is_some_and(|since| now - since >= WORTH_LOGGING);
-        if lasting || !matches!(failure, Failure::Net(_)) {
+        // An acquire tells of an install in its own words.
+        if (lasting || !matches!(failure, Failure::Net(_))) && !failure.is(ErrorCode::Installing) {
             let error = failure.into_error(call);
             if self.logged.as_ref() != Some(&error.code) {
                 call.log(Severity::Info, &format!("{}; waiting to retry", error.message));

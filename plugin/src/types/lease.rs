@@ -17,7 +17,18 @@ pub struct Lease {
     pub reusable: bool,
     /// Whether its sandbox served an earlier run.
     pub resumed: bool,
+    /// Set if it was acquired for one of the host's adapters.
+    pub agent: Option<AgentRun>,
     pub bridge: DialectState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentRun {
+    /// The host's `adapterType`.
+    pub adapter: String,
+    /// None for a login.
+    pub agent_id: Option<String>,
 }
 
 /// Which dialect reaches a lease, and what that dialect must remember.
@@ -35,6 +46,9 @@ pub enum DialectState {
         /// The names of the variables whose values must not enter the sandbox.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         protected: Vec<String>,
+        /// Whether its commands run as the bridge's user, with nothing round them.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        unisolated: bool,
     },
     /// `marker` is also on the sandbox's disk, where an empty or a later sandbox lacks it.
     V1 {
@@ -79,6 +93,8 @@ struct Metadata {
 struct Record {
     format: u32,
     reusable: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    agent: Option<AgentRun>,
     #[serde(flatten)]
     bridge: DialectState,
 }
@@ -96,19 +112,20 @@ impl Lease {
         };
         let metadata: Metadata =
             serde_json::from_slice(metadata.as_bytes()).map_err(|error| unreadable(&error))?;
-        let (reusable, bridge) = match metadata.bridge_lease {
-            Some(Record { format: FORMAT, reusable, bridge }) => (reusable, bridge),
+        let (reusable, agent, bridge) = match metadata.bridge_lease {
+            Some(Record { format: FORMAT, reusable, agent, bridge }) => (reusable, agent, bridge),
             Some(Record { format, .. }) => {
                 return Err(unreadable(&format_args!("it has format {format}")));
             }
             // For the 0.1 plugin the config alone decides about reuse.
-            None => (true, DialectState::Inherited),
+            None => (true, None, DialectState::Inherited),
         };
         Ok(Self {
             id,
             remote_cwd: metadata.remote_cwd,
             reusable,
             resumed: metadata.resumed_lease,
+            agent,
             bridge,
         })
     }
@@ -123,6 +140,7 @@ impl Lease {
             bridge_lease: Some(Record {
                 format: FORMAT,
                 reusable: self.reusable,
+                agent: self.agent.clone(),
                 bridge: self.bridge.clone(),
             }),
         };
@@ -132,6 +150,20 @@ impl Lease {
     /// Whether the bridge named this capability when it gave the lease.
     pub fn can(&self, capability: &str) -> bool {
         matches!(&self.bridge, DialectState::Native { capabilities, .. } if capabilities.iter().any(|c| c == capability))
+    }
+
+    pub fn is_isolated(&self) -> bool {
+        !matches!(self.bridge, DialectState::Native { unisolated: true, .. })
+    }
+
+    /// The run that has this lease, for a line of the log.
+    pub fn run_in_words(&self, issue_id: Option<&str>) -> String {
+        let agent = self.agent.iter().flat_map(|run| &run.agent_id).map(|id| format!("agent {id}"));
+        let names = Vec::from_iter(agent.chain(issue_id.map(|id| format!("issue {id}"))));
+        match names.is_empty() {
+            true => format!("the run on lease {}", self.id),
+            false => format!("the run on lease {} ({})", self.id, names.join(", ")),
+        }
     }
 
     /// The names of its protected variables.

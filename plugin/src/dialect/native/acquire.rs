@@ -8,6 +8,7 @@ use bridge_wire::lease::{self as wire, Acquire, Ended, Owner};
 use bridge_wire::spec::Network;
 
 use super::api::{self, ask, encode};
+use super::installing::InstallNotes;
 use super::records::grant;
 use super::route::{LeaseAction, Route};
 use crate::call::Call;
@@ -48,6 +49,8 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
     });
     let route = Route::acquire(&terms.id);
     let mut recorded = false;
+    let preinstall = terms.order.spec.preinstall.as_ref();
+    let mut notes = InstallNotes::new(call, preinstall.map_or("", |it| &it.name));
     let attempt = async || {
         let before = std::mem::replace(&mut recorded, true);
         let result = api::ask_once::<wire::Lease>(call, &route, &body).await;
@@ -55,9 +58,13 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
             || result.as_ref().is_err_and(|f| {
                 f.leaves_doubt() || f.is_under_way() || f.is(ErrorCode::NoCapacity)
             });
+        if result.as_ref().is_err_and(|failure| failure.is(ErrorCode::Installing)) {
+            notes.still_waiting();
+        }
         result
     };
-    match link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await {
+    let result = link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await;
+    match result.inspect(|_| notes.done()) {
         Ok(record) if record.generation != generation => Ok(grant(true, &record)),
         // After a lost reply, the turn may be that of a run which has joined since.
         Ok(record) => Ok(grant(false, &wire::Lease { turn: 0, ..record })),
@@ -79,10 +86,16 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
 }
 
 fn explain(call: &Call, failure: Failure) -> Error {
-    if !failure.is(ErrorCode::SettingUp) {
+    if !failure.awaits_script() {
         return failure.into_error(call);
     }
-    let message = "the set-up script is taking longer than this run could wait; the set-up goes on, and a later run will find its result";
-    Error { message: message.into(), ..failure.into_error(call) }
+    let what = match failure.is(ErrorCode::Installing) {
+        true => "installing the agent",
+        false => "the set-up script",
+    };
+    let message = format!(
+        "{what} is taking longer than this run could wait; the set-up goes on, and a later run will find its result"
+    );
+    Error { message, ..failure.into_error(call) }
         .with_hint("run again in a while, or raise timeoutMs to wait longer")
 }

@@ -6,11 +6,12 @@ mod backlog;
 mod follow;
 mod holders;
 mod input;
+mod installing;
 mod records;
 pub mod route;
 mod run;
 pub mod session;
-mod spending;
+pub mod spending;
 mod under_way;
 mod window;
 
@@ -136,7 +137,7 @@ impl Dialect for Native {
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
         match in_turn(call, lease, LeaseAction::Destroy, &[]).await {
             Ok(Ended { deferred, spending, .. }) => {
-                spending::log_cost(call, &lease.id, spending);
+                spending::log_cost(call, lease, spending);
                 Ok(if deferred { Ending::Stopped } else { Ending::Destroyed })
             }
             Err(error) => {
@@ -168,7 +169,7 @@ impl Dialect for Native {
 pub async fn keep(call: &Call<'_>, lease: &Lease, keep: Keep) -> Result<Ending> {
     match in_turn::<wire::Lease>(call, lease, LeaseAction::Keep, &encode(&keep)).await {
         Ok(record) => {
-            spending::log_cost(call, &lease.id, record.spending);
+            spending::log_cost(call, lease, record.spending);
             let has_stopped = keep.stop_commands || record.asleep_since.is_some();
             Ok(if has_stopped { Ending::Stopped } else { Ending::Kept })
         }

@@ -27,12 +27,14 @@ pub fn lease_of(record: &wire::Lease) -> Lease {
         remote_cwd: Some(record.remote_cwd.clone()),
         reusable: record.reusable,
         resumed: false,
+        agent: None,
         bridge: DialectState::Native {
             generation: record.generation.clone(),
             turn: record.turn,
             by_hand: true,
             capabilities: record.bridge.capabilities.clone(),
             protected: egress.iter().flat_map(|egress| egress.protected.keys().cloned()).collect(),
+            unisolated: record.bridge.isolation == "none",
         },
     }
 }

@@ -27,6 +27,8 @@ pub struct Session<'a> {
     secrets: Vec<Secret>,
     /// A connection to a port is one of many, so it buffers little and never queues for its start.
     pub(super) is_connection: bool,
+    /// Whether the command starts the holder's agent.
+    is_agent: bool,
     /// False for a client that only attaches. The runner drops no output for it that the starter
     /// is still owed.
     pub(super) is_starter: Cell<bool>,
@@ -59,6 +61,7 @@ impl<'a> Session<'a> {
             id: id.clone(),
             secrets: Vec::new(),
             is_connection: false,
+            is_agent: false,
             is_starter: Cell::new(true),
             started: Watch::default(),
             in_doubt: Cell::new(false),
@@ -81,6 +84,10 @@ impl<'a> Session<'a> {
 
     pub fn for_connection(self) -> Self {
         Self { is_connection: true, ..self }
+    }
+
+    pub fn for_agent(self) -> Self {
+        Self { is_agent: true, ..self }
     }
 
     pub(super) fn route(&self, action: CommandAction) -> Route {
@@ -110,6 +117,7 @@ impl<'a> Session<'a> {
     pub(super) async fn send_start(&self, body: &[u8]) -> std::result::Result<Response, Failure> {
         let route =
             self.waiting_route(CommandAction::Start).with_optional("holder", self.lease.holder());
+        let route = route.with_optional("agent", self.is_agent.then_some(true));
         let route = Route { secrets: self.secrets.clone(), ..route };
         let before = self.in_doubt.replace(true);
         let reply = api::open(self.call, &route, body).await;

@@ -8,9 +8,10 @@ use super::holders::renewal_period;
 use crate::call::Call;
 use crate::error::{Error, Kind};
 use crate::platform::Severity;
+use crate::types::lease::Lease;
 
 /// Logs the time and cost of the run that has just ended, if the bridge counts them.
-pub fn log_cost(call: &Call, id: &LeaseId, spending: Option<Spending>) {
+pub fn log_cost(call: &Call, lease: &Lease, spending: Option<Spending>) {
     let Some(Spending { latest_run: run, .. }) = spending else { return };
     let (minutes, ms) = (run.running_ms / 60_000, run.running_ms % 60_000);
     let time = match minutes {
@@ -18,11 +19,9 @@ pub fn log_cost(call: &Call, id: &LeaseId, spending: Option<Spending>) {
         _ => format!("{minutes} min {} s", ms / 1000),
     };
     let cost = dollars(run.nano_usd);
-    call.log(
-        Severity::Info,
-        &format!("the run on lease {id} took {time}, and cost an estimated {cost}"),
-    );
-    if let Some(reason) = spent(id, spending) {
+    let whose = lease.run_in_words(call.scope.issue_id.as_deref());
+    call.log(Severity::Info, &format!("{whose} took {time}, and cost an estimated {cost}"));
+    if let Some(reason) = spent(&lease.id, spending) {
         call.log(Severity::Warning, &reason);
     }
 }
@@ -52,7 +51,8 @@ pub fn over_budget(record: &Record) -> Option<Error> {
     Some(error.with_hint("its files are kept; raise maxCostUsd (`--budget`) and resume the lease"))
 }
 
-fn spent(id: &LeaseId, spending: Option<Spending>) -> Option<String> {
+/// The reason for a stop, if the budget is spent.
+pub fn spent(id: &LeaseId, spending: Option<Spending>) -> Option<String> {
     let budget = spending?.budget.filter(|budget| budget.charged_nano_usd >= budget.nano_usd)?;
     let most = dollars(budget.nano_usd);
     Some(format!("the run on lease {id} was stopped, because it has used up its budget of {most}"))

@@ -1,0 +1,166 @@
+//! A coding agent's run, from getting it a sandbox to hearing that its work is safe.
+
+mod install;
+pub mod inventory;
+
+use std::time::Duration;
+
+use bridge_wire::lease::{LeaseState, capability};
+
+use crate::call::Call;
+use crate::dialect::native::session::Session;
+use crate::dialect::native::{self, spending};
+use crate::error::{Error, Kind, Result, one_line};
+use crate::known_agents::Agent;
+use crate::memory_console::MemoryConsole;
+use crate::platform::Console;
+use crate::types::command::{Command, Status};
+use crate::types::grant::{Disposal, Ending, Grant, LeaseRequest, Tenure};
+use crate::types::lease::{AgentRun, Lease};
+use crate::{commands, leases, secrets, unfetched};
+
+/// A run that has been stopped is waiting to hear why.
+const REASON_LIMIT: Duration = Duration::from_secs(10);
+
+/// See WIT's `run-terms`.
+pub struct RunTerms {
+    pub agent_name: String,
+    pub agent_id: Option<String>,
+    pub protected: Vec<String>,
+    pub carries_host_tools: bool,
+    pub is_kept: bool,
+}
+
+/// See WIT's `agents.acquire`.
+pub async fn acquire(call: &Call<'_>, request: LeaseRequest, adapter: &str) -> Result<Grant> {
+    let run = AgentRun { adapter: adapter.into(), agent_id: request.agent_id.clone() };
+    let grant = install::acquire_with(call, request, Agent::of_adapter(adapter)).await?;
+    take_up(call, grant, Some(run)).await
+}
+
+/// As [`leases::resume`], for a lease that may be an agent's.
+pub async fn resume(call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
+    take_up(call, leases::resume(call, lease, tenure).await?, lease.agent.clone()).await
+}
+
+/// A run begins by emptying the workspace, so an earlier run's work must be out of it by then.
+async fn take_up(call: &Call<'_>, mut grant: Grant, run: Option<AgentRun>) -> Result<Grant> {
+    grant.lease.agent = run;
+    if grant.lease.resumed
+        && let Err(error) = unfetched::before_run(call, &grant.lease).await
+    {
+        return install::give_back(call, &grant, error).await;
+    }
+    Ok(grant)
+}
+
+/// As [`leases::finish`], for a lease that may be an agent's.
+pub async fn finish(
+    call: &Call<'_>,
+    lease: &Lease,
+    disposal: Disposal,
+    cancel_active_work: bool,
+) -> Result<Ending> {
+    let ending = leases::finish(call, lease, disposal, cancel_active_work).await?;
+    if ending != Ending::Destroyed {
+        unfetched::after_run(call, lease).await;
+    }
+    Ok(ending)
+}
+
+/// See WIT's `terms`.
+pub fn terms(call: &Call, lease: &Lease) -> RunTerms {
+    RunTerms {
+        agent_name: agent_of(lease).map_or("Agent", |agent| agent.name).into(),
+        agent_id: lease.agent.as_ref().and_then(|run| run.agent_id.clone()),
+        protected: lease.protected().into(),
+        // Only our own bridges, which all have transfers, stream a command's input.
+        carries_host_tools: call.config.host_tools.0 && lease.can(capability::TRANSFER),
+        is_kept: leases::is_kept(call, lease),
+    }
+}
+
+/// See WIT's `protect`. A value reaches the bridge only with a command's start.
+pub async fn protect(
+    call: &Call<'_>,
+    lease: &Lease,
+    variables: Vec<(String, String)>,
+) -> Result<Vec<String>> {
+    let mut placeholders = Vec::new();
+    for (name, value) in variables {
+        if !lease.protected().contains(&name) {
+            let message = format!("lease {} does not protect {}", lease.id, one_line(&name));
+            return Err(Error::invalid_request(message));
+        }
+        placeholders.push(secrets::placeholder_for(call, &name, &value));
+        let command =
+            Command { argv: vec!["true".into()], env: vec![(name, value)], ..Command::default() };
+        commands::execute(call, lease, command, &MemoryConsole::default()).await?;
+    }
+    Ok(placeholders)
+}
+
+/// See WIT's `launch`.
+pub async fn launch(
+    call: &Call<'_>,
+    lease: &Lease,
+    mut command: Command,
+    console: &dyn Console,
+) -> Result<Status> {
+    if let Some(agent) = agent_of(lease) {
+        let confined = agent.when_confined.iter().filter(|_| lease.is_isolated());
+        let needed = agent.variables.iter().chain(confined);
+        // Of two variables with one name the later counts, so the caller's own win.
+        command.env.splice(..0, needed.map(|&(name, value)| (name.into(), value.into())));
+    }
+    if !unfetched::is_guarded(lease) {
+        return commands::execute(call, lease, command, console).await;
+    }
+    let mut start = commands::prepare(call, lease, command)?;
+    let secrets = secrets::take_from_start(call, lease, &mut start)?;
+    Session::unnamed(call, lease, console)?.with_secrets(secrets).for_agent().run(start).await
+}
+
+/// See WIT's `why-stopped`.
+pub async fn why_stopped(call: &Call<'_>, lease: &Lease) -> Option<Error> {
+    let generation = lease.generation("a reason").ok()?;
+    let record = native::look_up(&call.within(REASON_LIMIT), &lease.id).await.ok()?;
+    if record.generation != *generation {
+        return None;
+    }
+    if let Some(reason) = spending::spent(&record.id, record.spending) {
+        let error = Error::new(Kind::AtCapacity, "over_budget", reason);
+        return Some(error.with_hint("raise maxCostUsd to let a run go on for longer"));
+    }
+    if matches!(record.state, LeaseState::Ending | LeaseState::Ended) {
+        // The refusal has the bridge's own words for that end.
+        return leases::renew(&call.within(REASON_LIMIT), lease).await.err();
+    }
+    // A sandbox that has stopped with its files kept may have been woken since.
+    let is_telling = |kind: &str| matches!(kind, "stopped" | "saved" | "agent_started");
+    let latest = record.events.into_iter().rev().find(|event| is_telling(&event.kind))?;
+    let cause = Some(latest).filter(|event| event.kind != "agent_started")?.message;
+    let message = format!("the sandbox of lease {} stopped in mid-run: {cause}", lease.id);
+    Some(Error::new(Kind::LeaseLost, "sandbox_stopped", one_line(&message)))
+}
+
+/// See WIT's `conclude`.
+pub async fn conclude(call: &Call<'_>, lease: &Lease, fetched: bool) -> Result<()> {
+    if !lease.can(capability::USAGE) {
+        return Ok(());
+    }
+    let record = match lease.holder().filter(|_| fetched && unfetched::is_guarded(lease)) {
+        Some(holder) => unfetched::mark_fetched(call, lease, holder).await?,
+        None => native::look_up(call, &lease.id).await?,
+    };
+    spending::log_cost(call, lease, record.spending);
+    // The host releases no successful run that it keeps warm.
+    if leases::is_kept(call, lease) {
+        unfetched::set_aside(call, lease, &record).await?;
+    }
+    Ok(())
+}
+
+fn agent_of(lease: &Lease) -> Option<&'static Agent> {
+    Agent::of_adapter(&lease.agent.as_ref()?.adapter)
+}

@@ -1,0 +1,56 @@
+//! The export of `agents`, and its types.
+
+use super::bindings::evermore::sandbox_provider::{live, types};
+use super::bindings::exports::evermore::sandbox_provider as wit;
+use super::calls::{Reply, run, run_on};
+use super::console::HostConsole;
+use super::exports::Provider;
+use crate::agents::{self, RunTerms};
+
+impl wit::agents::Guest for Provider {
+    fn acquire(
+        call: types::Call,
+        request: wit::leases::LeaseRequest,
+        adapter: String,
+    ) -> Reply<wit::leases::Grant> {
+        run(call, async |call| agents::acquire(call, request.into(), &adapter).await)
+            .map(Into::into)
+    }
+
+    fn terms(call: types::Call, lease: types::Lease) -> Reply<wit::agents::RunTerms> {
+        let RunTerms { agent_name, agent_id, protected, carries_host_tools, is_kept } =
+            run_on(call, lease, async |call, lease| Ok(agents::terms(call, lease)))?;
+        Ok(wit::agents::RunTerms { agent_name, agent_id, protected, carries_host_tools, is_kept })
+    }
+
+    fn protect(
+        call: types::Call,
+        lease: types::Lease,
+        variables: Vec<(String, String)>,
+    ) -> Reply<Vec<String>> {
+        run_on(call, lease, async |call, lease| agents::protect(call, lease, variables).await)
+    }
+
+    fn launch(
+        call: types::Call,
+        lease: types::Lease,
+        command: wit::commands::Command,
+        console: live::Console,
+    ) -> Reply<wit::commands::Status> {
+        let console = HostConsole::new(&console);
+        run_on(call, lease, async |call, lease| {
+            agents::launch(call, lease, command.into(), &console).await
+        })
+        .map(Into::into)
+    }
+
+    fn why_stopped(call: types::Call, lease: types::Lease) -> Option<types::Problem> {
+        let reason =
+            run_on(call, lease, async |call, lease| Ok(agents::why_stopped(call, lease).await));
+        reason.ok().flatten().map(Into::into)
+    }
+
+    fn conclude(call: types::Call, lease: types::Lease, fetched: bool) -> Reply<()> {
+        run_on(call, lease, async |call, lease| agents::conclude(call, lease, fetched).await)
+    }
+}
