@@ -117,7 +117,8 @@ impl Environment {
         &self.scope
     }
 
-    pub(crate) fn log(&self, severity: Severity, message: &str) {
+    /// Tells the observer, as the plugin would.
+    pub fn log(&self, severity: Severity, message: &str) {
         self.observer.log(severity, message);
     }
 
@@ -144,6 +145,11 @@ impl Environment {
 
     pub(crate) fn usual_limit(&self) -> Duration {
         self.command_timeout.max(self.request_timeout) + HOST_GRACE
+    }
+
+    pub(crate) fn limit_of(&self, command: &Command) -> Duration {
+        let own = command.timeout_ms.map(|ms| Duration::from_millis(ms.min(MAX_TIMEOUT_MS)));
+        own.unwrap_or(self.command_timeout) + HOST_GRACE
     }
 
     pub async fn probe(&self) -> Result<ProbeReport> {
@@ -207,10 +213,7 @@ impl Environment {
         command: &Command,
         console: Console,
     ) -> Result<Status> {
-        let timeout = command
-            .timeout_ms
-            .map_or(self.command_timeout, |ms| Duration::from_millis(ms.min(MAX_TIMEOUT_MS)));
-        Ok(invoke!(self, timeout + HOST_GRACE, commands.call_execute(lease, command; console))?)
+        Ok(invoke!(self, self.limit_of(command), commands.call_execute(lease, command; console))?)
     }
 
     pub async fn start(&self, lease: &Lease, id: &str, command: &Command) -> Result<()> {

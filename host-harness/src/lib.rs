@@ -17,6 +17,7 @@
 //! # Ok(()) }
 //! ```
 
+mod agents;
 mod bindings;
 pub mod conformance;
 mod console;
@@ -43,8 +44,8 @@ pub use bindings::{
     Asked, Bridge, Command, CommandProgress, CommandSummary, Control, Details, DetailsPage,
     Diagnostic, Disposal, Ending, Entry, Finding, FollowUp, Grant, Grouping, Holder, Lease,
     LeaseEvent, LeaseRequest, Mount, Network, Owner, Page, Preview, ProbeReport, Problem, Purpose,
-    Severity, Snapshot, Spec, Status, Tenure, TerminalSize, Totals, Traffic, UsageReport, UsageRow,
-    UsageTotals, Validation,
+    RunTerms, Severity, Snapshot, Spec, Status, Tenure, TerminalSize, Totals, Traffic, UsageReport,
+    UsageRow, UsageTotals, Validation,
 };
 pub use bridge_transfer::{
     Clash, HeldRecord as SyncRecord, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan,

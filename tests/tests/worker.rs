@@ -90,7 +90,8 @@ fn a_reusable_lease_is_stopped_at_each_release_but_a_login_gets_none() {
 }
 
 fn release_of_a_login(worker: &mut Worker) -> Value {
-    let login = json!({ "runId": "login", "adapterType": "claude_local" });
+    // No agent is installed for this adapter.
+    let login = json!({ "runId": "login", "adapterType": "grok_local" });
     let lease = worker.call("environmentAcquireLease", login);
     worker.call("environmentReleaseLease", Worker::naming(&lease))["state"].take()
 }

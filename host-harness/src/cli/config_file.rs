@@ -42,6 +42,11 @@ impl Config {
         }
     }
 
+    /// One that has only a bridge's address, and the environment's token.
+    pub fn of_bridge(url: &str) -> Self {
+        Self::Remote(with_token(serde_json::json!({ URL_KEY: url }).to_string()))
+    }
+
     /// Whether it gives one of these keys a value.
     pub fn sets_any(&self, names: &[&str]) -> bool {
         let keys = match self {

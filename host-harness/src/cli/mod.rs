@@ -80,6 +80,10 @@ enum Command {
     Diff(git::Diff),
     /// Bring the commits made in a sandbox to refs/sandbox/LEASE/, and change nothing else
     Fetch(git::Fetch),
+    /// Bring back the work of an agent that the host did not fetch, committed or not
+    ///
+    /// In a git repository it arrives under refs/sandbox/LEASE/, and anywhere else in a new folder.
+    Recover(git::Recover),
     #[command(flatten)]
     Reach(reach::Command),
     /// Acquire, inspect, put to sleep, fork and end leases
@@ -192,6 +196,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Cp(copy) => copy.run(global).await,
         Command::Diff(diff) => diff.run(global).await,
         Command::Fetch(fetch) => fetch.run(global).await,
+        Command::Recover(recover) => recover.run(global).await,
         Command::Reach(command) => reach::run(command, global).await,
         Command::Lease(action) => action.run(global).await,
         Command::Snapshot(action) => action.run(global).await,

@@ -1,6 +1,6 @@
 //! Bringing the commits made in a sandbox to `refs/sandbox/LEASE/`, and to nowhere else.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bridge_wire::ids::LeaseId;
 
@@ -92,6 +92,14 @@ pub async fn fetch(channel: &Channel<'_>, repository: Repository) -> Result<Vec<
         });
     }
     Ok(fetched)
+}
+
+/// Puts the workspace's stashes and uncommitted changes on branches there, for [`fetch`] to bring.
+/// False if the workspace is no repository.
+pub async fn branch_all_work(channel: &Channel<'_>) -> Result<bool> {
+    let script = Script::new(include_str!("uncommitted.sh"), Path::new(""));
+    let reply = channel.run(script, tokio::io::empty(), tokio::io::sink()).await?;
+    Ok(!reply.check()?.says("no-repository"))
 }
 
 /// The name and the id of each ref under `prefix`.

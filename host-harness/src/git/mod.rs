@@ -14,7 +14,7 @@ mod repository;
 mod settings;
 
 pub use channel::Channel;
-pub use fetch::{Fetched, FetchedBranch, fetch};
+pub use fetch::{Fetched, FetchedBranch, branch_all_work, fetch};
 pub use outgoing::{KeptBranch, Outgoing};
 pub use patch::{ChangedFile, Patch};
 pub use repository::Repository;

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use host_harness::{Disposal, ErrorKind, LeaseRequest, Observer, Purpose, Severity, Tenure};
+use host_harness::{
+    Disposal, Ending, ErrorKind, LeaseRequest, Observer, Purpose, Result, Severity, Tenure,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::params::{StoredLease, epoch_ms};
+use super::quirks::Run;
 use super::rpc::{Failure, Reply, Request, ok};
 use super::state::Worker;
 use crate::json;
@@ -66,7 +69,6 @@ impl Worker {
 
     pub async fn acquire(&self, request: &Request) -> Reply {
         let (environment, params) = (self.environment(request)?, request.params::<Acquire>()?);
-        let purpose = if params.adapter_type.is_some() { Purpose::Adapter } else { Purpose::Run };
         let not_a_time = || {
             Failure::invalid_params(
                 "requestedExpiresAt must be a time such as 2030-01-31T12:00:00Z",
@@ -83,7 +85,14 @@ impl Worker {
             expires_at,
             ..LeaseRequest::for_run(params.run_id)
         };
-        let grant = environment.begin(&lease_request, purpose).await?;
+        let grant = match params.adapter_type {
+            Some(adapter) => {
+                // The operator is shown how far the agent's install has come.
+                let noted = environment.clone().observed_by(Arc::new(self.outbox.storing_notes()));
+                noted.acquire_for_agent(&lease_request, &adapter).await?
+            }
+            None => environment.begin(&lease_request, Purpose::Run).await?,
+        };
         self.held.grant(&environment, &grant).await?;
         ok(&json::grant(&grant))
     }
@@ -116,23 +125,41 @@ impl Worker {
     }
 
     pub async fn end(&self, request: &Request, parting: Parting) -> Reply {
-        // What the plugin says at the end of a run, such as its cost, is worth keeping.
-        let environment =
-            self.environment(request)?.observed_by(Arc::new(self.outbox.storing_notes()));
+        let environment = self.environment(request)?;
         let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
         let cancel = request.params::<End>()?.cancel_active_work.unwrap_or(false);
+        let run = self.run_on(environment, lease).await?;
+        let ending = self.part(&run, parting, cancel).await;
+        self.runs.forget(&run);
+        ok(&json::receipt(&run.lease.id, ending?))
+    }
+
+    /// For a run whose last command has come, and which the host may never release.
+    pub async fn conclude(&self, run: &Run) {
+        run.conclude(Arc::new(self.outbox.storing_notes())).await;
+        if run.has_closed_issue() {
+            _ = self.part(run, Parting::Finish(Disposal::Destroy), false).await;
+        }
+    }
+
+    async fn part(&self, run: &Run, parting: Parting, cancel: bool) -> Result<Ending> {
+        let (lease, stored) = (&run.lease, Arc::new(self.outbox.storing_notes()));
         // First, so that a hold whose release fails still ends by itself.
-        self.held.give_up(&environment, &lease).await?;
+        self.held.give_up(&run.environment, lease).await?;
+        // A run's cost is stored once, by whichever of the two comes to log it first.
+        let environment = match run.conclude(stored.clone()).await {
+            true => run.environment.clone(),
+            false => run.environment.clone().observed_by(stored),
+        };
         let ending = match parting {
-            Parting::Finish(disposal) => environment.finish(&lease, disposal, cancel).await,
-            Parting::Retain => environment.retain(&lease).await,
+            Parting::Finish(disposal) => environment.finish(lease, disposal, cancel).await,
+            Parting::Retain => environment.retain(lease).await,
         };
         // The host shows this error to nobody.
-        let ending = ending.inspect_err(|error| {
+        ending.inspect_err(|error| {
             let message = format!("a run on lease {} was not ended: {error}", lease.id);
             self.outbox.log(Severity::Warning, &message);
-        })?;
-        ok(&json::receipt(&lease.id, ending))
+        })
     }
 
     pub async fn realize(&self, request: &Request) -> Reply {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use host_harness::{Command, Console, Error, ErrorKind, Event, Status, Stream};
+use host_harness::{Command, Console, Error, ErrorKind, Event, Peer, Result, Status, Stream};
 use serde::{Deserialize, Serialize};
 
 use super::params::{StoredLease, timeout_ms};
+use super::quirks::{Afterwards, Handling};
 use super::rpc::{Reply, Request, ok};
 use super::state::Worker;
 use crate::json::Captured;
@@ -47,34 +48,58 @@ impl Worker {
             ..Command::new([params.command].into_iter().chain(params.args.unwrap_or_default()))
         };
         let live = (!command.control_traffic).then_some(request);
-        let (console, mut peer) = Console::with_input(params.stdin.unwrap_or_default());
-        let run = async {
-            let lease = params.lease.lease().ok_or_else(|| {
-                Error::new(
-                    ErrorKind::LeaseLost,
-                    "lease_lost",
-                    "lease lost: it has no providerLeaseId",
-                )
-            })?;
-            let _hold = self.held.take_up(&environment, &lease).await?;
-            environment.execute(&lease, &command, console).await
-        };
         let mut captured = Captured::default();
-        let collect = async {
-            while let Some(event) = peer.events.recv().await {
-                if let Event::Output(stream, bytes) = event {
-                    self.show(live, stream, captured.stream(stream).push(&bytes)).await;
+        let result = match params.lease.lease() {
+            Some(lease) => {
+                let (run, _hold) = self.take_up(environment, lease).await?;
+                let stdin = params.stdin.unwrap_or_default();
+                let mut amended = command.clone();
+                let is_launch = match run.before(&command, &mut amended).await? {
+                    Handling::Answer(stdout) => return answer(&stdout),
+                    handling => matches!(handling, Handling::Launch),
+                };
+                let (console, peer) = Console::with_input(stdin);
+                let execute = async {
+                    match is_launch {
+                        true => run.environment.launch(&run.lease, &amended, console).await,
+                        false => run.environment.execute(&run.lease, &amended, console).await,
+                    }
+                };
+                let result = tokio::join!(execute, self.collect(peer, live, &mut captured)).0;
+                match run.after(&command, &result, captured.stream(Stream::Stdout).text()).await {
+                    Afterwards::Report => {}
+                    Afterwards::Answer(stdout) => return answer(&stdout),
+                    Afterwards::Fail(error) => return Err(error.into()),
+                    Afterwards::Conclude => self.conclude(&run).await,
                 }
+                result
+            }
+            None => {
+                let message = "lease lost: it has no providerLeaseId";
+                Err(Error::new(ErrorKind::LeaseLost, "lease_lost", message))
             }
         };
-        let status = match tokio::join!(run, collect).0 {
+        self.report(result, live, captured).await
+    }
+
+    async fn collect(&self, mut peer: Peer, live: Option<&Request>, captured: &mut Captured) {
+        while let Some(event) = peer.events.recv().await {
+            if let Event::Output(stream, bytes) = event {
+                self.show(live, stream, captured.stream(stream).push(&bytes)).await;
+            }
+        }
+    }
+
+    async fn report(
+        &self,
+        result: Result<Status>,
+        live: Option<&Request>,
+        mut captured: Captured,
+    ) -> Reply {
+        let status = match result {
             Err(error) if error.kind == ErrorKind::LeaseLost || error.code == "over_budget" => {
-                self.show(
-                    live,
-                    Stream::Stderr,
-                    captured.stream(Stream::Stderr).push(format!("{error}\n").as_bytes()),
-                )
-                .await;
+                let stderr = captured.stream(Stream::Stderr);
+                self.show(live, Stream::Stderr, stderr.push(format!("{error}\n").as_bytes())).await;
                 Status::Exited(1)
             }
             status => status?,
@@ -93,4 +118,11 @@ impl Worker {
             self.outbox.notify("execute.log", Chunk { stream, chunk }, &request.invocation).await;
         }
     }
+}
+
+/// The result of a command that succeeded with this output.
+fn answer(stdout: &str) -> Reply {
+    let mut captured = Captured::default();
+    captured.stream(Stream::Stdout).push(stdout.as_bytes());
+    ok(&captured.execution(&Status::Exited(0)))
 }

@@ -96,6 +96,11 @@ impl Held {
         self.records().on_lease(environment_id, lease_id).map(|it| it.hold.clone()).collect()
     }
 
+    /// The plugin's name for the run's hold; none on a bridge that has no holds.
+    pub async fn holder(&self, environment: &Environment, lease: &Lease) -> Result<Option<String>> {
+        Ok(self.key(environment, lease).await?.map(|key| key.holder))
+    }
+
     async fn key(&self, environment: &Environment, lease: &Lease) -> Result<Option<Key>> {
         let environment_id = environment.scope().environment_id.clone();
         let known = self

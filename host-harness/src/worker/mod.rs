@@ -7,6 +7,7 @@ mod held;
 mod lines;
 mod outbox;
 mod params;
+mod quirks;
 mod rpc;
 mod setup;
 mod state;
@@ -69,7 +70,11 @@ const PARENT_CHECK: Duration = Duration::from_millis(200);
 pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Result<()> {
     let (outbox, written) = Outbox::start(stdio::stdout()?);
     let (held, doors) = (Held::new(provider.clone()), Default::default());
-    let worker = Arc::new(Worker { held, doors, provider, outbox });
+    let worker = Arc::new(Worker { held, doors, provider, outbox, runs: Default::default() });
+    #[cfg(target_os = "linux")]
+    if exit_with_parent {
+        tokio::spawn(end_stranded_runs(worker.outbox.clone()));
+    }
     tokio::select! {
         result = tokio::spawn(read_requests(worker)) => result?,
         // Nobody reads our replies any more.
@@ -139,6 +144,17 @@ impl Worker {
             "environmentDeleteTemplate" => self.delete_template(request).await,
             other => Err(Failure::unknown_method(other)),
         }
+    }
+}
+
+#[cfg(target_os = "linux")]
+async fn end_stranded_runs(outbox: Outbox) {
+    use host_harness::{Observer, Severity};
+
+    let count = quirks::orphans::end_stranded_proxies().await;
+    if count > 0 {
+        let message = format!("{}. Runs that this has ended: {count}", quirks::orphans::REASON);
+        outbox.log(Severity::Warning, &message);
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use host_harness::{FollowUp, Mapping, MappingKind, Transfer, TransferLimits};
+use host_harness::{FollowUp, Mapping, MappingKind, Result, Totals, Transfer, TransferLimits};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::params::{StoredLease, timeout_ms};
+use super::quirks::Run;
 use super::rpc::{Failure, Reply, Request, ok};
 use super::state::Worker;
 
@@ -71,21 +72,38 @@ impl Worker {
                 "{path:?} must be an absolute path without `..`"
             )));
         }
-        let _hold = self.held.take_up(&environment, &lease).await?;
+        let (run, _hold) = self.take_up(environment, lease).await?;
         let mut done = Vec::new();
         for Operation { operation_id, files, post_upload_commands } in operations {
             let mappings = files.into_iter().map(Mapping::from).collect();
-            let transfer = match direction {
-                Direction::In => Transfer::push(mappings),
-                Direction::Out => Transfer::pull(mappings, TransferLimits::default()),
-            };
+            let steps = post_upload_commands.into_iter().flatten().map(FollowUp::from);
             let follow_ups: Vec<_> =
-                post_upload_commands.into_iter().flatten().map(FollowUp::from).collect();
-            let totals = environment.sync(&lease, transfer, &follow_ups).await?;
+                steps.map(|step| FollowUp { script: run.follow_up(step.script), ..step }).collect();
+            let moved = match direction {
+                Direction::In => push(&run, mappings, &follow_ups).await,
+                Direction::Out => pull(&run, mappings, &follow_ups).await,
+            };
+            let totals = match moved {
+                Ok(totals) => totals,
+                Err(error) => return Err(run.explain(error).await.into()),
+            };
             done.push(json!({ "operationId": operation_id, "filesTransferred": totals.files, "bytesTransferred": totals.bytes }));
         }
         ok(&json!({ "operations": done }))
     }
+}
+
+async fn push(run: &Run, mut mappings: Vec<Mapping>, follow_ups: &[FollowUp]) -> Result<Totals> {
+    let _copies = run.protect_files(&mut mappings).await?;
+    run.environment.sync(&run.lease, Transfer::push(mappings), follow_ups).await
+}
+
+async fn pull(run: &Run, mappings: Vec<Mapping>, follow_ups: &[FollowUp]) -> Result<Totals> {
+    let transfer = Transfer::pull(mappings.clone(), TransferLimits::default());
+    let totals = run.environment.sync(&run.lease, transfer, follow_ups).await?;
+    run.restore_keys(&mappings).await?;
+    run.note_pull(&mappings);
+    Ok(totals)
 }
 
 impl From<File> for Mapping {

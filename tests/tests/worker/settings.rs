@@ -51,7 +51,7 @@ fn a_probe_runs_no_set_up_and_neither_it_nor_a_login_leaves_a_sleeper() {
     assert_eq!(error["data"]["code"], "setup_failed");
     assert!(error["message"].as_str().unwrap().contains("the last words"), "{error}");
 
-    worker.config = sleeping;
+    worker.config = overlay(sleeping, json!({ "installAgents": false }));
     let login = worker
         .call("environmentAcquireLease", json!({ "runId": "a", "adapterType": "claude_local" }));
     assert_eq!(

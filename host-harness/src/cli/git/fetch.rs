@@ -39,16 +39,22 @@ impl Fetch {
             else {
                 return Ok(interrupts.status().unwrap_or_default());
             };
-            if global.json {
-                let repositories: Vec<_> = fetched.iter().map(as_json).collect();
-                print::json(&json!({ "repositories": repositories }))?;
-            } else {
-                describe(&fetched, &top, is_dirty, &lease.id)?;
+            report(global, &fetched, &top, is_dirty)?;
+            if !global.json {
+                note_uncommitted(&fetched, &lease.id);
             }
             Ok(0)
         })
         .await
     }
+}
+
+/// Says what has come to the repository at `top`, and how to take it.
+pub fn report(global: &Global, fetched: &[Fetched], top: &Path, is_dirty: bool) -> Result<()> {
+    if !global.json {
+        return describe(fetched, top, is_dirty);
+    }
+    print::json(&json!({ "repositories": Vec::from_iter(fetched.iter().map(as_json)) }))
 }
 
 fn as_json(fetched: &Fetched) -> Value {
@@ -60,7 +66,7 @@ fn as_json(fetched: &Fetched) -> Value {
     })
 }
 
-fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool, lease: &str) -> Result<()> {
+fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool) -> Result<()> {
     if fetched.iter().all(|repository| repository.branches.is_empty()) {
         print::line("no new commits")?;
     }
@@ -87,6 +93,10 @@ fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool, lease: &str) -> Res
             }
         }
     }
+    Ok(())
+}
+
+fn note_uncommitted(fetched: &[Fetched], lease: &str) {
     let uncommitted = fetched.iter().fold(0, |sum, each| each.uncommitted.saturating_add(sum));
     if uncommitted > 0 {
         let changes = count(uncommitted as usize, "uncommitted change");
@@ -97,5 +107,4 @@ fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool, lease: &str) -> Res
             ),
         );
     }
-    Ok(())
 }

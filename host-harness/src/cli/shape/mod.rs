@@ -1,7 +1,6 @@
 //! Shaping a sandbox from the command line.
 
 pub mod bounds;
-mod dotenv;
 pub mod hidden_program;
 pub mod mounts;
 pub mod options;

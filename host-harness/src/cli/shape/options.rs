@@ -13,9 +13,10 @@ use host_harness::{Command, Mount, Network, Spec};
 
 use super::terms::Terms;
 use super::wanted::Wanted;
-use super::{dotenv, mounts, tools};
+use super::{mounts, tools};
 use crate::cli::print::refusal;
 use crate::cli::text_file;
+use crate::dotenv;
 
 #[derive(Args)]
 #[command(next_help_heading = "What the sandbox is made from")]

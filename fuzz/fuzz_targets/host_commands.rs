@@ -1,0 +1,27 @@
+//! Whatever the host sends or a sandbox prints, nothing panics, and what is picked out of a script
+//! is part of it.
+#![no_main]
+
+#[allow(dead_code)]
+#[path = "../../host-harness/src/worker/quirks/forms.rs"]
+mod forms;
+#[allow(dead_code)]
+#[path = "../../host-harness/src/worker/quirks/session.rs"]
+mod session;
+
+use forms::Form;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let folder = forms::quoted(&format!("{text}/.paperclip-runtime/github/run"));
+    assert_eq!(Form::of(&format!("rm -rf -- {folder}")), Form::LaunchersRemoved);
+    if let Form::SessionStart { packed: part, .. } | Form::Input { chunk: part } = Form::of(text) {
+        assert!(text.contains(part));
+    }
+
+    let mut heard = session::Session::default();
+    heard.hear(text);
+    session::end_in(text);
+    if !text.contains(char::REPLACEMENT_CHARACTER) {
+        assert_eq!(heard.hear(&session::piece_of(text)).as_deref(), Some(text));
+    }
+});

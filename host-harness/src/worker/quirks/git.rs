@@ -1,0 +1,38 @@
+//! Making git work under the host's launchers, and keeping the host's files out of commits.
+
+use host_harness::RunTerms;
+
+use super::forms::quoted;
+use super::variables::{Variables, of_host};
+
+const IDENTITY: [&str; 4] =
+    ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
+
+/// The host's `script`, and then what the launchers in `folder` need.
+pub fn with_identity(script: &str, folder: &str, terms: &RunTerms) -> String {
+    let email = format!("{}@agents.invalid", terms.agent_id.as_deref().unwrap_or("agent"));
+    let shim = include_str!("git-shim.sh");
+    let words = [&terms.agent_name, &email, shim].map(quoted).join(" ");
+    and_then(script, include_str!("launchers.sh"), &format!("{folder} {words}"))
+}
+
+/// The host's `script`, and then what hides its files from the clone in `workspace`.
+pub fn with_exclusions(script: &str, workspace: &str) -> String {
+    and_then(script, include_str!("exclusions.sh"), workspace)
+}
+
+fn and_then(script: &str, ours: &str, arguments: &str) -> String {
+    format!("{script} && sh -ec {} sh {arguments}", quoted(ours))
+}
+
+/// For programs that use git without the launcher. With no GitHub connection the host sets the
+/// identity to nothing, which git takes for an error.
+pub fn mend_identity(variables: &mut Variables) {
+    let Some(folder) = of_host(variables, "GITHUB_LAUNCHER_DIR").map(String::from) else { return };
+    variables.retain(|(name, value)| !(value.is_empty() && IDENTITY.contains(&name.as_str())));
+    for (name, value) in variables {
+        if name == "GIT_CONFIG_GLOBAL" && value == "/dev/null" {
+            *value = format!("{folder}/gitconfig");
+        }
+    }
+}

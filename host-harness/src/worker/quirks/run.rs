@@ -1,0 +1,80 @@
+//! What the worker remembers of one run. A worker that has lost this takes the work for unfetched.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use host_harness::{Environment, Lease, Result, RunTerms};
+use tokio::sync::OnceCell;
+
+use super::keys::Keys;
+use super::route::Route;
+use super::session::Session;
+use super::variables::HostApi;
+
+/// How many runs are remembered. The host never releases one that it keeps warm.
+const MOST_RUNS: usize = 4096;
+
+/// One run, as a call about it sees it.
+pub struct Run {
+    pub environment: Environment,
+    pub lease: Lease,
+    memory: Arc<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    terms: OnceCell<RunTerms>,
+    conclusion: OnceCell<()>,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    pub keys: Keys,
+    pub session: Session,
+    pub route: Option<Route>,
+    /// How the agent reaches the host's API, from its launch until the run's issue has been read.
+    pub api: Option<HostApi>,
+    pub was_launched: bool,
+    /// Whether the host has taken the workspace since the agent was launched.
+    pub was_copied_back: bool,
+    pub issue_is_closed: bool,
+}
+
+/// The environment, the lease, and the holder on a bridge that has such.
+type Key = (String, String, Option<String>);
+
+/// The latest first.
+#[derive(Default)]
+pub struct Runs(Mutex<VecDeque<(Key, Arc<Memory>)>>);
+
+impl Runs {
+    pub fn find(&self, environment: Environment, lease: Lease, holder: Option<String>) -> Run {
+        let key = (environment.scope().environment_id.clone(), lease.id.clone(), holder);
+        let mut runs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = runs.iter().position(|(other, _)| *other == key).and_then(|at| runs.remove(at));
+        let memory = known.map(|(_, memory)| memory).unwrap_or_default();
+        runs.push_front((key, memory.clone()));
+        runs.truncate(MOST_RUNS);
+        Run { environment, lease, memory }
+    }
+
+    pub fn forget(&self, run: &Run) {
+        let mut runs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        runs.retain(|(_, memory)| !Arc::ptr_eq(memory, &run.memory));
+    }
+}
+
+impl Run {
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.memory.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) async fn terms(&self) -> Result<&RunTerms> {
+        self.memory.terms.get_or_try_init(|| self.environment.run_terms(&self.lease)).await
+    }
+
+    pub(super) fn conclusion(&self) -> &OnceCell<()> {
+        &self.memory.conclusion
+    }
+}
