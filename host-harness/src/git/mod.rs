@@ -6,6 +6,7 @@
 mod channel;
 mod fetch;
 mod index;
+mod merging;
 mod offer;
 mod outgoing;
 mod patch;

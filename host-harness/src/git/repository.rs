@@ -35,18 +35,6 @@ impl Repository {
         Ok(!status.output().await?.is_empty())
     }
 
-    /// Whether it has the commit of this id, which may be anything that a sandbox has said.
-    pub async fn has_commit(&self, id: &str) -> bool {
-        let exists = self.git(["cat-file", "-e", "--end-of-options", id]);
-        exists.output().await.is_ok()
-    }
-
-    /// Whether that commit is in the history of HEAD.
-    pub async fn has_merged(&self, id: &str) -> bool {
-        let ancestry = self.git(["merge-base", "--is-ancestor", "--end-of-options", id, "HEAD"]);
-        ancestry.output().await.is_ok()
-    }
-
     /// Git, which here asks no remote for what a partial clone lacks.
     pub(super) fn git(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
         let git = Git::in_folder(&self.top).env("GIT_NO_LAZY_FETCH", "1");

@@ -1,30 +1,68 @@
-# Puts on branches all the work that is on none, and changes neither the index nor a file.
-if [ ! -e "$folder/.git" ]; then
-    report no-repository
-    exit 0
-fi
+# Puts on branches all the work that is on none, and changes neither an index nor a file that is there.
 cd "$folder"
 export GIT_AUTHOR_NAME=host-harness GIT_AUTHOR_EMAIL=host-harness@localhost
 export GIT_COMMITTER_NAME=host-harness GIT_COMMITTER_EMAIL=host-harness@localhost
 
+# The commits of a repository that the agent made or cloned go into a file beside it.
+find . \( -name node_modules -o -name .paperclip-runtime -o -name .evermore-runtime \) -prune \
+    -o -name .git -prune -print 2>/dev/null | while IFS= read -r store; do
+    if [ -f "$store/evermore-base" ] || grep -qs /worktrees/ "$store"; then continue; fi
+    name=${store%/.git}
+    if [ "$name" = . ]; then name=workspace; fi
+    # Git refuses to write a bundle with no commit.
+    git -C "${store%/.git}" bundle create "$PWD/$name.bundle" --all --not --remotes 2>/dev/null || true
+done
+
+if [ ! -e .git ]; then
+    report no-repository
+    exit 0
+fi
+
+# keep BRANCH TREE PARENT MESSAGE
+keep() {
+    if [ "$(git rev-parse --quiet --verify "refs/heads/$1^{tree}")" = "$2" ]; then return; fi
+    git update-ref "refs/heads/$1" "$(git commit-tree --no-gpg-sign ${3:+-p "$3"} -m "$4" "$2")"
+}
+
+# Each of these works on a copy of the index, which knows the files that git is to pass over.
+copy_index() {
+    index=$(git rev-parse --git-path index)
+    export GIT_INDEX_FILE="$index.uncommitted"
+    rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
+    if [ -f "$index" ]; then cp -p "$index" "$GIT_INDEX_FILE"; fi
+}
+
+keep_stash() (
+    copy_index
+    git read-tree "$2"
+    # Its untracked files are in a commit of their own.
+    git ls-tree -r -z "$2^3" 2>/dev/null | git update-index -z --index-info
+    keep "$1" "$(git write-tree)" "$2^" "Work that was stashed"
+)
+
+keep_worktree() (
+    cd "$2"
+    copy_index
+    # It fails for a nested repository with no commit, and adds the rest.
+    git add --all --ignore-errors || [ $? = 1 ]
+    tree=$(git write-tree)
+    head=$(git rev-parse --quiet --verify HEAD) || head=
+    if [ "$(git rev-parse --quiet --verify 'HEAD^{tree}')" != "$tree" ]; then
+        keep "$1" "$tree" "$head" "Work that was not committed"
+    elif ! git symbolic-ref --quiet HEAD >/dev/null; then
+        git update-ref "refs/heads/$1" HEAD
+    fi
+)
+
 number=0
 for stash in $(git stash list --format=%H); do
-    git update-ref "refs/heads/stashed-$number" "$stash"
+    keep_stash "stashed-$number" "$stash"
     number=$((number + 1))
 done
 
-# A copy of the index, which knows the files that git is to pass over.
-index=$(git rev-parse --git-path index)
-export GIT_INDEX_FILE="$index.uncommitted"
-rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
-if [ -f "$index" ]; then cp -p "$index" "$GIT_INDEX_FILE"; fi
-git add --all
-tree=$(git write-tree)
-rm -f "$GIT_INDEX_FILE"
-
-head=$(git rev-parse --quiet --verify HEAD) || head=
-for known in HEAD refs/heads/uncommitted-work; do
-    if [ "$(git rev-parse --quiet --verify "$known^{tree}")" = "$tree" ]; then exit 0; fi
+keep_worktree uncommitted-work .
+number=0
+git worktree list --porcelain | sed -n '2,$s/^worktree //p' | while IFS= read -r tree; do
+    number=$((number + 1))
+    if [ -d "$tree" ]; then keep_worktree "worktree-$number" "$tree"; fi
 done
-commit=$(git commit-tree --no-gpg-sign ${head:+-p "$head"} -m "Work that was not committed" "$tree")
-git update-ref refs/heads/uncommitted-work "$commit"

@@ -95,14 +95,16 @@ impl Worker {
 
 async fn push(run: &Run, mut mappings: Vec<Mapping>, follow_ups: &[FollowUp]) -> Result<Totals> {
     let _copies = run.protect_files(&mut mappings).await?;
-    run.environment.sync(&run.lease, Transfer::push(mappings), follow_ups).await
+    let transfer = Transfer::push(mappings.clone());
+    let totals = run.environment.sync(&run.lease, transfer, follow_ups).await?;
+    run.after_push(&mappings).await?;
+    Ok(totals)
 }
 
 async fn pull(run: &Run, mappings: Vec<Mapping>, follow_ups: &[FollowUp]) -> Result<Totals> {
-    let transfer = Transfer::pull(mappings.clone(), TransferLimits::default());
+    let transfer = Transfer::pull(run.before_pull(mappings.clone()), TransferLimits::default());
     let totals = run.environment.sync(&run.lease, transfer, follow_ups).await?;
-    run.restore_keys(&mappings).await?;
-    run.note_pull(&mappings);
+    run.after_pull(&mappings).await?;
     Ok(totals)
 }
 

@@ -63,29 +63,24 @@ impl Recover {
         lease: &Lease,
         interrupts: &mut Interrupts,
     ) -> Result<()> {
-        if self.into.is_none()
+        let channel = &Channel::new(environment, lease);
+        let gathering = git::branch_all_work(channel);
+        let Some(has_git) = finish("gathering the work", channel, interrupts, gathering).await?
+        else {
+            return Ok(());
+        };
+        if has_git
+            && self.into.is_none()
             && let Ok(repository) = Repository::around(Path::new(".")).await
         {
             let (top, is_dirty) = (repository.top().to_owned(), repository.is_dirty().await?);
-            let channel = &Channel::new(environment, lease);
-            let fetching = async {
-                match git::branch_all_work(channel).await? {
-                    true => git::fetch(channel, repository).await.map(Some),
-                    false => Ok(None),
-                }
+            let hint = "if this is the project's repository, `--into DIR` copies the files instead";
+            let fetching =
+                async { git::fetch(channel, repository).await.map_err(|it| it.with_hint(hint)) };
+            return match finish("fetching the work", channel, interrupts, fetching).await? {
+                Some(fetched) => super::fetch::report(global, &fetched, &top, is_dirty),
+                None => Ok(()),
             };
-            let fetching = async {
-                let hint =
-                    "if this is the project's repository, `--into DIR` copies the files instead";
-                fetching.await.map_err(|error: host_harness::Error| error.with_hint(hint))
-            };
-            match finish("fetching the work", channel, interrupts, fetching).await? {
-                Some(Some(fetched)) => {
-                    return super::fetch::report(global, &fetched, &top, is_dirty);
-                }
-                Some(None) => {}
-                None => return Ok(()),
-            }
         }
         let folder = self.into.clone().unwrap_or_else(|| lease.id.clone().into());
         copy(global, environment, lease, &folder, interrupts).await

@@ -1,16 +1,18 @@
 //! The end of a run, of which the host says nothing while it keeps a sandbox warm: whether it got
 //! all of the work, and whether the issue still needs the sandbox.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use host_harness::git::Repository;
-use host_harness::{Command, Mapping, Observer, Severity, Status};
+use host_harness::{Command, Observer, Severity, Status};
 
-use super::run::Run;
+use super::copy_back::PASSED_OVER;
+use super::run::{CopyBack, Run};
 
 const CHECK_MS: u64 = 20_000;
 const ISSUE_MS: u64 = 5_000;
+/// How many files a warning names.
+const MOST_NAMED: usize = 10;
 const READ_ISSUE: &str = r#"
 const { API_URL, API_KEY, ISSUE } = process.env;
 fetch(`${API_URL}/api/issues/${ISSUE}`, { headers: { authorization: `Bearer ${API_KEY}` } })
@@ -18,13 +20,6 @@ fetch(`${API_URL}/api/issues/${ISSUE}`, { headers: { authorization: `Bearer ${AP
   .then((issue) => process.exit(["done", "cancelled"].includes(issue.status) ? 0 : 1));"#;
 
 impl Run {
-    pub fn note_pull(&self, mappings: &[Mapping]) {
-        let workspace = self.lease.remote_cwd().unwrap_or_default();
-        if mappings.iter().any(|mapping| mapping.source == Path::new(&workspace)) {
-            self.notes().was_copied_back = true;
-        }
-    }
-
     /// Asks as the agent would, in the moment between its end and that of its way to the host's API.
     pub(super) async fn read_issue(&self) {
         let api = self.notes().api.take();
@@ -50,17 +45,17 @@ impl Run {
 
     /// Does its work once, and says whether this worker has seen an agent's run to conclude.
     pub async fn conclude(&self, log: Arc<dyn Observer>) -> bool {
-        let (was_launched, was_copied_back) = {
-            let notes = self.notes();
-            (notes.was_launched, notes.was_copied_back)
-        };
-        if !was_launched && !was_copied_back {
+        let copy_back = self.notes().copy_back.clone();
+        if !self.notes().was_launched && copy_back.is_none() {
             return false;
         }
         let conclude = async || {
             self.notes().route = None;
             self.notes().keys = Default::default();
-            let fetched = was_copied_back && self.has_left_nothing().await;
+            let fetched = match &copy_back {
+                Some(copy_back) => self.has_left_nothing(copy_back, &*log).await,
+                None => false,
+            };
             let environment = self.environment.clone().observed_by(log.clone());
             if let Err(error) = environment.conclude(&self.lease, fetched).await {
                 let message = format!("the run on lease {} is over, but {error}", self.lease.id);
@@ -71,25 +66,30 @@ impl Run {
         true
     }
 
-    async fn has_left_nothing(&self) -> bool {
-        let script = Command::new(["sh", "-ec", include_str!("leftovers.sh")]);
-        let command = Command { timeout_ms: Some(CHECK_MS), ..script };
-        let Some(commits) = self.output_of(command).await else { return false };
-        match commits.trim().split_once(' ') {
-            Some((base, head)) if base != head => !self.checkout_lacks(base, head).await,
-            _ => true,
+    async fn has_left_nothing(&self, copy_back: &CopyBack, log: &dyn Observer) -> bool {
+        let CopyBack { checkout, not_taken } = copy_back;
+        if !not_taken.is_empty() {
+            let names = not_taken.iter().take(MOST_NAMED).map(|path| format!("{path:?}"));
+            let message = format!(
+                "after the run on lease {}, the project keeps its own version of these files, and not the agent's: {}{}",
+                self.lease.id,
+                Vec::from_iter(names).join(", "),
+                if not_taken.len() > MOST_NAMED { " and more" } else { "" },
+            );
+            log.log(Severity::Warning, &message);
         }
-    }
-
-    /// The host drops an agent's commits if they clash with some that the project got meanwhile.
-    async fn checkout_lacks(&self, base: &str, head: &str) -> bool {
-        let metadata = self.lease.metadata_json();
-        let Some(folder) = metadata["workspaceRealization"]["local"]["path"].as_str() else {
-            return false;
-        };
-        let Ok(repository) = Repository::around(Path::new(folder)).await else { return false };
-        // An agent with a folder of its own works on another project than this one.
-        repository.has_commit(base).await && !repository.has_merged(head).await
+        let script = ["sh", "-ec", include_str!("leftovers.sh"), "sh"];
+        let script = Command::new(script.into_iter().chain(PASSED_OVER));
+        let head = self.output_of(Command { timeout_ms: Some(CHECK_MS), ..script }).await;
+        let mut has_all = head.is_some() && not_taken.is_empty();
+        if let Some((top, before)) = checkout {
+            let Ok(repository) = Repository::around(top).await else { return false };
+            // The host has moved the branch, and left these folders' files as they were.
+            has_all &= repository.update_folders(&PASSED_OVER, before).await.is_ok();
+            // It drops an agent's commits if they clash with some that the project got meanwhile.
+            has_all &= repository.has_work_of(head.unwrap_or_default().trim()).await;
+        }
+        has_all
     }
 
     /// None unless it succeeds.

@@ -9,5 +9,5 @@ echo >>.git/info/exclude
 # A project may have committed some already, and no ignore rule holds for those.
 git ls-files -z -- "$@" | git update-index --skip-worktree -z --stdin
 
-# leftovers.sh reads this.
+# This also marks the repository as the one that the host brought.
 git rev-parse HEAD >.git/evermore-base

@@ -2,6 +2,8 @@
 
 /// Where, in the workspace, the host has its own files.
 const RUNTIME_FOLDERS: [&str; 2] = ["/.paperclip-runtime/", "/.evermore-runtime/"];
+/// The archive that is unpacked over the workspace, with the project's uncommitted files.
+pub const WORKSPACE_ARCHIVE: &str = "workspace-upload.tar";
 const HISTORY_ARCHIVE: &str = "/git-workspace-upload.tar'";
 /// The ends of the names of the variables with which a session's wrapper is started.
 const SESSION_FOLDER: &str = "_PROCESS_SESSION_DIR=";

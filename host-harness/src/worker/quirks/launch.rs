@@ -26,7 +26,8 @@ impl Run {
         let api = of_host(variables, "API_URL").zip(of_host(variables, "API_KEY"));
         let mut notes = self.notes();
         notes.api = api.map(|(url, key)| HostApi { url: url.into(), key: key.into() });
-        (notes.was_launched, notes.was_copied_back) = (true, false);
+        notes.was_launched = true;
+        notes.copy_back = None;
         Ok(())
     }
 

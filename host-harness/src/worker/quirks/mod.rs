@@ -6,6 +6,7 @@
 mod archive;
 mod commands;
 mod conclusion;
+mod copy_back;
 mod forms;
 mod git;
 mod keys;
@@ -17,6 +18,7 @@ mod relay;
 mod route;
 mod run;
 mod session;
+mod staging;
 mod variables;
 
 pub use self::commands::{Afterwards, Handling};

@@ -11,11 +11,10 @@ use host_harness::{Command, Error, ErrorKind, Mapping, MappingKind, Result};
 use tempfile::TempPath;
 
 use super::archive::{self, Member};
+use super::forms::WORKSPACE_ARCHIVE;
 use super::keys::{learn, put_back, refuse_placeholders, replace, search};
 use super::run::Run;
 
-/// The archive that is unpacked over the workspace, with the project's uncommitted files.
-const WORKSPACE_ARCHIVE: &str = "workspace-upload.tar";
 /// The project's commits. To change their files here would be to change the project.
 const HISTORY_ARCHIVE: &str = "git-workspace-upload.tar";
 
@@ -86,7 +85,7 @@ impl Run {
     }
 
     /// Puts each value back in the files that had it, and in no other.
-    pub async fn restore_keys(&self, pulled: &[Mapping]) -> Result<()> {
+    pub(super) async fn restore_keys(&self, pulled: &[Mapping]) -> Result<()> {
         if self.terms().await?.protected.is_empty() {
             return Ok(());
         }

@@ -1,7 +1,9 @@
 //! What the worker remembers of one run. A worker that has lost this takes the work for unfetched.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
 
 use host_harness::{Environment, Lease, Result, RunTerms};
 use tokio::sync::OnceCell;
@@ -23,6 +25,7 @@ pub struct Run {
 
 #[derive(Default)]
 struct Memory {
+    began: OnceLock<SystemTime>,
     terms: OnceCell<RunTerms>,
     conclusion: OnceCell<()>,
     notes: Mutex<Notes>,
@@ -36,9 +39,18 @@ pub(super) struct Notes {
     /// How the agent reaches the host's API, from its launch until the run's issue has been read.
     pub api: Option<HostApi>,
     pub was_launched: bool,
-    /// Whether the host has taken the workspace since the agent was launched.
-    pub was_copied_back: bool,
+    /// Set if the host has taken the workspace since the agent was launched.
+    pub copy_back: Option<CopyBack>,
     pub issue_is_closed: bool,
+}
+
+/// What is known of a copy back once the files have been handed to the host.
+#[derive(Clone, Default)]
+pub(super) struct CopyBack {
+    /// The operator's repository, and its commit before the host takes the agent's.
+    pub checkout: Option<(PathBuf, String)>,
+    /// The files whose version by the agent is not in the checkout.
+    pub not_taken: Vec<PathBuf>,
 }
 
 /// The environment, the lease, and the holder on a bridge that has such.
@@ -56,6 +68,7 @@ impl Runs {
         let memory = known.map(|(_, memory)| memory).unwrap_or_default();
         runs.push_front((key, memory.clone()));
         runs.truncate(MOST_RUNS);
+        memory.began.get_or_init(SystemTime::now);
         Run { environment, lease, memory }
     }
 
@@ -68,6 +81,11 @@ impl Runs {
 impl Run {
     pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
         self.memory.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// When the first call about it came, which is before the host reads the project's files.
+    pub(super) fn began(&self) -> SystemTime {
+        *self.memory.began.get_or_init(SystemTime::now)
     }
 
     pub(super) async fn terms(&self) -> Result<&RunTerms> {
