@@ -10,7 +10,7 @@ import { startHost, type Host } from "./rig/host.ts";
 import { NAME } from "./rig/package.ts";
 import { startRegistry } from "./rig/registry.ts";
 
-const PASSED = /^Ran a command in a sandbox on the local bridge/;
+const PASSED = /^Ran a command in a sandbox on the local bridge.*Claude Code, Codex/;
 
 describe("an operator", { skip }, () => {
   let bridge: Awaited<ReturnType<typeof startLocalBridge>>, host: Host, page: Page;
@@ -90,12 +90,20 @@ describe("an operator", { skip }, () => {
     await field(page, "Budget for a run (USD)").fill("0.05");
   });
 
-  test("is told that reusing a lease needs Keep alive", async () => {
-    await page.getByRole("checkbox", { name: "Reuse lease" }).check();
+  test("finds the network before compatibility, and keeps sandboxes with one choice", async () => {
+    const groups = page.getByTestId("environment-form-page").getByText(/^(Sandbox|Network|Compatibility)$/);
+    assert.deepEqual((await groups.allTextContents()).slice(-3), ["Sandbox", "Network", "Compatibility"]);
+    await field(page, "Keep the sandbox between runs", "button").click();
+    await page.getByRole("option", { name: "sleep-after-2m" }).click();
+  });
+
+  test("is told that an agent's version must be exact", async () => {
+    await field(page, "Agent versions", "button").click();
+    await field(page, "Agent versions").fill("codex@latest");
     await button("Create environment").click();
-    await shown(/reuseLease requires keepAlive/);
+    await shown(/codex needs an exact version/);
     assert.equal(await saved(), undefined);
-    await page.getByRole("checkbox", { name: "Keep alive" }).check();
+    await field(page, "Agent versions").fill("codex@0.177.3");
     await button("Advanced options").click();
   });
 
@@ -115,7 +123,10 @@ describe("an operator", { skip }, () => {
     await button("Create environment").click();
     await page.getByRole("combobox", { name: "Default environment" }).waitFor();
     const { config } = await saved();
-    assert.deepEqual([config.bridgeBaseUrl, config.reuseLease, config.keepAlive], [bridge.url, true, true]);
+    assert.deepEqual(
+      [config.bridgeBaseUrl, config.reuseLease, config.runnerLifecycleMode, config.whenIdle],
+      [bridge.url, true, "warm", "sleep"],
+    );
     assert.deepEqual(
       [config.setupScript, config.previewPorts, config.maxCostUsd],
       ["cd .\ntrue", [3000], 0.05],

@@ -174,16 +174,6 @@ test("an agent is given its preview's URL, and its run's cost is in the plugin's
   assert.match(await site.logged(lease.providerLeaseId), /took .* s, and cost an estimated \$0\.0/);
 });
 
-test("a run that passes its budget is stopped, and says why", async () => {
-  // About five seconds of the usual sandbox.
-  const environment = await site.addEnvironment({ ...bridge.config, maxCostUsd: 0.0001 });
-  const run = await (await site.addAgent(environment, repository("spend it all"))).start("wait");
-  const { providerLeaseId } = await run.ended("failed");
-  assert.match((await run.state()).error, /budget/);
-  await site.logged(`${providerLeaseId} was stopped, because it has used up its budget of $0.0001`);
-  assert.ok(!(await bridge.liveLeases()).includes(providerLeaseId));
-});
-
 test("under reuseLease a second run on a workspace resumes its sandbox, which no other agent gets", async () => {
   await site.experiment({ enableIsolatedWorkspaces: true });
   const [environment, cwd] = [await site.addEnvironment(REUSE), repository("share nothing")];
@@ -266,7 +256,7 @@ for (const [engine, name, config] of [
   });
 }
 
-test("after its worker is killed in mid-run, the host retries the run, and ends the old sandbox", async () => {
+test("after its worker is killed in mid-run, the host retries the run, and the old sandbox keeps its work", async () => {
   const agent = await site.addAgent(await site.addEnvironment(bridge.config), repository("hold on"));
   const run = await agent.start("wait");
   await run.said("state");
@@ -279,7 +269,7 @@ test("after its worker is killed in mid-run, the host retries the run, and ends 
   );
   await (await agent.retry(run.id)).ended("succeeded");
   assert.equal(workers().length, 1);
-  assert.ok(!(await bridge.liveLeases()).includes(providerLeaseId));
+  await site.logged("did not fetch", `host-harness recover ${providerLeaseId}`);
 });
 
 test("a run succeeds on a bridge without bubblewrap, inside that bridge's own folder", async () => {

@@ -16,11 +16,11 @@ export const SYSTEM_HAS_NODE = ["/usr/local/bin/node", "/usr/bin/node"].some(
   (node) => existsSync(node) && realpathSync(node).startsWith("/usr/"),
 );
 
-async function start(program: string, args: string[], env = {}) {
+async function start(program: string, args: string[], env = {}, ready = /listening on (\S+)\n/) {
   const token = randomBytes(32).toString("hex");
   const home = folder("bridge");
   const options = { env: { PATH: process.env.PATH, HOME: home, BRIDGE_AUTH_TOKEN: token, ...env } };
-  const server = await serve(program, args, options, /listening on (\S+)\n/);
+  const server = await serve(program, args, options, ready);
   atEnd(server.stop);
   const url = server.match[1];
   const config = { bridgeBaseUrl: url, bridgeAuthToken: token };
@@ -57,9 +57,14 @@ export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE, env = {} } 
 }
 
 /** The bridge's template on workerd, with the static runner of the package at `root`. */
-export function startTemplate(root: string) {
+export async function startTemplate(root: string) {
   const runner = join(root, "bridge-template/runner/evermore-runner");
-  return start(process.execPath, [join(import.meta.dirname, "../../workerd/serve.ts"), "--runner", runner]);
+  const args = [join(import.meta.dirname, "../../workerd/serve.ts"), "--runner", runner];
+  const bridge = await start(process.execPath, args, {}, /listening on (\S+)\ncontrol on \S+\n/);
+  const controlUrl = /control on (\S+)/.exec(bridge.output())![1];
+  /** Plays one of the faults that serve.ts lists. */
+  const control = (path: string) => fetch(controlUrl + path, { method: "POST" });
+  return { ...bridge, control };
 }
 
 /** The stand-in for the bridge of the 0.1 plugin. */

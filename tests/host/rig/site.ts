@@ -10,7 +10,7 @@ import { folder } from "./scratch.ts";
 import { tapPackage } from "./tap.ts";
 import { until } from "./waiting.ts";
 
-type Site = Awaited<ReturnType<typeof startSite>>;
+export type Site = Awaited<ReturnType<typeof startSite>>;
 export type Environment = Awaited<ReturnType<Site["addEnvironment"]>>;
 export type Agent = Awaited<ReturnType<Site["addAgent"]>>;
 
@@ -24,10 +24,11 @@ type Order =
   | "use the key"
   | "serve a preview";
 
-export async function startSite() {
+/** With `realAgents`, a sandbox gets no stand-in, and the plugin installs agents as it usually does. */
+export async function startSite({ realAgents = false } = {}) {
   const host = await startHost();
   const { api } = host;
-  const tap = tapPackage();
+  const tap = tapPackage(!realAgents);
   await host.cli("plugin", "install", "--local", tap.root);
   const [plugin] = await api("GET", "/plugins");
   assert.equal(plugin.status, "ready");
@@ -38,7 +39,7 @@ export async function startSite() {
     const body = {
       name: `Sandbox ${++names}`,
       driver: "sandbox",
-      config: { provider: "cloudflare", ...config },
+      config: { provider: "cloudflare", ...(realAgents ? {} : { installAgents: false }), ...config },
     };
     const { id } = await api("POST", `/companies/${companyId}/environments`, body);
     return {
@@ -120,15 +121,19 @@ export async function startSite() {
     return { id, state, log, said, lease, ended, cancel: () => api("POST", `${path}/cancel`, {}) };
   }
 
-  /** Waits for a line with these words in the log that the host stores, and gives it after its level. */
-  function logged(words: string) {
-    return until(`"${words}" in the plugin's log`, async () => {
-      const lines: { level: string; message: string }[] = await api("GET", `/plugins/${plugin.id}/logs`);
-      const line = lines.find(({ message }) => message.includes(words));
-      return line && `${line.level}: ${line.message}`;
-    });
+  /** The log that the host stores, each line after its level. */
+  async function pluginLog(): Promise<string[]> {
+    const lines = await api("GET", `/plugins/${plugin.id}/logs?limit=500`);
+    return lines.map(({ level, message }) => `${level}: ${message}`);
   }
-  return { ...host, tap, logged, companyPath, addEnvironment, addAgent, addIssue };
+
+  /** Waits for a line of it that has all these words. */
+  function logged(...words: string[]) {
+    return until(`"${words}" in the plugin's log`, async () =>
+      (await pluginLog()).find((line) => words.every((word) => line.includes(word))),
+    );
+  }
+  return { ...host, tap, pluginLog, logged, follow, companyPath, addEnvironment, addAgent, addIssue };
 }
 
 /** A git repository on the host's side, whose task.txt holds `task`. */

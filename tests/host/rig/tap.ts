@@ -19,7 +19,8 @@ export const SET_UP = [
   `echo 'export PATH="$HOME/stand-ins:$PATH:${dirname(process.execPath)}"' >> "$HOME/.profile"`,
 ].join("\n");
 
-export function tapPackage() {
+/** `standIns` says whether each new sandbox gets them. */
+export function tapPackage(standIns: boolean) {
   const root = unpack();
   // Not in the package, where any change makes the host restart the worker.
   const records = folder("tap");
@@ -28,7 +29,10 @@ export function tapPackage() {
   handOver(records);
   renameSync(join(root, "dist/worker.js"), join(root, "dist/real-worker.js"));
   copyFileSync(join(STAND_INS, "tap.js"), join(root, "dist/worker.js"));
-  writeFileSync(join(root, "dist/tap.json"), JSON.stringify({ transcript, setUp: SET_UP }));
+  writeFileSync(
+    join(root, "dist/tap.json"),
+    JSON.stringify({ transcript, setUp: standIns ? SET_UP : undefined }),
+  );
   handOver(root);
 
   function messages() {

@@ -1,6 +1,6 @@
 // Takes the place of dist/worker.js in a test's copy of the package, and runs the real one. It
-// records every line between the host and the worker. It also does what an operator's container
-// image would: it puts the stand-ins for agents' CLIs in each new sandbox.
+// records every line between the host and the worker. It can also do what an operator's container
+// image would, and put the stand-ins for agents' CLIs in each new sandbox.
 
 import { spawn } from "node:child_process";
 import { appendFileSync, readFileSync } from "node:fs";
@@ -39,7 +39,7 @@ eachLine(process.stdin, (message, line) => {
 
 eachLine(worker.stdout, (message, line) => {
   const [acquire, held] = [acquires.get(message.id), heldReplies.get(message.id)];
-  if (acquire && message.result) {
+  if (setUp && acquire && message.result) {
     const id = `set-up-${message.id}`;
     heldReplies.set(id, message);
     const params = { ...acquire, lease: message.result, command: "sh", stdin: setUp };

@@ -22,7 +22,7 @@ export interface Image {
 
 const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
 const ETC =
-  "alternatives bash.bashrc hosts ld.so.cache localtime nsswitch.conf os-release profile ssl/certs terminfo";
+  "alternatives bash.bashrc ld.so.cache localtime nsswitch.conf os-release profile ssl/certs terminfo";
 const HOME = "/home/sandbox";
 const RUNNER = "/usr/local/bin/evermore-runner";
 const SOCKET = "runner.sock";
@@ -133,6 +133,7 @@ function listeningSocket(path: string): { fd: number; close(): void } {
 function mounts(image: Image, disk: string, internet: boolean): string[] {
   for (const path of FOLDERS) mkdirSync(join(disk, "files", path), { recursive: true });
   writeFileSync(join(disk, "resolv.conf"), `nameserver ${SIDECAR_ADDRESS}\n`);
+  writeFileSync(join(disk, "hosts"), "127.0.0.1 localhost\n::1 localhost\n");
   writeFileSync(join(disk, "passwd"), `sandbox:x:1000:1000::${HOME}:/bin/bash\n`);
   writeFileSync(join(disk, "group"), "sandbox:x:1000:\n");
   const readOnly = [...SYSTEM, ...ETC.split(" ").map((name) => `/etc/${name}`)];
@@ -140,7 +141,11 @@ function mounts(image: Image, disk: string, internet: boolean): string[] {
     ...["--bind", join(disk, "files"), "/"],
     ...readOnly.flatMap((path) => ["--ro-bind-try", path, path]),
     ...["passwd", "group"].flatMap((name) => ["--ro-bind", join(disk, name), `/etc/${name}`]),
-    ...["--ro-bind-try", join(internet ? "/etc" : disk, "resolv.conf"), "/etc/resolv.conf"],
+    ...["resolv.conf", "hosts"].flatMap((name) => [
+      "--ro-bind-try",
+      join(internet ? "/etc" : disk, name),
+      `/etc/${name}`,
+    ]),
     ...["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/usr/local/bin"],
     ...["--ro-bind", image.runner, RUNNER],
     // Some builds of Node look for their libraries beside them.

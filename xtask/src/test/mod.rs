@@ -8,12 +8,13 @@ mod jobs;
 mod rust;
 mod summary;
 
+use std::cell::OnceCell;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::Command;
 use std::{env, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use self::jobs::{Job, joined};
 use self::summary::{Need, Summary};
@@ -49,7 +50,7 @@ pub fn run_all(options: &Options) -> Result<()> {
     let tmux: Need = ("tmux", succeeds("tmux", &["-V"]), "run `apt install tmux`");
     let docker: Need = ("Docker", Engine::is_available(), docker::HOW_TO_GET);
     let root: Need =
-        ("the engine's network", rustix::process::geteuid().is_root(), "run this as root");
+        ("a network of its own", rustix::process::geteuid().is_root(), "run this as root");
 
     let mut summary = Summary::default();
     summary.can_run("the Rust tests under bubblewrap", &[bubblewrap]);
@@ -91,14 +92,19 @@ pub fn run_all(options: &Options) -> Result<()> {
         npm.args(arguments);
         npm
     };
-    let host = tier("the npm package in the real host", &[node, bubblewrap], &|| {
+    let package = OnceCell::new();
+    let in_host = |script: &str| {
         node::install("tests/host")?;
-        let mut npm = npm(&["test", "--prefix", "tests/host"]);
-        npm.env("EVERMORE_TEST_PACKAGE", package::build(&package::Options::default())?);
+        let built = package.get_or_init(|| package::build(&package::Options::default()));
+        let mut npm = npm(&["run", script, "--prefix", "tests/host"]);
+        npm.env("EVERMORE_TEST_PACKAGE", built.as_ref().map_err(|error| anyhow!("{error:#}"))?);
         Ok(npm)
-    });
-    // It is the longest, so it starts first.
-    jobs.splice(..0, host);
+    };
+    let longest = [
+        tier("real agents in the real host", &[node, bubblewrap, root], &|| in_host("test:agents")),
+        tier("the npm package in the real host", &[node, bubblewrap], &|| in_host("test")),
+    ];
+    jobs.splice(..0, longest.into_iter().flatten());
     jobs.extend(tier("the template on workerd, and the 0.1 routes", &[node, bubblewrap], &|| {
         let mut npm = npm(&["run", "test:workerd"]);
         npm.env("EVERMORE_TEST_RUNNER", target_dir().join("release/evermore-runner"));

@@ -1,0 +1,18 @@
+// Real agents in the real host. The tests share one host and two bridges, so that each agent is
+// installed once on each.
+
+import { bounds } from "./bounds.ts";
+import { checkout } from "./checkout.ts";
+import { installs } from "./installs.ts";
+import { jobs } from "./job.ts";
+import { keeping } from "./keeping.ts";
+import { startOffice } from "./rig/office.ts";
+import { stops } from "./stops.ts";
+
+const office = await startOffice();
+jobs(office);
+bounds(office);
+checkout(office);
+keeping(office);
+stops(office);
+installs(office);

@@ -1,0 +1,49 @@
+// All that an agent can reach under offline.ts: the mock models, and the mirror of npm's registry.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer, request as ask, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer as createSecureServer } from "node:https";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { pipeline } from "node:stream";
+import { atEnd } from "../../rig/scratch.ts";
+import { Models } from "./models.ts";
+import { FOLDER_VARIABLE, HOSTS } from "./names.ts";
+
+export async function startInternet() {
+  const folder = process.env[FOLDER_VARIABLE];
+  assert.ok(folder, "real agents run only without a network: use `npm run test:agents`");
+  const models = new Models();
+  /** The paths that npm has asked for. */
+  const packages: string[] = [];
+
+  const registry = { isDown: false };
+
+  function serve(request: IncomingMessage, response: ServerResponse) {
+    if (request.headers.host !== HOSTS.npm) return void models.serve(request, response);
+    if (registry.isDown) return void response.writeHead(404).end();
+    const { method, url: path, headers } = request;
+    packages.push(path!);
+    ask({ socketPath: join(folder!, "mirror.sock"), method, path, headers }, (answer) =>
+      pipeline(answer, response.writeHead(answer.statusCode!, answer.headers), () => {}),
+    )
+      .on("error", () => response.destroy())
+      .end();
+  }
+
+  const [key, cert] = ["key", "crt"].map((ending) => readFileSync(join(folder, `internet.${ending}`)));
+  const secure = createSecureServer({ key, cert }, serve).listen(443, "127.0.0.1");
+  // What the Worker fetches for a sandbox arrives without TLS.
+  const plain = createServer(serve).listen(0, "127.0.0.1");
+  for (const server of [secure, plain]) {
+    // Codex tries a WebSocket first.
+    server.on("upgrade", (_, socket) =>
+      socket.end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n"),
+    );
+    atEnd(() => server.close().closeAllConnections());
+  }
+  await Promise.all([once(secure, "listening"), once(plain, "listening")]);
+  return { models, packages, registry, plainPort: (plain.address() as AddressInfo).port };
+}

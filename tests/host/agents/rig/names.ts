@@ -1,0 +1,15 @@
+// What offline.ts and the tests that run under it agree on.
+
+/** The names that lead to internet.ts. */
+export const HOSTS = {
+  anthropic: "api.anthropic.com",
+  openai: "api.openai.com",
+  npm: "registry.npmjs.org",
+  // Codex asks this for a list of models, and waits 5 s for each name that has no address.
+  chatgpt: "chatgpt.com",
+};
+
+export const AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt";
+
+/** Names the folder that has the certificate of those hosts, and the mirror's socket. */
+export const FOLDER_VARIABLE = "EVERMORE_TEST_OFFLINE";

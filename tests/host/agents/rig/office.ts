@@ -1,0 +1,99 @@
+// The real host, both bridges and the mock models, and the means to give a real agent an issue.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { startLocalBridge, startTemplate, type Bridge } from "../../rig/bridge.ts";
+import { BINARY } from "../../rig/package.ts";
+import { startSite, type Environment } from "../../rig/site.ts";
+import { until } from "../../rig/waiting.ts";
+import { startInternet } from "./internet.ts";
+import type { Step } from "./models.ts";
+import { newProject, type Project } from "./project.ts";
+
+export const AGENTS = {
+  "Claude Code": { adapterType: "claude_local", variable: "ANTHROPIC_API_KEY", prefix: "sk-ant-api03-" },
+  Codex: { adapterType: "codex_local", variable: "OPENAI_API_KEY", prefix: "sk-proj-" },
+};
+export const ENGINES = ["acp", "cli"] as const;
+
+export const CLOSE_ISSUE = {
+  shell: `curl -sS --fail-with-body -X PATCH "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID" \
+    -H "authorization: Bearer $PAPERCLIP_API_KEY" -H "x-paperclip-run-id: $PAPERCLIP_RUN_ID" \
+    -H 'content-type: application/json' -d '{"status":"done","comment":"The sum is mended."}'`,
+};
+
+/** A step at which the model falls silent, until `goOn` is called. */
+export function pause() {
+  const over = Promise.withResolvers<void>();
+  let isReached = false;
+  const step = { after: () => ((isReached = true), over.promise) };
+  return { step, reached: () => until("the agent to pause", () => isReached), goOn: over.resolve };
+}
+
+interface Assignment {
+  agent: keyof typeof AGENTS;
+  engine: (typeof ENGINES)[number];
+  steps: Step[] | ((workspace: string) => Step[]);
+  project?: Project | ((key: string) => Project);
+}
+
+export async function startOffice() {
+  const internet = await startInternet();
+  const site = await startSite({ realAgents: true });
+  const [local, workerd] = [await startLocalBridge(), await startTemplate(site.tap.root)];
+  await workerd.control(`/internet?port=${internet.plainPort}`);
+  let agents = 0;
+
+  /** Makes an agent, a project and an issue, and starts a run on that. */
+  async function assign(
+    environment: Environment,
+    { agent, engine, steps, project = newProject() }: Assignment,
+  ) {
+    const { adapterType, variable, prefix } = AGENTS[agent];
+    const number = ++agents;
+    const script = internet.models.script(
+      prefix,
+      typeof steps === "function" ? steps("/workspace/evermore") : steps,
+    );
+    if (typeof project === "function") project = project(script.key);
+    const env = { [variable]: script.key, DO_NOT_TRACK: "1", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" };
+    const { id: agentId } = await site.api("POST", `${site.companyPath}/agents`, {
+      name: `Engineer ${number}`,
+      role: "engineer",
+      adapterType,
+      defaultEnvironmentId: environment.id,
+      adapterConfig: { engine, env },
+    });
+    const issue = await site.addIssue(project.cwd, { title: `Mend sum ${number}`, assigneeAgentId: agentId });
+
+    await site.api("PATCH", `/issues/${issue.id}`, { status: "todo" });
+    const runs = () => site.api("GET", `${site.companyPath}/heartbeat-runs?agentId=${agentId}`);
+    const run = site.follow((await until("a run", async () => (await runs()).at(-1))).id, environment);
+    return { run, script, project, agentId, issueId: issue.id };
+  }
+
+  /** Keeps the host from starting runs of this agent. */
+  function wakeNoMore(agentId: string, heartbeat = { wakeOnDemand: false }) {
+    return site.api("PATCH", `/agents/${agentId}`, { runtimeConfig: { heartbeat } });
+  }
+
+  /** Runs, in the project, the command that the plugin's log gives for this issue's work. */
+  async function recover(bridge: Bridge, issueId: string, { options }: Project) {
+    const line = await site.logged("did not fetch", issueId);
+    const args = /`host-harness (.*)`/.exec(line)?.[1].split(" ");
+    assert.ok(args, line);
+    const env = { ...options.env, BRIDGE_AUTH_TOKEN: bridge.token };
+    const { stdout } = await promisify(execFile)(`${site.tap.root}/${BINARY}`, args, { ...options, env });
+    return { lease: args[1], stdout };
+  }
+
+  const bridges = { "the local bridge": local, workerd };
+  return { ...internet, site, local, workerd, bridges, assign, wakeNoMore, recover };
+}
+
+export async function stateOf(bridge: Bridge, lease: string) {
+  return JSON.parse(await bridge.harness("lease", "show", lease, "--json")).state;
+}
+
+export type Office = Awaited<ReturnType<typeof startOffice>>;
