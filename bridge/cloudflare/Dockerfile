@@ -23,8 +23,8 @@ RUN apt-get update \
         g++ gcc libc6-dev make python-is-python3 python3 python3-dev python3-pip python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
-# Add your agents' CLIs and other tools here, for example:
-# RUN npm install --global @anthropic-ai/claude-code
+# Add your own tools here, for example:
+# RUN npm install --global pnpm
 
 # npm drops the executable bit when it packs the binary.
 COPY --from=runner --chmod=755 /evermore-runner /usr/local/bin/evermore-runner
