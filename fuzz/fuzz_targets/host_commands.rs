@@ -21,6 +21,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut heard = session::Session::default();
     heard.hear(text);
     session::end_in(text);
+    session::ends_turn(text);
     if !text.contains(char::REPLACEMENT_CHARACTER) {
         assert_eq!(heard.hear(&session::piece_of(text)).as_deref(), Some(text));
     }

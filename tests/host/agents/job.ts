@@ -77,6 +77,8 @@ export function jobs(office: Office) {
           await work(bridge, {}, agent, engine);
         });
 
+        // Half of the combinations, among which every pair of agent, engine and bridge occurs.
+        if (((agent === "Codex") === (engine === "cli")) !== (bridge === office.local)) continue;
         test(`${agent} on ${engine} does the job on ${where}, behind an allow-list and with its key protected`, async () => {
           const { script, project } = await work(bridge, LOCKED_DOWN, agent, engine, [{ shell: SEARCH }]);
           assert.match(

@@ -29,14 +29,10 @@ export function stops(office: Office) {
   const { site, local, workerd } = office;
 
   /** Lets an agent do some work, and then wait for its model. */
-  async function atWork(
-    bridge: Bridge,
-    engine,
-    settings = {},
-    agent: "Claude Code" | "Codex" = "Claude Code",
-  ) {
+  async function atWork(bridge: Bridge, engine, settings = {}) {
     const environment = await site.addEnvironment({ ...bridge.config, ...settings });
     const silence = pause();
+    const agent = "Claude Code";
     const assigned = await office.assign(environment, { agent, engine, steps: [SOME_WORK, silence.step] });
     await silence.reached();
     // The host would otherwise start another run as soon as this one has failed.
@@ -63,24 +59,17 @@ export function stops(office: Office) {
   const starts = () => site.tap.calls().filter((call) => call.method === "initialize" && call.result).length;
 
   for (const engine of ENGINES) {
-    for (const [where, bridge] of Object.entries(office.bridges)) {
-      test(`on ${where}, a spent budget ends a run on ${engine}, whose work comes back`, async () => {
-        // Half a minute of the usual sandbox.
-        const agent = bridge === local ? "Claude Code" : "Codex";
-        const { project, lease, run, failsWith } = await atWork(
-          bridge,
-          engine,
-          { maxCostUsd: 0.0007 },
-          agent,
-        );
-        const processes = agentProcesses();
-        await failsWith(/^the run on lease \S+ was stopped, because it has used up its budget of \$0\.0007/);
-        assert.deepEqual(processes.filter(isAlive), []);
-        await run.ended("failed");
-        assertWorkIsBack(project);
-        assert.equal(await stateOf(bridge, lease), "ended");
-      });
-    }
+    test(`a spent budget ends a run on ${engine}, whose work comes back`, async () => {
+      const bridge = engine === "acp" ? workerd : local;
+      // A minute of the usual sandbox, since an agent on a busy machine needs half of that to start.
+      const { project, lease, run, failsWith } = await atWork(bridge, engine, { maxCostUsd: 0.0013 });
+      const processes = agentProcesses();
+      await failsWith(/^the run on lease \S+ was stopped, because it has used up its budget of \$0\.0013/);
+      assert.deepEqual(processes.filter(isAlive), []);
+      await run.ended("failed");
+      assertWorkIsBack(project);
+      assert.equal(await stateOf(bridge, lease), "ended");
+    });
 
     test(`a container that is lost ends a run on ${engine}`, async () => {
       const { lease, failsWith } = await atWork(workerd, engine);

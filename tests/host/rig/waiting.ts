@@ -3,7 +3,7 @@
 import { setTimeout as pause } from "node:timers/promises";
 
 /** Long enough for a loaded machine; it only bounds a test that has already failed. */
-export const PATIENCE_MS = 120_000;
+export const PATIENCE_MS = 180_000;
 
 /** Gives the first truthy result of `look`. */
 export async function until<T>(

@@ -19,7 +19,7 @@ fn a_command_sees_nothing_of_the_user_the_bridge_or_another_lease(setup: Setup) 
     mine.sh("test ! -e ~/theirs && test ! -e \"${TMPDIR:-/tmp}/theirs\"");
     if !setup.isolated {
         let users = std::env::var("PATH").unwrap();
-        let path = mine.sh("printf :$PATH:");
+        let path = mine.sh(r#"printf %s ":$PATH:""#);
         return assert!(users.split_terminator(':').all(|it| path.contains(it)), "{path}");
     }
     let daemon = other.leave_a_daemon();

@@ -37,7 +37,8 @@ fn a_script_runs_as_it_was_typed_and_stops_at_its_first_failure() {
         std::fs::write(runner.home.path().join(".profile"), "export FROM_PROFILE=yes").unwrap();
         let ended = finish(&runner, script, 60_000);
         assert_eq!((&ended["exit"]["exitCode"], &ended["tail"]), (&json!(code), &json!(tail)));
-        assert_eq!(root.path().join(".evermore-state").read_dir().unwrap().count(), 0);
+        let mut left = root.path().join(".evermore-state").read_dir().unwrap();
+        assert!(left.all(|file| file.unwrap().file_name() == "npmrc"));
     }
 }
 

@@ -168,7 +168,8 @@ fn a_full_disk_fails_a_seal_and_a_mark_but_no_command() {
     runner.sh("rm /var/tmp/filler");
     runner.seal(2, "nothing").ok();
     runner.unseal(2);
-    let journal = runner.sh("cd /var/tmp/.evermore-state; ls; head -1 *; tail -n +2 * | wc -c");
+    let journal =
+        runner.sh("cd /var/tmp/.evermore-state; ls j*; head -1 j*; tail -n +2 j* | wc -c");
     let head = json!({ "version": 1, "generation": OURS, "marks": ["seal-2"] });
     assert_eq!(journal, format!("journal\n{head}\n32\n"), "four ids of 8 bytes");
 }

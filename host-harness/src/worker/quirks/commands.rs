@@ -66,7 +66,7 @@ impl Run {
             Form::ReadEvent { name } => {
                 return Ok(self.notes().session.read(name).map_or(handling, Handling::Answer));
             }
-            Form::Input { chunk } => script.replacen(chunk, &self.pass_input(chunk).await, 1),
+            Form::Input { chunk } => script.replacen(chunk, &self.pass_input(chunk), 1),
             _ => return Ok(handling),
         };
         Ok(handling)
@@ -121,11 +121,8 @@ impl Run {
     }
 
     /// Reads a piece of a message for the agent, and gives what to send in its place.
-    async fn pass_input(&self, chunk: &str) -> String {
+    fn pass_input(&self, chunk: &str) -> String {
         let message = self.notes().session.hear(chunk);
-        if self.notes().session.is_closing {
-            self.read_issue().await;
-        }
         let reroute = |message| Some(self.notes().route.as_ref()?.reroute(message));
         match message.as_deref().and_then(reroute) {
             rerouted if rerouted == message => chunk.into(),
@@ -143,7 +140,13 @@ impl Run {
         let cause = match (form, result) {
             (Form::ReadEvent { .. }, Ok(Status::Exited(0))) => match session::end_in(stdout) {
                 Some(cause) if !is_closing => cause,
-                _ => return Afterwards::Report,
+                _ => {
+                    // As soon as the host has read this, it takes away the agent's way to its API.
+                    if session::ends_turn(stdout) {
+                        self.read_issue().await;
+                    }
+                    return Afterwards::Report;
+                }
             },
             (_, Ok(Status::Exited(0))) => return Afterwards::Report,
             (Form::ListEvents { .. }, Ok(Status::Exited(session::GONE))) => match stdout {

@@ -10,7 +10,7 @@ use super::copy_back::PASSED_OVER;
 use super::run::{CopyBack, Run};
 
 const CHECK_MS: u64 = 20_000;
-const ISSUE_MS: u64 = 5_000;
+const ISSUE_MS: u64 = 10_000;
 /// How many files a warning names.
 const MOST_NAMED: usize = 10;
 const READ_ISSUE: &str = r#"
@@ -22,7 +22,7 @@ fetch(`${API_URL}/api/issues/${ISSUE}`, { headers: { authorization: `Bearer ${AP
 impl Run {
     /// Asks as the agent would, in the moment between its end and that of its way to the host's API.
     pub(super) async fn read_issue(&self) {
-        let api = self.notes().api.take();
+        let api = self.notes().api.clone();
         let Some((api, issue)) = api.zip(self.environment.scope().issue_id.clone()) else { return };
         if !self.terms().await.is_ok_and(|terms| terms.is_kept) {
             return;
@@ -51,6 +51,7 @@ impl Run {
         }
         let conclude = async || {
             self.notes().route = None;
+            self.notes().api = None;
             self.notes().keys = Default::default();
             let fetched = match &copy_back {
                 Some(copy_back) => self.has_left_nothing(copy_back, &*log).await,

@@ -5,6 +5,8 @@ cd "$1"
 echo '*' >../../.gitignore
 # Its launchers are CommonJS, which a project's own package.json may say that they are not.
 echo '{"type":"commonjs"}' >../../package.json
+# In a sandbox that is used again, the host's first poll would take the last run's output for this one's.
+rm -f ../../*/*-bridge/queue/logs/run-*
 
 # As the global config, this yields to the repository's own, and to a GitHub connection.
 if command -v git >/dev/null; then

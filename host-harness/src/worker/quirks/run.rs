@@ -36,7 +36,7 @@ pub(super) struct Notes {
     pub keys: Keys,
     pub session: Session,
     pub route: Option<Route>,
-    /// How the agent reaches the host's API, from its launch until the run's issue has been read.
+    /// How the agent reaches the host's API.
     pub api: Option<HostApi>,
     pub was_launched: bool,
     /// Set if the host has taken the workspace since the agent was launched.

@@ -127,6 +127,12 @@ fn request_id(line: &str) -> Option<u64> {
     id.parse().ok().filter(|_| rest.starts_with(r#""method":"#))
 }
 
+/// Whether this output of `base64` is an event with the agent's answer to the host's prompt.
+pub fn ends_turn(printed: &str) -> bool {
+    let event = serde_json::from_str::<Value>(&decoded(&printed.replace('\n', "")));
+    event.is_ok_and(|it| decoded(it["data"].as_str().unwrap_or("")).contains(r#""stopReason":"#))
+}
+
 /// The cause, if this output of `base64` is the event of the agent's end.
 pub fn end_in(printed: &str) -> Option<String> {
     // Nearly all events are data, and some are large.
