@@ -58,34 +58,22 @@ export function keeping(office: Office) {
   }
 
   const IDEA = "mkdir -p src/build && echo idea >src/build/new.js";
-  for (const [what, shell, kept] of [
-    [
-      "another branch",
-      `git switch -c other && ${IDEA} && git add -A && git commit -m Other && git switch main`,
-      "other:src/build/new.js",
-    ],
-    ["a stash", "echo idea >new.js && git stash --include-untracked", "stashed-0:new.js"],
-    ["a folder named build", IDEA, "uncommitted-work:src/build/new.js"],
-    [
-      "another worktree",
-      "git worktree add --detach /tmp/tree && echo idea >/tmp/tree/new.js",
-      "worktree-1:new.js",
-    ],
-    [
-      "a repository of the agent's own",
-      "git init -q fork && git -C fork commit --allow-empty -m Idea",
-      "uncommitted-work:fork.bundle",
-    ],
-  ]) {
-    test(`work in ${what}, which the host's copy back leaves out, is kept`, async () => {
-      const environment = await site.addEnvironment(local.config);
-      const steps = [{ shell }, CLOSE_ISSUE];
-      const { project, issueId, run } = await office.assign(environment, { agent, engine: "cli", steps });
-      await run.ended("succeeded");
-      const { lease } = await office.recover(local, issueId, project);
-      assert.match(project.git("show", `sandbox/${lease}/${kept}`), /^idea$|^# v2 git bundle/);
-    });
-  }
+  test("each kind of work that the host's copy back leaves out is kept", async () => {
+    const kinds = {
+      "other:src/build/new.js": `git switch -c other && ${IDEA} && git add -A && git commit -m Other && git switch main`,
+      "stashed-0:new.js": "echo idea >new.js && git stash --include-untracked",
+      "uncommitted-work:src/build/new.js": IDEA,
+      "worktree-1:new.js": "git worktree add --detach /tmp/tree && echo idea >/tmp/tree/new.js",
+      "uncommitted-work:fork.bundle": "git init -q fork && git -C fork commit --allow-empty -m Idea",
+    };
+    const environment = await site.addEnvironment(local.config);
+    const steps = [{ shell: Object.values(kinds).join("\n") }, CLOSE_ISSUE];
+    const { project, issueId, run } = await office.assign(environment, { agent, engine: "cli", steps });
+    await run.ended("succeeded");
+    const { lease } = await office.recover(local, issueId, project);
+    for (const kept of Object.keys(kinds))
+      assert.match(project.git("show", `sandbox/${lease}/${kept}`), /^idea$|^# v2 git bundle/, kept);
+  });
 
   test("work that is left out of a project with no repository is recovered into a folder", async () => {
     const project = newProject();

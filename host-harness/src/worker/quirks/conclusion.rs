@@ -100,3 +100,58 @@ impl Run {
         (output.status == Status::Exited(0)).then(|| String::from_utf8_lossy(&output.stdout).into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// Whether the search for leftovers finds any after an agent has run `script`.
+    fn leaves_work(script: &str) -> bool {
+        let home = tempfile::tempdir().unwrap();
+        let succeeds = |script: &str, folder: &str| {
+            let mut shell = Command::new("sh");
+            shell.args(["-ec", script, "sh"]).args(PASSED_OVER);
+            shell.current_dir(home.path().join(folder)).env("HOME", home.path());
+            shell.env("GIT_CONFIG_GLOBAL", home.path().join("config"));
+            shell.output().unwrap().status.success()
+        };
+        let begin = "git config --global user.name a; git config --global user.email a@b.invalid
+            git init --initial-branch=main workspace; cd workspace
+            mkdir build; echo old >build/old; echo /dist >.gitignore; git add -A; git commit -m Begin
+            git rev-parse HEAD >.git/evermore-base";
+        assert!(succeeds(begin, "") && succeeds(script, "workspace"), "{script}");
+        !succeeds(include_str!("leftovers.sh"), "workspace")
+    }
+
+    #[test]
+    fn work_that_the_copy_back_leaves_out_is_found() {
+        for script in [
+            "git switch -c other; git commit --allow-empty -m Other; git switch main",
+            "echo idea >new; git stash --include-untracked",
+            "mkdir -p src/build; echo idea >src/build/new",
+            "echo idea >build/old",
+            "git worktree add --detach ../tree; echo idea >../tree/new",
+            "git worktree add --detach ../tree; git -C ../tree commit --allow-empty -m Idea",
+            "git init fork; git -C fork commit --allow-empty -m Idea",
+            "rm -rf .git; git init; git commit --allow-empty -m Again",
+        ] {
+            assert!(leaves_work(script), "{script}");
+        }
+    }
+
+    #[test]
+    fn what_the_copy_back_takes_and_what_is_no_work_keep_no_sandbox() {
+        for script in [
+            "true",
+            "echo idea | tee new >build/old; git add -A; git commit -m Work; echo more >>new",
+            "git switch -c other; git commit --allow-empty -m Other",
+            "git worktree add --detach ../tree",
+            "git clone . copy",
+            "mkdir -p dist node_modules/a/build; touch dist/made node_modules/a/build/installed",
+        ] {
+            assert!(!leaves_work(script), "{script}");
+        }
+    }
+}
