@@ -34,6 +34,11 @@ const QUIRKS: [what: string, file: string, sign: RegExp][] = [
     "adapter-utils/dist/workspace-restore-merge.js",
     /entry\.kind !== "dir" && !source\.entries\.has\(relative\)/,
   ],
+  [
+    "names the checkout's folder to git when it makes its clone",
+    "adapter-utils/dist/git-workspace-sync.js",
+    /\["fetch", "--depth=1", input\.localDir, tempRef\]/,
+  ],
   ["has launchers that are CommonJS", LAUNCHER, /env node\nconst fs = require\(/],
   ["sets git's identity to nothing", LAUNCHER, /GIT_AUTHOR_NAME: '', GIT_AUTHOR_EMAIL: ''/],
   ["starts an ACP adapter in a login shell", ENGINE, /args: \["-lc", `exec /],

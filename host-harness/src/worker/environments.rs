@@ -130,7 +130,7 @@ impl Worker {
         let cancel = request.params::<End>()?.cancel_active_work.unwrap_or(false);
         let run = self.run_on(environment, lease).await?;
         let ending = self.part(&run, parting, cancel).await;
-        self.runs.forget(&run);
+        self.runs.forget(&run, matches!(ending, Ok(Ending::Stopped | Ending::Kept)));
         ok(&json::receipt(&run.lease.id, ending?))
     }
 
@@ -146,8 +146,8 @@ impl Worker {
         let (lease, stored) = (&run.lease, Arc::new(self.outbox.storing_notes()));
         // First, so that a hold whose release fails still ends by itself.
         self.held.give_up(&run.environment, lease).await?;
-        // A run's cost is stored once, by whichever of the two comes to log it first.
-        let environment = match run.conclude(stored.clone()).await {
+        // A run's cost is stored once, by whichever step comes to log it first.
+        let environment = match run.conclude(stored.clone()).await || run.was_released() {
             true => run.environment.clone(),
             false => run.environment.clone().observed_by(stored),
         };

@@ -13,7 +13,7 @@ export function checkout(office: Office) {
   const { site, local } = office;
   const agent = "Claude Code";
 
-  test("the checkout keeps what was never sent, and gets all that the agent committed or deleted", async () => {
+  test("an agent's own folder keeps what was never sent, and gets all that it committed or deleted", async () => {
     const project = newProject({
       ".gitignore": "/config.json\n",
       "config.json": "ignored",
@@ -31,7 +31,8 @@ export function checkout(office: Office) {
       rm -r gone; git add -A; git commit -m Work`;
     const environment = await site.addEnvironment(local.config);
     const steps = [{ shell }, CLOSE_ISSUE];
-    const { run } = await office.assign(environment, { agent, engine: "cli", steps, project });
+    const assignment = { agent, engine: "cli", steps, project, inOwnFolder: true } as const;
+    const { run } = await office.assign(environment, assignment);
     const lease = await run.ended("succeeded");
     assert.equal(project.git("log", "-1", "--format=%s"), "Work");
     assert.equal(project.git("status", "--short"), " m module\n?? tools/");
@@ -45,6 +46,7 @@ export function checkout(office: Office) {
 
   test("edits during a run are merged with the agent's, whose version of a clashing file is kept", async () => {
     const project = newProject({ committed: LINES, edited: LINES, clashing: LINES });
+    project.git("clone", "--quiet", ".", "tools");
     const silence = pause();
     const shell = "echo agent >>committed; git commit -am Work; echo agent | tee -a edited >clashing";
     const environment = await site.addEnvironment(local.config);
@@ -60,6 +62,7 @@ export function checkout(office: Office) {
     const merged = `${operators}agent\n`;
     assert.deepEqual(["committed", "edited", "clashing"].map(project.read), [merged, merged, operators]);
     assert.equal(project.git("status", "--short", "--untracked-files=no"), " M clashing\n M edited");
+    assert.equal(project.git("-C", "tools", "status", "--short", "--branch"), "## main...origin/main");
     assert.match(await site.logged(providerLeaseId, "keeps its own version"), /agent's: "clashing"$/);
     const { lease } = await office.recover(local, issueId, project);
     assert.equal(project.git("show", `sandbox/${lease}/uncommitted-work:clashing`), "agent");

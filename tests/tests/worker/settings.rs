@@ -15,11 +15,27 @@ fn stdout(worker: &mut Worker, params: Value) -> String {
     result["stdout"].as_str().unwrap().into()
 }
 
-/// The level of the first line with `words` in it that the host is asked to store.
+/// Whether this asks the host to store a line with `words` in it.
+fn stores(message: &Value, words: &str) -> bool {
+    let line = message["params"]["message"].as_str();
+    message["id"].is_string() && line.is_some_and(|line| line.contains(words))
+}
+
+/// The level of the first such line.
 fn stored(worker: &mut Worker, words: &str) -> Value {
-    let has_words =
-        |it: &Value| it["params"]["message"].as_str().is_some_and(|it| it.contains(words));
-    worker.take(|it| it["id"].is_string() && has_words(it))["params"]["level"].take()
+    worker.take(|message| stores(message, words))["params"]["level"].take()
+}
+
+#[test]
+fn the_cost_of_a_run_is_stored_once_though_its_sandbox_is_destroyed_after_its_release() {
+    let bridge = Bridge::plain();
+    let mut worker = Worker::start(bridge.config(json!({})));
+    let naming = Worker::naming(&worker.acquire());
+    let stop = overlay(naming.clone(), json!({ "resourceDisposition": "stop_and_retain" }));
+    worker.call("environmentReleaseLease", stop);
+    assert_eq!(worker.call("environmentDestroyLease", naming)["state"], "destroyed");
+    let costs = worker.seen.iter().filter(|message| stores(message, "cost an estimated $"));
+    assert_eq!(costs.count(), 1, "{:?}", worker.seen);
 }
 
 #[test]

@@ -44,6 +44,19 @@ pub fn members(
     Ok(kept)
 }
 
+/// The content of the file at `path` in an archive; empty if it has none.
+pub fn content_of(source: &Path, path: &Path) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    for entry in Archive::new(BufReader::new(File::open(source)?)).entries_with_seek()? {
+        let entry = entry?;
+        if Path::new(".").join(entry.path()?) == Path::new(".").join(path) {
+            entry.take(MOST_BYTES).read_to_end(&mut content)?;
+            break;
+        }
+    }
+    Ok(content)
+}
+
 /// Writes `source` with these members' contents in place of their own, and all else byte for byte.
 pub fn rewrite(source: &Path, changed: &[Member], mut to: impl Write) -> io::Result<()> {
     let mut from = File::open(source)?;

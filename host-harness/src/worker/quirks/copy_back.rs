@@ -7,9 +7,10 @@ use std::time::UNIX_EPOCH;
 use host_harness::git::Repository;
 use host_harness::{Command, Error, ErrorKind, Mapping, Result, Status};
 
-use super::forms::WORKSPACE_ARCHIVE;
+use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
 use super::run::{CopyBack, Run};
 use super::staging::{Listing, Staging};
+use super::{archive, origin};
 
 const LISTING_MS: u64 = 120_000;
 /// The host copies no file from under a folder of these names, whether or not git ignores it.
@@ -18,6 +19,11 @@ pub const PASSED_OVER: [&str; 9] =
 
 impl Run {
     pub async fn after_push(&self, pushed: &[Mapping]) -> Result<()> {
+        if let Some(clone) = pushed.iter().find(|it| it.target.ends_with(HISTORY_ARCHIVE)) {
+            let read_note = |it: &PathBuf| archive::content_of(it, Path::new(origin::FETCH_NOTE));
+            let note = on_files(&Arc::new(clone.source.clone()), read_note).await?;
+            self.notes().checkout = origin::checkout_in(&note);
+        }
         if pushed.iter().any(|mapping| mapping.target.ends_with(WORKSPACE_ARCHIVE)) {
             let began = self.began().duration_since(UNIX_EPOCH).unwrap_or_default();
             self.list(&["sent", &began.as_millis().to_string()]).await?;
@@ -49,23 +55,12 @@ impl Run {
     }
 
     async fn amend_copy(&self, mapping: &Mapping) -> Result<CopyBack> {
-        let metadata = self.lease.metadata_json();
-        let Some(checkout) = metadata["workspaceRealization"]["local"]["path"].as_str() else {
-            return Ok(CopyBack::default());
-        };
-        let staging = Arc::new(Staging {
-            copy: mapping.target.clone(),
-            checkout: checkout.into(),
-            listing: Listing::read(&self.list(&["since"]).await?),
-            excluded: mapping.exclude.iter().map(PathBuf::from).collect(),
-        });
-        let amend = |it: &Staging| match it.listing.is_of(&it.checkout) {
-            true => it.amend().map(Some),
-            false => Ok(None),
-        };
-        let Some(contested) = on_files(&staging, amend).await? else {
-            return Ok(CopyBack::default());
-        };
+        let listing = Listing::read(&self.list(&["since"]).await?);
+        let Some(checkout) = self.checkout(&listing)? else { return Ok(CopyBack::default()) };
+        let excluded = mapping.exclude.iter().map(PathBuf::from).collect();
+        let staging =
+            Arc::new(Staging { copy: mapping.target.clone(), checkout, listing, excluded });
+        let contested = on_files(&staging, Staging::amend).await?;
         let repository = match staging.listing.base.is_empty() {
             true => None,
             false => Repository::around(&staging.checkout).await.ok(),
@@ -91,6 +86,19 @@ impl Run {
         Ok(CopyBack { checkout, not_taken })
     }
 
+    /// The folder that the host will lay the copy over. None for a plain folder that it has not named.
+    fn checkout(&self, listing: &Listing) -> Result<Option<PathBuf>> {
+        let metadata = self.lease.metadata_json();
+        let named = metadata["workspaceRealization"]["local"]["path"].as_str().map(PathBuf::from);
+        let cloned = self.notes().checkout.clone();
+        match cloned.or_else(|| named.filter(|folder| listing.is_of(folder))) {
+            None if !listing.base.is_empty() => Err(failure(
+                "the worker does not know which folder that is, as after a restart".into(),
+            )),
+            checkout => Ok(checkout),
+        }
+    }
+
     async fn list(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         let script = ["sh", "-ec", include_str!("listing.sh"), "sh"];
         let command = Command {
@@ -106,12 +114,12 @@ impl Run {
     }
 }
 
-async fn on_files<T: Send + 'static>(
-    staging: &Arc<Staging>,
-    work: impl FnOnce(&Staging) -> std::io::Result<T> + Send + 'static,
+async fn on_files<Files: Send + Sync + 'static, T: Send + 'static>(
+    files: &Arc<Files>,
+    work: impl FnOnce(&Files) -> std::io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let staging = staging.clone();
-    let done = tokio::task::spawn_blocking(move || work(&staging)).await;
+    let files = files.clone();
+    let done = tokio::task::spawn_blocking(move || work(&files)).await;
     done.map_err(std::io::Error::from).flatten().map_err(|cause| failure(cause.to_string()))
 }
 

@@ -4,7 +4,8 @@
 const RUNTIME_FOLDERS: [&str; 2] = ["/.paperclip-runtime/", "/.evermore-runtime/"];
 /// The archive that is unpacked over the workspace, with the project's uncommitted files.
 pub const WORKSPACE_ARCHIVE: &str = "workspace-upload.tar";
-const HISTORY_ARCHIVE: &str = "/git-workspace-upload.tar'";
+/// The archive of a clone of the project.
+pub const HISTORY_ARCHIVE: &str = "git-workspace-upload.tar";
 /// The ends of the names of the variables with which a session's wrapper is started.
 const SESSION_FOLDER: &str = "_PROCESS_SESSION_DIR=";
 const SESSION_LAUNCH: &str = "_PROCESS_SESSION_COMMAND_B64=";
@@ -75,7 +76,8 @@ fn launchers(script: &str) -> Option<Form<'_>> {
 fn history(script: &str) -> Option<Form<'_>> {
     let (workspace, rest) = word(script.strip_prefix("mkdir -p ")?)?;
     let (archive, _) = word(rest.split_once(" && tar -xf ")?.1)?;
-    archive.ends_with(HISTORY_ARCHIVE).then_some(Form::HistoryUnpacked { workspace })
+    let (_, name) = archive.strip_suffix('\'')?.rsplit_once('/')?;
+    (name == HISTORY_ARCHIVE).then_some(Form::HistoryUnpacked { workspace })
 }
 
 fn session_start(script: &str) -> Option<Form<'_>> {

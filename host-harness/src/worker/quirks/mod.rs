@@ -11,6 +11,7 @@ mod forms;
 mod git;
 mod keys;
 mod launch;
+mod origin;
 #[cfg(target_os = "linux")]
 pub mod orphans;
 mod protection;

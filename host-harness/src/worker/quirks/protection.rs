@@ -11,12 +11,9 @@ use host_harness::{Command, Error, ErrorKind, Mapping, MappingKind, Result};
 use tempfile::TempPath;
 
 use super::archive::{self, Member};
-use super::forms::WORKSPACE_ARCHIVE;
+use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
 use super::keys::{learn, put_back, refuse_placeholders, replace, search};
 use super::run::Run;
-
-/// The project's commits. To change their files here would be to change the project.
-const HISTORY_ARCHIVE: &str = "git-workspace-upload.tar";
 
 impl Run {
     pub(super) async fn notice_keys(&self, command: &Command) -> Result<()> {
@@ -33,6 +30,7 @@ impl Run {
         let (names, mut copies) = (&self.terms().await?.protected, Vec::new());
         self.notes().keys.has_sent_files = true;
         for mapping in mappings.iter_mut().filter(|_| !names.is_empty()) {
+            // To change the files of the project's commits here would be to change the project.
             if mapping.kind == MappingKind::File && !mapping.target.ends_with(HISTORY_ARCHIVE) {
                 copies.extend(self.protect_file(mapping, names).await?);
             }

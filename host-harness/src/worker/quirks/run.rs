@@ -38,10 +38,13 @@ pub(super) struct Notes {
     pub route: Option<Route>,
     /// How the agent reaches the host's API.
     pub api: Option<HostApi>,
+    /// The repository that the host has sent a clone of.
+    pub checkout: Option<PathBuf>,
     pub was_launched: bool,
     /// Set if the host has taken the workspace since the agent was launched.
     pub copy_back: Option<CopyBack>,
     pub issue_is_closed: bool,
+    pub was_released: bool,
 }
 
 /// What is known of a copy back once the files have been handed to the host.
@@ -72,15 +75,25 @@ impl Runs {
         Run { environment, lease, memory }
     }
 
-    pub fn forget(&self, run: &Run) {
+    /// Of a run whose sandbox is kept, only its release is remembered. The host names that run again
+    /// when it destroys the sandbox.
+    pub fn forget(&self, run: &Run, is_kept: bool) {
         let mut runs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        runs.retain(|(_, memory)| !Arc::ptr_eq(memory, &run.memory));
+        let known = runs.iter().position(|(_, memory)| Arc::ptr_eq(memory, &run.memory));
+        if let Some((key, _)) = known.and_then(|at| runs.remove(at)).filter(|_| is_kept) {
+            let notes = Mutex::new(Notes { was_released: true, ..Notes::default() });
+            runs.push_front((key, Arc::new(Memory { notes, ..Memory::default() })));
+        }
     }
 }
 
 impl Run {
     pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
         self.memory.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn was_released(&self) -> bool {
+        self.notes().was_released
     }
 
     /// When the first call about it came, which is before the host reads the project's files.

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 /// The host writes this on both sides, for each run.
 const HOSTS_OWN: &str = ".claude/settings.local.json";
+const SAMPLED_PATHS: usize = 200;
 
 /// What `listing.sh since` printed. The sandbox may have made all of it up.
 #[derive(Default)]
@@ -43,11 +44,11 @@ impl Listing {
         listing
     }
 
-    /// Whether the workspace was made from this folder. An agent with a folder of its own works on
-    /// another than the one that the host names.
+    /// Whether the workspace seems to have been made from this folder. It looks at a sample.
     pub fn is_of(&self, checkout: &Path) -> bool {
-        let found = self.sent.iter().filter(|path| checkout.join(path).symlink_metadata().is_ok());
-        !self.sent.is_empty() && 2 * found.count() >= self.sent.len()
+        let sample = self.sent.iter().take(SAMPLED_PATHS);
+        let found = sample.clone().filter(|path| checkout.join(path).symlink_metadata().is_ok());
+        !self.sent.is_empty() && 2 * found.count() >= sample.len()
     }
 }
 

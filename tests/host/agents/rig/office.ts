@@ -36,6 +36,8 @@ interface Assignment {
   engine: (typeof ENGINES)[number];
   steps: Step[] | ((workspace: string) => Step[]);
   project?: Project | ((key: string) => Project);
+  /** The folder is the agent's own `cwd`, and the issue has no project. */
+  inOwnFolder?: boolean;
 }
 
 export async function startOffice() {
@@ -48,7 +50,7 @@ export async function startOffice() {
   /** Makes an agent, a project and an issue, and starts a run on that. */
   async function assign(
     environment: Environment,
-    { agent, engine, steps, project = newProject() }: Assignment,
+    { agent, engine, steps, project = newProject(), inOwnFolder }: Assignment,
   ) {
     const { adapterType, variable, prefix } = AGENTS[agent];
     const number = ++agents;
@@ -63,9 +65,10 @@ export async function startOffice() {
       role: "engineer",
       adapterType,
       defaultEnvironmentId: environment.id,
-      adapterConfig: { engine, env },
+      adapterConfig: { engine, env, cwd: inOwnFolder ? project.cwd : undefined },
     });
-    const issue = await site.addIssue(project.cwd, { title: `Mend sum ${number}`, assigneeAgentId: agentId });
+    const fields = { title: `Mend sum ${number}`, assigneeAgentId: agentId };
+    const issue = await site.addIssue(project.cwd, inOwnFolder ? { ...fields, projectId: null } : fields);
 
     await site.api("PATCH", `/issues/${issue.id}`, { status: "todo" });
     const runs = () => site.api("GET", `${site.companyPath}/heartbeat-runs?agentId=${agentId}`);
