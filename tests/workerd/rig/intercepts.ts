@@ -8,7 +8,8 @@ import { createServer, type IncomingMessage, request, type Server } from "node:h
 import { createServer as createSecureServer } from "node:https";
 import { connect } from "node:net";
 import { join } from "node:path";
-import { pipeline, type Readable } from "node:stream";
+import type { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { setTimeout as pause } from "node:timers/promises";
 import { createSecureContext, type SecureContext } from "node:tls";
 
@@ -70,7 +71,7 @@ export class Intercepts {
       const options = { ...worker(), method, path, headers: headersOf(incoming), agent: false };
       const outgoing = request(options, (answer) => {
         response.writeHead(answer.statusCode ?? 502, answer.rawHeaders).flushHeaders();
-        pipeline(answer, response, () => {});
+        pipeline(answer, response).catch(() => answer.destroy());
       });
       outgoing.on("error", () => response.destroy());
       incoming.pipe(outgoing);
@@ -79,7 +80,7 @@ export class Intercepts {
       const lines = headersOf(incoming).map((it, index) => it + (index % 2 ? "\r\n" : ": "));
       const outgoing = connect(worker());
       outgoing.write(`GET ${incoming.url} HTTP/1.1\r\n${lines.join("")}\r\n`);
-      pipeline(socket, outgoing, socket, () => {});
+      pipeline(socket, outgoing, socket).catch(() => outgoing.destroy());
     });
     void this.#machine.exited.then(() => server.close());
     await once(server.listen(join(this.#folder, String(port))), "listening");

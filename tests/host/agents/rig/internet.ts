@@ -7,7 +7,7 @@ import { createServer, request as ask, type IncomingMessage, type ServerResponse
 import { createServer as createSecureServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { pipeline } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { atEnd } from "../../rig/scratch.ts";
 import { Models } from "./models.ts";
 import { FOLDER_VARIABLE, HOSTS } from "./names.ts";
@@ -26,8 +26,9 @@ export async function startInternet() {
     if (registry.isDown) return void response.writeHead(404).end();
     const { method, url: path, headers } = request;
     packages.push(path!);
+    // npm may hang up before the answer comes.
     ask({ socketPath: join(folder!, "mirror.sock"), method, path, headers }, (answer) =>
-      pipeline(answer, response.writeHead(answer.statusCode!, answer.headers), () => {}),
+      pipeline(answer, response.writeHead(answer.statusCode!, answer.headers)).catch(() => answer.destroy()),
     )
       .on("error", () => response.destroy())
       .end();
