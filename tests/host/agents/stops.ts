@@ -29,11 +29,12 @@ export function stops(office: Office) {
   const { site, local, workerd } = office;
 
   /** Lets an agent do some work, and then wait for its model. */
-  async function atWork(bridge: Bridge, engine, settings = {}) {
+  async function atWork(bridge: Bridge, engine, settings = {}, inOwnFolder = false) {
     const environment = await site.addEnvironment({ ...bridge.config, ...settings });
     const silence = pause();
     const agent = "Claude Code";
-    const assigned = await office.assign(environment, { agent, engine, steps: [SOME_WORK, silence.step] });
+    const steps = [SOME_WORK, silence.step];
+    const assigned = await office.assign(environment, { agent, engine, steps, inOwnFolder });
     await silence.reached();
     // The host would otherwise start another run as soon as this one has failed.
     await office.wakeNoMore(assigned.agentId);
@@ -105,6 +106,15 @@ export function stops(office: Office) {
       assertWorkIsBack(project);
     });
   }
+
+  test("a new worker, which can't tell what an agent's own folder is, has the work kept instead", async () => {
+    const { project, issueId, run, failsWith } = await atWork(local, "acp", {}, true);
+    kill(worker("--exit-with-parent"));
+    await failsWith(/^the plugin's worker process died in mid-run/);
+    await run.ended("failed");
+    assert.equal(project.git("log", "--format=%s"), "Begin");
+    assertWorkIsRecovered(project, await office.recover(local, issueId, project));
+  });
 
   test("a worker that is killed ends a run on cli, whose work is kept for the command in the log", async () => {
     const { project, lease, issueId, agentId, run, script, failsWith } = await atWork(workerd, "cli");
