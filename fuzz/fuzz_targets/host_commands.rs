@@ -6,14 +6,14 @@
 #[path = "../../host-harness/src/worker/quirks/forms.rs"]
 mod forms;
 #[allow(dead_code)]
+#[path = "../../host-harness/src/worker/quirks/listing.rs"]
+mod listing;
+#[allow(dead_code)]
 #[path = "../../host-harness/src/worker/quirks/origin.rs"]
 mod origin;
 #[allow(dead_code)]
 #[path = "../../host-harness/src/worker/quirks/session.rs"]
 mod session;
-#[allow(dead_code)]
-#[path = "../../host-harness/src/worker/quirks/staging.rs"]
-mod staging;
 
 use forms::Form;
 
@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let folders = origin::folders_in(text.as_bytes()).into_iter().flatten();
     folders.for_each(|folder| assert!(folder.is_absolute()));
-    assert!(text.contains(&staging::Listing::read(text.as_bytes()).base));
+    assert!(text.contains(&listing::Listing::read(text.as_bytes()).base));
 
     let mut heard = session::Session::default();
     heard.hear(text);

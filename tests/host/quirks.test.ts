@@ -39,6 +39,11 @@ const QUIRKS: [what: string, file: string, sign: RegExp][] = [
     "adapter-utils/dist/git-workspace-sync.js",
     /\["fetch", "--depth=1", input\.localDir, tempRef\]/,
   ],
+  [
+    "resets the checkout's index",
+    "adapter-utils/dist/git-workspace-sync.js",
+    /input\.localDir, \["reset", "--quiet", "HEAD", "--", "\."\]/,
+  ],
   ["has launchers that are CommonJS", LAUNCHER, /env node\nconst fs = require\(/],
   ["sets git's identity to nothing", LAUNCHER, /GIT_AUTHOR_NAME: '', GIT_AUTHOR_EMAIL: ''/],
   ["starts an ACP adapter in a login shell", ENGINE, /args: \["-lc", `exec /],

@@ -12,6 +12,7 @@ mod outgoing;
 mod patch;
 mod program;
 mod repository;
+mod setting_aside;
 mod settings;
 
 pub use channel::Channel;
@@ -19,3 +20,4 @@ pub use fetch::{Fetched, FetchedBranch, branch_all_work, fetch};
 pub use outgoing::{KeptBranch, Outgoing};
 pub use patch::{ChangedFile, Patch};
 pub use repository::Repository;
+pub use setting_aside::SetAside;

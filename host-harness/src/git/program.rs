@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
 use tempfile::TempDir;
@@ -142,6 +142,10 @@ fn without_line_feed(mut line: Vec<u8>) -> Vec<u8> {
 /// The records of a listing, each of which ends in `end`.
 pub fn records(listing: &[u8], end: u8) -> impl Iterator<Item = &[u8]> {
     listing.split(move |&byte| byte == end).filter(|record| !record.is_empty())
+}
+
+pub fn path_in(record: &[u8]) -> PathBuf {
+    OsStr::from_bytes(record).into()
 }
 
 /// What is before and after the first `separator`.

@@ -43,6 +43,12 @@ keep_stash() (
 keep_worktree() (
     cd "$2"
     copy_index
+    # Git passes over all that is in the folder of a submodule, even one that is not checked out.
+    git -c core.quotePath=false ls-files --stage | grep '^160000 ' | cut -f 2- | while IFS= read -r module; do
+        if [ ! -e "$module/.git" ] && [ -n "$(ls -A "./$module" 2>/dev/null)" ]; then
+            git update-index --force-remove -- "$module"
+        fi
+    done
     # It fails for a nested repository with no commit, and adds the rest.
     git add --all --ignore-errors || [ $? = 1 ]
     tree=$(git write-tree)

@@ -1,11 +1,12 @@
 // The copy back costs the operator nothing that is in the checkout, or that was done there meanwhile.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
+import { chmodSync, existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { CLOSE_ISSUE, pause, stateOf, type Office } from "./rig/office.ts";
-import { newProject } from "./rig/project.ts";
+import { CLOSE_ISSUE, type ENGINES, pause, stateOf, type Office } from "./rig/office.ts";
+import { newProject, type Project } from "./rig/project.ts";
+import { SOME_WORK } from "./stops.ts";
 
 const LINES = "1\n2\n3\n4\n5\n";
 
@@ -67,4 +68,105 @@ export function checkout(office: Office) {
     const { lease } = await office.recover(local, issueId, project);
     assert.equal(project.git("show", `sandbox/${lease}/uncommitted-work:clashing`), "agent");
   });
+
+  test("what the operator had not committed before the run is as it was, or else is set aside", async () => {
+    const files = ["hidden", "hidden-and-edited", "private", "renamed", "reverted", "staged"];
+    const project = newProject(Object.fromEntries(files.map((name) => [name, LINES])));
+    const operators = `operator\n${LINES}`;
+    project.write({ hidden: operators, "hidden-and-edited": operators, reverted: operators });
+    project.write({ scratch: operators, staged: operators });
+    project.git("update-index", "--skip-worktree", "hidden");
+    project.git("update-index", "--assume-unchanged", "hidden-and-edited");
+    project.git("add", "staged");
+    project.git("restore", "--source=HEAD", "--worktree", "staged");
+    project.git("mv", "renamed", "new-name");
+    chmodSync(join(project.cwd, "private"), 0o600);
+
+    const shell = "git checkout reverted; rm scratch; echo agent >>hidden-and-edited";
+    const environment = await site.addEnvironment(local.config);
+    const steps = [{ shell }, CLOSE_ISSUE];
+    const { run } = await office.assign(environment, { agent, engine: "cli", steps, project });
+    const { providerLeaseId } = await run.ended("succeeded");
+    assert.equal(project.git("status", "--short"), "R  renamed -> new-name\nMM staged");
+    assert.deepEqual(["hidden", "hidden-and-edited"].map(project.read), [operators, `${operators}agent\n`]);
+    assert.equal(statSync(join(project.cwd, "private")).mode & 0o777, 0o600);
+    assert.equal(await stateOf(local, providerLeaseId), "ended");
+
+    const line = await site.logged(providerLeaseId, 'not committed: "reverted", "scratch".');
+    project.git(.../`git (.*) FILE`/.exec(line)![1].split(" "), "reverted", "scratch");
+    assert.deepEqual(["reverted", "scratch"].map(project.read), [operators, operators]);
+  });
+
+  test("each kind of clash is named, and costs neither side its version", async () => {
+    const tracked = ["build/clashing", "build/other", "deleted", "edited", "folder/tracked"];
+    const project = newProject({
+      ".gitignore": ".env\n",
+      ...Object.fromEntries(tracked.map((name) => [name, LINES])),
+    });
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", project.cwd, "module");
+    project.git("commit", "--message=Add a submodule");
+    project.write({ "folder/.env": "operator" });
+    const silence = pause();
+    const shell = `echo agent | tee build/clashing build/other; git commit -am Work
+      rm -r edited folder; echo agent | tee deleted folder module/sum.js`;
+    const environment = await site.addEnvironment(local.config);
+    const steps = [{ shell }, silence.step, CLOSE_ISSUE];
+    const { run, issueId } = await office.assign(environment, { agent, engine: "cli", steps, project });
+    await silence.reached();
+    project.write({ "build/clashing": "operator", edited: "operator" });
+    rmSync(join(project.cwd, "deleted"));
+    silence.goOn();
+    const { providerLeaseId } = await run.ended("succeeded");
+
+    assert.equal(project.git("status", "--short"), " M build/clashing\n D deleted\n M edited");
+    assert.deepEqual(["folder/.env", "build/other"].map(project.read), ["operator", "agent\n"]);
+    assert.match(
+      await site.logged(providerLeaseId, "keeps its own version"),
+      /agent's: "build\/clashing", "deleted", "edited", "folder", "module\/sum.js"$/,
+    );
+    const { lease } = await office.recover(local, issueId, project);
+    for (const name of ["build/clashing", "deleted", "folder", "module/sum.js"])
+      assert.equal(project.git("show", `sandbox/${lease}/uncommitted-work:${name}`), "agent");
+  });
+
+  const UPHEAVALS: [string, (typeof ENGINES)[number], RegExp, (project: Project) => unknown][] = [
+    [
+      "in the middle of a merge",
+      "acp",
+      /a merge, a rebase or the like is under way/,
+      (project) => project.git("merge", "--no-commit", "other"),
+    ],
+    [
+      "on a branch that lacks the run's first commit",
+      "cli",
+      /lacks the commit that the run began with/,
+      (project) => project.git("switch", "other"),
+    ],
+  ];
+  for (const [where, engine, reason, upset] of UPHEAVALS) {
+    test(`an operator who is ${where} is left in peace, and the work is kept`, async () => {
+      const project = newProject();
+      for (const branch of ["other", "main"]) {
+        project.git("switch", "--force-create", branch, "main");
+        project.write({ [`${branch}.txt`]: branch });
+        project.git("add", ".");
+        project.git("commit", `--message=On ${branch}`);
+      }
+      const silence = pause();
+      const environment = await site.addEnvironment(local.config);
+      const steps = [SOME_WORK, silence.step, CLOSE_ISSUE];
+      const { run, issueId, agentId } = await office.assign(environment, { agent, engine, steps, project });
+      await silence.reached();
+      await office.wakeNoMore(agentId);
+      upset(project);
+      const state = () => project.git("status", "--porcelain=v2", "--branch");
+      const before = state();
+      silence.goOn();
+      const { lease } = await office.recover(local, issueId, project);
+      assert.equal(state(), before);
+      assert.match(await site.logged(lease, "was not copied back"), reason);
+      assert.equal(project.git("show", `sandbox/${lease}/uncommitted-work:uncommitted.txt`), "two");
+      await run.ended(engine === "cli" ? "failed" : "succeeded");
+    });
+  }
 }

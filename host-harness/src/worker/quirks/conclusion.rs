@@ -1,17 +1,19 @@
 //! The end of a run, of which the host says nothing while it keeps a sandbox warm: whether it got
 //! all of the work, and whether the issue still needs the sandbox.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use host_harness::git::Repository;
-use host_harness::{Command, Observer, Severity, Status};
+use host_harness::git::SetAside;
+use host_harness::{Command, Error, Observer, Result, Severity, Status};
 
-use super::copy_back::PASSED_OVER;
+use super::checkout::PASSED_OVER;
 use super::run::{CopyBack, Run};
 
 const CHECK_MS: u64 = 20_000;
 const ISSUE_MS: u64 = 10_000;
-/// How many files a warning names.
+/// How many files a line of the log names.
 const MOST_NAMED: usize = 10;
 const READ_ISSUE: &str = r#"
 const { API_URL, API_KEY, ISSUE } = process.env;
@@ -53,44 +55,54 @@ impl Run {
             self.notes().route = None;
             self.notes().api = None;
             self.notes().keys = Default::default();
-            let fetched = match &copy_back {
-                Some(copy_back) => self.has_left_nothing(copy_back, &*log).await,
-                None => false,
-            };
-            let environment = self.environment.clone().observed_by(log.clone());
-            if let Err(error) = environment.conclude(&self.lease, fetched).await {
+            let warn = |error: &Error| {
                 let message = format!("the run on lease {} is over, but {error}", self.lease.id);
                 log.log(Severity::Warning, &message);
-            }
+            };
+            let fetched = match copy_back.as_deref() {
+                Some(Ok(copy_back)) => self.finish_copy_back(copy_back, &*log).await,
+                Some(Err(error)) => Err(error.clone()),
+                None => Ok(false),
+            };
+            let fetched = fetched.inspect_err(warn).unwrap_or(false);
+            let environment = self.environment.clone().observed_by(log.clone());
+            _ = environment.conclude(&self.lease, fetched).await.inspect_err(warn);
         };
         self.conclusion().get_or_init(conclude).await;
         true
     }
 
-    async fn has_left_nothing(&self, copy_back: &CopyBack, log: &dyn Observer) -> bool {
-        let CopyBack { checkout, not_taken } = copy_back;
-        if !not_taken.is_empty() {
-            let names = not_taken.iter().take(MOST_NAMED).map(|path| format!("{path:?}"));
+    /// Says whether the project now has all of the agent's work.
+    async fn finish_copy_back(&self, copy_back: &CopyBack, log: &dyn Observer) -> Result<bool> {
+        let (CopyBack { checkout, not_taken }, lease) = (copy_back, &self.lease.id);
+        let mut clashing = BTreeSet::from_iter(not_taken.iter().cloned());
+        if let Some(checkout) = checkout {
+            if let Some(SetAside { commit, files }) = &checkout.set_aside
+                && !files.is_empty()
+            {
+                let message = format!(
+                    "the run on lease {lease} changed or deleted files that were not committed: {}. To have one as it was, run `git restore --source={commit:.12} FILE` in the project's folder",
+                    names(files)
+                );
+                log.log(Severity::Info, &message);
+            }
+            clashing.extend(checkout.put_right().await?);
+        }
+        if !clashing.is_empty() {
             let message = format!(
-                "after the run on lease {}, the project keeps its own version of these files, and not the agent's: {}{}",
-                self.lease.id,
-                Vec::from_iter(names).join(", "),
-                if not_taken.len() > MOST_NAMED { " and more" } else { "" },
+                "after the run on lease {lease}, the project keeps its own version of these files, and not the agent's: {}",
+                names(&Vec::from_iter(clashing))
             );
             log.log(Severity::Warning, &message);
         }
         let script = ["sh", "-ec", include_str!("leftovers.sh"), "sh"];
         let script = Command::new(script.into_iter().chain(PASSED_OVER));
         let head = self.output_of(Command { timeout_ms: Some(CHECK_MS), ..script }).await;
-        let mut has_all = head.is_some() && not_taken.is_empty();
-        if let Some((top, before)) = checkout {
-            let Ok(repository) = Repository::around(top).await else { return false };
-            // The host has moved the branch, and left these folders' files as they were.
-            has_all &= repository.update_folders(&PASSED_OVER, before).await.is_ok();
-            // It drops an agent's commits if they clash with some that the project got meanwhile.
-            has_all &= repository.has_work_of(head.unwrap_or_default().trim()).await;
-        }
-        has_all
+        Ok(match (head.filter(|_| not_taken.is_empty()), checkout) {
+            // The host drops an agent's commits if they clash with some that the project got meanwhile.
+            (Some(head), Some(checkout)) => checkout.repository.has_work_of(head.trim()).await,
+            (head, _) => head.is_some(),
+        })
     }
 
     /// None unless it succeeds.
@@ -99,6 +111,11 @@ impl Run {
         let output = self.environment.output(&self.lease, &command, b"").await.ok()?;
         (output.status == Status::Exited(0)).then(|| String::from_utf8_lossy(&output.stdout).into())
     }
+}
+
+fn names(paths: &[PathBuf]) -> String {
+    let names = Vec::from_iter(paths.iter().take(MOST_NAMED).map(|path| format!("{path:?}")));
+    names.join(", ") + if paths.len() > MOST_NAMED { " and more" } else { "" }
 }
 
 #[cfg(test)]

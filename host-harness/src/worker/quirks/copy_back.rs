@@ -1,5 +1,6 @@
 //! The host's copy back, with what it would lose on either side put right.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -7,22 +8,21 @@ use std::time::UNIX_EPOCH;
 use host_harness::git::Repository;
 use host_harness::{Command, Error, ErrorKind, Mapping, Result, Status};
 
+use super::checkout::{self, Checkout};
 use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
+use super::listing::Listing;
 use super::run::{CopyBack, Run};
-use super::staging::{Listing, Staging};
+use super::staging::{Findings, Staging};
 use super::{archive, origin};
 
 const LISTING_MS: u64 = 120_000;
-/// The host copies no file from under a folder of these names, whether or not git ignores it.
-pub const PASSED_OVER: [&str; 9] =
-    ["build", "coverage", "dist", "out", "vendor", ".cache", ".next", ".turbo", "node_modules"];
 
 impl Run {
     pub async fn after_push(&self, pushed: &[Mapping]) -> Result<()> {
         if let Some(clone) = pushed.iter().find(|it| it.target.ends_with(HISTORY_ARCHIVE)) {
             let read_note = |it: &PathBuf| archive::content_of(it, Path::new(origin::FETCH_NOTE));
             let note = on_files(&Arc::new(clone.source.clone()), read_note).await?;
-            self.notes().checkout = origin::checkout_in(&note);
+            self.notes().cloned = origin::checkout_in(&note);
         }
         if pushed.iter().any(|mapping| mapping.target.ends_with(WORKSPACE_ARCHIVE)) {
             let began = self.began().duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -48,54 +48,52 @@ impl Run {
         self.restore_keys(pulled).await?;
         let workspace = self.lease.remote_cwd().unwrap_or_default();
         if let Some(mapping) = pulled.iter().find(|it| it.source == Path::new(&workspace)) {
-            let copy_back = self.amend_copy(mapping).await?;
-            self.notes().copy_back = Some(copy_back);
+            let copy_back = self.amend_copy(mapping).await;
+            let outcome = copy_back.as_ref().map(drop).map_err(Error::clone);
+            self.notes().copy_back = Some(Arc::new(copy_back));
+            return outcome;
         }
         Ok(())
     }
 
     async fn amend_copy(&self, mapping: &Mapping) -> Result<CopyBack> {
         let listing = Listing::read(&self.list(&["since"]).await?);
-        let Some(checkout) = self.checkout(&listing)? else { return Ok(CopyBack::default()) };
-        let excluded = mapping.exclude.iter().map(PathBuf::from).collect();
-        let staging =
-            Arc::new(Staging { copy: mapping.target.clone(), checkout, listing, excluded });
-        let contested = on_files(&staging, Staging::amend).await?;
-        let repository = match staging.listing.base.is_empty() {
-            true => None,
-            false => Repository::around(&staging.checkout).await.ok(),
-        };
-        let mut not_taken = Vec::new();
-        for path in contested {
-            let merged = match repository.as_ref().filter(|_| staging.has_two_files(&path)) {
-                Some(repository) => {
-                    let agents = staging.copy.join(&path);
-                    repository.merge_into(&agents, &path, &staging.listing.base).await.is_ok()
-                }
-                None => false,
-            };
-            if !merged {
-                not_taken.push(path.clone());
-                on_files(&staging, move |it| it.keep_operators(&path)).await?;
+        let Some(checkout) = self.folder(&listing)? else { return Ok(CopyBack::default()) };
+        let (mut repository, mut hidden_from_git) = (None, HashSet::new());
+        if !listing.base.is_empty() {
+            let repository = repository.insert(Repository::around(&checkout).await?);
+            if let Some(obstacle) = checkout::obstacle(repository, &listing.base).await? {
+                return Err(refusal(obstacle));
             }
+            hidden_from_git = repository.hidden_files().await?;
         }
+        let (copy, excluded) = (mapping.target.clone(), mapping.exclude.iter().map(PathBuf::from));
+        let excluded = excluded.collect();
+        let staging = Arc::new(Staging { copy, checkout, listing, excluded, hidden_from_git });
+        let Findings { contested, replaced } = on_files(&staging, Staging::amend).await?;
+        let not_taken = settle(&staging, repository.as_ref(), contested).await?;
         let checkout = match repository {
-            Some(repository) => Some((repository.top().into(), repository.head().await?)),
+            Some(repository) => Some(Checkout::save(repository, &replaced, &self.lease.id).await?),
             None => None,
         };
         Ok(CopyBack { checkout, not_taken })
     }
 
     /// The folder that the host will lay the copy over. None for a plain folder that it has not named.
-    fn checkout(&self, listing: &Listing) -> Result<Option<PathBuf>> {
+    fn folder(&self, listing: &Listing) -> Result<Option<PathBuf>> {
         let metadata = self.lease.metadata_json();
         let named = metadata["workspaceRealization"]["local"]["path"].as_str().map(PathBuf::from);
-        let cloned = self.notes().checkout.clone();
+        let cloned = self.notes().cloned.clone();
+        if cloned.is_some() && listing.base.is_empty() {
+            return Err(refusal(
+                "the sandbox has lost its list of what was sent, ~/.evermore-sent",
+            ));
+        }
         match cloned.or_else(|| named.filter(|folder| listing.is_of(folder))) {
-            None if !listing.base.is_empty() => Err(failure(
-                "the worker does not know which folder that is, as after a restart".into(),
+            None if !listing.base.is_empty() => Err(refusal(
+                "the worker can't tell which folder is the project's, as after a restart",
             )),
-            checkout => Ok(checkout),
+            folder => Ok(folder),
         }
     }
 
@@ -114,6 +112,29 @@ impl Run {
     }
 }
 
+/// Merges what git can. Of the rest it keeps the operator's version, and gives the paths.
+async fn settle(
+    staging: &Arc<Staging>,
+    repository: Option<&Repository>,
+    contested: Vec<PathBuf>,
+) -> Result<Vec<PathBuf>> {
+    let mut not_taken = Vec::new();
+    for path in contested {
+        let merged = match repository.filter(|_| staging.has_two_files(&path)) {
+            Some(repository) => {
+                let agents = staging.copy.join(&path);
+                repository.merge_into(&agents, &path, &staging.listing.base).await.is_ok()
+            }
+            None => false,
+        };
+        if !merged {
+            not_taken.push(path.clone());
+            on_files(staging, move |it| it.keep_operators(&path)).await?;
+        }
+    }
+    Ok(not_taken)
+}
+
 async fn on_files<Files: Send + Sync + 'static, T: Send + 'static>(
     files: &Arc<Files>,
     work: impl FnOnce(&Files) -> std::io::Result<T> + Send + 'static,
@@ -123,7 +144,11 @@ async fn on_files<Files: Send + Sync + 'static, T: Send + 'static>(
     done.map_err(std::io::Error::from).flatten().map_err(|cause| failure(cause.to_string()))
 }
 
+fn refusal(cause: &str) -> Error {
+    let message = format!("the agent's work was not copied back, because {cause}");
+    Error::new(ErrorKind::Other, "copy_back_refused", message)
+}
+
 fn failure(cause: String) -> Error {
-    let message = format!("the workspace could not be compared with the project's folder: {cause}");
-    Error::new(ErrorKind::Other, "comparison_failed", message)
+    refusal(&format!("it could not be compared with the project's folder: {cause}"))
 }

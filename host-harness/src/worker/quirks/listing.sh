@@ -1,11 +1,11 @@
 # Run in the workspace. `listing.sh sent TIME` notes what the host has just sent. `listing.sh since`
-# prints that note and what the agent has done, each entry as a letter, a value and a NUL.
+# prints that note and what is there now, each entry as a letter, a value and a NUL.
 note=$HOME/.evermore-sent
+# A file's value is a stamp, a slash and its path. The inode tells a file from one that was moved there.
 list() {
-  letter=$1
-  shift
-  find . \( -path ./.git -o -name node_modules -o -name .paperclip-runtime -o -name .evermore-runtime \) \
-    -prune -o "$@" -printf "$letter%P\\0"
+  find . -mindepth 1 \
+    \( -path ./.git -o -name node_modules -o -name .paperclip-runtime -o -name .evermore-runtime \) \
+    -prune -o -printf "$1%i:%s:%C@/%P\\0"
 }
 
 if [ "$1" = sent ]; then
@@ -16,5 +16,4 @@ elif [ -f "$note" ]; then
   cat "$note"
   # The agent may have left a folder that can't be read.
   list p || true
-  list c ! -type d -cnewer "$note" || true
 fi

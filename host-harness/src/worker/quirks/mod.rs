@@ -4,6 +4,7 @@
 //! Any other command runs as it is. `tests/host/quirks.test.ts` fails when a quirk has gone.
 
 mod archive;
+mod checkout;
 mod commands;
 mod conclusion;
 mod copy_back;
@@ -11,6 +12,7 @@ mod forms;
 mod git;
 mod keys;
 mod launch;
+mod listing;
 mod origin;
 #[cfg(target_os = "linux")]
 pub mod orphans;

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use host_harness::{Environment, Lease, Result, RunTerms};
 use tokio::sync::OnceCell;
 
+use super::checkout::Checkout;
 use super::keys::Keys;
 use super::route::Route;
 use super::session::Session;
@@ -39,19 +40,19 @@ pub(super) struct Notes {
     /// How the agent reaches the host's API.
     pub api: Option<HostApi>,
     /// The repository that the host has sent a clone of.
-    pub checkout: Option<PathBuf>,
+    pub cloned: Option<PathBuf>,
     pub was_launched: bool,
-    /// Set if the host has taken the workspace since the agent was launched.
-    pub copy_back: Option<CopyBack>,
+    /// Set if the host has asked for the workspace since the agent was launched.
+    pub copy_back: Option<Arc<Result<CopyBack>>>,
     pub issue_is_closed: bool,
     pub was_released: bool,
 }
 
 /// What is known of a copy back once the files have been handed to the host.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct CopyBack {
-    /// The operator's repository, and its commit before the host takes the agent's.
-    pub checkout: Option<(PathBuf, String)>,
+    /// None for a project that is no repository.
+    pub checkout: Option<Checkout>,
     /// The files whose version by the agent is not in the checkout.
     pub not_taken: Vec<PathBuf>,
 }

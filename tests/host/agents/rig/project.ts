@@ -1,8 +1,8 @@
 // The operator's project: an ES module with a test that fails.
 
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { account, handOver } from "../../rig/account.ts";
 import { folder } from "../../rig/scratch.ts";
 
@@ -33,14 +33,15 @@ export function newProject(files: Record<string, string> = {}) {
   const git = (...args: string[]) => execFileSync("git", [...identity, ...args], options).trimEnd();
   const read = (name: string) => readFileSync(join(cwd, name), "utf8");
 
+  /** As the host's user, since handing the folder over again would make every file look changed. */
   function write(files: Record<string, string>) {
     for (const [name, text] of Object.entries(files)) {
-      mkdirSync(dirname(join(cwd, name)), { recursive: true });
-      writeFileSync(join(cwd, name), text);
+      const script = 'mkdir -p "$(dirname "$1")" && cat >"$1"';
+      execFileSync("sh", ["-c", script, "sh", name], { ...options, input: text });
     }
-    handOver(cwd);
   }
 
+  handOver(cwd);
   write({ ...FILES, ...files });
   git("init", "--initial-branch=main");
   git("add", ".");

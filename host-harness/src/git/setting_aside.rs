@@ -1,0 +1,80 @@
+//! Saving uncommitted work that is about to be overwritten, in a commit of the same shape as a stash.
+
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::program::{Git, local_failure, path_in, records};
+use super::repository::Repository;
+use crate::error::Result;
+
+/// It names the latest such commit, and its reflog the earlier ones.
+const REF: &str = "refs/before-copy-back";
+const IDENTITY: [&str; 4] =
+    ["-c", "user.name=host-harness", "-c", "user.email=host-harness@localhost"];
+
+pub struct SetAside {
+    /// Its first parent is what was checked out, and its second has what was staged.
+    pub commit: String,
+    /// The working files in it that differ from the first parent's.
+    pub files: Vec<PathBuf>,
+}
+
+impl Repository {
+    /// Saves the index and these working files, and changes neither. None if all that is committed.
+    pub async fn set_aside(&self, files: &[PathBuf], reason: &str) -> Result<Option<SetAside>> {
+        let folder = tempfile::tempdir().map_err(local_failure)?;
+        let (index, fresh) = (folder.path().join("index"), folder.path().join("fresh"));
+        let on = |index: &Path, arguments: &[&str]| {
+            self.git(["-c", "core.safecrlf=false"]).args(arguments).env("GIT_INDEX_FILE", index)
+        };
+        tokio::fs::copy(self.path_of("index").await?, &index).await.map_err(local_failure)?;
+        let staged = id_from(on(&index, &["write-tree"])).await?;
+        // A new index has no mark that would make git pass over a file.
+        on(&fresh, &["read-tree", &staged]).output().await?;
+        let names = files.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
+        let add = on(&fresh, &["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
+        add.fed(&Vec::from_iter(names).concat()).await?;
+        let working = id_from(on(&fresh, &["write-tree"])).await?;
+
+        let uncommitted = self.paths_changed("HEAD", &working).await?;
+        let files = Vec::from_iter(files.iter().filter(|it| uncommitted.contains(*it)).cloned());
+        if files.is_empty() && self.paths_changed("HEAD", &staged).await?.is_empty() {
+            return Ok(None);
+        }
+        let commit = |tree: &str| {
+            let commit = ["commit-tree", "--no-gpg-sign", "-m", reason, tree, "-p", "HEAD"];
+            self.git(IDENTITY).args(commit)
+        };
+        let staged = id_from(commit(&staged)).await?;
+        let commit = id_from(commit(&working).args(["-p", &staged])).await?;
+        let keep = ["update-ref", "--create-reflog", "-m", reason, REF, &commit];
+        self.git(IDENTITY).args(keep).output().await?;
+        Ok(Some(SetAside { commit, files }))
+    }
+
+    /// Stages again what was staged then, except for the files that have been committed since.
+    pub async fn stage_again(&self, SetAside { commit, .. }: &SetAside) -> Result<()> {
+        let (head, staged) = (format!("{commit}^1"), format!("{commit}^2"));
+        let committed = self.paths_changed(&head, "HEAD").await?;
+        let changes = self.git(["diff-tree", "-r", "-z", &head, &staged]).output().await?;
+        let mut entries = Vec::new();
+        for [change, path] in Vec::from_iter(records(&changes, 0)).as_chunks().0 {
+            if let [_, mode, _, id, _] = Vec::from_iter(records(change, b' '))[..]
+                && !committed.contains(&path_in(path))
+            {
+                entries.extend([mode, b" ", id, b"\t", path, b"\0"].concat());
+            }
+        }
+        self.git(["update-index", "-z", "--index-info"]).fed(&entries).await.map(drop)
+    }
+
+    async fn paths_changed(&self, from: &str, to: &str) -> Result<HashSet<PathBuf>> {
+        let names = self.git(["diff-tree", "-r", "-z", "--name-only", from, to, "--"]);
+        Ok(records(&names.output().await?, 0).map(path_in).collect())
+    }
+}
+
+async fn id_from(git: Git) -> Result<String> {
+    Ok(String::from_utf8_lossy(&git.line().await?).into())
+}
