@@ -40,6 +40,11 @@ const QUIRKS: [what: string, file: string, sign: RegExp][] = [
     /\["fetch", "--depth=1", input\.localDir, tempRef\]/,
   ],
   [
+    "removes its copy of the workspace once it has applied that",
+    RUNTIME,
+    /withTempDir\("paperclip-sandbox-restore-"/,
+  ],
+  [
     "resets the checkout's index",
     "adapter-utils/dist/git-workspace-sync.js",
     /input\.localDir, \["reset", "--quiet", "HEAD", "--", "\."\]/,

@@ -1,6 +1,6 @@
 //! Joining a sandbox's changes to what a repository has got meanwhile.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +11,8 @@ use crate::error::Result;
 /// What git keeps beside `HEAD` while an operation waits for the user.
 const OPERATIONS: [&str; 5] =
     ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+/// So many fit on a command line.
+const PATHS_AT_ONCE: usize = 200;
 
 impl Repository {
     /// Whether a merge, a rebase or the like waits for the user, or a conflict does.
@@ -41,50 +43,83 @@ impl Repository {
         ancestry.output().await.is_ok() || files.output().await.is_ok()
     }
 
+    /// Whether HEAD has anything at `path`.
+    pub async fn has_committed(&self, path: &Path) -> bool {
+        let listing = self.git(["--literal-pathspecs", "ls-tree", "HEAD", "--"]).args([path]);
+        listing.output().await.is_ok_and(|entries| !entries.is_empty())
+    }
+
     /// Adds to the file `other` what the working file `path` has changed since the commit `base`.
     /// It fails, and leaves `other` as it was, if the two clash.
     pub async fn merge_into(&self, other: &Path, path: &Path, base: &str) -> Result<()> {
         let mut name = OsString::from(format!("{base}:"));
         name.push(path);
         let original = self.git(["cat-file", "--end-of-options", "blob"]).args([name]);
-        let original = original.output().await?;
+        let (original, working) = (original.output().await?, self.top().join(path));
+        let ours = tokio::fs::read(&working).await.map_err(local_failure)?;
+        let theirs = tokio::fs::read(other).await.map_err(local_failure)?;
+        // Git may have checked the file out with other line ends than it stores.
+        let is_converted = has_crlf(&ours) && !has_crlf(&original);
+        let [original, theirs] =
+            [original, theirs].map(|text| if is_converted { with_crlf(&text) } else { text });
         // Git would not merge a binary file even then.
-        if tokio::fs::read(self.top().join(path)).await.is_ok_and(|now| now == original) {
+        if ours == original {
             return Ok(());
         }
-        let file = tempfile::NamedTempFile::new().map_err(local_failure)?;
-        tokio::fs::write(&file, original).await.map_err(local_failure)?;
-        let sides = [other, file.path(), &self.top().join(path)].map(OsString::from);
+        let scratch = tempfile::tempdir().map_err(local_failure)?;
+        let sides = [scratch.path().join("theirs"), scratch.path().join("original"), working];
+        for (side, text) in sides.iter().zip([theirs, original]) {
+            tokio::fs::write(side, text).await.map_err(local_failure)?;
+        }
         let merged = self.git(["merge-file", "--stdout", "--"]).args(sides).output().await?;
         tokio::fs::write(other, merged).await.map_err(local_failure)
     }
 
-    /// Gives the working files under folders of these names the changes from the commit `before` to
-    /// HEAD. It returns the files to which those don't apply, and leaves them as they are.
-    pub async fn update_folders(&self, names: &[&str], before: &str) -> Result<Vec<PathBuf>> {
-        let folders =
-            Vec::from_iter(names.iter().map(|name| format!(":(glob)**/{name}/**").into()));
+    /// Gives the working files that are `wanted` the changes from the commit `before` to HEAD. It
+    /// returns the files to which those don't apply, and leaves them as they are.
+    pub async fn update_files(
+        &self,
+        before: &str,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<PathBuf>> {
+        let changed = self.paths_changed(before, "HEAD").await?;
+        let changed = Vec::from_iter(changed.into_iter().filter(|path| wanted(path)));
         let mut clashing = Vec::new();
-        if self.apply_changes(before, &folders).await.is_err() {
-            let changed = self.git(["diff-tree", "-r", "-z", "--name-only", before, "HEAD", "--"]);
-            for path in records(&changed.args(folders).output().await?, 0).map(path_in) {
-                let mut pattern = OsString::from(":(literal)");
-                pattern.push(&path);
-                if self.apply_changes(before, &[pattern]).await.is_err() {
-                    clashing.push(path);
+        for batch in changed.chunks(PATHS_AT_ONCE) {
+            if self.apply_changes(before, batch).await.is_ok() {
+                continue;
+            }
+            for path in batch.chunks(1) {
+                if self.apply_changes(before, path).await.is_err() {
+                    clashing.extend_from_slice(path);
                 }
             }
         }
         Ok(clashing)
     }
 
-    /// It changes all the files that match, or none.
-    async fn apply_changes(&self, before: &str, patterns: &[OsString]) -> Result<()> {
-        let changes = self.git(["diff-tree", "--patch", "--binary", before, "HEAD", "--"]);
-        let patch = changes.args(patterns).output().await?;
-        if !patch.is_empty() {
-            self.git(["apply", "--whitespace=nowarn"]).fed(&patch).await?;
-        }
-        Ok(())
+    /// It changes all of these files, or none.
+    async fn apply_changes(&self, before: &str, paths: &[PathBuf]) -> Result<()> {
+        let changes = ["--literal-pathspecs", "diff-tree", "--patch", "--binary", before, "HEAD"];
+        let patch = self.git(changes).args(["--"]).args(paths).output().await?;
+        self.git(["apply", "--whitespace=nowarn"]).fed(&patch).await.map(drop)
     }
+
+    pub(super) async fn paths_changed(&self, from: &str, to: &str) -> Result<BTreeSet<PathBuf>> {
+        let names = self.git(["diff-tree", "-r", "-z", "--name-only", from, to, "--"]);
+        Ok(records(&names.output().await?, 0).map(path_in).collect())
+    }
+}
+
+fn has_crlf(text: &[u8]) -> bool {
+    text.windows(2).any(|pair| pair == b"\r\n")
+}
+
+fn with_crlf(text: &[u8]) -> Vec<u8> {
+    let lines = text.split_inclusive(|byte| *byte == b'\n');
+    let converted = lines.flat_map(|line| match line.strip_suffix(b"\n") {
+        Some(content) if !content.ends_with(b"\r") => [content, b"\r\n"],
+        _ => [line, b""],
+    });
+    converted.flatten().copied().collect()
 }

@@ -1,6 +1,5 @@
 //! Saving uncommitted work that is about to be overwritten, in a commit of the same shape as a stash.
 
-use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -21,10 +20,17 @@ pub struct SetAside {
 }
 
 impl Repository {
-    /// Saves the index and these working files, and changes neither. None if all that is committed.
-    pub async fn set_aside(&self, files: &[PathBuf], reason: &str) -> Result<Option<SetAside>> {
-        let folder = tempfile::tempdir().map_err(local_failure)?;
-        let (index, fresh) = (folder.path().join("index"), folder.path().join("fresh"));
+    /// Saves the index and these files of `folder`, and changes neither. None if all that is committed.
+    pub async fn set_aside(
+        &self,
+        folder: &Path,
+        files: &[PathBuf],
+        reason: &str,
+    ) -> Result<Option<SetAside>> {
+        let scratch = tempfile::tempdir().map_err(local_failure)?;
+        let (index, fresh) = (scratch.path().join("index"), scratch.path().join("fresh"));
+        let from_top =
+            |file: &PathBuf| folder.strip_prefix(self.top()).unwrap_or(folder).join(file);
         let on = |index: &Path, arguments: &[&str]| {
             self.git(["-c", "core.safecrlf=false"]).args(arguments).env("GIT_INDEX_FILE", index)
         };
@@ -32,13 +38,14 @@ impl Repository {
         let staged = id_from(on(&index, &["write-tree"])).await?;
         // A new index has no mark that would make git pass over a file.
         on(&fresh, &["read-tree", &staged]).output().await?;
-        let names = files.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
+        let names = files.iter().map(|it| [from_top(it).as_os_str().as_bytes(), b"\0"].concat());
         let add = on(&fresh, &["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
         add.fed(&Vec::from_iter(names).concat()).await?;
         let working = id_from(on(&fresh, &["write-tree"])).await?;
 
         let uncommitted = self.paths_changed("HEAD", &working).await?;
-        let files = Vec::from_iter(files.iter().filter(|it| uncommitted.contains(*it)).cloned());
+        let files =
+            Vec::from_iter(files.iter().filter(|it| uncommitted.contains(&from_top(it))).cloned());
         if files.is_empty() && self.paths_changed("HEAD", &staged).await?.is_empty() {
             return Ok(None);
         }
@@ -67,11 +74,6 @@ impl Repository {
             }
         }
         self.git(["update-index", "-z", "--index-info"]).fed(&entries).await.map(drop)
-    }
-
-    async fn paths_changed(&self, from: &str, to: &str) -> Result<HashSet<PathBuf>> {
-        let names = self.git(["diff-tree", "-r", "-z", "--name-only", from, to, "--"]);
-        Ok(records(&names.output().await?, 0).map(path_in).collect())
     }
 }
 

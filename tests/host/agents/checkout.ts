@@ -1,6 +1,7 @@
 // The copy back costs the operator nothing that is in the checkout, or that was done there meanwhile.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { chmodSync, existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -46,23 +47,31 @@ export function checkout(office: Office) {
   });
 
   test("edits during a run are merged with the agent's, whose version of a clashing file is kept", async () => {
-    const project = newProject({ committed: LINES, edited: LINES, clashing: LINES });
+    const project = newProject({
+      ".gitattributes": "windows text eol=crlf\n",
+      ...Object.fromEntries(["committed", "edited", "clashing", "windows"].map((name) => [name, LINES])),
+    });
     project.git("clone", "--quiet", ".", "tools");
     const silence = pause();
-    const shell = "echo agent >>committed; git commit -am Work; echo agent | tee -a edited >clashing";
+    const shell = "echo agent >>committed; git commit -am Work; echo agent | tee -a edited windows >clashing";
     const environment = await site.addEnvironment(local.config);
     const steps = [{ shell }, silence.step, CLOSE_ISSUE];
     const { run, issueId } = await office.assign(environment, { agent, engine: "acp", steps, project });
     await silence.reached();
     const operators = `operator\n${LINES}`;
     project.write({ committed: operators, edited: operators, clashing: operators });
+    project.write({ windows: operators.replaceAll("\n", "\r\n") });
     project.git("commit", "--message=Meanwhile", "committed");
     silence.goOn();
     const { providerLeaseId } = await run.ended("succeeded");
 
     const merged = `${operators}agent\n`;
     assert.deepEqual(["committed", "edited", "clashing"].map(project.read), [merged, merged, operators]);
-    assert.equal(project.git("status", "--short", "--untracked-files=no"), " M clashing\n M edited");
+    assert.equal(
+      project.git("status", "--short", "--untracked-files=no"),
+      " M clashing\n M edited\n M windows",
+    );
+    assert.equal(project.read("windows"), merged.replaceAll("\n", "\r\n"));
     assert.equal(project.git("-C", "tools", "status", "--short", "--branch"), "## main...origin/main");
     assert.match(await site.logged(providerLeaseId, "keeps its own version"), /agent's: "clashing"$/);
     const { lease } = await office.recover(local, issueId, project);
@@ -98,16 +107,16 @@ export function checkout(office: Office) {
   });
 
   test("each kind of clash is named, and costs neither side its version", async () => {
-    const tracked = ["build/clashing", "build/other", "deleted", "edited", "folder/tracked"];
+    const tracked = ["build/clashing", "build/other", "deleted", "edited", "folder/tracked", "script/dist"];
     const project = newProject({
       ".gitignore": ".env\n",
       ...Object.fromEntries(tracked.map((name) => [name, LINES])),
     });
     project.git("-c", "protocol.file.allow=always", "submodule", "add", project.cwd, "module");
     project.git("commit", "--message=Add a submodule");
-    project.write({ "folder/.env": "operator" });
+    project.write({ ".env": "operator", "folder/.env": "operator" });
     const silence = pause();
-    const shell = `echo agent | tee build/clashing build/other; git commit -am Work
+    const shell = `echo agent | tee .env build/clashing build/other script/dist; git add -f .env; git commit -am Work
       rm -r edited folder; echo agent | tee deleted folder module/sum.js`;
     const environment = await site.addEnvironment(local.config);
     const steps = [{ shell }, silence.step, CLOSE_ISSUE];
@@ -118,15 +127,50 @@ export function checkout(office: Office) {
     silence.goOn();
     const { providerLeaseId } = await run.ended("succeeded");
 
-    assert.equal(project.git("status", "--short"), " M build/clashing\n D deleted\n M edited");
+    assert.equal(project.git("status", "--short"), " M .env\n M build/clashing\n D deleted\n M edited");
     assert.deepEqual(["folder/.env", "build/other"].map(project.read), ["operator", "agent\n"]);
     assert.match(
       await site.logged(providerLeaseId, "keeps its own version"),
-      /agent's: "build\/clashing", "deleted", "edited", "folder", "module\/sum.js"$/,
+      /agent's: ".env", "build\/clashing", "deleted", "edited", "folder", "module\/sum.js"$/,
     );
     const { lease } = await office.recover(local, issueId, project);
     for (const name of ["build/clashing", "deleted", "folder", "module/sum.js"])
       assert.equal(project.git("show", `sandbox/${lease}/uncommitted-work:${name}`), "agent");
+  });
+
+  test("two runs that end together on one folder both leave their work there", async () => {
+    // With many files, the host takes long enough over the first copy for the second to arrive.
+    const project = newProject({ shared: LINES });
+    execFileSync("sh", ["-c", "mkdir many && cd many && seq 2000 | xargs touch"], project.options);
+    project.git("add", ".");
+    project.git("commit", "--message=Add many files");
+    const environment = await site.addEnvironment(local.config);
+    const start = async (shell: string) => {
+      const silence = pause();
+      const steps = [{ shell }, CLOSE_ISSUE, silence.step];
+      const { run } = await office.assign(environment, { agent, engine: "cli", steps, project });
+      await silence.reached();
+      return { run, silence };
+    };
+    const runs = [await start("sed -i '1i first' shared"), await start("echo second >>shared")];
+    for (const { silence } of runs) silence.goOn();
+    for (const { run } of runs) await run.ended("succeeded");
+    assert.equal(project.read("shared"), `first\n${LINES}second\n`);
+  });
+
+  test("what an agent deletes in a subfolder of a repository is set aside too", async () => {
+    const repository = newProject({ "package/tracked": LINES });
+    repository.write({ "package/scratch": "operator" });
+    const cwd = join(repository.cwd, "package");
+    const environment = await site.addEnvironment(local.config);
+    const steps = [{ shell: "rm scratch; echo agent >tracked" }, CLOSE_ISSUE];
+    const project = { ...repository, cwd };
+    const { run } = await office.assign(environment, { agent, engine: "cli", steps, project });
+    const { providerLeaseId } = await run.ended("succeeded");
+    assert.equal(repository.git("status", "--short"), " M package/tracked");
+    await site.logged(providerLeaseId, 'not committed: "scratch".');
+    assert.equal(repository.git("show", "before-copy-back:package/scratch"), "operator");
+    assert.equal(await stateOf(local, providerLeaseId), "ended");
   });
 
   const UPHEAVALS: [string, (typeof ENGINES)[number], RegExp, (project: Project) => unknown][] = [

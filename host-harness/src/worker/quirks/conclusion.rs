@@ -1,15 +1,15 @@
 //! The end of a run, of which the host says nothing while it keeps a sandbox warm: whether it got
 //! all of the work, and whether the issue still needs the sandbox.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use host_harness::git::SetAside;
 use host_harness::{Command, Error, Observer, Result, Severity, Status};
 
-use super::checkout::PASSED_OVER;
-use super::run::{CopyBack, Run};
+use super::delivery::Delivery;
+use super::excluded::PASSED_OVER;
+use super::run::Run;
 
 const CHECK_MS: u64 = 20_000;
 const ISSUE_MS: u64 = 10_000;
@@ -59,9 +59,9 @@ impl Run {
                 let message = format!("the run on lease {} is over, but {error}", self.lease.id);
                 log.log(Severity::Warning, &message);
             };
-            let fetched = match copy_back.as_deref() {
-                Some(Ok(copy_back)) => self.finish_copy_back(copy_back, &*log).await,
-                Some(Err(error)) => Err(error.clone()),
+            let fetched = match copy_back {
+                Some(Ok(delivery)) => self.has_delivered(delivery.as_deref(), &*log).await,
+                Some(Err(error)) => Err(error),
                 None => Ok(false),
             };
             let fetched = fetched.inspect_err(warn).unwrap_or(false);
@@ -72,37 +72,42 @@ impl Run {
         true
     }
 
-    /// Says whether the project now has all of the agent's work.
-    async fn finish_copy_back(&self, copy_back: &CopyBack, log: &dyn Observer) -> Result<bool> {
-        let (CopyBack { checkout, not_taken }, lease) = (copy_back, &self.lease.id);
-        let mut clashing = BTreeSet::from_iter(not_taken.iter().cloned());
-        if let Some(checkout) = checkout {
-            if let Some(SetAside { commit, files }) = &checkout.set_aside
-                && !files.is_empty()
-            {
-                let message = format!(
-                    "the run on lease {lease} changed or deleted files that were not committed: {}. To have one as it was, run `git restore --source={commit:.12} FILE` in the project's folder",
-                    names(files)
-                );
-                log.log(Severity::Info, &message);
-            }
-            clashing.extend(checkout.put_right().await?);
-        }
-        if !clashing.is_empty() {
-            let message = format!(
-                "after the run on lease {lease}, the project keeps its own version of these files, and not the agent's: {}",
-                names(&Vec::from_iter(clashing))
-            );
-            log.log(Severity::Warning, &message);
+    /// Whether the project now has all of the agent's work.
+    async fn has_delivered(&self, delivery: Option<&Delivery>, log: &dyn Observer) -> Result<bool> {
+        if let Some(delivery) = delivery {
+            self.report(delivery, log).await?;
         }
         let script = ["sh", "-ec", include_str!("leftovers.sh"), "sh"];
         let script = Command::new(script.into_iter().chain(PASSED_OVER));
         let head = self.output_of(Command { timeout_ms: Some(CHECK_MS), ..script }).await;
-        Ok(match (head.filter(|_| not_taken.is_empty()), checkout) {
+        let head = head.filter(|_| delivery.is_none_or(|it| it.not_taken.is_empty()));
+        Ok(match (head, delivery.and_then(|it| it.checkout.as_ref())) {
             // The host drops an agent's commits if they clash with some that the project got meanwhile.
-            (Some(head), Some(checkout)) => checkout.repository.has_work_of(head.trim()).await,
+            (Some(head), Some(checkout)) => checkout.has_work_of(head.trim()).await,
             (head, _) => head.is_some(),
         })
+    }
+
+    async fn report(&self, delivery: &Delivery, log: &dyn Observer) -> Result<()> {
+        let lease = &self.lease.id;
+        let set_aside = delivery.checkout.as_ref().and_then(|it| it.set_aside.as_ref());
+        if let Some(SetAside { commit, files }) = set_aside.filter(|it| !it.files.is_empty()) {
+            let message = format!(
+                "the run on lease {lease} changed or deleted files that were not committed: {}. To have one as it was, run `git restore --source={commit:.12} FILE` in the project's folder",
+                names(files)
+            );
+            log.log(Severity::Info, &message);
+        }
+        let mut clashing = [delivery.not_taken.clone(), delivery.finish().await?].concat();
+        clashing.sort();
+        if !clashing.is_empty() {
+            let message = format!(
+                "after the run on lease {lease}, the project keeps its own version of these files, and not the agent's: {}",
+                names(&clashing)
+            );
+            log.log(Severity::Warning, &message);
+        }
+        Ok(())
     }
 
     /// None unless it succeeds.
@@ -149,6 +154,8 @@ mod tests {
             "echo idea >new; git stash --include-untracked",
             "mkdir -p src/build; echo idea >src/build/new",
             "echo idea >build/old",
+            "mkdir script; echo idea >script/coverage",
+            "rm -rf .git build; touch -d yesterday ~/.evermore-sent; touch out",
             "git worktree add --detach ../tree; echo idea >../tree/new",
             "git worktree add --detach ../tree; git -C ../tree commit --allow-empty -m Idea",
             "git init fork; git -C fork commit --allow-empty -m Idea",
@@ -166,6 +173,7 @@ mod tests {
             "git switch -c other; git commit --allow-empty -m Other",
             "git worktree add --detach ../tree",
             "git clone . copy",
+            "ln -s /tmp node_modules",
             "mkdir -p dist node_modules/a/build; touch dist/made node_modules/a/build/installed",
         ] {
             assert!(!leaves_work(script), "{script}");

@@ -9,9 +9,11 @@ use host_harness::git::Repository;
 use host_harness::{Command, Error, ErrorKind, Mapping, Result, Status};
 
 use super::checkout::{self, Checkout};
+use super::delivery::Delivery;
+use super::excluded::Excluded;
 use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
 use super::listing::Listing;
-use super::run::{CopyBack, Run};
+use super::run::Run;
 use super::staging::{Findings, Staging};
 use super::{archive, origin};
 
@@ -48,35 +50,44 @@ impl Run {
         self.restore_keys(pulled).await?;
         let workspace = self.lease.remote_cwd().unwrap_or_default();
         if let Some(mapping) = pulled.iter().find(|it| it.source == Path::new(&workspace)) {
-            let copy_back = self.amend_copy(mapping).await;
-            let outcome = copy_back.as_ref().map(drop).map_err(Error::clone);
-            self.notes().copy_back = Some(Arc::new(copy_back));
-            return outcome;
+            let delivery = self.amend_copy(mapping).await;
+            self.notes().copy_back = Some(delivery.clone());
+            delivery?;
         }
         Ok(())
     }
 
-    async fn amend_copy(&self, mapping: &Mapping) -> Result<CopyBack> {
+    async fn amend_copy(&self, mapping: &Mapping) -> Result<Option<Arc<Delivery>>> {
         let listing = Listing::read(&self.list(&["since"]).await?);
-        let Some(checkout) = self.folder(&listing)? else { return Ok(CopyBack::default()) };
-        let (mut repository, mut hidden_from_git) = (None, HashSet::new());
-        if !listing.base.is_empty() {
-            let repository = repository.insert(Repository::around(&checkout).await?);
-            if let Some(obstacle) = checkout::obstacle(repository, &listing.base).await? {
-                return Err(refusal(obstacle));
-            }
-            hidden_from_git = repository.hidden_files().await?;
+        let Some(folder) = self.folder(&listing)? else { return Ok(None) };
+        let folder = folder.canonicalize().map_err(|cause| failure(cause.to_string()))?;
+        let turn = self.turns.wait_for(&folder).await;
+        let repository = checkout::repository_of(&folder, &listing.base).await?;
+        if let Some(repository) = &repository
+            && let Some(obstacle) = checkout::obstacle(repository, &listing.base).await?
+        {
+            return Err(refusal(obstacle));
         }
-        let (copy, excluded) = (mapping.target.clone(), mapping.exclude.iter().map(PathBuf::from));
-        let excluded = excluded.collect();
-        let staging = Arc::new(Staging { copy, checkout, listing, excluded, hidden_from_git });
+        let cloned = repository.as_ref().filter(|_| !listing.base.is_empty());
+        let staging = Arc::new(Staging {
+            copy: mapping.target.clone(),
+            checkout: folder.clone(),
+            listing,
+            excluded: Excluded::new(&mapping.exclude),
+            hidden_from_git: match cloned {
+                Some(repository) => repository.hidden_files().await?,
+                None => HashSet::new(),
+            },
+        });
         let Findings { contested, replaced } = on_files(&staging, Staging::amend).await?;
-        let not_taken = settle(&staging, repository.as_ref(), contested).await?;
+        let not_taken = settle(&staging, cloned, contested).await?;
         let checkout = match repository {
-            Some(repository) => Some(Checkout::save(repository, &replaced, &self.lease.id).await?),
+            Some(it) => Some(Checkout::save(it, &folder, &replaced, &self.lease.id).await?),
             None => None,
         };
-        Ok(CopyBack { checkout, not_taken })
+        let delivery = Delivery::new(checkout, not_taken, staging.excluded.clone());
+        delivery.clone().finish_after(mapping.target.clone(), turn);
+        Ok(Some(delivery))
     }
 
     /// The folder that the host will lay the copy over. None for a plain folder that it has not named.

@@ -1,5 +1,5 @@
 # Run in the workspace after the host's copy back, which takes HEAD and most of the files. It fails if
-# there is other work, and otherwise prints HEAD. Arguments: the folders that the host passes over.
+# there is other work, and otherwise prints HEAD. Arguments: the names that the host passes over.
 git() {
   command git --no-optional-locks -c core.fsmonitor= "$@"
 }
@@ -22,7 +22,8 @@ done
 if [ ! -f .git/evermore-base ]; then
   [ -f "$HOME/.evermore-sent" ] || exit 0
   for name; do
-    none search -name .git -prune -o -path "*/$name/*" -type f -cnewer "$HOME/.evermore-sent" -print
+    none search -name .git -prune -o \( -path "*/$name/*" -o -name "$name" \) -type f \
+      -cnewer "$HOME/.evermore-sent" -print
   done
   exit
 fi
@@ -37,10 +38,11 @@ done
 
 for name; do
   shift
-  set -- "$@" ":(glob)**/$name/**"
+  set -- "$@" ":(glob)**/$name" ":(glob)**/$name/**"
 done
 none git status --porcelain --untracked-files=no -- "$@"
 # A project that does not ignore installed packages has not made them work.
-none git status --porcelain --untracked-files=all -- "$@" ':(glob,exclude)**/node_modules/**'
+none git status --porcelain --untracked-files=all -- "$@" \
+  ':(glob,exclude)**/node_modules' ':(glob,exclude)**/node_modules/**'
 
 git rev-parse HEAD

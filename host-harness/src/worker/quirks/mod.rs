@@ -8,6 +8,8 @@ mod checkout;
 mod commands;
 mod conclusion;
 mod copy_back;
+mod delivery;
+mod excluded;
 mod forms;
 mod git;
 mod keys;
@@ -22,6 +24,7 @@ mod route;
 mod run;
 mod session;
 mod staging;
+mod turns;
 mod variables;
 
 pub use self::commands::{Afterwards, Handling};

@@ -8,10 +8,11 @@ use std::time::SystemTime;
 use host_harness::{Environment, Lease, Result, RunTerms};
 use tokio::sync::OnceCell;
 
-use super::checkout::Checkout;
+use super::delivery::Delivery;
 use super::keys::Keys;
 use super::route::Route;
 use super::session::Session;
+use super::turns::Turns;
 use super::variables::HostApi;
 
 /// How many runs are remembered. The host never releases one that it keeps warm.
@@ -22,6 +23,7 @@ pub struct Run {
     pub environment: Environment,
     pub lease: Lease,
     memory: Arc<Memory>,
+    pub(super) turns: Arc<Turns>,
 }
 
 #[derive(Default)]
@@ -42,44 +44,39 @@ pub(super) struct Notes {
     /// The repository that the host has sent a clone of.
     pub cloned: Option<PathBuf>,
     pub was_launched: bool,
-    /// Set if the host has asked for the workspace since the agent was launched.
-    pub copy_back: Option<Arc<Result<CopyBack>>>,
+    /// Set if the host has asked for the workspace since the agent was launched. There is no delivery
+    /// to a folder that the worker does not know.
+    pub copy_back: Option<Result<Option<Arc<Delivery>>>>,
     pub issue_is_closed: bool,
     pub was_released: bool,
-}
-
-/// What is known of a copy back once the files have been handed to the host.
-#[derive(Default)]
-pub(super) struct CopyBack {
-    /// None for a project that is no repository.
-    pub checkout: Option<Checkout>,
-    /// The files whose version by the agent is not in the checkout.
-    pub not_taken: Vec<PathBuf>,
 }
 
 /// The environment, the lease, and the holder on a bridge that has such.
 type Key = (String, String, Option<String>);
 
-/// The latest first.
 #[derive(Default)]
-pub struct Runs(Mutex<VecDeque<(Key, Arc<Memory>)>>);
+pub struct Runs {
+    /// The latest first.
+    memories: Mutex<VecDeque<(Key, Arc<Memory>)>>,
+    turns: Arc<Turns>,
+}
 
 impl Runs {
     pub fn find(&self, environment: Environment, lease: Lease, holder: Option<String>) -> Run {
         let key = (environment.scope().environment_id.clone(), lease.id.clone(), holder);
-        let mut runs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runs = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
         let known = runs.iter().position(|(other, _)| *other == key).and_then(|at| runs.remove(at));
         let memory = known.map(|(_, memory)| memory).unwrap_or_default();
         runs.push_front((key, memory.clone()));
         runs.truncate(MOST_RUNS);
         memory.began.get_or_init(SystemTime::now);
-        Run { environment, lease, memory }
+        Run { environment, lease, memory, turns: self.turns.clone() }
     }
 
     /// Of a run whose sandbox is kept, only its release is remembered. The host names that run again
     /// when it destroys the sandbox.
     pub fn forget(&self, run: &Run, is_kept: bool) {
-        let mut runs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runs = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
         let known = runs.iter().position(|(_, memory)| Arc::ptr_eq(memory, &run.memory));
         if let Some((key, _)) = known.and_then(|at| runs.remove(at)).filter(|_| is_kept) {
             let notes = Mutex::new(Notes { was_released: true, ..Notes::default() });

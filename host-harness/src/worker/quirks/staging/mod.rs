@@ -9,6 +9,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use super::excluded::Excluded;
 use super::listing::{Fate, Listing};
 
 /// The host writes this on both sides, for each run.
@@ -18,8 +19,7 @@ pub struct Staging {
     pub copy: PathBuf,
     pub checkout: PathBuf,
     pub listing: Listing,
-    /// The host's patterns of what it leaves alone.
-    pub excluded: HashSet<PathBuf>,
+    pub excluded: Excluded,
     /// The files whose edits git passes over, so that the host sent them as they were committed.
     pub hidden_from_git: HashSet<PathBuf>,
 }
@@ -59,7 +59,8 @@ impl Staging {
             Ok(kind) if kind.is_symlink() => symlink(fs::read_link(from)?, to),
             Ok(kind) if kind.is_dir() => {
                 fs::create_dir(to)?;
-                let mut wanted = entries(&self.checkout, path).filter(|it| !self.is_excluded(it));
+                let mut wanted =
+                    entries(&self.checkout, path).filter(|it| !self.excluded.names(it));
                 wanted.try_for_each(|entry| self.keep_operators(&entry))
             }
             Ok(kind) if kind.is_file() => fs::copy(from, to).map(drop),
@@ -72,7 +73,7 @@ impl Staging {
     /// no link of the sandbox's.
     fn amend_folder(&self, folder: &Path, findings: &mut Findings) -> io::Result<()> {
         let paths = entries(&self.checkout, folder).chain(entries(&self.copy, folder));
-        for path in BTreeSet::from_iter(paths.filter(|path| !self.is_excluded(path))) {
+        for path in BTreeSet::from_iter(paths.filter(|path| !self.excluded.names(path))) {
             let agents = self.copy.join(&path).symlink_metadata().ok();
             match (self.checkout.join(&path).symlink_metadata(), agents) {
                 (_, Some(_)) if path == Path::new(HOSTS_OWN) => {}
@@ -169,11 +170,6 @@ impl Staging {
         self.listing.fate(path) == Fate::NotSent
             || self.is_recent(operators)
             || self.hidden_from_git.contains(path)
-    }
-
-    fn is_excluded(&self, path: &Path) -> bool {
-        let anywhere = path.file_name().map(|name| Path::new("*").join(name));
-        self.excluded.contains(path) || anywhere.is_some_and(|it| self.excluded.contains(&it))
     }
 
     /// Whether it is in a repository of its own, none of whose files the host has sent.

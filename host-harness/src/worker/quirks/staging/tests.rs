@@ -50,7 +50,7 @@ impl Sides {
             copy: self.at("copy", ""),
             checkout: self.at("checkout", ""),
             listing: Listing::read(self.printed.as_bytes()),
-            excluded: ["*/dist".into(), "folder/.env".into()].into(),
+            excluded: Excluded::new(&["*/dist", "folder/.env"]),
             hidden_from_git: ["hidden".into()].into(),
         };
         staging.amend().unwrap()
