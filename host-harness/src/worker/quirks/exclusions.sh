@@ -9,5 +9,11 @@ echo >>.git/info/exclude
 # A project may have committed some already, and no ignore rule holds for those.
 git ls-files -z -- "$@" | git update-index --skip-worktree -z --stdin
 
+# The host sends uncommitted files in clear text, and not the filter that encrypts them for a commit.
+# In its place git gets one that gives the file as it was committed, or an empty one.
+git grep -hoE 'filter=[[:alnum:]_-]*crypt[[:alnum:]_-]*' -- '*.gitattributes' | while IFS== read -r _ name; do
+  git config "filter.$name.clean" 'cat >/dev/null; git cat-file blob :0:%f 2>/dev/null || true'
+done
+
 # This also marks the repository as the one that the host brought.
 git rev-parse HEAD >.git/evermore-base

@@ -36,3 +36,25 @@ pub fn mend_identity(variables: &mut Variables) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_the_project_encrypts_is_never_committed_in_clear_text() {
+        let home = tempfile::tempdir().unwrap();
+        let clone = "git config --global user.name a; git config --global user.email a@b.invalid
+            git init --quiet; echo '*.key filter=git-crypt diff=git-crypt' >.gitattributes
+            echo cipher >'old one.key'; git add -A; git commit --quiet -m Begin";
+        let work = "echo clear | tee 'old one.key' new.key >other; git add -A
+            git commit --quiet -m Work; git grep -e clear -e cipher HEAD";
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &format!("{}\n{work}", with_exclusions(clone, "."))]);
+        let output = shell.current_dir(&home).env("GIT_CONFIG_GLOBAL", home.path().join("config"));
+        let printed = String::from_utf8(output.output().unwrap().stdout).unwrap();
+        assert_eq!(printed, "HEAD:old one.key:cipher\nHEAD:other:clear\n");
+    }
+}
