@@ -68,7 +68,9 @@ impl Run {
         {
             return Err(refusal(obstacle));
         }
-        let cloned = repository.as_ref().filter(|_| !listing.base.is_empty());
+        // The host sends no clone of a subfolder, whatever the sandbox says of a base.
+        let cloned =
+            repository.as_ref().filter(|it| it.top() == folder && !listing.base.is_empty());
         let staging = Arc::new(Staging {
             copy: mapping.target.clone(),
             checkout: folder.clone(),
