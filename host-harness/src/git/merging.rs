@@ -31,8 +31,7 @@ impl Repository {
 
     /// The id of the commit that is checked out.
     pub async fn head(&self) -> Result<String> {
-        let id = self.git(["rev-parse", "HEAD"]).line().await?;
-        Ok(String::from_utf8_lossy(&id).into())
+        self.git(["rev-parse", "HEAD"]).text().await
     }
 
     /// Whether HEAD has that commit in its history, or has the very same files. `id` may be anything

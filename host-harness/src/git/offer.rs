@@ -35,8 +35,7 @@ pub struct Offer {
 
 impl Offer {
     pub async fn of(repository: &Repository) -> Result<Self> {
-        let object_format = repository.git(["rev-parse", "--show-object-format"]).line().await?;
-        let object_format = String::from_utf8_lossy(&object_format).into_owned();
+        let object_format = repository.git(["rev-parse", "--show-object-format"]).text().await?;
         let head = repository.resolve(b"HEAD").await?;
         let branch = repository.git(["symbolic-ref", "--quiet", "HEAD"]).optional().await?;
         let branch = branch.unwrap_or_default();

@@ -89,6 +89,11 @@ impl Git {
         self.output().await.map(without_line_feed)
     }
 
+    /// As `line`, for an answer that is plain text, such as an object's id.
+    pub async fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.line().await?).into())
+    }
+
     /// As `line`, for a question that git answers "no" to with the status 1.
     pub async fn optional(self) -> Result<Option<Vec<u8>>> {
         let output = self.finish(b"").await?;

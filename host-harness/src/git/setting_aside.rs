@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::program::{Git, local_failure, path_in, records};
+use super::program::{local_failure, path_in, records};
 use super::repository::Repository;
 use crate::error::Result;
 
@@ -35,13 +35,13 @@ impl Repository {
             self.git(["-c", "core.safecrlf=false"]).args(arguments).env("GIT_INDEX_FILE", index)
         };
         tokio::fs::copy(self.path_of("index").await?, &index).await.map_err(local_failure)?;
-        let staged = id_from(on(&index, &["write-tree"])).await?;
+        let staged = on(&index, &["write-tree"]).text().await?;
         // A new index has no mark that would make git pass over a file.
         on(&fresh, &["read-tree", &staged]).output().await?;
         let names = files.iter().map(|it| [from_top(it).as_os_str().as_bytes(), b"\0"].concat());
         let add = on(&fresh, &["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
         add.fed(&Vec::from_iter(names).concat()).await?;
-        let working = id_from(on(&fresh, &["write-tree"])).await?;
+        let working = on(&fresh, &["write-tree"]).text().await?;
 
         let uncommitted = self.paths_changed("HEAD", &working).await?;
         let files =
@@ -53,8 +53,8 @@ impl Repository {
             let commit = ["commit-tree", "--no-gpg-sign", "-m", reason, tree, "-p", "HEAD"];
             self.git(IDENTITY).args(commit)
         };
-        let staged = id_from(commit(&staged)).await?;
-        let commit = id_from(commit(&working).args(["-p", &staged])).await?;
+        let staged = commit(&staged).text().await?;
+        let commit = commit(&working).args(["-p", &staged]).text().await?;
         let keep = ["update-ref", "--create-reflog", "-m", reason, REF, &commit];
         self.git(IDENTITY).args(keep).output().await?;
         Ok(Some(SetAside { commit, files }))
@@ -75,8 +75,4 @@ impl Repository {
         }
         self.git(["update-index", "-z", "--index-info"]).fed(&entries).await.map(drop)
     }
-}
-
-async fn id_from(git: Git) -> Result<String> {
-    Ok(String::from_utf8_lossy(&git.line().await?).into())
 }

@@ -1,6 +1,7 @@
 //! The host's copy back, with what it would lose on either side put right.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -15,15 +16,16 @@ use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
 use super::listing::Listing;
 use super::run::Run;
 use super::staging::{Findings, Staging};
-use super::{archive, origin};
+use super::{archive, blocking, origin};
 
 const LISTING_MS: u64 = 120_000;
 
 impl Run {
     pub async fn after_push(&self, pushed: &[Mapping]) -> Result<()> {
         if let Some(clone) = pushed.iter().find(|it| it.target.ends_with(HISTORY_ARCHIVE)) {
-            let read_note = |it: &PathBuf| archive::content_of(it, Path::new(origin::FETCH_NOTE));
-            let note = on_files(&Arc::new(clone.source.clone()), read_note).await?;
+            let source = clone.source.clone();
+            let read_note = move || archive::content_of(&source, Path::new(origin::FETCH_NOTE));
+            let note = blocking::run(read_note).await.map_err(failure)?;
             self.notes().cloned = origin::checkout_in(&note);
         }
         if pushed.iter().any(|mapping| mapping.target.ends_with(WORKSPACE_ARCHIVE)) {
@@ -60,7 +62,7 @@ impl Run {
     async fn amend_copy(&self, mapping: &Mapping) -> Result<Option<Arc<Delivery>>> {
         let listing = Listing::read(&self.list(&["since"]).await?);
         let Some(folder) = self.folder(&listing)? else { return Ok(None) };
-        let folder = folder.canonicalize().map_err(|cause| failure(cause.to_string()))?;
+        let folder = folder.canonicalize().map_err(failure)?;
         let turn = self.turns.wait_for(&folder).await;
         let repository = checkout::repository_of(&folder, &listing.base).await?;
         if let Some(repository) = &repository
@@ -81,7 +83,9 @@ impl Run {
                 None => HashSet::new(),
             },
         });
-        let Findings { contested, replaced } = on_files(&staging, Staging::amend).await?;
+        let amended = staging.clone();
+        let Findings { contested, replaced } =
+            blocking::run(move || amended.amend()).await.map_err(failure)?;
         let not_taken = settle(&staging, cloned, contested).await?;
         let checkout = match repository {
             Some(it) => Some(Checkout::save(it, &folder, &replaced, &self.lease.id).await?),
@@ -142,19 +146,11 @@ async fn settle(
         };
         if !merged {
             not_taken.push(path.clone());
-            on_files(staging, move |it| it.keep_operators(&path)).await?;
+            let staging = staging.clone();
+            blocking::run(move || staging.keep_operators(&path)).await.map_err(failure)?;
         }
     }
     Ok(not_taken)
-}
-
-async fn on_files<Files: Send + Sync + 'static, T: Send + 'static>(
-    files: &Arc<Files>,
-    work: impl FnOnce(&Files) -> std::io::Result<T> + Send + 'static,
-) -> Result<T> {
-    let files = files.clone();
-    let done = tokio::task::spawn_blocking(move || work(&files)).await;
-    done.map_err(std::io::Error::from).flatten().map_err(|cause| failure(cause.to_string()))
 }
 
 fn refusal(cause: &str) -> Error {
@@ -162,6 +158,6 @@ fn refusal(cause: &str) -> Error {
     Error::new(ErrorKind::Other, "copy_back_refused", message)
 }
 
-fn failure(cause: String) -> Error {
+fn failure(cause: impl Display) -> Error {
     refusal(&format!("it could not be compared with the project's folder: {cause}"))
 }

@@ -4,6 +4,7 @@
 //! Any other command runs as it is. `tests/host/quirks.test.ts` fails when a quirk has gone.
 
 mod archive;
+mod blocking;
 mod checkout;
 mod commands;
 mod conclusion;

@@ -11,6 +11,7 @@ use host_harness::{Command, Error, ErrorKind, Mapping, MappingKind, Result};
 use tempfile::TempPath;
 
 use super::archive::{self, Member};
+use super::blocking;
 use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
 use super::keys::{learn, put_back, refuse_placeholders, replace, search};
 use super::run::Run;
@@ -112,8 +113,7 @@ impl Run {
 async fn on_files<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(io::Error::from).flatten().map_err(|cause| {
+    blocking::run(work).await.map_err(|cause| {
         let message = format!("the files were not moved, for the sake of a protected key: {cause}");
         Error::new(ErrorKind::Other, "protection_failed", message)
     })

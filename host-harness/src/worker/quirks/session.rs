@@ -127,10 +127,15 @@ fn request_id(line: &str) -> Option<u64> {
     id.parse().ok().filter(|_| rest.starts_with(r#""method":"#))
 }
 
+/// The event that `base64` has printed.
+fn event_in(printed: &str) -> Option<Value> {
+    serde_json::from_str(&decoded(&printed.replace('\n', ""))).ok()
+}
+
 /// Whether this output of `base64` is an event with the agent's answer to the host's prompt.
 pub fn ends_turn(printed: &str) -> bool {
-    let event = serde_json::from_str::<Value>(&decoded(&printed.replace('\n', "")));
-    event.is_ok_and(|it| decoded(it["data"].as_str().unwrap_or("")).contains(r#""stopReason":"#))
+    event_in(printed)
+        .is_some_and(|it| decoded(it["data"].as_str().unwrap_or("")).contains(r#""stopReason":"#))
 }
 
 /// The cause, if this output of `base64` is the event of the agent's end.
@@ -139,7 +144,7 @@ pub fn end_in(printed: &str) -> Option<String> {
     if printed.starts_with(&BASE64_STANDARD.encode(r#"{"type":"data","#)) {
         return None;
     }
-    let event: Value = serde_json::from_str(&decoded(&printed.replace('\n', ""))).ok()?;
+    let event = event_in(printed)?;
     let how = match (event["type"].as_str()?, event["signal"].as_str()) {
         ("exit", Some(signal)) => format!("was ended by {signal:.20}"),
         ("exit", None) => format!("exited with {}", event["code"]),
