@@ -53,17 +53,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     symlink("../outside", target.join("door")).unwrap();
     symlink("../outside/secret", target.join("a")).unwrap();
 
-    let (format, version) =
-        if shape / 18 % 4 == 3 { (Format::Older, 1) } else { (Format::Parts, 3) };
     let stream = match shape % 6 {
-        0 => forgery::stream_in(version, 0, &mutated(input)),
-        1 => forgery::stream_in(version, 0, &[AT_ONCE, input].concat()),
-        2 => forgery::stream_in(version, 0, &[&after_summary_with("old"), input].concat()),
-        block => forgery::stream_in(version, block - 3, input),
+        0 => forgery::stream(0, &mutated(input)),
+        1 => forgery::stream(0, &[AT_ONCE, input].concat()),
+        2 => forgery::stream(0, &[&after_summary_with("old"), input].concat()),
+        block => forgery::stream(block - 3, input),
     };
     let kind = [Kind::Directory, Kind::Any, Kind::File][usize::from(shape / 6 % 3)];
     let mapping = Mapping { source: ".".into(), target, kind, ..Mapping::default() };
     let (before, limits) = (beside(&root), Limits { max_bytes: 1 << 20, max_entries: 200 });
-    _ = pull(&[mapping], format, limits, &stream[..], std::io::sink(), &mut |_| {});
+    _ = pull(&[mapping], Format::Parts, limits, &stream[..], std::io::sink(), &mut |_| {});
     assert_eq!(beside(&root), before);
 });

@@ -70,13 +70,3 @@ pub fn has_program(name: &str) -> bool {
         &format!("run `apt install {name}`"),
     )
 }
-
-/// A commit of this repository, which a shallow clone or an archive lacks.
-pub fn has_commit(commit: &str) -> bool {
-    let root = root().to_string_lossy();
-    available(
-        succeeds("git", &["-C", &root, "cat-file", "-e", &format!("{commit}^{{commit}}")]),
-        &format!("commit {commit} from the repository's history"),
-        "run `git fetch --unshallow`, or test in a full clone",
-    )
-}

@@ -57,7 +57,7 @@ pub fn copy_across(from: &dyn Sandbox, to: &dyn Sandbox, mapping: &Mapping) -> R
     push_to(to, &mut Job::new(Direction::Push, &[inward], Limits::PUSH)?)
 }
 
-pub(crate) fn push_to(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
+fn push_to(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
     job.format.attempt(|format| {
         ask(sandbox, |reader, writer| {
             push_job(Ok(job), format, reader, writer, &mut |step| sandbox.progress(step))
@@ -65,7 +65,7 @@ pub(crate) fn push_to(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
     })
 }
 
-pub(crate) fn pull_from(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
+fn pull_from(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
     let is_stopped = || sandbox.is_stopped();
     job.format.attempt(|format| {
         ask(sandbox, |reader, writer| {

@@ -17,10 +17,8 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Origin {
     Here,
-    /// The other side reported it, and has stopped.
+    /// The other side has stopped: it reported this, or it speaks another version.
     Peer,
-    /// The other side knows only an earlier version of the stream, and has stopped.
-    OlderPeer,
     /// On either side, a file that was built from parts is not the one that was sent.
     Mismatch,
     Stream,
@@ -77,6 +75,14 @@ impl Error {
             "stop what writes to it, then try again",
         )
         .with_origin(Origin::Mismatch)
+    }
+
+    pub(crate) fn other_version(peer: &str, version: u8) -> Self {
+        Self::new(
+            format_args!("the {peer} speaks version {version} of the transfer format, which is from another release"),
+            "save its files with `host-harness run --lease LEASE -- tar -c . > files.tar`, then use a new sandbox on a bridge of this release",
+        )
+        .with_origin(Origin::Peer)
     }
 
     /// The other side sent something that no honest one does.

@@ -1,7 +1,6 @@
 //! How the host speaks in one attempt at a transfer, and what it tries when that fails.
 
 use crate::error::{Error, Origin, Result};
-use crate::stream::version;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Format {
@@ -10,30 +9,16 @@ pub enum Format {
     Parts,
     /// Nothing is built from what the receiver has, because that keeps changing.
     Whole,
-    /// For an earlier runner, which knows neither parts nor holes.
-    Older,
 }
 
 impl Format {
     /// The format in which a transfer that failed with `error` should start again, if there is one.
     pub fn after(self, error: &Error) -> Option<Self> {
-        match (self, error.origin()) {
-            (Self::Parts, Origin::Mismatch) => Some(Self::Whole),
-            (Self::Parts, Origin::OlderPeer) => Some(Self::Older),
-            _ => None,
-        }
+        (self == Self::Parts && error.origin() == Origin::Mismatch).then_some(Self::Whole)
     }
 
     /// Makes `attempt` in this format, and again in another if that may help.
     pub(crate) fn attempt<T>(self, mut attempt: impl FnMut(Self) -> Result<T>) -> Result<T> {
         attempt(self).or_else(|error| attempt(self.after(&error).ok_or(error)?))
-    }
-
-    pub(crate) fn version_for_mappings(self) -> u8 {
-        if self == Self::Older { version::FIRST_MAPPINGS } else { version::MAPPINGS }
-    }
-
-    pub(crate) fn version_for_workspace(self) -> u8 {
-        if self == Self::Older { version::FIRST_WORKSPACE } else { version::WORKSPACE }
     }
 }

@@ -32,11 +32,7 @@ impl Repository {
         let listing = git(tree, &["ls-files", "-z", "-c", "-i", "--exclude-standard"]);
         let paths = listing.map(|listing| listing.stdout).unwrap_or_default();
         let paths = paths.split(|&byte| byte == 0).filter(|path| !path.is_empty());
-        Self::rules_around(tree).tracking(paths.map(Vec::from).collect())
-    }
-
-    pub fn tracking(self, tracked: Vec<Vec<u8>>) -> Self {
-        Self { tracked, ..self }
+        Self { tracked: paths.map(Vec::from).collect(), ..Self::rules_around(tree) }
     }
 
     /// The rules alone. Git says where they are, if it is installed.

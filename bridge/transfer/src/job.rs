@@ -108,7 +108,7 @@ impl Job {
     pub fn read(input: &mut Input) -> Result<Self> {
         Ok(Self {
             direction: if input.flag()? { Direction::Pull } else { Direction::Push },
-            format: if input.has_pieces() { Format::Parts } else { Format::Older },
+            format: Format::Parts,
             limits: Limits { max_bytes: input.number()?, max_entries: input.number()? },
             from_scratch: input.flag()?,
             tasks: input.list(MAX_ITEMS, read_task)?,

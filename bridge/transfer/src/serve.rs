@@ -15,7 +15,7 @@ use crate::workspace;
 /// host may still be writing, so the caller must close `reader`, as exiting does.
 pub fn serve(mut reader: impl Read, mut writer: impl Write) -> Result<()> {
     respond(&mut reader, &mut writer, |version, input, output| match version {
-        version::FIRST_WORKSPACE | version::WORKSPACE => workspace::answer(input, output),
+        version::WORKSPACE => workspace::answer(input, output),
         _ => answer(input, output),
     })
 }

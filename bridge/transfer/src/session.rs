@@ -11,7 +11,7 @@ use crate::mapping::{Limits, Mapping, Progress, Totals};
 use crate::place::Place;
 use crate::receive::{places, receive};
 use crate::send::send;
-use crate::stream::{Input, Output};
+use crate::stream::{Input, Output, version};
 
 /// Sends the mappings' sources, which are on the host, to the sandbox, in order.
 ///
@@ -40,8 +40,8 @@ pub(crate) fn push_job(
     to_sandbox: &mut dyn Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Totals> {
-    let mut input = Input::new(from_sandbox, "sandbox").expecting(format.version_for_mappings());
-    let mut output = Output::speaking(to_sandbox, format.version_for_mappings());
+    let mut input = Input::new(from_sandbox, "sandbox").expecting(version::MAPPINGS);
+    let mut output = Output::speaking(to_sandbox, version::MAPPINGS);
     let attempt = || -> Result<Totals> {
         let job = job?;
         job.format = format;
@@ -91,8 +91,8 @@ pub(crate) fn pull_job(
     progress: &mut dyn FnMut(Progress),
     is_stopped: &dyn Fn() -> bool,
 ) -> Result<Totals> {
-    let mut input = Input::new(from_sandbox, "sandbox").expecting(format.version_for_mappings());
-    let mut output = Output::speaking(to_sandbox, format.version_for_mappings());
+    let mut input = Input::new(from_sandbox, "sandbox").expecting(version::MAPPINGS);
+    let mut output = Output::speaking(to_sandbox, version::MAPPINGS);
     let prepare = || -> Result<_> {
         let job = job?;
         job.format = format;

@@ -26,9 +26,7 @@ pub(crate) fn write_summary(Source { root, large }: &Source, output: &mut Output
         *sum = sum.wrapping_add(node.state);
     });
     output.list(sums, Output::hash)?;
-    if output.has_pieces() {
-        output.list(large, |output, pair| pair.iter().try_for_each(|&hash| output.hash(hash)))?;
-    }
+    output.list(large, |output, pair| pair.iter().try_for_each(|&hash| output.hash(hash)))?;
     output.flag(matches!(root.body, Body::Folder(_)))?;
     write_outline(root, output)
 }

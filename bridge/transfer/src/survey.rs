@@ -74,12 +74,9 @@ pub(crate) fn survey(
     if sums.is_empty() {
         return Err(Error::protocol("an empty summary"));
     }
-    let mut large = Vec::new();
-    if input.has_pieces() {
-        let read = |input: &mut Input| Ok((input.hash()?, input.hash()?));
-        large = input.list(job.limits.max_entries, read)?;
-        large.retain(|_| job.format == Format::Parts);
-    }
+    let read = |input: &mut Input| Ok((input.hash()?, input.hash()?));
+    let mut large = input.list(job.limits.max_entries, read)?;
+    large.retain(|_| job.format == Format::Parts);
     let mut surveyor = Surveyor {
         trail: Trail::new(&place.path),
         filter: Filter::new(task)?,

@@ -48,7 +48,7 @@ impl Streams {
         let FromSandbox { mut events, complaint, .. } = from;
         result.map_err(|error| {
             runtime.spawn(async move {
-                // The end of its input lets even an older runner delete what it had half written.
+                // The end of its input lets the runner delete what it had half written.
                 let ended = tokio::time::timeout(GRACE, async {
                     for _ in 0..GRACE_CHUNKS {
                         events.recv().await?;

@@ -8,7 +8,7 @@ use end_to_end::root;
 use serde_json::Value;
 
 pub fn path(name: &str) -> PathBuf {
-    root().join("tests/fixtures/0.2.0").join(name)
+    root().join("tests/fixtures/236a8cc").join(name)
 }
 
 pub fn bytes(name: &str) -> Vec<u8> {

@@ -1,5 +1,5 @@
 //! A bridge that starts on the records of a release. Their sandboxes are gone, as after a restart
-//! of the machine; `takeover.rs` has the ones that still run.
+//! of the machine.
 
 use std::fs;
 use std::net::TcpListener;

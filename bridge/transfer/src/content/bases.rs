@@ -94,9 +94,6 @@ impl Bases {
 
     /// Writes what [`Signatures::read`](super::signature::Signatures::read) reads.
     pub fn write(&self, output: &mut Output) -> Result<()> {
-        if !output.has_pieces() {
-            return Ok(());
-        }
         output.list(&self.offered, |output, (key, basis)| {
             output.hash(*key)?;
             basis.signature.write(output)

@@ -49,10 +49,11 @@ pub(crate) fn receive_content(
     progress: &mut dyn FnMut(u64),
 ) -> Result<Received> {
     let failed = |cause| Error::file("write", shown, cause);
-    let (key, size) = (key_of(path), input.number()?);
+    let key = key_of(path);
+    let size = input.number()?;
     bytes.take(size)?;
     let file = folder::create_file(draft.0, draft.1).map_err(failed)?;
-    let is_resumable = is_large(size) && input.has_pieces();
+    let is_resumable = is_large(size);
     let parked = is_resumable.then(|| bases.partials.park(&file, draft, key)).flatten();
     let basis = bases.offered.get(&key);
     let mut builder = Builder {
@@ -105,9 +106,6 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn build(&mut self, input: &mut Input) -> Result<u128> {
-        if !input.has_pieces() {
-            self.data(input, self.size)?;
-        }
         while self.at < self.size {
             let kind = input.at_most(COPY, "a kind of piece")?;
             match (kind, input.at_most(self.size - self.at, "the length of a piece")?) {

@@ -31,10 +31,6 @@ pub(crate) fn send_content(
     output.number(size)?;
     let hasher = XxHash3_128::new();
     let mut sender = Sender { output, file, path, progress, hasher, unsent: 0, has_copied: false };
-    if !sender.output.has_pieces() {
-        sender.bytes(0..size)?;
-        return Ok(sender.hasher.finish_128());
-    }
     // Of chunks that are alike, the first is named.
     let sums = signature.iter().flat_map(|signature| signature.sums.iter().enumerate().rev());
     let numbers = sums.map(|(number, sum)| (*sum, number)).collect();

@@ -93,9 +93,6 @@ impl Signatures {
 
     /// Reads those of at most `files` files.
     pub fn read(input: &mut Input, files: usize, room: &mut usize) -> Result<Self> {
-        if !input.has_pieces() {
-            return Ok(Self::default());
-        }
         let read = |input: &mut Input| Ok((input.hash()?, Signature::read(input, room)?));
         Ok(Self(input.list(files as u64, read)?.into_iter().collect()))
     }

@@ -6,12 +6,11 @@ pub(super) const MAGIC: [u8; 7] = *b"EVMFILE";
 
 /// The byte that follows those.
 pub(crate) mod version {
-    /// A push or a pull, as every runner knows it. Stored files are written in this version too.
-    pub const FIRST_MAPPINGS: u8 = 1;
-    /// A conversation about a workspace.
-    pub const FIRST_WORKSPACE: u8 = 2;
-    /// The same two, with a file's content in pieces.
+    /// A file in the state folder.
+    pub const STORED: u8 = 1;
+    /// A push or a pull.
     pub const MAPPINGS: u8 = 3;
+    /// A conversation about a workspace.
     pub const WORKSPACE: u8 = 4;
 }
 

@@ -12,7 +12,7 @@ pub(crate) struct Input<'a> {
     reader: &'a mut dyn Read,
     /// Names the other side in its failures.
     peer: &'static str,
-    /// The version that the greeting had, or must have.
+    /// The version that the greeting must have.
     version: u8,
     is_greeted: bool,
     payload: Box<[u8]>,
@@ -30,7 +30,7 @@ impl<'a> Input<'a> {
         Self {
             reader,
             peer,
-            version: version::FIRST_MAPPINGS,
+            version: version::STORED,
             is_greeted: false,
             payload: buffer(),
             block: buffer(),
@@ -43,11 +43,6 @@ impl<'a> Input<'a> {
 
     pub fn expecting(self, version: u8) -> Self {
         Self { version, ..self }
-    }
-
-    /// Whether this version has a file's content in pieces.
-    pub fn has_pieces(&self) -> bool {
-        self.version >= version::MAPPINGS
     }
 
     /// The next bytes: at least one, and no more than `most`.
@@ -112,9 +107,9 @@ impl<'a> Input<'a> {
         if self.is_lost {
             return None;
         }
-        self.next_block().err().filter(|error| {
-            matches!(error.origin(), Origin::Peer | Origin::OlderPeer | Origin::Mismatch)
-        })
+        self.next_block()
+            .err()
+            .filter(|error| matches!(error.origin(), Origin::Peer | Origin::Mismatch))
     }
 
     fn fill(&mut self, mut bytes: &mut [u8]) -> Result<()> {
@@ -133,20 +128,20 @@ impl<'a> Input<'a> {
         let mut greeting = [0; MAGIC.len() + 1];
         read_exact(self.reader, &mut greeting)?;
         let [magic @ .., version] = greeting;
-        let problem = if magic != MAGIC {
-            format!("began with \"{}\", which is no file transfer", greeting.escape_ascii())
-        } else if !known.contains(&version) {
-            format!("speaks version {version} of the transfer format, not {}", known.end())
-        } else {
-            self.version = version;
-            return Ok(version);
-        };
-        let is_older = magic == MAGIC && version < *known.start();
-        Err(Error::new(
-            format_args!("the {} {problem}", self.peer),
-            "deploy the bridge and the plugin from the same release",
-        )
-        .with_origin(if is_older { Origin::OlderPeer } else { Origin::Here }))
+        if magic != MAGIC {
+            let opening = greeting.escape_ascii();
+            return Err(Error::new(
+                format_args!(
+                    "the {} began with \"{opening}\", which is no file transfer",
+                    self.peer
+                ),
+                "deploy the bridge and the plugin from the same release",
+            ));
+        }
+        if !known.contains(&version) {
+            return Err(Error::other_version(self.peer, version));
+        }
+        Ok(version)
     }
 
     fn next_block(&mut self) -> Result<()> {

@@ -23,14 +23,13 @@ pub(crate) struct Output<'a> {
     incompressible: u64,
     held: Vec<u8>,
     position: u64,
-    version: u8,
     broken: bool,
 }
 
 impl<'a> Output<'a> {
     /// For a file on this machine, where compressing would cost more time than it is worth.
     pub fn uncompressed(writer: &'a mut dyn Write) -> Self {
-        Self { compressed: None, ..Self::speaking(writer, version::FIRST_MAPPINGS) }
+        Self { compressed: None, ..Self::speaking(writer, version::STORED) }
     }
 
     pub fn speaking(writer: &'a mut dyn Write, version: u8) -> Self {
@@ -42,14 +41,8 @@ impl<'a> Output<'a> {
             incompressible: 0,
             held: [&MAGIC[..], &[version]].concat(),
             position: 0,
-            version,
             broken: false,
         }
-    }
-
-    /// Whether this version has a file's content in pieces.
-    pub fn has_pieces(&self) -> bool {
-        self.version >= version::MAPPINGS
     }
 
     /// Whether a write has failed.

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use super::block::version::{FIRST_MAPPINGS, WORKSPACE};
+use super::block::version::{MAPPINGS, WORKSPACE};
 use super::input::Input;
 use super::output::Output;
 use crate::error::Result;
@@ -14,8 +14,8 @@ pub(crate) fn respond(
     answer: impl FnOnce(u8, &mut Input, &mut Output) -> Result<()>,
 ) -> Result<()> {
     let mut input = Input::new(reader, "host");
-    let version = input.greeting(FIRST_MAPPINGS..=WORKSPACE);
-    let mut output = Output::speaking(writer, *version.as_ref().unwrap_or(&FIRST_MAPPINGS));
+    let version = input.greeting(MAPPINGS..=WORKSPACE);
+    let mut output = Output::speaking(writer, *version.as_ref().unwrap_or(&MAPPINGS));
     version.and_then(|version| answer(version, &mut input, &mut output)).inspect_err(|error| {
         if !output.is_broken() {
             // If this fails too, the host sees the stream end.

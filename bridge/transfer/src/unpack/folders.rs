@@ -49,7 +49,6 @@ impl Unpacker<'_, '_, '_> {
         }
         if let (Err(error), Some(draft)) = (&filled, &draft)
             && error.is_interruption()
-            && self.intake.input.has_pieces()
         {
             self.difference.bases.partials.keep(level.folder, draft.name(), &path);
         }

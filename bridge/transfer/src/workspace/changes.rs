@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use super::contents::copy_hashed;
 use super::handle::{Workspace, create_in, link_in, survey_visible};
 use super::listing::{Listing, State, has_git, to_path};
-use super::mirror::Need;
 use super::record::Record;
 use super::tree::Tree;
 use crate::error::{Error, Result};
@@ -27,7 +26,7 @@ impl Workspace<'_> {
         }
         let mut old = Tree::create(&scratch.join("old"))?;
         let rules = record.rules.clone();
-        let changed = self.talk(Need::Paths([Vec::new()].into()), |client| {
+        let changed = self.talk(|client| {
             let mut found = survey_visible(client, &mut record, &rules, &Listing::new(), true)?;
             found.retain(|_, state| state.is_leaf());
             let sent = record.sent.iter().filter(|(_, state)| state.is_leaf());

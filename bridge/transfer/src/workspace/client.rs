@@ -17,9 +17,9 @@ use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::format::Format;
-use crate::gitignore::{Repository, Rules};
+use crate::gitignore::Rules;
 use crate::mapping::{Limits, Meter};
-use crate::stream::{Input, Output};
+use crate::stream::{Input, Output, version};
 use crate::survey::MAX_GROUPS;
 use crate::trail::{Allowance, as_bytes, as_path, key_of};
 
@@ -39,10 +39,6 @@ pub(crate) struct Client<'a> {
     pub has_partials: bool,
     /// Whether the workspace has anything that the survey passed over.
     pub has_hidden: bool,
-    /// Whether this talks to a copy of the workspace, which lacks what is ignored.
-    pub is_mirror: bool,
-    /// If this is set, changes to that copy are copied back, by these rules.
-    pub rules_for_copying_back: Option<Repository>,
 }
 
 impl<'a> Client<'a> {
@@ -55,8 +51,8 @@ impl<'a> Client<'a> {
         work: impl FnOnce(&mut Client) -> Result<T>,
     ) -> Result<T> {
         let mut client = Self {
-            input: Input::new(reader, "sandbox").expecting(format.version_for_workspace()),
-            output: Output::speaking(writer, format.version_for_workspace()),
+            input: Input::new(reader, "sandbox").expecting(version::WORKSPACE),
+            output: Output::speaking(writer, version::WORKSPACE),
             root,
             format,
             guessed: None,
@@ -64,8 +60,6 @@ impl<'a> Client<'a> {
             signatures: Signatures::default(),
             has_partials: false,
             has_hidden: false,
-            is_mirror: false,
-            rules_for_copying_back: None,
         };
         let result = work(&mut client).and_then(|value| client.end().map(|()| value));
         // A sandbox that fails says why and leaves, and the host first notices by a failed write.
@@ -87,9 +81,6 @@ impl<'a> Client<'a> {
     /// Has the sandbox start on a survey that is still to come, with the same `hidden` paths and
     /// most likely the same `rules`.
     pub fn look_ahead(&mut self, rules: &Rules, hidden: &BTreeSet<Vec<u8>>) -> Result<()> {
-        if self.format == Format::Older {
-            return Ok(());
-        }
         self.open(&Scope::Visible { rules: rules.clone(), hidden: hidden.clone() })?;
         self.guessed = Some(rules.clone());
         self.output.release()
@@ -122,7 +113,7 @@ impl<'a> Client<'a> {
         Expectation { correction, sums, ends_if_same }.write(&mut self.output)?;
         self.output.end_turn()?;
         self.has_hidden = self.input.flag()?;
-        self.has_partials = self.input.has_pieces() && self.input.flag()?;
+        self.has_partials = self.input.flag()?;
         let differs = (0..count).map(|_| self.input.flag()).collect::<Result<Vec<_>>>()?;
         self.is_over = ends_if_same && !differs.contains(&true);
         expected.retain(|path, _| !differs[group_of(path, count)]);

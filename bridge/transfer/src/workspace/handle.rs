@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use super::listing::{Listing, State, split, to_path};
-use super::mirror::{Mirror, Need};
 use super::record::Record;
 use super::request::Scope;
 use super::stored;
 use super::tree::Tree;
 use super::wanted::Wanted;
-use crate::error::{Error, Origin, Result};
+use crate::error::{Error, Result};
 use crate::folder;
 use crate::format::Format;
 use crate::gitignore::Rules;
@@ -69,23 +68,12 @@ impl Workspace<'_> {
         Ok((lock, Record::load(self.place)?))
     }
 
-    /// Has `work` talk to the workspace. It must begin with a survey, and be ready to start again:
-    /// in another format, or with a mirror if the runner is too old for a survey.
-    pub(super) fn talk<T>(
-        &self,
-        need: Need,
-        mut work: impl FnMut(&mut Client) -> Result<T>,
-    ) -> Result<T> {
-        let talked = Format::default().attempt(|format| {
+    /// Has `work` talk to the workspace. It must begin with a survey, and be ready to start again
+    /// in another format.
+    pub(super) fn talk<T>(&self, mut work: impl FnMut(&mut Client) -> Result<T>) -> Result<T> {
+        Format::default().attempt(|format| {
             ask(self.sandbox, |from, to| Client::talk(from, to, self.root, format, &mut work))
-        });
-        match talked {
-            Err(error) if error.origin() == Origin::OlderPeer => {
-                Mirror { sandbox: self.sandbox, root: self.root, place: self.place }
-                    .talk(need, work)
-            }
-            other => other,
-        }
+        })
     }
 
     /// Writes the sandbox's files and links of `listing` into `tree`, and gives those that came.

@@ -1,5 +1,5 @@
 //! The round trip of a working tree: a sync sends what git lists and records it, and a pull merges
-//! what the sandbox changed against that record. These speak versions 2 and 4 of the stream.
+//! what the sandbox changed against that record. These speak version 4 of the stream.
 
 mod changes;
 mod client;
@@ -10,7 +10,6 @@ mod inheritance;
 mod landing;
 mod listing;
 mod merge;
-mod mirror;
 mod overwritten;
 mod plan;
 mod pull;

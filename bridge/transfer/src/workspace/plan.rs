@@ -49,12 +49,7 @@ impl Local {
     }
 
     /// What must change in a workspace that has `found`.
-    pub fn changes(
-        &mut self,
-        found: &Listing,
-        record: &Record,
-        is_mirror: bool,
-    ) -> Result<Changes> {
+    pub fn changes(&mut self, found: &Listing, record: &Record) -> Result<Changes> {
         let (mut changes, mut extra) = (Changes::new(), Vec::new());
         let mut theirs = found.iter().peekable();
         for (path, state) in &self.listing {
@@ -66,12 +61,10 @@ impl Local {
         let mut ignores = Ignores::nested(&self.rules);
         for (path, state) in extra.into_iter().chain(theirs) {
             let is_replaced = |step| self.listing.get(step).is_some_and(State::is_leaf);
-            // What either side ignores stays. In a mirror, any folder may hold some of that.
+            // What either side ignores stays.
             if record.sent.contains_key(path)
                 || steps(split(path).0).any(is_replaced)
-                || !(is_mirror && state.is_folder())
-                    && ignored_part(&mut self.tree, &mut ignores, path, state.is_folder())?
-                        .is_none()
+                || ignored_part(&mut self.tree, &mut ignores, path, state.is_folder())?.is_none()
             {
                 changes.insert(path.clone(), None);
             }
@@ -83,28 +76,22 @@ impl Local {
 /// What a sync of `folder` to a new sandbox would do.
 pub fn plan_for_empty(folder: &Path) -> Result<Plan> {
     let (found, record) = (Listing::new(), Record::default());
-    let changes = Local::read(folder, &record, &|| false)?.changes(&found, &record, false)?;
-    Ok(describe(&changes, &found, &record, false))
+    let changes = Local::read(folder, &record, &|| false)?.changes(&found, &record)?;
+    Ok(describe(&changes, &found, &record))
 }
 
-pub(super) fn describe(
-    changes: &Changes,
-    found: &Listing,
-    record: &Record,
-    is_mirror: bool,
-) -> Plan {
+pub(super) fn describe(changes: &Changes, found: &Listing, record: &Record) -> Plan {
     let mut plan = Plan::default();
     for (path, wanted) in changes {
         let there = found.get(path).filter(|state| state.is_leaf());
-        match (there, wanted.as_ref().is_some_and(State::is_leaf)) {
+        let is_wanted = wanted.as_ref().is_some_and(State::is_leaf);
+        match (there, is_wanted) {
             (None, false) => {}
             (None, true) => plan.added.push(to_path(path)),
             (Some(_), true) => plan.updated.push(to_path(path)),
             (Some(_), false) => plan.deleted.push(to_path(path)),
         }
-        // A mirror also lacks the files that are tracked though ignored.
-        let was_deleted = || !is_mirror && wanted.as_ref().is_some_and(State::is_leaf);
-        if (there.is_some() || was_deleted()) && !record.has_seen(path, there) {
+        if (there.is_some() || is_wanted) && !record.has_seen(path, there) {
             plan.unpulled.push(to_path(path));
         }
     }

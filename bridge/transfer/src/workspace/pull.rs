@@ -7,9 +7,8 @@ use std::path::Path;
 
 use super::client::Client;
 use super::handle::{Workspace, total_size};
-use super::listing::{Listing, State, has_git, steps, to_path};
+use super::listing::{Listing, State, steps, to_path};
 use super::merge::{Change, Merge, Verdict, open_clashes};
-use super::mirror::Need;
 use super::overwritten::Replaced;
 use super::record::Record;
 use super::report::Pulled;
@@ -57,8 +56,8 @@ impl Workspace<'_> {
             staged: HashMap::new(),
             report: Pulled::default(),
         };
-        let (roots, followed) = pull.roots();
-        self.talk(Need::Paths(roots), |client| {
+        let followed = pull.followed();
+        self.talk(|client| {
             (pull.changes, pull.staged, pull.report) = Default::default();
             let theirs = pull.survey(client, followed.clone())?;
             let files = pull.compare(&theirs)?;
@@ -93,24 +92,19 @@ impl Workspace<'_> {
 }
 
 impl Pull<'_> {
-    /// Where the selection starts, and the links to follow on the way: as for `cp`, those that a
-    /// pattern spells out, unless a sync sent them as links or they are part of another pattern.
-    fn roots(&self) -> (BTreeSet<Vec<u8>>, BTreeSet<Vec<u8>>) {
-        let (mut roots, mut followed) = (BTreeSet::new(), BTreeSet::new());
+    /// The links to follow on the way to the selection: as for `cp`, those that a pattern spells
+    /// out, unless a sync sent them as links or they are part of another pattern.
+    fn followed(&self) -> BTreeSet<Vec<u8>> {
+        let mut followed = BTreeSet::new();
         for pattern in &self.selection.0 {
             let stays_link = |step: &&[u8]| {
                 matches!(self.record.sent.get(*step), Some(State::Link(_)))
                     || self.selection.0.iter().any(|it| it.text != *step && it.selects(step))
             };
-            let way: Vec<_> = steps(pattern.fixed()).take_while(|step| !stays_link(step)).collect();
-            roots.insert(way.last().copied().unwrap_or_default().into());
-            followed.extend(way.into_iter().map(Vec::from));
-            // What is in a `.git` is fetched only by name.
-            if has_git(pattern.fixed()) {
-                roots.insert(pattern.fixed().into());
-            }
+            let way = steps(pattern.fixed()).take_while(|step| !stays_link(step));
+            followed.extend(way.map(Vec::from));
         }
-        (roots, followed)
+        followed
     }
 
     fn covers(selection: &Selection, path: &[u8]) -> bool {
@@ -222,7 +216,7 @@ impl Pull<'_> {
             self.staged.insert(path.into(), name.clone());
             Ok((stage.folder().clone(), name))
         });
-        if client.format != Format::Older && fetched.as_ref().is_err_and(Error::is_interruption) {
+        if fetched.as_ref().is_err_and(Error::is_interruption) {
             for (path, name) in &self.staged {
                 wanted.bases.partials.keep(stage.folder().as_fd(), name, path);
             }

@@ -24,7 +24,7 @@ pub(crate) mod tag {
     pub const FILE: u64 = 6;
     /// Gives a file a mode, and the present time.
     pub const TOUCH: u64 = 7;
-    /// The chunks that some large files could be built from. Version 2 lacks this.
+    /// The chunks that some large files could be built from.
     pub const BASES: u64 = 8;
 }
 
@@ -63,7 +63,7 @@ impl Scope {
 
 /// The end of a survey, which follows the workspace's path and a scope.
 pub(crate) struct Expectation {
-    /// It takes the place of that scope, which the host sent ahead as a guess. Version 2 lacks this.
+    /// It takes the place of that scope, which the host sent ahead as a guess.
     pub correction: Option<Scope>,
     /// The sums of the listing that the host expects. Only groups that differ are sent.
     pub sums: Vec<u128>,
@@ -73,15 +73,13 @@ pub(crate) struct Expectation {
 
 impl Expectation {
     pub fn write(&self, output: &mut Output) -> Result<()> {
-        if output.has_pieces() {
-            output.list(&self.correction, |output, scope| scope.write(output))?;
-        }
+        output.list(&self.correction, |output, scope| scope.write(output))?;
         output.list(self.sums.iter().copied(), Output::hash)?;
         output.flag(self.ends_if_same)
     }
 
     pub fn read(input: &mut Input) -> Result<Self> {
-        let correction = if input.has_pieces() { input.list(1, Scope::read)?.pop() } else { None };
+        let correction = input.list(1, Scope::read)?.pop();
         let sums = input.list(MAX_GROUPS as u64, Input::hash)?;
         Ok(Self { correction, sums, ends_if_same: input.flag()? })
     }

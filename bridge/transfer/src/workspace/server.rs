@@ -94,9 +94,7 @@ fn report(
     let differs: Vec<_> = ours.map(|(group, sum)| survey.sums.get(group) != Some(&sum)).collect();
     let listing = listing.into_iter().filter(|(path, _)| differs[group_of(path, count)]).collect();
     output.flag(has_hidden)?;
-    if output.has_pieces() {
-        output.flag(!bases.partials.is_empty())?;
-    }
+    output.flag(!bases.partials.is_empty())?;
     differs.iter().try_for_each(|&differs| output.flag(differs))?;
     write_map(output, &listing, State::write)?;
     output.end_turn()?;

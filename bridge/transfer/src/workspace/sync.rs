@@ -6,7 +6,6 @@ use super::client::Client;
 use super::contents::Appender;
 use super::handle::{Workspace, survey_visible, total_size};
 use super::listing::{Listing, State};
-use super::mirror::Need;
 use super::plan::{Local, describe};
 use super::record::{Changes, Record, set};
 use super::report::{Plan, Unpulled};
@@ -25,14 +24,9 @@ impl Workspace<'_> {
     pub fn plan(&self, folder: &Path) -> Result<Plan> {
         let (_lock, mut record) = self.open_record()?;
         let mut local = self.read_local(folder, &record)?;
-        self.talk(Need::Visible, |client| {
+        self.talk(|client| {
             let found = survey_visible(client, &mut record, &local.rules, &local.listing, false)?;
-            Ok(describe(
-                &local.changes(&found, &record, client.is_mirror)?,
-                &found,
-                &record,
-                client.is_mirror,
-            ))
+            Ok(describe(&local.changes(&found, &record)?, &found, &record))
         })
     }
 
@@ -42,7 +36,7 @@ impl Workspace<'_> {
         let (_lock, mut record) = self.open_record()?;
         let is_small = record.sent.len() < LARGE_TREE;
         let mut local = is_small.then(|| self.read_local(folder, &record)).transpose()?;
-        let plan = self.talk(Need::Visible, |client| {
+        let plan = self.talk(|client| {
             let local = match &mut local {
                 Some(local) => local,
                 unread => {
@@ -50,17 +44,11 @@ impl Workspace<'_> {
                     unread.insert(self.read_local(folder, &record)?)
                 }
             };
-            if client.is_mirror {
-                // A version 1 push must count these as tracked, so as to send or delete them if ignored.
-                let tracked = local.listing.keys().chain(record.sent.keys()).cloned().collect();
-                let rules = local.rules.get(&[][..]).cloned().unwrap_or_default();
-                client.rules_for_copying_back = Some(rules.tracking(tracked));
-            }
             let is_as_sent = local.touched.is_empty() && local.listing == record.sent;
             let found =
                 survey_visible(client, &mut record, &local.rules, &local.listing, is_as_sent)?;
-            let changes = local.changes(&found, &record, client.is_mirror)?;
-            let plan = describe(&changes, &found, &record, client.is_mirror);
+            let changes = local.changes(&found, &record)?;
+            let plan = describe(&changes, &found, &record);
             if !plan.unpulled.is_empty() {
                 warn(self.save_unpulled(client, &record, &plan, &found)?);
             }

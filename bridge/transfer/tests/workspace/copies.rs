@@ -8,7 +8,7 @@ use bridge_transfer::{
     serve,
 };
 
-use crate::desk::{BOTH_RUNNERS, Desk, Runner, files, sh};
+use crate::desk::{Desk, files, sh};
 
 fn map(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Mapping {
     Mapping { source: source.as_ref().into(), target: target.as_ref().into(), ..Mapping::default() }
@@ -16,28 +16,26 @@ fn map(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Mapping {
 
 #[test]
 fn a_copy_out_writes_into_no_git_folder_that_was_not_named() {
-    for runner in BOTH_RUNNERS {
-        let desk = Desk::new(runner, "mkdir .git/hooks; ln -s .git/hooks door");
-        desk.there("put .git/hooks/x 1; put a/.Git/config 1; put a/f 1");
-        let copy = |source: &str, target: &str| {
-            copy_out(&desk, &map(desk.remote.join(source), desk.local.join(target)), &desk.state)
-        };
-        copy(".", "").unwrap();
-        assert!(copy("a/f", "door/x").unwrap_err().message().contains("into a .git"));
-        assert_eq!(
-            (&*files(&desk.local), &*files(&desk.local.join(".git/hooks"))),
-            ("a/f=1 door=->.git/hooks", "")
-        );
-        copy("a/f", ".git/hooks/").unwrap();
-        copy(".git", "").unwrap();
-        assert_eq!(files(&desk.local.join(".git/hooks")), "f=1 x=1");
-    }
+    let desk = Desk::new("mkdir .git/hooks; ln -s .git/hooks door");
+    desk.there("put .git/hooks/x 1; put a/.Git/config 1; put a/f 1");
+    let copy = |source: &str, target: &str| {
+        copy_out(&desk, &map(desk.remote.join(source), desk.local.join(target)), &desk.state)
+    };
+    copy(".", "").unwrap();
+    assert!(copy("a/f", "door/x").unwrap_err().message().contains("into a .git"));
+    assert_eq!(
+        (&*files(&desk.local), &*files(&desk.local.join(".git/hooks"))),
+        ("a/f=1 door=->.git/hooks", "")
+    );
+    copy("a/f", ".git/hooks/").unwrap();
+    copy(".git", "").unwrap();
+    assert_eq!(files(&desk.local.join(".git/hooks")), "f=1 x=1");
 }
 
 #[test]
 fn no_push_follows_a_sandboxs_link_out_of_the_tree() {
     for by_copy in [false, true] {
-        let desk = Desk::synced(Runner::Current, "put ../outside/key secret; put ../shared/s 0");
+        let desk = Desk::synced("put ../outside/key secret; put ../shared/s 0");
         desk.there(
             "put t/f 1; ln -s f t/near; ln -s ../../outside t/far; ln -s ../../outside/key t/key",
         );
@@ -70,7 +68,7 @@ fn no_push_follows_a_sandboxs_link_out_of_the_tree() {
 
 #[test]
 fn a_copy_between_sandboxes_lands_as_cp_would_put_it() {
-    let (from, to) = (Desk::new(Runner::Current, "true"), Desk::new(Runner::Released, "true"));
+    let (from, to) = (Desk::new("true"), Desk::new("true"));
     from.there("put d/f 1; put d/.git/HEAD 1; ln -s /etc/hostname d/link");
     for (source, target) in [("d", ""), ("d/f", "g"), ("d/.", "e")] {
         copy_across(&from, &to, &map(from.remote.join(source), to.remote.join(target))).unwrap();
@@ -94,7 +92,7 @@ impl Sandbox for Impatient<'_> {
 
 #[test]
 fn a_transfer_waits_for_one_whose_target_overlaps_and_for_no_other() {
-    let desk = Desk::new(Runner::Current, "put f 0; mkdir ../area");
+    let desk = Desk::new("put f 0; mkdir ../area");
     sh(&desk.remote, "put g 1");
     let busy = desk.root.join("area/busy");
     let first = [Mapping { kind: Kind::Directory, ..map(&desk.local, &busy) }];

@@ -14,26 +14,14 @@ use bridge_transfer::{
 
 use crate::forgery;
 
-/// What an earlier runner says to a later stream. The host goes by the version that this comes in.
-const REFUSAL: &str = "the host speaks another version of the transfer format\ndeploy the bridge and the plugin from the same release";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Runner {
-    Current,
-    /// It knows versions 1 and 2.
-    WithoutPieces,
-    Released,
-}
-
-pub const BOTH_RUNNERS: [Runner; 2] = [Runner::Current, Runner::Released];
-
 pub struct Desk {
     pub root: PathBuf,
     pub local: PathBuf,
     pub remote: PathBuf,
     pub state: PathBuf,
     pub place: PathBuf,
-    pub runner: Runner,
+    /// Whether the sandbox refuses every stream, as the runner of another release does.
+    pub has_other_runner: bool,
     /// How many more bytes pass, in either direction, before the streams break.
     pub budget: Cell<usize>,
     /// How often the host has waited for the sandbox.
@@ -82,17 +70,13 @@ impl Sandbox for Desk {
     fn converse(&self, conversation: &mut Conversation) -> Result<(), Error> {
         let (mut stdin, to_stdin) = io::pipe().unwrap();
         let (from_stdout, mut stdout) = io::pipe().unwrap();
-        let latest = match self.runner {
-            Runner::Current => u8::MAX,
-            Runner::WithoutPieces => 2,
-            Runner::Released => 1,
-        };
+        let has_other_runner = self.has_other_runner;
         let sandbox = std::thread::spawn(move || {
-            let mut greeting = [0; 8];
-            if stdin.read_exact(&mut greeting).is_ok() && greeting[7] > latest {
-                let _ = stdout.write_all(&forgery::stream_in(1, 2, REFUSAL.as_bytes()));
+            if has_other_runner {
+                stdin.read_exact(&mut [0; 8]).unwrap();
+                let _ = stdout.write_all(&forgery::stream_in(1, 2, b"another version"));
             } else {
-                let _ = serve(greeting.chain(stdin), stdout);
+                let _ = serve(stdin, stdout);
             }
         });
         let result = conversation(&mut Metered(from_stdout, self), &mut Metered(to_stdin, self));
@@ -109,7 +93,7 @@ impl Sandbox for Desk {
 
 impl Desk {
     /// The folder is a repository in which `script` has run.
-    pub fn new(runner: Runner, script: &str) -> Self {
+    pub fn new(script: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         let [local, remote, state, place] =
@@ -121,7 +105,7 @@ impl Desk {
             remote,
             state,
             place,
-            runner,
+            has_other_runner: false,
             budget: Cell::new(usize::MAX),
             round_trips: Cell::new(0),
             warnings: RefCell::default(),
@@ -132,8 +116,8 @@ impl Desk {
     }
 
     /// The same, after a first sync.
-    pub fn synced(runner: Runner, script: &str) -> Self {
-        let desk = Self::new(runner, script);
+    pub fn synced(script: &str) -> Self {
+        let desk = Self::new(script);
         desk.sync();
         desk
     }

@@ -5,7 +5,7 @@ use std::io::sink;
 use bridge_transfer::{Conversation, Error, Sandbox, Selection, Workspace};
 use fastrand::Rng;
 
-use crate::desk::{Desk, Runner, files, versions};
+use crate::desk::{Desk, files, versions};
 use crate::forgery::{listing, workspace_stream};
 
 struct Forger(Vec<u8>);
@@ -23,7 +23,7 @@ fn pull(desk: &Desk, answer: Vec<u8>, pattern: &str) -> Result<(), Error> {
 
 #[test]
 fn a_forged_listing_reaches_nothing_that_it_should_not() {
-    let desk = Desk::new(Runner::Current, "mkdir ../outside");
+    let desk = Desk::new("mkdir ../outside");
     for path in ["../outside/x", "/x", "a//b", "a/./b", "a\0b", ""] {
         let error = pull(&desk, listing(&[(path, None)]), ".").unwrap_err();
         assert!(error.message().contains("refused the transfer"), "{error}");
@@ -40,8 +40,7 @@ fn a_forged_listing_reaches_nothing_that_it_should_not() {
 
 #[test]
 fn no_damage_to_an_answer_makes_a_pull_destroy_or_escape() {
-    let desk =
-        Desk::new(Runner::Current, "put mine 0; put ../outside/key 0; ln -s ../outside door");
+    let desk = Desk::new("put mine 0; put ../outside/key 0; ln -s ../outside door");
     let sound = listing(&[
         ("door/key", None),
         ("link", Some("../outside")),

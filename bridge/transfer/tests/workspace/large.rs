@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bridge_transfer::{Error, Mapping, copy_in, copy_out};
 use fastrand::Rng;
 
-use crate::desk::{Desk, Runner, files, sh};
+use crate::desk::{Desk, files, sh};
 
 const MIB: usize = 1 << 20;
 
@@ -23,8 +23,8 @@ const ALL_WAYS: [Way; 4] = [Way::CopyIn, Way::CopyOut, Way::Sync, Way::Pull];
 
 impl Way {
     /// A desk with an empty folder `d` at the source, and that folder's path at each end.
-    fn desk(self, runner: Runner) -> (Desk, PathBuf, PathBuf) {
-        let desk = Desk::synced(runner, "true");
+    fn desk(self) -> (Desk, PathBuf, PathBuf) {
+        let desk = Desk::synced("true");
         let (from, to) = match self {
             Self::CopyIn | Self::Sync => (desk.local.join("d"), desk.remote.join("d")),
             Self::CopyOut | Self::Pull => (desk.remote.join("d"), desk.local.join("d")),
@@ -81,7 +81,7 @@ fn assert_holds(path: PathBuf, bytes: &[u8]) {
 fn random_edits_cost_little_more_than_their_size_and_holes_stay_holes() {
     for (seed, way) in (0..8).zip(ALL_WAYS.iter().cycle()) {
         println!("seed {seed}, {way:?}");
-        let (rng, (desk, from, to)) = (&mut Rng::with_seed(seed), way.desk(Runner::Current));
+        let (rng, (desk, from, to)) = (&mut Rng::with_seed(seed), way.desk());
         let (mut bytes, mut most) = (noise(rng, 3 * MIB), 4 * MIB);
         for _ in 0..7 {
             write_sparse(&from.join("f"), &bytes);
@@ -112,7 +112,7 @@ fn random_edits_cost_little_more_than_their_size_and_holes_stay_holes() {
 #[test]
 fn an_interrupted_transfer_leaves_nothing_in_the_tree_and_sends_only_the_rest() {
     for way in ALL_WAYS {
-        let (rng, (desk, from, to)) = (&mut Rng::with_seed(1), way.desk(Runner::Current));
+        let (rng, (desk, from, to)) = (&mut Rng::with_seed(1), way.desk());
         let (first, second) = (noise(rng, 2 * MIB), noise(rng, 6 * MIB));
         fs::write(from.join("first"), &first).unwrap();
         fs::write(from.join("second"), &second).unwrap();
@@ -137,7 +137,7 @@ fn an_interrupted_transfer_leaves_nothing_in_the_tree_and_sends_only_the_rest() 
 fn a_file_whose_old_version_changes_meanwhile_is_sent_whole() {
     let spoil = |side| format!("printf spoilt | dd of=../{side}/d/z bs=1 seek=99999 conv=notrunc");
     for way in ALL_WAYS {
-        let (rng, (desk, from, to)) = (&mut Rng::with_seed(2), way.desk(Runner::Current));
+        let (rng, (desk, from, to)) = (&mut Rng::with_seed(2), way.desk());
         let mut bytes = noise(rng, 2 * MIB);
         fs::write(from.join("z"), &bytes).unwrap();
         way.cost(&desk);
@@ -155,7 +155,7 @@ fn a_file_whose_old_version_changes_meanwhile_is_sent_whole() {
 
 #[test]
 fn a_folder_that_has_become_its_target_is_not_copied_into_itself_by_a_second_try() {
-    let (desk, from, _) = Way::CopyOut.desk(Runner::Current);
+    let (desk, from, _) = Way::CopyOut.desk();
     fs::write(from.join("a"), "first").unwrap();
     fs::write(from.join("z"), noise(&mut Rng::with_seed(5), 4 * MIB)).unwrap();
     let target = desk.local.join("new");
@@ -172,25 +172,21 @@ fn a_folder_that_has_become_its_target_is_not_copied_into_itself_by_a_second_try
 }
 
 #[test]
-fn an_earlier_runner_gets_and_gives_files_whole() {
-    for (runner, way) in [Runner::Released, Runner::WithoutPieces]
-        .into_iter()
-        .flat_map(|runner| ALL_WAYS.map(|way| (runner, way)))
-    {
-        let (desk, from, to) = way.desk(runner);
-        let mut bytes = [noise(&mut Rng::with_seed(3), MIB), vec![0; MIB]].concat();
-        for _ in 0..2 {
-            bytes.insert(0, 1);
-            write_sparse(&from.join("f"), &bytes);
-            assert!(way.cost(&desk) > MIB, "{runner:?} {way:?}");
-            assert_holds(to.join("f"), &bytes);
-        }
+fn a_runner_of_another_version_gets_one_clear_error_and_nothing_moves() {
+    for way in ALL_WAYS {
+        let (mut desk, from, to) = way.desk();
+        fs::write(from.join("f"), noise(&mut Rng::with_seed(3), 2 * MIB)).unwrap();
+        desk.has_other_runner = true;
+        let error = way.run(&desk, usize::MAX).unwrap_err();
+        assert!(error.message().contains("sandbox speaks version 1"), "{way:?}: {error}");
+        assert!(error.hint().contains("use a new sandbox") && !error.is_stream_failure());
+        assert!(!to.exists(), "{way:?}");
     }
 }
 
 #[test]
 fn a_diff_fetches_only_the_changed_part() {
-    let (desk, from, _) = Way::Sync.desk(Runner::Current);
+    let (desk, from, _) = Way::Sync.desk();
     fs::write(from.join("f"), noise(&mut Rng::with_seed(4), 2 * MIB)).unwrap();
     desk.sync();
     desk.there("echo more >> d/f");
@@ -205,7 +201,7 @@ fn an_unchanged_file_is_not_read_but_an_edit_that_keeps_its_size_and_time_is_fou
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
     for way in ALL_WAYS {
-        let (desk, from, to) = way.desk(Runner::Current);
+        let (desk, from, to) = way.desk();
         let ends = [from.join("f"), to.join("f")];
         let edit = |path: &Path, text: &[u8]| {
             let file = File::options().write(true).open(path).unwrap();

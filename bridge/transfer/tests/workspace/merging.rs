@@ -4,7 +4,7 @@ use std::fs;
 
 use bridge_transfer::Selection;
 
-use crate::desk::{BOTH_RUNNERS, Desk, Runner, clashes, files, names, sh, versions};
+use crate::desk::{Desk, clashes, files, names, sh, versions};
 
 #[test]
 fn each_pair_of_changes_has_its_outcome() {
@@ -35,23 +35,21 @@ fn each_pair_of_changes_has_its_outcome() {
         ("rm -r d; ln -s .. d", "put d/y theirs", "d=->.. d.sandbox/y=theirs f=0", "d>d.sandbox"),
         ("true", "ln -sf /etc/hostname f", "d/x=0 f=->/etc/hostname", ""),
     ];
-    for runner in BOTH_RUNNERS {
-        for (ours, theirs, after, clashed) in cases {
-            let desk = Desk::synced(runner, "put f 0; put d/x 0");
-            desk.here(ours);
-            desk.there(theirs);
-            let pulled = desk.pull(&["."]);
-            let case = format!("{runner:?}: {ours} | {theirs}");
-            assert_eq!((&*files(&desk.local), &*clashes(&pulled)), (after, clashed), "{case}");
-            desk.pull(&["."]);
-            assert_eq!(files(&desk.local), after, "again, {case}");
-        }
+    for (ours, theirs, after, clashed) in cases {
+        let desk = Desk::synced("put f 0; put d/x 0");
+        desk.here(ours);
+        desk.there(theirs);
+        let pulled = desk.pull(&["."]);
+        let case = format!("{ours} | {theirs}");
+        assert_eq!((&*files(&desk.local), &*clashes(&pulled)), (after, clashed), "{case}");
+        desk.pull(&["."]);
+        assert_eq!(files(&desk.local), after, "again, {case}");
     }
 }
 
 #[test]
 fn a_clash_is_named_until_its_copy_is_deleted_and_then_the_users_choice_stays() {
-    let desk = Desk::synced(Runner::Current, "put f 0");
+    let desk = Desk::synced("put f 0");
     desk.here("put f mine");
     desk.there("put f theirs");
     for _ in 0..2 {
@@ -63,7 +61,7 @@ fn a_clash_is_named_until_its_copy_is_deleted_and_then_the_users_choice_stays() 
 
 #[test]
 fn uncommitted_work_that_the_sandbox_threw_away_is_saved_by_the_pull() {
-    let desk = Desk::synced(Runner::Current, "put f precious; put d/new precious; ln -s f link");
+    let desk = Desk::synced("put f precious; put d/new precious; ln -s f link");
     desk.there("put f committed; rm -r d link");
     let saved_in = desk.pull(&["."]).saved_in.unwrap();
     assert_eq!(files(&desk.local), "f=committed");
@@ -72,7 +70,7 @@ fn uncommitted_work_that_the_sandbox_threw_away_is_saved_by_the_pull() {
 
 #[test]
 fn a_second_pull_starts_from_the_first() {
-    let desk = Desk::synced(Runner::Current, "put f 0");
+    let desk = Desk::synced("put f 0");
     desk.there("put f 1; put junk 1; put new 1");
     assert_eq!(names(&desk.pull(&["."]).added), "junk new");
     desk.here("rm junk");
@@ -84,7 +82,7 @@ fn a_second_pull_starts_from_the_first() {
 
 #[test]
 fn an_edit_made_while_files_arrive_stays() {
-    let desk = Desk::synced(Runner::Current, "put a 0; put b 0; put c 0");
+    let desk = Desk::synced("put a 0; put b 0; put c 0");
     desk.there("put a theirs; put b theirs; rm c; put d theirs");
     desk.meanwhile.set(Some("put b mine; put c mine; put d mine"));
     assert_eq!(clashes(&desk.pull(&["."])), "b>b.sandbox c> d>d.sandbox");
@@ -96,7 +94,7 @@ fn an_edit_made_while_files_arrive_stays() {
 
 #[test]
 fn what_a_killed_pull_had_fetched_is_not_sent_and_goes_with_the_next() {
-    let desk = Desk::synced(Runner::Current, "put .evermore-0123456789abcdef.part/0 fetched");
+    let desk = Desk::synced("put .evermore-0123456789abcdef.part/0 fetched");
     desk.there("put f 1");
     desk.pull(&["."]);
     assert_eq!([files(&desk.local), files(&desk.remote)], ["f=1"; 2]);
@@ -104,7 +102,7 @@ fn what_a_killed_pull_had_fetched_is_not_sent_and_goes_with_the_next() {
 
 #[test]
 fn without_a_sync_a_pull_replaces_only_what_a_pull_wrote() {
-    let desk = Desk::new(Runner::Current, "put notes mine; put other mine");
+    let desk = Desk::new("put notes mine; put other mine");
     desk.there("put notes theirs; put report 1");
     assert_eq!(clashes(&desk.pull(&["."])), "notes>notes.sandbox");
     desk.replace_sandbox();
@@ -117,7 +115,7 @@ fn without_a_sync_a_pull_replaces_only_what_a_pull_wrote() {
 
 #[test]
 fn work_pulled_from_one_sandbox_is_not_replaced_by_anothers() {
-    let mut desk = Desk::synced(Runner::Current, "put f 0");
+    let mut desk = Desk::synced("put f 0");
     let first = (desk.remote.clone(), desk.place.clone());
     (desk.remote, desk.place) = (desk.root.join("second"), desk.state.join("second"));
     fs::create_dir(&desk.remote).unwrap();
@@ -131,7 +129,7 @@ fn work_pulled_from_one_sandbox_is_not_replaced_by_anothers() {
 
 #[test]
 fn a_record_of_one_folder_deletes_nothing_in_another() {
-    let desk = Desk::synced(Runner::Current, "put f 0; put g 0");
+    let desk = Desk::synced("put f 0; put g 0");
     sh(&desk.root, "put other/g 0; put second/h 0");
     desk.there("rm g");
     let (other, all) = (desk.root.join("other"), Selection::new(&["."]).unwrap());
@@ -145,24 +143,22 @@ fn a_record_of_one_folder_deletes_nothing_in_another() {
 
 #[test]
 fn nothing_is_written_into_a_git_folder_unless_it_is_named() {
-    for runner in BOTH_RUNNERS {
-        let desk = Desk::synced(runner, "put f 0");
-        desk.there("put .git/hooks/pre-commit x; put a/.GiT/config x; put b/.git x; put a/kept 1");
-        for pattern in [".", "*", "**"] {
-            assert_eq!(names(&desk.pull(&[pattern]).git_left_out), ".git a/.GiT b/.git");
-        }
-        desk.pull(&["**/pre-commit", ".g?t/hooks"]);
-        assert_eq!(files(&desk.local), "a/kept=1 f=0");
-        assert!(!desk.local.join(".git/hooks").exists());
-        desk.pull(&["a/.GiT", "."]);
-        assert_eq!(files(&desk.local), "a/.GiT/config=x a/kept=1 f=0");
+    let desk = Desk::synced("put f 0");
+    desk.there("put .git/hooks/pre-commit x; put a/.GiT/config x; put b/.git x; put a/kept 1");
+    for pattern in [".", "*", "**"] {
+        assert_eq!(names(&desk.pull(&[pattern]).git_left_out), ".git a/.GiT b/.git");
     }
+    desk.pull(&["**/pre-commit", ".g?t/hooks"]);
+    assert_eq!(files(&desk.local), "a/kept=1 f=0");
+    assert!(!desk.local.join(".git/hooks").exists());
+    desk.pull(&["a/.GiT", "."]);
+    assert_eq!(files(&desk.local), "a/.GiT/config=x a/kept=1 f=0");
 }
 
 #[test]
 fn ignored_results_come_back_but_are_not_mixed_into_the_users_own() {
     let ours = "printf 'out\\ntarget\\n.env\\n' > .gitignore; put .env mine; put target/app mine; put .venv/.gitignore '*'; put .venv/cfg mine";
-    let desk = Desk::synced(Runner::Current, ours);
+    let desk = Desk::synced(ours);
     desk.there("put .env theirs; put out/a 1; put target/app theirs; put target/a.xml 1; put .venv/cfg theirs");
     let pulled = desk.pull(&["."]);
     assert_eq!(
@@ -178,14 +174,12 @@ fn ignored_results_come_back_but_are_not_mixed_into_the_users_own() {
 
 #[test]
 fn a_file_that_the_sandbox_has_come_to_ignore_is_not_taken_for_deleted() {
-    for runner in BOTH_RUNNERS {
-        let desk = Desk::synced(runner, "put src/a 0; put b 0");
-        desk.there("put .gitignore src; put src/a 1");
-        let scratch = desk.root.join("scratch");
-        assert_eq!(names(&desk.workspace().changes(&scratch).unwrap()), ".gitignore src/a");
-        desk.pull(&["."]);
-        assert_eq!(files(&desk.local), "b=0 src/a=1");
-    }
+    let desk = Desk::synced("put src/a 0; put b 0");
+    desk.there("put .gitignore src; put src/a 1");
+    let scratch = desk.root.join("scratch");
+    assert_eq!(names(&desk.workspace().changes(&scratch).unwrap()), ".gitignore src/a");
+    desk.pull(&["."]);
+    assert_eq!(files(&desk.local), "b=0 src/a=1");
 }
 
 #[test]
@@ -200,17 +194,15 @@ fn globs_and_names_select_what_a_shell_would() {
         (&["latest"], "latest=1", ""),
         (&["a.xml/x"], "", "a.xml/x"),
     ];
-    for runner in BOTH_RUNNERS {
-        for (patterns, after, unmatched) in cases {
-            let desk = Desk::synced(runner, "true");
-            desk.there("for f in a.xml d/b.xml d/e/c.xml '[id].ts'; do put $f 1; done; ln -s d door; ln -s a.xml latest");
-            let pulled = desk.pull(patterns);
-            assert_eq!(
-                (&*files(&desk.local), &*names(&pulled.unmatched)),
-                (after, unmatched),
-                "{runner:?} {patterns:?}"
-            );
-        }
+    for (patterns, after, unmatched) in cases {
+        let desk = Desk::synced("true");
+        desk.there("for f in a.xml d/b.xml d/e/c.xml '[id].ts'; do put $f 1; done; ln -s d door; ln -s a.xml latest");
+        let pulled = desk.pull(patterns);
+        assert_eq!(
+            (&*files(&desk.local), &*names(&pulled.unmatched)),
+            (after, unmatched),
+            "{patterns:?}"
+        );
     }
     for pattern in ["", "..", "a/../b", "/etc"] {
         assert!(
@@ -222,29 +214,24 @@ fn globs_and_names_select_what_a_shell_would() {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "macOS takes only UTF-8 names")]
 fn names_stay_exact_bytes() {
-    for runner in BOTH_RUNNERS {
-        let odd = r#"odd="$(printf 'a\377\n b')"; long="$(printf %0255d 0)""#;
-        let desk = Desk::synced(runner, &format!("{odd}; put \"$odd\" 0; put $long 0"));
-        desk.there(&format!("{odd}; test -f \"$odd\"; put \"$odd\" 1; put $long 1"));
-        desk.here(&format!("{odd}; put $long mine"));
-        let beside = desk.pull(&["."]).clashes[0].beside.clone().unwrap();
-        assert_eq!(fs::read(desk.local.join(beside)).unwrap(), b"1");
-        desk.here(&format!("{odd}; grep -q 1 \"$odd\""));
-    }
+    let odd = r#"odd="$(printf 'a\377\n b')"; long="$(printf %0255d 0)""#;
+    let desk = Desk::synced(&format!("{odd}; put \"$odd\" 0; put $long 0"));
+    desk.there(&format!("{odd}; test -f \"$odd\"; put \"$odd\" 1; put $long 1"));
+    desk.here(&format!("{odd}; put $long mine"));
+    let beside = desk.pull(&["."]).clashes[0].beside.clone().unwrap();
+    assert_eq!(fs::read(desk.local.join(beside)).unwrap(), b"1");
+    desk.here(&format!("{odd}; grep -q 1 \"$odd\""));
 }
 
 #[test]
 fn changes_are_shown_against_what_was_sent_whatever_has_happened_here() {
-    for runner in BOTH_RUNNERS {
-        let desk =
-            Desk::new(runner, "put .gitignore out; put a 0; put b 0b; put same 0; ln -s a link");
-        let scratch = desk.root.join("scratch");
-        assert!(desk.workspace().changes(&scratch).unwrap_err().hint().contains("--sync"));
-        desk.sync();
-        desk.there("put a 1; rm b; put d/c 1; ln -sf b link; put out/x 1; put d/.GIT/x 1");
-        desk.pull(&["a"]);
-        desk.here("rm b; put same mine");
-        assert_eq!(names(&desk.workspace().changes(&scratch).unwrap()), "a b d/c link");
-        assert_eq!(files(&scratch), "new/a=1 new/d/c=1 new/link=->b old/a=0 old/b=0b old/link=->a");
-    }
+    let desk = Desk::new("put .gitignore out; put a 0; put b 0b; put same 0; ln -s a link");
+    let scratch = desk.root.join("scratch");
+    assert!(desk.workspace().changes(&scratch).unwrap_err().hint().contains("--sync"));
+    desk.sync();
+    desk.there("put a 1; rm b; put d/c 1; ln -sf b link; put out/x 1; put d/.GIT/x 1");
+    desk.pull(&["a"]);
+    desk.here("rm b; put same mine");
+    assert_eq!(names(&desk.workspace().changes(&scratch).unwrap()), "a b d/c link");
+    assert_eq!(files(&scratch), "new/a=1 new/d/c=1 new/link=->b old/a=0 old/b=0b old/link=->a");
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use crate::desk::{Desk, Runner, Version, sh, versions};
+use crate::desk::{Desk, Version, sh, versions};
 
 type Tree = BTreeMap<PathBuf, Version>;
 
@@ -96,11 +96,9 @@ impl World {
         let (plan, [local, remote, local_after, remote_after]) = self.transfer(Desk::try_sync);
         assert_eq!(local, local_after);
         for (path, version) in &remote {
-            // An older runner shows the host nothing that is ignored, even if it is tracked.
-            let is_hidden = self.desk.runner == Runner::Released && path == "tracked.log";
             let is_kept =
                 remote_after.get(path) == Some(version) || self.delivered.contains(version);
-            assert!(is_kept || is_hidden, "the sync lost {path:?} {version:?}");
+            assert!(is_kept, "the sync lost {path:?} {version:?}");
         }
         self.base = plan.map(|_| {
             let listed = sh(&self.desk.local, "git ls-files --cached --others --exclude-standard");
@@ -114,10 +112,7 @@ impl World {
     }
 
     fn pull(&mut self) {
-        // An older runner can't send a link that is named and leads nowhere.
-        let is_blind =
-            self.desk.runner == Runner::Released && self.desk.remote.join("d").is_symlink();
-        let pattern = if self.rng.u8(..3) == 0 && !is_blind { "d" } else { "." };
+        let pattern = if self.rng.u8(..3) == 0 { "d" } else { "." };
         let is_synced = self.desk.workspace().folder().unwrap().is_some();
         let is_selected = |path: &Path| pattern == "." || path.starts_with(pattern);
         let (pulled, [local, remote, local_after, remote_after]) =
@@ -172,10 +167,9 @@ fn no_version_of_any_file_is_lost() {
     let seeds = std::env::var("EVERMORE_TEST_SEEDS").map_or(40, |count| count.parse().unwrap());
     for seed in 0..seeds {
         println!("seed {seed}");
-        let runner = if seed % 4 == 3 { Runner::Released } else { Runner::Current };
         let start = "put .gitignore '*.log'; put a 0; put d/a 0; put tracked.log 0; git add -f .";
         let mut world = World {
-            desk: Desk::new(runner, start),
+            desk: Desk::new(start),
             rng: Rng::with_seed(seed),
             written: 0,
             in_sandbox: BTreeSet::new(),
