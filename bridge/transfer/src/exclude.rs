@@ -49,7 +49,8 @@ impl Patterns {
                 "put a backslash before any *, ? or [ that stands for itself",
             )
         };
-        let (mut plain, mut globs) = (HashSet::new(), GlobSetBuilder::new());
+        let mut plain = HashSet::new();
+        let mut globs = GlobSetBuilder::new();
         for pattern in patterns {
             if pattern.contains(['*', '?', '[', '\\']) {
                 let glob = to_glob(pattern);

@@ -36,7 +36,8 @@ impl ForeignLinks {
 
     /// To be called before a link with this text is made.
     pub fn note(&self, text: &[u8]) -> Result<()> {
-        let (hash, path) = (XxHash3_128::oneshot(text), self.state.join(FILE));
+        let hash = XxHash3_128::oneshot(text);
+        let path = self.state.join(FILE);
         if !self.known.borrow_mut().insert(hash) {
             return Ok(());
         }
@@ -76,7 +77,8 @@ impl ForeignLinks {
 
     /// The sandboxes' links that resolving `path` follows.
     fn on_the_way(&self, path: &Path) -> Vec<PathBuf> {
-        let (mut found, mut hops) = (Vec::new(), MAX_HOPS);
+        let mut found = Vec::new();
+        let mut hops = MAX_HOPS;
         let mut reached = std::env::current_dir().unwrap_or_default();
         self.resolve(&mut reached, path, &mut hops, &mut found);
         found

@@ -21,7 +21,8 @@ pub(crate) struct Place {
 
 impl Place {
     pub fn of(task: &Task, direction: Direction) -> Result<Self> {
-        let (target, kind) = (&task.mapping.target, task.mapping.kind);
+        let target = &task.mapping.target;
+        let kind = task.mapping.kind;
         let names_folder = [&b"/"[..], b"/."].iter().any(|end| as_bytes(target).ends_with(end));
         if kind == Kind::File && names_folder {
             return Err(Error::new(

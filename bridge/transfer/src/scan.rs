@@ -162,7 +162,8 @@ impl Scanner<'_> {
                 (entry::symlink_state(key, &target, meta), Body::Symlink(target))
             }
             FileType::RegularFile => {
-                let (mut state, mut content) = (0, 0);
+                let mut state = 0;
+                let mut content = 0;
                 if let Some(later) = self.first_names.later_state(key, stat) {
                     state = later;
                 } else if let Some(index) = &mut self.index {

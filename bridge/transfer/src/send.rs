@@ -127,7 +127,8 @@ impl Packer<'_, '_, '_> {
                         return self.output.number(tag::GONE);
                     };
                     self.begin(tag::FILE, Meta::of(&stat).limited(0, Some(node.meta.mode)))?;
-                    let (size, path) = (stat.st_size as u64, self.trail.path());
+                    let size = stat.st_size as u64;
+                    let path = self.trail.path();
                     let signature = self.need.signatures.of(node.key);
                     let progress = &mut |span: Span| self.meter.add_bytes(span.length());
                     send_content(self.output, (&file, size), signature, &path, progress)?;

@@ -54,7 +54,8 @@ impl Shelf {
             entries.filter_map(|it| Some((it.metadata().ok()?, it.path()))).collect();
         files.sort_by_key(|(found, _)| Reverse((found.ctime(), found.ctime_nsec())));
         let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as i64);
-        let (mut kept, mut newer_bytes) = (Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut newer_bytes = 0;
         for (found, path) in files {
             let has_room = kept.len() < self.most_files && newer_bytes < NEWER_BYTES;
             if has_room && now - found.ctime() < KEPT_FOR_SECONDS || is_in_use(&path) {

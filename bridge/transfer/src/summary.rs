@@ -99,7 +99,8 @@ impl Need {
     }
 
     pub fn bytes(&self, root: &Node) -> u64 {
-        let (mut bytes, mut met) = (0_u64, HashSet::new());
+        let mut bytes = 0_u64;
+        let mut met = HashSet::new();
         root.each_entry(&mut |node| {
             if let Body::File { size, shared, .. } = node.body
                 && shared.is_none_or(|inode| met.insert(inode))

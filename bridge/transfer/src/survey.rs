@@ -173,7 +173,8 @@ impl Surveyor {
     }
 
     fn entry(&mut self, parent: BorrowedFd, name: &[u8], stat: &Stat) {
-        let (key, meta) = (self.trail.key(), Meta::of(stat));
+        let key = self.trail.key();
+        let meta = Meta::of(stat);
         let state = match file_type(stat) {
             _ if self.trail.depth() > 0 && self.filter.forbids(&self.trail) => None,
             FileType::Directory => Some(entry::state(tag::FOLDER, key, meta)),

@@ -27,8 +27,10 @@ pub(super) struct Connection {
 
 impl Sandbox for Connection {
     fn converse(&self, conversation: &mut Conversation) -> Result<(), bridge_transfer::Error> {
-        let ((streams, console), (tell, told)) = (Streams::new(), oneshot::channel());
-        let (environment, lease) = (self.environment.clone(), self.lease.clone());
+        let (streams, console) = Streams::new();
+        let (tell, told) = oneshot::channel();
+        let environment = self.environment.clone();
+        let lease = self.lease.clone();
         let transfer = Transfer::conducted_elsewhere(console, told);
         let call = self.runtime.spawn(async move { environment.sync(&lease, transfer, &[]).await });
         let (result, outcome) =

@@ -48,7 +48,8 @@ impl Transfer {
     }
 
     fn new(mappings: Vec<Mapping>, pull_limits: Option<Limits>) -> Self {
-        let (progress, format) = (Box::new(|_| {}), Format::default());
+        let progress = Box::new(|_| {});
+        let format = Format::default();
         Self::of(Batch { mappings, pull_limits, progress, format, successor: None })
     }
 
@@ -80,11 +81,13 @@ impl Transfer {
 
 impl Batch {
     fn start(mut self) -> (Console, Outcome) {
-        let ((streams, console), (tell, outcome)) = (Streams::new(), oneshot::channel());
+        let (streams, console) = Streams::new();
+        let (tell, outcome) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
             let result = streams.talk(&Handle::current(), None, |from, to| {
-                let (mappings, format, progress) =
-                    (&self.mappings, self.format, &mut self.progress);
+                let mappings = &self.mappings;
+                let format = self.format;
+                let progress = &mut self.progress;
                 match self.pull_limits {
                     Some(limits) => pull(mappings, format, limits, from, to, progress),
                     None => push(mappings, format, from, to, progress),

@@ -111,7 +111,8 @@ impl Workspace {
 
     /// Merges the sandbox's changes into `folder`. A clash is no error, but part of the result.
     pub async fn pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
-        let (folder, selection) = (folder.to_owned(), selection.clone());
+        let folder = folder.to_owned();
+        let selection = selection.clone();
         self.run(move |workspace| workspace.pull(&folder, &selection)).await
     }
 
@@ -158,9 +159,11 @@ impl Workspace {
 
     /// Copies to another sandbox, as `cp -r` does.
     pub async fn copy_to(&self, other: &Self, mapping: Mapping) -> Result<Totals> {
-        let (from, to) = (self.clone(), other.clone());
+        let from = self.clone();
+        let to = other.clone();
         let copied = self.on_thread(move |stop| {
-            let (from, to) = (from.connect(stop.clone()), to.connect(stop));
+            let from = from.connect(stop.clone());
+            let to = to.connect(stop);
             bridge_transfer::copy_across(&from, &to, &mapping)
                 .map_err(|error| explain(&error, to.failure.take().or(from.failure.take())))
         });
@@ -192,7 +195,8 @@ impl Workspace {
         &self,
         work: impl FnOnce(Stop) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let ((going, stop), mut stopped) = (watch::channel(()), self.stopped.subscribe());
+        let (going, stop) = watch::channel(());
+        let mut stopped = self.stopped.subscribe();
         let mut thread = tokio::task::spawn_blocking(move || work(stop));
         let is_stopped = async { stopped.wait_for(|stopped| *stopped).await.is_ok() };
         let finished = tokio::select! {

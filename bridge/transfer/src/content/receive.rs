@@ -134,7 +134,8 @@ impl Builder<'_> {
         let run = || self.chunks.get(first.try_into().ok()?..)?.get(..count.try_into().ok()?);
         let run = run().ok_or_else(|| Error::protocol("a copy of chunks that were not offered"))?;
         self.unpark()?;
-        let (start, mut buffer) = (self.at, Vec::new());
+        let start = self.at;
+        let mut buffer = Vec::new();
         for &Chunk { source, length, offset } in run {
             buffer.resize(length as usize, 0);
             let source = self.sources.get(source as usize).and_then(Option::as_ref);

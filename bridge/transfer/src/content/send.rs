@@ -90,11 +90,13 @@ impl Sender<'_, '_> {
         signature: &Signature,
         numbers: &HashMap<u64, usize>,
     ) -> Result<()> {
-        let (mut buffer, mut run) = (Vec::new(), 0..0);
+        let mut buffer = Vec::new();
+        let mut run = 0..0;
         while !range.is_empty() {
             let chunks = signature.cut(self.file, range.clone(), &mut buffer);
             for chunk in chunks.map_err(|cause| unreadable(self.path, cause))? {
-                let (sum, length) = (signature.sum(chunk), chunk.len() as u64);
+                let sum = signature.sum(chunk);
+                let length = chunk.len() as u64;
                 let goes_on = signature.sums.get(run.end) == Some(&sum);
                 match if goes_on { Some(run.end) } else { numbers.get(&sum).copied() } {
                     Some(number) => {

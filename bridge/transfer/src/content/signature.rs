@@ -50,7 +50,8 @@ impl Signature {
         range: Range<u64>,
         buffer: &'a mut Vec<u8>,
     ) -> io::Result<Vec<&'a [u8]>> {
-        let (average, left) = (1 << self.size_bits, range.end - range.start);
+        let average = 1 << self.size_bits;
+        let left = range.end - range.start;
         buffer.resize(left.min(32 * average as u64) as usize, 0);
         file.read_exact_at(buffer, range.start)?;
         let cuts = FastCDC::new(buffer, average / 2, average, 4 * average);
@@ -73,7 +74,8 @@ impl Signature {
         if !SIZE_BITS.contains(&size_bits) {
             return Err(Error::protocol("too small a size of chunks"));
         }
-        let (salt, mut sums) = (input.number()?, Vec::new());
+        let salt = input.number()?;
+        let mut sums = Vec::new();
         for _ in 0..input.at_most(MAX_CHUNKS as u64, "a count of chunks")? {
             let sum = u64::from_le_bytes(input.array()?);
             sums.extend((sums.len() < *room).then_some(sum));

@@ -141,7 +141,8 @@ mod tests {
         let file = tempfile::tempfile().unwrap();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
         for (changed, expected_reads) in [(now - 60, 1), (now + 60, 2)] {
-            let (mut index, mut reads) = (Index::default(), 0);
+            let mut index = Index::default();
+            let mut reads = 0;
             let mut stat = rustix::fs::fstat(&file).unwrap();
             stat.st_ctime = changed.try_into().unwrap();
             for _ in 0..2 {

@@ -155,8 +155,10 @@ impl<'a> Client<'a> {
             if !self.input.flag()? {
                 continue;
             }
-            let (mode, (holder, name)) = (read_mode(&mut self.input)?, place(path)?);
-            let (shown, old) = (as_path(path), &mut || home.old_version(path));
+            let mode = read_mode(&mut self.input)?;
+            let (holder, name) = place(path)?;
+            let shown = as_path(path);
+            let old = &mut || home.old_version(path);
             let arrival = Arrival { draft: (holder.as_fd(), &name), path, shown, bases, old };
             let progress = &mut |count| meter.add_bytes(count);
             let Received { file, size, hash } =
@@ -209,12 +211,13 @@ impl<'a> Client<'a> {
                 let Some((file, stat)) = tree.open_file(path)? else {
                     return self.remove(path).map(|()| None);
                 };
-                let (meta, size) =
-                    (Meta::of(&stat).limited(PERMISSIONS, None), stat.st_size as u64);
+                let meta = Meta::of(&stat).limited(PERMISSIONS, None);
+                let size = stat.st_size as u64;
                 self.begin(tag::FILE, path)?;
                 meta.write(&mut self.output)?;
                 self.output.flag(keeps_time)?;
-                let (signature, shown) = (self.signatures.of(key_of(path)), &tree.path(path));
+                let signature = self.signatures.of(key_of(path));
+                let shown = &tree.path(path);
                 let hash =
                     send_content(&mut self.output, (&file, size), signature, shown, progress)?;
                 return Ok(Some(State::File { mode: meta.mode, size, hash }));

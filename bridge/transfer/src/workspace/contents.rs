@@ -44,7 +44,8 @@ impl Contents {
     /// Forgets everything if most of it is no longer in `listing`, and says whether it did.
     pub fn clear_if_stale(&mut self, place: &Path, listing: &Listing) -> bool {
         let sizes = listing.values().map(State::size).filter(|size| *size <= MAX_FILE_BYTES);
-        let (path, room) = (place.join(FILE), 2 * sizes.sum::<u64>() + SLACK_BYTES);
+        let path = place.join(FILE);
+        let room = 2 * sizes.sum::<u64>() + SLACK_BYTES;
         let is_stale = path.metadata().is_ok_and(|kept| kept.len() > room);
         let is_cleared = is_stale && fs::remove_file(path).is_ok();
         if is_cleared {
@@ -101,7 +102,8 @@ impl Appender<'_> {
                 continue;
             }
             let Some((file, stat)) = tree.open_file(name)? else { continue };
-            let (start, mut hasher) = (self.end, XxHash3_128::new());
+            let start = self.end;
+            let mut hasher = XxHash3_128::new();
             let copied = each_span(&file, state.size().min(stat.st_size as u64), |span| {
                 hash_span(&mut hasher, span);
                 self.write(span);

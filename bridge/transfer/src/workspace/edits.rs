@@ -100,8 +100,10 @@ fn receive(
     bases: &Bases,
     input: &mut Input,
 ) -> Result<Option<(Stat, u128)>> {
-    let (meta, keeps_time) = (Meta::read(input)?, input.flag()?);
-    let (holder, shown) = (tree.holder(path)?, &tree.path(path));
+    let meta = Meta::read(input)?;
+    let keeps_time = input.flag()?;
+    let holder = tree.holder(path)?;
+    let shown = &tree.path(path);
     let old = &mut || tree.old_version(path);
     let arrival = Arrival { draft: (holder.as_fd(), name), path, shown, bases, old };
     let unlimited = &mut Allowance::bytes(u64::MAX);

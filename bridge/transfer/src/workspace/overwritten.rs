@@ -43,7 +43,8 @@ impl<'a> Replaced<'a> {
             None => new_folder(self.state)?,
         };
         let saved = self.saved.insert(saved);
-        let (from, to) = (tree.holder(path)?, saved.make_holder(path)?);
+        let from = tree.holder(path)?;
+        let to = saved.make_holder(path)?;
         saved.check("write", path, landing::duplicate(from.as_fd(), split(path).1, to.as_fd()))
     }
 
@@ -69,7 +70,8 @@ impl Workspace<'_> {
         entries.retain(|(path, state)| {
             !has_git(path) && room.checked_sub(state.size()).inspect(|left| room = *left).is_some()
         });
-        let (mut saved, mut saved_in) = (Listing::new(), None);
+        let mut saved = Listing::new();
+        let mut saved_in = None;
         if !entries.is_empty() {
             let mut tree = new_folder(self.state)?;
             let wanted = entries.into_iter().map(|(path, state)| (path.clone(), state.clone()));

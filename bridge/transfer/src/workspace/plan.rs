@@ -27,8 +27,10 @@ pub(super) struct Local {
 
 impl Local {
     pub fn read(folder: &Path, record: &Record, is_stopped: &dyn Fn() -> bool) -> Result<Self> {
-        let (mut tree, read_at) = (Tree::open_indexed(folder)?, stored::now());
-        let (mut entries, mut touched) = (Vec::new(), BTreeSet::new());
+        let mut tree = Tree::open_indexed(folder)?;
+        let read_at = stored::now();
+        let mut entries = Vec::new();
+        let mut touched = BTreeSet::new();
         let pulled = record.pulled.get(as_bytes(&tree.root));
         let rules = Source::find(&mut tree, &mut |tree, path, stat| {
             if is_stopped() {
@@ -50,7 +52,8 @@ impl Local {
 
     /// What must change in a workspace that has `found`.
     pub fn changes(&mut self, found: &Listing, record: &Record) -> Result<Changes> {
-        let (mut changes, mut extra) = (Changes::new(), Vec::new());
+        let mut changes = Changes::new();
+        let mut extra = Vec::new();
         let mut theirs = found.iter().peekable();
         for (path, state) in &self.listing {
             extra.extend(std::iter::from_fn(|| theirs.next_if(|(other, _)| *other < path)));
@@ -75,7 +78,8 @@ impl Local {
 
 /// What a sync of `folder` to a new sandbox would do.
 pub fn plan_for_empty(folder: &Path) -> Result<Plan> {
-    let (found, record) = (Listing::new(), Record::default());
+    let found = Listing::new();
+    let record = Record::default();
     let changes = Local::read(folder, &record, &|| false)?.changes(&found, &record)?;
     Ok(describe(&changes, &found, &record))
 }

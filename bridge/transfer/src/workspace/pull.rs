@@ -130,7 +130,8 @@ impl Pull<'_> {
 
     /// Finds the changes, and gives the files whose content they need.
     fn compare(&mut self, theirs: &Listing) -> Result<BTreeSet<Vec<u8>>> {
-        let (base, here) = (self.base(), as_bytes(&self.tree.root).to_vec());
+        let base = self.base();
+        let here = as_bytes(&self.tree.root).to_vec();
         let paths: BTreeSet<_> = base.keys().chain(theirs.keys()).collect();
         let patterns = self.selection.0.iter().filter(|pattern| !pattern.text.is_empty());
         let unmatched = patterns.filter(|pattern| {
@@ -144,9 +145,12 @@ impl Pull<'_> {
         self.report.synced_elsewhere = is_elsewhere.then(|| to_path(&self.record.folder));
         let mut ignores = Ignores::nested(&self.record.rules);
         // For each path in an ignored folder that was not asked for itself, that folder.
-        let (mut files, mut incidental, mut own) = (BTreeSet::new(), Vec::new(), BTreeSet::new());
+        let mut files = BTreeSet::new();
+        let mut incidental = Vec::new();
+        let mut own = BTreeSet::new();
         for path in paths {
-            let (base, theirs) = (base.get(path), theirs.get(path));
+            let base = base.get(path);
+            let theirs = theirs.get(path);
             let is_sent = is_synced && self.record.sent.contains_key(path);
             if theirs == Some(&State::Other) || base == theirs && is_sent {
                 continue;

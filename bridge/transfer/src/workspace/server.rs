@@ -13,7 +13,8 @@ use crate::trail::{MAX_PATH, as_path, key_of};
 use crate::turn::Turn;
 
 pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
-    let (root, scope) = (input.bytes(MAX_PATH)?, Scope::read(input)?);
+    let root = input.bytes(MAX_PATH)?;
+    let scope = Scope::read(input)?;
     let mut tree = Tree::open_indexed(as_path(&root))?;
     let _turn = Turn::take(&[&tree.root], &|| false)?;
     let mut bases = Bases::at(&tree.root);
@@ -87,7 +88,8 @@ fn report(
     input: &mut Input,
     output: &mut Output,
 ) -> Result<bool> {
-    let (listed, survey) = (list(tree, scope), Expectation::read(input)?);
+    let listed = list(tree, scope);
+    let survey = Expectation::read(input)?;
     let (listing, has_hidden) = survey.correction.map_or(listed, |scope| list(tree, scope))?;
     let count = survey.sums.len().max(1);
     let ours = sums(&listing, count).into_iter().enumerate();

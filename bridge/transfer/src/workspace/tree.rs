@@ -139,7 +139,8 @@ impl Tree {
 
     /// The state of what `stat` found at `path`.
     pub fn state_of(&mut self, path: &[u8], stat: &Stat) -> Result<State> {
-        let (mode, size) = (Meta::of(stat).mode & PERMISSIONS, stat.st_size as u64);
+        let mode = Meta::of(stat).mode & PERMISSIONS;
+        let size = stat.st_size as u64;
         Ok(match file_type(stat) {
             FileType::Directory => State::Folder(FolderMode(mode)),
             FileType::Symlink => {
@@ -163,7 +164,8 @@ impl Tree {
 
     /// Makes one folder, which its owner can always write. Without a `mode`, the umask decides.
     pub fn make_folder(&mut self, path: &[u8], mode: Option<FolderMode>) -> Result<()> {
-        let (holder, name) = (self.holder(path)?, self.folder_name(path));
+        let holder = self.holder(path)?;
+        let name = self.folder_name(path);
         let bits = folder::mode(mode.map_or(PERMISSIONS, |mode| mode.0 | OWNER_ALL));
         self.check("make", path, fs::mkdirat(&holder, name, bits))?;
         if mode.is_some() {

@@ -46,7 +46,8 @@ impl Visible {
             } else if is_draft(name) {
                 self.drafts.push(path);
             } else {
-                let (before, is_folder) = (self.entries.len(), kind == FileType::Directory);
+                let before = self.entries.len();
+                let is_folder = kind == FileType::Directory;
                 let hides = ignores.matches(&path, is_folder)
                     || is_folder && self.walk(tree, ignores, &path)?;
                 has_hidden |= hides;
