@@ -1,7 +1,6 @@
 //! Running commands, whichever bridge the lease is on.
 
 use bridge_wire::command::{Control, Start};
-use bridge_wire::lease::capability;
 
 use crate::call::Call;
 use crate::dialect::{self, native::session::Session};
@@ -57,7 +56,7 @@ fn session<'a>(
 
 /// Fills in the defaults, and refuses what could not run before anything is sent.
 pub(crate) fn prepare(call: &Call, lease: &Lease, command: Command) -> Result<Start> {
-    if command.terminal.is_some() && !lease.can(capability::TERMINAL) {
+    if command.terminal.is_some() && !lease.is_native() {
         return Err(Error::needs_our_bridge("a terminal"));
     }
     let config = &call.config;

@@ -1,7 +1,7 @@
 //! Byte streams into a sandbox. Each is a command that is built into the runner.
 
+use bridge_wire::capability;
 use bridge_wire::command::{MAX_TIMEOUT_MS, NOT_LISTENING, Start, Tool};
-use bridge_wire::lease::capability;
 use bridge_wire::preview::check_port;
 
 use crate::call::Call;
@@ -55,7 +55,7 @@ pub async fn sftp(call: &Call<'_>, lease: &Lease, console: &dyn Console) -> Resu
 }
 
 async fn run(call: &Call<'_>, lease: &Lease, tool: Tool, console: &dyn Console) -> Result<Status> {
-    capabilities::require_for(call, lease, capability::PORTS).await?;
+    capabilities::require_for(lease, capability::PORTS)?;
     // The call's own budget shortens the timeout.
     let start = Start { tool: Some(tool), timeout_ms: MAX_TIMEOUT_MS, ..Start::default() };
     let session = Session::unnamed(call, lease, console)?;

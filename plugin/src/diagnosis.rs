@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use bridge_wire::lease::Extras;
-use bridge_wire::preview::USUAL_TTL_MS;
 use bridge_wire::spec::Spec;
 
 use crate::agents::inventory;
@@ -15,7 +13,7 @@ use crate::memory_console::MemoryConsole;
 use crate::types::command::{Command, Status};
 pub use crate::types::description::Description;
 use crate::types::grant::{LeaseRequest, Order, Terms};
-use crate::{capabilities, commands, leases, orders, previews};
+use crate::{commands, leases, orders};
 
 /// What a probe keeps back from its budget, to destroy its sandbox in.
 const CLEAN_UP: Duration = Duration::from_secs(15);
@@ -61,15 +59,10 @@ pub async fn probe(call: &Call<'_>) -> Report {
 }
 
 /// The config's sandbox, less whatever would outlast the probe or make it slow.
-fn trial_order(call: &Call, bridge: &Description) -> Result<Order> {
-    let mut order = orders::draft(call, Spec::default())?;
-    capabilities::check(bridge, &orders::needs(call, &order))?;
-    for &port in &call.config.preview_ports.0 {
-        previews::propose(call, bridge, port, USUAL_TTL_MS)?;
-    }
-    order.spec.setup_script = None;
-    order.extras = Extras::default();
-    Ok(order)
+async fn trial_order(call: &Call<'_>, bridge: &Description) -> Result<Order> {
+    let whole = orders::with_previews(call, orders::draft(call, Spec::default())?).await?;
+    bridge.require(whole.needs())?;
+    Ok(Order { spec: Spec { setup_script: None, ..whole.spec }, ..Order::default() })
 }
 
 /// Gives what is to be said of agents.
@@ -80,7 +73,8 @@ async fn try_a_sandbox(
 ) -> Result<String> {
     let trial = call.leaving(CLEAN_UP);
     let request = LeaseRequest { run_id: "probe".into(), ..LeaseRequest::default() };
-    let terms = Terms { order: trial_order(call, bridge)?, ..leases::terms(call, request, false)? };
+    let order = trial_order(call, bridge).await?;
+    let terms = Terms { order, ..leases::terms(call, request, false)? };
     let lease = dialect.acquire(&trial, &terms).await?.lease;
     let console = MemoryConsole::default();
     let command = Command {

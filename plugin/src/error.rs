@@ -45,6 +45,12 @@ impl Error {
         )
     }
 
+    /// For a bridge of this `kind` that lacks a capability.
+    pub fn lacks(kind: &str, capability: &str) -> Self {
+        let refusal = bridge_wire::capability::refusal(&one_line(kind), capability);
+        Self { hint: refusal.hint, ..Self::new(Kind::Unsupported, "unsupported", refusal.message) }
+    }
+
     /// Whether the bridge did nothing, because another run is using the lease.
     pub fn is_lease_busy(&self) -> bool {
         self.code == "lease_busy"

@@ -1,7 +1,6 @@
 //! File transfers. One is a command like any other, so it survives a bad network as they do.
 
 use bridge_wire::command::{MAX_TIMEOUT_MS, Start, Tool};
-use bridge_wire::lease::capability;
 
 use crate::call::Call;
 use crate::commands;
@@ -23,7 +22,7 @@ pub struct FollowUp {
 
 /// Refuses a transfer that could not be finished, before any file moves.
 pub fn check(lease: &Lease, follow_ups: &[FollowUp]) -> Result<()> {
-    if !lease.can(capability::TRANSFER) {
+    if !lease.is_native() {
         return Err(Error::needs_our_bridge("native file transfer"));
     }
     match follow_ups

@@ -4,7 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::pin::Pin;
 use std::time::Duration;
 
-use bridge_wire::lease::{Extras, LeaseRef, capability};
+use bridge_wire::capability;
+use bridge_wire::ids::LeaseRef;
 use bridge_wire::spec::Spec;
 use futures_lite::future::zip;
 
@@ -33,7 +34,7 @@ pub async fn fork(
         let message = format!("the number of forks must be from 1 to {MOST_FORKS}, not {count}");
         return Err(Error::invalid_request(message));
     }
-    capabilities::require_for(call, source, capability::SNAPSHOTS).await?;
+    capabilities::require_for(source, capability::SNAPSHOTS)?;
     if call.config.egress().is_some() || !call.config.enable_internet.0 {
         mismatch::check_network(call, &look_up(call, &source.id).await?)?;
     }
@@ -74,9 +75,9 @@ pub async fn fork(
 
 async fn fork_once(call: &Call<'_>, source: &Lease, request: &LeaseRequest) -> Result<Grant> {
     let generation = source.generation("a fork")?.clone();
-    let fork_of = Some(LeaseRef { id: source.id.clone(), generation });
-    let extras = Extras { fork_of, ..orders::draft(call, Spec::default())?.extras };
-    let order = orders::confirm(call, Order { extras, spec: Spec::default() }).await?;
+    let spec = Spec::fork_of(LeaseRef { id: source.id.clone(), generation });
+    let draft = Order { spec, ..orders::draft(call, Spec::default())? };
+    let order = orders::with_previews(call, draft).await?;
     let request = LeaseRequest { cwd: source.remote_cwd.clone(), ..request.clone() };
     leases::acquire_on(call, &Terms { order, ..leases::terms(call, request, false)? }).await
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, Kind, Result};
 use crate::register;
 use crate::types::lease::Lease;
 
-/// How every generated id begins. A bridge from before names doesn't say which ids are names.
+/// How every id that the plugin generates begins. Any other must be typed in full.
 const GENERATED: &str = "pc-";
 const PAGE: u32 = 100;
 /// How many candidates an error names.

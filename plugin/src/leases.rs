@@ -1,7 +1,6 @@
 //! The life of a lease, whichever bridge it is on.
 
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::capability;
 use bridge_wire::spec::Spec;
 
 use crate::call::Call;
@@ -76,7 +75,7 @@ pub async fn begin_with(
     }
 }
 
-/// All that the config and `spec` ask for, once the bridge is known to honour it.
+/// All that the config and `spec` ask for.
 pub async fn order(
     call: &Call<'_>,
     request: &LeaseRequest,
@@ -84,8 +83,8 @@ pub async fn order(
     spec: Spec,
 ) -> Result<Order> {
     let mut draft = orders::draft(call, spec)?;
-    draft.extras.sleeps &= !purpose.is_login(request);
-    orders::confirm(call, draft).await
+    draft.sleeps &= !purpose.is_login(request);
+    orders::with_previews(call, draft).await
 }
 
 pub async fn acquire_on(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
@@ -93,12 +92,16 @@ pub async fn acquire_on(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
 }
 
 pub async fn resume(call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
-    let needs = orders::needs(call, &orders::draft(call, Spec::default())?);
-    if !needs.iter().all(|need| lease.can(need)) {
-        capabilities::require(call, &needs).await?;
+    let wanted = orders::draft(call, Spec::default())?;
+    if !lease.is_native() {
+        // The 0.1 plugin's leases may be on any bridge, ours included.
+        let needs: Vec<_> = orders::with_previews(call, wanted.clone()).await?.needs().collect();
+        if !needs.is_empty() {
+            capabilities::require(call, &needs).await?;
+        }
     }
     // Looked at first, so that a lease with a more open network is not even woken.
-    if needs.contains(&capability::EGRESS) {
+    if wanted.spec.egress.is_some() {
         mismatch::check_network(call, &native::look_up(call, &lease.id).await?)?;
     }
     dialect::of(lease).resume(call, lease, tenure).await
@@ -109,13 +112,9 @@ pub async fn renew(call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
 }
 
 pub async fn release(call: &Call<'_>, lease: &Lease, cancel_active_work: bool) -> Result<Ending> {
-    let ending = match is_kept(call, lease) {
-        true => dialect::of(lease).keep(call, lease, cancel_active_work).await?,
-        false => destroy(call, lease).await?,
-    };
-    match ending {
-        Ending::Kept if cancel_active_work => Err(not_stopped(lease)),
-        _ => Ok(ending),
+    match is_kept(call, lease) {
+        true => dialect::of(lease).keep(call, lease, cancel_active_work).await,
+        false => destroy(call, lease).await,
     }
 }
 
@@ -134,7 +133,6 @@ pub async fn finish(
         dialect.destroy(call, lease).await?
     };
     match ending {
-        Ending::Kept if cancel_active_work => Err(not_stopped(lease)),
         Ending::Unconfirmed if cancel_active_work => {
             let message = format!(
                 "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",
@@ -150,7 +148,7 @@ pub async fn finish(
 /// See WIT's `holder`.
 pub fn holder(lease: &Lease) -> Option<String> {
     match &lease.bridge {
-        DialectState::Native { generation, turn, .. } => Some(format!("{generation}/{turn}")),
+        DialectState::Native { generation, holder, .. } => Some(format!("{generation}/{holder}")),
         _ => None,
     }
 }
@@ -158,17 +156,6 @@ pub fn holder(lease: &Lease) -> Option<String> {
 /// Whether a release leaves the lease for a later run.
 pub fn is_kept(call: &Call, lease: &Lease) -> bool {
     lease.reusable && call.config.reuse_lease.0
-}
-
-pub fn not_stopped(lease: &Lease) -> Error {
-    let message = format!(
-        "this run's commands on lease {} may still be running: another run has taken the lease up, and only a sandbox that the current bridge started can stop one run's commands alone",
-        lease.id
-    );
-    Error::new(Kind::Unsupported, "lease_shared", message).with_hint(format!(
-        "deploy that bridge if you have not; `host-harness lease release {} --cancel-active-work` stops every run's commands",
-        lease.id
-    ))
 }
 
 pub async fn destroy(call: &Call<'_>, lease: &Lease) -> Result<Ending> {

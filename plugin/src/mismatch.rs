@@ -34,14 +34,17 @@ pub fn first_wanted(wanted: &Order) -> Option<String> {
     missing(wanted, None)
 }
 
-fn missing(Order { spec, extras }: &Order, record: Option<&Record>) -> Option<String> {
+fn missing(
+    Order { spec, sleeps, budget_nano_usd, .. }: &Order,
+    record: Option<&Record>,
+) -> Option<String> {
     let usual = Spec::default();
-    let has = record.and_then(|record| record.spec.as_ref()).unwrap_or(&usual);
+    let has = record.map_or(&usual, |record| &record.spec);
     let was_changed =
         record.is_some_and(|it| it.events.iter().any(|it| it.kind == NETWORK_CHANGED));
-    let has_budget = record.and_then(|record| Some(record.spending?.budget?.nano_usd));
-    let budget = extras.budget_nano_usd.filter(|&most| has_budget.is_none_or(|has| has > most));
-    let lacks_sleep = extras.sleeps && !record.is_some_and(|record| record.sleeps);
+    let has_budget = record.and_then(|record| Some(record.spending.budget?.nano_usd));
+    let budget = budget_nano_usd.filter(|&most| has_budget.is_none_or(|has| has > most));
+    let lacks_sleep = *sleeps && !record.is_some_and(|record| record.sleeps);
     missing_from_spec(spec, has)
         .or_else(|| missing_from_egress(spec.egress.as_ref()?, has.egress.as_ref(), was_changed))
         .or_else(|| lacks_sleep.then(|| "the setting to sleep when it is idle".into()))

@@ -1,7 +1,7 @@
 //! The outbound traffic of a lease that has an allow-list.
 
+use bridge_wire::capability;
 use bridge_wire::egress::{Change, NetworkReport, parse_hosts};
-use bridge_wire::lease::capability;
 
 use crate::call::Call;
 use crate::capabilities;
@@ -32,6 +32,6 @@ async fn ask(
     action: LeaseAction,
     body: &[u8],
 ) -> Result<NetworkReport> {
-    capabilities::require_for(call, lease, capability::EGRESS).await?;
+    capabilities::require_for(lease, capability::EGRESS)?;
     send(call, &route_of(lease, action)?, body).await
 }

@@ -1,8 +1,8 @@
 //! What a new sandbox is asked for with: the caller's spec, and the config's settings laid over it.
 
-use bridge_wire::lease::{Extras, capability};
+use bridge_wire::capability;
 use bridge_wire::preview::USUAL_TTL_MS;
-use bridge_wire::spec::Spec;
+use bridge_wire::spec::{Network, Spec};
 
 use crate::call::Call;
 use crate::error::Result;
@@ -13,36 +13,28 @@ use crate::{capabilities, previews, secrets};
 pub fn draft(call: &Call, spec: Spec) -> Result<Order> {
     let config = &call.config;
     let mut spec = Spec {
+        instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
+        network: if config.enable_internet.0 { spec.network } else { Some(Network::None) },
         snapshot: config.snapshot.clone().map(|snapshot| snapshot.0),
         setup_script: config.setup_script.clone().map(|script| script.0),
         egress: config.egress(),
         ..spec
     };
-    let extras = Extras {
+    spec.secrets = secrets::take_from_spec(call, &mut spec)?;
+    Ok(Order {
+        spec,
+        previews: Vec::new(),
         sleeps: config.when_idle.sleeps(),
-        secrets: secrets::take_from_spec(call, &mut spec)?,
         budget_nano_usd: config.budget_nano_usd(),
-        ..Extras::default()
-    };
-    Ok(Order { spec, extras })
+    })
 }
 
-/// The capabilities that a draft needs.
-pub fn needs(call: &Call, Order { spec, extras }: &Order) -> Vec<&'static str> {
-    // A container's network can be closed even where that of the bridge's usual sandbox can't.
-    let of_spec =
-        spec.needs().filter(|need| spec.image.is_none() || *need != capability::CLOSED_NETWORK);
-    let previews = (!call.config.preview_ports.is_empty()).then_some(capability::PREVIEWS);
-    of_spec.chain(extras.needs()).chain(previews).collect()
-}
-
-/// Completes a draft, once the bridge is known to honour it. An empty one costs no request.
-pub async fn confirm(call: &Call<'_>, mut order: Order) -> Result<Order> {
-    let needs = needs(call, &order);
-    if !needs.is_empty() {
-        let bridge = capabilities::require(call, &needs).await?;
+/// Completes a draft with the config's previews. Without any, this costs no request.
+pub async fn with_previews(call: &Call<'_>, mut order: Order) -> Result<Order> {
+    if !call.config.preview_ports.is_empty() {
+        let bridge = capabilities::require(call, &[capability::PREVIEWS]).await?;
         for &port in &call.config.preview_ports.0 {
-            order.extras.previews.push(previews::propose(call, &bridge, port, USUAL_TTL_MS)?);
+            order.previews.push(previews::propose(call, &bridge, port, USUAL_TTL_MS)?);
         }
     }
     Ok(order)

@@ -1,7 +1,7 @@
 //! Preview URLs. The plugin makes them, since only it knows the address at which the bridge is reached.
 
+use bridge_wire::capability;
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::capability;
 use bridge_wire::preview::{self, Expose, LONGEST_TTL_MS, Preview, USUAL_TTL_MS, check_port};
 use serde::de::IgnoredAny;
 
@@ -36,7 +36,7 @@ pub async fn expose(
 
 pub async fn revoke(call: &Call<'_>, lease: &Lease, port: u16) -> Result<()> {
     check_port(port).map_err(Error::invalid_request)?;
-    capabilities::require_for(call, lease, capability::PREVIEWS).await?;
+    capabilities::require_for(lease, capability::PREVIEWS)?;
     send::<IgnoredAny>(call, &route_of(lease, LeaseAction::Revoke(port))?, &[]).await.map(drop)
 }
 

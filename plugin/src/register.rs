@@ -97,7 +97,6 @@ fn is_forgotten(record: &Record, idle_ms: u64) -> bool {
         && record.state == LeaseState::Running
         && !record.reusable
         && !record.sleeps
-        && record.asleep_since.is_none()
         && record.held_until.is_none()
         && record.now.saturating_sub(record.last_active_at) >= idle_ms
         && record.commands.iter().all(|command| command.exit.is_some())

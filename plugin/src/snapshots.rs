@@ -1,7 +1,7 @@
 //! Named copies of a sandbox's files, which belong to the call's company.
 
-use bridge_wire::ids::{Generation, SnapshotName};
-use bridge_wire::lease::{LeaseRef, capability};
+use bridge_wire::capability;
+use bridge_wire::ids::{Generation, LeaseRef, SnapshotName};
 use bridge_wire::snapshot::{Capture, Deleted, Snapshot, Snapshots};
 
 use crate::call::Call;
@@ -15,7 +15,7 @@ use crate::types::lease::Lease;
 /// See WIT's `create`.
 pub async fn create(call: &Call<'_>, lease: &Lease, name: &str) -> Result<Snapshot> {
     let route = named(call, Method::Put, name)?;
-    capabilities::require_for(call, lease, capability::SNAPSHOTS).await?;
+    capabilities::require_for(lease, capability::SNAPSHOTS)?;
     let generation = lease.generation("a snapshot")?.clone();
     let capture = Capture {
         lease: LeaseRef { id: lease.id.clone(), generation },
@@ -25,16 +25,14 @@ pub async fn create(call: &Call<'_>, lease: &Lease, name: &str) -> Result<Snapsh
 }
 
 pub async fn list(call: &Call<'_>) -> Result<Vec<Snapshot>> {
-    capabilities::require(call, &[capability::SNAPSHOTS]).await?;
     let route = Route::snapshots(call.scope.company_id.as_deref());
-    Ok(send::<Snapshots>(call, &route, &[]).await?.snapshots)
+    Ok(capabilities::ask::<Snapshots>(call, capability::SNAPSHOTS, &route).await?.snapshots)
 }
 
 /// Says whether there was one.
 pub async fn delete(call: &Call<'_>, name: &str) -> Result<bool> {
     let route = named(call, Method::Delete, name)?;
-    capabilities::require(call, &[capability::SNAPSHOTS]).await?;
-    Ok(send::<Deleted>(call, &route, &[]).await?.existed)
+    Ok(capabilities::ask::<Deleted>(call, capability::SNAPSHOTS, &route).await?.existed)
 }
 
 fn named(call: &Call, method: Method, name: &str) -> Result<Route> {

@@ -32,17 +32,14 @@ pub async fn acquire(
 /// See WIT's `specs.check`.
 pub async fn check(call: &Call<'_>, lease: &Lease, spec: Spec) -> Result<()> {
     check_request(call, &spec)?;
-    let mut wanted = orders::draft(call, spec)?;
-    if !call.config.enable_internet.0 {
-        wanted.spec.network = Some(Network::None);
-    }
+    let wanted = orders::draft(call, spec)?;
     let Some(first) = mismatch::first_wanted(&wanted) else { return Ok(()) };
     match register::show(call, lease.id.as_str()).await {
-        Ok(record) if record.spec.is_some() => mismatch::check(&wanted, &record),
+        Ok(record) => mismatch::check(&wanted, &record),
         Err(error) if error.kind != Kind::Unsupported => Err(error),
-        _ => {
+        Err(_) => {
             let message =
-                format!("this bridge is too old to say whether lease {} has {first}", lease.id);
+                format!("this older bridge can't say whether lease {} has {first}", lease.id);
             Err(Error::new(Kind::InvalidRequest, "spec_mismatch", one_line(&message))
                 .with_hint("upgrade the bridge, or use this lease without asking for that"))
         }
@@ -74,10 +71,10 @@ fn check_request(call: &Call, spec: &Spec) -> Result<()> {
     }
 }
 
-/// The bridge refuses a live id too; this is for the words, and for older bridges, which would not.
+/// The bridge refuses a live id too, but not in these words. The 0.1 and stock bridges have no names.
 async fn check_name(call: &Call<'_>, name: &LeaseId) -> Result<()> {
     match register::show(call, name.as_str()).await {
-        Ok(record) if matches!(record.state, LeaseState::Starting | LeaseState::Running) => {
+        Ok(record) if !matches!(record.state, LeaseState::Ending | LeaseState::Ended) => {
             let message = format!("there is a lease called {name} already");
             Err(Error::new(Kind::InvalidRequest, "name_taken", message).with_hint(format!(
                 "use it with `--lease {name}`, or end it with `host-harness lease destroy {name}`"

@@ -3,8 +3,9 @@
 //! The bridge lets no such lease end. A reusable one has its workspace emptied by the next run, so
 //! its files are first copied to a sleeping lease of their own.
 
-use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::{Extras, Lease as Record, LeaseRef, capability};
+use bridge_wire::ids::{LeaseId, LeaseRef};
+use bridge_wire::lease::Lease as Record;
+use bridge_wire::spec::Spec;
 
 use crate::call::Call;
 use crate::dialect::native::route::LeaseAction;
@@ -19,7 +20,7 @@ const DAY_MS: u64 = 24 * 3_600_000;
 
 /// Whether the bridge keeps the work of this lease's agent.
 pub fn is_guarded(lease: &Lease) -> bool {
-    lease.agent.is_some() && lease.can(capability::AGENTS)
+    lease.agent.is_some() && lease.is_native()
 }
 
 pub async fn mark_fetched(call: &Call<'_>, lease: &Lease, holder: u64) -> Result<Record> {
@@ -78,9 +79,9 @@ async fn copy_of(call: &Call<'_>, source: &Record) -> Result<Lease> {
         tenure: Tenure::UntilIdle,
         ..LeaseRequest::default()
     };
-    let fork_of = Some(LeaseRef { id: source.id.clone(), generation: source.generation.clone() });
-    let extras = Extras { fork_of, sleeps: true, ..Extras::default() };
-    let order = Order { extras, ..Order::default() };
+    let spec =
+        Spec::fork_of(LeaseRef { id: source.id.clone(), generation: source.generation.clone() });
+    let order = Order { spec, sleeps: true, ..Order::default() };
     let terms = Terms { order, ..leases::terms(call, request, false)? };
     Ok(leases::acquire_on(call, &terms).await?.lease)
 }

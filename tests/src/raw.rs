@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use bridge_wire::command::Exit;
 use bridge_wire::frame::{Decoder, Frame, Stream};
-use bridge_wire::{BRIDGE_HEADER, PREFIX, PREFIX_V1};
+use bridge_wire::{BRIDGE_HEADER, PREFIX, PREFIX_V1, PROTOCOL};
 use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
@@ -43,7 +43,7 @@ pub fn unique() -> String {
 pub fn terms(changes: Value) -> Value {
     let plain = json!({
         "generation": unique(), "cwd": "/workspace/evermore", "reusable": false, "held": false,
-        "keepAlive": false, "sleepAfterMs": HOUR, "internet": true,
+        "keepAlive": false, "sleepAfterMs": HOUR,
     });
     overlay(plain, changes)
 }
@@ -51,7 +51,7 @@ pub fn terms(changes: Value) -> Value {
 /// The query by which the run that was given `lease` names itself.
 #[track_caller]
 pub fn by(lease: &Value) -> String {
-    format!("?holder={}&turn={}", number(&lease["holder"]), lease["turn"])
+    format!("?holder={}", number(&lease["holder"]))
 }
 
 #[track_caller]
@@ -175,8 +175,13 @@ impl Client {
     pub fn send(&self, route: &str, body: impl Into<Vec<u8>>) -> Reply {
         let base = format!("{}{}", self.url, self.prefix);
         let reply = request(&base, route, self.token.as_deref(), body.into());
-        let header = reply.response.headers().get(BRIDGE_HEADER).map(|value| value.as_bytes());
-        assert!(header == Some(b"2"), "{route}: {} {}", reply.response.status(), reply.json());
+        let header = reply.response.headers().get(BRIDGE_HEADER);
+        assert!(
+            header == Some(&PROTOCOL.into()),
+            "{route}: {} {}",
+            reply.response.status(),
+            reply.json()
+        );
         reply
     }
 
@@ -246,7 +251,7 @@ impl Client {
     }
 
     pub fn is_asleep(&self, lease: &Value) -> bool {
-        self.show(lease)["asleepSince"].is_u64()
+        self.show(lease)["state"] == "asleep"
     }
 
     /// An agent's totals in the usage book.

@@ -98,7 +98,7 @@ async fn a_bridge_that_leaves_a_closed_network_open_fails() {
     let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
     let check = "a sandbox without internet access";
     assert_eq!(failure(&suite, check).await, None);
-    const LEAVE_OPEN: Fault = Fault::Rewrite(r#""internet":false"#, r#""internet":true "#);
+    const LEAVE_OPEN: Fault = Fault::Rewrite(r#""network":"none""#, r#""network":null  "#);
     proxy.plan(|_| LEAVE_OPEN);
     let cause = failure(&suite, check).await.unwrap();
     assert!(proxy.faults() > 0 && cause.contains("its network is open"), "{cause}");

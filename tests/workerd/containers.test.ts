@@ -9,6 +9,7 @@ import { beforeEach, test } from "node:test";
 import { onWorkerd } from "./rig/bridges.ts";
 import {
   accepted,
+  API,
   assertRefused,
   HOUR,
   newId,
@@ -16,7 +17,6 @@ import {
   TOKEN,
   until,
   V1,
-  V2,
   wish,
 } from "./rig/client.ts";
 
@@ -34,13 +34,13 @@ onWorkerd("containers", {}, (bridge) => {
   };
   const noneRuns = () => until("no container runs", async () => (await counts()).running === 0);
   const oneStarts = () => until("a container starts", async () => (await counts()).starts === 1);
-  const putOnce = (id, asked) => bridge.once("PUT", `${V2}/leases/${id}`, asked);
+  const putOnce = (id, asked) => bridge.once("PUT", `${API}/leases/${id}`, asked);
   const [oldPath, oldBody] = [`${V1}/leases/acquire`, { environmentId: "e", runId: "r" }];
 
   test("a container gets its size, its network and its key, and no token", async () => {
     const [usual, chosen] = [
       await bridge.acquire(),
-      await bridge.acquire({ instanceType: "basic", internet: false }),
+      await bridge.acquire({ spec: { instanceType: "basic", network: "none" } }),
     ];
     const containers = await bridge.control("/containers");
     assert.deepEqual(
@@ -58,7 +58,7 @@ onWorkerd("containers", {}, (bridge) => {
     assert.notDeepEqual(containers[0].options.env, containers[1].options.env);
     assert(!JSON.stringify(containers).includes(TOKEN));
     assertRefused(
-      await bridge.put(newId(), wish({ instanceType: "huge" })),
+      await bridge.put(newId(), wish({ spec: { instanceType: "huge" } })),
       422,
       "unsupported",
       /huge/,
@@ -74,7 +74,10 @@ onWorkerd("containers", {}, (bridge) => {
     const open = await bridge.acquire({ reusable: true });
     assert.equal(await bridge.sh(open, script), "reached\n");
     assert.equal(
-      await bridge.sh(await bridge.acquire({ reusable: true, internet: false }, open.id), script),
+      await bridge.sh(
+        await bridge.acquire({ reusable: true, spec: { network: "none" } }, open.id),
+        script,
+      ),
       "closed\n",
     );
     assert.deepEqual(await counts(), { running: 1, starts: 2 });

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { afterEach, before, test } from "node:test";
 
 import { onWorkerd } from "./rig/bridges.ts";
-import { accepted, assertRefused, HOUR, until, V2, wish } from "./rig/client.ts";
+import { accepted, API, assertRefused, HOUR, until, wish } from "./rig/client.ts";
 
 const MINUTE = 60_000;
 const NOTHING = { records: 0, hasAlarm: false };
@@ -58,7 +58,7 @@ onWorkerd("as hours pass", {}, (bridge) => {
   test("the sweep asks a sleeper only once a day, and a listing shows it asleep", async () => {
     const lease = await bridge.acquire({ sleeps: true });
     accepted(await bridge.post(lease, "sleep", {}));
-    assert((await bridge.list()).leases[0].asleepSince);
+    assert.equal((await bridge.list()).leases[0].state, "asleep");
     await loseAlarm(lease);
     assert.equal((await skip(10 * MINUTE, lease)).lease.hasAlarm, false);
     assert.equal((await skip(24 * HOUR, lease)).lease.hasAlarm, true);
@@ -70,7 +70,7 @@ onWorkerd("as hours pass", {}, (bridge) => {
     accepted(await bridge.destroy(lease));
     const { now } = await bridge.show(lease);
     const usage = async (by) =>
-      accepted(await bridge.call("GET", `${V2}/usage?since=${now - 24 * HOUR}&by=${by}`));
+      accepted(await bridge.call("GET", `${API}/usage?since=${now - 24 * HOUR}&by=${by}`));
     const before = (await usage("day")).total.boots;
     for (const leases of [100, 2100]) await bridge.control(`/seed?leases=${leases}&days=1`);
     const { rows, total } = await usage("issue");

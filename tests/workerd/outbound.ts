@@ -15,8 +15,8 @@ const CURL = "curl --silent --show-error --connect-to ::outside.test:";
 export function guarded() {
   const secret = { name: "KEY", placeholder: `evermore-secret-${hex()}`, value: `real-${hex()}` };
   const egress = { allowedHosts: [SITE], protected: { KEY: [SITE] } };
-  const spec = { egress, env: { KEY: secret.placeholder } };
-  return { terms: { spec, secrets: [secret] }, secret };
+  const spec = { egress, env: { KEY: secret.placeholder }, secrets: [secret] };
+  return { terms: { spec }, secret };
 }
 
 /** What the site gets in a header in which the sandbox sends KEY. */

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 
-import { accepted, hex, pathOf, TOKEN } from "./rig/client.ts";
+import { accepted, API, hex, pathOf, PROTOCOL, TOKEN } from "./rig/client.ts";
 import { siteScript, Visitor } from "./rig/site.ts";
 
 const PORT = 3000;
@@ -20,7 +20,7 @@ async function expose(bridge, lease) {
 
 export function previewTests(bridge) {
   test("a preview passes requests, replies and WebSockets untouched, until it is revoked", async (t) => {
-    const lease = await bridge.acquire({ internet: false });
+    const lease = await bridge.acquire({ spec: { network: "none" } });
     t.after(() => bridge.destroy(lease));
     const visitor = await expose(bridge, lease);
     assert.match(String((await visitor.get("/")).body), /listen/);
@@ -32,7 +32,7 @@ export function previewTests(bridge) {
       "cf-access-client-secret": "access",
       expect: "100-continue",
     };
-    const path = "/api/evermore-sandbox/v2/leases?a=%2F";
+    const path = `${API}/leases?a=%2F`;
     const upload = { method: "PUT", headers, body: Buffer.alloc(3 << 20) };
     const seen = JSON.parse((await visitor.get(path, upload)).body);
     assert.deepEqual([seen.url, seen.bytes, seen.headers.cookie], [path, 3 << 20, "own=1"]);
@@ -65,7 +65,7 @@ export function previewTests(bridge) {
       const { status, headers } = await refused.get("/", {
         headers: { authorization: `Bearer ${TOKEN}` },
       });
-      assert.deepEqual([status, headers["evermore-bridge"]], [404, "2"]);
+      assert.deepEqual([status, headers["evermore-bridge"]], [404, PROTOCOL]);
       assert.match(headers["content-type"], /^text\/html/);
     }
   });

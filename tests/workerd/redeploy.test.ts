@@ -4,7 +4,17 @@ import assert from "node:assert/strict";
 import { afterEach, test } from "node:test";
 
 import { onWorkerd } from "./rig/bridges.ts";
-import { accepted, assertRefused, hex, HOUR, newId, TOKEN, until, V2, wish } from "./rig/client.ts";
+import {
+  accepted,
+  API,
+  assertRefused,
+  hex,
+  HOUR,
+  newId,
+  TOKEN,
+  until,
+  wish,
+} from "./rig/client.ts";
 
 onWorkerd("a redeploy", {}, (bridge) => {
   afterEach(() => bridge.destroyAll());
@@ -69,7 +79,7 @@ onWorkerd("a redeploy", {}, (bridge) => {
       Promise.all(
         [TOKEN, next, ""].map(
           async (token) =>
-            (await bridge.call("GET", `${V2}/leases/${lease.id}`, null, { token })).status,
+            (await bridge.call("GET", `${API}/leases/${lease.id}`, null, { token })).status,
         ),
       );
     for (const [secrets, expected] of [
@@ -87,7 +97,7 @@ onWorkerd("a redeploy", {}, (bridge) => {
     const lease = await bridge.acquire();
     await bridge.redeploy({ MAX_IDLE: "a while" });
     for (const reply of [
-      await bridge.call("GET", `${V2}/health`),
+      await bridge.call("GET", `${API}/health`),
       await bridge.put(newId(), wish()),
     ]) {
       assertRefused(reply, 500, "internal_error", /MAX_IDLE.*"a while"/);

@@ -7,6 +7,7 @@ import { test } from "node:test";
 import { onEveryBridge, onWorkerd } from "./rig/bridges.ts";
 import {
   accepted,
+  API,
   assertRefused,
   framesOf,
   hex,
@@ -14,7 +15,6 @@ import {
   pathOf,
   resultOf,
   TOKEN,
-  V2,
 } from "./rig/client.ts";
 
 const NEXT = `next-${hex()}`;
@@ -32,7 +32,7 @@ onEveryBridge("requests", { BRIDGE_AUTH_TOKEN_NEXT: NEXT }, (bridge) => {
   test("a body over 8 MiB is refused, with or without a length", async () => {
     const lease = await bridge.acquire();
     const large = new Blob([" ".repeat((8 << 20) + 1)]);
-    for (const path of [`${V2}/leases/${newId()}`, `${pathOf(lease)}/commands/large`]) {
+    for (const path of [`${API}/leases/${newId()}`, `${pathOf(lease)}/commands/large`]) {
       for (const body of [large, large.stream()]) {
         assertRefused(await bridge.once("PUT", path, body), 413, "too_large");
       }
@@ -102,7 +102,7 @@ onWorkerd("the register", {}, (bridge) => {
     const lease = await bridge.acquire();
     const calls = () => bridge.control(`/register-calls?id=${lease.id}`);
     // This waits for all that the lease has to tell the register of its start.
-    accepted(await bridge.call("GET", `${V2}/usage?since=0&by=day`));
+    accepted(await bridge.call("GET", `${API}/usage?since=0&by=day`));
     const before = await calls();
     assert(before.worker > 0 && before.lease > 0, "the rig counts nothing");
 

@@ -6,13 +6,13 @@ import { afterEach, test } from "node:test";
 import { onWorkerd } from "./rig/bridges.ts";
 import {
   accepted,
+  API,
   assertRefused,
   hex,
   HOUR,
   newId,
   pathOf,
   until,
-  V2,
   wish,
 } from "./rig/client.ts";
 import { savesOnTerm } from "./term.ts";
@@ -91,19 +91,19 @@ onWorkerd("sleep", {}, (bridge) => {
     const lease = await withNote();
     await sleep(lease);
     const before = [await counts(), await snapshots()];
-    accepted(await bridge.call("PUT", `${V2}/snapshots/base`, { lease, key: hex() }));
+    accepted(await bridge.call("PUT", `${API}/snapshots/base`, { lease, key: hex() }));
     assert.deepEqual([await counts(), await snapshots()], before);
     const from = { spec: { snapshot: "base" } };
     assert.equal(await bridge.sh(await bridge.acquire(from), "cat note"), "kept\n");
     const states = async () =>
-      accepted(await bridge.call("GET", `${V2}/snapshots`)).snapshots.map(({ state }) => state);
+      accepted(await bridge.call("GET", `${API}/snapshots`)).snapshots.map(({ state }) => state);
     assert.deepEqual(await states(), ["ready"]);
 
     await bridge.redeploy({ RIG_IMAGE_TAG: "second" });
     assert.deepEqual(await states(), ["outdated"]);
     assert.match((await bridge.put(newId(), wish(from))).body.message, /image/);
     assert.match((await bridge.tryCommand(lease)).body.message, /image/);
-    accepted(await bridge.call("DELETE", `${V2}/snapshots/base`));
+    accepted(await bridge.call("DELETE", `${API}/snapshots/base`));
     assert.deepEqual(await states(), []);
   });
 

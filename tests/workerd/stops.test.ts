@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { onWorkerd } from "./rig/bridges.ts";
-import { assertRefused, newId, until, V1, V2, wish } from "./rig/client.ts";
+import { API, assertRefused, newId, until, V1, wish } from "./rig/client.ts";
 import { outlivesTerm } from "./term.ts";
 
 /** What workerd says of an unknown image, and the errors that Cloudflare's SDK does not retry. */
@@ -28,7 +28,7 @@ onWorkerd("stops", {}, (bridge) => {
       const { starts } = await failStarts(1000, message);
       t.after(() => failStarts(0, message));
       const id = newId();
-      const reply = await bridge.once("PUT", `${V2}/leases/${id}`, wish());
+      const reply = await bridge.once("PUT", `${API}/leases/${id}`, wish());
       assertRefused(reply, 500, "internal_error", cause);
       const { endReason, endCause } = await bridge.ended({ id });
       assert.equal(endReason, "failed");
@@ -47,7 +47,7 @@ onWorkerd("stops", {}, (bridge) => {
   test("any other start error is a 503, and the same acquire then works", async () => {
     await failStarts(1, "Network connection lost");
     const [id, asked] = [newId(), wish()];
-    const reply = await bridge.once("PUT", `${V2}/leases/${id}`, asked);
+    const reply = await bridge.once("PUT", `${API}/leases/${id}`, asked);
     assertRefused(reply, 503, "unavailable", /Network connection lost/);
     assert.equal((await bridge.put(id, asked)).body.state, "running");
     await bridge.destroyAll();

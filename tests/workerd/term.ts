@@ -35,7 +35,7 @@ export function savesOnTerm(bridge, terminate, hurry = () => {}) {
     await terminate(lease);
     await until("it sleeps", async () => {
       await hurry(lease);
-      return (await bridge.show(lease)).asleepSince;
+      return (await bridge.show(lease)).state === "asleep";
     });
     assert.equal(await bridge.sh(lease, "cat note"), "kept\n");
   });

@@ -40,11 +40,12 @@ export class LeaseContainer {
   }
 
   /** Does not wait for the runner. The container gets its key, and nothing else of the Worker's. */
-  async start({ generation, instanceType, internet, spec, origin }: Launch): Promise<void> {
+  async start({ generation, spec, origin }: Launch): Promise<void> {
     const source = origin ? { containerSnapshot: { id: origin.handle } } : { image: this.image };
     const key = this.#store.prepareBoot(spec.egress ? generation : undefined);
     const env = { ...spec.env, EVERMORE_RUNNER_KEY: key };
-    this.#container.start({ ...source, instance: instanceType, enableInternet: internet, env });
+    const enableInternet = spec.network === "private";
+    this.#container.start({ ...source, instance: spec.instanceType, enableInternet, env });
     [this.#stopped, this.#cameUp] = [undefined, false];
     void this.watch();
     await this.#intercept();

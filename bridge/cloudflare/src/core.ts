@@ -35,6 +35,7 @@ function call(message: object, bytes = NO_BYTES): [answer: unknown, bytes: Uint8
 
 export const constants = call({ constants: {} })[0] as {
   variables: string[];
+  protocol: number;
   rememberMs: number;
   mostListedEnded: number;
   maxBodyBytes: number;

@@ -1,11 +1,14 @@
 // Makes replies, and reads bodies within a limit.
 
-import { tooLarge, visitPage } from "./core.ts";
+import { constants, tooLarge, visitPage } from "./core.ts";
 import { Refusal } from "./failure.ts";
 import type { CoreResponse } from "./messages.ts";
 
 /** `no-transform` stops the edge from compressing a stream, and so from holding it back. */
-const MARKS = { "evermore-bridge": "2", "cache-control": "no-store, no-transform" };
+const MARKS = {
+  "evermore-bridge": String(constants.protocol),
+  "cache-control": "no-store, no-transform",
+};
 
 /** For a `fetch` whose reply is someone else's: it follows no redirect, and decodes no body. */
 export const UNTOUCHED = { redirect: "manual", encodeResponseBody: "manual" } as const;

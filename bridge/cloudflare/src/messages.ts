@@ -92,9 +92,12 @@ export type Task =
 
 export interface Launch {
   generation: string;
-  instanceType: ContainerStartupOptions["instance"];
-  internet: boolean;
-  spec: { env: Record<string, string>; egress?: object };
+  spec: {
+    instanceType: ContainerStartupOptions["instance"];
+    network: "private" | "none";
+    env: Record<string, string>;
+    egress?: object;
+  };
   /** Whoever's files they are, their handle is the id of a container snapshot. */
   origin: { handle: string } | null;
 }

@@ -1,8 +1,8 @@
 //! When a lease ends if nothing more happens.
 
-use bridge_wire::lease::LeaseState;
+use bridge_wire::lease::EndReason;
 
-use crate::record::{EndReason, Record};
+use crate::record::{Record, State};
 use crate::sleep::Phase;
 
 /// How long after the last request a runner is believed when it says that it is busy.
@@ -59,7 +59,7 @@ impl Record {
     }
 
     fn is_awake(&self) -> bool {
-        self.state == LeaseState::Running && self.sleep.is_awake()
+        self.state == State::Running && self.sleep.is_awake()
     }
 
     /// When a wake that is under way will have taken too long.
@@ -72,7 +72,7 @@ impl Record {
 
     /// The earliest end that no renewal puts off once it runs.
     fn fixed_deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
-        let starting = self.state == LeaseState::Starting;
+        let starting = self.state == State::Starting;
         let after_creation = |ms: u64| self.created_at.saturating_add(ms);
         let end = |at: Option<u64>, reason, cause| at.map(|at| Deadline { at, reason, cause });
         let lifetime_ends = self.limits.max_lifetime_ms.map(after_creation);

@@ -3,7 +3,7 @@
 use bridge_wire::egress::Verdict;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::StopCause;
+use bridge_wire::lease::{Isolation, StopCause};
 use bridge_wire::spec::Spec;
 use serde::{Deserialize, Serialize};
 
@@ -173,10 +173,9 @@ pub enum Task {
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
     pub generation: Generation,
-    pub instance_type: String,
-    pub internet: bool,
-    /// With its image and network filled in, and its variables' values. With `egress` its network
-    /// is `none`, and each connection is asked about as an [`Outbound`](crate::Action::Outbound).
+    /// With its instance type, image and network filled in, and its variables' values. With `egress`
+    /// its network is `none`, and each connection is asked about as an
+    /// [`Outbound`](crate::Action::Outbound).
     pub spec: Spec,
     /// The files that it starts with, if not its image's alone. If they are gone for good the start
     /// fails as `lease_lost`. Any other failure must leave them as they were.
@@ -216,7 +215,7 @@ pub enum Outcome {
     /// All that follows is optional. The times are what a [`Backstop`](crate::Backstop) last said,
     /// which may be later than the stored record.
     Running {
-        isolation: Option<String>,
+        isolation: Option<Isolation>,
         active_at: Option<u64>,
         abandoned_at: Option<u64>,
     },

@@ -1,13 +1,13 @@
 //! The stored form of a [`Ledger`], and the migration of version 1.
 
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::{Acquire, LeaseState, Limits, Owner};
+use bridge_wire::lease::{Acquire, EndReason, Keeping, Limits, Owner};
 use bridge_wire::spec::{Network, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::Ledger;
 use crate::policy::{Policy, REMEMBER_MS};
-use crate::record::{EndReason, Record};
+use crate::record::{Record, State};
 
 const VERSION: u32 = 2;
 
@@ -132,7 +132,7 @@ impl ObjectV1 {
 struct RecordV1 {
     generation: Generation,
     turn: u64,
-    state: LeaseState,
+    state: State,
     end_reason: Option<EndReason>,
     owner: Owner,
     remote_cwd: String,
@@ -158,30 +158,34 @@ impl RecordV1 {
         let acquire = Acquire {
             generation: self.generation,
             owner: self.owner,
-            cwd: self.remote_cwd,
-            reusable: self.reusable,
-            held: self.held_until.is_some(),
-            keep_alive: self.keep_alive,
-            sleep_after_ms: self.sleep_after_ms,
-            expires_at: self.expires_at,
-            instance_type: self.instance_type,
-            internet: self.internet,
-            spec: Spec { network: Some(network), ..Spec::default() },
             name: None,
-            spare_holders: false,
-            extras: Default::default(),
+            cwd: self.remote_cwd,
+            previews: Vec::new(),
+            keeping: Keeping {
+                reusable: self.reusable,
+                held: self.held_until.is_some(),
+                keep_alive: self.keep_alive,
+                sleep_after_ms: self.sleep_after_ms,
+                expires_at: self.expires_at,
+                ..Keeping::default()
+            },
+            spec: Spec {
+                instance_type: self.instance_type,
+                network: Some(network),
+                ..Spec::default()
+            },
         };
         let usual = Limits::default();
         let limits = Limits { max_idle_ms: self.max_idle_ms.unwrap_or(usual.max_idle_ms), ..usual };
-        let mut lease = Record::new(&acquire, limits, self.created_at);
+        let mut lease = Record::new(&acquire, false, limits, self.created_at);
         (lease.state, lease.end_reason) = (self.state, self.end_reason);
         (lease.last_active_at, lease.last_heard_at) = (self.last_active_at, self.last_heard_at);
-        // Its one hold was the latest turn's.
-        lease.holders.turn = self.turn;
+        // That format has one hold, which becomes the latest holder's.
+        lease.holders.latest = self.turn;
         lease.holders.keys = self.joiners.into_iter().map(|key| (key, self.turn)).collect();
         lease.holders.present.retain_mut(|holder| {
             (holder.id, holder.held_until) = (self.turn, self.held_until);
-            acquire.held
+            acquire.keeping.held
         });
         lease
     }

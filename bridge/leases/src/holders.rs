@@ -14,11 +14,11 @@ const KEPT_PAST: usize = 16;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Holder {
-    /// The lease's turn when the run took it up.
+    /// The first run's is 0, and each later run gets the next number.
     pub id: u64,
     pub run_id: Option<String>,
     pub held_until: Option<u64>,
-    /// Whether its client knows about holders. Those that don't share one hold.
+    /// Whether its client names it in requests. A 0.1 client can't, so all of those share one hold.
     pub named: bool,
     /// A later run, or the one that it took over from, has released the lease for reuse. So this
     /// one's silence does not end it.
@@ -35,8 +35,9 @@ impl Holder {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Holders {
-    /// How many times the lease has been joined or resumed.
-    pub turn: u64,
+    /// The id of the latest holder, present or not.
+    #[serde(rename = "turn")]
+    pub latest: u64,
     pub present: Vec<Holder>,
     /// The key of each acquire or resume and the holder that it made, by which a repeat is known.
     pub keys: Vec<(Generation, u64)>,
@@ -48,17 +49,13 @@ pub struct Holders {
 }
 
 impl Holders {
-    pub fn first(acquire: &Acquire, hold: u64) -> Self {
+    pub fn first(acquire: &Acquire, named: bool, hold: u64) -> Self {
         let mut holders = Self::default();
-        holders.seat(
-            acquire.owner.run_id.clone(),
-            acquire.held.then_some(hold),
-            acquire.spare_holders,
-        );
+        holders.seat(acquire.owner.run_id.clone(), acquire.keeping.held.then_some(hold), named);
         holders
     }
 
-    /// Gives a run the next turn, and returns its number.
+    /// Gives a run the next id, and returns that.
     pub fn add(
         &mut self,
         key: Option<&Generation>,
@@ -66,7 +63,7 @@ impl Holders {
         held_until: Option<u64>,
         named: bool,
     ) -> u64 {
-        self.turn += 1;
+        self.latest += 1;
         self.present.retain(|holder| named || holder.named);
         if self.present.len() >= MOST_HOLDERS
             && let Some(oldest) = self.present.iter().position(|it| it.held_until.is_none())
@@ -74,14 +71,14 @@ impl Holders {
             self.present.remove(oldest);
         }
         self.seat(run_id, held_until, named);
-        self.keys.extend(key.map(|key| (key.clone(), self.turn)));
-        let is_recent = |id: u64| self.turn - id < KEPT_PAST as u64;
+        self.keys.extend(key.map(|key| (key.clone(), self.latest)));
+        let is_recent = |id: u64| self.latest - id < KEPT_PAST as u64;
         self.keys.retain(|(_, id)| is_recent(*id) || self.present.iter().any(|it| it.id == *id));
-        self.turn
+        self.latest
     }
 
     fn seat(&mut self, run_id: Option<String>, held_until: Option<u64>, named: bool) {
-        self.present.push(Holder { id: self.turn, run_id, held_until, named, outlasted: false });
+        self.present.push(Holder { id: self.latest, run_id, held_until, named, outlasted: false });
     }
 
     pub fn is_full(&self) -> bool {
@@ -121,7 +118,7 @@ impl Holders {
         let holder = self.present.remove(self.present.iter().position(is_meant)?);
         self.predecessors.insert(holder.id, holder.id);
         for successor in self.predecessors.values_mut().filter(|it| **it == holder.id) {
-            *successor = self.turn + 1;
+            *successor = self.latest + 1;
         }
         if self.predecessors.len() > KEPT_PAST {
             self.predecessors.pop_first();

@@ -2,12 +2,12 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::LeaseState;
+use bridge_wire::lease::EndReason;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::REMEMBER_MS;
 use crate::previews::Pointer;
-use crate::record::{EndReason, Record};
+use crate::record::{Record, State};
 use crate::sleep::Phase;
 use crate::slots::Slot;
 use crate::snapshot::Snapshot;
@@ -41,7 +41,7 @@ pub struct Ledger {
 impl Ledger {
     /// The generation that has, or may have, a sandbox or saved files.
     pub fn live_generation(&self) -> Option<&Generation> {
-        let live = self.lease.as_ref().filter(|lease| lease.state != LeaseState::Ended);
+        let live = self.lease.as_ref().filter(|lease| lease.state != State::Ended);
         live.map(|lease| &lease.generation)
     }
 
@@ -55,7 +55,7 @@ impl Ledger {
         if self.snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_gone()) {
             return Some(Slot::Snapshot);
         }
-        let lease = self.lease.as_ref().filter(|lease| lease.state != LeaseState::Ended)?;
+        let lease = self.lease.as_ref().filter(|lease| lease.state != State::Ended)?;
         match lease.sleep.phase {
             Phase::Stopping { .. } | Phase::Asleep { .. } => Some(Slot::Asleep),
             _ => Some(Slot::Running),

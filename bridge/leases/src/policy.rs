@@ -1,10 +1,11 @@
 //! What truly differs between bridges, and the limits that do not.
 
+use bridge_wire::capability;
 use bridge_wire::egress::Egress;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::{Acquire, BridgeInfo, Limits};
+use bridge_wire::lease::{BridgeInfo, Isolation, Limits};
 use bridge_wire::runner::Passage;
-use bridge_wire::spec::Network;
+use bridge_wire::spec::{Network, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::prices::{Prices, Rates};
@@ -18,13 +19,14 @@ pub const MOST_LISTED_ENDED: usize = 1000;
 pub struct Policy {
     /// `local` or `cloudflare`.
     pub kind: String,
-    pub isolation: String,
+    pub isolation: Isolation,
+    /// Those that it has beyond the common ones.
     pub capabilities: Vec<String>,
     /// Or why the operator's setting can't be read. Leases that exist then keep their last limits.
     pub limits: Result<Limits, ErrorBody>,
     /// The sizes that it has; none if it only records a size.
     pub instance_types: Option<Vec<String>>,
-    /// What a sandbox with internet access gets, unless it asks.
+    /// The network of a sandbox whose spec names none.
     pub usual_network: Network,
     /// The same, for one in an image.
     pub image_network: Network,
@@ -51,18 +53,9 @@ impl Policy {
         BridgeInfo {
             kind: self.kind.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            isolation: self.isolation.clone(),
+            isolation: self.isolation,
             capabilities: self.capabilities.clone(),
             limits,
-        }
-    }
-
-    /// The network of a sandbox whose spec names none.
-    pub(crate) fn network_for(&self, acquire: &Acquire) -> Network {
-        match (acquire.internet, &acquire.spec.egress) {
-            (false, _) => Network::None,
-            (true, Some(_)) => Network::Private,
-            (true, None) => self.network_in(acquire.spec.image.as_deref()),
         }
     }
 
@@ -94,25 +87,21 @@ impl Policy {
     }
 
     /// Refuses a sandbox that this bridge can't make.
-    pub(crate) fn check(&self, acquire: &Acquire) -> Result<(), ErrorBody> {
-        let unsupported = |message: String| ErrorBody::new(ErrorCode::Unsupported, message);
-        if let (Some(known), Some(asked)) = (&self.instance_types, &acquire.instance_type)
+    pub(crate) fn check(&self, spec: &Spec) -> Result<(), ErrorBody> {
+        if let (Some(known), Some(asked)) = (&self.instance_types, &spec.instance_type)
             && !known.contains(asked)
         {
-            return Err(unsupported(format!("this bridge has no instance type {asked:?}"))
+            let message = format!("this bridge has no instance type {asked:?}");
+            return Err(ErrorBody::new(ErrorCode::Unsupported, message)
                 .with_hint(format!("set instanceType to one of {}", known.join(", "))));
         }
-        acquire.spec.egress.iter().try_for_each(|egress| self.check_ports(egress))?;
+        spec.egress.iter().try_for_each(|egress| self.check_ports(egress))?;
         self.prices.as_ref().map_err(Clone::clone)?;
-        let mut spec = acquire.spec.clone();
-        spec.network.take_if(|network| acquire.internet && *network == self.network_for(acquire));
-        let mut needs = spec.needs().chain(acquire.extras.needs());
-        match needs.find(|need| !self.capabilities.iter().any(|has| has == need)) {
-            Some(need) => Err(unsupported(format!(
-                "this {} bridge can't make that sandbox: it lacks the capability `{need}`",
-                self.kind
-            ))
-            .with_hint("leave that setting out, or use a bridge that has it")),
+        let has = |need: &str| {
+            capability::COMMON.contains(&need) || self.capabilities.iter().any(|has| has == need)
+        };
+        match spec.needs().find(|need| !has(need)) {
+            Some(lacking) => Err(capability::refusal(&self.kind, lacking)),
             None => Ok(()),
         }
     }

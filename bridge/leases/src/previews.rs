@@ -1,7 +1,6 @@
 //! What is stored of previews: in a lease's record, and at each one's own address.
 
-use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::LeaseRef;
+use bridge_wire::ids::{LeaseId, LeaseRef};
 use bridge_wire::preview::Expose;
 use serde::{Deserialize, Serialize};
 

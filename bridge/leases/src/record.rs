@@ -1,7 +1,7 @@
 //! What is stored of one lease.
 
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::{Acquire, Event, LeaseState, Limits, Owner};
+use bridge_wire::lease::{Acquire, EndReason, Event, Isolation, Keeping, Limits, Owner};
 use bridge_wire::snapshot::script_digest;
 use bridge_wire::spec::Spec;
 use bridge_wire::usage::dollars;
@@ -22,7 +22,7 @@ use crate::traffic::Traffic;
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub generation: Generation,
-    pub state: LeaseState,
+    pub state: State,
     pub end_reason: Option<EndReason>,
     pub end_cause: Option<String>,
     pub reusable: bool,
@@ -58,18 +58,19 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(acquire: &Acquire, limits: Limits, now: u64) -> Self {
+    /// `named` is whether its client names its holder in later requests.
+    pub fn new(acquire: &Acquire, named: bool, limits: Limits, now: u64) -> Self {
         Self {
             generation: acquire.generation.clone(),
-            state: LeaseState::Starting,
+            state: State::Starting,
             end_reason: None,
             end_cause: None,
-            reusable: acquire.reusable,
+            reusable: acquire.keeping.reusable,
             name: acquire.name.clone(),
             blueprint: Blueprint::of(acquire, &acquire.generation),
             terms: Terms::of(acquire, acquire.cwd.clone()),
             boot: Boot::default(),
-            holders: Holders::first(acquire, now.saturating_add(limits.hold_ms)),
+            holders: Holders::first(acquire, named, now.saturating_add(limits.hold_ms)),
             destroy_when_free: false,
             limits,
             created_at: now,
@@ -92,7 +93,7 @@ impl Record {
 
     /// Whether its end is yet to be decided.
     pub fn is_open(&self) -> bool {
-        matches!(self.state, LeaseState::Starting | LeaseState::Running)
+        matches!(self.state, State::Starting | State::Running)
     }
 
     /// Whether it sleeps where it would otherwise end for being idle, abandoned or over budget.
@@ -106,10 +107,12 @@ impl Record {
 
     /// Its blueprint's spec, with what it has inherited and what has been changed since.
     pub fn spec(&self, policy: &Policy) -> Spec {
-        let (asked, image) = (self.blueprint.spec.clone(), self.image());
+        let asked = self.blueprint.spec.clone();
+        let instance_type = Some(self.blueprint.instance_type.clone());
+        let image = self.image();
         let network = asked.network.or(Some(policy.network_in(image.as_deref())));
         let egress = self.network.as_ref().map(|traffic| traffic.egress.clone());
-        Spec { image, network, egress, ..asked }
+        Spec { instance_type, image, network, egress, ..asked }
     }
 
     pub fn budget(&self) -> String {
@@ -137,7 +140,7 @@ impl Record {
 #[serde(rename_all = "camelCase")]
 pub struct Blueprint {
     pub instance_type: String,
-    /// Its variables have names and no values, which may be secrets, and its script is a digest.
+    /// It holds no secret: its variables have names and no values, and its script is a digest.
     pub spec: Spec,
     /// Of the variables, if there are any.
     pub env_digest: Option<String>,
@@ -145,13 +148,13 @@ pub struct Blueprint {
 
 impl Blueprint {
     pub fn of(acquire: &Acquire, salt: &Generation) -> Self {
-        let mut spec = acquire.spec.clone();
+        let mut spec = Spec { secrets: Vec::new(), fork_of: None, ..acquire.spec.clone() };
         let env_digest = (!spec.env.is_empty()).then(|| digest(&json!([salt, spec.env]), 32));
         spec.setup_script = spec.setup_script.as_deref().map(script_digest);
         spec.env.values_mut().for_each(String::clear);
         spec.preinstall.iter_mut().for_each(|preinstall| preinstall.script.clear());
-        let instance_type = acquire.instance_type.as_deref().unwrap_or(DEFAULT_INSTANCE_TYPE);
-        Self { instance_type: instance_type.into(), spec, env_digest }
+        let instance_type = spec.instance_type.take().unwrap_or(DEFAULT_INSTANCE_TYPE.into());
+        Self { instance_type, spec, env_digest }
     }
 
     /// Whether a sandbox of this kind serves a run that asks for that one. A sandbox that is kept is
@@ -182,9 +185,9 @@ pub struct Terms {
 
 impl Terms {
     pub fn of(acquire: &Acquire, remote_cwd: String) -> Self {
-        let Acquire { keep_alive, sleep_after_ms, expires_at, .. } = *acquire;
-        let (owner, asked_cwd) = (acquire.owner.clone(), Some(acquire.cwd.clone()));
-        let sleeps = acquire.extras.sleeps;
+        let Keeping { keep_alive, sleep_after_ms, expires_at, sleeps, .. } = acquire.keeping;
+        let owner = acquire.owner.clone();
+        let asked_cwd = Some(acquire.cwd.clone());
         Self { owner, remote_cwd, keep_alive, sleep_after_ms, expires_at, sleeps, asked_cwd }
     }
 
@@ -206,12 +209,8 @@ impl Terms {
 pub struct Boot {
     /// The runner's boot id, once it has answered.
     pub id: Option<String>,
-    /// Whether the runner can stop one holder's commands alone.
-    pub knows_holders: bool,
     /// Where it may differ from the bridge's usual one.
-    pub isolation: Option<String>,
-    /// The runner's [`revision`](bridge_wire::runner::RunnerStatus::revision).
-    pub revision: u32,
+    pub isolation: Option<Isolation>,
     /// The mark that a starting runner must find, to prove that saved files were restored.
     pub expected_mark: Option<String>,
     /// The digest of what the runner was last told in a `Prepare`.
@@ -223,36 +222,17 @@ pub struct Boot {
 impl Boot {
     /// What still holds of a sandbox that has stopped, and is likely of the next.
     pub fn after_stop(&self) -> Self {
-        Self { id: None, expected_mark: None, prepared: None, journals: false, ..self.clone() }
+        Self { isolation: self.isolation, ..Self::default() }
     }
 }
 
+/// How far a lease has come in its life. One that is `Running` may be awake or [asleep](Sleep).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum EndReason {
-    Destroyed,
-    Expired,
-    Abandoned,
-    Idle,
-    Budget,
-    Lost,
-    Failed,
-}
-
-impl EndReason {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::Destroyed => "it was destroyed",
-            Self::Expired => "it expired",
-            Self::Abandoned => "its holder stopped renewing it",
-            Self::Idle => "it was idle for too long",
-            Self::Budget => "it passed its budget",
-            Self::Lost => "its sandbox is gone",
-            Self::Failed => "its sandbox failed to start",
-        }
-    }
+pub enum State {
+    Starting,
+    Running,
+    /// Its end is decided and not yet confirmed.
+    Ending,
+    Ended,
 }

@@ -1,8 +1,8 @@
 //! What can be asked of one lease id, parsed and checked.
 
 use bridge_wire::egress::{Change, Outbound, Secret};
-use bridge_wire::ids::{Generation, LeaseId, SnapshotName};
-use bridge_wire::lease::{Acquire, LeaseRef, Resume};
+use bridge_wire::ids::{Generation, LeaseId, LeaseRef, SnapshotName};
+use bridge_wire::lease::{Acquire, Keep, Resume};
 use bridge_wire::preview::Expose;
 use bridge_wire::runner::Setup;
 use bridge_wire::snapshot::Capture;
@@ -23,8 +23,6 @@ pub struct Target {
     /// None names the latest.
     pub generation: Option<Generation>,
     pub holder: Option<u64>,
-    /// From a client that names no holder: the turn that the lease must still be in.
-    pub turn: Option<u64>,
     /// The request starts the holder's agent, whose work the lease is to keep until it is fetched.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub starts_agent: bool,
@@ -36,13 +34,12 @@ pub enum Action {
     Acquire(Box<Acquire>),
     Resume(Resume),
     Renew,
-    Keep {
-        stop_commands: bool,
-        sleep: bool,
-    },
+    Keep(Keep),
     Destroy {
         if_idle_ms: Option<u64>,
     },
+    /// The client has given up on the acquire that proposed the target's generation.
+    Withdraw,
     /// The work of the target's holder has a copy elsewhere.
     Fetched,
     Show,

@@ -1,9 +1,8 @@
 //! What is stored of one snapshot.
 
 use bridge_wire::error::ErrorBody;
-use bridge_wire::ids::{Generation, SnapshotName};
-use bridge_wire::lease::LeaseRef;
-use bridge_wire::snapshot as wire;
+use bridge_wire::ids::{Generation, LeaseRef, SnapshotName};
+use bridge_wire::snapshot::{self as wire, SnapshotState};
 use serde::{Deserialize, Serialize};
 
 use crate::addresses;
@@ -100,16 +99,16 @@ impl Snapshot {
     pub fn view(&self, policy: &Policy, now: u64) -> Option<wire::Snapshot> {
         let state = match self.stage {
             Stage::Removing { .. } | Stage::Gone { .. } => return None,
-            Stage::Making => "making",
-            Stage::Ready { .. } if self.has_expired(policy, now) => "expired",
-            Stage::Ready { .. } if self.is_outdated(policy) => "outdated",
-            Stage::Ready { .. } => "ready",
+            Stage::Making => SnapshotState::Making,
+            Stage::Ready { .. } if self.has_expired(policy, now) => SnapshotState::Expired,
+            Stage::Ready { .. } if self.is_outdated(policy) => SnapshotState::Outdated,
+            Stage::Ready { .. } => SnapshotState::Ready,
         };
         Some(wire::Snapshot {
             name: self.name.clone(),
             key: self.key.clone(),
             lease: self.source.id.clone(),
-            state: state.into(),
+            state,
             image: self.base().and_then(|base| base.image.clone()),
             bytes: self.base().and_then(|base| base.files.bytes),
             created_at: self.created_at,

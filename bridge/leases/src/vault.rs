@@ -6,8 +6,9 @@ use bridge_wire::egress::Secret;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::Acquire;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// How many values of protected variables are kept, besides those of the spec's own variables.
 const KEPT_SECRETS: usize = 64;
 
@@ -38,8 +39,14 @@ impl Vault {
 
     /// One that can't be read counts as empty: the lease's files matter more than its variables.
     pub fn decode(stored: Option<&str>) -> Self {
-        let read = stored.and_then(|text| serde_json::from_str::<Stored<Self>>(text).ok());
-        read.map(|stored| stored.vault).unwrap_or_default()
+        let read = |text| {
+            let Stored { version, mut vault } = serde_json::from_str(text).ok()?;
+            if version == 1 {
+                migrate_v1(&mut vault);
+            }
+            serde_json::from_value(vault).ok()
+        };
+        stored.and_then(read).unwrap_or_default()
     }
 
     /// Says whether any was new.
@@ -58,5 +65,40 @@ impl Vault {
             !goes
         });
         any_is_new
+    }
+}
+
+/// In version 1, the acquire of a set-up script has two fields beside its spec that are now in it.
+fn migrate_v1(vault: &mut Value) {
+    let Some(Value::Object(acquire)) = vault.get_mut("setup") else { return };
+    let moved: Vec<_> =
+        ["instanceType", "secrets"].iter().filter_map(|key| acquire.remove_entry(*key)).collect();
+    if let Some(Value::Object(spec)) = acquire.get_mut("spec") {
+        spec.extend(moved);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bridge_wire::spec::Network;
+
+    use super::*;
+
+    const VERSION_1: &str = r#"{"version":1,"vault":{"env":{},"secrets":[],"urls":{},"setup":{
+        "generation":"000102030405060708090a0b0c0d0e0f","owner":{},"cwd":"/w","reusable":true,
+        "held":true,"keepAlive":false,"sleepAfterMs":1,"expiresAt":null,"instanceType":"lite",
+        "internet":false,"spec":{"network":"none","setupScript":"make"},"name":null,
+        "spareHolders":true,"sleeps":true,"forkOf":null,"previews":[],"budgetNanoUsd":7,
+        "secrets":[{"name":"KEY","placeholder":"stand-in","value":"hunter2"}]}}}"#;
+
+    #[test]
+    fn a_set_up_script_that_was_under_way_in_version_1_keeps_all_its_settings() {
+        let vault = Vault::decode(Some(VERSION_1));
+        let Acquire { spec, keeping, .. } = *vault.setup.clone().unwrap();
+        assert_eq!(spec.instance_type.as_deref(), Some("lite"));
+        assert_eq!(spec.network, Some(Network::None));
+        assert_eq!(spec.secrets[0].value, "hunter2");
+        assert_eq!(keeping.budget_nano_usd, Some(7));
+        assert_eq!(Vault::decode(vault.encode().as_deref()), vault);
     }
 }

@@ -1,18 +1,19 @@
 //! A lease as clients see it.
 
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::{Holder, Lease};
+use bridge_wire::lease::{Holder, Lease, LeaseState};
 use bridge_wire::preview::Preview;
 
 use crate::ledger::Ledger;
 use crate::policy::Policy;
+use crate::record::State;
 
 impl Ledger {
     /// The id's latest lease, ended or not, without its commands and events.
     pub fn view(&self, id: &LeaseId, policy: &Policy, now: u64) -> Option<Lease> {
         let lease = self.lease.as_ref()?;
         let mut bridge = policy.info(policy.limits.clone().unwrap_or(lease.limits));
-        bridge.isolation = lease.boot.isolation.clone().unwrap_or(bridge.isolation);
+        bridge.isolation = lease.boot.isolation.unwrap_or(bridge.isolation);
         let holders = lease.holders.present.iter().map(|holder| Holder {
             id: holder.id,
             run_id: holder.run_id.clone(),
@@ -21,21 +22,25 @@ impl Ledger {
         let previews = lease.previews.live().filter(|it| lease.is_open() && it.expires_at > now);
         let previews =
             previews.map(|it| Preview { port: it.port, url: None, expires_at: it.expires_at });
+        let state = match lease.state {
+            State::Starting => LeaseState::Starting,
+            State::Running if self.is_asleep() => LeaseState::Asleep,
+            State::Running => LeaseState::Running,
+            State::Ending => LeaseState::Ending,
+            State::Ended => LeaseState::Ended,
+        };
         Some(Lease {
             id: id.clone(),
             generation: lease.generation.clone(),
-            turn: lease.holders.turn,
             holder: None,
             holders: holders.collect(),
-            state: lease.state,
-            asleep_since: lease.sleep.asleep_since().filter(|_| lease.is_open()),
+            state,
             sleeps: lease.terms.sleeps,
             unfetched_by: lease.unfetched_by.filter(|_| lease.is_open()),
-            end_reason: lease.end_reason.map(|reason| reason.name()),
+            end_reason: lease.end_reason,
             end_cause: lease.end_cause.clone(),
             name: lease.name.clone(),
-            instance_type: Some(lease.blueprint.instance_type.clone()),
-            spec: Some(lease.spec(policy)),
+            spec: lease.spec(policy),
             owner: lease.terms.owner.clone(),
             remote_cwd: lease.terms.remote_cwd.clone(),
             reusable: lease.reusable,
@@ -51,7 +56,7 @@ impl Ledger {
             events: Vec::new(),
             ports: Vec::new(),
             previews: previews.collect(),
-            spending: Some(lease.meter.spending(now, policy.rates(&lease.blueprint.instance_type))),
+            spending: lease.meter.spending(now, policy.rates(&lease.blueprint.instance_type)),
         })
     }
 }

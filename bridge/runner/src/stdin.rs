@@ -66,12 +66,7 @@ impl StdinBuffer {
 
     pub fn state(&self) -> StdinState {
         let room = if self.closed { 0 } else { self.capacity.saturating_sub(self.waiting.len()) };
-        StdinState {
-            received: self.received,
-            room: room as u64,
-            closed: self.closed,
-            takes_early: true,
-        }
+        StdinState { received: self.received, room: room as u64, closed: self.closed }
     }
 
     /// Whether a sender need wait no longer: there is room worth a request, or input has closed.

@@ -1,4 +1,6 @@
-//! The names of what a bridge can do, which it lists in its `BridgeInfo`.
+//! The names of what one kind of bridge can do and another can't.
+
+use crate::error::{ErrorBody, ErrorCode};
 
 /// Commands can have a terminal.
 pub const TERMINAL: &str = "terminal";
@@ -6,8 +8,6 @@ pub const TERMINAL: &str = "terminal";
 pub const TRANSFER: &str = "transfer";
 /// A sandbox can be started without internet access.
 pub const CLOSED_NETWORK: &str = "closed-network";
-/// Each run that uses a lease has its own hold and its own commands.
-pub const HOLDERS: &str = "holders";
 /// A sandbox can share the network of the bridge's machine.
 pub const SHARED_NETWORK: &str = "shared-network";
 /// A sandbox can have the internet, and ports of its own.
@@ -34,3 +34,49 @@ pub const EGRESS: &str = "egress";
 pub const USAGE: &str = "usage";
 /// An agent can be installed before a sandbox starts, and its work is kept until it has been fetched.
 pub const AGENTS: &str = "agents";
+
+/// What every bridge of this protocol can do, and the 0.1 and stock bridges can't. A bridge lists
+/// only the others.
+pub const COMMON: [&str; 10] = [
+    TERMINAL,
+    TRANSFER,
+    PRIVATE_NETWORK,
+    ENVIRONMENT,
+    SLEEP,
+    SNAPSHOTS,
+    PORTS,
+    PREVIEWS,
+    USAGE,
+    AGENTS,
+];
+
+/// The error for a bridge of this `kind` that lacks a capability.
+pub fn refusal(kind: &str, lacking: &str) -> ErrorBody {
+    let what = match lacking {
+        IMAGE => "give a sandbox an image of your choice",
+        MOUNTS => "give a sandbox folders of its machine",
+        SHARED_NETWORK => "give a sandbox a shared network",
+        PRIVATE_NETWORK => "give a sandbox a private network",
+        CLOSED_NETWORK => "give a sandbox a closed network (enableInternet)",
+        MEMORY_LIMIT => "give a sandbox a limit on memory",
+        CPU_LIMIT => "give a sandbox a limit on CPUs",
+        ENVIRONMENT => "give a sandbox variables for all its commands",
+        SLEEP => "put a sandbox to sleep (whenIdle)",
+        SNAPSHOTS => "make or use snapshots (snapshot, setupScript) and forks",
+        PORTS => "connect to a sandbox's ports",
+        PREVIEWS => "give a port a preview URL (previewPorts)",
+        EGRESS => "enforce allowedHosts or protectedVariables",
+        USAGE => "count what sandboxes cost, or enforce a budget (maxCostUsd)",
+        AGENTS => "install a version of an agent (agentVersions)",
+        other => other,
+    };
+    let other_way = match lacking {
+        _ if kind == "local" => "run the bridge where bubblewrap works",
+        IMAGE | MOUNTS | SHARED_NETWORK | MEMORY_LIMIT | CPU_LIMIT => {
+            "use the local bridge: a config with no bridgeBaseUrl means that one"
+        }
+        _ => "deploy the current bridge: `host-harness init DIR` writes it and prints the steps",
+    };
+    ErrorBody::new(ErrorCode::Unsupported, format!("this {kind} bridge can't {what}"))
+        .with_hint(format!("leave it out, or {other_way}"))
+}

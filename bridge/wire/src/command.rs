@@ -127,10 +127,8 @@ pub struct TerminalSize {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Exit {
-    #[serde(default)]
     pub exit_code: Option<i32>,
     /// Such as `SIGKILL`.
-    #[serde(default)]
     pub signal: Option<String>,
     /// Whether the runner ended it at its deadline.
     pub timed_out: bool,
@@ -152,15 +150,14 @@ pub struct CommandStatus {
     pub id: CommandId,
     /// The program alone: arguments may hold secrets.
     pub program: String,
-    #[serde(default)]
     pub label: Option<String>,
     pub detached: bool,
     /// The time since its start.
     pub age_ms: u64,
-    /// The offset after the last byte that it has written so far. An earlier runner doesn't say.
+    /// The offset after the last byte that it has written so far. The runner of a sandbox
+    /// that the first release started does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_bytes: Option<u64>,
-    #[serde(default)]
     pub exit: Option<Exit>,
 }
 
@@ -174,10 +171,6 @@ pub struct StdinState {
     pub room: u64,
     /// Whether stdin has been ended, or nothing reads it any more.
     pub closed: bool,
-    /// Whether a request that says `early=true` may begin beyond `received`, so that several can be
-    /// under way at once. An earlier runner doesn't say.
-    #[serde(default)]
-    pub takes_early: bool,
 }
 
 /// The body of `POST /commands/CMD/ack`: output before `offset` will not be asked for again.

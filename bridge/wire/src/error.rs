@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub enum ErrorCode {
     InvalidRequest,
     InvalidCwd,
+    ProtocolMismatch,
     Unauthorized,
     NotFound,
     UnknownCommand,
@@ -38,7 +39,7 @@ impl ErrorCode {
     /// The HTTP status that goes with the code.
     pub fn status(self) -> u16 {
         match self {
-            Self::InvalidRequest | Self::InvalidCwd => 400,
+            Self::InvalidRequest | Self::InvalidCwd | Self::ProtocolMismatch => 400,
             Self::Unauthorized => 401,
             Self::OverBudget => 402,
             Self::NotFound | Self::UnknownCommand | Self::UnknownSnapshot => 404,

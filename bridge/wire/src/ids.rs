@@ -93,6 +93,13 @@ checked_id!(
         && text.starts_with(|c: char| c.is_ascii_alphanumeric())
 );
 
+/// One generation of a lease.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeaseRef {
+    pub id: LeaseId,
+    pub generation: Generation,
+}
+
 /// Cloudflare's limit on a sandbox's name.
 const MAX_LEASE_ID: usize = 63;
 

@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::capability;
 use crate::command::CommandStatus;
-use crate::egress::Secret;
 use crate::ids::{Generation, LeaseId};
 use crate::preview::{Expose, Preview};
 use crate::spec::Spec;
@@ -17,16 +15,25 @@ pub struct BridgeInfo {
     /// `local` or `cloudflare`.
     pub kind: String,
     pub version: String,
-    /// `container`, `bubblewrap` or `none`.
-    pub isolation: String,
+    pub isolation: Isolation,
+    /// Those that it has beyond the [common](crate::capability::COMMON) ones.
     pub capabilities: Vec<String>,
     pub limits: Limits,
+}
+
+/// What stands between a sandbox and the bridge's machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Isolation {
+    Container,
+    Bubblewrap,
+    None,
 }
 
 /// The operator's limits on spending. A bridge takes them from `MAX_LEASES`, `MAX_IDLE`,
 /// `LEASE_HOLD`, `MAX_LIFETIME`, `MAX_SLEEPERS`, `MAX_SLEEP` and `MAX_DAILY_COST_USD`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
+#[serde(rename_all = "camelCase")]
 pub struct Limits {
     /// How many leases may have a sandbox at once.
     pub max_leases: u32,
@@ -35,7 +42,7 @@ pub struct Limits {
     /// How long a held lease lasts without a renewal.
     pub hold_ms: u64,
     /// How long a lease may live in all, held or not.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_lifetime_ms: Option<u64>,
     /// How many leases may be asleep at once.
     pub max_sleepers: u32,
@@ -90,71 +97,37 @@ pub struct Acquire {
     pub generation: Generation,
     #[serde(default)]
     pub owner: Owner,
+    /// What a person calls the lease. Only shown.
+    pub name: Option<String>,
     /// The workspace, an absolute path.
     pub cwd: String,
+    /// Previews that last as long as runs go on using the lease. Commands get each one's URL as
+    /// `EVERMORE_PREVIEW_URL_<PORT>`.
+    #[serde(default)]
+    pub previews: Vec<Expose>,
+    #[serde(flatten)]
+    pub keeping: Keeping,
+    #[serde(default)]
+    pub spec: Spec,
+}
+
+/// How long a lease is kept, and for whom.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Keeping {
     /// Whether a later acquire may join it.
     pub reusable: bool,
     /// Whether the client will renew it.
     pub held: bool,
     pub keep_alive: bool,
     pub sleep_after_ms: u64,
-    /// A hard end; one in the past is refused.
-    #[serde(default)]
-    pub expires_at: Option<u64>,
-    /// Cloudflare's name for the container's size. The local bridge only records it.
-    #[serde(default)]
-    pub instance_type: Option<String>,
-    pub internet: bool,
-    #[serde(default)]
-    pub spec: Spec,
-    /// What a person calls the lease. Only shown.
-    #[serde(default)]
-    pub name: Option<String>,
-    /// The client knows about holders. Its acquire leaves other runs' holds as they are, and gets
-    /// `lease_busy` rather than replace a sandbox of another kind that a run still holds.
-    #[serde(default)]
-    pub spare_holders: bool,
-    #[serde(flatten)]
-    pub extras: Extras,
-}
-
-/// The part of an [`Acquire`] that a bridge would ignore if it lacked the capability.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Extras {
     /// Once idle for `sleep_after_ms` it sleeps rather than ends, held or not.
+    #[serde(default)]
     pub sleeps: bool,
-    /// The lease whose files, spec, size, workspace and secrets this one starts with. Its own `spec`
-    /// must be empty.
-    pub fork_of: Option<LeaseRef>,
-    /// Previews that last as long as runs go on using the lease. Commands get each one's URL as
-    /// `EVERMORE_PREVIEW_URL_<PORT>`.
-    pub previews: Vec<Expose>,
-    /// The values behind the placeholders in the spec's variables.
-    pub secrets: Vec<Secret>,
+    /// A hard end; one in the past is refused.
+    pub expires_at: Option<u64>,
     /// The most that this run may cost.
     pub budget_nano_usd: Option<u64>,
-}
-
-impl Extras {
-    /// The capabilities that a bridge must list to honour this.
-    pub fn needs(&self) -> impl Iterator<Item = &'static str> {
-        [
-            self.sleeps.then_some(capability::SLEEP),
-            self.fork_of.is_some().then_some(capability::SNAPSHOTS),
-            (!self.previews.is_empty()).then_some(capability::PREVIEWS),
-            self.budget_nano_usd.is_some().then_some(capability::USAGE),
-        ]
-        .into_iter()
-        .flatten()
-    }
-}
-
-/// One generation of a lease.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LeaseRef {
-    pub id: LeaseId,
-    pub generation: Generation,
 }
 
 /// The body of `POST …/resume`.
@@ -164,21 +137,24 @@ pub struct Resume {
     /// Whether the client will renew it. False leaves a hold as it is.
     pub held: bool,
     /// Random, and the same for every repeat of one resume, so that it makes one holder.
-    #[serde(default)]
     pub key: Option<Generation>,
     /// The most that the resuming run may cost. Without one, the lease's budget stays as it is.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub budget_nano_usd: Option<u64>,
 }
 
 /// The body of `POST …/keep`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Keep {
     pub stop_commands: bool,
     /// If no other run is at work, put the lease to sleep, as is done anyway for one that `sleeps`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sleep: bool,
+    /// For a release of every holder: the ones that its client has seen. If the lease has any other,
+    /// the answer is `lease_busy`, so that a request which arrives late can't end a later run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen_holders: Option<Vec<u64>>,
 }
 
 /// The body of `POST …/sleep`.
@@ -194,9 +170,38 @@ pub struct Sleep {
 pub enum LeaseState {
     Starting,
     Running,
+    /// It has saved files and no sandbox. A command wakes it.
+    Asleep,
     /// Its end is decided and not yet confirmed. It takes no more commands.
     Ending,
     Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum EndReason {
+    Destroyed,
+    Expired,
+    Abandoned,
+    Idle,
+    Budget,
+    Lost,
+    Failed,
+}
+
+impl EndReason {
+    /// A clause for a person.
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Destroyed => "it was destroyed",
+            Self::Expired => "it expired",
+            Self::Abandoned => "its holder stopped renewing it",
+            Self::Idle => "it was idle for too long",
+            Self::Budget => "it passed its budget",
+            Self::Lost => "its sandbox is gone",
+            Self::Failed => "its sandbox failed to start",
+        }
+    }
 }
 
 /// A bridge's record of a lease, as clients see it.
@@ -205,39 +210,23 @@ pub enum LeaseState {
 pub struct Lease {
     pub id: LeaseId,
     pub generation: Generation,
-    /// How many times it has been joined or resumed.
-    pub turn: u64,
     /// In the reply to an acquire or a resume, the holder that it made. In the reply to a renewal,
     /// the holder whose hold that was.
-    #[serde(default)]
     pub holder: Option<u64>,
     /// The runs that use it now.
-    #[serde(default)]
     pub holders: Vec<Holder>,
-    /// A sleeper is `running` here, since earlier clients know no other state that takes commands.
     pub state: LeaseState,
-    /// Since when it has had no sandbox, and only saved files.
-    #[serde(default)]
-    pub asleep_since: Option<u64>,
     /// Whether it sleeps when it is idle.
-    #[serde(default)]
     pub sleeps: bool,
     /// The holder whose agent has worked here, until a client says that the work has been fetched.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub unfetched_by: Option<u64>,
-    /// `destroyed`, `expired`, `abandoned`, `idle`, `budget`, `lost` or `failed`.
-    #[serde(default)]
-    pub end_reason: Option<String>,
+    pub end_reason: Option<EndReason>,
     /// What is known beyond `end_reason`, for a person: "the runner was killed by SIGKILL".
-    #[serde(default)]
     pub end_cause: Option<String>,
-    #[serde(default)]
     pub name: Option<String>,
-    #[serde(default)]
-    pub instance_type: Option<String>,
-    /// With its network filled in. Absent from a bridge from before specs.
-    #[serde(default)]
-    pub spec: Option<Spec>,
+    /// With its instance type and its network filled in.
+    pub spec: Spec,
     pub owner: Owner,
     /// The workspace, as commands see it.
     pub remote_cwd: String,
@@ -245,37 +234,29 @@ pub struct Lease {
     pub keep_alive: bool,
     pub created_at: u64,
     pub last_active_at: u64,
-    #[serde(default)]
     pub held_until: Option<u64>,
-    #[serde(default)]
     pub expires_at: Option<u64>,
     /// When it ends if nothing more happens; none once it has.
-    #[serde(default)]
     pub deadline: Option<u64>,
     /// The bridge's clock when it answered.
     pub now: u64,
     pub bridge: BridgeInfo,
     /// Filled in only by `GET /leases/ID`.
-    #[serde(default)]
     pub commands: Vec<CommandStatus>,
     /// The latest things that happened to it, oldest first. Filled in only by `GET /leases/ID`.
-    #[serde(default)]
     pub events: Vec<Event>,
     /// The TCP ports that its processes listen on. Filled in only by `GET /leases/ID`.
-    #[serde(default)]
     pub ports: Vec<u16>,
     /// Without their URLs.
-    #[serde(default)]
     pub previews: Vec<Preview>,
-    #[serde(default)]
-    pub spending: Option<Spending>,
+    pub spending: Spending,
 }
 
 /// One run's use of a lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Holder {
-    /// The lease's turn when the run took it up.
+    /// The first run's is 0, and each later run gets the next number.
     pub id: u64,
     pub run_id: Option<String>,
     pub held_until: Option<u64>,
@@ -317,7 +298,6 @@ pub enum StopCause {
 pub struct LeasePage {
     pub leases: Vec<Lease>,
     /// The `after` for the next page, if there is one.
-    #[serde(default)]
     pub next: Option<LeaseId>,
 }
 
@@ -332,6 +312,6 @@ pub struct Ended {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deferred: bool,
     /// Absent if the bridge has no record of that generation.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub spending: Option<Spending>,
 }

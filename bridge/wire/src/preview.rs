@@ -28,7 +28,6 @@ pub struct Expose {
 pub struct Preview {
     pub port: u16,
     /// Only in the reply to an [`Expose`].
-    #[serde(default)]
     pub url: Option<String>,
     pub expires_at: u64,
 }

@@ -24,8 +24,6 @@ pub const PREVIEW_PATH: &str = "/preview";
 pub const REFUSAL_HEADER: &str = "evermore-refusal";
 /// Where a runner listens in the container image. No bridge lets a client reach it as a port.
 pub const PORT: u16 = 8420;
-/// The [`RunnerStatus::revision`] of a runner that has every route and tool in this crate.
-pub const REVISION: u32 = 1;
 /// How long a runner that [lingers](Prepare::lingers) outlasts a TERM. Cloudflare allows 15 minutes.
 pub const LINGER_MS: u64 = 14 * 60_000;
 /// How long past its idle deadline a lease is spared while its runner gives no answer.
@@ -35,13 +33,14 @@ pub const SILENCE_GRACE_MS: u64 = 300_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Stop {
-    /// Spares the commands of every other holder. A runner from before holders ignores this.
+    /// Spares the commands of every other holder.
     pub holder: Option<u64>,
     /// With `holder`, also spares the commands that belong to no holder.
     pub spare_unowned: bool,
 }
 
-/// The reply to `GET /status`.
+/// The reply to `GET /status`. A runner whose status can't be read counts as silent, and its sandbox
+/// may then be ended in mid-command. So a field that any released runner lacks has a default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RunnerStatus {
@@ -52,17 +51,10 @@ pub struct RunnerStatus {
     pub idle_ms: u64,
     /// The running commands, and the finished detached ones whose output is still kept.
     pub commands: Vec<CommandStatus>,
-    /// Whether it can stop one holder's commands alone.
-    #[serde(default)]
-    pub knows_holders: bool,
-    /// 0 for a runner that has only commands, terminals and transfers.
-    #[serde(default)]
-    pub revision: u32,
     /// The CPU time that the sandbox has used since the runner started.
     #[serde(default)]
     pub cpu_ms: u64,
     /// How long ago a runner that lingers was told to stop.
-    #[serde(default)]
     pub stopping_ms: Option<u64>,
     /// The TCP ports that the sandbox's own processes listen on. Only with the query `ports=true`.
     #[serde(default)]
@@ -97,7 +89,6 @@ pub struct Passage {
     pub authority_file: String,
     /// The listed hosts on the loopback of the bridge's machine, which the runner offers at the same
     /// ports on its own.
-    #[serde(default)]
     pub forwards: Vec<HostPattern>,
 }
 

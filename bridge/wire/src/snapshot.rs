@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::ids::{Generation, LeaseId, SnapshotName, hex};
-use crate::lease::LeaseRef;
+use crate::ids::{Generation, LeaseId, LeaseRef, SnapshotName, hex};
 
 /// The longest set-up script.
 pub const MOST_SCRIPT_BYTES: usize = 64 << 10;
@@ -31,14 +30,24 @@ pub struct Snapshot {
     pub key: Generation,
     /// The lease that it was made from.
     pub lease: LeaseId,
-    /// `making`, `ready`, `expired`, or `outdated` if the bridge's image has changed since.
-    pub state: String,
+    pub state: SnapshotState,
     /// The container image that the lease had asked for.
     pub image: Option<String>,
     pub bytes: Option<u64>,
     pub created_at: u64,
     /// Each use puts it off.
     pub expires_at: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SnapshotState {
+    Making,
+    Ready,
+    /// No lease has started from it for too long.
+    Expired,
+    /// It is tied to an image that the bridge has since changed.
+    Outdated,
 }
 
 /// The reply to `GET /snapshots`, in the order of their names.

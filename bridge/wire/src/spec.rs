@@ -1,32 +1,40 @@
-//! What a sandbox is made from, beyond its instance type and whether it has the internet.
+//! What a sandbox is made from.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::capability;
-use crate::egress::Egress;
-use crate::ids::SnapshotName;
+use crate::egress::{Egress, Secret};
+use crate::ids::{LeaseRef, SnapshotName};
 
 /// An empty one asks for the bridge's usual sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Spec {
+    /// Cloudflare's name for the container's size. The local bridge only prices by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_type: Option<String>,
     /// A container image to run the sandbox in.
     pub image: Option<String>,
     pub mounts: Vec<Mount>,
-    /// Absent means the bridge's usual network, or `none` when the acquire's `internet` is false.
+    /// Absent means the bridge's usual network.
     pub network: Option<Network>,
     pub memory_bytes: Option<u64>,
     /// Thousandths of a CPU.
     pub milli_cpus: Option<u32>,
     /// Variables that every command gets. A bridge shows their names alone.
     pub env: BTreeMap<String, String>,
+    /// The values behind the placeholders in `env`. A bridge never shows them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<Secret>,
+    /// The lease whose files, workspace and spec it starts with. All other fields must be empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork_of: Option<LeaseRef>,
     /// The snapshot, of the owner's company, whose files and image it starts with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<SnapshotName>,
-    /// Programs that are there before the set-up script runs. A bridge that lacks the capability
-    /// `agents` ignores this, and one that has it shows only the name.
+    /// Programs that are there before the set-up script runs. A bridge shows only the name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preinstall: Option<Preinstall>,
     /// A shell script that has been run in the workspace before the lease begins. A bridge runs it
@@ -72,13 +80,18 @@ pub enum Network {
 }
 
 impl Spec {
-    /// The capabilities that a bridge must list to give this. A bridge from before specs would
-    /// ignore one, so a client checks these before it acquires.
+    /// The spec of a fork of that lease.
+    pub fn fork_of(source: LeaseRef) -> Self {
+        Self { fork_of: Some(source), ..Self::default() }
+    }
+
+    /// The capabilities that a bridge must have to give this.
     pub fn needs(&self) -> impl Iterator<Item = &'static str> {
-        let network = self.network.map(|network| match network {
-            Network::Shared => capability::SHARED_NETWORK,
-            Network::Private => capability::PRIVATE_NETWORK,
-            Network::None => capability::CLOSED_NETWORK,
+        let network = self.network.and_then(|network| match network {
+            Network::Shared => Some(capability::SHARED_NETWORK),
+            Network::Private => Some(capability::PRIVATE_NETWORK),
+            // A container's network can be closed even where that of the bridge's usual sandbox can't.
+            Network::None => self.image.is_none().then_some(capability::CLOSED_NETWORK),
         });
         [
             self.image.is_some().then_some(capability::IMAGE),
@@ -87,7 +100,7 @@ impl Spec {
             self.memory_bytes.is_some().then_some(capability::MEMORY_LIMIT),
             self.milli_cpus.is_some().then_some(capability::CPU_LIMIT),
             (!self.env.is_empty()).then_some(capability::ENVIRONMENT),
-            (self.snapshot.is_some() || self.setup_script.is_some())
+            (self.snapshot.is_some() || self.fork_of.is_some() || self.setup_script.is_some())
                 .then_some(capability::SNAPSHOTS),
             self.egress.is_some().then_some(capability::EGRESS),
         ]

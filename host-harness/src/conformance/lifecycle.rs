@@ -16,7 +16,7 @@ pub fn checks() -> Vec<Check> {
     vec![
         check!("a reusable lease keeps its files, and is one agent's alone", reuse),
         check!("cancelling active work stops it, with a receipt", cancel).needs("receipts"),
-        check!("cancelling one run spares another on the same lease", holders).needs("holders"),
+        check!("cancelling one run spares another on the same lease", holders).needs("receipts"),
         check!("a late call can't touch a successor with the same id", successor).needs("receipts"),
         check!("emptying the workspace doesn't lose the lease", emptied),
         check!("a requested expiry is returned and enforced", expiry).needs("expiry"),

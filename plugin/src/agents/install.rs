@@ -1,6 +1,6 @@
 //! Getting a sandbox that has the agent in it.
 
-use bridge_wire::lease::capability;
+use bridge_wire::capability;
 use bridge_wire::spec::{Preinstall, Spec};
 
 use super::inventory;

@@ -1,7 +1,6 @@
 //! Which agents will run in a config's sandboxes.
 
 use bridge_wire::egress::{Outbound, Verdict, decide};
-use bridge_wire::lease::capability;
 
 use crate::call::Call;
 use crate::commands;
@@ -40,7 +39,7 @@ pub fn describe(config: &Config, lease: &Lease, programs: &[String]) -> String {
     }
     let obstacle = match () {
         () if !config.install_agents.0 => Some("installAgents is off"),
-        () if !lease.can(capability::AGENTS) => Some("this bridge is too old to install agents"),
+        () if !lease.is_native() => Some("this bridge is too old to install agents"),
         () if !has("npm") => Some("there is no npm to install with"),
         () => None,
     };

@@ -5,7 +5,7 @@ pub mod inventory;
 
 use std::time::Duration;
 
-use bridge_wire::lease::{LeaseState, capability};
+use bridge_wire::lease::LeaseState;
 
 use crate::call::Call;
 use crate::dialect::native::session::Session;
@@ -74,8 +74,8 @@ pub fn terms(call: &Call, lease: &Lease) -> RunTerms {
         agent_name: agent_of(lease).map_or("Agent", |agent| agent.name).into(),
         agent_id: lease.agent.as_ref().and_then(|run| run.agent_id.clone()),
         protected: lease.protected().into(),
-        // Only our own bridges, which all have transfers, stream a command's input.
-        carries_host_tools: call.config.host_tools.0 && lease.can(capability::TRANSFER),
+        // Only our own bridges stream a command's input.
+        carries_host_tools: call.config.host_tools.0 && lease.is_native(),
         is_kept: leases::is_kept(call, lease),
     }
 }
@@ -146,7 +146,7 @@ pub async fn why_stopped(call: &Call<'_>, lease: &Lease) -> Option<Error> {
 
 /// See WIT's `conclude`.
 pub async fn conclude(call: &Call<'_>, lease: &Lease, fetched: bool) -> Result<()> {
-    if !lease.can(capability::USAGE) {
+    if !lease.is_native() {
         return Ok(());
     }
     let record = match lease.holder().filter(|_| fetched && unfetched::is_guarded(lease)) {

@@ -1,7 +1,7 @@
 //! Between the generated WIT types and the provider's own.
 
 use bridge_wire::command::{Control, TerminalSize};
-use bridge_wire::lease::{Lease as Record, LeaseState};
+use bridge_wire::lease::Lease as Record;
 
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider::{
@@ -15,6 +15,11 @@ use crate::types::command::{Command, Status};
 use crate::types::description::Description;
 use crate::types::grant::{Disposal, Ending, Grant, LeaseRequest, Purpose, Tenure};
 use crate::types::lease::Lease;
+
+/// The word that stands for a case of an enum on the wire.
+pub fn name_of(case: impl serde::Serialize) -> String {
+    serde_json::json!(case).as_str().unwrap_or_default().into()
+}
 
 impl From<Error> for types::Problem {
     fn from(Error { code, message, hint, .. }: Error) -> Self {
@@ -128,13 +133,6 @@ impl From<Ending> for leases::Ending {
 impl From<Record> for register::Entry {
     fn from(record: Record) -> Self {
         let lease = native::lease_of(&record).into();
-        let state = match record.state {
-            LeaseState::Starting => "starting",
-            LeaseState::Running if record.asleep_since.is_some() => "asleep",
-            LeaseState::Running => "running",
-            LeaseState::Ending => "ending",
-            LeaseState::Ended => "ended",
-        };
         let owner = record.owner;
         let commands = record.commands.into_iter().map(|command| register::CommandSummary {
             id: command.id.to_string(),
@@ -153,8 +151,8 @@ impl From<Record> for register::Entry {
                 run_id: owner.run_id,
                 agent_id: owner.agent_id,
             },
-            state: state.into(),
-            end_reason: record.end_reason,
+            state: name_of(record.state),
+            end_reason: record.end_reason.map(name_of),
             reusable: record.reusable,
             held: record.held_until.is_some(),
             age_ms: record.now.saturating_sub(record.created_at),

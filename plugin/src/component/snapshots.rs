@@ -5,6 +5,7 @@ use bridge_wire::snapshot::Snapshot;
 use super::bindings::evermore::sandbox_provider::types;
 use super::bindings::exports::evermore::sandbox_provider as wit;
 use super::calls::{Reply, all, run, run_on};
+use super::convert::name_of;
 use super::exports::Provider;
 use crate::{forks, sleeping, snapshots};
 
@@ -55,7 +56,7 @@ impl From<Snapshot> for wit::snapshots::Snapshot {
         Self {
             name: name.to_string(),
             lease: lease.to_string(),
-            state,
+            state: name_of(state),
             image,
             bytes,
             created_at,

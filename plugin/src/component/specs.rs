@@ -8,6 +8,7 @@ use super::bindings::exports::evermore::sandbox_provider::{
     inspection as wit_inspection, leases, runs, specs as wit_specs,
 };
 use super::calls::{Reply, run, run_on};
+use super::convert::name_of;
 use super::exports::Provider;
 use super::ports::texts;
 use crate::types::command::Status;
@@ -112,22 +113,22 @@ impl From<Record> for wit_inspection::Details {
             output_bytes: command.exit.as_ref().map(|it| it.output_bytes).or(command.output_bytes),
             status: command.exit.map(|exit| Status::from(exit).into()),
         });
-        let spec = record.spec.as_ref();
-        let budget = record.spending.and_then(|spending| spending.budget);
+        let spec = &record.spec;
+        let budget = record.spending.budget;
         Self {
             entry,
             ports: record.ports,
             previews: record.previews.iter().map(|it| (it.port, it.expires_at)).collect(),
             sleeps: record.sleeps,
-            snapshot: spec.and_then(|spec| Some(spec.snapshot.as_ref()?.to_string())),
-            allowed_hosts: spec.and_then(|spec| Some(texts(&spec.egress.as_ref()?.allowed_hosts))),
-            cost: record.spending.map(|spending| spending.total.into()),
+            snapshot: spec.snapshot.as_ref().map(ToString::to_string),
+            allowed_hosts: spec.egress.as_ref().map(|egress| texts(&egress.allowed_hosts)),
+            cost: Some(record.spending.total.into()),
             budget: budget.map(|budget| (budget.nano_usd, budget.charged_nano_usd)),
             budget_warns_in_ms: budget.and_then(|it| Some(it.warns_at?.saturating_sub(record.now))),
             name: record.name,
-            isolation: record.bridge.isolation,
-            instance_type: record.instance_type,
-            spec: record.spec.map(shown),
+            isolation: name_of(record.bridge.isolation),
+            instance_type: spec.instance_type.clone(),
+            spec: Some(shown(record.spec)),
             end_cause: record.end_cause,
             holders: holders.collect(),
             events: events.collect(),

@@ -47,16 +47,14 @@ pub fn describe(kind: &str, version: Option<String>) -> Description {
 }
 
 /// Refuses what these bridges would silently ignore, before any sandbox starts.
-pub fn check(call: &Call, terms: &Terms) -> Result<()> {
-    let settings = [
-        (terms.expires_at.is_some(), "a lease with an expiry"),
-        (!call.config.enable_internet.0, "turning enableInternet off"),
-        (call.config.instance_type.is_some(), "choosing an instanceType"),
-    ];
-    match settings.into_iter().find(|(is_set, _)| *is_set) {
-        Some((_, what)) => Err(Error::needs_our_bridge(what)),
-        None => Ok(()),
+pub fn check(kind: &str, terms: &Terms) -> Result<()> {
+    if terms.expires_at.is_some() {
+        return Err(Error::needs_our_bridge("a lease with an expiry"));
     }
+    if terms.order.spec.instance_type.is_some() {
+        return Err(Error::needs_our_bridge("choosing an instanceType"));
+    }
+    describe(kind, None).require(terms.order.needs())
 }
 
 /// Marks a sandbox that the bridge has just given out, and makes its workspace.

@@ -24,7 +24,13 @@ pub enum Failure {
 
 /// A failure in the bridge's own terms, for a bridge that has no such code itself.
 pub fn refusal(code: ErrorCode, message: impl Into<String>) -> Failure {
-    Failure::Bridge { body: ErrorBody::new(code, message), retry_after: None }
+    ErrorBody::new(code, message).into()
+}
+
+impl From<ErrorBody> for Failure {
+    fn from(body: ErrorBody) -> Self {
+        Self::Bridge { body, retry_after: None }
+    }
 }
 
 impl From<NetError> for Failure {
@@ -129,6 +135,7 @@ fn kind_of(code: ErrorCode) -> Kind {
         ErrorCode::CommandExpired => Kind::OutcomeUnknown,
         ErrorCode::Starting | ErrorCode::Unavailable => Kind::Unreachable,
         ErrorCode::NotFound
+        | ErrorCode::ProtocolMismatch
         | ErrorCode::LeaseBusy
         | ErrorCode::SettingUp
         | ErrorCode::SetupFailed

@@ -12,7 +12,7 @@ use futures_lite::FutureExt;
 
 pub use edge::Foreign;
 pub use failure::{Failure, refusal};
-pub use reply::{read_body, retry_after};
+pub use reply::{is_ours, read_body, retry_after};
 pub use retry::{Retry, RetryLimit};
 
 use crate::call::Call;

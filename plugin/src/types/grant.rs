@@ -1,7 +1,8 @@
 //! What a lease is asked for with, what is given, and what is known once it is given back.
 
+use bridge_wire::capability;
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::Extras;
+use bridge_wire::preview::Expose;
 use bridge_wire::spec::Spec;
 
 use super::lease::Lease;
@@ -40,12 +41,23 @@ pub struct Terms {
     pub name: Option<String>,
 }
 
-/// All that is asked for beyond the bridge's usual sandbox. It is empty unless the bridge has listed
-/// every capability that it needs.
+/// All that is asked for beyond the bridge's usual sandbox.
 #[derive(Clone, Debug, Default)]
 pub struct Order {
     pub spec: Spec,
-    pub extras: Extras,
+    pub previews: Vec<Expose>,
+    pub sleeps: bool,
+    pub budget_nano_usd: Option<u64>,
+}
+
+impl Order {
+    /// The capabilities that a bridge must have to honour it.
+    pub fn needs(&self) -> impl Iterator<Item = &'static str> {
+        let previews = (!self.previews.is_empty()).then_some(capability::PREVIEWS);
+        let sleep = self.sleeps.then_some(capability::SLEEP);
+        let budget = self.budget_nano_usd.map(|_| capability::USAGE);
+        self.spec.needs().chain(previews).chain(sleep).chain(budget)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -37,12 +37,12 @@ pub struct AgentRun {
 pub enum DialectState {
     Native {
         generation: Generation,
-        /// The lease's turn when it was granted, which is also the number of its holder.
-        turn: u64,
+        /// The number of its holder, unless it is `by_hand`.
+        #[serde(rename = "turn")]
+        holder: u64,
         /// Whether it was found by its id rather than granted, so that it has no holder.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         by_hand: bool,
-        capabilities: Vec<String>,
         /// The names of the variables whose values must not enter the sandbox.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         protected: Vec<String>,
@@ -136,7 +136,7 @@ impl Lease {
             sandbox_id: self.id.to_string(),
             remote_cwd: self.remote_cwd.clone(),
             resumed_lease: self.resumed,
-            native_file_sync_unsupported: !self.can(bridge_wire::lease::capability::TRANSFER),
+            native_file_sync_unsupported: !self.is_native(),
             bridge_lease: Some(Record {
                 format: FORMAT,
                 reusable: self.reusable,
@@ -147,9 +147,9 @@ impl Lease {
         serde_json::json!(metadata).to_string()
     }
 
-    /// Whether the bridge named this capability when it gave the lease.
-    pub fn can(&self, capability: &str) -> bool {
-        matches!(&self.bridge, DialectState::Native { capabilities, .. } if capabilities.iter().any(|c| c == capability))
+    /// Whether one of our own bridges gave it, and so has every common capability for it.
+    pub fn is_native(&self) -> bool {
+        matches!(self.bridge, DialectState::Native { .. })
     }
 
     pub fn is_isolated(&self) -> bool {
@@ -185,15 +185,16 @@ impl Lease {
     /// The run's number among those that use the sandbox. Only our bridges tell runs apart.
     pub fn holder(&self) -> Option<u64> {
         match self.bridge {
-            DialectState::Native { turn, by_hand: false, .. } => Some(turn),
+            DialectState::Native { holder, by_hand: false, .. } => Some(holder),
             _ => None,
         }
     }
 
-    /// The same lease, as `holder` has it.
-    pub fn held_by(mut self, holder: u64) -> Self {
-        if let DialectState::Native { turn, by_hand, .. } = &mut self.bridge {
-            (*turn, *by_hand) = (holder, false);
+    /// The same lease, as the holder with this number has it.
+    pub fn held_by(mut self, number: u64) -> Self {
+        if let DialectState::Native { holder, by_hand, .. } = &mut self.bridge {
+            *holder = number;
+            *by_hand = false;
         }
         self
     }
@@ -216,7 +217,8 @@ mod tests {
 
     #[test]
     fn metadata_of_format_1_is_read_whole_and_a_later_format_is_refused() {
-        assert_eq!(Lease::from_stored("pc-1", FORMAT_1).unwrap().metadata(), FORMAT_1);
+        let needed = FORMAT_1.replace(r#","capabilities":["transfer"]"#, "");
+        assert_eq!(Lease::from_stored("pc-1", FORMAT_1).unwrap().metadata(), needed);
         assert_eq!(Lease::from_stored("pc-1", FORMAT_1).unwrap().holder(), Some(3));
         let later = Lease::from_stored("pc-1", &FORMAT_1.replace(":1,", ":2,"));
         assert_eq!(later.unwrap_err().code, "invalid_metadata");

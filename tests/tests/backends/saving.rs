@@ -21,12 +21,12 @@ impl Rig {
 
     #[track_caller]
     pub fn sleep(&self, id: &str) {
-        assert!(self.at(id).call("POST /sleep", json!({})).ok()["asleepSince"].is_u64());
+        assert_eq!(self.at(id).call("POST /sleep", json!({})).ok()["state"], "asleep");
     }
 
     #[track_caller]
     pub fn fork(&self, source: &str, id: &str) -> Client {
-        self.acquire_with(id, json!({ "forkOf": reference(source) })).ok();
+        self.acquire_with(id, json!({ "spec": { "forkOf": reference(source) } })).ok();
         self.at(id)
     }
 

@@ -4,7 +4,7 @@ use end_to_end::eventually;
 use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
-use crate::client::{is_sleeping, wait_for};
+use crate::client::is_sleeping;
 use crate::rig::{Backend, Rig, on_each};
 use crate::saving::{AWKWARD_FILES, DESCRIBE};
 
@@ -29,7 +29,7 @@ fn files_come_back_whole_after_a_sleep_and_after_a_kill_of_everything() {
             kill_process(rig.keepers()[0], signal).unwrap();
             eventually("all has ended", || rig.keepers().is_empty() && !is_sleeping(&daemon));
             rig.start(&[]);
-            wait_for("its sleep", || rig.client().get("/leases/a").ok()["asleepSince"].as_u64());
+            eventually("it sleeps", || rig.client().get("/leases/a").ok()["state"] == "asleep");
             assert_eq!(rig.at("a").sh("cat /workspace/late"), expected);
         }
         assert_eq!(rig.at("a").sh(DESCRIBE), before);

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::rig::{ACQUIRE, DESTROY, EXECUTE, RELEASE, RESUME, Rig, assert_says, id_of};
 
-const OURS: &str = "evermore-bridge: 2";
+const OURS: &str = "evermore-bridge: 3";
 const FRAMES: &str = "content-type: application/vnd.evermore.frames";
 
 fn rig() -> Rig {
@@ -175,4 +175,29 @@ fn input_gets_through_a_link_that_drops_every_large_request() {
     params["stdin"] = "x".repeat(1_000_000).into();
     assert_eq!(rig.worker.call(EXECUTE, params)["stdout"], "1000000\n");
     assert!(rig.proxy.faults() > 0);
+}
+
+#[test]
+fn a_bridge_of_another_protocol_is_asked_once_and_its_lease_is_not_taken_for_lost() {
+    let mut rig = rig();
+    let lease = rig.worker.acquire();
+    for (header, step) in [
+        ("evermore-bridge: 2", ["deploy again", "start it again"]),
+        ("evermore-bridge: 4", ["upgrade the plugin", "host-harness"]),
+    ] {
+        let no_route = r#"{"error":"not_found","message":"there is no route"}"#;
+        rig.proxy.plan(move |_| Fault::page(404, &[header], no_route));
+        for (method, params) in [
+            (ACQUIRE, json!({ "runId": "run" })),
+            (RESUME, Worker::naming(&lease)),
+            (EXECUTE, Worker::script(&lease, "true")),
+            (DESTROY, Worker::naming(&lease)),
+        ] {
+            let before = rig.proxy.faults();
+            let error = rig.worker.error(method, params);
+            assert_eq!(error["data"]["code"], "protocol_mismatch", "{error}");
+            assert_says(error["message"].as_str().unwrap(), &step);
+            assert_eq!(rig.proxy.faults(), before + 1, "{method}");
+        }
+    }
 }

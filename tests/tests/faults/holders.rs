@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
 use end_to_end::proxy::Fault;
-use end_to_end::{Kind, PATIENCE, Worker, eventually, is_alive, overlay};
+use end_to_end::{Cli, Kind, PATIENCE, Worker, eventually, is_alive, overlay};
 use serde_json::{Value, json};
 
-use crate::rig::{ACQUIRE, DESTROY, RELEASE, RESUME, Rig, assert_says, id_of};
+use crate::rig::{DESTROY, RELEASE, RESUME, Rig, assert_says, id_of};
 
 on_both_bridges!(
     a_release_that_is_retried_into_the_next_run_spares_its_command,
@@ -152,21 +152,24 @@ fn a_channel_opens_only_where_it_is_plain_whose_it_is() {
     assert_eq!(rig.worker.take(is_news)["method"], "duplexChannel.exit");
 }
 
-/// The proxy plays a bridge from before holders, on which a later run has taken the lease up.
 #[test]
-fn a_bridge_that_refuses_an_earlier_turn_is_not_asked_again_and_gives_no_receipt() {
+fn a_release_by_hand_that_is_retried_into_the_next_run_spares_its_command() {
     let mut rig = reusing(Kind::Plain, &[]).unwrap();
-    let lease = rig.worker.call(ACQUIRE, json!({ "runId": "earlier" }));
-    let (tell, heads) = mpsc::channel();
-    rig.proxy.plan(move |head| {
-        _ = tell.send(head.to_owned());
-        Fault::page(409, &["evermore-bridge: 2"], r#"{"error":"lease_busy","message":"turn 1"}"#)
+    let first = rig.worker.acquire();
+    let is_lost = Arc::new(AtomicBool::new(true));
+    let loses = is_lost.clone();
+    rig.proxy.plan(move |head| match head.contains("/keep") && loses.load(Ordering::Relaxed) {
+        true => Fault::CutReply(0),
+        false => Fault::None,
     });
-    for method in [RELEASE, DESTROY] {
-        assert_eq!(rig.worker.call(method, Worker::naming(&lease)), Value::Null);
-        rig.await_log("is left as it is");
-        assert_says(&rig.failure(method, cancelling(&lease)), &["may still be running", "deploy"]);
-    }
-    let in_turn: Vec<_> = heads.try_iter().map(|head| head.contains("turn=0")).collect();
-    assert_eq!(in_turn, [true; 4]);
+    let cli = Cli::with_config(&rig.worker.config);
+    let mut release = cli.command(&["lease", "release", id_of(&first), "--cancel-active-work"]);
+    let release = release.spawn().unwrap();
+    eventually("a reply is lost", || rig.proxy.faults() > 0);
+    let second = rig.worker.acquire();
+    let call = rig.begin(&second, UNTIL_GO);
+    is_lost.store(false, Ordering::Relaxed);
+    let said = String::from_utf8(release.wait_with_output().unwrap().stderr).unwrap();
+    assert_says(&said, &["a run has taken it up"]);
+    assert_finishes(&mut rig, &second, call);
 }

@@ -32,7 +32,7 @@ fn a_new_lease_has_the_proposed_generation_a_workspace_and_a_clipped_owner(bridg
     let asked = terms(json!({ "owner": owner, "held": true }));
     let lease = bridge.put(&json!("Lease_1"), &asked).ok();
     assert_eq!(
-        pick(&lease, "id generation state turn owner/runId owner/client"),
+        pick(&lease, "id generation state holder owner/runId owner/client"),
         json!(["Lease_1", asked["generation"], "running", 0, "😀".repeat(200), "test"])
     );
     assert!(lease["heldUntil"].is_u64() && lease["deadline"] == lease["heldUntil"], "{lease}");
@@ -58,7 +58,7 @@ fn a_reusable_lease_is_joined_on_the_joiners_terms(bridge: &Client) {
         json!({ "owner": { "runId": "b" }, "held": true, "keepAlive": true, "expiresAt": end });
     let second = bridge.join(&first, changes);
     assert_eq!(
-        pick(&second, "generation turn owner/runId keepAlive expiresAt"),
+        pick(&second, "generation holder owner/runId keepAlive expiresAt"),
         json!([first["generation"], 1, "b", true, end])
     );
     assert!(second["heldUntil"].is_u64());
@@ -76,8 +76,8 @@ fn a_late_repeat_of_an_acquire_undoes_no_terms_and_revives_nothing(bridge: &Clie
     for late in &asked {
         let lease = bridge.put(&id, late).ok();
         assert_eq!(
-            pick(&lease, "turn owner/runId heldUntil expiresAt"),
-            json!([2, "c", null, end])
+            pick(&lease, "holders/0/id holders/1 owner/runId heldUntil expiresAt"),
+            json!([2, null, "c", null, end])
         );
     }
     bridge.destroy(&lease, "").ok();
@@ -102,9 +102,9 @@ fn a_lease_is_shared_only_if_both_sides_are_reusable(bridge: &Client) {
 }
 
 fn a_reusable_lease_of_another_size_is_replaced(bridge: &Client) {
-    let small = bridge.acquire(json!({ "reusable": true, "instanceType": "lite" }));
+    let small = bridge.acquire(json!({ "reusable": true, "spec": { "instanceType": "lite" } }));
     bridge.sh(&small, "touch file");
-    let large = bridge.join(&small, json!({ "instanceType": "standard-4" }));
+    let large = bridge.join(&small, json!({ "spec": { "instanceType": "standard-4" } }));
     assert_ne!(large["generation"], small["generation"]);
     assert_eq!(bridge.sh(&large, "ls"), "");
     bridge.try_command(&small).refused(410, "lease_lost");
@@ -119,7 +119,7 @@ fn a_crowd_gets_no_more_leases_than_the_limit_and_an_end_frees_a_slot(kind: Kind
     assert_eq!(bridge.get("/leases?ended=true").ok()["leases"].as_array().unwrap().len(), 2);
 
     bridge.join(leases[0], json!({}));
-    bridge.join(leases[0], json!({ "instanceType": "standard-3" }));
+    bridge.join(leases[0], json!({ "spec": { "instanceType": "standard-3" } }));
     bridge.destroy(leases[1], "").ok();
     let (id, asked) = &asks[replies.iter().position(|it| it["id"].is_null()).unwrap()];
     bridge.put(id, asked).ok();

@@ -17,7 +17,7 @@ on_both_bridges![
     the_destroy_of_a_run_that_has_left_spares_the_next_run,
     a_destroy_is_immediate_by_hand_or_when_nobody_else_holds,
     a_client_that_names_no_holder_releases_everyone,
-    another_kind_of_sandbox_spares_a_holder_on_request,
+    another_kind_of_sandbox_spares_a_holder,
 ];
 on_both_bridges![kind:
     a_holder_that_stops_renewing_loses_its_commands_and_nobody_elses,
@@ -26,7 +26,7 @@ on_both_bridges![kind:
 
 fn run(name: &str) -> Value {
     json!({
-        "reusable": true, "held": true, "keepAlive": true, "spareHolders": true,
+        "reusable": true, "held": true, "keepAlive": true,
         "owner": { "runId": name },
     })
 }
@@ -54,7 +54,6 @@ fn each_acquire_and_resume_makes_one_holder_however_often_it_is_repeated(bridge:
             pick(&third["holders"], "0/runId 1/runId 2/id 3"),
             json!(["first", "second", 2, null])
         );
-        assert!(third["bridge"]["capabilities"].as_array().unwrap().contains(&json!("holders")));
     }
 }
 
@@ -143,10 +142,10 @@ fn a_client_that_names_no_holder_releases_everyone(bridge: &Client) {
     assert!(!bridge.runs(&lease, &one) && !bridge.runs(&lease, &other));
 }
 
-fn another_kind_of_sandbox_spares_a_holder_on_request(bridge: &Client) {
+fn another_kind_of_sandbox_spares_a_holder(bridge: &Client) {
     let lease = bridge.acquire(run("first"));
     let command = bridge.leave(&lease, &by(&lease));
-    let larger = terms(overlay(run("second"), json!({ "instanceType": "standard-4" })));
+    let larger = terms(overlay(run("second"), json!({ "spec": { "instanceType": "standard-4" } })));
     bridge.put(&lease["id"], &larger).refused(409, "lease_busy");
     bridge.finish(&lease, &command);
     bridge.keep(&lease, &by(&lease), true).ok();

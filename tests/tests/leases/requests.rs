@@ -11,6 +11,7 @@ on_both_bridges![
     a_bad_acquire_is_refused_by_name_and_leaves_no_lease,
     a_body_that_is_no_json_object_is_refused_on_every_route,
     a_bad_id_or_query_is_refused,
+    a_plugin_of_another_protocol_is_told_what_to_upgrade_and_changes_nothing,
     unknown_routes_and_the_runners_own_are_not_found,
 ];
 
@@ -38,7 +39,7 @@ fn a_bad_acquire_is_refused_by_name_and_leaves_no_lease(bridge: &Client) {
     for (body, named) in [
         (terms(json!({ "generation": "ABC" })), "generation"),
         (without_held, "held"),
-        (terms(json!({ "internet": "yes" })), ""),
+        (terms(json!({ "keepAlive": "yes" })), ""),
         (terms(json!({ "sleepAfterMs": -1 })), ""),
         (terms(json!({ "cwd": "relative" })), "absolute"),
         (terms(json!({ "expiresAt": 1 })), "expiresAt"),
@@ -77,7 +78,7 @@ fn a_bad_id_or_query_is_refused(bridge: &Client) {
     let lease = bridge.acquire(json!({}));
     let unnamed = json!({ "id": lease["id"], "generation": "current" });
     bridge.try_command(&unnamed).refused(400, "invalid_request");
-    for name in ["ifIdleMs", "turn"] {
+    for name in ["ifIdleMs", "holder"] {
         let refusal = bridge.destroy(&lease, &format!("?{name}=soon"));
         assert!(refusal.refused(400, "invalid_request").contains(name));
     }
@@ -85,6 +86,21 @@ fn a_bad_id_or_query_is_refused(bridge: &Client) {
         bridge.get(&format!("/leases?{query}")).refused(400, "invalid_request");
     }
     assert_eq!(bridge.sh(&lease, "echo alive"), "alive\n");
+}
+
+fn a_plugin_of_another_protocol_is_told_what_to_upgrade_and_changes_nothing(bridge: &Client) {
+    let lease = bridge.acquire(json!({}));
+    for (prefix, step) in [
+        ("/api/evermore-sandbox/v2", "upgrade the plugin"),
+        ("/api/evermore-sandbox/v4", "upgrade the bridge"),
+    ] {
+        let other = Client { prefix, ..bridge.clone() };
+        other.put(&json!(unique()), &terms(json!({}))).refused(400, "protocol_mismatch");
+        let refusal = other.destroy(&lease, "").json();
+        assert!(refusal["hint"].to_string().contains(step), "{refusal}");
+    }
+    assert_eq!(bridge.show(&lease)["state"], "running");
+    assert_eq!(bridge.live_leases(), 1);
 }
 
 fn unknown_routes_and_the_runners_own_are_not_found(bridge: &Client) {

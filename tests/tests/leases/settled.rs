@@ -18,7 +18,7 @@ fn an_unset_size_is_standard_1(bridge: &Client) {
     let lease = bridge.acquire(json!({ "reusable": true }));
     bridge.sh(&lease, "echo kept > file");
     for size in [json!("standard-1"), json!(null)] {
-        let joined = bridge.join(&lease, json!({ "instanceType": size }));
+        let joined = bridge.join(&lease, json!({ "spec": { "instanceType": size } }));
         assert_eq!(joined["generation"], lease["generation"]);
     }
     assert_eq!(bridge.sh(&lease, "cat file"), "kept\n");
@@ -31,7 +31,8 @@ fn a_workspace_with_dot_dot_is_refused_before_anything_is_recorded(bridge: &Clie
     bridge.get(&format!("/leases/{id}")).refused(410, "lease_lost");
 
     let lease = bridge.acquire(json!({ "reusable": true, "cwd": "/workspace/..a.." }));
-    let other = terms(json!({ "reusable": true, "cwd": "/..", "instanceType": "basic" }));
+    let other =
+        terms(json!({ "reusable": true, "cwd": "/..", "spec": { "instanceType": "basic" } }));
     bridge.put(&lease["id"], &other).refused(400, "invalid_request");
     assert_eq!(bridge.show(&lease)["state"], "running");
 }

@@ -27,20 +27,20 @@ fn a_sleeper_keeps_its_files_stays_asleep_when_looked_at_and_wakes_once_for_twen
     bridge.sh(&lease, &format!("{files}; setsid {daemon} >/dev/null 2>&1 &"));
     eventually("the daemon runs", || is_alive(&daemon));
     let asleep = bridge.sleep(&lease).ok();
-    assert!(asleep["state"] == "running" && asleep["asleepSince"].is_u64(), "{asleep:#}");
+    assert_eq!(asleep["state"], "asleep");
     assert!(!is_alive(&daemon));
 
     assert_eq!(each(&bridge.get("/leases").ok()["leases"], "id"), json!([lease["id"]]));
     bridge.renew(&lease, "").ok();
     bridge.get("/usage").ok();
     bridge.sleep(&lease).ok();
-    assert_eq!(bridge.show(&lease)["asleepSince"], asleep["asleepSince"]);
+    assert_eq!(pick(&bridge.show(&lease), "state deadline"), pick(&asleep, "state deadline"));
     eventually("it counts as no sandbox", || bridge.live_leases() == 0);
 
     at_once(20, |_| bridge.sh(&lease, "echo woke >> wakers"));
     let seen = bridge.sh(&lease, "cat link ~/.rc; stat -c %a note; wc -l < wakers");
     assert_eq!(seen, "kept\nhome\n750\n20\n");
-    assert_eq!(pick(&bridge.show(&lease), "asleepSince spending/total/boots"), json!([null, 2]));
+    assert_eq!(pick(&bridge.show(&lease), "state spending/total/boots"), json!(["running", 2]));
     assert_eq!(bridge.live_leases(), 1);
 }
 
@@ -74,7 +74,7 @@ fn a_held_lease_sleeps_when_idle_and_a_shared_one_when_its_last_run_leaves(bridg
     bridge.keep(&second, &by(&second), true).ok();
     eventually("it sleeps", || bridge.is_asleep(&first));
     let next = bridge.join(&first, shared);
-    assert_eq!(pick(&next, "generation asleepSince"), json!([first["generation"], null]));
+    assert_eq!(pick(&next, "generation state"), json!([first["generation"], "running"]));
     assert_eq!(bridge.sh(&next, "cat tool"), "installed\n");
 }
 
@@ -114,7 +114,8 @@ fn a_sleeper_expires(kind: Kind) {
     let Some((mut process, bridge)) = bridges::start(kind, &[]) else { return };
     let lease = bridge.acquire(json!({ "sleeps": true }));
     let asleep = bridge.sleep(&lease).ok();
-    assert_eq!(number(&asleep["deadline"]), number(&asleep["asleepSince"]) + 14 * 24 * HOUR);
+    let saved_at = number(&asleep["deadline"]) - 14 * 24 * HOUR;
+    assert!((number(&lease["now"])..=number(&asleep["now"])).contains(&saved_at), "{asleep:#}");
     process.restart_with("MAX_SLEEP", "1s");
     assert_eq!(bridge.ended(&lease)["endReason"], "expired");
     assert!(bridge.try_command(&lease).refused(410, "lease_lost").contains("MAX_SLEEP"));

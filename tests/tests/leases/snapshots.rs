@@ -69,7 +69,8 @@ fn a_snapshot_is_its_companys_never_changes_and_outlasts_its_lease_and_bridge(ki
 
 fn a_fork_has_the_files_and_variables_of_a_lease_that_runs_on_or_sleeps_on(bridge: &Client) {
     let source = bridge.acquire(json!({ "spec": { "env": { "KEY": "value" } } }));
-    let fork = || bridge.put(&json!(unique()), &terms(json!({ "forkOf": reference(&source) })));
+    let spec = json!({ "forkOf": reference(&source) });
+    let fork = || bridge.put(&json!(unique()), &terms(json!({ "spec": spec })));
     bridge.start(&source, "write", "echo shared > note", false).ran().ok();
     let command = bridge.leave(&source, "");
     for fork in at_once(2, |_| fork().ok()) {

@@ -59,8 +59,8 @@ fn ask(bridge: &Client, id: &str, asked: &Value) -> Value {
 fn another_kind_of_sandbox_waits_for_the_start_and_then_replaces_it(kind: Kind) {
     let Some(stalled) = Stalled::start(kind, "15m") else { return };
     let (bridge, id) = (Client::of(&stalled.process), unique());
-    let [small, large] =
-        ["lite", "standard-4"].map(|size| terms(json!({ "reusable": true, "instanceType": size })));
+    let [small, large] = ["lite", "standard-4"]
+        .map(|size| terms(json!({ "reusable": true, "spec": { "instanceType": size } })));
     ask(&bridge, &id, &small);
     let first = ask(&bridge, &id, &large);
     assert_eq!(pick(&first, "generation state"), json!([small["generation"], "starting"]));

@@ -7,7 +7,7 @@ on_both_bridges![
     emptying_the_workspace_does_not_lose_a_lease,
     resume_sets_a_hold_renew_moves_only_one_that_is_set_and_keep_clears_it,
     show_lists_running_commands_which_keep_ends_only_on_request,
-    a_request_from_an_earlier_turn_changes_nothing,
+    a_release_of_everyone_changes_nothing_if_a_run_has_come_that_it_never_saw,
     the_list_is_paged_by_id_shows_ended_leases_on_request_and_is_no_activity,
 ];
 
@@ -43,22 +43,20 @@ fn show_lists_running_commands_which_keep_ends_only_on_request(bridge: &Client) 
     assert_eq!(bridge.show(&lease)["commands"], json!([]));
 }
 
-fn a_request_from_an_earlier_turn_changes_nothing(bridge: &Client) {
+fn a_release_of_everyone_changes_nothing_if_a_run_has_come_that_it_never_saw(bridge: &Client) {
     let lease = bridge.acquire(json!({ "reusable": true, "held": true }));
-    assert_eq!(bridge.resume(&lease, "?turn=0", true).ok()["turn"], 1);
-    let joiner = terms(json!({ "reusable": true, "held": true }));
-    for _ in 0..2 {
-        assert_eq!(bridge.put(&lease["id"], &joiner).ok()["turn"], 2);
-    }
+    bridge.join(&lease, json!({ "held": true }));
     let command = bridge.leave(&lease, "");
-    bridge.keep(&lease, "?turn=1", true).refused(409, "lease_busy");
-    bridge.resume(&lease, "?turn=1", true).refused(409, "lease_busy");
-    bridge.destroy(&lease, "?turn=1").refused(409, "lease_busy");
-    assert!(bridge.show(&lease)["heldUntil"].is_u64() && bridge.runs(&lease, &command));
-    assert_eq!(bridge.keep(&lease, "?turn=2", true).ok()["heldUntil"], Value::Null);
+    let release = |seen: Value| {
+        bridge.on(&lease, "POST /keep", json!({ "stopCommands": true, "seenHolders": seen }))
+    };
+    release(json!([0])).refused(409, "lease_busy");
+    assert_eq!(each(&bridge.show(&lease)["holders"], "id"), json!([0, 1]));
+    assert!(bridge.runs(&lease, &command));
+    for _ in 0..2 {
+        assert_eq!(release(json!([0, 1])).ok()["holders"], json!([]));
+    }
     assert!(!bridge.runs(&lease, &command));
-    bridge.destroy(&lease, "?turn=2").ok();
-    bridge.destroy(&lease, "?turn=0").ok();
 }
 
 fn the_list_is_paged_by_id_shows_ended_leases_on_request_and_is_no_activity(bridge: &Client) {

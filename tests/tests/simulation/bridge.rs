@@ -12,7 +12,7 @@ use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Lease, LeaseState};
 use bridge_wire::usage::Totals;
-use bridge_wire::{BRIDGE_HEADER, PREFIX};
+use bridge_wire::{BRIDGE_HEADER, PREFIX, PROTOCOL};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -62,7 +62,8 @@ impl World {
     }
 
     pub fn is_running(&self, name: &Name) -> bool {
-        self.record(name).is_some_and(|lease| lease.state == LeaseState::Running)
+        self.record(name)
+            .is_some_and(|lease| matches!(lease.state, LeaseState::Running | LeaseState::Asleep))
     }
 
     /// None if the bridge restarts first.
@@ -90,7 +91,7 @@ impl World {
             }
             other => panic!("no plugin call here needs {other:?}"),
         };
-        reply.headers.push((BRIDGE_HEADER.into(), "2".into()));
+        reply.headers.push((BRIDGE_HEADER.into(), PROTOCOL.to_string()));
         Some(reply)
     }
 

@@ -43,7 +43,6 @@ pub async fn scenario(world: &Rc<World>) {
         "bridgeRequestTimeoutMs": world.one_of(&[1_000, 5_000, 30_000]),
         "sleepAfter": "10m",
     });
-    world.has_old_runners.set(world.one_in(4));
     let (weather, network) = (world.weather.get(), Network::new(world));
     world.weather.set(Weather { calm_at: 0, ..weather });
     let request = LeaseRequest { run_id: "run".into(), ..LeaseRequest::default() };

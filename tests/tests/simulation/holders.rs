@@ -24,7 +24,6 @@ pub const OUTCOMES: &[&str] = &[
     "destroy deferred",
     "destroyed late",
     "a deferred destroy took effect",
-    "left to another run",
     "no receipt",
     "fell silent",
     "restart",
@@ -56,7 +55,6 @@ struct Run<'a> {
 
 pub async fn scenario(world: &Rc<World>) {
     world.spawn(crate::weather::restart_bridge_now_and_then(world.clone()));
-    world.has_old_runners.set(world.one_in(6));
     let host = Host::default();
     host.pace.set(world.one_of(&[300, 5_000, 40_000]));
     let runs = (0..world.pick(2..=4)).map(|index| {
@@ -77,7 +75,7 @@ pub async fn scenario(world: &Rc<World>) {
         world.reach("a deferred destroy took effect");
         assert!(world.sandbox(&name(lease)).is_none(), "a deferred destroy was forgotten");
     }
-    for (lease, job) in host.orphans.borrow().iter().filter(|_| !world.has_old_runners.get()) {
+    for (lease, job) in host.orphans.borrow().iter() {
         assert!(!world.runs(&name(lease), job), "a command outlived its run's hold");
     }
 }
@@ -169,8 +167,7 @@ impl Run<'_> {
         disposal: Disposal,
     ) -> Option<Ending> {
         let world = self.world;
-        // With an old runner a cancel may be refused, which is an error on any network.
-        let cancels = !world.has_old_runners.get() && world.one_in(2);
+        let cancels = world.one_in(2);
         let finish = call(world, &self.config, async |it| {
             leases::finish(it, lease, disposal, cancels).await
         });
@@ -189,10 +186,7 @@ impl Run<'_> {
                     world.reach("stopped beside another run");
                 }
             }
-            _ => {
-                world.reach("left to another run");
-                assert!(world.has_old_runners.get(), "{ending:?} is no receipt");
-            }
+            _ => panic!("{ending:?} is no receipt"),
         }
         Some(ending)
     }

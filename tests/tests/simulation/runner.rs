@@ -8,7 +8,7 @@ use std::rc::Rc;
 use bridge_leases::{Dialect, Response, RunnerCall};
 use bridge_runner::output::{OutputLog, Piece, Reader};
 use bridge_runner::stdin::StdinBuffer;
-use bridge_wire::command::{Ack, Control, ControlRequest, Start, StdinState};
+use bridge_wire::command::{Ack, Control, ControlRequest, Start};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::frame::{self, Frame};
 use bridge_wire::runner::{RunnerStatus, Stop};
@@ -97,14 +97,11 @@ impl Sandbox {
         if self.is_wiped.get() {
             return Some(Response::refusal(refusal(ErrorCode::LeaseLost), Dialect::Current));
         }
-        let (body, knows_holders) =
-            (call.body.as_deref().unwrap_or(""), !world.has_old_runners.get());
+        let body = call.body.as_deref().unwrap_or("");
         Some(Response::ok(&match &*call.path {
             "/status" | "/status?ports=true" => json!(RunnerStatus {
                 boot_id: format!("boot-{}", self.started_at),
                 idle_ms: if self.is_busy() { 0 } else { world.now() - self.last_ran.get() },
-                knows_holders,
-                revision: knows_holders.into(),
                 ..RunnerStatus::default()
             }),
             "/prepare" => self.prepare(serde_json::from_str(body).unwrap()),
@@ -121,7 +118,7 @@ impl Sandbox {
             "/directories" => serde_json::from_str(body).unwrap(),
             "/stop" => {
                 let stop = serde_json::from_str(body).unwrap();
-                self.stop(if knows_holders { stop } else { Stop::default() }, world).await;
+                self.stop(stop, world).await;
                 json!({})
             }
             other => panic!("no route {other}"),
@@ -186,7 +183,6 @@ impl Sandbox {
             (Method::Put, ["stdin"]) => {
                 let stdin = &find()?.stdin;
                 if message.query("early") == Some(true) {
-                    assert!(!world.has_old_runners.get(), "an old runner was sent early input");
                     if offset > stdin.borrow().state().received {
                         world.reach("input overtook other input");
                     }
@@ -201,8 +197,7 @@ impl Sandbox {
                 let roomy =
                     until(&self.changed, || (state().closed || state().room > 0).then_some(()));
                 within(heartbeat, roomy).await;
-                let takes_early = !world.has_old_runners.get();
-                return Ok(Reply::json(json!(StdinState { takes_early, ..state() })));
+                return Ok(Reply::json(json!(state())));
             }
             (Method::Post, ["ack"]) => {
                 let Ack { offset } = serde_json::from_slice(body).unwrap();

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use bridge_wire::lease::LeaseState;
 use plugin::call::Call;
 use plugin::commands::{self, Status};
 use plugin::error::{Error, Kind};
@@ -132,7 +133,7 @@ impl Run<'_> {
             self.pause().await;
             if world
                 .record(&name(&lease))
-                .is_some_and(|it| it.asleep_since.and(it.held_until).is_some())
+                .is_some_and(|it| it.state == LeaseState::Asleep && it.held_until.is_some())
             {
                 world.reach("slept while held");
             }

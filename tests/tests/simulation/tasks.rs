@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bridge_leases::{Origin, Outcome, Response, Slot, Task};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::StopCause;
+use bridge_wire::lease::{EndReason, StopCause};
 use futures_lite::FutureExt;
 
 use crate::bridge::SLOWEST;
@@ -158,7 +158,7 @@ impl World {
             (Task::Destroy { generation }, Some((name, sandbox))) => {
                 assert_eq!(name.1, generation, "another generation's sandbox was destroyed");
                 // It never served anyone, and may be started again.
-                if self.record(&name).is_some_and(|it| it.end_reason.as_deref() == Some("failed")) {
+                if self.record(&name).is_some_and(|it| it.end_reason == Some(EndReason::Failed)) {
                     self.starts.borrow_mut().retain(|start| start.0 != name);
                 }
                 self.remove(&sandbox).await;

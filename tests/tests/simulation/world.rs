@@ -48,8 +48,6 @@ pub struct World {
     pub billed: Cell<(u64, u64)>,
     /// Those that cost money now.
     pub sandboxes: RefCell<BTreeMap<Name, Rc<Sandbox>>>,
-    /// Whether their runners are from before holders, and so can only stop every command at once.
-    pub has_old_runners: Cell<bool>,
     /// Each sandbox that there has been, and the run that it was started for.
     pub starts: RefCell<Vec<(Name, String)>>,
     /// A command's one argument is an index into these.
@@ -69,7 +67,6 @@ impl World {
             weather: Weather::new(&mut rng).into(),
             rng: rng.into(),
             bridge: Bridge::default(),
-            has_old_runners: Cell::new(false),
             restarts: Cell::new(0),
             down_until: Cell::new(0),
             crashes_one_step_in: Cell::new(0),

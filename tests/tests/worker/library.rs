@@ -35,7 +35,7 @@ async fn a_resume_that_is_still_waking_has_the_words_that_make_the_host_retry() 
     let bridge = Bridge::plain();
     let grant = bridge.environment(json!({})).acquire(&LeaseRequest::for_run("run")).await.unwrap();
     let waking = Canned::http(
-        "503 Service Unavailable\r\nevermore-bridge: 2\r\nretry-after: 3600",
+        "503 Service Unavailable\r\nevermore-bridge: 3\r\nretry-after: 3600",
         r#"{"error": "starting", "message": "it is waking"}"#,
     );
     let environment = bridge.environment(json!({ "bridgeBaseUrl": waking.url() }));

@@ -6,12 +6,13 @@ import { setTimeout as pause } from "node:timers/promises";
 
 export const TOKEN = `token-${randomBytes(24).toString("hex")}`;
 export const V1 = "/api/evermore-sandbox/v1";
-export const V2 = "/api/evermore-sandbox/v2";
+export const PROTOCOL = "3";
+export const API = `/api/evermore-sandbox/v${PROTOCOL}`;
 export const HOUR = 3_600_000;
 
 export const hex = (bytes = 16) => randomBytes(bytes).toString("hex");
 export const newId = () => `lease-${hex(4)}`;
-export const pathOf = (lease) => `${V2}/leases/${lease.id}/${lease.generation}`;
+export const pathOf = (lease) => `${API}/leases/${lease.id}/${lease.generation}`;
 
 export function wish(changes = {}) {
   const terms = {
@@ -19,7 +20,6 @@ export function wish(changes = {}) {
     held: false,
     keepAlive: false,
     sleepAfterMs: HOUR,
-    internet: true,
   };
   return { generation: hex(), cwd: "/workspace/evermore", ...terms, ...changes };
 }
@@ -85,7 +85,7 @@ export class Client {
     });
     assert.equal(
       response.headers.get("evermore-bridge"),
-      "2",
+      PROTOCOL,
       `${method} ${path}: ${response.status}`,
     );
     return response;
@@ -105,7 +105,7 @@ export class Client {
   }
 
   put(id, body) {
-    return this.call("PUT", `${V2}/leases/${id}`, body);
+    return this.call("PUT", `${API}/leases/${id}`, body);
   }
 
   async acquire(changes = {}, id = newId()) {
@@ -121,15 +121,15 @@ export class Client {
   }
 
   async show(lease) {
-    return accepted(await this.call("GET", `${V2}/leases/${lease.id}`));
+    return accepted(await this.call("GET", `${API}/leases/${lease.id}`));
   }
 
   async list(query = "") {
-    return accepted(await this.call("GET", `${V2}/leases${query}`));
+    return accepted(await this.call("GET", `${API}/leases${query}`));
   }
 
   async health() {
-    return accepted(await this.call("GET", `${V2}/health`));
+    return accepted(await this.call("GET", `${API}/health`));
   }
 
   async destroyAll() {

@@ -12,7 +12,7 @@ use super::report::{ratio, row, sample, timed};
 use super::rig::{Kind, Rig, config};
 use super::worker::Worker;
 
-const API: &str = "api/evermore-sandbox/v2";
+const API: &str = "api/evermore-sandbox/v3";
 /// Each day has a thousand leases, and each lease an issue of its own.
 const LEASES_A_DAY: usize = 1000;
 

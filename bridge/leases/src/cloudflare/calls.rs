@@ -7,7 +7,7 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::StopCause;
 use bridge_wire::usage::Row;
-use bridge_wire::{MAX_BODY_BYTES, body};
+use bridge_wire::{MAX_BODY_BYTES, PROTOCOL, body};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -46,6 +46,7 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
     let answer = match serde_json::from_slice(json).map_err(|error| error.to_string())? {
         Call::Constants {} => encode(&json!({
             "variables": limits::VARIABLES.into_iter().chain([IMAGE_VARIABLE]).collect::<Vec<_>>(),
+            "protocol": PROTOCOL,
             "dayMs": usage::DAY_MS,
             "keptEntryDays": usage::KEPT_ENTRY_DAYS,
             "keptDays": usage::KEPT_DAYS,

@@ -1,6 +1,7 @@
 //! The policy of the bridge on Cloudflare, from its Worker's variables.
 
-use bridge_wire::lease::capability;
+use bridge_wire::capability::{CLOSED_NETWORK, EGRESS};
+use bridge_wire::lease::Isolation;
 use bridge_wire::runner::Passage;
 use bridge_wire::spec::Network;
 
@@ -13,27 +14,12 @@ use crate::usage::DAY_MS;
 pub const IMAGE_VARIABLE: &str = "IMAGE";
 /// A day short of the 30 for which Cloudflare keeps a snapshot.
 const SAVED_FILES_MS: u64 = 29 * DAY_MS;
-const CAPABILITIES: [&str; 13] = [
-    capability::TERMINAL,
-    capability::TRANSFER,
-    capability::CLOSED_NETWORK,
-    capability::HOLDERS,
-    capability::PRIVATE_NETWORK,
-    capability::ENVIRONMENT,
-    capability::SLEEP,
-    capability::SNAPSHOTS,
-    capability::PORTS,
-    capability::PREVIEWS,
-    capability::EGRESS,
-    capability::USAGE,
-    capability::AGENTS,
-];
 
 pub fn policy(variables: &Variables) -> Policy {
     Policy {
         kind: "cloudflare".into(),
-        isolation: "container".into(),
-        capabilities: CAPABILITIES.map(String::from).into(),
+        isolation: Isolation::Container,
+        capabilities: [CLOSED_NETWORK, EGRESS].map(String::from).into(),
         limits: limits::limits(variables, SAVED_FILES_MS),
         instance_types: Some(SIZES.map(|size| size.0.into()).into()),
         usual_network: Network::Private,

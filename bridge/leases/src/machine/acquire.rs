@@ -1,14 +1,14 @@
 //! How a run gets a lease, and goes on holding it.
 
 use bridge_wire::error::ErrorBody;
-use bridge_wire::lease::{Acquire, Lease, LeaseState, Resume};
-use bridge_wire::runner::REVISION;
+use bridge_wire::lease::{Acquire, EndReason, Lease, Resume};
 
 use super::{Halt, Machine, Plan, Progress, Sandbox, Waiter};
 use crate::effects::Origin;
 use crate::holders::MOST_HOLDERS;
-use crate::record::{Blueprint, EndReason, Record, Terms};
+use crate::record::{Blueprint, Record, State, Terms};
 use crate::request::Target;
+use crate::response::Dialect;
 use crate::snapshot::Base;
 use crate::tasks::Work;
 use crate::vault::Vault;
@@ -16,8 +16,7 @@ use crate::vault::Vault;
 impl Machine {
     pub(super) fn acquire(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
         let (now, limits) = (self.now, self.policy.limits.clone()?);
-        let (work, is_ending) =
-            (Work::Request(waiter.ticket), self.state() == Some(LeaseState::Ending));
+        let (work, is_ending) = (Work::Request(waiter.ticket), self.state() == Some(State::Ending));
         if let Some(failure) = &waiter.failure {
             // A failure is told once it has been cleaned up.
             return Err(if is_ending { Halt::Wait } else { failure.clone().into() });
@@ -25,8 +24,8 @@ impl Machine {
         if self.ledger.ended.contains(&acquire.generation) {
             return Err(self.ledger.lost(&self.id, Some(&acquire.generation)).into());
         }
-        self.policy.check(acquire)?;
-        if let Some(at) = acquire.expires_at.filter(|at| *at <= now) {
+        self.policy.check(&acquire.spec)?;
+        if let Some(at) = acquire.keeping.expires_at.filter(|at| *at <= now) {
             return Err(ErrorBody::invalid(format!("expiresAt is {} ms in the past", now - at))
                 .with_hint("ask for a later expiry, and check both machines' clocks")
                 .into());
@@ -34,26 +33,23 @@ impl Machine {
         let Some(lease) = self.ledger.lease.as_mut().filter(|lease| lease.is_open()) else {
             if !is_ending {
                 let base = self.find_base(work, acquire)?;
-                self.plan(acquire, Record::new(acquire, limits, now), base)?;
+                self.plan(acquire, Record::new(acquire, waiter.names_holder(), limits, now), base)?;
             }
             waiter.awaits_start = !is_ending;
             return Err(Halt::Wait);
         };
         let is_creator = lease.generation == acquire.generation;
-        if !(is_creator || lease.reusable && acquire.reusable) {
+        if !(is_creator || lease.reusable && acquire.keeping.reusable) {
             let problem =
                 format!("lease {} is in use, and it or this acquire is not reusable", self.id);
             return Err(ErrorBody::invalid(problem)
                 .with_hint("choose another id, or destroy that lease")
                 .into());
         }
-        let needs_new_runner = acquire.extras.sleeps || !acquire.extras.previews.is_empty();
-        let is_outdated =
-            needs_new_runner && lease.boot.id.is_some() && lease.boot.revision < REVISION;
-        let is_alike = is_creator
-            || !is_outdated && lease.blueprint.serves(Blueprint::of(acquire, &lease.generation));
+        let is_alike =
+            is_creator || lease.blueprint.serves(Blueprint::of(acquire, &lease.generation));
         waiter.awaits_start &= is_alike;
-        if lease.state == LeaseState::Starting {
+        if lease.state == State::Starting {
             waiter.awaits_start = is_alike;
             return Err(Halt::Wait);
         }
@@ -62,7 +58,7 @@ impl Machine {
             return self.repeat(work, holder);
         }
         let budgets_differ =
-            lease.meter.budget_nano_usd().is_some() != acquire.extras.budget_nano_usd.is_some();
+            lease.meter.budget_nano_usd().is_some() != acquire.keeping.budget_nano_usd.is_some();
         if is_alike && budgets_differ && lease.holders.has_other_than(None) {
             let why = "another run is at work there, and only one of the two has a budget";
             return Err(self.busy(why).with_hint("wait for that run, or choose another id").into());
@@ -70,7 +66,7 @@ impl Machine {
         if is_alike {
             return self.join(waiter, acquire);
         }
-        if acquire.spare_holders && lease.holders.holds().next().is_some() {
+        if lease.holders.holds().next().is_some() {
             let why = "another run holds its sandbox, which is of another kind";
             return Err(self.busy(why).with_hint("wait for that run, or choose another id").into());
         }
@@ -86,15 +82,15 @@ impl Machine {
     /// Records a lease. Its sandbox is started only once that is saved.
     fn plan(&mut self, acquire: &Acquire, mut lease: Record, base: Option<Base>) -> Progress<()> {
         let rates = self.policy.rates(&lease.blueprint.instance_type);
-        lease.meter.begin_run(&acquire.generation, acquire.extras.budget_nano_usd, true, rates);
+        lease.meter.begin_run(&acquire.generation, acquire.keeping.budget_nano_usd, true, rates);
         let origin = base.map(|Base { key, files, image }| {
             (lease.inherited_image, lease.boot.expected_mark) = (image, files.mark);
             Origin::Snapshot { key, handle: files.handle }
         });
         let before = self.ledger.lease.replace(lease).map(Box::new);
         self.vault = Vault { env: acquire.spec.env.clone(), ..Vault::default() };
-        self.take_extras(acquire)?;
-        let plan = match acquire.extras.fork_of.clone() {
+        self.take_secrets_and_previews(acquire)?;
+        let plan = match acquire.spec.fork_of.clone() {
             Some(source) => Plan::Fork(source),
             None => Plan::Launch(self.launch_from(origin)?),
         };
@@ -105,9 +101,9 @@ impl Machine {
         Ok(())
     }
 
-    fn take_extras(&mut self, acquire: &Acquire) -> Progress<()> {
-        self.vault.add_secrets(&acquire.extras.secrets);
-        acquire.extras.previews.iter().try_for_each(|expose| self.open_preview(expose, true))
+    fn take_secrets_and_previews(&mut self, acquire: &Acquire) -> Progress<()> {
+        self.vault.add_secrets(&acquire.spec.secrets);
+        acquire.previews.iter().try_for_each(|expose| self.open_preview(expose, true))
     }
 
     /// Hands a reusable lease to one more run, on that run's terms.
@@ -119,12 +115,12 @@ impl Machine {
         waiter.request.target.generation = None;
         self.awake(waiter)?;
         let remote_cwd = self.make_directory(work, &acquire.cwd)?;
-        self.take_extras(acquire)?;
+        self.take_secrets_and_previews(acquire)?;
         let (lease, run_id) = (self.lease()?, &acquire.owner.run_id);
         lease.terms = Terms::of(acquire, remote_cwd);
-        let hold = acquire.held.then(|| lease.hold_from(now));
-        let (key, named) = (Some(&acquire.generation), acquire.spare_holders);
-        let holder = lease.holders.add(key, run_id.clone(), hold, named);
+        let hold = acquire.keeping.held.then(|| lease.hold_from(now));
+        let key = Some(&acquire.generation);
+        let holder = lease.holders.add(key, run_id.clone(), hold, waiter.names_holder());
         self.info("joined", format!("{} joined it", run_of(holder, run_id)));
         self.repeat(work, holder)
     }
@@ -189,6 +185,12 @@ impl Machine {
                 .into());
         }
         self.lease()
+    }
+}
+
+impl Waiter {
+    fn names_holder(&self) -> bool {
+        self.request.dialect == Dialect::Current
     }
 }
 

@@ -2,8 +2,7 @@
 
 use bridge_wire::egress::Egress;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::Generation;
-use bridge_wire::lease::LeaseRef;
+use bridge_wire::ids::{Generation, LeaseRef};
 use bridge_wire::runner::Mark;
 use serde::{Deserialize, Serialize};
 
@@ -88,7 +87,6 @@ impl Machine {
             let SavedFiles { handle, bytes, .. } = self.saved_files(copied, None)?;
             return Ok(SavedFiles { handle, bytes: bytes.or(files.bytes), ..files });
         }
-        self.check_runner_can("be copied")?;
         let mark = key.to_string();
         self.tell_runner(Work::Copying, "/mark", &Mark { mark: mark.clone() })?;
         let copied = self.run(Work::Copying, Task::CopyFiles { generation, key, asleep: None })?;

@@ -1,14 +1,14 @@
 //! A lease's end: its sandbox's death, the decision, the proof, and its forgetting.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::{LeaseState, StopCause};
+use bridge_wire::lease::{EndReason, StopCause};
 
 use super::{Halt, Machine, Progress};
 use crate::deadlines::Deadline;
 use crate::effects::{Level, Outcome, Task};
 use crate::ledger::Ledger;
 use crate::policy::REMEMBER_MS;
-use crate::record::EndReason;
+use crate::record::State;
 use crate::stops;
 use crate::tasks::Work;
 
@@ -37,7 +37,7 @@ impl Machine {
         let (now, start_limit_ms, is_waking) =
             (self.now, self.policy.start_limit_ms, self.is_waking());
         let Ok(lease) = self.lease() else { return };
-        let is_starting = lease.state == LeaseState::Starting;
+        let is_starting = lease.state == State::Starting;
         let was_restoring = lease.boot.expected_mark.is_some();
         // Without a journal, a command that it had run could be run again.
         let kept = kept.filter(|_| lease.boot.journals && !is_starting && !is_waking);
@@ -75,7 +75,7 @@ impl Machine {
     /// Decides the end of the open lease. One that never started may be acquired again.
     pub(super) fn end(&mut self, reason: EndReason, cause: Option<String>) {
         let Ok(lease) = self.lease() else { return };
-        (lease.state, lease.end_reason) = (LeaseState::Ending, Some(reason));
+        (lease.state, lease.end_reason) = (State::Ending, Some(reason));
         lease.end_cause = cause.clone();
         // A late repeat of an acquire that joined it would otherwise start a sandbox for nobody.
         let mut over = lease.holders.latest_keys();
@@ -95,8 +95,7 @@ impl Machine {
 
     /// Destroys the sandbox of a lease that is ending, and then frees its slot.
     fn finish_end(&mut self) -> Progress<()> {
-        if let Some(lease) = self.ledger.lease.as_ref().filter(|it| it.state == LeaseState::Ending)
-        {
+        if let Some(lease) = self.ledger.lease.as_ref().filter(|it| it.state == State::Ending) {
             let generation = lease.generation.clone();
             // A hard end waits for nothing, and a sandbox that is lost has nothing to say.
             if !matches!(lease.end_reason, Some(EndReason::Expired | EndReason::Lost)) {
@@ -104,7 +103,7 @@ impl Machine {
             }
             self.run(Work::Ending, Task::Destroy { generation })?;
             self.stop_meter_after_stop();
-            self.ledger.lease.iter_mut().for_each(|lease| lease.state = LeaseState::Ended);
+            self.ledger.lease.iter_mut().for_each(|lease| lease.state = State::Ended);
             (self.ledger.forget_at, self.ledger.slot_to_free) = (self.now + REMEMBER_MS, true);
             self.info("ended", "its sandbox is confirmed gone".into());
         }

@@ -1,13 +1,13 @@
 //! What happens to a lease unasked: its deadlines, its holders' silence and its idleness.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::LeaseState;
+use bridge_wire::lease::EndReason;
 use bridge_wire::runner::{LINGER_MS, RunnerStatus, SILENCE_GRACE_MS, Stop, Stops};
 
 use super::{Halt, Machine, Progress, Sandbox};
 use crate::effects::{Outcome, Task};
 use crate::ledger::Ledger;
-use crate::record::{EndReason, Record};
+use crate::record::{Record, State};
 use crate::sleep::Phase;
 use crate::snapshot::Stage;
 use crate::tasks::Work;
@@ -47,7 +47,7 @@ impl Machine {
         }
         let is_wanted = self.waiters.iter().any(|waiter| waiter.awaits_start);
         let lease = self.lease()?;
-        if is_wanted && lease.state == LeaseState::Starting {
+        if is_wanted && lease.state == State::Starting {
             lease.touch(now);
         }
         if let Some(deadline) = lease.hard_deadline(start_limit_ms).filter(|it| it.at <= now) {
@@ -140,7 +140,7 @@ impl Machine {
         let now = self.now;
         for holder in self.lease()?.holders.take_lapsed(now) {
             let lease = self.lease()?;
-            let has_commands = lease.boot.knows_holders && lease.sleep.files().is_none();
+            let has_commands = lease.sleep.files().is_none();
             lease.holders.lapsed.extend(has_commands.then_some(holder));
             if has_commands && lease.saves_files() && !lease.holders.has_other_than(None) {
                 lease.sleep.due_at = Some(now);
@@ -197,7 +197,7 @@ impl Machine {
 
     pub(super) fn alarm_at(&self) -> Option<u64> {
         let (ledger, retry_at) = (&self.ledger, self.now + RETRY_MS);
-        let is_unfinished = ledger.slot_to_free || self.state() == Some(LeaseState::Ending);
+        let is_unfinished = ledger.slot_to_free || self.state() == Some(State::Ending);
         let mut times =
             Vec::from_iter((is_unfinished || self.save_error.is_some()).then_some(retry_at));
         times.extend(ledger.unmetered.first().map(|_| self.now + CHECK_MS));
@@ -230,7 +230,7 @@ impl Machine {
                 retry_at
             }),
             lease.hard_deadline(self.policy.start_limit_ms).map(|deadline| deadline.at),
-            lease.holders.holds().min().filter(|_| lease.state == LeaseState::Running),
+            lease.holders.holds().min().filter(|_| lease.state == State::Running),
             lease.idle_at().map(|at| at.max(ask_at).max(sleep.retry_at())),
             lease.holders.lapsed.first().map(|_| retry_at),
             lease.previews.live().map(|preview| preview.expires_at).min(),

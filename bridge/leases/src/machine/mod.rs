@@ -23,15 +23,15 @@ mod waiting;
 mod wake;
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::{Lease, LeaseRef, LeaseState};
+use bridge_wire::ids::{Generation, LeaseId, LeaseRef};
+use bridge_wire::lease::Lease;
 use serde::{Deserialize, Serialize};
 
 use crate::deadlines::Backstop;
 use crate::effects::{Event, Launch, Outcome, Output, Task};
 use crate::ledger::Ledger;
 use crate::policy::Policy;
-use crate::record::Record;
+use crate::record::{Record, State};
 use crate::request::{Request, Target};
 use crate::sleep::SavedFiles;
 use crate::tasks::{Tasks, Work};
@@ -205,7 +205,7 @@ impl Machine {
         open.map(|lease| lease.backstop(self.policy.start_limit_ms))
     }
 
-    fn state(&self) -> Option<LeaseState> {
+    fn state(&self) -> Option<State> {
         self.ledger.lease.as_ref().map(|lease| lease.state)
     }
 
@@ -236,22 +236,12 @@ impl Machine {
         self.ledger.lease.as_mut().ok_or(Halt::Wait)
     }
 
-    /// The same, if it takes commands and the request is not from an earlier turn.
+    /// The same, if it takes commands.
     fn running(&mut self, target: &Target) -> Progress<&mut Record> {
-        if self.open(target)?.state == LeaseState::Starting {
+        if self.open(target)?.state == State::Starting {
             return Err(self.still_starting().into());
         }
-        self.check_turn(target)?;
         self.open(target)
-    }
-
-    /// Disarms a request that names no holder, and that the network has held back into the next run.
-    fn check_turn(&mut self, target: &Target) -> Progress<()> {
-        let turn = self.open(target)?.holders.turn;
-        match target.turn.filter(|named| target.holder.is_none() && *named != turn) {
-            Some(named) => Err(self.busy(&format!("it is in turn {turn}, not {named}")).into()),
-            None => Ok(()),
-        }
     }
 
     fn view(&self, holder: Option<u64>) -> Progress<Lease> {

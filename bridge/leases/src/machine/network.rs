@@ -2,10 +2,10 @@
 
 use bridge_wire::egress::{self, Change, NetworkReport, Outbound, Secret, Verdict};
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::LeaseState;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::Task;
+use crate::record::State;
 use crate::request::Target;
 use crate::tasks::Work;
 use crate::traffic::Traffic;
@@ -48,7 +48,7 @@ impl Machine {
         if change.close {
             self.run(Work::Request(waiter.ticket), Task::Disconnect { port: None })?;
         }
-        if self.lease()?.state == LeaseState::Running && self.lease()?.sleep.is_awake() {
+        if self.lease()?.state == State::Running && self.lease()?.sleep.is_awake() {
             self.prepare_runner(Work::Request(waiter.ticket))?;
         }
         self.recorded()?;

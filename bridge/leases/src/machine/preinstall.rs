@@ -2,7 +2,7 @@
 
 use bridge_wire::egress::{Egress, parse_hosts};
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::{Acquire, Extras};
+use bridge_wire::lease::{Acquire, Keeping};
 use bridge_wire::spec::{Network, Preinstall, Spec};
 
 use super::{Halt, Machine, Progress};
@@ -32,13 +32,14 @@ impl Machine {
 fn apart(acquire: &Acquire, script: &str) -> Acquire {
     let asked = &acquire.spec;
     let allowed = asked.egress.as_ref().map(|egress| egress.allowed_hosts.clone());
-    let allowed = allowed.or((!acquire.internet).then(Vec::new));
+    let allowed = allowed.or((asked.network == Some(Network::None)).then(Vec::new));
     let egress = allowed.map(|allowed_hosts| {
         let mut egress = Egress { allowed_hosts, ..Egress::default() };
         egress.allow(parse_hosts("npm").unwrap_or_default());
         egress
     });
     let spec = Spec {
+        instance_type: asked.instance_type.clone(),
         image: asked.image.clone(),
         snapshot: asked.snapshot.clone(),
         network: if egress.is_some() { Some(Network::Private) } else { asked.network },
@@ -46,8 +47,8 @@ fn apart(acquire: &Acquire, script: &str) -> Acquire {
         egress,
         ..Spec::default()
     };
-    let extras = Extras::default();
-    Acquire { cwd: FOLDER.into(), internet: true, spec, extras, ..acquire.clone() }
+    let keeping = Keeping { budget_nano_usd: None, ..acquire.keeping };
+    Acquire { cwd: FOLDER.into(), keeping, spec, ..acquire.clone() }
 }
 
 /// The user wrote no such script, so an error names what it installs.

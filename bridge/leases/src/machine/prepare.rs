@@ -1,7 +1,7 @@
 //! What a runner is told before its first command, and again when that changes.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::runner::{Passage, Prepare, Prepared, REVISION};
+use bridge_wire::runner::{Passage, Prepare, Prepared};
 use serde_json::json;
 
 use super::{Machine, Progress};
@@ -32,7 +32,6 @@ impl Machine {
         if lease.boot.prepared == digest {
             return Ok(());
         }
-        self.check_runner_can("have these settings")?;
         let Prepared { marks } = self.ask_runner(work, "/prepare", &prepare)?;
         let boot = &mut self.lease()?.boot;
         if boot.expected_mark.as_ref().is_some_and(|mark| !marks.contains(mark)) {
@@ -43,15 +42,5 @@ impl Machine {
         // The end of a boot is saved anyway, and each save of such a lease waits for the disk.
         self.changed |= !self.is_booting();
         Ok(())
-    }
-
-    pub(super) fn check_runner_can(&mut self, what: &str) -> Progress<()> {
-        if self.lease()?.boot.revision >= REVISION {
-            return Ok(());
-        }
-        let message =
-            format!("lease {} can't {what}: its runner is of an earlier release", self.id);
-        let hint = "acquire a new lease; on Cloudflare, once the new image has been rolled out";
-        Err(ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into())
     }
 }

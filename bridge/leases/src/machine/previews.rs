@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::LeaseRef;
+use bridge_wire::ids::{Generation, LeaseId, LeaseRef};
 use bridge_wire::preview::{self as wire, Expose, MOST_PREVIEWS};
 use serde::de::IgnoredAny;
 
@@ -28,7 +27,6 @@ impl Machine {
     ) -> Progress<wire::Preview> {
         let (work, port) = (Work::Request(waiter.ticket), expose.port);
         self.running(&waiter.request.target)?;
-        self.check_runner_can("have a preview")?;
         if !waiter.has_acted {
             self.open_preview(expose, false)?;
             self.info("exposed", format!("port {port} has a preview"));

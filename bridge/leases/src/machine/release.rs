@@ -1,11 +1,11 @@
 //! How a run leaves a lease: by keeping it for the next, or by destroying it.
 
-use bridge_wire::lease::{Ended, Lease, LeaseState};
+use bridge_wire::lease::{EndReason, Ended, Keep, Lease};
 use bridge_wire::runner::Stop;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::Task;
-use crate::record::{EndReason, Record};
+use crate::record::{Record, State};
 use crate::request::Target;
 use crate::sleep::Phase;
 use crate::tasks::Work;
@@ -14,15 +14,19 @@ use crate::tasks::Work;
 const SLEEP_WAIT_MS: u64 = 3_000;
 
 impl Machine {
-    pub(super) fn keep(
-        &mut self,
-        waiter: &mut Waiter,
-        stop_commands: bool,
-        sleep: bool,
-    ) -> Progress<Lease> {
-        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
+    pub(super) fn keep(&mut self, waiter: &mut Waiter, keep: &Keep) -> Progress<Lease> {
+        let Keep { stop_commands, sleep, ref seen_holders } = *keep;
+        let work = Work::Request(waiter.ticket);
+        let target = &waiter.request.target.clone();
         let now = self.now;
-        self.running(target)?.touch(now);
+        let lease = self.running(target)?;
+        if let Some(seen) = seen_holders
+            && lease.holders.present.iter().any(|holder| !seen.contains(&holder.id))
+        {
+            let error = self.busy("a run has taken it up since its release was asked for");
+            return Err(error.with_hint("release it again, if that run is to leave too").into());
+        }
+        lease.touch(now);
         if sleep {
             self.keep_files(work)?;
         }
@@ -50,7 +54,6 @@ impl Machine {
 
     /// From now on the lease sleeps rather than ends, even if its first save fails.
     fn keep_files(&mut self, work: Work) -> Progress<()> {
-        self.check_runner_can("sleep")?;
         let lease = self.lease()?;
         let is_awake = lease.sleep.is_awake();
         self.changed |= !std::mem::replace(&mut lease.terms.sleeps, true);
@@ -90,12 +93,16 @@ impl Machine {
             return Ok(None);
         };
         let named = self.view(None).ok().filter(|lease| lease.generation == generation);
-        let (id, spending) = (self.id.clone(), named.and_then(|lease| lease.spending));
-        let ended = Ended { id, generation: generation.clone(), deferred: false, spending };
+        let spending = named.map(|lease| lease.spending);
+        let ended = Ended {
+            id: self.id.clone(),
+            generation: generation.clone(),
+            deferred: false,
+            spending,
+        };
         if let Ok(lease) = self.open(target) {
             let is_shared = lease.reusable && lease.holders.has_other_than(target.holder);
             let must_wait = target.holder.is_some() && (is_shared || lease.unfetched_by.is_some());
-            self.check_turn(target)?;
             if let Some(idle_ms) = if_idle_ms {
                 self.check_unused(work, idle_ms)?;
             }
@@ -118,10 +125,19 @@ impl Machine {
             self.ledger.lease.as_ref().is_some_and(|lease| lease.generation == generation);
         // Its slot is waited for once, so that the next acquire finds it free.
         let is_freeing = self.ledger.slot_to_free && !self.resting;
-        if is_latest && (self.state() == Some(LeaseState::Ending) || is_freeing) {
+        if is_latest && (self.state() == Some(State::Ending) || is_freeing) {
             return Err(Halt::Wait);
         }
         Ok(Some(ended))
+    }
+
+    /// Undoes an acquire whose client has given up. A lease that it made is destroyed, unless
+    /// another run has taken that up since.
+    pub(super) fn withdraw_acquire(&mut self, work: Work, target: &Target) -> Progress<()> {
+        if self.open(target).is_ok_and(|lease| lease.holders.latest > 0) {
+            return self.release(Some(0)).map(drop);
+        }
+        self.destroy(work, target, None).map(drop)
     }
 
     fn defer_destroy(&mut self, work: Work, target: &Target) -> Progress<()> {
@@ -144,7 +160,7 @@ impl Machine {
     fn check_unused(&mut self, work: Work, idle_ms: u64) -> Progress<()> {
         let now = self.now;
         let lease = self.lease()?;
-        let why = if lease.state == LeaseState::Starting {
+        let why = if lease.state == State::Starting {
             "it is starting"
         } else if lease.holders.holds().next().is_some() {
             "a run holds it"

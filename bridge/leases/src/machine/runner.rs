@@ -2,6 +2,7 @@
 
 use bridge_wire::command::Directory;
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::lease::EndReason;
 use bridge_wire::runner::{RunnerStatus, Stop};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -9,7 +10,6 @@ use serde_json::{Value, json};
 
 use super::{Halt, Machine, Progress};
 use crate::effects::{Outcome, RunnerCall, Task};
-use crate::record::EndReason;
 use crate::request::Target;
 use crate::sleep::Phase;
 use crate::tasks::Work;
@@ -22,6 +22,13 @@ const DEATH_NOTICE_MS: u64 = 400;
 fn unreachable(cause: impl std::fmt::Display) -> ErrorBody {
     let message = format!("the sandbox's runner did not answer: {:.300}", cause.to_string());
     ErrorBody::new(ErrorCode::Unavailable, message)
+}
+
+/// No retry would help, and the sandbox is left as it is.
+fn no_such_route(path: &str) -> ErrorBody {
+    let message = format!("the sandbox's runner is too old for this: it has no route {path}");
+    ErrorBody::new(ErrorCode::Unsupported, message)
+        .with_hint("save what you need from it, destroy the lease, and acquire a new one")
 }
 
 impl Machine {
@@ -64,20 +71,11 @@ impl Machine {
 
     /// Returns once those commands, and all that they started, have ended.
     pub(super) fn stop_commands(&mut self, work: Work, stop: Stop) -> Progress<()> {
-        let lease = self.lease()?;
-        match lease.sleep.phase {
-            Phase::Stopping { .. } => return Err(Halt::Wait),
-            Phase::Asleep { .. } | Phase::Waking { .. } => return Ok(()),
-            _ => {}
+        match self.lease()?.sleep.phase {
+            Phase::Stopping { .. } => Err(Halt::Wait),
+            Phase::Asleep { .. } | Phase::Waking { .. } => Ok(()),
+            _ => self.tell_runner(work, "/stop", &stop),
         }
-        if stop.holder.is_some()
-            && !lease.boot.knows_holders
-            && lease.holders.has_other_than(stop.holder)
-        {
-            let why = "another run is at work in its sandbox, which an earlier release started and which can only stop every command at once";
-            return Err(self.busy(why).with_hint("try again when that run has finished").into());
-        }
-        self.tell_runner(work, "/stop", &stop)
     }
 
     pub(super) fn tell_runner(
@@ -145,6 +143,7 @@ impl Machine {
                     | ErrorCode::InternalError => {
                         ErrorBody::new(error.error, format!("{:.1000}", error.message)).into()
                     }
+                    ErrorCode::NotFound => no_such_route(path).into(),
                     _ => unreachable(error).into(),
                 });
             }

@@ -1,8 +1,8 @@
 //! What a new lease starts from: a snapshot, or the results of scripts that are run once.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::SnapshotName;
-use bridge_wire::lease::{Acquire, Extras, Lease, LeaseRef};
+use bridge_wire::ids::{LeaseRef, SnapshotName};
+use bridge_wire::lease::{Acquire, Keeping, Lease};
 use bridge_wire::runner::{Setup, SetupProgress};
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -116,15 +116,15 @@ impl Machine {
         let LeaseRef { id, generation } = &snapshot.source;
         let acquire = Acquire {
             generation: generation.clone(),
-            reusable: false,
-            held: false,
-            keep_alive: true,
-            expires_at: Some(snapshot.created_at + MAKING_LIMIT_MS),
             name: None,
-            extras: Extras {
-                secrets: acquire.extras.secrets,
-                budget_nano_usd: acquire.extras.budget_nano_usd,
-                ..Extras::default()
+            previews: Vec::new(),
+            keeping: Keeping {
+                reusable: false,
+                held: false,
+                keep_alive: true,
+                sleeps: false,
+                expires_at: Some(snapshot.created_at + MAKING_LIMIT_MS),
+                ..acquire.keeping
             },
             ..acquire
         };
@@ -157,7 +157,6 @@ impl Machine {
 
     /// For the machine of the lease that the script runs in.
     pub(super) fn run_setup(&mut self, work: Work, setup: &Setup) -> Progress<SetupProgress> {
-        self.check_runner_can("run a set-up script")?;
         self.ask_runner(work, "/setup", setup)
     }
 }

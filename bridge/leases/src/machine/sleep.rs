@@ -1,12 +1,11 @@
 //! From awake to asleep: seal the runner, save the files, record that, and only then stop.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::Lease;
+use bridge_wire::lease::{EndReason, Lease};
 use bridge_wire::runner::{Seal, Stops, Unseal};
 
 use super::{Halt, Machine, Progress, Sandbox, Waiter};
 use crate::effects::{Outcome, Task};
-use crate::record::EndReason;
 use crate::sleep::{Phase, SavedFiles};
 use crate::slots::Slot;
 use crate::tasks::Work;
@@ -30,7 +29,6 @@ impl Machine {
             Phase::Asleep { .. } => return self.metered().and_then(|()| self.view(None)),
             Phase::Waking { .. } => return Err(self.busy("a request is waking it").into()),
             Phase::Awake => {
-                self.check_runner_can("sleep")?;
                 let stops = if force { Stops::Everything } else { Stops::Background };
                 waiter.awaits_sleep = self.begin_sleep(stops, "that was asked for")?;
             }

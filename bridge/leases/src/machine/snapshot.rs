@@ -1,8 +1,7 @@
 //! The machine of one snapshot: it has a lease's files copied, lends them, and removes them.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::{Generation, SnapshotName};
-use bridge_wire::lease::LeaseRef;
+use bridge_wire::ids::{Generation, LeaseRef, SnapshotName};
 use bridge_wire::snapshot::{self as wire, Capture, Deleted};
 
 use super::{Halt, Machine, Progress};

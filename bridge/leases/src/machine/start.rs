@@ -1,12 +1,12 @@
 //! From a recorded lease to a runner that answers and a workspace that exists.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::LeaseState;
+use bridge_wire::lease::EndReason;
 use bridge_wire::spec::Network;
 
 use super::{Halt, Machine, Plan, Progress, Sandbox};
 use crate::effects::{Launch, Origin, Outcome, Task};
-use crate::record::{EndReason, Record};
+use crate::record::{Record, State};
 use crate::sleep::Phase;
 use crate::tasks::Work;
 
@@ -24,13 +24,7 @@ impl Machine {
         if spec.egress.is_some() {
             spec.network = Some(Network::None);
         }
-        Ok(Box::new(Launch {
-            generation: lease.generation.clone(),
-            instance_type: lease.blueprint.instance_type.clone(),
-            internet: spec.network != Some(Network::None),
-            spec,
-            origin,
-        }))
+        Ok(Box::new(Launch { generation: lease.generation.clone(), spec, origin }))
     }
 
     pub(super) fn launch(&mut self, plan: Plan, before: Option<Box<Record>>) -> Progress<()> {
@@ -111,7 +105,7 @@ impl Machine {
         self.tasks.forget(Work::Polling);
         let now = self.now;
         let lease = self.lease()?;
-        (lease.state, lease.terms.remote_cwd) = (LeaseState::Running, remote_cwd);
+        (lease.state, lease.terms.remote_cwd) = (State::Running, remote_cwd);
         (lease.boot.id, lease.boot.expected_mark) = (Some(boot_id), None);
         lease.touch(now);
         if let Phase::Waking { begun_at, .. } = lease.sleep.phase {
@@ -129,9 +123,7 @@ impl Machine {
     /// Gives its boot id and its workspace.
     fn greet_runner(&mut self) -> Progress<(String, String)> {
         let status = self.status(Work::Polling)?;
-        let lease = self.lease()?;
-        (lease.boot.knows_holders, lease.boot.revision) = (status.knows_holders, status.revision);
-        let cwd = lease.terms.remote_cwd.clone();
+        let cwd = self.lease()?.terms.remote_cwd.clone();
         self.prepare_runner(Work::Polling)?;
         Ok((status.boot_id, self.make_directory(Work::Polling, &cwd)?))
     }

@@ -4,7 +4,7 @@
 //! stops the commands first, and the sandbox only after a grace in which the work can be fetched.
 
 use bridge_wire::lease::Lease;
-use bridge_wire::runner::{REVISION, Stop};
+use bridge_wire::runner::Stop;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::request::Target;
@@ -15,9 +15,7 @@ impl Machine {
     pub(super) fn admit_agent(&mut self, waiter: &mut Waiter) -> Progress<()> {
         let holder = waiter.request.target.holder;
         let lease = self.awake(waiter)?;
-        // A runner from before sleep can't save its files.
-        let can_sleep = lease.boot.revision >= REVISION;
-        let Some(holder) = holder.filter(|holder| can_sleep && lease.holders.claim(*holder)) else {
+        let Some(holder) = holder.filter(|holder| lease.holders.claim(*holder)) else {
             return Ok(());
         };
         if lease.unfetched_by.replace(holder) != Some(holder) {

@@ -3,7 +3,7 @@
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::Generation;
 use bridge_wire::lease::Acquire;
-use bridge_wire::runner::{REVISION, RunnerStatus};
+use bridge_wire::runner::RunnerStatus;
 use bridge_wire::usage::dollars;
 
 use super::{Halt, Machine, Progress, Waiter};
@@ -58,8 +58,9 @@ impl Machine {
     /// Asks the runner of a sandbox that is about to be stopped. Any answer will do, or none.
     pub(super) fn read_last_cpu_time(&mut self, work: Work) -> Progress<()> {
         let lease = self.ledger.lease.as_ref().filter(|it| it.meter.counted_until().is_some());
-        let boot = lease.map(|lease| &lease.boot).filter(|boot| boot.revision >= REVISION);
-        let Some(boot_id @ Some(_)) = boot.map(|boot| boot.id.clone()) else { return Ok(()) };
+        let Some(boot_id @ Some(_)) = lease.map(|lease| lease.boot.id.clone()) else {
+            return Ok(());
+        };
         let call =
             RunnerCall { path: "/status".into(), body: None, boot_id, timeout_ms: LAST_READING_MS };
         if let Outcome::Answered { body, .. } =
@@ -116,7 +117,7 @@ impl Machine {
 
     /// A run that joins sets all the terms, so no budget of an earlier run's is left to it.
     pub(super) fn begin_joined_run(&mut self, acquire: &Acquire) -> Progress<()> {
-        self.begin_run(&acquire.generation, acquire.extras.budget_nano_usd, |lease| {
+        self.begin_run(&acquire.generation, acquire.keeping.budget_nano_usd, |lease| {
             let alone = !lease.holders.has_other_than(None);
             lease.meter.split();
             lease.terms.owner = acquire.owner.clone();

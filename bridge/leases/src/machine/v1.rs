@@ -1,12 +1,11 @@
 //! What the routes of the 0.1 bridge do, on the same leases.
 
 use bridge_wire::error::ErrorCode;
-use bridge_wire::lease::{Lease, Resume};
+use bridge_wire::lease::{EndReason, Keep, Lease, Resume};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Halt, Machine, Progress, Waiter};
-use crate::record::EndReason;
 use crate::request::{Request, SettingsV1};
 use crate::response::Dialect;
 use crate::tasks::Work;
@@ -77,15 +76,15 @@ impl Machine {
         self.resume(waiter, &Resume { held: false, key: None, budget_nano_usd: None })?;
         let terms = &mut self.open(target)?.terms;
         terms.remote_cwd = remote_cwd;
-        (terms.keep_alive, terms.sleep_after_ms) =
-            (settings.acquire.keep_alive, settings.acquire.sleep_after_ms);
+        terms.keep_alive = settings.acquire.keeping.keep_alive;
+        terms.sleep_after_ms = settings.acquire.keeping.sleep_after_ms;
         Ok(lease_reply(&self.view(None)?, settings, true))
     }
 
     pub(super) fn release_v1(&mut self, waiter: &mut Waiter, keep: bool) -> Progress<Value> {
         let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
         let released = match keep {
-            true => self.keep(waiter, false, false).map(drop),
+            true => self.keep(waiter, &Keep::default()).map(drop),
             false => self.destroy(work, target, None).map(drop),
         };
         match released {
@@ -98,7 +97,8 @@ impl Machine {
 
     /// A 0.1 client whose acquire fails never learns the id, so nobody else would end its lease.
     pub(super) fn destroy_unclaimed_v1_lease(&mut self, request: &Request) {
-        let own = request.acquire().filter(|it| request.dialect == Dialect::V1 && !it.reusable);
+        let own =
+            request.acquire().filter(|it| request.dialect == Dialect::V1 && !it.keeping.reusable);
         if own.is_some_and(|acquire| self.ledger.live_generation() == Some(&acquire.generation)) {
             self.end(EndReason::Destroyed, Some("its client never got it".into()));
         }

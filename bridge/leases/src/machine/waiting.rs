@@ -1,13 +1,13 @@
 //! Requests, from their arrival to their one reply.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::{Lease, LeaseState};
+use bridge_wire::lease::Lease;
 use bridge_wire::runner::RunnerStatus;
 
 use super::setup::still_setting_up;
 use super::{Halt, Machine, Progress, Sandbox, Waiter};
 use crate::effects::{Effect, Reply, Task};
-use crate::record::Record;
+use crate::record::{Record, State};
 use crate::request::{Action, Request, Target};
 use crate::response::{Dialect, Response};
 use crate::snapshot::Stage;
@@ -117,12 +117,12 @@ impl Machine {
         }
         let is_awake = self.ledger.lease.as_ref().is_some_and(|lease| lease.sleep.is_awake());
         let message = match (self.state(), &self.end_trouble) {
-            (Some(LeaseState::Running), _) if !is_awake => return self.unsettled(),
-            (Some(LeaseState::Starting), _) => return self.still_starting(),
-            (Some(LeaseState::Ending), Some(trouble)) => {
+            (Some(State::Running), _) if !is_awake => return self.unsettled(),
+            (Some(State::Starting), _) => return self.still_starting(),
+            (Some(State::Ending), Some(trouble)) => {
                 format!("has an end that is not confirmed: {trouble}")
             }
-            (Some(LeaseState::Ending), None) => "is still being removed".into(),
+            (Some(State::Ending), None) => "is still being removed".into(),
             _ => "has not answered yet".into(),
         };
         ErrorBody::new(
@@ -143,12 +143,11 @@ impl Machine {
             Action::Acquire(acquire) => Response::ok(&self.acquire(waiter, acquire)?),
             Action::Resume(resume) => Response::ok(&self.resume(waiter, resume)?),
             Action::Renew => Response::ok(&self.renew(target)?),
-            Action::Keep { stop_commands, sleep } => {
-                Response::ok(&self.keep(waiter, *stop_commands, *sleep)?)
-            }
+            Action::Keep(keep) => Response::ok(&self.keep(waiter, keep)?),
             Action::Destroy { if_idle_ms } => {
                 Response::ok(&self.destroy(work, target, *if_idle_ms)?)
             }
+            Action::Withdraw => self.withdraw_acquire(work, target).map(|()| Response::done())?,
             Action::Show => Response::ok(&self.show(work, waiter.arrived_at)?),
             Action::Sleep { force } => Response::ok(&self.sleep_now(waiter, *force)?),
             Action::Fetched => Response::ok(&self.fetched(target)?),
@@ -205,9 +204,8 @@ impl Machine {
     }
 
     fn show(&mut self, work: Work, asked_at: u64) -> Progress<Lease> {
-        let has_runner = self
-            .lease()
-            .is_ok_and(|it| it.state == LeaseState::Running && it.sleep.files().is_none());
+        let has_runner =
+            self.lease().is_ok_and(|it| it.state == State::Running && it.sleep.files().is_none());
         let status = match has_runner {
             true => {
                 self.status_with_ports(work, asked_at).map(Some).or_else(|halt| match halt {

@@ -1,11 +1,11 @@
 //! From asleep to awake, for the requests that need a sandbox.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::LeaseState;
+use bridge_wire::lease::EndReason;
 
 use super::{Halt, Machine, Progress, Sandbox, Waiter};
 use crate::effects::{Launch, Origin, Outcome, Task};
-use crate::record::{EndReason, Record};
+use crate::record::{Record, State};
 use crate::request::Target;
 use crate::sleep::Phase;
 use crate::slots::Slot;
@@ -17,7 +17,8 @@ const CONTROL_MS: u64 = 500;
 impl Machine {
     /// The lease that a request names, once its runner takes commands. This wakes a sleeper.
     pub(super) fn awake(&mut self, waiter: &mut Waiter) -> Progress<&mut Record> {
-        let (now, target) = (self.now, Target { turn: None, ..waiter.request.target.clone() });
+        let now = self.now;
+        let target = waiter.request.target.clone();
         self.check_budget(&target)?;
         if let Some(failure) = &waiter.failure {
             return Err(failure.clone().into());
@@ -107,13 +108,13 @@ impl Machine {
     }
 
     pub(super) fn is_waking(&self) -> bool {
-        let lease = self.ledger.lease.as_ref().filter(|lease| lease.state == LeaseState::Running);
+        let lease = self.ledger.lease.as_ref().filter(|lease| lease.state == State::Running);
         lease.is_some_and(|lease| matches!(lease.sleep.phase, Phase::Waking { .. }))
     }
 
     /// Whether it waits for a new runner, for its first start or for a wake.
     pub(super) fn is_booting(&self) -> bool {
-        self.state() == Some(LeaseState::Starting) || self.is_waking()
+        self.state() == Some(State::Starting) || self.is_waking()
     }
 
     pub(super) fn unsettled(&self) -> ErrorBody {

@@ -18,29 +18,24 @@ const MOST_SPEC_BYTES: usize = 256 << 10;
 
 pub fn checked(mut acquire: Acquire, policy: &Policy) -> Result<Acquire, ErrorBody> {
     Directory::check(&acquire.cwd).map_err(ErrorBody::invalid)?;
-    if acquire.sleep_after_ms == 0 && !acquire.keep_alive {
+    if acquire.keeping.sleep_after_ms == 0 && !acquire.keeping.keep_alive {
         return Err(ErrorBody::invalid("sleepAfterMs must be at least 1, unless keepAlive is set"));
     }
     check_spec(&acquire.spec).map_err(ErrorBody::invalid)?;
-    check_extras(&acquire).map_err(ErrorBody::invalid)?;
-    let (spec, usual) = (&acquire.spec, policy.network_for(&acquire));
-    let network = spec.network.unwrap_or(usual);
-    if !acquire.internet && (network != Network::None || spec.egress.is_some()) {
-        return Err(ErrorBody::invalid("the spec asks for a network, but `internet` is false")
-            .with_hint("allow internet access, or ask for the network `none`"));
-    }
-    if spec.egress.is_some() && network != Network::Private {
+    check_terms(&acquire).map_err(ErrorBody::invalid)?;
+    let spec = &mut acquire.spec;
+    if spec.egress.is_some() && *spec.network.get_or_insert(Network::Private) != Network::Private {
         return Err(ErrorBody::invalid("a sandbox with allowed hosts has a private network")
             .with_hint("leave the network out, or the allowed hosts and protected variables"));
     }
-    // The usual network then depends on the snapshot's image, which is learned later.
-    let is_open = spec.snapshot.is_some() && spec.network.is_none() && spec.egress.is_none();
-    acquire.spec.network = Some(network).filter(|_| !(is_open && acquire.internet));
-    acquire.internet = network != Network::None;
+    // With a snapshot the usual network depends on the snapshot's image, which is learned later.
+    if spec.snapshot.is_none() {
+        spec.network.get_or_insert(policy.network_in(spec.image.as_deref()));
+    }
     let Owner { client, company_id, environment_id, run_id, issue_id, agent_id } =
         &mut acquire.owner;
     let owner = [client, company_id, environment_id, run_id, issue_id, agent_id];
-    for text in owner.into_iter().chain([&mut acquire.name, &mut acquire.instance_type]).flatten() {
+    for text in owner.into_iter().chain([&mut acquire.name, &mut spec.instance_type]).flatten() {
         *text = shortened(text);
     }
     Ok(acquire)
@@ -50,25 +45,18 @@ pub fn shortened(text: &str) -> String {
     format!("{text:.MOST_CHARACTERS$}")
 }
 
-fn check_extras(Acquire { extras, spec, reusable, internet, .. }: &Acquire) -> Result<(), String> {
-    if extras.fork_of.is_some() && (*reusable || !internet || *spec != Spec::default()) {
+fn check_terms(Acquire { keeping, previews, spec, .. }: &Acquire) -> Result<(), String> {
+    if spec.fork_of.clone().is_some_and(|source| keeping.reusable || *spec != Spec::fork_of(source))
+    {
         return Err("a fork is not reusable, and has its source's spec and network".into());
     }
-    if extras.budget_nano_usd == Some(0) {
+    if keeping.budget_nano_usd == Some(0) {
         return Err("a budget must be above zero".into());
     }
-    if extras.previews.len() > MOST_PREVIEWS {
+    if previews.len() > MOST_PREVIEWS {
         return Err(format!("a lease may have {MOST_PREVIEWS} previews"));
     }
-    let is_protected =
-        |name| spec.egress.as_ref().is_some_and(|it| it.protected.contains_key(name));
-    if let Some(secret) = extras.secrets.iter().find(|secret| !is_protected(&secret.name)) {
-        return Err(format!("{:.80} has a secret, but is not a protected variable", secret.name));
-    }
-    if serde_json::json!(extras).to_string().len() > MOST_SPEC_BYTES {
-        return Err(format!("the secrets are over the limit of {MOST_SPEC_BYTES} bytes"));
-    }
-    extras.previews.iter().try_for_each(check_preview)
+    previews.iter().try_for_each(check_preview)
 }
 
 pub fn check_preview(Expose { port, token, url, ttl_ms }: &Expose) -> Result<(), String> {
@@ -86,11 +74,16 @@ pub fn check_preview(Expose { port, token, url, ttl_ms }: &Expose) -> Result<(),
 fn check_spec(spec: &Spec) -> Result<(), String> {
     if serde_json::json!(spec).to_string().len() > MOST_SPEC_BYTES {
         return Err(format!(
-            "the spec, with its variables, is over the limit of {MOST_SPEC_BYTES} bytes"
+            "the spec, with its variables and secrets, is over the limit of {MOST_SPEC_BYTES} bytes"
         ));
     }
     check_variables(&spec.env)?;
     spec.egress.iter().try_for_each(Egress::check)?;
+    let is_protected =
+        |name| spec.egress.as_ref().is_some_and(|it| it.protected.contains_key(name));
+    if let Some(secret) = spec.secrets.iter().find(|secret| !is_protected(&secret.name)) {
+        return Err(format!("{:.80} has a secret, but is not a protected variable", secret.name));
+    }
     let mut scripts = spec.setup_script.iter().chain(spec.preinstall.iter().map(|it| &it.script));
     if scripts.any(|it| it.len() > MOST_SCRIPT_BYTES || it.contains('\0')) {
         return Err(format!("a set-up script must be text, of at most {MOST_SCRIPT_BYTES} bytes"));

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use bridge_wire::egress::{self, Change};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::{CommandId, SnapshotName};
-use bridge_wire::lease::{Keep, Sleep};
+use bridge_wire::lease::Sleep;
 use bridge_wire::{MAX_BODY_BYTES, body};
 
 use super::acquire;
@@ -40,7 +40,6 @@ pub fn route(
     let target = Target {
         generation,
         holder: query(head, "holder")?,
-        turn: query(head, "turn")?,
         starts_agent: query(head, "agent")?.unwrap_or(false),
     };
     let action = match (&*head.method, rest, body) {
@@ -53,10 +52,7 @@ pub fn route(
             Action::Acquire(Box::new(acquire::checked(body::parse(body)?, policy)?))
         }
         ("POST", [_, "resume"], Some(body)) => Action::Resume(body::parse(body)?),
-        ("POST", [_, "keep"], Some(body)) => {
-            let Keep { stop_commands, sleep } = body::parse(body)?;
-            Action::Keep { stop_commands, sleep }
-        }
+        ("POST", [_, "keep"], Some(body)) => Action::Keep(body::parse(body)?),
         ("POST", [_, "sleep"], Some(body)) => {
             Action::Sleep { force: body::parse::<Sleep>(body)?.force }
         }
@@ -72,6 +68,7 @@ pub fn route(
         ("POST", [_, "network"], Some(body)) => Action::Network(body::parse(body)?),
         ("POST", [_, "renew"], _) => Action::Renew,
         ("POST", [_, "fetched"], _) => Action::Fetched,
+        ("POST", [_, "withdraw"], _) => Action::Withdraw,
         ("DELETE", [_], _) => Action::Destroy { if_idle_ms: query(head, "ifIdleMs")? },
         // The runner's other routes are the bridge's alone.
         (_, [_, "directories"], _) => Action::Relay,
@@ -83,14 +80,13 @@ pub fn route(
         }
         _ => return Err(head.no_route()),
     };
-    let mut request = Request { dialect: Dialect::Current, target, action };
+    let request = Request { dialect: Dialect::Current, target, action };
     if !matches!(
         request.action,
         Action::Relay | Action::RelayControl | Action::RelayIfAwake | Action::RelayWithSecrets(_)
     ) {
         return Ok(Route::Lease { id, request });
     }
-    request.target.turn = None;
     let mark = if head.query.is_empty() { "" } else { "?" };
     let path = format!("/{}{mark}{}", rest[1..].join("/"), head.query);
     Ok(Route::Relay { id, request, path, limit: MAX_BODY_BYTES })

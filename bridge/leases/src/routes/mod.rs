@@ -10,7 +10,7 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Health, LeasePage};
 use bridge_wire::snapshot::Snapshots;
-use bridge_wire::{PREFIX, PREFIX_V1};
+use bridge_wire::{PREFIX, PREFIX_V1, PROTOCOL, protocol};
 pub use route::{Head, Listing, Route};
 pub use visits::{Visit, page as visit_page, visit};
 
@@ -41,7 +41,10 @@ pub fn route(policy: &Policy, head: &Head, body: Option<&[u8]>) -> Route {
     let routed = match (under(PREFIX, &head.path), under_v1(&head.path)) {
         (Some(path), _) => current::route(policy, head, path, body),
         (_, Some(path)) => v1::route(policy, head, path, body),
-        _ => Err(head.no_route()),
+        _ => {
+            let asked = protocol::of_path(&head.path).unwrap_or(PROTOCOL);
+            protocol::check(asked, PROTOCOL).and(Err(head.no_route()))
+        }
     };
     routed
         .and_then(refuse_reserved)

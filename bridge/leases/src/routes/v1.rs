@@ -3,7 +3,7 @@
 use bridge_wire::body::{self, MAX_EXEC_BODY_BYTES};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::{Acquire, Owner};
+use bridge_wire::lease::{Acquire, Keeping, Owner};
 use bridge_wire::{MAX_BODY_BYTES, duration};
 use serde::Deserialize;
 use serde_json::json;
@@ -50,8 +50,7 @@ pub fn route(
         ("POST", ["probe"], Some(body)) => {
             let mut settings = body::parse::<Fields>(body)?.settings(policy, head)?;
             // Should the bridge be cut off, the sandbox soon ends by itself.
-            let acquire = &mut settings.acquire;
-            (acquire.reusable, acquire.keep_alive, acquire.sleep_after_ms) = (false, false, 60_000);
+            settings.acquire.keeping = Keeping { sleep_after_ms: 60_000, ..Keeping::default() };
             (id_for_run("probe", head, &settings), Action::ProbeV1(settings))
         }
         ("POST", ["leases", "acquire"], Some(body)) => {
@@ -59,7 +58,7 @@ pub fn route(
             let environment = required(&fields.environment_id, "environmentId")?;
             let (run, settings) =
                 (required(&fields.run_id, "runId")?, fields.settings(policy, head)?);
-            let id = match settings.acquire.reusable {
+            let id = match settings.acquire.keeping.reusable {
                 true => LeaseId::reusable(environment, None, None, settings.normalize_id),
                 false => id_for_run(run, head, &settings),
             };
@@ -152,17 +151,15 @@ impl Fields {
                 ..Owner::default()
             },
             cwd: given(&self.requested_cwd).unwrap_or("/workspace/evermore").into(),
-            reusable: self.reuse_lease.unwrap_or(false),
-            held: false,
-            keep_alive,
-            sleep_after_ms,
-            expires_at: None,
-            instance_type: None,
-            internet: true,
-            spec: Default::default(),
             name: None,
-            spare_holders: false,
-            extras: Default::default(),
+            previews: Vec::new(),
+            keeping: Keeping {
+                reusable: self.reuse_lease.unwrap_or(false),
+                keep_alive,
+                sleep_after_ms,
+                ..Keeping::default()
+            },
+            spec: Default::default(),
         };
         Ok(Box::new(SettingsV1 {
             acquire: acquire::checked(acquire, policy)?,

@@ -29,6 +29,8 @@ pub struct Bench {
     pub saves_fail: bool,
     pub finds_fail: bool,
     pub is_too_busy_to_seal: bool,
+    /// A route that the runner does not have.
+    pub lacking_route: Option<&'static str>,
     marks: Vec<Value>,
     pub book: HashMap<String, Entry>,
     /// What the runner adds to its status.
@@ -64,6 +66,7 @@ impl Bench {
             saves_fail: false,
             finds_fail: false,
             is_too_busy_to_seal: false,
+            lacking_route: None,
             marks: Vec::new(),
             book: HashMap::new(),
             status: json!({}),
@@ -184,6 +187,10 @@ impl Bench {
                     body: json!({ "error": "lease_busy", "message": "" }).to_string(),
                 }
             }
+            Task::Call(call) if self.lacking_route == Some(&call.path) => Outcome::Answered {
+                status: 404,
+                body: json!({ "error": "not_found", "message": "" }).to_string(),
+            },
             Task::Call(call) => match (&self.sandbox, self.idle_ms) {
                 (Some(boot), Some(idle_ms)) => {
                     self.stops.extend(
@@ -193,7 +200,7 @@ impl Bench {
                             .map(|it| serde_json::from_str::<Stop>(it).unwrap()),
                     );
                     // One object serves as every answer: the request's own fields, and all that a runner adds.
-                    let mut answer = json!({ "bootId": boot, "version": "", "idleMs": idle_ms, "commands": [], "knowsHolders": true, "revision": 1, "marks": self.marks });
+                    let mut answer = json!({ "bootId": boot, "version": "", "idleMs": idle_ms, "commands": [], "marks": self.marks });
                     let body: Value =
                         call.body.map_or(json!({}), |it| serde_json::from_str(&it).unwrap());
                     self.marks.extend(body.get("mark").cloned());
@@ -292,7 +299,7 @@ impl Bench {
 pub fn acquire(number: u64, changes: Value) -> Value {
     let mut acquire = json!({
         "generation": generation(number), "cwd": "/w", "reusable": true, "held": false, "keepAlive": false,
-        "sleepAfterMs": HOUR, "internet": true, "spareHolders": true,
+        "sleepAfterMs": HOUR,
     });
     acquire.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     acquire

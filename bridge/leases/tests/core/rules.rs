@@ -5,7 +5,7 @@ use bridge_wire::lease::{Limits, StopCause};
 use bridge_wire::runner::Stop;
 use serde_json::{Value, json};
 
-use crate::bench::{Bench, HOUR, MINUTE};
+use crate::bench::{Bench, HOUR, MINUTE, generation};
 
 fn ends_after(bench: &mut Bench, ms: u64, reason: &str) {
     bench.wait(ms - 1);
@@ -107,7 +107,7 @@ fn a_lease_that_cannot_be_saved_starts_nothing_and_one_that_runs_is_saved_later(
     bench.disk_is_full = false;
     bench.wait(5_000);
     bench.evict();
-    assert_eq!(bench.show()["turn"], 1);
+    assert_eq!(bench.show()["holders"][1]["id"], 1);
 }
 
 #[test]
@@ -200,4 +200,46 @@ fn a_sandbox_that_cannot_be_looked_for_is_tried_again_and_can_still_expire_or_be
         bench.finds_fail = false;
         assert_eq!(bench.show()["endReason"], reason);
     }
+}
+
+#[test]
+fn a_withdrawn_acquire_ends_its_lease_unless_another_run_has_taken_that_up() {
+    for is_taken_up in [false, true] {
+        let mut bench = Bench::new(json!({}));
+        bench.acquire(1, json!({ "held": true }));
+        if is_taken_up {
+            bench.acquire(2, json!({ "held": true }));
+            bench.on_lease("POST", "/keep?holder=1", json!({ "stopCommands": true }));
+        }
+        for _ in 0..2 {
+            assert_eq!(bench.on_lease("POST", "/withdraw", Value::Null).0, 200);
+        }
+        assert_eq!(bench.show()["holders"], json!([]));
+        bench.wait(30 * MINUTE);
+        assert_eq!(bench.sandbox.is_some(), is_taken_up);
+    }
+}
+
+#[test]
+fn a_withdrawn_join_leaves_the_lease_to_its_other_holders_and_cannot_be_repeated() {
+    let mut bench = Bench::new(json!({}));
+    (1..=2).for_each(|number| drop(bench.acquire(number, json!({ "held": true }))));
+    bench.ask(&format!("POST /{}/withdraw", generation(2)), Value::Null);
+    assert_eq!(bench.acquire(2, json!({ "held": true })).1["error"], "lease_lost");
+    let holders = bench.show()["holders"].take();
+    assert!(holders[0]["id"] == 0 && holders[1].is_null(), "{holders}");
+}
+
+#[test]
+fn a_secret_in_a_spec_is_never_stored_in_the_record_shown_or_compared() {
+    let mut bench = Bench::new(json!({}));
+    let with = |value: &str| {
+        let secret = json!({ "name": "KEY", "placeholder": "stand-in", "value": value });
+        let egress = json!({ "protected": { "KEY": ["api.example.com"] } });
+        json!({ "spec": { "egress": egress, "secrets": [secret] } })
+    };
+    assert_eq!(bench.acquire(1, with("hunter2")).0, 200);
+    assert!(!format!("{:?}{}", bench.stored.clone(), bench.show()).contains("hunter2"));
+    assert!(bench.vault.clone().unwrap().contains("hunter2"));
+    assert_eq!(bench.acquire(2, with("other")).1["generation"], generation(1));
 }

@@ -18,18 +18,18 @@ fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() 
         for _ in 0..60 {
             let (number, starts) = (rng.u64(1..6), bench.started.len());
             let (named, whose) =
-                (generation(number), ["", "?holder=0", "?holder=1", "?turn=1"][rng.usize(..4)]);
+                (generation(number), ["", "?holder=0", "?holder=1", "?holder=2"][rng.usize(..4)]);
             match rng.u8(..16) {
                 0..4 => {
                     let size = ["lite", "basic", "basic", "basic"][rng.usize(..4)];
-                    let terms = json!({ "held": rng.bool(), "reusable": rng.u8(..4) > 0, "instanceType": size, "spareHolders": rng.bool(), "sleeps": rng.bool(), "budgetNanoUsd": rng.bool().then_some(5_000_000) });
+                    let terms = json!({ "held": rng.bool(), "reusable": rng.u8(..4) > 0, "spec": { "instanceType": size }, "sleeps": rng.bool(), "budgetNanoUsd": rng.bool().then_some(5_000_000) });
                     bench.send("PUT", acquire(number, terms));
                 }
                 4 => destroys
                     .push((bench.send(&format!("DELETE /{named}{whose}"), Value::Null), named)),
                 5..8 => {
-                    let action =
-                        ["resume", "renew", "keep", "directories", "sleep"][rng.usize(..5)];
+                    let action = ["resume", "renew", "keep", "directories", "sleep", "withdraw"]
+                        [rng.usize(..6)];
                     bench.send(
                         &format!("POST /{named}/{action}{whose}"),
                         json!({ "held": rng.bool(), "stopCommands": rng.bool() }),

@@ -13,7 +13,7 @@ fn sleeper(variables: Value) -> Bench {
 }
 
 fn is_asleep(bench: &mut Bench) -> bool {
-    bench.sandbox.is_none() && bench.show()["asleepSince"].is_u64()
+    bench.sandbox.is_none() && bench.show()["state"] == "asleep"
 }
 
 #[test]
@@ -21,7 +21,6 @@ fn a_sleeper_lasts_fourteen_days_and_then_takes_its_vault_with_it() {
     let mut bench = sleeper(json!({}));
     bench.wait(HOUR + 14 * 24 * HOUR - MINUTE);
     assert!(is_asleep(&mut bench));
-    assert_eq!(bench.show()["state"], "running", "an earlier plugin could not read another");
     assert!(bench.vault.clone().unwrap().contains("hunter2"));
     assert!(!bench.stored.clone().unwrap().contains("hunter2"));
     bench.wait(2 * MINUTE);
@@ -156,4 +155,15 @@ fn a_wake_that_fails_says_that_nothing_ran_whatever_its_code() {
         let (status, refusal) = bench.on_lease("PUT", "/commands/a", Value::Null);
         assert_eq!((status, &refusal["nothingRan"]), (500, &json!(true)), "{refusal}");
     }
+}
+
+#[test]
+fn a_sandbox_whose_runner_lacks_a_route_is_refused_what_needs_that_and_is_not_replaced() {
+    let mut bench = Bench::new(json!({}));
+    bench.acquire(1, json!({}));
+    bench.lacking_route = Some("/prepare");
+    let (_, refusal) = bench.acquire(2, json!({ "sleeps": true }));
+    assert_eq!(refusal["error"], "unsupported", "{refusal}");
+    assert_eq!(bench.on_lease("PUT", "/commands/rescue", Value::Null).0, 200);
+    assert_eq!(bench.sandbox, Some(generation(1)));
 }

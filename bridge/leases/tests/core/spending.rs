@@ -40,7 +40,7 @@ fn a_boot_is_split_at_midnight_and_between_owners_and_no_cpu_beyond_its_size_is_
 #[test]
 fn a_budget_is_spent_on_time_whatever_the_sandbox_says_or_does() {
     for (sleeps, saves_fail, state) in
-        [(false, false, "ended"), (true, false, "running"), (true, true, "ended")]
+        [(false, false, "ended"), (true, false, "asleep"), (true, true, "ended")]
     {
         let mut bench = Bench::new(json!({}));
         (bench.idle_ms, bench.saves_fail) = (Some(0), saves_fail);

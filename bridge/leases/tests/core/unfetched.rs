@@ -21,7 +21,7 @@ fn start_agent(bench: &mut Bench) -> u16 {
 }
 
 fn is_asleep(bench: &mut Bench) -> bool {
-    bench.show()["asleepSince"].is_u64() && bench.sandbox.is_none()
+    bench.show()["state"] == "asleep" && bench.sandbox.is_none()
 }
 
 #[test]
@@ -84,10 +84,10 @@ fn a_spent_budget_stops_the_commands_once_and_leaves_a_minute_in_which_no_agent_
 fn a_run_that_asks_for_another_kind_of_sandbox_does_not_replace_one_with_unfetched_work() {
     let mut bench = with_agent(json!({ "reusable": true }));
     bench.on_lease("POST", "/keep?holder=0", json!({ "stopCommands": true }));
-    let other = json!({ "instanceType": "standard-2" });
+    let other = json!({ "spec": { "instanceType": "standard-2" } });
     assert_eq!(bench.acquire(2, other.clone()).1["error"], "lease_busy");
     bench.on_lease("POST", "/fetched?holder=0", Value::Null);
-    assert_eq!(bench.acquire(2, other).1["instanceType"], "standard-2");
+    assert_eq!(bench.acquire(2, other).1["spec"]["instanceType"], "standard-2");
 }
 
 #[test]

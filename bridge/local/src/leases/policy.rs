@@ -1,9 +1,6 @@
 //! What the lease core is told about this bridge.
 
 use bridge_leases::{Policy, Prices};
-use bridge_wire::capability::{
-    AGENTS, HOLDERS, PORTS, PREVIEWS, SLEEP, SNAPSHOTS, TERMINAL, TRANSFER, USAGE,
-};
 use bridge_wire::lease::Limits;
 use bridge_wire::spec::Spec;
 
@@ -14,13 +11,10 @@ use crate::sandbox::Launcher;
 const START_LIMIT_MS: u64 = 15 * 60_000;
 
 pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
-    let mut capabilities = vec![TERMINAL, TRANSFER, HOLDERS];
-    capabilities.extend(launcher.capabilities());
-    capabilities.extend([SLEEP, SNAPSHOTS, PORTS, PREVIEWS, USAGE, AGENTS]);
     Policy {
         kind: "local".into(),
-        isolation: launcher.isolation().into(),
-        capabilities: capabilities.into_iter().map(String::from).collect(),
+        isolation: launcher.isolation(),
+        capabilities: launcher.capabilities().into_iter().map(String::from).collect(),
         limits: Ok(limits),
         instance_types: None,
         usual_network: launcher.usual_network(&Spec::default()),

@@ -151,7 +151,7 @@ impl Leases {
 fn running(sandbox: &Sandbox) -> Outcome {
     let expiry = sandbox.expiry.read().ok();
     Outcome::Running {
-        isolation: Some(sandbox.isolation.clone()),
+        isolation: Some(sandbox.isolation),
         active_at: expiry.map(|expiry| expiry.active_at),
         abandoned_at: expiry.map(|expiry| expiry.held_until).filter(|until| *until != NEVER),
     }

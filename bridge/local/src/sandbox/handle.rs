@@ -13,7 +13,7 @@ use bridge_runner::random;
 use bridge_wire::command::signal_name;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::hex;
-use bridge_wire::lease::StopCause;
+use bridge_wire::lease::{Isolation, StopCause};
 use bridge_wire::runner::KEY_VARIABLE;
 use bridge_wire::spec::Spec;
 use serde::{Deserialize, Serialize};
@@ -25,7 +25,7 @@ use super::ending::Keeper;
 use super::expiry::{Expiry, ExpiryFile};
 use super::fate;
 use super::folder::{EGRESS, socket_path};
-use super::launcher::{BUBBLEWRAP, Launcher, NO_ISOLATION};
+use super::launcher::Launcher;
 use super::layout::Files;
 use super::refusal::{io_failure, not_started};
 use crate::store::Versioned;
@@ -38,15 +38,14 @@ const RUNNER_FILE: &str = "runner.json";
 struct Saved {
     key: String,
     boot_id: String,
-    /// All that 0.2.0 writes or reads of the isolation.
+    /// All that the earliest of these files say of the isolation.
     isolated: bool,
-    isolation: Option<String>,
+    isolation: Option<Isolation>,
 }
 
 pub struct Sandbox {
     pub runner: Client,
-    /// `container`, `bubblewrap` or `none`.
-    pub isolation: String,
+    pub isolation: Isolation,
     pub expiry: ExpiryFile,
     folder: PathBuf,
     keeper: Arc<Keeper>,
@@ -83,7 +82,7 @@ impl Sandbox {
     fn spawn(
         mut command: Command,
         folder: &Path,
-        isolation: &str,
+        isolation: Isolation,
         expiry: Expiry,
     ) -> io::Result<(Self, pipe::Receiver)> {
         let (opened, expiry) = (File::open(folder)?, ExpiryFile::create(folder, expiry)?);
@@ -94,7 +93,7 @@ impl Sandbox {
         command.env(KEY_VARIABLE, &key).stdin(listener).stdout(their_stdout).stderr(their_stderr);
         let sandbox = Self {
             runner: Client::new(opened, key),
-            isolation: isolation.into(),
+            isolation,
             expiry,
             folder: folder.into(),
             keeper: Keeper::spawn(command)?,
@@ -110,8 +109,8 @@ impl Sandbox {
         let saved = Saved {
             key: self.runner.key().into(),
             boot_id: self.runner.boot_id.get_or_init(|| boot_id).clone(),
-            isolated: self.isolation != NO_ISOLATION,
-            isolation: Some(self.isolation.clone()),
+            isolated: self.isolation != Isolation::None,
+            isolation: Some(self.isolation),
         };
         Versioned::write(&self.folder.join(RUNNER_FILE), saved)
     }
@@ -124,10 +123,10 @@ impl Sandbox {
         let keeper = Keeper::find(&expiry).ok()??;
         let runner = Client::new(File::open(folder).ok()?, saved.key);
         runner.boot_id.set(saved.boot_id).ok()?;
-        let older = if saved.isolated { BUBBLEWRAP } else { NO_ISOLATION };
+        let older = if saved.isolated { Isolation::Bubblewrap } else { Isolation::None };
         Some(Self {
             runner,
-            isolation: saved.isolation.unwrap_or(older.into()),
+            isolation: saved.isolation.unwrap_or(older),
             expiry,
             folder: folder.into(),
             keeper,

@@ -5,9 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use bridge_runner::setup::Setup;
+use bridge_wire::capability;
 use bridge_wire::command::is_variable_name;
 use bridge_wire::error::ErrorBody;
-use bridge_wire::lease::capability;
+use bridge_wire::lease::Isolation;
 use bridge_wire::spec::{Network, Spec};
 
 use super::bubblewrap::Bubblewrap;
@@ -18,12 +19,8 @@ use super::mounts::{MountRules, View};
 use super::plan::{Container, Plan, ResourceLimits};
 use super::refusal::unsupported;
 use super::{cgroup, pasta, programs};
-use crate::options::{Allowed, Isolation, Lifetime, Options, SandboxOptions, StartError};
+use crate::options::{self, Allowed, Lifetime, Options, SandboxOptions, StartError};
 use crate::proxy;
-
-pub const CONTAINER: &str = "container";
-pub const BUBBLEWRAP: &str = "bubblewrap";
-pub const NO_ISOLATION: &str = "none";
 
 /// The runner and a shell need this much.
 const LEAST_MEMORY_BYTES: u64 = 16 << 20;
@@ -51,11 +48,11 @@ impl Launcher {
         let program = programs::on_path(program).unwrap_or(program.into());
         let notes = options.sandboxes.notes.as_deref();
         let bubblewrap = match options.isolation {
-            Isolation::None => {
+            options::Isolation::None => {
                 Err("bubblewrap is turned off; install it and leave the isolation on `auto`".into())
             }
-            Isolation::Auto => Bubblewrap::find(state_dir, notes),
-            Isolation::Bubblewrap => {
+            options::Isolation::Auto => Bubblewrap::find(state_dir, notes),
+            options::Isolation::Bubblewrap => {
                 Ok(Bubblewrap::find(state_dir, notes).map_err(StartError::Bubblewrap)?)
             }
         };
@@ -82,15 +79,15 @@ impl Launcher {
     }
 
     /// That of a sandbox that names no image.
-    pub fn isolation(&self) -> &'static str {
+    pub fn isolation(&self) -> Isolation {
         self.isolation_of(&Spec::default())
     }
 
-    pub(super) fn isolation_of(&self, spec: &Spec) -> &'static str {
+    pub(super) fn isolation_of(&self, spec: &Spec) -> Isolation {
         match (self.image(spec), &self.bubblewrap) {
-            (Some(_), _) => CONTAINER,
-            (None, Ok(_)) => BUBBLEWRAP,
-            (None, Err(_)) => NO_ISOLATION,
+            (Some(_), _) => Isolation::Container,
+            (None, Ok(_)) => Isolation::Bubblewrap,
+            (None, Err(_)) => Isolation::None,
         }
     }
 
@@ -100,7 +97,8 @@ impl Launcher {
 
     /// What to tell the user where there is no isolation.
     pub fn warning(&self) -> Option<String> {
-        let reason = self.bubblewrap.as_ref().err().filter(|_| self.isolation() == NO_ISOLATION)?;
+        let reason =
+            self.bubblewrap.as_ref().err().filter(|_| self.isolation() == Isolation::None)?;
         Some(format!(
             "nothing is isolated, so commands can read and change all that you can: {reason}"
         ))
@@ -110,14 +108,13 @@ impl Launcher {
     /// at that moment. So they are always listed, and a refusal gives the reason.
     pub fn capabilities(&self) -> Vec<&'static str> {
         use capability::*;
-        let closes = self.isolation() == CONTAINER
+        let closes = self.isolation() == Isolation::Container
             || self.bubblewrap.as_ref().is_ok_and(|it| it.closes_network);
-        let always =
-            [SHARED_NETWORK, PRIVATE_NETWORK, IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT, ENVIRONMENT];
+        let always = [SHARED_NETWORK, IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT];
         [CLOSED_NETWORK, EGRESS].into_iter().filter(|_| closes).chain(always).collect()
     }
 
-    /// The network of a sandbox that has the internet, and whose spec names none.
+    /// The network of a sandbox that has no allow-list, and whose spec names none.
     pub fn usual_network(&self, spec: &Spec) -> Network {
         if self.image(spec).is_some() { Network::Private } else { Network::Shared }
     }
@@ -147,8 +144,8 @@ impl Launcher {
         }
         let mut view = self.mounts.view(&spec.mounts)?;
         let sees = |path: &Path| match self.isolation_of(spec) {
-            BUBBLEWRAP => is_system(path),
-            isolation => isolation == NO_ISOLATION,
+            Isolation::Bubblewrap => is_system(path),
+            isolation => isolation == Isolation::None,
         };
         let (mut env, authorities) = proxy::passed_on(self.network(spec), sees);
         view.mounts.extend(authorities);
@@ -179,7 +176,7 @@ impl Launcher {
         let network = self.network(spec);
         let mut plan = Plan {
             name: Plan::new_name(),
-            isolated: self.isolation_of(spec) != NO_ISOLATION,
+            isolated: self.isolation_of(spec) != Isolation::None,
             limits: ResourceLimits::of(spec),
             runtime_folder: programs::runtime_folder(),
             ..Plan::default()
@@ -190,7 +187,8 @@ impl Launcher {
             return Ok(plan);
         }
         let needed = [
-            (network == Network::None, "start a sandbox without internet access"),
+            (spec.egress.is_some(), "enforce allowedHosts or protectedVariables"),
+            (network == Network::None, "give a sandbox a closed network, without internet access"),
             (network == Network::Private, "give a sandbox a private network"),
             (!view.mounts.is_empty(), "mount a folder"),
             (plan.limits.is_some(), "limit a sandbox's memory or CPU"),

@@ -9,6 +9,7 @@ use std::process::Command;
 use bridge_runner::DEFAULT_PATH;
 use bridge_runner::setup::SETUP_VARIABLE;
 use bridge_wire::error::ErrorBody;
+use bridge_wire::lease::Isolation;
 use bridge_wire::spec::{Mount, Network, Spec};
 
 use super::bubblewrap::{HOME, USER};
@@ -38,7 +39,7 @@ impl Launcher {
         folder: &Path,
         spec: &Spec,
         files: Files,
-    ) -> Result<(Command, &'static str), ErrorBody> {
+    ) -> Result<(Command, Isolation), ErrorBody> {
         let (setup, mut view) = self.contents(spec)?;
         if spec.egress.is_some() {
             let host = folder.join(EGRESS).to_string_lossy().into();

@@ -104,9 +104,9 @@ impl Setup {
         let line = client::first_line(&mut child);
         let headers = format!("authorization: Bearer {}\r\n", self.token);
         let address = line.trim_start_matches("http://").into();
-        let v2 = Client { address, prefix: bridge_wire::PREFIX.into(), headers };
-        let v1 = Client { prefix: bridge_wire::PREFIX_V1.into(), ..v2.clone() };
-        let bridge = Bridge { child, v1, v2, _setup: self.clone() };
+        let current = Client { address, prefix: bridge_wire::PREFIX.into(), headers };
+        let v1 = Client { prefix: bridge_wire::PREFIX_V1.into(), ..current.clone() };
+        let bridge = Bridge { child, v1, current, _setup: self.clone() };
         if line.starts_with("http://") { Ok(bridge) } else { Err(line) }
     }
 
@@ -127,7 +127,7 @@ impl Setup {
 pub struct Bridge {
     pub child: Child,
     pub v1: Client,
-    pub v2: Client,
+    pub current: Client,
     _setup: Setup,
 }
 
@@ -138,19 +138,19 @@ pub fn generation(number: u32) -> String {
 pub fn wish(number: u32, more: Value) -> Value {
     let wish = json!({
         "generation": generation(number), "cwd": "/workspace/evermore", "reusable": false,
-        "held": false, "keepAlive": false, "sleepAfterMs": 300_000, "internet": true,
+        "held": false, "keepAlive": false, "sleepAfterMs": 300_000,
     });
     merged(wish, more)
 }
 
 impl Bridge {
     pub fn acquire(&self, id: &str, number: u32, more: Value) -> Reply {
-        self.v2.call(&format!("PUT /leases/{id}"), wish(number, more))
+        self.current.call(&format!("PUT /leases/{id}"), wish(number, more))
     }
 
     /// A client for the routes under one generation.
     pub fn at(&self, id: &str, number: u32) -> Client {
-        self.v2.under(&format!("/leases/{id}/{}", generation(number)))
+        self.current.under(&format!("/leases/{id}/{}", generation(number)))
     }
 
     /// Acquires generation 1.
@@ -165,8 +165,10 @@ impl Bridge {
 
     /// Waits for a lease to end, and returns why it did.
     pub fn end_reason(&self, id: &str) -> Value {
-        let ended =
-            || Some(self.v2.get(&format!("/leases/{id}")).ok()).filter(|it| it["state"] == "ended");
+        let ended = || {
+            Some(self.current.get(&format!("/leases/{id}")).ok())
+                .filter(|it| it["state"] == "ended")
+        };
         wait_for("the lease's end", ended)["endReason"].clone()
     }
 

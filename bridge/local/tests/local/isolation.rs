@@ -64,11 +64,11 @@ fn any_writable_path_can_be_the_workspace(setup: Setup) {
 }
 
 fn a_closed_network_is_closed_or_refused(setup: Setup) {
-    let (bridge, closed) = (setup.start(), json!({ "internet": false }));
+    let (bridge, closed) = (setup.start(), json!({ "spec": { "network": "none" } }));
     if !setup.isolated {
         return drop(bridge.acquire("a", 1, closed).refused(422, "unsupported"));
     }
-    let connect = format!("exec 3<>/dev/tcp/{}", bridge.v2.address.replace(':', "/"));
+    let connect = format!("exec 3<>/dev/tcp/{}", bridge.current.address.replace(':', "/"));
     for (id, more, code) in [("open", json!({}), 0), ("closed", closed, 1)] {
         let ran = bridge.lease(id, more).run("", json!({ "argv": ["bash", "-c", connect] }));
         assert_eq!(ran.code(), Some(code), "{id}");

@@ -20,18 +20,18 @@ fn only_a_known_token_gets_in_and_an_empty_one_refuses_everyone(setup: Setup) {
         let reply =
             Client { headers: format!("authorization: Bearer {token}\r\n"), ..client.clone() }
                 .get("/health");
-        assert!(reply.head.contains("evermore-bridge: 2"));
+        assert!(reply.head.contains(&format!("evermore-bridge: {}", bridge_wire::PROTOCOL)));
         reply
     };
     let bridge = setup.start();
-    for client in [&bridge.v1, &bridge.v2] {
+    for client in [&bridge.v1, &bridge.current] {
         health(client, "the-next-token").ok();
         health(client, "the-bridge").refused(401, "unauthorized");
     }
     drop(bridge);
     let bridge = Setup { token: String::new(), ..setup }.start();
     for token in ["", "the-next-token"] {
-        health(&bridge.v2, token).refused(401, "unauthorized");
+        health(&bridge.current, token).refused(401, "unauthorized");
     }
 }
 
@@ -39,7 +39,7 @@ fn only_a_known_token_gets_in_and_an_empty_one_refuses_everyone(setup: Setup) {
 fn a_path_that_climbs_out_is_refused(setup: Setup) {
     let bridge = setup.start();
     for route in ["PUT /leases/..", "PUT /leases/../x"] {
-        bridge.v2.call(route, wish(1, json!({}))).refused(400, "invalid_request");
+        bridge.current.call(route, wish(1, json!({}))).refused(400, "invalid_request");
     }
     bridge.lease("a", json!({})).get("/commands/../status").refused(400, "invalid_request");
     assert_eq!(setup.sandbox_count(), 1);

@@ -72,7 +72,7 @@ fn a_kill_at_any_moment_of_an_acquire_or_a_destroy_leaves_no_orphan(setup: Setup
         let body = wish(number, json!({})).to_string();
         for destroys in [false, true] {
             let mut request = match destroys {
-                false => bridge.v2.open("PUT /leases/a", body.len()),
+                false => bridge.current.open("PUT /leases/a", body.len()),
                 true => bridge.at("a", number).open("DELETE ", body.len()),
             };
             request.write_all(body.as_bytes()).unwrap();

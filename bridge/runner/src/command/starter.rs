@@ -8,20 +8,12 @@ pub const RECONNECT_WITHIN: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Starter {
-    /// Whether it marks its requests with `starter=true`, so that unmarked ones are not its own.
-    marks_requests: bool,
     open_streams: usize,
     last_closed: Option<Instant>,
 }
 
 impl Starter {
-    /// Whether a request with this `starter` parameter is the starter's.
-    pub fn sent(&self, mark: Option<bool>) -> bool {
-        mark.unwrap_or(!self.marks_requests)
-    }
-
-    pub fn opened_stream(&mut self, mark: Option<bool>) {
-        self.marks_requests |= mark == Some(true);
+    pub fn opened_stream(&mut self) {
         self.open_streams += 1;
     }
 
@@ -38,8 +30,8 @@ impl Starter {
     }
 
     /// Whether the sender of a request may make the runner drop output.
-    pub fn allows(&self, mark: Option<bool>, now: Instant) -> bool {
-        self.sent(mark) || !self.is_there(now)
+    pub fn allows(&self, is_starter: bool, now: Instant) -> bool {
+        is_starter || !self.is_there(now)
     }
 }
 
@@ -50,12 +42,12 @@ mod tests {
     #[test]
     fn another_client_may_trim_only_once_the_starter_has_stayed_away() {
         let (mut starter, now) = (Starter::default(), Instant::now());
-        starter.opened_stream(Some(true));
-        assert!(!starter.allows(Some(false), now + RECONNECT_WITHIN * 100));
+        starter.opened_stream();
+        assert!(!starter.allows(false, now + RECONNECT_WITHIN * 100));
         starter.closed_stream(now);
-        assert!(!starter.allows(None, now + RECONNECT_WITHIN / 2));
-        assert!(starter.allows(None, now + RECONNECT_WITHIN));
-        starter.opened_stream(Some(true));
-        assert!(!starter.allows(None, now + RECONNECT_WITHIN));
+        assert!(!starter.allows(false, now + RECONNECT_WITHIN / 2));
+        assert!(starter.allows(false, now + RECONNECT_WITHIN));
+        starter.opened_stream();
+        assert!(!starter.allows(false, now + RECONNECT_WITHIN));
     }
 }

@@ -8,11 +8,10 @@ use bridge_wire::ids::CommandId;
 
 use super::runner::Runner;
 
-/// `mark` is the request's `starter` parameter.
 pub fn apply(
     runner: &Runner,
     id: &CommandId,
-    mark: Option<bool>,
+    is_starter: bool,
     ControlRequest { key, control }: ControlRequest,
 ) -> Result<(), ErrorBody> {
     if let Control::Signal { signal } = &control
@@ -36,7 +35,7 @@ pub fn apply(
         // Also one that has just finished, so that its output waits for a later attach.
         Ok(command) if control == Control::Detach => {
             command.update(|streams| {
-                if streams.starter.allows(mark, Instant::now()) {
+                if streams.starter.allows(is_starter, Instant::now()) {
                     streams.output.detach();
                 }
             });

@@ -102,7 +102,7 @@ async fn follow(
             let _ = events.send(event(name, &json!({ "data": data }))).await;
         }
     };
-    let _stream = StarterStream::open(&command, Some(true));
+    let _stream = StarterStream::open(&command);
     let mut reader = command.streams().output.reader(0).expect("every log has an offset 0");
     let mut offset = 0;
     let exit = loop {

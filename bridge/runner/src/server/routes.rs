@@ -137,7 +137,7 @@ async fn acknowledge(
         Err(error) if error.error == ErrorCode::CommandExpired => return Ok(done()),
         found => found?,
     };
-    let counts = command.streams().starter.allows(options.starter, Instant::now());
+    let counts = command.streams().starter.allows(options.is_starter(), Instant::now());
     let acknowledge = |Streams { widening, output, .. }: &mut Streams| {
         widening.output_was_taken(output);
         output.acknowledge(offset)
@@ -155,7 +155,7 @@ async fn control(
     Query(options): Query<Options>,
     Json(request): Json<ControlRequest>,
 ) -> Answer {
-    control::apply(&runner, &id, options.starter, request)?;
+    control::apply(&runner, &id, options.is_starter(), request)?;
     Ok(done())
 }
 

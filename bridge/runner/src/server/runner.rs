@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{CommandId, hex};
-use bridge_wire::runner::{REVISION, RunnerStatus, Stop};
+use bridge_wire::runner::{RunnerStatus, Stop};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -103,8 +103,6 @@ impl Runner {
             version: env!("CARGO_PKG_VERSION").into(),
             idle_ms: since(table.last_ran(now).unwrap_or(self.booted)),
             commands: table.list(),
-            knows_holders: true,
-            revision: REVISION,
             cpu_ms: self.cpu.read_ms(),
             stopping_ms: self
                 .closed

@@ -29,8 +29,8 @@ use crate::stdin::Gap;
 #[serde(rename_all = "camelCase")]
 pub struct Options {
     offset: Option<u64>,
-    /// Whether the sender started the command. A released client doesn't say.
-    pub starter: Option<bool>,
+    /// Whether the sender started the command. One that doesn't say is taken to have.
+    starter: Option<bool>,
     #[serde(default)]
     end: bool,
     /// Whether this input may have overtaken some that was sent before it.
@@ -43,6 +43,10 @@ impl Options {
     /// For a start, whose stream always begins at the first byte.
     pub fn rewound(self) -> Self {
         Self { offset: None, ..self }
+    }
+
+    pub fn is_starter(&self) -> bool {
+        self.starter.unwrap_or(true)
     }
 
     fn heartbeat(&self) -> Duration {
@@ -76,13 +80,9 @@ pub async fn gather(command: &Command) {
 pub struct StarterStream(Arc<Command>);
 
 impl StarterStream {
-    /// None if `mark`, the request's `starter` parameter, shows it to be another client's.
-    pub fn open(command: &Arc<Command>, mark: Option<bool>) -> Option<Self> {
-        let starter = &mut command.streams().starter;
-        starter.sent(mark).then(|| {
-            starter.opened_stream(mark);
-            Self(command.clone())
-        })
+    pub fn open(command: &Arc<Command>) -> Self {
+        command.streams().starter.opened_stream();
+        Self(command.clone())
     }
 }
 
@@ -107,12 +107,12 @@ pub fn output(
 ) -> Result<Response, ErrorBody> {
     let offset = options.offset.unwrap_or(0);
     let reader = command.streams().output.reader(offset).ok_or_else(|| beyond_output(offset))?;
-    let starter = StarterStream::open(&command, options.starter);
+    let starter = options.is_starter().then(|| StarterStream::open(&command));
     let outgoing = Outgoing { runner, command, starter, reader, ready: VecDeque::new() };
     let parts = futures_util::stream::unfold(outgoing, move |mut it| async move {
         if it.ready.is_empty() && !it.reader.is_done() {
             let frames = it.command.until(|streams| {
-                it.reader.set_trims(streams.starter.allows(options.starter, Instant::now()));
+                it.reader.set_trims(streams.starter.allows(options.is_starter(), Instant::now()));
                 streams.widening.was_starved |= it.reader.is_starved(&streams.output);
                 next_parts(&mut it.reader, &streams.output)
             });

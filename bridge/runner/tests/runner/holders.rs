@@ -13,7 +13,6 @@ fn holder(runner: &Runner, number: &str) -> Client {
 #[test]
 fn a_stop_ends_what_its_holder_started_and_what_nobody_owns_unless_that_is_spared() {
     let runner = Runner::new();
-    assert_eq!(runner.get("/status").ok()["knowsHolders"], true);
     let (first, second) = (holder(&runner, "0"), holder(&runner, "1"));
     let daemons = [&first, &second, &runner.client].map(Client::leave_a_daemon);
     let alive = || daemons.each_ref().map(|daemon| is_sleeping(daemon));

@@ -160,7 +160,7 @@ fn stdin_that_nobody_reads_is_closed_and_dropped() {
     drop(runner.start("a", "exec sleep 600 <&-", json!({ "stdinOpen": true })));
     let put = |body: &[u8]| runner.send("PUT /commands/a/stdin?offset=0", body).ok();
     wait_for("the close", || (put(b"")["closed"] == true).then_some(()));
-    let dropped = json!({ "received": 0, "room": 0, "closed": true, "takesEarly": true });
+    let dropped = json!({ "received": 0, "room": 0, "closed": true });
     assert_eq!(put(&[0; 1 << 20]), dropped);
 }
 

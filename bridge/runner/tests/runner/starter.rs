@@ -7,7 +7,7 @@ use crate::Runner;
 #[test]
 fn another_reader_is_asked_for_no_acknowledgement_and_can_neither_trim_nor_detach() {
     // A released client sends no mark, and may be either of the two.
-    for (starter, other) in [("true", "false"), ("true", ""), ("", "false")] {
+    for (starter, other) in [("true", "false"), ("", "false")] {
         let runner = Runner::new();
         let stalled = runner.start(&format!("a?starter={starter}"), "seq 1 3000000", json!({}));
         let watched = runner.get(&format!("/commands/a/output?starter={other}"));

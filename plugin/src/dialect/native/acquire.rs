@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::{self as wire, Acquire, Ended, Owner};
-use bridge_wire::spec::Network;
+use bridge_wire::lease::{self as wire, Acquire, Keeping, Owner};
+use serde::de::IgnoredAny;
 
 use super::api::{self, ask, encode};
 use super::installing::InstallNotes;
@@ -22,7 +22,6 @@ pub const CLIENT: &str = "evermore-cloudflare-sandbox";
 pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
     let (config, scope) = (&call.config, &call.scope);
     let generation = Generation::from_random(call.random());
-    let is_closed = !config.enable_internet.0 || terms.order.spec.network == Some(Network::None);
     let body = encode(&Acquire {
         generation: generation.clone(),
         owner: Owner {
@@ -33,19 +32,19 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
             issue_id: scope.issue_id.clone(),
             agent_id: terms.agent_id.clone(),
         },
-        cwd: terms.cwd.as_str().into(),
-        reusable: terms.reusable,
-        held: terms.tenure == Tenure::Held,
-        keep_alive: config.keep_alive.0,
-        sleep_after_ms: config.sleep_after.millis(),
-        expires_at: terms.expires_at,
-        instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
-        // A bridge from before specs closes the network by this alone. A fork has its source's.
-        internet: !is_closed || terms.order.extras.fork_of.is_some(),
-        spec: terms.order.spec.clone(),
         name: terms.name.clone(),
-        spare_holders: true,
-        extras: terms.order.extras.clone(),
+        cwd: terms.cwd.as_str().into(),
+        previews: terms.order.previews.clone(),
+        keeping: Keeping {
+            reusable: terms.reusable,
+            held: terms.tenure == Tenure::Held,
+            keep_alive: config.keep_alive.0,
+            sleep_after_ms: config.sleep_after.millis(),
+            sleeps: terms.order.sleeps,
+            expires_at: terms.expires_at,
+            budget_nano_usd: terms.order.budget_nano_usd,
+        },
+        spec: terms.order.spec.clone(),
     });
     let route = Route::acquire(&terms.id);
     let mut recorded = false;
@@ -65,20 +64,13 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
     };
     let result = link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await;
     match result.inspect(|_| notes.done()) {
-        Ok(record) if record.generation != generation => Ok(grant(true, &record)),
-        // After a lost reply, the turn may be that of a run which has joined since.
-        Ok(record) => Ok(grant(false, &wire::Lease { turn: 0, ..record })),
+        Ok(record) => grant(call, record.generation != generation, &record),
         Err(failure) => {
             if recorded {
                 // Nobody will get this lease. If the bridge doesn't hear that, it ends it later.
                 let brief = call.within(Duration::from_secs(3));
-                _ = ask::<Ended>(
-                    &brief,
-                    RetryLimit::DIAGNOSIS,
-                    &Route::lease(&terms.id, &generation, LeaseAction::Destroy).with("turn", 0),
-                    &[],
-                )
-                .await;
+                let route = Route::lease(&terms.id, &generation, LeaseAction::Withdraw);
+                _ = ask::<IgnoredAny>(&brief, RetryLimit::DIAGNOSIS, &route, &[]).await;
             }
             Err(explain(call, failure))
         }

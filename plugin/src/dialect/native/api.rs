@@ -1,8 +1,8 @@
 //! Requests in the current protocol, and the typed replies to them.
 
+use bridge_wire::PREFIX;
 use bridge_wire::egress::{SECRETS_HEADER, encode_secrets};
 use bridge_wire::error::ErrorBody;
-use bridge_wire::{BRIDGE_HEADER, PREFIX};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -30,7 +30,7 @@ pub async fn open(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Respons
 
 /// Turns anything but a success from one of our bridges into its failure.
 pub async fn accept(mut response: Response) -> Result<Response, Failure> {
-    let ours = response.header(BRIDGE_HEADER).is_some();
+    let ours = link::is_ours(&response)?;
     if ours && (200..300).contains(&response.status) {
         return Ok(response);
     }

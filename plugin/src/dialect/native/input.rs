@@ -36,8 +36,6 @@ struct Feeder<'a> {
     requests: UnderWay<'a, Answer>,
     /// The offset up to which the runner has room.
     limit: u64,
-    /// Whether the runner takes a request that overtakes another.
-    overlaps: bool,
 }
 
 impl Session<'_> {
@@ -45,8 +43,7 @@ impl Session<'_> {
     pub(super) async fn feed(&self, backlog: Backlog) -> Result<()> {
         let limit = backlog.next() + INLINE_STDIN_BYTES as u64;
         let (window, requests) = (Window::new(), UnderWay::new());
-        let mut feeder =
-            Feeder { session: self, backlog, window, requests, limit, overlaps: false };
+        let mut feeder = Feeder { session: self, backlog, window, requests, limit };
         let mut retry = Retry::new(RetryLimit::LEASE);
         loop {
             let answer = feeder.send_until_answered().await?;
@@ -112,14 +109,13 @@ impl Feeder<'_> {
 
     /// How many unsent bytes to hold.
     fn read_ahead(&self) -> usize {
-        let most = self.window.request_bytes(self.overlaps);
+        let most = self.window.request_bytes();
         if self.session.is_connection { most.min(self.room().max(CONNECTION_BYTES)) } else { most }
     }
 
     /// The length of the request to send now, if any. An empty one asks where things stand.
     fn next_length(&self) -> Option<usize> {
-        let (unsent, most) =
-            (self.backlog.unsent_bytes(), self.window.request_bytes(self.overlaps));
+        let (unsent, most) = (self.backlog.unsent_bytes(), self.window.request_bytes());
         let length = unsent.min(most).min(self.room());
         if self.requests.count() == 0 {
             return (unsent > 0 || self.backlog.has_ended()).then_some(length);
@@ -128,8 +124,7 @@ impl Feeder<'_> {
         let is_worth_it =
             length == most || length > 0 && length == unsent && self.backlog.has_ended();
         let fits = self.unconfirmed() + length <= self.window.bytes();
-        (self.overlaps && is_worth_it && fits && self.requests.count() < MOST_REQUESTS)
-            .then_some(length)
+        (is_worth_it && fits && self.requests.count() < MOST_REQUESTS).then_some(length)
     }
 
     fn learn(
@@ -150,7 +145,6 @@ impl Feeder<'_> {
             retry.reached()
         }
         self.window.answered(answer.length, answer.time);
-        self.overlaps = state.takes_early;
         let limit = state.received.saturating_add(state.room);
         self.limit = self.limit.max(limit);
         if self.requests.count() == 0 {

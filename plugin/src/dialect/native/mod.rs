@@ -16,16 +16,16 @@ mod under_way;
 mod window;
 
 use async_trait::async_trait;
-use bridge_wire::PREFIX;
 use bridge_wire::command::{Directory, Start};
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::{self as wire, Ended, Health, Keep, Resume, capability};
+use bridge_wire::lease::{self as wire, Ended, Health, Isolation, Keep, LeaseState, Resume};
+use bridge_wire::{PREFIX, capability};
 
 pub use self::acquire::CLIENT;
 use self::api::{ask, encode, send};
 pub use self::holders::route_of;
-use self::holders::{in_turn, knows_holders, left_to_another_run, renew_in, warn_of_sharing};
+use self::holders::{renew_in, route_as_holder};
 use self::records::grant;
 pub use self::records::{lease_of, look_up};
 use self::route::{LeaseAction, Route};
@@ -40,7 +40,7 @@ use crate::types::description::Description;
 use crate::types::grant::{Ending, Grant, Tenure, Terms};
 use crate::types::lease::Lease;
 
-/// What each of our bridges can do, besides what it lists itself.
+/// What the protocol itself gives, as the host names it.
 const CAPABILITIES: [&str; 6] =
     ["reattach", "streamed-stdin", "signals", "receipts", "expiry", "register"];
 
@@ -56,13 +56,13 @@ impl Dialect for Native {
         let Health { bridge, .. } = ask(call, limit, &Route::health(), &[]).await?;
         let unisolated = Error::new(Kind::Other, "not_isolated", "nothing is isolated: commands run as the bridge's user, with all of that user's files in reach")
             .with_hint("install bubblewrap (`apt install bubblewrap`) and restart the bridge");
+        let common = CAPABILITIES.into_iter().chain(capability::COMMON).map(String::from);
         Ok(Description {
-            capabilities: CAPABILITIES
-                .map(String::from)
+            capabilities: common.chain(bridge.capabilities).collect(),
+            limitations: (bridge.isolation == Isolation::None)
+                .then_some(unisolated)
                 .into_iter()
-                .chain(bridge.capabilities)
                 .collect(),
-            limitations: (bridge.isolation == "none").then_some(unisolated).into_iter().collect(),
             kind: bridge.kind,
             version: Some(bridge.version),
         })
@@ -95,8 +95,8 @@ impl Dialect for Native {
         let key = Some(Generation::from_random(call.random()));
         let budget_nano_usd = call.config.budget_nano_usd();
         let body = encode(&Resume { held: tenure == Tenure::Held, key, budget_nano_usd });
-        match in_turn(call, lease, LeaseAction::Resume, &body).await {
-            Ok(record) => Ok(grant(true, &record)),
+        match send(call, &route_as_holder(lease, LeaseAction::Resume)?, &body).await {
+            Ok(record) => grant(call, true, &record),
             // The host tries again only if it finds such words as "timed out".
             Err(error) if error.code == "starting" => {
                 let message = format!("timed out while lease {} was waking", lease.id);
@@ -107,43 +107,31 @@ impl Dialect for Native {
     }
 
     async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
-        let route = route_of(lease, LeaseAction::Renew)?.with_optional("holder", lease.holder());
-        let record = send(call, &route, &[]).await?;
+        let record = send(call, &route_as_holder(lease, LeaseAction::Renew)?, &[]).await?;
         spending::warn_of_budget(call, &record);
-        Ok(renew_in(&record, lease.holder()))
+        Ok(renew_in(&record))
     }
 
-    async fn can_stop_one_run(&self, call: &Call<'_>, lease: &Lease) -> Result<bool> {
-        match lease.holder() {
-            None => return Ok(false),
-            // Nobody came before the first, and its request is refused if anybody came after.
-            Some(holder) if holder == 0 || lease.can(capability::HOLDERS) => return Ok(true),
-            Some(_) => {}
-        }
-        // The bridge may have been upgraded since it gave the lease.
-        let Health { bridge, .. } = send(call, &Route::health(), &[]).await?;
-        if !knows_holders(&bridge) {
-            warn_of_sharing(call, lease, "is released with its commands left running");
-        }
-        Ok(knows_holders(&bridge))
+    async fn can_stop_one_run(&self, _: &Call<'_>, lease: &Lease) -> Result<bool> {
+        Ok(lease.holder().is_some())
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
         // The lease may be from before the config asked for sleep.
-        let sleep = call.config.when_idle.sleeps() && lease.can(capability::SLEEP);
-        keep(call, lease, Keep { stop_commands, sleep }).await
+        let sleep = call.config.when_idle.sleeps();
+        keep(call, lease, Keep { stop_commands, sleep, ..Keep::default() }).await
     }
 
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
-        match in_turn(call, lease, LeaseAction::Destroy, &[]).await {
+        match send(call, &route_as_holder(lease, LeaseAction::Destroy)?, &[]).await {
             Ok(Ended { deferred, spending, .. }) => {
-                spending::log_cost(call, lease, spending);
+                spending.inspect(|spending| spending::log_cost(call, lease, *spending));
                 Ok(if deferred { Ending::Stopped } else { Ending::Destroyed })
             }
             Err(error) => {
                 let message =
                     format!("the end of lease {} is not confirmed: {}", lease.id, error.message);
-                left_to_another_run(call, lease, Error { message, ..error })
+                Err(Error { message, ..error })
             }
         }
     }
@@ -165,16 +153,24 @@ impl Dialect for Native {
     }
 }
 
-/// Lets the lease's holder go, and leaves the files for a later run.
-pub async fn keep(call: &Call<'_>, lease: &Lease, keep: Keep) -> Result<Ending> {
-    match in_turn::<wire::Lease>(call, lease, LeaseAction::Keep, &encode(&keep)).await {
+/// Lets the lease's holder go, or for a lease that was found by its id every holder. The files stay
+/// for a later run.
+pub async fn keep(call: &Call<'_>, lease: &Lease, mut keep: Keep) -> Result<Ending> {
+    let kept = async {
+        if lease.holder().is_none() {
+            let record: wire::Lease = send(call, &Route::show(&lease.id), &[]).await?;
+            keep.seen_holders = Some(record.holders.iter().map(|holder| holder.id).collect());
+        }
+        send::<wire::Lease>(call, &route_as_holder(lease, LeaseAction::Keep)?, &encode(&keep)).await
+    };
+    match kept.await {
         Ok(record) => {
             spending::log_cost(call, lease, record.spending);
-            let has_stopped = keep.stop_commands || record.asleep_since.is_some();
+            let has_stopped = keep.stop_commands || record.state == LeaseState::Asleep;
             Ok(if has_stopped { Ending::Stopped } else { Ending::Kept })
         }
         // "Lost" may come before the sandbox is quite gone; only a destroy proves that.
         Err(error) if error.kind == Kind::LeaseLost => Native.destroy(call, lease).await,
-        Err(error) => left_to_another_run(call, lease, error),
+        Err(error) => Err(error),
     }
 }

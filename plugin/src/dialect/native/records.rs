@@ -1,14 +1,14 @@
 //! A bridge's record of a lease, and the lease and the grant that it stands for.
 
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease as wire;
+use bridge_wire::lease::{self as wire, Isolation};
 
 use super::api::ask;
 use super::holders::renew_in;
 use super::route::Route;
 use crate::call::Call;
 use crate::error::Result;
-use crate::link::RetryLimit;
+use crate::link::{Failure, RetryLimit};
 use crate::types::grant::Grant;
 use crate::types::lease::{DialectState, Lease};
 
@@ -21,7 +21,7 @@ pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
 
 /// A record as a lease with no holder.
 pub fn lease_of(record: &wire::Lease) -> Lease {
-    let egress = record.spec.as_ref().and_then(|spec| spec.egress.as_ref());
+    let egress = &record.spec.egress;
     Lease {
         id: record.id.clone(),
         remote_cwd: Some(record.remote_cwd.clone()),
@@ -30,20 +30,21 @@ pub fn lease_of(record: &wire::Lease) -> Lease {
         agent: None,
         bridge: DialectState::Native {
             generation: record.generation.clone(),
-            turn: record.turn,
+            holder: 0,
             by_hand: true,
-            capabilities: record.bridge.capabilities.clone(),
             protected: egress.iter().flat_map(|egress| egress.protected.keys().cloned()).collect(),
-            unisolated: record.bridge.isolation == "none",
+            unisolated: record.bridge.isolation == Isolation::None,
         },
     }
 }
 
-pub fn grant(resumed: bool, record: &wire::Lease) -> Grant {
-    let holder = record.holder.unwrap_or(record.turn);
-    Grant {
+/// The reply to an acquire or a resume, as a lease with the holder that it made.
+pub fn grant(call: &Call, resumed: bool, record: &wire::Lease) -> Result<Grant> {
+    let no_holder = || Failure::Malformed("it names no holder".into()).into_error(call);
+    let holder = record.holder.ok_or_else(no_holder)?;
+    Ok(Grant {
         lease: Lease { resumed, ..lease_of(record).held_by(holder) },
         expires_at: record.expires_at,
-        renew_in_ms: renew_in(record, Some(holder)),
-    }
+        renew_in_ms: renew_in(record),
+    })
 }

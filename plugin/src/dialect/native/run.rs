@@ -6,7 +6,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use bridge_wire::command::{Ack, Control, Start};
-use bridge_wire::lease::{LeaseState, capability};
+use bridge_wire::lease::LeaseState;
 use futures_lite::FutureExt;
 use serde::de::IgnoredAny;
 
@@ -89,11 +89,12 @@ impl Session<'_> {
 
     /// A lease that its budget has put to sleep has forgotten its commands, and only its record says why.
     async fn spent_budget(&self) -> Option<Error> {
-        if !self.started.get() || !self.lease.can(capability::USAGE) {
+        if !self.started.get() {
             return None;
         }
         let record = look_up(&self.call.within(TIDY_UP), &self.lease.id).await.ok()?;
-        over_budget(&record).filter(|_| record.state == LeaseState::Running)
+        over_budget(&record)
+            .filter(|_| matches!(record.state, LeaseState::Running | LeaseState::Asleep))
     }
 
     /// Ends only in failure: unacknowledged, the command would block for ever.

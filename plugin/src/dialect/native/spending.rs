@@ -1,7 +1,7 @@
 //! What the log and errors say about a run's cost and its budget.
 
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::Lease as Record;
+use bridge_wire::lease::{Lease as Record, LeaseState};
 use bridge_wire::usage::{Budget, Spending, dollars};
 
 use super::holders::renewal_period;
@@ -10,9 +10,9 @@ use crate::error::{Error, Kind};
 use crate::platform::Severity;
 use crate::types::lease::Lease;
 
-/// Logs the time and cost of the run that has just ended, if the bridge counts them.
-pub fn log_cost(call: &Call, lease: &Lease, spending: Option<Spending>) {
-    let Some(Spending { latest_run: run, .. }) = spending else { return };
+/// Logs the time and cost of the run that has just ended.
+pub fn log_cost(call: &Call, lease: &Lease, spending: Spending) {
+    let run = spending.latest_run;
     let (minutes, ms) = (run.running_ms / 60_000, run.running_ms % 60_000);
     let time = match minutes {
         0 => format!("{}.{} s", ms / 1000, ms % 1000 / 100),
@@ -29,13 +29,13 @@ pub fn log_cost(call: &Call, lease: &Lease, spending: Option<Spending>) {
 /// Warns in the first renewal after 80% of a budget has been charged. The plugin remembers nothing,
 /// so it tells that renewal from later ones by how far past the mark the charge has come.
 pub fn warn_of_budget(call: &Call, record: &Record) {
-    let Some(Spending { latest_run, budget: Some(budget), .. }) = record.spending else { return };
+    let Spending { latest_run, budget: Some(budget), .. } = record.spending else { return };
     let Budget { nano_usd, charged_nano_usd: charged, .. } = budget;
     let share_past = charged.saturating_sub(nano_usd / 5 * 4) as f64 / charged.max(1) as f64;
-    let asleep_ms = record.asleep_since.map_or(0, |since| record.now.saturating_sub(since));
-    let past_ms = ((share_past * latest_run.running_ms as f64) as u64).saturating_add(asleep_ms);
+    let past_ms = (share_past * latest_run.running_ms as f64) as u64;
     let percent = (charged.saturating_mul(100) / nano_usd.max(1)).min(100);
-    if percent >= 80 && past_ms < renewal_period(record) {
+    // A sleeper's charge stands still, so each of its renewals would look like the first.
+    if percent >= 80 && record.state != LeaseState::Asleep && past_ms < renewal_period(record) {
         let message = format!(
             "the run on lease {} has used {percent}% of its budget of {}; at 100% it is stopped",
             record.id,
@@ -52,8 +52,8 @@ pub fn over_budget(record: &Record) -> Option<Error> {
 }
 
 /// The reason for a stop, if the budget is spent.
-pub fn spent(id: &LeaseId, spending: Option<Spending>) -> Option<String> {
-    let budget = spending?.budget.filter(|budget| budget.charged_nano_usd >= budget.nano_usd)?;
+pub fn spent(id: &LeaseId, spending: Spending) -> Option<String> {
+    let budget = spending.budget.filter(|budget| budget.charged_nano_usd >= budget.nano_usd)?;
     let most = dollars(budget.nano_usd);
     Some(format!("the run on lease {id} was stopped, because it has used up its budget of {most}"))
 }

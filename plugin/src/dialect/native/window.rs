@@ -28,8 +28,8 @@ impl Window {
     }
 
     /// After a failure requests go one at a time, since the next failure would cost all of them.
-    pub fn request_bytes(&self, overlaps: bool) -> usize {
-        let requests = if overlaps && self.bytes >= USUAL_BYTES { REQUESTS } else { 1 };
+    pub fn request_bytes(&self) -> usize {
+        let requests = if self.bytes >= USUAL_BYTES { REQUESTS } else { 1 };
         (self.bytes / requests).min(REQUEST_BYTES)
     }
 
@@ -64,7 +64,7 @@ mod tests {
         let time = |bytes| Duration::from_millis(round_trip_ms + (bytes / bytes_a_ms) as u64);
         window.answered(256 << 10, time(256 << 10));
         for _ in 0..10 * REQUESTS {
-            window.answered(window.request_bytes(true), time(window.bytes()));
+            window.answered(window.request_bytes(), time(window.bytes()));
         }
         window.bytes()
     }
@@ -81,7 +81,7 @@ mod tests {
         let mut window = Window::new();
         for _ in 0..20 {
             window.failed(window.bytes());
-            window.answered(window.request_bytes(true), Duration::from_secs(1));
+            window.answered(window.request_bytes(), Duration::from_secs(1));
         }
         assert_eq!(window.bytes(), USUAL_BYTES);
     }

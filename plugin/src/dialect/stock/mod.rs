@@ -65,7 +65,7 @@ impl Dialect for Stock {
     }
 
     async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-        older::check(call, terms)?;
+        older::check("stock", terms)?;
         if call.config.keep_alive.0 {
             call.log(Severity::Warning, SLEEPS);
         }

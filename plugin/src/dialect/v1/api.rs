@@ -1,9 +1,9 @@
 //! The 0.1 bridge's requests and replies.
 
 use async_trait::async_trait;
+use bridge_wire::PREFIX_V1;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
-use bridge_wire::{BRIDGE_HEADER, PREFIX_V1};
 use futures_lite::{StreamExt, stream};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -98,7 +98,7 @@ impl V1 {
         link::persist(call, limit, async || {
             let request = self.request(call, Method::Get, "/health", &[], None);
             let response = older::send(call, request, error).await?;
-            let is_ours = response.header(BRIDGE_HEADER).is_some();
+            let is_ours = link::is_ours(&response)?;
             Ok(Health { version: older::read::<Body>(response).await?.bridge_version, is_ours })
         })
         .await

@@ -4,7 +4,6 @@
 use async_trait::async_trait;
 use bridge_wire::command::Start;
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::capability;
 
 use super::api::V1;
 use crate::call::Call;
@@ -34,8 +33,7 @@ async fn resolve(call: &Call<'_>, lease: &Lease) -> Result<(&'static dyn Dialect
     };
     match health(V1::EVERMORE).await {
         Ok(health) if health.is_ours => {
-            let found = Native.find(call, &lease.id).await?;
-            let found = if found.can(capability::HOLDERS) { found.held_by(NO_RUN) } else { found };
+            let found = Native.find(call, &lease.id).await?.held_by(NO_RUN);
             let remote_cwd = lease.remote_cwd.clone().or(found.remote_cwd);
             Ok((&Native, Lease { bridge: found.bridge, remote_cwd, ..lease.clone() }))
         }

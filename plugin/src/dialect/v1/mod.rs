@@ -91,7 +91,7 @@ impl Dialect for V1 {
     }
 
     async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-        older::check(call, terms)?;
+        older::check("0.1", terms)?;
         let id = self.start_sandbox(call, terms).await?;
         let grant = older::take_up(call, self, id, terms, |marker| self.bridge(marker)).await?;
         self.restore_sleep(call, &grant.lease).await;
