@@ -87,10 +87,11 @@ async fn copy_of(call: &Call<'_>, source: &Record) -> Result<Lease> {
 }
 
 fn announce(call: &Call, lease: &Lease, record: &Record, kept_in: &LeaseId) {
+    let longest = record.bridge.limits.max_sleep_ms;
     let message = format!(
-        "the host did not fetch all the work of {}. It is kept for {} days: {}",
+        "the host did not fetch all the work of {}. It is kept{}: {}",
         lease.run_in_words(call.scope.issue_id.as_deref()),
-        record.bridge.limits.max_sleep_ms / DAY_MS,
+        longest.map(|ms| format!(" for {} days", ms / DAY_MS)).unwrap_or_default(),
         how_to_fetch(call, kept_in)
     );
     call.log(Severity::Warning, &message);

@@ -78,8 +78,11 @@ impl Record {
         let lifetime_ends = self.limits.max_lifetime_ms.map(after_creation);
         let too_slow = starting.then(|| after_creation(start_limit_ms));
         let unwanted = starting.then_some(self.last_heard_at + UNWANTED_START_MS);
-        let slept_out =
-            self.sleep.asleep_since().map(|at| at.saturating_add(self.limits.max_sleep_ms));
+        let slept_out = self
+            .sleep
+            .asleep_since()
+            .zip(self.limits.max_sleep_ms)
+            .map(|(at, ms)| at.saturating_add(ms));
         let unsaved_since = self.sleep.failures.map(|it| it.first_at.max(self.last_active_at));
         let unsaved = unsaved_since.map(|at| at.saturating_add(self.limits.max_idle_ms));
         let spent =

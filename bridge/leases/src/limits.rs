@@ -56,8 +56,8 @@ pub(crate) fn limits(variables: &Variables, longest_sleep_ms: u64) -> Result<Lim
     };
     let [leases, idle, hold, lifetime, sleepers, sleep, daily_cost, _] = VARIABLES;
     let usual = Limits::default();
-    let max_sleep_ms = time(sleep)?.unwrap_or(usual.max_sleep_ms);
-    if max_sleep_ms > longest_sleep_ms {
+    let max_sleep_ms = time(sleep)?.or(usual.max_sleep_ms);
+    if max_sleep_ms > Some(longest_sleep_ms) {
         let days = longest_sleep_ms / crate::usage::DAY_MS;
         return Err(refusal(
             sleep,

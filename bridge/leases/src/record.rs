@@ -1,7 +1,7 @@
 //! What is stored of one lease.
 
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::{Acquire, EndReason, Event, Isolation, Keeping, Limits, Owner};
+use bridge_wire::lease::{Acquire, EndReason, Event, Isolation, Keeping, Limits, Owner, Saving};
 use bridge_wire::snapshot::script_digest;
 use bridge_wire::spec::Spec;
 use bridge_wire::usage::dollars;
@@ -178,6 +178,8 @@ pub struct Terms {
     pub expires_at: Option<u64>,
     #[serde(default)]
     pub sleeps: bool,
+    #[serde(default)]
+    pub saving: Saving,
     /// The workspace as it was asked for, which an unisolated sandbox moves into its own folder.
     #[serde(default)]
     pub asked_cwd: Option<String>,
@@ -185,10 +187,20 @@ pub struct Terms {
 
 impl Terms {
     pub fn of(acquire: &Acquire, remote_cwd: String) -> Self {
-        let Keeping { keep_alive, sleep_after_ms, expires_at, sleeps, .. } = acquire.keeping;
+        let Keeping { keep_alive, sleep_after_ms, expires_at, sleeps, saving, .. } =
+            acquire.keeping;
         let owner = acquire.owner.clone();
         let asked_cwd = Some(acquire.cwd.clone());
-        Self { owner, remote_cwd, keep_alive, sleep_after_ms, expires_at, sleeps, asked_cwd }
+        Self {
+            owner,
+            remote_cwd,
+            keep_alive,
+            sleep_after_ms,
+            expires_at,
+            sleeps,
+            saving,
+            asked_cwd,
+        }
     }
 
     /// A fork has its own owner and expiry, and otherwise idles as its source does.

@@ -36,6 +36,7 @@ impl Ledger {
             holders: holders.collect(),
             state,
             sleeps: lease.terms.sleeps,
+            saving: lease.terms.saving,
             unfetched_by: lease.unfetched_by.filter(|_| lease.is_open()),
             end_reason: lease.end_reason,
             end_cause: lease.end_cause.clone(),

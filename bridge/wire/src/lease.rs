@@ -46,8 +46,9 @@ pub struct Limits {
     pub max_lifetime_ms: Option<u64>,
     /// How many leases may be asleep at once.
     pub max_sleepers: u32,
-    /// How long a lease may sleep before it ends.
-    pub max_sleep_ms: u64,
+    /// How long a lease may sleep before it ends. Without this, sleepers never expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_sleep_ms: Option<u64>,
     /// Once a day's sandboxes have cost this much, no more start until the next day, in UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_daily_nano_usd: Option<u64>,
@@ -61,7 +62,7 @@ impl Default for Limits {
             hold_ms: 15 * 60_000,
             max_lifetime_ms: None,
             max_sleepers: 500,
-            max_sleep_ms: 14 * 24 * 3_600_000,
+            max_sleep_ms: Some(14 * 24 * 3_600_000),
             max_daily_nano_usd: None,
         }
     }
@@ -124,10 +125,25 @@ pub struct Keeping {
     /// Once idle for `sleep_after_ms` it sleeps rather than ends, held or not.
     #[serde(default)]
     pub sleeps: bool,
+    #[serde(default)]
+    pub saving: Saving,
     /// A hard end; one in the past is refused.
     pub expires_at: Option<u64>,
     /// The most that this run may cost.
     pub budget_nano_usd: Option<u64>,
+}
+
+/// Whether a lease sleeps, with its files, where it would otherwise end without its owner asking.
+/// A hard expiry ends it whatever this says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Saving {
+    /// It holds nobody's work.
+    Never,
+    /// Plain idling ends it, and nothing else does.
+    UnlessIdle,
+    #[default]
+    Always,
 }
 
 /// The body of `POST …/resume`.
@@ -218,6 +234,7 @@ pub struct Lease {
     pub state: LeaseState,
     /// Whether it sleeps when it is idle.
     pub sleeps: bool,
+    pub saving: Saving,
     /// The holder whose agent has worked here, until a client says that the work has been fetched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfetched_by: Option<u64>,

@@ -80,7 +80,7 @@ pub async fn scenario(world: &Rc<World>) {
     }
     // Every sleeper expires, the forks that nobody heard of too.
     _ = call(world, &config, async |it| snapshots::delete(it, "kept").await).await;
-    sleep(LIMITS.max_sleep_ms + LIMITS.hold_ms).await;
+    sleep(LIMITS.max_sleep_ms.unwrap() + LIMITS.hold_ms).await;
     let (slots, kept) = (world.bridge.slots.borrow().len(), world.storage.kept.borrow().len());
     let setups = usize::from(world.setups.get() > 0);
     assert_eq!((slots, kept), (setups, setups), "a slot or saved files were left behind");

@@ -26,7 +26,7 @@ pub const LIMITS: Limits = Limits {
     hold_ms: 900_000,
     max_lifetime_ms: None,
     max_sleepers: 20,
-    max_sleep_ms: 4 * 3_600_000,
+    max_sleep_ms: Some(4 * 3_600_000),
     max_daily_nano_usd: None,
 };
 

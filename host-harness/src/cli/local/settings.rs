@@ -47,7 +47,7 @@ impl Settings {
             hold_ms: self.lease_hold.unwrap_or(usual.hold_ms),
             max_lifetime_ms: self.max_lifetime,
             max_sleepers: self.max_sleepers,
-            max_sleep_ms: self.max_sleep.unwrap_or(usual.max_sleep_ms),
+            max_sleep_ms: self.max_sleep.or(usual.max_sleep_ms),
             max_daily_nano_usd: self.max_daily_cost_usd,
         };
         (limits, self.prices.unwrap_or_default())

@@ -41,6 +41,7 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
             keep_alive: config.keep_alive.0,
             sleep_after_ms: config.sleep_after.millis(),
             sleeps: terms.order.sleeps,
+            saving: wire::Saving::Always,
             expires_at: terms.expires_at,
             budget_nano_usd: terms.order.budget_nano_usd,
         },
