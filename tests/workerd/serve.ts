@@ -35,6 +35,9 @@
 //   POST /slow-snapshot?ms=N       as /slow-start, for the making of a snapshot
 //   POST /fail-snapshot?times=N    the next N calls of snapshotContainer() fail
 //   POST /lose-snapshots           no snapshot that has been made so far can be restored
+//   POST /add-snapshots?from=DIR&image=NAME
+//                                  each folder in DIR becomes a snapshot of that image, with the
+//                                  folder's name for its id. It does not work with `--image`
 //   POST /internet?port=N          whatever the Worker fetches for a sandbox with an allow-list goes
 //                                  to that port on loopback, as plain HTTP with its own Host and
 //                                  with X-Forwarded-Proto. Until then it gets a 502
@@ -130,7 +133,7 @@ async function serve(): Promise<void> {
     const given = Object.entries(process.env).filter(([name]) => VARIABLE_NAMES.includes(name));
     await workerd.deploy(Object.fromEntries(given));
     const controlPort = await listenOnLoopback(
-      jsonServer<Variables>((call) => control(engine, workerd, internet, call)),
+      jsonServer<Variables>((call) => control(engine, workerd, internet, folder, call)),
     );
     console.log(
       `listening on http://127.0.0.1:${workerd.port}\ncontrol on http://127.0.0.1:${controlPort}`,

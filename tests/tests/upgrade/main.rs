@@ -2,4 +2,10 @@
 
 mod fixtures;
 mod metadata;
+mod person;
 mod records;
+mod running;
+mod shelves;
+mod sleepers;
+mod streams;
+mod upgraded;

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::fixtures;
 
-fn stored(name: &str) -> Value {
-    fixtures::json(&format!("metadata/{name}.json"))
+fn stored(release: &str, name: &str) -> Value {
+    fixtures::json(&format!("{release}/metadata/{name}.json"))
 }
 
 fn worker_for(bridge: &Bridge) -> Worker {
@@ -46,20 +46,20 @@ fn a_released_lease_on_our_bridge_is_used_and_ended() {
     let Some(process) = Bridge::start(Kind::Isolated, &[]) else { return };
     let (bridge, worker) = (Client::of(&process), &mut worker_for(&process));
 
-    let once = stored("native");
+    let once = stored("236a8cc", "native");
     let sandbox = native_sandbox(&bridge, &once);
     let read = worker.call("environmentExecute", Worker::script(&once, "cat note"));
     assert_eq!(read["stdout"], "kept\n");
     assert_eq!(worker.call("environmentReleaseLease", Worker::naming(&once))["state"], "destroyed");
     assert_eq!(bridge.show(&sandbox)["endReason"], "destroyed");
 
-    let reusable = stored("native-resumed");
+    let reusable = stored("236a8cc", "native-resumed");
     let sandbox = native_sandbox(&bridge, &reusable);
     is_reused(worker, &reusable);
     worker.call("environmentDestroyLease", Worker::naming(&reusable));
     assert_eq!(bridge.show(&sandbox)["endReason"], "destroyed");
 
-    let inherited = stored("plugin-0.1");
+    let inherited = stored("236a8cc", "plugin-0.1");
     let settings = json!({ "environmentId": "old", "runId": "run", "reuseLease": true });
     bridge.v1().once("POST /leases/acquire", &settings).ok();
     bridge.sh(&bridge.show(&json!({ "id": inherited["providerLeaseId"] })), "echo kept > note");
@@ -68,13 +68,18 @@ fn a_released_lease_on_our_bridge_is_used_and_ended() {
 
 #[test]
 fn a_released_lease_on_an_older_bridge_finds_its_marker() {
+    finds_its_marker("236a8cc");
+    finds_its_marker("07f904c");
+}
+
+fn finds_its_marker(release: &str) {
     for (name, kind, brand) in [
         ("v1-evermore", Kind::V1, "evermore"),
         ("v1-paperclip", Kind::V1, "paperclip"),
         ("stock", Kind::Stock, ""),
     ] {
         let Some(bridge) = Bridge::start(kind, &[("BRIDGE_BRAND", brand)]) else { return };
-        let lease = stored(name);
+        let lease = stored(release, name);
         let (id, marker) = (&lease["providerLeaseId"], &lease["metadata"]["bridgeLease"]["marker"]);
         // What that release's wrapper left on the sandbox's disk, and a note.
         let script = format!(

@@ -1,18 +1,18 @@
-//! A bridge that starts on the records of a release. Their sandboxes are gone, as after a restart
+//! A bridge that starts on the records of 236a8cc. Their sandboxes are gone, as after a restart
 //! of the machine.
 
 use std::fs;
 use std::net::TcpListener;
 
 use bridge_wire::PREFIX;
-use end_to_end::raw::{self, Client, each, number, pick, terms, text};
-use end_to_end::{Bridge, Cli, Kind, eventually, is_alive, root};
+use end_to_end::raw::{Client, each, number, pick, terms, text};
+use end_to_end::{Bridge, Cli, Kind, eventually, is_alive};
 use serde_json::{Value, json};
 
-use crate::fixtures::Fresh;
+use crate::fixtures::{self, Fresh};
 
 /// What no end of a lease changes.
-const LASTING: &str = "id generation turn owner remoteCwd reusable keepAlive createdAt expiresAt";
+const LASTING: &str = "id generation owner remoteCwd reusable keepAlive createdAt expiresAt";
 
 fn opens_whole(bridge: &Client, fixture: &Fresh) {
     let then = fixture.json("listed.json")["leases"].take();
@@ -49,8 +49,9 @@ fn opens_whole(bridge: &Client, fixture: &Fresh) {
 
 #[test]
 fn the_local_bridge_opens_a_released_state_folder() {
-    let (mut bridge, fixture) = (Bridge::plain(), Fresh::of("local"));
-    bridge.restart_after(|folder| fixture.copy("state", folder));
+    let mut bridge = Bridge::plain();
+    let fixture = Fresh::of("236a8cc/local");
+    bridge.restart_after(|folder| fixture.restore_state(folder));
     opens_whole(&Client::of(&bridge), &fixture);
     assert_eq!(fs::read_dir(bridge.folder().join("sandboxes")).unwrap().count(), 3);
     assert!(!bridge.folder().join("set-aside").exists());
@@ -59,21 +60,17 @@ fn the_local_bridge_opens_a_released_state_folder() {
 #[test]
 fn the_template_opens_released_durable_objects() {
     let Some(mut bridge) = Bridge::start(Kind::Workerd, &[]) else { return };
-    let writer = root().join("tests/workerd/worker/storage.ts");
-    bridge.play(&format!("/redeploy?worker={}", writer.display()));
-    let fixture = Fresh::of("cloudflare");
-    for (path, contents) in fixture.json("objects.json").as_object().unwrap() {
-        raw::request(&bridge.url, &format!("PUT {path}"), None, contents.to_string().into()).ok();
-    }
-    bridge.restart();
+    let fixture = Fresh::of("236a8cc/cloudflare");
+    fixtures::deploy_over(&mut bridge, &fixture.json("objects.json"));
     opens_whole(&Client::of(&bridge), &fixture);
 }
 
 #[test]
 fn the_background_bridge_comes_back_at_a_released_address_with_its_token() {
-    let (cli, fixture) = (Cli::default(), Fresh::of("local"));
+    let cli = Cli::default();
+    let fixture = Fresh::of("236a8cc/local");
     let folder = cli.path("state");
-    fixture.copy("state", &folder);
+    fixture.restore_state(&folder);
     // The fixture's own port may be anybody's on this machine.
     let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let mut address = fixture.json("state/background.json");

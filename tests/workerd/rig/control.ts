@@ -1,6 +1,9 @@
 // The control port, through which tests play faults. ../serve.ts lists its routes.
 
+import { execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
 import { constants } from "node:os";
+import { join } from "node:path";
 
 import type { Engine } from "./engine.ts";
 import type { Internet } from "./internet.ts";
@@ -13,6 +16,7 @@ export async function control(
   engine: Engine,
   workerd: Workerd,
   internet: Internet,
+  folder: string,
   call: Call<Variables>,
 ): Promise<unknown> {
   const { method, url, body } = call;
@@ -40,6 +44,14 @@ export async function control(
     engine.snapshotDelay.set(count("ms"));
   } else if (route === "POST /lose-snapshots") {
     for (const id of engine.snapshots.keys()) engine.snapshots.set(id, null);
+  } else if (route === "POST /add-snapshots") {
+    const from = url.searchParams.get("from");
+    const image = url.searchParams.get("image");
+    if (!from || !image) throw new Error(`${route} needs ?from=DIR&image=NAME`);
+    for (const id of readdirSync(from)) {
+      execFileSync("cp", ["-a", join(from, id), folder]);
+      engine.snapshots.set(id, image);
+    }
   } else if (route === "GET /snapshots") {
     return { asked: engine.snapshotsAsked, made: engine.snapshots.size };
   } else if (route === "POST /internet") {
