@@ -46,6 +46,33 @@ fn a_fork_and_a_lease_from_a_snapshot_have_every_file_and_outlast_their_sources(
 }
 
 #[test]
+fn a_copy_of_a_folder_keeps_extended_attributes_and_access_control_lists() {
+    let Some(mut rig) = Rig::new(Backend::Bubblewrap) else { return };
+    rig.become_ordinary();
+    rig.start(&[]);
+    let python = |code: &str| format!("cd; python3 -c 'import os, struct\n{code}'");
+    let source = rig.lease("a", json!({}));
+    source.sh(&python(
+        r#"os.mkdir("folder"); open("folder/plain", "w"); open("file", "w")
+entries = [(1, 0, -1), (2, 4, os.getuid()), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *it) for it in entries)
+os.setxattr("folder", "system.posix_acl_default", acl)
+os.setxattr("folder", "user.empty", b"")
+os.setxattr("file", "user.bytes", bytes(range(256)))
+os.setxattr("file", "system.posix_acl_access", acl)"#,
+    ));
+    rig.snapshot("a", "base").ok();
+    let copies = [rig.fork("a", "b"), rig.lease("c", json!({ "snapshot": "base" }))];
+    let describe = python(
+        r#"for path in "folder", "folder/plain", "file":
+    print(os.stat(path).st_mode); os.chmod(path, 0o740)
+    print([(name, os.getxattr(path, name)) for name in sorted(os.listxattr(path))])"#,
+    );
+    let expected = source.sh(&describe);
+    copies.iter().for_each(|copy| assert_eq!(copy.sh(&describe), expected));
+}
+
+#[test]
 fn a_deep_tree_is_forked_while_its_sandbox_swaps_folders_for_links() {
     let Some(mut rig) = Rig::new(Backend::Bubblewrap) else { return };
     let outside = rig.folder("outside");

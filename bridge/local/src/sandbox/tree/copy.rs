@@ -1,4 +1,4 @@
-//! Copies a tree on every core, by descriptors, while its sandbox may be changing it.
+//! Copies a tree on every core, by descriptors, so that it is safe even if something changes the tree.
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
@@ -82,7 +82,8 @@ impl Copier<'_> {
         self.go_on()?;
         let is_plain = matches!(listed, FileType::RegularFile | FileType::Directory);
         let Some(from) = access::open(&folder.from, name, is_plain)? else { return Ok(()) };
-        let (found, to) = (access::metadata(&from)?, &folder.to);
+        let found = access::metadata(&from)?;
+        let to = &folder.to;
         let set_times =
             || sys::utimensat(to, name, &file::times(&found), AtFlags::SYMLINK_NOFOLLOW);
         match FileType::from_raw_mode(found.mode()) {
@@ -98,7 +99,7 @@ impl Copier<'_> {
                 if let Some(copy) = self.make_or_link(to, name, &found, create)?.map(File::from) {
                     let bytes = file::copy_content(&from, &copy, &found, || self.go_on())?;
                     self.bytes.fetch_add(bytes, Relaxed);
-                    file::finish(&copy, &found)?;
+                    file::finish(&from, &copy, &found)?;
                 }
             }
             FileType::Symlink => {
@@ -132,7 +133,8 @@ impl Copier<'_> {
         if let Some(first) = linked.get(&identity) {
             return sys::linkat(&self.links, first, to, name, AtFlags::empty()).map(|()| None);
         }
-        let (made, number) = (make()?, linked.len().to_string());
+        let made = make()?;
+        let number = linked.len().to_string();
         sys::linkat(to, name, &self.links, &number, AtFlags::empty())?;
         linked.insert(identity, number);
         Ok(Some(made))
@@ -159,12 +161,13 @@ impl Copier<'_> {
 }
 
 fn leave(folder: Arc<Folder>) -> io::Result<()> {
-    Arc::into_inner(folder).map_or(Ok(()), |last| file::finish(&last.to, &last.found))
+    Arc::into_inner(folder).map_or(Ok(()), |last| file::finish(&last.from, &last.to, &last.found))
 }
 
 fn list(folder: &File) -> io::Result<Vec<(CString, FileType)>> {
     let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-    let (mut reader, mut entries) = (RawDir::new(folder, &mut buffer), Vec::new());
+    let mut reader = RawDir::new(folder, &mut buffer);
+    let mut entries = Vec::new();
     while let Some(entry) = reader.next() {
         let entry = match entry {
             // The folder has just been removed.

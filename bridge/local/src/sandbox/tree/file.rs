@@ -28,7 +28,8 @@ pub fn copy_content(
     if found.blocks() * 512 >= found.len() {
         return copy(from, to, found.len());
     }
-    let (mut end, mut copied) = (0, 0);
+    let mut end = 0;
+    let mut copied = 0;
     while end < found.len() {
         let data = seek(from, SeekFrom::Data(end));
         let start;
@@ -51,14 +52,16 @@ pub fn times(found: &Metadata) -> Timestamps {
     }
 }
 
-/// Gives a finished file or folder its owner, mode and times.
-pub fn finish(copy: &File, found: &Metadata) -> io::Result<()> {
+/// Gives a finished file or folder its owner, attributes, mode and times. The owner comes first,
+/// since a change of it clears capabilities and the set-user-ID bit.
+pub fn finish(from: &File, copy: &File, found: &Metadata) -> io::Result<()> {
     static OURS: std::sync::LazyLock<(u32, u32)> =
         std::sync::LazyLock::new(|| (geteuid().as_raw(), getegid().as_raw()));
     if (found.uid(), found.gid()) != *OURS {
         // Only root may give a file away, and only root's sandboxes have other users' files.
         let _ = std::os::unix::fs::fchown(copy, Some(found.uid()), Some(found.gid()));
     }
+    super::attributes::copy(from, copy)?;
     fchmod(copy, Mode::from_raw_mode(found.mode()))?;
     Ok(futimens(copy, &times(found))?)
 }
