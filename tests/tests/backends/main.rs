@@ -7,6 +7,7 @@ mod client;
 mod containers;
 mod copies;
 mod endings;
+mod instants;
 mod limits;
 mod machine;
 mod mounts;

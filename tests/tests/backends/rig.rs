@@ -218,6 +218,12 @@ pub fn parent_of(pid: Pid) -> Pid {
     parent.filter(|parent| !parent.is_init()).unwrap()
 }
 
+/// Whether a signal has stopped the process that [`Client::leave_a_daemon`] left.
+pub fn is_stopped(daemon: &str) -> bool {
+    let pid = processes(|line| line == format!("sleep\0{daemon}\0"))[0];
+    status_field(pid, "State:").contains("stopped")
+}
+
 /// The runner above the process that [`Client::leave_a_daemon`] left.
 pub fn runner_above(daemon: &str) -> Pid {
     let mut pid = processes(|line| line == format!("sleep\0{daemon}\0"))[0];

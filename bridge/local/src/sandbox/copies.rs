@@ -18,6 +18,7 @@ use bridge_wire::ids::Generation;
 use super::docker::engine::Engine;
 use super::docker::files;
 use super::folder::ROOT;
+use super::pause::Pauser;
 use super::plan::Plan;
 use super::refusal::{lost, not_saved};
 use super::tree::copy::copy_tree;
@@ -29,6 +30,7 @@ const DRAFT: &str = "draft";
 
 pub struct Copies {
     folder: PathBuf,
+    pauser: Pauser,
     work: Mutex<HashMap<Generation, Weak<Work>>>,
 }
 
@@ -40,8 +42,8 @@ struct Work {
 }
 
 impl Copies {
-    pub fn new(state_dir: &Path) -> Self {
-        Self { folder: state_dir.join(COPIES), work: Mutex::default() }
+    pub fn new(state_dir: &Path, pauser: Pauser) -> Self {
+        Self { folder: state_dir.join(COPIES), pauser, work: Mutex::default() }
     }
 
     pub fn folder(&self, key: &Generation) -> PathBuf {
@@ -70,13 +72,17 @@ impl Copies {
         key: &Generation,
         durable: bool,
     ) -> Result<Option<u64>, ErrorBody> {
-        let (work, source, copy) = (self.work(key), source.to_owned(), self.folder(key));
+        let work = self.work(key);
+        let source = source.to_owned();
+        let copy = self.folder(key);
+        let pauser = self.pauser.clone();
         let task = tokio::spawn(async move {
             let _turn = work.turn.lock().await;
             let draft = copy.with_extension(DRAFT);
             let made = async {
                 leftovers::remove(&draft).await.map_err(not_saved)?;
-                let bytes = fill(&source, &draft, &work).await?;
+                let filled = pauser.during(&source, fill(&source, &draft, &work));
+                let bytes = filled.await.map_err(not_saved)??;
                 publish(&draft, &copy, durable, &work).await.map_err(not_saved)?;
                 Ok(bytes)
             };
@@ -89,7 +95,8 @@ impl Copies {
 
     /// Gives up any copy that is under way, and removes any that is made.
     pub async fn remove(&self, key: &Generation) -> io::Result<()> {
-        let (work, copy) = (self.work(key), self.folder(key));
+        let work = self.work(key);
+        let copy = self.folder(key);
         work.given_up.store(true, Relaxed);
         let _turn = work.turn.lock().await;
         leftovers::remove(&copy.with_extension(DRAFT)).await?;
@@ -118,7 +125,9 @@ async fn fill(source: &Path, draft: &Path, work: &Arc<Work>) -> Result<Option<u6
     make_folder(draft).map_err(not_saved)?;
     let bytes = async {
         if source.join(ROOT).exists() {
-            let (opened, draft, work) = (opened.clone(), draft.to_owned(), work.clone());
+            let opened = opened.clone();
+            let draft = draft.to_owned();
+            let work = work.clone();
             let copy = aside(move || copy_tree(&opened, ROOT, &draft, &work.given_up));
             return copy.await.map(Some).map_err(not_saved);
         }
@@ -152,7 +161,8 @@ async fn publish(draft: &Path, copy: &Path, durable: bool, work: &Work) -> io::R
 
 /// Waits until the files of a sandbox or a copy would outlast a power cut.
 pub async fn make_durable(folder: &Path) -> io::Result<()> {
-    let (opened, has_root) = (File::open(folder)?, folder.join(ROOT).exists());
+    let opened = File::open(folder)?;
+    let has_root = folder.join(ROOT).exists();
     let sync = move || {
         if !has_root {
             // Only root could open the engine's folder, to sync that disk alone.

@@ -16,6 +16,7 @@ use super::bubblewrap::system::is_system;
 use super::copies::Copies;
 use super::docker::{engine, image};
 use super::mounts::{MountRules, View};
+use super::pause::Pauser;
 use super::plan::{Container, Plan, ResourceLimits};
 use super::refusal::unsupported;
 use super::{cgroup, pasta, programs};
@@ -61,15 +62,17 @@ impl Launcher {
             checked.map_err(|error| StartError::AllowedImage(error.message))?;
         }
         let hidden = options.sandboxes.hidden.iter().cloned().chain([state_dir.into()]).collect();
+        let program = program.canonicalize().map_err(StartError::Runner)?;
+        let pauser = Pauser { program: program.clone(), leading: leading.into() };
         Ok(Self {
-            program: program.canonicalize().map_err(StartError::Runner)?,
+            program,
             leading: leading.into(),
             bubblewrap,
             tied: options.lifetime == Lifetime::Process,
             options: options.sandboxes.clone(),
             state_dir: state_dir.into(),
             mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,
-            copies: Copies::new(state_dir),
+            copies: Copies::new(state_dir, pauser),
         })
     }
 

@@ -17,6 +17,7 @@ mod layout;
 mod leftovers;
 mod mounts;
 mod pasta;
+mod pause;
 mod plan;
 mod programs;
 mod refusal;

@@ -1,6 +1,7 @@
 //! This process's descendants. It adopts orphans, so `setsid` and double forks hide none of them.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -8,45 +9,69 @@ use rustix::process::{self as sys, Pid, PidfdFlags, Signal, WaitOptions};
 
 /// A process, told apart by its start time from a later one with the same number.
 #[derive(Clone, Copy)]
-struct Process {
-    pid: Pid,
-    started: u64,
+pub struct Process {
+    pub pid: Pid,
+    pub started: u64,
+    parent: i32,
     /// Its CPU time, and that of the children that it has reaped.
     ticks: u64,
 }
 
-/// A process and its parent's number.
-fn inspect(pid: Pid) -> Option<(Process, i32)> {
-    let stat = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
-    // The name before these fields may hold any bytes, brackets among them.
+impl Process {
+    /// Says whether the signal was sent.
+    pub fn signal(&self, signal: Signal) -> bool {
+        let Ok(pidfd) = sys::pidfd_open(self.pid, PidfdFlags::empty()) else { return false };
+        inspect(self.pid).is_some_and(|now| now.started == self.started)
+            && sys::pidfd_send_signal(&pidfd, signal).is_ok()
+    }
+
+    /// The state of each of its threads, as the letter that `ps` shows.
+    pub fn states(&self) -> impl Iterator<Item = char> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid.as_raw_pid()));
+        let threads = threads.into_iter().flatten().flatten();
+        threads.filter_map(|thread| read_stat(thread.path().join("stat"))?.chars().next())
+    }
+}
+
+/// The fields after the name, which may hold any bytes, brackets among them.
+fn read_stat(path: impl AsRef<Path>) -> Option<String> {
+    let stat = std::fs::read(path).ok()?;
     let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+    Some(str::from_utf8(after_name).ok()?.trim_start().into())
+}
+
+fn inspect(pid: Pid) -> Option<Process> {
+    let stat = read_stat(format!("/proc/{}/stat", pid.as_raw_pid()))?;
+    let mut fields = stat.split_ascii_whitespace();
     let parent = fields.nth(1)?.parse().ok()?;
     let times = fields.by_ref().skip(9).take(4);
     let ticks = times.map(|time| time.parse::<u64>().ok()).sum::<Option<u64>>()?;
-    Some((Process { pid, started: fields.nth(4)?.parse().ok()?, ticks }, parent))
+    Some(Process { pid, started: fields.nth(4)?.parse().ok()?, parent, ticks })
+}
+
+/// The children of `root`, then theirs, and so on, except the `spared` and their descendants.
+pub fn levels(root: Pid, spared: impl Fn(Pid) -> bool) -> Vec<Vec<Process>> {
+    let mut children = HashMap::<i32, Vec<Process>>::new();
+    let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = names.filter_map(|name| Pid::from_raw(name.file_name().to_str()?.parse().ok()?));
+    for process in pids.filter_map(inspect).filter(|process| !spared(process.pid)) {
+        children.entry(process.parent).or_default().push(process);
+    }
+    let levels = std::iter::successors(children.remove(&root.as_raw_pid()), |parents| {
+        let below = parents.iter().filter_map(|parent| children.remove(&parent.pid.as_raw_pid()));
+        Some(below.flatten().collect::<Vec<_>>()).filter(|level| !level.is_empty())
+    });
+    levels.collect()
 }
 
 /// Parents come before their children.
 fn descendants(spared: impl Fn(Pid) -> bool) -> Vec<Process> {
-    let mut children = HashMap::<i32, Vec<Process>>::new();
-    let names = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = names.filter_map(|name| Pid::from_raw(name.file_name().to_str()?.parse().ok()?));
-    for (process, parent) in pids.filter_map(inspect).filter(|(process, _)| !spared(process.pid)) {
-        children.entry(parent).or_default().push(process);
-    }
-    let mut found = children.remove(&sys::getpid().as_raw_pid()).unwrap_or_default();
-    let mut next = 0;
-    while let Some(&parent) = found.get(next) {
-        found.extend(children.remove(&parent.pid.as_raw_pid()).unwrap_or_default());
-        next += 1;
-    }
-    found
+    levels(sys::getpid(), spared).concat()
 }
 
 /// The CPU time of this process and of every descendant that it has had, in clock ticks.
 pub(super) fn cpu_ticks() -> u64 {
-    let own = inspect(sys::getpid()).map(|(process, _)| process);
+    let own = inspect(sys::getpid());
     descendants(|_| false).into_iter().chain(own).map(|process| process.ticks).sum()
 }
 
@@ -73,12 +98,7 @@ pub(super) fn kill_around(parent: Option<Pid>, spared: impl Fn(Pid) -> bool) -> 
 
 fn signal_each(signals: &[Signal], found: &[Process]) -> bool {
     for process in found {
-        let Ok(pidfd) = sys::pidfd_open(process.pid, PidfdFlags::empty()) else { continue };
-        if inspect(process.pid).is_some_and(|(now, _)| now.started == process.started) {
-            for signal in signals {
-                let _ = sys::pidfd_send_signal(&pidfd, *signal);
-            }
-        }
+        signals.iter().for_each(|signal| _ = process.signal(*signal));
     }
     !found.is_empty()
 }

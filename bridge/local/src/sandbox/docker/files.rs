@@ -74,8 +74,8 @@ async fn commit(
         container: Some(name.into()),
         repo: Some(REPOSITORY.into()),
         tag: Some(new_name.into()),
-        // The engine makes a broken layer of a file whose size changes as it is read.
-        pause: true,
+        // It has stopped, or is paused already.
+        pause: false,
         ..Default::default()
     };
     engine.patient().commit_container(options, ContainerConfig::default()).await.map_err(failed)?;
@@ -89,7 +89,8 @@ pub async fn container(
     plan: &Plan,
     mut body: ContainerCreateBody,
 ) -> Result<String, ErrorBody> {
-    let (name, seed) = (&plan.name, folder.join(SEED));
+    let name = &plan.name;
+    let seed = folder.join(SEED);
     let create = |body| async move {
         let options = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
         engine.api.create_container(Some(options), body).await.map(|created| created.id)

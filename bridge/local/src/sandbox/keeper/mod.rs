@@ -37,17 +37,20 @@ use super::expiry::{ExpiryFile, Report, now_ms};
 use super::plan::Plan;
 use super::{fate, leftovers};
 
-/// Runs a keeper or a runner with these arguments, which don't include the program's name. Call it
+/// Runs a keeper, a pauser or a runner with these arguments, which don't include the program's name. Call it
 /// first thing, while the process has one thread.
 pub fn runner_main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let args: Vec<_> = args.into_iter().collect();
-    let (folder, rest) = match &args[..] {
-        [first, folder, rest @ ..] if first == "--keep" => (Path::new(folder), rest),
+    let ran = match &args[..] {
+        [first, folder, rest @ ..] if first == "--keep" => {
+            let tied = rest.first().is_some_and(|it| it == "--tied");
+            let program = rest.iter().skip_while(|it| *it != "--").skip(1).cloned().collect();
+            run(Path::new(folder), tied, program)
+        }
+        [first, folder] if first == "--pause" => super::pause::run(Path::new(folder)),
         _ => return bridge_runner::main(args),
     };
-    let tied = rest.first().is_some_and(|it| it == "--tied");
-    let program = rest.iter().skip_while(|it| *it != "--").skip(1).cloned().collect();
-    match run(folder, tied, program) {
+    match ran {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // `eprintln!` would panic once the bridge that reads this has gone.
