@@ -43,6 +43,23 @@ fn files_come_back_whole_after_a_sleep_and_after_a_kill_of_everything() {
 }
 
 #[test]
+fn before_a_sleep_a_daemon_and_a_detached_command_get_term_and_time_to_finish() {
+    on_each(|mut rig| {
+        rig.start(&[]);
+        let lease = rig.sleeper("a", json!({}));
+        // It needs longer than a cancel would give it.
+        let server = "trap 'sleep 3; echo $0 > /tmp/$0; exit' TERM; touch /tmp/$0; while :; do sleep 1; done";
+        let more = json!({ "detached": true, "env": { "SERVER": server } });
+        drop(lease.start("detached", r#"sh -c "$SERVER" detached"#, more.clone()));
+        lease.run(r#"(setsid sh -c "$SERVER" daemon > /dev/null 2>&1 &)"#, more);
+        lease.sh("until [ -e /tmp/daemon -a -e /tmp/detached ]; do sleep 0.1; done");
+        rig.sleep("a");
+        assert_eq!(lease.sh("cat /tmp/daemon /tmp/detached"), "daemon\ndetached\n");
+        rig.destroy("a");
+    });
+}
+
+#[test]
 fn a_wake_follows_no_link_that_a_sandbox_has_put_where_a_mount_goes() {
     let Some(mut rig) = Rig::new(Backend::Bubblewrap) else { return };
     let (shown, outside) = (rig.folder("shown"), rig.folder("outside"));

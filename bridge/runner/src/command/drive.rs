@@ -97,7 +97,7 @@ async fn run(
     loop {
         for control in command.inbox.take() {
             let order = match (control, &terminal) {
-                (Control::Cancel, _) => Some(Order::Cancel),
+                (Control::Cancel, _) => Some(command.inbox.cancel_order()),
                 (Control::Signal { signal }, _) => {
                     signal_number(&signal).map(|n| Order::Signal(n as u8))
                 }
@@ -142,7 +142,8 @@ async fn collect_tail(command: &Command, outputs: &mut Outputs, vacant: bool) {
         }
     };
     outputs.0.iter_mut().for_each(take_waiting);
-    let (until, mut budget) = (Instant::now() + LINGER, LINGER_BYTES);
+    let until = Instant::now() + LINGER;
+    let mut budget = LINGER_BYTES;
     while !vacant && outputs.is_open() && budget > 0 && Instant::now() < until {
         command.changed.notify_waiters();
         let Ok(read) = timeout_at(until, outputs.next(budget)).await else { break };
@@ -182,7 +183,7 @@ async fn wait_for_background(
 ) -> bool {
     loop {
         if inbox.take().contains(&Control::Cancel) {
-            let _ = supervisor.send(&Order::Cancel, None).await;
+            let _ = supervisor.send(&inbox.cancel_order(), None).await;
         }
         tokio::select! {
             report = supervisor.report() => return report.is_some(),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bridge_wire::command::{CommandStatus, Control, Start, Tool};
 use bridge_wire::ids::CommandId;
@@ -14,6 +14,7 @@ use super::starter::Starter;
 use super::widening::Widening;
 use crate::lock::lock;
 use crate::output::OutputLog;
+use crate::process::{GRACE, Order};
 use crate::stdin::StdinBuffer;
 
 /// How many of a command's latest control keys are remembered.
@@ -112,6 +113,7 @@ impl Command {
 pub struct Inbox {
     controls: Mutex<VecDeque<Control>>,
     keys: Mutex<VecDeque<u64>>,
+    grace: OnceLock<Duration>,
     pub(super) wake: Notify,
     /// Its supervisor, once it has one.
     pub supervisor: OnceLock<Pid>,
@@ -132,6 +134,16 @@ impl Inbox {
     pub fn send(&self, control: Control) {
         lock(&self.controls).push_back(control);
         self.wake.notify_one();
+    }
+
+    /// Cancels the command, whose processes have this long between TERM and KILL.
+    pub fn cancel(&self, grace: Duration) {
+        self.grace.get_or_init(|| grace);
+        self.send(Control::Cancel);
+    }
+
+    pub(super) fn cancel_order(&self) -> Order {
+        Order::Cancel(*self.grace.get().unwrap_or(&GRACE))
     }
 
     pub(super) fn take(&self) -> VecDeque<Control> {

@@ -4,6 +4,7 @@ use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -35,7 +36,8 @@ pub struct Job {
 pub enum Order {
     /// Comes with the command's stdin, stdout and stderr.
     Run(Job),
-    Cancel,
+    /// TERM for the whole tree, and KILL after this long.
+    Cancel(Duration),
     Signal(u8),
 }
 
@@ -46,7 +48,7 @@ impl Order {
                 [job.mode as u32, job.timeout_ms, job.argument_count, job.strings.len() as u32],
                 &job.strings[..],
             ),
-            Self::Cancel => ([4, 0, 0, 0], &[][..]),
+            Self::Cancel(grace) => ([4, grace.as_millis() as u32, 0, 0], &[][..]),
             Self::Signal(number) => ([5, u32::from(*number), 0, 0], &[][..]),
         };
         [head.map(u32::to_ne_bytes).as_flattened(), strings].concat()
@@ -62,7 +64,7 @@ impl Order {
             1 => Mode::Terminal,
             2 => Mode::Transfer,
             3 => Mode::Sftp,
-            4 => return Ok((Self::Cancel, fds)),
+            4 => return Ok((Self::Cancel(Duration::from_millis(number.into())), fds)),
             _ => return Ok((Self::Signal(number as u8), fds)),
         };
         let mut strings = vec![0; length as usize];

@@ -2,6 +2,7 @@
 
 mod cpu;
 pub mod handover;
+pub mod host_name;
 mod link;
 mod nursery;
 mod own;
@@ -17,3 +18,4 @@ pub use link::{Job, Mode, Order, Report};
 pub use own::{pollable, prepare, spawn_tied, take_secret};
 pub use pool::{Pool, Supervisor};
 pub use spawn::DEFAULT_PATH;
+pub use supervisor::GRACE;

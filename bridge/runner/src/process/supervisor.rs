@@ -13,12 +13,12 @@ use super::own::adopt_orphans;
 use super::signals::Signals;
 use super::{spawn, tree};
 
-/// The time between TERM and KILL.
-const GRACE: Duration = Duration::from_secs(2);
+/// The usual time between TERM and KILL.
+pub const GRACE: Duration = Duration::from_secs(2);
 /// How often KILL is repeated, for processes that were being born during the last round.
 const KILL_AGAIN: Duration = Duration::from_millis(50);
-/// When to stop holding the exit record for a process that KILL doesn't end.
-const GIVE_UP: Duration = Duration::from_secs(4);
+/// How long to hold the exit record for a process that KILL doesn't end.
+const GIVE_UP: Duration = Duration::from_secs(2);
 
 /// Serves the server's orders until it is gone, and then leaves nothing running.
 pub fn run(server: &UnixStream) -> io::Result<()> {
@@ -52,12 +52,14 @@ fn watch(
     main: Pid,
     deadline: Instant,
 ) -> io::Result<Report> {
-    let (mut status, mut reported, mut timed_out) = (None, false, false);
-    let mut ending: Option<Instant> = None;
+    let mut status = None;
+    let mut reported = false;
+    let mut timed_out = false;
+    let mut kill_at: Option<Instant> = None;
     loop {
-        let limit = match ending {
-            Some(since) if since.elapsed() > GIVE_UP => Some(GRACE),
-            Some(since) => Some(GRACE.saturating_sub(since.elapsed()).max(KILL_AGAIN)),
+        let limit = match kill_at {
+            Some(at) if at.elapsed() > GIVE_UP => Some(GRACE),
+            Some(at) => Some(at.saturating_duration_since(Instant::now()).max(KILL_AGAIN)),
             None => status.is_none().then(|| deadline.saturating_duration_since(Instant::now())),
         };
         let woken = signals.wait(Some((server.as_fd(), PollFlags::IN)), limit);
@@ -68,7 +70,7 @@ fn watch(
                 return Ok(report);
             }
             // A tree that is being ended is reported only once all of it has.
-            if !reported && ending.is_none_or(|since| since.elapsed() > GIVE_UP) {
+            if !reported && kill_at.is_none_or(|at| at.elapsed() > GIVE_UP) {
                 server.write_all(&report.encode())?;
                 reported = true;
             }
@@ -80,12 +82,17 @@ fn watch(
             unsafe { libc::killpg(main.as_raw_pid(), (*number).into()) };
         }
         let overdue = status.is_none() && Instant::now() >= deadline;
-        match ending {
-            None if overdue || matches!(order, Some(Order::Cancel)) => {
-                (timed_out, ending) = (overdue, Some(Instant::now()));
+        let grace = match order {
+            Some(Order::Cancel(grace)) => Some(grace),
+            _ => overdue.then_some(GRACE),
+        };
+        match (kill_at, grace) {
+            (None, Some(grace)) => {
+                timed_out = overdue;
+                kill_at = Some(Instant::now() + grace);
                 tree::signal(&[Signal::TERM, Signal::CONT], |_| false);
             }
-            Some(since) if since.elapsed() >= GRACE => _ = tree::signal(&[Signal::KILL], |_| false),
+            (Some(at), _) if Instant::now() >= at => _ = tree::signal(&[Signal::KILL], |_| false),
             _ => {}
         }
     }

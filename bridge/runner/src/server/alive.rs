@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use bridge_wire::command::Control;
 use bridge_wire::ids::CommandId;
 use bridge_wire::runner::Stop;
 use rustix::process::Signal;
@@ -16,8 +15,8 @@ use crate::command::Inbox;
 use crate::lock::lock;
 use crate::process::{Pool, tree};
 
-/// How long a stop waits for the supervisors, which send KILL after 2 s, before it kills them too.
-const SUPERVISOR_GRACE: Duration = Duration::from_secs(3);
+/// How long a stop waits for the supervisors after their KILL is due, before it kills them too.
+const SUPERVISOR_LIMIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub enum Owner {
@@ -77,15 +76,15 @@ impl Alive {
     }
 
     /// Ends the commands that `stop` names, and returns once all that they started is gone.
-    pub async fn stop(&self, pool: &Pool, stop: Stop) {
+    pub async fn stop(&self, pool: &Pool, stop: Stop, grace: Duration) {
         let stop = Arc::new(stop);
         lock(&self.stops).push(Arc::downgrade(&stop));
         for (owner, inbox) in lock(&self.commands).values() {
             if owner.is_ended_by(&stop) {
-                inbox.send(Control::Cancel);
+                inbox.cancel(grace);
             }
         }
-        let ended = timeout(SUPERVISOR_GRACE, self.until_ended(&stop)).await.is_ok();
+        let ended = timeout(grace + SUPERVISOR_LIMIT, self.until_ended(&stop)).await.is_ok();
         if !ended || self.strays.load(Relaxed) {
             while self.kill_rest(pool, &stop).await {
                 sleep(Duration::from_millis(10)).await;

@@ -30,11 +30,14 @@ use tokio::time::{interval, sleep, timeout};
 use self::runner::Runner;
 use crate::lock::lock;
 use crate::log;
-use crate::process::tree;
+use crate::process::{GRACE, host_name, tree};
 
 /// Serves until it is told to shut down, and then ends everything that it started.
 pub fn run(address: &str, root: Option<PathBuf>, key: String) -> io::Result<()> {
     log::start();
+    if let Err(error) = host_name::shorten() {
+        tracing::warn!(cause = %error, "the host name could not be shortened and listed");
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(serve(address, Arc::new(Runner::new(key, root))));
     tree::kill_all();
@@ -61,7 +64,7 @@ async fn serve(address: &str, runner: Arc<Runner>) -> io::Result<()> {
     };
     tracing::info!(cause, "the runner is shutting down");
     runner.close();
-    let _ = runner.stop(Stop::default()).await;
+    let _ = runner.stop(Stop::default(), GRACE).await;
     // Gives clients a moment to hear how their commands ended.
     sleep(Duration::from_millis(10)).await;
     Ok(())

@@ -25,6 +25,7 @@ use super::{control, directory, exec, prepare, preview, script, seal};
 use crate::command::{Stderr, Streams};
 use crate::lock::lock;
 use crate::log;
+use crate::process::GRACE;
 
 pub fn router(runner: Arc<Runner>) -> Router {
     let no_route = async |_: Admitted, method: Method, uri: Uri| no_route(method, uri).await;
@@ -176,7 +177,8 @@ async fn status(Admitted(runner): Admitted, Query(options): Query<StatusOptions>
 
 async fn stop(Admitted(runner): Admitted, body: Body) -> Answer {
     let bytes = read_body(body, MAX_BODY_BYTES).await?;
-    runner.stop(if bytes.is_empty() { Stop::default() } else { body::parse(&bytes)? }).await?;
+    let stop = if bytes.is_empty() { Stop::default() } else { body::parse(&bytes)? };
+    runner.stop(stop, GRACE).await?;
     Ok(done())
 }
 

@@ -24,8 +24,8 @@ use crate::random::random;
 use crate::setup::Setup;
 use crate::{folder, log};
 
-/// How long a stop may take before its sender is told to ask again.
-pub const STOP_LIMIT: Duration = Duration::from_millis(4_500);
+/// How long a stop may take after its grace, before its sender is told to ask again.
+const STOP_LIMIT: Duration = Duration::from_millis(2_500);
 /// How many requests and WebSockets of previews may be open. Over HTTP/2, one page of a dev server
 /// asks for hundreds of modules at once.
 pub const MOST_VISITS: usize = 512;
@@ -96,7 +96,8 @@ impl Runner {
     }
 
     pub fn status(&self, with_ports: bool) -> RunnerStatus {
-        let (table, now) = (self.table(), Instant::now());
+        let table = self.table();
+        let now = Instant::now();
         let since = |then: Instant| (now - then).as_millis() as u64;
         RunnerStatus {
             boot_id: self.boot_id.clone(),
@@ -153,12 +154,13 @@ impl Runner {
         lock(&self.gate).check_open()
     }
 
-    /// Ends the commands that `stop` names, and all that they started.
-    pub async fn stop(&self, stop: Stop) -> Result<(), ErrorBody> {
+    /// Ends the commands that `stop` names, and all that they started: TERM, and after `grace` KILL.
+    pub async fn stop(&self, stop: Stop, grace: Duration) -> Result<(), ErrorBody> {
         if stop.holder.is_none() {
             self.login.forget();
         }
-        let done = timeout(STOP_LIMIT, self.alive.stop(&self.pool, stop)).await.is_ok();
+        let ended = self.alive.stop(&self.pool, stop, grace);
+        let done = timeout(grace + STOP_LIMIT, ended).await.is_ok();
         if log::has_room() {
             tracing::info!(holder = stop.holder, done, "asked to stop commands");
         }

@@ -1,24 +1,29 @@
 //! Readying the sandbox's files to be copied: a mark while commands go on, a seal before a sleep.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use bridge_wire::command::{Control, Tool};
+use bridge_wire::command::Tool;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::frame::Stream;
-use bridge_wire::runner::{Mark, Seal, Stops};
-use tokio::time::timeout;
+use bridge_wire::runner::{Mark, Seal, Stop, Stops};
 
-use super::runner::{Runner, STOP_LIMIT};
+use super::runner::Runner;
 use crate::command::Command;
 use crate::journal::LONGEST_MARK;
 use crate::lock::lock;
+
+/// The time between TERM and KILL before a sleep, in which a database can close its files. A bridge
+/// waits 35 s for a seal.
+const SLEEP_GRACE: Duration = Duration::from_secs(10);
 
 pub fn mark(runner: &Runner, Mark { mark }: Mark) -> Result<(), ErrorBody> {
     check_mark(&mark)?;
     runner.with_journal(|journal, ids| journal.mark(mark, ids))
 }
 
+/// Ends every process, so that none writes while the files are saved.
+///
 /// No command starts between the look at what is running and the shutting of the gate, since the
 /// server has one thread and does not wait there.
 pub async fn seal(runner: &Runner, seal: Seal) -> Result<(), ErrorBody> {
@@ -30,15 +35,8 @@ pub async fn seal(runner: &Runner, seal: Seal) -> Result<(), ErrorBody> {
         let message = format!("the sandbox is busy with command {}", command.id);
         return Err(ErrorBody::new(ErrorCode::LeaseBusy, message));
     }
-    busy.iter().for_each(|command| stop(command, number, notice.as_deref()));
-    let ended = async {
-        for command in &busy {
-            command.exited().await;
-        }
-    };
-    timeout(STOP_LIMIT, ended).await.map_err(|_| {
-        ErrorBody::new(ErrorCode::Unavailable, "some of the sandbox's commands have yet to end")
-    })?;
+    busy.iter().for_each(|command| cut_short(command, number, notice.as_deref()));
+    runner.stop(Stop::default(), SLEEP_GRACE).await?;
     lock(&runner.gate).complete(attempt, || {
         runner.with_journal(|journal, ids| {
             journal.claim(generation, ids);
@@ -64,8 +62,8 @@ fn needed_to_stop(runner: &Runner, command: &Arc<Command>) -> Stops {
     }
 }
 
-/// What a finished command left running is spared, since the save may yet fail.
-fn stop(command: &Command, seal: u64, notice: Option<&str>) {
+/// Tells the client of a command that is still running why it is about to end.
+fn cut_short(command: &Command, seal: u64, notice: Option<&str>) {
     let streams = &mut *command.streams();
     let output = &mut streams.output;
     if output.exit().is_none() && command.inbox.is_new(&format!("seal {seal}")) {
@@ -73,7 +71,6 @@ fn stop(command: &Command, seal: u64, notice: Option<&str>) {
         if let Some(notice) = notice {
             output.append(Stream::Stderr, format!("{}\n", notice.trim_end()).into());
         }
-        command.inbox.send(Control::Cancel);
     }
 }
 

@@ -5,6 +5,7 @@
 mod client;
 mod connections;
 mod holders;
+mod host_name;
 mod log;
 mod login;
 mod previews;
@@ -77,6 +78,17 @@ impl Runner {
         let body = client::merged(serde_json::json!({ "key": key }), control);
         self.call(&format!("POST /commands/{id}/control"), body)
     }
+}
+
+/// Whether a wrapper that begins with bubblewrap works here, as it must in CI.
+fn works(wrapper: &[&str]) -> bool {
+    let tried = Command::new(wrapper[0]).args(&wrapper[1..]).arg("true").status();
+    let works = tried.is_ok_and(|status| status.success());
+    if !works {
+        assert!(std::env::var_os("CI").is_none(), "bubblewrap does not work here");
+        eprintln!("skipped: bubblewrap does not work here");
+    }
+    works
 }
 
 impl std::ops::Deref for Runner {

@@ -1,13 +1,12 @@
 //! What lets a sandbox sleep and wake: its journal, marks and seals.
 
 use std::io::{Read, Write};
-use std::process::Command;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::Runner;
-use crate::client::{Reply, is_sleeping, merged, wait_for};
+use crate::client::{Reply, is_sleeping, marker, merged, wait_for};
 
 const OURS: &str = "11111111111111111111111111111111";
 const ANOTHER: &str = "22222222222222222222222222222222";
@@ -80,21 +79,23 @@ fn prepared_variables_replace_earlier_ones_and_yield_to_a_commands_own() {
 fn a_seal_stops_only_what_it_may_and_holds_until_it_is_lifted() {
     let root = tempfile::tempdir().unwrap();
     let runner = Runner::in_folder(root.path());
-    let daemon = runner.leave_a_daemon();
+    let daemon = marker();
+    runner.sh(&format!("(setsid sleep {daemon} &)"));
+    wait_for("the daemon", || is_sleeping(&daemon).then_some(()));
     let script = "echo ready; exec sleep 600";
     runner.start("back", script, json!({ "detached": true })).until("ready");
     runner.seal(1, "nothing").refused(409, "lease_busy");
     let polite = "trap 'exit 0' TERM; echo ready; sleep 600 & wait";
     runner.start("front", polite, json!({})).until("ready");
     assert!(runner.seal(2, "background").refused(409, "lease_busy").contains("front"));
-    assert!(runner.get("/commands/back").ok()["exit"].is_null());
+    assert!(runner.get("/commands/back").ok()["exit"].is_null() && is_sleeping(&daemon));
 
     runner.seal(3, "everything").ok();
     for id in ["back", "front"] {
         assert_eq!(runner.get(&format!("/commands/{id}")).ok()["exit"]["signal"], "SIGTERM");
         assert_eq!(runner.attach(id, 0).stderr, "going to sleep\n");
     }
-    assert!(is_sleeping(&daemon));
+    assert!(!is_sleeping(&daemon));
     runner.seal(3, "nothing").ok();
     runner.unseal(2);
     runner.try_true("later").refused(503, "unavailable");
@@ -153,10 +154,8 @@ fn a_full_disk_fails_a_seal_and_a_mark_but_no_command() {
         crate::PROGRAM
     );
     let wrapper: Vec<_> = wrapper.split(' ').collect();
-    let tried = Command::new(wrapper[0]).args(&wrapper[1..]).arg("true").status();
-    if !tried.is_ok_and(|status| status.success()) {
-        assert!(std::env::var_os("CI").is_none(), "bubblewrap does not work here");
-        return eprintln!("skipped: bubblewrap does not work here");
+    if !crate::works(&wrapper) {
+        return;
     }
     let runner = Runner::launch(&wrapper, &[]);
     runner.sh("! cat /dev/zero > /var/tmp/filler");
