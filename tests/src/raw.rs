@@ -39,11 +39,11 @@ pub fn unique() -> String {
     format!("{:032x}", fastrand::Rng::with_seed(seed).u128(..))
 }
 
-/// The body of an acquire, with `changes` laid over the plainest one.
+/// The body of an acquire, with `changes` laid over the plainest one, which saves nothing.
 pub fn terms(changes: Value) -> Value {
     let plain = json!({
         "generation": unique(), "cwd": "/workspace/evermore", "reusable": false, "held": false,
-        "keepAlive": false, "sleepAfterMs": HOUR,
+        "keepAlive": false, "sleepAfterMs": HOUR, "saving": "never",
     });
     overlay(plain, changes)
 }

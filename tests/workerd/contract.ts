@@ -175,7 +175,9 @@ export function containerContract(worker) {
     const containerSnapshot = { id: crypto.randomUUID() };
     assert.deepEqual(await container.start({ containerSnapshot }), { running: true });
     const { rejected, running } = await container.call("monitor");
-    assert.deepEqual([rejected, running], [{ message: "Container failed to start" }, false]);
+    // The first is workerd's text for any failure. The double says what live accounts report.
+    assert.match(rejected.message, /^(Container failed to start|Snapshot ".+" was not found\.)$/);
+    assert.equal(running, false);
   });
 
   clause(

@@ -4,17 +4,7 @@ import assert from "node:assert/strict";
 import { afterEach, test } from "node:test";
 
 import { onWorkerd } from "./rig/bridges.ts";
-import {
-  accepted,
-  API,
-  assertRefused,
-  hex,
-  HOUR,
-  newId,
-  pathOf,
-  until,
-  wish,
-} from "./rig/client.ts";
+import { accepted, API, assertRefused, hex, HOUR, pathOf, until } from "./rig/client.ts";
 import { savesOnTerm } from "./term.ts";
 
 onWorkerd("sleep", {}, (bridge) => {
@@ -78,6 +68,16 @@ onWorkerd("sleep", {}, (bridge) => {
     assert.equal(await bridge.sh(lease, "cat note"), "kept\nmore\n");
   });
 
+  test("a container that stops unwarned leaves the files of its last sleep", async () => {
+    const lease = await withNote();
+    await sleep(lease);
+    await bridge.sh(lease, "echo later > note");
+    await bridge.control(`/kill?lease=${lease.id}`);
+    assertRefused(await bridge.tryCommand(lease), 410, "lease_lost", /since its last sleep/);
+    assert(accepted(await bridge.post(lease, "resume", { held: false })).saved.rolledBackTo);
+    assert.equal(await bridge.sh(lease, "cat note"), "kept\n");
+  });
+
   test("a sleeper whose snapshot is gone is lost, and never wakes empty", async () => {
     const lease = await withNote();
     await sleep(lease);
@@ -87,7 +87,7 @@ onWorkerd("sleep", {}, (bridge) => {
     assert.deepEqual(await counts(), before);
   });
 
-  test("a sleeper's snapshot starts no container, and says so once the image has changed", async () => {
+  test("a sleeper's snapshot starts no container, and both outlast a change of the image", async () => {
     const lease = await withNote();
     await sleep(lease);
     const before = [await counts(), await snapshots()];
@@ -101,8 +101,10 @@ onWorkerd("sleep", {}, (bridge) => {
 
     await bridge.redeploy({ RIG_IMAGE_TAG: "second" });
     assert.deepEqual(await states(), ["outdated"]);
-    assert.match((await bridge.put(newId(), wish(from))).body.message, /image/);
-    assert.match((await bridge.tryCommand(lease)).body.message, /image/);
+    const older = await bridge.acquire(from);
+    assert.equal(older.saved.hasOlderImage, true);
+    assert.equal(await bridge.sh(older, "cat note"), "kept\n");
+    assert.equal(await bridge.sh(lease, "cat note"), "kept\n");
     accepted(await bridge.call("DELETE", `${API}/snapshots/base`));
     assert.deepEqual(await states(), []);
   });

@@ -88,7 +88,7 @@ export type Task =
   | { kind: "readSpent"; day: number }
   | { kind: "disconnect"; port: number | null }
   | { kind: "pause"; ms: number }
-  | { kind: "freeSlot" | "find" | "watch" | "saveFiles" | "stop" | "destroy" };
+  | { kind: "freeSlot" | "identify" | "find" | "watch" | "saveFiles" | "stop" | "destroy" };
 
 export interface Launch {
   generation: string;
@@ -114,6 +114,7 @@ export type Outcome =
   | { kind: "failed"; error: ErrorBody }
   | { kind: "stopped"; cause: StopCause }
   | { kind: "saved"; handle: string; bytes: number | null }
+  | { kind: "identified"; system: string }
   | { kind: "spent"; nanoUsd: number }
   | { kind: "answered"; status: number; body: string };
 

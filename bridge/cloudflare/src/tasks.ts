@@ -47,6 +47,8 @@ export class Tasks {
       case "freeSlot":
         await this.#changeSlot(null, (entry) => briefly(registerOf(this.#env).freeSlot(entry)));
         return DONE;
+      case "identify":
+        return { kind: "identified", system: this.#container.image };
       case "start":
         await this.#container.start(task);
         return { kind: "running" };

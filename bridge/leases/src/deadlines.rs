@@ -11,6 +11,9 @@ const TRUST_MS: u64 = 24 * 3_600_000;
 const UNWANTED_START_MS: u64 = 30_000;
 /// How long a backstop leaves the bridge to put a lease to sleep in good order.
 const SLEEP_GRACE_MS: u64 = 10_000;
+/// How long saves may fail before a spent budget stops a sandbox without one. A sandbox could fail
+/// them on purpose, to run on.
+const UNSAVED_OVER_BUDGET_MS: u64 = 15 * 60_000;
 /// How long past its budget a sandbox runs, with its agent stopped, for the work to be fetched.
 const FETCH_GRACE_MS: u64 = 60_000;
 
@@ -36,7 +39,7 @@ pub struct Backstop {
 impl Record {
     /// The earliest end that the runner has no say in. A slow start uses up no hold.
     pub fn hard_deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
-        let abandoned = self.abandoned_at().map(|at| Deadline {
+        let abandoned = self.abandoned_at().filter(|_| !self.saves_files()).map(|at| Deadline {
             at,
             reason: EndReason::Abandoned,
             cause: None,
@@ -44,9 +47,16 @@ impl Record {
         self.fixed_deadline(start_limit_ms).into_iter().chain(abandoned).min_by_key(|it| it.at)
     }
 
-    /// A lease that can sleep does that instead, and a sleeper bills nothing.
+    /// When the silence of its holders stops its sandbox, whatever runs there. One that sleeps at
+    /// release is only released then.
     fn abandoned_at(&self) -> Option<u64> {
-        self.holders.abandoned_at().filter(|_| self.is_awake() && !self.saves_files())
+        self.holders.abandoned_at().filter(|_| self.is_awake() && !self.sleeps_at_release())
+    }
+
+    /// Whether that time has passed, and its files are yet to be saved.
+    pub fn is_abandoned(&self, now: u64) -> bool {
+        let has_lapsed = self.holders.abandoned_at().is_some_and(|at| at <= now);
+        has_lapsed && !self.sleeps_at_release() && self.sleep.files().is_none()
     }
 
     /// When its budget leaves it no more time to run.
@@ -85,11 +95,14 @@ impl Record {
             .map(|(at, ms)| at.saturating_add(ms));
         let unsaved_since = self.sleep.failures.map(|it| it.first_at.max(self.last_active_at));
         let unsaved = unsaved_since.map(|at| at.saturating_add(self.limits.max_idle_ms));
+        let overrun = self.out_of_time_at().zip(self.sleep.failures);
+        let overrun = overrun.map(|(at, it)| at.max(it.first_at + UNSAVED_OVER_BUDGET_MS));
         let spent =
             self.meter.spent_at().filter(|_| !self.saves_files() && self.sleep.files().is_none());
         let all = [
             end(slept_out, EndReason::Expired, Some("it slept for the bridge's MAX_SLEEP")),
             end(unsaved, EndReason::Idle, Some("its files could not be saved")),
+            end(overrun, EndReason::Budget, Some("its files could not be saved")),
             end(spent, EndReason::Budget, None),
             end(self.terms.expires_at, EndReason::Expired, None),
             end(lifetime_ends, EndReason::Expired, Some("it reached the bridge's MAX_LIFETIME")),
@@ -116,7 +129,7 @@ impl Record {
     }
 
     pub fn deadline(&self, start_limit_ms: u64) -> Option<Deadline> {
-        let idle = self.idle_at().filter(|_| !self.saves_files());
+        let idle = self.idle_at().filter(|_| !self.sleeps_when_idle());
         let idle = idle.map(|at| Deadline { at, reason: EndReason::Idle, cause: None });
         self.hard_deadline(start_limit_ms).into_iter().chain(idle).min_by_key(|it| it.at)
     }
@@ -133,14 +146,17 @@ impl Record {
     }
 
     pub fn backstop(&self, start_limit_ms: u64) -> Backstop {
-        let grace_ms = if self.saves_files() { SLEEP_GRACE_MS } else { 0 };
-        let idle_ms = self.idle_limit().map(|ms| ms.saturating_add(grace_ms));
+        let grace_if = |sleeps| if sleeps { SLEEP_GRACE_MS } else { 0 };
+        let idle_ms =
+            self.idle_limit().map(|ms| ms.saturating_add(grace_if(self.sleeps_at_release())));
         let distrusted_at = idle_ms.map(|ms| (self.last_heard_at + TRUST_MS).saturating_add(ms));
         // A hold that ends nothing when it runs out leaves the lease to idle.
         let left_at =
             self.holders.holds().max().map(|at| at.saturating_add(self.limits.max_idle_ms));
         let fixed_at = self.fixed_deadline(start_limit_ms).map(|deadline| deadline.at);
-        let spent_at = self.out_of_time_at().map(|at| at.max(self.last_heard_at) + grace_ms);
+        let spent_at = self
+            .out_of_time_at()
+            .map(|at| at.max(self.last_heard_at) + grace_if(self.saves_files()));
         // No request is served meanwhile, so nothing else would end a sandbox that is left so.
         let unsettled_at = (!self.sleep.is_awake()).then(|| {
             self.last_active_at
@@ -151,7 +167,8 @@ impl Record {
         Backstop {
             ends_at: ends.into_iter().flatten().min(),
             abandoned_at: self.abandoned_at(),
-            keeps_files: self.boot.journals || !self.sleep.is_awake(),
+            keeps_files: self.state == State::Running
+                && (self.saves_files() || !self.sleep.is_awake()),
             active_at: self.last_active_at,
             idle_ms,
         }

@@ -112,6 +112,11 @@ pub enum Task {
         most: u32,
     },
     FreeSlot,
+    /// Say what a sandbox with no saved files would start from now, such as the image that this
+    /// name stands for. Ends as [`Outcome::Identified`].
+    Identify {
+        image: Option<String>,
+    },
     /// Ends as [`Outcome::Running`].
     Start(Box<Launch>),
     /// Look for the sandbox that an earlier machine left: [`Outcome::Running`] or [`Outcome::Stopped`].
@@ -230,6 +235,10 @@ pub enum Outcome {
     Saved {
         handle: String,
         bytes: Option<u64>,
+    },
+    /// Any text that changes when what was asked about does.
+    Identified {
+        system: String,
     },
     Spent {
         nano_usd: u64,

@@ -1,7 +1,7 @@
-//! The stored form of a [`Ledger`], and the migration of version 1.
+//! The stored form of a [`Ledger`], and the migration of earlier versions.
 
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::{Acquire, EndReason, Keeping, Limits, Owner};
+use bridge_wire::lease::{Acquire, EndReason, Keeping, Limits, Owner, Saving};
 use bridge_wire::spec::{Network, Spec};
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use crate::ledger::Ledger;
 use crate::policy::{Policy, REMEMBER_MS};
 use crate::record::{Record, State};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// Why a stored record can't be used.
 #[derive(Debug, PartialEq, Eq)]
@@ -50,6 +50,10 @@ impl Ledger {
         let Header { version, ledger } = serde_json::from_slice(stored).map_err(damaged)?;
         match (version, ledger) {
             (Some(VERSION), _) => serde_json::from_slice(stored),
+            (Some(2), _) => serde_json::from_slice(stored).map(|mut ledger: Self| {
+                ledger.lease.iter_mut().for_each(|it| it.terms.saving = saving_of(&it.terms.owner));
+                ledger
+            }),
             (Some(1), Some(_)) => {
                 serde_json::from_slice(stored).map(|it| ObjectV1::migrate(it, policy))
             }
@@ -63,6 +67,11 @@ impl Ledger {
         }
         .map_err(damaged)
     }
+}
+
+/// For a record from before version 3. A 0.1 client expects its leases to end.
+fn saving_of(owner: &Owner) -> Saving {
+    if owner.client.as_deref() == Some("0.1") { Saving::Never } else { Saving::Always }
 }
 
 /// The local bridge's `leases/ID.json`.
@@ -155,6 +164,7 @@ struct RecordV1 {
 impl RecordV1 {
     fn migrate(self, policy: &Policy) -> Record {
         let network = if self.internet { policy.usual_network } else { Network::None };
+        let saving = saving_of(&self.owner);
         let acquire = Acquire {
             generation: self.generation,
             owner: self.owner,
@@ -167,6 +177,7 @@ impl RecordV1 {
                 keep_alive: self.keep_alive,
                 sleep_after_ms: self.sleep_after_ms,
                 expires_at: self.expires_at,
+                saving,
                 ..Keeping::default()
             },
             spec: Spec {

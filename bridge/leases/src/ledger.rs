@@ -67,9 +67,12 @@ impl Ledger {
         open.is_some_and(|lease| lease.sleep.asleep_since().is_some())
     }
 
-    /// Whether files depend on this record that would outlast a power cut, so that it must too.
+    /// Whether its writes are to wait for the disk, since it has saved files or soon will. A lease
+    /// that merely might sleep is spared that wait.
     pub fn has_saved_files(&self) -> bool {
-        let may_sleep = |lease: &Record| lease.saves_files() || lease.sleep.seals > 0;
+        let may_sleep = |lease: &Record| {
+            lease.sleeps_at_release() || lease.sleep.seals > 0 || lease.sleep.files().is_some()
+        };
         self.snapshot.is_some() || self.lease.as_ref().is_some_and(may_sleep)
     }
 
@@ -110,9 +113,7 @@ impl Ledger {
             None => "or this bridge never had it".into(),
         };
         let hint = match named.and_then(|lease| lease.end_reason) {
-            Some(EndReason::Budget) => {
-                "raise maxCostUsd or `--budget`; with whenIdle \"sleep\" the files would be kept"
-            }
+            Some(EndReason::Budget) => "raise maxCostUsd or `--budget`",
             _ => "acquire a new lease",
         };
         // The plugin puts "lease lost: " before this.

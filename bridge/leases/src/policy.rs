@@ -34,9 +34,9 @@ pub struct Policy {
     pub start_limit_ms: u64,
     /// What a 0.1 probe warns of.
     pub warning: Option<String>,
-    /// The image of every sandbox, where the bridge has only one and saved files are tied to it.
+    /// The image of every sandbox, where the bridge has only one. Saved files keep the one they had.
     pub image: Option<String>,
-    /// How long saved files last after they were made or last restored; none if for ever.
+    /// How long saved files last after the oldest that they rest on were made; none if for ever.
     pub saved_files_ms: Option<u64>,
     /// Whether a sandbox is sent TERM, and then given time, before the platform stops it.
     pub warns_before_stop: bool,

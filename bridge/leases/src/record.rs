@@ -14,7 +14,7 @@ use crate::meter::Meter;
 use crate::policy::Policy;
 use crate::previews::Previews;
 use crate::prices::DEFAULT_INSTANCE_TYPE;
-use crate::sleep::Sleep;
+use crate::sleep::{SavedFiles, Sleep};
 use crate::traffic::Traffic;
 
 /// One generation of a lease.
@@ -96,9 +96,25 @@ impl Record {
         matches!(self.state, State::Starting | State::Running)
     }
 
-    /// Whether it sleeps where it would otherwise end for being idle, abandoned or over budget.
+    /// Whether it sleeps where it would otherwise end without its owner asking.
     pub fn saves_files(&self) -> bool {
+        self.sleeps_at_release() || self.terms.saving != Saving::Never
+    }
+
+    /// Whether that goes for plain idling too.
+    pub fn sleeps_when_idle(&self) -> bool {
+        self.sleeps_at_release() || self.terms.saving == Saving::Always
+    }
+
+    /// Whether it sleeps as soon as its last holder has left.
+    pub fn sleeps_at_release(&self) -> bool {
         self.terms.sleeps || self.unfetched_by.is_some()
+    }
+
+    /// Notes that its next sandbox starts from these files.
+    pub fn start_from(&mut self, files: &SavedFiles, policy: &Policy) {
+        self.boot.expected_mark = files.mark.clone();
+        self.sleep.restored = Some(files.clone()).filter(|_| !policy.files_outlast_sandbox);
     }
 
     pub fn image(&self) -> Option<String> {
@@ -203,12 +219,19 @@ impl Terms {
         }
     }
 
-    /// A fork has its own owner and expiry, and otherwise idles as its source does.
+    /// A run that has nothing to save does not make an earlier run's files disposable.
+    pub fn after(self, earlier: &Self) -> Self {
+        let saving = if self.saving == Saving::Never { earlier.saving } else { self.saving };
+        Self { saving, ..self }
+    }
+
+    /// A fork has its own owner, expiry and saving, and otherwise idles as its source does.
     pub fn of_fork(&self, source: Self) -> Self {
         Self {
             owner: self.owner.clone(),
             expires_at: self.expires_at,
             sleeps: self.sleeps || source.sleeps,
+            saving: self.saving,
             remote_cwd: source.asked_cwd.clone().unwrap_or(source.remote_cwd.clone()),
             ..source
         }
@@ -227,8 +250,6 @@ pub struct Boot {
     pub expected_mark: Option<String>,
     /// The digest of what the runner was last told in a `Prepare`.
     pub prepared: Option<String>,
-    /// Whether the runner writes each command's id to its files, so that they can outlast a crash.
-    pub journals: bool,
 }
 
 impl Boot {

@@ -3,6 +3,8 @@
 use bridge_wire::runner::Stops;
 use serde::{Deserialize, Serialize};
 
+use crate::policy::Policy;
+
 const FIRST_RETRY_MS: u64 = 2_000;
 const LONGEST_RETRY_MS: u64 = 10 * 60_000;
 
@@ -11,12 +13,34 @@ const LONGEST_RETRY_MS: u64 = 10 * 60_000;
 #[serde(rename_all = "camelCase")]
 pub struct SavedFiles {
     pub handle: String,
+    /// With the snapshots that they rest on.
     pub bytes: Option<u64>,
-    /// What the runner wrote among them, and must find again. None if they never left their place.
+    /// What the runner wrote among them, and must find again. None if it wrote nothing.
     pub mark: Option<String>,
     /// The bridge's own image, where they are tied to that.
     pub bridge_image: Option<String>,
     pub saved_at: u64,
+    /// When the oldest snapshot that they rest on was made, if they rest on any.
+    #[serde(default)]
+    pub root_saved_at: Option<u64>,
+}
+
+impl SavedFiles {
+    /// Cloudflare's snapshots hold only what has changed since the one that their container started
+    /// from, and keep that one's image.
+    pub fn resting_on(self, parent: &Self) -> Self {
+        Self {
+            bytes: self.bytes.map(|bytes| bytes.saturating_add(parent.bytes.unwrap_or(0))),
+            bridge_image: parent.bridge_image.clone(),
+            root_saved_at: parent.root_saved_at.or(Some(parent.saved_at)),
+            ..self
+        }
+    }
+
+    /// How long the platform is sure to keep them; none if for ever.
+    pub fn kept_until(&self, policy: &Policy) -> Option<u64> {
+        Some(self.root_saved_at.unwrap_or(self.saved_at) + policy.saved_files_ms?)
+    }
 }
 
 /// Each is recorded before its work begins, so that a new machine knows what may have been done.
@@ -55,6 +79,12 @@ pub struct Sleep {
     /// Its last holder has left, so from then on it need not wait to be idle.
     pub due_at: Option<u64>,
     pub failures: Option<Failures>,
+    /// The files that its latest sandbox started from, where a start leaves those as they were.
+    #[serde(default)]
+    pub restored: Option<SavedFiles>,
+    /// When those were saved, if it has had to go back to them since its last save.
+    #[serde(default)]
+    pub rolled_back_to: Option<u64>,
 }
 
 /// The saves that have failed since it was last used.
@@ -106,6 +136,7 @@ impl Sleep {
 
     /// Someone wants it awake, so what was under way to put it to sleep starts afresh.
     pub fn note_use(&mut self) {
-        (self.due_at, self.failures) = (None, None);
+        self.due_at = None;
+        self.failures = None;
     }
 }

@@ -77,30 +77,39 @@ impl Snapshot {
         }
     }
 
-    fn expires_at(&self, policy: &Policy) -> Option<u64> {
-        let lasts_ms = policy.saved_files_ms.or(self.is_setup.then_some(UNUSED_SETUP_MS))?;
-        self.base().map(|_| self.used_at + lasts_ms)
+    /// When no more leases are started from it. Until then the platform decides, since it may be
+    /// that a start from a snapshot keeps that alive.
+    fn given_up_at(&self, policy: &Policy) -> Option<u64> {
+        let saved_at = self.base()?.files.saved_at;
+        match (policy.saved_files_ms, self.is_setup) {
+            (Some(ms), true) => Some(saved_at + ms),
+            (Some(ms), false) => Some(self.used_at + ms),
+            (None, true) => Some(self.used_at + UNUSED_SETUP_MS),
+            (None, false) => None,
+        }
     }
 
     /// When it is deleted unasked.
     pub fn removed_at(&self, policy: &Policy) -> Option<u64> {
-        self.expires_at(policy).map(|at| at + if self.is_setup { 0 } else { EXPIRED_MS })
+        self.given_up_at(policy).map(|at| at + if self.is_setup { 0 } else { EXPIRED_MS })
     }
 
     pub fn has_expired(&self, policy: &Policy, now: u64) -> bool {
-        self.expires_at(policy).is_some_and(|at| at <= now)
+        self.given_up_at(policy).is_some_and(|at| at <= now)
     }
 
-    pub fn is_outdated(&self, policy: &Policy) -> bool {
+    fn is_outdated(&self, policy: &Policy) -> bool {
         self.base().is_some_and(|base| policy.has_other_image_than(&base.files.bridge_image))
     }
 
     /// None once it is on its way out.
     pub fn view(&self, policy: &Policy, now: u64) -> Option<wire::Snapshot> {
+        let kept_until = self.base().and_then(|base| base.files.kept_until(policy));
+        let expires_at = kept_until.or(self.given_up_at(policy));
         let state = match self.stage {
             Stage::Removing { .. } | Stage::Gone { .. } => return None,
             Stage::Making => SnapshotState::Making,
-            Stage::Ready { .. } if self.has_expired(policy, now) => SnapshotState::Expired,
+            Stage::Ready { .. } if expires_at.is_some_and(|at| at <= now) => SnapshotState::Expired,
             Stage::Ready { .. } if self.is_outdated(policy) => SnapshotState::Outdated,
             Stage::Ready { .. } => SnapshotState::Ready,
         };
@@ -112,7 +121,7 @@ impl Snapshot {
             image: self.base().and_then(|base| base.image.clone()),
             bytes: self.base().and_then(|base| base.files.bytes),
             created_at: self.created_at,
-            expires_at: self.expires_at(policy),
+            expires_at,
         })
     }
 }

@@ -8,7 +8,7 @@ use bridge_wire::lease::StopCause;
 const NO_CAPACITY: [&str; 3] =
     ["no container instance", "too many containers", "number of running container"];
 const PERMANENT: [&str; 6] = [
-    // All that workerd says of an image that it does not have.
+    // All that workerd says, whatever went wrong.
     "container failed to start",
     "ran out of memory",
     "too many subprocesses",
@@ -16,9 +16,6 @@ const PERMANENT: [&str; 6] = [
     "no application that matches",
     "no container application assigned",
 ];
-
-/// What Cloudflare says when it has no such snapshot, or not the image that the snapshot is tied to.
-const NOT_RESTORED: [&str; 3] = ["container failed to start", "snapshot", "no such image"];
 
 /// A clause for a person; none if nothing is known.
 pub fn describe(cause: &StopCause) -> Option<String> {
@@ -32,6 +29,7 @@ pub fn describe(cause: &StopCause) -> Option<String> {
         StopCause::Exited { code } => format!("the runner exited (exit code: {code})"),
         StopCause::Signalled { signal } => format!("the runner was killed by {signal}"),
         StopCause::OutOfMemory => "the sandbox ran out of memory".into(),
+        StopCause::Idle => "it was idle".into(),
         StopCause::Platform { message } => format!("{message:.300}"),
         StopCause::Unknown => return None,
     })
@@ -46,8 +44,19 @@ pub fn start_failure(cause: &StopCause, was_restoring: bool) -> ErrorBody {
         return ErrorBody::new(ErrorCode::NoCapacity, format!("no container instance is free: {said}"))
             .with_hint("this usually passes; if it does not, release leases or raise the account's container limits");
     }
-    if was_restoring && matches!(cause, StopCause::Platform { .. }) && says(&NOT_RESTORED) {
+    // The platform's only word that they are gone is `Snapshot "ID" was not found.`
+    let is_missing = says(&["snapshot \""]) && says(&["\" was not found"]);
+    if was_restoring && matches!(cause, StopCause::Platform { .. }) && is_missing {
         return ErrorBody::new(ErrorCode::LeaseLost, said);
+    }
+    if says(&["temporarily unavailable"]) {
+        return ErrorBody::new(
+            ErrorCode::Unavailable,
+            format!("the sandbox can't be reached: {said}"),
+        )
+        .with_hint(
+            "this can last for ten minutes, most often after a deploy, while other leases start",
+        );
     }
     let may_pass = matches!(cause, StopCause::Platform { .. } | StopCause::Unknown);
     let code = match may_pass && !says(&PERMANENT) {

@@ -1,7 +1,7 @@
 //! A lease as clients see it.
 
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::{Holder, Lease, LeaseState};
+use bridge_wire::lease::{Holder, Isolation, Lease, LeaseState, Saved};
 use bridge_wire::preview::Preview;
 
 use crate::ledger::Ledger;
@@ -29,6 +29,20 @@ impl Ledger {
             State::Ending => LeaseState::Ending,
             State::Ended => LeaseState::Ended,
         };
+        // A sandbox that ran with no isolation had a path of this machine, and will wake without it.
+        let will_move = lease.boot.isolation == Some(Isolation::None)
+            && policy.isolation != Isolation::None
+            && lease.sleep.files().is_some();
+        let asked_cwd = lease.terms.asked_cwd.clone().filter(|_| will_move);
+        let files = lease.sleep.files().or(lease.sleep.restored.as_ref());
+        let saved = files.filter(|_| lease.is_open()).and_then(|files| {
+            Some(Saved {
+                bytes: files.bytes,
+                kept_until: files.kept_until(policy)?,
+                has_older_image: policy.has_other_image_than(&files.bridge_image),
+                rolled_back_to: lease.sleep.rolled_back_to,
+            })
+        });
         Some(Lease {
             id: id.clone(),
             generation: lease.generation.clone(),
@@ -37,13 +51,14 @@ impl Ledger {
             state,
             sleeps: lease.terms.sleeps,
             saving: lease.terms.saving,
+            saved,
             unfetched_by: lease.unfetched_by.filter(|_| lease.is_open()),
             end_reason: lease.end_reason,
             end_cause: lease.end_cause.clone(),
             name: lease.name.clone(),
             spec: lease.spec(policy),
             owner: lease.terms.owner.clone(),
-            remote_cwd: lease.terms.remote_cwd.clone(),
+            remote_cwd: asked_cwd.unwrap_or(lease.terms.remote_cwd.clone()),
             reusable: lease.reusable,
             keep_alive: lease.terms.keep_alive,
             created_at: lease.created_at,

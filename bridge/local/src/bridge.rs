@@ -30,15 +30,18 @@ pub struct Bridge {
 impl Bridge {
     /// Takes the state folder, takes over the leases in it, and serves on the current runtime.
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let store = Store::open(&options.state_dir).await?;
+        let store = match options.lifetime {
+            Lifetime::Process => Store::open_private(&options.state_dir).await?,
+            _ => Store::open(&options.state_dir).await?,
+        };
         bridge_runner::allow_many_descriptors();
-        let ready = Launcher::new(&options, store.folder()).and_then(|launcher| {
+        let ready = Launcher::new(&options, &store).and_then(|launcher| {
             let listening = bridge_http::listen(options.listen)
                 .map_err(|it| StartError::Listen(options.listen, it))?;
             Ok((launcher, listening))
         });
         let (launcher, (listener, address)) = ready.inspect_err(|_| store.release())?;
-        let leases = Leases::recover(store, launcher, options.limits, options.usage).await?;
+        let leases = Leases::recover(store, launcher, &options).await?;
         let routes = Arc::new(Routes {
             leases: leases.clone(),
             token: options.token,
@@ -90,13 +93,13 @@ impl Bridge {
         }
     }
 
-    /// Stops serving and frees the state folder. Under [`Lifetime::Process`] it also destroys every
-    /// lease that is awake; otherwise they live on, for the next bridge or until they expire.
+    /// Stops serving and frees the state folder. Under [`Lifetime::Process`] it also stops every
+    /// sandbox; otherwise they live on, for the next bridge or until they expire.
     pub async fn shutdown(self) {
         let leases = &self.routes.leases;
         self.serving.stop().await;
         if self.lifetime == Lifetime::Process {
-            let _ = timeout(REMOVAL_LIMIT, leases.destroy_running()).await;
+            let _ = timeout(REMOVAL_LIMIT, leases.close_private()).await;
         }
         leases.stop_work().await;
         leases.store.release();

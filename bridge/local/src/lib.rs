@@ -6,7 +6,7 @@ pub mod proxy;
 
 pub use bridge::Bridge;
 pub use options::{
-    Allowed, AllowedMount, Isolation, Lifetime, Options, SandboxOptions, StartError, UsageOptions,
+    Allowed, AllowedMount, Isolation, Lifetime, Options, SandboxOptions, StartError,
 };
 #[cfg(target_os = "linux")]
 pub use sandbox::{keeper::runner_main, now_ms, pull_image};

@@ -12,7 +12,8 @@ use bridge_wire::lease::Limits;
 #[derive(Clone)]
 pub struct Options {
     pub listen: SocketAddr,
-    /// Created if it is missing. One bridge uses it at a time.
+    /// Created if it is missing. One bridge uses it at a time, beside any number of
+    /// [private](Lifetime::Process) ones.
     pub state_dir: PathBuf,
     /// An empty one refuses everyone.
     pub token: String,
@@ -24,15 +25,7 @@ pub struct Options {
     pub limits: Limits,
     pub lifetime: Lifetime,
     pub sandboxes: SandboxOptions,
-    pub usage: UsageOptions,
-}
-
-/// How what sandboxes cost is worked out, and where it is recorded.
-#[derive(Clone, Default)]
-pub struct UsageOptions {
     pub prices: Prices,
-    /// Another state folder whose usage book this bridge shares, in place of keeping its own.
-    pub shared_with: Option<PathBuf>,
 }
 
 /// What sandboxes may be made from. The default allows no mount and no image.
@@ -85,9 +78,11 @@ pub enum Isolation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifetime {
     Forever,
-    /// `finished` resolves after 10 s with no sandbox, no preview and no request.
+    /// `finished` resolves after 10 s with no sandbox, no preview and no request. It takes over the
+    /// leases that private bridges have left.
     UntilEmpty,
-    /// Sandboxes end with this process, however it ends. Sleepers and snapshots stay.
+    /// A private bridge. Its sandboxes stop with this process, however that ends, and the leases that
+    /// save their files are left in the state folder.
     Process,
 }
 

@@ -91,7 +91,10 @@ impl Routes {
                     continue;
                 }
                 Route::Health => routes::health(&leases.policy, leases.running().len() as u32),
-                Route::List(listing) => leases.page(&listing),
+                Route::List(listing) => {
+                    leases.inherit().await;
+                    leases.page(&listing)
+                }
                 Route::ListSnapshots { prefix } => leases.snapshots(&prefix),
                 Route::Usage(query) => leases.usage(query).await?,
                 Route::Lease { id, request } => {
@@ -99,10 +102,12 @@ impl Routes {
                         .acquire()
                         .map(|acquire| leases.launcher.check(&acquire.spec))
                         .transpose()?;
+                    leases.inherit_if_unknown(&id).await;
                     leases.respond(&id, request).await?
                 }
                 Route::Relay { id, request, path, limit } => {
                     body::check_size(body.size_hint().lower(), limit)?;
+                    leases.inherit_if_unknown(&id).await;
                     return self.relay(&id, request, parts.method, &path, body).await;
                 }
             }));

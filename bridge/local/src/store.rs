@@ -9,11 +9,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bridge_leases::{Ledger, Policy, Unreadable};
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::{Generation, LeaseId};
+use bridge_wire::ids::{Generation, LeaseId, hex};
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Outlasts};
 use crate::options::StartError;
+use crate::sandbox;
 use crate::vault::{Unopened, VaultFile, VaultKey};
 
 /// Of the files beside a sandbox. A lease's record has its own.
@@ -21,6 +22,10 @@ const VERSION: u32 = 1;
 pub const SET_ASIDE: &str = "set-aside";
 const LEASES: &str = "leases";
 const SANDBOXES: &str = "sandboxes";
+/// It has the folder of each private bridge, and beside those the folders of their sandboxes.
+const PRIVATE: &str = "private";
+const PRIVATE_PREFIX: &str = "bridge-";
+const LOCK: &str = "lock";
 /// The extensions of an id's files.
 const RECORD: &str = "json";
 const VAULT: &str = "vault";
@@ -51,6 +56,8 @@ pub struct Stored {
 }
 
 pub struct Store {
+    state_folder: PathBuf,
+    /// The same, except for a private bridge.
     folder: PathBuf,
     lock: File,
     is_held: RwLock<bool>,
@@ -61,10 +68,8 @@ impl Store {
     /// Takes the folder for this bridge alone.
     pub async fn open(folder: &Path) -> Result<Self, StartError> {
         let failed = |error| StartError::Folder(folder.into(), error);
-        for part in [LEASES, SANDBOXES] {
-            disk::make_folder(&folder.join(part)).map_err(failed)?;
-        }
-        let lock = File::create(folder.join("lock")).map_err(failed)?;
+        disk::make_folder(folder).map_err(failed)?;
+        let lock = File::create(folder.join(LOCK)).map_err(failed)?;
         let began = Instant::now();
         while let Err(error) = lock.try_lock() {
             match error {
@@ -75,26 +80,70 @@ impl Store {
                 TryLockError::WouldBlock => tokio::time::sleep(LOCK_PAUSE).await,
             }
         }
-        let folder = folder.canonicalize().map_err(failed)?;
-        let vault_key = VaultKey::read(&folder).map_err(failed)?;
-        Ok(Self { folder, lock, is_held: RwLock::new(true), vault_key })
+        for part in [LEASES, SANDBOXES] {
+            disk::make_folder(&folder.join(part)).map_err(failed)?;
+        }
+        Self::locked(folder, lock).map_err(failed)
+    }
+
+    fn locked(folder: &Path, lock: File) -> io::Result<Self> {
+        let folder = folder.canonicalize()?;
+        let vault_key = VaultKey::read(&folder)?;
+        let is_held = RwLock::new(true);
+        Ok(Self { state_folder: folder.clone(), folder, lock, is_held, vault_key })
+    }
+
+    /// Makes a folder for a private bridge, within a state folder that others may be using.
+    pub async fn open_private(state_folder: &Path) -> Result<Self, StartError> {
+        let name = format!("{PRIVATE_PREFIX}{}", hex(&bridge_runner::random::<8>()));
+        let folder = state_folder.join(PRIVATE).join(name);
+        // A bridge that is ending may remove the folder above, between its making and this one's.
+        _ = (0..3).any(|_| disk::make_folder(&folder).is_ok());
+        let store = Self::open(&folder).await?;
+        let state_folder = state_folder
+            .canonicalize()
+            .map_err(|it| StartError::Folder(state_folder.into(), it))?;
+        Ok(Self { state_folder, ..store })
+    }
+
+    /// Takes the folders of the private bridges that have ended.
+    pub fn left_by_private_bridges(&self) -> Vec<Self> {
+        let take = |folder: PathBuf| {
+            folder.file_name()?.to_str()?.strip_prefix(PRIVATE_PREFIX)?;
+            // A bridge that is starting makes this only once it has the lock.
+            folder.join(LEASES).metadata().ok()?;
+            let lock = File::options().write(true).open(folder.join(LOCK)).ok()?;
+            lock.try_lock().ok()?;
+            let store = Self::locked(&folder, lock).ok()?;
+            Some(Self { state_folder: self.state_folder.clone(), ..store })
+        };
+        let found = fs::read_dir(self.state_folder.join(PRIVATE)).into_iter().flatten().flatten();
+        found.filter_map(|entry| take(entry.path())).collect()
+    }
+
+    /// Moves an id here from a private bridge's store. The rename decides whose it is.
+    pub fn take(&self, from: &Self, Stored { id, vault, .. }: &Stored) -> io::Result<()> {
+        self.save_vault(id, vault.text(), Outlasts::PowerCut)?;
+        fs::rename(from.path(id, RECORD), self.path(id, RECORD))
     }
 
     /// Every record, with its vault. A record that can't be read is set aside.
     pub fn read(&self, policy: &Policy) -> Result<Vec<Stored>, StartError> {
         let failed = |error| StartError::Folder(self.folder.clone(), error);
-        let (mut ledgers, mut damaged, mut vaults) = (Vec::new(), Vec::new(), HashMap::new());
+        let mut ledgers = HashMap::new();
+        let mut damaged = HashMap::new();
+        let mut vaults = HashMap::new();
         for file in fs::read_dir(self.folder.join(LEASES)).map_err(failed)? {
             let path = file.map_err(failed)?.path();
             let name = path.file_name().and_then(|name| name.to_str()?.split_once('.'));
             match name.map(|(id, kind)| (id.parse(), kind)) {
                 Some((Ok(id), RECORD)) => {
                     match Ledger::decode(&fs::read(&path).map_err(failed)?, policy) {
-                        Ok(ledger) => ledgers.push((id, ledger)),
+                        Ok(ledger) => _ = ledgers.insert(id, ledger),
                         Err(Unreadable::Newer(format)) => {
                             return Err(StartError::NewerState(path, format));
                         }
-                        Err(why) => damaged.push((id, why)),
+                        Err(why) => _ = damaged.insert(id, why.to_string()),
                     }
                 }
                 Some((Ok(id), VAULT)) => {
@@ -108,6 +157,13 @@ impl Store {
                 // Never finished.
                 Some((Ok(_), "draft")) => fs::remove_file(&path).map_err(failed)?,
                 _ => {}
+            }
+        }
+        // A power cut may take a record that had not reached the disk, and leave the files.
+        let kept = self.sandbox_folders().filter(|folder| sandbox::handle(folder).is_some());
+        for id in kept.filter_map(|folder| folder.file_stem()?.to_str()?.parse().ok()) {
+            if !ledgers.contains_key(&id) {
+                damaged.entry(id).or_insert("it is missing".into());
             }
         }
         for (id, why) in damaged {
@@ -131,21 +187,26 @@ impl Store {
     /// Moves an id's record and files to where no bridge deletes them, and says where that is.
     fn set_aside(&self, id: &LeaseId) -> io::Result<PathBuf> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let place = self.folder.join(SET_ASIDE).join(format!("{id}.{now}"));
+        let place = self.state_folder.join(SET_ASIDE).join(format!("{id}.{now}"));
         disk::make_folder(&place)?;
         let is_its = |folder: &PathBuf| folder.file_stem().is_some_and(|stem| stem == id.as_str());
-        for folder in self.sandbox_folders().filter(is_its) {
+        let private = sandbox_folders_in(&self.state_folder.join(PRIVATE));
+        for folder in self.sandbox_folders().chain(private).filter(is_its) {
             let moved = place.join(folder.file_name().unwrap_or_default());
             fs::rename(&folder, &moved)?;
             // A keeper that loses this file ends its processes and removes nothing.
             _ = fs::remove_file(moved.join("expiry"));
         }
-        fs::rename(self.path(id, RECORD), place.join(format!("{id}.json")))?;
+        disk::if_found(fs::rename(self.path(id, RECORD), place.join(format!("{id}.json"))))?;
         Ok(place)
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    pub fn state_folder(&self) -> &Path {
+        &self.state_folder
     }
 
     fn path(&self, id: &LeaseId, extension: &str) -> PathBuf {
@@ -186,21 +247,19 @@ impl Store {
         ErrorBody { hint, ..ErrorBody::new(ErrorCode::InternalError, message) }
     }
 
+    /// A sandbox that a private bridge made stays where it was made.
     pub fn sandbox_folder(&self, id: &LeaseId, generation: &Generation) -> PathBuf {
-        self.folder
-            .join(SANDBOXES)
-            .join(format!("{id}.{generation:.8}", generation = generation.as_str()))
+        let name = format!("{id}.{:.8}", generation.as_str());
+        let private = self.state_folder.join(PRIVATE).join(&name);
+        match self.folder != self.state_folder || private.exists() {
+            true => private,
+            false => self.folder.join(SANDBOXES).join(name),
+        }
     }
 
-    /// Every folder that [`sandbox_folder`](Self::sandbox_folder) may have named.
+    /// The folders of the sandboxes that no other bridge can have a record of.
     pub fn sandbox_folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
-        let is_ours = |name: &str| {
-            name.split_once('.').is_some_and(|(id, tag)| {
-                id.parse::<LeaseId>().is_ok() && tag.repeat(4).parse::<Generation>().is_ok()
-            })
-        };
-        let found = fs::read_dir(self.folder.join(SANDBOXES)).into_iter().flatten().flatten();
-        found.filter(move |it| it.file_name().to_str().is_some_and(is_ours)).map(|it| it.path())
+        sandbox_folders_in(&self.folder.join(SANDBOXES))
     }
 
     /// Lets another bridge have the folder, even while a child in mid-spawn shares the lock.
@@ -208,4 +267,14 @@ impl Store {
         let _ = self.is_held.write().map(|mut is_held| *is_held = false);
         let _ = self.lock.unlock();
     }
+}
+
+fn sandbox_folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_ours = |name: &str| {
+        name.split_once('.').is_some_and(|(id, tag)| {
+            id.parse::<LeaseId>().is_ok() && tag.repeat(4).parse::<Generation>().is_ok()
+        })
+    };
+    let found = fs::read_dir(folder).into_iter().flatten().flatten();
+    found.filter(move |it| it.file_name().to_str().is_some_and(is_ours)).map(|it| it.path())
 }

@@ -75,11 +75,21 @@ pub struct ErrorBody {
     /// The request is known to have started no command, whatever doubt its code would leave.
     #[serde(default, rename = "nothingRan", skip_serializing_if = "std::ops::Not::not")]
     pub nothing_ran: bool,
+    /// A new lease failed to start in a way that may stick to its id, and has ended. Another id may
+    /// start at once.
+    #[serde(default, rename = "tryAnotherId", skip_serializing_if = "std::ops::Not::not")]
+    pub try_another_id: bool,
 }
 
 impl ErrorBody {
     pub fn new(error: ErrorCode, message: impl Into<String>) -> Self {
-        Self { error, message: message.into(), hint: None, nothing_ran: false }
+        Self {
+            error,
+            message: message.into(),
+            hint: None,
+            nothing_ran: false,
+            try_another_id: false,
+        }
     }
 
     /// An `invalid_request`, cut short because it may quote the request.

@@ -44,7 +44,8 @@ pub struct Limits {
     /// How long a lease may live in all, held or not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_lifetime_ms: Option<u64>,
-    /// How many leases may be asleep at once.
+    /// With this many leases asleep, a request to sleep is refused unless it is forced. A lease that
+    /// would otherwise end still sleeps.
     pub max_sleepers: u32,
     /// How long a lease may sleep before it ends. Without this, sleepers never expire.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -235,6 +236,9 @@ pub struct Lease {
     /// Whether it sleeps when it is idle.
     pub sleeps: bool,
     pub saving: Saving,
+    /// The snapshot that it sleeps in or last started from, on a bridge that keeps files that way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved: Option<Saved>,
     /// The holder whose agent has worked here, until a client says that the work has been fetched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfetched_by: Option<u64>,
@@ -267,6 +271,21 @@ pub struct Lease {
     /// Without their URLs.
     pub previews: Vec<Preview>,
     pub spending: Spending,
+}
+
+/// What is known of a lease's saved files, where the platform keeps them as a chain of snapshots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Saved {
+    /// Of the whole chain.
+    pub bytes: Option<u64>,
+    /// After this the platform may drop the chain's first snapshot, and the files with it.
+    pub kept_until: u64,
+    /// They start in the image that they were made in, which the bridge has since changed.
+    pub has_older_image: bool,
+    /// Its sandbox stopped without warning, and what changed after this time is lost. Only a resume
+    /// or an acquire wakes such a lease.
+    pub rolled_back_to: Option<u64>,
 }
 
 /// One run's use of a lease.
@@ -302,6 +321,8 @@ pub enum StopCause {
         signal: String,
     },
     OutOfMemory,
+    /// It had been idle for as long as its lease allows.
+    Idle,
     /// What was round the runner ended it, or failed. `message` is a whole clause.
     Platform {
         message: String,

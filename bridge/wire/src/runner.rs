@@ -137,8 +137,8 @@ pub struct Unseal {
     pub number: u64,
 }
 
-/// The body of `POST /setup`. The first such request starts the script, with `bash -e` where there
-/// is a bash and `sh -e` elsewhere. Each waits up to 2 s for its end.
+/// The body of `POST /setup`. The first such request starts the script, with bash where there is one
+/// and `sh` elsewhere, under `-e` and `pipefail`. Each waits up to 2 s for its end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Setup {

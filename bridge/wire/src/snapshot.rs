@@ -33,9 +33,10 @@ pub struct Snapshot {
     pub state: SnapshotState,
     /// The container image that the lease had asked for.
     pub image: Option<String>,
+    /// With the snapshots that it rests on.
     pub bytes: Option<u64>,
     pub created_at: u64,
-    /// Each use puts it off.
+    /// On Cloudflare this counts from the oldest snapshot that it rests on. Elsewhere each use puts it off.
     pub expires_at: Option<u64>,
 }
 
@@ -44,9 +45,9 @@ pub struct Snapshot {
 pub enum SnapshotState {
     Making,
     Ready,
-    /// No lease has started from it for too long.
+    /// It is past `expires_at`, so the platform may have dropped its files.
     Expired,
-    /// It is tied to an image that the bridge has since changed.
+    /// Leases start from it in the image that it was made in, which the bridge has since changed.
     Outdated,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bridge_local::Bridge;
+use bridge_local::StartError;
 use host_harness::{Details, Environment, Finding, Provider, Scope};
 use serde_json::{Map, Value};
 use tempfile::TempDir;
@@ -12,9 +12,9 @@ use tempfile::TempDir;
 use super::config_file::{Config, TOKEN_KEY, URL_KEY};
 use super::global::Global;
 use super::local::background::client::Client;
-use super::local::start::one_off;
+use super::local::private::Private;
+use super::print;
 use super::shape::overlay::{self, Overlay, WHEN_IDLE};
-use super::{print, random};
 
 /// The environment id of leases that a person acquires.
 pub const ENVIRONMENT: &str = "host-harness";
@@ -49,7 +49,7 @@ pub struct Opened {
 }
 
 enum Local {
-    Private(Bridge, TempDir),
+    Private(Private, Option<TempDir>),
     Background(Client),
 }
 
@@ -57,7 +57,7 @@ impl Opened {
     /// Ends a private bridge, with its sandboxes.
     pub async fn close(self) {
         match self.local {
-            Some(Local::Private(bridge, _folder)) => bridge.shutdown().await,
+            Some(Local::Private(bridge, _folder)) => bridge.close().await,
             Some(Local::Background(client)) => drop(client),
             None => {}
         }
@@ -94,13 +94,9 @@ impl Target {
         let (text, local) = match (config, leases) {
             (Config::Remote(text), _) => (text, None),
             (Config::Local(keys), Leases::OneOff) => {
-                let folder = tempfile::Builder::new()
-                    .prefix("host-harness-")
-                    .tempdir()
-                    .context("no temporary folder could be made")?;
-                let token = random::token()?;
-                let bridge = one_off(global, folder.path(), &token).await?;
-                (local_config(keys, &bridge.url(), &token), Some(Local::Private(bridge, folder)))
+                let (private, folder) = start_private(global).await?;
+                let text = local_config(keys, &private.url(), private.token());
+                (text, Some(Local::Private(private, folder)))
             }
             (Config::Local(keys), Leases::Lasting) => {
                 let client = Client::join(global).await?;
@@ -158,6 +154,19 @@ impl Target {
             .observed_by(Arc::new(print::Log))
             .with_slow_reader()
     }
+}
+
+/// It has a temporary folder only where the state folder can't be written.
+async fn start_private(global: &Global) -> Result<(Private, Option<TempDir>)> {
+    if let Ok(state) = global.state_folder() {
+        match Private::start(global, &state).await {
+            Err(error) if matches!(error.downcast_ref(), Some(StartError::Folder(..))) => {}
+            started => return Ok((started?, None)),
+        }
+    }
+    let folder =
+        TempDir::with_prefix("host-harness-").context("no temporary folder could be made")?;
+    Ok((Private::start(global, folder.path()).await?, Some(folder)))
 }
 
 fn local_config(mut keys: Map<String, Value>, url: &str, token: &str) -> String {

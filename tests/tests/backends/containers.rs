@@ -5,7 +5,7 @@ use std::os::unix::net::UnixListener;
 
 use end_to_end::{BUSYBOX_IMAGE, DEBIAN_IMAGE, Finished, eventually};
 use rustix::process::{Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::client::{first_line, is_sleeping};
 use crate::rig::{Backend, Rig};
@@ -42,10 +42,10 @@ fn a_container_is_taken_over_with_its_command_running() {
 }
 
 #[test]
-fn no_container_is_left_after_a_kill_of_a_run_or_of_its_keeper_too() {
+fn a_kill_of_a_run_or_of_its_keeper_too_stops_its_container_and_leaves_a_sleeper() {
     let Some(rig) = Rig::new(Backend::Docker) else { return };
     for kills_keeper in [false, true] {
-        let script = "echo ready; sleep 600";
+        let script = "echo work > note; sleep 600.0417 & echo ready; wait";
         let mut run = rig.command(&["run", "--image", BUSYBOX_IMAGE, "--", "sh", "-c", script]);
         let mut run = run.spawn().unwrap();
         assert_eq!((&*first_line(&mut run), rig.containers()), ("ready", 1));
@@ -55,7 +55,19 @@ fn no_container_is_left_after_a_kill_of_a_run_or_of_its_keeper_too() {
         }
         run.kill().unwrap();
         run.wait().unwrap();
-        eventually("the container is gone", || rig.containers() == 0 && rig.keepers().is_empty());
+        eventually("its processes have ended", || {
+            !is_sleeping("600.0417") && rig.keepers().is_empty()
+        });
+        let ok = |arguments: &[&str]| {
+            let finished = Finished::from(rig.command(arguments).output().unwrap());
+            assert_eq!(finished.code, Some(0), "{finished:?}");
+            finished.stdout
+        };
+        let page: Value = serde_json::from_str(&ok(&["--json", "lease", "list"])).unwrap();
+        let id = page["leases"][0]["id"].as_str().unwrap();
+        assert_eq!(ok(&["run", "--lease", id, "--", "cat", "note"]), "work\n");
+        ok(&["lease", "destroy", id]);
+        assert_eq!(rig.containers(), 0);
     }
 }
 
@@ -129,4 +141,18 @@ fn a_missing_image_is_pulled_by_one_tag_and_a_failure_is_explained() {
         said.contains("pulling tools/x") && said.contains("pulled: the disk is full"),
         "{said}"
     );
+}
+
+#[test]
+fn a_set_up_script_runs_again_once_its_images_tag_has_moved() {
+    let Some(mut rig) = Rig::new(Backend::Docker) else { return };
+    let tag = format!("evermore-test/moving:{}", std::process::id());
+    rig.start(&["--allow-image", &tag]);
+    let spec =
+        json!({ "image": tag, "setupScript": "ls /etc | grep -c debian_version >seen || true" });
+    for (id, image, seen) in [("a", BUSYBOX_IMAGE, "0\n"), ("b", DEBIAN_IMAGE, "1\n")] {
+        rig.docker(&["tag", image, &tag]);
+        assert_eq!(rig.lease(id, spec.clone()).sh("cat /workspace/seen"), seen);
+    }
+    rig.docker(&["rmi", &tag]);
 }

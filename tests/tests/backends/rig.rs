@@ -130,7 +130,7 @@ impl Rig {
     pub fn acquire_with(&self, id: &str, more: Value) -> Reply {
         let acquire = json!({
             "generation": generation(id), "cwd": "/workspace", "reusable": false, "held": false,
-            "keepAlive": false, "sleepAfterMs": 300_000,
+            "keepAlive": false, "sleepAfterMs": 300_000, "saving": "never",
         });
         self.client().call(&format!("PUT /leases/{id}"), merged(acquire, more))
     }

@@ -98,6 +98,52 @@ fn a_bridge_that_stops_after_the_program_was_replaced_is_started_again() {
 }
 
 #[test]
+fn the_daily_cap_outlasts_the_bridge_and_one_at_an_earlier_address_is_replaced() {
+    let cli = Cli::default();
+    let acquired =
+        cli.command(&["lease", "acquire"]).env("MAX_DAILY_COST_USD", "0.000000001").output();
+    let lease = Finished::from(acquired.unwrap()).stdout.trim().to_owned();
+    cli.ok(&["run", "--lease", &lease, "--", "sh", "-c", "echo kept > note"]);
+    let address = cli.path(STATE).join("background.json");
+    let earlier = fs::read_to_string(&address).unwrap().replace("\"format\":2", "\"format\":1");
+    fs::write(&address, earlier).unwrap();
+    let before = bridge_of(&cli).unwrap();
+    assert_eq!(cli.ok(&["run", "--lease", &lease, "--", "cat", "note"]), "kept\n");
+    assert_ne!(bridge_of(&cli).unwrap(), before);
+    cli.ok(&["lease", "sleep", &lease]);
+
+    kill_process(bridge_of(&cli).unwrap(), Signal::TERM).unwrap();
+    eventually("it has exited", || bridge_of(&cli).is_none());
+    let refused = cli.run(&["lease", "acquire"]);
+    assert!(refused.stderr.contains("daily cap"), "{refused:?}");
+    let record = fs::read_to_string(cli.path(STATE).join(format!("leases/{lease}.json"))).unwrap();
+    assert!(record.contains("maxSleepers") && !record.contains("maxSleepMs"), "{record}");
+    cli.ok(&["lease", "destroy", &lease]);
+}
+
+#[test]
+fn the_files_of_a_run_that_is_killed_are_a_sleeper_and_a_clean_run_leaves_nothing() {
+    for isolation in ["auto", "none"] {
+        let cli = Cli::default();
+        cli.ok(&["run", "--isolation", isolation, "--", "true"]);
+        assert!(!cli.path(STATE).join("private").exists());
+        let script = "echo work > note; echo up; sleep 600";
+        let mut run = cli
+            .command(&["run", "--isolation", isolation, "--", "sh", "-c", script])
+            .spawn()
+            .unwrap();
+        read_until(&mut run, "up\n");
+        run.kill().and_then(|()| run.wait()).unwrap();
+        let lease = cli.json(&["lease", "list"])["leases"][0].take();
+        assert_eq!(lease["state"], "asleep", "{lease}");
+        let id = lease["id"].as_str().unwrap();
+        assert_eq!(cli.ok(&["run", "--lease", id, "--", "cat", "note"]), "work\n");
+        cli.ok(&["lease", "destroy", id]);
+        assert_eq!(fs::read_dir(cli.path(STATE).join("private")).unwrap().count(), 0);
+    }
+}
+
+#[test]
 fn a_lease_can_be_destroyed_when_the_disk_is_full_and_the_bridge_has_died() {
     if !has_bubblewrap() {
         return;

@@ -12,6 +12,7 @@ on_both_bridges![
     a_fork_has_the_files_and_variables_of_a_lease_that_runs_on_or_sleeps_on,
     twenty_acquires_run_a_set_up_script_once,
     a_set_up_script_that_fails_gives_its_last_output_and_keeps_nothing,
+    a_set_up_script_fails_when_the_first_command_of_a_pipe_does,
 ];
 on_both_bridges![kind: a_snapshot_is_its_companys_never_changes_and_outlasts_its_lease_and_bridge];
 
@@ -115,4 +116,16 @@ fn a_set_up_script_that_fails_gives_its_last_output_and_keeps_nothing(bridge: &C
     assert!(message.contains("no such 42") && !message.contains("went on"), "{message}");
     assert_eq!(listed(bridge, &company), json!([]));
     eventually("no sandbox is left", || bridge.live_leases() == 0);
+}
+
+fn a_set_up_script_fails_when_the_first_command_of_a_pipe_does(bridge: &Client) {
+    let busybox = std::path::Path::new("/usr/bin/busybox").exists();
+    let lines = ["", "#!/bin/sh", "#!/usr/bin/env sh", "#!/bin/bash -u"];
+    for line in lines.into_iter().chain(busybox.then_some("#!/usr/bin/busybox sh")) {
+        let run =
+            |script| acquire(bridge, "a", json!({ "setupScript": format!("{line}\n{script}") }));
+        let message = run("(exit 22) | sh; echo went on").refused(422, "setup_failed");
+        assert!(message.contains("exit code 22") && !message.contains("went on"), "{message}");
+        assert_eq!(bridge.sh(&run("echo 'echo ran >note' | sh").ok(), "cat note"), "ran\n");
+    }
 }

@@ -70,10 +70,16 @@ pub async fn scenario(world: &Rc<World>) {
     futures_util::future::join_all(runs).await;
 
     // Long enough for the hold of a run that died, or of one that never heard of its lease.
-    sleep(LONGEST_DELAY + LIMITS.hold_ms + 3 * SLOWEST).await;
+    sleep(LONGEST_DELAY + LIMITS.hold_ms + 6 * SLOWEST).await;
     for lease in host.doomed.borrow().iter() {
         world.reach("a deferred destroy took effect");
-        assert!(world.sandbox(&name(lease)).is_none(), "a deferred destroy was forgotten");
+        let has_lapsed = |record: &str| record.contains("hold_lapsed");
+        let is_called_off =
+            world.bridge.disk.borrow().get(&name(lease).0).is_some_and(|it| has_lapsed(&it.0));
+        assert!(
+            is_called_off || !world.is_running(&name(lease)),
+            "a deferred destroy was forgotten"
+        );
     }
     for (lease, job) in host.orphans.borrow().iter() {
         assert!(!world.runs(&name(lease), job), "a command outlived its run's hold");

@@ -64,8 +64,9 @@ pub async fn scenario(world: &Rc<World>) {
     for run in 0..world.pick(1..=4) {
         host.run(format!("run-{run}")).await;
     }
-    sleep(LONGEST_DELAY + JOB + LIMITS.max_idle_ms + 3 * SLOWEST).await;
+    sleep(LONGEST_DELAY + JOB + LIMITS.max_idle_ms + 6 * SLOWEST).await;
     assert!(world.sandboxes.borrow().is_empty(), "a sandbox outlived every deadline");
+    sleep(LIMITS.max_sleep_ms.unwrap()).await;
     assert!(world.bridge.slots.borrow().is_empty(), "a slot was never freed");
 
     let starts = world.starts.borrow();
@@ -129,7 +130,7 @@ impl Host {
         }
         if world.one_in(8) {
             world.reach("abandoned");
-            sleep(LONGEST_DELAY + LIMITS.hold_ms + SLOWEST + 1_000).await;
+            sleep(LONGEST_DELAY + LIMITS.hold_ms + 3 * SLOWEST).await;
             assert!(!world.sandboxes.borrow().contains_key(&name(&lease)), "it outlived its hold");
             return;
         }

@@ -30,7 +30,7 @@ pub const OUTCOMES: &[&str] = &[
     "slept by hand",
     "forked",
     "started from a snapshot",
-    "an empty restore lost the lease",
+    "an empty restore took no command",
     "crash in Saving",
     "crash in Reopening",
     "crash in Stopping",
@@ -73,8 +73,8 @@ pub async fn scenario(world: &Rc<World>) {
     let last = Run { world, config: &config, acknowledged, index: 9 };
     match last.write(&lease).await {
         Err(error) if world.storage.forgets.get() => {
-            assert_eq!(error.kind, Kind::LeaseLost);
-            world.reach("an empty restore lost the lease");
+            assert!(error.kind != Kind::LeaseLost && world.is_running(&name(&lease)));
+            world.reach("an empty restore took no command");
         }
         result => assert!(result.is_ok() && !world.storage.forgets.get(), "{result:?}"),
     }

@@ -116,6 +116,7 @@ impl World {
                     *booked = *booked + (entry.totals - *booked);
                 }
             }
+            (Task::Identify { .. }, _) => return Outcome::Identified { system: "image".into() },
             (Task::ReadSpent { .. } | Task::Disconnect { .. }, _) => {
                 panic!("nothing here needs that")
             }

@@ -20,6 +20,7 @@ export function wish(changes = {}) {
     held: false,
     keepAlive: false,
     sleepAfterMs: HOUR,
+    saving: "never",
   };
   return { generation: hex(), cwd: "/workspace/evermore", ...terms, ...changes };
 }

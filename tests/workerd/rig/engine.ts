@@ -144,7 +144,9 @@ export class Engine {
   #start({ id, lease, options, images }: EngineMessage): void {
     const from = options.containerSnapshot?.id;
     const image = from ? this.snapshots.get(from) : options.image;
-    if (!image || !images.includes(image))
+    if (from && !image) return void this.#ends.set(id, `Snapshot "${from}" was not found.`);
+    // A snapshot restores its own image, whatever has been deployed since.
+    if (!image || (!from && !images.includes(image)))
       return void this.#ends.set(id, "Container failed to start");
     if (this.#plays("no-capacity")) return void this.#ends.set(id, NO_CAPACITY);
     this.starts++;

@@ -4,6 +4,7 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::{Acquire, EndReason, Lease, Resume};
 
 use super::{Halt, Machine, Plan, Progress, Sandbox, Waiter};
+use crate::addresses;
 use crate::effects::Origin;
 use crate::holders::MOST_HOLDERS;
 use crate::record::{Blueprint, Record, State, Terms};
@@ -75,6 +76,11 @@ impl Machine {
             let hint = "fetch that with `host-harness recover`, and then destroy the lease";
             return Err(self.busy(why).with_hint(hint).into());
         }
+        if lease.name.is_some() && lease.saves_files() {
+            let why = "its sandbox is of another kind, and a new one would lose its files";
+            let hint = "choose another name, or destroy that lease first";
+            return Err(self.busy(why).with_hint(hint).into());
+        }
         self.end(EndReason::Destroyed, Some("a run asked for another kind of sandbox".into()));
         Err(Halt::Wait)
     }
@@ -84,7 +90,8 @@ impl Machine {
         let rates = self.policy.rates(&lease.blueprint.instance_type);
         lease.meter.begin_run(&acquire.generation, acquire.keeping.budget_nano_usd, true, rates);
         let origin = base.map(|Base { key, files, image }| {
-            (lease.inherited_image, lease.boot.expected_mark) = (image, files.mark);
+            lease.inherited_image = image;
+            lease.start_from(&files, &self.policy);
             Origin::Snapshot { key, handle: files.handle }
         });
         let before = self.ledger.lease.replace(lease).map(Box::new);
@@ -117,7 +124,7 @@ impl Machine {
         let remote_cwd = self.make_directory(work, &acquire.cwd)?;
         self.take_secrets_and_previews(acquire)?;
         let (lease, run_id) = (self.lease()?, &acquire.owner.run_id);
-        lease.terms = Terms::of(acquire, remote_cwd);
+        lease.terms = Terms::of(acquire, remote_cwd).after(&lease.terms);
         let hold = acquire.keeping.held.then(|| lease.hold_from(now));
         let key = Some(&acquire.generation);
         let holder = lease.holders.add(key, run_id.clone(), hold, waiter.names_holder());
@@ -133,8 +140,11 @@ impl Machine {
             return self.repeat(work, holder);
         }
         self.running(target)?;
-        if let Some(key) = key {
-            self.begin_resumed_run(key, resume.budget_nano_usd, target.holder)?;
+        if key.is_some() || resume.budget_nano_usd.is_some() {
+            let purpose = format!("resume at {}", waiter.arrived_at);
+            let run =
+                key.cloned().unwrap_or(addresses::derived(&purpose, &self.lease()?.generation));
+            self.begin_resumed_run(&run, resume.budget_nano_usd, target.holder)?;
         }
         self.awake(waiter)?;
         self.status(work)?;

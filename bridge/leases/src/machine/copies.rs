@@ -110,11 +110,11 @@ impl Machine {
         self.tasks.forget(Work::Asking);
         (self.vault.env, self.vault.secrets) = (vault.env, vault.secrets);
         let rates = self.policy.rates(&blueprint.instance_type);
-        let lease = self.lease()?;
+        let (lease, policy) = self.lease_and_policy()?;
         lease.terms = lease.terms.of_fork(terms);
         (lease.blueprint, lease.inherited_image) = (blueprint, base.image);
-        (lease.network, lease.boot.expected_mark) =
-            (egress.map(Traffic::new), base.files.mark.clone());
+        lease.network = egress.map(Traffic::new);
+        lease.start_from(&base.files, policy);
         let budget = lease.meter.budget_nano_usd().or(budget_nano_usd);
         lease.meter.begin_run(&key, budget, true, rates);
         // Where a start leaves its files as they were, the forks of this fork can share them.

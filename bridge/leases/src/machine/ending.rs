@@ -9,6 +9,7 @@ use crate::effects::{Level, Outcome, Task};
 use crate::ledger::Ledger;
 use crate::policy::REMEMBER_MS;
 use crate::record::State;
+use crate::sleep::SavedFiles;
 use crate::stops;
 use crate::tasks::Work;
 
@@ -34,35 +35,65 @@ impl Machine {
     /// The sandbox of the open lease has gone. Past a deadline, its backstop will have ended it.
     pub(super) fn stopped(&mut self, cause: &StopCause, at: u64, kept: Option<String>) {
         self.stop_meter(at);
-        let (now, start_limit_ms, is_waking) =
-            (self.now, self.policy.start_limit_ms, self.is_waking());
-        let Ok(lease) = self.lease() else { return };
-        let is_starting = lease.state == State::Starting;
-        let was_restoring = lease.boot.expected_mark.is_some();
-        // Without a journal, a command that it had run could be run again.
-        let kept = kept.filter(|_| lease.boot.journals && !is_starting && !is_waking);
-        let deadline = lease.deadline(start_limit_ms).filter(|deadline| deadline.at <= now);
-        let saved =
-            kept.map(|handle| self.saved_files(Outcome::Saved { handle, bytes: None }, None));
-        match (saved, deadline) {
-            (Some(Ok(files)), _) => {
-                let how = stops::describe(cause).unwrap_or("its sandbox has stopped".into());
-                self.warn("stopped", format!("it sleeps with its files as they were: {how}"));
-                _ = self.stop_with(files);
-            }
-            (_, Some(deadline)) => self.end_at(deadline),
-            _ if is_starting || is_waking => {
-                self.fail_start(stops::start_failure(cause, was_restoring))
-            }
+        let now = self.now;
+        let is_booting = self.is_booting();
+        let Ok((lease, policy)) = self.lease_and_policy() else { return };
+        let was_restoring = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();
+        let deadline = lease.deadline(policy.start_limit_ms).filter(|deadline| deadline.at <= now);
+        let sleeps = match cause {
+            _ if is_booting => false,
+            StopCause::Idle => lease.sleeps_when_idle(),
+            _ => lease.saves_files(),
+        };
+        let has_slept = lease.sleep.seals > 0;
+        let earlier = lease.sleep.restored.clone().filter(|_| has_slept);
+        let how = stops::describe(cause).unwrap_or("its sandbox has stopped".into());
+        match (kept, earlier, deadline) {
+            (Some(handle), ..) if sleeps => self.sleep_in_place(handle, &how),
+            (_, Some(files), _) if sleeps => self.roll_back(files, &how),
+            (.., Some(deadline)) => self.end_at(deadline),
+            _ if is_booting => self.fail_start(stops::start_failure(cause, was_restoring)),
             _ => self.end(EndReason::Lost, stops::describe(cause)),
         }
     }
 
+    /// The handle of files that need no save to outlast their sandbox, if this bridge's are such.
+    pub(super) fn files_in_place(&self) -> Option<String> {
+        self.policy.files_outlast_sandbox.then(|| "in place".into())
+    }
+
+    fn sleep_in_place(&mut self, handle: String, how: &str) {
+        if let Ok(files) = self.saved_files(Outcome::Saved { handle, bytes: None }, None) {
+            self.warn("stopped", format!("it sleeps with its files as they were: {how}"));
+            _ = self.stop_with(files);
+        }
+    }
+
+    /// What its sandbox has changed is lost, but not what it had when it last woke.
+    fn roll_back(&mut self, files: SavedFiles, how: &str) {
+        let saved_at = self.now;
+        let Ok(lease) = self.lease() else { return };
+        lease.sleep.rolled_back_to.get_or_insert(files.saved_at);
+        let root_saved_at = files.root_saved_at.or(Some(files.saved_at));
+        self.warn("rolled_back", format!("it is back at the files of its last sleep: {how}"));
+        _ = self.stop_with(SavedFiles { saved_at, root_saved_at, ..files });
+    }
+
     pub(super) fn end_at(&mut self, Deadline { reason, cause, .. }: Deadline) {
+        let saves_files = self.lease().is_ok_and(|lease| lease.saves_files());
         match (reason, cause) {
             (EndReason::Failed, Some(cause)) => {
                 let message = format!("the sandbox could not be started: {cause}");
                 self.fail_start(ErrorBody::new(ErrorCode::Unavailable, message));
+            }
+            // Its saves have failed for too long, so it is stopped without one.
+            (EndReason::Idle | EndReason::Budget, Some(cause)) if saves_files => {
+                let earlier = self.lease().ok().and_then(|lease| lease.sleep.restored.clone());
+                match (self.files_in_place(), earlier) {
+                    (Some(handle), _) => self.sleep_in_place(handle, reason.explanation()),
+                    (None, Some(files)) => self.roll_back(files, cause),
+                    (None, None) => self.end(reason, Some(cause.into())),
+                }
             }
             (EndReason::Budget, _) => {
                 let cause = self.lease().ok().map(|lease| lease.budget());

@@ -138,11 +138,18 @@ impl Machine {
     /// A run that has stopped renewing loses its commands, as it would if it were alone.
     fn drop_lapsed_holders(&mut self) -> Progress<()> {
         let now = self.now;
+        // They stay until its files are saved, so that one which comes back finds its hold.
+        if self.lease()?.is_abandoned(now) {
+            return Ok(());
+        }
         for holder in self.lease()?.holders.take_lapsed(now) {
             let lease = self.lease()?;
             let has_commands = lease.sleep.files().is_none();
             lease.holders.lapsed.extend(has_commands.then_some(holder));
-            if has_commands && lease.saves_files() && !lease.holders.has_other_than(None) {
+            // Another run's destroy does not speak for the work of this one, so it sleeps instead.
+            let is_unwanted = lease.sleeps_at_release() || lease.destroy_when_free;
+            lease.destroy_when_free &= !lease.saves_files() || lease.unfetched_by.is_some();
+            if has_commands && is_unwanted && !lease.holders.has_other_than(None) {
                 lease.sleep.due_at = Some(now);
             }
             self.warn("hold_lapsed", format!("holder {holder} stopped renewing it"));
@@ -176,6 +183,13 @@ impl Machine {
             Err(Halt::Wait) => return Ok(()),
             status => status.ok(),
         };
+        // An earlier release may have started it, and not have told it that its files matter.
+        if status.is_some()
+            && self.lease()?.boot.prepared.is_none()
+            && let Err(Halt::Wait) = self.prepare_runner(Work::Checking)
+        {
+            return Ok(());
+        }
         self.tasks.forget(Work::Checking);
         // Activity is kept in memory, so that a command costs no write. This saves it.
         self.changed = true;
@@ -184,13 +198,15 @@ impl Machine {
         let (now, grace_ms) = (self.now, if status.is_some() { 0 } else { SILENCE_GRACE_MS });
         let lease = self.lease()?;
         let is_idle = lease.idle_at().is_some_and(|at| at.saturating_add(grace_ms) <= now);
-        if lease.saves_files() {
-            if let Some((stops, why)) = reason_to_sleep(lease, status, is_idle, now) {
-                self.begin_sleep(stops, why)?;
-            }
-        } else if is_idle {
+        let is_plainly_idle =
+            status.as_ref().is_some_and(is_at_rest) && lease.sleep.failures.is_none();
+        if is_idle && (!lease.saves_files() || is_plainly_idle && !lease.sleeps_when_idle()) {
             let cause = status.is_none().then(|| "its runner had stopped answering".into());
             self.end(EndReason::Idle, cause);
+        } else if lease.saves_files()
+            && let Some((stops, why)) = reason_to_sleep(lease, status, is_idle, now)
+        {
+            self.begin_sleep(stops, why)?;
         }
         Ok(())
     }
@@ -243,6 +259,10 @@ impl Machine {
     }
 }
 
+fn is_at_rest(status: &RunnerStatus) -> bool {
+    status.idle_ms > 0 && status.commands.iter().all(|command| command.exit.is_some())
+}
+
 /// For a lease that sleeps rather than ends: which commands to stop, and why.
 fn reason_to_sleep(
     lease: &Record,
@@ -251,6 +271,7 @@ fn reason_to_sleep(
     now: u64,
 ) -> Option<(Stops, &'static str)> {
     let stopping = "Cloudflare is about to stop its container";
+    let is_silent = status.is_none();
     let status = status.unwrap_or_default();
     match status.stopping_ms {
         _ if now < lease.sleep.retry_at() => None,
@@ -258,6 +279,7 @@ fn reason_to_sleep(
         Some(_) if status.commands.iter().all(|it| it.exit.is_some()) => {
             Some((Stops::Nothing, stopping))
         }
+        _ if is_idle && is_silent => Some((Stops::Everything, "its runner has stopped answering")),
         _ if is_idle && lease.is_distrusted(now) => {
             Some((Stops::Everything, "nobody has used it for a day"))
         }

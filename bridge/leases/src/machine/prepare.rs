@@ -4,12 +4,12 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::runner::{Passage, Prepare, Prepared};
 use serde_json::json;
 
-use super::{Machine, Progress};
+use super::{Halt, Machine, Progress};
 use crate::addresses;
 use crate::tasks::Work;
 
 impl Machine {
-    /// A plain lease's runner is told nothing, so that its start costs no more for this.
+    /// The runner of a lease that needs none of this is told nothing.
     pub(super) fn prepare_runner(&mut self, work: Work) -> Progress<()> {
         let env = self.preview_variables()?;
         let (lease, policy) = self.lease_and_policy()?;
@@ -32,13 +32,24 @@ impl Machine {
         if lease.boot.prepared == digest {
             return Ok(());
         }
-        let Prepared { marks } = self.ask_runner(work, "/prepare", &prepare)?;
+        let is_optional = prepare.env.is_empty() && prepare.passage.is_none();
+        let marks = match self.ask_runner(work, "/prepare", &prepare) {
+            Ok(Prepared { marks }) => marks,
+            // The oldest runners lack the route, and their files can be saved without it.
+            Err(Halt::Refuse(error)) if is_optional && error.error == ErrorCode::Unsupported => {
+                Vec::new()
+            }
+            Err(halt) => return Err(halt),
+        };
+        // A sleeper's files may yet be there, so it sleeps on.
+        let code = if self.is_waking() { ErrorCode::InternalError } else { ErrorCode::LeaseLost };
         let boot = &mut self.lease()?.boot;
         if boot.expected_mark.as_ref().is_some_and(|mark| !marks.contains(mark)) {
             let message = "the sandbox started without the files that were saved";
-            return Err(ErrorBody::new(ErrorCode::LeaseLost, message).into());
+            let hint = "try again later, or destroy the lease to do without them";
+            return Err(ErrorBody::new(code, message).with_hint(hint).into());
         }
-        (boot.prepared, boot.journals) = (digest, prepare.journals);
+        boot.prepared = digest;
         // The end of a boot is saved anyway, and each save of such a lease waits for the disk.
         self.changed |= !self.is_booting();
         Ok(())

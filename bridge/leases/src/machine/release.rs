@@ -35,7 +35,7 @@ impl Machine {
         let lease = self.open(target)?;
         let is_free = lease.sleep.files().is_none() && !lease.holders.has_other_than(None);
         // A run's late repeat is no reason to stop what has been left running since.
-        let is_meant = sleep || lease.saves_files() && (has_left || target.holder.is_none());
+        let is_meant = sleep || lease.sleeps_at_release() && (has_left || target.holder.is_none());
         if !std::mem::replace(&mut waiter.has_acted, true) && is_free && is_meant {
             lease.sleep.due_at = Some(now);
             (self.changed, self.has_moved) = (true, true);
@@ -57,6 +57,8 @@ impl Machine {
         let lease = self.lease()?;
         let is_awake = lease.sleep.is_awake();
         self.changed |= !std::mem::replace(&mut lease.terms.sleeps, true);
+        // Another run's destroy does not speak for the work of this one.
+        self.lease()?.destroy_when_free &= self.lease()?.unfetched_by.is_some();
         if is_awake { self.prepare_runner(work) } else { Ok(()) }
     }
 
@@ -104,7 +106,7 @@ impl Machine {
             let is_shared = lease.reusable && lease.holders.has_other_than(target.holder);
             let must_wait = target.holder.is_some() && (is_shared || lease.unfetched_by.is_some());
             if let Some(idle_ms) = if_idle_ms {
-                self.check_unused(work, idle_ms)?;
+                self.check_unused(work, target.holder, idle_ms)?;
             }
             if must_wait {
                 return self
@@ -156,17 +158,18 @@ impl Machine {
         self.stop_commands(work, Stop { holder: target.holder, spare_unowned: true })
     }
 
-    /// Refuses a conditional destroy, unless nobody has wanted the lease for `idle_ms`.
-    fn check_unused(&mut self, work: Work, idle_ms: u64) -> Progress<()> {
+    /// Refuses a conditional destroy, unless nobody else has wanted the lease for `idle_ms`.
+    fn check_unused(&mut self, work: Work, asker: Option<u64>, idle_ms: u64) -> Progress<()> {
         let now = self.now;
         let lease = self.lease()?;
+        let mut others = lease.holders.present.iter().filter(|it| Some(it.id) != asker);
         let why = if lease.state == State::Starting {
             "it is starting"
-        } else if lease.holders.holds().next().is_some() {
+        } else if others.any(|holder| holder.held_until.is_some()) {
             "a run holds it"
         } else if lease.reusable {
             "it is kept for reuse"
-        } else if lease.saves_files() || !lease.sleep.is_awake() {
+        } else if lease.sleeps_at_release() || !lease.sleep.is_awake() {
             "it keeps its files by sleeping"
         } else if self.status(work)?.commands.iter().any(|command| command.exit.is_none()) {
             "it is running a command"

@@ -2,7 +2,7 @@
 
 use bridge_wire::command::Directory;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::lease::EndReason;
+use bridge_wire::lease::StopCause;
 use bridge_wire::runner::{RunnerStatus, Stop};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -156,12 +156,15 @@ impl Machine {
         Err(unreachable(cause).into())
     }
 
-    /// The runner there is not the one that the lease started, so its files and commands are gone.
+    /// The runner there is not the one that the lease started, so that one has gone.
     fn lose_to_stranger(&mut self) -> Halt {
         let cause = "another runner answers in its place";
         match self.is_booting() {
             true => self.fail_start(unreachable(cause)),
-            false => self.end(EndReason::Lost, Some(cause.into())),
+            false => {
+                let cause = StopCause::Platform { message: cause.into() };
+                self.stopped(&cause, self.now, self.files_in_place());
+            }
         }
         Halt::Wait
     }

@@ -2,7 +2,7 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{LeaseRef, SnapshotName};
-use bridge_wire::lease::{Acquire, Keeping, Lease};
+use bridge_wire::lease::{Acquire, Keeping, Lease, Saving};
 use bridge_wire::runner::{Setup, SetupProgress};
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -10,6 +10,7 @@ use serde_json::json;
 use super::snapshot::MAKING_LIMIT_MS;
 use super::{Halt, Machine, Progress};
 use crate::addresses;
+use crate::effects::Task;
 use crate::request::{Action, Between, Request};
 use crate::snapshot::{Base, Snapshot, Stage};
 use crate::tasks::Work;
@@ -60,15 +61,11 @@ impl Machine {
         base: Option<Base>,
     ) -> Progress<Base> {
         let (company, spec) = (acquire.owner.company_id.as_deref(), &acquire.spec);
-        let inputs = json!([
-            script,
-            base.map(|base| base.key),
-            self.policy.image,
-            spec.image,
-            spec.mounts,
-            spec.env,
-            acquire.cwd,
-        ]);
+        let beneath = match base {
+            Some(base) => json!(base.key),
+            None => json!(self.run(work, Task::Identify { image: spec.image.clone() })?),
+        };
+        let inputs = json!([script, beneath, spec.image, spec.mounts, spec.env, acquire.cwd,]);
         let name = addresses::setup_name(&inputs);
         let id = addresses::snapshot(company, &name);
         let request = Between::UseSetup { name, acquire: Box::new(acquire.clone()) };
@@ -123,6 +120,7 @@ impl Machine {
                 held: false,
                 keep_alive: true,
                 sleeps: false,
+                saving: Saving::Never,
                 expires_at: Some(snapshot.created_at + MAKING_LIMIT_MS),
                 ..acquire.keeping
             },

@@ -2,16 +2,19 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{EndReason, Lease};
-use bridge_wire::runner::{Seal, Stops, Unseal};
+use bridge_wire::runner::{SILENCE_GRACE_MS, Seal, Stops, Unseal};
 
 use super::{Halt, Machine, Progress, Sandbox, Waiter};
 use crate::effects::{Outcome, Task};
 use crate::sleep::{Phase, SavedFiles};
 use crate::slots::Slot;
 use crate::tasks::Work;
+use crate::usage::DAY_MS;
 
-/// A sandbox could fail its saves on purpose, to run on past its budget.
-const MOST_FAILURES_OVER_BUDGET: u32 = 5;
+/// Saved files of this size are worth a warning, since they may count toward an account's 50 GB.
+const LARGE_BYTES: u64 = 10_000_000_000;
+/// So are those that the platform may drop within this time.
+const SOON_MS: u64 = 14 * DAY_MS;
 
 impl Machine {
     /// `lease sleep`.
@@ -25,16 +28,20 @@ impl Machine {
                 failure.clone().into()
             });
         }
+        let asked = if force { Stops::Everything } else { Stops::Background };
         match phase {
             Phase::Asleep { .. } => return self.metered().and_then(|()| self.view(None)),
-            Phase::Waking { .. } => return Err(self.busy("a request is waking it").into()),
-            Phase::Awake => {
-                let stops = if force { Stops::Everything } else { Stops::Background };
-                waiter.awaits_sleep = self.begin_sleep(stops, "that was asked for")?;
+            // A forced request that has had its sleep must not take turns with the wake for ever.
+            Phase::Waking { .. } if !force || waiter.awaits_sleep => {
+                return Err(self.busy("a request is waking it").into());
             }
             // An earlier try of the same request may have begun this.
-            Phase::Saving { stops, .. } => waiter.awaits_sleep = stops != Stops::Nothing,
-            Phase::Reopening | Phase::Stopping { .. } => {}
+            Phase::Saving { stops, .. } => waiter.awaits_sleep = stops >= asked,
+            Phase::Reopening if !(force && self.resting) => {}
+            Phase::Awake | Phase::Reopening => {
+                waiter.awaits_sleep = self.begin_sleep(asked, "that was asked for")?;
+            }
+            Phase::Stopping { .. } | Phase::Waking { .. } => {}
         }
         Err(Halt::Wait)
     }
@@ -64,6 +71,8 @@ impl Machine {
         if lease.saves_files() && lease.is_out_of_time(now) {
             let why = lease.budget_is_spent();
             self.begin_sleep(Stops::Everything, &why)?;
+        } else if lease.is_abandoned(now) {
+            self.begin_sleep(Stops::Everything, EndReason::Abandoned.explanation())?;
         } else if lease.sleep.due_at.is_some_and(|at| at <= now) && lease.holders.lapsed.is_empty()
         {
             self.begin_sleep(Stops::Nothing, "its last holder has left")?;
@@ -83,6 +92,8 @@ impl Machine {
         let error = match self.try_to_save(stops, &why) {
             Ok(files) => {
                 self.info("saved", format!("its files are saved, to sleep because {why}"));
+                self.warn_of_platform_limits(&files);
+                self.lease()?.sleep.rolled_back_to = None;
                 return self.stop_with(files);
             }
             Err(Halt::Wait) => return Err(Halt::Wait),
@@ -110,37 +121,50 @@ impl Machine {
         for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits_sleep) {
             waiter.failure = Some(told.clone());
         }
-        self.end_if_unsaved_over_budget()?;
         self.enter(Phase::Reopening)
-    }
-
-    fn end_if_unsaved_over_budget(&mut self) -> Progress<()> {
-        let now = self.now;
-        let lease = self.lease()?;
-        let failures = lease.sleep.failures.map_or(0, |failures| failures.count);
-        if lease.meter.is_spent(now) && failures >= MOST_FAILURES_OVER_BUDGET {
-            self.end(EndReason::Budget, Some("its files could not be saved".into()));
-        }
-        Ok(())
     }
 
     fn try_to_save(&mut self, stops: Stops, why: &str) -> Progress<SavedFiles> {
         self.record_before(Work::Sleeping)?;
+        let mark = self.seal(stops, why)?;
         let lease = self.lease()?;
-        let (generation, number) = (lease.generation.clone(), lease.sleep.seals);
-        let (most, mark) = (lease.limits.max_sleepers, format!("{generation}-{number}"));
-        let notice = Some(format!("the sandbox is going to sleep, because {why}"));
-        let seal =
-            Seal { number, generation: generation.clone(), mark: mark.clone(), stops, notice };
-        self.tell_runner(Work::Sleeping, "/seal", &seal)?;
+        let generation = lease.generation.clone();
+        let most = lease.limits.max_sleepers;
         let saved = self.run(Work::Sleeping, Task::SaveFiles { generation })?;
         if self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Asleep, most })? == Outcome::Full {
             let message = format!("the bridge already has {most} sleepers, its limit");
             let hint =
                 "see them with `host-harness lease list` and destroy some, or raise MAX_SLEEPERS";
-            return Err(ErrorBody::new(ErrorCode::LeaseLimit, message).with_hint(hint).into());
+            // Only a plain request can be refused at no risk to the files.
+            if stops == Stops::Background {
+                return Err(ErrorBody::new(ErrorCode::LeaseLimit, message).with_hint(hint).into());
+            }
+            self.warn("too_many_sleepers", format!("{message}: {hint}"));
         }
-        self.saved_files(saved, Some(mark))
+        self.saved_files(saved, mark)
+    }
+
+    /// Gives the mark that the runner has left among the files. They are saved without one if the
+    /// runner is too old to be sealed, or fails when the sleep can't be put off.
+    fn seal(&mut self, stops: Stops, why: &str) -> Progress<Option<String>> {
+        let lease = self.lease()?;
+        let generation = lease.generation.clone();
+        let number = lease.sleep.seals;
+        let mark = format!("{generation}-{number}");
+        let notice = Some(format!("the sandbox is going to sleep, because {why}"));
+        let seal = Seal { number, generation, mark: mark.clone(), stops, notice };
+        match self.tell_runner(Work::Sleeping, "/seal", &seal) {
+            Err(Halt::Refuse(_)) if stops == Stops::Everything => Ok(None),
+            Err(Halt::Refuse(error)) if error.error == ErrorCode::Unsupported => {
+                let commands = self.status(Work::Sleeping)?.commands;
+                let mut running = commands.iter().filter(|command| command.exit.is_none());
+                match running.any(|command| stops == Stops::Nothing || !command.detached) {
+                    true => Err(self.busy("it is running a command").into()),
+                    false => Ok(None),
+                }
+            }
+            sealed => sealed.map(|()| Some(mark)),
+        }
     }
 
     pub(super) fn saved_files(
@@ -152,24 +176,56 @@ impl Machine {
             return Err(ErrorBody::new(ErrorCode::InternalError, "no files were saved").into());
         };
         let bridge_image = self.policy.image.clone();
-        Ok(SavedFiles { handle, bytes, mark, bridge_image, saved_at: self.now })
+        let saved_at = self.now;
+        let files = SavedFiles { handle, bytes, mark, bridge_image, saved_at, root_saved_at: None };
+        Ok(match self.ledger.lease.as_ref().and_then(|lease| lease.sleep.restored.as_ref()) {
+            Some(parent) => files.resting_on(parent),
+            None => files,
+        })
+    }
+
+    fn warn_of_platform_limits(&mut self, files: &SavedFiles) {
+        let Some(kept_until) = files.kept_until(&self.policy) else { return };
+        let fix = "fetch its work, and go on in a new lease";
+        let left_ms = kept_until.saturating_sub(self.now);
+        if left_ms < SOON_MS {
+            let days = left_ms / DAY_MS;
+            let risk = format!("its files rest on a snapshot that may be dropped in {days} days");
+            self.warn("files_old", format!("{risk}: {fix}"));
+        }
+        if let Some(bytes @ LARGE_BYTES..) = files.bytes {
+            let gb = bytes / 1_000_000_000;
+            let risk = format!("its snapshots take {gb} GB, which may count as image storage");
+            self.warn("files_large", format!("{risk}: {fix}"));
+        }
     }
 
     /// Lets the runner take commands again. This waits for no record, so that a full disk can be
     /// cleared from inside: a new machine that finds a save under way reopens too.
     pub(super) fn reopen(&mut self) -> Progress<()> {
+        let now = self.now;
         let number = self.lease()?.sleep.seals;
         self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Running, most: u32::MAX })?;
-        let (now, unsealed) =
-            (self.now, self.tell_runner(Work::Sleeping, "/unseal", &Unseal { number }));
-        if matches!(unsealed, Err(Halt::Refuse(_))) {
-            let lease = self.lease()?;
-            if lease.meter.is_spent(now) {
-                lease.sleep.count_failure(now);
-                self.end_if_unsaved_over_budget()?;
+        match self.tell_runner(Work::Sleeping, "/unseal", &Unseal { number }) {
+            Err(Halt::Refuse(error)) if error.error == ErrorCode::Unsupported => {}
+            Err(Halt::Refuse(error)) => {
+                let lease = self.lease()?;
+                if lease.sleep.failures.is_none() {
+                    lease.sleep.count_failure(now);
+                }
+                let silent_since = lease.sleep.failures.map_or(now, |it| it.first_at);
+                let is_overdue =
+                    lease.is_out_of_time(now) || now >= silent_since + SILENCE_GRACE_MS;
+                if is_overdue
+                    && now >= lease.sleep.retry_at()
+                    && self.begin_sleep(Stops::Everything, "its runner has stopped answering")?
+                {
+                    return Ok(());
+                }
+                return Err(error.into());
             }
+            unsealed => unsealed?,
         }
-        unsealed?;
         let lease = self.lease()?;
         if !lease.saves_files() && lease.sleep.due_at.is_none() {
             lease.sleep.failures = None;

@@ -83,18 +83,13 @@ impl Machine {
     }
 
     pub(super) fn use_snapshot(&mut self, name: &SnapshotName) -> Progress<Base> {
-        let stale = |why: &str| {
-            ErrorBody::new(ErrorCode::StaleSnapshot, format!("snapshot {name} {why}"))
-                .with_hint("delete it, and make it again from a new lease")
-        };
         let snapshot = self.ledger.snapshot.as_mut().ok_or_else(|| unknown(name))?;
         if snapshot.has_expired(&self.policy, self.now) {
-            return Err(
-                stale("has expired, since no lease has started from it for too long").into()
+            let message = format!(
+                "snapshot {name} has expired, since no lease has started from it for too long"
             );
-        }
-        if snapshot.is_outdated(&self.policy) {
-            return Err(stale("is tied to an image that the bridge has since changed").into());
+            let hint = "delete it, and make it again from a new lease";
+            return Err(ErrorBody::new(ErrorCode::StaleSnapshot, message).with_hint(hint).into());
         }
         match snapshot.stage.clone() {
             Stage::Making => Err(Halt::Wait),

@@ -108,22 +108,36 @@ impl Machine {
         (lease.state, lease.terms.remote_cwd) = (State::Running, remote_cwd);
         (lease.boot.id, lease.boot.expected_mark) = (Some(boot_id), None);
         lease.touch(now);
-        if let Phase::Waking { begun_at, .. } = lease.sleep.phase {
+        let phase = lease.sleep.phase.clone();
+        self.note_older_image();
+        let lease = self.lease()?;
+        if let Phase::Waking { begun_at, .. } = phase {
             self.info("woke", format!("it woke in {} ms", now.saturating_sub(begun_at)));
             self.wake_is_unrecorded = true;
             return self.enter(Phase::Awake);
         }
         lease.holders.renew(None, lease.hold_from(now));
-        let (took, sleeps) = (now.saturating_sub(lease.created_at), lease.terms.sleeps);
-        self.wake_is_unrecorded = sleeps;
+        let took = now.saturating_sub(lease.created_at);
+        self.wake_is_unrecorded = lease.saves_files();
         self.info("started", format!("its sandbox started in {took} ms"));
         Ok(())
+    }
+
+    fn note_older_image(&mut self) {
+        let restored = self.ledger.lease.as_ref().and_then(|lease| lease.sleep.restored.as_ref());
+        if restored.is_some_and(|files| self.policy.has_other_image_than(&files.bridge_image)) {
+            let message =
+                "it runs in the image of its saved files, which is older than the bridge's";
+            self.warn("older_image", message.into());
+        }
     }
 
     /// Gives its boot id and its workspace.
     fn greet_runner(&mut self) -> Progress<(String, String)> {
         let status = self.status(Work::Polling)?;
-        let cwd = self.lease()?.terms.remote_cwd.clone();
+        // A sandbox that ran with no isolation may wake with it, and then sees other paths.
+        let terms = &self.lease()?.terms;
+        let cwd = terms.asked_cwd.as_ref().unwrap_or(&terms.remote_cwd).clone();
         self.prepare_runner(Work::Polling)?;
         Ok((status.boot_id, self.make_directory(Work::Polling, &cwd)?))
     }
@@ -141,6 +155,7 @@ impl Machine {
                 "find it with `host-harness snapshot list`, delete it, and make it again",
             );
         }
+        error.try_another_id = error.error == ErrorCode::Unavailable;
         self.tell_starters(&error);
         self.end(EndReason::Failed, Some(format!("{:.300}", error.message)));
     }

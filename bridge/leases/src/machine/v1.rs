@@ -76,6 +76,7 @@ impl Machine {
         self.resume(waiter, &Resume { held: false, key: None, budget_nano_usd: None })?;
         let terms = &mut self.open(target)?.terms;
         terms.remote_cwd = remote_cwd;
+        terms.asked_cwd = Some(settings.acquire.cwd.clone());
         terms.keep_alive = settings.acquire.keeping.keep_alive;
         terms.sleep_after_ms = settings.acquire.keeping.sleep_after_ms;
         Ok(lease_reply(&self.view(None)?, settings, true))

@@ -6,7 +6,7 @@ use bridge_wire::lease::EndReason;
 use super::{Halt, Machine, Progress, Sandbox, Waiter};
 use crate::effects::{Launch, Origin, Outcome, Task};
 use crate::record::{Record, State};
-use crate::request::Target;
+use crate::request::{Action, Target};
 use crate::sleep::Phase;
 use crate::slots::Slot;
 use crate::tasks::Work;
@@ -36,9 +36,14 @@ impl Machine {
                 return Ok(lease);
             }
             Phase::Asleep { files } if !self.is_copying() => {
-                let lease = self.lease()?;
+                self.check_roll_back(&waiter.request.action)?;
+                let (lease, policy) = self.lease_and_policy()?;
                 lease.touch(now);
-                lease.boot.expected_mark = files.mark.clone();
+                lease.start_from(&files, policy);
+                if policy.files_outlast_sandbox {
+                    // They never left their place, so there is nothing to prove.
+                    lease.boot.expected_mark = None;
+                }
                 let launch =
                     self.launch_from(Some(Origin::Own { handle: files.handle.clone() }))?;
                 self.sandbox = Sandbox::Waking { launch };
@@ -51,12 +56,24 @@ impl Machine {
         Err(Halt::Wait)
     }
 
+    /// A run that was under way must not go on with older files as if nothing had happened.
+    fn check_roll_back(&mut self, action: &Action) -> Progress<()> {
+        let is_new_run = matches!(action, Action::Acquire(_) | Action::Resume(_));
+        if is_new_run || self.lease()?.sleep.rolled_back_to.is_none() {
+            return Ok(());
+        }
+        let message =
+            format!("{} has lost its sandbox, and what it changed since its last sleep", self.id);
+        let hint = "resume it to go on from the files of that sleep";
+        Err(ErrorBody::new(ErrorCode::LeaseLost, message).with_hint(hint).into())
+    }
+
     /// The same for a control. A run's last cancel may come after its release, and is no new use.
     pub(super) fn awake_briefly(&mut self, waiter: &mut Waiter) -> Progress<&mut Record> {
         let (now, was_due) = (self.now, self.lease().is_ok_and(|it| it.sleep.due_at.is_some()));
         let lease = self.awake(waiter)?;
         let woke_for_nobody =
-            waiter.awaits_start && lease.saves_files() && !lease.holders.has_other_than(None);
+            waiter.awaits_start && lease.sleeps_when_idle() && !lease.holders.has_other_than(None);
         lease.sleep.due_at = (was_due || woke_for_nobody).then_some(now + CONTROL_MS);
         Ok(lease)
     }
@@ -67,8 +84,13 @@ impl Machine {
             Phase::Stopping { .. } | Phase::Waking { .. } => Err(Halt::Wait),
             Phase::Asleep { .. } => {
                 self.check_budget(target)?;
+                let mut events = self.lease()?.events.iter();
+                let why =
+                    events.rfind(|it| ["saved", "stopped", "rolled_back"].contains(&&*it.kind));
+                let why = why.map(|event| format!(" ({})", event.message)).unwrap_or_default();
+                let id = &self.id;
                 let message =
-                    format!("lease {} is asleep, and its commands ended with its sandbox", self.id);
+                    format!("lease {id} is asleep, and its commands ended with its sandbox{why}");
                 Err(ErrorBody::new(ErrorCode::CommandExpired, message).into())
             }
             _ => self.lease(),
@@ -88,11 +110,7 @@ impl Machine {
             return;
         };
         if error.error == ErrorCode::LeaseLost {
-            let image = match self.policy.has_other_image_than(&files.bridge_image) {
-                true => ", and the bridge's image has changed since",
-                false => "",
-            };
-            let cause = format!("its saved files could not be restored{image}: {error}");
+            let cause = format!("its saved files could not be restored: {error}");
             self.end(EndReason::Lost, Some(format!("{cause:.300}")));
             // A run that was joining it would otherwise be given a new, empty sandbox in its place.
             self.tell_starters(&self.ledger.lost(&self.id, None));

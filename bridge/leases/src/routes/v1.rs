@@ -3,7 +3,7 @@
 use bridge_wire::body::{self, MAX_EXEC_BODY_BYTES};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::{Generation, LeaseId};
-use bridge_wire::lease::{Acquire, Keeping, Owner};
+use bridge_wire::lease::{Acquire, Keeping, Owner, Saving};
 use bridge_wire::{MAX_BODY_BYTES, duration};
 use serde::Deserialize;
 use serde_json::json;
@@ -50,7 +50,8 @@ pub fn route(
         ("POST", ["probe"], Some(body)) => {
             let mut settings = body::parse::<Fields>(body)?.settings(policy, head)?;
             // Should the bridge be cut off, the sandbox soon ends by itself.
-            settings.acquire.keeping = Keeping { sleep_after_ms: 60_000, ..Keeping::default() };
+            settings.acquire.keeping =
+                Keeping { sleep_after_ms: 60_000, saving: Saving::Never, ..Keeping::default() };
             (id_for_run("probe", head, &settings), Action::ProbeV1(settings))
         }
         ("POST", ["leases", "acquire"], Some(body)) => {
@@ -157,6 +158,7 @@ impl Fields {
                 reusable: self.reuse_lease.unwrap_or(false),
                 keep_alive,
                 sleep_after_ms,
+                saving: Saving::Never,
                 ..Keeping::default()
             },
             spec: Default::default(),

@@ -4,7 +4,9 @@ use std::collections::{HashMap, VecDeque};
 
 use bridge_leases::routes::{self, Head, Route};
 use bridge_leases::usage::Entry;
-use bridge_leases::{Effect, Event, Ledger, Machine, Outcome, Policy, Reply, Task, cloudflare};
+use bridge_leases::{
+    Effect, Event, Ledger, Machine, Origin, Outcome, Policy, Reply, Task, cloudflare,
+};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::StopCause;
 use bridge_wire::runner::Stop;
@@ -12,13 +14,16 @@ use serde_json::{Value, json};
 
 pub const MINUTE: u64 = 60_000;
 pub const HOUR: u64 = 60 * MINUTE;
+pub const DAY: u64 = 24 * HOUR;
+/// The size of each save.
+pub const GB: u64 = 1_000_000_000;
 
 pub fn generation(number: u64) -> String {
     format!("{number:032x}")
 }
 
 pub struct Bench {
-    policy: Policy,
+    pub policy: Policy,
     pub machine: Machine,
     pub now: u64,
     pub stored: Option<String>,
@@ -29,9 +34,14 @@ pub struct Bench {
     pub saves_fail: bool,
     pub finds_fail: bool,
     pub is_too_busy_to_seal: bool,
-    /// A route that the runner does not have.
-    pub lacking_route: Option<&'static str>,
+    /// Whether the runner is of the first release, which has no routes for sleep.
+    pub has_first_runner: bool,
     marks: Vec<Value>,
+    /// The files of the sandbox, as a number that a test raises, and those of each save.
+    pub work: u32,
+    pub snapshots: Vec<u32>,
+    /// If set, each command that is let through must find this much work, and adds to it.
+    pub acknowledged: Option<u32>,
     pub book: HashMap<String, Entry>,
     /// What the runner adds to its status.
     pub status: Value,
@@ -66,8 +76,11 @@ impl Bench {
             saves_fail: false,
             finds_fail: false,
             is_too_busy_to_seal: false,
-            lacking_route: None,
+            has_first_runner: false,
             marks: Vec::new(),
+            work: 0,
+            acknowledged: None,
+            snapshots: Vec::new(),
             book: HashMap::new(),
             status: json!({}),
             sandbox: None,
@@ -83,6 +96,20 @@ impl Bench {
             alarm_at: None,
             replies: HashMap::new(),
         }
+    }
+
+    /// On a bridge whose files outlast their sandbox, as the local one's do.
+    pub fn local(variables: Value) -> Self {
+        let mut bench = Self::new(variables);
+        bench.policy.files_outlast_sandbox = true;
+        bench.policy.saved_files_ms = None;
+        bench.policy.limits.iter_mut().for_each(|limits| limits.max_sleep_ms = None);
+        bench.evict();
+        bench
+    }
+
+    fn kept(&self) -> Option<String> {
+        self.policy.files_outlast_sandbox.then(|| "folder".into())
     }
 
     /// Loses all but the stored record, the alarm and the sandbox.
@@ -114,6 +141,11 @@ impl Bench {
                     self.tasks.push_back((id, task));
                 }
                 Effect::Reply { ticket, reply } => {
+                    if let (Reply::Relay { .. }, Some(work)) = (&reply, &mut self.acknowledged) {
+                        assert_eq!(self.work, *work, "a command found older files");
+                        self.work += 1;
+                        *work = self.work;
+                    }
                     let reply = match reply {
                         Reply::Respond(it) => (it.status, serde_json::from_str(&it.body).unwrap()),
                         other => (200, json!(other)),
@@ -137,11 +169,12 @@ impl Bench {
         let stopped = Outcome::Stopped {
             cause: self.start_error.clone().unwrap_or(StopCause::Unknown),
             at: None,
-            kept: None,
+            kept: self.kept(),
         };
         let outcome = match task {
             Task::Save { .. } if self.disk_is_full => failed("No space left"),
             Task::Save { .. } | Task::Pause { .. } => Outcome::Done,
+            Task::TakeSlot { most: 1, .. } => Outcome::Full,
             Task::TakeSlot { .. } | Task::FreeSlot => {
                 self.has_slot = task != Task::FreeSlot;
                 Outcome::Done
@@ -151,6 +184,13 @@ impl Bench {
                     self.has_slot && self.sandbox.is_none(),
                     "a sandbox with no slot, or a second one"
                 );
+                match &launch.origin {
+                    Some(Origin::Own { .. }) if self.policy.files_outlast_sandbox => {}
+                    Some(Origin::Own { handle }) => {
+                        self.work = self.snapshots[handle.parse::<usize>().unwrap()];
+                    }
+                    _ => self.work = 0,
+                }
                 self.started.push(launch.generation.to_string());
                 self.sandbox = self.started.last().filter(|_| self.start_error.is_none()).cloned();
                 running
@@ -164,7 +204,9 @@ impl Bench {
             }
             Task::SaveFiles { .. } => {
                 self.saves += 1;
-                let saved = Outcome::Saved { handle: "files".into(), bytes: None };
+                let saved =
+                    Outcome::Saved { handle: self.snapshots.len().to_string(), bytes: Some(GB) };
+                self.snapshots.push(self.work);
                 if self.saves_fail { failed("No space left") } else { saved }
             }
             Task::Meter { entries } => {
@@ -172,6 +214,7 @@ impl Bench {
                 Outcome::Done
             }
             Task::CopyFiles { .. }
+            | Task::Identify { .. }
             | Task::Ask { .. }
             | Task::ReadSpent { .. }
             | Task::Disconnect { .. } => {
@@ -187,10 +230,15 @@ impl Bench {
                     body: json!({ "error": "lease_busy", "message": "" }).to_string(),
                 }
             }
-            Task::Call(call) if self.lacking_route == Some(&call.path) => Outcome::Answered {
-                status: 404,
-                body: json!({ "error": "not_found", "message": "" }).to_string(),
-            },
+            Task::Call(call)
+                if self.has_first_runner
+                    && ["/prepare", "/seal", "/unseal"].contains(&&*call.path) =>
+            {
+                Outcome::Answered {
+                    status: 404,
+                    body: json!({ "error": "not_found", "message": "" }).to_string(),
+                }
+            }
             Task::Call(call) => match (&self.sandbox, self.idle_ms) {
                 (Some(boot), Some(idle_ms)) => {
                     self.stops.extend(
@@ -221,7 +269,7 @@ impl Bench {
         if let Some(task) = self.watch.take() {
             self.step(Event::Done {
                 task,
-                outcome: Outcome::Stopped { cause, at: None, kept: None },
+                outcome: Outcome::Stopped { cause, at: None, kept: self.kept() },
             });
         }
     }
@@ -230,7 +278,9 @@ impl Bench {
     pub fn wait(&mut self, ms: u64) {
         let until = self.now + ms;
         loop {
-            assert!((0..1_000).any(|_| !self.finish_next_task()), "its tasks never end");
+            let has_settled = (0..1_000).any(|_| !self.finish_next_task());
+            let latest_logs = &self.logs[self.logs.len().saturating_sub(8)..];
+            assert!(has_settled, "its tasks never end: {latest_logs:?}");
             let next = self.pauses.iter().map(|(at, _)| *at).chain(self.alarm_at).min();
             let Some(at) = next.filter(|at| *at <= until) else { return self.now = until };
             self.now = self.now.max(at);
@@ -296,10 +346,11 @@ impl Bench {
     }
 }
 
+/// Unless `changes` say otherwise the lease saves nothing, so that a rule shows as its end.
 pub fn acquire(number: u64, changes: Value) -> Value {
     let mut acquire = json!({
         "generation": generation(number), "cwd": "/w", "reusable": true, "held": false, "keepAlive": false,
-        "sleepAfterMs": HOUR,
+        "sleepAfterMs": HOUR, "saving": "never",
     });
     acquire.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     acquire

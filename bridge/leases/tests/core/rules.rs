@@ -178,7 +178,7 @@ fn limits_take_a_number_or_padded_text_and_nonsense_is_an_error_that_names_the_v
 #[test]
 fn a_record_in_a_later_format_is_refused_and_not_misread() {
     let policy = cloudflare::policy(&Default::default());
-    assert_eq!(Ledger::decode(br#"{"version":3}"#, &policy), Err(Unreadable::Newer(3)));
+    assert_eq!(Ledger::decode(br#"{"version":4}"#, &policy), Err(Unreadable::Newer(4)));
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() 
             match rng.u8(..16) {
                 0..4 => {
                     let size = ["lite", "basic", "basic", "basic"][rng.usize(..4)];
-                    let terms = json!({ "held": rng.bool(), "reusable": rng.u8(..4) > 0, "spec": { "instanceType": size }, "sleeps": rng.bool(), "budgetNanoUsd": rng.bool().then_some(5_000_000) });
+                    let terms = json!({ "held": rng.bool(), "reusable": rng.u8(..4) > 0, "spec": { "instanceType": size }, "sleeps": rng.bool(), "saving": rng.choice(["never", "unlessIdle", "always"]), "budgetNanoUsd": rng.bool().then_some(5_000_000) });
                     bench.send("PUT", acquire(number, terms));
                 }
                 4 => destroys

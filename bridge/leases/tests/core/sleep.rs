@@ -1,5 +1,6 @@
 //! The rules of sleep that take hours, or a fault that is hard to make on a real bridge.
 
+use bridge_wire::lease::StopCause::Platform;
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, HOUR, MINUTE, generation};
@@ -67,12 +68,15 @@ fn a_sandbox_that_the_platform_will_stop_is_saved_when_its_commands_end_or_time_
 
 #[test]
 fn a_wake_that_finds_no_capacity_sleeps_on_and_one_that_finds_no_files_is_lost() {
-    use bridge_wire::lease::StopCause::Platform;
     let mut bench = sleeper(json!({}));
     bench.wait(2 * HOUR);
     for (message, error) in [
         ("there is no container instance", "no_capacity"),
-        ("Container failed to start", "lease_lost"),
+        ("Container failed to start", "internal_error"),
+        ("no such image", "internal_error"),
+        ("the snapshot service timed out", "unavailable"),
+        ("The container connection is temporarily unavailable", "unavailable"),
+        ("Snapshot \"0\" was not found.", "lease_lost"),
     ] {
         assert!(is_asleep(&mut bench));
         bench.start_error = Some(Platform { message: message.into() });
@@ -102,11 +106,12 @@ fn a_release_that_finds_the_runner_busy_still_leads_to_sleep_long_before_the_idl
 fn a_run_that_joins_a_sleeper_whose_files_are_gone_is_told_so_and_gets_no_empty_sandbox() {
     let mut bench = sleeper(json!({}));
     bench.wait(2 * HOUR);
-    bench.status = json!({ "marks": [] });
+    bench.start_error = Some(Platform { message: "Snapshot \"0\" was not found.".into() });
     let join = json!({ "sleeps": true, "spec": { "env": { "KEY": "hunter2" } } });
     for _ in 0..2 {
         assert_eq!(bench.acquire(2, join.clone()).1["error"], "lease_lost");
     }
+    bench.start_error = None;
     assert_eq!(bench.acquire(3, join).0, 200);
 }
 
@@ -160,10 +165,9 @@ fn a_wake_that_fails_says_that_nothing_ran_whatever_its_code() {
 #[test]
 fn a_sandbox_whose_runner_lacks_a_route_is_refused_what_needs_that_and_is_not_replaced() {
     let mut bench = Bench::new(json!({}));
-    bench.acquire(1, json!({}));
-    bench.lacking_route = Some("/prepare");
-    let (_, refusal) = bench.acquire(2, json!({ "sleeps": true }));
-    assert_eq!(refusal["error"], "unsupported", "{refusal}");
-    assert_eq!(bench.on_lease("PUT", "/commands/rescue", Value::Null).0, 200);
-    assert_eq!(bench.sandbox, Some(generation(1)));
+    let egress = json!({ "spec": { "egress": { "allowedHosts": ["example.com"] } } });
+    bench.has_first_runner = true;
+    assert_eq!(bench.acquire(1, egress).1["error"], "unsupported");
+    bench.acquire(2, json!({}));
+    assert_eq!(bench.acquire(3, json!({ "sleeps": true })).1["generation"], generation(2));
 }

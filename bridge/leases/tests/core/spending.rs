@@ -52,7 +52,7 @@ fn a_budget_is_spent_on_time_whatever_the_sandbox_says_or_does() {
         bench.evict();
         bench.wait(12 * MINUTE);
         assert!(has_warned(&bench) && bench.sandbox.is_some());
-        bench.wait(2 * MINUTE);
+        bench.wait(if saves_fail { 17 * MINUTE } else { 2 * MINUTE });
         assert_eq!((bench.show()["state"].as_str(), &bench.sandbox), (Some(state), &None));
         let refusal = bench.on_lease("PUT", "/commands/a", Value::Null).1;
         assert!(refusal["message"].as_str().unwrap().contains("budget"), "{refusal}");
@@ -76,7 +76,7 @@ fn a_runner_that_falls_silent_does_not_outlast_its_budget() {
     bench.acquire(1, json!({ "sleeps": true, "budgetNanoUsd": BUSY_HOUR / 2 }));
     bench.idle_ms = None;
     bench.wait(32 * MINUTE);
-    assert_eq!((bench.show()["endReason"].as_str(), &bench.sandbox), (Some("budget"), &None));
+    assert_eq!((bench.show()["state"].as_str(), &bench.sandbox), (Some("asleep"), &None));
 }
 
 #[test]

@@ -60,6 +60,12 @@ impl Leases {
                 table.slots.remove(id);
                 return Some(Outcome::Done);
             }
+            Task::Identify { image } => self.report(id, number, async move {
+                match leases.launcher.identify(image).await {
+                    Ok(system) => Outcome::Identified { system },
+                    Err(error) => Outcome::Failed { error },
+                }
+            }),
             Task::Start(launch) => {
                 (entry.start, entry.egress) = Default::default();
                 let start = entry.start.stoppable(async move {

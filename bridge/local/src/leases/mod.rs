@@ -4,6 +4,7 @@ mod connections;
 mod effects;
 mod files;
 mod policy;
+mod private;
 mod recover;
 mod sandboxes;
 mod saves;

@@ -4,17 +4,16 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bridge_leases::{Event, Machine, Slot};
+use bridge_leases::{Event, Slot};
 use bridge_runner::lock;
-use bridge_wire::lease::Limits;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::policy::policy;
-use super::table::{Entry, Leases, Table};
-use crate::options::{StartError, UsageOptions};
+use super::table::{Leases, Table};
+use crate::options::{Lifetime, Options, StartError};
 use crate::sandbox::{Launcher, Sandbox};
-use crate::store::{Store, Stored};
+use crate::store::Store;
 use crate::tasks::Tasks;
 use crate::usage::Book;
 
@@ -24,27 +23,23 @@ impl Leases {
     pub async fn recover(
         store: Store,
         launcher: Launcher,
-        limits: Limits,
-        usage: UsageOptions,
+        options: &Options,
     ) -> Result<Arc<Self>, StartError> {
-        let policy = policy(&launcher, limits, usage.prices);
-        let stored = store.read(&policy).inspect_err(|_| store.release())?;
-        let (mut table, mut kept) = (Table::default(), HashSet::new());
-        for Stored { id, ledger, vault } in stored {
-            kept.extend(ledger.kept_files());
-            table.slots.extend(ledger.slot().map(|slot| (id.clone(), slot)));
-            let folder = ledger.live_generation().map(|live| store.sandbox_folder(&id, live));
-            let machine = Machine::new(id.clone(), policy.clone(), ledger, vault.text());
-            let mut entry = Entry::new(machine);
-            entry.vault = vault;
+        let policy = policy(&launcher, options.limits, options.prices.clone());
+        let mut table = Table::default();
+        let mut kept = HashSet::new();
+        for stored in store.read(&policy).inspect_err(|_| store.release())? {
+            kept.extend(stored.ledger.kept_files());
+            let live = stored.ledger.live_generation();
+            let folder = live.map(|live| store.sandbox_folder(&stored.id, live));
+            let entry = table.load(stored, &policy);
             if let Some(folder) = folder {
                 entry.sandbox = Sandbox::adopt(&folder).await.map(Arc::new);
             }
-            table.entries.insert(id, entry);
         }
         let ids: Vec<_> = table.entries.keys().cloned().collect();
         let leases = Arc::new(Self {
-            book: Book::new(usage.shared_with.as_deref().unwrap_or(store.folder()).join("usage")),
+            book: Book::new(store.state_folder().join("usage")),
             store,
             launcher,
             policy,
@@ -52,6 +47,7 @@ impl Leases {
             clock: Tasks::default(),
             table: Mutex::new(table),
             alarm_set: Notify::new(),
+            inheriting: (options.lifetime == Lifetime::UntilEmpty).then(Default::default),
         });
         leases.tasks.spawn(leases.sweep(&kept));
         ids.iter().for_each(|id| leases.step(id, Event::Alarm));

@@ -66,10 +66,7 @@ impl Leases {
         match &launch.origin {
             None => {
                 sandbox::clear(&folder).await.map_err(unwritable)?;
-                let table = lock(&self.table);
-                let ledger = table.entries.get(id).map(|entry| entry.machine.ledger());
-                let lease = ledger.and_then(|it| it.view(id, &self.policy, now_ms()));
-                return Ok(Files::New { sleeps: lease.is_some_and(|it| it.sleeps) });
+                return Ok(Files::New);
             }
             Some(Origin::Own { .. }) => return Ok(Files::Kept),
             Some(Origin::Snapshot { key, .. }) => {
@@ -91,13 +88,11 @@ impl Leases {
             return running(&sandbox);
         }
         let folder = self.store.sandbox_folder(id, generation);
-        let ((cause, at), kept) = (sandbox::last_stop(&folder), sandbox::handle(&folder));
-        if kept.is_some() {
-            // A wake may have been cut short before its runner answered. If this fails, that
-            // keeper still ends at its deadline.
-            let _ = sandbox::halt(&folder).await;
-        }
-        Outcome::Stopped { cause, at, kept }
+        let (cause, at) = sandbox::last_stop(&folder);
+        // A wake may have been cut short before its runner answered. If this fails, that keeper
+        // still ends at its deadline. It also keeps files that an earlier release would not have.
+        let _ = sandbox::halt(&folder).await;
+        Outcome::Stopped { cause, at, kept: sandbox::handle(&folder) }
     }
 
     pub(super) async fn watch(&self, id: &LeaseId, generation: &Generation) -> Outcome {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bridge_leases::{Action, Event, Ledger, Machine, Reply, Request, Response};
+use bridge_leases::{Event, Ledger, Machine, Reply, Request, Response};
 use bridge_runner::lock;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
@@ -114,16 +114,6 @@ impl Leases {
                     _ = timeout(pause, self.alarm_set.notified()).await;
                 }
             }
-        }
-    }
-
-    /// Destroys every lease that has a sandbox, and waits for that.
-    pub async fn destroy_running(self: &Arc<Self>) {
-        while let running @ [_, ..] = &self.running()[..] {
-            let destroy = Request::new(None, Action::Destroy { if_idle_ms: None });
-            futures_util::future::join_all(running.iter().map(|id| self.ask(id, destroy.clone())))
-                .await;
-            tokio::task::yield_now().await;
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::{Notify, oneshot};
 use crate::disk::Outlasts;
 use crate::egress::Egress;
 use crate::sandbox::{Expiry, Launcher, Sandbox, now_ms};
-use crate::store::Store;
+use crate::store::{Store, Stored};
 use crate::tasks::Tasks;
 use crate::usage::Book;
 use crate::vault::VaultFile;
@@ -34,6 +34,8 @@ pub struct Leases {
     pub(super) table: Mutex<Table>,
     /// Wakes the clock when an alarm is set.
     pub(super) alarm_set: Notify,
+    /// Held while the leases of private bridges are taken over. None if this bridge takes none.
+    pub(super) inheriting: Option<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Default)]
@@ -85,6 +87,14 @@ impl Entry {
 }
 
 impl Table {
+    /// Takes up what was stored of an id. Its machine then needs an event.
+    pub fn load(&mut self, Stored { id, ledger, vault }: Stored, policy: &Policy) -> &mut Entry {
+        self.slots.extend(ledger.slot().map(|slot| (id.clone(), slot)));
+        let machine = Machine::new(id.clone(), policy.clone(), ledger, vault.text());
+        self.entries.remove(&id);
+        self.entries.entry(id).or_insert(Entry { vault, ..Entry::new(machine) })
+    }
+
     pub fn with_slot(&self, slot: Slot) -> impl Iterator<Item = &LeaseId> {
         self.slots.iter().filter(move |(_, has)| **has == slot).map(|(id, _)| id)
     }

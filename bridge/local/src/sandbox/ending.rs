@@ -70,6 +70,10 @@ async fn end_keeper(folder: &Path) -> io::Result<()> {
     // that we can't signal, if more slowly.
     let _ = expiry.write(Expiry::PAST);
     if let Some(keeper) = Keeper::find(&expiry)? {
+        if fate::is_from_first_release(folder) && fate::is_kept(folder)? {
+            // That keeper removes the files as it ends, unless it has lost this one.
+            ExpiryFile::remove(folder)?;
+        }
         keeper.end().await;
     }
     Ok(())

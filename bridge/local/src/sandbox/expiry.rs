@@ -64,6 +64,10 @@ impl ExpiryFile {
         File::options().read(true).write(true).open(folder.join(NAME)).map(Self)
     }
 
+    pub fn remove(folder: &Path) -> io::Result<()> {
+        std::fs::remove_file(folder.join(NAME))
+    }
+
     pub fn write(
         &self,
         Expiry { ends_at, held_until, active_at, idle_ms }: Expiry,

@@ -2,7 +2,7 @@
 //!
 //! A bridge keeps the files by renaming that file, and whoever removes them first removes it. So of
 //! two that race only one succeeds, neither needs disk space, and a folder that has neither name is
-//! not whole. A folder of release 0.2.0 never had one.
+//! not whole.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,6 +10,8 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, statat};
 
+use super::folder::ROOT;
+use super::plan;
 use crate::disk::if_found;
 
 pub const KEEP: &str = "keep";
@@ -22,8 +24,16 @@ pub fn begin(folder: &Path, is_kept: bool) -> io::Result<()> {
 
 /// Fails if the files are already being removed.
 pub fn keep(folder: &Path) -> io::Result<()> {
-    fs::rename(folder.join(DISPOSABLE), folder.join(KEEP))
-        .or_else(|error| if is_kept(folder)? { Ok(()) } else { Err(error) })
+    match fs::rename(folder.join(DISPOSABLE), folder.join(KEEP)) {
+        Err(_) if is_kept(folder)? => Ok(()),
+        Err(_) if is_from_first_release(folder) => begin(folder, true),
+        renamed => renamed,
+    }
+}
+
+/// Whether the earliest bridge made the folder. Its keeper knows neither name.
+pub fn is_from_first_release(folder: &Path) -> bool {
+    folder.join(ROOT).exists() && !folder.join(plan::NAME).exists()
 }
 
 /// Lets the files go with their sandbox again.

@@ -22,6 +22,7 @@ use super::refusal::unsupported;
 use super::{cgroup, pasta, programs};
 use crate::options::{self, Allowed, Lifetime, Options, SandboxOptions, StartError};
 use crate::proxy;
+use crate::store::Store;
 
 /// The runner and a shell need this much.
 const LEAST_MEMORY_BYTES: u64 = 16 << 20;
@@ -39,11 +40,13 @@ pub struct Launcher {
     pub(super) options: SandboxOptions,
     pub(super) state_dir: PathBuf,
     mounts: MountRules,
+    pulls: image::Pulls,
     pub copies: Copies,
 }
 
 impl Launcher {
-    pub fn new(options: &Options, state_dir: &Path) -> Result<Self, StartError> {
+    pub fn new(options: &Options, store: &Store) -> Result<Self, StartError> {
+        let state_dir = store.state_folder();
         let none = || StartError::Runner(io::Error::other("none was given"));
         let (program, leading) = options.runner.split_first().ok_or_else(none)?;
         let program = programs::on_path(program).unwrap_or(program.into());
@@ -72,7 +75,8 @@ impl Launcher {
             options: options.sandboxes.clone(),
             state_dir: state_dir.into(),
             mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,
-            copies: Copies::new(state_dir, pauser),
+            copies: Copies::new(store.folder(), pauser),
+            pulls: Default::default(),
         })
     }
 
@@ -96,6 +100,15 @@ impl Launcher {
 
     fn image<'a>(&'a self, spec: &'a Spec) -> Option<&'a str> {
         spec.image.as_deref().or(self.options.default_image.as_deref())
+    }
+
+    /// What a new sandbox would start from now: an image's id, or else this machine's system.
+    pub async fn identify(&self, image: Option<String>) -> Result<String, ErrorBody> {
+        if let Some(name) = image.as_ref().or(self.options.default_image.as_ref()) {
+            return self.pulls.id_of(self.allowed_image(name)?).await;
+        }
+        let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+        Ok(format!("{:?} {release}", self.isolation()))
     }
 
     /// What to tell the user where there is no isolation.

@@ -26,7 +26,7 @@ use crate::disk::{self, Outlasts};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Files {
     /// Its folder does not exist yet.
-    New { sleeps: bool },
+    New,
     /// Those in its folder, from a sleep or a copy.
     Kept,
 }
@@ -46,7 +46,6 @@ impl Launcher {
             view.mounts.push(Mount { host, inside: EGRESS_INSIDE.into(), writable: false });
         }
         let mut plan = self.plan(spec, &view)?;
-        plan.removes_itself = self.tied && files == Files::New { sleeps: false };
         if files == Files::Kept {
             inherit(&mut plan, folder)?;
             ending::halt(folder).await.map_err(io_failure)?;

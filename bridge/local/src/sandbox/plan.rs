@@ -32,9 +32,6 @@ pub struct Plan {
     /// Whether the sandbox has files already, from a sleep or a copy.
     pub resumes: bool,
     pub isolated: bool,
-    /// The engine is to remove its container as that stops. No later bridge would, after a KILL of
-    /// both the keeper and a bridge whose sandboxes end with it.
-    pub removes_itself: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

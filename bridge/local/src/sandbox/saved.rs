@@ -11,18 +11,12 @@ use super::expiry::ExpiryFile;
 use super::fate;
 use super::folder::ROOT;
 use super::plan::Plan;
-use super::refusal::{not_saved, unsupported};
+use super::refusal::not_saved;
 
 /// Keeps a sandbox's files where they are, whatever becomes of it and of this machine.
 pub async fn save(folder: &Path) -> Result<(), ErrorBody> {
-    if Plan::read(folder).is_ok_and(|plan| plan.removes_itself && plan.container.is_some()) {
-        let reason = "a container on a bridge for one run can't sleep, unless it is started to";
-        return Err(unsupported(reason, "set `whenIdle` to `sleep`"));
-    }
     fate::keep(folder).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            not_saved(io::Error::other("it is ending, or an earlier release started it"))
-        }
+        io::ErrorKind::NotFound => not_saved(io::Error::other("it is ending")),
         _ => not_saved(error),
     })?;
     make_durable(folder).await.map_err(not_saved)

@@ -38,7 +38,7 @@ pub fn bubblewrap_works() -> bool {
 pub fn serve() -> ExitCode {
     let setup: Setup = serde_json::from_str(&std::env::var("SETUP").unwrap()).unwrap();
     let options = Options {
-        usage: Default::default(),
+        prices: Default::default(),
         listen: "127.0.0.1:0".parse().unwrap(),
         state_dir: setup.state_dir,
         token: setup.token,
@@ -115,7 +115,9 @@ impl Setup {
     }
 
     pub fn sandbox_count(&self) -> usize {
-        std::fs::read_dir(self.state_dir.join("sandboxes")).unwrap().count()
+        let places = ["sandboxes", "private"].map(|it| std::fs::read_dir(self.state_dir.join(it)));
+        let found = places.into_iter().flatten().flatten().flatten();
+        found.filter(|entry| entry.path().extension().is_some()).count()
     }
 
     pub fn wait_until_nothing_is_left(&self, daemon: &str) {
@@ -138,7 +140,7 @@ pub fn generation(number: u32) -> String {
 pub fn wish(number: u32, more: Value) -> Value {
     let wish = json!({
         "generation": generation(number), "cwd": "/workspace/evermore", "reusable": false,
-        "held": false, "keepAlive": false, "sleepAfterMs": 300_000,
+        "held": false, "keepAlive": false, "sleepAfterMs": 300_000, "saving": "never",
     });
     merged(wish, more)
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use rustix::process::{FlockType, Signal, fcntl_getlk, kill_process};
 use serde_json::json;
 
 use crate::client::wait_for;
@@ -13,6 +14,9 @@ crate::harness::tests![
     a_command_runs_on_through_a_kill_of_its_bridge,
     a_kill_at_any_moment_of_an_acquire_or_a_destroy_leaves_no_orphan,
     a_one_off_bridges_sandboxes_end_with_it,
+    a_lease_that_a_private_bridge_leaves_is_a_sleeper_of_the_background_bridge,
+    a_lease_that_saves_its_files_is_asleep_after_a_reboot_or_its_keepers_deadline,
+    files_whose_record_is_missing_are_set_aside,
     a_state_folder_has_one_bridge_and_a_version,
     a_bridge_waits_for_a_lock_that_outlasts_a_killed_one,
     a_full_disk_fails_clearly_and_harms_no_lease,
@@ -102,17 +106,93 @@ fn a_one_off_bridges_sandboxes_end_with_it(setup: Setup) {
     setup.wait_until_nothing_is_left(&daemon);
 }
 
+fn a_lease_that_a_private_bridge_leaves_is_a_sleeper_of_the_background_bridge(setup: Setup) {
+    let terms = json!({ "saving": "always", "held": true, "spec": { "env": { "KEY": "kept" } } });
+    let leave = |id: &str, is_killed: bool| {
+        let private = setup.start();
+        let lease = private.lease(id, terms.clone());
+        lease.sh("echo work > ~/note");
+        let daemon = lease.leave_a_daemon();
+        if is_killed {
+            private.kill()
+        } else {
+            drop(private)
+        }
+        wait_for("its processes to end", || (!crate::client::is_sleeping(&daemon)).then_some(()));
+    };
+    leave("closed", false);
+    leave("killed", true);
+    let background = Setup { lifetime: "until-empty".into(), ..setup.clone() }.start();
+    let running = setup.start();
+    running.lease("running", terms.clone());
+    background.current.get("/leases").ok();
+    leave("later", true);
+    for id in ["later", "closed", "killed"] {
+        let lease = background.current.get(&format!("/leases/{id}")).ok();
+        assert_eq!((&lease["state"], &lease["holders"]), (&json!("asleep"), &json!([])), "{id}");
+        assert_eq!(background.at(id, 1).sh("cat ~/note; echo $KEY"), "work\nkept\n");
+        background.destroy(id, 1);
+    }
+    running.at("running", 1).sh("true");
+    running.destroy("running", 1);
+    drop(running);
+    assert!(!setup.state_dir.join("private").exists());
+}
+
+fn a_lease_that_saves_its_files_is_asleep_after_a_reboot_or_its_keepers_deadline(setup: Setup) {
+    let setup = setup.lasting();
+    let bridge = setup.start();
+    let ids = ["rebooted", "idle", "ends"];
+    let daemons = ids.map(|id| {
+        let lease = bridge.lease(id, json!({ "saving": "always", "reusable": true }));
+        lease.sh("echo work > ~/note");
+        lease.leave_a_daemon()
+    });
+    for (id, saving) in [("idle", "always"), ("ends", "unlessIdle")] {
+        let terms = json!({ "saving": saving, "reusable": true, "sleepAfterMs": 1_000 });
+        bridge.acquire(id, 2, terms).ok();
+    }
+    bridge.kill();
+    let expiry = std::fs::File::open(setup.state_dir.join("sandboxes/rebooted.00000000/expiry"));
+    let lock = fcntl_getlk(expiry.unwrap(), &FlockType::WriteLock.into()).unwrap();
+    kill_process(lock.unwrap().pid.unwrap(), Signal::KILL).unwrap();
+    wait_for("all to stop", || {
+        (!daemons.iter().any(|it| crate::client::is_sleeping(it))).then_some(())
+    });
+    let bridge = setup.start();
+    assert_eq!(bridge.end_reason("ends"), "idle");
+    for id in ["rebooted", "idle"] {
+        let state = || bridge.current.get(&format!("/leases/{id}")).ok()["state"].take();
+        wait_for("its sleep", || (state() == "asleep").then_some(()));
+        assert_eq!(bridge.at(id, 1).sh("cat ~/note"), "work\n");
+        bridge.destroy(id, 1);
+    }
+}
+
+fn files_whose_record_is_missing_are_set_aside(setup: Setup) {
+    let setup = setup.lasting();
+    let bridge = setup.start();
+    bridge.lease("a", json!({ "saving": "always" })).sh("echo work > ~/note");
+    bridge.kill();
+    std::fs::remove_file(setup.state_dir.join("leases/a.json")).unwrap();
+    drop(setup.start());
+    let place = std::fs::read_dir(setup.state_dir.join("set-aside")).unwrap().next().unwrap();
+    assert!(place.unwrap().path().join("a.00000000/root/home/sandbox/note").exists());
+}
+
 fn a_state_folder_has_one_bridge_and_a_version(setup: Setup) {
+    let setup = setup.lasting();
     let (bridge, record) = (setup.start(), setup.state_dir.join("leases/a.json"));
     assert!(setup.try_start().err().unwrap().contains("another bridge"));
     drop(bridge);
-    std::fs::write(&record, r#"{"version":3}"#).unwrap();
+    std::fs::write(&record, r#"{"version":4}"#).unwrap();
     assert!(setup.try_start().err().unwrap().contains("newer") && record.exists());
     std::fs::write(&record, r#"{"vers"#).unwrap();
     setup.start().lease("a", json!({})).sh("true");
 }
 
 fn a_bridge_waits_for_a_lock_that_outlasts_a_killed_one(setup: Setup) {
+    let setup = setup.lasting();
     setup.start().kill();
     let path = setup.state_dir.join("lock");
     let mut lock = std::fs::File::create(&path).unwrap();

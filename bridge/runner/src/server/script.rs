@@ -22,8 +22,8 @@ use crate::random::random;
 
 const WAIT: Duration = Duration::from_secs(2);
 const TAIL_BYTES: u64 = 4 << 10;
-/// The interpreters that are given `-e` when a `#!` line names them. Otherwise that line would let
-/// a step fail unnoticed, and the broken result be kept for every later lease.
+/// The interpreters that are given `-e` and `pipefail` when a `#!` line names them. Otherwise a
+/// step could fail unnoticed, and the broken result be kept for every later lease.
 const SHELLS: [&str; 6] = ["sh", "ash", "bash", "dash", "ksh", "zsh"];
 
 pub async fn run(runner: &Arc<Runner>, setup: Setup) -> Result<SetupProgress, ErrorBody> {
@@ -53,17 +53,16 @@ fn start(runner: &Arc<Runner>, setup: Setup, file: &Path) -> Result<Arc<Command>
     runner.check_unsealed()?;
     let cwd = directory::create(runner.root.as_deref(), Directory { path: setup.cwd })?;
     let script = setup.script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let (mut argv, script) = match script.trim_start().strip_prefix("#!") {
-        Some(rest) => (interpreter(rest.lines().next().unwrap_or_default()), script.trim_start()),
-        None => (interpreter(""), &*script),
+    let (line, script) = match script.trim_start().strip_prefix("#!") {
+        Some(rest) => (rest.lines().next().unwrap_or_default(), script.trim_start()),
+        None => ("", &*script),
     };
     write(file, script).map_err(|error| {
         let message = format!("the set-up script can't be written to the sandbox: {error}");
         ErrorBody::new(ErrorCode::InternalError, message)
     })?;
-    argv.push(file.to_string_lossy().into_owned());
     let start = Start {
-        argv,
+        argv: command_line(line, file.to_string_lossy().into()),
         cwd: Some(cwd.path),
         timeout_ms: setup.timeout_ms,
         // Nobody reads its output, and it must not block on that.
@@ -74,16 +73,28 @@ fn start(runner: &Arc<Runner>, setup: Setup, file: &Path) -> Result<Arc<Command>
     runner.start(CommandId::from_random(random()), Owner::Lease, start, Stderr::WithStdout)
 }
 
-/// The program and its options, from what follows a script's `#!`.
-fn interpreter(line: &str) -> Vec<String> {
+/// What runs the script in `file`, given what follows its `#!`.
+fn command_line(line: &str, file: String) -> Vec<String> {
     let line = if line.trim().is_empty() { login::shell() } else { line };
     let mut words: Vec<_> = line.split_whitespace().map(String::from).collect();
-    if words.iter().any(|word| SHELLS.iter().any(|shell| Path::new(word).ends_with(shell))) {
-        // After either of these, an option would be taken for the script's name.
-        words.pop_if(|last| matches!(last.as_str(), "-" | "--"));
-        words.push("-e".into());
-    }
-    words
+    let is_shell = |word: &String| SHELLS.iter().any(|shell| Path::new(word).ends_with(shell));
+    let Some(position) = words.iter().position(is_shell) else {
+        words.push(file);
+        return words;
+    };
+    // After either of these, an option would be taken for the script's name.
+    words.pop_if(|last| matches!(last.as_str(), "-" | "--"));
+    // Debian's `sh` may lack `pipefail`. Then bash stands in, with an `echo` that works as sh's does.
+    let strictly = format!(
+        r#"if "$@" -o pipefail -c : 2>/dev/null; then exec "$@" -e -o pipefail "$0"; fi
+        "$@" -c : || exit
+        if command -v bash >/dev/null; then shift {}; exec bash -O xpg_echo "$@" -e -o pipefail "$0"; fi
+        exec "$@" -e "$0""#,
+        position + 1
+    );
+    let mut argv = vec![login::shell().into(), "-c".into(), strictly, file];
+    argv.extend(words);
+    argv
 }
 
 fn write(file: &Path, script: &str) -> io::Result<()> {

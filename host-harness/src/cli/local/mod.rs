@@ -3,5 +3,6 @@
 pub mod background;
 pub mod log;
 pub mod prepare;
+pub mod private;
 pub mod settings;
 pub mod start;

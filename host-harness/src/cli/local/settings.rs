@@ -21,9 +21,9 @@ pub struct Settings {
     /// How long a lease may live in all, held or not [default: no limit]
     #[arg(long, value_name = "TIME", env = "MAX_LIFETIME", value_parser = values::millis)]
     max_lifetime: Option<u64>,
-    /// How many leases may be asleep at once
-    #[arg(long, value_name = "N", env = "MAX_SLEEPERS", default_value_t = Limits::default().max_sleepers)]
-    max_sleepers: u32,
+    /// Refuse a request to sleep once this many leases are asleep [default: 500]
+    #[arg(long, value_name = "N", env = "MAX_SLEEPERS")]
+    max_sleepers: Option<u32>,
     /// How long a lease may sleep before it ends [default: 14d]
     #[arg(long, value_name = "TIME", env = "MAX_SLEEP", value_parser = values::millis)]
     max_sleep: Option<u64>,
@@ -37,8 +37,10 @@ pub struct Settings {
 
 pub const DAILY_COST: &str = "MAX_DAILY_COST_USD";
 pub const PRICES: &str = "PRICES";
+const NO_LIMIT: u32 = u32::MAX;
 
 impl Settings {
+    /// Sleepers have only the limits that were given.
     pub fn parts(self) -> (Limits, Prices) {
         let usual = Limits::default();
         let limits = Limits {
@@ -46,18 +48,36 @@ impl Settings {
             max_idle_ms: self.max_idle.unwrap_or(usual.max_idle_ms),
             hold_ms: self.lease_hold.unwrap_or(usual.hold_ms),
             max_lifetime_ms: self.max_lifetime,
-            max_sleepers: self.max_sleepers,
-            max_sleep_ms: self.max_sleep.or(usual.max_sleep_ms),
+            max_sleepers: self.max_sleepers.unwrap_or(NO_LIMIT),
+            max_sleep_ms: self.max_sleep,
             max_daily_nano_usd: self.max_daily_cost_usd,
         };
         (limits, self.prices.unwrap_or_default())
     }
 }
 
+/// A bridge that serves others has the usual limits on sleepers, where it was given none.
+pub fn for_others(given: Limits) -> Limits {
+    let usual = Limits::default();
+    Limits {
+        max_sleepers: if given.max_sleepers == NO_LIMIT {
+            usual.max_sleepers
+        } else {
+            given.max_sleepers
+        },
+        max_sleep_ms: given.max_sleep_ms.or(usual.max_sleep_ms),
+        ..given
+    }
+}
+
 /// For a bridge that serves one command, which takes only the variables that are about money.
 pub fn for_one_command() -> Result<(Limits, Prices)> {
-    let limits =
-        Limits { max_daily_nano_usd: variable(DAILY_COST, daily_cost)?, ..Limits::default() };
+    let limits = Limits {
+        max_daily_nano_usd: variable(DAILY_COST, daily_cost)?,
+        max_sleepers: NO_LIMIT,
+        max_sleep_ms: None,
+        ..Limits::default()
+    };
     Ok((limits, variable(PRICES, Prices::parse)?.unwrap_or_default()))
 }
 

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use bridge_leases::Prices;
-use bridge_local::{Allowed, Bridge, Lifetime, Options, SandboxOptions, UsageOptions};
+use bridge_local::{Allowed, Bridge, Lifetime, Options, SandboxOptions};
 use bridge_wire::lease::Limits;
 
-use super::settings;
+use super::{background, settings};
 use crate::cli::global::{Global, Isolation};
 use crate::cli::{print, process};
 
@@ -28,13 +28,6 @@ pub fn own_sandboxes(global: &Global) -> SandboxOptions {
     }
 }
 
-/// A bridge for one command, whose sandboxes end with this process.
-pub async fn one_off(global: &Global, folder: &Path, token: &str) -> Result<Bridge> {
-    let settings = settings::for_one_command()?;
-    let sandboxes = SandboxOptions { notes: global.state_folder().ok(), ..own_sandboxes(global) };
-    start(global, ANY_PORT, folder, token, Lifetime::Process, settings, sandboxes).await
-}
-
 pub async fn start(
     global: &Global,
     listen: SocketAddr,
@@ -44,8 +37,9 @@ pub async fn start(
     (limits, prices): (Limits, Prices),
     sandboxes: SandboxOptions,
 ) -> Result<Bridge> {
-    // What a single command's sandbox cost is counted with the user's other sandboxes.
-    let shared_with = global.state_folder().ok().filter(|_| lifetime == Lifetime::Process);
+    // A server for others must not end the command line's sleepers when it shares their folder.
+    let serves_others = lifetime == Lifetime::Forever && !background::has_served(folder);
+    let limits = if serves_others { settings::for_others(limits) } else { limits };
     let bridge = Bridge::start(Options {
         listen,
         state_dir: folder.into(),
@@ -63,7 +57,7 @@ pub async fn start(
         limits,
         lifetime,
         sandboxes,
-        usage: UsageOptions { prices, shared_with },
+        prices,
     })
     .await?;
     bridge.isolation_warning().inspect(|warning| print::remark("warning", warning));

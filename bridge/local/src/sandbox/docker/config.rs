@@ -42,7 +42,6 @@ pub fn body(
     let memory = limits.and_then(|it| it.memory_bytes).map(|it| it.try_into().unwrap_or(i64::MAX));
     let milli_cpus = limits.and_then(|it| it.milli_cpus).map(i64::from);
     let host_config = HostConfig {
-        auto_remove: Some(plan.removes_itself),
         init: Some(false),
         mounts: Some(asked.chain(covers).chain(ours).collect()),
         network_mode: Some(network_mode),

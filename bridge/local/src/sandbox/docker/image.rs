@@ -1,14 +1,48 @@
 //! Images: their names, and pulling one that is missing.
 
 use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::Duration;
 
 use bollard::models::ProgressDetail;
 use bollard::query_parameters::CreateImageOptions;
-use bridge_wire::error::ErrorBody;
-use futures_util::StreamExt;
+use bridge_runner::lock;
+use bridge_wire::error::{ErrorBody, ErrorCode};
+use futures_util::future::{BoxFuture, Shared};
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::timeout;
 
-use super::engine::{self, Engine, explain, has_status};
+use super::engine::{self, Engine, explain, has_status, refused};
 use crate::sandbox::refusal::unsupported;
+
+/// How long a request waits for a pull before it is told to ask again.
+const PULL_WAIT: Duration = Duration::from_secs(2);
+
+type Pull = Shared<BoxFuture<'static, Result<(), ErrorBody>>>;
+
+/// The pulls whose end nobody has heard yet. Each outlasts the request that began it.
+#[derive(Default)]
+pub struct Pulls(Mutex<HashMap<String, Pull>>);
+
+impl Pulls {
+    /// The id of the image that has this name now. One that is missing is pulled first.
+    pub async fn id_of(&self, name: String) -> Result<String, ErrorBody> {
+        let begin = |name: &String| {
+            let name = name.clone();
+            let pull = async move { pull(&name, |_, _| ()).await }.boxed().shared();
+            tokio::spawn(pull.clone());
+            pull
+        };
+        let pull = lock(&self.0).entry(name.clone()).or_insert_with_key(begin).clone();
+        let pulled = timeout(PULL_WAIT, pull).await.map_err(|_| {
+            ErrorBody::new(ErrorCode::Starting, format!("the image {name} is still being pulled"))
+        })?;
+        lock(&self.0).remove(&name);
+        pulled?;
+        let engine = Engine::connect(&engine::address()?).await?;
+        Ok(engine.api.inspect_image(&name).await.map_err(refused)?.id.unwrap_or_default())
+    }
+}
 
 /// The name with `:latest` if it has no tag, since the engine would then pull every tag.
 pub fn with_tag(name: &str) -> Result<String, ErrorBody> {

@@ -17,8 +17,8 @@ use crate::sandbox::plan::{self, Plan};
 use crate::store::Versioned;
 
 const ENGINE_FILE: &str = "engine.json";
-/// A plan is deepest in `set-aside/ID.TIME/ID.TAG`.
-const PLAN_DEPTH: u32 = 3;
+/// A plan is deepest in `private/BRIDGE/copies/KEY`.
+const PLAN_DEPTH: u32 = 4;
 
 /// The engine that a state folder last used. A bridge that has never used one asks none.
 #[derive(Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bridge_wire::lease::StopCause;
 use bridge_wire::runner::SILENCE_GRACE_MS;
 
 use crate::sandbox::client::{Client, within};
@@ -11,6 +12,10 @@ use crate::sandbox::expiry::{Expiry, ExpiryFile, now_ms};
 const GRACE_MS: u64 = 3_000;
 /// Code in the sandbox can drag an answer out.
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
+
+pub fn platform(message: &str) -> StopCause {
+    StopCause::Platform { message: message.into() }
+}
 
 fn has_passed(time: u64, now: u64) -> bool {
     time.saturating_add(GRACE_MS) <= now
@@ -22,16 +27,16 @@ pub fn is_over(expiry: Expiry) -> bool {
 }
 
 /// Resolves when the sandbox is due to end, with the reason.
-pub async fn reached(file: &ExpiryFile, runner: &Client) -> &'static str {
+pub async fn reached(file: &ExpiryFile, runner: &Client) -> StopCause {
     let mut idleness = Idleness::default();
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         if file.is_removed() {
-            return "its folder was removed";
+            return platform("its folder was removed");
         }
         let Ok(expiry) = file.read() else { continue };
         if is_over(expiry) {
-            return "its keeper ended it at its deadline";
+            return platform("its keeper ended it at its deadline");
         }
         if !has_passed(expiry.active_at.saturating_add(expiry.idle_ms), now_ms()) {
             idleness = Idleness::default();
@@ -51,14 +56,14 @@ struct Idleness {
 }
 
 impl Idleness {
-    fn judge(&mut self, idle_ms: Option<u64>, limit_ms: u64, now: u64) -> Option<&'static str> {
+    fn judge(&mut self, idle_ms: Option<u64>, limit_ms: u64, now: u64) -> Option<StopCause> {
         let Some(idle_ms) = idle_ms else {
             let silence = now.saturating_sub(*self.silent_since.get_or_insert(now));
             return (silence >= SILENCE_GRACE_MS)
-                .then_some("its keeper ended it because its runner had stopped answering");
+                .then(|| platform("its keeper ended it because its runner had stopped answering"));
         };
         self.silent_since = None;
-        has_passed(limit_ms, idle_ms).then_some("its keeper ended it because it was idle")
+        has_passed(limit_ms, idle_ms).then_some(StopCause::Idle)
     }
 }
 

@@ -23,13 +23,13 @@ use std::process::ExitCode;
 use bridge_runner::setup::SETUP_VARIABLE;
 use bridge_runner::{pollable, take_secret};
 use bridge_wire::error::ErrorBody;
-use bridge_wire::lease::StopCause;
 use bridge_wire::runner::KEY_VARIABLE;
 use tokio::io::Interest;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::backend::{Backend, Start};
 use self::container::InContainer;
+use self::deadline::platform;
 use self::log::Log;
 use self::process::Process;
 use super::client::Client;
@@ -105,14 +105,13 @@ impl Keeper<'_> {
         let started = backend.start(start).await.map_err(|error| with_last_line(error, &mut log));
         let _ = serde_json::to_writer(io::stdout(), &started).map(|()| io::stdout().flush());
         let _ = rustix::stdio::dup2_stdout(&null);
-        let platform = |message: &str| StopCause::Platform { message: message.into() };
         let cause = match started {
             Err(error) => platform(&error.message),
             Ok(()) => tokio::select! {
                 cause = backend.stopped(&runner) => cause,
                 _ = terminate.recv() => platform("its keeper was told to stop"),
                 Ok(()) = bridge_gone(), if self.tied => platform("its bridge ended"),
-                reason = deadline::reached(&self.expiry, &runner) => platform(reason),
+                cause = deadline::reached(&self.expiry, &runner) => cause,
                 never = log.copy() => never,
             },
         };

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::variables::Settings;
 
-pub const FORMAT: u32 = 1;
+/// A bridge that serves at an address of an earlier format speaks an earlier protocol, and is replaced.
+pub const FORMAT: u32 = 2;
 const NAME: &str = "background.json";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -18,8 +19,14 @@ pub struct Address {
     pub format: u32,
     pub url: String,
     pub token: String,
-    /// What it was started with. Absent if an earlier version started it.
-    pub settings: Option<Settings>,
+    /// What it was started with.
+    #[serde(default)]
+    pub settings: Settings,
+}
+
+/// Whether a background bridge has ever been started on this folder.
+pub fn has_served(folder: &Path) -> bool {
+    folder.join(NAME).exists()
 }
 
 impl Address {

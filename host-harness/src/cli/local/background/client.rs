@@ -68,7 +68,7 @@ async fn watch(folder: PathBuf, given: Settings) {
         let revived = spawn_blocking(move || {
             let (_starting, known, serving) = look(&folder)?;
             if !locks::is_held(&serving) {
-                let settings = known.as_ref().and_then(|known| known.settings.clone());
+                let settings = known.as_ref().map(|known| known.settings.clone());
                 start(&folder, known, settings.unwrap_or(given))?;
             }
             anyhow::Ok(())
@@ -88,12 +88,13 @@ fn look(folder: &Path) -> Result<(File, Option<Address>, File)> {
     Ok((starting, Address::read(folder)?, locks::open(folder, locks::SERVING)?))
 }
 
-/// The address of a bridge that has the `given` settings. One that runs with others is replaced,
-/// and keeps those that were not given; its sandboxes and their commands go on.
+/// The address of a bridge that has the `given` settings. One that runs with others, or that an
+/// earlier release started, is replaced. It keeps the settings that were not given, and its
+/// sandboxes and their commands go on.
 fn running_with(folder: &Path, given: Settings) -> Result<Address> {
     let (_starting, known, serving) = look(folder)?;
     if !locks::is_held(&serving) {
-        let earlier = known.as_ref().and_then(|known| known.settings.clone()).unwrap_or_default();
+        let earlier = known.as_ref().map(|known| known.settings.clone()).unwrap_or_default();
         return start(
             folder,
             known,
@@ -104,15 +105,9 @@ fn running_with(folder: &Path, given: Settings) -> Result<Address> {
         let message = format!("a bridge serves {}, and its address is lost", folder.display());
         refusal(message, STOP_BY_HAND)
     })?;
-    let Some(mut settings) = known.settings.clone() else {
-        for name in variables::LIMITS.into_iter().filter(|name| given.contains_key(*name)) {
-            let earlier = "the background bridge, which an earlier version started";
-            print::remark("warning", format!("{name} may not apply to {earlier}: {STOP_BY_HAND}"));
-        }
-        return Ok(known);
-    };
+    let mut settings = known.settings.clone();
     settings.extend(given);
-    if known.settings.as_ref() == Some(&settings) {
+    if known.format == address::FORMAT && known.settings == settings {
         return Ok(known);
     }
     stop(folder, &serving)?;
@@ -124,7 +119,10 @@ fn stop(folder: &Path, serving: &File) -> Result<()> {
     stopping.lock()?;
     while locks::is_held(serving) {
         if began.elapsed() > STOP_LIMIT {
-            return Err(refusal("the background bridge did not take new settings", STOP_BY_HAND));
+            return Err(refusal(
+                "the background bridge did not make way for a new one",
+                STOP_BY_HAND,
+            ));
         }
         std::thread::sleep(Duration::from_millis(20));
     }
@@ -139,14 +137,14 @@ fn start(folder: &Path, known: Option<Address>, settings: Settings) -> Result<Ad
         .or_else(|_| TcpListener::bind(ANY_PORT))?
         .local_addr()?;
     let url = format!("http://{listen}");
-    let address = Address { format: address::FORMAT, url, token, settings: Some(settings) };
+    let address = Address { format: address::FORMAT, url, token, settings };
     // Written first: a bridge must never serve at an address that nobody can learn.
     address
         .write(folder)
         .or_else(|error| if same == Some(listen) { Ok(()) } else { Err(error) })?;
     // Settings that a bridge refuses must not be those that it is next started with.
     spawn(folder, &listen.to_string(), &address).inspect_err(|_| {
-        let unset = || Address { settings: Some(Settings::new()), ..address.clone() };
+        let unset = || Address { settings: Settings::new(), ..address.clone() };
         _ = known.unwrap_or_else(unset).write(folder);
     })?;
     Ok(address)
@@ -160,7 +158,7 @@ fn spawn(folder: &Path, listen: &str, address: &Address) -> Result<()> {
         .arg(folder)
         .env_clear()
         .envs(variables::session())
-        .envs(address.settings.iter().flatten().filter(|(_, value)| !value.is_empty()))
+        .envs(address.settings.iter().filter(|(_, value)| !value.is_empty()))
         .env(TOKEN_VARIABLE, &address.token)
         .current_dir("/")
         .stdin(Stdio::null())

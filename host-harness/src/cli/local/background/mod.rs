@@ -5,3 +5,5 @@ pub mod client;
 mod locks;
 pub mod server;
 mod variables;
+
+pub use address::has_served;

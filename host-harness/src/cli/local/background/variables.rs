@@ -12,9 +12,9 @@ use crate::cli::local::settings::{DAILY_COST, PRICES};
 const SESSION: [&str; 6] =
     ["PATH", "HOME", "USER", "LOGNAME", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 
-pub const LIMITS: [&str; 4] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME"];
-/// Sleepers outlast the bridge, so their limits do too. The usual ones might end a sleeper early.
-const SLEEP_LIMITS: [&str; 2] = ["MAX_SLEEPERS", "MAX_SLEEP"];
+const LIMITS: [&str; 4] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME"];
+/// Sleepers and a day's cost outlast the bridge, so their limits do too.
+const LASTING: [&str; 3] = ["MAX_SLEEPERS", "MAX_SLEEP", DAILY_COST];
 
 /// What a person sets to change how it behaves. An empty value takes a setting back.
 pub type Settings = BTreeMap<String, String>;
@@ -25,7 +25,7 @@ pub fn session() -> impl Iterator<Item = (&'static str, OsString)> {
 
 /// What a new bridge keeps of the settings of one that has exited.
 pub fn lasting(mut earlier: Settings) -> Settings {
-    earlier.retain(|name, _| SLEEP_LIMITS.contains(&name.as_str()));
+    earlier.retain(|name, _| LASTING.contains(&name.as_str()));
     earlier
 }
 
@@ -35,8 +35,8 @@ pub fn settings(isolation: Isolation) -> Settings {
     let isolation = isolation.to_possible_value().unwrap_or_default().get_name().to_owned();
     let names = LIMITS
         .into_iter()
-        .chain(SLEEP_LIMITS)
-        .chain([DAILY_COST, PRICES, "DOCKER_HOST"])
+        .chain(LASTING)
+        .chain([PRICES, "DOCKER_HOST"])
         .chain(bridge_local::proxy::variables());
     let set = names.filter_map(|name| Some((name, std::env::var(name).ok()?)));
     set.chain([(ISOLATION_VARIABLE, isolation)]).map(|(name, value)| (name.into(), value)).collect()
