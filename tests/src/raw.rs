@@ -123,7 +123,8 @@ impl Reply {
     /// Checks the status and the code, and gives the message.
     #[track_caller]
     pub fn refused(self, status: u16, code: &str) -> String {
-        let (got, body) = (self.status, self.json());
+        let got = self.status;
+        let body = self.json();
         assert_eq!((got, &body["error"]), (status, &json!(code)), "{body}");
         text(&body["message"]).into()
     }
@@ -131,8 +132,11 @@ impl Reply {
     /// Reads an output stream to its end.
     #[track_caller]
     pub fn ran(self) -> Ran {
-        let (bytes, mut decoder) = (self.accepted().bytes(), Decoder::default());
-        let (mut rest, mut stdout, mut stderr) = (&bytes[..], Vec::new(), String::new());
+        let bytes = self.accepted().bytes();
+        let mut decoder = Decoder::default();
+        let mut rest = &bytes[..];
+        let mut stdout = Vec::new();
+        let mut stderr = String::new();
         loop {
             match decoder.next(&mut rest).unwrap().expect("the stream has no exit record") {
                 Frame::Output(Stream::Stdout, bytes) => stdout.extend(bytes),

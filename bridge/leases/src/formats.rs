@@ -189,13 +189,16 @@ impl RecordV1 {
         let usual = Limits::default();
         let limits = Limits { max_idle_ms: self.max_idle_ms.unwrap_or(usual.max_idle_ms), ..usual };
         let mut lease = Record::new(&acquire, false, limits, self.created_at);
-        (lease.state, lease.end_reason) = (self.state, self.end_reason);
-        (lease.last_active_at, lease.last_heard_at) = (self.last_active_at, self.last_heard_at);
+        lease.state = self.state;
+        lease.end_reason = self.end_reason;
+        lease.last_active_at = self.last_active_at;
+        lease.last_heard_at = self.last_heard_at;
         // That format has one hold, which becomes the latest holder's.
         lease.holders.latest = self.turn;
         lease.holders.keys = self.joiners.into_iter().map(|key| (key, self.turn)).collect();
         lease.holders.present.retain_mut(|holder| {
-            (holder.id, holder.held_until) = (self.turn, self.held_until);
+            holder.id = self.turn;
+            holder.held_until = self.held_until;
             acquire.keeping.held
         });
         lease

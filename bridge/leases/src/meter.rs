@@ -64,7 +64,8 @@ impl Meter {
     }
 
     pub fn boot(&mut self, at: u64) {
-        (self.heard_cpu_ms, self.counted_cpu_ms) = (0, 0);
+        self.heard_cpu_ms = 0;
+        self.counted_cpu_ms = 0;
         self.begin_stretch(at, 1);
     }
 
@@ -76,7 +77,8 @@ impl Meter {
     }
 
     pub fn end_stretch(&mut self) {
-        (self.closed, self.open) = (self.total(), None);
+        self.closed = self.total();
+        self.open = None;
     }
 
     /// What is used from now on is counted apart, for another owner.

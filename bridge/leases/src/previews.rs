@@ -54,7 +54,8 @@ impl Previews {
             self.all.len() - 1
         });
         let preview = &mut self.all[index];
-        (preview.expires_at, preview.has_lapsed) = (now + expose.ttl_ms, false);
+        preview.expires_at = now + expose.ttl_ms;
+        preview.has_lapsed = false;
         preview
     }
 
@@ -72,7 +73,8 @@ impl Previews {
     pub fn renew_standing(&mut self, now: u64) {
         for preview in &mut self.all {
             if let Some(ms) = preview.standing_ms {
-                (preview.expires_at, preview.has_lapsed) = (now + ms, false);
+                preview.expires_at = now + ms;
+                preview.has_lapsed = false;
             }
         }
     }

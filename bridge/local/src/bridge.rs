@@ -81,7 +81,8 @@ impl Bridge {
         if self.lifetime != Lifetime::UntilEmpty {
             return std::future::pending().await;
         }
-        let (leases, mut last_busy) = (&self.routes.leases, Instant::now());
+        let leases = &self.routes.leases;
+        let mut last_busy = Instant::now();
         loop {
             sleep(Duration::from_millis(500)).await;
             let is_quiet = last_busy.max(*lock(&self.routes.last_request)).elapsed() >= EMPTY_FOR;

@@ -70,7 +70,8 @@ pub fn passed_on(
     network: Network,
     sees: impl Fn(&Path) -> bool,
 ) -> (BTreeMap<String, String>, Vec<Mount>) {
-    let (mut env, mut mounts) = (BTreeMap::new(), Vec::<Mount>::new());
+    let mut env = BTreeMap::new();
+    let mut mounts = Vec::<Mount>::new();
     if network == Network::None {
         return (env, mounts);
     }

@@ -72,7 +72,8 @@ impl Routes {
     async fn serve(&self, request: axum::extract::Request) -> Result<Response, ErrorBody> {
         let (parts, mut body) = request.into_parts();
         self.authenticate(&parts.headers)?;
-        let (leases, uri) = (&self.leases, &parts.uri);
+        let leases = &self.leases;
+        let uri = &parts.uri;
         let head = Head {
             method: parts.method.to_string(),
             path: uri.path().into(),

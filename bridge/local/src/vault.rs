@@ -62,8 +62,10 @@ impl VaultKey {
             disk::replace(&self.path, Some(&key), outlasts)?;
             *known = Some((key, outlasts));
         }
-        let (nonce, mut sealed) = (random::<NONCE_LEN>(), text.as_bytes().to_vec());
-        let (unique, owner) = (Nonce::assume_unique_for_key(nonce), Aad::from(id.as_str()));
+        let nonce = random::<NONCE_LEN>();
+        let mut sealed = text.as_bytes().to_vec();
+        let unique = Nonce::assume_unique_for_key(nonce);
+        let owner = Aad::from(id.as_str());
         cipher(&key)
             .seal_in_place_append_tag(unique, owner, &mut sealed)
             .map_err(|_| io::Error::other("the secrets are too long to encrypt"))?;
@@ -79,8 +81,10 @@ impl VaultKey {
     }
 
     fn decrypt(&self, id: &LeaseId, bytes: &[u8]) -> Option<String> {
-        let ((key, _), (nonce, sealed)) = ((*lock(&self.key))?, bytes.split_first_chunk()?);
-        let (nonce, mut sealed) = (Nonce::assume_unique_for_key(*nonce), sealed.to_vec());
+        let (key, _) = (*lock(&self.key))?;
+        let (nonce, sealed) = bytes.split_first_chunk()?;
+        let nonce = Nonce::assume_unique_for_key(*nonce);
+        let mut sealed = sealed.to_vec();
         let text = cipher(&key).open_in_place(nonce, Aad::from(id.as_str()), &mut sealed).ok()?;
         String::from_utf8(text.to_vec()).ok()
     }

@@ -31,7 +31,9 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ErrorBody> {
 
 /// serde skips an unknown key's value at any depth, so the limit is applied here.
 fn is_too_deep(json: &[u8]) -> bool {
-    let (mut depth, mut quoted, mut bytes) = (0, false, json.iter());
+    let mut depth = 0;
+    let mut quoted = false;
+    let mut bytes = json.iter();
     while let Some(byte) = bytes.next().filter(|_| depth <= MOST_DEPTH) {
         match (byte, quoted) {
             (b'"', _) => quoted = !quoted,

@@ -165,7 +165,8 @@ mod tests {
     fn frames_survive_being_split_anywhere() {
         for seed in 0..500 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut wire, mut sent) = (Vec::new(), Vec::new());
+            let mut wire = Vec::new();
+            let mut sent = Vec::new();
             for _ in 0..rng.usize(..12) {
                 let bytes: Vec<u8> = (0..rng.usize(..40)).map(|_| rng.u8(..)).collect();
                 let frame = match rng.u8(..8) {
@@ -191,7 +192,8 @@ mod tests {
                 frame.encode(&mut wire);
                 sent.extend(spell(&frame));
             }
-            let (mut decoder, mut got) = (Decoder::default(), Vec::new());
+            let mut decoder = Decoder::default();
+            let mut got = Vec::new();
             for mut chunk in wire.chunks(rng.usize(1..30)) {
                 while let Some(frame) = decoder.next(&mut chunk).unwrap() {
                     got.extend(spell(&frame));

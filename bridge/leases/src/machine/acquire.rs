@@ -16,8 +16,10 @@ use crate::vault::Vault;
 
 impl Machine {
     pub(super) fn acquire(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
-        let (now, limits) = (self.now, self.policy.limits.clone()?);
-        let (work, is_ending) = (Work::Request(waiter.ticket), self.state() == Some(State::Ending));
+        let now = self.now;
+        let limits = self.policy.limits.clone()?;
+        let work = Work::Request(waiter.ticket);
+        let is_ending = self.state() == Some(State::Ending);
         if let Some(failure) = &waiter.failure {
             // A failure is told once it has been cleaned up.
             return Err(if is_ending { Halt::Wait } else { failure.clone().into() });
@@ -103,7 +105,8 @@ impl Machine {
         };
         self.sandbox = Sandbox::Planned { plan, before };
         self.tasks.forget_sandbox();
-        (self.save_error, self.resting) = (None, false);
+        self.save_error = None;
+        self.resting = false;
         self.info("acquired", format!("{} acquired it", run_of(0, &acquire.owner.run_id)));
         Ok(())
     }
@@ -115,7 +118,8 @@ impl Machine {
 
     /// Hands a reusable lease to one more run, on that run's terms.
     fn join(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
-        let (now, work) = (self.now, Work::Request(waiter.ticket));
+        let now = self.now;
+        let work = Work::Request(waiter.ticket);
         self.check_room()?;
         self.begin_joined_run(acquire)?;
         // The request names the generation that it proposed, which is not the one to wake.
@@ -123,7 +127,8 @@ impl Machine {
         self.awake(waiter)?;
         let remote_cwd = self.make_directory(work, &acquire.cwd)?;
         self.take_secrets_and_previews(acquire)?;
-        let (lease, run_id) = (self.lease()?, &acquire.owner.run_id);
+        let lease = self.lease()?;
+        let run_id = &acquire.owner.run_id;
         lease.terms = Terms::of(acquire, remote_cwd).after(&lease.terms);
         let hold = acquire.keeping.held.then(|| lease.hold_from(now));
         let key = Some(&acquire.generation);
@@ -133,8 +138,10 @@ impl Machine {
     }
 
     pub(super) fn resume(&mut self, waiter: &mut Waiter, resume: &Resume) -> Progress<Lease> {
-        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
-        let (now, key) = (self.now, resume.key.as_ref());
+        let work = Work::Request(waiter.ticket);
+        let target = &waiter.request.target.clone();
+        let now = self.now;
+        let key = resume.key.as_ref();
         let lease = self.open(target)?;
         if let Some(holder) = key.and_then(|key| lease.holders.made_by(key)) {
             return self.repeat(work, holder);

@@ -54,7 +54,8 @@ impl Machine {
         waiter: &mut Waiter,
         request: &Between,
     ) -> Progress<Response> {
-        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
+        let work = Work::Request(waiter.ticket);
+        let target = &waiter.request.target.clone();
         Ok(match request {
             Between::CopyFiles { key } => Response::ok(&self.copy_files(target, key)?),
             Between::RunSetup(setup) => {

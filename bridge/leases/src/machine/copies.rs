@@ -108,11 +108,13 @@ impl Machine {
         let Copied { base, blueprint, terms, egress, budget_nano_usd, vault } = self
             .persist(Work::Asking, |this| this.ask_for_copy(Work::Asking, source, key.clone()))?;
         self.tasks.forget(Work::Asking);
-        (self.vault.env, self.vault.secrets) = (vault.env, vault.secrets);
+        self.vault.env = vault.env;
+        self.vault.secrets = vault.secrets;
         let rates = self.policy.rates(&blueprint.instance_type);
         let (lease, policy) = self.lease_and_policy()?;
         lease.terms = lease.terms.of_fork(terms);
-        (lease.blueprint, lease.inherited_image) = (blueprint, base.image);
+        lease.blueprint = blueprint;
+        lease.inherited_image = base.image;
         lease.network = egress.map(Traffic::new);
         lease.start_from(&base.files, policy);
         let budget = lease.meter.budget_nano_usd().or(budget_nano_usd);

@@ -28,7 +28,8 @@ impl Machine {
         let is_over =
             !self.ledger.is_live() && !self.ledger.slot_to_free && self.ledger.unmetered.is_empty();
         if is_over && self.now >= self.ledger.forget_at && self.ledger != Ledger::default() {
-            (self.ledger, self.changed) = (Ledger::default(), true);
+            self.ledger = Ledger::default();
+            self.changed = true;
         }
     }
 
@@ -106,7 +107,8 @@ impl Machine {
     /// Decides the end of the open lease. One that never started may be acquired again.
     pub(super) fn end(&mut self, reason: EndReason, cause: Option<String>) {
         let Ok(lease) = self.lease() else { return };
-        (lease.state, lease.end_reason) = (State::Ending, Some(reason));
+        lease.state = State::Ending;
+        lease.end_reason = Some(reason);
         lease.end_cause = cause.clone();
         // A late repeat of an acquire that joined it would otherwise start a sandbox for nobody.
         let mut over = lease.holders.latest_keys();
@@ -115,8 +117,10 @@ impl Machine {
         over.iter().for_each(|generation| self.ledger.bury(generation, self.now));
         self.tasks.forget_sandbox();
         self.count_usage(self.now);
-        (self.resting, self.end_trouble) = (false, None);
-        (self.copies, self.untouched) = (Vec::new(), None);
+        self.resting = false;
+        self.end_trouble = None;
+        self.copies = Vec::new();
+        self.untouched = None;
         let is_usual =
             matches!(reason, EndReason::Destroyed | EndReason::Idle | EndReason::Expired);
         let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
@@ -135,14 +139,16 @@ impl Machine {
             self.run(Work::Ending, Task::Destroy { generation })?;
             self.stop_meter_after_stop();
             self.ledger.lease.iter_mut().for_each(|lease| lease.state = State::Ended);
-            (self.ledger.forget_at, self.ledger.slot_to_free) = (self.now + REMEMBER_MS, true);
+            self.ledger.forget_at = self.now + REMEMBER_MS;
+            self.ledger.slot_to_free = true;
             self.info("ended", "its sandbox is confirmed gone".into());
         }
         if self.ledger.slot_to_free && self.ledger.live_generation().is_none() {
             // A report of usage asks only the leases that have a slot.
             self.metered()?;
             self.run(Work::Ending, Task::FreeSlot)?;
-            (self.ledger.slot_to_free, self.changed) = (false, true);
+            self.ledger.slot_to_free = false;
+            self.changed = true;
             self.tasks.forget(Work::Ending);
         }
         Ok(())

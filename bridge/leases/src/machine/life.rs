@@ -38,7 +38,8 @@ impl Machine {
     }
 
     fn tend_open(&mut self, is_alarm: bool) -> Progress<()> {
-        let (now, start_limit_ms) = (self.now, self.policy.start_limit_ms);
+        let now = self.now;
+        let start_limit_ms = self.policy.start_limit_ms;
         self.lease()?;
         if matches!(self.sandbox, Sandbox::Unknown) {
             self.try_to_take_over()?;
@@ -103,7 +104,8 @@ impl Machine {
             self.tasks.forget(Work::Starting);
             self.resting = true;
         }
-        let (now, start_limit_ms) = (self.now, self.policy.start_limit_ms);
+        let now = self.now;
+        let start_limit_ms = self.policy.start_limit_ms;
         if let Some(deadline) =
             self.lease()?.hard_deadline(start_limit_ms).filter(|it| it.at <= now)
         {
@@ -116,7 +118,8 @@ impl Machine {
     fn take_over(&mut self) -> Progress<()> {
         let now = self.now;
         let lease = self.lease()?;
-        let (generation, created_at) = (lease.generation.clone(), lease.created_at);
+        let generation = lease.generation.clone();
+        let created_at = lease.created_at;
         match lease.sleep.phase.clone() {
             Phase::Asleep { .. } | Phase::Stopping { .. } => self.sandbox = Sandbox::Absent,
             Phase::Waking { files, .. } => {
@@ -195,7 +198,8 @@ impl Machine {
         self.changed = true;
         self.count_usage(self.now);
         self.resting |= status.is_none();
-        let (now, grace_ms) = (self.now, if status.is_some() { 0 } else { SILENCE_GRACE_MS });
+        let now = self.now;
+        let grace_ms = if status.is_some() { 0 } else { SILENCE_GRACE_MS };
         let lease = self.lease()?;
         let is_idle = lease.idle_at().is_some_and(|at| at.saturating_add(grace_ms) <= now);
         let is_plainly_idle =
@@ -212,7 +216,8 @@ impl Machine {
     }
 
     pub(super) fn alarm_at(&self) -> Option<u64> {
-        let (ledger, retry_at) = (&self.ledger, self.now + RETRY_MS);
+        let ledger = &self.ledger;
+        let retry_at = self.now + RETRY_MS;
         let is_unfinished = ledger.slot_to_free || self.state() == Some(State::Ending);
         let mut times =
             Vec::from_iter((is_unfinished || self.save_error.is_some()).then_some(retry_at));
@@ -234,7 +239,8 @@ impl Machine {
 
     /// When an open lease must be looked at.
     fn times_of(&self, lease: &Record) -> [Option<u64>; 11] {
-        let (sleep, retry_at) = (&lease.sleep, self.now + RETRY_MS);
+        let sleep = &lease.sleep;
+        let retry_at = self.now + RETRY_MS;
         let is_waiting = self.resting || self.tasks.is_under_way(Work::Checking);
         let ask_at = if is_waiting { retry_at } else { self.now + LEAST_WAIT_MS };
         let is_unfound = matches!(self.sandbox, Sandbox::Unknown);

@@ -166,7 +166,8 @@ impl Machine {
             Event::Request { ticket, request } => self.receive(ticket, request),
             Event::HungUp { ticket } => self.hang_up(ticket),
             Event::Alarm => {
-                (self.resting, self.metering_rests) = (false, false);
+                self.resting = false;
+                self.metering_rests = false;
                 self.changed = self.save_error.is_some();
             }
             Event::Done { task, outcome } => self.tasks.finish(task, outcome),

@@ -42,7 +42,8 @@ impl Machine {
             egress.check().map_err(ErrorBody::invalid)?;
             self.policy.check_ports(&egress)?;
             let count = egress.allowed_hosts.len();
-            (self.traffic(target)?.egress, waiter.has_acted) = (egress, true);
+            self.traffic(target)?.egress = egress;
+            waiter.has_acted = true;
             self.info("network", format!("its allow-list now has {count} entries"));
         }
         if change.close {

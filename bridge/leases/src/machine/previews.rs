@@ -25,7 +25,8 @@ impl Machine {
         waiter: &mut Waiter,
         expose: &Expose,
     ) -> Progress<wire::Preview> {
-        let (work, port) = (Work::Request(waiter.ticket), expose.port);
+        let work = Work::Request(waiter.ticket);
+        let port = expose.port;
         self.running(&waiter.request.target)?;
         if !waiter.has_acted {
             self.open_preview(expose, false)?;
@@ -40,7 +41,8 @@ impl Machine {
     }
 
     pub(super) fn open_preview(&mut self, expose: &Expose, is_standing: bool) -> Progress<()> {
-        let (now, address) = (self.now, addresses::preview(&expose.token));
+        let now = self.now;
+        let address = addresses::preview(&expose.token);
         let previews = &mut self.lease()?.previews;
         if previews.revoked.contains(&address) {
             return Err(no_preview());
@@ -73,7 +75,8 @@ impl Machine {
             let address = self.lease()?.previews.all[index].address.clone();
             let request = Request::between(None, Between::Point { lease: lease.clone() });
             self.ask::<IgnoredAny>(work, &address, request)?;
-            (self.lease()?.previews.all[index].is_pointed, self.changed) = (true, true);
+            self.lease()?.previews.all[index].is_pointed = true;
+            self.changed = true;
         }
         Ok(())
     }
@@ -119,7 +122,8 @@ impl Machine {
                 Request::new(Some(lease.generation.clone()), waiter.request.action.clone());
             return Ok(Reply::Redirect { id: lease.id.clone(), request: Box::new(request) });
         }
-        let (target, address) = (&waiter.request.target.clone(), addresses::preview(token));
+        let target = &waiter.request.target.clone();
+        let address = addresses::preview(token);
         let previews = &self.open(target)?.previews;
         if !previews.live().any(|preview| preview.port == port && preview.address == address) {
             return Err(no_preview());
@@ -146,7 +150,8 @@ impl Machine {
             Some(_) => {}
             None => {
                 let pointer = Pointer { lease: lease.clone(), check_at: self.now + DAY_MS };
-                (self.ledger.pointer, self.changed) = (Some(pointer), true);
+                self.ledger.pointer = Some(pointer);
+                self.changed = true;
             }
         }
         self.recorded()

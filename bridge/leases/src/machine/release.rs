@@ -38,7 +38,8 @@ impl Machine {
         let is_meant = sleep || lease.sleeps_at_release() && (has_left || target.holder.is_none());
         if !std::mem::replace(&mut waiter.has_acted, true) && is_free && is_meant {
             lease.sleep.due_at = Some(now);
-            (self.changed, self.has_moved) = (true, true);
+            self.changed = true;
+            self.has_moved = true;
         }
         if stop_commands {
             self.stop_commands(work, Stop { holder: target.holder, spare_unowned: false })?;

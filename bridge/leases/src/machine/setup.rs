@@ -27,7 +27,8 @@ pub(super) fn still_setting_up() -> ErrorBody {
 impl Machine {
     /// For the machine of a lease that is about to be recorded.
     pub(super) fn find_base(&mut self, work: Work, acquire: &Acquire) -> Progress<Option<Base>> {
-        let (company, spec) = (acquire.owner.company_id.as_deref(), &acquire.spec);
+        let company = acquire.owner.company_id.as_deref();
+        let spec = &acquire.spec;
         let mut base = None::<Base>;
         if let Some(name) = spec.snapshot.clone() {
             let id = addresses::snapshot(company, &name);
@@ -60,7 +61,8 @@ impl Machine {
         script: &str,
         base: Option<Base>,
     ) -> Progress<Base> {
-        let (company, spec) = (acquire.owner.company_id.as_deref(), &acquire.spec);
+        let company = acquire.owner.company_id.as_deref();
+        let spec = &acquire.spec;
         let beneath = match base {
             Some(base) => json!(base.key),
             None => json!(self.run(work, Task::Identify { image: spec.image.clone() })?),

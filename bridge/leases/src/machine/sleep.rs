@@ -84,7 +84,9 @@ impl Machine {
         self.lease()?.sleep.phase = phase;
         self.tasks.forget(Work::Sleeping);
         self.tasks.forget(Work::Checking);
-        (self.changed, self.has_moved, self.resting) = (true, true, false);
+        self.changed = true;
+        self.has_moved = true;
+        self.resting = false;
         Ok(())
     }
 
@@ -99,7 +101,8 @@ impl Machine {
             Err(Halt::Wait) => return Err(Halt::Wait),
             Err(Halt::Refuse(error)) => error,
         };
-        let (now, is_busy) = (self.now, error.error == ErrorCode::LeaseBusy);
+        let now = self.now;
+        let is_busy = error.error == ErrorCode::LeaseBusy;
         let told = if is_busy && stops != Stops::Everything {
             let lease = self.lease()?;
             lease.sleep.put_off(now, now.saturating_sub(lease.last_heard_at));

@@ -94,7 +94,8 @@ impl Machine {
         match snapshot.stage.clone() {
             Stage::Making => Err(Halt::Wait),
             Stage::Ready { base } => {
-                (snapshot.used_at, self.changed) = (self.now, true);
+                snapshot.used_at = self.now;
+                self.changed = true;
                 Ok(base)
             }
             _ => Err(unknown(name).into()),
@@ -106,7 +107,9 @@ impl Machine {
         self.tasks.forget(Work::Starting);
         self.tasks.forget(Work::Asking);
         self.tasks.forget(Work::Ending);
-        (self.changed, self.has_moved, self.resting) = (true, true, false);
+        self.changed = true;
+        self.has_moved = true;
+        self.resting = false;
     }
 
     pub(super) fn tend_snapshot(&mut self) {

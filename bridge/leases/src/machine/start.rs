@@ -20,7 +20,9 @@ impl Machine {
         let (lease, policy) = self.lease_and_policy()?;
         let mut spec = lease.spec(policy);
         spec.env = env;
-        (spec.snapshot, spec.preinstall, spec.setup_script) = (None, None, None);
+        spec.snapshot = None;
+        spec.preinstall = None;
+        spec.setup_script = None;
         if spec.egress.is_some() {
             spec.network = Some(Network::None);
         }
@@ -105,8 +107,10 @@ impl Machine {
         self.tasks.forget(Work::Polling);
         let now = self.now;
         let lease = self.lease()?;
-        (lease.state, lease.terms.remote_cwd) = (State::Running, remote_cwd);
-        (lease.boot.id, lease.boot.expected_mark) = (Some(boot_id), None);
+        lease.state = State::Running;
+        lease.terms.remote_cwd = remote_cwd;
+        lease.boot.id = Some(boot_id);
+        lease.boot.expected_mark = None;
         lease.touch(now);
         let phase = lease.sleep.phase.clone();
         self.note_older_image();

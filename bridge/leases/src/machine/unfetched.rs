@@ -42,7 +42,8 @@ impl Machine {
 
     /// Ends every command once the budget is spent, which begins the grace.
     pub(super) fn halt_spent_agent(&mut self) -> Progress<()> {
-        let (now, resting) = (self.now, self.resting);
+        let now = self.now;
+        let resting = self.resting;
         let lease = self.lease()?;
         let is_due = lease.meter.stops_commands_at().is_some_and(|at| at <= now);
         if !is_due || lease.unfetched_by.is_none() || resting {

@@ -197,7 +197,8 @@ impl Machine {
         };
         match self.run(Work::Starting, Task::ReadSpent { day })? {
             Outcome::Spent { nano_usd } if nano_usd >= cap => {
-                let (spent, cap) = (dollars(nano_usd), dollars(cap));
+                let spent = dollars(nano_usd);
+                let cap = dollars(cap);
                 let message = format!(
                     "today's sandboxes have cost {spent}, and the bridge's daily cap is {cap}"
                 );

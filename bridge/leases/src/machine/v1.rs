@@ -70,7 +70,8 @@ impl Machine {
         waiter: &mut Waiter,
         settings: &SettingsV1,
     ) -> Progress<Value> {
-        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
+        let work = Work::Request(waiter.ticket);
+        let target = &waiter.request.target.clone();
         self.awake(waiter)?;
         let remote_cwd = self.make_directory(work, &settings.acquire.cwd)?;
         self.resume(waiter, &Resume { held: false, key: None, budget_nano_usd: None })?;
@@ -83,7 +84,8 @@ impl Machine {
     }
 
     pub(super) fn release_v1(&mut self, waiter: &mut Waiter, keep: bool) -> Progress<Value> {
-        let (work, target) = (Work::Request(waiter.ticket), &waiter.request.target.clone());
+        let work = Work::Request(waiter.ticket);
+        let target = &waiter.request.target.clone();
         let released = match keep {
             true => self.keep(waiter, &Keep::default()).map(drop),
             false => self.destroy(work, target, None).map(drop),

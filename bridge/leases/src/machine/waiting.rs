@@ -29,7 +29,8 @@ impl Machine {
         let latest = self.ledger.lease.as_ref().map(|lease| &lease.generation);
         let own = request.acquire().map(|acquire| &acquire.generation);
         request.target.generation = request.target.generation.as_ref().or(own).or(latest).cloned();
-        let (arrived_at, awaits_start) = (self.now, false);
+        let arrived_at = self.now;
+        let awaits_start = false;
         self.waiters.push(Waiter {
             ticket,
             request,
@@ -75,7 +76,8 @@ impl Machine {
 
     /// Takes a request as far as it can go, within the time that its client will wait.
     fn attempt(&mut self, waiter: &mut Waiter) -> Progress<Reply> {
-        let (work, patience) = (Work::Request(waiter.ticket), Work::Patience(waiter.ticket));
+        let work = Work::Request(waiter.ticket);
+        let patience = Work::Patience(waiter.ticket);
         // A 0.1 command has no id, so its relay is never tried again.
         let persists = waiter.request.dialect == Dialect::V1
             && !matches!(waiter.request.action, Action::Relay | Action::RelayFailed { .. });
@@ -98,7 +100,8 @@ impl Machine {
             {
                 self.tasks.run(work, Task::Pause { ms: V1_RETRY_MS }).ok_or(Halt::Wait)?;
                 self.tasks.forget(work);
-                (waiter.awaits_start, waiter.failure) = (false, None);
+                waiter.awaits_start = false;
+                waiter.failure = None;
                 self.attempt(waiter)
             }
             served => served,

@@ -70,7 +70,8 @@ impl Machine {
 
     /// The same for a control. A run's last cancel may come after its release, and is no new use.
     pub(super) fn awake_briefly(&mut self, waiter: &mut Waiter) -> Progress<&mut Record> {
-        let (now, was_due) = (self.now, self.lease().is_ok_and(|it| it.sleep.due_at.is_some()));
+        let now = self.now;
+        let was_due = self.lease().is_ok_and(|it| it.sleep.due_at.is_some());
         let lease = self.awake(waiter)?;
         let woke_for_nobody =
             waiter.awaits_start && lease.sleeps_when_idle() && !lease.holders.has_other_than(None);

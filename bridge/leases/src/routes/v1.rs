@@ -41,7 +41,8 @@ pub fn route(
         }
         ("POST", ["exec"], Some(body)) => {
             let id = body::parse::<Addressed>(body)?.id()?;
-            let (request, path) = (request(Action::Relay), "/exec".into());
+            let request = request(Action::Relay);
+            let path = "/exec".into();
             return Ok(Route::Relay { id, request, path, limit: MAX_EXEC_BODY_BYTES });
         }
         ("POST", ["probe"] | ["leases", "acquire" | "resume" | "release"], None) => {
@@ -57,8 +58,8 @@ pub fn route(
         ("POST", ["leases", "acquire"], Some(body)) => {
             let fields: Fields = body::parse(body)?;
             let environment = required(&fields.environment_id, "environmentId")?;
-            let (run, settings) =
-                (required(&fields.run_id, "runId")?, fields.settings(policy, head)?);
+            let run = required(&fields.run_id, "runId")?;
+            let settings = fields.settings(policy, head)?;
             let id = match settings.acquire.keeping.reusable {
                 true => LeaseId::reusable(environment, None, None, settings.normalize_id),
                 false => id_for_run(run, head, &settings),
@@ -132,8 +133,8 @@ impl Fields {
                 format!("sessionStrategy must be named or default, not {session_strategy:?}");
             return Err(ErrorBody::invalid(problem));
         }
-        let (keep_alive, sleep_after) =
-            (self.keep_alive.unwrap_or(false), given(&self.sleep_after).unwrap_or("1h"));
+        let keep_alive = self.keep_alive.unwrap_or(false);
+        let sleep_after = given(&self.sleep_after).unwrap_or("1h");
         // A bare number is seconds.
         let ms = duration::parse_ms(sleep_after)
             .or_else(|| duration::parse_ms(&format!("{sleep_after}s")));

@@ -136,7 +136,8 @@ impl Bench {
                 }
                 Effect::Run { id, task } => {
                     if let (Task::Save { record, vault }, false) = (&task, self.disk_is_full) {
-                        (self.stored, self.vault) = (record.clone(), vault.clone());
+                        self.stored = record.clone();
+                        self.vault = vault.clone();
                     }
                     self.tasks.push_back((id, task));
                 }

@@ -100,7 +100,8 @@ fn a_lease_that_cannot_be_saved_starts_nothing_and_one_that_runs_is_saved_later(
     assert_eq!(bench.started.len(), 0);
     bench.disk_is_full = false;
     bench.acquire(1, json!({}));
-    (bench.disk_is_full, bench.logs) = (true, Vec::new());
+    bench.disk_is_full = true;
+    bench.logs = Vec::new();
     assert_eq!(bench.acquire(2, json!({})).0, 200);
     bench.wait(MINUTE);
     assert_eq!(bench.logs.iter().filter(|(event, _)| *event == "save_failed").count(), 1);

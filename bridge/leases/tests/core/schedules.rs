@@ -10,15 +10,15 @@ use crate::bench::{Bench, HOUR, MINUTE, acquire, generation};
 #[test]
 fn no_schedule_revives_a_generation_drops_a_request_or_leaves_anything_behind() {
     for seed in 0..1_000 {
-        let (mut rng, mut bench) = (
-            fastrand::Rng::with_seed(seed),
-            Bench::new(json!({ "MAX_IDLE": "20m", "MAX_SLEEP": "10m" })),
-        );
-        let (mut destroys, mut destroyed) = (Vec::new(), HashSet::new());
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut bench = Bench::new(json!({ "MAX_IDLE": "20m", "MAX_SLEEP": "10m" }));
+        let mut destroys = Vec::new();
+        let mut destroyed = HashSet::new();
         for _ in 0..60 {
-            let (number, starts) = (rng.u64(1..6), bench.started.len());
-            let (named, whose) =
-                (generation(number), ["", "?holder=0", "?holder=1", "?holder=2"][rng.usize(..4)]);
+            let number = rng.u64(1..6);
+            let starts = bench.started.len();
+            let named = generation(number);
+            let whose = ["", "?holder=0", "?holder=1", "?holder=2"][rng.usize(..4)];
             match rng.u8(..16) {
                 0..4 => {
                     let size = ["lite", "basic", "basic", "basic"][rng.usize(..4)];

@@ -59,8 +59,8 @@ fn a_sandbox_that_the_platform_will_stop_is_saved_when_its_commands_end_or_time_
         [(json!([]), 0, true), (running.clone(), 8 * MINUTE, false), (running, 9 * MINUTE, true)]
     {
         let mut bench = sleeper(json!({}));
-        (bench.idle_ms, bench.status) =
-            (Some(0), json!({ "stoppingMs": stopping_ms, "commands": commands }));
+        bench.idle_ms = Some(0);
+        bench.status = json!({ "stoppingMs": stopping_ms, "commands": commands });
         bench.wait(MINUTE);
         assert_eq!(is_asleep(&mut bench), sleeps, "after {stopping_ms} ms");
     }
@@ -156,7 +156,8 @@ fn a_wake_that_fails_says_that_nothing_ran_whatever_its_code() {
     for disk_is_full in [true, false] {
         let mut bench = sleeper(json!({}));
         bench.wait(2 * HOUR);
-        (bench.disk_is_full, bench.start_error) = (disk_is_full, Some(Exited { code: 1 }));
+        bench.disk_is_full = disk_is_full;
+        bench.start_error = Some(Exited { code: 1 });
         let (status, refusal) = bench.on_lease("PUT", "/commands/a", Value::Null);
         assert_eq!((status, &refusal["nothingRan"]), (500, &json!(true)), "{refusal}");
     }

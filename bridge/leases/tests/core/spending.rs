@@ -43,7 +43,8 @@ fn a_budget_is_spent_on_time_whatever_the_sandbox_says_or_does() {
         [(false, false, "ended"), (true, false, "asleep"), (true, true, "ended")]
     {
         let mut bench = Bench::new(json!({}));
-        (bench.idle_ms, bench.saves_fail) = (Some(0), saves_fail);
+        bench.idle_ms = Some(0);
+        bench.saves_fail = saves_fail;
         bench.acquire(1, json!({ "sleeps": sleeps, "budgetNanoUsd": BUSY_HOUR }));
         bench.wait(47 * MINUTE);
         let has_warned =
@@ -81,7 +82,8 @@ fn a_runner_that_falls_silent_does_not_outlast_its_budget() {
 
 #[test]
 fn a_run_with_a_budget_and_one_without_do_not_share_a_sandbox_at_once() {
-    let (with, without) = (json!({ "budgetNanoUsd": BUSY_HOUR }), json!({}));
+    let with = json!({ "budgetNanoUsd": BUSY_HOUR });
+    let without = json!({});
     for (first, second) in [(with.clone(), without.clone()), (without, with)] {
         let mut bench = Bench::new(json!({}));
         bench.acquire(1, first);

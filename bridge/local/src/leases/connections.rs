@@ -27,7 +27,9 @@ impl Leases {
             return Ok(());
         };
         // Weak, since the table owns the proxy.
-        let (leases, id, generation) = (Arc::downgrade(self), id.clone(), generation.clone());
+        let leases = Arc::downgrade(self);
+        let id = id.clone();
+        let generation = generation.clone();
         let egress = Egress::start(self.store.folder(), &folder, move |outbound| {
             Box::pin(verdict(leases.clone(), id.clone(), generation.clone(), outbound))
         });

@@ -46,7 +46,9 @@ impl Leases {
         number: u64,
         task: Task,
     ) -> Option<Outcome> {
-        let (leases, own, sandbox) = (self.clone(), id.clone(), entry.sandbox.clone());
+        let leases = self.clone();
+        let own = id.clone();
+        let sandbox = entry.sandbox.clone();
         match task {
             Task::Save { record, vault } => return self.save(id, entry, number, record, vault),
             Task::TakeSlot { slot, most } => {
@@ -155,7 +157,8 @@ impl Leases {
         task: u64,
         work: impl Future<Output = Outcome> + Send + 'static,
     ) {
-        let (leases, id) = (self.clone(), id.clone());
+        let leases = self.clone();
+        let id = id.clone();
         self.tasks.spawn(async move {
             let outcome = work.await;
             leases.step(&id, Event::Done { task, outcome });

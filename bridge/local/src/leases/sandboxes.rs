@@ -30,13 +30,15 @@ impl Leases {
         let folder = self.store.sandbox_folder(id, &launch.generation);
         let unwritable = |error| self.store.failure(&error);
         let files = self.fetch_files(id, launch).await?;
-        let (active_at, limit) = (now_ms(), self.policy.start_limit_ms);
+        let active_at = now_ms();
+        let limit = self.policy.start_limit_ms;
         let expiry =
             Expiry { ends_at: active_at + limit, held_until: NEVER, active_at, idle_ms: NEVER };
         let sandbox =
             Arc::new(Sandbox::launch(&self.launcher, &folder, &launch.spec, files, expiry).await?);
         if let Some(entry) = lock(&self.table).entries.get_mut(id) {
-            (entry.sandbox, entry.expiry) = (Some(sandbox.clone()), None);
+            entry.sandbox = Some(sandbox.clone());
+            entry.expiry = None;
             tell_keeper(id, entry);
         }
         let status = match within(FIRST_ANSWER_LIMIT, sandbox.runner.status()).await {
@@ -60,8 +62,8 @@ impl Leases {
 
     /// Leaves in the sandbox's folder the files that it is to start with, or no folder.
     async fn fetch_files(&self, id: &LeaseId, launch: &Launch) -> Result<Files, ErrorBody> {
-        let (folder, copies) =
-            (self.store.sandbox_folder(id, &launch.generation), &self.launcher.copies);
+        let folder = self.store.sandbox_folder(id, &launch.generation);
+        let copies = &self.launcher.copies;
         let unwritable = |error| self.store.failure(&error);
         match &launch.origin {
             None => {

@@ -67,7 +67,8 @@ impl Leases {
         let mut entry = table.entries.remove(id).unwrap_or_else(|| {
             Entry::new(Machine::new(id.clone(), self.policy.clone(), Ledger::default(), None))
         });
-        let (mut events, mut alarm_at) = (VecDeque::from([event]), None);
+        let mut events = VecDeque::from([event]);
+        let mut alarm_at = None;
         while let Some(event) = events.pop_front() {
             let output = entry.machine.step(event, now_ms());
             alarm_at = output.alarm_at;

@@ -121,7 +121,8 @@ impl Leases {
 
     /// Whether a visitor could wake a lease.
     pub fn has_sleeping_preview(&self) -> bool {
-        let (table, now) = (lock(&self.table), now_ms());
+        let table = lock(&self.table);
+        let now = now_ms();
         let view = |id| table.entries.get(id)?.machine.ledger().view(id, &self.policy, now);
         let mut previews =
             table.with_slot(Slot::Asleep).filter_map(view).flat_map(|it| it.previews);
@@ -133,7 +134,8 @@ impl Leases {
     }
 
     pub fn page(&self, listing: &Listing) -> Response {
-        let (table, now) = (lock(&self.table), now_ms());
+        let table = lock(&self.table);
+        let now = now_ms();
         let ended = if listing.ended { table.ended() } else { Vec::new() };
         let has_lease = |id: &&LeaseId| table.entries[*id].machine.ledger().has_lease();
         let shown: BTreeSet<_> =
@@ -178,7 +180,8 @@ impl Leases {
         let mut table = lock(&self.table);
         table.visitors.drain().for_each(|(_, tasks)| drop(tasks.stop()));
         table.entries.values_mut().for_each(|entry| entry.egress = None);
-        let (clock, tasks) = (self.clock.stop(), self.tasks.stop());
+        let clock = self.clock.stop();
+        let tasks = self.tasks.stop();
         async {
             clock.await;
             tasks.await;

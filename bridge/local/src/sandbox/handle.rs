@@ -85,9 +85,11 @@ impl Sandbox {
         isolation: Isolation,
         expiry: Expiry,
     ) -> io::Result<(Self, pipe::Receiver)> {
-        let (opened, expiry) = (File::open(folder)?, ExpiryFile::create(folder, expiry)?);
+        let opened = File::open(folder)?;
+        let expiry = ExpiryFile::create(folder, expiry)?;
         let listener = OwnedFd::from(UnixListener::bind(socket_path(&opened))?);
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
         rustix::io::ioctl_fionbio(&stderr, true)?;
         let key = hex(&random::<32>());
         command.env(KEY_VARIABLE, &key).stdin(listener).stdout(their_stdout).stderr(their_stderr);
@@ -142,7 +144,8 @@ impl Sandbox {
         if let Some(report) = self.expiry.report() {
             // The runner's log has gone with the folder.
             self.logged.call_once(|| {
-                let (folder, last_lines) = (self.folder.display(), &report.last_lines);
+                let folder = self.folder.display();
+                let last_lines = &report.last_lines;
                 tracing::info!(%folder, last_lines, "a sandbox's runner has gone");
             });
             return report.cause;

@@ -198,7 +198,8 @@ impl Launcher {
             ..Plan::default()
         };
         if let Some(image) = self.image(spec) {
-            let (image, view) = (self.allowed_image(image)?, view.clone());
+            let image = self.allowed_image(image)?;
+            let view = view.clone();
             plan.container = Some(Container { engine: engine::address()?, image, network, view });
             return Ok(plan);
         }

@@ -133,7 +133,8 @@ fn inherit(plan: &mut Plan, folder: &Path) -> Result<(), ErrorBody> {
     plan.resumes = true;
     match (&mut plan.container, earlier.container) {
         (Some(container), Some(holder)) => {
-            (plan.name, container.engine) = (earlier.name, holder.engine);
+            plan.name = earlier.name;
+            container.engine = holder.engine;
             Ok(())
         }
         (None, Some(holder)) => Err(unsupported(

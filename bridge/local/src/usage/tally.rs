@@ -43,7 +43,8 @@ impl Tally {
     /// Counts the lines that are new. One that a crash tore is passed over.
     pub fn catch_up(&mut self, mut log: impl Read + Seek) -> io::Result<()> {
         log.seek(SeekFrom::Start(self.counted_bytes))?;
-        let (mut log, mut line) = (BufReader::with_capacity(64 << 10, log), Vec::new());
+        let mut log = BufReader::with_capacity(64 << 10, log);
+        let mut line = Vec::new();
         while log.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
             if line.len() > 1
                 && let Ok(entry) = serde_json::from_slice(&line)

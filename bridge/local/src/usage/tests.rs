@@ -39,12 +39,15 @@ fn files(folder: &Path, ending: &str) -> usize {
 #[test]
 fn repeats_torn_lines_restarts_and_a_second_writer_count_nothing_twice() {
     for seed in 0..8 {
-        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(seed));
+        let folder = tempfile::tempdir().unwrap();
+        let mut random = fastrand::Rng::with_seed(seed);
         let open = || Book::new(folder.path().into());
-        let (mut books, mut today) = ([open(), open()], DAY);
+        let mut books = [open(), open()];
+        let mut today = DAY;
         let mut most = BTreeMap::<(u32, u64), u64>::new();
         for _ in 0..300 {
-            let (book, number) = (&mut books[random.usize(..2)], random.u64(..6));
+            let book = &mut books[random.usize(..2)];
+            let number = random.u64(..6);
             let day = today - random.u32(..=KEPT_ENTRY_DAYS);
             match random.u8(..20) {
                 0 => today += 1,

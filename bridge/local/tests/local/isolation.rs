@@ -12,7 +12,8 @@ crate::harness::tests![
 
 fn a_command_sees_nothing_of_the_user_the_bridge_or_another_lease(setup: Setup) {
     let bridge = setup.start();
-    let (mine, other) = (bridge.lease("a", json!({})), bridge.lease("b", json!({})));
+    let mine = bridge.lease("a", json!({}));
+    let other = bridge.lease("b", json!({}));
     let seen = mine.sh("env; cat /proc/$PPID/environ /proc/$PPID/cmdline; true");
     assert!(!seen.contains(TOKEN) && !seen.contains("SETUP"), "{seen}");
     other.sh("touch ~/theirs \"${TMPDIR:-/tmp}/theirs\"");
@@ -64,7 +65,8 @@ fn any_writable_path_can_be_the_workspace(setup: Setup) {
 }
 
 fn a_closed_network_is_closed_or_refused(setup: Setup) {
-    let (bridge, closed) = (setup.start(), json!({ "spec": { "network": "none" } }));
+    let bridge = setup.start();
+    let closed = json!({ "spec": { "network": "none" } });
     if !setup.isolated {
         return drop(bridge.acquire("a", 1, closed).refused(422, "unsupported"));
     }

@@ -53,7 +53,8 @@ fn a_0_1_probe_says_when_nothing_is_isolated(setup: Setup) {
 }
 
 fn a_reusable_lease_is_joined_kept_and_replaced_once_lost(setup: Setup) {
-    let (bridge, reusable) = (setup.start(), json!({ "reusable": true, "held": true }));
+    let bridge = setup.start();
+    let reusable = json!({ "reusable": true, "held": true });
     let lease = bridge.lease("a", reusable.clone());
     let daemon = lease.leave_a_daemon();
     lease.sh("touch ~/file");
@@ -75,7 +76,8 @@ fn a_reusable_lease_is_joined_kept_and_replaced_once_lost(setup: Setup) {
 }
 
 fn a_destroy_leaves_no_process_or_file_and_follows_no_link(setup: Setup) {
-    let (bridge, outside) = (setup.start(), setup.home.join("outside"));
+    let bridge = setup.start();
+    let outside = setup.home.join("outside");
     std::fs::create_dir_all(outside.join("kept")).unwrap();
     let lease = bridge.lease("a", json!({}));
     let daemon = lease.leave_a_daemon();

@@ -29,7 +29,8 @@ fn a_bridge_that_runs_until_empty_exits_by_itself(setup: Setup) {
 
 fn sandboxes_expire_and_clean_up_with_no_bridge(setup: Setup) {
     let setup = setup.lasting();
-    let (bridge, reusable) = (setup.start(), json!({ "reusable": true }));
+    let bridge = setup.start();
+    let reusable = json!({ "reusable": true });
     let daemon = bridge.lease("idle", reusable.clone()).leave_a_daemon();
     bridge
         .lease("timed", reusable.clone())
@@ -70,7 +71,8 @@ fn a_command_runs_on_through_a_kill_of_its_bridge(setup: Setup) {
 }
 
 fn a_kill_at_any_moment_of_an_acquire_or_a_destroy_leaves_no_orphan(setup: Setup) {
-    let (setup, mut rng) = (setup.lasting(), fastrand::Rng::with_seed(1));
+    let setup = setup.lasting();
+    let mut rng = fastrand::Rng::with_seed(1);
     let mut bridge = setup.start();
     for number in 1..=12 {
         let body = wish(number, json!({})).to_string();
@@ -182,7 +184,8 @@ fn files_whose_record_is_missing_are_set_aside(setup: Setup) {
 
 fn a_state_folder_has_one_bridge_and_a_version(setup: Setup) {
     let setup = setup.lasting();
-    let (bridge, record) = (setup.start(), setup.state_dir.join("leases/a.json"));
+    let bridge = setup.start();
+    let record = setup.state_dir.join("leases/a.json");
     assert!(setup.try_start().err().unwrap().contains("another bridge"));
     drop(bridge);
     std::fs::write(&record, r#"{"version":4}"#).unwrap();
@@ -216,8 +219,8 @@ fn a_full_disk_fails_clearly_and_harms_no_lease(mut setup: Setup) {
     setup.wrapper = small.into_iter().chain(setup.state_dir.to_str()).map(String::from).collect();
     std::fs::create_dir(&setup.state_dir).unwrap();
     let bridge = setup.start();
-    let (filler, other) =
-        (bridge.lease("a", json!({})), bridge.lease("b", json!({ "held": true })));
+    let filler = bridge.lease("a", json!({}));
+    let other = bridge.lease("b", json!({ "held": true }));
     let ran = filler.run("cat /dev/zero > big", json!({}));
     assert!(ran.code() == Some(1) && ran.stderr.contains("No space left"), "{ran:?}");
     assert!(

@@ -91,7 +91,8 @@ fn basic_credentials(header: &str) -> Option<String> {
 }
 
 fn swap(secret: &Secret, text: &str) -> Result<Option<String>, String> {
-    let (placeholder, value) = (secret.placeholder.as_str(), secret.trimmed());
+    let placeholder = secret.placeholder.as_str();
+    let value = secret.trimmed();
     let count = if placeholder.is_empty() { 0 } else { text.matches(placeholder).count() };
     if count == 0 {
         return Ok(None);

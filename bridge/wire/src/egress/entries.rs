@@ -94,7 +94,8 @@ fn parse_word(word: &str) -> Result<Vec<HostPattern>, String> {
     let (authority, path) = rest.split_once(['/', '?', '#']).unwrap_or((rest, ""));
     let authority = authority.rsplit('@').next().unwrap_or(authority);
     let pattern: HostPattern = authority.parse()?;
-    let (host, has_port) = (pattern.host(), pattern.port().is_some());
+    let host = pattern.host();
+    let has_port = pattern.port().is_some();
     let is_address = address_of(host).is_some();
     let is_web = |it: &str| ["http", "https", "ws", "wss"].contains(&&*it.to_ascii_lowercase());
     if scheme.is_none() && is_address && path.parse::<u8>().is_ok() {

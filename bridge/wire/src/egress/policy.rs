@@ -32,7 +32,8 @@ impl Egress {
         if allowed.is_none() && protected.is_empty() {
             return None;
         }
-        let (mut egress, has_list) = (Self::default(), allowed.is_some());
+        let mut egress = Self::default();
+        let has_list = allowed.is_some();
         egress.allow(allowed.unwrap_or_else(|| vec![HostPattern::any()]));
         for (name, hosts) in protected {
             if has_list {

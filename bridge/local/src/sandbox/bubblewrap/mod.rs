@@ -193,7 +193,9 @@ fn confine(arguments: &mut Arguments, internet: bool) {
 
 /// The system files of which a sandbox gets its own version.
 fn rewritten_files(network: Network) -> Vec<(PathBuf, Vec<u8>)> {
-    let (root, nobody, shell) = ("root:x:0:", "nobody:x:65534:", programs::shell());
+    let root = "root:x:0:";
+    let nobody = "nobody:x:65534:";
+    let shell = programs::shell();
     let users = format!(
         "{root}0::/root:/bin/sh\n{USER}:x:{ID}:{ID}::{HOME}:{shell}\n{nobody}65534::/:/bin/false\n"
     );

@@ -92,7 +92,9 @@ impl Shown {
 
     /// Where `path` leads in a sandbox, which has only the links in what it is shown.
     pub fn place(&self, path: &Path) -> Option<PathBuf> {
-        let (mut reached, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+        let mut reached = PathBuf::new();
+        let mut rest = path.to_owned();
+        let mut links = 0;
         loop {
             let mut parts = rest.components();
             match parts.next() {

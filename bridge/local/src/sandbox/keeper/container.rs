@@ -73,7 +73,8 @@ impl Backend for InContainer {
         let handover = listen(folder).map_err(io_failure)?;
         let body = config::body(folder, &self.container, plan, network);
         let id = files::container(&engine, folder, plan, body).await?;
-        let (api, survived_until) = (engine.api, now_ms());
+        let api = engine.api;
+        let survived_until = now_ms();
         api.start_container(&id, None).await.map_err(refused)?;
         let mut exit = tokio::spawn(exit_code(api.clone(), id.clone()));
         let accepted = tokio::select! {
@@ -164,6 +165,7 @@ fn memory_kills(
 ) -> impl Stream<Item = Result<EventMessage, Error>> + use<> {
     let time = |ms: u64| format!("{}.{:03}", ms / 1000, ms % 1000);
     let filters = [("container".into(), vec![id.into()]), ("event".into(), vec!["oom".into()])];
-    let (since, until) = (Some(time(since_ms)), until_ms.map(time));
+    let since = Some(time(since_ms));
+    let until = until_ms.map(time);
     api.events(Some(EventsOptions { since, until, filters: Some(HashMap::from(filters)) }))
 }

@@ -96,10 +96,13 @@ impl Keeper<'_> {
         let _ignored = [signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
         let runner = Client::new(File::open(self.folder)?, self.key.clone());
         let (mut log, stderr) = Log::new(self.folder)?;
-        let (listener, null) =
-            (io::stdin().as_fd().try_clone_to_owned()?, File::open("/dev/null")?);
+        let listener = io::stdin().as_fd().try_clone_to_owned()?;
+        let null = File::open("/dev/null")?;
         rustix::stdio::dup2_stdin(&null)?;
-        let (folder, plan, key, setup) = (self.folder, &self.plan, &*self.key, &*self.setup);
+        let folder = self.folder;
+        let plan = &self.plan;
+        let key = &*self.key;
+        let setup = &*self.setup;
         // A start is never broken off, or an engine could finish it after the removal.
         let start = Start { folder, plan, listener, stderr, key, setup };
         let started = backend.start(start).await.map_err(|error| with_last_line(error, &mut log));

@@ -35,7 +35,8 @@ pub struct Process {
 
 impl Process {
     pub fn new(folder: &Path, program: Vec<OsString>) -> io::Result<Self> {
-        let (folder, child_ended) = (folder.into(), unix::signal(SignalKind::child())?);
+        let folder = folder.into();
+        let child_ended = unix::signal(SignalKind::child())?;
         Ok(Self { program, folder, child_ended, runner: None, pasta: None, runner_status: None })
     }
 
@@ -108,7 +109,8 @@ impl Backend for Process {
     }
 
     async fn stopped(&mut self, runner: &Client) -> StopCause {
-        let (folder, mut survived) = (self.folder.clone(), 0);
+        let folder = self.folder.clone();
+        let mut survived = 0;
         let watch_kills = async {
             loop {
                 sleep(Duration::from_secs(1)).await;

@@ -41,7 +41,8 @@ impl Address {
 
     /// Writes over the old one in a single call, which needs no free space. Spaces fill what is left.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let (path, text) = (folder.join(NAME), serde_json::to_string(self)?);
+        let path = folder.join(NAME);
+        let text = serde_json::to_string(self)?;
         let opened =
             File::options().write(true).create(true).truncate(false).mode(0o600).open(&path);
         let written = opened.and_then(|mut file| {

@@ -35,7 +35,8 @@ pub struct Client {
 
 impl Client {
     pub async fn join(global: &Global) -> Result<Self> {
-        let (folder, given) = (global.state_folder()?, variables::settings(global.isolation));
+        let folder = global.state_folder()?;
+        let given = variables::settings(global.isolation);
         fs::DirBuilder::new()
             .recursive(true)
             .mode(0o700)
@@ -44,7 +45,8 @@ impl Client {
         let claim = locks::open(&folder, locks::CLIENTS)?;
         claim.lock_shared()?;
         let joining = {
-            let (folder, given) = (folder.clone(), given.clone());
+            let folder = folder.clone();
+            let given = given.clone();
             spawn_blocking(move || running_with(&folder, given))
         };
         let Address { url, token, .. } =
@@ -64,7 +66,8 @@ async fn watch(folder: PathBuf, given: Settings) {
     let mut failing = false;
     loop {
         tokio::time::sleep(CHECK_INTERVAL).await;
-        let (folder, given) = (folder.clone(), given.clone());
+        let folder = folder.clone();
+        let given = given.clone();
         let revived = spawn_blocking(move || {
             let (_starting, known, serving) = look(&folder)?;
             if !locks::is_held(&serving) {
@@ -115,7 +118,8 @@ fn running_with(folder: &Path, given: Settings) -> Result<Address> {
 }
 
 fn stop(folder: &Path, serving: &File) -> Result<()> {
-    let (stopping, began) = (locks::open(folder, locks::STOPPING)?, Instant::now());
+    let stopping = locks::open(folder, locks::STOPPING)?;
+    let began = Instant::now();
     stopping.lock()?;
     while locks::is_held(serving) {
         if began.elapsed() > STOP_LIMIT {
