@@ -97,12 +97,18 @@ impl Record {
         let unsaved = unsaved_since.map(|at| at.saturating_add(self.limits.max_idle_ms));
         let overrun = self.out_of_time_at().zip(self.sleep.failures);
         let overrun = overrun.map(|(at, it)| at.max(it.first_at + UNSAVED_OVER_BUDGET_MS));
+        // A failure that no later try has repeated ends nothing.
+        let still_fails = |at: &u64| self.sleep.retry_at() >= *at;
         let spent =
             self.meter.spent_at().filter(|_| !self.saves_files() && self.sleep.files().is_none());
         let all = [
             end(slept_out, EndReason::Expired, Some("it slept for the bridge's MAX_SLEEP")),
-            end(unsaved, EndReason::Idle, Some("its files could not be saved")),
-            end(overrun, EndReason::Budget, Some("its files could not be saved")),
+            end(unsaved.filter(still_fails), EndReason::Idle, Some("its files could not be saved")),
+            end(
+                overrun.filter(still_fails),
+                EndReason::Budget,
+                Some("its files could not be saved"),
+            ),
             end(spent, EndReason::Budget, None),
             end(self.terms.expires_at, EndReason::Expired, None),
             end(lifetime_ends, EndReason::Expired, Some("it reached the bridge's MAX_LIFETIME")),

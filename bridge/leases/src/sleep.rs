@@ -124,7 +124,8 @@ impl Sleep {
     }
 
     pub fn count_failure(&mut self, now: u64) {
-        let (count, first_at) = self.failures.map_or((0, now), |it| (it.count, it.first_at));
+        let recent = self.failures.filter(|it| now <= it.retry_at + LONGEST_RETRY_MS);
+        let (count, first_at) = recent.map_or((0, now), |it| (it.count, it.first_at));
         let pause = (FIRST_RETRY_MS << count.min(20)).min(LONGEST_RETRY_MS);
         self.failures = Some(Failures { count: count + 1, first_at, retry_at: now + pause });
     }

@@ -143,6 +143,16 @@ fn files_that_need_no_save_are_kept_when_every_save_fails() {
 }
 
 #[test]
+fn a_save_that_failed_once_does_not_end_a_lease_that_is_busy_afterwards() {
+    let mut bench = with_work(Bench::new(json!({ "MAX_IDLE": "2h" })), json!({}));
+    bench.saves_fail = true;
+    assert_eq!(bench.on_lease("POST", "/sleep", json!({})).0, 500);
+    bench.idle_ms = Some(0);
+    bench.wait(3 * HOUR);
+    assert_eq!(work_found(&mut bench), Some(SOME_WORK));
+}
+
+#[test]
 fn a_named_lease_is_not_replaced_by_one_of_another_kind() {
     let mut bench = with_work(Bench::new(json!({})), json!({ "name": "dev" }));
     let other = json!({ "name": "dev", "spec": { "instanceType": "standard-2" } });
@@ -221,6 +231,8 @@ fn no_schedule_without_a_destroy_loses_work() {
         bench.wait(DAY + 7 * HOUR);
         assert_eq!(bench.sandbox, None, "seed {seed}");
         bench.start_error = None;
-        assert_eq!(work_found(&mut bench), bench.acknowledged, "seed {seed}");
+        let found = work_found(&mut bench);
+        let lease = bench.show();
+        assert_eq!(found, bench.acknowledged, "seed {seed}: {lease}");
     }
 }

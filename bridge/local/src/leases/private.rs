@@ -13,7 +13,7 @@ use bridge_wire::lease::Keep;
 use futures_util::future::join_all;
 
 use super::table::Leases;
-use crate::sandbox::Copies;
+use crate::sandbox;
 use crate::store::Store;
 
 impl Leases {
@@ -84,9 +84,8 @@ impl Leases {
 
 /// Removes the folder of a private bridge that has no lease, with any snapshots that it made.
 async fn remove(store: &Store) -> io::Result<()> {
-    let copies = Copies::new(store.folder());
-    for key in copies.keys() {
-        copies.remove(&key).await?;
+    for copy in fs::read_dir(store.folder().join("copies")).into_iter().flatten() {
+        sandbox::clear(&copy?.path()).await?;
     }
     fs::remove_dir_all(store.folder())?;
     // This fails while anything else is there.

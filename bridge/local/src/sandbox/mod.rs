@@ -25,7 +25,6 @@ mod saved;
 mod tree;
 
 pub use client::within;
-pub use copies::Copies;
 pub use docker::image::pull as pull_image;
 pub use docker::strays::remove as remove_engine_strays;
 pub use ending::{clear, halt};
