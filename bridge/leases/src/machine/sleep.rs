@@ -52,7 +52,7 @@ impl Machine {
         if is_wanted
             || self.wake_is_unrecorded
             || self.is_copying()
-            || self.tasks.awaits_call("/stop")
+            || stops != Stops::Everything && self.tasks.awaits_call("/stop")
         {
             return Ok(false);
         }

@@ -229,7 +229,7 @@ fn no_schedule_without_a_destroy_loses_work() {
         }
         bench.disk_is_full = false;
         bench.wait(DAY + 7 * HOUR);
-        assert_eq!(bench.sandbox, None, "seed {seed}");
+        assert_eq!(bench.sandbox, None, "seed {seed}: {:?}", bench.stored);
         bench.start_error = None;
         let found = work_found(&mut bench);
         let lease = bench.show();
