@@ -1,4 +1,4 @@
-//! Leases that end by themselves, and leases that must not.
+//! Leases that stop by themselves, and leases that must not.
 
 use std::sync::mpsc::channel;
 use std::time::{Duration, SystemTime};
@@ -10,11 +10,11 @@ use serde_json::json;
 use crate::rig::{ACQUIRE, DESTROY, RELEASE, Rig, assert_lost, id_of};
 
 on_both_bridges!(
-    a_killed_workers_leases_end_unless_the_next_worker_takes_them_up,
+    a_killed_workers_leases_sleep_unless_the_next_worker_takes_them_up,
     a_quiet_command_outlasts_every_idle_limit_but_not_an_expiry,
 );
 
-fn a_killed_workers_leases_end_unless_the_next_worker_takes_them_up(kind: Kind) {
+fn a_killed_workers_leases_sleep_unless_the_next_worker_takes_them_up(kind: Kind) {
     let Some(mut rig) = Rig::start(kind, &[("LEASE_HOLD", "8s")], json!({})) else { return };
     let taken_up = rig.worker.acquire();
     let marker = format!("sleep 601.{}{}", std::process::id(), kind as u8);
@@ -30,13 +30,13 @@ fn a_killed_workers_leases_end_unless_the_next_worker_takes_them_up(kind: Kind) 
     assert!(is_alive(&marker));
 
     for lease in &orphans {
-        assert_eq!(rig.await_end(lease), "abandoned");
+        rig.await_sleep(lease);
     }
     assert!(!is_alive(&marker));
     // A hold that began with that one command would be over once a later lease's is.
     let later = Worker::start(rig.worker.config.clone()).acquire();
-    assert_eq!(rig.await_end(&later), "abandoned");
-    assert_eq!(rig.bridge.leases(), [id_of(&taken_up)]);
+    rig.await_sleep(&later);
+    assert_eq!(rig.show(&taken_up)["state"], "running");
     assert_eq!(rig.run(&taken_up, "cat file")["stdout"], "kept\n");
 }
 
@@ -63,10 +63,9 @@ fn a_quiet_command_outlasts_every_idle_limit_but_not_an_expiry(kind: Kind) {
     if cut_short["signal"].is_null() {
         assert_lost(&cut_short);
     }
-    assert_eq!(
-        [&quiet, &expiring, &kept].map(|lease| rig.await_end(lease)),
-        ["idle", "expired", "idle"]
-    );
+    assert_eq!(rig.await_end(&expiring), "expired");
+    rig.await_sleep(&quiet);
+    rig.await_sleep(&kept);
 }
 
 #[test]

@@ -78,13 +78,21 @@ impl Rig {
         self.bridge.cli().json(&["lease", "show", id_of(lease)])
     }
 
+    pub fn await_sleep(&self, lease: &Value) {
+        self.await_state(lease, "asleep");
+    }
+
     /// Waits for a lease to end, and says why it did.
     pub fn await_end(&self, lease: &Value) -> Value {
-        end_to_end::eventually("the lease ends", || {
-            std::thread::sleep(std::time::Duration::from_millis(200));
-            self.show(lease)["state"] == "ended"
-        });
+        self.await_state(lease, "ended");
         self.show(lease)["endReason"].take()
+    }
+
+    fn await_state(&self, lease: &Value, state: &str) {
+        end_to_end::eventually(&format!("the lease is {state}"), || {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            self.show(lease)["state"] == state
+        });
     }
 }
 
