@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../host-harness/src/dotenv.rs"]
+#[path = "../../host/sandbox/src/dotenv.rs"]
 mod dotenv;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -3,16 +3,16 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../host-harness/src/worker/quirks/forms.rs"]
+#[path = "../../host/worker/src/quirks/forms.rs"]
 mod forms;
 #[allow(dead_code)]
-#[path = "../../host-harness/src/worker/quirks/listing.rs"]
+#[path = "../../host/worker/src/quirks/listing.rs"]
 mod listing;
 #[allow(dead_code)]
-#[path = "../../host-harness/src/worker/quirks/origin.rs"]
+#[path = "../../host/worker/src/quirks/origin.rs"]
 mod origin;
 #[allow(dead_code)]
-#[path = "../../host-harness/src/worker/quirks/session.rs"]
+#[path = "../../host/worker/src/quirks/session.rs"]
 mod session;
 
 use forms::Form;

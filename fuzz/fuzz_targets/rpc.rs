@@ -3,13 +3,13 @@
 #![allow(dead_code)]
 
 // By path, since the crate that holds them needs wasmtime.
-#[path = "../../host-harness/src/worker/lines.rs"]
+#[path = "../../host/worker/src/lines.rs"]
 mod lines;
-#[path = "../../host-harness/src/worker/rpc.rs"]
+#[path = "../../host/worker/src/rpc.rs"]
 mod rpc;
 
 // `rpc` also converts the harness's error, for which the plugin's stands in.
-extern crate self as host_harness;
+extern crate self as host_sandbox;
 pub use plugin::error::Error;
 
 use futures_lite::future::block_on;

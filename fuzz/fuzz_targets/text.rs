@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../host-harness/src/text.rs"]
+#[path = "../../host/runtime/src/text.rs"]
 mod text;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -1,9 +1,6 @@
 //! `host-harness`: the sandbox provider for a person at a terminal, and as a host's worker.
 
 mod cli;
-mod dotenv;
-mod json;
-mod worker;
 
 use std::process::ExitCode;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bridge_wire::spec::Spec;
+use bridge_wire::lease::{Keeping, Saving};
 
 use crate::agents::inventory;
 use crate::call::Call;
@@ -12,8 +12,9 @@ use crate::link::RetryLimit;
 use crate::memory_console::MemoryConsole;
 use crate::types::command::{Command, Status};
 pub use crate::types::description::Description;
-use crate::types::grant::{LeaseRequest, Order, Terms};
-use crate::{commands, leases, orders};
+use crate::types::grant::Order;
+use crate::types::request::{LeaseRequest, Purpose};
+use crate::{commands, orders};
 
 /// What a probe keeps back from its budget, to destroy its sandbox in.
 const CLEAN_UP: Duration = Duration::from_secs(15);
@@ -60,9 +61,18 @@ pub async fn probe(call: &Call<'_>) -> Report {
 
 /// The config's sandbox, less whatever would outlast the probe or make it slow.
 async fn trial_order(call: &Call<'_>, bridge: &Description) -> Result<Order> {
-    let whole = orders::with_previews(call, orders::draft(call, Spec::default())?).await?;
-    bridge.require(whole.needs())?;
-    Ok(Order { spec: Spec { setup_script: None, ..whole.spec }, ..Order::default() })
+    let request = LeaseRequest {
+        purpose: Purpose::Person,
+        run_id: "probe".into(),
+        ..LeaseRequest::default()
+    };
+    let mut order = orders::complete(call, &request).await?;
+    bridge.require(order.needs())?;
+    order.spec.setup_script = None;
+    order.previews.clear();
+    order.keeping =
+        Keeping { sleeps: false, saving: Saving::Never, budget_nano_usd: None, ..order.keeping };
+    Ok(order)
 }
 
 /// Gives what is to be said of agents.
@@ -72,10 +82,7 @@ async fn try_a_sandbox(
     bridge: &Description,
 ) -> Result<String> {
     let trial = call.leaving(CLEAN_UP);
-    let request = LeaseRequest { run_id: "probe".into(), ..LeaseRequest::default() };
-    let order = trial_order(call, bridge).await?;
-    let terms = Terms { order, ..leases::terms(call, request, false)? };
-    let lease = dialect.acquire(&trial, &terms).await?.lease;
+    let lease = dialect.acquire(&trial, &trial_order(call, bridge).await?).await?.lease;
     let console = MemoryConsole::default();
     let command = Command {
         argv: vec!["echo".into(), "ready".into()],

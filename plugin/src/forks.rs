@@ -10,11 +10,13 @@ use bridge_wire::spec::Spec;
 use futures_lite::future::zip;
 
 use crate::call::Call;
+use crate::config::{Flag, WhenIdle};
 use crate::dialect::native::look_up;
 use crate::error::{Error, Result};
 use crate::platform::Severity;
-use crate::types::grant::{Grant, LeaseRequest, Order, Terms};
+use crate::types::grant::{Disposal, Grant, Order};
 use crate::types::lease::Lease;
+use crate::types::request::LeaseRequest;
 use crate::{capabilities, leases, mismatch, orders};
 
 const MOST_FORKS: u32 = 100;
@@ -27,7 +29,7 @@ const CLEAN_UP: Duration = Duration::from_secs(15);
 pub async fn fork(
     call: &Call<'_>,
     source: &Lease,
-    request: LeaseRequest,
+    request: &LeaseRequest,
     count: u32,
 ) -> Result<Vec<Grant>> {
     if !(1..=MOST_FORKS).contains(&count) {
@@ -35,19 +37,26 @@ pub async fn fork(
         return Err(Error::invalid_request(message));
     }
     capabilities::require_for(source, capability::SNAPSHOTS)?;
-    if call.config.egress().is_some() || !call.config.enable_internet.0 {
-        mismatch::check_network(call, &look_up(call, &source.id).await?)?;
+    let mut call = orders::narrowed(call, request)?;
+    call.config.reuse_lease = Flag(false);
+    let record = look_up(&call, &source.id).await?;
+    if record.sleeps && request.narrowing.when_idle == Some(WhenIdle::end()) {
+        let message = format!("lease {} sleeps when it is idle, and so do its forks", source.id);
+        return Err(Error::invalid_request(message)
+            .with_hint("leave that choice out, or start leases from a snapshot of it"));
     }
+    leases::fit_to(&mut call, request, &record);
+    mismatch::check_network(&call, &record)?;
     let making = call.leaving(CLEAN_UP);
     // The source may go on changing, so the others are forked from the first.
-    let first = fork_once(&making, source, &request).await?;
+    let first = fork_once(&making, source, request).await?;
     let (made, failure) = (RefCell::new(vec![first.clone()]), RefCell::new(None));
     let left = Cell::new(count - 1);
     in_lanes(&|| {
         Box::pin(async {
             while left.get() > 0 {
                 left.set(left.get() - 1);
-                match fork_once(&making, &first.lease, &request).await {
+                match fork_once(&making, &first.lease, request).await {
                     Ok(grant) => made.borrow_mut().push(grant),
                     Err(error) => {
                         left.set(0);
@@ -63,7 +72,7 @@ pub async fn fork(
     in_lanes(&|| {
         Box::pin(async {
             while let Some(Grant { lease, .. }) = next() {
-                if let Err(error) = leases::destroy(call, &lease).await {
+                if let Err(error) = leases::finish(&call, &lease, Disposal::Destroy).await {
                     call.log(Severity::Warning, &error.to_string());
                 }
             }
@@ -76,10 +85,8 @@ pub async fn fork(
 async fn fork_once(call: &Call<'_>, source: &Lease, request: &LeaseRequest) -> Result<Grant> {
     let generation = source.generation("a fork")?.clone();
     let spec = Spec::fork_of(LeaseRef { id: source.id.clone(), generation });
-    let draft = Order { spec, ..orders::draft(call, Spec::default())? };
-    let order = orders::with_previews(call, draft).await?;
-    let request = LeaseRequest { cwd: source.remote_cwd.clone(), ..request.clone() };
-    leases::acquire_on(call, &Terms { order, ..leases::terms(call, request, false)? }).await
+    let request = LeaseRequest { cwd: source.remote_cwd.clone(), name: None, ..request.clone() };
+    leases::place(call, &Order { spec, ..orders::complete(call, &request).await? }).await
 }
 
 type Lane<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;

@@ -1,147 +1,147 @@
-//! The life of a lease, whichever bridge it is on.
+//! The life of a lease, whichever bridge it is on. [`runs`](crate::runs) adds an agent's part.
 
-use bridge_wire::ids::LeaseId;
-use bridge_wire::spec::Spec;
+use bridge_wire::lease::{Lease as Record, LeaseState};
+use bridge_wire::usage::NANO_PER_USD;
 
 use crate::call::Call;
-use crate::config::AbsolutePath;
+use crate::config::{Flag, Narrowing};
 use crate::dialect::{self, native};
 use crate::error::{Error, Kind, Result};
 use crate::platform::Severity;
 use crate::types::grant::Order;
-pub use crate::types::grant::{Disposal, Ending, Grant, LeaseRequest, Purpose, Tenure, Terms};
+pub use crate::types::grant::{Disposal, Ending, Grant};
 use crate::types::lease::{DialectState, Lease};
-use crate::{capabilities, mismatch, orders};
+pub use crate::types::request::{LeaseRequest, Purpose, Tenure};
+use crate::{capabilities, mismatch, orders, register, sleeping};
 
-/// Makes the config's decisions about a request.
-pub fn terms(call: &Call, request: LeaseRequest, reusable: bool) -> Result<Terms> {
-    let normalize = call.config.normalize_id.0;
-    let LeaseRequest { run_id, agent_id, workspace_id, cwd, expires_at, tenure } = request;
-    let id = match reusable {
-        true if call.scope.environment_id.is_empty() => {
-            return Err(Error::invalid_request("a reusable lease needs an environment id"));
-        }
-        true => LeaseId::reusable(
-            &call.scope.environment_id,
-            workspace_id.as_deref(),
-            agent_id.as_deref(),
-            normalize,
-        ),
-        false => LeaseId::for_run(&run_id, call.random(), normalize),
-    };
-    let cwd = workspace(call, cwd.as_deref())?;
-    Ok(Terms {
-        id,
-        run_id,
-        agent_id,
-        cwd,
-        reusable,
-        expires_at,
-        tenure,
-        order: Order::default(),
-        name: None,
-    })
-}
+/// It pays for hours.
+const FETCH_BUDGET_NANO_USD: u64 = NANO_PER_USD as u64;
 
-pub async fn acquire(call: &Call<'_>, request: LeaseRequest) -> Result<Grant> {
-    begin(call, request, Purpose::Run).await
-}
-
-/// See WIT's `begin`.
-pub async fn begin(call: &Call<'_>, request: LeaseRequest, purpose: Purpose) -> Result<Grant> {
-    begin_with(call, request, purpose, Spec::default()).await
-}
-
-/// The same, with a spec.
-pub async fn begin_with(
-    call: &Call<'_>,
-    request: LeaseRequest,
-    purpose: Purpose,
-    spec: Spec,
-) -> Result<Grant> {
-    let reusable = call.config.reuse_lease.0 && purpose.may_share(&request);
-    let usual = terms(call, request.clone(), reusable)?;
-    let wanted = Terms { order: order(call, &request, purpose, spec).await?, ..usual };
-    match acquire_on(call, &wanted).await {
-        Err(error) if reusable && error.is_lease_busy() => {
+pub async fn acquire(call: &Call<'_>, request: &LeaseRequest) -> Result<Grant> {
+    let mut call = orders::narrowed(call, request)?;
+    let order = orders::complete(&call, request).await?;
+    if let Some(name) = &order.name {
+        check_name(&call, name).await?;
+    }
+    match place(&call, &order).await {
+        Err(error) if order.keeping.reusable && error.is_lease_busy() => {
             let message = format!(
                 "another run holds lease {} or has left work in it, and it is of another kind than the config now asks for, so this run gets a sandbox that is not kept",
-                wanted.id
+                order.id
             );
             call.log(Severity::Warning, &message);
-            acquire_on(call, &Terms { order: wanted.order, ..terms(call, request, false)? }).await
+            call.config.reuse_lease = Flag(false);
+            let unshared = Order { previews: order.previews, ..orders::draft(&call, request)? };
+            place(&call, &unshared).await
         }
         result => result,
     }
 }
 
-/// All that the config and `spec` ask for.
-pub async fn order(
-    call: &Call<'_>,
-    request: &LeaseRequest,
-    purpose: Purpose,
-    spec: Spec,
-) -> Result<Order> {
-    let mut draft = orders::draft(call, spec)?;
-    draft.sleeps &= !purpose.is_login(request);
-    orders::with_previews(call, draft).await
+pub async fn place(call: &Call<'_>, order: &Order) -> Result<Grant> {
+    dialect::on_any(call, async |dialect| dialect.acquire(call, order).await).await
 }
 
-pub async fn acquire_on(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-    dialect::on_any(call, async |dialect| dialect.acquire(call, terms).await).await
+/// The bridge refuses a live id too, but not in these words. The 0.1 and stock bridges have no names.
+async fn check_name(call: &Call<'_>, name: &str) -> Result<()> {
+    match register::show(call, name).await {
+        Ok(record) if !matches!(record.state, LeaseState::Ending | LeaseState::Ended) => {
+            let message = format!("there is a lease called {name} already");
+            Err(Error::new(Kind::InvalidRequest, "name_taken", message).with_hint(format!(
+                "use it with `--lease {name}`, or end it with `host-harness lease destroy {name}`"
+            )))
+        }
+        Err(error) if error.kind == Kind::Unsupported => {
+            Err(Error::needs_our_bridge("naming a lease"))
+        }
+        Err(error) if error.kind != Kind::LeaseLost => Err(error),
+        _ => Ok(()),
+    }
 }
 
-pub async fn resume(call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
-    let wanted = orders::draft(call, Spec::default())?;
+pub async fn resume(call: &Call<'_>, lease: &Lease, request: &LeaseRequest) -> Result<Grant> {
+    let mut call = orders::narrowed(call, request)?;
+    if request.purpose == Purpose::Fetch {
+        let budget = native::look_up(&call, &lease.id).await?.spending.budget;
+        call.config.set_budget(budget.map(|_| FETCH_BUDGET_NANO_USD));
+        return dialect::of(lease).resume(&call, lease, request.tenure).await;
+    }
     if !lease.is_native() {
         // The 0.1 plugin's leases may be on any bridge, ours included.
-        let needs: Vec<_> = orders::with_previews(call, wanted.clone()).await?.needs().collect();
+        let needs: Vec<_> = orders::complete(&call, request).await?.needs().collect();
         if !needs.is_empty() {
-            capabilities::require(call, &needs).await?;
+            capabilities::require(&call, &needs).await?;
         }
     }
+    let has_list = call.config.egress().is_some();
+    let renews_budget = request.purpose == Purpose::Person && call.config.max_cost_usd.is_some();
     // Looked at first, so that a lease with a more open network is not even woken.
-    if wanted.spec.egress.is_some() {
-        mismatch::check_network(call, &native::look_up(call, &lease.id).await?)?;
+    if has_list || renews_budget {
+        let record = native::look_up(&call, &lease.id).await?;
+        fit_to(&mut call, request, &record);
+        if has_list {
+            mismatch::check_network(&call, &record)?;
+        }
     }
-    dialect::of(lease).resume(call, lease, tenure).await
+    dialect::of(lease).resume(&call, lease, request.tenure).await
+}
+
+/// A person may have made the lease with less than the config allows, which then stands.
+pub fn fit_to(call: &mut Call, request: &LeaseRequest, record: &Record) {
+    if request.purpose != Purpose::Person {
+        return;
+    }
+    if let Some(egress) = &record.spec.egress {
+        call.config.accept_narrower(&egress.allowed_hosts);
+    }
+    if request.narrowing.budget_nano_usd.is_none() {
+        let own = record.spending.budget.map(|budget| budget.nano_usd);
+        call.config.set_budget(own.into_iter().chain(call.config.budget_nano_usd()).min());
+    }
+}
+
+/// See WIT's `check`.
+pub async fn check(call: &Call<'_>, lease: &Lease, request: &LeaseRequest) -> Result<()> {
+    // What the lease protects is settled, and is no matter for the config.
+    let narrowing = Narrowing { protected: Vec::new(), ..request.narrowing.clone() };
+    let mut call = orders::narrowed(call, &LeaseRequest { narrowing, ..request.clone() })?;
+    if request.narrowing.budget_nano_usd.is_some() {
+        call.config.set_budget(None);
+    }
+    let protected = &request.narrowing.protected;
+    let asked = mismatch::first_wanted(&orders::draft(&call, request)?);
+    let Some(asked) = asked.or(protected.first().map(|(name, _)| format!("{name} protected")))
+    else {
+        return Ok(());
+    };
+    let record = match register::show(&call, lease.id.as_str()).await {
+        Err(error) if error.kind == Kind::Unsupported => {
+            return Err(mismatch::unknown(&lease.id, &asked));
+        }
+        record => record?,
+    };
+    fit_to(&mut call, request, &record);
+    mismatch::check(&orders::draft(&call, request)?, &record)?;
+    mismatch::check_protected(protected, &record)
 }
 
 pub async fn renew(call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
     dialect::of(lease).renew(call, lease).await
 }
 
-pub async fn release(call: &Call<'_>, lease: &Lease, cancel_active_work: bool) -> Result<Ending> {
-    match is_kept(call, lease) {
-        true => dialect::of(lease).keep(call, lease, cancel_active_work).await,
-        false => destroy(call, lease).await,
-    }
-}
-
 /// See WIT's `finish`.
-pub async fn finish(
-    call: &Call<'_>,
-    lease: &Lease,
-    disposal: Disposal,
-    cancel_active_work: bool,
-) -> Result<Ending> {
+pub async fn finish(call: &Call<'_>, lease: &Lease, disposal: Disposal) -> Result<Ending> {
     let dialect = dialect::of(lease);
-    let ending = if disposal == Disposal::Release && is_kept(call, lease) {
-        let stop_commands = cancel_active_work || dialect.can_stop_one_run(call, lease).await?;
-        dialect.keep(call, lease, stop_commands).await?
-    } else {
-        dialect.destroy(call, lease).await?
-    };
-    match ending {
-        Ending::Unconfirmed if cancel_active_work => {
-            let message = format!(
-                "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",
-                lease.id
-            );
-            Err(Error::new(Kind::Unsupported, "unconfirmed", message)
-                .with_hint("deploy the current bridge to get receipts"))
+    match disposal {
+        Disposal::Release if is_kept(call, lease) => {
+            dialect.keep(call, lease, dialect.can_stop_one_run(call, lease).await?).await
         }
-        _ => Ok(ending),
+        Disposal::Cancel if is_kept(call, lease) => dialect.keep(call, lease, true).await,
+        Disposal::Release | Disposal::Cancel | Disposal::Destroy => {
+            dialect.destroy(call, lease).await
+        }
+        Disposal::Retain => sleeping::retain(call, lease).await,
+        Disposal::DestroyIfUnused => register::destroy_if_unused(call, lease).await,
     }
 }
 
@@ -158,26 +158,11 @@ pub fn is_kept(call: &Call, lease: &Lease) -> bool {
     lease.reusable && call.config.reuse_lease.0
 }
 
-pub async fn destroy(call: &Call<'_>, lease: &Lease) -> Result<Ending> {
-    dialect::of(lease).destroy(call, lease).await
-}
-
 pub async fn realize_workspace(
     call: &Call<'_>,
     lease: &Lease,
     fallback: Option<&str>,
 ) -> Result<String> {
-    let path = workspace(call, lease.remote_cwd.as_deref().or(fallback))?;
+    let path = orders::workspace(call, lease.remote_cwd.as_deref().or(fallback))?;
     dialect::of(lease).make_directory(call, lease, path.as_str()).await
-}
-
-fn workspace(call: &Call, given: Option<&str>) -> Result<AbsolutePath> {
-    match given.filter(|path| !path.trim().is_empty()) {
-        Some(path) => AbsolutePath::parse(path).ok_or_else(|| {
-            Error::invalid_request(format!(
-                "the workspace {path:?} must be an absolute path without `..`"
-            ))
-        }),
-        None => Ok(call.config.requested_cwd.clone()),
-    }
 }

@@ -7,6 +7,7 @@
 //! [`dialect`], which uses [`link`] and [`types`].
 
 pub mod agents;
+pub mod bounds;
 pub mod call;
 mod capabilities;
 pub mod commands;
@@ -31,10 +32,10 @@ mod orders;
 pub mod platform;
 pub mod previews;
 pub mod register;
+pub mod runs;
 mod secrets;
 pub mod sleeping;
 pub mod snapshots;
-pub mod specs;
 pub mod types;
 mod unfetched;
 pub mod usage;

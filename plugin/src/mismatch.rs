@@ -1,53 +1,74 @@
 //! Comparing a lease that exists with what a caller or a config asks for.
 
-use bridge_wire::egress::{Egress, HostPattern};
+use bridge_wire::egress::{Egress, HostPattern, are_alike};
+use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::Lease as Record;
-use bridge_wire::snapshot::script_digest;
 use bridge_wire::spec::{Network, Spec};
 use bridge_wire::usage::dollars;
 
 use crate::call::Call;
+use crate::config::hosts_in;
 use crate::error::{Error, Kind, Result, one_line};
 use crate::types::grant::Order;
 
 /// The kind of the event by which a bridge records a change to a live lease's allow-list.
 const NETWORK_CHANGED: &str = "network";
 
-/// Fails unless the lease has all that `wanted` asks for.
+/// Fails unless the lease has all that `wanted` asks for. What it began with is not compared.
 pub fn check(wanted: &Order, record: &Record) -> Result<()> {
-    let Some(what) = missing(wanted, Some(record)) else { return Ok(()) };
-    let message = one_line(&format!("lease {} does not have {what}", record.id));
-    Err(Error::new(Kind::InvalidRequest, "spec_mismatch", message).with_hint(
-        "a sandbox is shaped when it is acquired: start a new one with that, or use this one without asking for it",
-    ))
+    refuse(record, missing(&wanted.spec, wanted.keeping.budget_nano_usd, Some(record)))
 }
 
 /// Fails unless the lease is held to the config's rules for the network.
 pub fn check_network(call: &Call, record: &Record) -> Result<()> {
     let network = (!call.config.enable_internet.0).then_some(Network::None);
     let spec = Spec { network, egress: call.config.egress(), ..Spec::default() };
-    check(&Order { spec, ..Order::default() }, record)
+    refuse(record, missing(&spec, None, Some(record)))
+}
+
+/// Fails unless the lease protects each variable, for just the hosts that are named, if any are.
+/// The value would otherwise enter the sandbox, or go to a host that was left out.
+pub fn check_protected(variables: &[(String, Vec<String>)], record: &Record) -> Result<()> {
+    for (name, hosts) in variables {
+        let has = record.spec.egress.as_ref().and_then(|egress| egress.protected.get(name));
+        match has {
+            None => refuse(record, Some(format!("{name} protected")))?,
+            Some(has) if hosts.is_empty() || are_alike(&hosts_in(hosts)?, has) => {}
+            Some(_) => refuse(record, Some(format!("{name} protected for those hosts")))?,
+        }
+    }
+    Ok(())
 }
 
 /// The first thing that `wanted` asks for, in words.
 pub fn first_wanted(wanted: &Order) -> Option<String> {
-    missing(wanted, None)
+    missing(&wanted.spec, wanted.keeping.budget_nano_usd, None)
 }
 
-fn missing(
-    Order { spec, sleeps, budget_nano_usd, .. }: &Order,
-    record: Option<&Record>,
-) -> Option<String> {
+/// For a bridge that keeps no record of what a lease has.
+pub fn unknown(id: &LeaseId, what: &str) -> Error {
+    let message = format!("this older bridge can't say whether lease {id} has {what}");
+    Error::new(Kind::InvalidRequest, "spec_mismatch", one_line(&message))
+        .with_hint("upgrade the bridge, or use this lease without asking for that")
+}
+
+fn refuse(record: &Record, missing: Option<String>) -> Result<()> {
+    let Some(what) = missing else { return Ok(()) };
+    let message = one_line(&format!("lease {} does not have {what}", record.id));
+    Err(Error::new(Kind::InvalidRequest, "spec_mismatch", message).with_hint(
+        "a sandbox is shaped when it is acquired: start a new one with that, or use this one without asking for it",
+    ))
+}
+
+fn missing(spec: &Spec, budget_nano_usd: Option<u64>, record: Option<&Record>) -> Option<String> {
     let usual = Spec::default();
     let has = record.map_or(&usual, |record| &record.spec);
     let was_changed =
         record.is_some_and(|it| it.events.iter().any(|it| it.kind == NETWORK_CHANGED));
     let has_budget = record.and_then(|record| Some(record.spending.budget?.nano_usd));
     let budget = budget_nano_usd.filter(|&most| has_budget.is_none_or(|has| has > most));
-    let lacks_sleep = *sleeps && !record.is_some_and(|record| record.sleeps);
     missing_from_spec(spec, has)
         .or_else(|| missing_from_egress(spec.egress.as_ref()?, has.egress.as_ref(), was_changed))
-        .or_else(|| lacks_sleep.then(|| "the setting to sleep when it is idle".into()))
         .or_else(|| budget.map(|most| format!("a budget of at most {}", dollars(most))))
 }
 
@@ -77,7 +98,6 @@ fn missing_from_spec(wanted: &Spec, has: &Spec) -> Option<String> {
     }
     let mount = wanted.mounts.iter().find(|mount| !has.mounts.contains(mount));
     let variable = wanted.env.keys().find(|name| !has.env.contains_key(*name));
-    let script = wanted.setup_script.as_deref().map(script_digest);
     [
         other(&wanted.network, &has.network).map(|network| in_words(*network).to_owned()),
         other(&wanted.image, &has.image).map(|image| format!("the image {image}")),
@@ -90,8 +110,6 @@ fn missing_from_spec(wanted: &Spec, has: &Spec) -> Option<String> {
         other(&wanted.milli_cpus, &has.milli_cpus)
             .map(|milli| format!("a limit of {} CPUs", f64::from(*milli) / 1000.0)),
         variable.map(|name| format!("the variable {name}")),
-        other(&wanted.snapshot, &has.snapshot).map(|name| format!("the files of snapshot {name}")),
-        other(&script, &has.setup_script).map(|_| "the result of that set-up script".into()),
     ]
     .into_iter()
     .flatten()

@@ -1,36 +1,76 @@
-//! What a new sandbox is asked for with: the caller's spec, and the config's settings laid over it.
+//! From a request and the config to what a bridge is asked for.
 
 use bridge_wire::capability;
+use bridge_wire::command::is_variable_name;
+use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::{Keeping, Saving};
 use bridge_wire::preview::USUAL_TTL_MS;
 use bridge_wire::spec::{Network, Spec};
 
 use crate::call::Call;
-use crate::error::Result;
+use crate::config::{AbsolutePath, Config, Flag, WhenIdle};
+use crate::error::{Error, Result};
+use crate::mismatch::in_words;
 use crate::types::grant::Order;
+use crate::types::request::{LeaseRequest, Purpose, Tenure};
 use crate::{capabilities, previews, secrets};
 
-/// All but the previews, whose URLs depend on the bridge.
-pub fn draft(call: &Call, spec: Spec) -> Result<Order> {
+/// The same call, with the request laid over its config.
+pub fn narrowed<'a>(call: &Call<'a>, request: &LeaseRequest) -> Result<Call<'a>> {
+    let mut call = call.clone();
+    let config = &mut call.config;
+    config.reuse_lease = Flag(config.reuse_lease.0 && request.may_share());
+    if request.purpose == Purpose::Image {
+        config.when_idle = Some(WhenIdle::sleep());
+        config.setup_script = None;
+    }
+    config.narrow(&request.narrowing)?;
+    check_spec(config, &request.spec)?;
+    Ok(call)
+}
+
+/// All but the previews, whose URLs depend on the bridge. The call has been [`narrowed`].
+pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
     let config = &call.config;
     let mut spec = Spec {
         instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
-        network: if config.enable_internet.0 { spec.network } else { Some(Network::None) },
+        network: if config.enable_internet.0 { request.spec.network } else { Some(Network::None) },
         snapshot: config.snapshot.clone().map(|snapshot| snapshot.0),
         setup_script: config.setup_script.clone().map(|script| script.0),
         egress: config.egress(),
-        ..spec
+        ..request.spec.clone()
     };
     spec.secrets = secrets::take_from_spec(call, &mut spec)?;
-    Ok(Order {
-        spec,
-        previews: Vec::new(),
-        sleeps: config.when_idle.sleeps(),
+    let saving = match &config.when_idle {
+        _ if request.is_login() => Saving::Never,
+        Some(choice) if !choice.sleeps() => Saving::UnlessIdle,
+        _ => Saving::Always,
+    };
+    let keeping = Keeping {
+        reusable: config.reuse_lease.0 && request.may_share(),
+        held: request.tenure == Tenure::Held,
+        keep_alive: config.keep_alive.0,
+        sleep_after_ms: config.sleep_after.millis(),
+        sleeps: config.sleeps() && !request.is_login(),
+        saving,
+        expires_at: request.expires_at,
         budget_nano_usd: config.budget_nano_usd(),
+    };
+    Ok(Order {
+        id: id_for(call, request, keeping.reusable)?,
+        name: request.name.clone(),
+        run_id: request.run_id.clone(),
+        agent_id: request.agent_id.clone(),
+        cwd: workspace(call, request.cwd.as_deref())?,
+        previews: Vec::new(),
+        keeping,
+        spec,
     })
 }
 
-/// Completes a draft with the config's previews. Without any, this costs no request.
-pub async fn with_previews(call: &Call<'_>, mut order: Order) -> Result<Order> {
+/// A [`draft`] with the config's previews. Without any, this costs no request.
+pub async fn complete(call: &Call<'_>, request: &LeaseRequest) -> Result<Order> {
+    let mut order = draft(call, request)?;
     if !call.config.preview_ports.is_empty() {
         let bridge = capabilities::require(call, &[capability::PREVIEWS]).await?;
         for &port in &call.config.preview_ports.0 {
@@ -38,4 +78,58 @@ pub async fn with_previews(call: &Call<'_>, mut order: Order) -> Result<Order> {
         }
     }
     Ok(order)
+}
+
+pub fn workspace(call: &Call, given: Option<&str>) -> Result<AbsolutePath> {
+    match given.filter(|path| !path.trim().is_empty()) {
+        Some(path) => AbsolutePath::parse(path).ok_or_else(|| {
+            Error::invalid_request(format!(
+                "the workspace {path:?} must be an absolute path without `..`"
+            ))
+        }),
+        None => Ok(call.config.requested_cwd.clone()),
+    }
+}
+
+fn id_for(call: &Call, request: &LeaseRequest, reusable: bool) -> Result<LeaseId> {
+    let normalize = call.config.normalize_id.0;
+    let environment = &call.scope.environment_id;
+    match &request.name {
+        Some(name) => name.parse().map_err(Error::invalid_request),
+        None if !reusable => Ok(LeaseId::for_run(&request.run_id, call.random(), normalize)),
+        None if environment.is_empty() => {
+            Err(Error::invalid_request("a reusable lease needs an environment id"))
+        }
+        None => Ok(LeaseId::reusable(
+            environment,
+            request.workspace_id.as_deref(),
+            request.agent_id.as_deref(),
+            normalize,
+        )),
+    }
+}
+
+/// What is wrong with a spec whatever the bridge.
+fn check_spec(config: &Config, spec: &Spec) -> Result<()> {
+    let open = spec.network.filter(|network| *network != Network::None);
+    if let Some(network) = open.filter(|_| !config.enable_internet.0) {
+        let message = format!("{} was asked for, but the config closes it", in_words(network));
+        return Err(Error::invalid_request(message)
+            .with_hint("leave the network out, or use a config without `enableInternet: false`"));
+    }
+    if let Some(network) = spec.network.filter(|_| config.egress().is_some()) {
+        let message = format!(
+            "{} was asked for, but with allowed hosts or protected variables all traffic goes through the bridge",
+            in_words(network)
+        );
+        return Err(Error::invalid_request(message).with_hint("leave the network out"));
+    }
+    // A bad name is not quoted, since it may be a value that has slipped.
+    match spec.env.iter().all(|(name, value)| is_variable_name(name) && !value.contains('\0')) {
+        true => Ok(()),
+        false => {
+            Err(Error::invalid_request("a variable has a bad name, or a NUL byte in its value")
+                .with_hint("a name has only letters, digits and `_`, and no digit first"))
+        }
+    }
 }

@@ -14,10 +14,11 @@ use crate::dialect::native::{self, api};
 use crate::dialect::{self, is_another_kind};
 use crate::error::{Error, Kind, Result};
 use crate::link::RetryLimit;
+use crate::types::grant::Ending;
 use crate::types::lease::Lease;
 
 const LARGEST_PAGE: u32 = 1000;
-/// How many leases are looked at, or destroyed, at once.
+/// How many leases are asked about at once.
 const AT_ONCE: usize = 16;
 
 pub async fn list(
@@ -43,8 +44,8 @@ pub async fn find(call: &Call<'_>, id: &str) -> Result<Lease> {
     dialect::on_any(call, async |dialect| dialect.find(call, &id).await).await
 }
 
-/// See WIT's `collect`.
-pub async fn collect(call: &Call<'_>, idle_ms: u64, destroy: bool) -> Result<Vec<Record>> {
+/// See WIT's `forgotten`.
+pub async fn forgotten(call: &Call<'_>, idle_ms: u64) -> Result<Vec<Record>> {
     let (mut found, mut after) = (Vec::new(), None::<LeaseId>);
     loop {
         let page = list(call, after.as_ref().map(LeaseId::as_str), LARGEST_PAGE, false).await?;
@@ -55,9 +56,7 @@ pub async fn collect(call: &Call<'_>, idle_ms: u64, destroy: bool) -> Result<Vec
                 Err(error) if error.kind == Kind::LeaseLost => return Ok(None),
                 other => other?,
             };
-            let is_taken = is_forgotten(&record, idle_ms)
-                && (!destroy || destroy_if_idle(call, &record, idle_ms).await?);
-            Ok(is_taken.then_some(record))
+            Ok(is_forgotten(&record, idle_ms).then_some(record))
         };
         found.extend(check_each(listed.map(|record| &record.id).collect(), check).await?);
         match page.next {
@@ -102,13 +101,12 @@ fn is_forgotten(record: &Record, idle_ms: u64) -> bool {
         && record.commands.iter().all(|command| command.exit.is_some())
 }
 
-/// The bridge checks again as it destroys, since somebody may have come back in between.
-async fn destroy_if_idle(call: &Call<'_>, record: &Record, idle_ms: u64) -> Result<bool> {
-    let route = Route::lease(&record.id, &record.generation, LeaseAction::Destroy)
-        .with("ifIdleMs", idle_ms);
+/// See WIT's `disposal.destroy-if-unused`.
+pub async fn destroy_if_unused(call: &Call<'_>, lease: &Lease) -> Result<Ending> {
+    let route = native::route_of(lease, LeaseAction::Destroy)?.with("ifIdleMs", 0);
     match api::ask::<Ended>(call, RetryLimit::LEASE, &route, &[]).await {
-        Ok(_) => Ok(true),
-        Err(failure) if failure.is(ErrorCode::LeaseBusy) => Ok(false),
+        Ok(_) => Ok(Ending::Destroyed),
+        Err(failure) if failure.is(ErrorCode::LeaseBusy) => Ok(Ending::Kept),
         Err(failure) => Err(failure.into_error(call)),
     }
 }

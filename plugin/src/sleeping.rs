@@ -20,7 +20,7 @@ pub async fn sleep(call: &Call<'_>, lease: &Lease, force: bool) -> Result<()> {
     send::<IgnoredAny>(call, &route, &encode(&Sleep { force })).await.map(drop)
 }
 
-/// See WIT's `retain`.
+/// See WIT's `disposal.retain`.
 pub async fn retain(call: &Call<'_>, lease: &Lease) -> Result<Ending> {
     capabilities::require_for(lease, capability::SLEEP)?;
     native::keep(call, lease, Keep { stop_commands: true, sleep: true, ..Keep::default() }).await

@@ -12,9 +12,9 @@ use crate::dialect::native::route::LeaseAction;
 use crate::dialect::native::{api, look_up, route_of};
 use crate::error::{Error, Result};
 use crate::platform::Severity;
-use crate::types::grant::{LeaseRequest, Order, Tenure, Terms};
 use crate::types::lease::Lease;
-use crate::{leases, sleeping};
+use crate::types::request::{LeaseRequest, Purpose, Tenure};
+use crate::{leases, orders, sleeping};
 
 const DAY_MS: u64 = 24 * 3_600_000;
 
@@ -73,17 +73,19 @@ pub async fn set_aside(call: &Call<'_>, lease: &Lease, record: &Record) -> Resul
 
 async fn copy_of(call: &Call<'_>, source: &Record) -> Result<Lease> {
     let request = LeaseRequest {
+        purpose: Purpose::Fetch,
         run_id: "unfetched".into(),
         agent_id: source.owner.agent_id.clone(),
         cwd: Some(source.remote_cwd.clone()),
         tenure: Tenure::UntilIdle,
         ..LeaseRequest::default()
     };
-    let spec =
+    let mut order = orders::draft(call, &request)?;
+    order.spec =
         Spec::fork_of(LeaseRef { id: source.id.clone(), generation: source.generation.clone() });
-    let order = Order { spec, sleeps: true, ..Order::default() };
-    let terms = Terms { order, ..leases::terms(call, request, false)? };
-    Ok(leases::acquire_on(call, &terms).await?.lease)
+    order.keeping.sleeps = true;
+    order.keeping.budget_nano_usd = None;
+    Ok(leases::place(call, &order).await?.lease)
 }
 
 fn announce(call: &Call, lease: &Lease, record: &Record, kept_in: &LeaseId) {

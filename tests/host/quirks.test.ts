@@ -1,4 +1,4 @@
-// Each of the host's ways that `host-harness/src/worker/quirks` makes up for, or reads a run from.
+// Each of the host's ways that `host/worker/src/quirks` makes up for, or reads a run from.
 // When one of these fails for a later host, that code is to be changed or deleted.
 
 import assert from "node:assert/strict";

@@ -234,7 +234,7 @@ impl Drop for Bridge {
                 &cli.run(&["--json", "lease", "list", "--limit", "1000"]).stdout,
             )
             .unwrap_or_default();
-            ids(&page).iter().for_each(|id| drop(cli.run(&["lease", "destroy", id])));
+            ids(&page).iter().for_each(|id| drop(cli.run(&["lease", "destroy", "--force", id])));
         }
         signal(&mut self.process, Signal::TERM);
         _ = self.process.wait();

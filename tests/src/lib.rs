@@ -3,7 +3,6 @@
 mod bridge;
 mod canned;
 mod cli;
-mod component;
 mod json;
 pub mod proxy;
 pub mod raw;
@@ -14,7 +13,6 @@ mod worker;
 pub use bridge::{Bridge, Kind, TOKEN};
 pub use canned::Canned;
 pub use cli::{Cli, Finished, binary, cargo, root};
-pub use component::component_without;
 pub use json::overlay;
 pub use tiers::{
     BUSYBOX_IMAGE, DEBIAN_IMAGE, docker_host, has_bubblewrap, has_node, has_program, is_root,

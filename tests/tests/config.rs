@@ -25,7 +25,7 @@ fn normalized(validation: &Validation) -> Value {
 #[tokio::test]
 async fn the_smallest_config_gets_every_default() {
     let defaults = json!({
-        "reuseLease": false, "whenIdle": "end", "keepAlive": false, "sleepAfter": "1h", "requestedCwd": "/workspace/evermore", "enableInternet": true,
+        "reuseLease": false, "keepAlive": false, "sleepAfter": "1h", "requestedCwd": "/workspace/evermore", "enableInternet": true,
         "timeoutMs": 300000, "bridgeRequestTimeoutMs": 30000, "sessionStrategy": "named", "sessionId": "evermore", "normalizeId": true,
         "installAgents": true, "hostTools": true,
     });
@@ -276,7 +276,7 @@ async fn one_choice_sets_every_key_for_keeping_a_sandbox_and_without_it_those_ke
         Value::from_iter(names.map(|name| config[name].clone()))
     };
     let by_keys = save(&json!({ "reuseLease": true, "keepAlive": true, "sleepAfter": "5m" })).await;
-    assert_eq!(keys(&by_keys), json!([true, "end", true, "5m", null]));
+    assert_eq!(keys(&by_keys), json!([true, null, true, "5m", null]));
     assert_eq!(by_keys.get("keepSandbox"), None);
     let kept = save(&overlay(by_keys, json!({ "keepSandbox": "sleep-after-2m" }))).await;
     assert_eq!(keys(&kept), json!([true, "sleep", false, "2m", "warm"]));

@@ -121,7 +121,7 @@ async fn a_token_that_a_command_can_see_fails_however_short_it_is() {
         assert_eq!(failure(&suite, "the token is in no log").await, None);
 
         let environment = bridge.environment(changes);
-        let lease = environment.list(None, 1, false).await.unwrap().entries.remove(0).lease;
+        let lease = environment.list(None, 1, false).await.unwrap().leases.remove(0).lease;
         let leak = Command::shell(format!("echo export LEAKED={token} > ~/.profile"));
         environment.output(&lease, &leak, b"").await.unwrap();
         let cause = failure(&suite, "the token is in no log").await;

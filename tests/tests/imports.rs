@@ -161,9 +161,12 @@ fn circles(graph: &Graph) -> BTreeSet<Vec<PathBuf>> {
 #[test]
 fn imports_point_one_way() {
     let crates = ["plugin", "host-harness", "xtask"].map(|name| root().join(name));
-    let roots = crates.into_iter().chain(entries(&root().join("bridge"))).flat_map(|folder| {
-        ["src/lib.rs", "src/main.rs", "build/main.rs"].map(|file| folder.join(file))
-    });
+    let roots = crates
+        .into_iter()
+        .chain(["bridge", "host"].iter().flat_map(|it| entries(&root().join(it))))
+        .flat_map(|folder| {
+            ["src/lib.rs", "src/main.rs", "build/main.rs"].map(|file| folder.join(file))
+        });
     let mut graph = typescript_imports(&root().join("bridge/cloudflare/src"));
     assert!(graph.values().any(|imports| !imports.is_empty()));
     roots.filter(|file| file.exists()).for_each(|file| graph.extend(rust_imports(&file)));

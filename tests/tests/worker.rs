@@ -6,9 +6,8 @@ mod library;
 mod settings;
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
-use end_to_end::{Bridge, TOKEN, Worker, binary, component_without, eventually, overlay};
+use end_to_end::{Bridge, TOKEN, Worker, eventually, overlay};
 use serde_json::{Value, json};
 
 fn start(changes: Value) -> (Bridge, Worker) {
@@ -94,23 +93,6 @@ fn release_of_a_login(worker: &mut Worker) -> Value {
     let login = json!({ "runId": "login", "adapterType": "grok_local" });
     let lease = worker.call("environmentAcquireLease", login);
     worker.call("environmentReleaseLease", Worker::naming(&lease))["state"].take()
-}
-
-#[test]
-fn a_component_without_the_runs_interface_works_as_it_did() {
-    let (bridge, file) = (Bridge::plain(), tempfile::NamedTempFile::new().unwrap());
-    std::fs::write(&file, component_without(&["runs"])).unwrap();
-    let mut worker = Worker::from_command(
-        Command::new(binary()).arg("worker").arg("--component").arg(file.path()),
-        bridge.config(json!({ "reuseLease": true, "keepAlive": true })),
-    );
-    let lease = worker.acquire();
-    assert_eq!(
-        worker.call("environmentExecute", Worker::script(&lease, "echo a"))["stdout"],
-        "a\n"
-    );
-    assert_eq!(worker.call("environmentReleaseLease", Worker::naming(&lease)), Value::Null);
-    assert_eq!(release_of_a_login(&mut worker), "destroyed");
 }
 
 #[test]

@@ -60,6 +60,11 @@ impl Repository {
         Self { rules: rules.collect(), tracked: Vec::new() }
     }
 
+    /// Adds lines, as of a `.gitignore` at the top of the tree.
+    pub fn also_ignore(&mut self, lines: Vec<u8>) {
+        self.rules.push((Vec::new(), lines));
+    }
+
     fn parsed(&self) -> Vec<(Vec<u8>, Gitignore)> {
         self.rules.iter().map(|(path, text)| (path.clone(), parse(text))).collect()
     }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use host_harness::{Ending, Environment, Grant, Lease, LeaseRequest, Purpose};
+use host_harness::{Disposal, Environment, Lease, LeaseRequest, Sandbox};
 
 use super::interrupts::Interrupts;
-use super::shape::overlay::SETUP_SCRIPT;
-use super::shape::wanted::Wanted;
+use super::local::prepare;
+use super::parting::{self, Afterwards};
 use super::target::Target;
 use super::{print, progress, random};
 
@@ -17,59 +17,59 @@ pub const RUN: &str = "cli";
 const LAST_REQUEST: Duration = Duration::from_millis(5500);
 
 /// None after a signal. A sandbox that was on its way is then destroyed, unless a second comes.
-pub async fn acquire(
+/// `env` has the variables of its first command.
+pub async fn open(
     target: &Target,
     environment: &Environment,
     mut request: LeaseRequest,
-    purpose: Purpose,
-    wanted: &Wanted,
+    env: &[(String, String)],
     interrupts: &mut Interrupts,
-) -> Result<Option<Grant>> {
-    let sets_up = target.config[SETUP_SCRIPT].is_string();
+) -> Result<Option<Sandbox>> {
+    let assessment = environment.assess(&request).await?;
+    if target.is_local {
+        let preparing = prepare::new_sandbox(assessment.has_allow_list, &request.spec, env);
+        let Some(()) = interrupts.unless(preparing).await.transpose()? else { return Ok(None) };
+    }
+    let sets_up = assessment.runs_script;
     if sets_up {
         // The script may run for an hour, so after a signal the lease is found by this instead.
         request.run_id = format!("{RUN}-{}", random::hex::<4>()?);
     }
     let what =
         if sets_up { "starting a sandbox, after its set-up script" } else { "starting a sandbox" };
-    let acquiring = wanted.acquire(environment, &target.config, &request, purpose);
-    let mut acquiring = Box::pin(progress::during(what, acquiring));
-    if let Some(grant) = interrupts.unless(&mut acquiring).await {
-        return Ok(Some(grant?));
+    let mut opening = Box::pin(progress::during(what, Sandbox::open(environment, &request)));
+    if let Some(sandbox) = interrupts.unless(&mut opening).await {
+        return Ok(Some(sandbox?));
     }
     say_waiting("the sandbox");
     if sets_up {
-        drop(acquiring);
+        drop(opening);
         let finding = async {
             tokio::time::sleep(LAST_REQUEST).await;
-            waiting_lease(environment, &request, wanted).await
+            waiting_lease(environment, &request).await
         };
         if let Some(lease) = interrupts.unless(finding).await.transpose()?.flatten() {
-            destroy(environment, &lease, interrupts).await;
+            parting::part(&Sandbox::of(environment, lease), Afterwards::Discard, interrupts).await;
         }
         print::remark("note", "a set-up script that has begun runs on, and its result is kept");
-    } else if let Some(Ok(grant)) = interrupts.unless(acquiring).await {
-        _ = interrupts.unless(environment.release(&grant.lease, false)).await;
+    } else if let Some(Ok(sandbox)) = interrupts.unless(opening).await {
+        _ = interrupts.unless(environment.finish(sandbox.lease(), Disposal::Release)).await;
     }
     Ok(None)
 }
 
 /// The lease that this request made, but not the script's own, which others may be waiting for.
-async fn waiting_lease(
-    environment: &Environment,
-    request: &LeaseRequest,
-    wanted: &Wanted,
-) -> Result<Option<Lease>> {
+async fn waiting_lease(environment: &Environment, request: &LeaseRequest) -> Result<Option<Lease>> {
     let mut after = None;
     loop {
         let page = environment.list(after.as_deref(), 1000, false).await?;
-        let ours = page.entries.into_iter().find(|entry| {
-            let id = &entry.lease.id;
-            entry.owner.run_id.as_ref() == Some(&request.run_id)
-                && (id.contains(&request.run_id) || wanted.name.as_ref() == Some(id))
+        let ours = page.leases.into_iter().find(|view| {
+            let id = &view.lease.id;
+            view.owner.run_id.as_ref() == Some(&request.run_id)
+                && (id.contains(&request.run_id) || request.name.as_ref() == Some(id))
         });
         if ours.is_some() || page.next.is_none() {
-            return Ok(ours.map(|entry| entry.lease));
+            return Ok(ours.map(|view| view.lease));
         }
         after = page.next;
     }
@@ -78,22 +78,4 @@ async fn waiting_lease(
 pub fn say_waiting(for_what: &str) {
     let second = "interrupt again to leave it to expire";
     print::remark("note", format!("waiting for {for_what}, to destroy it; {second}"));
-}
-
-/// The command's own status matters more than a failure here, which is only reported.
-pub async fn destroy(environment: &Environment, lease: &Lease, interrupts: &mut Interrupts) {
-    let cause = match interrupts
-        .unless(progress::during("destroying the sandbox", environment.destroy(lease)))
-        .await
-    {
-        Some(Ok(Ending::Destroyed | Ending::Unconfirmed)) => return,
-        Some(Ok(other)) => format!("it was {}", other.as_str()),
-        Some(Err(error)) => error.message,
-        None => "interrupted".into(),
-    };
-    print::remark("warning", format!("the sandbox may still exist ({cause})"));
-    print::remark(
-        "  hint",
-        format!("it will expire by itself; `host-harness lease destroy {}` ends it now", lease.id),
-    );
 }

@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Command, CommandSummary, Control, Details, Entry, Environment, Lease};
+use host_harness::{Command, CommandView, Control, Environment, LeaseState, LeaseView, Sandbox};
 use serde_json::json;
 
 use super::global::{Global, Outcome};
+use super::help::OWN_FAILURE;
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
 use super::relay::{self, Relay};
 use super::target::{Leases, Target};
-use super::{budget, completions, leased, lookup, progress, random, values};
+use super::{budget, completions, lookup, progress, random, values};
 
 #[derive(Args)]
 pub struct Which {
@@ -40,14 +41,11 @@ pub struct Kill {
 }
 
 /// Starts a detached command, and prints the arguments that `attach` takes.
-pub async fn start(
-    global: &Global,
-    environment: &Environment,
-    lease: &Lease,
-    command: &Command,
-) -> Outcome {
+pub async fn start(global: &Global, sandbox: &Sandbox, command: &Command) -> Outcome {
+    let lease = sandbox.lease();
     let id = random::hex::<8>()?;
-    progress::during("starting the command", environment.start(lease, &id, command)).await?;
+    progress::during("starting the command", sandbox.environment().start(lease, &id, command))
+        .await?;
     if global.json {
         return print::json(&json!({ "providerLeaseId": lease.id, "commandId": id })).map(|()| 0);
     }
@@ -66,16 +64,20 @@ impl Attach {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
             let environment = target.environment();
-            let (details, id) = self.which.resolve_for_reading(&environment).await?;
+            let (view, id) = self.which.resolve_for_reading(&environment).await?;
             let (console, peer) = relay::console(false);
             // Leaving must not end the command.
             let interrupts = &mut Interrupts::catch()?;
             let relay = Relay { interrupts, on_stop: Control::Detach, json: global.json };
-            let lease = &details.entry.lease;
+            let lease = &view.lease;
             let following = relay.run(environment.attach(lease, &id, self.offset, console), peer);
-            let budgeted = details.budget.map(|_| &*lease.id);
+            let budgeted = view.budget.map(|_| &*lease.id);
             let outcome = budget::watching(&environment, budgeted, following).await;
-            budget::unless_spent(&environment, budgeted, outcome, interrupts).await
+            if budget::is_spent(&environment, budgeted, interrupts).await {
+                Ok(OWN_FAILURE)
+            } else {
+                outcome
+            }
         })
         .await
     }
@@ -85,8 +87,8 @@ impl Kill {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
             let environment = target.environment();
-            let (Details { entry: Entry { lease, .. }, .. }, id) =
-                self.which.resolve(&environment, |command| command.running).await?;
+            let (LeaseView { lease, .. }, id) =
+                self.which.resolve(&environment, |command| command.status.is_none()).await?;
             let control = self.signal.map_or(Control::Cancel, Control::Signal);
             progress::during("signalling the command", environment.signal(&lease, &id, &control))
                 .await?;
@@ -101,43 +103,44 @@ impl Kill {
 
 impl Which {
     /// The lease, and the id of a command whose output is free to be read.
-    pub async fn resolve_for_reading(self, environment: &Environment) -> Result<(Details, String)> {
-        let (details, id) = self.resolve(environment, |command| command.detached).await?;
-        let Entry { held, commands, .. } = &details.entry;
-        // An earlier runner would trim what we acknowledged from under the reader that is owed it.
-        if *held && !commands.iter().any(|command| command.id == id && command.detached) {
+    pub async fn resolve_for_reading(
+        self,
+        environment: &Environment,
+    ) -> Result<(LeaseView, String)> {
+        let (view, id) = self.resolve(environment, |command| command.detached).await?;
+        let is_detached = view.commands.iter().any(|it| it.id == id && it.detached);
+        if view.held_until().is_some() && !is_detached {
             return Err(refusal(
                 format!("command {id} is not detached, and a run holds its lease"),
                 "its output goes to that run",
             ));
         }
-        Ok((details, id))
+        Ok((view, id))
     }
 
     async fn resolve(
         self,
         environment: &Environment,
-        eligible: fn(&CommandSummary) -> bool,
-    ) -> Result<(Details, String)> {
-        let details = lookup::details(environment, &self.lease).await?;
-        if leased::is_asleep(&details) {
+        eligible: fn(&CommandView) -> bool,
+    ) -> Result<(LeaseView, String)> {
+        let view = lookup::view(environment, &self.lease).await?;
+        if view.state == LeaseState::Asleep {
             return Err(refusal(
                 format!("lease {} is asleep, so it has no commands", self.lease),
                 "a sleep keeps files, but neither processes nor their output",
             ));
         }
-        let entry = &details.entry;
-        let ids: Vec<_> = entry
+        let ids: Vec<_> = view
             .commands
             .iter()
             .filter(|command| eligible(command))
             .map(|command| command.id.clone())
             .collect();
         match (self.command, &ids[..]) {
-            (Some(id), _) => Ok((details, id)),
-            (None, [only]) => Ok((details, only.clone())),
+            (Some(id), _) => Ok((view, id)),
+            (None, [only]) => Ok((view, only.clone())),
             (None, []) => Err(refusal(
-                format!("lease {} is {} and has no such command", self.lease, entry.state),
+                format!("lease {} is {} and has no such command", self.lease, view.state.as_str()),
                 "`host-harness run --detach` starts one",
             )),
             (None, _) => Err(refusal(

@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use bridge_wire::usage::dollars;
-use host_harness::{Details, Environment};
+use host_harness::{Environment, LeaseView};
 
-use super::global::Outcome;
 use super::interrupts::Interrupts;
 use super::print;
-use super::usage::OWN_FAILURE;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -32,37 +30,39 @@ pub async fn watching<T>(
     }
 }
 
-/// A command that is stopped for its lease to sleep has a status that does not say why.
-/// `id` is that of its lease, if that has a budget.
-pub async fn unless_spent(
+/// Says so if the budget has stopped a command, whose status does not say why. `id` is that of its
+/// lease, if that has a budget.
+pub async fn is_spent(
     environment: &Environment,
     id: Option<&str>,
-    outcome: Outcome,
     interrupts: &mut Interrupts,
-) -> Outcome {
-    let status = outcome?;
-    let Some(id) = id.filter(|_| interrupts.status().is_none()) else { return Ok(status) };
-    let budget = interrupts.unless(environment.details(id)).await.and_then(|it| it.ok()?.budget);
-    let Some((budget, _)) = budget.filter(|(budget, charged)| charged >= budget) else {
-        return Ok(status);
-    };
-    print::remark("error", format!("lease {id} has used up its budget of {}", dollars(budget)));
-    Ok(OWN_FAILURE)
+) -> bool {
+    let Some(id) = id.filter(|_| interrupts.status().is_none()) else { return false };
+    let view = interrupts.unless(environment.show(id)).await.and_then(Result::ok);
+    let Some(budget) = view.and_then(|view| view.spent_budget()) else { return false };
+    let budget = dollars(budget.nano_usd);
+    print::remark("error", format!("lease {id} has used up its budget of {budget}"));
+    true
 }
 
 /// It also looks once a minute, since someone may give the lease another budget.
 async fn warn_at_four_fifths(environment: &Environment, id: &str) {
-    let (mut pause, mut back_off) = (SHORTEST_PAUSE, SHORTEST_PAUSE);
+    let mut pause = SHORTEST_PAUSE;
+    let mut back_off = SHORTEST_PAUSE;
     loop {
         tokio::time::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
-        let warns_in_ms = match environment.details(id).await {
-            Ok(Details { budget: None, .. }) => return,
-            Ok(Details { budget: Some((budget, charged)), .. }) if charged >= budget / 5 * 4 => {
-                let used =
-                    format!("lease {id} has used over 80% of its budget of {}", dollars(budget));
+        let warns_in_ms = match environment.show(id).await {
+            Ok(LeaseView { budget: None, .. }) => return,
+            Ok(LeaseView { budget: Some(it), .. })
+                if it.charged_nano_usd >= it.nano_usd / 5 * 4 =>
+            {
+                let used = format!(
+                    "lease {id} has used over 80% of its budget of {}",
+                    dollars(it.nano_usd)
+                );
                 return print::remark("warning", format!("{used}, and will be stopped at 100%"));
             }
-            details => details.ok().and_then(|details| details.budget_warns_in_ms),
+            view => view.ok().and_then(|view| view.budget?.warns_in_ms),
         };
         (pause, back_off) = match warns_in_ms {
             Some(ms) => (Duration::from_millis(ms), SHORTEST_PAUSE),

@@ -5,12 +5,11 @@ use clap::Args;
 use host_harness::conformance::{Check, Report, Suite, Verdict, checks};
 use serde_json::{Value, json};
 
-use super::config_file::Config;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
-use super::progress;
 use super::target::{Leases, Target};
+use super::{config_file, progress};
 
 #[derive(Args)]
 pub struct Conformance {
@@ -42,23 +41,16 @@ pub async fn doctor(global: &Global) -> Outcome {
 async fn run(global: &Global, wanted: impl Fn(&Check) -> bool, transcript: bool) -> Outcome {
     let checks: Vec<_> = checks().into_iter().filter(wanted).collect();
     // A bridge's config goes to the checks as it is, since judging it is the first of them.
-    match Config::of(global)? {
-        Config::Remote(text) => {
-            report(Suite::new(global.provider()?, &text), &checks, global.json, transcript).await
-        }
-        local => {
-            Target::with_config(global, local, Leases::OneOff, async |target| {
-                report(
-                    Suite::new(target.provider, &target.config.to_string()),
-                    &checks,
-                    global.json,
-                    transcript,
-                )
-                .await
-            })
-            .await
-        }
+    let config = config_file::of(global)?;
+    if !config.is_local() {
+        let suite = Suite::new(global.provider()?, &config.text());
+        return report(suite, &checks, global.json, transcript).await;
     }
+    Target::with_config(global, config, Leases::OneOff, async |target| {
+        let suite = Suite::new(target.provider, &target.config.text());
+        report(suite, &checks, global.json, transcript).await
+    })
+    .await
 }
 
 async fn report(suite: Suite, checks: &[Check], as_json: bool, transcript: bool) -> Outcome {

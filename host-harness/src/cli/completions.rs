@@ -34,7 +34,7 @@ pub fn leases() -> ArgValueCandidates {
     ArgValueCandidates::new(|| {
         let ids = ask(async |environment| {
             let page = environment.list(None, 1000, false).await?;
-            Ok(page.entries.into_iter().map(|entry| entry.lease.id).collect())
+            Ok(page.leases.into_iter().map(|view| view.lease.id).collect())
         });
         ids.unwrap_or_default()
     })

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bridge_wire::ids::LeaseId;
 use clap::Args;
-use host_harness::{Command, Environment, Lease, Mapping, Totals};
+use host_harness::{Command, Environment, Lease, Mapping, Totals, Workspace};
 use indicatif::HumanBytes;
 use serde_json::json;
 
@@ -54,12 +54,12 @@ impl Copy {
                 None => None,
             };
             let interrupts = &mut Interrupts::catch()?;
-            let open = |lease| sync::for_copies(global, environment, lease);
+            let open = |lease| Workspace::temporary(environment, lease);
             let totals = match (other, &from) {
                 (Some(other), _) => {
                     let (from, to) = (
                         watched(&open(lease)?, "copying files"),
-                        sync::for_copies(global, environment, &other)?,
+                        Workspace::temporary(environment, &other)?,
                     );
                     finish(&from, interrupts, from.copy_to(&to, mapping)).await?
                 }

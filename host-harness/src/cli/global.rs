@@ -1,6 +1,7 @@
 //! The options that every subcommand takes, and what every subcommand gives.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
@@ -57,9 +58,10 @@ impl Global {
     }
 
     pub fn provider(&self) -> host_harness::Result<Provider> {
-        let loaded = self.component.as_deref().map_or_else(Provider::builtin, Provider::from_file);
-        // The process's exit frees it sooner than taking it apart would.
-        loaded.inspect(|provider| std::mem::forget(provider.clone()))
+        // It is never dropped: the process's exit frees it sooner than taking it apart would.
+        static LOADED: OnceLock<host_harness::Result<Provider>> = OnceLock::new();
+        let load = || self.component.as_deref().map_or_else(Provider::builtin, Provider::from_file);
+        LOADED.get_or_init(load).clone()
     }
 
     /// Where the local bridge keeps its leases.

@@ -1,12 +1,12 @@
 //! `validate` and `probe`: what the host would see.
 
 use host_harness::Severity;
+use host_worker::shapes;
 
 use super::global::{Global, Outcome};
 use super::print::{self, refusal};
 use super::target::{Leases, Target};
 use super::{config_file, progress};
-use crate::json;
 
 pub async fn validate(global: &Global) -> Outcome {
     let path = global
@@ -14,8 +14,9 @@ pub async fn validate(global: &Global) -> Outcome {
         .as_ref()
         .ok_or_else(|| refusal("there is no config to check", "name one with --config FILE"))?;
     let provider = global.provider()?;
-    let validation = provider.validate_config(&config_file::read(path)?).await?;
-    let mut result = json::validation(&validation);
+    let validation =
+        provider.validate_config(&config_file::with_token(config_file::read(path)?).text()).await?;
+    let mut result = shapes::validation(&validation);
     // A misspelt key may hold a secret too.
     let secret_keys = provider.secret_keys().await?;
     let is_secret = |key: &String| {
@@ -47,7 +48,7 @@ pub async fn probe(global: &Global) -> Outcome {
     })
     .await?;
     if global.json {
-        print::json(&json::probe(&report))?;
+        print::json(&shapes::probe(&report))?;
     } else {
         print::line(format!("{}: {}", if report.ok { "ok" } else { "failed" }, report.summary))?;
         let unsaid = report.diagnostics.iter().filter(|d| {

@@ -9,7 +9,6 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use super::attach::Which;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
-use super::print::refusal;
 use super::relay::Relay;
 use super::target::{Leases, Target};
 
@@ -23,21 +22,13 @@ impl Logs {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
             let environment = target.environment();
-            let (details, id) = self.which.resolve_for_reading(&environment).await?;
-            let is_running = details.entry.commands.iter().any(|it| it.id == id && it.running);
-            let written = details.commands.iter().find(|it| it.id == id).and_then(|it| it.output_bytes);
-            let end = match (is_running, written) {
-                (false, _) => u64::MAX,
-                (true, Some(written)) => written,
-                (true, None) => Err(refusal(
-                    "this sandbox, its bridge or the component is too old to say how much a running command has written",
-                    "use `host-harness attach`, and leave it with Ctrl-C",
-                ))?,
-            };
+            let (view, id) = self.which.resolve_for_reading(&environment).await?;
+            let running = view.running_commands().find(|command| command.id == id);
+            let end = running.map_or(u64::MAX, |command| command.output_bytes);
             let (console, Peer { events, controls }) = Console::with_input(Vec::new());
             let (shown, shown_events) = mpsc::channel(1);
             let call = async {
-                let mut attached = pin!(environment.attach(&details.entry.lease, &id, 0, console));
+                let mut attached = pin!(environment.attach(&view.lease, &id, 0, console));
                 let mut passing = pin!(pass_on(events, shown, end));
                 let status = tokio::select! {
                     biased;

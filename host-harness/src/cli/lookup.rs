@@ -1,32 +1,84 @@
 //! Finding the lease that a person typed: a name, an id, or the start of an id.
 
 use anyhow::Result;
-use host_harness::{Details, Environment, Error, ErrorKind, Lease};
+use host_harness::{Environment, Error, ErrorKind, Lease, LeaseView, Sandbox, SavedWork};
 
-use super::progress;
+use super::{print, progress};
+
+/// Where a lease's work is.
+pub enum Work {
+    Live(Box<Sandbox>),
+    Saved(SavedWork),
+}
 
 pub async fn lease(environment: &Environment, typed: &str) -> Result<Lease> {
-    look_up(typed, environment.resolve(typed)).await
+    look_up(typed, environment.find(typed)).await
 }
 
-pub async fn details(environment: &Environment, typed: &str) -> Result<Details> {
-    look_up(typed, environment.details(typed)).await
+pub async fn sandbox(environment: &Environment, typed: &str) -> Result<Sandbox> {
+    Ok(Sandbox::of(environment, lease(environment, typed).await?))
 }
 
-/// The lease, with its details unless the bridge is too old to have any.
-pub async fn lease_with_details(
+pub async fn view(environment: &Environment, typed: &str) -> Result<LeaseView> {
+    look_up(typed, environment.show(typed)).await
+}
+
+/// The lease, with its view unless it is on a 0.1 or stock bridge.
+pub async fn lease_and_view(
     environment: &Environment,
     typed: &str,
-) -> Result<(Lease, Option<Details>)> {
+) -> Result<(Lease, Option<LeaseView>)> {
     let finding = async {
-        match environment.details(typed).await {
+        match environment.show(typed).await {
             Err(error) if error.kind == ErrorKind::Unsupported => {
                 Ok((environment.find(typed).await?, None))
             }
-            details => details.map(|details| (details.entry.lease.clone(), Some(details))),
+            view => view.map(|view| (view.lease.clone(), Some(view))),
         }
     };
     look_up(typed, finding).await
+}
+
+/// Oldest first.
+pub fn saved(environment: &Environment, typed: &str) -> Result<Vec<SavedWork>> {
+    let found = environment.state_folder().map(|state| SavedWork::named(state, typed));
+    Ok(found.transpose()?.unwrap_or_default())
+}
+
+/// The sandbox if it lives, and otherwise what was last saved from it.
+pub async fn work(environment: &Environment, typed: &str) -> Result<Work> {
+    let mut saved = saved(environment, typed)?;
+    let work = match saved.pop() {
+        Some(latest) if typed.contains('@') || !lives(environment, typed).await? => {
+            Work::Saved(latest)
+        }
+        None if typed.contains('@') => return Err(not_saved(typed)),
+        latest => {
+            saved.extend(latest);
+            Work::Live(sandbox(environment, typed).await?.into())
+        }
+    };
+    if !saved.is_empty() {
+        let names = Vec::from_iter(saved.iter().map(SavedWork::name)).join(", ");
+        print::remark("note", format!("earlier leases of that name left work too: {names}"));
+    }
+    Ok(work)
+}
+
+pub fn not_saved(typed: &str) -> anyhow::Error {
+    print::refusal(
+        format!("no work is saved as {typed}"),
+        "`host-harness lease list` shows what is",
+    )
+}
+
+async fn lives(environment: &Environment, typed: &str) -> Result<bool> {
+    match environment.show(typed).await {
+        Err(error) if matches!(error.kind, ErrorKind::LeaseLost | ErrorKind::Unsupported) => {
+            Ok(false)
+        }
+        view => Ok(view?.end_reason.is_none()),
+    }
 }
 
 async fn look_up<T>(typed: &str, call: impl Future<Output = host_harness::Result<T>>) -> Result<T> {

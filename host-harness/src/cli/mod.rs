@@ -8,18 +8,19 @@ mod checks;
 mod completions;
 mod config_file;
 mod copy;
-mod costs;
 mod git;
 mod global;
+mod help;
 mod init;
 mod inspect;
 mod interrupts;
 mod lease;
-mod leased;
 mod local;
 mod logs;
 mod lookup;
 mod mcp;
+mod mcp_clients;
+mod parting;
 mod print;
 pub mod process;
 mod progress;
@@ -27,7 +28,6 @@ mod random;
 mod reach;
 mod relay;
 mod run;
-mod sandbox;
 mod shape;
 mod shell;
 mod snapshot;
@@ -93,10 +93,10 @@ enum Command {
     #[command(subcommand)]
     Snapshot(snapshot::Action),
     /// Show how long sandboxes have run, and estimate their cost on Cloudflare
-    Usage(costs::Usage),
+    Usage(usage::Usage),
     /// Serve sandboxes as tools to a coding agent, over the Model Context Protocol on stdio
     ///
-    /// The options are the agent's bounds. Its sandboxes end, or sleep, when the client goes.
+    /// The options are the agent's bounds. When the client goes, work that was never pulled is saved.
     Mcp(mcp::Mcp),
     /// Write the Cloudflare bridge into a folder, ready to deploy, and make its token
     Init(init::Init),
@@ -156,10 +156,10 @@ pub fn main() -> ExitCode {
     completions::answer_the_shell(Cli::command);
     let Cli { command, global } = match parse() {
         Ok(cli) => cli,
-        Err(error) => return usage::report(Cli::command(), error).into(),
+        Err(error) => return help::report(Cli::command(), error).into(),
     };
     let failure = if matches!(command, Command::Run(_) | Command::Shell(_) | Command::Attach(_)) {
-        usage::OWN_FAILURE
+        help::OWN_FAILURE
     } else {
         1
     };
@@ -210,7 +210,7 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Manifest => print::json(&global.provider()?.manifest().await?).map(|()| 0),
         Command::Bridge(serve) => serve.run(global).await,
         Command::Worker { exit_with_parent } => {
-            Ok(crate::worker::serve(global.provider()?, exit_with_parent).await.map(|()| 0)?)
+            Ok(host_worker::serve(global.provider()?, exit_with_parent).await.map(|()| 0)?)
         }
         Command::Completions { shell } => completions::print_script(shell),
         Command::Component => print::bytes(Provider::WASM).map(|()| 0),

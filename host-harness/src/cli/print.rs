@@ -4,17 +4,16 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use host_harness::{Error, ErrorKind, Observer, Severity};
+
+pub use host_harness::words::refusal;
+use host_harness::words::{Described, described};
+use host_harness::{Observer, Severity};
 use serde::Serialize;
 
-use super::{progress, values};
+use super::progress;
 
 static REMARKS_HIDDEN: AtomicBool = AtomicBool::new(false);
-
-/// An error in the CLI's own words, with its fix.
-pub fn refusal(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    Error::new(ErrorKind::InvalidRequest, "invalid_request", message).with_hint(hint).into()
-}
+static HAS_NAMED_KEPT_WORK: AtomicBool = AtomicBool::new(false);
 
 /// Writes to stdout. A reader that has seen enough, such as `head`, is no error.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
@@ -48,24 +47,16 @@ pub fn remark(label: &str, text: impl std::fmt::Display) {
     _ = progress::above(|| io::stderr().write_all(format!("{label}: {text}{end}").as_bytes()));
 }
 
-/// A failure, as `--json` gives it.
-#[derive(Serialize)]
-pub struct Described {
-    code: String,
-    pub message: String,
-    pub hint: Option<String>,
+/// Says where a sandbox's work is kept, if any is.
+pub fn kept_work(note: Option<String>) {
+    if let Some(note) = note {
+        HAS_NAMED_KEPT_WORK.store(true, Ordering::Relaxed);
+        remark("note", harmless(&note));
+    }
 }
 
-pub fn described(error: &anyhow::Error) -> Described {
-    let ours = error.downcast_ref::<Error>();
-    let causes = error.chain().map(|cause| {
-        cause.downcast_ref::<Error>().map_or_else(|| cause.to_string(), |ours| ours.message.clone())
-    });
-    Described {
-        code: ours.map_or("other", |ours| &ours.code).into(),
-        message: causes.collect::<Vec<_>>().join(": "),
-        hint: ours.and_then(|ours| ours.hint.clone()),
-    }
+pub fn has_named_kept_work() -> bool {
+    HAS_NAMED_KEPT_WORK.load(Ordering::Relaxed)
 }
 
 /// Writes the cause and then the hint on stderr.
@@ -74,21 +65,6 @@ pub fn error(error: &anyhow::Error) -> Described {
     described.message.lines().for_each(|line| remark("error", line));
     described.hint.as_ref().inspect(|hint| remark("  hint", hint));
     described
-}
-
-/// A span of time in its two largest units, such as `3h 5m` or `45d 2h`.
-pub fn span(ms: u64) -> String {
-    let all = ms / 1000;
-    let units =
-        [(all / 86_400, 'd'), (all / 3600 % 24, 'h'), (all / 60 % 60, 'm'), (all % 60, 's')];
-    let parts = units.iter().filter(|(count, _)| *count > 0).take(2);
-    let parts: Vec<_> = parts.map(|(count, unit)| format!("{count}{unit}")).collect();
-    if parts.is_empty() { "0s".into() } else { parts.join(" ") }
-}
-
-/// How far off a time is, such as `in 3h 5m`.
-pub fn until(epoch_ms: u64) -> String {
-    format!("in {}", span(epoch_ms.saturating_sub(values::now_ms())))
 }
 
 /// Text without its control characters, since a sandbox may have written it.

@@ -11,6 +11,7 @@ use bridge_runner::pipe_size::{USUAL_PIPE_BYTES, widen_pipe};
 use bridge_wire::command::signal_number;
 use bytes::Bytes;
 use host_harness::{Console, Control, ErrorKind, Event, Peer, Status, Stream};
+use host_worker::shapes::Captured;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Stat, fstat, stat};
 use rustix::io::Errno;
@@ -20,7 +21,6 @@ use super::global::Outcome;
 use super::interrupts::Interrupts;
 use super::print;
 use super::progress::Spinner;
-use crate::json::Captured;
 
 const TIMED_OUT: u8 = 124;
 const BROKEN_PIPE: u8 = 141;

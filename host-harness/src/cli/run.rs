@@ -1,23 +1,24 @@
 //! `run` and `shell`.
 
-use std::cell::Cell;
-
-use bridge_wire::command::MAX_TIMEOUT_MS;
+use anyhow::Result;
 use clap::Args;
-use host_harness::{Command, Control, Environment, Lease};
+use host_harness::{
+    Command, Control, Environment, LeaseRequest, LeaseState, Sandbox, Tenure, WhenIdle,
+};
 
-use super::config_file::Config;
 use super::global::{Global, Outcome};
+use super::help::OWN_FAILURE;
 use super::interrupts::Interrupts;
-use super::local::prepare;
+use super::parting::{self, Afterwards};
 use super::print::refusal;
 use super::relay::{self, Relay};
-use super::sandbox::Afterwards;
+use super::shape::hidden_program;
 use super::shape::options::Shape;
-use super::shape::overlay::Overlay;
-use super::shape::{hidden_program, mounts};
-use super::target::{Leases, Target};
-use super::{attach, completions, git, reach, sandbox, shell, sync, terminal, values};
+use super::target::{self, Leases, Target};
+use super::{
+    acquiring, attach, budget, completions, config_file, git, lookup, progress, reach, shell, sync,
+    terminal, values,
+};
 
 #[derive(Args)]
 pub struct Run {
@@ -46,7 +47,7 @@ pub struct Shell {
 /// Where and how a command runs.
 #[derive(Args)]
 struct Setting {
-    /// Use this lease and leave it, in place of a new one that is destroyed afterwards
+    /// Use this lease and leave it, in place of a new one that is closed afterwards
     #[arg(long, value_name = "ID", conflicts_with = "name", add = completions::leases())]
     lease: Option<String>,
     /// Set a variable; NAME alone passes on its value from here
@@ -72,22 +73,16 @@ struct Setting {
 impl Run {
     pub async fn run(self, global: &Global) -> Outcome {
         let Self { setting, detach, no_stdin, argv } = self;
-        setting
-            .around(
-                global,
-                detach,
-                Command::new(argv),
-                async |environment, lease, command, interrupts| {
-                    if detach {
-                        return attach::start(global, environment, lease, &command).await;
-                    }
-                    let (console, peer) = relay::console(!no_stdin);
-                    Relay { interrupts, on_stop: Control::Cancel, json: global.json }
-                        .run(environment.execute(lease, &command, console), peer)
-                        .await
-                },
-            )
-            .await
+        let execute = async |sandbox: &Sandbox, command: Command, interrupts: &mut Interrupts| {
+            if detach {
+                return attach::start(global, sandbox, &command).await;
+            }
+            let (console, peer) = relay::console(!no_stdin);
+            Relay { interrupts, on_stop: Control::Cancel, json: global.json }
+                .run(sandbox.environment().execute(sandbox.lease(), &command, console), peer)
+                .await
+        };
+        setting.around(global, detach, Command::new(argv), execute).await
     }
 }
 
@@ -106,88 +101,120 @@ impl Setting {
         global: &Global,
         detach: bool,
         mut command: Command,
-        execute: impl AsyncFnOnce(&Environment, &Lease, Command, &mut Interrupts) -> Outcome,
+        execute: impl AsyncFnOnce(&Sandbox, Command, &mut Interrupts) -> Outcome,
     ) -> Outcome {
-        let files = self.files.check(global)?;
-        let config = Config::of(global)?;
-        let wanted = match self.lease {
-            Some(_) => self.shape.for_lease(&mut command)?,
-            None => self.shape.for_new_lease()?,
+        let files = self.files.check()?;
+        let config = config_file::of(global)?;
+        let is_new = self.lease.is_none();
+        let mut request = match is_new {
+            true => self.shape.for_new_lease()?,
+            false => self.shape.for_lease(&mut command)?,
         };
-        if self.files.dry_run {
-            if self.lease.is_none() && wanted.starts_with_files(&config) {
-                return Err(refusal(
-                    "--dry-run can't know which files a snapshot or a set-up script leaves",
-                    "acquire a lease with those options, and add --lease",
-                ));
-            }
-            return files.preview(config, self.lease.as_deref()).await;
+        let early =
+            if is_new { target::assess_early(global, &config, &request).await? } else { None };
+        let starts_with_files = early.as_ref().is_some_and(|it| it.starts_with_files);
+        if self.files.dry_run && starts_with_files {
+            return Err(refusal(
+                "--dry-run can't know which files a snapshot or a set-up script leaves",
+                "acquire a lease with those options, and add --lease",
+            ));
+        } else if self.files.dry_run {
+            return files.preview(global, config, self.lease.as_deref()).await;
         }
         let published = self.publish.bind()?;
         let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
-        let used = &Cell::new(false);
-        let afterwards = match wanted.overlay.sleeps {
-            _ if detach || self.lease.is_some() => Afterwards::Leave,
-            Some(true) => Afterwards::SleepIfUsed(used),
-            _ => Afterwards::Destroy,
+        let once_used = match request.when_idle {
+            Some(WhenIdle::Sleep) => Afterwards::Sleep,
+            _ => Afterwards::Close,
         };
-        let (leases, bridge) = match afterwards {
-            Afterwards::Destroy => (Leases::OneOff, wanted.bridge_for_one_run(&config)),
-            _ => (Leases::Lasting, Leases::Lasting),
-        };
-        let overlay = match self.lease {
-            // What the lease protects is settled, and is no matter for the config.
-            Some(_) => Overlay { protected: Vec::new(), ..wanted.overlay.clone() },
-            None => wanted.overlay.clone(),
-        };
+        let is_brief = is_new && !detach && once_used == Afterwards::Close;
+        // A private bridge has no snapshots or results of scripts, and a new address each time.
+        let needs_background =
+            starts_with_files || early.as_ref().is_some_and(|it| it.has_previews);
+        let bridge = if is_brief && !needs_background { Leases::OneOff } else { Leases::Lasting };
+        if detach {
+            request.tenure = Tenure::UntilIdle;
+        }
+        command.cwd = self.cwd;
+        command.env.extend(self.env);
         Target::with_config(global, config, bridge, async |target| {
-            let target = target.for_command(leases).under(&overlay).await?;
-            command.cwd = self.cwd;
-            command.env.extend(self.env);
-            command.timeout_ms = self
-                .timeout
-                .or(command.timeout_ms)
-                .or((!target.sets_timeout).then_some(MAX_TIMEOUT_MS));
-            if target.is_local
-                && self.lease.is_none()
-                && let Some(status) =
-                    prepare::new_sandbox(&target.config, &wanted.spec, &command.env).await?
-            {
-                return Ok(status);
+            let environment = &target.environment();
+            let interrupts = &mut Interrupts::catch()?;
+            command.timeout_ms =
+                self.timeout.or(command.timeout_ms).or(Some(target.longest_command_ms()));
+            let ready = match &self.lease {
+                Some(id) => {
+                    interrupts.unless(take_up(environment, id, &request)).await.transpose()?
+                }
+                None => {
+                    let has_budget = early.is_some_and(|it| it.budget_nano_usd.is_some());
+                    let opening =
+                        acquiring::open(&target, environment, request, &command.env, interrupts);
+                    opening.await?.map(|sandbox| (sandbox, has_budget))
+                }
+            };
+            let Some((sandbox, has_budget)) = &ready else {
+                return Ok(interrupts.status().unwrap_or(0));
+            };
+            let budgeted = has_budget.then_some(sandbox.id());
+            let mut afterwards = Afterwards::Discard;
+            let work = async {
+                history.check(sandbox, interrupts).await?;
+                // A person may edit the folder while they work in a shell.
+                files.send(sandbox, is_brief && command.terminal.is_none(), interrupts).await?;
+                history.send(sandbox, interrupts).await?;
+                if interrupts.status().is_some() {
+                    return Ok(0);
+                }
+                afterwards = once_used;
+                let argv = command.argv.clone();
+                let running = execute(sandbox, command, interrupts);
+                let outcome = published.during(environment, sandbox.lease(), running).await;
+                let status = match budget::is_spent(environment, budgeted, interrupts).await {
+                    true if is_new && files.pulls() => {
+                        sandbox.wake_for_fetching().await.map(|()| OWN_FAILURE)?
+                    }
+                    true => return Ok(OWN_FAILURE),
+                    false => outcome?,
+                };
+                if status == hidden_program::NOT_FOUND {
+                    interrupts.unless(hidden_program::explain(sandbox, &argv)).await;
+                }
+                if detach && interrupts.status().is_none() {
+                    afterwards = Afterwards::Leave;
+                }
+                // What it was to pull may be ignored by git, and so be no part of what closing saves.
+                files
+                    .bring_back(sandbox, interrupts, status, || afterwards = Afterwards::Sleep)
+                    .await
+            };
+            // The plugin warns of the budget of a lease that is renewed.
+            let outcome = budget::watching(environment, budgeted.filter(|_| !is_new), work).await;
+            if is_new {
+                parting::part(sandbox, afterwards, interrupts).await;
             }
-            sandbox::with(
-                &target,
-                self.lease.as_deref(),
-                &wanted,
-                afterwards,
-                async |environment, lease, interrupts| {
-                    if self.files.sync.is_some() {
-                        mounts::refuse_sync_through(environment, lease).await?;
-                    }
-                    let workspace = files.open(environment, lease, leases)?;
-                    history.check(environment, lease, interrupts).await?;
-                    if interrupts.status().is_none() {
-                        files.send(workspace.as_ref(), interrupts).await?;
-                    }
-                    history.send(global, leases, environment, lease, interrupts).await?;
-                    if interrupts.status().is_some() {
-                        return Ok(0);
-                    }
-                    used.set(true);
-                    let argv = command.argv.clone();
-                    let running = execute(environment, lease, command, interrupts);
-                    let status = published.during(environment, lease, running).await?;
-                    if status == hidden_program::NOT_FOUND {
-                        interrupts.unless(hidden_program::explain(environment, lease, &argv)).await;
-                    }
-                    if leases == Leases::OneOff {
-                        history.save_commits(environment, lease, interrupts).await;
-                    }
-                    files.bring_back(workspace.as_ref(), interrupts, status).await
-                },
-            )
-            .await
+            interrupts.status().map_or(outcome, Ok)
         })
         .await
     }
+}
+
+/// The sandbox of a lease that has what is asked for, awake, and whether it has a budget.
+async fn take_up(
+    environment: &Environment,
+    id: &str,
+    request: &LeaseRequest,
+) -> Result<(Sandbox, bool)> {
+    let (lease, view) = lookup::lease_and_view(environment, id).await?;
+    environment.check(&lease, request).await?;
+    let sandbox = Sandbox::of(environment, lease);
+    let budget_nano_usd = request.budget_nano_usd;
+    if budget_nano_usd.is_some() {
+        let request = LeaseRequest { budget_nano_usd, ..LeaseRequest::by_hand(acquiring::RUN) };
+        progress::during("resuming the sandbox", environment.resume(sandbox.lease(), &request))
+            .await?;
+    } else if view.as_ref().is_some_and(|view| view.state == LeaseState::Asleep) {
+        progress::during("waking the sandbox", sandbox.wake()).await?;
+    }
+    Ok((sandbox, budget_nano_usd.is_some() || view.is_some_and(|view| view.budget.is_some())))
 }

@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use bridge_wire::command::MAX_TIMEOUT_MS;
-use host_harness::{Command, Control, Environment, Lease, Status};
+use host_harness::{Command, Control, Sandbox, Status};
 use tokio::sync::mpsc;
 
 use super::global::Outcome;
@@ -23,16 +23,12 @@ pub fn command(argv: Vec<String>, variables: &[(String, String)]) -> Command {
     }
     // The config's timeout is for an agent's commands, not for a person at a prompt.
     command.timeout_ms = Some(MAX_TIMEOUT_MS);
+    command.terminal = Some(terminal::size());
     command
 }
 
 /// Lends this terminal to the command, until it ends or the person types the escape.
-pub async fn execute(
-    environment: &Environment,
-    lease: &Lease,
-    command: Command,
-    interrupts: &mut Interrupts,
-) -> Outcome {
+pub async fn execute(sandbox: &Sandbox, command: Command, interrupts: &mut Interrupts) -> Outcome {
     let (mut escape, (typed, mut escaped)) = (Escape::default(), mpsc::unbounded_channel());
     let (console, peer) = relay::filtered_console(move |keys| {
         let passed = escape.filter(keys);
@@ -45,7 +41,7 @@ pub async fn execute(
     let raw = terminal::Raw::enter(controls.clone())?;
     let command = Command { terminal: Some(terminal::size()), ..command };
     let call = async {
-        let mut running = pin!(environment.execute(lease, &command, console));
+        let mut running = pin!(sandbox.environment().execute(sandbox.lease(), &command, console));
         tokio::select! {
             status = &mut running => status,
             Some(()) = escaped.recv() => {

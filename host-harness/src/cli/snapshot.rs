@@ -4,14 +4,14 @@ use anyhow::Result;
 use bridge_wire::ids::SnapshotName;
 use bytesize::ByteSize;
 use clap::Subcommand;
-use host_harness::{Environment, Error, ErrorKind, Snapshot};
+use host_harness::{Environment, Error, ErrorKind, Snapshot, words};
+use host_worker::shapes::timestamp;
 use serde_json::{Value, json};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
-use super::target::{Leases, SLOW_CALL, Target};
-use super::{completions, lookup, print, progress, values};
-use crate::json::timestamp;
+use super::target::{Leases, Target};
+use super::{completions, lookup, print, progress};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -55,8 +55,7 @@ async fn create(
     as_json: bool,
 ) -> Outcome {
     let lease = &lookup::lease(environment, id).await?;
-    let patient = environment.clone().limited_to(SLOW_CALL);
-    let creating = patient.create_snapshot(lease, name.as_str());
+    let creating = environment.create_snapshot(lease, name.as_str());
     let creating = progress::during("saving the sandbox's files", creating);
     let mut interrupts = Interrupts::catch()?;
     match interrupts.unless(creating).await.transpose()? {
@@ -77,11 +76,11 @@ async fn list(environment: &Environment, as_json: bool) -> Result<()> {
     let rows = snapshots.into_iter().map(|snapshot| {
         [
             snapshot.name,
-            snapshot.state,
+            snapshot.state.as_str().into(),
             snapshot.lease,
             snapshot.bytes.map_or("-".into(), |bytes| ByteSize(bytes).to_string()),
-            print::span(values::now_ms().saturating_sub(snapshot.created_at)),
-            snapshot.expires_at.map_or("-".into(), print::until),
+            words::span(words::now_ms().saturating_sub(snapshot.created_at)),
+            snapshot.expires_at.map_or("-".into(), words::until),
         ]
     });
     print::table(["NAME", "STATE", "LEASE", "SIZE", "AGE", "EXPIRES"], rows)
@@ -106,7 +105,7 @@ async fn delete(environment: &Environment, name: &SnapshotName, as_json: bool) -
 fn json(snapshot: &Snapshot) -> Value {
     json!({
         "name": snapshot.name,
-        "state": snapshot.state,
+        "state": snapshot.state.as_str(),
         "lease": snapshot.lease,
         "image": snapshot.image,
         "bytes": snapshot.bytes,

@@ -1,25 +1,19 @@
 //! Which bridge a subcommand talks to: the config's, or one on this machine.
 
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bridge_local::StartError;
-use host_harness::{Details, Environment, Finding, Provider, Scope};
-use serde_json::{Map, Value};
-use tempfile::TempDir;
+use host_harness::{Assessment, Config, Environment, LeaseRequest, Provider, Scope, can_write_in};
+use serde_json::Value;
 
-use super::config_file::{Config, TOKEN_KEY, URL_KEY};
 use super::global::Global;
 use super::local::background::client::Client;
 use super::local::private::Private;
-use super::print;
-use super::shape::overlay::{self, Overlay, WHEN_IDLE};
+use super::{config_file, print};
 
 /// The environment id of leases that a person acquires.
 pub const ENVIRONMENT: &str = "host-harness";
-/// How long a call may take that saves, copies or restores all of a sandbox's files.
-pub const SLOW_CALL: Duration = Duration::from_secs(30 * 60);
 
 /// Whether a subcommand deals with leases that outlast it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,39 +23,15 @@ pub enum Leases {
     Lasting,
 }
 
-#[derive(Clone)]
 pub struct Target {
     pub provider: Provider,
-    /// Validated and normalised.
-    pub config: Value,
-    /// Whether a config file itself sets `timeoutMs`.
-    pub sets_timeout: bool,
+    /// With its bridge's address and token.
+    pub config: Config,
     /// Whether the bridge is one that the command line starts on this machine.
     pub is_local: bool,
+    normalized: Value,
     company: Option<String>,
-}
-
-/// Keeps a [`Target`]'s bridge there, until it is closed.
-pub struct Opened {
-    /// About the config.
-    pub warnings: Vec<Finding>,
-    local: Option<Local>,
-}
-
-enum Local {
-    Private(Private, Option<TempDir>),
-    Background(Client),
-}
-
-impl Opened {
-    /// Ends a private bridge, with its sandboxes.
-    pub async fn close(self) {
-        match self.local {
-            Some(Local::Private(bridge, _folder)) => bridge.close().await,
-            Some(Local::Background(client)) => drop(client),
-            None => {}
-        }
-    }
+    state: Option<PathBuf>,
 }
 
 impl Target {
@@ -71,7 +41,7 @@ impl Target {
         leases: Leases,
         work: impl AsyncFnOnce(Target) -> Result<T>,
     ) -> Result<T> {
-        Self::with_config(global, Config::of(global)?, leases, work).await
+        Self::with_config(global, config_file::of(global)?, leases, work).await
     }
 
     /// The same, for a config that has been read already.
@@ -81,66 +51,50 @@ impl Target {
         leases: Leases,
         work: impl AsyncFnOnce(Target) -> Result<T>,
     ) -> Result<T> {
-        let (target, opened) = Self::open(global, config, leases).await?;
-        opened.warnings.iter().for_each(|warning| print::remark("warning", &warning.message));
-        let result = work(target).await;
-        opened.close().await;
+        let state = global.state_folder().ok();
+        if leases == Leases::Lasting || state.as_deref().is_some_and(can_write_in) {
+            return Self::with_state(global, config, leases, state, work).await;
+        }
+        let spare = tempfile::Builder::new().prefix("host-harness-").tempdir();
+        let spare = spare.context("no temporary folder could be made")?;
+        let result =
+            Self::with_state(global, config, leases, Some(spare.path().into()), work).await;
+        if print::has_named_kept_work() {
+            let folder = spare.keep();
+            print::remark("  hint", format!("add `--state-dir {}` to that", folder.display()));
+        }
         result
     }
 
-    /// Starts or joins the bridge, if it is a local one, and checks the config.
-    pub async fn open(global: &Global, config: Config, leases: Leases) -> Result<(Self, Opened)> {
+    async fn with_state<T>(
+        global: &Global,
+        config: Config,
+        leases: Leases,
+        state: Option<PathBuf>,
+        work: impl AsyncFnOnce(Target) -> Result<T>,
+    ) -> Result<T> {
         let provider = global.provider()?;
-        let (text, local) = match (config, leases) {
-            (Config::Remote(text), _) => (text, None),
-            (Config::Local(keys), Leases::OneOff) => {
-                let (private, folder) = start_private(global).await?;
-                let text = local_config(keys, &private.url(), private.token());
-                (text, Some(Local::Private(private, folder)))
+        let is_local = config.is_local();
+        let run = async |config: Config| {
+            let (normalized, warnings) = provider.normalize(&config.text()).await?;
+            warnings.iter().for_each(|warning| print::remark("warning", &warning.message));
+            let company = global.company.clone();
+            work(Self { provider, config, is_local, normalized, company, state: state.clone() })
+                .await
+        };
+        match &state {
+            _ if !is_local => run(config).await,
+            Some(state) if leases == Leases::OneOff => {
+                let bridge = Private::start(global, state).await?;
+                let result = run(config.on_local_bridge(&bridge.url(), bridge.token())).await;
+                bridge.close().await;
+                result
             }
-            (Config::Local(keys), Leases::Lasting) => {
+            _ => {
                 let client = Client::join(global).await?;
-                (local_config(keys, &client.url, &client.token), Some(Local::Background(client)))
-            }
-        };
-        let (config, warnings) = match provider.normalize(&text).await {
-            Ok(normalized) => normalized,
-            Err(error) => {
-                Opened { warnings: Vec::new(), local }.close().await;
-                return Err(error.into());
-            }
-        };
-        let sets_timeout =
-            serde_json::from_str::<Value>(&text).is_ok_and(|given| !given["timeoutMs"].is_null());
-        let (is_local, company) = (local.is_some(), global.company.clone());
-        Ok((Self { provider, config, sets_timeout, is_local, company }, Opened { warnings, local }))
-    }
-
-    /// For a sandbox that is never reused. One that ends with this process must not sleep either,
-    /// or it would be kept for days if the process were killed.
-    pub fn for_command(mut self, leases: Leases) -> Self {
-        if let Some(keys) = self.config.as_object_mut() {
-            keys.remove("reuseLease");
-            if leases == Leases::OneOff {
-                keys.remove(WHEN_IDLE);
+                run(config.on_local_bridge(&client.url, &client.token)).await
             }
         }
-        self
-    }
-
-    /// For checks of a lease against the config, which must not trip on options that it was given.
-    pub fn for_existing(&self, lease: Option<&Details>) -> Result<Self> {
-        let config = lease.map(|lease| overlay::for_existing(&self.config, lease)).transpose()?;
-        Ok(Self { config: config.unwrap_or_else(|| self.config.clone()), ..self.clone() })
-    }
-
-    /// The same bridge, with options laid over its config.
-    pub async fn under(self, overlay: &Overlay) -> Result<Self> {
-        let laid = overlay.over(&self.config)?;
-        if laid == self.config {
-            return Ok(self);
-        }
-        Ok(Self { config: self.provider.normalize(&laid.to_string()).await?.0, ..self })
     }
 
     pub fn environment(&self) -> Environment {
@@ -150,29 +104,28 @@ impl Target {
     pub fn environment_named(&self, id: &str) -> Environment {
         let scope =
             Scope { company_id: self.company.clone(), environment_id: id.into(), issue_id: None };
-        Environment::new(&self.provider, &self.config, scope)
+        let environment = Environment::new(&self.provider, &self.normalized, scope)
             .observed_by(Arc::new(print::Log))
-            .with_slow_reader()
+            .for_a_person();
+        self.state.iter().fold(environment, Environment::with_state_folder)
+    }
+
+    pub fn longest_command_ms(&self) -> u64 {
+        self.config.longest_command_ms(&self.environment())
     }
 }
 
-/// It has a temporary folder only where the state folder can't be written.
-async fn start_private(global: &Global) -> Result<(Private, Option<TempDir>)> {
-    if let Ok(state) = global.state_folder() {
-        match Private::start(global, &state).await {
-            Err(error) if matches!(error.downcast_ref(), Some(StartError::Folder(..))) => {}
-            started => return Ok((started?, None)),
-        }
-    }
-    let folder =
-        TempDir::with_prefix("host-harness-").context("no temporary folder could be made")?;
-    Ok((Private::start(global, folder.path()).await?, Some(folder)))
-}
-
-fn local_config(mut keys: Map<String, Value>, url: &str, token: &str) -> String {
-    keys.insert(URL_KEY.into(), url.into());
-    keys.insert(TOKEN_KEY.into(), token.into());
-    // A local sandbox bills nothing, so it may wait a day for its owner to come back.
-    keys.entry("sleepAfter").or_insert("24h".into());
-    Value::Object(keys).to_string()
+/// What a request comes to, before any bridge is started. None if the config or the request is
+/// wrong, which is said once there is a [`Target`].
+pub async fn assess_early(
+    global: &Global,
+    config: &Config,
+    request: &LeaseRequest,
+) -> Result<Option<Assessment>> {
+    let config = match config.is_local() {
+        true => config.clone().on_local_bridge("http://127.0.0.1", "none-yet"),
+        false => config.clone(),
+    };
+    let Ok(config) = serde_json::from_str(&config.text()) else { return Ok(None) };
+    Ok(Environment::new(&global.provider()?, &config, Scope::default()).assess(request).await.ok())
 }

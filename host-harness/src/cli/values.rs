@@ -1,13 +1,8 @@
-//! Parsers for the values of options, and the time that spans count from.
+//! Parsers for the values of options.
 
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use bridge_wire::duration;
-
-pub fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
-}
 
 /// A span of time above zero, in milliseconds.
 pub fn millis(text: &str) -> Result<u64, String> {

@@ -9,7 +9,8 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::known_agents::{Agent, Package};
 use crate::platform::Severity;
-use crate::types::grant::{Grant, LeaseRequest, Purpose};
+use crate::types::grant::{Disposal, Grant};
+use crate::types::request::LeaseRequest;
 use crate::{capabilities, leases};
 
 const OTHER_WAYS: &str = "correct agentVersions if you have set it, or put the agent in the image and turn installAgents off";
@@ -17,12 +18,12 @@ const OTHER_WAYS: &str = "correct agentVersions if you have set it, or put the a
 /// A bridge that can't install gives its image as it is, unless the config names a version.
 pub async fn acquire_with(
     call: &Call<'_>,
-    request: LeaseRequest,
+    request: &LeaseRequest,
     agent: Option<&Agent>,
 ) -> Result<Grant> {
     let begin = async |preinstall| {
-        let spec = Spec { preinstall, ..Spec::default() };
-        leases::begin_with(call, request.clone(), Purpose::Adapter, spec).await
+        let spec = Spec { preinstall, ..request.spec.clone() };
+        leases::acquire(call, &LeaseRequest { spec, ..request.clone() }).await
     };
     let Some(agent) = agent.filter(|_| call.config.install_agents.0) else {
         return begin(None).await;
@@ -51,7 +52,7 @@ pub async fn acquire_with(
 
 /// Fails, and leaves no hold on a lease that nobody will get.
 pub async fn give_back(call: &Call<'_>, grant: &Grant, error: Error) -> Result<Grant> {
-    _ = leases::release(call, &grant.lease, false).await;
+    _ = leases::finish(call, &grant.lease, Disposal::Release).await;
     Err(error)
 }
 

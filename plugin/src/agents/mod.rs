@@ -1,6 +1,6 @@
-//! A coding agent's run, from getting it a sandbox to hearing that its work is safe.
+//! A coding agent's run, from its launch to hearing that its work is safe.
 
-mod install;
+pub(crate) mod install;
 pub mod inventory;
 
 use std::time::Duration;
@@ -15,8 +15,7 @@ use crate::known_agents::Agent;
 use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
 use crate::types::command::{Command, Status};
-use crate::types::grant::{Disposal, Ending, Grant, LeaseRequest, Tenure};
-use crate::types::lease::{AgentRun, Lease};
+use crate::types::lease::Lease;
 use crate::{commands, leases, secrets, unfetched};
 
 /// A run that has been stopped is waiting to hear why.
@@ -29,43 +28,6 @@ pub struct RunTerms {
     pub protected: Vec<String>,
     pub carries_host_tools: bool,
     pub is_kept: bool,
-}
-
-/// See WIT's `agents.acquire`.
-pub async fn acquire(call: &Call<'_>, request: LeaseRequest, adapter: &str) -> Result<Grant> {
-    let run = AgentRun { adapter: adapter.into(), agent_id: request.agent_id.clone() };
-    let grant = install::acquire_with(call, request, Agent::of_adapter(adapter)).await?;
-    take_up(call, grant, Some(run)).await
-}
-
-/// As [`leases::resume`], for a lease that may be an agent's.
-pub async fn resume(call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
-    take_up(call, leases::resume(call, lease, tenure).await?, lease.agent.clone()).await
-}
-
-/// A run begins by emptying the workspace, so an earlier run's work must be out of it by then.
-async fn take_up(call: &Call<'_>, mut grant: Grant, run: Option<AgentRun>) -> Result<Grant> {
-    grant.lease.agent = run;
-    if grant.lease.resumed
-        && let Err(error) = unfetched::before_run(call, &grant.lease).await
-    {
-        return install::give_back(call, &grant, error).await;
-    }
-    Ok(grant)
-}
-
-/// As [`leases::finish`], for a lease that may be an agent's.
-pub async fn finish(
-    call: &Call<'_>,
-    lease: &Lease,
-    disposal: Disposal,
-    cancel_active_work: bool,
-) -> Result<Ending> {
-    let ending = leases::finish(call, lease, disposal, cancel_active_work).await?;
-    if ending != Ending::Destroyed {
-        unfetched::after_run(call, lease).await;
-    }
-    Ok(ending)
 }
 
 /// See WIT's `terms`.

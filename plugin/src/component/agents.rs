@@ -2,21 +2,12 @@
 
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider as wit;
-use super::calls::{Reply, run, run_on};
+use super::calls::{Reply, run_on};
 use super::console::HostConsole;
 use super::exports::Provider;
 use crate::agents::{self, RunTerms};
 
 impl wit::agents::Guest for Provider {
-    fn acquire(
-        call: types::Call,
-        request: wit::leases::LeaseRequest,
-        adapter: String,
-    ) -> Reply<wit::leases::Grant> {
-        run(call, async |call| agents::acquire(call, request.into(), &adapter).await)
-            .map(Into::into)
-    }
-
     fn terms(call: types::Call, lease: types::Lease) -> Reply<wit::agents::RunTerms> {
         let RunTerms { agent_name, agent_id, protected, carries_host_tools, is_kept } =
             run_on(call, lease, async |call, lease| Ok(agents::terms(call, lease)))?;

@@ -8,8 +8,7 @@ use super::console::HostConsole;
 use super::reactor::block_on;
 use crate::error::{Error, Kind};
 use crate::types::command::Status;
-use crate::types::lease::Lease;
-use crate::{agents, commands, config, diagnosis, files, leases, manifest, register};
+use crate::{commands, config, diagnosis, files, manifest};
 
 pub struct Provider;
 
@@ -54,99 +53,6 @@ impl wit::diagnosis::Guest for Provider {
 
     fn refuses_strangers(call: types::Call) -> Reply<bool> {
         run(call, async |call| diagnosis::refuses_strangers(call).await)
-    }
-}
-
-impl wit::leases::Guest for Provider {
-    fn acquire(call: types::Call, request: wit::leases::LeaseRequest) -> Reply<wit::leases::Grant> {
-        run(call, async |call| leases::acquire(call, request.into()).await).map(Into::into)
-    }
-
-    fn resume(
-        call: types::Call,
-        lease: types::Lease,
-        tenure: wit::leases::Tenure,
-    ) -> Reply<wit::leases::Grant> {
-        run_on(call, lease, async |call, lease| agents::resume(call, lease, tenure.into()).await)
-            .map(Into::into)
-    }
-
-    fn renew(call: types::Call, lease: types::Lease) -> Reply<Option<u64>> {
-        run_on(call, lease, async |call, lease| leases::renew(call, lease).await)
-    }
-
-    fn release(call: types::Call, lease: types::Lease, cancel: bool) -> Reply<wit::leases::Ending> {
-        run_on(call, lease, async |call, lease| leases::release(call, lease, cancel).await)
-            .map(Into::into)
-    }
-
-    fn destroy(call: types::Call, lease: types::Lease) -> Reply<wit::leases::Ending> {
-        run_on(call, lease, async |call, lease| leases::destroy(call, lease).await).map(Into::into)
-    }
-
-    fn realize_workspace(
-        call: types::Call,
-        lease: types::Lease,
-        fallback: Option<String>,
-    ) -> Reply<String> {
-        run_on(call, lease, async |call, lease| {
-            leases::realize_workspace(call, lease, fallback.as_deref()).await
-        })
-    }
-}
-
-impl wit::runs::Guest for Provider {
-    fn begin(
-        call: types::Call,
-        request: wit::leases::LeaseRequest,
-        purpose: wit::runs::Purpose,
-    ) -> Reply<wit::leases::Grant> {
-        run(call, async |call| leases::begin(call, request.into(), purpose.into()).await)
-            .map(Into::into)
-    }
-
-    fn finish(
-        call: types::Call,
-        lease: types::Lease,
-        disposal: wit::runs::Disposal,
-        cancel: bool,
-    ) -> Reply<wit::leases::Ending> {
-        run_on(call, lease, async |call, lease| {
-            agents::finish(call, lease, disposal.into(), cancel).await
-        })
-        .map(Into::into)
-    }
-
-    fn holder(lease: types::Lease) -> Option<String> {
-        leases::holder(&Lease::from_stored(&lease.id, &lease.metadata).ok()?)
-    }
-}
-
-impl wit::register::Guest for Provider {
-    fn list_leases(
-        call: types::Call,
-        after: Option<String>,
-        limit: u32,
-        ended: bool,
-    ) -> Reply<wit::register::Page> {
-        let page =
-            run(call, async |call| register::list(call, after.as_deref(), limit, ended).await)?;
-        Ok(wit::register::Page {
-            entries: all(page.leases),
-            next: page.next.map(|id| id.to_string()),
-        })
-    }
-
-    fn show(call: types::Call, id: String) -> Reply<wit::register::Entry> {
-        run(call, async |call| register::show(call, &id).await).map(Into::into)
-    }
-
-    fn find(call: types::Call, id: String) -> Reply<types::Lease> {
-        run(call, async |call| register::find(call, &id).await).map(Into::into)
-    }
-
-    fn collect(call: types::Call, idle_ms: u64, destroy: bool) -> Reply<Vec<wit::register::Entry>> {
-        run(call, async |call| register::collect(call, idle_ms, destroy).await).map(all)
     }
 }
 

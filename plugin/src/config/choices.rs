@@ -56,13 +56,15 @@ impl Default for SessionStrategy {
 }
 
 impl WhenIdle {
+    pub fn end() -> Self {
+        Self("end".into())
+    }
+
+    pub fn sleep() -> Self {
+        Self("sleep".into())
+    }
+
     pub fn sleeps(&self) -> bool {
         self.0 == "sleep"
-    }
-}
-
-impl Default for WhenIdle {
-    fn default() -> Self {
-        Self("end".into())
     }
 }

@@ -6,6 +6,7 @@ mod choices;
 mod dollars;
 mod keeping;
 mod lists;
+mod narrowing;
 mod preview_hostname;
 mod rules;
 mod schema;
@@ -15,7 +16,8 @@ mod validate;
 mod values;
 
 pub use bridge_url::BridgeUrl;
-pub use choices::{InstanceType, SessionStrategy};
+pub use choices::{InstanceType, SessionStrategy, WhenIdle};
+pub use narrowing::{Narrowing, hosts_in};
 pub use schema::{config_keys, config_schema};
 pub use settings::Config;
 pub use validate::{Finding, Validation, validate};

@@ -17,12 +17,12 @@ pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
     let blank_session =
         given.get("sessionId").and_then(Value::as_str).is_some_and(|id| trim(id).is_empty());
     let (id, secret) = (&config.access_client_id, &config.access_client_secret);
-    let (closed, sleeps) = (!config.enable_internet.0, config.when_idle.sleeps());
+    let closed = !config.enable_internet.0;
     let too_many = config.egress().and_then(|egress| egress.check().err());
     let lacks_domain = !config.bridge_base_url.is_loopback && config.preview_domain().is_none();
     that_apply(&[
         (
-            config.reuse_lease.0 && !config.keep_alive.0 && !sleeps,
+            config.reuse_lease.0 && !config.keep_alive.0 && !config.sleeps(),
             ["reuseLease", "keepAlive"],
             "requires keepAlive or whenIdle \"sleep\", or an idle sandbox would end and lose its files: set whenIdle to sleep, turn on keepAlive, or turn off reuseLease",
         ),
@@ -90,9 +90,9 @@ pub fn doubts(config: &Config) -> Vec<Remark> {
             "warm keeps no sandbox between runs without reuseLease: turn that on too",
         ),
         (
-            is_warm && reuses && !config.when_idle.sleeps(),
+            is_warm && reuses && !config.sleeps(),
             ["whenIdle", "runnerLifecycleMode"],
-            "is end, so a warm run's sandbox bills until its issue is closed: set it to sleep",
+            "is not sleep, so a warm run's sandbox bills until its issue is closed: set it to sleep",
         ),
         (
             config.preview_hostname.is_some() && config.preview_domain().is_none(),

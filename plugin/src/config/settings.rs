@@ -34,8 +34,8 @@ pub struct Config {
     // The form has `keepSandbox` in place of these six.
     #[serde(default)]
     pub reuse_lease: Flag,
-    #[serde(default)]
-    pub when_idle: WhenIdle,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when_idle: Option<WhenIdle>,
     #[serde(default)]
     pub keep_alive: Flag,
     #[serde(default)]
@@ -163,6 +163,11 @@ impl Config {
     pub fn egress(&self) -> Option<Egress> {
         let allowed = Some(self.allowed_hosts.hosts.clone()).filter(|hosts| !hosts.is_empty());
         Egress::new(allowed, self.protected_variables.0.clone())
+    }
+
+    /// Whether it asks for sleep, which a bridge must then be able to give.
+    pub fn sleeps(&self) -> bool {
+        self.when_idle.as_ref().is_some_and(WhenIdle::sleeps)
     }
 
     pub fn budget_nano_usd(&self) -> Option<u64> {

@@ -10,8 +10,9 @@ use crate::link::{Failure, RetryLimit};
 use crate::platform::Console;
 use crate::types::command::Status;
 use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::grant::{Ending, Grant, Order};
 use crate::types::lease::Lease;
+use crate::types::request::Tenure;
 
 /// How to speak to one kind of bridge. What a bridge can't do is an error, or a logged fallback.
 #[async_trait(?Send)]
@@ -28,7 +29,7 @@ pub trait Dialect {
     ) -> std::result::Result<Description, Failure>;
     async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool>;
     /// Another kind of bridge makes this fail with the code `not_a_bridge`.
-    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant>;
+    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant>;
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease>;
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant>;
     /// When to renew again, in milliseconds.

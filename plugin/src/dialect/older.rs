@@ -12,7 +12,7 @@ use crate::error::{Error, Kind, Result};
 use crate::link::{self, Failure, Foreign};
 use crate::platform::{Request, Response};
 use crate::types::description::Description;
-use crate::types::grant::{Grant, Terms};
+use crate::types::grant::{Grant, Order};
 use crate::types::lease::{DialectState, Lease};
 
 /// These bridges are silent while a container starts, which any request may have to wait for.
@@ -47,14 +47,14 @@ pub fn describe(kind: &str, version: Option<String>) -> Description {
 }
 
 /// Refuses what these bridges would silently ignore, before any sandbox starts.
-pub fn check(kind: &str, terms: &Terms) -> Result<()> {
-    if terms.expires_at.is_some() {
+pub fn check(kind: &str, order: &Order) -> Result<()> {
+    if order.keeping.expires_at.is_some() {
         return Err(Error::needs_our_bridge("a lease with an expiry"));
     }
-    if terms.order.spec.instance_type.is_some() {
+    if order.spec.instance_type.is_some() {
         return Err(Error::needs_our_bridge("choosing an instanceType"));
     }
-    describe(kind, None).require(terms.order.needs())
+    describe(kind, None).require(order.needs())
 }
 
 /// Marks a sandbox that the bridge has just given out, and makes its workspace.
@@ -62,22 +62,22 @@ pub async fn take_up(
     call: &Call<'_>,
     carrier: &dyn Carrier,
     id: LeaseId,
-    terms: &Terms,
+    order: &Order,
     bridge: impl FnOnce(String) -> DialectState,
 ) -> Result<Grant> {
-    let cwd = terms.cwd.as_str();
+    let cwd = order.cwd.as_str();
     match Sandbox::new(call, carrier, &id, cwd, Proof::Folder("/")).prepare(Some(cwd)).await {
         Ok(Identity { marker, is_old, .. }) => Ok(grant(Lease {
             id,
             remote_cwd: Some(cwd.into()),
-            reusable: terms.reusable,
+            reusable: order.keeping.reusable,
             resumed: is_old,
             agent: None,
             bridge: bridge(marker),
         })),
         Err(error) => {
             // Nobody will get this lease. A named one may hold an earlier run's files.
-            if !(terms.reusable && carrier.has_sessions()) {
+            if !(order.keeping.reusable && carrier.has_sessions()) {
                 _ = carrier.discard(&call.within(Duration::from_secs(10)), &id).await;
             }
             Err(error)

@@ -4,3 +4,4 @@ pub mod command;
 pub mod description;
 pub mod grant;
 pub mod lease;
+pub mod request;

@@ -23,13 +23,13 @@ fn an_option_that_would_widen_the_config_or_is_malformed_starts_nothing_and_a_na
     })));
     std::fs::write(cli.path("blank.sh"), "\r\n").unwrap();
     for (options, cause) in [
-        ("--allow-host example.org", "example.org, which the config's allowedHosts"),
+        ("--allow-host example.org", "allowedHosts does not allow example.org"),
         ("--allow-host *", "allowedHosts does not allow"),
         ("--allow-host=", "names no host"),
         ("--allow-host a..b", "\"a..b\""),
-        ("--secret HOME=example.org", "example.org, which the config's allowedHosts"),
+        ("--secret HOME=example.org", "allowedHosts does not allow example.org"),
         ("--secret KEY=www.example.com", "gives KEY other hosts"),
-        ("--secret HOME", "names no hosts"),
+        ("--secret HOME", "is given no hosts"),
         ("--secret UNSET=a.example.com", "empty or not set"),
         ("--secret EMPTY=a.example.com", "empty or not set"),
         (&format!("--secret KEY={KEY}"), "never the value itself"),
@@ -83,8 +83,8 @@ fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed()
         assert!(seen.code == Some(0) && !seen.stdout.contains(KEY), "{options}: {seen:?}");
     }
     let moved = with_key(cli, "run --lease net --secret KEY=example.org true");
-    assert!(moved.stderr.contains("protects KEY for api.example.com"), "{moved:?}");
-    refused(cli, "run --lease net --secret HOME=example.org true", "does not protect HOME");
+    assert!(moved.stderr.contains("not have KEY protected for those hosts"), "{moved:?}");
+    refused(cli, "run --lease net --secret HOME=example.org true", "does not have HOME protected");
 
     refused(cli, "lease network net --suggest", "would allow them all");
 
@@ -111,7 +111,7 @@ fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed()
 fn a_budget_warns_and_stops_a_run_and_usage_counts_it() {
     let cli = &Cli::default();
     cli.ok(&words("lease acquire --name paid --agent =1+1 --when-idle sleep"));
-    // One lease ends, and the other sleeps. Neither lets the command pass for a success.
+    // Both sleep, and the new one is woken to be closed. Neither lets the command pass for a success.
     let runs = ["run", "run --lease paid"].map(|run| {
         let mut command = cli.command(&words(run));
         command.args(words("--budget 0.0002 sh -c")).arg("trap 'exit 0' TERM; sleep 600 & wait");
@@ -131,7 +131,7 @@ fn a_budget_warns_and_stops_a_run_and_usage_counts_it() {
 
     let report = cli.json(&words("usage --since 7d --by agent"));
     assert!(
-        report["total"]["boots"] == 3 && report["total"]["runningMs"].as_u64() > Some(0),
+        report["total"]["boots"] == 4 && report["total"]["runningMs"].as_u64() > Some(0),
         "{report}"
     );
     let csv = cli.ok(&words("usage --by agent --csv"));

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use end_to_end::{Bridge, Cli, Kind, TOKEN, component_without, eventually, has_bubblewrap, signal};
+use end_to_end::{Bridge, Cli, Kind, TOKEN, eventually, has_bubblewrap, signal};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -59,19 +59,18 @@ fn the_start_of_an_id_serves_only_while_it_means_one_lease() {
 }
 
 #[test]
-fn a_component_from_before_specs_still_shows_leases_and_refuses_to_shape_one() {
-    let bridge = Bridge::plain();
-    let mut cli = bridge.cli();
-    cli.ok(&["lease", "acquire", "--name", "box"]);
-    std::fs::write(cli.path("older.wasm"), component_without(&["specs", "inspection"])).unwrap();
-    cli.options.extend(["--component".into(), "older.wasm".into()]);
-    assert_eq!(cli.json(&["lease", "show", "box"])["state"], "running");
-    assert_eq!(cli.ok(&["run", "--lease", "box", "--", "echo", "ran"]), "ran\n");
-    let refused = cli.run(&["run", "--network", "none", "--", "true"]);
-    assert!(refused.code == Some(125) && refused.stderr.contains("too old"), "{refused:?}");
-    let closed = bridge.config(json!({ "enableInternet": false }));
-    std::fs::write(cli.path("config.json"), closed.to_string()).unwrap();
-    assert!(cli.run(&["run", "--lease", "box", "--", "true"]).stderr.contains("too old"));
+fn a_component_of_another_version_is_refused_with_the_fix() {
+    let cli = Cli::default();
+    let mut wasm = host_harness::Provider::WASM.to_vec();
+    let name = b"sandbox-provider/configuration@0.3";
+    for at in 0..wasm.len() {
+        if wasm[at..].starts_with(name) {
+            wasm[at + name.len() - 1] = b'2';
+        }
+    }
+    std::fs::write(cli.path("older.wasm"), wasm).unwrap();
+    let refused = cli.run(&["--component", "older.wasm", "manifest"]);
+    assert!(refused.stderr.contains("of another version than this host"), "{refused:?}");
 }
 
 fn destroys_several(kind: Kind) {
@@ -152,12 +151,12 @@ fn show_gives_holders_and_events_and_why_a_lease_ended_and_the_log_has_them_too(
     assert_eq!((&live["name"], &live["holders"][0]["runId"]), (&json!("doomed"), &json!("cli")));
     // The runner is the sandbox's first process, and exits on a second TERM.
     cli.run(&["run", "--lease", "doomed", "--", "sh", "-c", "while kill 1; do sleep 0.1; done"]);
-    eventually("it has ended", || cli.json(&["lease", "show", "doomed"])["state"] == "ended");
+    eventually("it sleeps", || cli.json(&["lease", "show", "doomed"])["state"] == "asleep");
+    cli.ok(&["lease", "destroy", "--force", "doomed"]);
 
     let (ended, text) =
         (cli.json(&["lease", "show", "doomed"]), cli.ok(&["lease", "show", "doomed"]));
-    let cause = ended["endCause"].as_str().unwrap();
-    assert!(cause.contains("exited") && text.contains(&format!("ended:     {cause}\n")), "{text}");
+    assert!(text.contains("the runner exited") && text.contains("ended (destroyed)"), "{text}");
     let state = cli.path("home/.local/state/host-harness");
     let log = std::fs::read_to_string(state.join("background.log")).unwrap();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

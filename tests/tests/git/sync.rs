@@ -96,7 +96,7 @@ fn commits_made_in_a_sandbox_that_ends_with_its_command_are_saved_outside_the_re
         "hh run -n --sync . --git -- sh -c 'git commit -q --allow-empty -m saved; exit 3'",
     );
     assert_eq!((finished.code, desk.files()), (Some(3), before));
-    desk.sh(finished.stderr.split_once("hint: ").unwrap().1);
+    desk.sh(&finished.stderr.split('`').nth(1).unwrap().replace("host-harness", "hh"));
     assert_eq!(desk.sh("git log --format=%s --glob='sandbox/*/main'"), "saved\ntwo\none\n");
 }
 

@@ -1,7 +1,7 @@
 //! A lease's life on bridges that keep no record of it.
 
 use end_to_end::{Bridge, Kind, eventually};
-use host_harness::{Command, Ending, ErrorKind, LeaseRequest, Tenure, TerminalSize};
+use host_harness::{Command, Disposal, Ending, ErrorKind, LeaseRequest, TerminalSize};
 use serde_json::{Value, json};
 
 use crate::{acquire, both, request, sh};
@@ -13,7 +13,7 @@ async fn a_sandbox_that_slept_is_lost_and_is_not_left_running() {
         bridge.play("/kill");
         let ran = environment.output(lease, &Command::new(["true"]), b"input").await.map(drop);
         assert_eq!(bridge.play("/counts")["running"], 0);
-        let resumed = environment.resume(lease, Tenure::Held).await.map(drop);
+        let resumed = environment.resume(lease, &LeaseRequest::for_run("run")).await.map(drop);
         assert_eq!(bridge.play("/counts")["running"], 0);
         let realized = environment.realize_workspace(lease, None).await.map(drop);
         assert_eq!(bridge.play("/counts")["running"], 0);
@@ -28,7 +28,7 @@ async fn a_late_command_neither_runs_in_a_successor_nor_destroys_it() {
     let Some(bridge) = Bridge::start(Kind::V1, &[]) else { return };
     let reuse = json!({ "reuseLease": true, "keepAlive": true });
     let (environment, old) = &acquire(&bridge, reuse.clone()).await;
-    assert_eq!(environment.release(old, true).await.unwrap(), Ending::Unconfirmed);
+    assert_eq!(environment.finish(old, Disposal::Cancel).await.unwrap(), Ending::Unconfirmed);
     assert_eq!(bridge.play("/counts")["running"], 0);
     let new = &acquire(&bridge, reuse).await.1;
     assert_eq!((&*old.id, &*new.id), ("pc-env-test", "pc-env-test"));
@@ -69,9 +69,9 @@ async fn what_cannot_be_done_is_refused_and_renewing_costs_no_request() {
             environment.output(lease, &on_terminal, b"").await.map(drop),
             environment.start(lease, "id", &Command::new(["true"])).await,
             environment.list(None, 10, false).await.map(drop),
-            environment.retain(lease).await.map(drop),
+            environment.finish(lease, Disposal::Retain).await.map(drop),
             environment.list_snapshots().await.map(drop),
-            listed.resume(lease, Tenure::Held).await.map(drop),
+            listed.resume(lease, &LeaseRequest::for_run("run")).await.map(drop),
         ] {
             assert_eq!(result.unwrap_err().kind, ErrorKind::Unsupported);
         }
@@ -136,7 +136,7 @@ async fn keep_alive_and_sleep_after_hold_after_every_call_to_the_0_1_bridge() {
         assert!(awake_after(minutes), "a refused command");
         environment.find(&lease.id).await.unwrap();
         assert!(awake_after(minutes), "find");
-        environment.resume(lease, Tenure::Held).await.unwrap();
+        environment.resume(lease, &LeaseRequest::for_run("run")).await.unwrap();
         assert!(awake_after(minutes), "resume");
         assert_eq!(sh(environment, lease, "ls -A").await, "");
         assert_eq!(awake_after(120), minutes > 120);
@@ -149,6 +149,6 @@ async fn keeping_a_sandbox_that_is_gone_leaves_no_empty_one_awake() {
     let kept = json!({ "reuseLease": true, "keepAlive": true });
     let (environment, lease) = &acquire(&bridge, kept).await;
     bridge.play("/kill");
-    environment.release(lease, false).await.unwrap();
+    environment.finish(lease, Disposal::Release).await.unwrap();
     assert_eq!(bridge.play("/counts")["running"], 0);
 }

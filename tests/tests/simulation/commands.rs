@@ -47,7 +47,7 @@ pub async fn scenario(world: &Rc<World>) {
     world.weather.set(Weather { calm_at: 0, ..weather });
     let request = LeaseRequest { run_id: "run".into(), ..LeaseRequest::default() };
     let grant =
-        network.call(&config, 300_000, async |call| leases::acquire(call, request).await).await;
+        network.call(&config, 300_000, async |call| leases::acquire(call, &request).await).await;
     let lease = grant.unwrap().lease;
     world.weather.set(Weather { calm_at: world.now() + weather.calm_at, ..weather });
     world.spawn(crate::weather::restart_bridge_now_and_then(world.clone()));

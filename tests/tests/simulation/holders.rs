@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use plugin::commands;
 use plugin::lease::Lease;
-use plugin::leases::{self, Disposal, Ending, LeaseRequest, Tenure};
+use plugin::leases::{self, Disposal, Ending, LeaseRequest};
 use serde_json::{Value, json};
 
 use crate::bridge::SLOWEST;
@@ -125,8 +125,9 @@ impl Run<'_> {
     async fn obtain(&self) -> Option<Lease> {
         let (world, config) = (self.world, &self.config);
         if let Some(kept) = self.host.kept.take().filter(|it| it.reusable && world.one_in(2)) {
-            let resume =
-                call(world, config, async |it| leases::resume(it, &kept, Tenure::Held).await);
+            let resume = call(world, config, async |it| {
+                leases::resume(it, &kept, &LeaseRequest::default()).await
+            });
             if let Ok(grant) = resume.await {
                 if self.has_company(&grant.lease) {
                     world.reach("resumed beside another run");
@@ -136,7 +137,7 @@ impl Run<'_> {
         }
         let request = LeaseRequest { run_id: self.id.clone(), ..LeaseRequest::default() };
         let grant =
-            call(world, config, async |it| leases::acquire(it, request).await).await.ok()?;
+            call(world, config, async |it| leases::acquire(it, &request).await).await.ok()?;
         if !grant.lease.reusable {
             world.reach("a sandbox of its own");
         }
@@ -173,10 +174,10 @@ impl Run<'_> {
         disposal: Disposal,
     ) -> Option<Ending> {
         let world = self.world;
-        let cancels = world.one_in(2);
-        let finish = call(world, &self.config, async |it| {
-            leases::finish(it, lease, disposal, cancels).await
-        });
+        let cancels = world.one_in(2) && disposal == Disposal::Release;
+        let disposal = if cancels { Disposal::Cancel } else { disposal };
+        let finish =
+            call(world, &self.config, async |it| leases::finish(it, lease, disposal).await);
         let ending = finish.await.inspect_err(|_| world.reach("no receipt")).ok()?;
         match ending {
             Ending::Destroyed => {

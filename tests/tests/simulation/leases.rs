@@ -5,7 +5,7 @@ use std::rc::Rc;
 use plugin::commands;
 use plugin::error::{Error, Kind};
 use plugin::lease::Lease;
-use plugin::leases::{self, Ending, LeaseRequest, Tenure};
+use plugin::leases::{self, Disposal, Ending, LeaseRequest};
 use serde_json::{Value, json};
 
 use crate::bridge::SLOWEST;
@@ -24,7 +24,6 @@ pub const OUTCOMES: &[&str] = &[
     "acquire failed",
     "destroyed",
     "stopped",
-    "kept",
     "no receipt",
     "abandoned",
     "expired",
@@ -142,7 +141,10 @@ impl Host {
         if let Some(lease) = self.kept.take().filter(|_| expires_at.is_none() && world.one_in(2)) {
             let sandbox = world.sandboxes.borrow().get(&name(&lease)).cloned();
             let is_intact = sandbox.is_some_and(|sandbox| !sandbox.is_wiped.get());
-            match self.call(async |call| leases::resume(call, &lease, Tenure::Held).await).await {
+            match self
+                .call(async |call| leases::resume(call, &lease, &LeaseRequest::default()).await)
+                .await
+            {
                 Ok(grant) => {
                     world.reach("resumed");
                     assert!(is_intact, "another sandbox was passed off as the old one");
@@ -156,7 +158,7 @@ impl Host {
             }
         }
         let request = LeaseRequest { run_id: run.clone(), expires_at, ..LeaseRequest::default() };
-        let Ok(grant) = self.call(async |call| leases::acquire(call, request).await).await else {
+        let Ok(grant) = self.call(async |call| leases::acquire(call, &request).await).await else {
             world.reach("acquire failed");
             return None;
         };
@@ -174,9 +176,11 @@ impl Host {
             let (program, command) = Program::install(&self.world, Vec::new(), 1_000);
             let (console, which) = (Scripted::new(&self.world), self.world.pick(..4));
             let has_revived = self.call(async |call| match which {
-                0 => leases::destroy(call, lease).await.map(|_| false),
-                1 => leases::release(call, lease, true).await.map(|it| it != Ending::Destroyed),
-                2 => leases::resume(call, lease, Tenure::Held).await.map(|_| true),
+                0 => leases::finish(call, lease, Disposal::Destroy).await.map(|_| false),
+                1 => leases::finish(call, lease, Disposal::Cancel)
+                    .await
+                    .map(|it| it != Ending::Destroyed),
+                2 => leases::resume(call, lease, &LeaseRequest::default()).await.map(|_| true),
                 _ => commands::execute(call, lease, command, &console).await.map(|_| true),
             });
             assert_ne!(has_revived.await, Ok(true), "a destroyed lease answered");
@@ -187,8 +191,9 @@ impl Host {
     async fn end(&mut self, lease: Lease, job: Option<Rc<Program>>) {
         let (world, which) = (self.world.clone(), self.world.pick(..3));
         let ending = self.call(async |call| match which {
-            0 => leases::destroy(call, &lease).await,
-            _ => leases::release(call, &lease, which == 1).await,
+            0 => leases::finish(call, &lease, Disposal::Destroy).await,
+            1 => leases::finish(call, &lease, Disposal::Cancel).await,
+            _ => leases::finish(call, &lease, Disposal::Release).await,
         });
         let ending = ending.await;
         let sandbox = world.sandboxes.borrow().get(&name(&lease)).cloned();
@@ -204,11 +209,7 @@ impl Host {
                 assert!(!runs_on, "a receipt came before the stop");
                 self.kept = Some(lease);
             }
-            Ok(ending) => {
-                world.reach("kept");
-                assert!(ending == Ending::Kept && which == 2 && lease.reusable);
-                self.kept = Some(lease);
-            }
+            Ok(ending) => panic!("a run's own commands are always stopped, and not {ending:?}"),
             Err(_) => world.reach("no receipt"),
         }
     }

@@ -10,7 +10,7 @@ use plugin::call::Call;
 use plugin::commands::{self, Status};
 use plugin::error::{Error, Kind};
 use plugin::lease::Lease;
-use plugin::leases::{self, Disposal, LeaseRequest, Tenure};
+use plugin::leases::{self, Disposal, LeaseRequest};
 use plugin::{forks, sleeping, snapshots};
 use serde_json::{Value, json};
 
@@ -108,7 +108,7 @@ impl Run<'_> {
         let (world, config) = (self.world, self.config);
         self.pause().await;
         let mut lease =
-            self.attempt(async |it| leases::acquire(it, self.request()).await).await.ok()?.lease;
+            self.attempt(async |it| leases::acquire(it, &self.request()).await).await.ok()?.lease;
         for _ in 0..world.pick(2..8) {
             let result = match world.pick(..10) {
                 0 => {
@@ -118,13 +118,13 @@ impl Run<'_> {
                 }
                 1 => self.copy(&lease).await,
                 2 => {
-                    let release = async |it: &Call| {
-                        leases::finish(it, &lease, Disposal::Release, false).await
-                    };
+                    let release =
+                        async |it: &Call| leases::finish(it, &lease, Disposal::Release).await;
                     _ = call(world, config, release).await;
                     self.pause().await;
-                    let resumed =
-                        self.attempt(async |it| leases::resume(it, &lease, Tenure::Held).await);
+                    let resumed = self.attempt(async |it| {
+                        leases::resume(it, &lease, &LeaseRequest::default()).await
+                    });
                     resumed.await.map(|grant| lease = grant.lease)
                 }
                 _ => self.write(&lease).await,
@@ -162,7 +162,7 @@ impl Run<'_> {
         let (copies, outcome) = if world.one_in(2) {
             let count = world.pick(1..=2) as u32;
             (
-                self.attempt(async |it| forks::fork(it, lease, self.request(), count).await).await,
+                self.attempt(async |it| forks::fork(it, lease, &self.request(), count).await).await,
                 "forked",
             )
         } else {
@@ -171,7 +171,7 @@ impl Run<'_> {
             (config["snapshot"], config["reuseLease"], config["setupScript"]) =
                 ("kept".into(), false.into(), Value::Null);
             let run = Run { config: &config, ..*self };
-            let grant = run.attempt(async |it| leases::acquire(it, self.request()).await).await;
+            let grant = run.attempt(async |it| leases::acquire(it, &self.request()).await).await;
             (grant.map(|grant| vec![grant]), "started from a snapshot")
         };
         for grant in copies.into_iter().flatten() {
@@ -179,7 +179,9 @@ impl Run<'_> {
             if own.write(&grant.lease).await.is_ok() {
                 world.reach(outcome);
             }
-            _ = self.attempt(async |it| leases::destroy(it, &grant.lease).await).await;
+            _ = self
+                .attempt(async |it| leases::finish(it, &grant.lease, Disposal::Destroy).await)
+                .await;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use end_to_end::{Bridge, Canned, Kind, overlay};
-use host_harness::{Command, LeaseRequest, Spec, Tenure};
+use host_harness::{Command, EndReason, LeaseRequest};
 use serde_json::json;
 
 #[tokio::test]
@@ -39,7 +39,7 @@ async fn a_resume_that_is_still_waking_has_the_words_that_make_the_host_retry() 
         r#"{"error": "starting", "message": "it is waking"}"#,
     );
     let environment = bridge.environment(json!({ "bridgeBaseUrl": waking.url() }));
-    let error = environment.resume(&grant.lease, Tenure::Held).await.unwrap_err();
+    let error = environment.resume(&grant.lease, &LeaseRequest::for_run("run")).await.unwrap_err();
     assert!(error.message.contains("timed out"), "{error}");
 }
 
@@ -48,17 +48,15 @@ async fn a_lease_is_checked_against_each_setting_unless_its_list_was_changed_by_
     let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
     let plain = bridge.environment(json!({}));
     let usual = plain.acquire(&LeaseRequest::for_run("usual")).await.unwrap().lease;
-    plain.create_snapshot(&usual, "base").await.unwrap();
     let settings = json!({
-        "allowedHosts": "a.example", "protectedVariables": "KEY=a.example", "snapshot": "base",
-        "setupScript": "true", "whenIdle": "sleep", "maxCostUsd": 1,
+        "allowedHosts": "a.example", "protectedVariables": "KEY=a.example", "maxCostUsd": 1,
     });
     let ordered = bridge.environment(settings.clone());
     let lease = ordered.acquire(&LeaseRequest::for_run("ordered")).await.unwrap().lease;
     let refusal = async |changes, lease| {
         bridge
             .environment(changes)
-            .check_spec(lease, &Spec::default())
+            .check(lease, &LeaseRequest::for_run("run"))
             .await
             .err()
             .map(|it| it.code)
@@ -71,8 +69,6 @@ async fn a_lease_is_checked_against_each_setting_unless_its_list_was_changed_by_
     for other in [
         json!({ "allowedHosts": "b.example" }),
         json!({ "protectedVariables": "KEY=b.example" }),
-        json!({ "snapshot": "other" }),
-        json!({ "setupScript": ":" }),
         json!({ "maxCostUsd": 0.5 }),
     ] {
         assert_eq!(
@@ -92,4 +88,15 @@ async fn when_one_fork_fails_none_is_left() {
     let lease = environment.acquire(&request).await.unwrap().lease;
     assert_eq!(environment.fork(&lease, &request, 12).await.unwrap_err().code, "lease_limit");
     assert_eq!(bridge.leases(), [lease.id]);
+}
+
+#[tokio::test]
+async fn a_start_that_sticks_to_its_id_is_tried_under_another() {
+    let Some(bridge) = Bridge::start(Kind::Workerd, &[]) else { return };
+    bridge.play("/start-error?times=1&message=The container connection is temporarily unavailable");
+    let environment = bridge.environment(json!({}));
+    let lease = environment.acquire(&LeaseRequest::for_run("run")).await.unwrap().lease;
+    let all = environment.list(None, 10, true).await.unwrap().leases;
+    let others = all.iter().filter(|view| view.lease.id != lease.id).map(|view| view.end_reason);
+    assert_eq!(Vec::from_iter(others), [Some(EndReason::Failed)]);
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
+use super::client::Client;
 use super::contents::copy_hashed;
 use super::handle::{Workspace, create_in, link_in, survey_visible};
 use super::listing::{Listing, State, has_git, to_path};
@@ -36,55 +37,70 @@ impl Workspace<'_> {
                 .filter(|path| !has_git(path))
                 .cloned()
                 .collect();
-            found.retain(|path, _| changed.contains(path));
-            // An earlier attempt may have left files.
-            Tree::open(scratch)?.remove_all(b"new")?;
-            let mut new = Tree::create(&scratch.join("new"))?;
-            let saved = self.save_copies(client, &record, &found, &mut new)?;
-            match found.keys().find(|path| !saved.contains_key(*path)) {
-                None => Ok(changed),
-                Some(path) => Err(Error::new(
-                    format_args!("{} can't be read in the sandbox", as_path(path).display()),
-                    "check its mode there, and try again when nothing is deleting files",
-                )),
-            }
+            self.write_new(client, &record, found, &changed, scratch)?;
+            Ok(changed)
         })?;
         for path in &changed {
-            match record.sent.get(path) {
-                Some(State::Link(text)) => link_in(&mut old, path, text)?,
-                Some(&State::File { mode, size, hash }) => {
-                    self.restore(&record, &mut old, path, mode, (size, hash))?
-                }
-                _ => {}
+            if !self.write_old(&record, &mut old, path, record.sent.get(path))? {
+                return Err(Error::new(
+                    format_args!(
+                        "{} has changed on both sides, and what was sent is not kept: it is over 100 MiB, was being written, or was sent for one command alone",
+                        as_path(path).display()
+                    ),
+                    "use `--pull`, which puts the sandbox's version beside yours",
+                ));
             }
         }
         Ok(changed.iter().map(|path| to_path(path)).collect())
     }
 
-    /// Writes a file as it was sent: from the kept contents, or else from the synced folder.
-    fn restore(
+    /// Writes what the sandbox has at the `changed` paths into `scratch/new`.
+    pub(super) fn write_new(
+        &self,
+        client: &mut Client,
+        record: &Record,
+        mut found: Listing,
+        changed: &BTreeSet<Vec<u8>>,
+        scratch: &Path,
+    ) -> Result<()> {
+        found.retain(|path, _| changed.contains(path));
+        // An earlier attempt may have left files.
+        Tree::open(scratch)?.remove_all(b"new")?;
+        let mut new = Tree::create(&scratch.join("new"))?;
+        let saved = self.save_copies(client, record, &found, &mut new)?;
+        match found.keys().find(|path| !saved.contains_key(*path)) {
+            None => Ok(()),
+            Some(path) => Err(Error::new(
+                format_args!("{} can't be read in the sandbox", as_path(path).display()),
+                "check its mode there, and try again when nothing is deleting files",
+            )),
+        }
+    }
+
+    /// Writes `path` as it was in `state`, from the kept contents or else from the synced folder.
+    /// False if neither has that content.
+    pub(super) fn write_old(
         &self,
         record: &Record,
         old: &mut Tree,
         path: &[u8],
-        mode: u32,
-        content: (u64, u128),
-    ) -> Result<()> {
+        state: Option<&State>,
+    ) -> Result<bool> {
+        let (mode, content) = match state {
+            Some(&State::File { mode, size, hash }) => (mode, (size, hash)),
+            Some(State::Link(text)) => return link_in(old, path, text).map(|()| true),
+            _ => return Ok(true),
+        };
         let mut file = create_in(old, path)?;
         let original = || Tree::open(as_path(&record.folder)).ok()?.old_version(path);
         let kept = record.contents.open(self.place, content.1);
         for source in kept.into_iter().chain(std::iter::once_with(original).flatten()) {
             let copied = file.rewind().and_then(|()| copy_hashed(source.take(content.0), &file));
             if old.check("write", path, copied)? == content {
-                return old.check("write", path, rustix::fs::fchmod(file, folder::mode(mode)));
+                old.check("write", path, rustix::fs::fchmod(file, folder::mode(mode)))?;
+                return Ok(true);
             }
         }
-        Err(Error::new(
-            format_args!(
-                "{} has changed on both sides, and what was sent is not kept: it is over 100 MiB, was being written, or its sync was killed",
-                as_path(path).display()
-            ),
-            "use `--pull`, which puts the sandbox's version beside yours",
-        ))
+        old.remove_all(path).map(|_| false)
     }
 }

@@ -14,6 +14,8 @@ use crate::stream::{Input, Output};
 use crate::trail::MAX_PATH;
 
 const FILE: &str = "record";
+/// In place of a folder that was pulled into: a snapshot, or a recovery, which a sync knows nothing of.
+pub(crate) const COPIED_ELSEWHERE: &[u8] = b"";
 
 /// New states for some paths; none where a path was deleted.
 pub(crate) type Changes = BTreeMap<Vec<u8>, Option<State>>;
@@ -50,7 +52,8 @@ impl Record {
 
     /// Whether this file or link, or the lack of one, came from this machine or was brought to it.
     pub fn has_seen(&self, path: &[u8], leaf: Option<&State>) -> bool {
-        let pulled = self.pulled.values().filter_map(|changes| Some(changes.get(path)?.as_ref()));
+        let here = self.pulled.iter().filter(|(folder, _)| *folder != COPIED_ELSEWHERE);
+        let pulled = here.filter_map(|(_, changes)| Some(changes.get(path)?.as_ref()));
         pulled.chain([self.sent.get(path)]).any(|seen| seen.filter(|it| it.is_leaf()) == leaf)
     }
 

@@ -1,5 +1,6 @@
 //! Which hosts a sandbox may reach, and which secrets are put into its requests on the way.
 
+mod bounds;
 mod certificates;
 mod decision;
 mod entries;
@@ -10,6 +11,7 @@ mod pattern;
 mod policy;
 mod secrets;
 
+pub use bounds::{are_alike, first_beyond};
 pub use certificates::join_certificates;
 pub use decision::{decide, private_refusal};
 pub use entries::{parse_hosts, parse_protected, suggest};

@@ -9,12 +9,13 @@ use serde_json::json;
 
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
+use crate::cli::lookup::Work;
 use crate::cli::target::{Leases, Target};
 use crate::cli::{completions, lookup, print, sync};
 
 #[derive(Args)]
 pub struct Diff {
-    /// A lease that was given a folder with --sync
+    /// A lease that was given a folder with --sync, or work that was saved from one
     #[arg(add = completions::leases())]
     lease: String,
     /// Print how much each file changed, in place of the patch
@@ -25,14 +26,16 @@ pub struct Diff {
 impl Diff {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
-            let environment = &target.environment();
-            let lease = &lookup::lease(environment, &self.lease).await?;
-            let (workspace, interrupts) =
-                (&sync::workspace(global, environment, lease)?, &mut Interrupts::catch()?);
-            let Some(patch) = sync::finish(workspace, interrupts, Patch::of(workspace)).await?
-            else {
-                return Ok(interrupts.status().unwrap_or_default());
+            let work = lookup::work(&target.environment(), &self.lease).await?;
+            let interrupts = &mut Interrupts::catch()?;
+            let patch = match work {
+                Work::Saved(saved) => interrupts.unless(saved.diff()).await.transpose()?,
+                Work::Live(sandbox) => {
+                    let workspace = &sandbox.workspace()?;
+                    sync::finish(workspace, interrupts, Patch::of(workspace)).await?
+                }
             };
+            let Some(patch) = patch else { return Ok(interrupts.status().unwrap_or_default()) };
             match (global.json, self.stat) {
                 (true, _) => print_json(&patch).await?,
                 (false, true) => print_text(&patch.stat().await?)?,

@@ -4,13 +4,16 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use host_harness::git::{self, Channel, Fetched, FetchedBranch, Repository};
+use host_harness::SavedWork;
+use host_harness::git::{self, Fetched, FetchedBranch, Repository};
+use host_harness::words::{count, shown};
 use serde_json::{Value, json};
 
 use super::stopping::finish;
-use super::words::{count, git_in, in_submodule, is_plain};
+use super::words::{git_in, in_submodule, is_plain, quoted};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
+use crate::cli::lookup::Work;
 use crate::cli::target::{Leases, Target};
 use crate::cli::{completions, lookup, print};
 
@@ -19,21 +22,30 @@ const LISTED: usize = 10;
 
 #[derive(Args)]
 pub struct Fetch {
-    /// The lease whose workspace has the commits
+    /// The lease whose workspace has the commits, or work that was saved from one
     #[arg(add = completions::leases())]
     lease: String,
 }
 
 impl Fetch {
     pub async fn run(self, global: &Global) -> Outcome {
-        let repository = Repository::around(Path::new(".")).await;
-        let repository = repository.context("there is no repository here to fetch into")?;
-        let (top, is_dirty) = (repository.top().to_owned(), repository.is_dirty().await?);
         Target::with(global, Leases::Lasting, async |target| {
-            let environment = &target.environment();
-            let lease = &lookup::lease(environment, &self.lease).await?;
-            let (channel, interrupts) =
-                (&Channel::new(environment, lease), &mut Interrupts::catch()?);
+            let repository = Repository::around(Path::new(".")).await;
+            let repository = repository.context("there is no repository here to fetch into")?;
+            let top = repository.top().to_owned();
+            let is_dirty = repository.is_dirty().await?;
+            let sandbox = match lookup::work(&target.environment(), &self.lease).await? {
+                Work::Live(sandbox) => sandbox,
+                Work::Saved(saved) => {
+                    let name = if self.lease.contains('@') { &self.lease } else { &saved.lease };
+                    let fetched = saved.fetch(repository, name).await?;
+                    report(global, &fetched, &top, is_dirty)?;
+                    note_rest(&saved, &fetched);
+                    return Ok(0);
+                }
+            };
+            let channel = &sandbox.git();
+            let interrupts = &mut Interrupts::catch()?;
             let fetching = git::fetch(channel, repository);
             let Some(fetched) = finish("fetching commits", channel, interrupts, fetching).await?
             else {
@@ -41,7 +53,7 @@ impl Fetch {
             };
             report(global, &fetched, &top, is_dirty)?;
             if !global.json {
-                note_uncommitted(&fetched, &lease.id);
+                note_uncommitted(&fetched, sandbox.id());
             }
             Ok(0)
         })
@@ -106,5 +118,22 @@ fn note_uncommitted(fetched: &[Fetched], lease: &str) {
                 "the sandbox also has {changes}; `host-harness diff {lease}` shows what changed since the sync"
             ),
         );
+    }
+}
+
+/// What else was saved: files, and the commits of repositories that are not here.
+fn note_rest(saved: &SavedWork, fetched: &[Fetched]) {
+    for (path, bundle) in saved.bundles() {
+        if !fetched.iter().any(|it| it.repository == path) {
+            let commits = format!("the sandbox also had commits in {}", shown(path));
+            print::remark(
+                "note",
+                format!("{commits}; `git fetch {} HEAD` takes them", quoted(&bundle)),
+            );
+        }
+    }
+    if saved.files() > 0 {
+        let files = count(saved.files(), "changed file");
+        print::remark("note", format!("`host-harness diff {}` shows {files}", saved.name()));
     }
 }

@@ -4,22 +4,16 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::git::{self, Channel, Repository};
-use host_harness::{Details, Environment, Lease, Mapping, MappingKind};
+use host_harness::git::{self, Repository};
+use host_harness::{Config, LeaseState, Mapping, MappingKind, NOT_WORK, Sandbox, Workspace};
 use serde_json::json;
 
 use super::stopping::finish;
-use crate::cli::config_file::Config;
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print::{self, refusal};
-use crate::cli::target::{Leases, SLOW_CALL, Target};
-use crate::cli::{completions, leased, lookup, progress, sync};
-
-/// In place of the run's own, which may be spent. It pays for hours.
-const BUDGET_USD: u32 = 1;
-/// The host's own files, which have its keys, and what can be installed again.
-const NOT_WORK: [&str; 3] = ["./.paperclip-runtime", "./.evermore-runtime", "node_modules"];
+use crate::cli::target::{Leases, Target};
+use crate::cli::{completions, config_file, lookup, progress, sync};
 
 #[derive(Args)]
 pub struct Recover {
@@ -37,19 +31,28 @@ pub struct Recover {
 impl Recover {
     pub async fn run(self, global: &Global) -> Outcome {
         let config = match &self.bridge {
-            Some(url) => Config::of_bridge(url),
-            None => Config::of(global)?,
+            Some(url) => config_file::with_token(Config::of_bridge(url)),
+            None => config_file::of(global)?,
         };
         Target::with_config(global, config, Leases::Lasting, async |target| {
             let environment = &target.environment();
-            let details = lookup::details(environment, &self.lease).await?;
-            let (lease, interrupts) = (&details.entry.lease, &mut Interrupts::catch()?);
-            progress::during("waking the sandbox", wake(&target, &details)).await?;
-            let brought = self.bring(global, environment, lease, interrupts).await;
-            if leased::is_asleep(&details) {
-                let patient = environment.clone().limited_to(SLOW_CALL);
+            let view = lookup::view(environment, &self.lease).await?;
+            let sandbox = &Sandbox::of(environment, view.lease.clone());
+            let interrupts = &mut Interrupts::catch()?;
+            match view.held_until().is_none() || view.state == LeaseState::Asleep {
+                true => progress::during("waking the sandbox", sandbox.wake_for_fetching()).await?,
+                false => progress::during("waking the sandbox", sandbox.wake()).await?,
+            }
+            let brought = self.bring(global, sandbox, interrupts).await;
+            if view.state == LeaseState::Asleep {
+                // Nothing was running that could have changed it since. If this fails, a destroy
+                // saves the work once more.
+                if brought.is_ok() && interrupts.status().is_none() {
+                    _ = sandbox.note_copied().await;
+                }
                 // If this fails, it sleeps once it is idle.
-                _ = progress::during("putting it back to sleep", patient.sleep(lease, false)).await;
+                let sleeping = environment.sleep(sandbox.lease(), false);
+                _ = progress::during("putting it back to sleep", sleeping).await;
             }
             brought.map(|()| interrupts.status().unwrap_or_default())
         })
@@ -59,11 +62,10 @@ impl Recover {
     async fn bring(
         &self,
         global: &Global,
-        environment: &Environment,
-        lease: &Lease,
+        sandbox: &Sandbox,
         interrupts: &mut Interrupts,
     ) -> Result<()> {
-        let channel = &Channel::new(environment, lease);
+        let channel = &sandbox.git();
         let gathering = git::branch_all_work(channel);
         let Some(has_git) = finish("gathering the work", channel, interrupts, gathering).await?
         else {
@@ -82,25 +84,14 @@ impl Recover {
                 None => Ok(()),
             };
         }
-        let folder = self.into.clone().unwrap_or_else(|| lease.id.clone().into());
-        copy(global, environment, lease, &folder, interrupts).await
+        let folder = self.into.clone().unwrap_or_else(|| sandbox.id().into());
+        copy(global, sandbox, &folder, interrupts).await
     }
-}
-
-async fn wake(target: &Target, details: &Details) -> Result<()> {
-    let lease = &details.entry.lease;
-    if details.budget.is_none() || details.entry.held {
-        return leased::wake(&target.environment(), lease).await;
-    }
-    let mut funded = target.clone();
-    funded.config["maxCostUsd"] = BUDGET_USD.into();
-    leased::give_budget(&funded.environment(), lease).await
 }
 
 async fn copy(
     global: &Global,
-    environment: &Environment,
-    lease: &Lease,
+    sandbox: &Sandbox,
     folder: &Path,
     interrupts: &mut Interrupts,
 ) -> Result<()> {
@@ -115,7 +106,8 @@ async fn copy(
         exclude: NOT_WORK.map(String::from).into(),
         ..Mapping::default()
     };
-    let workspace = sync::watched(&sync::for_copies(global, environment, lease)?, "fetching files");
+    let workspace = Workspace::temporary(sandbox.environment(), sandbox.lease())?;
+    let workspace = sync::watched(&workspace, "fetching files");
     match sync::finish(&workspace, interrupts, workspace.copy_out(mapping)).await? {
         Some(_) if global.json => print::json(&json!({ "folder": folder.to_string_lossy() })),
         Some(_) => print::line(format!("the workspace's files are in {}", folder.display())),

@@ -25,7 +25,3 @@ pub fn git_in(top: &Path) -> String {
 pub fn in_submodule(path: &Path) -> String {
     if path.as_os_str().is_empty() { String::new() } else { format!(" in {}", quoted(path)) }
 }
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

@@ -2,16 +2,15 @@
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Grant, LeaseRequest, Purpose, Tenure};
+use host_harness::words::now_ms;
+use host_harness::{Environment, Grant, LeaseRequest, Purpose, Tenure};
+use host_worker::shapes;
 
 use crate::cli::global::Outcome;
 use crate::cli::interrupts::Interrupts;
-use crate::cli::local::prepare;
 use crate::cli::shape::options::Shape;
-use crate::cli::shape::overlay::{Overlay, budget_of, least_budget};
-use crate::cli::target::{self, SLOW_CALL, Target};
+use crate::cli::target::{self, Target};
 use crate::cli::{acquiring, lookup, print, progress, values};
-use crate::json;
 
 #[derive(Args)]
 pub struct Acquire {
@@ -37,53 +36,36 @@ pub struct Acquire {
 impl Acquire {
     pub async fn run(self, target: Target, as_json: bool) -> Outcome {
         let request = LeaseRequest {
+            purpose: Purpose::Run,
             agent_id: self.agent,
             workspace_id: self.workspace,
             cwd: self.cwd,
-            expires_at: self.ttl.map(|ttl| values::now_ms() + ttl),
+            expires_at: self.ttl.map(|ttl| now_ms() + ttl),
             tenure: Tenure::UntilIdle,
-            ..LeaseRequest::for_run(acquiring::RUN)
+            ..self.shape.for_new_lease()?
         };
-        let wanted = self.shape.for_new_lease()?;
-        let target = &target.under(&wanted.overlay).await?;
-        if target.is_local
-            && let Some(status) = prepare::new_sandbox(&target.config, &wanted.spec, &[]).await?
+        let environment = &target.environment_named(&self.environment);
+        let interrupts = &mut Interrupts::catch()?;
+        if let Some(sandbox) =
+            acquiring::open(&target, environment, request, &[], interrupts).await?
         {
-            return Ok(status);
-        }
-        let mut interrupts = Interrupts::catch()?;
-        if let Some(grant) = acquiring::acquire(
-            target,
-            &target.environment_named(&self.environment),
-            request,
-            Purpose::Run,
-            &wanted,
-            &mut interrupts,
-        )
-        .await?
-        {
-            print_grant(&grant, as_json)?;
+            print_grant(sandbox.grant(), as_json)?;
         }
         Ok(interrupts.status().unwrap_or(0))
     }
 }
 
 pub async fn resume(
-    target: Target,
+    environment: &Environment,
     id: &str,
     budget_nano_usd: Option<u64>,
     as_json: bool,
 ) -> Result<()> {
-    let (lease, details) = lookup::lease_with_details(&target.environment(), id).await?;
-    let usual =
-        budget_of(&target.config).and_then(|_| least_budget(&target.config, details.as_ref()?));
-    let overlay = Overlay { budget_nano_usd: budget_nano_usd.or(usual), ..Overlay::default() };
-    let target = target.for_existing(details.as_ref())?.under(&overlay).await?;
-    let patient = target.environment().limited_to(SLOW_CALL);
-    let resuming = patient.resume(&lease, Tenure::UntilIdle);
-    print_grant(&progress::during("resuming", resuming).await?, as_json)
+    let lease = lookup::lease(environment, id).await?;
+    let request = LeaseRequest { budget_nano_usd, ..LeaseRequest::by_hand(acquiring::RUN) };
+    print_grant(&progress::during("resuming", environment.resume(&lease, &request)).await?, as_json)
 }
 
 fn print_grant(grant: &Grant, as_json: bool) -> Result<()> {
-    if as_json { print::json(&json::grant(grant)) } else { print::line(&grant.lease.id) }
+    if as_json { print::json(&shapes::grant(grant)) } else { print::line(&grant.lease.id) }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use futures_util::StreamExt;
-use host_harness::{Details, DetailsPage, Environment};
+use host_harness::words::span;
+use host_harness::{Closed, Ending, Environment, LeaseState, LeaseView, Page, Sandbox, SavedWork};
 use serde_json::{Value, json};
 
 use super::table;
-use crate::cli::print::{self, span};
-use crate::cli::{progress, values};
+use crate::cli::{print, progress, values};
 
 /// How many sandboxes are asked for their commands at once, and how long each may take.
 const AT_ONCE: usize = 64;
@@ -34,7 +34,7 @@ pub struct Gc {
     /// How long a lease must have been idle
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = values::millis_or_zero)]
     idle: u64,
-    /// Destroy them, and don't only list them
+    /// Destroy them as `lease destroy` does, and don't only list them
     #[arg(short, long)]
     yes: bool,
 }
@@ -42,30 +42,40 @@ pub struct Gc {
 impl List {
     pub async fn run(self, environment: &Environment, as_json: bool) -> Result<()> {
         let page = progress::during("listing leases", self.page(environment)).await?;
+        let mut saved = match environment.state_folder().filter(|_| self.after.is_none()) {
+            Some(state) => SavedWork::all(state)?,
+            None => Vec::new(),
+        };
+        let older = saved.drain(..saved.len().saturating_sub(self.limit as usize)).count();
         if as_json {
             let leases: Value = page.leases.iter().map(table::json).collect();
-            return print::json(&json!({ "leases": leases, "next": page.next }));
+            let saved: Value = saved.iter().map(table::saved_json).collect();
+            return print::json(&json!({ "leases": leases, "saved": saved, "next": page.next }));
         }
-        table::print(&page.leases)?;
+        table::print(&page.leases, &saved)?;
+        if older > 0 {
+            print::remark(
+                "note",
+                format!("older work is saved too, from {older} leases: raise --limit"),
+            );
+        }
         page.next
             .inspect(|next| print::remark("note", format!("there are more: add --after {next}")));
         Ok(())
     }
 
     /// No command touches the register, so only a running lease can say whether it is busy.
-    async fn page(&self, environment: &Environment) -> Result<DetailsPage> {
-        let mut page =
-            environment.list_details(self.after.as_deref(), self.limit, self.all).await?;
+    async fn page(&self, environment: &Environment) -> Result<Page> {
+        let mut page = environment.list(self.after.as_deref(), self.limit, self.all).await?;
         let brief = &environment.clone().limited_to(TIME_LIMIT);
-        let running = page.leases.iter_mut().filter(|lease| lease.entry.state == "running");
-        let fill_in =
-            async |Details { entry, .. }: &mut Details| match brief.show(&entry.lease.id).await {
-                Ok(shown) => entry.commands = shown.commands,
-                Err(error) => print::remark(
-                    "warning",
-                    format!("whether {} is busy is not known: {}", entry.lease.id, error.message),
-                ),
-            };
+        let running = page.leases.iter_mut().filter(|view| view.state == LeaseState::Running);
+        let fill_in = async |view: &mut LeaseView| match brief.show(&view.lease.id).await {
+            Ok(shown) => view.commands = shown.commands,
+            Err(error) => print::remark(
+                "warning",
+                format!("whether {} is busy is not known: {}", view.lease.id, error.message),
+            ),
+        };
         futures_util::stream::iter(running).map(&fill_in).buffer_unordered(AT_ONCE).count().await;
         Ok(page)
     }
@@ -73,10 +83,11 @@ impl List {
 
 impl Gc {
     pub async fn run(self, environment: &Environment, as_json: bool) -> Result<()> {
-        let entries =
-            progress::during("looking for idle leases", environment.collect(self.idle, self.yes))
-                .await?;
-        let entries: Vec<Details> = entries.into_iter().map(Into::into).collect();
+        let finding = environment.forgotten(self.idle);
+        let mut entries = progress::during("looking for idle leases", finding).await?;
+        if self.yes {
+            entries = progress::during("destroying them", close(environment, entries)).await?;
+        }
         if as_json {
             let leases: Value = entries.iter().map(table::json).collect();
             return print::json(&json!({ "destroyed": self.yes, "leases": leases }));
@@ -87,10 +98,22 @@ impl Gc {
                 span(self.idle)
             ));
         }
-        table::print(&entries)?;
+        table::print(&entries, &[])?;
         match self.yes {
             true => print::line(format!("destroyed {}", entries.len())),
             false => print::line(format!("would destroy {}; add --yes to do it", entries.len())),
         }
     }
+}
+
+/// Gives those that were still unused, and so have ended.
+async fn close(environment: &Environment, leases: Vec<LeaseView>) -> Result<Vec<LeaseView>> {
+    let close = async |view: LeaseView| {
+        let closed = Sandbox::of(environment, view.lease.clone()).close_if_unused().await?;
+        print::kept_work(closed.note(&view.lease.id));
+        Ok(matches!(closed, Closed::Ended(Ending::Destroyed, _)).then_some(view))
+    };
+    let closed: Vec<_> =
+        futures_util::stream::iter(leases).map(close).buffered(AT_ONCE).collect().await;
+    closed.into_iter().filter_map(Result::transpose).collect()
 }

@@ -10,16 +10,16 @@ mod table;
 
 use anyhow::Result;
 use clap::Subcommand;
-use host_harness::Environment;
+use host_harness::{Disposal, Environment};
 use serde_json::json;
 
 use super::global::{Global, Outcome};
-use super::target::{Leases, SLOW_CALL, Target};
+use super::target::{Leases, Target};
 use super::{completions, lookup, print, progress, values};
 
 #[derive(Subcommand)]
 pub enum Action {
-    /// Start a sandbox and print its lease's id. It lasts until it has been idle for sleepAfter
+    /// Start a sandbox and print its lease's id. It sleeps once it has been idle for sleepAfter
     Acquire(Box<acquire::Acquire>),
     /// Check that a lease still has its sandbox, wake it if it sleeps, and count that as use
     Resume {
@@ -49,12 +49,15 @@ pub enum Action {
         #[arg(long)]
         cancel_active_work: bool,
     },
-    /// End leases and their sandboxes for good
+    /// End leases and their sandboxes, after saving any files and commits that were never pulled
     Destroy {
         #[arg(required = true, value_name = "ID", add = completions::leases())]
         ids: Vec<String>,
+        /// Save nothing. With LEASE@N, delete work that was saved
+        #[arg(short, long)]
+        force: bool,
     },
-    /// List the bridge's leases, without waking any
+    /// List the bridge's leases without waking any, and the work that was saved from ended ones
     #[command(alias = "ls")]
     List(listing::List),
     /// Show one lease: its spec, holders, commands and latest events, and why it ended
@@ -74,17 +77,20 @@ impl Action {
             match self {
                 Self::Acquire(acquire) => return acquire.run(target, as_json).await,
                 Self::Resume { id, budget } => {
-                    acquire::resume(target, &id, budget, as_json).await?
+                    acquire::resume(environment, &id, budget, as_json).await?
                 }
                 Self::Sleep { id, force } => sleep(environment, &id, force, as_json).await?,
-                Self::Fork(fork) => return fork.run(global, target).await,
+                Self::Fork(fork) => return fork.run(environment, as_json).await,
                 Self::Network(network) => network.run(environment, as_json).await?,
                 Self::Release { id, cancel_active_work } => {
-                    let how = end::How::Release { cancel_active_work };
-                    return end::run(global, environment, &[id], how).await;
+                    let disposal =
+                        if cancel_active_work { Disposal::Cancel } else { Disposal::Release };
+                    return end::run(environment, &[id], end::How::Release(disposal), as_json)
+                        .await;
                 }
-                Self::Destroy { ids } => {
-                    return end::run(global, environment, &ids, end::How::Destroy).await;
+                Self::Destroy { ids, force } => {
+                    let how = if force { end::How::Discard } else { end::How::Close };
+                    return end::run(environment, &ids, how, as_json).await;
                 }
                 Self::List(list) => list.run(environment, as_json).await?,
                 Self::Show { id } => show::run(environment, &id, as_json).await?,
@@ -98,8 +104,7 @@ impl Action {
 
 async fn sleep(environment: &Environment, id: &str, force: bool, as_json: bool) -> Result<()> {
     let lease = lookup::lease(environment, id).await?;
-    let patient = environment.clone().limited_to(SLOW_CALL);
-    progress::during("saving the sandbox's files", patient.sleep(&lease, force)).await?;
+    progress::during("saving the sandbox's files", environment.sleep(&lease, force)).await?;
     match as_json {
         true => print::json(&json!({ "providerLeaseId": lease.id, "state": "asleep" })),
         false => print::line(format!("{} asleep", lease.id)),

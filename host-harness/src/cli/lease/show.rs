@@ -3,45 +3,59 @@
 use anyhow::Result;
 use bridge_wire::usage::{dollars, to_usd};
 use bytesize::ByteSize;
-use host_harness::{CommandSummary, Details, Environment, Spec, Status};
+use host_harness::words::{shown, span, until};
+use host_harness::{Environment, Isolation, LeaseView, SavedWork, SnapshotChain, Spec, Status};
+use host_worker::shapes::timestamp;
 use serde_json::{Value, json};
 
 use super::{network, table};
-use crate::cli::lookup;
-use crate::cli::print::{self, span};
-use crate::json::timestamp;
+use crate::cli::{lookup, print};
 
 pub async fn run(environment: &Environment, id: &str, as_json: bool) -> Result<()> {
-    let details = &lookup::details(environment, id).await?;
+    let found = lookup::view(environment, id).await;
+    let saved = &lookup::saved(environment, found.as_ref().map_or(id, |view| &view.lease.id))?;
+    // Saved work outlasts the bridge's memory of its lease.
+    let view = &if saved.is_empty() { Some(found?) } else { found.ok() };
     if as_json {
-        return print::json(&json(details));
+        let mut shown = view.as_ref().map_or(json!({}), json);
+        shown["saved"] = saved.iter().map(table::saved_json).collect();
+        return print::json(&shown);
     }
-    table::print(std::slice::from_ref(details))?;
+    table::print(view.as_slice(), saved)?;
     print::line("")?;
-    for (label, value) in facts(details) {
+    saved.iter().try_for_each(describe_saved)?;
+    view.iter().try_for_each(describe)
+}
+
+fn describe_saved(saved: &SavedWork) -> Result<()> {
+    print::line(format!("saved:     in {}; {}", shown(&saved.path), saved.how_to_get()))
+}
+
+fn describe(view: &LeaseView) -> Result<()> {
+    for (label, value) in facts(view) {
         print::line(format!("{:11}{}", format!("{label}:"), print::harmless(&value)))?;
     }
-    let holders = details.holders.iter().map(|holder| {
-        let hold = holder.held_until.map_or("-".into(), print::until);
+    let holders = view.holders.iter().map(|holder| {
+        let hold = holder.held_until.map_or("-".into(), until);
         [holder.id.to_string(), holder.run_id.clone().unwrap_or("-".into()), hold]
     });
     section(["HOLDER", "RUN", "HOLD LAPSES"], holders)?;
-    let commands = details.entry.commands.iter().map(|command| {
-        let state = match status(details, command) {
-            _ if command.running => "running".into(),
+    let commands = view.commands.iter().map(|command| {
+        let state = match &command.status {
+            None => "running".into(),
             Some(Status::Exited(code)) => format!("exited {code}"),
             Some(Status::Signalled(signal)) => format!("ended by {signal}"),
             Some(Status::TimedOut) => "timed out".into(),
-            Some(Status::Detached) | None => "finished".into(),
+            Some(Status::Detached) => "finished".into(),
         };
         let state = if command.detached { format!("{state}, detached") } else { state };
         [command.id.clone(), command.program.clone(), state, span(command.age_ms)]
     });
     section(["COMMAND", "PROGRAM", "STATE", "AGE"], commands)?;
-    if details.entry.commands.is_empty() {
+    if view.commands.is_empty() {
         print::line("\nno command is running")?;
     }
-    let events = details.events.iter().map(|event| [timestamp(event.at), event.message.clone()]);
+    let events = view.events.iter().map(|event| [timestamp(event.at), event.message.clone()]);
     section(["TIME", "EVENT"], events)
 }
 
@@ -56,27 +70,28 @@ fn section<const N: usize>(
     print::table(heading, rows)
 }
 
-fn facts(details: &Details) -> Vec<(&'static str, String)> {
-    let spec = details.spec.clone().unwrap_or_default();
+fn facts(view: &LeaseView) -> Vec<(&'static str, String)> {
+    let spec = view.spec.clone();
     let variables = Some(variables(&spec).join(", ")).filter(|names| !names.is_empty());
-    let ports = Some(details.ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", "));
-    let budget = details.budget.map(|(budget, charged)| {
-        format!("{}, of which {} is charged", dollars(budget), dollars(charged))
+    let ports = Some(view.ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", "));
+    let budget = view.budget.map(|it| {
+        format!("{}, of which {} is charged", dollars(it.nano_usd), dollars(it.charged_nano_usd))
     });
     let single = [
-        ("ended", details.end_cause.clone()),
-        ("workspace", details.entry.lease.remote_cwd()),
+        ("ended", view.end_cause.clone()),
+        ("workspace", view.lease.remote_cwd()),
         // The local bridge only records a size.
-        ("size", details.instance_type.clone().filter(|_| details.isolation == "container")),
+        ("size", view.instance_type.clone().filter(|_| view.isolation == Isolation::Container)),
         ("image", spec.image),
-        ("snapshot", details.snapshot.clone()),
+        ("snapshot", spec.snapshot),
         ("network", spec.network.map(|network| network.as_str().into())),
-        ("allowed", details.allowed_hosts.as_deref().map(network::in_words)),
+        ("allowed", spec.allowed_hosts.as_deref().map(network::in_words)),
         ("memory", spec.memory_bytes.map(|bytes| ByteSize(bytes).to_string())),
         ("cpus", spec.milli_cpus.map(|milli| cpus(milli).to_string())),
         ("variables", variables),
-        ("when idle", details.sleeps.then(|| "sleep".into())),
+        ("when idle", Some(view.when_idle.as_str().into())),
         ("budget", budget),
+        ("saved in", view.chain.map(chain_in_words)),
         ("ports", ports.filter(|ports| !ports.is_empty())),
     ];
     let mounts = spec.mounts.iter().map(|mount| {
@@ -84,11 +99,23 @@ fn facts(details: &Details) -> Vec<(&'static str, String)> {
         let mode = if mount.writable { "writable" } else { "read-only" };
         ("mount", format!("{}{inside}, {mode}", mount.host))
     });
-    let previews = details.previews.iter().map(|(port, expires_at)| {
-        ("preview", format!("port {port}, expires {}", print::until(*expires_at)))
+    let previews = view.previews.iter().map(|(port, expires_at)| {
+        ("preview", format!("port {port}, expires {}", until(*expires_at)))
     });
     let single = single.into_iter().filter_map(|(label, value)| Some((label, value?)));
     single.chain(previews).chain(mounts).collect()
+}
+
+fn chain_in_words(chain: SnapshotChain) -> String {
+    let size = chain.bytes.map(|bytes| format!(" of {}", ByteSize(bytes))).unwrap_or_default();
+    let image = if chain.has_older_image { ", on an older image than the bridge's" } else { "" };
+    let lost =
+        chain.rolled_back_to.map(|at| format!("; what changed after {} is lost", timestamp(at)));
+    format!(
+        "snapshots{size}{image}, which expire {}{}",
+        until(chain.kept_until),
+        lost.unwrap_or_default()
+    )
 }
 
 fn variables(spec: &Spec) -> Vec<&str> {
@@ -99,43 +126,45 @@ fn cpus(milli: u32) -> f64 {
     f64::from(milli) / 1000.0
 }
 
-fn status<'a>(details: &'a Details, command: &CommandSummary) -> Option<&'a Status> {
-    details.commands.iter().find(|progress| progress.id == command.id)?.status.as_ref()
-}
-
-fn json(details: &Details) -> Value {
-    let commands = details.entry.commands.iter().map(|command| {
-        let (code, signal, timed_out) = match status(details, command) {
+fn json(view: &LeaseView) -> Value {
+    let commands = view.commands.iter().map(|command| {
+        let (code, signal, timed_out) = match command.status.as_ref() {
             Some(Status::Exited(code)) => (Some(code), None, false),
             Some(Status::Signalled(signal)) => (None, Some(signal), false),
             other => (None, None, other == Some(&Status::TimedOut)),
         };
         json!({
             "id": command.id, "program": command.program, "label": command.label,
-            "detached": command.detached, "running": command.running, "ageMs": command.age_ms,
+            "detached": command.detached, "running": command.status.is_none(), "ageMs": command.age_ms,
             "exitCode": code, "signal": signal, "timedOut": timed_out,
         })
     });
-    let holders = details.holders.iter().map(|holder| {
+    let holders = view.holders.iter().map(|holder| {
         json!({ "id": holder.id, "runId": holder.run_id, "heldUntil": holder.held_until.map(timestamp) })
     });
-    let events = details.events.iter().map(
+    let events = view.events.iter().map(
         |event| json!({ "at": timestamp(event.at), "kind": event.kind, "message": event.message }),
     );
-    let budget = details
+    let budget = view
         .budget
-        .map(|(budget, charged)| json!({ "usd": to_usd(budget), "chargedUsd": to_usd(charged) }));
-    let previews = details
+        .map(|it| json!({ "usd": to_usd(it.nano_usd), "chargedUsd": to_usd(it.charged_nano_usd) }));
+    let previews = view
         .previews
         .iter()
         .map(|(port, expires_at)| json!({ "port": port, "expiresAt": timestamp(*expires_at) }));
-    let mut shown = table::json(details);
-    shown["instanceType"] = json!(details.instance_type);
-    shown["spec"] = details.spec.as_ref().map_or(Value::Null, spec_json);
-    shown["snapshot"] = json!(details.snapshot);
-    shown["allowedHosts"] = json!(details.allowed_hosts);
+    let mut shown = table::json(view);
+    shown["instanceType"] = json!(view.instance_type);
+    shown["spec"] = spec_json(&view.spec);
+    shown["snapshot"] = json!(view.spec.snapshot);
+    shown["allowedHosts"] = json!(view.spec.allowed_hosts);
     shown["budget"] = json!(budget);
-    shown["ports"] = json!(details.ports);
+    shown["snapshotChain"] = json!(view.chain.map(|chain| json!({
+        "bytes": chain.bytes,
+        "keptUntil": timestamp(chain.kept_until),
+        "hasOlderImage": chain.has_older_image,
+        "rolledBackTo": chain.rolled_back_to.map(timestamp),
+    })));
+    shown["ports"] = json!(view.ports);
     shown["previews"] = previews.collect();
     shown["holders"] = holders.collect();
     shown["commands"] = commands.collect();

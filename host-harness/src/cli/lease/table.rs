@@ -1,61 +1,87 @@
-//! One line, or one JSON object, for each lease.
+//! One line, or one JSON object, for each lease and for the work that was saved from one.
 
 use anyhow::Result;
 use bridge_wire::usage::dollars;
-use host_harness::{Details, Entry};
+use host_harness::words::{count, now_ms, span, until};
+use host_harness::{EndReason, LeaseView, SavedWork};
+use host_worker::shapes::{timestamp, totals};
 use serde_json::{Value, json};
 
-use crate::cli::print::{self, span};
-use crate::json::{timestamp, totals};
+use crate::cli::print;
 
-fn is_busy(entry: &Entry) -> bool {
-    entry.commands.iter().any(|command| command.running)
+fn is_busy(view: &LeaseView) -> bool {
+    view.running_commands().next().is_some()
 }
 
-/// A named lease's id is its name, unless another client named it.
-pub fn print(leases: &[Details]) -> Result<()> {
-    let rows = leases.iter().map(|Details { entry, name, cost, .. }| {
-        let id = match name.as_ref().filter(|name| **name != entry.lease.id) {
-            Some(name) => format!("{} ({name})", entry.lease.id),
-            None => entry.lease.id.clone(),
-        };
-        let owner = [entry.owner.environment_id.as_deref(), entry.owner.run_id.as_deref()];
-        let owner = owner.into_iter().flatten().collect::<Vec<_>>().join("/");
-        let deadline = entry.deadline.map_or("-".into(), print::until);
-        let cost = cost.map_or("-".into(), |cost| dollars(cost.nano_usd));
-        [id, owner, state(entry), span(entry.age_ms), span(entry.idle_ms), deadline, cost]
-    });
+pub fn print(leases: &[LeaseView], saved: &[SavedWork]) -> Result<()> {
+    let rows = leases.iter().map(row).chain(saved.iter().map(saved_row));
     print::table(["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE", "COST"], rows)
 }
 
-fn state(entry: &Entry) -> String {
-    let uses =
-        [(is_busy(entry), "busy"), (entry.held, "held"), (entry.reusable && !entry.held, "kept")];
+/// A named lease's id is its name, unless another client named it.
+fn row(view: &LeaseView) -> [String; 7] {
+    let id = match view.name.as_ref().filter(|name| **name != view.lease.id) {
+        Some(name) => format!("{} ({name})", view.lease.id),
+        None => view.lease.id.clone(),
+    };
+    let owner = [view.owner.environment_id.as_deref(), view.owner.run_id.as_deref()];
+    let owner = owner.into_iter().flatten().collect::<Vec<_>>().join("/");
+    let deadline = view.deadline.map_or("-".into(), until);
+    let cost = dollars(view.cost.nano_usd);
+    [id, owner, state(view), span(view.age_ms), span(view.idle_ms), deadline, cost]
+}
+
+fn saved_row(saved: &SavedWork) -> [String; 7] {
+    let files = (saved.files() > 0).then(|| count(saved.files(), "file"));
+    let commits = saved.bundles().next().map(|_| "commits".to_owned());
+    let state = format!("saved ({})", Vec::from_iter(files.into_iter().chain(commits)).join(", "));
+    let age = span(now_ms().saturating_sub(saved.saved_at()));
+    [saved.name(), "-".into(), state, age, "-".into(), "-".into(), "-".into()]
+}
+
+fn state(view: &LeaseView) -> String {
+    let is_held = view.held_until().is_some();
+    let uses = [(is_busy(view), "busy"), (is_held, "held"), (view.reusable && !is_held, "kept")];
     let uses: Vec<_> = uses.into_iter().filter_map(|(is, word)| is.then_some(word)).collect();
-    match &entry.end_reason {
-        Some(reason) => format!("{} ({reason})", entry.state),
-        None if uses.is_empty() => entry.state.clone(),
-        None => format!("{} ({})", entry.state, uses.join(", ")),
+    let state = view.state.as_str();
+    match view.end_reason {
+        Some(reason) => format!("{state} ({})", reason.as_str()),
+        None if uses.is_empty() => state.into(),
+        None => format!("{state} ({})", uses.join(", ")),
     }
 }
 
-pub fn json(Details { entry, name, end_cause, sleeps, cost, .. }: &Details) -> Value {
-    let owner = &entry.owner;
+pub fn json(view: &LeaseView) -> Value {
+    let owner = &view.owner;
     json!({
-        "id": entry.lease.id,
-        "name": name,
+        "id": view.lease.id,
+        "name": view.name,
         "owner": { "client": owner.client, "companyId": owner.company_id, "environmentId": owner.environment_id, "runId": owner.run_id, "agentId": owner.agent_id },
-        "state": entry.state,
-        "endReason": entry.end_reason,
-        "endCause": end_cause,
-        "reusable": entry.reusable,
-        "held": entry.held,
-        "busy": is_busy(entry),
-        "remoteCwd": entry.lease.remote_cwd(),
-        "ageMs": entry.age_ms,
-        "idleMs": entry.idle_ms,
-        "deadline": entry.deadline.map(timestamp),
-        "whenIdle": if *sleeps { "sleep" } else { "end" },
-        "usage": cost.as_ref().map(totals),
+        "state": view.state.as_str(),
+        "endReason": view.end_reason.map(EndReason::as_str),
+        "endCause": view.end_cause,
+        "reusable": view.reusable,
+        "held": view.held_until().is_some(),
+        "busy": is_busy(view),
+        "remoteCwd": view.lease.remote_cwd(),
+        "ageMs": view.age_ms,
+        "idleMs": view.idle_ms,
+        "deadline": view.deadline.map(timestamp),
+        "whenIdle": view.when_idle.as_str(),
+        "usage": totals(&view.cost),
+    })
+}
+
+pub fn saved_json(saved: &SavedWork) -> Value {
+    let repositories = saved.bundles().map(|(path, bundle)| {
+        json!({ "path": path.to_string_lossy(), "bundle": bundle.to_string_lossy() })
+    });
+    json!({
+        "name": saved.name(),
+        "lease": saved.lease,
+        "savedAt": timestamp(saved.saved_at()),
+        "path": saved.path.to_string_lossy(),
+        "files": saved.files(),
+        "repositories": repositories.collect::<Value>(),
     })
 }

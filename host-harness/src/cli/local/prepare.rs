@@ -5,22 +5,19 @@ use anyhow::Result;
 use bridge_wire::spec::Network as WireNetwork;
 use bytesize::ByteSize;
 use host_harness::{Network, Spec};
-use serde_json::Value;
 
-use crate::cli::interrupts::Interrupts;
 use crate::cli::print;
 use crate::cli::progress::Spinner;
-use crate::cli::shape::overlay::has_allow_list;
 
-/// `env` has the variables of the command itself. Returns the exit status if it was interrupted.
+/// `env` has the variables of the command itself.
 pub async fn new_sandbox(
-    config: &Value,
+    has_allow_list: bool,
     spec: &Spec,
     env: &[(String, String)],
-) -> Result<Option<u8>> {
+) -> Result<()> {
     let network = match spec.network {
         // The bridge itself uses the proxy for such a sandbox.
-        _ if has_allow_list(config) => WireNetwork::None,
+        _ if has_allow_list => WireNetwork::None,
         Some(Network::None) => WireNetwork::None,
         Some(Network::Private) => WireNetwork::Private,
         None if spec.image.is_some() => WireNetwork::Private,
@@ -28,10 +25,8 @@ pub async fn new_sandbox(
     };
     let is_given = |name: &str| spec.env.iter().chain(env).any(|(given, _)| given == name);
     bridge_local::proxy::notice(network, is_given).inspect(|it| print::remark("note", it));
-    let Some(image) = &spec.image else { return Ok(None) };
-    let mut interrupts = Interrupts::catch()?;
-    interrupts.unless(pull(image)).await.transpose()?;
-    Ok(interrupts.status())
+    let Some(image) = &spec.image else { return Ok(()) };
+    pull(image).await
 }
 
 /// Does nothing if the engine has the image.

@@ -2,6 +2,7 @@
 
 use bridge_wire::preview::check_port;
 use clap::Args;
+use host_harness::words;
 use serde_json::json;
 
 use crate::cli::global::{Global, Outcome};
@@ -40,14 +41,15 @@ impl Options {
             }
             let preview = environment.expose(&lease, port, ttl).await?;
             if global.json {
-                let (url, expires_at) = (preview.url, crate::json::timestamp(preview.expires_at));
+                let (url, expires_at) =
+                    (preview.url, host_worker::shapes::timestamp(preview.expires_at));
                 let (lease, port) = (lease.id, preview.port);
                 print::json(
                     &json!({ "lease": lease, "port": port, "url": url, "expiresAt": expires_at }),
                 )?;
             } else {
                 print::line(preview.url)?;
-                let until = print::until(preview.expires_at);
+                let until = words::until(preview.expires_at);
                 print::remark(
                     "note",
                     format!("whoever has this URL may visit; it expires {until}"),

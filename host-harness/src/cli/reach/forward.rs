@@ -137,9 +137,9 @@ async fn direct_ports(
             .with_hint("deploy the current bridge, which `host-harness init` writes")
             .into());
     }
-    let details = environment.details(&lease.id).await?;
-    refuse_ended(&details.entry)?;
-    if !shares_this_network(environment, &details) {
+    let view = environment.show(&lease.id).await?;
+    refuse_ended(&view)?;
+    if !shares_this_network(environment, &view) {
         return Ok(Vec::new());
     }
     let (direct, others): (Vec<Ports>, Vec<Ports>) =

@@ -4,17 +4,18 @@ use std::path::{Path, absolute};
 
 use anyhow::Result;
 use clap::ValueEnum;
+use host_harness::Config;
 use host_harness::ssh::Server;
-use serde_json::{Value, json};
+use host_worker::stdio;
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::config_file::{Config, TOKEN_KEY, TOKEN_VARIABLE};
+use crate::cli::config_file::{self, TOKEN_VARIABLE};
 use crate::cli::git::quoted;
 use crate::cli::global::{Global, Isolation, Outcome};
 use crate::cli::print::{self, refusal};
 use crate::cli::target::{Leases, Target};
 use crate::cli::{lookup, process};
-use crate::worker::stdio;
 
 /// There is no host key to check: ssh talks only to a process of its own, over a pipe.
 const SETTINGS: &str = "    StrictHostKeyChecking no
@@ -37,10 +38,12 @@ pub fn print_config(global: &Global) -> Outcome {
         }
         words.extend(["--config".into(), word(path)?]);
     }
-    match Config::of(global)? {
-        Config::Remote(text) => remark_on_token(&text),
+    match config_file::of(global)? {
         // An editor may start ssh with other variables than this shell has.
-        Config::Local(_) => words.extend(["--state-dir".into(), word(&global.state_folder()?)?]),
+        config if config.is_local() => {
+            words.extend(["--state-dir".into(), word(&global.state_folder()?)?])
+        }
+        config => remark_on_token(&config),
     }
     if !matches!(global.isolation, Isolation::Auto) {
         let isolation = global.isolation.to_possible_value();
@@ -59,9 +62,8 @@ pub fn print_config(global: &Global) -> Outcome {
     .map(|()| 0)
 }
 
-fn remark_on_token(config: &str) {
-    let config: Value = serde_json::from_str(config).unwrap_or_default();
-    if config[TOKEN_KEY].as_str() == std::env::var(TOKEN_VARIABLE).ok().as_deref() {
+fn remark_on_token(config: &Config) {
+    if config.token() == std::env::var(TOKEN_VARIABLE).ok().as_deref() {
         let advice = format!("unless the config has it, ssh needs {TOKEN_VARIABLE} to be set");
         print::remark("note", format!("the block holds no token: {advice}"));
     }

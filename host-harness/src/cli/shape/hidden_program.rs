@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use host_harness::{Environment, Lease, Spec};
+use host_harness::{Isolation, LeaseView, Sandbox, Spec};
 
 use super::search_path::{self, is_system};
 use super::tools;
@@ -14,11 +14,13 @@ pub const NOT_FOUND: u8 = 127;
 const WORDS: usize = 200;
 
 /// Says how to show the first such program that `argv` names, if it names one.
-pub async fn explain(environment: &Environment, lease: &Lease, argv: &[String]) {
-    let Ok(details) = environment.details(&lease.id).await else { return };
+pub async fn explain(sandbox: &Sandbox, argv: &[String]) {
+    let Ok(LeaseView { spec, isolation, .. }) = sandbox.environment().show(sandbox.id()).await
+    else {
+        return;
+    };
     // Only under bubblewrap does a sandbox have this machine's system and no more.
-    let Some(spec) = details.spec.filter(|_| details.isolation == "bubblewrap") else { return };
-    if spec.image.is_some() {
+    if isolation != Isolation::Bubblewrap || spec.image.is_some() {
         return;
     }
     let words =

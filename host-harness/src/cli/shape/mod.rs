@@ -2,10 +2,7 @@
 
 pub mod bounds;
 pub mod hidden_program;
-pub mod mounts;
+mod mounts;
 pub mod options;
-pub mod overlay;
 mod search_path;
-pub mod terms;
 mod tools;
-pub mod wanted;

@@ -1,11 +1,9 @@
-//! `--mount`: its grammar, and keeping a sync away from what it shows.
+//! `--mount`: its grammar.
 
 use std::path::{Component, Path};
 
-use anyhow::Result;
-use host_harness::{Environment, ErrorKind, Lease, Mount};
+use host_harness::Mount;
 
-use crate::cli::print::refusal;
 use crate::cli::values;
 
 /// `HOST[:INSIDE][:rw]`. Without `INSIDE`, the folder has the same path in the sandbox.
@@ -37,25 +35,4 @@ pub fn mount(host: &Path, inside: &Path, writable: bool) -> Result<Mount, String
         tidy.to_str().map(Into::into).ok_or(format!("the name of {} is not UTF-8", path.display()))
     };
     Ok(Mount { host: text(host)?, inside: text(inside)?, writable })
-}
-
-/// A sync deletes from the workspace what its source lacks. Through a writable mount, those would
-/// be this machine's own files.
-pub async fn refuse_sync_through(environment: &Environment, lease: &Lease) -> Result<()> {
-    let spec = match environment.details(&lease.id).await {
-        Err(error) if error.kind == ErrorKind::Unsupported => None,
-        details => details?.spec,
-    };
-    let workspace = lease.remote_cwd().unwrap_or_default();
-    let overlaps = |inside: &str| {
-        Path::new(inside).starts_with(&workspace) || Path::new(&workspace).starts_with(inside)
-    };
-    let mut mounts = spec.iter().flat_map(|spec| &spec.mounts);
-    match mounts.find(|mount| mount.writable && overlaps(&mount.inside)) {
-        None => Ok(()),
-        Some(Mount { host, inside, .. }) => Err(refusal(
-            format!("a sync could delete files in {host}, which is mounted writable at {inside}"),
-            format!("mount it outside the workspace, {workspace}, or leave out --sync"),
-        )),
-    }
 }

@@ -1,4 +1,4 @@
-//! The options that `run`, `shell` and `lease acquire` share, and the spec that they make.
+//! The options that `run`, `shell` and `lease acquire` share, and the request that they make.
 
 use std::path::PathBuf;
 
@@ -9,14 +9,12 @@ use clap::Args;
 use clap::builder::{
     NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser,
 };
-use host_harness::{Command, Mount, Network, Spec};
+use host_harness::{Command, LeaseRequest, Mount, Network, Purpose, Spec, dotenv};
 
-use super::terms::Terms;
-use super::wanted::Wanted;
+use super::bounds::Bounds;
 use super::{mounts, tools};
 use crate::cli::print::refusal;
-use crate::cli::text_file;
-use crate::dotenv;
+use crate::cli::{acquiring, text_file};
 
 #[derive(Args)]
 #[command(next_help_heading = "What the sandbox is made from")]
@@ -47,20 +45,20 @@ pub struct Shape {
     #[arg(long)]
     name: Option<LeaseId>,
     #[command(flatten)]
-    terms: Terms,
+    bounds: Bounds,
 }
 
 impl Shape {
-    /// What a new sandbox is to be made from.
-    pub fn for_new_lease(self) -> Result<Wanted> {
-        let (mut wanted, variables) = self.read()?;
-        wanted.spec.env.extend(variables);
-        Ok(wanted)
+    /// The request for a new sandbox, which this process will hold.
+    pub fn for_new_lease(self) -> Result<LeaseRequest> {
+        let (mut request, variables) = self.read()?;
+        request.spec.env.extend(variables);
+        Ok(request)
     }
 
     /// What a lease must have already. `command` gets the variables of a file, and the secrets.
-    pub fn for_lease(self, command: &mut Command) -> Result<Wanted> {
-        if let Some(option) = self.terms.only_for_new_lease() {
+    pub fn for_lease(self, command: &mut Command) -> Result<LeaseRequest> {
+        if let Some(option) = self.bounds.only_for_new_lease() {
             let hint = match option {
                 "--allow-host" => {
                     "`host-harness lease network ID --allow HOST` changes a lease's list"
@@ -69,12 +67,12 @@ impl Shape {
             };
             return Err(refusal(format!("{option} is for a new lease, and not for --lease"), hint));
         }
-        let (wanted, variables) = self.read()?;
+        let (request, variables) = self.read()?;
         command.env.extend(variables);
-        Ok(wanted)
+        Ok(request)
     }
 
-    fn read(self) -> Result<(Wanted, dotenv::Variables)> {
+    fn read(self) -> Result<(LeaseRequest, dotenv::Variables)> {
         let mut variables = dotenv::Variables::new();
         for path in &self.env_file {
             let is_set_here = |name: &str| std::env::var_os(name).is_some();
@@ -84,20 +82,24 @@ impl Shape {
                     refusal(format!("line {line} of {} {cause}", path.display()), fix)
                 })?;
         }
-        let (overlay, secrets) = self.terms.read()?;
-        variables.extend(secrets);
-        let mut spec = Spec {
-            image: self.image,
-            mounts: self.mount,
-            network: self.network,
-            memory_bytes: self.memory,
-            milli_cpus: self.cpus,
-            env: Vec::new(),
+        let mut request = LeaseRequest {
+            purpose: Purpose::Person,
+            name: self.name.map(|name| name.to_string()),
+            spec: Spec {
+                image: self.image,
+                mounts: self.mount,
+                network: self.network,
+                memory_bytes: self.memory,
+                milli_cpus: self.cpus,
+                ..Spec::default()
+            },
+            ..LeaseRequest::for_run(acquiring::RUN)
         };
+        variables.extend(self.bounds.add_to(&mut request)?);
         if self.tools {
-            tools::add_to(&mut spec)?;
+            tools::add_to(&mut request.spec)?;
         }
-        Ok((Wanted { spec, name: self.name.map(|name| name.to_string()), overlay }, variables))
+        Ok((request, variables))
     }
 }
 

@@ -5,4 +5,4 @@ pub mod report;
 mod transfers;
 
 pub use options::Options;
-pub use transfers::{finish, for_copies, records_in, watched, workspace};
+pub use transfers::{finish, watched};

@@ -4,17 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Environment, Lease, Selection, Workspace};
+use host_harness::{Config, Sandbox, Selection, Workspace};
 
 use super::report;
-use super::transfers::{finish, for_copies, watched, workspace};
-use crate::cli::config_file::Config;
+use super::transfers::{finish, watched};
 use crate::cli::global::{Global, Outcome};
+use crate::cli::help::OWN_FAILURE;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup;
 use crate::cli::print::{self, refusal};
 use crate::cli::target::{Leases, Target};
-use crate::cli::usage::OWN_FAILURE;
 
 #[derive(Args)]
 #[group(skip)]
@@ -32,8 +31,7 @@ pub struct Options {
 }
 
 /// What moves before and after one command.
-pub struct Files<'a> {
-    global: &'a Global,
+pub struct Files {
     folder: PathBuf,
     sends: bool,
     selection: Option<Selection>,
@@ -41,7 +39,7 @@ pub struct Files<'a> {
 
 impl Options {
     /// Refuses what can't work, before any sandbox is started.
-    pub fn check<'a>(&self, global: &'a Global) -> Result<Files<'a>> {
+    pub fn check(&self) -> Result<Files> {
         let folder = self.sync.as_deref().unwrap_or(Path::new("."));
         if !folder.is_dir() {
             return Err(refusal(
@@ -51,69 +49,66 @@ impl Options {
         }
         let selection =
             (!self.pull.is_empty()).then(|| Workspace::select(&self.pull)).transpose()?;
-        Ok(Files { global, folder: folder.into(), sends: self.sync.is_some(), selection })
+        Ok(Files { folder: folder.into(), sends: self.sync.is_some(), selection })
     }
 }
 
-impl Files<'_> {
+impl Files {
     /// Does what `--dry-run` asks. Without a lease, that needs no sandbox.
-    pub async fn preview(&self, config: Config, lease: Option<&str>) -> Outcome {
+    pub async fn preview(&self, global: &Global, config: Config, lease: Option<&str>) -> Outcome {
         let plan = match lease {
             None => Workspace::plan_for_empty(&self.folder)?,
             Some(id) => {
-                Target::with_config(self.global, config, Leases::Lasting, async |target| {
-                    let environment = &target.environment();
-                    let lease = &lookup::lease(environment, id).await?;
-                    let workspace = &workspace(self.global, environment, lease)?;
+                Target::with_config(global, config, Leases::Lasting, async |target| {
+                    let workspace =
+                        &lookup::sandbox(&target.environment(), id).await?.workspace()?;
                     Ok(watched(workspace, "comparing files").plan(&self.folder).await?)
                 })
                 .await?
             }
         };
-        report::plan(&plan, self.global.json).map(|()| 0)
+        report::plan(&plan, global.json).map(|()| 0)
     }
 
-    /// The workspace, if any files are to move. Only a lease that lasts needs a lasting record.
-    pub fn open(
-        &self,
-        environment: &Environment,
-        lease: &Lease,
-        leases: Leases,
-    ) -> Result<Option<Workspace>> {
-        let open = if leases == Leases::Lasting { workspace } else { for_copies };
-        (self.sends || self.selection.is_some())
-            .then(|| open(self.global, environment, lease))
-            .transpose()
+    pub fn pulls(&self) -> bool {
+        self.selection.is_some()
     }
 
-    /// Does what `--sync` asks, unless a signal comes first.
+    /// Does what `--sync` asks, unless a signal comes first. A brief sandbox is sent its files once.
     pub async fn send(
         &self,
-        workspace: Option<&Workspace>,
+        sandbox: &Sandbox,
+        is_brief: bool,
         interrupts: &mut Interrupts,
     ) -> Result<()> {
-        if let Some(workspace) = workspace.filter(|_| self.sends) {
-            let workspace = &watched(workspace, "sending files");
+        if self.sends && interrupts.status().is_none() {
+            let workspace = watched(&sandbox.workspace()?, "sending files");
+            let workspace = &if is_brief { workspace.without_contents() } else { workspace };
             finish(workspace, interrupts, workspace.sync(&self.folder, report::unpulled)).await?;
         }
         Ok(())
     }
 
     /// Does what `--pull` asks after a command that ended with `status`, and gives ours.
+    /// `fell_short` is called if the pull began, and left behind some of what was asked for.
     pub async fn bring_back(
         &self,
-        workspace: Option<&Workspace>,
+        sandbox: &Sandbox,
         interrupts: &mut Interrupts,
         status: u8,
+        fell_short: impl FnOnce(),
     ) -> Outcome {
-        let wanted = workspace.zip(self.selection.as_ref());
-        let Some((workspace, selection)) = wanted.filter(|_| interrupts.status().is_none()) else {
+        let Some(selection) = self.selection.as_ref().filter(|_| interrupts.status().is_none())
+        else {
             return Ok(status);
         };
         let pulled = {
-            let workspace = &watched(workspace, "fetching files");
+            let workspace = &watched(&sandbox.workspace()?, "fetching files");
             finish(workspace, interrupts, workspace.pull(&self.folder, selection)).await
         };
+        if !matches!(&pulled, Ok(Some(pulled)) if pulled.unreadable.is_empty()) {
+            fell_short();
+        }
         match pulled.and_then(|pulled| pulled.map_or(Ok(true), |pulled| report::pulled(&pulled))) {
             Ok(false) if status == 0 => Ok(OWN_FAILURE),
             Err(error) if status == 0 => Err(error),

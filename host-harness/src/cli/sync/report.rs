@@ -1,33 +1,14 @@
 //! Tells a person what a sync or a pull did, and what it left alone.
 
 use std::io::{self, IsTerminal};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
+use host_harness::words::{overwriting, shown, some_of};
 use host_harness::{Plan, Pulled, Unpulled};
 use serde_json::json;
 
 use crate::cli::print::{self, refusal};
-
-/// How many paths a remark names.
-const NAMED: usize = 10;
-
-/// A path on one line. A sandbox may have chosen its bytes, which a terminal must not obey.
-pub fn shown(path: &Path) -> String {
-    match path.to_str().filter(|text| !text.contains(char::is_control)) {
-        Some(text) => text.into(),
-        None => format!("\"{}\"", path.as_os_str().as_bytes().escape_ascii()),
-    }
-}
-
-pub fn some_of(paths: &[PathBuf]) -> String {
-    let named = paths.iter().take(NAMED).map(|path| shown(path)).collect::<Vec<_>>().join(", ");
-    match paths.len().saturating_sub(NAMED) {
-        0 => named,
-        more => format!("{named} and {more} more"),
-    }
-}
 
 fn warn(text: String, hint: impl std::fmt::Display) {
     print::remark("warning", text);
@@ -60,19 +41,9 @@ pub fn plan(plan: &Plan, as_json: bool) -> Result<()> {
     print::bytes(lines.collect::<String>().as_bytes())
 }
 
-pub fn unpulled(Unpulled { paths, saved_in, unsaved, .. }: Unpulled) {
-    let saved =
-        saved_in.map(|folder| format!("the sandbox's versions are saved in {}", shown(&folder)));
-    let lost =
-        (!unsaved.is_empty()).then(|| format!("no copy could be kept of {}", some_of(&unsaved)));
-    let hint = match (saved, lost) {
-        (Some(saved), Some(lost)) => format!("{saved}, but {lost}"),
-        (saved, lost) => saved.or(lost).unwrap_or("the sandbox had deleted them".into()),
-    };
-    warn(
-        format!("overwriting work in the sandbox that was never pulled: {}", some_of(&paths)),
-        hint,
-    );
+pub fn unpulled(unpulled: Unpulled) {
+    let (warning, saved) = overwriting(unpulled);
+    warn(warning, saved);
 }
 
 pub fn git_left_out(paths: &[PathBuf]) {

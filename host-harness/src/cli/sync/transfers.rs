@@ -1,34 +1,13 @@
-//! What every subcommand that moves files needs: a workspace, a spinner, and a clean stop.
+//! What every subcommand that moves files needs: a spinner, and a clean stop.
 
-use std::path::{Path, PathBuf};
 use std::pin::pin;
 
 use anyhow::Result;
-use host_harness::{Environment, Lease, Progress, Workspace};
+use host_harness::{Progress, Workspace};
 use indicatif::HumanBytes;
 
-use crate::cli::global::Global;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::progress::{self, Spinner};
-
-fn state(global: &Global) -> Result<PathBuf> {
-    Ok(records_in(&global.state_folder()?))
-}
-
-/// Where the records of syncs are kept.
-pub fn records_in(state_folder: &Path) -> PathBuf {
-    state_folder.join("sync")
-}
-
-/// The lease's workspace, with its record in the state folder.
-pub fn workspace(global: &Global, environment: &Environment, lease: &Lease) -> Result<Workspace> {
-    Ok(Workspace::new(environment, lease, &state(global)?))
-}
-
-/// The same for work that leaves no record, and so needs no state folder.
-pub fn for_copies(global: &Global, environment: &Environment, lease: &Lease) -> Result<Workspace> {
-    Ok(Workspace::temporary(environment, lease, state(global).ok().as_deref())?)
-}
 
 /// A clone that shows a spinner for as long as it exists.
 pub fn watched(workspace: &Workspace, what: &str) -> Workspace {

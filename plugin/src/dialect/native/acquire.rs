@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bridge_wire::error::ErrorCode;
-use bridge_wire::ids::Generation;
-use bridge_wire::lease::{self as wire, Acquire, Keeping, Owner};
+use bridge_wire::ids::{Generation, LeaseId};
+use bridge_wire::lease::{self as wire, Acquire, Owner};
 use serde::de::IgnoredAny;
 
 use super::api::{self, ask, encode};
@@ -14,13 +14,13 @@ use super::route::{LeaseAction, Route};
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::link::{self, Failure, RetryLimit};
-use crate::types::grant::{Grant, Tenure, Terms};
+use crate::types::grant::{Grant, Order};
 
 /// How this plugin signs its leases, so that clean-up can tell them from others'.
 pub const CLIENT: &str = "evermore-cloudflare-sandbox";
 
-pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-    let (config, scope) = (&call.config, &call.scope);
+pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
+    let scope = &call.scope;
     let generation = Generation::from_random(call.random());
     let body = encode(&Acquire {
         generation: generation.clone(),
@@ -28,38 +28,36 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
             client: Some(CLIENT.into()),
             company_id: scope.company_id.clone(),
             environment_id: Some(scope.environment_id.clone()),
-            run_id: Some(terms.run_id.clone()),
+            run_id: Some(order.run_id.clone()),
             issue_id: scope.issue_id.clone(),
-            agent_id: terms.agent_id.clone(),
+            agent_id: order.agent_id.clone(),
         },
-        name: terms.name.clone(),
-        cwd: terms.cwd.as_str().into(),
-        previews: terms.order.previews.clone(),
-        keeping: Keeping {
-            reusable: terms.reusable,
-            held: terms.tenure == Tenure::Held,
-            keep_alive: config.keep_alive.0,
-            sleep_after_ms: config.sleep_after.millis(),
-            sleeps: terms.order.sleeps,
-            saving: wire::Saving::Always,
-            expires_at: terms.expires_at,
-            budget_nano_usd: terms.order.budget_nano_usd,
-        },
-        spec: terms.order.spec.clone(),
+        name: order.name.clone(),
+        cwd: order.cwd.as_str().into(),
+        previews: order.previews.clone(),
+        keeping: order.keeping,
+        spec: order.spec.clone(),
     });
-    let route = Route::acquire(&terms.id);
+    let mut id = order.id.clone();
+    let may_change_id = order.name.is_none() && !order.keeping.reusable;
     let mut recorded = false;
-    let preinstall = terms.order.spec.preinstall.as_ref();
+    let preinstall = order.spec.preinstall.as_ref();
     let mut notes = InstallNotes::new(call, preinstall.map_or("", |it| &it.name));
     let attempt = async || {
         let before = std::mem::replace(&mut recorded, true);
-        let result = api::ask_once::<wire::Lease>(call, &route, &body).await;
+        let result = api::ask_once::<wire::Lease>(call, &Route::acquire(&id), &body).await;
         recorded = before
             || result.as_ref().is_err_and(|f| {
                 f.leaves_doubt() || f.is_under_way() || f.is(ErrorCode::NoCapacity)
             });
         if result.as_ref().is_err_and(|failure| failure.is(ErrorCode::Installing)) {
             notes.still_waiting();
+        }
+        // Cloudflare may fail every start under one id for minutes, while others start at once.
+        if may_change_id
+            && matches!(&result, Err(Failure::Bridge { body, .. }) if body.try_another_id)
+        {
+            id = LeaseId::for_run(&order.run_id, call.random(), call.config.normalize_id.0);
         }
         result
     };
@@ -70,7 +68,7 @@ pub async fn acquire(call: &Call<'_>, terms: &Terms) -> Result<Grant> {
             if recorded {
                 // Nobody will get this lease. If the bridge doesn't hear that, it ends it later.
                 let brief = call.within(Duration::from_secs(3));
-                let route = Route::lease(&terms.id, &generation, LeaseAction::Withdraw);
+                let route = Route::lease(&id, &generation, LeaseAction::Withdraw);
                 _ = ask::<IgnoredAny>(&brief, RetryLimit::DIAGNOSIS, &route, &[]).await;
             }
             Err(explain(call, failure))

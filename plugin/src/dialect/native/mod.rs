@@ -37,8 +37,9 @@ use crate::link::{self, Failure, RetryLimit};
 use crate::platform::{Console, Method};
 use crate::types::command::Status;
 use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::grant::{Ending, Grant, Order};
 use crate::types::lease::Lease;
+use crate::types::request::Tenure;
 
 /// What the protocol itself gives, as the host names it.
 const CAPABILITIES: [&str; 6] =
@@ -83,8 +84,8 @@ impl Dialect for Native {
         }
     }
 
-    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-        acquire::acquire(call, terms).await
+    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
+        acquire::acquire(call, order).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
@@ -118,7 +119,7 @@ impl Dialect for Native {
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
         // The lease may be from before the config asked for sleep.
-        let sleep = call.config.when_idle.sleeps();
+        let sleep = call.config.sleeps();
         keep(call, lease, Keep { stop_commands, sleep, ..Keep::default() }).await
     }
 

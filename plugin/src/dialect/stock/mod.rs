@@ -16,8 +16,9 @@ use crate::link::{self, Failure, RetryLimit};
 use crate::platform::{Console, Severity};
 use crate::types::command::Status;
 use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::grant::{Ending, Grant, Order};
 use crate::types::lease::{DialectState, Lease};
+use crate::types::request::Tenure;
 
 const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put SANDBOX_API_KEY`";
 const SLEEPS: &str = "the stock bridge ignores keepAlive and sleepAfter: a sandbox sleeps and loses its files when the Worker's own idle limit is reached";
@@ -64,14 +65,14 @@ impl Dialect for Stock {
         refuses_strangers(call, RetryLimit::DIAGNOSIS).await.map_err(|f| self.explain(call, f))
     }
 
-    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-        older::check("stock", terms)?;
+    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
+        older::check("stock", order)?;
         if call.config.keep_alive.0 {
             call.log(Severity::Warning, SLEEPS);
         }
         let attempt = async || api::new_id(call, true).await;
         let id = link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await;
-        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, terms, bridge).await
+        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, order, bridge).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {

@@ -14,8 +14,9 @@ use crate::link::{Failure, RetryLimit};
 use crate::platform::Console;
 use crate::types::command::Status;
 use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::grant::{Ending, Grant, Order};
 use crate::types::lease::Lease;
+use crate::types::request::Tenure;
 
 pub struct Inherited;
 
@@ -73,8 +74,8 @@ impl Dialect for Inherited {
         V1::EVERMORE.refuses_strangers(call).await
     }
 
-    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-        V1::EVERMORE.acquire(call, terms).await
+    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
+        V1::EVERMORE.acquire(call, order).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {

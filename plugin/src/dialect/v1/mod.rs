@@ -21,8 +21,9 @@ use crate::link::{self, Failure, Retry, RetryLimit};
 use crate::platform::{Console, Severity};
 use crate::types::command::Status;
 use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Tenure, Terms};
+use crate::types::grant::{Ending, Grant, Order};
 use crate::types::lease::{DialectState, Lease};
+use crate::types::request::Tenure;
 
 /// What Cloudflare's 63 characters leave of `pc-RUN-12345678`.
 const RUN_ID_CHARS: usize = 51;
@@ -33,7 +34,7 @@ impl V1 {
     }
 
     /// Has the bridge start a sandbox, and gives the id that it chose.
-    async fn start_sandbox(self, call: &Call<'_>, terms: &Terms) -> Result<LeaseId> {
+    async fn start_sandbox(self, call: &Call<'_>, order: &Order) -> Result<LeaseId> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Acquired {
@@ -41,19 +42,19 @@ impl V1 {
         }
         // The bridge names a reusable sandbox after the environment alone, so that all of its
         // agents would share one. It is given the name that tells them apart.
-        let environment = match terms.id.as_str().strip_prefix("pc-env-") {
-            Some(name) if terms.reusable => name,
+        let environment = match order.id.as_str().strip_prefix("pc-env-") {
+            Some(name) if order.keeping.reusable => name,
             _ => &call.scope.environment_id,
         };
         let plain = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
-        let run: String = terms.run_id.chars().take(RUN_ID_CHARS).map(plain).collect();
+        let run: String = order.run_id.chars().take(RUN_ID_CHARS).map(plain).collect();
         let names = json!({
             "environmentId": if environment.is_empty() { "none" } else { environment },
             "runId": if run.is_empty() { "none" } else { &run },
             "issueId": call.scope.issue_id,
-            "reuseLease": terms.reusable,
+            "reuseLease": order.keeping.reusable,
         });
-        let body = api::settings(call, terms.cwd.as_str(), names);
+        let body = api::settings(call, order.cwd.as_str(), names);
         let mut retry = Retry::new(RetryLimit::FIRST_CONTACT);
         loop {
             let attempt =
@@ -61,7 +62,7 @@ impl V1 {
             match attempt.await {
                 Ok(Acquired { provider_lease_id }) => return Ok(provider_lease_id),
                 // Each repeat could start one more sandbox, whose name nobody would learn.
-                Err(failure) if failure.leaves_doubt() && !terms.reusable => {
+                Err(failure) if failure.leaves_doubt() && !order.keeping.reusable => {
                     let message = format!("a sandbox named pc-{run}-… may have been left running");
                     call.log(Severity::Warning, &message);
                     return Err(failure.into_error(call));
@@ -90,10 +91,10 @@ impl Dialect for V1 {
             .map_err(|failure| failure.into_error(call))
     }
 
-    async fn acquire(&self, call: &Call<'_>, terms: &Terms) -> Result<Grant> {
-        older::check("0.1", terms)?;
-        let id = self.start_sandbox(call, terms).await?;
-        let grant = older::take_up(call, self, id, terms, |marker| self.bridge(marker)).await?;
+    async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
+        older::check("0.1", order)?;
+        let id = self.start_sandbox(call, order).await?;
+        let grant = older::take_up(call, self, id, order, |marker| self.bridge(marker)).await?;
         self.restore_sleep(call, &grant.lease).await;
         Ok(grant)
     }

@@ -12,7 +12,7 @@ use wasi::http::types::{Fields, OutgoingRequest, Scheme};
 
 wit_bindgen::generate!({
     path: "../../../wit",
-    inline: "package test:trespasser; world trespasser { export evermore:sandbox-provider/diagnosis@0.2.0; }",
+    inline: "package test:trespasser; world trespasser { export evermore:sandbox-provider/diagnosis@0.3.0; }",
     generate_all,
 });
 

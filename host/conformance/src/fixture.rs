@@ -1,0 +1,240 @@
+//! What the checks share: the fake host, the saved config, and one sandbox.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::fmt::Debug;
+
+use anyhow::{Context, Result, bail, ensure};
+use bridge_wire::frame::Stream;
+use host_sandbox::{
+    Bridge, Command, Environment, Error, ErrorKind, Event, FakeHost, Grant, Lease, LeaseRequest,
+    Output, Peer, Provider, Renewal, Status,
+};
+use serde_json::Value;
+
+/// Far more than any check's command needs, whatever the config says.
+const TIMEOUT_MS: u64 = 120_000;
+/// Keys that would change what a check finds. Each check that is about one sets it itself.
+const LEFT_OUT: [&str; 8] = [
+    "reuseLease",
+    "whenIdle",
+    "snapshot",
+    "setupScript",
+    "maxCostUsd",
+    "allowedHosts",
+    "protectedVariables",
+    "previewPorts",
+];
+
+pub struct Fixture {
+    pub host: FakeHost,
+    /// As it was typed.
+    pub typed: String,
+    pub saved: OnceCell<Value>,
+    pub bridge: OnceCell<Bridge>,
+    /// The sandbox that commands run in.
+    pub shared: OnceCell<(Environment, Lease)>,
+    /// Random, so that nobody else's reusable lease or snapshot can be touched. It is the company too.
+    environment_id: String,
+    acquired: RefCell<Vec<(Environment, Lease, Option<Renewal>)>>,
+    has_snapshots: Cell<bool>,
+}
+
+impl Fixture {
+    pub fn new(provider: Provider, typed: &str) -> Self {
+        Self {
+            host: FakeHost::new(provider),
+            typed: typed.into(),
+            saved: OnceCell::new(),
+            bridge: OnceCell::new(),
+            shared: OnceCell::new(),
+            environment_id: format!(
+                "conformance-{:016x}",
+                getrandom::u64().unwrap_or(std::process::id().into())
+            ),
+            acquired: RefCell::default(),
+            has_snapshots: Cell::new(false),
+        }
+    }
+
+    /// The config's environment, with plain leases unless `changes` says so.
+    pub fn environment(&self, changes: Value) -> Result<Environment> {
+        let mut config = self.saved.get().context("the config has not been saved")?.clone();
+        LEFT_OUT.into_iter().for_each(|key| config[key] = Value::Null);
+        config["timeoutMs"] = TIMEOUT_MS.into();
+        let id = &self.environment_id;
+        Ok(self.host.environment(id, &changed(config, &changes))?.for_company(id))
+    }
+
+    /// Acquires a lease that [`Fixture::clean_up`] will destroy.
+    pub async fn acquire(
+        &self,
+        environment: &Environment,
+        request: &LeaseRequest,
+    ) -> Result<Grant> {
+        let grant = environment.acquire(request).await?;
+        self.adopt(environment, &grant);
+        Ok(grant)
+    }
+
+    /// Renews a new lease, until it is destroyed with the others.
+    pub fn adopt(&self, environment: &Environment, grant: &Grant) {
+        let renewal = grant
+            .renew_in_ms
+            .map(|ms| Renewal::start(environment.clone(), grant.lease.clone(), ms));
+        self.acquired.borrow_mut().push((environment.clone(), grant.lease.clone(), renewal));
+    }
+
+    /// Has [`Fixture::clean_up`] delete the snapshots of the checks' company.
+    pub fn may_leave_snapshots(&self) {
+        self.has_snapshots.set(true);
+    }
+
+    /// Resumes a lease. The new holder takes the old one's place in renewals and in cleaning up.
+    pub async fn resume(&self, environment: &Environment, lease: &Lease) -> Result<Lease> {
+        let Grant { lease: resumed, renew_in_ms, .. } =
+            environment.resume(lease, &LeaseRequest::for_run("conformance")).await?;
+        if let Some(entry) = self.acquired.borrow_mut().iter_mut().find(|it| it.1 == *lease) {
+            entry.1 = resumed.clone();
+            entry.2 =
+                renew_in_ms.map(|ms| Renewal::start(environment.clone(), resumed.clone(), ms));
+        }
+        Ok(resumed)
+    }
+
+    /// Destroys every lease but the shared one, so that checks never hold many at once.
+    pub async fn tidy(&self) -> Result<()> {
+        while self.acquired.borrow().len() > 1 {
+            let Some((environment, lease, _)) = self.acquired.borrow_mut().pop() else { break };
+            environment.destroy(&lease).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn clean_up(&self) -> Vec<Error> {
+        let mut errors = Vec::new();
+        for (environment, lease, _) in self.acquired.take() {
+            errors.extend(environment.destroy(&lease).await.err());
+        }
+        if let Some((environment, _)) = self.shared.get().filter(|_| self.has_snapshots.take()) {
+            errors.extend(delete_snapshots(environment).await.err());
+        }
+        errors
+    }
+
+    pub fn sandbox(&self) -> Result<(&Environment, &Lease)> {
+        self.shared
+            .get()
+            .map(|(environment, lease)| (environment, lease))
+            .context("no sandbox has been acquired")
+    }
+
+    pub fn can(&self, capability: &str) -> bool {
+        self.bridge.get().is_some_and(|bridge| bridge.can(capability))
+    }
+
+    pub async fn output(&self, command: &Command, stdin: &[u8]) -> Result<Output> {
+        let (environment, lease) = self.sandbox()?;
+        Ok(environment.output(lease, command, stdin).await?)
+    }
+
+    /// Runs a script that must succeed, and gives its stdout.
+    pub async fn sh(&self, script: &str) -> Result<Vec<u8>> {
+        succeeded(self.output(&Command::shell(script), b"").await?)
+    }
+
+    /// Lets a command that runs [`wait_for`] go on.
+    pub async fn release(&self, flag: &str) -> Result<()> {
+        let touch = Command { control_traffic: true, ..Command::new(["touch", flag]) };
+        succeeded(self.output(&touch, b"").await?).map(drop)
+    }
+}
+
+async fn delete_snapshots(environment: &Environment) -> host_sandbox::Result<()> {
+    for snapshot in environment.list_snapshots().await? {
+        environment.delete_snapshot(&snapshot.name).await?;
+    }
+    Ok(())
+}
+
+/// Runs a script that must succeed in a lease, and gives its stdout.
+pub async fn sh_in(environment: &Environment, lease: &Lease, script: &str) -> Result<Vec<u8>> {
+    succeeded(environment.output(lease, &Command::shell(script), b"").await?)
+}
+
+/// `config`, with each key of `changes` laid over it.
+pub fn changed(mut config: Value, changes: &Value) -> Value {
+    changes.as_object().into_iter().flatten().for_each(|(key, value)| config[key] = value.clone());
+    config
+}
+
+/// A line of script that waits until [`Fixture::release`] is called with `flag`.
+pub fn wait_for(flag: &str) -> String {
+    format!("until [ -e {flag} ]; do sleep 0.05; done")
+}
+
+/// The stdout of a command that exited with 0.
+pub fn succeeded(output: Output) -> Result<Vec<u8>> {
+    ensure!(
+        output.status == Status::Exited(0),
+        "expected exit 0, got {:?} and {}",
+        output.status,
+        brief(&output.stderr)
+    );
+    Ok(output.stdout)
+}
+
+pub fn same<T: PartialEq + Debug>(got: T, expected: T) -> Result<()> {
+    ensure!(got == expected, "expected {expected:?}, got {got:?}");
+    Ok(())
+}
+
+pub fn same_bytes(got: impl AsRef<[u8]>, expected: impl AsRef<[u8]>) -> Result<()> {
+    let (got, expected) = (got.as_ref(), expected.as_ref());
+    ensure!(got == expected, "expected {}, got {}", brief(expected), brief(got));
+    Ok(())
+}
+
+fn brief(bytes: &[u8]) -> String {
+    format!("\"{}\" ({} bytes)", bytes[..bytes.len().min(120)].escape_ascii(), bytes.len())
+}
+
+/// Demands that a call failed with `kind`, in words that include `naming`.
+pub fn refused<T: Debug>(
+    result: host_sandbox::Result<T>,
+    kind: ErrorKind,
+    naming: &str,
+) -> Result<()> {
+    match result {
+        Err(error) if error.kind == kind && error.message.contains(naming) => Ok(()),
+        other => bail!("expected {kind:?} naming {naming:?}, got {other:?}"),
+    }
+}
+
+/// Reads a running command's stdout until it includes `wanted`, and gives all that was read.
+pub async fn read_until(peer: &mut Peer, wanted: &[u8]) -> Result<Vec<u8>> {
+    let mut seen = Vec::new();
+    while !seen.windows(wanted.len()).any(|window| window == wanted) {
+        match peer.events.recv().await {
+            Some(Event::Output(Stream::Stdout, bytes)) => seen.extend_from_slice(&bytes),
+            Some(_) => {}
+            None => bail!("the output ended without {}: it was {}", brief(wanted), brief(&seen)),
+        }
+    }
+    Ok(seen)
+}
+
+/// Runs a call beside the host's side of it. The call's own error says most, so it comes first.
+pub async fn beside(
+    call: impl Future<Output = host_sandbox::Result<Status>>,
+    host: impl Future<Output = Result<()>>,
+) -> Result<Status> {
+    Ok(tokio::try_join!(biased; async { Ok(call.await?) }, host)?.0)
+}
+
+/// Bytes of every value, which don't compress.
+pub fn noise(length: usize) -> Vec<u8> {
+    let states = std::iter::successors(Some(1_u64), |state| {
+        Some(state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1))
+    });
+    states.map(|state| (state >> 56) as u8).take(length).collect()
+}

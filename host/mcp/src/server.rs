@@ -1,0 +1,172 @@
+//! The protocol's side of the tools: their list, progress, cancellation, and failures as results.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use host_sandbox::ErrorKind;
+use host_sandbox::words::{Described, described, refusal};
+use rmcp::handler::server::common::schema_for_type;
+use rmcp::model::{
+    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+
+use crate::jobs::Jobs;
+use crate::sandboxes::Sandboxes;
+use crate::tool::{Call, Effect, Tool};
+use crate::{commands, files, sharing, tree};
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+const INSTRUCTIONS: &str = "These tools work in a Linux sandbox, apart from the user's machine. It starts on \
+first use. If the user has given a project folder, the workspace begins as a copy of it: `diff` shows what you \
+have changed there, and nothing reaches the user until you `pull` it.";
+const FOR_NAMED: &str = " The sandbox may be as an earlier session left it: look at `diff`, and `sync` if the \
+user's folder has changed since.";
+
+type Caller = for<'a> fn(Value, &'a Call) -> BoxFuture<'a, Result<String>>;
+
+pub struct Server {
+    tools: Vec<(model::Tool, Caller)>,
+    sandboxes: Arc<Sandboxes>,
+    jobs: Arc<Jobs>,
+    instructions: String,
+}
+
+fn offer<T: Tool>() -> (model::Tool, Caller) {
+    let mut schema = Arc::unwrap_or_clone(schema_for_type::<T>());
+    schema.remove("title");
+    let description =
+        schema.remove("description").and_then(|it| Some(it.as_str()?.replace('\n', " ")));
+    let marks = ToolAnnotations::new()
+        .read_only(T::EFFECT == Effect::ReadOnly)
+        .destructive(T::EFFECT == Effect::Destructive);
+    let caller: Caller = |arguments, call| {
+        Box::pin(async move {
+            let hint = format!("call {} again as its schema says", T::NAME);
+            let tool: T = serde_json::from_value(arguments)
+                .map_err(|error| refusal(format!("the arguments are not valid: {error}"), hint))?;
+            tool.call(call).await
+        })
+    };
+    (
+        model::Tool::new(T::NAME, description.unwrap_or_default(), schema).with_annotations(marks),
+        caller,
+    )
+}
+
+impl Server {
+    /// `earlier` is a line about the work that earlier sessions left.
+    pub fn new(sandboxes: Arc<Sandboxes>, earlier: Option<String>) -> Self {
+        let tools = vec![
+            offer::<commands::Run>(),
+            offer::<commands::Start>(),
+            offer::<commands::ReadOutput>(),
+            offer::<commands::Stop>(),
+            offer::<files::ReadFile>(),
+            offer::<files::WriteFile>(),
+            offer::<files::ListFiles>(),
+            offer::<tree::Sync>(),
+            offer::<tree::Diff>(),
+            offer::<tree::Pull>(),
+            offer::<sharing::Expose>(),
+            offer::<sharing::RestrictNetwork>(),
+            offer::<sharing::Snapshot>(),
+            offer::<sharing::Fork>(),
+            offer::<sharing::Destroy>(),
+        ];
+        let more = if sandboxes.bounds.request.name.is_some() { FOR_NAMED } else { "" };
+        let earlier =
+            earlier.map(|line| format!(" Tell the user that {line}.")).unwrap_or_default();
+        let instructions = format!("{INSTRUCTIONS}{more}{earlier}");
+        Self { tools, sandboxes, jobs: Arc::default(), instructions }
+    }
+
+    async fn failure(&self, error: anyhow::Error) -> CallToolResult {
+        let Described { message, mut hint, .. } = described(&error);
+        if error
+            .downcast_ref::<host_sandbox::Error>()
+            .is_some_and(|it| it.kind == ErrorKind::LeaseLost)
+        {
+            self.sandboxes.forget_lost().await;
+            hint = Some("that sandbox and its files are gone; if it was the main one, the next call starts a new one unless the budget is spent".into());
+        }
+        let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        CallToolResult::error(vec![ContentBlock::text(message + &hint)])
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("host-harness", env!("CARGO_PKG_VERSION")))
+            .with_instructions(&self.instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(
+            self.tools.iter().map(|(tool, _)| tool.clone()).collect(),
+        ))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some((_, caller)) = self.tools.iter().find(|(tool, _)| tool.name == request.name)
+        else {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:.80}", request.name),
+                None,
+            ));
+        };
+        let call = Call {
+            sandboxes: self.sandboxes.clone(),
+            jobs: self.jobs.clone(),
+            awaited: Default::default(),
+        };
+        let result = tokio::select! {
+            result = caller(request.arguments.unwrap_or_default().into(), &call) => result,
+            never = report_progress(&call, &context) => never,
+            () = context.ct.cancelled() => {
+                call.awaited.borrow().iter().for_each(|job| job.cancel());
+                Err(anyhow::anyhow!("cancelled"))
+            }
+        };
+        Ok(match result {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
+            Err(error) => self.failure(error).await.into(),
+        })
+    }
+}
+
+/// Progress is counted in seconds, with a command's latest line as its message.
+async fn report_progress<Never>(call: &Call, context: &RequestContext<RoleServer>) -> Never {
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
+    let mut seconds = 0.0;
+    loop {
+        tokio::time::sleep(PROGRESS_EVERY).await;
+        seconds += PROGRESS_EVERY.as_secs_f64();
+        let line =
+            call.awaited.borrow().as_ref().map(|job| job.progress.borrow().output.last_line());
+        let message = line.filter(|line| !line.is_empty()).unwrap_or("working".into());
+        _ = context
+            .peer
+            .notify_progress(
+                ProgressNotificationParam::new(token.clone(), seconds).with_message(message),
+            )
+            .await;
+    }
+}

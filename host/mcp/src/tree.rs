@@ -1,0 +1,128 @@
+//! The tools that move the user's folder in, and the agent's work back.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use host_sandbox::words::{refusal, shown, some_of};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::tool::{Call, Effect, Tool};
+
+/// Makes the sandbox's workspace a copy of the user's project folder as it is now. What git ignores
+/// is neither sent nor deleted. A new sandbox has been given the folder already.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sync {
+    /// Go on even if that undoes changes in the sandbox which were never pulled.
+    #[serde(default)]
+    overwrite: bool,
+    /// A name from `fork`; the main sandbox if left out.
+    sandbox: Option<String>,
+}
+
+/// Gives what has changed in the sandbox's workspace since the last sync, as a patch.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Diff {
+    /// Only say how much each file changed.
+    #[serde(default)]
+    stat: bool,
+    /// A name from `fork`; the main sandbox if left out.
+    sandbox: Option<String>,
+}
+
+/// Merges the sandbox's changes into the user's project folder. Where both sides changed a file,
+/// the user's stays and the sandbox's is put beside it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pull {
+    /// Paths or globs, from the workspace; all of it if left out.
+    #[serde(default)]
+    paths: Vec<String>,
+    /// A name from `fork`; the main sandbox if left out.
+    sandbox: Option<String>,
+}
+
+fn listed(lists: &[(&str, &[PathBuf])]) -> String {
+    let lists = lists.iter().filter(|(_, paths)| !paths.is_empty());
+    let lines: Vec<_> = lists.map(|(what, paths)| format!("{what}: {}", some_of(paths))).collect();
+    if lines.is_empty() { "no changes".into() } else { lines.join("\n") }
+}
+
+impl Tool for Sync {
+    const NAME: &str = "sync";
+    const EFFECT: Effect = Effect::Destructive;
+
+    async fn call(self, call: &Call) -> Result<String> {
+        let folder = call.sandboxes.folder()?;
+        let sandbox = call.sandbox(&self.sandbox).await?;
+        let unpulled = if self.overwrite {
+            Vec::new()
+        } else {
+            sandbox.workspace()?.plan(folder).await?.unpulled
+        };
+        if !unpulled.is_empty() {
+            let problem =
+                format!("a sync would undo changes in the sandbox: {}", some_of(&unpulled));
+            return Err(refusal(problem, "`pull` them first, or set `overwrite`"));
+        }
+        let plan = call.sandboxes.send_folder(&sandbox).await?;
+        let changes = listed(&[
+            ("added", &plan.added),
+            ("updated", &plan.updated),
+            ("deleted", &plan.deleted),
+        ]);
+        Ok(format!("the workspace is a copy of {}\n{changes}", shown(folder)))
+    }
+}
+
+impl Tool for Diff {
+    const NAME: &str = "diff";
+    const EFFECT: Effect = Effect::ReadOnly;
+
+    async fn call(self, call: &Call) -> Result<String> {
+        call.sandboxes.folder()?;
+        let patch = call.sandbox(&self.sandbox).await?.diff().await?;
+        let text = if self.stat { patch.stat().await? } else { patch.text().await? };
+        if text.is_empty() { Ok("no changes".into()) } else { call.jobs.shorten(&text) }
+    }
+}
+
+impl Tool for Pull {
+    const NAME: &str = "pull";
+    const EFFECT: Effect = Effect::Destructive;
+
+    async fn call(mut self, call: &Call) -> Result<String> {
+        // A person may name a `.git` to pull it. An agent that did could plant a hook.
+        if self
+            .paths
+            .iter()
+            .any(|path| Path::new(path).iter().any(|part| part.eq_ignore_ascii_case(".git")))
+        {
+            let hint = "pull the files; the user can get commits with `host-harness fetch`";
+            return Err(refusal("nothing is pulled into a .git", hint));
+        }
+        if self.paths.is_empty() {
+            self.paths.push(".".into());
+        }
+        let folder = call.sandboxes.folder()?;
+        let pulled = call.sandbox(&self.sandbox).await?.pull(folder, &self.paths).await?;
+        let clashes: Vec<_> = pulled.clashes.iter().map(|clash| clash.path.clone()).collect();
+        let beside: Vec<_> =
+            pulled.clashes.iter().filter_map(|clash| clash.beside.clone()).collect();
+        let text = listed(&[
+            ("added", &pulled.added),
+            ("updated", &pulled.updated),
+            ("deleted", &pulled.deleted),
+            ("left out, since git ignores it and the user has their own", &pulled.ignored_left_out),
+            ("changed on both sides, so the user's stays; tell the user", &clashes),
+            ("the sandbox's versions of those are in", &beside),
+            ("can't be read in the sandbox; check the modes", &pulled.unreadable),
+            ("matches nothing; check it with `list_files`", &pulled.unmatched),
+        ]);
+        let is_whole =
+            clashes.is_empty() && pulled.unreadable.is_empty() && pulled.unmatched.is_empty();
+        if is_whole { Ok(text) } else { Err(anyhow!(text)) }
+    }
+}

@@ -1,0 +1,53 @@
+//! The way from a transfer's thread to a leased sandbox: each conversation is a call of the plugin.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use bridge_transfer::{Conversation, Progress, Sandbox};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use super::streams::{Stop, Streams};
+use super::transfer::Transfer;
+use crate::bindings::{Lease, Totals};
+use crate::environment::Environment;
+use crate::error::Error;
+
+pub type Watcher = Arc<dyn Fn(Progress) + Send + Sync>;
+
+pub struct Connection {
+    pub environment: Environment,
+    pub lease: Lease,
+    pub runtime: Handle,
+    pub stop: Stop,
+    pub watcher: Watcher,
+    /// The plugin's account of why the latest conversation failed.
+    pub failure: Cell<Option<Error>>,
+}
+
+impl Sandbox for Connection {
+    fn converse(&self, conversation: &mut Conversation) -> Result<(), bridge_transfer::Error> {
+        let (streams, console) = Streams::new();
+        let (tell, told) = oneshot::channel();
+        let environment = self.environment.clone();
+        let lease = self.lease.clone();
+        let transfer = Transfer::conducted_elsewhere(console, told);
+        let call = self.runtime.spawn(async move { environment.sync(&lease, transfer, &[]).await });
+        let (result, outcome) =
+            match streams.talk(&self.runtime, Some(self.stop.clone()), conversation) {
+                Ok(()) => (Ok(()), Ok(Totals { files: 0, bytes: 0 })),
+                Err((error, problem)) => (Err(error), Err(problem)),
+            };
+        _ = tell.send(outcome);
+        self.failure.set(self.runtime.block_on(call).ok().and_then(Result::err));
+        result
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stop.has_changed().is_err()
+    }
+
+    fn progress(&self, progress: Progress) {
+        (self.watcher)(progress);
+    }
+}

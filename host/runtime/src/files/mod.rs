@@ -1,0 +1,10 @@
+//! The host's end of file transfers, which pack and unpack on a thread of their own.
+
+mod connection;
+mod streams;
+mod sync;
+mod transfer;
+
+pub use connection::{Connection, Watcher};
+pub use streams::Stop;
+pub use transfer::Transfer;

@@ -1,0 +1,163 @@
+//! Defaults, questions and words for the WIT's records.
+
+use crate::bindings::*;
+
+impl Command {
+    /// A program and its arguments, with every default.
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Self {
+            argv,
+            cwd: None,
+            env: Vec::new(),
+            timeout_ms: None,
+            terminal: None,
+            control_traffic: false,
+        }
+    }
+
+    /// `sh -c SCRIPT`.
+    pub fn shell(script: impl Into<String>) -> Self {
+        Self::new(["sh".into(), "-c".into(), script.into()])
+    }
+}
+
+impl LeaseRequest {
+    /// A held lease, with every default.
+    pub fn for_run(run_id: impl Into<String>) -> Self {
+        Self {
+            purpose: Purpose::Run,
+            run_id: run_id.into(),
+            agent_id: None,
+            workspace_id: None,
+            name: None,
+            cwd: None,
+            spec: Spec::default(),
+            tenure: Tenure::Held,
+            when_idle: None,
+            sleep_after_ms: None,
+            expires_at: None,
+            budget_nano_usd: None,
+        }
+    }
+
+    /// A person's own lease, which nobody renews.
+    pub fn by_hand(run_id: impl Into<String>) -> Self {
+        Self { purpose: Purpose::Person, tenure: Tenure::UntilIdle, ..Self::for_run(run_id) }
+    }
+}
+
+/// The bridge's usual sandbox.
+#[allow(clippy::derivable_impls, reason = "the type is generated")]
+impl Default for Spec {
+    fn default() -> Self {
+        Self {
+            image: None,
+            mounts: Vec::new(),
+            network: None,
+            memory_bytes: None,
+            milli_cpus: None,
+            env: Vec::new(),
+            snapshot: None,
+            setup_script: None,
+            allowed_hosts: None,
+            protected: Vec::new(),
+        }
+    }
+}
+
+impl LeaseView {
+    /// When the last hold lapses unless it is renewed; none if no run holds the lease.
+    pub fn held_until(&self) -> Option<u64> {
+        self.holders.iter().filter_map(|holder| holder.held_until).max()
+    }
+
+    pub fn running_commands(&self) -> impl Iterator<Item = &CommandView> {
+        self.commands.iter().filter(|command| command.status.is_none())
+    }
+
+    /// Its budget, if that is used up.
+    pub fn spent_budget(&self) -> Option<Budget> {
+        self.budget.filter(|budget| budget.charged_nano_usd >= budget.nano_usd)
+    }
+}
+
+impl Lease {
+    /// The metadata, parsed.
+    pub fn metadata_json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.metadata).unwrap_or_default()
+    }
+
+    /// Tells it from other leases of the same id, on a bridge that can.
+    pub fn generation(&self) -> Option<String> {
+        self.metadata_json()["bridgeLease"]["generation"].as_str().map(Into::into)
+    }
+
+    /// The workspace, as commands see it.
+    pub fn remote_cwd(&self) -> Option<String> {
+        self.metadata_json().get("remoteCwd")?.as_str().map(Into::into)
+    }
+}
+
+impl Bridge {
+    /// Whether it lists this capability; WIT's `bridge` has their names.
+    pub fn can(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|name| name == capability)
+    }
+}
+
+/// Gives an enum its word for each case, as people and programs are shown it.
+macro_rules! words {
+    ($name:ident { $($case:ident => $word:literal,)+ }) => {
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$case => $word,)+
+                }
+            }
+        }
+    };
+}
+
+words!(Severity {
+    Info => "info",
+    Warning => "warning",
+    Error => "error",
+});
+words!(Ending {
+    Destroyed => "destroyed",
+    Stopped => "stopped",
+    Kept => "kept",
+    Unconfirmed => "unconfirmed",
+});
+words!(Network {
+    Shared => "shared",
+    Private => "private",
+    None => "none",
+});
+words!(WhenIdle {
+    End => "end",
+    Sleep => "sleep",
+});
+words!(LeaseState {
+    Starting => "starting",
+    Running => "running",
+    Asleep => "asleep",
+    Ending => "ending",
+    Ended => "ended",
+});
+words!(EndReason {
+    Destroyed => "destroyed",
+    Expired => "expired",
+    Abandoned => "abandoned",
+    Idle => "idle",
+    Budget => "budget",
+    Lost => "lost",
+    Failed => "failed",
+});
+words!(SnapshotState {
+    Making => "making",
+    Ready => "ready",
+    Expired => "expired",
+    Outdated => "outdated",
+});

@@ -1,0 +1,59 @@
+# Ways to put work on branches, which change neither an index nor a file that is there.
+export GIT_AUTHOR_NAME=host-harness GIT_AUTHOR_EMAIL=host-harness@localhost
+export GIT_COMMITTER_NAME=host-harness GIT_COMMITTER_EMAIL=host-harness@localhost
+
+# keep BRANCH TREE PARENT MESSAGE
+keep() {
+    if [ "$(git rev-parse --quiet --verify "refs/heads/$1^{tree}")" = "$2" ]; then return; fi
+    git update-ref "refs/heads/$1" "$(git commit-tree --no-gpg-sign ${3:+-p "$3"} -m "$4" "$2")"
+}
+
+# Each of these works on a copy of the index, which knows the files that git is to pass over.
+copy_index() {
+    index=$(git rev-parse --git-path index)
+    export GIT_INDEX_FILE="$index.uncommitted"
+    rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
+    if [ -f "$index" ]; then cp -p "$index" "$GIT_INDEX_FILE"; fi
+}
+
+keep_stash() (
+    copy_index
+    git read-tree "$2"
+    # Its untracked files are in a commit of their own.
+    git ls-tree -r -z "$2^3" 2>/dev/null | git update-index -z --index-info
+    keep "$1" "$(git write-tree)" "$2^" "Work that was stashed"
+)
+
+keep_worktree() (
+    cd "$2"
+    copy_index
+    # Git passes over all that is in the folder of a submodule, even one that is not checked out.
+    git -c core.quotePath=false ls-files --stage | grep '^160000 ' | cut -f 2- | while IFS= read -r module; do
+        if [ ! -e "$module/.git" ] && [ -n "$(ls -A "./$module" 2>/dev/null)" ]; then
+            git update-index --force-remove -- "$module"
+        fi
+    done
+    # It fails for a nested repository with no commit, and adds the rest.
+    git add --all --ignore-errors || [ $? = 1 ]
+    tree=$(git write-tree)
+    head=$(git rev-parse --quiet --verify HEAD) || head=
+    if [ "$(git rev-parse --quiet --verify 'HEAD^{tree}')" != "$tree" ]; then
+        keep "$1" "$tree" "$head" "Work that was not committed"
+    elif ! git symbolic-ref --quiet HEAD >/dev/null; then
+        git update-ref "refs/heads/$1" HEAD
+    fi
+)
+
+branch_stashes_and_worktrees() {
+    number=0
+    for stash in $(git stash list --format=%H); do
+        keep_stash "stashed-$number" "$stash"
+        number=$((number + 1))
+    done
+    number=0
+    git worktree list --porcelain | sed -n '2,$s/^worktree //p' | while IFS= read -r tree; do
+        number=$((number + 1))
+        if [ -d "$tree" ]; then keep_worktree "worktree-$number" "$tree"; fi
+    done
+}
+

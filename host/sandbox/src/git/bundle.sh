@@ -1,0 +1,17 @@
+# Writes a bundle of the commits that only the sandbox has, or nothing if there are none.
+cd "$folder"
+# A linked worktree's commits are its repository's, and a `.git` may be no repository at all.
+if grep -qs /worktrees/ .git || ! store=$(git rev-parse --git-dir 2>/dev/null); then exit 0; fi
+branch_stashes_and_worktrees >&2
+
+known() {
+    # What the host did not send was cloned, from remotes that have it still.
+    if [ -e "$store/host-heads" ]; then refs=refs/host/refs; else refs=refs/remotes; fi
+    git for-each-ref --format='^%(objectname)' "$refs"
+    cat "$store/host-heads" "$store/host-fetched" "$store/shallow" 2>/dev/null | sed 's/^/^/'
+}
+
+set -- --branches --tags
+! git rev-parse --quiet --verify HEAD >/dev/null || set -- "$@" HEAD
+made=$(known | git rev-list -n 1 --ignore-missing "$@" --stdin)
+[ -z "$made" ] || known | git bundle create --quiet - --ignore-missing "$@" --stdin

@@ -1,0 +1,43 @@
+//! The commits of which a sandbox has the only copy.
+
+use std::path::Path;
+
+use host_runtime::Result;
+
+use super::channel::{Channel, Script};
+use super::program::local_failure;
+
+/// Puts the workspace's stashes and uncommitted changes on branches there, for a fetch to bring.
+/// False if the workspace is no repository.
+pub async fn branch_all_work(channel: &Channel<'_>) -> Result<bool> {
+    let text = concat!(include_str!("branching.sh"), include_str!("uncommitted.sh"));
+    Ok(!channel.run_alone(Script::new(text, Path::new(""))).await?.says("no-repository"))
+}
+
+/// Writes those of one repository into the file `bundle`, and says whether there were any.
+pub async fn bundle_commits(
+    channel: &Channel<'_>,
+    repository: &Path,
+    bundle: &Path,
+) -> Result<bool> {
+    let script =
+        Script::new(concat!(include_str!("branching.sh"), include_str!("bundle.sh")), repository);
+    let file = tokio::fs::File::create(bundle).await.map_err(local_failure)?;
+    channel.run(script, tokio::io::empty(), file).await?.check()?;
+    if bundle.metadata().map_err(local_failure)?.len() > 0 {
+        return Ok(true);
+    }
+    std::fs::remove_file(bundle).map(|()| false).map_err(local_failure)
+}
+
+/// Notes in a repository of the sandbox that the history of these commits has a copy elsewhere.
+pub async fn note_fetched(channel: &Channel<'_>, repository: &Path, tips: &str) -> Result<()> {
+    let script = Script::new(include_str!("fetched.sh"), repository);
+    channel.run(script, tips.as_bytes(), tokio::io::sink()).await?.check().map(drop)
+}
+
+/// The same, for all that it has now.
+pub async fn note_all_fetched(channel: &Channel<'_>, repository: &Path) -> Result<()> {
+    let script = Script::new(include_str!("fetched.sh"), repository).argument("all");
+    channel.run_alone(script).await.map(drop)
+}

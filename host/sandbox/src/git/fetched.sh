@@ -1,0 +1,4 @@
+# Notes the commits on stdin, or with a second argument all, as having a copy outside the sandbox.
+cd "$folder"
+list=$(git rev-parse --git-path host-fetched 2>/dev/null) || exit 0
+if [ $# = 2 ]; then git rev-list --no-walk --all; else cat; fi >>"$list"

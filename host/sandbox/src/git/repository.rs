@@ -1,0 +1,101 @@
+//! A repository of the user's, with a working tree.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use host_runtime::Result;
+
+use super::program::{Git, git_failure, local_failure, records, split};
+
+pub struct Repository {
+    top: PathBuf,
+    /// From the top of the outermost repository, which stands for the workspace.
+    pub(super) place: PathBuf,
+    /// Where a sandbox keeps its objects, from the workspace.
+    pub(super) store: PathBuf,
+}
+
+impl Repository {
+    /// The repository that `folder` is in. If git refuses it, the error has git's words.
+    pub async fn around(folder: &Path) -> Result<Self> {
+        let top = Git::in_folder(folder).args(["rev-parse", "--show-toplevel"]).line().await?;
+        let top = Path::new(OsStr::from_bytes(&top)).canonicalize().map_err(local_failure)?;
+        Ok(Self { top, place: PathBuf::new(), store: ".git".into() })
+    }
+
+    /// The top of its working tree.
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// Whether a tracked file has changes that are not committed.
+    pub async fn is_dirty(&self) -> Result<bool> {
+        let status = self.git(["status", "--porcelain", "--untracked-files=no"]);
+        Ok(!status.output().await?.is_empty())
+    }
+
+    /// Git, which here asks no remote for what a partial clone lacks.
+    pub(super) fn git(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
+        let git = Git::in_folder(&self.top).env("GIT_NO_LAZY_FETCH", "1");
+        git.env("GIT_NO_REPLACE_OBJECTS", "1").args(arguments)
+    }
+
+    /// The id that a ref holds, if it exists.
+    pub(super) async fn resolve(&self, name: &[u8]) -> Result<Option<String>> {
+        let git = self.git(["rev-parse", "--quiet", "--verify"]).args([OsStr::from_bytes(name)]);
+        Ok(git.optional().await?.map(|id| String::from_utf8_lossy(&id).into()))
+    }
+
+    /// Where git keeps `name`, which for a linked worktree may be in the main repository.
+    pub(super) async fn path_of(&self, name: &str) -> Result<PathBuf> {
+        let path = self.git(["rev-parse", "--git-path", name]).line().await?;
+        Ok(self.top.join(OsStr::from_bytes(&path)))
+    }
+
+    /// The content of one of git's own files; empty if there is none.
+    pub(super) async fn read(&self, name: &str) -> Result<Vec<u8>> {
+        read_if_there(&self.path_of(name).await?)
+    }
+
+    /// Itself and each submodule that is checked out, at any depth, parents first.
+    pub(super) async fn with_submodules(self) -> Result<Vec<Self>> {
+        let mut found = vec![self];
+        let mut next = 0;
+        while let Some(parent) = found.get(next) {
+            let submodules = parent.submodules().await?;
+            found.extend(submodules);
+            next += 1;
+        }
+        Ok(found)
+    }
+
+    async fn submodules(&self) -> Result<Vec<Self>> {
+        let index = self.git(["ls-files", "--stage", "-z"]).output().await?;
+        let links = records(&index, 0).filter(|entry| entry.starts_with(b"160000 "));
+        let mut paths: Vec<_> =
+            links.map(|entry| Path::new(OsStr::from_bytes(split(entry, b'\t').1))).collect();
+        paths.dedup();
+        let mut found = Vec::new();
+        for path in paths {
+            let top = self.top.join(path);
+            // Through a link, the top is elsewhere, and that repository is not ours to send.
+            if top.join(".git").exists() && Self::around(&top).await?.top == top {
+                let store = self.store.join("modules").join(path);
+                found.push(Self { top, place: self.place.join(path), store });
+            }
+        }
+        Ok(found)
+    }
+}
+
+pub fn read_if_there(path: &Path) -> Result<Vec<u8>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match std::fs::read(path) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(Vec::new()),
+        read => {
+            read.map_err(|error| git_failure(format!("{} can't be read: {error}", path.display())))
+        }
+    }
+}

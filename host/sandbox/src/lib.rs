@@ -1,0 +1,27 @@
+//! [`Sandbox`], the one handle on a leased sandbox, and all that front ends share. It re-exports the
+//! runtime that it is built on.
+
+mod closing;
+mod config;
+pub mod dotenv;
+pub mod forward;
+pub mod git;
+mod renewal;
+mod sandbox;
+mod saved;
+pub mod ssh;
+pub mod words;
+mod workspace;
+
+pub use bridge_transfer::{
+    Clash, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan, Progress, Pulled,
+    Selection, Unpulled,
+};
+pub use closing::Closed;
+pub use closing::work::NOT_WORK;
+pub use config::{Config, RepeatedKey};
+pub use host_runtime::*;
+pub use renewal::Renewal;
+pub use sandbox::Sandbox;
+pub use saved::SavedWork;
+pub use workspace::{Workspace, can_write_in};

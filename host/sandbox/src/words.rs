@@ -1,0 +1,89 @@
+//! Pieces of the messages that front ends give a person or an agent.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+
+use bridge_transfer::Unpulled;
+use host_runtime::Error;
+use serde::Serialize;
+
+/// How many paths a remark names.
+const NAMED: usize = 10;
+
+/// An error in a front end's own words, with its fix.
+pub fn refusal(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
+    Error::refusal(message, hint).into()
+}
+
+/// A failure with all of its causes, as `--json` gives it.
+#[derive(Serialize)]
+pub struct Described {
+    code: String,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+pub fn described(error: &anyhow::Error) -> Described {
+    let ours = error.downcast_ref::<Error>();
+    let causes = error.chain().map(|cause| {
+        cause.downcast_ref::<Error>().map_or_else(|| cause.to_string(), |ours| ours.message.clone())
+    });
+    Described {
+        code: ours.map_or("other", |ours| &ours.code).into(),
+        message: causes.collect::<Vec<_>>().join(": "),
+        hint: ours.and_then(|ours| ours.hint.clone()),
+    }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A path on one line. A sandbox may have chosen its bytes, which a terminal must not obey.
+pub fn shown(path: &Path) -> String {
+    match path.to_str().filter(|text| !text.contains(char::is_control)) {
+        Some(text) => text.into(),
+        None => format!("\"{}\"", path.as_os_str().as_bytes().escape_ascii()),
+    }
+}
+
+pub fn some_of(paths: &[PathBuf]) -> String {
+    let named = paths.iter().take(NAMED).map(|path| shown(path)).collect::<Vec<_>>().join(", ");
+    match paths.len().saturating_sub(NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// A warning that a sync overwrites work, and where that is saved.
+pub fn overwriting(Unpulled { paths, saved_in, unsaved, .. }: Unpulled) -> (String, String) {
+    let saved =
+        saved_in.map(|folder| format!("the sandbox's versions are saved in {}", shown(&folder)));
+    let lost =
+        (!unsaved.is_empty()).then(|| format!("no copy could be kept of {}", some_of(&unsaved)));
+    let hint = match (saved, lost) {
+        (Some(saved), Some(lost)) => format!("{saved}, but {lost}"),
+        (saved, lost) => saved.or(lost).unwrap_or("the sandbox had deleted them".into()),
+    };
+    (format!("overwriting work in the sandbox that was never pulled: {}", some_of(&paths)), hint)
+}
+
+pub fn now_ms() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+/// A span of time in its two largest units, such as `3h 5m` or `45d 2h`.
+pub fn span(ms: u64) -> String {
+    let all = ms / 1000;
+    let units =
+        [(all / 86_400, 'd'), (all / 3600 % 24, 'h'), (all / 60 % 60, 'm'), (all % 60, 's')];
+    let parts = units.iter().filter(|(count, _)| *count > 0).take(2);
+    let parts: Vec<_> = parts.map(|(count, unit)| format!("{count}{unit}")).collect();
+    if parts.is_empty() { "0s".into() } else { parts.join(" ") }
+}
+
+/// How far off a time is, such as `in 3h 5m`.
+pub fn until(epoch_ms: u64) -> String {
+    format!("in {}", span(epoch_ms.saturating_sub(now_ms())))
+}

@@ -1,0 +1,245 @@
+//! One channel's life: start its command, answer the open, pass output on, and report the exit.
+//!
+//! The host kills a worker that speaks of a channel that it never saw open. So nothing is said
+//! before the open has been answered, after it has failed, or after a close.
+
+use std::io;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use host_sandbox::{
+    Command, Console, Control, Environment, Error, ErrorKind, Event, Lease, Observer, Peer, Result,
+    Severity, Status, Stream, Utf8Decoder,
+};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::input::{self, Feeder, Writer};
+use crate::outbox::Outbox;
+use crate::rpc::{Invocation, ok};
+
+pub const NEEDS_OUR_BRIDGE: &str =
+    "channels and login terminals need a live lease on the current bridge";
+/// Well inside the host's 30 s for an open, and its 10 s for a close.
+const OPEN_LIMIT: Duration = Duration::from_secs(20);
+const CLOSE_LIMIT: Duration = Duration::from_secs(4);
+/// Half of what the host takes in one notification.
+const CHUNK_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// Bytes, as base64.
+    Duplex,
+    /// Text, on a terminal.
+    Login,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ids {
+    pub host_route_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_session_id: Option<String>,
+}
+
+/// The host's hold on a channel. Dropping it ends the command, and silences the relay.
+pub struct Handle {
+    input: Writer,
+    controls: mpsc::UnboundedSender<Control>,
+    /// Never sent on: each end learns that the other is gone.
+    relay: oneshot::Receiver<()>,
+    _open: oneshot::Receiver<()>,
+}
+
+pub struct Relay {
+    notifier: Notifier,
+    console: Console,
+    peer: Peer,
+    stdin: mpsc::Sender<io::Result<Bytes>>,
+    feeder: Feeder,
+    _running: oneshot::Sender<()>,
+}
+
+/// What tells the host about one channel.
+struct Notifier {
+    kind: Kind,
+    ids: Ids,
+    outbox: Outbox,
+    handle: oneshot::Sender<()>,
+    decoder: Utf8Decoder,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", untagged)]
+enum Update {
+    Output {
+        chunk: String,
+    },
+    Exit {
+        exit_code: Option<i32>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        transport_closed: bool,
+    },
+}
+
+#[derive(Serialize)]
+struct Notification<'a> {
+    #[serde(flatten)]
+    ids: &'a Ids,
+    #[serde(flatten)]
+    update: Update,
+}
+
+impl Handle {
+    /// The future is ready when the write should be answered.
+    pub fn write(&mut self, bytes: Bytes) -> Result<impl Future<Output = ()> + use<>> {
+        self.input.write(bytes).inspect_err(|_| self.stop())
+    }
+
+    pub fn stop(&mut self) {
+        _ = self.controls.send(Control::Cancel);
+    }
+
+    /// The future waits a little for the command to end. If it hasn't, the relay keeps trying.
+    pub fn close(mut self) -> impl Future<Output = ()> {
+        let ended = std::mem::replace(&mut self.relay, oneshot::channel().1);
+        async move { _ = timeout(CLOSE_LIMIT, ended).await }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Relay {
+    pub fn new(kind: Kind, ids: Ids, outbox: Outbox) -> (Self, Handle) {
+        let ((console, peer, stdin), (input, feeder)) = (Console::streaming(), input::queue());
+        let ((_running, relay), (handle, _open)) = (oneshot::channel(), oneshot::channel());
+        let notifier = Notifier { kind, ids, outbox, handle, decoder: Utf8Decoder::default() };
+        let handle = Handle { input, controls: peer.controls.clone(), relay, _open };
+        (Self { notifier, console, peer, stdin, feeder, _running }, handle)
+    }
+
+    /// `open` is the id of the request to answer.
+    pub async fn run(self, open: Value, environment: Environment, lease: Lease, command: Command) {
+        let Self { mut notifier, console, peer, stdin, feeder, _running } = self;
+        let deadline = Instant::now() + OPEN_LIMIT;
+        if let Err(error) = timeout_at(deadline, require_streaming(&environment))
+            .await
+            .unwrap_or_else(|_| Err(too_slow()))
+        {
+            return notifier.outbox.reply(&open, Err(error.into())).await;
+        }
+        let (finished, outcome) = oneshot::channel();
+        let execute =
+            async { _ = finished.send(environment.execute(&lease, &command, console).await) };
+        tokio::select! {
+            _ = async { tokio::join!(execute, notifier.report(&open, deadline, peer, outcome)) } => {}
+            // Stdin stays open even so: its end would tell the command that it had all of its input.
+            () = async { feeder.feed(&stdin).await; std::future::pending().await } => {}
+        }
+    }
+}
+
+impl Notifier {
+    async fn report(
+        &mut self,
+        open: &Value,
+        deadline: Instant,
+        mut peer: Peer,
+        outcome: oneshot::Receiver<Result<Status>>,
+    ) {
+        let outcome = async { outcome.await.unwrap_or(Ok(Status::Detached)) };
+        let mut event = match timeout_at(deadline, peer.events.recv()).await {
+            Ok(Some(event)) => Some(event),
+            Ok(None) => {
+                let error = outcome
+                    .await
+                    .err()
+                    .unwrap_or_else(|| failed("the command ended before it had started"));
+                return self.outbox.reply(open, Err(error.into())).await;
+            }
+            Err(_) => {
+                _ = peer.controls.send(Control::Cancel);
+                return self.outbox.reply(open, Err(too_slow().into())).await;
+            }
+        };
+        self.outbox.reply(open, ok(&self.ids)).await;
+        while let Some(next) = event {
+            // A channel carries only stdout, and a terminal has nothing else.
+            if let Event::Output(Stream::Stdout, bytes) = next {
+                self.output(&bytes).await;
+            }
+            event = peer.events.recv().await;
+        }
+        self.exit(outcome.await).await;
+    }
+
+    async fn output(&mut self, bytes: &[u8]) {
+        for piece in bytes.chunks(CHUNK_BYTES) {
+            let mut chunk = String::new();
+            match self.kind {
+                Kind::Duplex => BASE64_STANDARD.encode_string(piece, &mut chunk),
+                Kind::Login => self.decoder.push(piece, &mut chunk),
+            }
+            self.notify(Update::Output { chunk }).await;
+        }
+    }
+
+    async fn exit(&mut self, outcome: Result<Status>) {
+        let mut chunk = String::new();
+        self.decoder.finish(&mut chunk);
+        self.notify(Update::Output { chunk }).await;
+        if let (Err(error), false) = (&outcome, self.handle.is_closed()) {
+            self.outbox.log(Severity::Warning, &format!("a channel was lost: {error}"));
+        }
+        let exit_code = if let Ok(Status::Exited(code)) = outcome { Some(code) } else { None };
+        self.notify(Update::Exit {
+            exit_code,
+            transport_closed: outcome.is_err() && self.kind == Kind::Duplex,
+        })
+        .await;
+    }
+
+    async fn notify(&self, update: Update) {
+        let method = match (self.kind, &update) {
+            (_, Update::Output { chunk }) if chunk.is_empty() => return,
+            (Kind::Duplex, Update::Output { .. }) => "duplexChannel.data",
+            (Kind::Duplex, Update::Exit { .. }) => "duplexChannel.exit",
+            (Kind::Login, Update::Output { .. }) => "loginPty.output",
+            (Kind::Login, Update::Exit { .. }) => "loginPty.exit",
+        };
+        if !self.handle.is_closed() {
+            self.outbox
+                .notify(method, Notification { ids: &self.ids, update }, &Invocation::default())
+                .await;
+        }
+    }
+}
+
+/// An older bridge would wait for the end of stdin before it started the command.
+async fn require_streaming(environment: &Environment) -> Result<()> {
+    if environment.describe().await?.can("streamed-stdin") {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::Unsupported,
+        "older_bridge",
+        "this older bridge can't stream a command's input",
+    )
+    .with_hint(NEEDS_OUR_BRIDGE))
+}
+
+fn too_slow() -> Error {
+    failed(&format!("the bridge did not start the command within {} s", OPEN_LIMIT.as_secs()))
+}
+
+fn failed(message: &str) -> Error {
+    Error::new(ErrorKind::Other, "open_failed", message)
+}

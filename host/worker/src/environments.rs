@@ -1,0 +1,182 @@
+//! The methods for config and for a lease's life.
+
+use std::sync::Arc;
+
+use host_sandbox::{
+    Disposal, Ending, Error, ErrorKind, LeaseRequest, Observer, Purpose, Result, Sandbox, Severity,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::params::{StoredLease, epoch_ms};
+use crate::quirks::Run;
+use crate::rpc::{Failure, Reply, Request, ok};
+use crate::shapes;
+use crate::state::Worker;
+
+#[derive(Deserialize)]
+struct Validate {
+    config: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Acquire {
+    run_id: String,
+    agent_id: Option<String>,
+    adapter_type: Option<String>,
+    execution_workspace_id: Option<String>,
+    requested_cwd: Option<String>,
+    requested_expires_at: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct End {
+    cancel_active_work: Option<bool>,
+    resource_disposition: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Realize {
+    lease: StoredLease,
+    workspace: Option<Workspace>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Workspace {
+    remote_path: Option<String>,
+    local_path: Option<String>,
+}
+
+impl Worker {
+    pub async fn validate(&self, request: &Request) -> Reply {
+        let Validate { config } = request.params()?;
+        ok(&shapes::validation(&self.provider.validate_config(&config.to_string()).await?))
+    }
+
+    pub async fn probe(&self, request: &Request) -> Reply {
+        ok(&shapes::probe(&self.environment(request)?.probe().await?))
+    }
+
+    pub async fn acquire(&self, request: &Request) -> Reply {
+        let (environment, params) = (self.environment(request)?, request.params::<Acquire>()?);
+        let not_a_time = || {
+            Failure::invalid_params(
+                "requestedExpiresAt must be a time such as 2030-01-31T12:00:00Z",
+            )
+        };
+        let expires_at = params
+            .requested_expires_at
+            .map(|text| epoch_ms(&text).ok_or_else(not_a_time))
+            .transpose()?;
+        let lease_request = LeaseRequest {
+            purpose: params.adapter_type.map_or(Purpose::Run, Purpose::Adapter),
+            agent_id: params.agent_id,
+            workspace_id: params.execution_workspace_id,
+            cwd: params.requested_cwd,
+            expires_at,
+            ..LeaseRequest::for_run(params.run_id)
+        };
+        let sandbox = match lease_request.purpose {
+            Purpose::Run => Sandbox::open(&environment, &lease_request).await?,
+            _ => {
+                // The operator is shown how far the agent's install has come.
+                let noted = environment.clone().observed_by(Arc::new(self.outbox.storing_notes()));
+                Sandbox::open(&noted, &lease_request).await?
+            }
+        };
+        let reply = ok(&shapes::grant(sandbox.grant()));
+        self.held.keep(&environment, sandbox).await?;
+        reply
+    }
+
+    pub async fn resume(&self, request: &Request) -> Reply {
+        let (environment, lease) =
+            (self.environment(request)?, request.params::<StoredLease>()?.required()?);
+        match Sandbox::resume(&environment, &lease, &LeaseRequest::for_run("resume")).await {
+            Ok(sandbox) => {
+                let reply = ok(&shapes::grant(sandbox.grant()));
+                self.held.give_up(&environment, &lease).await?;
+                self.held.keep(&environment, sandbox).await?;
+                reply
+            }
+            // The host then acquires a sandbox, which is as the config now asks.
+            Err(error) if error.kind == ErrorKind::LeaseLost || error.code == "spec_mismatch" => {
+                let message = format!("lease {} could not be resumed: {error}", lease.id);
+                self.outbox.log(Severity::Warning, &message);
+                ok(&json!({ "providerLeaseId": null, "metadata": { "expired": true } }))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub async fn release(&self, request: &Request) -> Reply {
+        let End { cancel_active_work, resource_disposition } = request.params()?;
+        let disposal = match resource_disposition.as_deref() {
+            Some("stop_and_retain") => Disposal::Retain,
+            _ if cancel_active_work == Some(true) => Disposal::Cancel,
+            _ => Disposal::Release,
+        };
+        self.end(request, disposal).await
+    }
+
+    pub async fn end(&self, request: &Request, disposal: Disposal) -> Reply {
+        let environment = self.environment(request)?;
+        let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
+        let needs_receipt = request.params::<End>()?.cancel_active_work.unwrap_or(false);
+        let run = self.run_on(environment, lease).await?;
+        let ending = self.part(&run, disposal, needs_receipt).await;
+        self.runs.forget(&run, matches!(ending, Ok(Ending::Stopped | Ending::Kept)));
+        ok(&shapes::receipt(&run.lease.id, ending?))
+    }
+
+    /// For a run whose last command has come, and which the host may never release.
+    pub async fn conclude(&self, run: &Run) {
+        run.conclude(Arc::new(self.outbox.storing_notes())).await;
+        if run.has_closed_issue() {
+            _ = self.part(run, Disposal::Destroy, false).await;
+        }
+    }
+
+    async fn part(&self, run: &Run, disposal: Disposal, needs_receipt: bool) -> Result<Ending> {
+        let lease = &run.lease;
+        let stored = Arc::new(self.outbox.storing_notes());
+        // First, so that a hold whose release fails still ends by itself.
+        self.held.give_up(&run.environment, lease).await?;
+        // A run's cost is stored once, by whichever step comes to log it first.
+        let environment = match run.conclude(stored.clone()).await || run.was_released() {
+            true => run.environment.clone(),
+            false => run.environment.clone().observed_by(stored),
+        };
+        let ending = match environment.finish(lease, disposal).await {
+            Ok(Ending::Unconfirmed) if needs_receipt => {
+                let message = format!(
+                    "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",
+                    lease.id
+                );
+                Err(Error::new(ErrorKind::Unsupported, "unconfirmed", message)
+                    .with_hint("deploy the current bridge to get receipts"))
+            }
+            ending => ending,
+        };
+        // The host shows this error to nobody.
+        ending.inspect_err(|error| {
+            let message = format!("a run on lease {} was not ended: {error}", lease.id);
+            self.outbox.log(Severity::Warning, &message);
+        })
+    }
+
+    pub async fn realize(&self, request: &Request) -> Reply {
+        let (environment, Realize { lease, workspace }) =
+            (self.environment(request)?, request.params()?);
+        let (lease, Workspace { remote_path, local_path }) =
+            (lease.required()?, workspace.unwrap_or_default());
+        let _hold = self.held.take_up(&environment, &lease).await?;
+        let fallback =
+            [remote_path, local_path].into_iter().flatten().find(|path| !path.trim().is_empty());
+        let cwd = environment.realize_workspace(&lease, fallback.as_deref()).await?;
+        ok(&json!({ "cwd": cwd, "metadata": { "provider": "cloudflare", "remoteCwd": cwd } }))
+    }
+}

@@ -1,0 +1,109 @@
+//! What the worker remembers of one run. A worker that has lost this takes the work for unfetched.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
+
+use host_sandbox::{Environment, Lease, Result, RunTerms};
+use tokio::sync::OnceCell;
+
+use super::delivery::Delivery;
+use super::keys::Keys;
+use super::route::Route;
+use super::session::Session;
+use super::turns::Turns;
+use super::variables::HostApi;
+
+/// How many runs are remembered. The host never releases one that it keeps warm.
+const MOST_RUNS: usize = 4096;
+
+/// One run, as a call about it sees it.
+pub struct Run {
+    pub environment: Environment,
+    pub lease: Lease,
+    memory: Arc<Memory>,
+    pub(super) turns: Arc<Turns>,
+}
+
+#[derive(Default)]
+struct Memory {
+    began: OnceLock<SystemTime>,
+    terms: OnceCell<RunTerms>,
+    conclusion: OnceCell<()>,
+    notes: Mutex<Notes>,
+}
+
+#[derive(Default)]
+pub(super) struct Notes {
+    pub keys: Keys,
+    pub session: Session,
+    pub route: Option<Route>,
+    /// How the agent reaches the host's API.
+    pub api: Option<HostApi>,
+    /// The repository that the host has sent a clone of.
+    pub cloned: Option<PathBuf>,
+    pub was_launched: bool,
+    /// Set if the host has asked for the workspace since the agent was launched. There is no delivery
+    /// to a folder that the worker does not know.
+    pub copy_back: Option<Result<Option<Arc<Delivery>>>>,
+    pub issue_is_closed: bool,
+    pub was_released: bool,
+}
+
+/// The environment, the lease, and the holder on a bridge that has such.
+type Key = (String, String, Option<String>);
+
+#[derive(Default)]
+pub struct Runs {
+    /// The latest first.
+    memories: Mutex<VecDeque<(Key, Arc<Memory>)>>,
+    turns: Arc<Turns>,
+}
+
+impl Runs {
+    pub fn find(&self, environment: Environment, lease: Lease, holder: Option<String>) -> Run {
+        let key = (environment.scope().environment_id.clone(), lease.id.clone(), holder);
+        let mut runs = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = runs.iter().position(|(other, _)| *other == key).and_then(|at| runs.remove(at));
+        let memory = known.map(|(_, memory)| memory).unwrap_or_default();
+        runs.push_front((key, memory.clone()));
+        runs.truncate(MOST_RUNS);
+        memory.began.get_or_init(SystemTime::now);
+        Run { environment, lease, memory, turns: self.turns.clone() }
+    }
+
+    /// Of a run whose sandbox is kept, only its release is remembered. The host names that run again
+    /// when it destroys the sandbox.
+    pub fn forget(&self, run: &Run, is_kept: bool) {
+        let mut runs = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = runs.iter().position(|(_, memory)| Arc::ptr_eq(memory, &run.memory));
+        if let Some((key, _)) = known.and_then(|at| runs.remove(at)).filter(|_| is_kept) {
+            let notes = Mutex::new(Notes { was_released: true, ..Notes::default() });
+            runs.push_front((key, Arc::new(Memory { notes, ..Memory::default() })));
+        }
+    }
+}
+
+impl Run {
+    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.memory.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn was_released(&self) -> bool {
+        self.notes().was_released
+    }
+
+    /// When the first call about it came, which is before the host reads the project's files.
+    pub(super) fn began(&self) -> SystemTime {
+        *self.memory.began.get_or_init(SystemTime::now)
+    }
+
+    pub(super) async fn terms(&self) -> Result<&RunTerms> {
+        self.memory.terms.get_or_try_init(|| self.environment.run_terms(&self.lease)).await
+    }
+
+    pub(super) fn conclusion(&self) -> &OnceCell<()> {
+        &self.memory.conclusion
+    }
+}

@@ -1,0 +1,126 @@
+//! The export of `register`, and its view of a lease.
+
+use bridge_wire::command::CommandStatus;
+use bridge_wire::lease::{EndReason, Isolation, Lease as Record, LeaseState, Saving};
+
+use super::bindings::evermore::sandbox_provider::types;
+use super::bindings::exports::evermore::sandbox_provider::register as wit;
+use super::calls::{Reply, all, run};
+use super::exports::Provider;
+use super::requests::when_idle;
+use crate::dialect::native;
+use crate::types::command::Status;
+use crate::{inspection, register};
+
+impl wit::Guest for Provider {
+    fn list_leases(
+        call: types::Call,
+        after: Option<String>,
+        limit: u32,
+        ended: bool,
+    ) -> Reply<wit::Page> {
+        let page =
+            run(call, async |call| register::list(call, after.as_deref(), limit, ended).await)?;
+        Ok(wit::Page { leases: all(page.leases), next: page.next.map(|id| id.to_string()) })
+    }
+
+    fn show(call: types::Call, id: String) -> Reply<wit::LeaseView> {
+        run(call, async |call| inspection::show(call, &id).await).map(Into::into)
+    }
+
+    fn find(call: types::Call, id: String) -> Reply<types::Lease> {
+        run(call, async |call| inspection::find(call, &id).await).map(Into::into)
+    }
+
+    fn forgotten(call: types::Call, idle_ms: u64) -> Reply<Vec<wit::LeaseView>> {
+        run(call, async |call| register::forgotten(call, idle_ms).await).map(all)
+    }
+}
+
+impl From<Record> for wit::LeaseView {
+    fn from(record: Record) -> Self {
+        let lease = native::lease_of(&record).into();
+        let holders = record.holders.into_iter().map(|holder| wit::Holder {
+            id: holder.id,
+            run_id: holder.run_id,
+            held_until: holder.held_until,
+        });
+        let events = record.events.into_iter().map(|event| wit::LeaseEvent {
+            at: event.at,
+            kind: event.kind,
+            message: event.message,
+        });
+        Self {
+            lease,
+            name: record.name,
+            owner: wit::Owner {
+                client: record.owner.client,
+                company_id: record.owner.company_id,
+                environment_id: record.owner.environment_id,
+                run_id: record.owner.run_id,
+                agent_id: record.owner.agent_id,
+            },
+            state: match record.state {
+                LeaseState::Starting => wit::LeaseState::Starting,
+                LeaseState::Running => wit::LeaseState::Running,
+                LeaseState::Asleep => wit::LeaseState::Asleep,
+                LeaseState::Ending => wit::LeaseState::Ending,
+                LeaseState::Ended => wit::LeaseState::Ended,
+            },
+            end_reason: record.end_reason.map(|reason| match reason {
+                EndReason::Destroyed => wit::EndReason::Destroyed,
+                EndReason::Expired => wit::EndReason::Expired,
+                EndReason::Abandoned => wit::EndReason::Abandoned,
+                EndReason::Idle => wit::EndReason::Idle,
+                EndReason::Budget => wit::EndReason::Budget,
+                EndReason::Lost => wit::EndReason::Lost,
+                EndReason::Failed => wit::EndReason::Failed,
+            }),
+            end_cause: record.end_cause,
+            isolation: match record.bridge.isolation {
+                Isolation::Container => wit::Isolation::Container,
+                Isolation::Bubblewrap => wit::Isolation::Bubblewrap,
+                Isolation::None => wit::Isolation::None,
+            },
+            instance_type: record.spec.instance_type.clone(),
+            spec: record.spec.into(),
+            reusable: record.reusable,
+            when_idle: when_idle(record.sleeps || record.saving == Saving::Always),
+            holders: holders.collect(),
+            age_ms: record.now.saturating_sub(record.created_at),
+            idle_ms: record.now.saturating_sub(record.last_active_at),
+            deadline: record.deadline,
+            previews: record.previews.iter().map(|it| (it.port, it.expires_at)).collect(),
+            cost: record.spending.total.into(),
+            budget: record.spending.budget.map(|budget| wit::Budget {
+                nano_usd: budget.nano_usd,
+                charged_nano_usd: budget.charged_nano_usd,
+                warns_in_ms: budget.warns_at.map(|at| at.saturating_sub(record.now)),
+            }),
+            chain: record.saved.map(|saved| wit::SnapshotChain {
+                bytes: saved.bytes,
+                kept_until: saved.kept_until,
+                has_older_image: saved.has_older_image,
+                rolled_back_to: saved.rolled_back_to,
+            }),
+            commands: all(record.commands),
+            events: events.collect(),
+            ports: record.ports,
+        }
+    }
+}
+
+impl From<CommandStatus> for wit::CommandView {
+    fn from(command: CommandStatus) -> Self {
+        let at_exit = command.exit.as_ref().map(|exit| exit.output_bytes);
+        Self {
+            id: command.id.to_string(),
+            program: command.program,
+            label: command.label,
+            detached: command.detached,
+            age_ms: command.age_ms,
+            output_bytes: at_exit.or(command.output_bytes).unwrap_or(0),
+            status: command.exit.map(|exit| Status::from(exit).into()),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Laying a request over the config. It may narrow the config's bounds, and never widen them.
+
+use bridge_wire::egress::{HostPattern, are_alike, first_beyond, parse_hosts};
+use bridge_wire::usage::dollars;
+use serde_json::{Map, Value};
+
+use super::choices::WhenIdle;
+use super::dollars::Dollars;
+use super::lists::AllowedHosts;
+use super::rules;
+use super::settings::Config;
+use super::values::{Flag, trim};
+use crate::error::{Error, Kind, Result};
+
+const ONLY_NARROWS: &str = "a request only narrows a config";
+
+/// The part of a request that stands for keys of the config. What is left empty stays as it is.
+#[derive(Clone, Debug, Default)]
+pub struct Narrowing {
+    pub when_idle: Option<WhenIdle>,
+    pub sleep_after_ms: Option<u64>,
+    pub snapshot: Option<String>,
+    pub setup_script: Option<String>,
+    pub allowed_hosts: Option<Vec<String>>,
+    /// Each variable with its hosts; with none, those that it is protected for already.
+    pub protected: Vec<(String, Vec<String>)>,
+    pub budget_nano_usd: Option<u64>,
+}
+
+impl Config {
+    pub fn narrow(&mut self, by: &Narrowing) -> Result<()> {
+        self.when_idle = by.when_idle.clone().or(self.when_idle.take());
+        if let Some(ms) = by.sleep_after_ms {
+            self.sleep_after = read("sleepAfter", format!("{ms}ms"))?;
+            // It would have the time ignored.
+            self.keep_alive = Flag(false);
+        }
+        if let Some(name) = &by.snapshot {
+            self.snapshot = Some(read("snapshot", name.as_str())?);
+        }
+        if let Some(script) = &by.setup_script {
+            self.setup_script = Some(read("setupScript", trim(script))?);
+        }
+        if let Some(nano_usd) = by.budget_nano_usd {
+            self.narrow_budget(nano_usd)?;
+        }
+        // A protected variable's hosts join the allow-list, so the config's own list bounds them.
+        let known = self.protected_variables.0.len();
+        for (name, hosts) in &by.protected {
+            self.protect(name, hosts_in(hosts)?, known)?;
+        }
+        if let Some(hosts) = &by.allowed_hosts {
+            let list: AllowedHosts = read("allowedHosts", hosts.clone())?;
+            if list.is_empty() {
+                return Err(Error::invalid_request("the request's allow-list names no host")
+                    .with_hint("name one, or ask for the network `none`"));
+            }
+            self.check_reachable(&list.hosts)?;
+            self.allowed_hosts = list;
+        }
+        match rules::broken(self, &Map::new()).first() {
+            Some((keys, rest)) => Err(invalid(keys[0], rest)),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives the config this budget, whether or not that narrows it.
+    pub fn set_budget(&mut self, nano_usd: Option<u64>) {
+        self.max_cost_usd = nano_usd.map(|nano_usd| Dollars { nano_usd });
+    }
+
+    /// Stops asking for the config's own allow-list of a lease whose list is within it.
+    pub fn accept_narrower(&mut self, hosts: &[HostPattern]) {
+        if self.check_reachable(hosts).is_ok() {
+            self.allowed_hosts = AllowedHosts::default();
+        }
+    }
+
+    fn narrow_budget(&mut self, nano_usd: u64) -> Result<()> {
+        if let Some(most) = self.budget_nano_usd().filter(|most| nano_usd > *most) {
+            let message =
+                format!("that budget is above the config's maxCostUsd, {}", dollars(most));
+            return Err(Error::invalid_request(message)
+                .with_hint(format!("{ONLY_NARROWS}: ask for less, or raise maxCostUsd")));
+        }
+        self.set_budget(Some(nano_usd));
+        Ok(())
+    }
+
+    /// The first `known` of the protected variables are the config's own.
+    fn protect(&mut self, name: &str, hosts: Vec<HostPattern>, known: usize) -> Result<()> {
+        let own = self.protected_variables.0[..known].iter().filter(|it| it.0 == name);
+        let own: Vec<_> = own.flat_map(|it| it.1.clone()).collect();
+        match (own.is_empty(), hosts.is_empty()) {
+            (true, true) => {
+                let message = format!("{name} is given no hosts, and the config has none for it");
+                Err(Error::invalid_request(message)
+                    .with_hint(format!("write {name}=api.example.com")))
+            }
+            (true, false) => {
+                self.check_reachable(&hosts)?;
+                self.protected_variables.0.push((name.into(), hosts));
+                Ok(())
+            }
+            (false, false) if !are_alike(&hosts, &own) => {
+                let message = format!("the config's protectedVariables gives {name} other hosts");
+                Err(Error::invalid_request(message)
+                    .with_hint(format!("give {name} no hosts, or change protectedVariables")))
+            }
+            (false, _) => Ok(()),
+        }
+    }
+
+    fn check_reachable(&self, wanted: &[HostPattern]) -> Result<()> {
+        let most = self.egress().filter(|_| !self.allowed_hosts.is_empty());
+        match most.and_then(|most| first_beyond(wanted, &most.allowed_hosts)) {
+            None => Ok(()),
+            Some(host) => {
+                let message = format!("the config's allowedHosts does not allow {host}");
+                Err(Error::invalid_request(message).with_hint(format!(
+                    "{ONLY_NARROWS}: leave that host out, or add it to allowedHosts"
+                )))
+            }
+        }
+    }
+}
+
+pub fn hosts_in(entries: &[String]) -> Result<Vec<HostPattern>> {
+    parse_hosts(&entries.join("\n")).map_err(Error::invalid_request)
+}
+
+/// A value that is held to the rules of the key that it stands for.
+fn read<T>(key: &str, value: impl Into<Value>) -> Result<T>
+where
+    T: TryFrom<Value, Error: std::fmt::Display>,
+{
+    T::try_from(value.into()).map_err(|rest| invalid(key, rest))
+}
+
+fn invalid(key: &str, rest: impl std::fmt::Display) -> Error {
+    Error::new(Kind::InvalidConfig, "invalid_config", format!("{key} {rest}."))
+}

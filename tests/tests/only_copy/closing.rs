@@ -1,0 +1,129 @@
+//! What closing saves, what it says, and how that comes back.
+
+use serde_json::json;
+
+use crate::desk::Desk;
+use crate::mcp::Session;
+
+const SAVED: &str = "note: work that was never pulled is saved:";
+
+#[test]
+fn a_destroy_saves_files_and_commits_which_come_back_as_from_the_lease() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("hh lease acquire --name dev
+        hh run --lease dev --sync . --git -- sh -ec 'git switch -qc side; git commit -q --allow-empty -m Side
+            git switch -q main; echo idea > b; git stash -qu; echo two >> a; rm .gitignore; ln -s a link'");
+    let live = desk.sh("hh diff dev");
+    let how = "`host-harness diff dev@1` shows 3 changed files, and `host-harness fetch dev@1` brings the commits";
+    assert_eq!(desk.sh("hh lease destroy dev"), format!("dev destroyed\n{SAVED} {how}\n"));
+    assert_eq!(desk.sh("hh diff dev"), live);
+    desk.sh("hh fetch dev; hh diff dev | git apply");
+    let taken =
+        "git log -1 --format=%s sandbox/dev/side; git show sandbox/dev/stashed-0:b; cat link";
+    assert_eq!(desk.sh(taken), "Side\nidea\none\ntwo\n");
+    assert!(desk.sh("hh lease list").contains("dev@1  -      saved (3 files, commits)"));
+    assert!(desk.sh("hh lease show dev").contains(how));
+}
+
+#[test]
+fn what_has_a_copy_already_or_is_no_work_is_not_saved() {
+    let Some(desk) = Desk::local() else { return };
+    for script in [
+        "hh run -- true",
+        "hh run --sync . --git -- sh -c 'mkdir out node_modules empty; touch a out/built node_modules/x'",
+        "hh run --sync . --pull . -- sh -c 'echo two > b'",
+        "hh run --mount .:/workspace/evermore:rw -- touch c",
+        "hh run --mount '.:/workspace/evermore/my [1] data' -- true",
+        "echo 'echo x > x; git init -q; git -c user.name=a -c user.email=a@b commit -qm X --allow-empty' > ../setup
+        hh run --setup ../setup -- test -f x",
+        "hh lease acquire --name dev; hh run --lease dev --sync . --git -- git commit -qm Two --allow-empty
+        hh fetch dev; hh lease destroy dev",
+        "hh lease acquire --name dev; hh run --lease dev -- touch d; hh lease destroy --force dev",
+    ] {
+        assert!(!desk.sh(script).contains("saved"), "{script}");
+        assert_eq!([desk.listed("leases"), desk.listed("saved")].concat().len(), 0, "{script}");
+    }
+}
+
+#[test]
+fn only_what_was_not_pulled_is_saved_even_if_the_folder_has_changed_meanwhile() {
+    let Some(desk) = Desk::local() else { return };
+    let said = desk.sh("hh run --sync . --pull b -- sh -c 'echo two >> a; echo b > b'");
+    assert_eq!(said, format!("{SAVED} `host-harness diff LEASE@1` shows 1 changed file\n"));
+    assert_eq!(desk.sh("hh diff pc-cli | git apply; cat a b"), "one\ntwo\nb\n");
+
+    // What was sent is gone from this machine by the end of the run.
+    desk.sh("hh run --sync . --mount .:/here:rw -- sh -c 'echo theirs >> a; echo mine > /here/a'");
+    let name = desk.listed("saved")[1]["name"].take();
+    assert!(desk.ok(&["diff", name.as_str().unwrap()]).ends_with("+one\n+two\n+theirs\n"));
+}
+
+#[test]
+fn the_commits_of_a_repository_that_is_not_here_are_saved_too() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("hh run --sync . --git -- sh -ec 'git clone -q . out/clean; git clone -q . out/fork; cd out/fork
+        git -c user.name=a -c user.email=a@b commit -qm Fork --allow-empty'");
+    let said = desk.sh("hh fetch pc-cli");
+    assert!(said.contains("commits in out/fork;") && !said.contains("out/clean"), "{said}");
+    let take = "eval \"$(hh fetch pc-cli 2>&1 | grep -o 'git fetch [^`]*')\"; git log -1 --format=%s FETCH_HEAD";
+    assert!(desk.sh(take).ends_with("Fork\n"));
+}
+
+#[test]
+fn a_spent_budget_does_not_cost_a_run_its_pull() {
+    let Some(desk) = Desk::local() else { return };
+    let run =
+        "hh run --sync . --pull . --budget 0.0001 -- sh -c 'echo x > f; sleep 600' || echo $?";
+    let said = desk.sh(&format!("{run}; cat f"));
+    assert!(said.contains("used up its budget") && said.ends_with("125\nx\n"), "{said}");
+    assert_eq!([desk.listed("leases"), desk.listed("saved")].concat().len(), 0);
+}
+
+#[test]
+fn a_pull_that_finds_no_room_leaves_the_sandbox_asleep() {
+    let Some(desk) = Desk::local().filter(|_| end_to_end::is_root()) else { return };
+    let run = r#""$HARNESS" run --sync . --pull out -- sh -c "mkdir out; yes | head -c 1000000 > out/big""#;
+    let small = format!(
+        "mkdir ../small; unshare -m sh -c 'mount -t tmpfs -o size=64k x ../small; cd ../small; {run}'"
+    );
+    let said = desk.sh(&format!("{small} || echo $?"));
+    assert!(said.starts_with("note: the sandbox sleeps;") && said.ends_with("125\n"), "{said}");
+    assert_eq!(desk.sh("hh run --lease pc-cli -- stat -c %s out/big"), "1000000\n");
+}
+
+#[test]
+fn work_that_cannot_be_saved_is_left_asleep_until_it_is_discarded() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("hh lease acquire --name big; hh run --lease big -- truncate -s 257M data");
+    let said = desk.sh("hh lease destroy big || echo $?");
+    assert!(said.starts_with("big asleep\nnote: ") && said.ends_with("discards it\n1\n"), "{said}");
+    assert_eq!(desk.sh("hh lease destroy --force big"), "big destroyed\n");
+}
+
+#[test]
+fn saved_work_is_never_overwritten_and_the_next_session_hears_of_it() {
+    let Some(desk) = Desk::local() else { return };
+    for (number, word) in [(1, "first"), (2, "second")] {
+        let mut session = Session::start(&desk, &["--sync", ".", "--name", "dev"]);
+        assert_eq!(session.instructions.contains("`host-harness diff dev@1`"), number == 2);
+        session.call("run", json!({ "command": format!("echo {word} > b") }));
+        let said = session.call("destroy", json!({ "sandbox": "main" }));
+        assert!(said.contains(&format!("`host-harness diff dev@{number}`")), "{said}");
+        session.leave();
+    }
+    assert!(desk.sh("hh diff dev@1").ends_with("+first\n"));
+    let latest = desk.sh("hh diff dev");
+    assert!(latest.contains("left work too: dev@1\n") && latest.ends_with("+second\n"), "{latest}");
+    assert!(desk.sh("! hh lease destroy dev@1").contains("--force dev@1"));
+    desk.sh("hh lease destroy --force dev dev@1");
+    assert_eq!(desk.listed("saved").len(), 1);
+}
+
+#[test]
+fn with_no_state_folder_work_is_saved_in_a_temporary_one() {
+    let Some(desk) = Desk::local() else { return };
+    assert_eq!(desk.sh("unset HOME; hh run -- true; ls -A $TMPDIR"), "");
+    let said = desk.sh("unset HOME; hh run -- sh -c 'echo x > f'");
+    let option = said.split('`').nth(3).unwrap();
+    assert!(desk.sh(&format!("hh {option} diff pc-cli")).ends_with("+x\n"));
+}
