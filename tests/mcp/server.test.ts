@@ -43,6 +43,16 @@ async function connect(t: TestContext, ...options: string[]) {
   return { client, use: call.bind(null, false), fail: call.bind(null, true) };
 }
 
+/** Waits for a server's end, and gives the diffs of the work that it saved. A slow one leaves sleepers. */
+async function keptWork() {
+  await until("no sandbox runs", () => leases().every(({ state }) => state === "asleep"));
+  for (const { id } of leases()) cli("lease", "destroy", id);
+  const { saved } = JSON.parse(cli("lease", "list", "--json")) as { saved: { name: string }[] };
+  const diffs = saved.map(({ name }) => cli("diff", name));
+  for (const { name } of saved) cli("lease", "destroy", "--force", name);
+  return diffs.join("");
+}
+
 function project(name: string) {
   const folder = join(home, name);
   mkdirSync(folder);
@@ -57,7 +67,7 @@ function project(name: string) {
 }
 
 after(async () => {
-  for (const { id } of leases()) cli("lease", "destroy", id);
+  for (const { id } of leases()) cli("lease", "destroy", "--force", id);
   await until("no lease is left", () => leases().length === 0);
   rmSync(home, { recursive: true, force: true });
 });
@@ -95,11 +105,8 @@ test("an agent fixes a failing test, and only a pull changes the user's folder",
   await use("snapshot", { name: "fixed" });
   assert.equal(cli("run", "-n", "--from", "fixed", "--", "cat", "total.py"), content);
 
-  const ids = leases().map(({ id }) => id);
   await client.close();
-  await until("its sandboxes have ended", () => leases().length === 0);
-  const saved = ids.map((id) => join(state, `${id}.patch`)).filter(existsSync);
-  assert.ok(saved.some((patch) => readFileSync(patch, "utf8").includes("+idea")));
+  assert.match(await keptWork(), /^\+idea$/m);
 });
 
 test("long output, progress, cancellation and a server in the background work", async (t) => {
@@ -132,9 +139,11 @@ test("long output, progress, cancellation and a server in the background work", 
   assert.equal(Buffer.concat(await Array.fromAsync(response)).toString(), "héllo");
   assert.match(await use("stop", server), /ended by SIGTERM/);
 
-  cli("lease", "destroy", leases()[0]?.id ?? "");
+  cli("lease", "destroy", "--force", leases()[0]?.id ?? "");
   assert.match(await fail("run", { command: "true" }), /the next call starts a new/);
   await use("run", { command: "test ! -e site" });
+  await client.close();
+  await keptWork();
 });
 
 test("a tool narrows its bounds and never widens them, and sees no other lease", async (t) => {
@@ -154,13 +163,14 @@ test("a tool narrows its bounds and never widens them, and sees no other lease",
   await fail("restrict_network", { allowedHosts: ["b.example"] });
   await client.close();
   cli("lease", "destroy", other);
-  await until("its sandbox has ended", () => leases().length === 0);
+  assert.equal(await keptWork(), "");
 });
 
 test("a new sandbox gets no new budget", async (t) => {
-  const { client, fail } = await connect(t, "--budget", "0.00002");
+  const { client, use, fail } = await connect(t, "--budget", "0.00002");
   assert.match(await fail("run", { command: "sleep 100" }), /budget/);
-  await until("it has ended", () => leases().length === 0);
+  await until("it sleeps", () => leases()[0]?.state === "asleep");
+  await use("destroy", { sandbox: "main" });
   assert.match(await fail("run", { command: "true" }), /server has used up its budget/);
   await client.close();
 });
@@ -206,19 +216,16 @@ test("a named sleeper is taken up by the next server, alone and within its bound
   cli("lease", "destroy", "dev");
 });
 
-test("work that can't be saved as a patch is left asleep", async (t) => {
+test("work outlasts a spent budget", async (t) => {
   const { client, use, fail } = await connect(t, "--sync", project("spent"), "--budget", "0.00015");
   await use("write_file", { path: "work", content: "kept" });
   assert.match(await fail("write_file", { path: "~/.npmrc", content: "" }), /absolute path/);
   assert.match(await fail("run", { command: "trap 'exit 0' TERM; sleep 100 & wait" }), /budget/);
   await client.close();
-  await until("it sleeps", () => leases()[0]?.state === "asleep");
-  const id = leases()[0]?.id ?? "";
-  assert.equal(cli("run", "-n", "--lease", id, "--budget", "1", "--", "cat", "work"), "kept");
-  cli("lease", "destroy", id);
+  assert.match(await keptWork(), /\+kept/);
 });
 
-test("when its client is killed in the middle of a call, a sandbox ends or sleeps", async () => {
+test("when its client is killed in the middle of a call, its work is saved or sleeps", async () => {
   const script = `
     import { Client } from "@modelcontextprotocol/client";
     import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
@@ -226,22 +233,16 @@ test("when its client is killed in the middle of a call, a sandbox ends or sleep
     await client.connect(new StdioClientTransport({ command, args, env: process.env }));
     const call = { name: "run", arguments: { command: "echo kept | tee note; sleep 1000" } };
     await client.callTool(call, { onprogress: (it) => it.message === "kept" && console.log("busy") });`;
-  for (const [whenIdle, states] of [
-    ["end", ""],
-    ["sleep", "asleep"],
-  ] as const) {
-    const args = ["--input-type=module", "-e", script, HARNESS, "mcp", "--when-idle", whenIdle];
+  const killInMidCall = async (...options: string[]) => {
+    const args = ["--input-type=module", "-e", script, HARNESS, "mcp", ...options];
     const client = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "ignore"] });
     await once(client.stdout, "data");
     client.kill("SIGKILL");
-    await until(
-      whenIdle,
-      () =>
-        leases()
-          .map(({ state }) => state)
-          .join() === states,
-    );
-  }
+  };
+  await killInMidCall();
+  assert.match(await keptWork(), /^\+kept$/m);
+  await killInMidCall("--when-idle", "sleep");
+  await until("it sleeps", () => leases()[0]?.state === "asleep");
   assert.equal(cli("run", "-n", "--lease", leases()[0]?.id ?? "", "--", "cat", "note"), "kept\n");
 });
 

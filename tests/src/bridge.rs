@@ -137,7 +137,11 @@ impl Bridge {
     fn play_with(&self, fault: &str, body: String) -> Value {
         let url =
             format!("{}{fault}", self.control.as_ref().expect("the local bridge plays no faults"));
-        let method = if fault == "/counts" { reqwest::Method::GET } else { reqwest::Method::POST };
+        let method = if matches!(fault, "/counts" | "/snapshots") {
+            reqwest::Method::GET
+        } else {
+            reqwest::Method::POST
+        };
         let send = async {
             reqwest::Client::builder()
                 .no_proxy()

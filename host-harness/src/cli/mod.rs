@@ -31,6 +31,7 @@ mod run;
 mod shape;
 mod shell;
 mod snapshot;
+mod steps;
 mod sync;
 mod target;
 mod terminal;

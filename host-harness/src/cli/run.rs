@@ -7,13 +7,12 @@ use host_harness::{
 };
 
 use super::global::{Global, Outcome};
-use super::help::OWN_FAILURE;
 use super::interrupts::Interrupts;
 use super::parting::{self, Afterwards};
 use super::print::refusal;
 use super::relay::{self, Relay};
-use super::shape::hidden_program;
 use super::shape::options::Shape;
+use super::steps::Steps;
 use super::target::{self, Leases, Target};
 use super::{
     acquiring, attach, budget, completions, config_file, git, lookup, progress, reach, shell, sync,
@@ -123,15 +122,17 @@ impl Setting {
         }
         let published = self.publish.bind()?;
         let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
-        let once_used = match request.when_idle {
+        let intended = match request.when_idle {
+            _ if detach => Afterwards::Leave,
             Some(WhenIdle::Sleep) => Afterwards::Sleep,
             _ => Afterwards::Close,
         };
-        let is_brief = is_new && !detach && once_used == Afterwards::Close;
+        let steps = Steps { files, history, published, is_new, intended };
         // A private bridge has no snapshots or results of scripts, and a new address each time.
         let needs_background =
             starts_with_files || early.as_ref().is_some_and(|it| it.has_previews);
-        let bridge = if is_brief && !needs_background { Leases::OneOff } else { Leases::Lasting };
+        let is_one_off = is_new && intended == Afterwards::Close;
+        let bridge = if is_one_off && !needs_background { Leases::OneOff } else { Leases::Lasting };
         if detach {
             request.tenure = Tenure::UntilIdle;
         }
@@ -158,36 +159,7 @@ impl Setting {
             };
             let budgeted = has_budget.then_some(sandbox.id());
             let mut afterwards = Afterwards::Discard;
-            let work = async {
-                history.check(sandbox, interrupts).await?;
-                // A person may edit the folder while they work in a shell.
-                files.send(sandbox, is_brief && command.terminal.is_none(), interrupts).await?;
-                history.send(sandbox, interrupts).await?;
-                if interrupts.status().is_some() {
-                    return Ok(0);
-                }
-                afterwards = once_used;
-                let argv = command.argv.clone();
-                let running = execute(sandbox, command, interrupts);
-                let outcome = published.during(environment, sandbox.lease(), running).await;
-                let status = match budget::is_spent(environment, budgeted, interrupts).await {
-                    true if is_new && files.pulls() => {
-                        sandbox.wake_for_fetching().await.map(|()| OWN_FAILURE)?
-                    }
-                    true => return Ok(OWN_FAILURE),
-                    false => outcome?,
-                };
-                if status == hidden_program::NOT_FOUND {
-                    interrupts.unless(hidden_program::explain(sandbox, &argv)).await;
-                }
-                if detach && interrupts.status().is_none() {
-                    afterwards = Afterwards::Leave;
-                }
-                // What it was to pull may be ignored by git, and so be no part of what closing saves.
-                files
-                    .bring_back(sandbox, interrupts, status, || afterwards = Afterwards::Sleep)
-                    .await
-            };
+            let work = steps.take(sandbox, budgeted, command, execute, interrupts, &mut afterwards);
             // The plugin warns of the budget of a lease that is renewed.
             let outcome = budget::watching(environment, budgeted.filter(|_| !is_new), work).await;
             if is_new {

@@ -11,6 +11,7 @@ mod sandbox;
 mod saved;
 pub mod ssh;
 pub mod words;
+mod work;
 mod workspace;
 
 pub use bridge_transfer::{
@@ -18,10 +19,10 @@ pub use bridge_transfer::{
     Selection, Unpulled,
 };
 pub use closing::Closed;
-pub use closing::work::NOT_WORK;
 pub use config::{Config, RepeatedKey};
 pub use host_runtime::*;
 pub use renewal::Renewal;
 pub use sandbox::Sandbox;
 pub use saved::SavedWork;
+pub use work::NOT_WORK;
 pub use workspace::{Workspace, can_write_in};

@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use bridge_transfer::{Plan, Pulled, Unpulled};
-use host_runtime::{Command, Environment, Grant, Lease, LeaseRequest, Output, Result, SLOW_CALL};
+use host_runtime::{
+    Command, Environment, Grant, Lease, LeaseRequest, Output, Purpose, Result, SLOW_CALL,
+};
 
-use crate::closing::{self, Closed, work};
 use crate::git::{self, Channel, Fetched, KeptBranch, Outgoing, Patch, Repository};
 use crate::renewal::Renewal;
+use crate::work;
 use crate::workspace::Workspace;
 
 /// A leased sandbox, whose hold is renewed for as long as this exists.
@@ -90,9 +92,11 @@ impl Sandbox {
         self.run(&nothing).await.map(drop)
     }
 
-    /// Wakes it, and replaces a budget that may be spent, so that its work can be fetched.
+    /// Wakes it, and replaces a budget that may be spent, so that its work can be fetched. That is
+    /// done for no holder, so this one's hold stays as it is.
     pub async fn wake_for_fetching(&self) -> Result<()> {
-        closing::wake_for_fetching(&self.environment, self.id()).await
+        let request = LeaseRequest { purpose: Purpose::Fetch, ..LeaseRequest::by_hand("fetch") };
+        self.environment.resume(&self.environment.find(self.id()).await?, &request).await.map(drop)
     }
 
     /// The files, for work that needs more than the methods here: progress, stopping, copies.
@@ -147,7 +151,7 @@ impl Sandbox {
         let Some(record) = record else { return Ok(forks) };
         if let Err(error) = forks.iter().try_for_each(|fork| fork.workspace()?.inherit(&record)) {
             for fork in &forks {
-                _ = fork.discard().await;
+                _ = self.environment.destroy(fork.lease()).await;
             }
             return Err(error);
         }
@@ -157,27 +161,5 @@ impl Sandbox {
     /// Notes that all that the workspace has now has a copy elsewhere, and need not be saved.
     pub async fn note_copied(&self) -> Result<()> {
         work::note_copied(&self.environment, &self.environment.show(self.id()).await?).await
-    }
-
-    /// Ends the sandbox. Its commands are stopped, and files and commits that were never brought back
-    /// are saved. If they can't be, it is left asleep. This may be dropped at any point, and then
-    /// [`leave_asleep`](Self::leave_asleep) is the quickest way out.
-    pub async fn close(&self) -> Result<Closed> {
-        closing::close(&self.environment, self.lease()).await
-    }
-
-    /// The same, except that a lease which is held, or runs a command, stays as it is.
-    pub async fn close_if_unused(&self) -> Result<Closed> {
-        closing::close_if_unused(&self.environment, self.lease()).await
-    }
-
-    /// Stops its commands, gives up its hold and keeps its files.
-    pub async fn leave_asleep(&self) -> Result<Closed> {
-        closing::leave_asleep(&self.environment, self.lease(), None).await
-    }
-
-    /// Ends the sandbox, with whatever work is in it.
-    pub async fn discard(&self) -> Result<Closed> {
-        closing::discard(&self.environment, self.lease()).await
     }
 }

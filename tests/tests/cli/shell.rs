@@ -87,6 +87,8 @@ fn a_shell_runs_a_full_screen_program_is_resized_and_takes_ctrl_c() {
     terminal.shows("interrupted 130");
     terminal.enter("exit 5");
     terminal.shows("status 5\nmodes kept");
+    assert!(terminal.screen().contains("work that was never pulled is saved"));
+    assert!(terminal.0.ok(&["diff", "pc-cli"]).ends_with("+line 500.\n"));
 }
 
 #[test]

@@ -21,6 +21,11 @@ impl Desk {
         (has_bubblewrap() && has_program("git")).then(|| Self::with(Cli::default(), None, false))
     }
 
+    pub fn on(kind: Kind) -> Option<Self> {
+        let bridge = has_program("git").then(|| Bridge::start(kind, &[]))??;
+        Some(Self::with(bridge.cli(), Some(bridge), false))
+    }
+
     /// With no config, or on `kind` of bridge.
     pub fn impatient(kind: Option<Kind>) -> Option<Self> {
         let bridge = match kind {
@@ -45,6 +50,7 @@ impl Desk {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.cli.command(arguments);
         command.current_dir(self.cli.path("work")).envs(self.is_impatient.then_some(HOLD));
+        command.env("KEY", "a-made-up-key-for-tests");
         command
     }
 

@@ -4,6 +4,7 @@ mod closing;
 mod desk;
 mod endings;
 mod mcp;
+mod serving;
 
 #[path = "../../../host-harness/docs/round_trip.rs"]
 mod example;

@@ -6,7 +6,7 @@ mod ssh;
 
 use clap::Subcommand;
 
-pub use self::forward::Publish;
+pub use self::forward::{Publish, Published};
 use super::global::{Global, Outcome};
 
 #[derive(Subcommand)]

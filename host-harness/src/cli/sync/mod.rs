@@ -4,5 +4,5 @@ mod options;
 pub mod report;
 mod transfers;
 
-pub use options::Options;
+pub use options::{Files, Options};
 pub use transfers::{finish, watched};

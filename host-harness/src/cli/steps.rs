@@ -1,0 +1,62 @@
+//! The steps round one command of `run` or `shell`: files and history go in, and results come back.
+
+use host_harness::{Command, Sandbox};
+
+use super::global::Outcome;
+use super::help::OWN_FAILURE;
+use super::interrupts::Interrupts;
+use super::parting::Afterwards;
+use super::shape::hidden_program;
+use super::{budget, git, reach, sync};
+
+pub struct Steps {
+    pub files: sync::Files,
+    pub history: git::History,
+    pub published: reach::Published,
+    /// Whether the sandbox was made for this command.
+    pub is_new: bool,
+    /// What becomes of such a one if all goes well.
+    pub intended: Afterwards,
+}
+
+impl Steps {
+    /// `budgeted` is the lease's id if it has a budget. `afterwards` follows how far the steps came.
+    pub async fn take(
+        self,
+        sandbox: &Sandbox,
+        budgeted: Option<&str>,
+        command: Command,
+        execute: impl AsyncFnOnce(&Sandbox, Command, &mut Interrupts) -> Outcome,
+        interrupts: &mut Interrupts,
+        afterwards: &mut Afterwards,
+    ) -> Outcome {
+        let Self { files, history, published, is_new, intended } = self;
+        history.check(sandbox, interrupts).await?;
+        // A person may edit the folder while they work in a shell.
+        let is_brief = is_new && intended == Afterwards::Close && command.terminal.is_none();
+        files.send(sandbox, is_brief, interrupts).await?;
+        history.send(sandbox, interrupts).await?;
+        if interrupts.status().is_some() {
+            return Ok(0);
+        }
+        *afterwards = if intended == Afterwards::Leave { Afterwards::Close } else { intended };
+        let argv = command.argv.clone();
+        let running = execute(sandbox, command, interrupts);
+        let outcome = published.during(sandbox.environment(), sandbox.lease(), running).await;
+        let status = match budget::is_spent(sandbox.environment(), budgeted, interrupts).await {
+            true if is_new && files.pulls() => {
+                sandbox.wake_for_fetching().await.map(|()| OWN_FAILURE)?
+            }
+            true => return Ok(OWN_FAILURE),
+            false => outcome?,
+        };
+        if status == hidden_program::NOT_FOUND {
+            interrupts.unless(hidden_program::explain(sandbox, &argv)).await;
+        }
+        if interrupts.status().is_none() {
+            *afterwards = intended;
+        }
+        // What it was to pull may be ignored by git, and so be no part of what closing saves.
+        files.bring_back(sandbox, interrupts, status, || *afterwards = Afterwards::Sleep).await
+    }
+}

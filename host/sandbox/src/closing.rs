@@ -1,0 +1,151 @@
+//! A sandbox's end. Its work is saved first, or else it is left asleep.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use host_runtime::{Control, Disposal, Ending, Error, ErrorKind, LeaseState, LeaseView, Result};
+
+use crate::sandbox::Sandbox;
+use crate::saved::SavedWork;
+use crate::work;
+
+/// Well over the runner's grace between TERM and KILL.
+const STOP_LIMIT: Duration = Duration::from_secs(15);
+const STOP_CHECK: Duration = Duration::from_millis(20);
+
+/// What has become of a sandbox.
+#[derive(Clone, Debug)]
+pub enum Closed {
+    /// With the work of which it had the only copy, if it had any.
+    Ended(Ending, Option<SavedWork>),
+    /// With the reason that its work could not be saved, if that was tried.
+    Asleep(Option<Error>),
+}
+
+impl Closed {
+    /// The one line that tells a person where the work of lease `id` is; none if there was none.
+    pub fn note(&self, id: &str) -> Option<String> {
+        let uses =
+            format!("`--lease {id}` wakes it, and `host-harness lease destroy {id}` ends it");
+        match self {
+            Self::Ended(_, saved) => Some(format!(
+                "work that was never pulled is saved: {}",
+                saved.as_ref()?.how_to_get()
+            )),
+            Self::Asleep(None) => Some(format!("the sandbox sleeps; {uses}")),
+            Self::Asleep(Some(cause)) => Some(format!(
+                "the sandbox sleeps, since its work could not be saved ({}); `--lease {id}` wakes it, and `host-harness lease destroy --force {id}` discards it",
+                cause.message.replace('\n', "; ")
+            )),
+        }
+    }
+}
+
+impl Sandbox {
+    /// Ends the sandbox. Its commands are stopped, and files and commits that were never brought back
+    /// are saved. If they can't be, it is left asleep. This may be dropped at any point, and then
+    /// [`leave_asleep`](Self::leave_asleep) is the quickest way out.
+    pub async fn close(&self) -> Result<Closed> {
+        let Some(view) = self.with_files().await? else { return self.discard().await };
+        let saving = async {
+            self.stop_commands(&view).await?;
+            self.save(&view).await
+        };
+        let cause = match saving.await {
+            Ok(saved) => return self.end(Disposal::Destroy, saved).await,
+            Err(cause) => cause,
+        };
+        match self.leave_asleep().await {
+            Ok(Closed::Asleep(_)) => Ok(Closed::Asleep(Some(cause))),
+            Ok(ended) => Ok(ended),
+            Err(mut error) => {
+                let id = self.id();
+                error.message = format!(
+                    "the work in lease {id} could not be saved ({}), nor could it be put to sleep: {}",
+                    cause.message, error.message
+                );
+                Err(error
+                    .with_hint(format!("`host-harness lease destroy --force {id}` discards it")))
+            }
+        }
+    }
+
+    /// The same, except that a lease which is held, or runs a command, stays as it is.
+    pub async fn close_if_unused(&self) -> Result<Closed> {
+        let Some(view) = self.with_files().await? else {
+            return Ok(Closed::Ended(Ending::Kept, None));
+        };
+        match self.save(&view).await {
+            Ok(saved) => self.end(Disposal::DestroyIfUnused, saved).await,
+            Err(cause) => {
+                self.environment().sleep(self.lease(), false).await?;
+                Ok(Closed::Asleep(Some(cause)))
+            }
+        }
+    }
+
+    /// Stops its commands, gives up its hold and keeps its files.
+    pub async fn leave_asleep(&self) -> Result<Closed> {
+        if self.environment().finish(self.lease(), Disposal::Retain).await == Ok(Ending::Destroyed)
+        {
+            return Ok(Closed::Ended(Ending::Destroyed, None));
+        }
+        // Retaining waits for only a quick sleep, and fails if the runner hangs.
+        self.environment().sleep(self.lease(), true).await.map(|()| Closed::Asleep(None))
+    }
+
+    /// Ends the sandbox, with whatever work is in it.
+    pub async fn discard(&self) -> Result<Closed> {
+        self.end(Disposal::Destroy, None).await
+    }
+
+    /// None if the lease has no files that could be kept: it never started or has ended, or is on a
+    /// 0.1 or stock bridge.
+    async fn with_files(&self) -> Result<Option<LeaseView>> {
+        let view = match self.environment().show(self.id()).await {
+            Err(error) if matches!(error.kind, ErrorKind::Unsupported | ErrorKind::LeaseLost) => {
+                return Ok(None);
+            }
+            view => view?,
+        };
+        let has_files = matches!(view.state, LeaseState::Running | LeaseState::Asleep);
+        // Its name may have passed to a later lease.
+        Ok(Some(view).filter(|it| has_files && it.lease.generation() == self.lease().generation()))
+    }
+
+    /// So that nothing is written after the save.
+    async fn stop_commands(&self, view: &LeaseView) -> Result<()> {
+        let environment = self.environment();
+        let mut ids = Vec::from_iter(view.running_commands().map(|command| &command.id));
+        // One may have ended meanwhile, and one that goes on is found below.
+        join_all(ids.iter().map(|id| environment.signal(&view.lease, id, &Control::Cancel))).await;
+        let stopped = async {
+            while !ids.is_empty() {
+                tokio::time::sleep(STOP_CHECK).await;
+                let now = environment.show(self.id()).await?;
+                ids.retain(|id| now.running_commands().any(|command| command.id == **id));
+            }
+            Ok(())
+        };
+        let late = |_| Error::new(ErrorKind::Other, "lease_busy", "its commands did not stop");
+        tokio::time::timeout(STOP_LIMIT, stopped).await.map_err(late)?
+    }
+
+    async fn save(&self, view: &LeaseView) -> Result<Option<SavedWork>> {
+        // Only a resume wakes a lease that has gone back to the files of its last sleep.
+        if view.spent_budget().is_some() || view.chain.is_some_and(|it| it.rolled_back_to.is_some())
+        {
+            self.wake_for_fetching().await?;
+        }
+        work::save(self.environment(), view).await
+    }
+
+    async fn end(&self, disposal: Disposal, saved: Option<SavedWork>) -> Result<Closed> {
+        let ending = self.environment().finish(self.lease(), disposal).await?;
+        if ending == Ending::Destroyed {
+            // What can't be deleted now goes with age.
+            _ = self.workspace().map(|workspace| workspace.forget());
+        }
+        Ok(Closed::Ended(ending, saved))
+    }
+}
