@@ -115,10 +115,10 @@ export function imageTests(bridge) {
     t.after(() => server.close());
     await once(server, "listening");
     const script = `curl --silent --max-time 20 http://${OUTSIDE}:${server.address().port} || printf closed`;
-    for (const internet of [true, false]) {
-      const lease = await bridge.acquire({ internet });
+    for (const network of ["private", "none"]) {
+      const lease = await bridge.acquire({ spec: { network } });
       t.after(() => bridge.destroy(lease));
-      assert.equal(await bridge.sh(lease, script), internet ? "reached" : "closed");
+      assert.equal(await bridge.sh(lease, script), network === "private" ? "reached" : "closed");
     }
   });
 

@@ -139,6 +139,10 @@ impl Host {
     async fn obtain(&mut self, run: String, expires_at: Option<u64>) -> Option<Lease> {
         let world = self.world.clone();
         if let Some(lease) = self.kept.take().filter(|_| expires_at.is_none() && world.one_in(2)) {
+            // A lease that was kept sleeps, so it is lost only once it has slept for too long.
+            if world.one_in(4) {
+                sleep(2 * LIMITS.max_sleep_ms.unwrap()).await;
+            }
             let sandbox = world.sandboxes.borrow().get(&name(&lease)).cloned();
             let is_intact = sandbox.is_some_and(|sandbox| !sandbox.is_wiped.get());
             match self
@@ -147,7 +151,13 @@ impl Host {
             {
                 Ok(grant) => {
                     world.reach("resumed");
-                    assert!(is_intact, "another sandbox was passed off as the old one");
+                    let has_slept =
+                        world.record(&name(&lease)).is_some_and(|it| it.saved.is_some());
+                    let is_wiped = world.sandbox(&name(&lease)).is_some_and(|it| it.is_wiped.get());
+                    assert!(
+                        is_intact || has_slept && !is_wiped,
+                        "another sandbox was passed off as the old one"
+                    );
                     return Some(grant.lease);
                 }
                 Err(error) if error.kind == Kind::LeaseLost => {

@@ -1,5 +1,5 @@
 //! A bridge that starts on the records of 236a8cc. Their sandboxes are gone, as after a restart
-//! of the machine.
+//! of the machine, which leaves the files of local ones.
 
 use std::fs;
 use std::net::TcpListener;
@@ -14,24 +14,31 @@ use crate::fixtures::{self, Fresh};
 /// What no end of a lease changes.
 const LASTING: &str = "id generation owner remoteCwd reusable keepAlive createdAt expiresAt";
 
-fn opens_whole(bridge: &Client, fixture: &Fresh) {
+/// `sleepers` are the leases whose files have outlasted their sandboxes.
+fn opens_whole(bridge: &Client, fixture: &Fresh, sleepers: &[&str]) {
     let then = fixture.json("listed.json")["leases"].take();
     let list = || bridge.get("/leases?ended=true").ok()["leases"].take();
     assert_eq!(each(&list(), "id"), each(&then, "id"));
     for lease in then.as_array().unwrap().iter().filter(|it| it["state"] != "starting") {
-        let reason = lease["endReason"].as_str().unwrap_or("lost");
+        let expected = match sleepers.contains(&text(&lease["id"])) {
+            true => json!(["asleep", null]),
+            false => json!(["ended", lease["endReason"].as_str().unwrap_or("lost")]),
+        };
+        eventually("it has settled", || bridge.show(lease)["state"] == expected[0]);
         let listed =
             || list().as_array().unwrap().iter().find(|it| it["id"] == lease["id"]).cloned();
-        for today in [bridge.ended(lease), listed().unwrap()] {
+        for today in [bridge.show(lease), listed().unwrap()] {
             assert_eq!(pick(&today, LASTING), pick(lease, LASTING));
             // The latest activity may have been in memory only.
             let unsaved_ms =
                 number(&lease["lastActiveAt"]).abs_diff(number(&today["lastActiveAt"]));
             assert!(unsaved_ms < 1_000, "{today}");
-            assert_eq!(today["endReason"], reason, "{today}");
+            assert_eq!(pick(&today, "state endReason"), expected, "{today}");
         }
     }
+}
 
+fn revives_no_generation(bridge: &Client) {
     let acquire = |id: &str, digit: char| {
         let generation = digit.to_string().repeat(32);
         bridge.put(&json!(id), &terms(json!({ "generation": generation, "reusable": true })))
@@ -52,7 +59,15 @@ fn the_local_bridge_opens_a_released_state_folder() {
     let mut bridge = Bridge::plain();
     let fixture = Fresh::of("236a8cc/local");
     bridge.restart_after(|folder| fixture.restore_state(folder));
-    opens_whole(&Client::of(&bridge), &fixture);
+    let client = Client::of(&bridge);
+    // The fixture has the files of no other sandbox.
+    opens_whole(&client, &fixture, &["held"]);
+    let held = client.show(&json!({ "id": "held" }));
+    let woken = client.resume(&held, "", false).ok();
+    assert_eq!(client.sh(&woken, "cat note"), "a day of work\n");
+    client.destroy(&held, "").ok();
+
+    revives_no_generation(&client);
     assert_eq!(fs::read_dir(bridge.folder().join("sandboxes")).unwrap().count(), 3);
     assert!(!bridge.folder().join("set-aside").exists());
 }
@@ -62,7 +77,8 @@ fn the_template_opens_released_durable_objects() {
     let Some(mut bridge) = Bridge::start(Kind::Workerd, &[]) else { return };
     let fixture = Fresh::of("236a8cc/cloudflare");
     fixtures::deploy_over(&mut bridge, &fixture.json("objects.json"));
-    opens_whole(&Client::of(&bridge), &fixture);
+    opens_whole(&Client::of(&bridge), &fixture, &[]);
+    revives_no_generation(&Client::of(&bridge));
 }
 
 #[test]

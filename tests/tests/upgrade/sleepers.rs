@@ -23,7 +23,16 @@ fn every_record_opens_whole(Upgraded { bridge, fixture, .. }: &Upgraded) {
         assert_eq!(pick(listed, LASTING), pick(then, LASTING));
         assert_eq!(pick(&bridge.show(then), LASTING), pick(then, LASTING));
     }
-    assert_eq!(bridge.get("/snapshots").ok(), fixture.json("said.json")["snapshots"]);
+
+    let mut then = fixture.json("said.json")["snapshots"]["snapshots"].take();
+    let mut today = bridge.get("/snapshots").ok()["snapshots"].take();
+    for (then, today) in then.as_array_mut().unwrap().iter_mut().zip(today.as_array_mut().unwrap())
+    {
+        // The release counted this from the last use, which came a moment after the save.
+        let [was, is] = [then, today].map(|it| it["expiresAt"].take().as_u64().unwrap_or(0));
+        assert!(was.abs_diff(is) < 1_000, "{was} {is}");
+    }
+    assert_eq!(today, then);
 }
 
 fn the_usage_is_reported(Upgraded { bridge, person, fixture, .. }: &Upgraded) {
@@ -99,8 +108,14 @@ fn the_snapshots_start_leases(Upgraded { person, fixture, .. }: &Upgraded) {
     let from_tools = ["run", "--from", "tools", "--", "sh", "-c", "cat ~/tool gone"];
     assert_eq!(person.ok(&from_tools), "installed\nsent\n");
     // The script writes another number each time that it runs.
-    let prepared = person.ok(&["run", "--setup", "setup.sh", "--", "sh", "-c", "cat ~/prepared"]);
-    assert_eq!(prepared, fixture.json("said.json")["prepared"]);
+    let said = fixture.json("said.json");
+    let read =
+        |option, value| person.ok(&["run", option, value, "--", "sh", "-c", "cat ~/prepared"]);
+    assert_eq!(read("--from", text(&said["snapshots"]["snapshots"][0]["name"])), said["prepared"]);
+    // A result's name now depends on the system under it, so the script runs once more.
+    let again = read("--setup", "setup.sh");
+    assert_ne!(again, said["prepared"]);
+    assert_eq!(read("--setup", "setup.sh"), again);
 }
 
 fn the_host_resumes_its_sleeper(Upgraded { process, fixture, .. }: &Upgraded) {

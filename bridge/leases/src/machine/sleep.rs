@@ -129,22 +129,31 @@ impl Machine {
 
     fn try_to_save(&mut self, stops: Stops, why: &str) -> Progress<SavedFiles> {
         self.record_before(Work::Sleeping)?;
+        // Only a plain request can be refused at no risk to the files. That is done before the
+        // seal, which ends every process.
+        if stops == Stops::Background
+            && let Some(full) = self.take_sleepers_slot()?
+        {
+            return Err(full.into());
+        }
         let mark = self.seal(stops, why)?;
-        let lease = self.lease()?;
-        let generation = lease.generation.clone();
-        let most = lease.limits.max_sleepers;
+        let generation = self.lease()?.generation.clone();
         let saved = self.run(Work::Sleeping, Task::SaveFiles { generation })?;
-        if self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Asleep, most })? == Outcome::Full {
-            let message = format!("the bridge already has {most} sleepers, its limit");
-            let hint =
-                "see them with `host-harness lease list` and destroy some, or raise MAX_SLEEPERS";
-            // Only a plain request can be refused at no risk to the files.
-            if stops == Stops::Background {
-                return Err(ErrorBody::new(ErrorCode::LeaseLimit, message).with_hint(hint).into());
-            }
-            self.warn("too_many_sleepers", format!("{message}: {hint}"));
+        if let Some(ErrorBody { message, hint, .. }) = self.take_sleepers_slot()? {
+            self.warn("too_many_sleepers", format!("{message}: {}", hint.unwrap_or_default()));
         }
         self.saved_files(saved, mark)
+    }
+
+    /// Gives the refusal if the bridge has no such slot left.
+    fn take_sleepers_slot(&mut self) -> Progress<Option<ErrorBody>> {
+        let most = self.lease()?.limits.max_sleepers;
+        let taken = self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Asleep, most })?;
+        let message = format!("the bridge already has {most} sleepers, its limit");
+        let hint =
+            "see them with `host-harness lease list` and destroy some, or raise MAX_SLEEPERS";
+        let full = ErrorBody::new(ErrorCode::LeaseLimit, message).with_hint(hint);
+        Ok((taken == Outcome::Full).then_some(full))
     }
 
     /// Gives the mark that the runner has left among the files. They are saved without one if the

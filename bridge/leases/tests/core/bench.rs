@@ -49,6 +49,8 @@ pub struct Bench {
     pub sandbox: Option<String>,
     pub started: Vec<String>,
     pub stops: Vec<Stop>,
+    /// The path of each call that the runner has answered.
+    pub calls: Vec<String>,
     pub logs: Vec<(&'static str, String)>,
     /// What the runner says of its idleness; None if it gives no answer.
     pub idle_ms: Option<u64>,
@@ -86,6 +88,7 @@ impl Bench {
             sandbox: None,
             started: Vec::new(),
             stops: Vec::new(),
+            calls: Vec::new(),
             logs: Vec::new(),
             idle_ms: Some(u64::MAX),
             disk_is_full: false,
@@ -242,6 +245,7 @@ impl Bench {
             }
             Task::Call(call) => match (&self.sandbox, self.idle_ms) {
                 (Some(boot), Some(idle_ms)) => {
+                    self.calls.push(call.path.clone());
                     self.stops.extend(
                         call.body
                             .iter()

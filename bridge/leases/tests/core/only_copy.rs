@@ -126,6 +126,7 @@ fn a_keep_and_a_forced_sleep_work_on_any_lease() {
 fn a_bridge_that_is_full_of_sleepers_refuses_only_a_plain_request_to_sleep() {
     let mut bench = with_work(Bench::new(json!({ "MAX_SLEEPERS": 1 })), json!({}));
     assert_eq!(bench.on_lease("POST", "/sleep", json!({})).1["error"], "lease_limit");
+    assert!(!bench.calls.contains(&"/seal".into()), "the refused sleep ended its processes");
     bench.wait(2 * DAY);
     assert!(bench.logs.iter().any(|(event, _)| *event == "too_many_sleepers"));
     assert_eq!(work_found(&mut bench), Some(SOME_WORK));
