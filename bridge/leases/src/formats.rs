@@ -12,20 +12,12 @@ use crate::record::{Record, State};
 const VERSION: u32 = 3;
 
 /// Why a stored record can't be used.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unreadable {
-    /// A later bridge wrote it, in this format.
+    #[error("a later bridge stored it, in format {0}")]
     Newer(u32),
+    #[error("it is damaged: {0}")]
     Damaged(String),
-}
-
-impl std::fmt::Display for Unreadable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Newer(format) => write!(f, "a later bridge stored it, in format {format}"),
-            Self::Damaged(cause) => write!(f, "it is damaged: {cause}"),
-        }
-    }
 }
 
 impl Ledger {

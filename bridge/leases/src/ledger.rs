@@ -62,9 +62,9 @@ impl Ledger {
         }
     }
 
-    pub fn is_asleep(&self) -> bool {
-        let open = self.lease.as_ref().filter(|lease| lease.is_open());
-        open.is_some_and(|lease| lease.sleep.asleep_since().is_some())
+    /// The lease whose end is yet to be decided.
+    pub(crate) fn open_lease(&self) -> Option<&Record> {
+        self.lease.as_ref().filter(|lease| lease.is_open())
     }
 
     /// Whether its writes are to wait for the disk, since it has saved files or soon will. A lease
@@ -79,11 +79,8 @@ impl Ledger {
     /// The generations and keys whose files are not strays.
     pub fn kept_files(&self) -> Vec<Generation> {
         let snapshot = self.snapshot.as_ref().filter(|snapshot| !snapshot.is_gone());
-        self.live_generation()
-            .cloned()
-            .into_iter()
-            .chain(snapshot.map(Snapshot::files_key))
-            .collect()
+        let own = self.live_generation().cloned();
+        own.into_iter().chain(snapshot.map(Snapshot::files_key)).collect()
     }
 
     /// False for an id that has only ever been destroyed.

@@ -1,5 +1,6 @@
 //! What is stored of one lease.
 
+use bridge_wire::egress::NetworkReport;
 use bridge_wire::ids::Generation;
 use bridge_wire::lease::{Acquire, EndReason, Event, Isolation, Keeping, Limits, Owner, Saving};
 use bridge_wire::snapshot::script_digest;
@@ -15,7 +16,6 @@ use crate::policy::Policy;
 use crate::previews::Previews;
 use crate::prices::DEFAULT_INSTANCE_TYPE;
 use crate::sleep::{SavedFiles, Sleep};
-use crate::traffic::Traffic;
 
 /// One generation of a lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,9 +45,9 @@ pub struct Record {
     pub inherited_image: Option<String>,
     #[serde(default)]
     pub sleep: Sleep,
-    /// None unless it has an allow-list.
+    /// Its allow-list as it is now, if it has one, and the hosts that its sandbox has asked for.
     #[serde(default)]
-    pub network: Option<Traffic>,
+    pub network: Option<NetworkReport>,
     #[serde(default)]
     pub previews: Previews,
     #[serde(default)]
@@ -79,7 +79,7 @@ impl Record {
             events: Vec::new(),
             inherited_image: None,
             sleep: Sleep::default(),
-            network: acquire.spec.egress.clone().map(Traffic::new),
+            network: acquire.spec.egress.clone().map(NetworkReport::new),
             previews: Previews::default(),
             meter: Meter::default(),
             unfetched_by: None,
@@ -250,13 +250,6 @@ pub struct Boot {
     pub expected_mark: Option<String>,
     /// The digest of what the runner was last told in a `Prepare`.
     pub prepared: Option<String>,
-}
-
-impl Boot {
-    /// What still holds of a sandbox that has stopped, and is likely of the next.
-    pub fn after_stop(&self) -> Self {
-        Self { isolation: self.isolation, ..Self::default() }
-    }
 }
 
 /// How far a lease has come in its life. One that is `Running` may be awake or [asleep](Sleep).

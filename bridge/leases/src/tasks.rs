@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::effects::{Effect, Outcome, Task};
+use crate::endpoint::Endpoint;
 
 /// The piece of work that a task is part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +49,8 @@ struct Begun {
 pub struct Tasks {
     begun: Vec<Begun>,
     last_id: u64,
+    /// The work that has failed, and is not tried again before the alarm.
+    resting: Vec<Work>,
     /// What the present step has produced so far.
     #[serde(skip)]
     pub effects: Vec<Effect>,
@@ -81,16 +84,30 @@ impl Tasks {
         self.begun.iter().any(|begun| begun.work == work)
     }
 
-    /// Whether a runner has yet to answer a call to this path.
-    pub fn awaits_call(&self, path: &str) -> bool {
+    /// Whether a runner has yet to answer such a call.
+    pub fn awaits_call(&self, endpoint: Endpoint) -> bool {
         let mut unfinished = self.begun.iter().filter(|begun| begun.outcome.is_none());
-        unfinished.any(|begun| matches!(&begun.task, Task::Call(call) if call.path == path))
+        unfinished.any(|it| matches!(&it.task, Task::Call(call) if call.path == endpoint.path()))
     }
 
     /// Takes the outcome of work that is one task, which can then be begun again.
     pub fn take(&mut self, work: Work) -> Option<Outcome> {
         let index = self.begun.iter().position(|it| it.work == work && it.outcome.is_some())?;
         self.begun.remove(index).outcome
+    }
+
+    /// Gives up the present try at a piece of work. It rests until the alarm, or until it is forgotten.
+    pub fn rest(&mut self, work: Work) {
+        self.forget(work);
+        self.resting.push(work);
+    }
+
+    pub fn is_resting(&self, work: Work) -> bool {
+        self.resting.contains(&work)
+    }
+
+    pub fn end_rests(&mut self) {
+        self.resting.clear();
     }
 
     pub fn forget(&mut self, work: Work) {
@@ -104,6 +121,7 @@ impl Tasks {
 
     /// One that the present step has begun is called off, since it would act on a later record.
     fn forget_all(&mut self, is_meant: impl Fn(Work) -> bool) {
+        self.resting.retain(|work| !is_meant(*work));
         for gone in self.begun.extract_if(.., |begun| is_meant(begun.work)) {
             self.effects
                 .retain(|effect| !matches!(effect, Effect::Run { id, .. } if *id == gone.id));

@@ -24,7 +24,7 @@ impl Ledger {
             previews.map(|it| Preview { port: it.port, url: None, expires_at: it.expires_at });
         let state = match lease.state {
             State::Starting => LeaseState::Starting,
-            State::Running if self.is_asleep() => LeaseState::Asleep,
+            State::Running if lease.sleep.asleep_since().is_some() => LeaseState::Asleep,
             State::Running => LeaseState::Running,
             State::Ending => LeaseState::Ending,
             State::Ended => LeaseState::Ended,

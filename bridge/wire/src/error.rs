@@ -64,7 +64,8 @@ impl ErrorCode {
 }
 
 /// The body of every error reply.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
 pub struct ErrorBody {
     pub error: ErrorCode,
     /// The cause, for a person.
@@ -119,11 +120,3 @@ impl ErrorBody {
         Self { hint: Some(hint.into()), ..self }
     }
 }
-
-impl std::fmt::Display for ErrorBody {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ErrorBody {}

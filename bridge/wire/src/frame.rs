@@ -1,7 +1,5 @@
 //! The binary frames of a command's output stream.
 
-use std::fmt;
-
 use crate::command::Exit;
 
 pub const CONTENT_TYPE: &str = "application/vnd.evermore.frames";
@@ -70,16 +68,9 @@ impl Frame<'_> {
 }
 
 /// Bytes that are not a stream of frames.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct Malformed(&'static str);
-
-impl fmt::Display for Malformed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0)
-    }
-}
-
-impl std::error::Error for Malformed {}
 
 /// Turns bytes, split anywhere, back into frames. Output is handed on as it arrives, uncopied.
 #[derive(Debug, Default)]

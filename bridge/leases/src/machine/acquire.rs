@@ -3,9 +3,10 @@
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::{Acquire, EndReason, Lease, Resume};
 
-use super::{Halt, Machine, Plan, Progress, Sandbox, Waiter};
+use super::{Awaited, Halt, Machine, Plan, Progress, Sandbox, Waiter};
 use crate::addresses;
 use crate::effects::Origin;
+use crate::endpoint::Endpoint;
 use crate::holders::MOST_HOLDERS;
 use crate::record::{Blueprint, Record, State, Terms};
 use crate::request::Target;
@@ -38,7 +39,7 @@ impl Machine {
                 let base = self.find_base(work, acquire)?;
                 self.plan(acquire, Record::new(acquire, waiter.names_holder(), limits, now), base)?;
             }
-            waiter.awaits_start = !is_ending;
+            waiter.awaits = (!is_ending).then_some(Awaited::Start);
             return Err(Halt::Wait);
         };
         let is_creator = lease.generation == acquire.generation;
@@ -51,9 +52,9 @@ impl Machine {
         }
         let is_alike =
             is_creator || lease.blueprint.serves(Blueprint::of(acquire, &lease.generation));
-        waiter.awaits_start &= is_alike;
+        waiter.awaits = waiter.awaits.filter(|_| is_alike);
         if lease.state == State::Starting {
-            waiter.awaits_start = is_alike;
+            waiter.awaits = is_alike.then_some(Awaited::Start);
             return Err(Halt::Wait);
         }
         if let Some(holder) = is_creator.then_some(0).or(lease.holders.made_by(&acquire.generation))
@@ -106,7 +107,6 @@ impl Machine {
         self.sandbox = Sandbox::Planned { plan, before };
         self.tasks.forget_sandbox();
         self.save_error = None;
-        self.resting = false;
         self.info("acquired", format!("{} acquired it", run_of(0, &acquire.owner.run_id)));
         Ok(())
     }
@@ -193,13 +193,12 @@ impl Machine {
 
     fn check_room(&mut self) -> Progress<&mut Record> {
         // A stop that was decided before a run came may end that run's commands too.
-        if self.tasks.awaits_call("/stop") {
+        if self.tasks.awaits_call(Endpoint::Stop) {
             return Err(Halt::Wait);
         }
         if self.lease()?.holders.is_full() {
-            return Err(self
-                .busy(&format!("{MOST_HOLDERS} runs hold it, which is the limit"))
-                .into());
+            let why = format!("{MOST_HOLDERS} runs hold it, which is the limit");
+            return Err(self.busy(&why).into());
         }
         self.lease()
     }

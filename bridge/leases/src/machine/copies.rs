@@ -1,19 +1,19 @@
 //! Copies of a lease's files, for a snapshot or a fork.
 
-use bridge_wire::egress::Egress;
+use bridge_wire::egress::NetworkReport;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseRef};
 use bridge_wire::runner::Mark;
 use serde::{Deserialize, Serialize};
 
-use super::{Copying, Halt, Machine, Progress};
+use super::{Copying, Halt, Machine, Progress, finished};
 use crate::effects::{Launch, Origin, Task};
-use crate::record::{Blueprint, Terms};
+use crate::endpoint::Endpoint;
+use crate::record::Record;
 use crate::request::{Between, Request, Target};
 use crate::sleep::{Phase, SavedFiles};
 use crate::snapshot::Base;
 use crate::tasks::Work;
-use crate::traffic::Traffic;
 use crate::vault::Vault;
 
 /// How many copies are remembered that nobody has come back for.
@@ -23,10 +23,7 @@ const KEPT_COPIES: usize = 16;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Copied {
     pub base: Base,
-    blueprint: Blueprint,
-    terms: Terms,
-    egress: Option<Egress>,
-    budget_nano_usd: Option<u64>,
+    lease: Record,
     vault: Vault,
 }
 
@@ -49,36 +46,25 @@ impl Machine {
             self.copies.drain(..self.copies.len().saturating_sub(KEPT_COPIES));
             self.copies.push(Copying { key: key.clone(), result: None });
             self.lease()?.touch(now);
-            self.has_moved = true;
             return Err(Halt::Wait);
         };
         let files = self.copies[index].result.clone().ok_or(Halt::Wait)?;
         self.copies.remove(index);
         let vault = Vault { urls: Default::default(), ..self.vault.clone() };
-        let lease = self.lease()?;
-        Ok(Copied {
-            base: Base { key: key.clone(), files: files?, image: lease.image() },
-            blueprint: lease.blueprint.clone(),
-            terms: lease.terms.clone(),
-            egress: lease.network.as_ref().map(|traffic| traffic.egress.clone()),
-            budget_nano_usd: lease.meter.budget_nano_usd(),
-            vault,
-        })
+        let lease = self.lease()?.clone();
+        let base = Base { key: key.clone(), files: files?, image: lease.image() };
+        Ok(Copied { base, lease, vault })
     }
 
     pub(super) fn tend_copy(&mut self) {
         let Some(index) = self.copies.iter().position(|copy| copy.result.is_none()) else { return };
-        self.copies[index].result = match self.make_copy(self.copies[index].key.clone()) {
-            Ok(files) => Some(Ok(files)),
-            Err(Halt::Refuse(error)) => Some(Err(error)),
-            Err(Halt::Wait) => return,
-        };
+        let Ok(result) = finished(self.make_copy(self.copies[index].key.clone())) else { return };
+        self.copies[index].result = Some(result);
         self.tasks.forget(Work::Copying);
-        self.has_moved = true;
     }
 
     fn make_copy(&mut self, key: Generation) -> Progress<SavedFiles> {
-        let untouched = self.untouched.clone().filter(|_| !self.tasks.awaits_call("/mark"));
+        let untouched = self.untouched.clone().filter(|_| !self.tasks.awaits_call(Endpoint::Mark));
         let lease = self.lease()?;
         let generation = lease.generation.clone();
         if let Some(files) = lease.sleep.files().cloned().or(untouched) {
@@ -88,7 +74,7 @@ impl Machine {
             return Ok(SavedFiles { handle, bytes: bytes.or(files.bytes), ..files });
         }
         let mark = key.to_string();
-        self.tell_runner(Work::Copying, "/mark", &Mark { mark: mark.clone() })?;
+        self.tell_runner(Work::Copying, Endpoint::Mark, &Mark { mark: mark.clone() })?;
         let copied = self.run(Work::Copying, Task::CopyFiles { generation, key, asleep: None })?;
         self.saved_files(copied, Some(mark))
     }
@@ -105,19 +91,19 @@ impl Machine {
     /// Makes this new lease a fork of that one.
     pub(super) fn inherit_from(&mut self, source: &LeaseRef) -> Progress<Box<Launch>> {
         let key = self.lease()?.generation.clone();
-        let Copied { base, blueprint, terms, egress, budget_nano_usd, vault } = self
+        let Copied { base, lease: original, vault } = self
             .persist(Work::Asking, |this| this.ask_for_copy(Work::Asking, source, key.clone()))?;
         self.tasks.forget(Work::Asking);
         self.vault.env = vault.env;
         self.vault.secrets = vault.secrets;
-        let rates = self.policy.rates(&blueprint.instance_type);
+        let rates = self.policy.rates(&original.blueprint.instance_type);
         let (lease, policy) = self.lease_and_policy()?;
-        lease.terms = lease.terms.of_fork(terms);
-        lease.blueprint = blueprint;
+        lease.terms = lease.terms.of_fork(original.terms);
+        lease.blueprint = original.blueprint;
         lease.inherited_image = base.image;
-        lease.network = egress.map(Traffic::new);
+        lease.network = original.network.map(|it| NetworkReport::new(it.egress));
         lease.start_from(&base.files, policy);
-        let budget = lease.meter.budget_nano_usd().or(budget_nano_usd);
+        let budget = lease.meter.budget_nano_usd().or(original.meter.budget_nano_usd());
         lease.meter.begin_run(&key, budget, true, rates);
         // Where a start leaves its files as they were, the forks of this fork can share them.
         self.untouched = Some(base.files.clone()).filter(|_| !self.policy.files_outlast_sandbox);

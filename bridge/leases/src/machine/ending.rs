@@ -15,15 +15,14 @@ use crate::tasks::Work;
 
 impl Machine {
     pub(super) fn tend_end(&mut self) {
-        if !self.resting
+        if !self.tasks.is_resting(Work::Ending)
             && let Err(Halt::Refuse(error)) = self.finish_end()
         {
             if self.end_trouble.replace(error.message.clone()).is_none() {
                 self.warn("end_delayed", format!("its end will be tried again: {error}"));
             }
-            self.tasks.forget(Work::Ending);
+            self.tasks.rest(Work::Ending);
             self.count_usage(self.now);
-            self.resting = true;
         }
         let is_over =
             !self.ledger.is_live() && !self.ledger.slot_to_free && self.ledger.unmetered.is_empty();
@@ -117,7 +116,6 @@ impl Machine {
         over.iter().for_each(|generation| self.ledger.bury(generation, self.now));
         self.tasks.forget_sandbox();
         self.count_usage(self.now);
-        self.resting = false;
         self.end_trouble = None;
         self.copies = Vec::new();
         self.untouched = None;

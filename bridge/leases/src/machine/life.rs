@@ -6,17 +6,10 @@ use bridge_wire::runner::{LINGER_MS, RunnerStatus, SILENCE_GRACE_MS, Stop, Stops
 
 use super::{Halt, Machine, Progress, Sandbox};
 use crate::effects::{Outcome, Task};
-use crate::ledger::Ledger;
 use crate::record::{Record, State};
 use crate::sleep::Phase;
-use crate::snapshot::Stage;
 use crate::tasks::Work;
 
-/// How often a live lease is looked at. On Cloudflare this is also what keeps its container awake.
-const CHECK_MS: u64 = 60_000;
-const RETRY_MS: u64 = 2_000;
-/// Keeps a tiny `sleepAfterMs` from spinning the alarm under a running command.
-const LEAST_WAIT_MS: u64 = 100;
 /// How long commands may go on in a sandbox that the platform is about to stop. The rest is for the save.
 const LAST_COMMANDS_MS: u64 = LINGER_MS - 5 * 60_000;
 
@@ -27,8 +20,7 @@ impl Machine {
                 self.fail_start(error);
             } else if self.lease().is_ok_and(|lease| !lease.sleep.is_awake()) {
                 self.log_warning("sleep_delayed", format!("this will be tried again: {error}"));
-                self.tasks.forget(Work::Sleeping);
-                self.resting = true;
+                self.tasks.rest(Work::Sleeping);
             }
         }
         self.tend_snapshot();
@@ -46,16 +38,15 @@ impl Machine {
             // The alarm may be what loaded this machine.
             return self.tend_open(true);
         }
-        let is_wanted = self.waiters.iter().any(|waiter| waiter.awaits_start);
+        let is_wanted = self.is_start_awaited();
         let lease = self.lease()?;
         if is_wanted && lease.state == State::Starting {
             lease.touch(now);
         }
-        if let Some(deadline) = lease.hard_deadline(start_limit_ms).filter(|it| it.at <= now) {
-            self.end_at(deadline);
+        if self.end_if_overdue()? {
             return Ok(());
         }
-        if lease.wake_fails_at(start_limit_ms).is_some_and(|at| at <= now) {
+        if self.lease()?.wake_fails_at(start_limit_ms).is_some_and(|at| at <= now) {
             let message = "the sandbox could not be woken: its runner did not answer in time";
             return Err(ErrorBody::new(ErrorCode::Unavailable, message).into());
         }
@@ -81,37 +72,36 @@ impl Machine {
         self.halt_spent_agent()?;
         self.tend_copy();
         self.sleep_if_due()?;
+        let is_resting = self.tasks.is_resting(Work::Sleeping);
         match self.lease()?.sleep.phase.clone() {
             Phase::Awake => self.check_idleness(is_alarm),
             Phase::Saving { stops, why } => self.save_files(stops, why),
-            Phase::Reopening if !self.resting => self.reopen(),
-            Phase::Stopping { files } if !self.resting => self.stop_sandbox(files),
+            Phase::Reopening if !is_resting => self.reopen(),
+            Phase::Stopping { files } if !is_resting => self.stop_sandbox(files),
             _ => Ok(()),
         }
     }
 
     /// While the sandbox can't be looked for, the deadlines that need no word from it still hold.
     fn try_to_take_over(&mut self) -> Progress<()> {
-        if !self.resting {
+        if !self.tasks.is_resting(Work::Starting) {
             let error = match self.take_over() {
                 Err(Halt::Refuse(error)) if self.lease().is_ok() => error,
                 taken => return taken,
             };
-            self.log_warning(
-                "find_delayed",
-                format!("its sandbox will be looked for again: {error}"),
-            );
-            self.tasks.forget(Work::Starting);
-            self.resting = true;
+            let message = format!("its sandbox will be looked for again: {error}");
+            self.log_warning("find_delayed", message);
+            self.tasks.rest(Work::Starting);
         }
-        let now = self.now;
-        let start_limit_ms = self.policy.start_limit_ms;
-        if let Some(deadline) =
-            self.lease()?.hard_deadline(start_limit_ms).filter(|it| it.at <= now)
-        {
-            self.end_at(deadline);
-        }
+        self.end_if_overdue()?;
         Err(Halt::Wait)
+    }
+
+    /// Says whether a deadline had passed that the runner has no say in.
+    fn end_if_overdue(&mut self) -> Progress<bool> {
+        let start_limit_ms = self.policy.start_limit_ms;
+        let deadline = self.lease()?.hard_deadline(start_limit_ms).filter(|it| it.at <= self.now);
+        Ok(deadline.map(|deadline| self.end_at(deadline)).is_some())
     }
 
     /// Takes up what an earlier machine left. A save or a wake that it had begun is undone.
@@ -160,18 +150,18 @@ impl Machine {
         self.end_if_free();
         while let Some(&holder) = self.lease()?.holders.lapsed.first()
             && self.lease()?.sleep.files().is_none()
-            && !self.resting
+            && !self.tasks.is_resting(Work::Clearing)
         {
             let stop = Stop { holder: Some(holder), spare_unowned: true };
             match self.stop_commands(Work::Clearing, stop) {
                 Err(Halt::Wait) => break,
-                Err(Halt::Refuse(_)) => self.resting = true,
+                Err(Halt::Refuse(_)) => self.tasks.rest(Work::Clearing),
                 Ok(()) => {
                     self.lease()?.holders.lapsed.remove(0);
                     self.changed = true;
+                    self.tasks.forget(Work::Clearing);
                 }
             }
-            self.tasks.forget(Work::Clearing);
         }
         Ok(())
     }
@@ -193,11 +183,13 @@ impl Machine {
         {
             return Ok(());
         }
-        self.tasks.forget(Work::Checking);
+        match status {
+            Some(_) => self.tasks.forget(Work::Checking),
+            None => self.tasks.rest(Work::Checking),
+        }
         // Activity is kept in memory, so that a command costs no write. This saves it.
         self.changed = true;
         self.count_usage(self.now);
-        self.resting |= status.is_none();
         let now = self.now;
         let grace_ms = if status.is_some() { 0 } else { SILENCE_GRACE_MS };
         let lease = self.lease()?;
@@ -213,55 +205,6 @@ impl Machine {
             self.begin_sleep(stops, why)?;
         }
         Ok(())
-    }
-
-    pub(super) fn alarm_at(&self) -> Option<u64> {
-        let ledger = &self.ledger;
-        let retry_at = self.now + RETRY_MS;
-        let is_unfinished = ledger.slot_to_free || self.state() == Some(State::Ending);
-        let mut times =
-            Vec::from_iter((is_unfinished || self.save_error.is_some()).then_some(retry_at));
-        times.extend(ledger.unmetered.first().map(|_| self.now + CHECK_MS));
-        times.extend(ledger.pointer.as_ref().map(|pointer| pointer.check_at));
-        if let Some(snapshot) = &ledger.snapshot {
-            let is_busy = matches!(snapshot.stage, Stage::Making | Stage::Removing { .. });
-            times.extend((is_busy || snapshot.source_to_destroy).then_some(retry_at));
-            times.extend(snapshot.removed_at(&self.policy));
-        }
-        if let Some(lease) = ledger.lease.as_ref().filter(|lease| lease.is_open()) {
-            times.extend(self.times_of(lease).into_iter().flatten());
-        } else if !is_unfinished && !ledger.is_live() && *ledger != Ledger::default() {
-            times.push(ledger.forget_at);
-        }
-        // A time that has passed belongs to work that is under way.
-        times.into_iter().min().map(|at| if at <= self.now { retry_at } else { at })
-    }
-
-    /// When an open lease must be looked at.
-    fn times_of(&self, lease: &Record) -> [Option<u64>; 11] {
-        let sleep = &lease.sleep;
-        let retry_at = self.now + RETRY_MS;
-        let is_waiting = self.resting || self.tasks.is_under_way(Work::Checking);
-        let ask_at = if is_waiting { retry_at } else { self.now + LEAST_WAIT_MS };
-        let is_unfound = matches!(self.sandbox, Sandbox::Unknown);
-        let has_sandbox = sleep.asleep_since().is_none();
-        [
-            has_sandbox.then_some(if sleep.is_awake() && !is_unfound {
-                self.now + CHECK_MS
-            } else {
-                retry_at
-            }),
-            lease.hard_deadline(self.policy.start_limit_ms).map(|deadline| deadline.at),
-            lease.holders.holds().min().filter(|_| lease.state == State::Running),
-            lease.idle_at().map(|at| at.max(ask_at).max(sleep.retry_at())),
-            lease.holders.lapsed.first().map(|_| retry_at),
-            lease.previews.live().map(|preview| preview.expires_at).min(),
-            lease.meter.warns_at(),
-            lease.meter.stops_commands_at().filter(|_| has_sandbox),
-            lease.out_of_time_at().filter(|_| has_sandbox),
-            sleep.due_at.map(|at| at.max(sleep.retry_at())),
-            Some(sleep.retry_at()).filter(|at| *at > self.now),
-        ]
     }
 }
 

@@ -16,6 +16,7 @@ mod setup;
 mod sleep;
 mod snapshot;
 mod start;
+mod timers;
 mod unfetched;
 mod usage;
 mod v1;
@@ -54,10 +55,6 @@ pub struct Machine {
     save_error: Option<ErrorBody>,
     /// Why the end of the lease is not confirmed yet.
     end_trouble: Option<String>,
-    /// Work that has failed waits for the alarm.
-    resting: bool,
-    /// The same for the usage book, whose trouble holds nothing else up.
-    metering_rests: bool,
     /// What the book was last sent.
     metering: Vec<Entry>,
     copies: Vec<Copying>,
@@ -65,8 +62,6 @@ pub struct Machine {
     untouched: Option<SavedFiles>,
     /// Whether the lease has come awake, and the stored record has yet to say so.
     wake_is_unrecorded: bool,
-    /// Whether the present step has done something that other work may have waited for.
-    has_moved: bool,
     now: u64,
 }
 
@@ -105,15 +100,20 @@ struct Waiter {
     ticket: u64,
     request: Request,
     arrived_at: u64,
-    /// Whether it has waited for the present start, so that a failure is its to hear.
-    awaits_start: bool,
-    /// The same for the present save.
-    awaits_sleep: bool,
+    awaits: Option<Awaited>,
     /// Whether it has made its change, which it must not make again at each step.
     has_acted: bool,
     failure: Option<ErrorBody>,
     /// The reply to a 0.1 probe, while its sandbox is being destroyed.
     probed: Option<Result<serde_json::Value, ErrorBody>>,
+}
+
+/// What a request has waited for, so that it is told if that fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Awaited {
+    /// The start or the wake that is under way.
+    Start,
+    Sleep,
 }
 
 /// Why a piece of work can't go on.
@@ -130,6 +130,15 @@ impl From<ErrorBody> for Halt {
 }
 
 type Progress<T> = Result<T, Halt>;
+
+/// Waits for a piece of work to end, and leaves its refusal for the caller to deal with.
+fn finished<T>(progress: Progress<T>) -> Progress<Result<T, ErrorBody>> {
+    match progress {
+        Ok(value) => Ok(Ok(value)),
+        Err(Halt::Refuse(error)) => Ok(Err(error)),
+        Err(Halt::Wait) => Err(Halt::Wait),
+    }
+}
 
 impl Machine {
     /// Give one that was loaded from storage [`Event::Alarm`], or any other event, to take it up.
@@ -148,13 +157,10 @@ impl Machine {
             changed: false,
             save_error: None,
             end_trouble: None,
-            resting: false,
-            metering_rests: false,
             metering: Vec::new(),
             copies: Vec::new(),
             untouched: None,
             wake_is_unrecorded: false,
-            has_moved: false,
             now: 0,
         }
     }
@@ -166,8 +172,7 @@ impl Machine {
             Event::Request { ticket, request } => self.receive(ticket, request),
             Event::HungUp { ticket } => self.hang_up(ticket),
             Event::Alarm => {
-                self.resting = false;
-                self.metering_rests = false;
+                self.tasks.end_rests();
                 self.changed = self.save_error.is_some();
             }
             Event::Done { task, outcome } => self.tasks.finish(task, outcome),
@@ -175,11 +180,10 @@ impl Machine {
         self.note_save();
         // What a request does may end or begin a sandbox, and that may let another request go on.
         loop {
-            let before = (self.state(), self.waiters.len());
+            let before = self.standing();
             self.tend(is_alarm);
             self.serve_waiters();
-            if !std::mem::take(&mut self.has_moved) && before == (self.state(), self.waiters.len())
-            {
+            if self.standing() == before {
                 break;
             }
         }
@@ -188,6 +192,14 @@ impl Machine {
         let mut effects = std::mem::take(&mut self.tasks.effects);
         effects.extend(rest);
         Output { effects, alarm_at: self.alarm_at() }
+    }
+
+    /// All that one piece of work may wait for another to change.
+    fn standing(&self) -> impl PartialEq + use<> {
+        let lease = self.ledger.lease.as_ref().map(|lease| (lease.state, lease.sleep.clone()));
+        let stage = self.ledger.snapshot.as_ref().map(|it| std::mem::discriminant(&it.stage));
+        let copy = self.copies.iter().find(|copy| copy.result.is_none()).map(|it| it.key.clone());
+        (lease, stage, copy, self.waiters.len())
     }
 
     pub fn ledger(&self) -> &Ledger {
@@ -202,8 +214,7 @@ impl Machine {
 
     /// None unless a lease is open.
     pub fn backstop(&self) -> Option<Backstop> {
-        let open = self.ledger.lease.as_ref().filter(|lease| lease.is_open());
-        open.map(|lease| lease.backstop(self.policy.start_limit_ms))
+        Some(self.ledger.open_lease()?.backstop(self.policy.start_limit_ms))
     }
 
     fn state(&self) -> Option<State> {
@@ -231,7 +242,7 @@ impl Machine {
     /// The lease that a request names, if its end is yet to be decided.
     fn open(&mut self, target: &Target) -> Progress<&mut Record> {
         let named = target.generation.as_ref();
-        if !self.ledger.lease.as_ref().is_some_and(|lease| lease.is_open() && lease.is(named)) {
+        if !self.ledger.open_lease().is_some_and(|lease| lease.is(named)) {
             return Err(self.ledger.lost(&self.id, named).into());
         }
         self.ledger.lease.as_mut().ok_or(Halt::Wait)

@@ -3,19 +3,21 @@
 use bridge_wire::egress::{self, Change, NetworkReport, Outbound, Secret, Verdict};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 
-use super::{Halt, Machine, Progress, Waiter};
+use super::{Machine, Progress, Waiter, finished};
 use crate::effects::Task;
 use crate::record::State;
 use crate::request::Target;
 use crate::tasks::Work;
-use crate::traffic::Traffic;
 
 impl Machine {
-    fn traffic(&mut self, target: &Target) -> Progress<&mut Traffic> {
+    fn traffic(&mut self, target: &Target) -> Progress<&mut NetworkReport> {
         self.traffic_and_secrets(target).map(|(traffic, _)| traffic)
     }
 
-    fn traffic_and_secrets(&mut self, target: &Target) -> Progress<(&mut Traffic, &[Secret])> {
+    fn traffic_and_secrets(
+        &mut self,
+        target: &Target,
+    ) -> Progress<(&mut NetworkReport, &[Secret])> {
         self.open(target)?;
         let Some(traffic) = self.ledger.lease.as_mut().and_then(|it| it.network.as_mut()) else {
             let message =
@@ -33,7 +35,7 @@ impl Machine {
     ) -> Progress<NetworkReport> {
         let target = &waiter.request.target.clone();
         if *change == Change::default() {
-            return Ok(self.traffic(target)?.report());
+            return Ok(self.traffic(target)?.clone());
         }
         if !waiter.has_acted {
             let mut egress = self.traffic(target)?.egress.clone();
@@ -53,7 +55,7 @@ impl Machine {
             self.prepare_runner(Work::Request(waiter.ticket))?;
         }
         self.recorded()?;
-        Ok(self.traffic(target)?.report())
+        Ok(self.traffic(target)?.clone())
     }
 
     /// Only a host's first request is saved at once. Its count is saved with the lease's activity.
@@ -81,9 +83,6 @@ impl Machine {
             return Err(ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into());
         }
         self.changed |= self.vault.add_secrets(secrets);
-        match self.recorded() {
-            Err(Halt::Wait) => Err(Halt::Wait),
-            _ => Ok(()),
-        }
+        finished(self.recorded()).map(drop)
     }
 }

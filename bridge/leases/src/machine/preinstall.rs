@@ -5,7 +5,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{Acquire, Keeping};
 use bridge_wire::spec::{Network, Preinstall, Spec};
 
-use super::{Halt, Machine, Progress};
+use super::{Machine, Progress, finished};
 use crate::snapshot::Base;
 use crate::tasks::Work;
 
@@ -20,10 +20,8 @@ impl Machine {
         Preinstall { name, script }: &Preinstall,
         base: Option<Base>,
     ) -> Progress<Base> {
-        match self.find_result(work, &apart(acquire, script), script, base) {
-            Err(Halt::Refuse(error)) => Err(reworded(error, name).into()),
-            result => result,
-        }
+        let result = finished(self.find_result(work, &apart(acquire, script), script, base))?;
+        Ok(result.map_err(|error| reworded(error, name))?)
     }
 }
 
@@ -59,10 +57,8 @@ fn reworded(error: ErrorBody, name: &str) -> ErrorBody {
         }
         ErrorCode::SetupFailed => {
             let how = error.message.replacen("the set-up script", "its installer", 1);
-            ErrorBody::new(
-                ErrorCode::InstallFailed,
-                format!("{name} could not be installed: {how}"),
-            )
+            let message = format!("{name} could not be installed: {how}");
+            ErrorBody::new(ErrorCode::InstallFailed, message)
         }
         _ => error,
     }

@@ -7,7 +7,7 @@ use bridge_wire::ids::{Generation, LeaseId, LeaseRef};
 use bridge_wire::preview::{self as wire, Expose, MOST_PREVIEWS};
 use serde::de::IgnoredAny;
 
-use super::{Halt, Machine, Progress, Waiter};
+use super::{Halt, Machine, Progress, Waiter, finished};
 use crate::addresses;
 use crate::effects::{Reply, Task};
 use crate::previews::Pointer;
@@ -61,9 +61,8 @@ impl Machine {
         // It keeps its token, and takes the rest anew, since the bridge's address may have changed.
         let old = self.vault.urls.get(&own_address).and_then(|url| wire::parse_url(url));
         let token = old.map_or(expose.token.clone(), |(_, token)| token);
-        self.vault
-            .urls
-            .insert(own_address, expose.url.replacen(expose.token.as_str(), token.as_str(), 1));
+        let url = expose.url.replacen(expose.token.as_str(), token.as_str(), 1);
+        self.vault.urls.insert(own_address, url);
         Ok(())
     }
 
@@ -134,14 +133,11 @@ impl Machine {
 
     pub(super) fn has_preview(&mut self, target: &Target, address: &LeaseId) -> Progress<()> {
         let previews = &self.open(target)?.previews.all;
-        previews
-            .iter()
-            .any(|preview| preview.address == *address)
-            .then_some(())
-            .ok_or_else(no_preview)
+        let is_there = previews.iter().any(|preview| preview.address == *address);
+        is_there.then_some(()).ok_or_else(no_preview)
     }
 
-    /// For the machine at a preview's address, as is the next.
+    /// This and `tend_pointer` run in the machine at a preview's address.
     pub(super) fn point(&mut self, lease: &LeaseRef) -> Progress<()> {
         match &self.ledger.pointer {
             Some(pointer) if pointer.lease != *lease => {
@@ -161,18 +157,13 @@ impl Machine {
         let due = self.ledger.pointer.clone().filter(|pointer| pointer.check_at <= self.now);
         let Some(Pointer { lease, .. }) = due else { return };
         let check = Between::CheckPreview { address: self.id.clone() };
-        self.ledger.pointer = match self.ask::<IgnoredAny>(
-            Work::Asking,
-            &lease.id,
-            Request::between(Some(&lease), check),
-        ) {
-            Err(Halt::Wait) => return,
-            Err(Halt::Refuse(ErrorBody {
-                error: ErrorCode::NotFound | ErrorCode::LeaseLost,
-                ..
-            })) => None,
-            _ => Some(Pointer { lease, check_at: self.now + DAY_MS }),
+        let request = Request::between(Some(&lease), check);
+        let Ok(answer) = finished(self.ask::<IgnoredAny>(Work::Asking, &lease.id, request)) else {
+            return;
         };
+        let is_gone =
+            answer.is_err_and(|it| matches!(it.error, ErrorCode::NotFound | ErrorCode::LeaseLost));
+        self.ledger.pointer = (!is_gone).then_some(Pointer { lease, check_at: self.now + DAY_MS });
         self.tasks.forget(Work::Asking);
         self.changed = true;
     }

@@ -37,7 +37,10 @@ impl Machine {
                 }
                 self.save_error = Some(error);
             }
-            Some(_) => (self.save_error, self.wake_is_unrecorded) = (None, false),
+            Some(_) => {
+                self.save_error = None;
+                self.wake_is_unrecorded = false;
+            }
             None => {}
         }
     }

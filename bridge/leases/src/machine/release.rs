@@ -39,7 +39,6 @@ impl Machine {
         if !std::mem::replace(&mut waiter.has_acted, true) && is_free && is_meant {
             lease.sleep.due_at = Some(now);
             self.changed = true;
-            self.has_moved = true;
         }
         if stop_commands {
             self.stop_commands(work, Stop { holder: target.holder, spare_unowned: false })?;
@@ -110,9 +109,8 @@ impl Machine {
                 self.check_unused(work, target.holder, idle_ms)?;
             }
             if must_wait {
-                return self
-                    .defer_destroy(work, target)
-                    .map(|()| Some(Ended { deferred: true, ..ended }));
+                self.defer_destroy(work, target)?;
+                return Ok(Some(Ended { deferred: true, ..ended }));
             }
             self.end(EndReason::Destroyed, None);
         }
@@ -127,7 +125,7 @@ impl Machine {
         let is_latest =
             self.ledger.lease.as_ref().is_some_and(|lease| lease.generation == generation);
         // Its slot is waited for once, so that the next acquire finds it free.
-        let is_freeing = self.ledger.slot_to_free && !self.resting;
+        let is_freeing = self.ledger.slot_to_free && !self.tasks.is_resting(Work::Ending);
         if is_latest && (self.state() == Some(State::Ending) || is_freeing) {
             return Err(Halt::Wait);
         }
@@ -154,7 +152,6 @@ impl Machine {
         let lease = self.lease()?;
         if has_left && lease.sleep.files().is_none() && !lease.holders.has_other_than(None) {
             lease.sleep.due_at = Some(now);
-            self.has_moved = true;
         }
         self.stop_commands(work, Stop { holder: target.holder, spare_unowned: true })
     }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Halt, Machine, Progress};
 use crate::effects::{Outcome, RunnerCall, Task};
+use crate::endpoint::Endpoint;
 use crate::request::Target;
 use crate::sleep::Phase;
 use crate::tasks::Work;
@@ -25,7 +26,8 @@ fn unreachable(cause: impl std::fmt::Display) -> ErrorBody {
 }
 
 /// No retry would help, and the sandbox is left as it is.
-fn no_such_route(path: &str) -> ErrorBody {
+fn no_such_route(endpoint: Endpoint) -> ErrorBody {
+    let path = endpoint.path();
     let message = format!("the sandbox's runner is too old for this: it has no route {path}");
     ErrorBody::new(ErrorCode::Unsupported, message)
         .with_hint("save what you need from it, destroy the lease, and acquire a new one")
@@ -34,20 +36,17 @@ fn no_such_route(path: &str) -> ErrorBody {
 impl Machine {
     /// Asks the open lease's runner how it is, and believes its idleness as far as that goes.
     pub(super) fn status(&mut self, work: Work) -> Progress<RunnerStatus> {
-        self.status_at(work, "/status", self.now)
+        self.status_at(work, Endpoint::Status, self.now)
     }
 
-    /// Its idleness is counted back from `asked_at`, so that a slow answer does not pass for activity.
-    pub(super) fn status_with_ports(
+    /// Its idleness is counted back from `as_of`, so that a slow answer does not pass for activity.
+    pub(super) fn status_at(
         &mut self,
         work: Work,
-        asked_at: u64,
+        endpoint: Endpoint,
+        as_of: u64,
     ) -> Progress<RunnerStatus> {
-        self.status_at(work, "/status?ports=true", asked_at)
-    }
-
-    fn status_at(&mut self, work: Work, path: &str, as_of: u64) -> Progress<RunnerStatus> {
-        let status: RunnerStatus = self.call(work, path, None, STATUS_TIMEOUT_MS)?;
+        let status: RunnerStatus = self.call(work, endpoint, None, STATUS_TIMEOUT_MS)?;
         let is_word = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         if status.boot_id.len() > 64 || !status.boot_id.chars().all(is_word) {
             return Err(unreachable("its boot id is not a plain word").into());
@@ -63,8 +62,8 @@ impl Machine {
 
     /// Creates a directory, and returns its path as commands see it.
     pub(super) fn make_directory(&mut self, work: Work, path: &str) -> Progress<String> {
-        let body = json!({ "path": path });
-        let Directory { path } = self.call(work, "/directories", Some(body), CALL_TIMEOUT_MS)?;
+        let asked = Directory { path: path.into() };
+        let Directory { path } = self.ask_runner(work, Endpoint::Directories, &asked)?;
         Directory::check(&path).map_err(unreachable)?;
         Ok(path)
     }
@@ -74,26 +73,26 @@ impl Machine {
         match self.lease()?.sleep.phase {
             Phase::Stopping { .. } => Err(Halt::Wait),
             Phase::Asleep { .. } | Phase::Waking { .. } => Ok(()),
-            _ => self.tell_runner(work, "/stop", &stop),
+            _ => self.tell_runner(work, Endpoint::Stop, &stop),
         }
     }
 
     pub(super) fn tell_runner(
         &mut self,
         work: Work,
-        path: &str,
+        endpoint: Endpoint,
         body: &impl Serialize,
     ) -> Progress<()> {
-        self.ask_runner::<IgnoredAny>(work, path, body).map(drop)
+        self.ask_runner::<IgnoredAny>(work, endpoint, body).map(drop)
     }
 
     pub(super) fn ask_runner<T: DeserializeOwned>(
         &mut self,
         work: Work,
-        path: &str,
+        endpoint: Endpoint,
         body: &impl Serialize,
     ) -> Progress<T> {
-        self.call(work, path, Some(json!(body)), CALL_TIMEOUT_MS)
+        self.call(work, endpoint, Some(json!(body)), CALL_TIMEOUT_MS)
     }
 
     /// Decides whether a runner's failure to serve a client's request may be passed on as it is.
@@ -121,14 +120,15 @@ impl Machine {
     fn call<T: DeserializeOwned>(
         &mut self,
         work: Work,
-        path: &str,
+        endpoint: Endpoint,
         body: Option<Value>,
         timeout_ms: u64,
     ) -> Progress<T> {
         let boot_id = self.lease()?.boot.id.clone();
         let is_starting = self.is_booting();
         let body = body.map(|body| body.to_string());
-        let call = Task::Call(RunnerCall { path: path.into(), body, boot_id, timeout_ms });
+        let call =
+            Task::Call(RunnerCall { path: endpoint.path().into(), body, boot_id, timeout_ms });
         let cause = match self.tasks.run(work, call).ok_or(Halt::Wait)? {
             Outcome::Answered { status: 200, body } => {
                 return Ok(serde_json::from_str(&body).map_err(unreachable)?);
@@ -143,7 +143,7 @@ impl Machine {
                     | ErrorCode::InternalError => {
                         ErrorBody::new(error.error, format!("{:.1000}", error.message)).into()
                     }
-                    ErrorCode::NotFound => no_such_route(path).into(),
+                    ErrorCode::NotFound => no_such_route(endpoint).into(),
                     _ => unreachable(error).into(),
                 });
             }
@@ -159,12 +159,11 @@ impl Machine {
     /// The runner there is not the one that the lease started, so that one has gone.
     fn lose_to_stranger(&mut self) -> Halt {
         let cause = "another runner answers in its place";
-        match self.is_booting() {
-            true => self.fail_start(unreachable(cause)),
-            false => {
-                let cause = StopCause::Platform { message: cause.into() };
-                self.stopped(&cause, self.now, self.files_in_place());
-            }
+        if self.is_booting() {
+            self.fail_start(unreachable(cause));
+        } else {
+            let cause = StopCause::Platform { message: cause.into() };
+            self.stopped(&cause, self.now, self.files_in_place());
         }
         Halt::Wait
     }

@@ -11,6 +11,7 @@ use super::snapshot::MAKING_LIMIT_MS;
 use super::{Halt, Machine, Progress};
 use crate::addresses;
 use crate::effects::Task;
+use crate::endpoint::Endpoint;
 use crate::request::{Action, Between, Request};
 use crate::snapshot::{Base, Snapshot, Stage};
 use crate::tasks::Work;
@@ -67,14 +68,14 @@ impl Machine {
             Some(base) => json!(base.key),
             None => json!(self.run(work, Task::Identify { image: spec.image.clone() })?),
         };
-        let inputs = json!([script, beneath, spec.image, spec.mounts, spec.env, acquire.cwd,]);
+        let inputs = json!([script, beneath, spec.image, spec.mounts, spec.env, acquire.cwd]);
         let name = addresses::setup_name(&inputs);
         let id = addresses::snapshot(company, &name);
         let request = Between::UseSetup { name, acquire: Box::new(acquire.clone()) };
         self.ask(work, &id, Request::between(None, request))
     }
 
-    /// For the machine of the script's result, as are all below but the last.
+    /// This, `have_script_run` and `destroy_setup_lease` run in the machine of the script's result.
     pub(super) fn use_setup(&mut self, name: &SnapshotName, acquire: &Acquire) -> Progress<Base> {
         let asker = &acquire.generation;
         match &mut self.ledger.snapshot {
@@ -157,6 +158,6 @@ impl Machine {
 
     /// For the machine of the lease that the script runs in.
     pub(super) fn run_setup(&mut self, work: Work, setup: &Setup) -> Progress<SetupProgress> {
-        self.ask_runner(work, "/setup", setup)
+        self.ask_runner(work, Endpoint::Setup, setup)
     }
 }

@@ -4,8 +4,10 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{EndReason, Lease};
 use bridge_wire::runner::{SILENCE_GRACE_MS, Seal, Stops, Unseal};
 
-use super::{Halt, Machine, Progress, Sandbox, Waiter};
+use super::{Awaited, Halt, Machine, Progress, Sandbox, Waiter, finished};
 use crate::effects::{Outcome, Task};
+use crate::endpoint::Endpoint;
+use crate::record::Boot;
 use crate::sleep::{Phase, SavedFiles};
 use crate::slots::Slot;
 use crate::tasks::Work;
@@ -22,24 +24,25 @@ impl Machine {
         let lease = self.running(&waiter.request.target)?;
         let phase = lease.sleep.phase.clone();
         if let Some(failure) = &waiter.failure {
-            return Err(if phase == Phase::Reopening {
-                Halt::Wait
-            } else {
-                failure.clone().into()
-            });
+            // A failure is told once the runner takes commands again.
+            let is_reopening = phase == Phase::Reopening;
+            return Err(if is_reopening { Halt::Wait } else { failure.clone().into() });
         }
         let asked = if force { Stops::Everything } else { Stops::Background };
         match phase {
             Phase::Asleep { .. } => return self.metered().and_then(|()| self.view(None)),
             // A forced request that has had its sleep must not take turns with the wake for ever.
-            Phase::Waking { .. } if !force || waiter.awaits_sleep => {
+            Phase::Waking { .. } if !force || waiter.awaits.is_some() => {
                 return Err(self.busy("a request is waking it").into());
             }
             // An earlier try of the same request may have begun this.
-            Phase::Saving { stops, .. } => waiter.awaits_sleep = stops >= asked,
-            Phase::Reopening if !(force && self.resting) => {}
+            Phase::Saving { stops, .. } => {
+                waiter.awaits = (stops >= asked).then_some(Awaited::Sleep)
+            }
+            Phase::Reopening if !(force && self.tasks.is_resting(Work::Sleeping)) => {}
             Phase::Awake | Phase::Reopening => {
-                waiter.awaits_sleep = self.begin_sleep(asked, "that was asked for")?;
+                let has_begun = self.begin_sleep(asked, "that was asked for")?;
+                waiter.awaits = has_begun.then_some(Awaited::Sleep);
             }
             Phase::Stopping { .. } | Phase::Waking { .. } => {}
         }
@@ -48,11 +51,10 @@ impl Machine {
 
     /// Says whether it could begin. `why` ends the sentence "It goes to sleep because".
     pub(super) fn begin_sleep(&mut self, stops: Stops, why: &str) -> Progress<bool> {
-        let is_wanted = self.waiters.iter().any(|waiter| waiter.awaits_start);
-        if is_wanted
+        if self.is_start_awaited()
             || self.wake_is_unrecorded
             || self.is_copying()
-            || stops != Stops::Everything && self.tasks.awaits_call("/stop")
+            || stops != Stops::Everything && self.tasks.awaits_call(Endpoint::Stop)
         {
             return Ok(false);
         }
@@ -85,21 +87,18 @@ impl Machine {
         self.tasks.forget(Work::Sleeping);
         self.tasks.forget(Work::Checking);
         self.changed = true;
-        self.has_moved = true;
-        self.resting = false;
         Ok(())
     }
 
     pub(super) fn save_files(&mut self, stops: Stops, why: String) -> Progress<()> {
-        let error = match self.try_to_save(stops, &why) {
+        let error = match finished(self.try_to_save(stops, &why))? {
             Ok(files) => {
                 self.info("saved", format!("its files are saved, to sleep because {why}"));
                 self.warn_of_platform_limits(&files);
                 self.lease()?.sleep.rolled_back_to = None;
                 return self.stop_with(files);
             }
-            Err(Halt::Wait) => return Err(Halt::Wait),
-            Err(Halt::Refuse(error)) => error,
+            Err(error) => error,
         };
         let now = self.now;
         let is_busy = error.error == ErrorCode::LeaseBusy;
@@ -111,19 +110,15 @@ impl Machine {
                 .with_hint("wait for that command, or stop it with `lease sleep --force`")
         } else {
             self.lease()?.sleep.count_failure(now);
-            self.warn(
-                "sleep_failed",
-                format!("its files could not be saved, so it runs on: {error}"),
-            );
+            let warning = format!("its files could not be saved, so it runs on: {error}");
+            self.warn("sleep_failed", warning);
             let code =
                 if error.error.is_passing() { ErrorCode::InternalError } else { error.error };
             let message =
                 format!("lease {} runs on, since it could not be saved: {error}", self.id);
             ErrorBody { error: code, message, ..error }
         };
-        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits_sleep) {
-            waiter.failure = Some(told.clone());
-        }
+        self.tell_waiters(Awaited::Sleep, &told);
         self.enter(Phase::Reopening)
     }
 
@@ -165,7 +160,7 @@ impl Machine {
         let mark = format!("{generation}-{number}");
         let notice = Some(format!("the sandbox is going to sleep, because {why}"));
         let seal = Seal { number, generation, mark: mark.clone(), stops, notice };
-        match self.tell_runner(Work::Sleeping, "/seal", &seal) {
+        match self.tell_runner(Work::Sleeping, Endpoint::Seal, &seal) {
             Err(Halt::Refuse(_)) if stops == Stops::Everything => Ok(None),
             Err(Halt::Refuse(error)) if error.error == ErrorCode::Unsupported => {
                 let commands = self.status(Work::Sleeping)?.commands;
@@ -218,7 +213,7 @@ impl Machine {
         let now = self.now;
         let number = self.lease()?.sleep.seals;
         self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Running, most: u32::MAX })?;
-        match self.tell_runner(Work::Sleeping, "/unseal", &Unseal { number }) {
+        match self.tell_runner(Work::Sleeping, Endpoint::Unseal, &Unseal { number }) {
             Err(Halt::Refuse(error)) if error.error == ErrorCode::Unsupported => {}
             Err(Halt::Refuse(error)) => {
                 let lease = self.lease()?;
@@ -264,7 +259,8 @@ impl Machine {
         self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Asleep, most: u32::MAX })?;
         self.stop_meter_after_stop();
         let lease = self.lease()?;
-        lease.boot = lease.boot.after_stop();
+        // The next sandbox is likely to be isolated as this one was.
+        lease.boot = Boot { isolation: lease.boot.isolation, ..Boot::default() };
         lease.holders.lapsed.clear();
         self.tasks.forget_sandbox();
         self.info("asleep", "it is asleep, and its sandbox is confirmed gone".into());

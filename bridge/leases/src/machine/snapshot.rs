@@ -50,10 +50,8 @@ impl Machine {
         source: LeaseRef,
         is_setup: bool,
     ) {
-        self.info(
-            "snapshot_begun",
-            format!("snapshot {name} is being made of lease {}", source.id),
-        );
+        let message = format!("snapshot {name} is being made of lease {}", source.id);
+        self.info("snapshot_begun", message);
         self.ledger.snapshot = Some(Snapshot {
             name: name.clone(),
             key,
@@ -108,20 +106,18 @@ impl Machine {
         self.tasks.forget(Work::Asking);
         self.tasks.forget(Work::Ending);
         self.changed = true;
-        self.has_moved = true;
-        self.resting = false;
     }
 
     pub(super) fn tend_snapshot(&mut self) {
-        let Some(snapshot) = self.ledger.snapshot.clone().filter(|_| !self.resting) else { return };
+        let is_resting = self.tasks.is_resting(Work::Ending);
+        let Some(snapshot) = self.ledger.snapshot.clone().filter(|_| !is_resting) else { return };
         if snapshot.removed_at(&self.policy).is_some_and(|at| at <= self.now) {
             self.info("snapshot_deleted", "it had expired".into());
             return self.enter_stage(Stage::Removing { error: None });
         }
         if snapshot.stage != Stage::Making {
             if let Err(Halt::Refuse(_)) = self.clear_up(&snapshot) {
-                self.tasks.forget(Work::Ending);
-                self.resting = true;
+                self.tasks.rest(Work::Ending);
             }
             return;
         }

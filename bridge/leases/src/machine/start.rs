@@ -4,7 +4,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::EndReason;
 use bridge_wire::spec::Network;
 
-use super::{Halt, Machine, Plan, Progress, Sandbox};
+use super::{Awaited, Halt, Machine, Plan, Progress, Sandbox};
 use crate::effects::{Launch, Origin, Outcome, Task};
 use crate::record::{Record, State};
 use crate::sleep::Phase;
@@ -56,7 +56,7 @@ impl Machine {
 
     /// Takes back the record of a lease that the bridge has no room for.
     fn withdraw(&mut self, error: &ErrorBody, before: Option<Box<Record>>) {
-        self.tell_starters(error);
+        self.tell_waiters(Awaited::Start, error);
         self.warn("refused", error.message.clone());
         self.ledger.lease = before.map(|lease| *lease);
         if self.ledger.lease.is_none() && self.ledger.ended.is_empty() {
@@ -160,18 +160,12 @@ impl Machine {
             );
         }
         error.try_another_id = error.error == ErrorCode::Unavailable;
-        self.tell_starters(&error);
+        self.tell_waiters(Awaited::Start, &error);
         self.end(EndReason::Failed, Some(format!("{:.300}", error.message)));
     }
 
     pub(super) fn still_starting(&self) -> ErrorBody {
         let message = format!("the sandbox of lease {} is still starting", self.id);
         ErrorBody::new(ErrorCode::Starting, message)
-    }
-
-    pub(super) fn tell_starters(&mut self, error: &ErrorBody) {
-        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits_start) {
-            waiter.failure = Some(error.clone());
-        }
     }
 }

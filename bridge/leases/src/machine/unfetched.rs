@@ -6,7 +6,7 @@
 use bridge_wire::lease::Lease;
 use bridge_wire::runner::Stop;
 
-use super::{Halt, Machine, Progress, Waiter};
+use super::{Halt, Machine, Progress, Waiter, finished};
 use crate::request::Target;
 use crate::tasks::Work;
 
@@ -24,17 +24,13 @@ impl Machine {
             self.info("agent_started", message);
         }
         self.prepare_runner(Work::Request(waiter.ticket))?;
-        match self.recorded() {
-            Err(Halt::Wait) => Err(Halt::Wait),
-            _ => Ok(()),
-        }
+        finished(self.recorded()).map(drop)
     }
 
     pub(super) fn fetched(&mut self, target: &Target) -> Progress<Lease> {
         let unfetched_by = &mut self.open(target)?.unfetched_by;
         if let Some(holder) = unfetched_by.take_if(|holder| Some(*holder) == target.holder) {
             self.info("fetched", format!("the work of holder {holder} has been fetched"));
-            self.has_moved = true;
             self.end_if_free();
         }
         self.view(None)
@@ -43,23 +39,22 @@ impl Machine {
     /// Ends every command once the budget is spent, which begins the grace.
     pub(super) fn halt_spent_agent(&mut self) -> Progress<()> {
         let now = self.now;
-        let resting = self.resting;
         let lease = self.lease()?;
         let is_due = lease.meter.stops_commands_at().is_some_and(|at| at <= now);
-        if !is_due || lease.unfetched_by.is_none() || resting {
+        if !is_due || lease.unfetched_by.is_none() || self.tasks.is_resting(Work::Halting) {
             return Ok(());
         }
         match self.stop_commands(Work::Halting, Stop::default()) {
-            Err(Halt::Wait) => return Ok(()),
-            Err(Halt::Refuse(_)) => self.resting = true,
+            Err(Halt::Wait) => {}
+            Err(Halt::Refuse(_)) => self.tasks.rest(Work::Halting),
             Ok(()) => {
                 let lease = self.lease()?;
                 lease.meter.note_stop();
                 let why = lease.budget_is_spent();
                 self.warn("budget_stop", format!("its commands were stopped, because {why}"));
+                self.tasks.forget(Work::Halting);
             }
         }
-        self.tasks.forget(Work::Halting);
         Ok(())
     }
 }

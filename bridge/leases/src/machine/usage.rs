@@ -8,6 +8,7 @@ use bridge_wire::usage::dollars;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::{Outcome, RunnerCall, Task};
+use crate::endpoint::Endpoint;
 use crate::holders::Holder;
 use crate::record::Record;
 use crate::request::Target;
@@ -61,8 +62,8 @@ impl Machine {
         let Some(boot_id @ Some(_)) = lease.map(|lease| lease.boot.id.clone()) else {
             return Ok(());
         };
-        let call =
-            RunnerCall { path: "/status".into(), body: None, boot_id, timeout_ms: LAST_READING_MS };
+        let path = Endpoint::Status.path().into();
+        let call = RunnerCall { path, body: None, boot_id, timeout_ms: LAST_READING_MS };
         if let Outcome::Answered { body, .. } =
             self.tasks.run(work, Task::Call(call)).ok_or(Halt::Wait)?
             && let Ok(RunnerStatus { cpu_ms, .. }) = serde_json::from_str(&body)
@@ -78,11 +79,9 @@ impl Machine {
     pub(super) fn tend_book(&mut self) {
         match self.tasks.take(Work::Metering) {
             Some(Outcome::Failed { error }) => {
-                self.metering_rests = true;
-                self.log_warning(
-                    "usage_delayed",
-                    format!("its usage will be recorded later: {error}"),
-                );
+                self.tasks.rest(Work::Metering);
+                let message = format!("its usage will be recorded later: {error}");
+                self.log_warning("usage_delayed", message);
             }
             Some(_) => {
                 self.ledger.unmetered.retain(|entry| !self.metering.contains(entry));
@@ -93,7 +92,8 @@ impl Machine {
         }
         let today = day_of(self.now);
         self.ledger.unmetered.retain(|entry| entry.day + KEPT_ENTRY_DAYS > today + 1);
-        let is_free = !self.metering_rests && !self.tasks.is_under_way(Work::Metering);
+        let is_free =
+            !self.tasks.is_resting(Work::Metering) && !self.tasks.is_under_way(Work::Metering);
         if is_free && !self.ledger.unmetered.is_empty() && self.recorded().is_ok() {
             self.metering = self.ledger.unmetered.clone();
             self.tasks.run(Work::Metering, Task::Meter { entries: self.metering.clone() });
@@ -102,7 +102,7 @@ impl Machine {
 
     /// Waits for the book to have all that has been counted, unless that can't be done now.
     pub(super) fn metered(&self) -> Progress<()> {
-        let is_stuck = self.metering_rests || self.save_error.is_some();
+        let is_stuck = self.tasks.is_resting(Work::Metering) || self.save_error.is_some();
         (self.ledger.unmetered.is_empty() || is_stuck).then_some(()).ok_or(Halt::Wait)
     }
 
@@ -192,9 +192,8 @@ impl Machine {
 
     pub(super) fn check_daily_cap(&mut self) -> Progress<()> {
         let lease = self.lease()?;
-        let (Some(cap), day) = (lease.limits.max_daily_nano_usd, day_of(lease.created_at)) else {
-            return Ok(());
-        };
+        let Some(cap) = lease.limits.max_daily_nano_usd else { return Ok(()) };
+        let day = day_of(lease.created_at);
         match self.run(Work::Starting, Task::ReadSpent { day })? {
             Outcome::Spent { nano_usd } if nano_usd >= cap => {
                 let spent = dollars(nano_usd);

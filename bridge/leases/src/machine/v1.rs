@@ -1,11 +1,12 @@
 //! What the routes of the 0.1 bridge do, on the same leases.
 
-use bridge_wire::error::ErrorCode;
+use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{EndReason, Keep, Lease, Resume};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Halt, Machine, Progress, Waiter};
+use super::{Halt, Machine, Progress, Waiter, finished};
+use crate::endpoint::Endpoint;
 use crate::request::{Request, SettingsV1};
 use crate::response::Dialect;
 use crate::tasks::Work;
@@ -23,11 +24,8 @@ impl Machine {
                 Ok(lease) => lease.terms.remote_cwd.clone(),
                 Err(_) => self.acquire(waiter, &settings.acquire)?.remote_cwd,
             };
-            waiter.probed = Some(match self.run_probe(work, &cwd, settings) {
-                Err(Halt::Wait) => return Err(Halt::Wait),
-                Err(Halt::Refuse(error)) => Err(error.for_0_1()),
-                Ok(reply) => Ok(reply),
-            });
+            let probed = finished(self.run_probe(work, &cwd, settings))?;
+            waiter.probed = Some(probed.map_err(ErrorBody::for_0_1));
         }
         self.destroy(work, &waiter.request.target, None)?;
         Ok(waiter.probed.clone().ok_or(Halt::Wait)??)
@@ -38,11 +36,8 @@ impl Machine {
         struct Printed {
             stdout: String,
         }
-        let Printed { stdout } = self.ask_runner(
-            work,
-            "/exec",
-            &json!({ "command": "pwd", "cwd": cwd, "timeoutMs": 30_000 }),
-        )?;
+        let command = json!({ "command": "pwd", "cwd": cwd, "timeoutMs": 30_000 });
+        let Printed { stdout } = self.ask_runner(work, Endpoint::Exec, &command)?;
         let warning = self.policy.warning.as_ref().map(|warning| format!(" Warning: {warning}."));
         Ok(json!({
             "ok": true,

@@ -5,8 +5,9 @@ use bridge_wire::lease::Lease;
 use bridge_wire::runner::RunnerStatus;
 
 use super::setup::still_setting_up;
-use super::{Halt, Machine, Progress, Sandbox, Waiter};
+use super::{Awaited, Halt, Machine, Progress, Sandbox, Waiter, finished};
 use crate::effects::{Effect, Reply, Task};
+use crate::endpoint::Endpoint;
 use crate::record::{Record, State};
 use crate::request::{Action, Request, Target};
 use crate::response::{Dialect, Response};
@@ -29,14 +30,11 @@ impl Machine {
         let latest = self.ledger.lease.as_ref().map(|lease| &lease.generation);
         let own = request.acquire().map(|acquire| &acquire.generation);
         request.target.generation = request.target.generation.as_ref().or(own).or(latest).cloned();
-        let arrived_at = self.now;
-        let awaits_start = false;
         self.waiters.push(Waiter {
             ticket,
             request,
-            arrived_at,
-            awaits_start,
-            awaits_sleep: false,
+            arrived_at: self.now,
+            awaits: None,
             has_acted: false,
             failure: None,
             probed: None,
@@ -48,6 +46,16 @@ impl Machine {
             let waiter = self.waiters.remove(index);
             let error = ErrorBody::new(ErrorCode::Unavailable, "the client has gone");
             self.answer(&waiter, Err(error));
+        }
+    }
+
+    pub(super) fn is_start_awaited(&self) -> bool {
+        self.waiters.iter().any(|waiter| waiter.awaits == Some(Awaited::Start))
+    }
+
+    pub(super) fn tell_waiters(&mut self, failed: Awaited, error: &ErrorBody) {
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.awaits == Some(failed)) {
+            waiter.failure = Some(error.clone());
         }
     }
 
@@ -100,7 +108,7 @@ impl Machine {
             {
                 self.tasks.run(work, Task::Pause { ms: V1_RETRY_MS }).ok_or(Halt::Wait)?;
                 self.tasks.forget(work);
-                waiter.awaits_start = false;
+                waiter.awaits = None;
                 waiter.failure = None;
                 self.attempt(waiter)
             }
@@ -128,20 +136,19 @@ impl Machine {
             (Some(State::Ending), None) => "is still being removed".into(),
             _ => "has not answered yet".into(),
         };
-        ErrorBody::new(
-            ErrorCode::Unavailable,
-            format!("the sandbox of lease {} {message}", self.id),
-        )
+        let message = format!("the sandbox of lease {} {message}", self.id);
+        ErrorBody::new(ErrorCode::Unavailable, message)
     }
 
     fn serve(&mut self, waiter: &mut Waiter) -> Progress<Reply> {
         // A destroy is the way out when the sandbox can't be looked for.
-        let cannot_wait = self.resting && matches!(waiter.request.action, Action::Destroy { .. });
+        let Request { target, action, .. } = &waiter.request.clone();
+        let cannot_wait =
+            self.tasks.is_resting(Work::Starting) && matches!(action, Action::Destroy { .. });
         if matches!(self.sandbox, Sandbox::Unknown) && !cannot_wait && self.lease().is_ok() {
             return Err(Halt::Wait);
         }
-        let (Request { target, action, .. }, work) =
-            (&waiter.request.clone(), Work::Request(waiter.ticket));
+        let work = Work::Request(waiter.ticket);
         let response = match action {
             Action::Acquire(acquire) => Response::ok(&self.acquire(waiter, acquire)?),
             Action::Resume(resume) => Response::ok(&self.resume(waiter, resume)?),
@@ -210,12 +217,7 @@ impl Machine {
         let has_runner =
             self.lease().is_ok_and(|it| it.state == State::Running && it.sleep.files().is_none());
         let status = match has_runner {
-            true => {
-                self.status_with_ports(work, asked_at).map(Some).or_else(|halt| match halt {
-                    Halt::Wait => Err(Halt::Wait),
-                    Halt::Refuse(_) => Ok(None),
-                })?
-            }
+            true => finished(self.status_at(work, Endpoint::StatusWithPorts, asked_at))?.ok(),
             false => None,
         };
         let events = self.ledger.lease.iter().flat_map(|lease| lease.events.clone()).collect();

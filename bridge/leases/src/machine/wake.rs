@@ -3,7 +3,7 @@
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::EndReason;
 
-use super::{Halt, Machine, Progress, Sandbox, Waiter};
+use super::{Awaited, Halt, Machine, Progress, Sandbox, Waiter};
 use crate::effects::{Launch, Origin, Outcome, Task};
 use crate::record::{Record, State};
 use crate::request::{Action, Target};
@@ -48,9 +48,9 @@ impl Machine {
                     self.launch_from(Some(Origin::Own { handle: files.handle.clone() }))?;
                 self.sandbox = Sandbox::Waking { launch };
                 self.enter(Phase::Waking { files, begun_at: now })?;
-                waiter.awaits_start = true;
+                waiter.awaits = Some(Awaited::Start);
             }
-            Phase::Waking { .. } => waiter.awaits_start = true,
+            Phase::Waking { .. } => waiter.awaits = Some(Awaited::Start),
             _ => {}
         }
         Err(Halt::Wait)
@@ -73,8 +73,9 @@ impl Machine {
         let now = self.now;
         let was_due = self.lease().is_ok_and(|it| it.sleep.due_at.is_some());
         let lease = self.awake(waiter)?;
-        let woke_for_nobody =
-            waiter.awaits_start && lease.sleeps_when_idle() && !lease.holders.has_other_than(None);
+        let woke_for_nobody = waiter.awaits.is_some()
+            && lease.sleeps_when_idle()
+            && !lease.holders.has_other_than(None);
         lease.sleep.due_at = (was_due || woke_for_nobody).then_some(now + CONTROL_MS);
         Ok(lease)
     }
@@ -114,14 +115,14 @@ impl Machine {
             let cause = format!("its saved files could not be restored: {error}");
             self.end(EndReason::Lost, Some(format!("{cause:.300}")));
             // A run that was joining it would otherwise be given a new, empty sandbox in its place.
-            self.tell_starters(&self.ledger.lost(&self.id, None));
-            let joiners = self.waiters.iter().filter(|waiter| waiter.awaits_start);
+            self.tell_waiters(Awaited::Start, &self.ledger.lost(&self.id, None));
+            let joiners = self.waiters.iter().filter(|it| it.awaits == Some(Awaited::Start));
             for acquire in joiners.filter_map(|waiter| waiter.request.acquire()) {
                 self.ledger.bury(&acquire.generation, self.now);
             }
             return;
         }
-        self.tell_starters(&error);
+        self.tell_waiters(Awaited::Start, &error);
         self.warn("wake_failed", format!("it sleeps on, since it could not be woken: {error}"));
         _ = self.stop_with(files);
     }

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::host::canonical_host;
 use super::pattern::HostPattern;
 use super::policy::Egress;
+
+const MOST_ASKED: usize = 200;
 
 /// A connection or a request that a sandbox wants to make.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +44,7 @@ pub struct Change {
     pub close: bool,
 }
 
-/// The reply to `GET …/network` and to a [`Change`].
+/// The reply to `GET …/network` and to a [`Change`]. A lease's record stores it too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkReport {
@@ -49,6 +52,30 @@ pub struct NetworkReport {
     pub asked: Vec<Asked>,
     /// How many requests were for hosts that the list had no room for.
     pub unlisted: u64,
+}
+
+impl NetworkReport {
+    pub fn new(egress: Egress) -> Self {
+        Self { egress, asked: Vec::new(), unlisted: 0 }
+    }
+
+    /// Says whether the host is new. A sandbox chooses the name, and a person's terminal shows it.
+    pub fn count(&mut self, host: &str, port: u16, allowed: bool) -> bool {
+        let host = canonical_host(host);
+        let known =
+            self.asked.iter().position(|it| Some(&it.host) == host.as_ref() && it.port == port);
+        let Some(host) = host.filter(|_| known.is_some() || self.asked.len() < MOST_ASKED) else {
+            self.unlisted += 1;
+            return false;
+        };
+        let index = known.unwrap_or_else(|| {
+            self.asked.push(Asked { host, port, allowed: 0, blocked: 0 });
+            self.asked.len() - 1
+        });
+        let asked = &mut self.asked[index];
+        *(if allowed { &mut asked.allowed } else { &mut asked.blocked }) += 1;
+        known.is_none()
+    }
 }
 
 /// How often a sandbox has asked for one host.
