@@ -1,7 +1,7 @@
-//! How a lease begins, is joined or is replaced.
+//! A bridge starts one sandbox for a lease, and counts its slots.
 
 use end_to_end::Kind;
-use end_to_end::raw::{Client, HOUR, each, now, pick, terms, text, unique};
+use end_to_end::raw::{Client, HOUR, each, pick, terms, text, unique};
 use serde_json::{Value, json};
 
 use crate::bridges::{self, at_once};
@@ -10,11 +10,7 @@ on_both_bridges![
     health_gives_the_usual_limits_and_counts_live_leases,
     a_new_lease_has_the_proposed_generation_a_workspace_and_a_clipped_owner,
     repeats_of_an_acquire_get_one_sandbox,
-    a_reusable_lease_is_joined_on_the_joiners_terms,
-    a_late_repeat_of_an_acquire_undoes_no_terms_and_revives_nothing,
-    clients_that_race_for_a_reusable_id_share_one_lease,
-    a_lease_is_shared_only_if_both_sides_are_reusable,
-    a_reusable_lease_of_another_size_is_replaced,
+    a_lease_whose_sandbox_never_started_has_failed_and_may_be_acquired_again,
 ];
 on_both_bridges![kind: a_crowd_gets_no_more_leases_than_the_limit_and_an_end_frees_a_slot];
 
@@ -40,7 +36,8 @@ fn a_new_lease_has_the_proposed_generation_a_workspace_and_a_clipped_owner(bridg
 }
 
 fn repeats_of_an_acquire_get_one_sandbox(bridge: &Client) {
-    let (id, asked) = (json!(unique()), terms(json!({})));
+    let id = json!(unique());
+    let asked = terms(json!({}));
     let mut leases = at_once(4, |_| bridge.put(&id, &asked).ok());
     bridge.sh(&leases[0], "echo kept > file");
     leases.push(bridge.put(&id, &asked).ok());
@@ -50,68 +47,11 @@ fn repeats_of_an_acquire_get_one_sandbox(bridge: &Client) {
     assert_eq!(bridge.live_leases(), 1);
 }
 
-fn a_reusable_lease_is_joined_on_the_joiners_terms(bridge: &Client) {
-    let first = bridge.acquire(json!({ "reusable": true, "owner": { "runId": "a" } }));
-    bridge.sh(&first, "echo kept > file");
-    let end = now() + HOUR;
-    let changes =
-        json!({ "owner": { "runId": "b" }, "held": true, "keepAlive": true, "expiresAt": end });
-    let second = bridge.join(&first, changes);
-    assert_eq!(
-        pick(&second, "generation holder owner/runId keepAlive expiresAt"),
-        json!([first["generation"], 1, "b", true, end])
-    );
-    assert!(second["heldUntil"].is_u64());
-    assert_eq!(bridge.sh(&second, "cat file"), "kept\n");
-}
-
-fn a_late_repeat_of_an_acquire_undoes_no_terms_and_revives_nothing(bridge: &Client) {
-    let id = json!(unique());
-    let asked = ["a", "b"]
-        .map(|run| terms(json!({ "reusable": true, "held": true, "owner": { "runId": run } })));
-    let [lease, _] = asked.each_ref().map(|asked| bridge.put(&id, asked).ok());
-    bridge.keep(&lease, "", false).ok();
-    let end = now() + HOUR;
-    bridge.join(&lease, json!({ "owner": { "runId": "c" }, "expiresAt": end }));
-    for late in &asked {
-        let lease = bridge.put(&id, late).ok();
-        assert_eq!(
-            pick(&lease, "holders/0/id holders/1 owner/runId heldUntil expiresAt"),
-            json!([2, null, "c", null, end])
-        );
-    }
-    bridge.destroy(&lease, "").ok();
-    for late in &asked {
-        bridge.put(&id, late).refused(410, "lease_lost");
-    }
-}
-
-fn clients_that_race_for_a_reusable_id_share_one_lease(bridge: &Client) {
-    let named = json!({ "id": unique() });
-    let generations = at_once(3, |_| bridge.join(&named, json!({}))["generation"].take());
-    assert!(generations.iter().all(|it| *it == generations[0]), "{generations:?}");
-}
-
-fn a_lease_is_shared_only_if_both_sides_are_reusable(bridge: &Client) {
-    for (first, second) in [(false, false), (false, true), (true, false)] {
-        let lease = bridge.acquire(json!({ "reusable": first }));
-        let other = terms(json!({ "reusable": second }));
-        bridge.put(&lease["id"], &other).refused(400, "invalid_request");
-        assert_eq!(bridge.show(&lease)["state"], "running");
-    }
-}
-
-fn a_reusable_lease_of_another_size_is_replaced(bridge: &Client) {
-    let small = bridge.acquire(json!({ "reusable": true, "spec": { "instanceType": "lite" } }));
-    bridge.sh(&small, "touch file");
-    let large = bridge.join(&small, json!({ "spec": { "instanceType": "standard-4" } }));
-    assert_ne!(large["generation"], small["generation"]);
-    assert_eq!(bridge.sh(&large, "ls"), "");
-    bridge.try_command(&small).refused(410, "lease_lost");
-}
-
 fn a_crowd_gets_no_more_leases_than_the_limit_and_an_end_frees_a_slot(kind: Kind) {
-    let Some((_process, bridge)) = bridges::start(kind, &[("MAX_LEASES", "2")]) else { return };
+    let variables = [("MAX_LEASES", "2"), ("LEASE_HOLD", "1h"), ("MAX_LIFETIME", "2h")];
+    let Some((_process, bridge)) = bridges::start(kind, &variables) else { return };
+    let limits = bridge.get("/health").ok()["bridge"]["limits"].take();
+    assert_eq!(pick(&limits, "holdMs maxLifetimeMs"), json!([HOUR, 2 * HOUR]));
     let asks = [(); 6].map(|()| (json!(unique()), terms(json!({ "reusable": true }))));
     let replies = at_once(6, |index| bridge.put(&asks[index].0, &asks[index].1).json());
     let (leases, refusals): (Vec<_>, Vec<_>) = replies.iter().partition(|it| it["id"].is_string());
@@ -126,4 +66,14 @@ fn a_crowd_gets_no_more_leases_than_the_limit_and_an_end_frees_a_slot(kind: Kind
     let message = bridge.put(&leases[1]["id"], &terms(json!({}))).refused(409, "lease_limit");
     assert!(message.contains('2'), "{message}");
     assert_eq!(bridge.show(leases[1])["endReason"], "destroyed");
+}
+
+fn a_lease_whose_sandbox_never_started_has_failed_and_may_be_acquired_again(bridge: &Client) {
+    let lease = json!({ "id": unique(), "generation": unique() });
+    let at = |cwd: Value| terms(json!({ "generation": lease["generation"], "cwd": cwd }));
+    let too_long = json!(format!("/workspace/{}", "x".repeat(300)));
+    bridge.put(&lease["id"], &at(too_long)).refused(400, "invalid_cwd");
+    assert_eq!(bridge.ended(&lease)["endReason"], "failed");
+    let again = bridge.put(&lease["id"], &at(json!("/workspace/short"))).ok();
+    assert_eq!(pick(&again, "generation state"), json!([lease["generation"], "running"]));
 }

@@ -11,7 +11,8 @@ use serde_json::json;
 
 /// All that a bridge logs when it starts on this folder and is stopped.
 fn log_of_a_start(folder: &Path) -> String {
-    let (cli, folder) = (Cli::default(), folder.to_str().unwrap());
+    let cli = Cli::default();
+    let folder = folder.to_str().unwrap();
     let mut command = cli.command(&["bridge", "--state-dir", folder]);
     let mut bridge = command.env("BRIDGE_AUTH_TOKEN", TOKEN).spawn().unwrap();
     BufReader::new(bridge.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
@@ -29,12 +30,14 @@ fn a_damaged_record_is_set_aside_with_its_sandboxs_files_and_the_log_says_where(
         let Some(mut process) = Bridge::start(kind, &[]) else { return };
         let bridge = Client::of(&process);
         let [hurt, sound] = ["a", "ab"].map(|id| bridge.put(&json!(id), &terms(json!({}))).ok());
-        let (marker, command) = (unique(), bridge.leave(&sound, ""));
+        let marker = unique();
+        let command = bridge.leave(&sound, "");
         bridge.sh(&hurt, "echo 'a day of work' > note");
         bridge.start(&hurt, "left", &format!("cat; : {marker}"), true);
         eventually("its command runs", || is_alive(&marker));
 
-        let (mut damaged, mut log) = (String::new(), String::new());
+        let mut damaged = String::new();
+        let mut log = String::new();
         process.restart_after(|folder| {
             let record = folder.join("leases/a.json");
             damaged = fs::read_to_string(&record).unwrap().replace("\"running\"", "\"runing\"");

@@ -1,4 +1,5 @@
-//! The lease rules of `docs/protocol.md`, asked over plain HTTP of both of our bridges.
+//! How each of our bridges carries out what the lease core decides, asked over plain HTTP. The rules
+//! themselves are tested in `bridge/leases/tests/core`.
 
 /// Makes a test of each function for the local bridge, and one for the template on workerd. It is
 /// given a client of a bridge that has no leases, or after `kind:` which bridge to start.
@@ -25,15 +26,12 @@ mod acquiring;
 mod background;
 mod bridges;
 mod damage;
-mod ending;
 mod holders;
 mod old_routes;
 mod previews;
 mod requests;
-mod settled;
 mod sleeping;
 mod snapshots;
 mod spending;
-mod starting;
 mod trouble;
 mod using;

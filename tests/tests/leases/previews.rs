@@ -58,7 +58,8 @@ fn visit(bridge: &Client, port: u64, token: &str, path: &str, headers: &str) -> 
 }
 
 fn a_visitor_reaches_one_port_without_the_bridges_secrets_until_it_is_revoked(bridge: &Client) {
-    let (lease, token) = (bridge.acquire(json!({})), unique());
+    let lease = bridge.acquire(json!({}));
+    let token = unique();
     let serve = format!("setsid python3 -c '{SERVER}' >/dev/null 2>&1 &");
     let port = bridge.sh(&lease, &format!("{serve} until cat port; do sleep 0.05; done"));
     let port = port.trim().parse().unwrap();
@@ -95,7 +96,8 @@ fn a_visitor_reaches_one_port_without_the_bridges_secrets_until_it_is_revoked(br
         );
     }
 
-    let (mut open, mut seen) = (connect(bridge, port, &token, "/stream", ""), Vec::new());
+    let mut open = connect(bridge, port, &token, "/stream", "");
+    let mut seen = Vec::new();
     while !seen.ends_with(b"first") {
         seen.push(0);
         open.read_exact(seen.last_chunk_mut::<1>().unwrap()).unwrap();
@@ -111,7 +113,9 @@ fn only_a_deliberate_visit_with_a_live_token_wakes_a_sleeper(bridge: &Client) {
     let held = tokio::net::TcpSocket::new_v4().unwrap();
     held.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let port = held.local_addr().unwrap().port().into();
-    let (lease, token, brief) = (bridge.acquire(json!({})), unique(), unique());
+    let lease = bridge.acquire(json!({}));
+    let token = unique();
+    let brief = unique();
     // It may expire before the reply.
     assert!([200, 404].contains(&expose(bridge, &lease, port, &brief, 200).status));
     wait_until(now() + 200);

@@ -2,17 +2,15 @@
 
 use end_to_end::TOKEN;
 use end_to_end::raw::{Client, terms, unique};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::bridges::NEXT_TOKEN;
 
 on_both_bridges![
     either_token_is_let_in_and_nothing_else_on_any_path,
-    a_bad_acquire_is_refused_by_name_and_leaves_no_lease,
     a_body_that_is_no_json_object_is_refused_on_every_route,
     a_bad_id_or_query_is_refused,
     a_plugin_of_another_protocol_is_told_what_to_upgrade_and_changes_nothing,
-    unknown_routes_and_the_runners_own_are_not_found,
 ];
 
 fn either_token_is_let_in_and_nothing_else_on_any_path(bridge: &Client) {
@@ -22,7 +20,8 @@ fn either_token_is_let_in_and_nothing_else_on_any_path(bridge: &Client) {
             let status = if client.prefix.is_empty() { 404 } else { 200 };
             assert_eq!(with(Some(token)).get("/health").status, status);
         }
-        let (longer, upper) = (format!("{TOKEN}0"), TOKEN.to_uppercase());
+        let longer = format!("{TOKEN}0");
+        let upper = TOKEN.to_uppercase();
         let wrong = ["", "wrong", &TOKEN[..TOKEN.len() - 1], &longer, &upper].map(Some);
         for token in wrong.into_iter().chain([None]) {
             for path in ["/health", "/leases", "/"] {
@@ -32,27 +31,9 @@ fn either_token_is_let_in_and_nothing_else_on_any_path(bridge: &Client) {
     }
 }
 
-fn a_bad_acquire_is_refused_by_name_and_leaves_no_lease(bridge: &Client) {
-    let id = unique();
-    let mut without_held = terms(json!({}));
-    without_held.as_object_mut().unwrap().remove("held");
-    for (body, named) in [
-        (terms(json!({ "generation": "ABC" })), "generation"),
-        (without_held, "held"),
-        (terms(json!({ "keepAlive": "yes" })), ""),
-        (terms(json!({ "sleepAfterMs": -1 })), ""),
-        (terms(json!({ "cwd": "relative" })), "absolute"),
-        (terms(json!({ "expiresAt": 1 })), "expiresAt"),
-    ] {
-        let message = bridge.put(&json!(id), &body).refused(400, "invalid_request");
-        assert!(message.contains(named), "{message}");
-    }
-    bridge.get(&format!("/leases/{id}")).refused(410, "lease_lost");
-    bridge.put(&json!(id), &terms(json!({ "aLaterField": [] }))).ok();
-}
-
 fn a_body_that_is_no_json_object_is_refused_on_every_route(bridge: &Client) {
-    let (lease, v1) = (bridge.acquire(json!({})), bridge.v1());
+    let lease = bridge.acquire(json!({}));
+    let v1 = bridge.v1();
     let under = |route| (bridge, Client::under(&lease, route));
     let deep = format!("{{\"x\":{}", "[".repeat(200_000));
     for (client, route) in [
@@ -101,13 +82,4 @@ fn a_plugin_of_another_protocol_is_told_what_to_upgrade_and_changes_nothing(brid
     }
     assert_eq!(bridge.show(&lease)["state"], "running");
     assert_eq!(bridge.live_leases(), 1);
-}
-
-fn unknown_routes_and_the_runners_own_are_not_found(bridge: &Client) {
-    let lease = bridge.acquire(json!({}));
-    bridge.once("POST /health", &Value::Null).refused(404, "not_found");
-    bridge.v1().get("/nothing").refused(404, "not_found");
-    for route in ["GET /status", "POST /stop", "POST /exec"] {
-        bridge.on(&lease, route, Value::Null).refused(404, "not_found");
-    }
 }

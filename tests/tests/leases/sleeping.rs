@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use end_to_end::raw::{Client, HOUR, by, each, number, pick, terms, text, unique};
+use end_to_end::raw::{Client, each, pick, terms, text, unique};
 use end_to_end::{Kind, eventually, is_alive};
 use serde_json::{Value, json};
 
@@ -11,11 +11,9 @@ use crate::bridges::{self, at_once};
 on_both_bridges![
     a_sleeper_keeps_its_files_stays_asleep_when_looked_at_and_wakes_once_for_twenty,
     a_command_from_before_a_sleep_never_runs_again,
-    a_held_lease_sleeps_when_idle_and_a_shared_one_when_its_last_run_leaves,
 ];
 on_both_bridges![kind:
     sleepers_have_their_own_cap_and_outlast_their_bridge_with_their_variables,
-    a_sleeper_expires,
 ];
 
 fn a_sleeper_keeps_its_files_stays_asleep_when_looked_at_and_wakes_once_for_twenty(
@@ -58,26 +56,6 @@ fn a_command_from_before_a_sleep_never_runs_again(bridge: &Client) {
     }
 }
 
-fn a_held_lease_sleeps_when_idle_and_a_shared_one_when_its_last_run_leaves(bridge: &Client) {
-    let idle = bridge.acquire(json!({ "sleeps": true, "held": true, "sleepAfterMs": 500 }));
-    bridge.sh(&idle, "echo kept > note");
-    eventually("it sleeps", || bridge.is_asleep(&idle));
-    assert_eq!(bridge.sh(&idle, "cat note"), "kept\n");
-
-    let shared = json!({ "sleeps": true, "held": true, "reusable": true });
-    let first = bridge.acquire(shared.clone());
-    let second = bridge.join(&first, shared.clone());
-    let command = bridge.leave(&second, &by(&second));
-    bridge.keep(&first, &by(&first), true).ok();
-    bridge.finish(&second, &command);
-    bridge.sh(&second, "echo installed > tool");
-    bridge.keep(&second, &by(&second), true).ok();
-    eventually("it sleeps", || bridge.is_asleep(&first));
-    let next = bridge.join(&first, shared);
-    assert_eq!(pick(&next, "generation state"), json!([first["generation"], "running"]));
-    assert_eq!(bridge.sh(&next, "cat tool"), "installed\n");
-}
-
 fn sleepers_have_their_own_cap_and_outlast_their_bridge_with_their_variables(kind: Kind) {
     let limits = [("MAX_LEASES", "1"), ("MAX_SLEEPERS", "1")];
     let Some((mut process, bridge)) = bridges::start(kind, &limits) else { return };
@@ -108,15 +86,4 @@ fn sleepers_have_their_own_cap_and_outlast_their_bridge_with_their_variables(kin
         assert!(!vault.exists());
         assert_eq!(fs::read_dir(process.folder().join("sandboxes")).unwrap().count(), 0);
     }
-}
-
-fn a_sleeper_expires(kind: Kind) {
-    let Some((mut process, bridge)) = bridges::start(kind, &[]) else { return };
-    let lease = bridge.acquire(json!({ "sleeps": true }));
-    let asleep = bridge.sleep(&lease).ok();
-    let saved_at = number(&asleep["deadline"]) - 14 * 24 * HOUR;
-    assert!((number(&lease["now"])..=number(&asleep["now"])).contains(&saved_at), "{asleep:#}");
-    process.restart_with("MAX_SLEEP", "1s");
-    assert_eq!(bridge.ended(&lease)["endReason"], "expired");
-    assert!(bridge.try_command(&lease).refused(410, "lease_lost").contains("MAX_SLEEP"));
 }

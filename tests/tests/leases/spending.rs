@@ -1,12 +1,11 @@
-//! The usage book, budgets and the daily cap.
+//! The usage book and the daily cap.
 
-use end_to_end::raw::{Client, each, now, number, pick, terms, unique, wait_until};
+use end_to_end::raw::{each, now, number, pick, terms, unique, wait_until};
 use end_to_end::{Kind, eventually};
 use serde_json::{Value, json};
 
 use crate::bridges;
 
-on_both_bridges![a_spent_budget_ends_a_lease_or_puts_it_to_sleep_until_a_run_brings_another];
 on_both_bridges![kind: nothing_is_counted_twice_and_a_spent_day_starts_no_sandbox];
 
 /// A second costs a billionth of a dollar for each of its milliseconds, whatever the sandbox does.
@@ -25,7 +24,8 @@ fn nothing_is_counted_twice_and_a_spent_day_starts_no_sandbox(kind: Kind) {
     assert!(number(&bridge.used_by("=agent")["runningMs"]) >= 300);
     process.restart();
     assert_eq!(bridge.used_by("=agent")["boots"], 1);
-    let (least, _) = (now() - surely_running, bridge.sleep(&lease).ok());
+    let least = now() - surely_running;
+    bridge.sleep(&lease).ok();
     let first_boot = number(&bridge.used_by("=agent")["runningMs"]);
     assert!((least..=now() - began).contains(&first_boot), "{first_boot}");
 
@@ -51,27 +51,4 @@ fn nothing_is_counted_twice_and_a_spent_day_starts_no_sandbox(kind: Kind) {
     let refusal = bridge.put(&json!(unique()), &terms(json!({})));
     assert!(refusal.refused(402, "over_budget").contains("daily cap"));
     assert_eq!((&*bridge.sh(&running, "echo on"), bridge.live_leases()), ("on\n", 1));
-}
-
-fn a_spent_budget_ends_a_lease_or_puts_it_to_sleep_until_a_run_brings_another(bridge: &Client) {
-    let resume = |lease: &Value, budget: u64| {
-        let body = json!({ "held": true, "key": unique(), "budgetNanoUsd": budget });
-        bridge.once(&Client::under(lease, "POST /resume"), &body)
-    };
-    let [ending, sleeping] = [false, true].map(|sleeps| {
-        let lease = bridge.acquire(json!({ "sleeps": sleeps }));
-        // About a second of the usual size, which may be spent before the reply.
-        resume(&lease, 22_000);
-        lease
-    });
-    let ended = bridge.ended(&ending);
-    assert_eq!(ended["endReason"], "budget");
-    assert!(bridge.try_command(&ending).refused(410, "lease_lost").contains("budget"));
-
-    eventually("the other sleeps", || bridge.is_asleep(&sleeping));
-    bridge.try_command(&sleeping).refused(402, "over_budget");
-    assert!(bridge.is_asleep(&sleeping));
-    assert!(bridge.show(&sleeping)["events"].to_string().contains("80%"));
-    resume(&sleeping, 1_000_000_000);
-    assert_eq!(bridge.sh(&sleeping, "echo awake"), "awake\n");
 }

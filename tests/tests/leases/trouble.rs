@@ -17,7 +17,8 @@ on_both_bridges![kind:
 
 /// The runner of a lease on a bridge that this test started.
 fn runner_of(process: &Bridge, lease: &Value) -> Pid {
-    let (bridge, id) = (Client::of(process), unique());
+    let bridge = Client::of(process);
+    let id = unique();
     bridge.start(lease, &id, &format!("cat; : {id}"), true);
     let read =
         |pid: u32, name| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();

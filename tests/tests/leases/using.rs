@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 
 on_both_bridges![
     emptying_the_workspace_does_not_lose_a_lease,
-    resume_sets_a_hold_renew_moves_only_one_that_is_set_and_keep_clears_it,
     show_lists_running_commands_which_keep_ends_only_on_request,
-    a_release_of_everyone_changes_nothing_if_a_run_has_come_that_it_never_saw,
     the_list_is_paged_by_id_shows_ended_leases_on_request_and_is_no_activity,
 ];
 
@@ -15,20 +13,6 @@ fn emptying_the_workspace_does_not_lose_a_lease(bridge: &Client) {
     let lease = bridge.acquire(json!({}));
     bridge.sh(&lease, "touch file; find . -mindepth 1 -delete");
     assert_eq!(bridge.resume(&lease, "", false).ok()["state"], "running");
-}
-
-fn resume_sets_a_hold_renew_moves_only_one_that_is_set_and_keep_clears_it(bridge: &Client) {
-    let lease = bridge.acquire(json!({}));
-    assert_eq!(bridge.renew(&lease, "").ok()["heldUntil"], Value::Null);
-    let held = bridge.resume(&lease, "", true).ok();
-    assert!(number(&held["heldUntil"]) > number(&held["now"]));
-    let left = bridge.resume(&lease, "", false).ok();
-    assert_eq!(left["heldUntil"], held["heldUntil"]);
-    wait_until(number(&left["now"]) + 2);
-    let renewed = bridge.renew(&lease, "").ok();
-    assert!(number(&renewed["heldUntil"]) > number(&held["heldUntil"]));
-    assert_eq!(renewed["lastActiveAt"], left["lastActiveAt"]);
-    assert_eq!(bridge.keep(&lease, "", false).ok()["heldUntil"], Value::Null);
 }
 
 fn show_lists_running_commands_which_keep_ends_only_on_request(bridge: &Client) {
@@ -41,22 +25,6 @@ fn show_lists_running_commands_which_keep_ends_only_on_request(bridge: &Client) 
     );
     bridge.keep(&lease, "", true).ok();
     assert_eq!(bridge.show(&lease)["commands"], json!([]));
-}
-
-fn a_release_of_everyone_changes_nothing_if_a_run_has_come_that_it_never_saw(bridge: &Client) {
-    let lease = bridge.acquire(json!({ "reusable": true, "held": true }));
-    bridge.join(&lease, json!({ "held": true }));
-    let command = bridge.leave(&lease, "");
-    let release = |seen: Value| {
-        bridge.on(&lease, "POST /keep", json!({ "stopCommands": true, "seenHolders": seen }))
-    };
-    release(json!([0])).refused(409, "lease_busy");
-    assert_eq!(each(&bridge.show(&lease)["holders"], "id"), json!([0, 1]));
-    assert!(bridge.runs(&lease, &command));
-    for _ in 0..2 {
-        assert_eq!(release(json!([0, 1])).ok()["holders"], json!([]));
-    }
-    assert!(!bridge.runs(&lease, &command));
 }
 
 fn the_list_is_paged_by_id_shows_ended_leases_on_request_and_is_no_activity(bridge: &Client) {

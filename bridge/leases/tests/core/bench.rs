@@ -125,7 +125,9 @@ impl Bench {
             stored.unwrap_or_default(),
             self.vault.as_deref(),
         );
-        (self.tasks, self.watch, self.pauses) = Default::default();
+        self.tasks.clear();
+        self.watch = None;
+        self.pauses.clear();
         self.replies.values_mut().for_each(|reply| _ = reply.get_or_insert((0, Value::Null)));
     }
 
@@ -302,12 +304,13 @@ impl Bench {
         }
     }
 
-    /// Sends such as `POST /GEN/keep?holder=1` or `POST /v1/probe`, and gives its ticket.
-    pub fn send(&mut self, line: &str, body: Value) -> u64 {
+    /// What a bridge is to do about such as `POST /GEN/keep?holder=1` or `POST /v1/probe`.
+    pub fn route(&self, line: &str, body: &Value) -> Route {
         let (method, rest) = line.split_once(' ').unwrap_or((line, ""));
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
         let path = match path.strip_prefix("/v1") {
             Some(path) => format!("{}{path}", bridge_wire::PREFIX_V1),
+            None if path.starts_with("/api/") => path.into(),
             None => format!("{}/leases/a{path}", bridge_wire::PREFIX),
         };
         let head = Head {
@@ -317,11 +320,21 @@ impl Bench {
             secrets: None,
             random: [self.replies.len() as u8; 16],
         };
+        routes::route(&self.policy, &head, Some(body.to_string().as_bytes()))
+    }
+
+    /// Sends such a request, and gives its ticket.
+    pub fn send(&mut self, line: &str, body: Value) -> u64 {
+        let route = self.route(line, &body);
         let ticket = self.replies.len() as u64;
         self.replies.insert(ticket, None);
-        match routes::route(&self.policy, &head, Some(body.to_string().as_bytes())) {
+        match route {
             Route::Lease { request, .. } | Route::Relay { request, .. } => {
                 self.step(Event::Request { ticket, request })
+            }
+            Route::Respond(response) => {
+                let body = serde_json::from_str(&response.body).unwrap();
+                self.replies.insert(ticket, Some((response.status, body)));
             }
             other => panic!("{line} was routed to {other:?}"),
         }
@@ -344,6 +357,16 @@ impl Bench {
     /// A request about the first generation.
     pub fn on_lease(&mut self, method: &str, rest: &str, body: Value) -> (u16, Value) {
         self.ask(&format!("{method} /{}{rest}", generation(1)), body)
+    }
+
+    /// `query` may name a holder.
+    pub fn keep(&mut self, query: &str, stop_commands: bool) -> (u16, Value) {
+        self.on_lease("POST", &format!("/keep{query}"), json!({ "stopCommands": stop_commands }))
+    }
+
+    /// The reply names the holder whose command it would be.
+    pub fn start_command(&mut self, query: &str) -> (u16, Value) {
+        self.on_lease("PUT", &format!("/commands/a{query}"), Value::Null)
     }
 
     pub fn show(&mut self) -> Value {

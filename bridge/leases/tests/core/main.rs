@@ -1,8 +1,14 @@
 //! The core on a clock and a sandbox that the tests control. The simulation runs it with the plugin.
 
+mod acquiring;
 mod bench;
+mod ending;
+mod holders;
+mod old_routes;
 mod only_copy;
 mod platform;
+mod replies;
+mod requests;
 mod rules;
 mod schedules;
 mod sleep;

@@ -6,6 +6,7 @@ use bridge_wire::runner::Stop;
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, HOUR, MINUTE, generation};
+use crate::replies::of_holders;
 
 fn ends_after(bench: &mut Bench, ms: u64, reason: &str) {
     bench.wait(ms - 1);
@@ -40,7 +41,8 @@ fn the_cap_on_a_lifetime_ends_a_lease_that_is_held_and_busy() {
     bench.idle_ms = Some(0);
     bench.acquire(1, json!({ "held": true, "keepAlive": true }));
     bench.wait(10 * MINUTE);
-    bench.on_lease("POST", "/renew?holder=0", Value::Null);
+    let (_, renewed) = bench.on_lease("POST", "/renew?holder=0", Value::Null);
+    assert_eq!(renewed["deadline"], HOUR + 20 * MINUTE);
     ends_after(&mut bench, 10 * MINUTE, "expired");
     assert!(bench.show()["endCause"].as_str().unwrap().contains("MAX_LIFETIME"));
 }
@@ -53,6 +55,7 @@ fn a_run_that_stops_renewing_loses_its_commands_and_the_last_one_the_lease() {
     bench.on_lease("POST", "/renew?holder=1", Value::Null);
     bench.wait(5 * MINUTE);
     assert_eq!(bench.stops, [Stop { holder: Some(0), spare_unowned: true }]);
+    assert_eq!(of_holders(&bench.show(), "id"), json!([1]));
     ends_after(&mut bench, 10 * MINUTE, "abandoned");
 }
 

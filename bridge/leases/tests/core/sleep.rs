@@ -1,9 +1,10 @@
-//! The rules of sleep that take hours, or a fault that is hard to make on a real bridge.
+//! When a lease sleeps, wakes and expires, and what a failed save or wake leaves.
 
 use bridge_wire::lease::StopCause::Platform;
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, HOUR, MINUTE, generation};
+use crate::replies::{ok, pick, refused};
 
 fn sleeper(variables: Value) -> Bench {
     let mut bench = Bench::new(variables);
@@ -171,4 +172,41 @@ fn a_sandbox_whose_runner_lacks_a_route_is_refused_what_needs_that_and_is_not_re
     assert_eq!(bench.acquire(1, egress).1["error"], "unsupported");
     bench.acquire(2, json!({}));
     assert_eq!(bench.acquire(3, json!({ "sleeps": true })).1["generation"], generation(2));
+}
+
+#[test]
+fn a_held_lease_sleeps_when_idle() {
+    let mut bench = Bench::new(json!({}));
+    bench.acquire(1, json!({ "sleeps": true, "held": true, "sleepAfterMs": 500 }));
+    bench.work = 1;
+    bench.wait(500);
+    assert!(is_asleep(&mut bench));
+    ok(bench.start_command(""));
+    assert_eq!(bench.work, 1);
+}
+
+#[test]
+fn a_shared_lease_sleeps_when_its_last_run_leaves_and_wakes_for_the_next() {
+    let mut bench = Bench::new(json!({}));
+    let shared = json!({ "sleeps": true, "held": true });
+    (1..=2).for_each(|number| drop(bench.acquire(number, shared.clone())));
+    bench.keep("?holder=0", true);
+    assert_eq!(bench.saves, 0);
+    bench.work = 1;
+    bench.keep("?holder=1", true);
+    assert!(is_asleep(&mut bench));
+    let next = ok(bench.acquire(3, shared));
+    assert_eq!(pick(&next, "generation state"), json!([generation(1), "running"]));
+    assert_eq!(bench.work, 1);
+}
+
+#[test]
+fn a_lowered_limit_ends_a_lease_that_already_sleeps() {
+    let mut bench = sleeper(json!({}));
+    assert_eq!(ok(bench.on_lease("POST", "/sleep", json!({})))["deadline"], HOUR + 14 * 24 * HOUR);
+    bench.policy.limits.iter_mut().for_each(|limits| limits.max_sleep_ms = Some(1_000));
+    bench.evict();
+    bench.wait(1_000);
+    assert_eq!(bench.show()["endReason"], "expired");
+    assert!(refused(bench.start_command(""), "lease_lost").contains("MAX_SLEEP"));
 }

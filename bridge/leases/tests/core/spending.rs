@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::bench::{Bench, HOUR, MINUTE};
+use crate::replies::{ok, refused};
 
 /// An hour of `standard-1` with its CPU busy.
 const BUSY_HOUR: u64 = 80_016_000;
@@ -92,4 +93,26 @@ fn a_run_with_a_budget_and_one_without_do_not_share_a_sandbox_at_once() {
         let budget = bench.acquire(2, second.clone()).1["spending"]["budget"]["nanoUsd"].take();
         assert_eq!(budget, second["budgetNanoUsd"]);
     }
+}
+
+#[test]
+fn a_spent_budget_ends_a_lease_or_puts_it_to_sleep_until_a_run_brings_another() {
+    let resume = |bench: &mut Bench, budget: u64| {
+        ok(bench.on_lease("POST", "/resume", json!({ "held": true, "budgetNanoUsd": budget })))
+    };
+    let [mut ending, mut sleeping] = [false, true].map(|sleeps| {
+        let mut bench = Bench::new(json!({}));
+        bench.acquire(1, json!({ "sleeps": sleeps }));
+        resume(&mut bench, BUSY_HOUR / 60);
+        bench.wait(2 * MINUTE);
+        bench
+    });
+    assert_eq!(ending.show()["endReason"], "budget");
+    assert!(refused(ending.start_command(""), "lease_lost").contains("budget"));
+
+    refused(sleeping.start_command(""), "over_budget");
+    assert_eq!(sleeping.show()["state"], "asleep");
+    assert!(sleeping.show()["events"].to_string().contains("80%"));
+    resume(&mut sleeping, BUSY_HOUR);
+    ok(sleeping.start_command(""));
 }
