@@ -35,13 +35,12 @@ onWorkerd("containers", {}, (bridge) => {
   const noneRuns = () => until("no container runs", async () => (await counts()).running === 0);
   const oneStarts = () => until("a container starts", async () => (await counts()).starts === 1);
   const putOnce = (id, asked) => bridge.once("PUT", `${API}/leases/${id}`, asked);
-  const [oldPath, oldBody] = [`${V1}/leases/acquire`, { environmentId: "e", runId: "r" }];
+  const oldPath = `${V1}/leases/acquire`;
+  const oldBody = { environmentId: "e", runId: "r" };
 
   test("a container gets its size, its network and its key, and no token", async () => {
-    const [usual, chosen] = [
-      await bridge.acquire(),
-      await bridge.acquire({ spec: { instanceType: "basic", network: "none" } }),
-    ];
+    const usual = await bridge.acquire();
+    const chosen = await bridge.acquire({ spec: { instanceType: "basic", network: "none" } });
     const containers = await bridge.control("/containers");
     assert.deepEqual(
       containers.map(({ lease, options }) => [
@@ -85,7 +84,8 @@ onWorkerd("containers", {}, (bridge) => {
 
   test("a cold start is a 503 to repeat, starts once, and uses up no idle time", async () => {
     await bridge.control(`/slow-start?ms=${HOUR}`);
-    const [id, asked] = [newId(), wish({ sleepAfterMs: 3000 })];
+    const id = newId();
+    const asked = wish({ sleepAfterMs: 3000 });
     const first = await putOnce(id, asked);
     assertRefused(first, 503, "starting");
     assert.equal(first.headers.get("retry-after"), "1");
@@ -100,7 +100,8 @@ onWorkerd("containers", {}, (bridge) => {
 
   test("a destroy during a cold start leaves no container", async () => {
     await bridge.control(`/slow-start?ms=${HOUR}`);
-    const [id, asked] = [newId(), wish()];
+    const id = newId();
+    const asked = wish();
     const acquire = bridge.put(id, asked);
     await oneStarts();
     accepted(await bridge.destroy({ id, ...asked }));
@@ -110,7 +111,8 @@ onWorkerd("containers", {}, (bridge) => {
 
   test("no capacity is a 503 that holds no slot, and the same acquire then works", async () => {
     await bridge.control("/no-capacity?times=2");
-    const [id, asked] = [newId(), wish()];
+    const id = newId();
+    const asked = wish();
     for (let round = 0; round < 2; round++)
       assertRefused(await putOnce(id, asked), 503, "no_capacity");
     assert.equal((await bridge.show({ id })).endReason, "failed");

@@ -28,7 +28,8 @@ test("the field finder agrees with JSON.parse, however the text is cut", () => {
     const whole = object(3);
     const text = JSON.stringify(whole, null, pick(0, 1)).replaceAll("d", pick("d", "\\u0064"));
 
-    const [finder, bytes] = [new FieldFinder("id"), Buffer.from(text)];
+    const finder = new FieldFinder("id");
+    const bytes = Buffer.from(text);
     let found;
     for (let at = 0; at < bytes.length && found === undefined;) {
       found = finder.push(bytes.subarray(at, (at += 1 + below(9))));

@@ -51,7 +51,8 @@ export function previewTests(bridge) {
     const packed = await visitor.get("/packed", { headers: { "accept-encoding": "gzip" } });
     assert.deepEqual(packed.body, gzipSync("packed", { level: 0 }));
 
-    const [events, socket] = [await visitor.open("/events"), await visitor.socket()];
+    const events = await visitor.open("/events");
+    const socket = await visitor.socket();
     assert.equal(String((await once(events, "data"))[0]), "data: first\n\n");
     // A WebSocket is told that it is over, or else is just cut.
     socket.on("data", () => socket.destroy());

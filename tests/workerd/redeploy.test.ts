@@ -21,7 +21,8 @@ onWorkerd("a redeploy", {}, (bridge) => {
   const counts = () => bridge.control("/counts");
 
   test("keeps leases, running commands, ended generations and the container's timeout", async () => {
-    const [lease, gone] = [await bridge.acquire(), await bridge.acquire()];
+    const lease = await bridge.acquire();
+    const gone = await bridge.acquire();
     accepted(await bridge.destroy(gone));
     const command = await bridge.leave(lease, "echo before; cat; echo after");
     const before = await counts();
@@ -45,7 +46,8 @@ onWorkerd("a redeploy", {}, (bridge) => {
 
   test("in the middle of a cold start makes no second container", async () => {
     const { starts } = await bridge.control(`/slow-start?ms=${HOUR}`);
-    const [id, asked] = [newId(), wish()];
+    const id = newId();
+    const asked = wish();
     const cut = assert.rejects(bridge.put(id, asked));
     await until("it starts", async () => (await counts()).running === 1);
     await bridge.redeploy();

@@ -46,7 +46,8 @@ onWorkerd("stops", {}, (bridge) => {
 
   test("any other start error is a 503, and the same acquire then works", async () => {
     await failStarts(1, "Network connection lost");
-    const [id, asked] = [newId(), wish()];
+    const id = newId();
+    const asked = wish();
     const reply = await bridge.once("PUT", `${API}/leases/${id}`, asked);
     assertRefused(reply, 503, "unavailable", /Network connection lost/);
     assert.equal((await bridge.put(id, asked)).body.state, "running");

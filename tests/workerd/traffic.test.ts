@@ -23,7 +23,8 @@ onWorkerd("traffic", {}, (bridge) => {
   test("a secret outlasts its object, is stored only in that object's vault, and goes with the lease", async () => {
     const { terms, secret } = guarded();
     // The first object goes between the container's start and its intercepts.
-    const [id, asked] = [newId(), wish(terms)];
+    const id = newId();
+    const asked = wish(terms);
     await bridge.control(`/slow-start?ms=${HOUR}`);
     const cut = assert.rejects(bridge.put(id, asked));
     await until("it starts", async () => (await bridge.control("/counts")).running === 1);

@@ -26,7 +26,7 @@ enum Task {
     Lint,
     /// Measure against ssh, rsync and other peers, and against the same work done directly
     Bench(bench::Options),
-    /// Write manifest.json from the component
+    /// Write manifest.json from the component, and the Worker's message types from the lease core
     Generate,
     /// Serve the Cloudflare template on workerd, with the token in BRIDGE_AUTH_TOKEN
     BridgeDev(bridge_dev::Options),
@@ -54,6 +54,9 @@ fn main() -> ExitCode {
 }
 
 fn generate() -> anyhow::Result<()> {
+    // This comes first, since the harness holds the Worker's source.
+    let test = ["test", "--release", "--locked", "--test", "typescript"];
+    workspace::run(workspace::cargo().args(test).env("EVERMORE_GENERATE", "1"))?;
     let manifest =
         workspace::output(workspace::command(workspace::build_harness()?).arg("manifest"))?;
     Ok(std::fs::write(workspace::root().join("manifest.json"), manifest)?)

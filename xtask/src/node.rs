@@ -18,8 +18,8 @@ pub fn is_recent() -> bool {
 pub fn install(folder: &str) -> Result<()> {
     ensure!(is_recent(), "this needs Node: {HOW_TO_GET}");
     let folder = root().join(folder);
-    let (lock, installed) =
-        (fs::read(folder.join("package-lock.json"))?, folder.join("node_modules/.installed-lock"));
+    let lock = fs::read(folder.join("package-lock.json"))?;
+    let installed = folder.join("node_modules/.installed-lock");
     if fs::read(&installed).is_ok_and(|installed| installed == lock) {
         return Ok(());
     }

@@ -1,8 +1,8 @@
 // Gives a request to the Durable Object of its id.
 
-import { type Answer, type Env, newTicket } from "./env.ts";
+import { type Addressed, type Answer, type Env, newTicket } from "./env.ts";
 import { reach } from "./failure.ts";
-import type { Addressed, CoreResponse, LeaseRequest, Reply } from "./messages.ts";
+import type { CoreResponse, LeaseRequest, Reply } from "./messages.generated.ts";
 
 const PATIENT_TRIES = 20;
 const PAUSE_MS = 500;
@@ -34,8 +34,11 @@ export async function ask(
 }
 
 /** A request of the bridge's own. */
-export function requestFor(action: LeaseRequest["action"], generation?: string): LeaseRequest {
-  return { dialect: "current", target: { generation }, action };
+export function requestFor(
+  action: LeaseRequest["action"],
+  generation: string | null = null,
+): LeaseRequest {
+  return { dialect: "current", target: { generation, holder: null }, action };
 }
 
 /** For a reply that can be nothing else. */

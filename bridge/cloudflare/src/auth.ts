@@ -28,7 +28,8 @@ export function authenticate(request: Request, secrets: Secrets): void {
 
 /** An empty secret matches nothing. A pasted one may end in a line break, which no header can. */
 function matches(given: string, secret = ""): boolean {
-  const [theirs, ours] = [utf8.encode(given), utf8.encode(secret.trim())];
+  const theirs = utf8.encode(given);
+  const ours = utf8.encode(secret.trim());
   const sameLength = theirs.length === ours.length;
   const same = crypto.subtle.timingSafeEqual(theirs, sameLength ? ours : theirs);
   return same && sameLength && ours.length > 0;

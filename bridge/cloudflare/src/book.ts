@@ -1,7 +1,6 @@
 // The usage book, in the register's database. The core's `usage.rs` says what a book must do.
 
-import { constants } from "./core.ts";
-import type { Totals, UsageEntry, UsageQuery, UsageSums } from "./messages.ts";
+import { constants, type Totals, type UsageEntry, type UsageQuery } from "./messages.generated.ts";
 
 const TOTALS = ["boots", "runningMs", "cpuMs", "nanoUsd"] as const;
 const eachTotal = (write: (name: string) => string) => TOTALS.map(write).join(", ");
@@ -41,9 +40,10 @@ export class Book {
     return this.#sql.exec<{ spent: number }>(query, day).one().spent;
   }
 
-  /** There can be more issues than this object has memory for, so most rows stay in SQL. */
-  sum({ firstDay, by }: UsageQuery): UsageSums {
-    const [column, sums] = [COLUMNS[by], eachTotal((it) => `coalesce(sum(${it}), 0) AS ${it}`)];
+  /** The dearest rows, and the sum of all. There can be more than this object has memory for. */
+  sum({ firstDay, by }: UsageQuery) {
+    const column = COLUMNS[by];
+    const sums = eachTotal((it) => `coalesce(sum(${it}), 0) AS ${it}`);
     const dearest = this.#sql.exec<Totals & { name: string | null }>(
       `SELECT nullif(CAST(${column} AS TEXT), '') AS name, ${sums} FROM usage_days_v1
        WHERE day >= ? GROUP BY ${column} ORDER BY nanoUsd DESC, name LIMIT ?`,

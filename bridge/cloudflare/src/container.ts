@@ -1,10 +1,10 @@
 // Starts, watches, saves and destroys a lease's container, and reaches the runner in it.
 
-import { stopCause } from "./core.ts";
+import { call } from "./core.ts";
 import type { Entrypoints } from "./env.ts";
 import { log, messageOf, unavailable, within } from "./failure.ts";
 import { UNTOUCHED } from "./http.ts";
-import type { Launch, Outcome } from "./messages.ts";
+import type { Launch, Outcome } from "./messages.generated.ts";
 import type { Store } from "./store.ts";
 
 const RUNNER_PORT = 8420;
@@ -15,6 +15,7 @@ const RUNNER_PORT = 8420;
 const BACKSTOP_MS = 30 * 60_000;
 const DESTROY_MS = 30_000;
 const SNAPSHOT_MS = 10 * 60_000;
+const RUNNING: Outcome = { kind: "running", isolation: null, activeAt: null, abandonedAt: null };
 
 export class LeaseContainer {
   readonly #ctx: DurableObjectState;
@@ -40,22 +41,26 @@ export class LeaseContainer {
   }
 
   /** Does not wait for the runner. The container gets its key, and nothing else of the Worker's. */
-  async start({ generation, spec, origin }: Launch): Promise<void> {
+  async start({ generation, spec, origin }: Launch): Promise<Outcome> {
+    // Whoever's files they are, their handle is the id of a container snapshot.
     const source = origin ? { containerSnapshot: { id: origin.handle } } : { image: this.image };
     const key = this.#store.prepareBoot(spec.egress ? generation : undefined);
     const env = { ...spec.env, EVERMORE_RUNNER_KEY: key };
     const enableInternet = spec.network === "private";
-    this.#container.start({ ...source, instance: spec.instanceType, enableInternet, env });
-    [this.#stopped, this.#cameUp] = [undefined, false];
+    const instance = spec.instanceType as ContainerStartupOptions["instance"];
+    this.#container.start({ ...source, instance, enableInternet, env });
+    this.#stopped = undefined;
+    this.#cameUp = false;
     void this.watch();
     await this.#intercept();
+    return RUNNING;
   }
 
   /** What has become of the container that an earlier instance of this object left. */
   async find(): Promise<Outcome> {
     // That instance may have gone between the start and the intercepts.
     if (this.#runs()) await this.#intercept();
-    return this.#runs() ? { kind: "running" } : this.watch();
+    return this.#runs() ? RUNNING : this.watch();
   }
 
   /** Without these, a sandbox with an allow-list reaches nothing at all. */
@@ -89,15 +94,16 @@ export class LeaseContainer {
 
   async #monitor(): Promise<Outcome> {
     const { cause, sure } = await this.#container.monitor().then(
-      () => stopCause(0, ""),
+      () => call("stopCause", { exitCode: 0, message: "" }),
       (error: unknown) => {
-        const { exitCode } = error as { exitCode?: unknown };
-        return stopCause(typeof exitCode === "number" ? exitCode : null, messageOf(error));
+        const { exitCode: given } = error as { exitCode?: unknown };
+        const exitCode = typeof given === "number" ? given : null;
+        return call("stopCause", { exitCode, message: messageOf(error) });
       },
     );
     // `running` is false now in either case, and only a new instance asks Cloudflare afresh.
     if (!sure && this.#cameUp) this.#ctx.abort("the connection to the container was lost");
-    return { kind: "stopped", cause };
+    return { kind: "stopped", cause, at: null, kept: null };
   }
 
   keepAwake(): void {

@@ -1,8 +1,7 @@
 // The register's table: every id that has a slot, and the leases that ended lately.
 
-import { constants } from "./core.ts";
 import type { Entry } from "./env.ts";
-import type { Listing, Slot } from "./messages.ts";
+import { constants, type Listing, type Slot } from "./messages.generated.ts";
 
 type Row = Entry & Record<string, SqlStorageValue>;
 

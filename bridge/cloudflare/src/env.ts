@@ -1,7 +1,7 @@
 // The bindings that wrangler.jsonc provides, by what each object lets the others call.
 
 import type { Secrets } from "./auth.ts";
-import type * as messages from "./messages.ts";
+import type * as messages from "./messages.generated.ts";
 
 /** A lease or a snapshot as the register keeps it. */
 export interface Entry {
@@ -18,8 +18,11 @@ export interface Report extends Entry {
   image: string;
 }
 
+/** A request, and the id whose machine is to get it. */
+export type Addressed = Pick<messages.Visit, "id" | "request">;
+
 /** A request to a lease's object that may pass on to the runner: a client's, or a visitor's. */
-export interface Passing extends messages.Addressed {
+export interface Passing extends Addressed {
   path: string;
   /** The port that a visitor wants. */
   port?: number;

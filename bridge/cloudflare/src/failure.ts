@@ -1,6 +1,6 @@
 // What goes wrong in the Worker itself, and the log that it goes to.
 
-import type { ErrorBody } from "./messages.ts";
+import type { ErrorBody } from "./messages.generated.ts";
 
 export class Refusal extends Error {
   readonly body: ErrorBody;

@@ -1,8 +1,14 @@
 // Finds one short string field of a JSON object as the text streams by, without parsing the rest.
 // A 0.1 command names its lease in a body of up to 100 MB, and a Worker has 128 MB of memory.
 
-const [QUOTE, BACKSLASH, COLON, COMMA] = [0x22, 0x5c, 0x3a, 0x2c];
-const [OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = [0x7b, 0x7d, 0x5b, 0x5d];
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const COLON = 0x3a;
+const COMMA = 0x2c;
+const OPEN_OBJECT = 0x7b;
+const CLOSE_OBJECT = 0x7d;
+const OPEN_LIST = 0x5b;
+const CLOSE_LIST = 0x5d;
 /** Enough for a lease id with every character escaped. A longer string is passed over. */
 const MAX_STRING_BYTES = 512;
 

@@ -1,8 +1,8 @@
 // Makes replies, and reads bodies within a limit.
 
-import { constants, tooLarge, visitPage } from "./core.ts";
+import { call } from "./core.ts";
 import { Refusal } from "./failure.ts";
-import type { CoreResponse } from "./messages.ts";
+import { constants, type CoreResponse } from "./messages.generated.ts";
 
 /** `no-transform` stops the edge from compressing a stream, and so from holding it back. */
 const MARKS = {
@@ -24,7 +24,7 @@ export function respond(
 
 /** A refusal as a page for a browser. */
 export function showVisitor(refusal: CoreResponse): Response {
-  return respond(visitPage(refusal), "text/html; charset=utf-8");
+  return respond(call("visitPage", { refusal }), "text/html; charset=utf-8");
 }
 
 /** Passes on a runner's reply, unbuffered. Code in the sandbox could have forged its headers. */
@@ -39,9 +39,13 @@ export function passOn(response: Response): Response {
 
 type Message = Request | Response;
 
+function checkSize(size: number, limit: number): void {
+  if (size > limit) throw new Refusal(call("checkSize", { size: limit + 1, limit }));
+}
+
 /** Refuses a body by its declared length, before any of it is read. */
 export function checkLength(message: Message, limit: number): void {
-  if (Number(message.headers.get("content-length")) > limit) throw new Refusal(tooLarge(limit));
+  checkSize(Number(message.headers.get("content-length")), limit);
 }
 
 /** A body's chunks as they arrive, up to `limit` bytes in all. */
@@ -50,7 +54,7 @@ export async function* chunksOf(message: Message, limit: number): AsyncGenerator
   let size = 0;
   for await (const chunk of (message.body ?? []) as AsyncIterable<Uint8Array>) {
     size += chunk.length;
-    if (size > limit) throw new Refusal(tooLarge(limit));
+    checkSize(size, limit);
     yield chunk;
   }
 }

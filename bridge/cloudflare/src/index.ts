@@ -1,7 +1,7 @@
 // The Worker: it lets visitors in to previews, and authenticates and routes every other request.
 
 import { authenticate } from "./auth.ts";
-import { refuse } from "./core.ts";
+import { call } from "./core.ts";
 import type { Env } from "./env.ts";
 import { bodyOf } from "./failure.ts";
 import { respond } from "./http.ts";
@@ -20,7 +20,7 @@ export default {
       authenticate(request, env);
       return await serve(request, env, ctx);
     } catch (error) {
-      return respond(refuse(new URL(request.url).pathname, bodyOf(error)));
+      return respond(call("refuse", { path: new URL(request.url).pathname, error: bodyOf(error) }));
     }
   },
 } satisfies ExportedHandler<Env>;

@@ -2,7 +2,7 @@
 
 import type { Machine } from "./core.ts";
 import { bodyOf, log } from "./failure.ts";
-import type { CoreEvent, LeaseRequest, Outcome, Reply, Task } from "./messages.ts";
+import type { CoreEvent, LeaseRequest, Outcome, Reply, Task } from "./messages.generated.ts";
 import type { Store } from "./store.ts";
 import type { Tasks } from "./tasks.ts";
 

@@ -5,11 +5,11 @@ import { DurableObject } from "cloudflare:workers";
 
 import { ask, requestFor } from "./ask.ts";
 import { Book } from "./book.ts";
-import * as core from "./core.ts";
+import { call, variablesOf } from "./core.ts";
 import { Entries } from "./entries.ts";
 import type { Entry, Env, RegisterObject, Report } from "./env.ts";
 import { within } from "./failure.ts";
-import type { CoreResponse, Listing, UsageEntry, UsageQuery } from "./messages.ts";
+import type { CoreResponse, Listing, UsageEntry, UsageQuery } from "./messages.generated.ts";
 
 const SWEEP_MS = 5 * 60_000;
 /** Sleepers and snapshots bill nothing, so each is checked once a day, and so many at a time. */
@@ -42,13 +42,14 @@ export class Register extends DurableObject<Env> implements RegisterObject {
     const found = fresh.flatMap(({ id, record }): [string, string][] =>
       record ? [[id, record]] : [],
     );
-    return core.page(this.env, listing, found);
+    return call("page", { variables: variablesOf(this.env), listing, found, now: Date.now() });
   }
 
   async listSnapshots(prefix: string): Promise<CoreResponse> {
     const fresh = await this.#refresh(this.#entries.snapshots(prefix));
-    const records = fresh.flatMap(({ slot, record }) => (slot && record ? [record] : []));
-    return core.snapshots(this.env, records, fresh.find(({ image }) => image)?.image);
+    const found = fresh.flatMap(({ slot, record }) => (slot && record ? [record] : []));
+    const variables = variablesOf(this.env, fresh.find(({ image }) => image)?.image);
+    return call("snapshots", { variables, found, now: Date.now() });
   }
 
   meter(entries: UsageEntry[]): void {
@@ -63,7 +64,7 @@ export class Register extends DurableObject<Env> implements RegisterObject {
     const request = requestFor({ kind: "meter" });
     const meter = ({ id }: Entry) => within(REPORT_MS, ask(this.env, { id, request }));
     await Promise.allSettled(this.#entries.running().map(meter));
-    return core.usage(this.env, query, this.#book.sum(query));
+    return call("usage", { variables: variablesOf(this.env), query, ...this.#book.sum(query) });
   }
 
   /** Checks slots against their objects, in case both a message and its repeats were lost. */
@@ -77,7 +78,8 @@ export class Register extends DurableObject<Env> implements RegisterObject {
   }
 
   async #sweepWithin(ms: number): Promise<void> {
-    const [alarmAt, sweepAt] = [await this.ctx.storage.getAlarm(), Date.now() + ms];
+    const alarmAt = await this.ctx.storage.getAlarm();
+    const sweepAt = Date.now() + ms;
     if (alarmAt === null || alarmAt > sweepAt) await this.ctx.storage.setAlarm(sweepAt);
   }
 

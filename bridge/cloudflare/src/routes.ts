@@ -18,11 +18,14 @@ export async function serve(request: Request, env: Env, ctx: ExecutionContext): 
         break;
       case "readField": {
         const { found, whole } = await readField(request, route.field, route.limit);
-        [route, body] = [core.route(env, request, found), whole];
+        route = core.route(env, request, found);
+        body = whole;
         break;
       }
-      case "health":
-        return respond(core.health(env, await reach(registerOf(env).countRunning())));
+      case "health": {
+        const liveLeases = await reach(registerOf(env).countRunning());
+        return respond(core.call("health", { variables: core.variablesOf(env), liveLeases }));
+      }
       case "list":
         return respond(await reach(registerOf(env).list(route)));
       case "listSnapshots":
@@ -48,7 +51,8 @@ export async function serve(request: Request, env: Env, ctx: ExecutionContext): 
 
 /** Holds a body back only until the field has gone by, which the 0.1 plugin sends first. */
 async function readField(request: Request, field: string, limit: number) {
-  const [chunks, finder] = [chunksOf(request, limit), new FieldFinder(field)];
+  const chunks = chunksOf(request, limit);
+  const finder = new FieldFinder(field);
   const head: Uint8Array[] = [];
   let value: string | undefined;
   while (value === undefined) {

@@ -1,10 +1,9 @@
 // Sends requests to the runner in a container.
 
 import type { LeaseContainer } from "./container.ts";
-import { constants } from "./core.ts";
 import { messageOf, unavailable } from "./failure.ts";
 import { readBody } from "./http.ts";
-import type { Outcome, RunnerCall } from "./messages.ts";
+import { constants, type Outcome, type RunnerCall } from "./messages.generated.ts";
 
 /** Which runner a request is for, and whose it is. */
 export interface Address {
@@ -33,7 +32,8 @@ export async function call(
   key: string,
   { path, body, bootId, timeoutMs }: RunnerCall,
 ): Promise<Outcome> {
-  const [method, signal] = [body === null ? "GET" : "POST", AbortSignal.timeout(timeoutMs)];
+  const method = body === null ? "GET" : "POST";
+  const signal = AbortSignal.timeout(timeoutMs);
   try {
     const response = await send(container, { key, bootId }, path, { method, body, signal });
     const answer = await readBody(response, constants.maxBodyBytes);

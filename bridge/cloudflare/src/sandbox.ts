@@ -6,13 +6,13 @@ import { DurableObject } from "cloudflare:workers";
 import { requestFor, responseOf } from "./ask.ts";
 import { Connections } from "./connections.ts";
 import { LeaseContainer } from "./container.ts";
-import { Machine, refuse } from "./core.ts";
+import { call, Machine } from "./core.ts";
 import type { Answer, Env, Passing, Report, SandboxObject } from "./env.ts";
 import { newTicket, takePassing } from "./env.ts";
-import { bodyOf, messageOf } from "./failure.ts";
+import { bodyOf, messageOf, unavailable } from "./failure.ts";
 import { passOn, respond, showVisitor } from "./http.ts";
 import { Lease } from "./lease.ts";
-import type { LeaseRequest, Reply } from "./messages.ts";
+import type { LeaseRequest, Reply } from "./messages.generated.ts";
 import { send } from "./runner.ts";
 import { Store } from "./store.ts";
 import { Tasks } from "./tasks.ts";
@@ -52,7 +52,7 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
         ? this.#relay(passing, { method, body, signal })
         : this.#visit(passing, port, { method, body, signal, headers }));
     } catch (error) {
-      const refusal = refuse(new URL(url).pathname, bodyOf(error));
+      const refusal = call("refuse", { path: new URL(url).pathname, error: bodyOf(error) });
       return port === undefined ? respond(refusal) : showVisitor(refusal);
     }
   }
@@ -78,8 +78,8 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
     const answer = await this.#send(allowed, path, { ...init, signal });
     if (typeof answer !== "string" && !answer.headers.has("evermore-refusal")) return answer;
     const verdict = await this.#reportFailure(id, request, allowed.generation, answer);
-    const passing = refuse("", { error: "unavailable", message: "the runner refused a visitor" });
-    return showVisitor(verdict.kind === "respond" ? verdict : passing);
+    if (verdict.kind === "respond") return showVisitor(verdict);
+    throw unavailable("the runner refused a visitor");
   }
 
   /** The runner's answer, or why there is none. */
@@ -92,7 +92,8 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
     const failure =
       typeof answer === "string" ? { cause: answer } : { status: answer.status, cause: "" };
     const action = { kind: "relayFailed", with: failure };
-    return this.#leaseOf(id).ask(newTicket(), { ...request, target: { generation }, action });
+    const target = { generation, holder: null };
+    return this.#leaseOf(id).ask(newTicket(), { ...request, target, action });
   }
 
   override async alarm(): Promise<void> {

@@ -5,7 +5,7 @@ import type { Connections } from "./connections.ts";
 import type { LeaseContainer } from "./container.ts";
 import { type Entry, type Env, registerOf } from "./env.ts";
 import { reach, within } from "./failure.ts";
-import type { Outcome, Slot, Task } from "./messages.ts";
+import type { Outcome, Slot, Task } from "./messages.generated.ts";
 import * as runner from "./runner.ts";
 import type { Store } from "./store.ts";
 
@@ -50,8 +50,7 @@ export class Tasks {
       case "identify":
         return { kind: "identified", system: this.#container.image };
       case "start":
-        await this.#container.start(task);
-        return { kind: "running" };
+        return this.#container.start(task);
       case "find":
         return this.#container.find();
       case "watch":

@@ -2,11 +2,11 @@
 
 import { ask, responseOf } from "./ask.ts";
 import { hasToken } from "./auth.ts";
-import * as core from "./core.ts";
-import { type Env, writePassing } from "./env.ts";
+import { call } from "./core.ts";
+import { type Addressed, type Env, writePassing } from "./env.ts";
 import { bodyOf, reach } from "./failure.ts";
 import { showVisitor, UNTOUCHED } from "./http.ts";
-import type { Addressed, Visit } from "./messages.ts";
+import type { Visit } from "./messages.generated.ts";
 
 const MOST_REDIRECTS = 1000;
 /** Where earlier visits were sent, the oldest first. Their leases still check every one. */
@@ -19,7 +19,7 @@ export function visitOf(request: Request, env: Env): Visit | null {
   if (host === ownHost) return null;
   const headers = new Headers(request.headers);
   if (hasToken(request, env)) headers.delete("authorization");
-  const visit = core.visit(host, [...headers]);
+  const visit = call("visit", { host, headers: [...headers] });
   if (!visit) ownHost = host;
   return visit;
 }
@@ -40,7 +40,7 @@ export async function serveVisit(request: Request, env: Env, visit: Visit): Prom
     const init = { method, headers, body, signal, ...UNTOUCHED };
     return await reach(env.SANDBOX.getByName(lease.id).fetch(`http://lease${path}`, init));
   } catch (error) {
-    return showVisitor(core.refuse("", bodyOf(error)));
+    return showVisitor(call("refuse", { path: "", error: bodyOf(error) }));
   }
 }
 

@@ -14,6 +14,7 @@ use crate::usage::Entry;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(rename = "CoreEvent"))]
 pub enum Event {
     /// The bridge picks `ticket`, which no other waiting request has. It gets exactly one reply.
     Request { ticket: u64, request: Request },
@@ -28,6 +29,7 @@ pub enum Event {
 /// The result of one step.
 #[derive(Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Output {
     /// To be begun in this order.
     pub effects: Vec<Effect>,
@@ -37,6 +39,7 @@ pub struct Output {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Effect {
     /// Begin this, and report its end as [`Event::Done`].
     Run {
@@ -57,6 +60,7 @@ pub enum Effect {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Level {
     Info,
     Warn,
@@ -64,6 +68,7 @@ pub enum Level {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Reply {
     Respond(Response),
     /// Pass the request on to this runner, saying whose it is. After [`RelayFailed`], pass the
@@ -96,6 +101,7 @@ pub enum Reply {
 /// Each ends as [`Outcome::Done`] or [`Outcome::Failed`], unless it says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Task {
     /// Replace the stored record, or with None remove it. Write it before the next effect begins.
     ///
@@ -176,6 +182,7 @@ pub enum Task {
 /// The sandbox to start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Launch {
     pub generation: Generation,
     /// With its instance type, image and network filled in, and its variables' values. With `egress`
@@ -189,6 +196,7 @@ pub struct Launch {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Origin {
     /// Its own, from [`Task::SaveFiles`]: it wakes.
     Own { handle: String },
@@ -201,6 +209,7 @@ pub enum Origin {
 /// A request of the bridge's own to a runner.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct RunnerCall {
     pub path: String,
     /// JSON to POST; without any it is a GET.
@@ -211,6 +220,7 @@ pub struct RunnerCall {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Outcome {
     Done,
     Failed {

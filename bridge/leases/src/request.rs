@@ -11,14 +11,17 @@ use serde::{Deserialize, Serialize};
 use crate::response::Dialect;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(rename = "LeaseRequest"))]
 pub struct Request {
     pub dialect: Dialect,
     pub target: Target,
+    #[cfg_attr(feature = "typescript", ts(type = "{ kind: string, with?: unknown }"))]
     pub action: Action,
 }
 
 /// Whose use of which lease a request is about.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Target {
     /// None names the latest.
     pub generation: Option<Generation>,

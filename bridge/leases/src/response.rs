@@ -7,6 +7,7 @@ use serde_json::json;
 /// Which routes a client speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Dialect {
     Current,
     /// The 0.1 plugin, which names no generation, renews nothing and repeats nothing.
@@ -16,6 +17,7 @@ pub enum Dialect {
 /// A whole response with a JSON body.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(rename = "CoreResponse"))]
 pub struct Response {
     pub status: u16,
     pub body: String,

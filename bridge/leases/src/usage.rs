@@ -25,6 +25,7 @@ pub const MOST_REPORTED: usize = 1000;
 /// One boot of a sandbox, or the part of one that falls in one day and is one owner's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(rename = "UsageEntry"))]
 pub struct Entry {
     /// No other entry has it.
     pub key: String,
@@ -40,6 +41,7 @@ pub struct Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(rename = "UsageQuery"))]
 pub struct Query {
     pub first_day: u32,
     pub by: Grouping,
@@ -58,6 +60,7 @@ pub fn report(policy: &Policy, query: Query, rows: Vec<Row>) -> Response {
 
 /// How many rows there are in all, and their sum.
 #[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Whole {
     pub rows: usize,
     pub totals: Totals,

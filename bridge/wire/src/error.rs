@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// What went wrong, for a program to act on. `docs/protocol.md` gives each one's meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum ErrorCode {
     InvalidRequest,
     InvalidCwd,
@@ -66,6 +67,7 @@ impl ErrorCode {
 /// The body of every error reply.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct ErrorBody {
     pub error: ErrorCode,
     /// The cause, for a person.

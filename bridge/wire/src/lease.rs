@@ -24,6 +24,7 @@ pub struct BridgeInfo {
 /// What stands between a sandbox and the bridge's machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Isolation {
     Container,
     Bubblewrap,
@@ -81,6 +82,7 @@ pub struct Health {
 /// company, and only shows the rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(optional_fields = nullable))]
 pub struct Owner {
     /// The software that acquired it; `0.1` for a client of the 0.1 routes.
     pub client: Option<String>,
@@ -311,6 +313,7 @@ pub struct Event {
 /// Why a sandbox stopped, as far as whatever ran it can tell.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum StopCause {
     /// The runner exited by itself.
     Exited {

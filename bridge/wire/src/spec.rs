@@ -11,6 +11,7 @@ use crate::ids::{LeaseRef, SnapshotName};
 /// An empty one asks for the bridge's usual sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(optional_fields = nullable))]
 pub struct Spec {
     /// Cloudflare's name for the container's size. The local bridge only prices by it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,6 +50,7 @@ pub struct Spec {
 /// A script that installs npm packages. It runs once for each base, in a sandbox of its own that has
 /// none of the lease's mounts, variables or secrets, and that may reach npm's registry.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Preinstall {
     /// What it installs, for a person. Sandboxes are of one kind if this is equal, so that a kept
     /// one outlasts a change of the script.
@@ -59,6 +61,7 @@ pub struct Preinstall {
 /// A folder or file of the bridge's machine that the sandbox can see.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Mount {
     /// An absolute path on the bridge's machine.
     pub host: String,
@@ -70,6 +73,7 @@ pub struct Mount {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Network {
     /// The bridge machine's own, its loopback included.
     Shared,

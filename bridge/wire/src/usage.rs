@@ -23,6 +23,7 @@ pub fn dollars(nano_usd: u64) -> String {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Totals {
     /// How many times a sandbox was started.
     pub boots: u64,
@@ -83,6 +84,7 @@ pub struct Budget {
 /// What the rows of a [`Report`] are, as the query's `by`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Grouping {
     #[default]
     Day,
@@ -105,6 +107,7 @@ pub struct Report {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Row {
     /// A day as `2026-12-26`, or an id. None for the leases that named none.
     pub name: Option<String>,

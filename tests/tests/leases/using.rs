@@ -1,7 +1,7 @@
 //! Resuming, renewing, keeping and looking at a lease, as a client that names no holder does.
 
 use end_to_end::raw::{Client, each, number, pick, terms, wait_until};
-use serde_json::{Value, json};
+use serde_json::json;
 
 on_both_bridges![
     emptying_the_workspace_does_not_lose_a_lease,

@@ -101,7 +101,8 @@ impl World {
         id: &LeaseId,
         request: Request,
     ) -> Option<Result<(Name, Option<u64>), Response>> {
-        let (ticket, (tell, told)) = (self.bridge.last_ticket.get() + 1, oneshot::channel());
+        let ticket = self.bridge.last_ticket.get() + 1;
+        let (tell, told) = oneshot::channel();
         self.bridge.last_ticket.set(ticket);
         self.bridge.requests.borrow_mut().insert(ticket, tell);
         self.step(id, Event::Request { ticket, request });
@@ -141,7 +142,8 @@ impl World {
     }
 
     fn step(self: &Rc<Self>, id: &LeaseId, event: Event) {
-        let (bridge, restarts) = (&self.bridge, self.restarts.get());
+        let bridge = &self.bridge;
+        let restarts = self.restarts.get();
         let load = || {
             let vault = bridge.disk.borrow().get(id).and_then(|(_, vault)| vault.clone());
             Machine::new(id.clone(), policy(), bridge.stored(id), vault.as_deref())
@@ -168,7 +170,9 @@ impl World {
                     _ = waiting.expect("a request had two replies").send(reply);
                 }
                 Effect::Run { id: number, task } => {
-                    let (world, id, begun) = (self.clone(), id.clone(), self.begin(id, &task));
+                    let begun = self.begin(id, &task);
+                    let world = self.clone();
+                    let id = id.clone();
                     self.spawn(async move {
                         if world.restarts.get() != restarts
                             && matches!(task, bridge_leases::Task::Ask { .. })

@@ -43,7 +43,8 @@ pub async fn scenario(world: &Rc<World>) {
         "bridgeRequestTimeoutMs": world.one_of(&[1_000, 5_000, 30_000]),
         "sleepAfter": "10m",
     });
-    let (weather, network) = (world.weather.get(), Network::new(world));
+    let weather = world.weather.get();
+    let network = Network::new(world);
     world.weather.set(Weather { calm_at: 0, ..weather });
     let request = LeaseRequest { run_id: "run".into(), ..LeaseRequest::default() };
     let grant =
@@ -54,13 +55,16 @@ pub async fn scenario(world: &Rc<World>) {
 
     let sandbox = world.sandboxes.borrow().values().next().unwrap().clone();
     if world.one_in(10) {
-        let (sandbox, delay, has_stopped) = (sandbox.clone(), world.pick(..5_000), world.one_in(2));
+        let sandbox = sandbox.clone();
+        let delay = world.pick(..5_000);
+        let has_stopped = world.one_in(2);
         world.spawn(async move {
             sleep(delay).await;
             sandbox.wipe(has_stopped);
         });
     }
-    let (console, is_detached) = (Scripted::new(world), world.one_in(6));
+    let console = Scripted::new(world);
+    let is_detached = world.one_in(6);
     let stdin = if is_detached { Vec::new() } else { script(world, &console) };
     let timeout = world.one_of(&[5_000, 60_000, 400_000]);
     let (program, command) = Program::install(world, steps(world), timeout);
@@ -144,7 +148,8 @@ fn steps(world: &World) -> Vec<Step> {
 
 /// Gives the console its input and controls, and returns the input.
 fn script(world: &World, console: &Scripted) -> Vec<u8> {
-    let (mut at, mut all) = (world.now(), Vec::new());
+    let mut at = world.now();
+    let mut all = Vec::new();
     for _ in 0..world.pick(..5) {
         let bytes = world.bytes(1..900);
         all.extend(&bytes);

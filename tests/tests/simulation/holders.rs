@@ -123,7 +123,8 @@ impl Run<'_> {
     }
 
     async fn obtain(&self) -> Option<Lease> {
-        let (world, config) = (self.world, &self.config);
+        let world = self.world;
+        let config = &self.config;
         if let Some(kept) = self.host.kept.take().filter(|it| it.reusable && world.one_in(2)) {
             let resume = call(world, config, async |it| {
                 leases::resume(it, &kept, &LeaseRequest::default()).await
@@ -146,7 +147,9 @@ impl Run<'_> {
 
     /// Starts jobs and renews its hold, and gives the jobs that are known to have started.
     async fn work(&self, lease: &Lease) -> Vec<Rc<Program>> {
-        let (world, config, mut jobs) = (self.world, &self.config, Vec::<Rc<Program>>::new());
+        let world = self.world;
+        let config = &self.config;
+        let mut jobs = Vec::<Rc<Program>>::new();
         let is_long = world.one_in(10);
         for round in 0..if is_long { 8 } else { world.pick(1..=3) } {
             let (job, command) = Program::install(world, vec![Step::Sleep(JOB)], 2 * JOB);

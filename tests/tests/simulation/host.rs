@@ -20,7 +20,8 @@ pub async fn call<T>(
     config: &Value,
     act: impl AsyncFnOnce(&Call) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let (network, began) = (Network::new(world), world.now());
+    let network = Network::new(world);
+    let began = world.now();
     let result = network.call(config, world.one_of(&[56_000, 326_000]), act).await;
     if let Some(error) = result.as_ref().err().filter(|error| error.kind != Kind::LeaseLost) {
         world.trace(format_args!("{error}"));

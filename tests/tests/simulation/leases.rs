@@ -99,7 +99,8 @@ impl Host {
         let expires_at = world.one_in(6).then(|| world.now() + 600_000);
         let Some(lease) = self.obtain(run.clone(), expires_at).await else { return };
         let sandbox = world.sandboxes.borrow()[&name(&lease)].clone();
-        let (began, mut job) = (world.now(), None);
+        let began = world.now();
+        let mut job = None;
         if world.one_in(2) {
             let (program, command) = Program::install(&world, vec![Step::Sleep(JOB)], 2 * JOB);
             let id = format!("job-of-{run}");
@@ -184,7 +185,8 @@ impl Host {
         for lease in &self.destroyed {
             self.world.reach("late call");
             let (program, command) = Program::install(&self.world, Vec::new(), 1_000);
-            let (console, which) = (Scripted::new(&self.world), self.world.pick(..4));
+            let console = Scripted::new(&self.world);
+            let which = self.world.pick(..4);
             let has_revived = self.call(async |call| match which {
                 0 => leases::finish(call, lease, Disposal::Destroy).await.map(|_| false),
                 1 => leases::finish(call, lease, Disposal::Cancel)
@@ -199,7 +201,8 @@ impl Host {
     }
 
     async fn end(&mut self, lease: Lease, job: Option<Rc<Program>>) {
-        let (world, which) = (self.world.clone(), self.world.pick(..3));
+        let world = self.world.clone();
+        let which = self.world.pick(..3);
         let ending = self.call(async |call| match which {
             0 => leases::finish(call, &lease, Disposal::Destroy).await,
             1 => leases::finish(call, &lease, Disposal::Cancel).await,

@@ -56,7 +56,8 @@ fn explore(scenario: impl AsyncFn(&Rc<World>), schedules: u64, wanted: &[&str]) 
         play(seed, &scenario);
         return;
     }
-    let (mut reached, mut failed) = (BTreeSet::new(), Vec::new());
+    let mut reached = BTreeSet::new();
+    let mut failed = Vec::new();
     for seed in 0..setting("SCHEDULES").unwrap_or(schedules) {
         match catch_unwind(AssertUnwindSafe(|| play(seed, &scenario))) {
             Ok(world) => reached.extend(world.reached.take()),

@@ -32,7 +32,8 @@ pub struct Network {
 
 impl Network {
     pub fn new(world: &Rc<World>) -> Self {
-        let (world, not_before) = (world.clone(), RefCell::default());
+        let world = world.clone();
+        let not_before = RefCell::default();
         Self { world, deadline: Cell::new(0), not_before, met_stranger: Cell::new(false) }
     }
 
@@ -55,7 +56,8 @@ impl Network {
     /// Whether the call that has just failed had cause to: it met something that is no bridge, or
     /// it tried for as long as it could and the network was bad to the last.
     pub fn excuses_failure(&self) -> bool {
-        let (now, deadline) = (self.world.now(), self.deadline.get() + self.world.stalled.get());
+        let now = self.world.now();
+        let deadline = self.deadline.get() + self.world.stalled.get();
         self.met_stranger.get()
             || now + 10_000 >= deadline
                 && self.world.weather.get().calm_at + 40_000 >= self.deadline.get()
@@ -63,7 +65,8 @@ impl Network {
 
     /// Hands a request to the bridge after `delay`, whatever becomes of its sender.
     fn post(&self, message: Message, delay: u64) -> oneshot::Receiver<Reply> {
-        let (world, (answer, answered)) = (self.world.clone(), oneshot::channel());
+        let world = self.world.clone();
+        let (answer, answered) = oneshot::channel();
         self.world.spawn(async move {
             sleep(delay).await;
             let restarts = world.restarts.get();
@@ -150,7 +153,8 @@ impl Platform for Network {
 
     async fn send(&self, request: Request<'_>) -> Result<Response, NetError> {
         let Request { method, path, body, silence, .. } = request;
-        let (world, silence) = (&self.world, silence.as_millis() as u64);
+        let world = &self.world;
+        let silence = silence.as_millis() as u64;
         let fault = world.next_fault();
         world.trace(format_args!("{method:?} {path} with {} bytes: {fault:?}", body.len()));
         let key = if path.contains("/control?") { str::from_utf8(body).unwrap() } else { "" };

@@ -46,7 +46,9 @@ impl Program {
             _ => Status::Exited(world.one_of(&[0, 0, 1, 124, 137])),
         };
         let mut programs = world.programs.borrow_mut();
-        let (index, (truth, needs)) = (programs.len(), Default::default());
+        let index = programs.len();
+        let truth = Default::default();
+        let needs = Default::default();
         let program = Rc::new(Self { steps, status, truth, needs, index });
         let argv = vec![index.to_string()];
         programs.push(program.clone());

@@ -156,7 +156,8 @@ impl Sandbox {
         if !message.is_whole && path.last() != Some(&"stdin") {
             return Err(refusal(ErrorCode::InvalidRequest));
         }
-        let (id, body) = (path[0], &message.body[..]);
+        let id = path[0];
+        let body = &message.body[..];
         let known = self.commands.borrow().get(id).cloned();
         let missing =
             match self.spent.borrow().contains(id) && self.files.borrow().used_ids.is_some() {

@@ -81,7 +81,8 @@ pub async fn scenario(world: &Rc<World>) {
     // Every sleeper expires, the forks that nobody heard of too.
     _ = call(world, &config, async |it| snapshots::delete(it, "kept").await).await;
     sleep(LIMITS.max_sleep_ms.unwrap() + LIMITS.hold_ms).await;
-    let (slots, kept) = (world.bridge.slots.borrow().len(), world.storage.kept.borrow().len());
+    let slots = world.bridge.slots.borrow().len();
+    let kept = world.storage.kept.borrow().len();
     let setups = usize::from(world.setups.get() > 0);
     assert_eq!((slots, kept), (setups, setups), "a slot or saved files were left behind");
     world.check_usage();
@@ -105,7 +106,8 @@ impl Run<'_> {
     }
 
     async fn live(self) -> Option<Lease> {
-        let (world, config) = (self.world, self.config);
+        let world = self.world;
+        let config = self.config;
         self.pause().await;
         let mut lease =
             self.attempt(async |it| leases::acquire(it, &self.request()).await).await.ok()?.lease;
@@ -158,7 +160,8 @@ impl Run<'_> {
 
     /// A fork, or a lease from a snapshot, has all that was acknowledged before it was asked for.
     async fn copy(&self, lease: &Lease) -> Result<(), Error> {
-        let (world, before) = (self.world, self.acknowledged.borrow().clone());
+        let world = self.world;
+        let before = self.acknowledged.borrow().clone();
         let (copies, outcome) = if world.one_in(2) {
             let count = world.pick(1..=2) as u32;
             (
@@ -168,8 +171,9 @@ impl Run<'_> {
         } else {
             self.attempt(async |it| snapshots::create(it, lease, "kept").await).await?;
             let mut config = self.config.clone();
-            (config["snapshot"], config["reuseLease"], config["setupScript"]) =
-                ("kept".into(), false.into(), Value::Null);
+            config["snapshot"] = "kept".into();
+            config["reuseLease"] = false.into();
+            config["setupScript"] = Value::Null;
             let run = Run { config: &config, ..*self };
             let grant = run.attempt(async |it| leases::acquire(it, &self.request()).await).await;
             (grant.map(|grant| vec![grant]), "started from a snapshot")

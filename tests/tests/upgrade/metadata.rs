@@ -44,7 +44,8 @@ fn native_sandbox(bridge: &Client, lease: &Value) -> Value {
 #[test]
 fn a_released_lease_on_our_bridge_is_used_and_ended() {
     let Some(process) = Bridge::start(Kind::Isolated, &[]) else { return };
-    let (bridge, worker) = (Client::of(&process), &mut worker_for(&process));
+    let bridge = Client::of(&process);
+    let worker = &mut worker_for(&process);
 
     let once = stored("236a8cc", "native");
     let sandbox = native_sandbox(&bridge, &once);
@@ -80,7 +81,8 @@ fn finds_its_marker(release: &str) {
     ] {
         let Some(bridge) = Bridge::start(kind, &[("BRIDGE_BRAND", brand)]) else { return };
         let lease = stored(release, name);
-        let (id, marker) = (&lease["providerLeaseId"], &lease["metadata"]["bridgeLease"]["marker"]);
+        let id = &lease["providerLeaseId"];
+        let marker = &lease["metadata"]["bridgeLease"]["marker"];
         // What that release's wrapper left on the sandbox's disk, and a note.
         let script = format!(
             "mkdir -p /workspace/evermore /var/tmp/.evermore-sandbox \

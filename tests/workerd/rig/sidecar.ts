@@ -21,7 +21,8 @@ const resolver = createSocket("udp4", (query, { port, address }) => {
   const answers = Number(query[nameEnd + 1] === TYPE_A);
   const header = [0x81, 0x80, 0, 1, 0, answers, 0, 0, 0, 0];
   const record = answers ? [...RECORD, ...SIDECAR_ADDRESS.split(".").map(Number)] : [];
-  const [id, question] = [query.subarray(0, 2), query.subarray(HEADER_BYTES, nameEnd + 4)];
+  const id = query.subarray(0, 2);
+  const question = query.subarray(HEADER_BYTES, nameEnd + 4);
   resolver.send(Buffer.from([...id, ...header, ...question, ...record]), port, address);
 });
 await once(resolver.bind(53, SIDECAR_ADDRESS), "listening");

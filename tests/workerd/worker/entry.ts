@@ -68,7 +68,8 @@ export class Register extends objects.Register {
       const id = `seed-${number}`;
       const day = Math.floor(Date.now() / DAY_MS) - (days && 1 + (number % days));
       const owner = { companyId: "c", agentId: `agent-${number % 50}`, issueId: `issue-${number}` };
-      this.meter([{ key: id, day, owner, totals }]);
+      const startedAt = day * DAY_MS;
+      this.meter([{ key: id, lease: id, owner, instanceType: "lite", day, startedAt, totals }]);
       if (days > 0) this.freeSlot({ id, stamp: 1, slot: null, record });
       else await super.takeSlot({ id, stamp: 1, slot: "running", record }, Infinity);
     }

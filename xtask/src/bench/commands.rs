@@ -41,7 +41,8 @@ pub fn small(rig: &Rig, scale: usize) -> Result<()> {
 }
 
 fn against_spawn(worker: &mut Worker, lease: &Value, argv: &[&str]) -> Result<(Samples, Samples)> {
-    let (line, mut spawn) = (worker.execute_line(lease, argv), located(argv[0])?);
+    let line = worker.execute_line(lease, argv);
+    let mut spawn = located(argv[0])?;
     spawn.args(&argv[1..]);
     (0..50).try_for_each(|_| worker.ask(&line).map(drop))?;
     sample(SAMPLES, || timed(|| worker.ask(&line).map(drop)), || timed(|| direct(&mut spawn)))

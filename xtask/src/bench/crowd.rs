@@ -17,10 +17,11 @@ const IDLE_MIB: f64 = 40.0;
 const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 pub fn time(rig: &Rig, scale: usize) -> Result<()> {
-    let (mut worker, count) = (Worker::start(&rig.harness, config(&rig.url))?, 200 * scale);
+    let mut worker = Worker::start(&rig.harness, config(&rig.url))?;
+    let count = 200 * scale;
     let lease = worker.acquire()?;
-    let (lines, mut spawn) =
-        (worker.execute_line(&lease, &["true"]).repeat(count), located("true")?);
+    let lines = worker.execute_line(&lease, &["true"]).repeat(count);
+    let mut spawn = located("true")?;
     let ours = || {
         timed(|| {
             worker.send(&lines)?;

@@ -37,8 +37,10 @@ pub fn measure(rig: &Rig, work: Work, scale: usize) -> Result<()> {
     if !Ssh::is_installed() {
         return Ok(());
     }
-    let (folder, mib) = (in_memory()?, 200 * scale);
-    let (file, back) = (&folder.path().join("file"), &folder.path().join("back"));
+    let folder = in_memory()?;
+    let mib = 200 * scale;
+    let file = &folder.path().join("file");
+    let back = &folder.path().join("back");
     let bytes = &random(mib << 20)?;
     fs::write(file, bytes)?;
     let checksum = printed(Command::new("cksum").stdin(File::open(file)?))?;
@@ -49,8 +51,10 @@ pub fn measure(rig: &Rig, work: Work, scale: usize) -> Result<()> {
 
     let near = Client::of(&rig.harness, &rig.url)?;
     let far = Client::of(&rig.harness, &Relay::start(&rig.url, ROUND_TRIP)?.url)?;
-    let (lease, (ssh, _)) = (far.acquire()?, Ssh::behind(ROUND_TRIP)?);
-    let (here, there) = (&file.to_string_lossy(), &format!("{}:file", lease.id));
+    let lease = far.acquire()?;
+    let (ssh, _) = Ssh::behind(ROUND_TRIP)?;
+    let here = &file.to_string_lossy();
+    let there = &format!("{}:file", lease.id);
     if matches!(work, Work::Output | Work::CopyOut) {
         direct(&mut near.command(&["cp", here, there])?)?;
         fs::hard_link(file, ssh.home.path().join("file"))?;
@@ -106,7 +110,8 @@ pub fn measure(rig: &Rig, work: Work, scale: usize) -> Result<()> {
 /// The most that the link can do: a new connection that asks for the bytes, and gets them.
 pub fn plain_tcp(scale: usize) -> Result<()> {
     let mib = 200 * scale;
-    let (bytes, listener) = (&random(mib << 20)?, TcpListener::bind("127.0.0.1:0")?);
+    let bytes = &random(mib << 20)?;
+    let listener = TcpListener::bind("127.0.0.1:0")?;
     let relay = Relay::start(&listener.local_addr()?.to_string(), ROUND_TRIP)?;
     let mut samples = Samples::default();
     for _ in 0..5 {

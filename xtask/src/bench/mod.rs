@@ -122,7 +122,8 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Each group has a new bridge, so that none pays for what another left behind.
 fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Result<()> {
-    let (scale, round_trip) = (options.scale, Duration::from_millis(options.round_trip));
+    let scale = options.scale;
+    let round_trip = Duration::from_millis(options.round_trip);
     let rig = || Rig::start(kind, harness);
     match (group, kind) {
         (Group::Commands, _) => commands::small(&rig()?, scale),

@@ -75,7 +75,8 @@ fn speed(rig: &Rig, ours: u16, server: &str, round_trip: Duration, bytes: u64) -
 }
 
 fn latency(rig: &Rig, ours: u16, round_trip: Duration) -> Result<()> {
-    let (stream, mut bare) = (open(ours, ECHO)?, relay::echo(round_trip)?);
+    let stream = open(ours, ECHO)?;
+    let mut bare = relay::echo(round_trip)?;
     ping(&stream, 1)?;
     let samples = sample(50, || timed(|| ping(&stream, 1)), || timed(&mut bare))?;
     ratio(&rig.name("a request on an open connection, in round trips"), &samples, Some(1.2));

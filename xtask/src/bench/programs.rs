@@ -15,7 +15,8 @@ pub fn in_memory() -> Result<TempDir> {
 
 /// The program by its full path, so that it does not pay for a search of this machine's `PATH`.
 pub fn located(program: impl AsRef<OsStr>) -> Result<Command> {
-    let (program, path) = (program.as_ref(), std::env::var_os("PATH").unwrap_or_default());
+    let program = program.as_ref();
+    let path = std::env::var_os("PATH").unwrap_or_default();
     let found =
         std::env::split_paths(&path).map(|folder| folder.join(program)).find(|file| file.is_file());
     let mut command = Command::new(found.with_context(|| format!("can't find {program:?}"))?);

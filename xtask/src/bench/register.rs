@@ -19,7 +19,8 @@ const LEASES_A_DAY: usize = 1000;
 pub fn live(harness: &Path, scale: usize) -> Result<()> {
     const FEW: usize = 20;
     let count = 2000 * scale;
-    let (full, empty) = (with_leases(harness, count, 0)?, with_leases(harness, FEW, 0)?);
+    let full = with_leases(harness, count, 0)?;
+    let empty = with_leases(harness, FEW, 0)?;
     let acquire = |rig: &Rig| {
         let mut worker = Worker::start(harness, config(&rig.url))?;
         anyhow::Ok(move || {

@@ -37,13 +37,15 @@ pub struct Counts {
 
 impl Relay {
     pub fn start(to: &str, round_trip: Duration) -> Result<Self> {
-        let (listener, to) = (TcpListener::bind("127.0.0.1:0")?, to.replace("http://", ""));
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let to = to.replace("http://", "");
         let relay =
             Self { url: format!("http://{}", listener.local_addr()?), totals: Arc::default() };
         let totals = relay.totals.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (to, totals) = (to.clone(), totals.clone());
+                let to = to.clone();
+                let totals = totals.clone();
                 thread::spawn(move || join(client, &to, round_trip, &totals));
             }
         });

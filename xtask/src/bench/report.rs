@@ -48,7 +48,8 @@ pub fn sample(
     mut ours: impl FnMut() -> Result<Duration>,
     mut baseline: impl FnMut() -> Result<Duration>,
 ) -> Result<(Samples, Samples)> {
-    let (mut first, mut second) = (Samples::default(), Samples::default());
+    let mut first = Samples::default();
+    let mut second = Samples::default();
     while first.0.len() < count {
         let batch = 0..count.div_ceil(10);
         batch.clone().try_for_each(|_| ours().map(|time| first.0.push(time)))?;
@@ -105,7 +106,8 @@ pub fn figure(work: &str, value: f64, unit: &str, target: Option<f64>) {
 /// A row with a process's memory. `VmRSS` counts the component's one shared image again for each call.
 pub fn own_memory(work: &str, process: &Child, target_mib: f64) -> Result<()> {
     let mib = |field| memory_mib(process, field).context("the measured process has exited");
-    let (own, shown) = (mib("RssAnon")? + mib("RssFile")?, format!("RSS {:.0} MiB", mib("VmRSS")?));
+    let own = mib("RssAnon")? + mib("RssFile")?;
+    let shown = format!("RSS {:.0} MiB", mib("VmRSS")?);
     row(&format!("{work}, less repeated pages"), &shown, "", own, " MiB", Some(target_mib));
     Ok(())
 }

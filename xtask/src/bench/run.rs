@@ -30,7 +30,8 @@ pub fn measure(harness: &Path) -> Result<()> {
         compare(work, 10, from_nothing, srt.arg("true"), Some(0.05))?;
     }
     if Ssh::is_installed() {
-        let (lease, ssh) = (client.acquire()?, Ssh::near()?);
+        let lease = client.acquire()?;
+        let ssh = Ssh::near()?;
         let work = "`run --lease L -- true`, against `ssh box true`";
         compare(
             work,

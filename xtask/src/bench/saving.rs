@@ -14,14 +14,16 @@ use super::rig::Rig;
 
 /// `prefix` begins the name of each row.
 pub fn measure(rig: &Rig, prefix: &str, scale: usize) -> Result<()> {
-    let (here, count) = (rig.scratch.path(), 20_000 * scale);
+    let here = rig.scratch.path();
+    let count = 20_000 * scale;
     make_tree(&here.join("sleeper"), count)?;
     let client = Client::of(&rig.harness, &rig.url)?;
     let cli = |arguments: &[&str]| direct(client.command(arguments)?.current_dir(here));
     // The time that it takes to make a lease, in which `check` must then succeed.
     let made = |arguments: &[&str], check: &str| {
         let start = Instant::now();
-        let (lease, time) = (client.lease_from(arguments)?, start.elapsed());
+        let lease = client.lease_from(arguments)?;
+        let time = start.elapsed();
         direct(&mut lease.script(check)?).map(|()| time)
     };
     let acquire = ["lease", "acquire", "--when-idle", "sleep"];

@@ -23,10 +23,12 @@ pub fn tree(rig: &Rig, way: Way, scale: usize) -> Result<()> {
     if !(Ssh::is_installed() && has("rsync", "rsync")) {
         return Ok(());
     }
-    let (folder, count) = (&in_memory()?, 20_000 * scale);
+    let folder = &in_memory()?;
+    let count = 20_000 * scale;
     make_tree(folder.path(), count)?;
     thread::sleep(AGE);
-    let (client, ssh) = (Client::of(&rig.harness, &rig.url)?, &Ssh::near()?);
+    let client = Client::of(&rig.harness, &rig.url)?;
+    let ssh = &Ssh::near()?;
 
     let mut lease = client.acquire()?;
     let ours = || {
@@ -56,14 +58,18 @@ pub fn large_file(rig: &Rig, way: Way, scale: usize) -> Result<()> {
     if !(Ssh::is_installed() && has("rsync", "rsync")) {
         return Ok(());
     }
-    let (folder, mib) = (&in_memory()?, 200 * scale);
-    let (file, mut bytes) = (folder.path().join("file"), random(mib << 20)?);
+    let folder = &in_memory()?;
+    let mib = 200 * scale;
+    let file = folder.path().join("file");
+    let mut bytes = random(mib << 20)?;
     fs::write(&file, &bytes)?;
     thread::sleep(AGE);
     {
-        let (client, ssh) = (Client::of(&rig.harness, &rig.url)?, Ssh::near()?);
+        let client = Client::of(&rig.harness, &rig.url)?;
+        let ssh = Ssh::near()?;
         let lease = client.acquire()?;
-        let (ours, rsync) = (&mut lease.send(folder, way)?, &mut ssh.rsync(folder, "copy")?);
+        let ours = &mut lease.send(folder, way)?;
+        let rsync = &mut ssh.rsync(folder, "copy")?;
         let work = name(rig, way, &format!("a {mib} MiB file, unchanged, against rsync"));
         compare(&work, 9, ours, rsync, rig.local_target(0.7))?;
         check(folder, &lease, &ssh)?;
@@ -71,7 +77,8 @@ pub fn large_file(rig: &Rig, way: Way, scale: usize) -> Result<()> {
 
     let link = Relay::start(&rig.url, Duration::ZERO)?;
     let client = Client::of(&rig.harness, &link.url)?;
-    let (lease, (ssh, ssh_link)) = (client.acquire()?, Ssh::behind(Duration::ZERO)?);
+    let lease = client.acquire()?;
+    let (ssh, ssh_link) = Ssh::behind(Duration::ZERO)?;
     let send = || {
         let times = sample(
             1,

@@ -19,7 +19,8 @@ pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
     let client = Client::of(&rig.harness, &rig.url)?;
     let lease = client.acquire()?;
     let ssh = Ssh::is_installed().then(Ssh::near).transpose()?;
-    let ([mut ours, mut over_ssh, mut piped], mut peak) = (<[Samples; 3]>::default(), 0.0_f64);
+    let [mut ours, mut over_ssh, mut piped] = <[Samples; 3]>::default();
+    let mut peak = 0.0_f64;
     for _ in 0..3 {
         let (time, memory) = drain(&mut lease.script(&source(bytes))?, bytes)?;
         ours.push(time);
@@ -36,7 +37,8 @@ pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
     ratio(&against("a pipe"), &(ours, piped), rig.local_target(2.5));
     figure(&rig.name("the peak memory of that `run`"), peak, " MiB", None);
 
-    let (relay, bytes) = (Relay::start(&rig.url, Duration::ZERO)?, bytes / 4);
+    let relay = Relay::start(&rig.url, Duration::ZERO)?;
+    let bytes = bytes / 4;
     let counted = Client::of(&rig.harness, &relay.url)?;
     drain(&mut counted.command(&["run", "--", "sh", "-c", &source(bytes)])?, bytes)?;
     let share = relay.take_counts().bytes / bytes as f64;
@@ -49,7 +51,9 @@ fn drain(command: &mut Command, expected: usize) -> Result<(Duration, f64)> {
     let start = Instant::now();
     let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     let mut stdout = child.stdout.take().context("no stdout")?;
-    let (mut buffer, mut total, mut peak) = (vec![0; 1 << 20], 0, 0.0);
+    let mut buffer = vec![0; 1 << 20];
+    let mut total = 0;
+    let mut peak = 0.0;
     while let length @ 1.. = stdout.read(&mut buffer)? {
         // Every 16 MiB.
         if (total + length) >> 24 != total >> 24 {

@@ -59,7 +59,8 @@ pub fn measure(rig: &Rig, scale: usize) -> Result<()> {
         sync(counted, lease, true, &here.join("tree"), "counted")
             .map(|()| relay.take_counts().bytes)
     };
-    let (first, unchanged) = (bytes()?, bytes()?);
+    let first = bytes()?;
+    let unchanged = bytes()?;
     figure(
         &rig.name("bytes to sync those files again, unchanged"),
         100.0 * unchanged / first,

@@ -43,7 +43,8 @@ pub fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
 }
 
 fn run_into_log(Job { name, command }: &mut Job) -> Result<Duration> {
-    let (folder, start) = (target_dir().join("test-logs"), Instant::now());
+    let folder = target_dir().join("test-logs");
+    let start = Instant::now();
     fs::create_dir_all(&folder)?;
     let words = name.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty());
     let path = folder.join(format!("{}.log", Vec::from_iter(words).join("-")));

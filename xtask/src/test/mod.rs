@@ -70,7 +70,8 @@ pub fn run_all(options: &Options) -> Result<()> {
         let engine = scope.spawn(|| docker.1.then(Engine::open).transpose());
         (rust::build(), joined(engine), joined(installed))
     });
-    let (mut jobs, harness) = (installed.and(rust)?, build_harness()?);
+    let mut jobs = installed.and(rust)?;
+    let harness = build_harness()?;
     let engine = engine.unwrap_or_else(|error| {
         summary.add(("a Docker engine".into(), Err(error)));
         None

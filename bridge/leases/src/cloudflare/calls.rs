@@ -3,59 +3,20 @@
 //! The module remembers nothing between calls. A Durable Object keeps its machine as bytes and
 //! passes them to each step, so an evicted object leaves nothing behind in the module's memory.
 
-use bridge_wire::error::ErrorBody;
-use bridge_wire::ids::LeaseId;
+use bridge_wire::body;
 use bridge_wire::lease::StopCause;
-use bridge_wire::usage::Row;
-use bridge_wire::{MAX_BODY_BYTES, PROTOCOL, body};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Serialize;
 
-use super::policy::{IMAGE_VARIABLE, policy};
-use crate::effects::Event;
+use super::messages::{Call, Stop};
+use super::policy::policy;
 use crate::ledger::Ledger;
-use crate::limits::{self, Variables};
 use crate::machine::Machine;
-use crate::policy::{MOST_LISTED_ENDED, REMEMBER_MS};
 use crate::response::Response;
-use crate::routes::{self, Head, Listing};
-use crate::usage::{self, Query, Whole};
-
-/// `bridge/cloudflare/src/core.ts` has a function for each. The bytes beside a `Route` are the
-/// body. Those that come back from `Load`, and that go both ways with `Step`, are the machine.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum Call {
-    Constants {},
-    Route { variables: Variables, head: Head, has_body: bool },
-    Refuse { path: String, error: ErrorBody },
-    CheckSize { size: u64, limit: usize },
-    Health { variables: Variables, live_leases: u32 },
-    Page { variables: Variables, listing: Listing, found: Vec<(LeaseId, String)>, now: u64 },
-    StopCause { exit_code: Option<i32>, message: String },
-    Load { variables: Variables, id: LeaseId, record: Option<String>, vault: Option<String> },
-    Visit { host: String, headers: Vec<(String, String)> },
-    VisitPage { refusal: Response },
-    Snapshots { variables: Variables, found: Vec<String>, now: u64 },
-    Usage { variables: Variables, query: Query, rows: Vec<Row>, whole: Whole },
-    Step { event: Box<Event>, now: u64 },
-}
+use crate::{routes, usage};
 
 /// Answers one call, with JSON and bytes. An error is a fault of the Worker or of its storage.
 pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
     let answer = match serde_json::from_slice(json).map_err(|error| error.to_string())? {
-        Call::Constants {} => encode(&json!({
-            "variables": limits::VARIABLES.into_iter().chain([IMAGE_VARIABLE]).collect::<Vec<_>>(),
-            "protocol": PROTOCOL,
-            "dayMs": usage::DAY_MS,
-            "keptEntryDays": usage::KEPT_ENTRY_DAYS,
-            "keptDays": usage::KEPT_DAYS,
-            "mostRowsADay": usage::MOST_ROWS_A_DAY,
-            "mostReported": usage::MOST_REPORTED,
-            "rememberMs": REMEMBER_MS,
-            "mostListedEnded": MOST_LISTED_ENDED,
-            "maxBodyBytes": MAX_BODY_BYTES,
-        })),
         Call::Route { variables, head, has_body } => {
             encode(&routes::route(&policy(&variables), &head, has_body.then_some(bytes)))
         }
@@ -102,14 +63,6 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("an answer is plain data")
-}
-
-/// What the end of `monitor()` means.
-#[derive(Serialize)]
-struct Stop {
-    cause: StopCause,
-    /// False if all that was lost may be the connection to the container.
-    sure: bool,
 }
 
 fn stop_cause(exit_code: Option<i32>, message: String) -> Stop {

@@ -4,6 +4,7 @@
 mod calls;
 #[cfg(target_arch = "wasm32")]
 mod exports;
+pub mod messages;
 mod policy;
 
 pub use policy::policy;

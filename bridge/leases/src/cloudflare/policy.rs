@@ -11,7 +11,7 @@ use crate::prices::SIZES;
 use crate::usage::DAY_MS;
 
 /// Not the operator's: the Worker adds the reference of its container image, where it knows that.
-pub const IMAGE_VARIABLE: &str = "IMAGE";
+const IMAGE_VARIABLE: &str = "IMAGE";
 /// A day short of the 30 for which Cloudflare keeps a snapshot.
 const SAVED_FILES_MS: u64 = 29 * DAY_MS;
 

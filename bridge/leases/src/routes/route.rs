@@ -10,6 +10,7 @@ use crate::usage::Query;
 
 /// All of a request that comes before its body and matters here.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Head {
     pub method: String,
     pub path: String,
@@ -30,6 +31,7 @@ impl Head {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Route {
     Respond(Response),
     /// Read the body, and ask again with it.
@@ -71,6 +73,7 @@ pub enum Route {
 
 /// Which leases a client wants listed, in the order of their ids.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Listing {
     pub after: Option<LeaseId>,
     pub limit: usize,

@@ -20,6 +20,7 @@ const PRIVATE_COOKIES: [&str; 3] = ["CF_Authorization=", "CF_AppSession=", "CF_B
 /// a [`Relay`](crate::Reply::Relay), pass the visitor's request on to `port` through the runner, with
 /// these headers. Show any other reply, or a failure of the runner's, with [`page`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Visit {
     pub id: LeaseId,
     pub request: Request,

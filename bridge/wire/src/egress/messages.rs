@@ -23,6 +23,7 @@ pub struct Outbound {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "verdict", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Verdict {
     Allowed {
         /// The request's headers, with secrets in place of their placeholders.

@@ -13,6 +13,7 @@ use super::host::{address_of, canonical_host, split_port};
 /// and 443, except that `*` means every port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS), ts(type = "string"))]
 pub struct HostPattern {
     host: String,
     port: Option<u16>,

@@ -15,6 +15,7 @@ const LONGEST_NAME: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Egress {
     /// Everything else is closed, the hosts of a protected variable too.
     pub allowed_hosts: Vec<HostPattern>,

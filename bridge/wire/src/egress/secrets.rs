@@ -21,6 +21,7 @@ const PUBLIC_PREFIXES: &str = "sk-ant-api03- sk-ant-oat01- sk-ant- sk-proj- sk-o
 
 /// One value of a protected variable, and what commands have in its place.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Secret {
     pub name: String,
     pub placeholder: String,

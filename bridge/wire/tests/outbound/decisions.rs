@@ -94,11 +94,15 @@ fn a_value_with_a_line_break_never_gets_into_a_header() {
 #[test]
 fn a_secret_goes_only_to_its_host_over_https_when_the_names_agree() {
     let names = ["api.a.com", "API.A.COM.", "x.api.a.com", "api.a.com.b.com", "a.com", "b.com"];
-    let (secret, mut random, mut swaps) = (secret(VALUE), fastrand::Rng::with_seed(15), 0);
+    let secret = secret(VALUE);
+    let mut random = fastrand::Rng::with_seed(15);
+    let mut swaps = 0;
     for _ in 0..5000 {
-        let (host, claim) = (random.usize(..names.len()), random.usize(..names.len()));
+        let host = random.usize(..names.len());
+        let claim = random.usize(..names.len());
         let mut outbound = request(names[host], names[claim], &secret.placeholder);
-        (outbound.secure, outbound.port) = (random.bool(), [443, 8443][random.usize(..2)]);
+        outbound.secure = random.bool();
+        outbound.port = [443, 8443][random.usize(..2)];
         let has_claim = random.u8(..4) > 0;
         outbound.headers.drain(..usize::from(!has_claim));
         let outcome = sent(&secret, &outbound);
@@ -125,7 +129,8 @@ fn a_placeholder_keeps_only_the_public_prefix_of_its_value() {
 fn a_bundle_has_each_whole_certificate_once_and_no_key() {
     let block =
         |kind: &str, body: &str| format!("-----BEGIN {kind}-----\n{body}\n-----END {kind}-----\n");
-    let (one, two) = (block("CERTIFICATE", "AA\nAA"), block("CERTIFICATE", "BBBB"));
+    let one = block("CERTIFICATE", "AA\nAA");
+    let two = block("CERTIFICATE", "BBBB");
     let windows =
         format!("\u{feff}{one}{}{two}", block("PRIVATE KEY", "CCCC")).replace('\n', "\r\n");
     let files = [one.clone(), windows, "-----BEGIN CERTIFICATE-----\nDD".into()];

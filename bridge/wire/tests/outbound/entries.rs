@@ -118,7 +118,8 @@ fn a_suggestion_allows_just_what_was_asked_for() {
 fn whatever_is_read_is_read_the_same_once_written() {
     let pieces = "a B.com * *. . : :80 [ ] ::1 1.2.3.4 0x / // https:// @ , = é npm - \n";
     let pieces: Vec<_> = pieces.split(' ').collect();
-    let (mut random, mut read) = (fastrand::Rng::with_seed(15), 0);
+    let mut random = fastrand::Rng::with_seed(15);
+    let mut read = 0;
     for _ in 0..20_000 {
         let typed: String =
             (0..random.usize(1..6)).map(|_| pieces[random.usize(..pieces.len())]).collect();
