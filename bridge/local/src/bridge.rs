@@ -35,7 +35,8 @@ impl Bridge {
             _ => Store::open(&options.state_dir).await?,
         };
         bridge_runner::allow_many_descriptors();
-        let ready = Launcher::new(&options, &store).and_then(|launcher| {
+        let launcher = Launcher::new(&options, store.state_folder(), store.folder());
+        let ready = launcher.and_then(|launcher| {
             let listening = bridge_http::listen(options.listen)
                 .map_err(|it| StartError::Listen(options.listen, it))?;
             Ok((launcher, listening))

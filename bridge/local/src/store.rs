@@ -5,20 +5,17 @@ use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{RwLock, RwLockReadGuard};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bridge_leases::{Ledger, Policy, Unreadable};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId, hex};
-use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, Outlasts};
 use crate::options::StartError;
-use crate::sandbox;
+use crate::sandbox::{self, now_ms};
 use crate::vault::{Unopened, VaultFile, VaultKey};
 
-/// Of the files beside a sandbox. A lease's record has its own.
-const VERSION: u32 = 1;
 pub const SET_ASIDE: &str = "set-aside";
 const LEASES: &str = "leases";
 const SANDBOXES: &str = "sandboxes";
@@ -32,21 +29,6 @@ const VAULT: &str = "vault";
 /// The lock of a bridge that was killed in mid-spawn lasts until its child has loaded its program.
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
-
-/// How the JSON files beside a sandbox are laid out.
-#[derive(Serialize, Deserialize)]
-pub struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    pub content: T,
-}
-
-impl<T: Serialize> Versioned<T> {
-    pub fn write(path: &Path, content: T) -> io::Result<()> {
-        let bytes = serde_json::to_vec(&Self { version: VERSION, content })?;
-        disk::replace(path, Some(&bytes), Outlasts::Kill)
-    }
-}
 
 /// All that is stored for one id.
 pub struct Stored {
@@ -186,8 +168,7 @@ impl Store {
 
     /// Moves an id's record and files to where no bridge deletes them, and says where that is.
     fn set_aside(&self, id: &LeaseId) -> io::Result<PathBuf> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let place = self.state_folder.join(SET_ASIDE).join(format!("{id}.{now}"));
+        let place = self.state_folder.join(SET_ASIDE).join(format!("{id}.{}", now_ms()));
         disk::make_folder(&place)?;
         let is_its = |folder: &PathBuf| folder.file_stem().is_some_and(|stem| stem == id.as_str());
         let private = sandbox_folders_in(&self.state_folder.join(PRIVATE));

@@ -1,6 +1,6 @@
 //! One lease's sandbox, as the bridge holds it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, PipeReader, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
@@ -23,12 +23,11 @@ use tokio::net::unix::pipe;
 use super::client::Client;
 use super::ending::Keeper;
 use super::expiry::{Expiry, ExpiryFile};
-use super::fate;
 use super::folder::{EGRESS, socket_path};
 use super::launcher::Launcher;
 use super::layout::Files;
 use super::refusal::{io_failure, not_started};
-use crate::store::Versioned;
+use super::{fate, versioned};
 
 const RUNNER_FILE: &str = "runner.json";
 
@@ -114,13 +113,12 @@ impl Sandbox {
             isolated: self.isolation != Isolation::None,
             isolation: Some(self.isolation),
         };
-        Versioned::write(&self.folder.join(RUNNER_FILE), saved)
+        versioned::write(&self.folder.join(RUNNER_FILE), saved)
     }
 
     /// Takes over what an earlier bridge started, if it still runs.
     pub async fn adopt(folder: &Path) -> Option<Self> {
-        let saved = fs::read(folder.join(RUNNER_FILE)).ok()?;
-        let saved = serde_json::from_slice::<Versioned<Saved>>(&saved).ok()?.content;
+        let saved: Saved = versioned::read(&folder.join(RUNNER_FILE)).ok()?;
         let expiry = ExpiryFile::open(folder).ok()?;
         let keeper = Keeper::find(&expiry).ok()??;
         let runner = Client::new(File::open(folder).ok()?, saved.key);

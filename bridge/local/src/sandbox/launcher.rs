@@ -22,7 +22,6 @@ use super::refusal::unsupported;
 use super::{cgroup, pasta, programs};
 use crate::options::{self, Allowed, Lifetime, Options, SandboxOptions, StartError};
 use crate::proxy;
-use crate::store::Store;
 
 /// The runner and a shell need this much.
 const LEAST_MEMORY_BYTES: u64 = 16 << 20;
@@ -45,8 +44,8 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(options: &Options, store: &Store) -> Result<Self, StartError> {
-        let state_dir = store.state_folder();
+    /// `own_folder` is the state folder, or a private bridge's folder in that.
+    pub fn new(options: &Options, state_dir: &Path, own_folder: &Path) -> Result<Self, StartError> {
         let none = || StartError::Runner(io::Error::other("none was given"));
         let (program, leading) = options.runner.split_first().ok_or_else(none)?;
         let program = programs::on_path(program).unwrap_or(program.into());
@@ -75,7 +74,7 @@ impl Launcher {
             options: options.sandboxes.clone(),
             state_dir: state_dir.into(),
             mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,
-            copies: Copies::new(store.folder(), pauser),
+            copies: Copies::new(own_folder, pauser),
             pulls: Default::default(),
         })
     }

@@ -23,6 +23,7 @@ mod programs;
 mod refusal;
 mod saved;
 mod tree;
+mod versioned;
 
 pub use client::within;
 pub use docker::image::pull as pull_image;

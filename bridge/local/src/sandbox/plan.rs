@@ -1,6 +1,5 @@
 //! What a bridge asks of a keeper, beyond the program on its command line. It holds no secret.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,8 +9,8 @@ use bridge_wire::spec::{Network, Spec};
 use serde::{Deserialize, Serialize};
 
 use super::mounts::View;
+use super::versioned;
 use crate::disk;
-use crate::store::Versioned;
 
 pub const NAME: &str = "plan.json";
 const NAME_PREFIX: &str = "host-harness-";
@@ -69,7 +68,7 @@ impl Plan {
     }
 
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        Versioned::write(&folder.join(NAME), self)?;
+        versioned::write(&folder.join(NAME), self)?;
         if self.resumes && self.container.is_some() {
             // Nothing else says which container has the files.
             disk::sync(&folder.join(NAME))?;
@@ -77,11 +76,8 @@ impl Plan {
         Ok(())
     }
 
-    /// A folder of the 0.2.0 bridge has none, which stands for the empty plan.
+    /// A folder from before plans existed has none, which stands for the empty plan.
     pub fn read(folder: &Path) -> io::Result<Self> {
-        match fs::read(folder.join(NAME)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            bytes => Ok(serde_json::from_slice::<Versioned<Self>>(&bytes?)?.content),
-        }
+        Ok(disk::if_found(versioned::read(&folder.join(NAME)))?.unwrap_or_default())
     }
 }

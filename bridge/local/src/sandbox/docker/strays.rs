@@ -14,7 +14,7 @@ use super::engine::{Engine, explain};
 use super::files::{REPOSITORY, remove_image};
 use crate::sandbox::folder::ROOT;
 use crate::sandbox::plan::{self, Plan};
-use crate::store::Versioned;
+use crate::sandbox::versioned;
 
 const ENGINE_FILE: &str = "engine.json";
 /// A plan is deepest in `private/BRIDGE/copies/KEY`.
@@ -27,13 +27,12 @@ struct Used {
 }
 
 fn used_engine(state_dir: &Path) -> Option<String> {
-    let bytes = fs::read(state_dir.join(ENGINE_FILE)).ok()?;
-    Some(serde_json::from_slice::<Versioned<Used>>(&bytes).ok()?.content.address)
+    Some(versioned::read::<Used>(&state_dir.join(ENGINE_FILE)).ok()?.address)
 }
 
 pub fn remember_engine(state_dir: &Path, address: &str) {
     if used_engine(state_dir).as_deref() != Some(address) {
-        let _ = Versioned::write(&state_dir.join(ENGINE_FILE), Used { address: address.into() });
+        let _ = versioned::write(&state_dir.join(ENGINE_FILE), Used { address: address.into() });
     }
 }
 

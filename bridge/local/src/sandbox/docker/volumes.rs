@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::engine::{Engine, explain};
 use crate::sandbox::refusal::unsupported;
-use crate::store::Versioned;
+use crate::sandbox::versioned;
 
 const LIST: &str = "volumes.json";
 const PIECE_BYTES: u64 = 1 << 20;
@@ -69,11 +69,11 @@ impl Volumes {
                 file.write_all(&piece.map_err(failed)?)?;
             }
         }
-        Versioned::write(&seed.join(LIST), self)
+        versioned::write(&seed.join(LIST), self)
     }
 
     pub fn read(seed: &Path) -> io::Result<Self> {
-        Ok(serde_json::from_slice::<Versioned<Self>>(&fs::read(seed.join(LIST))?)?.content)
+        versioned::read(&seed.join(LIST))
     }
 
     /// Makes another seed of the same archives, which nothing ever writes in again.
