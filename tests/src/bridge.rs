@@ -52,19 +52,13 @@ impl Bridge {
 
     /// None if this machine can't run that kind. `variables` are such as `LEASE_HOLD`.
     pub fn start(kind: Kind, variables: &[(&str, &str)]) -> Option<Self> {
-        Self::start_with(binary(), kind, variables)
-    }
-
-    /// With another `host-harness` as the local bridge until a restart, or as workerd's runner.
-    pub fn start_with(program: &Path, kind: Kind, variables: &[(&str, &str)]) -> Option<Self> {
         if kind != Kind::Plain && !has_bubblewrap() || kind.is_on_node() && !has_node() {
             return None;
         }
         let variables: Vec<_> =
             variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let folder = tempfile::tempdir().unwrap();
-        let (process, url, control) =
-            spawn(program, kind, &variables, folder.path(), "127.0.0.1:0");
+        let (process, url, control) = spawn(kind, &variables, folder.path(), "127.0.0.1:0");
         Some(Self { url, kind, variables, folder, process, control })
     }
 
@@ -120,7 +114,6 @@ impl Bridge {
         self.process.wait().unwrap();
         meanwhile(self.folder.path());
         self.process = spawn(
-            binary(),
             self.kind,
             &self.variables,
             self.folder.path(),
@@ -184,13 +177,12 @@ fn ids(page: &Value) -> Vec<String> {
 }
 
 fn spawn(
-    program: &Path,
     kind: Kind,
     variables: &[(String, String)],
     folder: &Path,
     listen: &str,
 ) -> (Child, String, Option<String>) {
-    let mut command = Command::new(if kind.is_on_node() { Path::new("node") } else { program });
+    let mut command = Command::new(if kind.is_on_node() { Path::new("node") } else { binary() });
     match kind {
         Kind::Plain => command
             .args(["bridge", "--isolation", "none", "--state-dir"])
@@ -202,7 +194,7 @@ fn spawn(
         Kind::Workerd => command
             .arg(root().join("tests/workerd/serve.ts"))
             .args(["--until-stdin-ends", "--runner-arg", "runner", "--runner"])
-            .arg(program),
+            .arg(binary()),
         Kind::V1 | Kind::Stock => command.arg(root().join("tests/older-bridges/serve.ts")).args([
             "--until-stdin-ends",
             "--kind",

@@ -7,4 +7,4 @@ mod server;
 
 pub use reply::{Answer, Refusal, json, no_route};
 pub use request::{Json, Path, Query, Upload, is_secret, read_body};
-pub use server::{listen, serve};
+pub use server::{join, listen, serve};

@@ -1,10 +1,10 @@
 //! The parts of a request. These extractors stand in for axum's, whose refusals are plain text.
 
+use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::path::ErrorKind;
-use axum::extract::rejection::PathRejection;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use bridge_wire::error::{ErrorBody, ErrorCode};
@@ -24,22 +24,15 @@ pub fn is_secret(given: &[u8], secret: &str) -> bool {
     !secret.is_empty() && bool::from(given.ct_eq(secret.as_bytes()))
 }
 
-/// The parameters in a route's path.
+/// The one parameter in a route's path.
 pub struct Path<T>(pub T);
 
-impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+impl<T: FromStr<Err: Display>, S: Send + Sync> FromRequestParts<S> for Path<T> {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
-        let problem = match axum::extract::Path::from_request_parts(parts, state).await {
-            Ok(path) => return Ok(Self(path.0)),
-            Err(PathRejection::FailedToDeserializePathParams(error)) => match error.into_kind() {
-                ErrorKind::DeserializeError { message, .. } => message,
-                other => other.to_string(),
-            },
-            Err(other) => other.to_string(),
-        };
-        Err(ErrorBody::invalid(problem).into())
+        let text = axum::extract::Path::<String>::from_request_parts(parts, state).await;
+        Ok(Self(text.map_err(ErrorBody::invalid)?.parse().map_err(ErrorBody::invalid)?))
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::serve::Listener;
 use hyper::server::conn::http1;
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use socket2::{SockRef, TcpKeepalive};
@@ -61,5 +62,12 @@ async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, ro
         // Closing on a refused body that is still arriving would reset the connection, and the
         // client could lose the refusal.
         let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+    }
+}
+
+/// Moves bytes both ways between two connections, from their upgrades until they close.
+pub async fn join(one: OnUpgrade, other: OnUpgrade) {
+    if let Ok((one, other)) = tokio::try_join!(one, other) {
+        _ = tokio::io::copy_bidirectional(&mut TokioIo::new(one), &mut TokioIo::new(other)).await;
     }
 }

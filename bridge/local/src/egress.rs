@@ -1,18 +1,18 @@
 //! Gives a sandbox that has an allow-list its proxy: the socket, and the certificates to trust.
 
-use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use bridge_egress::{Authority, Proxy, Route};
-use bridge_runner::{MACHINE_BUNDLE, system_bundle};
+use bridge_runner::{MACHINE_BUNDLE, system_bundle, write_for_all};
 use bridge_wire::egress::{Outbound, Verdict, join_certificates};
 use bridge_wire::runner::Passage;
-use futures_util::future::BoxFuture;
 use tokio::net::UnixListener;
 
+use crate::disk::{self, Outlasts};
 use crate::sandbox::{EGRESS_INSIDE, short_path};
 
 /// In the state folder, where no sandbox can read it. The name has the format's version.
@@ -23,7 +23,7 @@ const CERTIFICATES: &str = "authority.crt";
 static ROUTE: LazyLock<Arc<Route>> = LazyLock::new(|| Arc::new(Route::of_machine()));
 static SYSTEM: LazyLock<String> = LazyLock::new(|| join_certificates(system_bundle()));
 
-/// Where a runner finds what [`Egress::start`] makes.
+/// Where a runner finds what [`start`] makes.
 pub fn passage() -> Passage {
     Passage {
         proxy_socket: Some(format!("{EGRESS_INSIDE}/{SOCKET}")),
@@ -32,39 +32,31 @@ pub fn passage() -> Passage {
     }
 }
 
-/// Dropping it stops the proxy and closes its connections.
-pub struct Egress(Proxy);
-
-impl Egress {
-    /// Serves in `folder`, which the sandbox can read, in place of any earlier bridge's proxy.
-    pub fn start(
-        state: &Path,
-        folder: &Path,
-        ask: impl Fn(Outbound) -> BoxFuture<'static, Verdict> + Send + Sync + 'static,
-    ) -> io::Result<Self> {
-        let authority = authority(&state.join(KEY))?;
-        let opened = File::open(folder)?;
-        let socket = short_path(&opened, SOCKET);
-        _ = fs::remove_file(&socket);
-        let listener = UnixListener::bind(&socket)?;
-        // A container's user may be anyone. The state folder keeps this machine's others out.
-        fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
-        for (name, certificates) in [
-            (MACHINE_BUNDLE, SYSTEM.as_str()),
-            (CERTIFICATES, &(authority.certificate() + &machine_extras())),
-        ] {
-            let path = folder.join(name);
-            // A sandbox that is taken over has them already, and keeps its network on a full disk.
-            replace(&path, certificates, 0o644)
-                .or_else(|error| path.exists().then_some(()).ok_or(error))?;
+/// Serves in `folder`, which the sandbox can read, in place of any earlier bridge's proxy.
+pub fn start<F: Future<Output = Verdict> + Send + 'static>(
+    state: &Path,
+    folder: &Path,
+    ask: impl Fn(Outbound) -> F + Send + Sync + 'static,
+) -> io::Result<Proxy> {
+    let authority = authority(&state.join(KEY))?;
+    let opened = File::open(folder)?;
+    let socket = short_path(&opened, SOCKET);
+    _ = fs::remove_file(&socket);
+    let listener = UnixListener::bind(&socket)?;
+    // A container's user may be anyone. The state folder keeps this machine's others out.
+    fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
+    for (name, certificates) in [
+        (MACHINE_BUNDLE, SYSTEM.as_str()),
+        (CERTIFICATES, &(authority.certificate() + &machine_extras())),
+    ] {
+        // A sandbox that is taken over has them already, and keeps its network on a full disk.
+        if let Err(error) = write_for_all(folder, name, certificates)
+            && !folder.join(name).exists()
+        {
+            return Err(error);
         }
-        Ok(Self(Proxy::start(listener, authority, ROUTE.clone(), ask)))
     }
-
-    /// Closes the connections that are no longer allowed.
-    pub fn disconnect(&self) {
-        self.0.disconnect();
-    }
+    Ok(Proxy::start(listener, authority, ROUTE.clone(), ask))
 }
 
 /// A key that is missing or damaged is made anew, and sandboxes trust that from their next start.
@@ -74,7 +66,7 @@ fn authority(path: &Path) -> io::Result<Authority> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => {
             let key = Authority::new_key()?;
-            replace(path, &key, 0o600)?;
+            disk::replace(path, Some(key.as_bytes()), Outlasts::Kill)?;
             Authority::from_key(&key)
         }
     }
@@ -85,13 +77,4 @@ fn authority(path: &Path) -> io::Result<Authority> {
 fn machine_extras() -> String {
     let paths = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].into_iter().filter_map(std::env::var_os);
     join_certificates(paths.filter_map(|path| fs::read(path).ok()))
-}
-
-fn replace(path: &Path, text: &str, mode: u32) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    _ = fs::remove_file(&draft);
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
-    file.set_permissions(Permissions::from_mode(mode))?;
-    file.write_all(text.as_bytes())?;
-    fs::rename(draft, path)
 }

@@ -28,16 +28,14 @@ pub struct Options {
     pub prices: Prices,
 }
 
-/// What sandboxes may be made from. The default allows no mount and no image.
-#[derive(Clone, Default)]
+/// What sandboxes may be made from.
+#[derive(Clone)]
 pub struct SandboxOptions {
     pub allowed: Allowed,
     /// The image of a lease that names none.
     pub default_image: Option<String>,
     /// Folders that no mount shows, as none shows the state folder.
     pub hidden: Vec<PathBuf>,
-    /// Where to note that bubblewrap works, for a bridge that is started for each command.
-    pub notes: Option<PathBuf>,
     /// The runner as a static program, for containers. Empty if this build has none.
     pub static_runner: &'static [u8],
 }
@@ -51,12 +49,6 @@ pub enum Allowed {
         mounts: Vec<AllowedMount>,
         images: Vec<String>,
     },
-}
-
-impl Default for Allowed {
-    fn default() -> Self {
-        Self::Listed { mounts: Vec::new(), images: Vec::new() }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -106,10 +98,4 @@ pub enum StartError {
     AllowedImage(String),
     #[error("the local bridge needs Linux; on this system, use a bridge on Cloudflare")]
     NeedsLinux,
-}
-
-impl StartError {
-    pub fn is_folder_in_use(&self) -> bool {
-        matches!(self, Self::FolderInUse(_))
-    }
 }

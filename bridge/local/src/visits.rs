@@ -11,8 +11,6 @@ use bridge_leases::{Dialect, Reply};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::runner::REFUSAL_HEADER;
 use bridge_wire::{BRIDGE_HEADER, MAX_BODY_BYTES, PROTOCOL};
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
 
 use crate::leases::{Leases, no_sandbox};
 use crate::replies::{HTML, http};
@@ -55,7 +53,7 @@ async fn pass_on(
         return Err(Refusal { status, body, retry_after: None });
     }
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        tasks.spawn(join(visitor, hyper::upgrade::on(&mut response)));
+        tasks.spawn(bridge_http::join(visitor, hyper::upgrade::on(&mut response)));
     }
     Ok(response)
 }
@@ -76,13 +74,6 @@ fn forwarded(given: Vec<(String, String)>) -> HeaderMap {
         HeaderValue::from_static(if is_secure { "https" } else { "http" }),
     );
     headers
-}
-
-async fn join(visitor: OnUpgrade, runner: OnUpgrade) {
-    if let Ok((visitor, runner)) = tokio::try_join!(visitor, runner) {
-        _ = tokio::io::copy_bidirectional(&mut TokioIo::new(visitor), &mut TokioIo::new(runner))
-            .await;
-    }
 }
 
 fn refusal(error: ErrorBody) -> Refusal {

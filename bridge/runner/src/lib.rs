@@ -22,7 +22,6 @@ mod piece;
 pub mod pipe_size;
 mod random;
 pub mod stdin;
-mod user_programs;
 
 #[cfg(target_os = "linux")]
 mod command;
@@ -48,16 +47,22 @@ mod server;
 pub mod setup;
 #[cfg(target_os = "linux")]
 mod sftp;
+#[cfg(target_os = "linux")]
+mod user_programs;
 
 pub use descriptors::allow_many_descriptors;
-#[cfg(target_os = "linux")]
-pub use egress::{MACHINE_BUNDLE, system_bundle};
 #[cfg(target_os = "linux")]
 use entry::run;
 pub use lock::lock;
 #[cfg(target_os = "linux")]
 pub use process::{DEFAULT_PATH, handover, pollable, prepare, spawn_tied, take_secret, tree};
 pub use random::random;
+#[cfg(target_os = "linux")]
+pub use {
+    egress::{MACHINE_BUNDLE, system_bundle},
+    folder::write as write_for_all,
+    login::shell,
+};
 
 #[cfg(not(target_os = "linux"))]
 fn run(_: Vec<OsString>) -> std::io::Result<()> {
@@ -69,7 +74,12 @@ fn run(_: Vec<OsString>) -> std::io::Result<()> {
 /// It forks, edits the environment and closes inherited descriptors, so call it first thing, while
 /// the process has one thread.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
-    match run(args.into_iter().collect()) {
+    exit_code(run(args.into_iter().collect()))
+}
+
+/// Prints the error, if there is one.
+pub fn exit_code(ran: std::io::Result<()>) -> ExitCode {
+    match ran {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // `eprintln!` would panic once the bridge that reads this has gone.

@@ -72,11 +72,6 @@ impl OutputLog {
         self.extra = bytes.saturating_sub(self.capacity);
     }
 
-    /// The offset of the oldest byte that is still kept.
-    pub fn start(&self) -> u64 {
-        self.start
-    }
-
     /// The offset after the newest byte.
     pub fn end(&self) -> u64 {
         self.end

@@ -10,7 +10,7 @@ use crate::links::ForeignLinks;
 use crate::mapping::{Limits, Mapping, Totals};
 use crate::place::Place;
 use crate::sandbox::{Sandbox, ask};
-use crate::session::{pull_job, push_job};
+use crate::session::Session;
 use crate::trail::{as_bytes, is_git};
 
 /// The exclude pattern for `.git` in any letter case.
@@ -23,7 +23,7 @@ pub fn copy_in(sandbox: &dyn Sandbox, mapping: &Mapping, state: &Path) -> Result
     links.check_source(&mapping.source)?;
     let mut job = Job::new(Direction::Push, std::slice::from_ref(mapping), Limits::PUSH)?;
     job.foreign_links = Some(links);
-    push_to(sandbox, &mut job)
+    run(sandbox, &mut job)
 }
 
 /// Copies out of the sandbox, without any `.git` below the source.
@@ -41,36 +41,32 @@ pub fn copy_out(sandbox: &dyn Sandbox, mapping: &Mapping, state: &Path) -> Resul
             format_args!("if you do mean to write {}, give that path", place.display()),
         ));
     }
-    pull_from(sandbox, &mut job)
+    run(sandbox, &mut job)
 }
 
 /// Copies from one sandbox to another, by way of a private temporary folder.
 pub fn copy_across(from: &dyn Sandbox, to: &dyn Sandbox, mapping: &Mapping) -> Result<Totals> {
     let scratch = Scratch::within(&std::env::temp_dir())?;
-    let holder = scratch.path().join("copy/");
+    let holder = scratch.path.join("copy/");
     let outward = Mapping { target: holder.clone(), ..mapping.clone() };
     let mut job = Job::new(Direction::Pull, &[outward], Limits::default())?;
     let place = Place::of(&job.tasks[0], Direction::Pull)?;
-    pull_from(from, &mut job).inspect_err(|_| Partials::at(&place.path).discard())?;
+    run(from, &mut job).inspect_err(|_| Partials::at(&place.path).discard())?;
     let source = holder.join(source_name(&mapping.source).unwrap_or(Path::new(".")));
     let inward = Mapping { source, target: mapping.target.clone(), ..Mapping::default() };
-    push_to(to, &mut Job::new(Direction::Push, &[inward], Limits::PUSH)?)
+    run(to, &mut Job::new(Direction::Push, &[inward], Limits::PUSH)?)
 }
 
-fn push_to(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
+fn run(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
     job.format.attempt(|format| {
+        job.format = format;
         ask(sandbox, |reader, writer| {
-            push_job(Ok(job), format, reader, writer, &mut |step| sandbox.progress(step))
-        })
-    })
-}
-
-fn pull_from(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
-    let is_stopped = || sandbox.is_stopped();
-    job.format.attempt(|format| {
-        ask(sandbox, |reader, writer| {
+            let mut session = Session::new(reader, writer);
             let progress = &mut |step| sandbox.progress(step);
-            pull_job(Ok(job), format, reader, writer, progress, &is_stopped)
+            match job.direction {
+                Direction::Push => session.push(job, progress),
+                Direction::Pull => session.pull(job, progress, &|| sandbox.is_stopped()),
+            }
         })
     })
 }

@@ -27,7 +27,10 @@ pub(crate) fn is_draft(name: &[u8]) -> bool {
 }
 
 /// A private, hidden folder, which is deleted with all that is in it.
-pub(crate) struct Scratch(PathBuf, Rc<OwnedFd>);
+pub(crate) struct Scratch {
+    pub path: PathBuf,
+    pub folder: Rc<OwnedFd>,
+}
 
 impl Scratch {
     pub fn within(parent: &Path) -> Result<Self> {
@@ -37,7 +40,7 @@ impl Scratch {
             let folder = open(CWD, as_bytes(&path), false)?;
             // The lock says that it is in use. Where locks fail, so does `remove_abandoned`.
             let _ = fs::flock(&folder, FlockOperation::LockExclusive);
-            io::Result::Ok(Self(path, Rc::new(folder)))
+            io::Result::Ok(Self { path, folder: Rc::new(folder) })
         };
         make().map_err(|cause| Error::file("make a folder in", parent, cause))
     }
@@ -53,19 +56,11 @@ impl Scratch {
             }
         }
     }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
-    pub fn folder(&self) -> &Rc<OwnedFd> {
-        &self.1
-    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = remove(CWD, as_bytes(&self.0));
+        let _ = remove(CWD, as_bytes(&self.path));
     }
 }
 

@@ -9,7 +9,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 /// A failure on either side. It prints as the message and, on a second line, the hint.
 #[derive(Clone, Debug)]
 pub struct Error {
-    origin: Origin,
+    pub(crate) origin: Origin,
     message: Box<str>,
     hint: Box<str>,
 }
@@ -42,10 +42,6 @@ impl Error {
 
     pub(crate) fn new(message: impl Display, hint: impl Display) -> Self {
         Self { origin: Origin::Here, message: printable(message), hint: printable(hint) }
-    }
-
-    pub(crate) fn origin(&self) -> Origin {
-        self.origin
     }
 
     /// Whether the other side or the way to it gave out, so that what has arrived is worth keeping.

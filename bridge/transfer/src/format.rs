@@ -14,7 +14,7 @@ pub enum Format {
 impl Format {
     /// The format in which a transfer that failed with `error` should start again, if there is one.
     pub fn after(self, error: &Error) -> Option<Self> {
-        (self == Self::Parts && error.origin() == Origin::Mismatch).then_some(Self::Whole)
+        (self == Self::Parts && error.origin == Origin::Mismatch).then_some(Self::Whole)
     }
 
     /// Makes `attempt` in this format, and again in another if that may help.

@@ -89,12 +89,6 @@ impl Repository {
 /// The rules of each repository in a tree, by its folder. The tree's root is the empty path.
 pub(crate) type Rules = BTreeMap<Vec<u8>, Repository>;
 
-pub(crate) fn write_rules(output: &mut Output, rules: &Rules) -> Result<()> {
-    output.list(rules, |output, (folder, rules)| {
-        output.bytes(folder).and_then(|()| rules.write(output))
-    })
-}
-
 pub(crate) fn read_rules(input: &mut Input) -> Result<Rules> {
     let rules =
         input.list(MAX_ITEMS, |input| Ok((input.bytes(MAX_PATH)?, Repository::read(input)?)))?;

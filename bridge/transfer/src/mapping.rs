@@ -95,15 +95,3 @@ impl<'a> Meter<'a> {
         self.totals.unchanged_files = self.totals.unchanged_files.saturating_sub(1);
     }
 }
-
-/// What came of a transfer, and whether it took a turn of entries.
-pub(crate) struct Outcome {
-    pub totals: Totals,
-    pub had_entries: bool,
-}
-
-impl Outcome {
-    pub fn unchanged(files: u64, report: &mut dyn FnMut(Progress)) -> Self {
-        Self { totals: Meter::start(files, 0, report).totals, had_entries: false }
-    }
-}

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use crate::error::{Origin, Result};
-use crate::job::Job;
-use crate::mapping::{Meter, Outcome, Progress};
+use crate::job::{Direction, Job};
+use crate::mapping::{Meter, Progress, Totals};
 use crate::place::Place;
 use crate::stream::{Input, Output};
 use crate::survey::{Difference, survey};
@@ -28,7 +28,7 @@ pub(crate) fn receive(
     input: &mut Input,
     output: &mut Output,
     progress: &mut dyn FnMut(Progress),
-) -> Result<Outcome> {
+) -> Result<Totals> {
     let files = input.number()?;
     Allowance::entries(job.limits.max_entries).take(files)?;
     let mut differences = Vec::new();
@@ -44,7 +44,7 @@ pub(crate) fn receive(
         }
         output.end_turn()?;
         if differences.iter().all(Option::is_none) {
-            return Ok(Outcome::unchanged(files, progress));
+            return Ok(Meter::start(files, 0, progress).totals);
         }
     } else {
         differences.extend(places.iter().map(|place| Some(Difference::everything(place))));
@@ -62,7 +62,7 @@ pub(crate) fn receive(
     };
     for ((task, place), difference) in job.tasks.iter().zip(places).zip(&mut differences) {
         if let Some(difference) = difference {
-            unpack(task, place, difference, &mut intake).map_err(|error| match error.origin() {
+            unpack(task, place, difference, &mut intake).map_err(|error| match error.origin {
                 Origin::Mismatch if !lands_alike_again(job, places) => {
                     error.with_origin(Origin::Here)
                 }
@@ -70,7 +70,13 @@ pub(crate) fn receive(
             })?;
         }
     }
-    Ok(Outcome { totals: intake.meter.totals, had_entries: true })
+    // This saves the indexes, which must come before the host hears that its push is done.
+    drop(differences);
+    if job.direction == Direction::Push {
+        output.flag(true)?;
+        output.end_turn()?;
+    }
+    Ok(intake.meter.totals)
 }
 
 /// As with `cp -r`, a folder that became its target would go into it at a second try.

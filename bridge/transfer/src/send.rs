@@ -10,8 +10,8 @@ use crate::entry::{Inode, Meta, tag};
 use crate::error::Result;
 use crate::folder::{self, file_type};
 use crate::format::Format;
-use crate::job::Job;
-use crate::mapping::{Meter, Outcome, Progress};
+use crate::job::{Direction, Job};
+use crate::mapping::{Meter, Progress, Totals};
 use crate::scan::{Body, Node, scan, stat_source, unless_gone};
 use crate::stream::{Input, Output};
 use crate::summary::{Need, write_summary};
@@ -25,7 +25,7 @@ pub(crate) fn send(
     input: &mut Input,
     output: &mut Output,
     progress: &mut dyn FnMut(Progress),
-) -> Result<Outcome> {
+) -> Result<Totals> {
     let compare = !job.from_scratch && !is_small(job)?;
     let mut entries = Allowance::entries(job.limits.max_entries);
     let sources = job.tasks.iter().map(|task| scan(job, task, compare, &mut entries));
@@ -47,7 +47,7 @@ pub(crate) fn send(
         sources.iter().map(|_| Some(Need::everything())).collect()
     };
     if compare && needs.iter().all(Option::is_none) {
-        return Ok(Outcome::unchanged(files, progress));
+        return Ok(Meter::start(files, 0, progress).totals);
     }
 
     let work = || {
@@ -69,7 +69,11 @@ pub(crate) fn send(
         packer.entry(CWD, root)?;
     }
     output.end_turn()?;
-    Ok(Outcome { totals: meter.totals, had_entries: true })
+    if job.direction == Direction::Push {
+        // The sandbox says that it is done.
+        input.flag()?;
+    }
+    Ok(meter.totals)
 }
 
 fn is_small(job: &Job) -> Result<bool> {

@@ -24,45 +24,11 @@ pub fn push(
     mut to_sandbox: impl Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Totals> {
-    let mut job = Job::new(Direction::Push, mappings, Limits::PUSH);
-    if let Ok(job) = &mut job {
-        job.find_repositories(|mapping| &mapping.source);
-    }
-    let job = job.as_mut().map_err(|error| error.clone());
-    push_job(job, format, &mut from_sandbox, &mut to_sandbox, progress)
-}
-
-/// If there is no job, the sandbox is told that it is called off.
-pub(crate) fn push_job(
-    job: Result<&mut Job>,
-    format: Format,
-    from_sandbox: &mut dyn Read,
-    to_sandbox: &mut dyn Write,
-    progress: &mut dyn FnMut(Progress),
-) -> Result<Totals> {
-    let mut input = Input::new(from_sandbox, "sandbox").expecting(version::MAPPINGS);
-    let mut output = Output::speaking(to_sandbox, version::MAPPINGS);
-    let attempt = || -> Result<Totals> {
-        let job = job?;
-        job.format = format;
-        job.write(&mut output)?;
-        let outcome = send(job, &mut input, &mut output, progress)?;
-        if outcome.had_entries {
-            input.flag()?;
-        }
-        Ok(outcome.totals)
-    };
-    attempt().map_err(|error| {
-        // A sandbox that fails says why and leaves, and the host first notices by a failed write.
-        if output.is_broken() {
-            return input.last_words().unwrap_or(error);
-        }
-        // Its answer comes once it has deleted its drafts.
-        if error.origin() == Origin::Here && call_off(&mut output) {
-            input.last_words();
-        }
-        error
-    })
+    let mut session = Session::new(&mut from_sandbox, &mut to_sandbox);
+    let job = Job::new(Direction::Push, mappings, Limits::PUSH);
+    let mut job = job.map_err(|error| session.give_up_push(error))?;
+    job.find_repositories(|mapping| &mapping.source);
+    session.push(&Job { format, ..job }, progress)
 }
 
 /// Fetches the mappings' sources, which are in the sandbox, in order. Nothing that the sandbox
@@ -77,47 +43,66 @@ pub fn pull(
     mut to_sandbox: impl Write,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Totals> {
-    let mut job = Job::new(Direction::Pull, mappings, limits);
-    let job = job.as_mut().map_err(|error| error.clone());
-    pull_job(job, format, &mut from_sandbox, &mut to_sandbox, progress, &|| false)
+    let mut session = Session::new(&mut from_sandbox, &mut to_sandbox);
+    let job =
+        Job::new(Direction::Pull, mappings, limits).inspect_err(|_| _ = session.call_off())?;
+    session.pull(&mut Job { format, ..job }, progress, &|| false)
 }
 
-/// If there is no job, the sandbox is told that it is called off.
-pub(crate) fn pull_job(
-    job: Result<&mut Job>,
-    format: Format,
-    from_sandbox: &mut dyn Read,
-    to_sandbox: &mut dyn Write,
-    progress: &mut dyn FnMut(Progress),
-    is_stopped: &dyn Fn() -> bool,
-) -> Result<Totals> {
-    let mut input = Input::new(from_sandbox, "sandbox").expecting(version::MAPPINGS);
-    let mut output = Output::speaking(to_sandbox, version::MAPPINGS);
-    let prepare = || -> Result<_> {
-        let job = job?;
-        job.format = format;
-        job.tasks.iter().try_for_each(|task| Filter::new(task).map(drop))?;
-        let (places, turn) = places(job, is_stopped)?;
+pub(crate) struct Session<'a> {
+    input: Input<'a>,
+    output: Output<'a>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(from_sandbox: &'a mut dyn Read, to_sandbox: &'a mut dyn Write) -> Self {
+        let input = Input::new(from_sandbox, "sandbox", version::MAPPINGS);
+        Self { input, output: Output::speaking(to_sandbox, version::MAPPINGS) }
+    }
+
+    pub fn push(&mut self, job: &Job, progress: &mut dyn FnMut(Progress)) -> Result<Totals> {
+        let Self { input, output } = self;
+        let sent = job.write(output).and_then(|()| send(job, input, output, progress));
+        sent.map_err(|error| self.give_up_push(error))
+    }
+
+    fn give_up_push(&mut self, error: Error) -> Error {
+        // A sandbox that fails says why and leaves, and the host first notices by a failed write.
+        if self.output.is_broken() {
+            return self.input.last_words().unwrap_or(error);
+        }
+        // Its answer comes once it has deleted its drafts.
+        if error.origin == Origin::Here && self.call_off() {
+            self.input.last_words();
+        }
+        error
+    }
+
+    pub fn pull(
+        &mut self,
+        job: &mut Job,
+        progress: &mut dyn FnMut(Progress),
+        is_stopped: &dyn Fn() -> bool,
+    ) -> Result<Totals> {
+        let checked = job.tasks.iter().try_for_each(|task| Filter::new(task).map(drop));
+        let placed = checked.and_then(|()| places(job, is_stopped));
+        let (places, _turn) = placed.inspect_err(|_| _ = self.call_off())?;
         let is_vacant = |place: &Place| place.is_vacant() && Partials::at(&place.path).is_empty();
         job.from_scratch = places.iter().all(is_vacant);
-        Ok((job, places, turn))
-    };
-    let (job, places, _turn) = prepare().inspect_err(|_| {
-        call_off(&mut output);
-    })?;
-    let outcome = job.write(&mut output).and_then(|()| output.end_turn()).and_then(|()| {
-        // The host's own rules say what a pull may not delete.
-        job.find_repositories(|mapping| &mapping.target);
-        receive(job, &places, &mut input, &mut output, progress)
-    });
-    match outcome {
-        Ok(outcome) => Ok(outcome.totals),
-        Err(error) if output.is_broken() => Err(input.last_words().unwrap_or(error)),
-        Err(error) => Err(error),
+        let Self { input, output } = self;
+        let received = job.write(output).and_then(|()| output.end_turn()).and_then(|()| {
+            // The host's own rules say what a pull may not delete.
+            job.find_repositories(|mapping| &mapping.target);
+            receive(job, &places, input, output, progress)
+        });
+        match received {
+            Err(error) if output.is_broken() => Err(input.last_words().unwrap_or(error)),
+            other => other,
+        }
     }
-}
 
-/// Whether the sandbox could be told to stop. It is not told why, since that names the host's paths.
-fn call_off(output: &mut Output) -> bool {
-    output.fail(&Error::new("the transfer was called off", "see the host's error")).is_ok()
+    /// Whether the sandbox could be told to stop. It is not told why, since that names the host's paths.
+    fn call_off(&mut self) -> bool {
+        self.output.fail(&Error::new("the transfer was called off", "see the host's error")).is_ok()
+    }
 }

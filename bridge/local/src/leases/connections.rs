@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Weak};
 
-use bridge_leases::{Action, Outcome, Reply, Request};
+use bridge_leases::{Action, Reply, Request};
 use bridge_runner::lock;
 use bridge_wire::egress::{Outbound, Verdict};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
 
 use super::table::Leases;
-use crate::egress::Egress;
+use crate::egress;
 use crate::tasks::Tasks;
 
 impl Leases {
@@ -30,27 +30,14 @@ impl Leases {
         let leases = Arc::downgrade(self);
         let id = id.clone();
         let generation = generation.clone();
-        let egress = Egress::start(self.store.folder(), &folder, move |outbound| {
-            Box::pin(verdict(leases.clone(), id.clone(), generation.clone(), outbound))
+        let egress = egress::start(self.store.folder(), &folder, move |outbound| {
+            verdict(leases.clone(), id.clone(), generation.clone(), outbound)
         });
         entry.egress = Some(egress.map_err(|error| {
             let message = format!("the sandbox's proxy can't be started: {error}");
             ErrorBody::new(ErrorCode::InternalError, message)
         })?);
         Ok(())
-    }
-
-    /// A sandbox whose proxy can't be served again has no network, but it is not lost.
-    pub(super) async fn take_over(
-        self: &Arc<Self>,
-        id: &LeaseId,
-        generation: &Generation,
-    ) -> Outcome {
-        let outcome = self.find(id, generation).await;
-        if let Err(error) = self.serve_egress(id, generation) {
-            tracing::warn!(lease = %id, event = "proxy_failed", "{}", error.message);
-        }
-        outcome
     }
 
     /// What a visitor's connections to this port must run as, so that they can be cut. Take it

@@ -8,8 +8,9 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
 use tokio::time::sleep;
 
-use super::table::{Entry, Leases, Table, no_sandbox};
+use super::table::{Ending, Entry, Leases, Table, no_sandbox};
 use crate::disk::{self, Outlasts};
+use crate::tasks::Tasks;
 
 impl Leases {
     /// Gives the end of a task that takes no time. Any other reports its own.
@@ -63,36 +64,23 @@ impl Leases {
                 return Some(Outcome::Done);
             }
             Task::Identify { image } => self.report(id, number, async move {
-                match leases.launcher.identify(image).await {
-                    Ok(system) => Outcome::Identified { system },
-                    Err(error) => Outcome::Failed { error },
-                }
+                Ok(Outcome::Identified { system: leases.launcher.identify(image).await? })
             }),
             Task::Start(launch) => {
-                (entry.start, entry.egress) = Default::default();
-                let start = entry.start.stoppable(async move {
-                    let outcome = leases.start(&own, &launch).await;
-                    match outcome {
-                        Outcome::Running { .. } => leases
-                            .serve_egress(&own, &launch.generation)
-                            .map_or_else(|error| Outcome::Failed { error }, |()| outcome),
-                        failed => failed,
-                    }
-                });
-                self.report(id, number, async { start.await.unwrap_or_else(given_up) });
+                entry.start = Tasks::default();
+                entry.egress = None;
+                let start = entry.start.stoppable(async move { leases.start(&own, &launch).await });
+                self.report(id, number, async { start.await.ok_or_else(given_up)? });
             }
             Task::Find { generation } => {
-                self.report(id, number, async move { leases.take_over(&own, &generation).await });
+                self.report(id, number, async move { Ok(leases.find(&own, &generation).await) });
             }
             Task::Watch => {
                 let generation = entry.machine.ledger().live_generation()?.clone();
-                self.report(id, number, async move { leases.watch(&own, &generation).await });
+                self.report(id, number, async move { Ok(leases.watch(&own, &generation).await) });
             }
             Task::Call(call) => self.report(id, number, async move {
-                match sandbox {
-                    Some(sandbox) => sandbox.runner.call(call).await,
-                    None => Outcome::Failed { error: no_sandbox() },
-                }
+                sandbox.ok_or_else(no_sandbox)?.runner.call(call).await
             }),
             Task::SaveFiles { generation } => {
                 self.report(id, number, async move { leases.save_files(&own, &generation).await });
@@ -110,7 +98,7 @@ impl Leases {
                     .entry(key.clone())
                     .or_default()
                     .stoppable(async move { leases.copy_files(&own, &generation, &key).await });
-                self.report(id, number, async { copy.await.unwrap_or_else(given_up) });
+                self.report(id, number, async { copy.await.ok_or_else(given_up)? });
             }
             Task::Destroy { generation } => {
                 let under_way = [Some(entry.start.clone()), table.copies.remove(&generation)];
@@ -122,18 +110,16 @@ impl Leases {
                 });
             }
             Task::Ask { id: other, request } => self.report(id, number, async move {
-                match leases.respond(&other, *request).await {
-                    Ok(answer) => Outcome::Answered { status: answer.status, body: answer.body },
-                    Err(error) => Outcome::Failed { error },
-                }
+                let answer = leases.respond(&other, *request).await?;
+                Ok(Outcome::Answered { status: answer.status, body: answer.body })
             }),
             Task::Meter { entries } if entry.outlasts == Outlasts::Kill => {
                 return Some(self.written(self.meter(&entries, Outlasts::Kill)));
             }
             Task::Meter { entries } => self.report(id, number, async move {
                 let writer = leases.clone();
-                leases
-                    .written(disk::aside(move || writer.meter(&entries, Outlasts::PowerCut)).await)
+                let metered = disk::aside(move || writer.meter(&entries, Outlasts::PowerCut));
+                Ok(leases.written(metered.await))
             }),
             Task::ReadSpent { day } => self.report(id, number, leases.spent(day)),
             Task::Disconnect { port } => {
@@ -145,7 +131,7 @@ impl Leases {
             }
             Task::Pause { ms } => self.report(id, number, async move {
                 sleep(Duration::from_millis(ms)).await;
-                Outcome::Done
+                Ok(Outcome::Done)
             }),
         }
         None
@@ -155,17 +141,17 @@ impl Leases {
         self: &Arc<Self>,
         id: &LeaseId,
         task: u64,
-        work: impl Future<Output = Outcome> + Send + 'static,
+        work: impl Future<Output = Ending> + Send + 'static,
     ) {
         let leases = self.clone();
         let id = id.clone();
         self.tasks.spawn(async move {
-            let outcome = work.await;
+            let outcome = work.await.unwrap_or_else(|error| Outcome::Failed { error });
             leases.step(&id, Event::Done { task, outcome });
         });
     }
 }
 
-fn given_up() -> Outcome {
-    Outcome::Failed { error: ErrorBody::new(ErrorCode::Unavailable, "it was given up") }
+fn given_up() -> ErrorBody {
+    ErrorBody::new(ErrorCode::Unavailable, "it was given up")
 }

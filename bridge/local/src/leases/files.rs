@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use bridge_leases::{Outcome, Slot};
 use bridge_runner::lock;
-use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::{Generation, LeaseId};
 
-use super::table::Leases;
+use super::table::{Ending, Leases};
 use crate::sandbox;
 use crate::store::SET_ASIDE;
 
 impl Leases {
-    pub(super) async fn save_files(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+    pub(super) async fn save_files(&self, id: &LeaseId, generation: &Generation) -> Ending {
         let folder = self.store.sandbox_folder(id, generation);
-        saved(&folder, sandbox::save(&folder).await.map(|()| None))
+        sandbox::save(&folder).await?;
+        Ok(saved(&folder, None))
     }
 
     /// The files are in the same folder whether or not their sandbox runs.
@@ -27,15 +27,16 @@ impl Leases {
         id: &LeaseId,
         generation: &Generation,
         key: &Generation,
-    ) -> Outcome {
+    ) -> Ending {
         // A fork's copy is about to be a running sandbox's files, which nothing syncs.
         let is_fork = {
             let table = lock(&self.table);
             let mut running = table.with_slot(Slot::Running).filter_map(|id| table.entries.get(id));
             running.any(|entry| entry.machine.ledger().live_generation() == Some(key))
         };
-        let (source, copies) = (self.store.sandbox_folder(id, generation), &self.launcher.copies);
-        saved(&copies.folder(key), copies.make(&source, key, !is_fork).await)
+        let source = self.store.sandbox_folder(id, generation);
+        let bytes = self.launcher.copies.make(&source, key, !is_fork).await?;
+        Ok(saved(&self.launcher.copies.folder(key), bytes))
     }
 
     /// Removes every folder, copy, container and image but those of `kept`. It lists the folders and
@@ -71,11 +72,8 @@ impl Leases {
     }
 }
 
-fn saved(folder: &Path, bytes: Result<Option<u64>, ErrorBody>) -> Outcome {
-    match bytes {
-        Ok(bytes) => Outcome::Saved { handle: sandbox::handle(folder).unwrap_or_default(), bytes },
-        Err(error) => Outcome::Failed { error },
-    }
+fn saved(folder: &Path, bytes: Option<u64>) -> Outcome {
+    Outcome::Saved { handle: sandbox::handle(folder).unwrap_or_default(), bytes }
 }
 
 fn report(folder: &Path, removed: Result<(), impl Display>) {

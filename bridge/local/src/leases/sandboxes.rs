@@ -10,7 +10,7 @@ use bridge_runner::lock;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
 
-use super::table::{Entry, Leases};
+use super::table::{Ending, Entry, Leases};
 use crate::sandbox::{self, Expiry, Files, Sandbox, now_ms, within};
 
 /// How long a runner whose processes have been started may take to answer.
@@ -19,14 +19,7 @@ const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(30);
 const NEVER: u64 = u64::MAX;
 
 impl Leases {
-    pub(super) async fn start(&self, id: &LeaseId, launch: &Launch) -> Outcome {
-        match self.boot(id, launch).await {
-            Ok(sandbox) => running(&sandbox),
-            Err(error) => Outcome::Failed { error },
-        }
-    }
-
-    async fn boot(&self, id: &LeaseId, launch: &Launch) -> Result<Arc<Sandbox>, ErrorBody> {
+    pub(super) async fn start(self: &Arc<Self>, id: &LeaseId, launch: &Launch) -> Ending {
         let folder = self.store.sandbox_folder(id, &launch.generation);
         let unwritable = |error| self.store.failure(&error);
         let files = self.fetch_files(id, launch).await?;
@@ -57,7 +50,8 @@ impl Leases {
             let _table = lock(&self.table);
             sandbox.release_files().map_err(unwritable)?;
         }
-        Ok(sandbox)
+        self.serve_egress(id, &launch.generation)?;
+        Ok(running(&sandbox))
     }
 
     /// Leaves in the sandbox's folder the files that it is to start with, or no folder.
@@ -85,8 +79,12 @@ impl Leases {
         Ok(Files::Kept)
     }
 
-    pub(super) async fn find(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+    pub(super) async fn find(self: &Arc<Self>, id: &LeaseId, generation: &Generation) -> Outcome {
         if let Some(sandbox) = self.sandbox(id) {
+            // A sandbox whose proxy can't be served again has no network, but it is not lost.
+            if let Err(error) = self.serve_egress(id, generation) {
+                tracing::warn!(lease = %id, event = "proxy_failed", "{}", error.message);
+            }
             return running(&sandbox);
         }
         let folder = self.store.sandbox_folder(id, generation);
@@ -113,13 +111,13 @@ impl Leases {
     }
 
     /// Done only once the generation has no process.
-    pub(super) async fn stop(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+    pub(super) async fn stop(&self, id: &LeaseId, generation: &Generation) -> Ending {
         let folder = self.store.sandbox_folder(id, generation);
         self.ended(id, &folder, "stopped", sandbox::halt(&folder).await)
     }
 
     /// Done only once the generation has no process, no folder and no copy.
-    pub(super) async fn destroy(&self, id: &LeaseId, generation: &Generation) -> Outcome {
+    pub(super) async fn destroy(&self, id: &LeaseId, generation: &Generation) -> Ending {
         let folder = self.store.sandbox_folder(id, generation);
         // The id may have a later generation's sandbox by now.
         if let Some(sandbox) = self.sandbox(id).filter(|it| it.is_in(&folder)) {
@@ -132,15 +130,15 @@ impl Leases {
         self.ended(id, &folder, "removed", removed.await)
     }
 
-    fn ended(&self, id: &LeaseId, folder: &Path, how: &str, result: io::Result<()>) -> Outcome {
+    fn ended(&self, id: &LeaseId, folder: &Path, how: &str, result: io::Result<()>) -> Ending {
         if let Err(error) = result {
             let message = format!("{} can't be {how}: {error}", folder.display());
-            return Outcome::Failed { error: ErrorBody::new(ErrorCode::Unavailable, message) };
+            return Err(ErrorBody::new(ErrorCode::Unavailable, message));
         }
         if let Some(entry) = lock(&self.table).entries.get_mut(id) {
             entry.sandbox.take_if(|it| it.is_in(folder));
         }
-        Outcome::Done
+        Ok(Outcome::Done)
     }
 }
 

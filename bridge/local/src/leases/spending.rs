@@ -10,7 +10,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::table::Leases;
+use super::table::{Ending, Leases};
 use crate::disk::{self, Outlasts};
 use crate::sandbox::now_ms;
 
@@ -22,11 +22,9 @@ impl Leases {
         self.book.add(entries, day_of(now_ms()), outlasts)
     }
 
-    pub(super) async fn spent(self: Arc<Self>, day: u32) -> Outcome {
-        match disk::aside(move || self.book.spent(day)).await {
-            Ok(nano_usd) => Outcome::Spent { nano_usd },
-            Err(error) => Outcome::Failed { error: unreadable(error) },
-        }
+    pub(super) async fn spent(self: Arc<Self>, day: u32) -> Ending {
+        let nano_usd = disk::aside(move || self.book.spent(day)).await.map_err(unreadable)?;
+        Ok(Outcome::Spent { nano_usd })
     }
 
     pub async fn usage(self: &Arc<Self>, query: Query) -> Result<Response, ErrorBody> {

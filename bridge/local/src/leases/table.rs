@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Bound;
 use std::sync::{Arc, Mutex};
 
+use bridge_egress::Proxy;
 use bridge_leases::routes::{self, Listing};
-use bridge_leases::{Effect, MOST_LISTED_ENDED, Machine, Policy, Reply, Response, Slot};
+use bridge_leases::{Effect, MOST_LISTED_ENDED, Machine, Outcome, Policy, Reply, Response, Slot};
 use bridge_runner::lock;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
 use tokio::sync::{Notify, oneshot};
 
 use crate::disk::Outlasts;
-use crate::egress::Egress;
 use crate::sandbox::{Expiry, Launcher, Sandbox, now_ms};
 use crate::store::{Store, Stored};
 use crate::tasks::Tasks;
@@ -21,6 +21,9 @@ use crate::vault::VaultFile;
 
 /// How many ids with nothing live are remembered.
 const MOST_REMEMBERED: usize = 10_000;
+
+/// How a task ends.
+pub(super) type Ending = Result<Outcome, ErrorBody>;
 
 pub struct Leases {
     pub store: Store,
@@ -59,7 +62,7 @@ pub(super) struct Entry {
     pub start: Tasks,
     /// What its keeper was last told.
     pub expiry: Option<Expiry>,
-    pub egress: Option<Egress>,
+    pub egress: Option<Proxy>,
     /// What its writes must outlast: a power cut, from the time that it first has saved files.
     pub outlasts: Outlasts,
     pub vault: VaultFile,

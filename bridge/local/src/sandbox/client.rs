@@ -30,7 +30,7 @@ type Answer<T> = Result<T, ErrorBody>;
 
 pub struct Client {
     folder: File,
-    key: String,
+    pub key: String,
     pub boot_id: OnceLock<String>,
     /// Busy ones too: each becomes ready again when its reply has been read.
     connections: Mutex<Vec<SendRequest<Body>>>,
@@ -48,10 +48,6 @@ pub async fn within<T>(limit: Duration, call: impl Future<Output = Answer<T>>) -
 impl Client {
     pub fn new(folder: File, key: String) -> Self {
         Self { folder, key, boot_id: OnceLock::new(), connections: Mutex::default() }
-    }
-
-    pub fn key(&self) -> &str {
-        &self.key
     }
 
     async fn connection(&self) -> Answer<SendRequest<Body>> {
@@ -155,13 +151,10 @@ impl Client {
         Ok((head.status.as_u16(), String::from_utf8_lossy(&bytes).into()))
     }
 
-    pub async fn call(&self, call: RunnerCall) -> Outcome {
-        match within(Duration::from_millis(call.timeout_ms), self.fetch(&call.path, call.body))
-            .await
-        {
-            Ok((status, body)) => Outcome::Answered { status, body },
-            Err(error) => Outcome::Failed { error },
-        }
+    pub async fn call(&self, call: RunnerCall) -> Answer<Outcome> {
+        let limit = Duration::from_millis(call.timeout_ms);
+        let (status, body) = within(limit, self.fetch(&call.path, call.body)).await?;
+        Ok(Outcome::Answered { status, body })
     }
 
     pub async fn status(&self) -> Answer<RunnerStatus> {

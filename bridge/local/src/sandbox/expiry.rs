@@ -46,7 +46,6 @@ pub struct Report {
     pub cause: StopCause,
     /// The end of what the runner, and the programs round it, wrote on stderr.
     pub last_lines: String,
-    #[serde(default)]
     pub at: Option<u64>,
 }
 
@@ -91,7 +90,7 @@ impl ExpiryFile {
         self.0.write_all_at(&serde_json::to_vec(report)?, REPORT_OFFSET)
     }
 
-    /// None while the keeper lives, after it was killed, and from a keeper of 0.2.0.
+    /// None while the keeper lives, after it was killed, and from the first release's keeper.
     pub(super) fn report(&self) -> Option<Report> {
         let mut bytes = vec![0; MOST_REPORT_BYTES];
         let length = self.0.read_at(&mut bytes, REPORT_OFFSET).ok()?;

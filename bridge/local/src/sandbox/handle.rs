@@ -108,7 +108,7 @@ impl Sandbox {
     /// Records the runner that has answered, for this bridge and later ones.
     pub fn remember(&self, boot_id: String) -> io::Result<()> {
         let saved = Saved {
-            key: self.runner.key().into(),
+            key: self.runner.key.clone(),
             boot_id: self.runner.boot_id.get_or_init(|| boot_id).clone(),
             isolated: self.isolation != Isolation::None,
             isolation: Some(self.isolation),

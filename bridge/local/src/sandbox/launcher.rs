@@ -49,14 +49,14 @@ impl Launcher {
         let none = || StartError::Runner(io::Error::other("none was given"));
         let (program, leading) = options.runner.split_first().ok_or_else(none)?;
         let program = programs::on_path(program).unwrap_or(program.into());
-        let notes = options.sandboxes.notes.as_deref();
+        let is_private = options.lifetime == Lifetime::Process;
         let bubblewrap = match options.isolation {
             options::Isolation::None => {
                 Err("bubblewrap is turned off; install it and leave the isolation on `auto`".into())
             }
-            options::Isolation::Auto => Bubblewrap::find(state_dir, notes),
+            options::Isolation::Auto => Bubblewrap::find(state_dir, is_private),
             options::Isolation::Bubblewrap => {
-                Ok(Bubblewrap::find(state_dir, notes).map_err(StartError::Bubblewrap)?)
+                Ok(Bubblewrap::find(state_dir, is_private).map_err(StartError::Bubblewrap)?)
             }
         };
         if let Allowed::Listed { images, .. } = &options.sandboxes.allowed {
@@ -70,7 +70,7 @@ impl Launcher {
             program,
             leading: leading.into(),
             bubblewrap,
-            tied: options.lifetime == Lifetime::Process,
+            tied: is_private,
             options: options.sandboxes.clone(),
             state_dir: state_dir.into(),
             mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,

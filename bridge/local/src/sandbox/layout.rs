@@ -96,7 +96,7 @@ impl Launcher {
             fs::create_dir(root.join("workspace"))?;
             ["tmp", "var/tmp"].iter().try_for_each(|it| make_folder(&root.join(it), 0o1777))?;
         }
-        keeper.env("LANG", "C.UTF-8").env("SHELL", programs::shell()).arg("--");
+        keeper.env("LANG", "C.UTF-8").env("SHELL", bridge_runner::shell()).arg("--");
         if let Ok(bubblewrap) = &self.bubblewrap {
             keeper.args(bubblewrap.command(folder, &self.program, plan, network, view)?);
             keeper.args(&self.leading).env("PATH", DEFAULT_PATH).env("HOME", HOME);

@@ -1,14 +1,10 @@
 //! The programs of this machine that a sandbox is made with.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bridge_runner::DEFAULT_PATH;
 use rustix::fs::{Access, access};
-
-pub fn shell() -> &'static str {
-    if Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
-}
 
 pub fn user_path() -> OsString {
     std::env::var_os("PATH").unwrap_or(DEFAULT_PATH.into())

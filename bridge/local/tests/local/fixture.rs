@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode, Stdio};
 
-use bridge_local::{Isolation, Lifetime, Options};
+use bridge_local::{Allowed, Isolation, Lifetime, Options, SandboxOptions};
 use bridge_wire::lease::Limits;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -46,7 +46,12 @@ pub fn serve() -> ExitCode {
         runner: vec![std::env::current_exe().unwrap().into(), "as-runner".into()],
         isolation: if setup.isolated { Isolation::Bubblewrap } else { Isolation::None },
         limits: setup.limits,
-        sandboxes: Default::default(),
+        sandboxes: SandboxOptions {
+            allowed: Allowed::Listed { mounts: Vec::new(), images: Vec::new() },
+            default_image: None,
+            hidden: Vec::new(),
+            static_runner: &[],
+        },
         lifetime: match &*setup.lifetime {
             "process" => Lifetime::Process,
             "until-empty" => Lifetime::UntilEmpty,

@@ -32,11 +32,11 @@ fn serve(server: &UnixStream) -> io::Result<()> {
     let mut strays = false;
     loop {
         let pause = strays.then_some(Duration::from_millis(50));
-        let woken = signals.wait(Some((server.as_fd(), PollFlags::IN)), pause);
+        let has_order = signals.wait(Some((server.as_fd(), PollFlags::IN)), pause);
         // What a killed supervisor was watching comes to us, and nothing would enforce its deadline.
         tree::reap(|pid, status| strays |= supervisors.remove(&pid) && status != 0);
         strays = strays && tree::signal(&[Signal::KILL], |pid| supervisors.contains(&pid));
-        if !woken.ready {
+        if !has_order {
             continue;
         }
         for socket in link::receive(server, &mut [0])? {

@@ -37,12 +37,6 @@ pub(super) fn reset() {
     block_only(&set_of(&[]));
 }
 
-/// What ended a [`Signals::wait`].
-pub struct Woken {
-    /// The watched descriptor is ready, or its other end has closed.
-    pub ready: bool,
-}
-
 /// Blocks every signal, so that a command's `kill $PPID` does nothing, and hears only some.
 pub struct Signals(OwnedFd);
 
@@ -58,8 +52,9 @@ impl Signals {
         }
     }
 
-    /// Sleeps until a signal that is heard, an event on `watched`, or the limit.
-    pub fn wait(&self, watched: Option<(BorrowedFd, PollFlags)>, limit: Option<Duration>) -> Woken {
+    /// Sleeps until a signal that is heard, an event on `watched`, or the limit. Says whether
+    /// `watched` is ready, or its other end has closed.
+    pub fn wait(&self, watched: Option<(BorrowedFd, PollFlags)>, limit: Option<Duration>) -> bool {
         let (fd, events) = watched.unwrap_or((self.0.as_fd(), PollFlags::empty()));
         let mut fds = [PollFd::new(&self.0, PollFlags::IN), PollFd::new(&fd, events)];
         let _ = poll(&mut fds, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
@@ -68,6 +63,6 @@ impl Signals {
             let mut records = [0; 4 * RECORD];
             let _ = rustix::io::read(&self.0, &mut records);
         }
-        Woken { ready: !fds[1].revents().is_empty() }
+        !fds[1].revents().is_empty()
     }
 }

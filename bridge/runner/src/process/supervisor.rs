@@ -62,7 +62,7 @@ fn watch(
             Some(at) => Some(at.saturating_duration_since(Instant::now()).max(KILL_AGAIN)),
             None => status.is_none().then(|| deadline.saturating_duration_since(Instant::now())),
         };
-        let woken = signals.wait(Some((server.as_fd(), PollFlags::IN)), limit);
+        let has_order = signals.wait(Some((server.as_fd(), PollFlags::IN)), limit);
         let vacant = !tree::reap(|pid, ended| status = status.or((pid == main).then_some(ended)));
         if let Some(status) = status {
             let report = Report { status, timed_out, vacant };
@@ -75,8 +75,7 @@ fn watch(
                 reported = true;
             }
         }
-        let order =
-            woken.ready.then(|| Order::receive(server)).transpose()?.map(|(order, _)| order);
+        let order = has_order.then(|| Order::receive(server)).transpose()?.map(|(order, _)| order);
         if let (Some(Order::Signal(number)), None) = (&order, status) {
             // SAFETY: takes no pointers. `main` is not reaped, so the number still names its group.
             unsafe { libc::killpg(main.as_raw_pid(), (*number).into()) };

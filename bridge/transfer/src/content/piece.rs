@@ -1,5 +1,5 @@
 //! The layout of a file's content: its size, pieces that add up to that, and then its hash if any
-//! piece was a copy. In versions 1 and 2 of the stream, the bytes follow the size with no pieces.
+//! piece was a copy.
 
 /// A length, and that many bytes.
 pub(super) const DATA: u64 = 0;

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::ops::RangeInclusive;
 
 use super::block::{
-    BLOCK, FAILURE, HEADER, LZ4, MAGIC, MAX_FAILURE_TEXT, MISMATCH, PLAIN, checksum, version,
+    BLOCK, FAILURE, HEADER, LZ4, MAGIC, MAX_FAILURE_TEXT, MISMATCH, PLAIN, checksum,
 };
 use crate::error::{Error, Origin, Result};
 
@@ -25,12 +25,12 @@ pub(crate) struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub fn new(reader: &'a mut dyn Read, peer: &'static str) -> Self {
+    pub fn new(reader: &'a mut dyn Read, peer: &'static str, version: u8) -> Self {
         let buffer = || vec![0; BLOCK].into();
         Self {
             reader,
             peer,
-            version: version::STORED,
+            version,
             is_greeted: false,
             payload: buffer(),
             block: buffer(),
@@ -39,10 +39,6 @@ impl<'a> Input<'a> {
             position: 0,
             is_lost: false,
         }
-    }
-
-    pub fn expecting(self, version: u8) -> Self {
-        Self { version, ..self }
     }
 
     /// The next bytes: at least one, and no more than `most`.
@@ -109,7 +105,7 @@ impl<'a> Input<'a> {
         }
         self.next_block()
             .err()
-            .filter(|error| matches!(error.origin(), Origin::Peer | Origin::Mismatch))
+            .filter(|error| matches!(error.origin, Origin::Peer | Origin::Mismatch))
     }
 
     fn fill(&mut self, mut bytes: &mut [u8]) -> Result<()> {

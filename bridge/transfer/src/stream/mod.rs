@@ -3,9 +3,7 @@
 mod block;
 mod input;
 mod output;
-mod respond;
 
 pub(crate) use block::{BLOCK, version};
 pub(crate) use input::Input;
 pub(crate) use output::Output;
-pub(crate) use respond::respond;

@@ -1,5 +1,6 @@
 //! Packs values into blocks, and writes those in few, large pieces.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use lz4_flex::block::{compress_into, get_maximum_output_size};
@@ -117,6 +118,14 @@ impl<'a> Output<'a> {
         items.try_for_each(|item| write(self, item))
     }
 
+    pub fn map<T>(
+        &mut self,
+        map: &BTreeMap<Vec<u8>, T>,
+        write: impl Fn(&T, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.list(map, |output, (path, it)| output.bytes(path).and_then(|()| write(it, output)))
+    }
+
     /// Sends all that is held, because the other side is to speak next.
     pub fn end_turn(&mut self) -> Result<()> {
         self.seal();
@@ -134,7 +143,7 @@ impl<'a> Output<'a> {
         let [message, hint] = [error.message(), error.hint()]
             .map(|text| &text[..text.floor_char_boundary(MAX_FAILURE_TEXT)]);
         self.filled = 0;
-        let kind = if error.origin() == Origin::Mismatch { MISMATCH } else { FAILURE };
+        let kind = if error.origin == Origin::Mismatch { MISMATCH } else { FAILURE };
         append(&mut self.held, self.position, kind, format!("{message}\n{hint}").as_bytes());
         self.write(true)
     }

@@ -51,7 +51,7 @@ impl<'a> Client<'a> {
         work: impl FnOnce(&mut Client) -> Result<T>,
     ) -> Result<T> {
         let mut client = Self {
-            input: Input::new(reader, "sandbox").expecting(version::WORKSPACE),
+            input: Input::new(reader, "sandbox", version::WORKSPACE),
             output: Output::speaking(writer, version::WORKSPACE),
             root,
             format,

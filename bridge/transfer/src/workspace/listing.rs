@@ -130,14 +130,6 @@ pub(crate) fn read_path(input: &mut Input) -> Result<Vec<u8>> {
     }
 }
 
-pub(crate) fn write_map<T>(
-    output: &mut Output,
-    map: &BTreeMap<Vec<u8>, T>,
-    write: impl Fn(&T, &mut Output) -> Result<()>,
-) -> Result<()> {
-    output.list(map, |output, (path, value)| output.bytes(path).and_then(|()| write(value, output)))
-}
-
 pub(crate) fn read_map<T>(
     input: &mut Input,
     most: u64,

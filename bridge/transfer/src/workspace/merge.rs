@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
 use super::landing::{self, names_beside};
 use super::listing::{FolderMode, Listing, State, split, to_path};
-use super::overwritten::Replaced;
+use super::overwritten;
 use super::record::Changes;
 use super::report::{Clash, Pulled};
 use super::results::Results;
@@ -57,7 +58,7 @@ impl Change {
     }
 }
 
-pub(crate) struct Merge<'a, 'state> {
+pub(crate) struct Merge<'a> {
     pub tree: &'a mut Tree,
     pub changes: &'a BTreeMap<Vec<u8>, Change>,
     /// The folder that has the fetched files, and the name of each there.
@@ -65,7 +66,9 @@ pub(crate) struct Merge<'a, 'state> {
     pub staged: &'a HashMap<Vec<u8>, Vec<u8>>,
     pub links: ForeignLinks,
     pub results: &'a mut Results,
-    pub replaced: &'a mut Replaced<'state>,
+    /// The state folder, and the folder in it for what is replaced, once anything is.
+    pub state: &'a Path,
+    pub saved: Option<Tree>,
     /// The sandbox's states that the folder has been given, in place or beside.
     pub given: &'a mut Changes,
     pub report: &'a mut Pulled,
@@ -73,7 +76,7 @@ pub(crate) struct Merge<'a, 'state> {
     pub folders: HashMap<Vec<u8>, Vec<u8>>,
 }
 
-impl Merge<'_, '_> {
+impl Merge<'_> {
     /// Deleting comes first: where case is ignored, an old name may be a new one's twin.
     pub fn run(&mut self) -> Result<()> {
         for (path, change) in self.changes.iter().rev() {
@@ -114,9 +117,21 @@ impl Merge<'_, '_> {
         let verdict = change.judge(path, ours.as_ref(), self.results);
         // What returns by itself is a result, and nobody's work.
         if verdict == Verdict::Take && !change.returns && ours.is_some_and(|ours| ours.is_leaf()) {
-            self.replaced.save(self.tree, path)?;
+            self.save_ours(path)?;
         }
         Ok((verdict, seen))
+    }
+
+    /// It may be the only copy of uncommitted work, as when the sandbox runs `git reset --hard`.
+    fn save_ours(&mut self, path: &[u8]) -> Result<()> {
+        let saved = match &mut self.saved {
+            Some(saved) => saved,
+            unmade => unmade.insert(overwritten::new_folder(self.state)?),
+        };
+        self.report.saved_in = Some(saved.root.clone());
+        let from = self.tree.holder(path)?;
+        let to = saved.make_holder(path)?;
+        saved.check("write", path, landing::duplicate(from.as_fd(), split(path).1, to.as_fd()))
     }
 
     fn delete(&mut self, path: &[u8], change: &Change) -> Result<()> {

@@ -1,12 +1,10 @@
 //! Saves what is about to be overwritten: the sandbox's work in a sync, and the user's in a pull.
 
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::client::Client;
 use super::handle::Workspace;
-use super::landing;
-use super::listing::{Listing, has_git, split};
+use super::listing::{Listing, has_git};
 use super::record::Record;
 use super::report::{Plan, Unpulled};
 use super::stored;
@@ -18,39 +16,11 @@ use crate::trail::as_bytes;
 /// The most that one sync saves.
 const MAX_SAVED_BYTES: u64 = 64 << 20;
 
-fn new_folder(state: &Path) -> Result<Tree> {
+pub(super) fn new_folder(state: &Path) -> Result<Tree> {
     let all = state.join("overwritten");
     stored::sweep(&all);
     let name = random_name().map_err(|cause| Error::file("write", &all, cause))?;
     Tree::create(&all.join(name))
-}
-
-/// The versions that one pull replaces or deletes. Each may be the only copy of work that was never
-/// committed, as when the sandbox runs `git reset --hard`.
-pub(crate) struct Replaced<'a> {
-    state: &'a Path,
-    saved: Option<Tree>,
-}
-
-impl<'a> Replaced<'a> {
-    pub fn new(state: &'a Path) -> Self {
-        Self { state, saved: None }
-    }
-
-    pub fn save(&mut self, tree: &mut Tree, path: &[u8]) -> Result<()> {
-        let saved = match self.saved.take() {
-            Some(saved) => saved,
-            None => new_folder(self.state)?,
-        };
-        let saved = self.saved.insert(saved);
-        let from = tree.holder(path)?;
-        let to = saved.make_holder(path)?;
-        saved.check("write", path, landing::duplicate(from.as_fd(), split(path).1, to.as_fd()))
-    }
-
-    pub fn folder(self) -> Option<PathBuf> {
-        self.saved.map(|saved| saved.root)
-    }
 }
 
 impl Workspace<'_> {

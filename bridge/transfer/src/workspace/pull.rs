@@ -9,7 +9,6 @@ use super::client::Client;
 use super::handle::{Workspace, total_size};
 use super::listing::{Listing, State, steps, to_path};
 use super::merge::{Change, Merge, Verdict, open_clashes};
-use super::overwritten::Replaced;
 use super::record::Record;
 use super::report::Pulled;
 use super::request::Scope;
@@ -72,13 +71,13 @@ impl Workspace<'_> {
         Scratch::remove_abandoned(&pull.tree.root);
         // Another pull may have had its turn since these were read.
         let mut results = Results::load(self.state, &pull.tree.root)?;
-        let mut replaced = Replaced::new(self.state);
         let merged = Merge {
-            replaced: &mut replaced,
+            state: self.state,
+            saved: None,
             given: pull.record.pulled.entry(as_bytes(&pull.tree.root).into()).or_default(),
             tree: &mut pull.tree,
             changes: &pull.changes,
-            stage: pull.stage.as_ref().map(|stage| &**stage.folder()),
+            stage: pull.stage.as_ref().map(|stage| &*stage.folder),
             staged: &pull.staged,
             links: ForeignLinks::load(self.state)?,
             results: &mut results,
@@ -86,7 +85,6 @@ impl Workspace<'_> {
             folders: HashMap::new(),
         }
         .run();
-        pull.report.saved_in = replaced.folder();
         merged.and(pull.record.save(self.place)).and(results.save()).map(|()| pull.report)
     }
 }
@@ -210,7 +208,7 @@ impl Pull<'_> {
         let stage =
             Scratch::within(&self.tree.root).or_else(|_| Scratch::within(&std::env::temp_dir()))?;
         // Git passes over the stage, even if this process is killed and leaves it.
-        let _ = std::fs::write(stage.path().join(".gitignore"), "*");
+        let _ = std::fs::write(stage.path.join(".gitignore"), "*");
         let mut wanted = Wanted::new(files, &self.tree.root)?;
         if client.format == Format::Parts {
             wanted.offer(theirs, &self.base())?;
@@ -218,11 +216,11 @@ impl Pull<'_> {
         let fetched = client.fetch(&mut wanted, meter, |path| {
             let name = self.staged.len().to_string().into_bytes();
             self.staged.insert(path.into(), name.clone());
-            Ok((stage.folder().clone(), name))
+            Ok((stage.folder.clone(), name))
         });
         if fetched.as_ref().is_err_and(Error::is_interruption) {
             for (path, name) in &self.staged {
-                wanted.bases.partials.keep(stage.folder().as_fd(), name, path);
+                wanted.bases.partials.keep(stage.folder.as_fd(), name, path);
             }
         }
         let mut fetched = fetched?;

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::contents::Contents;
-use super::listing::{Listing, MAX_ENTRIES, State, read_map, write_map};
+use super::listing::{Listing, MAX_ENTRIES, State, read_map};
 use super::request::{read_paths, write_paths};
 use super::stored;
 use crate::error::Result;
-use crate::gitignore::{Rules, read_rules, write_rules};
+use crate::gitignore::{Repository, Rules, read_rules};
 use crate::stream::{Input, Output};
 use crate::trail::MAX_PATH;
 
@@ -89,11 +89,11 @@ impl Record {
         stored::save(&place.join(FILE), |output| {
             output.bytes(&self.folder)?;
             output.number(self.synced_at)?;
-            write_rules(output, &self.rules)?;
-            write_map(output, &self.sent, State::write)?;
+            output.map(&self.rules, Repository::write)?;
+            output.map(&self.sent, State::write)?;
             write_paths(output, &self.hidden)?;
             write_changes(&self.pending, output)?;
-            write_map(output, &self.pulled, write_changes)?;
+            output.map(&self.pulled, write_changes)?;
             self.contents.write(output)
         })
     }
@@ -107,7 +107,7 @@ pub(crate) fn set(listing: &mut Listing, path: &[u8], state: Option<State>) {
 }
 
 fn write_changes(changes: &Changes, output: &mut Output) -> Result<()> {
-    write_map(output, changes, |state, output| output.list(state, |output, it| it.write(output)))
+    output.map(changes, |state, output| output.list(state, |output, it| it.write(output)))
 }
 
 fn read_changes(input: &mut Input) -> Result<Changes> {

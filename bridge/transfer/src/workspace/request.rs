@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::listing::{MAX_ENTRIES, read_path};
 use super::selection::Selection;
 use crate::error::Result;
-use crate::gitignore::{Rules, read_rules, write_rules};
+use crate::gitignore::{Repository, Rules, read_rules};
 use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
 use crate::trail::{MAX_PATH, as_path};
@@ -41,7 +41,7 @@ impl Scope {
         output.flag(matches!(self, Self::Selected { .. }))?;
         match self {
             Self::Visible { rules, hidden } => {
-                write_rules(output, rules)?;
+                output.map(rules, Repository::write)?;
                 write_paths(output, hidden)
             }
             Self::Selected { selection, followed } => {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_128;
 
-use super::listing::{State, read_map, write_map};
+use super::listing::{State, read_map};
 use super::stored;
 use crate::error::Result;
 use crate::trail::as_bytes;
@@ -47,7 +47,7 @@ impl Results {
             return Ok(());
         }
         stored::save(&self.file, |output| {
-            write_map(output, &self.written, |(state, at), output| {
+            output.map(&self.written, |(state, at), output| {
                 state.write(output).and_then(|()| output.number(*at))
             })
         })

@@ -1,7 +1,7 @@
 //! The sandbox's end of a conversation about its workspace.
 
 use super::edits::{edit, publish_folders};
-use super::listing::{Listing, PERMISSIONS, State, group_of, sums, write_map};
+use super::listing::{Listing, PERMISSIONS, State, group_of, sums};
 use super::request::{Expectation, Scope, read_paths, tag};
 use super::tree::Tree;
 use super::walk::{Visible, list_selected};
@@ -40,7 +40,7 @@ fn answer_requests(
         }
         publish_folders(tree, |_| true)?;
         match request {
-            tag::LOOK => write_map(output, &look(tree, read_paths(input)?)?, State::write)?,
+            tag::LOOK => output.map(&look(tree, read_paths(input)?)?, State::write)?,
             tag::FETCH => {
                 let paths = read_paths(input)?;
                 let offered = Signatures::read(input, paths.len(), &mut { Signatures::ROOM })?;
@@ -98,7 +98,7 @@ fn report(
     output.flag(has_hidden)?;
     output.flag(!bases.partials.is_empty())?;
     differs.iter().try_for_each(|&differs| output.flag(differs))?;
-    write_map(output, &listing, State::write)?;
+    output.map(&listing, State::write)?;
     output.end_turn()?;
     Ok(survey.ends_if_same && !differs.contains(&true))
 }

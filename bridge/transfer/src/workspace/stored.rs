@@ -10,7 +10,7 @@ use rustix::fs::CWD;
 
 use crate::error::{Error, Result};
 use crate::folder;
-use crate::stream::{Input, Output};
+use crate::stream::{Input, Output, version};
 use crate::trail::as_bytes;
 
 const FORMAT: u64 = 1;
@@ -26,7 +26,7 @@ pub(crate) fn load<T: Default>(
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(T::default()),
         other => other.map_err(|cause| Error::file("read", path, cause))?,
     };
-    let mut input = Input::new(&mut file, "file");
+    let mut input = Input::new(&mut file, "file", version::STORED);
     let damaged = |_| {
         Error::new(
             format_args!("{} is damaged", path.display()),

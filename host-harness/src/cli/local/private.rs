@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use bridge_local::{Bridge, Lifetime, SandboxOptions};
+use bridge_local::{Bridge, Lifetime};
 
 use super::settings;
 use super::start::{ANY_PORT, own_sandboxes, start};
@@ -23,7 +23,7 @@ impl Private {
     pub async fn start(global: &Global, state: &Path) -> Result<Self> {
         let token = random::token()?;
         let settings = settings::for_one_command()?;
-        let sandboxes = SandboxOptions { notes: Some(state.into()), ..own_sandboxes(global) };
+        let sandboxes = own_sandboxes(global);
         let bridge =
             start(global, ANY_PORT, state, &token, Lifetime::Process, settings, sandboxes).await?;
         Ok(Self { bridge, token })

@@ -23,7 +23,6 @@ pub fn own_sandboxes(global: &Global) -> SandboxOptions {
         default_image: None,
         // A sandbox that read the background bridge's token could ask it for any mount.
         hidden: global.state_folder().into_iter().collect(),
-        notes: None,
         static_runner: include_bytes!(concat!(env!("OUT_DIR"), "/evermore-runner")),
     }
 }

@@ -54,9 +54,9 @@ impl Arguments {
 }
 
 impl Bubblewrap {
-    /// Finds bubblewrap and tries it, unless `notes` says that it has worked. The error ends a
-    /// sentence, and has the fix.
-    pub fn find(state_dir: &Path, notes: Option<&Path>) -> Result<Self, String> {
+    /// Finds bubblewrap and tries it. A private bridge, which starts for each command, trusts a note
+    /// that it has worked. The error ends a sentence, and has the fix.
+    pub fn find(state_dir: &Path, is_private: bool) -> Result<Self, String> {
         let program = programs::on_path("bwrap").ok_or(
             "bubblewrap is not installed; get it with `apt install bubblewrap`, \
              `dnf install bubblewrap` or from conda-forge",
@@ -66,7 +66,7 @@ impl Bubblewrap {
         let home =
             home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
         let private = home.into_iter().chain([state_dir.into()]).collect();
-        let trial = notes.and_then(|folder| Trial::of(&program, folder));
+        let trial = is_private.then(|| Trial::of(&program, state_dir)).flatten();
         let mut found = Self { program, private, closes_network: true, trial };
         if found.trial.as_ref().is_some_and(Trial::has_passed) {
             return Ok(found);
@@ -195,7 +195,7 @@ fn confine(arguments: &mut Arguments, internet: bool) {
 fn rewritten_files(network: Network) -> Vec<(PathBuf, Vec<u8>)> {
     let root = "root:x:0:";
     let nobody = "nobody:x:65534:";
-    let shell = programs::shell();
+    let shell = bridge_runner::shell();
     let users = format!(
         "{root}0::/root:/bin/sh\n{USER}:x:{ID}:{ID}::{HOME}:{shell}\n{nobody}65534::/:/bin/false\n"
     );

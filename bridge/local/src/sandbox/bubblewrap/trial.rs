@@ -4,8 +4,6 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::disk;
-
 const FILE: &str = "bubblewrap-works.v1";
 
 pub struct Trial {
@@ -36,8 +34,7 @@ impl Trial {
 
     /// A note that is torn or not written costs only another trial.
     pub fn note_pass(&self) {
-        let folder = self.file.parent().map(disk::make_folder);
-        let _ = folder.transpose().and_then(|_| fs::write(&self.file, &self.circumstances));
+        let _ = fs::write(&self.file, &self.circumstances);
     }
 
     pub fn forget(&self) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::error::Error as _;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -63,8 +64,12 @@ pub fn explain(error: &Error) -> String {
     }
 }
 
+pub fn said(error: Error) -> io::Error {
+    io::Error::other(format!("the engine said: {}", explain(&error)))
+}
+
 pub fn refused(error: Error) -> ErrorBody {
-    not_started(format!("the engine said: {}", explain(&error)))
+    not_started(said(error))
 }
 
 #[derive(Clone)]

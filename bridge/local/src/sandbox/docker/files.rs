@@ -5,7 +5,6 @@
 //! engine thus keeps for as long as any of them needs it.
 
 use std::fs;
-use std::io;
 use std::path::Path;
 
 use bollard::errors::Error;
@@ -17,7 +16,7 @@ use bridge_wire::error::ErrorBody;
 use tokio::task::spawn_blocking;
 
 use super::config::SHAPE_LABEL;
-use super::engine::{Engine, explain, has_status, refused};
+use super::engine::{Engine, explain, has_status, refused, said};
 use super::volumes::Volumes;
 use crate::sandbox::folder::SEED;
 use crate::sandbox::plan::Plan;
@@ -33,7 +32,7 @@ fn image(name: &str) -> String {
 }
 
 fn failed(error: Error) -> ErrorBody {
-    not_saved(io::Error::other(format!("the engine said: {}", explain(&error))))
+    not_saved(said(error))
 }
 
 /// Tells a container or an image that has gone from an engine that has failed.

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use bollard::errors::Error;
 use bollard::models::{
     ContainerCreateBody, ContainerInspectResponse, Mount, MountType, MountVolumeOptions,
 };
@@ -13,7 +12,7 @@ use bridge_wire::error::ErrorBody;
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::engine::{Engine, explain};
+use super::engine::{Engine, said};
 use crate::sandbox::refusal::unsupported;
 use crate::sandbox::versioned;
 
@@ -27,10 +26,6 @@ pub struct Volumes {
 
 fn archive(seed: &Path, number: usize) -> PathBuf {
     seed.join(format!("{number}.tar"))
-}
-
-fn failed(error: Error) -> io::Error {
-    io::Error::other(format!("the engine said: {}", explain(&error)))
 }
 
 impl Volumes {
@@ -66,7 +61,7 @@ impl Volumes {
             let options = DownloadFromContainerOptions { path: path.clone() };
             let mut pieces = api.download_from_container(container, Some(options)).boxed();
             while let Some(piece) = pieces.next().await {
-                file.write_all(&piece.map_err(failed)?)?;
+                file.write_all(&piece.map_err(said)?)?;
             }
         }
         versioned::write(&seed.join(LIST), self)
@@ -114,7 +109,7 @@ impl Volumes {
             let options = UploadToContainerOptions { path, ..Default::default() };
             let body = bollard::body_try_stream(stream::iter(pieces));
             let api = engine.patient();
-            api.upload_to_container(container, Some(options), body).await.map_err(failed)?;
+            api.upload_to_container(container, Some(options), body).await.map_err(said)?;
         }
         Ok(())
     }

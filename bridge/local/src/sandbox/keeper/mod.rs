@@ -50,23 +50,16 @@ pub fn runner_main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
         [first, folder] if first == "--pause" => super::pause::run(Path::new(folder)),
         _ => return bridge_runner::main(args),
     };
-    match ran {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            // `eprintln!` would panic once the bridge that reads this has gone.
-            let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    bridge_runner::exit_code(ran)
 }
 
 struct Keeper<'a> {
     folder: &'a Path,
     tied: bool,
-    key: String,
-    setup: String,
+    key: &'a str,
+    setup: &'a str,
     expiry: ExpiryFile,
-    plan: Plan,
+    plan: &'a Plan,
 }
 
 fn run(folder: &Path, tied: bool, program: Vec<OsString>) -> io::Result<()> {
@@ -80,7 +73,8 @@ fn run(folder: &Path, tied: bool, program: Vec<OsString>) -> io::Result<()> {
     if deadline::is_over(expiry.read()?) {
         return Err(io::Error::other("its deadline passed before it started"));
     }
-    let keeper = Keeper { folder, tied, key, setup, expiry, plan: Plan::read(folder)? };
+    let keeper =
+        Keeper { folder, tied, key: &key, setup: &setup, expiry, plan: &Plan::read(folder)? };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         match keeper.plan.container.clone() {
             Some(container) => keeper.keep(InContainer::new(container)).await,
@@ -94,15 +88,12 @@ impl Keeper<'_> {
         let mut terminate = signal(SignalKind::terminate())?;
         // Hearing these keeps them from ending the keeper before its sandbox.
         let _ignored = [signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
-        let runner = Client::new(File::open(self.folder)?, self.key.clone());
+        let runner = Client::new(File::open(self.folder)?, self.key.into());
         let (mut log, stderr) = Log::new(self.folder)?;
         let listener = io::stdin().as_fd().try_clone_to_owned()?;
         let null = File::open("/dev/null")?;
         rustix::stdio::dup2_stdin(&null)?;
-        let folder = self.folder;
-        let plan = &self.plan;
-        let key = &*self.key;
-        let setup = &*self.setup;
+        let Self { folder, plan, key, setup, .. } = *self;
         // A start is never broken off, or an engine could finish it after the removal.
         let start = Start { folder, plan, listener, stderr, key, setup };
         let started = backend.start(start).await.map_err(|error| with_last_line(error, &mut log));

@@ -13,8 +13,9 @@ use axum::response::{IntoResponse, Response};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::preview;
 use bridge_wire::runner::{PREVIEW_PATH, PREVIEW_PORT_HEADER};
+use futures_util::FutureExt;
 use hyper::client::conn::http1;
-use hyper::upgrade::{self, OnUpgrade};
+use hyper::upgrade;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
@@ -77,25 +78,16 @@ async fn exchange(
     *request.version_mut() = Version::HTTP_11;
     let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
     let held = place.clone();
-    tokio::spawn(async move {
-        let _ = connection.with_upgrades().await;
-        drop(held);
-    });
+    tokio::spawn(connection.with_upgrades().map(|_| drop(held)));
     let mut response = sender.send_request(request).await?;
     let visitor = visitor.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
     site.pass_outward(response.headers_mut(), visitor.is_some());
     *response.version_mut() = Version::HTTP_11;
     if let Some(visitor) = visitor {
-        tokio::spawn(join(visitor, upgrade::on(&mut response), place));
+        let joined = bridge_http::join(visitor, upgrade::on(&mut response));
+        tokio::spawn(joined.map(|()| drop(place)));
     }
     Ok(response.map(Body::new))
-}
-
-async fn join(visitor: OnUpgrade, server: OnUpgrade, _place: Arc<OwnedSemaphorePermit>) {
-    if let Ok((visitor, server)) = tokio::try_join!(visitor, server) {
-        let (mut visitor, mut server) = (TokioIo::new(visitor), TokioIo::new(server));
-        let _ = tokio::io::copy_bidirectional(&mut visitor, &mut server).await;
-    }
 }
 
 fn page(status: StatusCode, text: &str) -> Response {
