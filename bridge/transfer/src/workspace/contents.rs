@@ -31,6 +31,10 @@ impl Contents {
         let failed = |cause| Error::file("write", &path, cause);
         let mut file = File::options().create(true).append(true).open(&path).map_err(failed)?;
         let start = file.seek(SeekFrom::End(0)).map_err(failed)?;
+        if start == 0 {
+            // The file may have been swept, and the record has outlasted it.
+            self.0.clear();
+        }
         let file = BufWriter::with_capacity(BLOCK, file);
         let mut appender = Appender { contents: self, file, end: start, written: Ok(()) };
         let value = work(&mut appender);

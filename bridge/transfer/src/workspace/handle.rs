@@ -1,13 +1,13 @@
 //! A sandbox's workspace together with this machine's record of it, and what all work on it shares.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
 use super::listing::{Listing, State, split, to_path};
-use super::record::Record;
+use super::record::{self, Record};
 use super::request::Scope;
 use super::stored;
 use super::tree::Tree;
@@ -57,7 +57,7 @@ impl Workspace<'_> {
     /// Waits until no other process uses the record. It is ours while the file is open.
     pub(super) fn open_record(&self) -> Result<(File, Record)> {
         if !self.place.exists() {
-            stored::sweep(&self.state.join(RECORDS));
+            stored::unused(&self.state.join(RECORDS)).for_each(|place| keep_only_record(&place));
             folder::make_private(self.place)?;
         }
         let path = self.place.join("lock");
@@ -107,6 +107,17 @@ impl Workspace<'_> {
         }
         Ok(saved)
     }
+}
+
+/// A record stays until it is forgotten, since its lease may sleep for any length of time. The kept
+/// contents are far larger, and no work is lost without them.
+fn keep_only_record(place: &Path) {
+    let entries = fs::read_dir(place).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name() != record::FILE) {
+        let _ = Workspace::forget(&entry.path());
+    }
+    // This fails if there is a record.
+    let _ = fs::remove_dir(place);
 }
 
 /// What the workspace has that `rules` leave visible, and whatever it has of what the record and

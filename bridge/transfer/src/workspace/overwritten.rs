@@ -18,7 +18,7 @@ const MAX_SAVED_BYTES: u64 = 64 << 20;
 
 pub(super) fn new_folder(state: &Path) -> Result<Tree> {
     let all = state.join("overwritten");
-    stored::sweep(&all);
+    stored::unused(&all).for_each(|old| drop(Workspace::forget(&old)));
     let name = random_name().map_err(|cause| Error::file("write", &all, cause))?;
     Tree::create(&all.join(name))
 }

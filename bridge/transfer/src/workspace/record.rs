@@ -13,7 +13,7 @@ use crate::gitignore::{Repository, Rules, read_rules};
 use crate::stream::{Input, Output};
 use crate::trail::MAX_PATH;
 
-const FILE: &str = "record";
+pub(super) const FILE: &str = "record";
 /// In place of a folder that was pulled into: a snapshot, or a recovery, which a sync knows nothing of.
 pub(crate) const COPIED_ELSEWHERE: &[u8] = b"";
 

@@ -3,18 +3,15 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-
-use rustix::fs::CWD;
 
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::stream::{Input, Output, version};
-use crate::trail::as_bytes;
 
 const FORMAT: u64 = 1;
-/// How long what is kept for a lease, or saved from one, outlasts its last use.
+/// How long the content of files outlasts its last use.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// What `read` makes of the file, or the default if there is none.
@@ -56,14 +53,11 @@ pub(crate) fn save(path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -
         .map_err(|cause| Error::file("write", path, cause))
 }
 
-/// Deletes what has lain unused in `folder` for too long.
-pub(crate) fn sweep(folder: &Path) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|found| found.modified()).ok();
-        if age.and_then(|time| time.elapsed().ok()).is_some_and(|age| age > KEPT_FOR) {
-            let _ = folder::remove(CWD, as_bytes(&entry.path()));
-        }
-    }
+/// What has lain unused in `folder` for too long.
+pub(crate) fn unused(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(move |entry| age(entry) > Some(KEPT_FOR)).map(|entry| entry.path())
 }
 
 /// Nanoseconds since 1970.

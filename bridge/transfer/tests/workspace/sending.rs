@@ -284,3 +284,27 @@ fn a_large_tree_is_surveyed_by_its_present_rules_though_the_sandbox_starts_early
     desk.sync();
     assert_eq!(desk.round_trips.get(), 1);
 }
+
+#[test]
+fn a_record_outlasts_a_long_sleep_and_its_contents_come_back_with_the_next_sync() {
+    let mut desk = Desk::new("put f sent; put g sent");
+    let sleeper = desk.state.join("leases/sleeper");
+    desk.place = sleeper.clone();
+    desk.sync();
+    sh(&desk.state, "put leases/unsynced/lock ''; touch -d '40 days ago' leases/*");
+    // The first use of another lease sweeps.
+    desk.place = desk.state.join("leases/other");
+    desk.workspace().plan(&desk.local).unwrap();
+    assert_eq!(sh(&desk.state, "ls leases; ls leases/sleeper"), "other\nsleeper\nrecord\n");
+
+    desk.place = sleeper;
+    desk.there("put f theirs");
+    desk.workspace().changes(&desk.root.join("first")).unwrap();
+    assert_eq!(files(&desk.root.join("first")), "new/f=theirs old/f=sent");
+
+    desk.sync();
+    desk.here("put g ours");
+    desk.there("put g theirs");
+    desk.workspace().changes(&desk.root.join("second")).unwrap();
+    assert_eq!(files(&desk.root.join("second")), "new/g=theirs old/g=sent");
+}
