@@ -4,7 +4,6 @@ use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::{env, thread};
 
-#[path = "../../host/runtime/build/nested.rs"]
 mod nested;
 mod runner_command;
 mod static_runner;

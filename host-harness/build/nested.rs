@@ -1,0 +1,1 @@
+../../host/runtime/build/nested.rs
