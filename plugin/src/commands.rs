@@ -18,17 +18,17 @@ pub async fn execute(
     console: &dyn Console,
 ) -> Result<Status> {
     let mut start = prepare(call, lease, command)?;
-    match secrets::take_from_start(call, lease, &mut start)? {
-        none if none.is_empty() => dialect::of(lease).execute(call, lease, start, console).await,
-        // Only a lease of our own bridges has protected variables.
-        secrets => Session::unnamed(call, lease, console)?.with_secrets(secrets).run(start).await,
+    if !lease.is_native() {
+        // Such a lease protects nothing, so this refuses any variable that the config protects.
+        secrets::take_from_start(call, lease, &mut start)?;
     }
+    let (dialect, lease) = dialect::of(call, lease).await?;
+    dialect.execute(call, &lease, start, console).await
 }
 
 pub async fn start(call: &Call<'_>, lease: &Lease, id: &str, command: Command) -> Result<()> {
-    let mut start = Start { detached: true, ..prepare(call, lease, command)? };
-    let secrets = secrets::take_from_start(call, lease, &mut start)?;
-    session(call, lease, id, &MemoryConsole::default())?.with_secrets(secrets).start(&start).await
+    let start = Start { detached: true, ..prepare(call, lease, command)? };
+    session(call, lease, id, &MemoryConsole::default())?.start(start).await
 }
 
 pub async fn attach(

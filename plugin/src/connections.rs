@@ -54,13 +54,15 @@ pub async fn sftp(call: &Call<'_>, lease: &Lease, console: &dyn Console) -> Resu
     }
 }
 
-async fn run(call: &Call<'_>, lease: &Lease, tool: Tool, console: &dyn Console) -> Result<Status> {
+pub async fn run(
+    call: &Call<'_>,
+    lease: &Lease,
+    tool: Tool,
+    console: &dyn Console,
+) -> Result<Status> {
     capabilities::require_for(lease, capability::PORTS)?;
+    let cwd = lease.remote_cwd.clone().filter(|_| !matches!(tool, Tool::Connect { .. }));
     // The call's own budget shortens the timeout.
-    let start = Start { tool: Some(tool), timeout_ms: MAX_TIMEOUT_MS, ..Start::default() };
-    let session = Session::unnamed(call, lease, console)?;
-    match tool {
-        Tool::Connect { .. } => session.for_connection().run(start).await,
-        _ => session.run(Start { cwd: lease.remote_cwd.clone(), ..start }).await,
-    }
+    let start = Start { tool: Some(tool), cwd, timeout_ms: MAX_TIMEOUT_MS, ..Start::default() };
+    Session::unnamed(call, lease, console)?.run(start).await
 }

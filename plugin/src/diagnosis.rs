@@ -31,7 +31,11 @@ pub async fn describe(call: &Call<'_>) -> Result<Description> {
 }
 
 pub async fn refuses_strangers(call: &Call<'_>) -> Result<bool> {
-    dialect::on_any(call, async |dialect| dialect.refuses_strangers(call).await).await
+    dialect::on_any(call, async |dialect| {
+        let refuses = dialect.refuses_strangers(call, RetryLimit::DIAGNOSIS).await;
+        refuses.map_err(|failure| dialect.explain(call, failure))
+    })
+    .await
 }
 
 pub async fn probe(call: &Call<'_>) -> Report {

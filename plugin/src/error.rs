@@ -51,9 +51,8 @@ impl Error {
         Self { hint: refusal.hint, ..Self::new(Kind::Unsupported, "unsupported", refusal.message) }
     }
 
-    /// Whether the bridge did nothing, because another run is using the lease.
-    pub fn is_lease_busy(&self) -> bool {
-        self.code == "lease_busy"
+    pub fn stdin_failed() -> Self {
+        Self::new(Kind::Other, "stdin_failed", "the command's input could not be read")
     }
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {

@@ -1,16 +1,15 @@
 //! File transfers. One is a command like any other, so it survives a bad network as they do.
 
-use bridge_wire::command::{MAX_TIMEOUT_MS, Start, Tool};
+use bridge_wire::command::Tool;
 
 use crate::call::Call;
-use crate::commands;
 use crate::config::AbsolutePath;
-use crate::dialect;
 use crate::error::{Error, Kind, Result, one_line};
 use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
 use crate::types::command::{Command, Status};
 use crate::types::lease::Lease;
+use crate::{commands, connections};
 
 /// A shell command to run once the files have arrived.
 #[derive(Clone, Debug)]
@@ -39,14 +38,19 @@ pub fn check(lease: &Lease, follow_ups: &[FollowUp]) -> Result<()> {
 
 /// Runs the sandbox's end of a transfer, with the host's end on `console`.
 pub async fn carry(call: &Call<'_>, lease: &Lease, console: &dyn Console) -> Result<Status> {
-    // The call's own budget shortens the timeout.
-    let start = Start {
-        tool: Some(Tool::Transfer),
-        cwd: lease.remote_cwd.clone(),
-        timeout_ms: MAX_TIMEOUT_MS,
-        ..Start::default()
-    };
-    dialect::of(lease).execute(call, lease, start, console).await
+    connections::run(call, lease, Tool::Transfer, console).await
+}
+
+/// Why a transfer's streams broke, given how the sandbox's end of it ended.
+pub fn interrupted(seen: Error, status: &Status) -> Error {
+    if *status == Status::TimedOut {
+        return Error::new(Kind::Other, "transfer_timeout", "the transfer ran out of time")
+            .with_hint("raise timeoutMs");
+    }
+    Error {
+        message: format!("the sandbox's end of the transfer {status}: {}", seen.message),
+        ..seen
+    }
 }
 
 /// Runs each in turn, and stops at the first that fails.

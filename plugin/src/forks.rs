@@ -1,13 +1,10 @@
 //! New leases that start with the files of another.
 
-use std::cell::{Cell, RefCell};
-use std::pin::Pin;
 use std::time::Duration;
 
 use bridge_wire::capability;
 use bridge_wire::ids::LeaseRef;
 use bridge_wire::spec::Spec;
-use futures_lite::future::zip;
 
 use crate::call::Call;
 use crate::config::{Flag, WhenIdle};
@@ -17,6 +14,7 @@ use crate::platform::Severity;
 use crate::types::grant::{Disposal, Grant, Order};
 use crate::types::lease::Lease;
 use crate::types::request::LeaseRequest;
+use crate::under_way::in_lanes;
 use crate::{capabilities, leases, mismatch, orders};
 
 const MOST_FORKS: u32 = 100;
@@ -50,35 +48,12 @@ pub async fn fork(
     let making = call.leaving(CLEAN_UP);
     // The source may go on changing, so the others are forked from the first.
     let first = fork_once(&making, source, request).await?;
-    let (made, failure) = (RefCell::new(vec![first.clone()]), RefCell::new(None));
-    let left = Cell::new(count - 1);
-    in_lanes(&|| {
-        Box::pin(async {
-            while left.get() > 0 {
-                left.set(left.get() - 1);
-                match fork_once(&making, &first.lease, request).await {
-                    Ok(grant) => made.borrow_mut().push(grant),
-                    Err(error) => {
-                        left.set(0);
-                        failure.borrow_mut().get_or_insert(error);
-                    }
-                }
-            }
-        })
-    })
-    .await;
-    let Some(error) = failure.take() else { return Ok(made.take()) };
-    let next = || made.borrow_mut().pop();
-    in_lanes(&|| {
-        Box::pin(async {
-            while let Some(Grant { lease, .. }) = next() {
-                if let Err(error) = leases::finish(&call, &lease, Disposal::Destroy).await {
-                    call.log(Severity::Warning, &error.to_string());
-                }
-            }
-        })
-    })
-    .await;
+    let others =
+        in_lanes(LANES, (1..count).map(|_| fork_once(&making, &first.lease, request))).await;
+    let failure = others.iter().find_map(|fork| fork.clone().err());
+    let made = Vec::from_iter([first].into_iter().chain(others.into_iter().flatten()));
+    let Some(error) = failure else { return Ok(made) };
+    in_lanes(LANES, made.iter().map(|fork| discard(&call, &fork.lease))).await;
     Err(error)
 }
 
@@ -89,13 +64,10 @@ async fn fork_once(call: &Call<'_>, source: &Lease, request: &LeaseRequest) -> R
     leases::place(call, &Order { spec, ..orders::complete(call, &request).await? }).await
 }
 
-type Lane<'a> = Pin<Box<dyn Future<Output = ()> + 'a>>;
-
-/// Runs several copies of a loop side by side, until all have ended.
-async fn in_lanes<'a>(lane: &dyn Fn() -> Lane<'a>) {
-    let both = |all, _| -> Lane<'a> {
-        let pair = zip(all, lane());
-        Box::pin(async { _ = pair.await })
-    };
-    (1..LANES).fold(lane(), both).await;
+/// Never fails, so that one fork which stays keeps no other from being destroyed.
+async fn discard(call: &Call<'_>, fork: &Lease) -> Result<()> {
+    if let Err(error) = leases::finish(call, fork, Disposal::Destroy).await {
+        call.log(Severity::Warning, &error.to_string());
+    }
+    Ok(())
 }

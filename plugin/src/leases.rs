@@ -24,7 +24,7 @@ pub async fn acquire(call: &Call<'_>, request: &LeaseRequest) -> Result<Grant> {
         check_name(&call, name).await?;
     }
     match place(&call, &order).await {
-        Err(error) if order.keeping.reusable && error.is_lease_busy() => {
+        Err(error) if order.keeping.reusable && error.code == "lease_busy" => {
             let message = format!(
                 "another run holds lease {} or has left work in it, and it is of another kind than the config now asks for, so this run gets a sandbox that is not kept",
                 order.id
@@ -64,7 +64,7 @@ pub async fn resume(call: &Call<'_>, lease: &Lease, request: &LeaseRequest) -> R
     if request.purpose == Purpose::Fetch {
         let budget = native::look_up(&call, &lease.id).await?.spending.budget;
         call.config.set_budget(budget.map(|_| FETCH_BUDGET_NANO_USD));
-        return dialect::of(lease).resume(&call, lease, request.tenure).await;
+        return take_up(&call, lease, request.tenure).await;
     }
     if !lease.is_native() {
         // The 0.1 plugin's leases may be on any bridge, ours included.
@@ -83,7 +83,12 @@ pub async fn resume(call: &Call<'_>, lease: &Lease, request: &LeaseRequest) -> R
             mismatch::check_network(&call, &record)?;
         }
     }
-    dialect::of(lease).resume(&call, lease, request.tenure).await
+    take_up(&call, lease, request.tenure).await
+}
+
+async fn take_up(call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
+    let (dialect, lease) = dialect::of(call, lease).await?;
+    dialect.resume(call, &lease, tenure).await
 }
 
 /// A person may have made the lease with less than the config allows, which then stands.
@@ -126,22 +131,29 @@ pub async fn check(call: &Call<'_>, lease: &Lease, request: &LeaseRequest) -> Re
 }
 
 pub async fn renew(call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
-    dialect::of(lease).renew(call, lease).await
+    // Only our own bridges have holds.
+    if lease.is_native() { native::renew(call, lease).await } else { Ok(None) }
 }
 
 /// See WIT's `finish`.
 pub async fn finish(call: &Call<'_>, lease: &Lease, disposal: Disposal) -> Result<Ending> {
-    let dialect = dialect::of(lease);
-    match disposal {
-        Disposal::Release if is_kept(call, lease) => {
-            dialect.keep(call, lease, dialect.can_stop_one_run(call, lease).await?).await
+    let is_kept = match disposal {
+        Disposal::Release | Disposal::Cancel => is_kept(call, lease),
+        Disposal::Destroy => false,
+        Disposal::Retain => return sleeping::retain(call, lease).await,
+        Disposal::DestroyIfUnused => return register::destroy_if_unused(call, lease).await,
+    };
+    match dialect::of(call, lease).await {
+        // Only a holder's commands can be stopped at no cost to the sandbox or to another run.
+        Ok((dialect, lease)) if is_kept => {
+            dialect
+                .keep(call, &lease, disposal == Disposal::Cancel || lease.holder().is_some())
+                .await
         }
-        Disposal::Cancel if is_kept(call, lease) => dialect.keep(call, lease, true).await,
-        Disposal::Release | Disposal::Cancel | Disposal::Destroy => {
-            dialect.destroy(call, lease).await
-        }
-        Disposal::Retain => sleeping::retain(call, lease).await,
-        Disposal::DestroyIfUnused => register::destroy_if_unused(call, lease).await,
+        Ok((dialect, lease)) => dialect.destroy(call, &lease).await,
+        // Only our own bridge can call a lease lost here, and it has no such sandbox.
+        Err(error) if error.kind == Kind::LeaseLost => Ok(Ending::Destroyed),
+        Err(error) => Err(error),
     }
 }
 
@@ -164,5 +176,6 @@ pub async fn realize_workspace(
     fallback: Option<&str>,
 ) -> Result<String> {
     let path = orders::workspace(call, lease.remote_cwd.as_deref().or(fallback))?;
-    dialect::of(lease).make_directory(call, lease, path.as_str()).await
+    let (dialect, lease) = dialect::of(call, lease).await?;
+    dialect.make_directory(call, &lease, path.as_str()).await
 }

@@ -37,6 +37,7 @@ mod secrets;
 pub mod sleeping;
 pub mod snapshots;
 pub mod types;
+mod under_way;
 mod unfetched;
 pub mod usage;
 

@@ -39,8 +39,4 @@ impl Console for MemoryConsole {
     async fn next_control(&self) -> Control {
         std::future::pending().await
     }
-
-    fn started(&self) {}
-
-    fn gap(&self, _bytes: u64) {}
 }

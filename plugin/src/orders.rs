@@ -71,7 +71,7 @@ pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
 /// A [`draft`] with the config's previews. Without any, this costs no request.
 pub async fn complete(call: &Call<'_>, request: &LeaseRequest) -> Result<Order> {
     let mut order = draft(call, request)?;
-    if !call.config.preview_ports.is_empty() {
+    if !call.config.preview_ports.0.is_empty() {
         let bridge = capabilities::require(call, &[capability::PREVIEWS]).await?;
         for &port in &call.config.preview_ports.0 {
             order.previews.push(previews::propose(call, &bridge, port, USUAL_TTL_MS)?);

@@ -99,8 +99,8 @@ pub trait Console {
     /// Delivers output, waiting for a slow reader. Output that nobody reads any more is dropped.
     async fn write(&self, stream: Stream, bytes: &[u8]);
     async fn next_control(&self) -> Control;
-    fn started(&self);
-    fn gap(&self, bytes: u64);
+    fn started(&self) {}
+    fn gap(&self, _bytes: u64) {}
     /// Ends stdout while the command goes on, for a console that can tell its reader so.
     fn end_stdout(&self) {}
 }

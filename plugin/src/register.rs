@@ -1,12 +1,8 @@
 //! Reading a bridge's register of leases, and clearing out the forgotten ones.
 
-use std::cell::RefCell;
-use std::pin::Pin;
-
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Ended, Lease as Record, LeasePage, LeaseState};
-use futures_lite::future::try_zip;
 
 use crate::call::Call;
 use crate::dialect::native::route::{LeaseAction, Route};
@@ -16,6 +12,7 @@ use crate::error::{Error, Kind, Result};
 use crate::link::RetryLimit;
 use crate::types::grant::Ending;
 use crate::types::lease::Lease;
+use crate::under_way::in_lanes;
 
 const LARGEST_PAGE: u32 = 1000;
 /// How many leases are asked about at once.
@@ -50,15 +47,10 @@ pub async fn forgotten(call: &Call<'_>, idle_ms: u64) -> Result<Vec<Record>> {
     loop {
         let page = list(call, after.as_ref().map(LeaseId::as_str), LARGEST_PAGE, false).await?;
         let listed = page.leases.iter().filter(|record| is_forgotten(record, idle_ms));
-        let check = async |id: &LeaseId| {
-            // A page has no commands, and may lag behind the lease's own record.
-            let record = match native::look_up(call, id).await {
-                Err(error) if error.kind == Kind::LeaseLost => return Ok(None),
-                other => other?,
-            };
-            Ok(is_forgotten(&record, idle_ms).then_some(record))
-        };
-        found.extend(check_each(listed.map(|record| &record.id).collect(), check).await?);
+        for checked in in_lanes(AT_ONCE, listed.map(|it| if_forgotten(call, &it.id, idle_ms))).await
+        {
+            found.extend(checked?);
+        }
         match page.next {
             Some(next) if Some(&next) > after.as_ref() => after = Some(next),
             _ => return Ok(found),
@@ -66,29 +58,12 @@ pub async fn forgotten(call: &Call<'_>, idle_ms: u64) -> Result<Vec<Record>> {
     }
 }
 
-/// What `check` finds, in the order of `ids`, with [`AT_ONCE`] checks under way.
-async fn check_each(
-    ids: Vec<&LeaseId>,
-    check: impl AsyncFn(&LeaseId) -> Result<Option<Record>>,
-) -> Result<impl Iterator<Item = Record>> {
-    let mut found: Vec<_> = ids.iter().map(|_| None).collect();
-    {
-        let queue = RefCell::new(ids.into_iter().zip(&mut found));
-        let next = || queue.borrow_mut().next();
-        let work = async || -> Result<()> {
-            while let Some((id, place)) = next() {
-                *place = check(id).await?;
-            }
-            Ok(())
-        };
-        let mut all: Pin<Box<dyn Future<Output = Result<()>>>> = Box::pin(async { Ok(()) });
-        for _ in 0..AT_ONCE {
-            let both = try_zip(all, work());
-            all = Box::pin(async { both.await.map(drop) });
-        }
-        all.await?;
+/// A page has no commands, and may lag behind the lease's own record.
+async fn if_forgotten(call: &Call<'_>, id: &LeaseId, idle_ms: u64) -> Result<Option<Record>> {
+    match native::look_up(call, id).await {
+        Err(error) if error.kind == Kind::LeaseLost => Ok(None),
+        record => Ok(Some(record?).filter(|record| is_forgotten(record, idle_ms))),
     }
-    Ok(found.into_iter().flatten())
 }
 
 fn is_forgotten(record: &Record, idle_ms: u64) -> bool {

@@ -196,7 +196,7 @@ test("under reuseLease a second run on a workspace resumes its sandbox, which no
   assert.equal(new Set([...once.sandbox, ...other.sandbox]).size, 4);
 
   // Why a kept sandbox was not resumed is in the log that the host stores.
-  await bridge.harness("lease", "destroy", once.sandbox[0]);
+  await bridge.harness("lease", "destroy", "--force", once.sandbox[0]);
   assert.equal((await work(first)).outcome, "replacement");
   assert.match(await site.logged(`${once.sandbox[0]} could not be resumed`), /^warn: .*lease lost/);
 });

@@ -14,7 +14,7 @@ fn conforms(kind: Kind, variables: &[(&str, &str)], skipped: usize) {
     assert_eq!(bridge.leases(), [""; 0]);
     let company = &report[report.find("conformance-").unwrap()..][.."conformance-".len() + 16];
     let left = bridge.cli().json(&["snapshot", "list", "--company", company]);
-    assert!(report.contains("state: \"ready\"") && left["snapshots"] == json!([]), "{left}");
+    assert!(report.contains("SnapshotState::Ready") && left["snapshots"] == json!([]), "{left}");
 }
 
 #[test]

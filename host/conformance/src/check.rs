@@ -4,8 +4,7 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::fixture::Fixture;
 
-/// What a check that passes has to add, if anything.
-pub(super) type Checked = anyhow::Result<String>;
+type Body = for<'a> fn(&'a Fixture) -> LocalBoxFuture<'a, anyhow::Result<()>>;
 
 /// The error of a check that has found no way to tell, which is then reported as skipped.
 #[derive(Debug, thiserror::Error)]
@@ -24,40 +23,19 @@ pub struct Check {
     pub(super) vital: bool,
     /// What to do about a failure that brings no hint of its own.
     pub(super) fix: &'static str,
-    pub(super) run: for<'a> fn(&'a Fixture) -> LocalBoxFuture<'a, Checked>,
+    pub(super) run: Body,
 }
 
-/// Makes a [`Check`] of an `async fn(&Fixture)` that gives `()` or a remark.
+/// Makes a [`Check`] of an `async fn(&Fixture)`.
 macro_rules! check {
     ($name:literal, $function:expr) => {
-        $crate::check::Check::new($name, |fixture| {
-            Box::pin(async move { $function(fixture).await.map($crate::check::Remark::text) })
-        })
+        $crate::check::Check::new($name, |fixture| Box::pin($function(fixture)))
     };
 }
 pub(super) use check;
 
-pub(super) trait Remark {
-    fn text(self) -> String;
-}
-
-impl Remark for () {
-    fn text(self) -> String {
-        String::new()
-    }
-}
-
-impl Remark for String {
-    fn text(self) -> String {
-        self
-    }
-}
-
 impl Check {
-    pub(super) fn new(
-        name: &'static str,
-        run: for<'a> fn(&'a Fixture) -> LocalBoxFuture<'a, Checked>,
-    ) -> Self {
+    pub(super) fn new(name: &'static str, run: Body) -> Self {
         let fix = "see the calls with `host-harness conformance --transcript`";
         Self { name, in_doctor: false, needs: None, vital: false, fix, run }
     }

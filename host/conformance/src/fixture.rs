@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bridge_wire::frame::Stream;
 use host_sandbox::{
     Bridge, Command, Environment, Error, ErrorKind, Event, FakeHost, Grant, Lease, LeaseRequest,
-    Output, Peer, Provider, Renewal, Status,
+    Output, Peer, Provider, Sandbox, Status,
 };
 use serde_json::Value;
 
@@ -33,10 +33,13 @@ pub struct Fixture {
     pub bridge: OnceCell<Bridge>,
     /// The sandbox that commands run in.
     pub shared: OnceCell<(Environment, Lease)>,
+    /// What the check that is running has to add if it passes.
+    pub remark: Cell<String>,
     /// Random, so that nobody else's reusable lease or snapshot can be touched. It is the company too.
     environment_id: String,
-    acquired: RefCell<Vec<(Environment, Lease, Option<Renewal>)>>,
-    has_snapshots: Cell<bool>,
+    acquired: RefCell<Vec<Sandbox>>,
+    /// Has [`Fixture::clean_up`] delete the snapshots of the checks' company.
+    pub may_leave_snapshots: Cell<bool>,
 }
 
 impl Fixture {
@@ -47,12 +50,13 @@ impl Fixture {
             saved: OnceCell::new(),
             bridge: OnceCell::new(),
             shared: OnceCell::new(),
+            remark: Cell::default(),
             environment_id: format!(
                 "conformance-{:016x}",
                 getrandom::u64().unwrap_or(std::process::id().into())
             ),
             acquired: RefCell::default(),
-            has_snapshots: Cell::new(false),
+            may_leave_snapshots: Cell::new(false),
         }
     }
 
@@ -65,67 +69,53 @@ impl Fixture {
         Ok(self.host.environment(id, &changed(config, &changes))?.for_company(id))
     }
 
-    /// Acquires a lease that [`Fixture::clean_up`] will destroy.
-    pub async fn acquire(
-        &self,
-        environment: &Environment,
-        request: &LeaseRequest,
-    ) -> Result<Grant> {
-        let grant = environment.acquire(request).await?;
-        self.adopt(environment, &grant);
-        Ok(grant)
+    /// Acquires a lease in the [`environment`](Self::environment) that has these changes.
+    pub async fn open(&self, changes: Value) -> Result<(Environment, Lease)> {
+        let environment = self.environment(changes)?;
+        let grant = self.adopt(&environment, environment.acquire(&request()).await?);
+        Ok((environment, grant.lease))
     }
 
     /// Renews a new lease, until it is destroyed with the others.
-    pub fn adopt(&self, environment: &Environment, grant: &Grant) {
-        let renewal = grant
-            .renew_in_ms
-            .map(|ms| Renewal::start(environment.clone(), grant.lease.clone(), ms));
-        self.acquired.borrow_mut().push((environment.clone(), grant.lease.clone(), renewal));
-    }
-
-    /// Has [`Fixture::clean_up`] delete the snapshots of the checks' company.
-    pub fn may_leave_snapshots(&self) {
-        self.has_snapshots.set(true);
+    pub fn adopt(&self, environment: &Environment, grant: Grant) -> Grant {
+        self.acquired.borrow_mut().push(Sandbox::granted(environment, grant.clone()));
+        grant
     }
 
     /// Resumes a lease. The new holder takes the old one's place in renewals and in cleaning up.
     pub async fn resume(&self, environment: &Environment, lease: &Lease) -> Result<Lease> {
-        let Grant { lease: resumed, renew_in_ms, .. } =
-            environment.resume(lease, &LeaseRequest::for_run("conformance")).await?;
-        if let Some(entry) = self.acquired.borrow_mut().iter_mut().find(|it| it.1 == *lease) {
-            entry.1 = resumed.clone();
-            entry.2 =
-                renew_in_ms.map(|ms| Renewal::start(environment.clone(), resumed.clone(), ms));
+        let grant = environment.resume(lease, &request()).await?;
+        if let Some(old) = self.acquired.borrow_mut().iter_mut().find(|it| it.lease() == lease) {
+            *old = Sandbox::granted(environment, grant.clone());
         }
-        Ok(resumed)
+        Ok(grant.lease)
     }
 
     /// Destroys every lease but the shared one, so that checks never hold many at once.
     pub async fn tidy(&self) -> Result<()> {
         while self.acquired.borrow().len() > 1 {
-            let Some((environment, lease, _)) = self.acquired.borrow_mut().pop() else { break };
-            environment.destroy(&lease).await?;
+            let Some(sandbox) = self.acquired.borrow_mut().pop() else { break };
+            sandbox.discard().await?;
         }
         Ok(())
     }
 
     pub async fn clean_up(&self) -> Vec<Error> {
         let mut errors = Vec::new();
-        for (environment, lease, _) in self.acquired.take() {
-            errors.extend(environment.destroy(&lease).await.err());
+        for sandbox in self.acquired.take() {
+            errors.extend(sandbox.discard().await.err());
         }
-        if let Some((environment, _)) = self.shared.get().filter(|_| self.has_snapshots.take()) {
+        if let Some((environment, _)) =
+            self.shared.get().filter(|_| self.may_leave_snapshots.take())
+        {
             errors.extend(delete_snapshots(environment).await.err());
         }
         errors
     }
 
     pub fn sandbox(&self) -> Result<(&Environment, &Lease)> {
-        self.shared
-            .get()
-            .map(|(environment, lease)| (environment, lease))
-            .context("no sandbox has been acquired")
+        let (environment, lease) = self.shared.get().context("no sandbox has been acquired")?;
+        Ok((environment, lease))
     }
 
     pub fn can(&self, capability: &str) -> bool {
@@ -147,6 +137,10 @@ impl Fixture {
         let touch = Command { control_traffic: true, ..Command::new(["touch", flag]) };
         succeeded(self.output(&touch, b"").await?).map(drop)
     }
+}
+
+pub fn request() -> LeaseRequest {
+    LeaseRequest::for_run("conformance")
 }
 
 async fn delete_snapshots(environment: &Environment) -> host_sandbox::Result<()> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bridge_wire::{BRIDGE_HEADER, PREFIX};
-use host_sandbox::{Command, Environment, Lease, LeaseRequest};
+use host_sandbox::{Command, Environment, Lease};
 use serde_json::json;
 
 use crate::check::Inconclusive;
@@ -15,12 +15,7 @@ const DISTINCT_TOKEN_BYTES: usize = 8;
 pub async fn closed_network(fixture: &Fixture) -> Result<()> {
     let saved = fixture.saved.get().context("the config has not been saved")?;
     let url = format!("{}{PREFIX}/health", saved["bridgeBaseUrl"].as_str().unwrap_or_default());
-    let sandbox = async |internet: bool| {
-        let environment = fixture.environment(json!({ "enableInternet": internet }))?;
-        let grant = fixture.acquire(&environment, &LeaseRequest::for_run("conformance")).await?;
-        anyhow::Ok((environment, grant.lease))
-    };
-    let (closed, lease) = &sandbox(false).await?;
+    let (closed, lease) = &fixture.open(json!({ "enableInternet": false })).await?;
     ensure!(!reaches(closed, lease, &url).await?, "its network is open: it reached {url}");
     // That may be for want of curl, or since the address means something else in a sandbox. So
     // either there is no route out at all, or the same request must succeed from an open sandbox.
@@ -28,7 +23,7 @@ pub async fn closed_network(fixture: &Fixture) -> Result<()> {
     let mut is_proven = succeeded(closed.output(lease, &routes, b"").await?)?.is_empty();
     fixture.tidy().await?;
     if !is_proven {
-        let (open, lease) = &sandbox(true).await?;
+        let (open, lease) = &fixture.open(json!({ "enableInternet": true })).await?;
         is_proven = reaches(open, lease, &url).await?;
         fixture.tidy().await?;
     }

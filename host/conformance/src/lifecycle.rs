@@ -1,8 +1,9 @@
 //! Checks of a lease's life, from reuse to its end.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::fmt::Debug;
 
 use anyhow::{Result, ensure};
+use host_sandbox::words::now_ms;
 use host_sandbox::{
     Command, Console, Disposal, Ending, Environment, ErrorKind, Lease, LeaseRequest, LeaseState,
     Status,
@@ -10,7 +11,9 @@ use host_sandbox::{
 use serde_json::json;
 
 use crate::check::{Check, check};
-use crate::fixture::{Fixture, beside, read_until, refused, same, same_bytes, sh_in, wait_for};
+use crate::fixture::{
+    Fixture, beside, read_until, refused, request, same, same_bytes, sh_in, wait_for,
+};
 use crate::isolation::{closed_network, token_is_hidden};
 
 pub fn checks() -> Vec<Check> {
@@ -38,9 +41,12 @@ fn reusing(fixture: &Fixture) -> Result<Environment> {
 }
 
 async fn for_agent(fixture: &Fixture, environment: &Environment, agent: &str) -> Result<Lease> {
-    let request =
-        LeaseRequest { agent_id: Some(agent.into()), ..LeaseRequest::for_run("conformance") };
-    Ok(fixture.acquire(environment, &request).await?.lease)
+    let request = LeaseRequest { agent_id: Some(agent.into()), ..request() };
+    Ok(fixture.adopt(environment, environment.acquire(&request).await?).lease)
+}
+
+fn lost<T: Debug>(result: host_sandbox::Result<T>) -> Result<()> {
+    refused(result, ErrorKind::LeaseLost, "lease lost")
 }
 
 async fn reuse(fixture: &Fixture) -> Result<()> {
@@ -53,8 +59,7 @@ async fn reuse(fixture: &Fixture) -> Result<()> {
     same(&resumed.id, &lease.id)?;
     same_bytes(sh_in(environment, &resumed, "cat note").await?, "mine\n")?;
     let other = for_agent(fixture, environment, "second").await?;
-    sh_in(environment, &other, "test ! -e note").await?;
-    fixture.tidy().await
+    sh_in(environment, &other, "test ! -e note").await.map(drop)
 }
 
 async fn cancel(fixture: &Fixture) -> Result<()> {
@@ -72,8 +77,7 @@ async fn cancel(fixture: &Fixture) -> Result<()> {
     )
     .await?;
     ensure!(matches!(status, Status::Signalled(_)), "the running command's status was {status:?}");
-    sh_in(environment, lease, "test ! -e /proc/$(cat child.id)").await?;
-    fixture.tidy().await
+    sh_in(environment, lease, "test ! -e /proc/$(cat child.id)").await.map(drop)
 }
 
 async fn holders(fixture: &Fixture) -> Result<()> {
@@ -99,7 +103,7 @@ async fn holders(fixture: &Fixture) -> Result<()> {
     };
     let spared = beside(environment.execute(second, command, other_console), cancelled).await?;
     ensure!(spared == Status::Exited(0), "the other run's status was {spared:?}");
-    fixture.tidy().await
+    Ok(())
 }
 
 async fn successor(fixture: &Fixture) -> Result<()> {
@@ -108,15 +112,10 @@ async fn successor(fixture: &Fixture) -> Result<()> {
     same(environment.destroy(&old).await?, Ending::Destroyed)?;
     let new = for_agent(fixture, environment, "succeeded").await?;
     same(&new.id, &old.id)?;
-    refused(
-        environment.output(&old, &Command::new(["touch", "late"]), b"").await,
-        ErrorKind::LeaseLost,
-        "lease lost",
-    )?;
+    lost(environment.output(&old, &Command::new(["touch", "late"]), b"").await)?;
     same(environment.finish(&old, Disposal::Cancel).await?, Ending::Destroyed)?;
     same(environment.destroy(&old).await?, Ending::Destroyed)?;
-    sh_in(environment, &new, "test ! -e late").await?;
-    fixture.tidy().await
+    sh_in(environment, &new, "test ! -e late").await.map(drop)
 }
 
 async fn emptied(fixture: &Fixture) -> Result<()> {
@@ -127,20 +126,12 @@ async fn emptied(fixture: &Fixture) -> Result<()> {
 
 async fn expiry(fixture: &Fixture) -> Result<()> {
     let environment = &fixture.environment(json!({ "keepAlive": true }))?;
-    let now =
-        || Ok::<_, anyhow::Error>(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as u64);
     // A cold start may take longer than the lease was to last, so each try asks for more.
     for seconds in [3, 15, 90] {
-        let expires_at = Some(now()? + seconds * 1000);
-        let grant = match fixture
-            .acquire(
-                environment,
-                &LeaseRequest { expires_at, ..LeaseRequest::for_run("conformance") },
-            )
-            .await
-        {
-            Err(_) if Some(now()?) > expires_at && seconds < 90 => continue,
-            grant => grant?,
+        let expires_at = Some(now_ms() + seconds * 1000);
+        let grant = match environment.acquire(&LeaseRequest { expires_at, ..request() }).await {
+            Err(_) if Some(now_ms()) > expires_at && seconds < 90 => continue,
+            grant => fixture.adopt(environment, grant?),
         };
         same(grant.expires_at, expires_at)?;
         // It is either ended or lost, whichever news comes first.
@@ -150,16 +141,12 @@ async fn expiry(fixture: &Fixture) -> Result<()> {
                 "the command's status was {:?}",
                 output.status
             ),
-            lost => refused(lost, ErrorKind::LeaseLost, "lease lost")?,
+            failed => lost(failed)?,
         }
-        refused(
-            environment.resume(&grant.lease, &LeaseRequest::for_run("conformance")).await,
-            ErrorKind::LeaseLost,
-            "lease lost",
-        )?;
+        lost(environment.resume(&grant.lease, &request()).await)?;
         break;
     }
-    fixture.tidy().await
+    Ok(())
 }
 
 async fn listed(fixture: &Fixture) -> Result<()> {
@@ -179,15 +166,7 @@ async fn destroyed(fixture: &Fixture) -> Result<()> {
     let (environment, lease) = fixture.sandbox()?;
     let expected = if fixture.can("receipts") { Ending::Destroyed } else { Ending::Unconfirmed };
     same(environment.finish(lease, Disposal::Release).await?, expected)?;
-    refused(
-        environment.output(lease, &Command::new(["true"]), b"").await,
-        ErrorKind::LeaseLost,
-        "lease lost",
-    )?;
-    refused(
-        environment.resume(lease, &LeaseRequest::for_run("conformance")).await,
-        ErrorKind::LeaseLost,
-        "lease lost",
-    )?;
+    lost(environment.output(lease, &Command::new(["true"]), b"").await)?;
+    lost(environment.resume(lease, &request()).await)?;
     same(environment.destroy(lease).await?, expected)
 }

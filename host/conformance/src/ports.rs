@@ -31,13 +31,14 @@ pub fn checks() -> Vec<Check> {
     ]
 }
 
-async fn wildcard(fixture: &Fixture) -> Result<String> {
+async fn wildcard(fixture: &Fixture) -> Result<()> {
     let url = sample_url(fixture).await?;
     let host = url.host_str().and_then(|host| host.split_once('.')).unwrap_or_default().1;
     let reply = visit(&url).await.with_context(|| format!("*.{host} can't be reached"))?;
     let is_ours = reply.headers().contains_key(BRIDGE_HEADER);
     ensure!(is_ours, "what answers at *.{host}, with {}, is not the bridge", reply.status());
-    Ok(format!("*.{host}"))
+    fixture.remark.set(format!("*.{host}"));
+    Ok(())
 }
 
 async fn connection(fixture: &Fixture) -> Result<()> {

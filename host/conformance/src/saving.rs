@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use bridge_wire::capability::{SLEEP, SNAPSHOTS};
-use host_sandbox::{Command, Console, LeaseRequest, LeaseState};
+use host_sandbox::{Command, Console, LeaseState};
 use serde_json::json;
 
 use crate::check::{Check, check};
-use crate::fixture::{Fixture, noise, same, same_bytes, sh_in, succeeded};
+use crate::fixture::{Fixture, noise, request, same, same_bytes, sh_in, succeeded};
 
 /// Keeps stdin as a file, among others of each kind, in the workspace and outside it.
 const FILL: &str = "mkdir -p saved/empty && cat > saved/data && chmod 750 saved/data \
@@ -24,13 +24,8 @@ pub fn checks() -> Vec<Check> {
     ]
 }
 
-fn request() -> LeaseRequest {
-    LeaseRequest::for_run("conformance")
-}
-
 async fn sleep(fixture: &Fixture) -> Result<()> {
-    let environment = &fixture.environment(json!({ "whenIdle": "sleep" }))?;
-    let lease = &fixture.acquire(environment, &request()).await?.lease;
+    let (environment, lease) = &fixture.open(json!({ "whenIdle": "sleep" })).await?;
     let fill = Command::shell(format!("{FILL} && {DESCRIBE}"));
     let before = succeeded(environment.output(lease, &fill, &noise(100_000)).await?)?;
     let old = &Command::shell("echo $$ >> runs; exec sleep 600");
@@ -49,15 +44,14 @@ async fn sleep(fixture: &Fixture) -> Result<()> {
     same_bytes(second, &before)?;
     let again = environment.start(lease, "old", old).await;
     ensure!(again.is_err(), "a command id from before the sleep was taken again");
-    same_bytes(sh_in(environment, lease, "cat runs").await?, runs)?;
-    fixture.tidy().await
+    same_bytes(sh_in(environment, lease, "cat runs").await?, runs)
 }
 
 async fn snapshot(fixture: &Fixture) -> Result<()> {
     let (environment, source) = fixture.sandbox()?;
     let fill = Command::shell(format!("{FILL} && {DESCRIBE}"));
     let before = succeeded(fixture.output(&fill, &noise(100_000)).await?)?;
-    fixture.may_leave_snapshots();
+    fixture.may_leave_snapshots.set(true);
     environment.create_snapshot(source, "checked").await?;
     fixture.sh("rm -r saved ~/saved-note").await?;
     code_of(environment.create_snapshot(source, "checked").await, "name_taken")?;
@@ -67,35 +61,33 @@ async fn snapshot(fixture: &Fixture) -> Result<()> {
         vec![("checked", "ready")],
     )?;
 
-    let from = &fixture.environment(json!({ "snapshot": "checked" }))?;
-    let lease = &fixture.acquire(from, &request()).await?.lease;
+    let (from, lease) = &fixture.open(json!({ "snapshot": "checked" })).await?;
     same(environment.delete_snapshot("checked").await?, true)?;
     same_bytes(sh_in(from, lease, DESCRIBE).await?, before)?;
-    let late = fixture.acquire(from, &request()).await;
+    let late = fixture.open(json!({ "snapshot": "checked" })).await;
     ensure!(late.is_err(), "a lease started from a snapshot that had been deleted");
-    fixture.tidy().await
+    Ok(())
 }
 
 async fn fork(fixture: &Fixture) -> Result<()> {
     let (environment, source) = fixture.sandbox()?;
     fixture.sh("echo source > forked").await?;
     let forks = environment.fork(source, &request(), 2).await?;
-    forks.iter().for_each(|fork| fixture.adopt(environment, fork));
+    let forks = Vec::from_iter(forks.into_iter().map(|fork| fixture.adopt(environment, fork)));
     let [first, second] = &forks[..] else { bail!("expected 2 forks, got {}", forks.len()) };
     let add = "echo more >> forked; cat forked";
     same_bytes(sh_in(environment, &first.lease, add).await?, "source\nmore\n")?;
     same_bytes(sh_in(environment, &second.lease, "cat forked").await?, "source\n")?;
-    same_bytes(fixture.sh("cat forked; rm forked").await?, "source\n")?;
-    fixture.tidy().await
+    same_bytes(fixture.sh("cat forked; rm forked").await?, "source\n")
 }
 
 async fn setup(fixture: &Fixture) -> Result<()> {
-    fixture.may_leave_snapshots();
+    fixture.may_leave_snapshots.set(true);
     let script = "head -c 16 /dev/urandom > prepared";
-    let environment = &fixture.environment(json!({ "setupScript": script }))?;
+    let (environment, _) = fixture.sandbox()?;
     let prepared = async || {
-        let lease = fixture.acquire(environment, &request()).await?.lease;
-        sh_in(environment, &lease, "cat prepared").await
+        let (environment, lease) = &fixture.open(json!({ "setupScript": script })).await?;
+        sh_in(environment, lease, "cat prepared").await
     };
     // Together, the two and the script's own sandbox would pass the three that checks may hold.
     let first = prepared().await?;
@@ -104,10 +96,8 @@ async fn setup(fixture: &Fixture) -> Result<()> {
     fixture.tidy().await?;
 
     let kept = environment.list_snapshots().await?.len();
-    let failing =
-        &fixture.environment(json!({ "setupScript": "echo last $((40 + 2)); exit 3" }))?;
-    let error =
-        fixture.acquire(failing, &request()).await.err().context("a failed script gave a lease")?;
+    let failing = json!({ "setupScript": "echo last $((40 + 2)); exit 3" });
+    let error = fixture.open(failing).await.err().context("a failed script gave a lease")?;
     ensure!(error.to_string().contains("last 42"), "the error lacks the script's output: {error}");
     same(environment.list_snapshots().await?.len(), kept)
 }

@@ -1,7 +1,7 @@
 //! Checks of the config, secrets and the connection, up to a running sandbox.
 
 use anyhow::{Context, Result, ensure};
-use host_sandbox::{ErrorKind, LeaseRequest};
+use host_sandbox::ErrorKind;
 use serde_json::{Value, json};
 
 use crate::check::{Check, check};
@@ -24,12 +24,13 @@ pub fn checks() -> Vec<Check> {
     ]
 }
 
-async fn valid(fixture: &Fixture) -> Result<String> {
+async fn valid(fixture: &Fixture) -> Result<()> {
     let (normalized, warnings) = fixture.host.provider().normalize(&fixture.typed).await?;
     let saved = fixture.host.save(&normalized).await?;
     ensure!(fixture.host.save(&saved).await? == saved, "normalising twice changed the config");
     _ = fixture.saved.set(saved);
-    Ok(warnings.into_iter().map(|warning| warning.message).collect::<Vec<_>>().join(" "))
+    fixture.remark.set(Vec::from_iter(warnings.into_iter().map(|it| it.message)).join(" "));
+    Ok(())
 }
 
 async fn secret_reference(fixture: &Fixture) -> Result<()> {
@@ -100,13 +101,11 @@ async fn strangers(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
-async fn kind(fixture: &Fixture) -> Result<String> {
+async fn kind(fixture: &Fixture) -> Result<()> {
     let bridge = fixture.bridge.get().context("the bridge has not been asked")?;
-    Ok(format!(
-        "{} bridge, version {}",
-        bridge.kind,
-        bridge.version.as_deref().unwrap_or("unknown")
-    ))
+    let version = bridge.version.as_deref().unwrap_or("unknown");
+    fixture.remark.set(format!("{} bridge, version {version}", bridge.kind));
+    Ok(())
 }
 
 async fn wrong_token(fixture: &Fixture) -> Result<()> {
@@ -126,12 +125,11 @@ async fn probe(fixture: &Fixture) -> Result<()> {
     Ok(())
 }
 
-async fn sandbox(fixture: &Fixture) -> Result<String> {
-    let environment = fixture.environment(json!({}))?;
-    let lease = fixture.acquire(&environment, &LeaseRequest::for_run("conformance")).await?.lease;
+async fn sandbox(fixture: &Fixture) -> Result<()> {
+    let (environment, lease) = fixture.open(json!({})).await?;
     let cwd = environment.realize_workspace(&lease, None).await?;
     same(lease.remote_cwd().as_ref(), Some(&cwd))?;
     _ = fixture.shared.set((environment, lease));
-    same_bytes(fixture.sh("pwd").await?, format!("{cwd}\n"))?;
-    Ok(cwd)
+    fixture.remark.set(cwd.clone());
+    same_bytes(fixture.sh("pwd").await?, format!("{cwd}\n"))
 }

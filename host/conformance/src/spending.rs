@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use bridge_wire::capability::USAGE;
 use bridge_wire::usage::to_usd;
-use host_sandbox::{Command, Grouping, LeaseRequest, Status, UsageTotals};
+use host_sandbox::{Command, Grouping, Status, UsageTotals};
 use serde_json::json;
 
 use crate::check::{Check, Inconclusive, check};
@@ -45,11 +45,10 @@ async fn budget(fixture: &Fixture) -> Result<()> {
     if nano_usd == 0 {
         return Err(Inconclusive("this bridge's prices are zero".into()).into());
     }
-    let environment = &fixture.environment(json!({ "maxCostUsd": usd.max(1e-6) }))?;
-    let lease = match fixture.acquire(environment, &LeaseRequest::for_run("conformance")).await {
+    let (environment, lease) = match fixture.open(json!({ "maxCostUsd": usd.max(1e-6) })).await {
         // A cold start may use it all.
         Err(error) if error.to_string().contains("budget") => return Ok(()),
-        grant => grant?.lease,
+        opened => opened?,
     };
     // It is either ended or refused, whichever news comes first.
     if let Ok(output) = environment.output(&lease, &Command::new(["sleep", "600"]), b"").await {
@@ -59,5 +58,5 @@ async fn budget(fixture: &Fixture) -> Result<()> {
     let view = environment.show(&lease.id).await?;
     ensure!(view.spent_budget().is_some(), "it was stopped with a budget of {:?}", view.budget);
     ensure!(view.end_reason.is_none(), "it ended, and lost its files: {:?}", view.end_reason);
-    fixture.tidy().await
+    Ok(())
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use host_sandbox::{Bridge, Error, Provider};
+use tokio::time::timeout;
 
 use crate::check::{Check, Inconclusive};
 use crate::fixture::Fixture;
@@ -44,31 +45,35 @@ impl Suite {
     }
 
     pub async fn run(&self, check: &Check) -> Report {
-        let (start, earlier) = (Instant::now(), self.fixture.host.transcript().len());
-        let verdict = match check
-            .needs
-            .filter(|need| self.bridge().is_some_and(|bridge| !bridge.can(need)))
-        {
-            _ if self.halted.get() => Verdict::Skipped { reason: "an earlier check failed".into() },
-            Some(need) => Verdict::Skipped { reason: format!("this bridge has no {need}") },
-            None => match tokio::time::timeout(TIME_LIMIT, (check.run)(&self.fixture))
-                .await
-                .unwrap_or_else(|late| Err(late.into()))
-            {
-                Ok(remark) => Verdict::Passed { remark },
-                Err(error) if error.is::<Inconclusive>() => {
-                    Verdict::Skipped { reason: error.to_string() }
-                }
-                Err(error) => {
-                    self.halted.set(check.vital);
-                    failure(&error, check.fix)
-                }
-            },
+        let start = Instant::now();
+        let earlier = self.fixture.host.transcript().len();
+        let verdict = self.judge(check).await;
+        let transcript = self.fixture.host.transcript().split_off(earlier);
+        Report { verdict, time: start.elapsed(), transcript }
+    }
+
+    async fn judge(&self, check: &Check) -> Verdict {
+        if self.halted.get() {
+            return Verdict::Skipped { reason: "an earlier check failed".into() };
+        }
+        if let Some(need) = check.needs.filter(|it| self.bridge().is_some_and(|of| !of.can(it))) {
+            return Verdict::Skipped { reason: format!("this bridge has no {need}") };
+        }
+        let run = async {
+            (check.run)(&self.fixture).await?;
+            self.fixture.tidy().await
         };
-        Report {
-            verdict,
-            time: start.elapsed(),
-            transcript: self.fixture.host.transcript().split_off(earlier),
+        let result = timeout(TIME_LIMIT, run).await.unwrap_or_else(|late| Err(late.into()));
+        let remark = self.fixture.remark.take();
+        match result {
+            Ok(()) => Verdict::Passed { remark },
+            Err(error) if error.is::<Inconclusive>() => {
+                Verdict::Skipped { reason: error.to_string() }
+            }
+            Err(error) => {
+                self.halted.set(check.vital);
+                failure(&error, check.fix)
+            }
         }
     }
 

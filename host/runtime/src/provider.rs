@@ -18,7 +18,9 @@ use crate::observer::{Observer, Unobserved};
 
 /// Inside the 30 s that the host allows for validation.
 const OFFLINE_DEADLINE: Duration = Duration::from_secs(25);
-/// Fewer than [`engine::CALLS`], so that a lease full of commands can still be renewed and released.
+/// The most calls that may be under way at once.
+const CALLS: usize = 1024;
+/// Fewer than [`CALLS`], so that a lease full of commands can still be renewed and released.
 const COMMANDS: usize = 960;
 /// How long a call waits for its turn, which lets a burst of short commands through.
 const QUEUE_TIME: Duration = Duration::from_secs(5);
@@ -85,17 +87,14 @@ impl Provider {
                 ticker: Ticker::start(pre.engine())?,
                 pre,
                 pool: Arc::default(),
-                calls: Semaphore::new(engine::CALLS as usize),
+                calls: Semaphore::new(CALLS),
                 commands: Semaphore::new(COMMANDS),
             })
         };
         load().map(|loaded| Self(Arc::new(loaded))).map_err(|error| {
             let cause = error.root_cause().to_string();
-            Error::new(
-                ErrorKind::Component,
-                "component_invalid",
-                format!("{name} can't be loaded: {}", cause.lines().next().unwrap_or_default()),
-            )
+            let cause = cause.lines().next().unwrap_or_default();
+            broken("component_invalid", format!("{name} can't be loaded: {cause}"))
         })
     }
 
@@ -107,11 +106,7 @@ impl Provider {
             })
             .await?;
         serde_json::from_str(&text).map_err(|error| {
-            Error::new(
-                ErrorKind::Component,
-                "component_invalid",
-                format!("the manifest is not JSON: {error}"),
-            )
+            broken("component_invalid", format!("the manifest is not JSON: {error}"))
         })
     }
 
@@ -183,8 +178,7 @@ impl Provider {
         };
         match tokio::time::timeout(deadline, run).await {
             Ok(result) => result.map_err(crashed),
-            Err(_) => Err(Error::new(
-                ErrorKind::Component,
+            Err(_) => Err(broken(
                 "deadline",
                 format!(
                     "the plugin did not finish within {:.1} s, and what it had done by then is not known",
@@ -216,6 +210,10 @@ pub(crate) fn offline() -> Authority {
     }
 }
 
+fn broken(code: &str, message: String) -> Error {
+    Error::new(ErrorKind::Component, code, message)
+}
+
 fn crashed(error: wasmtime::Error) -> Error {
     let cause = error.root_cause().to_string();
     if cause.contains("growing memory") {
@@ -223,12 +221,12 @@ fn crashed(error: wasmtime::Error) -> Error {
             "the plugin asked for more than the {} MiB of memory that a call may have",
             engine::MEMORY_BYTES >> 20
         );
-        return Error::new(ErrorKind::Component, "out_of_memory", message);
+        return broken("out_of_memory", message);
     }
     if cause.starts_with("no exported instance") {
         let message = format!("the component is of another version than this host: {cause}");
-        return Error::new(ErrorKind::Component, "component_invalid", message)
+        return broken("component_invalid", message)
             .with_hint("build it again from this version's wit/, or use the built-in one");
     }
-    Error::new(ErrorKind::Component, "trap", format!("the plugin failed: {cause}"))
+    broken("trap", format!("the plugin failed: {cause}"))
 }

@@ -1,8 +1,9 @@
 //! The holds that this worker renews, one for each run, and the config that each was last used with.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use bridge_runner::lock;
 use host_sandbox::{Environment, Grant, Lease, Provider, Renewal, Result, Sandbox};
 
 /// How many holds are remembered as given up.
@@ -109,7 +110,7 @@ impl Held {
     }
 
     fn records(&self) -> MutexGuard<'_, Records> {
-        let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut records = lock(&self.records);
         records.entries.retain(|entry| !entry.sandbox.renewal().is_none_or(Renewal::is_over));
         records
     }

@@ -1,9 +1,10 @@
 //! Everything that the worker writes: whole lines, in order, and no faster than the host reads.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use bridge_runner::lock;
 use bridge_runner::log_budget::{Allowance, LogBudget};
 use host_sandbox::{Observer, Severity};
 use serde::Serialize;
@@ -132,9 +133,7 @@ impl Observer for Outbox {
             }
             _ = self.items.try_send(line(&log));
         };
-        let ask = |budget: &Mutex<LogBudget>| {
-            budget.lock().unwrap_or_else(PoisonError::into_inner).ask(Instant::now())
-        };
+        let ask = |budget: &Mutex<LogBudget>| lock(budget).ask(Instant::now());
         let allowance = match severity {
             Severity::Info if self.stores_notes => ask(&self.notes),
             Severity::Info => Allowance::Refused,

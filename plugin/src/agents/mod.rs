@@ -78,9 +78,8 @@ pub async fn launch(
     if !unfetched::is_guarded(lease) {
         return commands::execute(call, lease, command, console).await;
     }
-    let mut start = commands::prepare(call, lease, command)?;
-    let secrets = secrets::take_from_start(call, lease, &mut start)?;
-    Session::unnamed(call, lease, console)?.with_secrets(secrets).for_agent().run(start).await
+    let start = commands::prepare(call, lease, command)?;
+    Session::unnamed(call, lease, console)?.for_agent().run(start).await
 }
 
 /// See WIT's `why-stopped`.

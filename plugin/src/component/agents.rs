@@ -1,4 +1,4 @@
-//! The export of `agents`, and its types.
+//! The export of `agents`.
 
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider as wit;
@@ -6,12 +6,11 @@ use super::calls::{Reply, run_on};
 use super::console::HostConsole;
 use super::exports::Provider;
 use crate::agents::{self, RunTerms};
+use crate::types::command::{Command, Status};
 
 impl wit::agents::Guest for Provider {
-    fn terms(call: types::Call, lease: types::Lease) -> Reply<wit::agents::RunTerms> {
-        let RunTerms { agent_name, agent_id, protected, carries_host_tools, is_kept } =
-            run_on(call, lease, async |call, lease| Ok(agents::terms(call, lease)))?;
-        Ok(wit::agents::RunTerms { agent_name, agent_id, protected, carries_host_tools, is_kept })
+    fn terms(call: types::Call, lease: types::Lease) -> Reply<RunTerms> {
+        run_on(call, lease, async |call, lease| Ok(agents::terms(call, lease)))
     }
 
     fn protect(
@@ -25,14 +24,13 @@ impl wit::agents::Guest for Provider {
     fn launch(
         call: types::Call,
         lease: types::Lease,
-        command: wit::commands::Command,
+        command: Command,
         console: live::Console,
-    ) -> Reply<wit::commands::Status> {
+    ) -> Reply<Status> {
         let console = HostConsole::new(&console);
         run_on(call, lease, async |call, lease| {
-            agents::launch(call, lease, command.into(), &console).await
+            agents::launch(call, lease, command, &console).await
         })
-        .map(Into::into)
     }
 
     fn why_stopped(call: types::Call, lease: types::Lease) -> Option<types::Problem> {

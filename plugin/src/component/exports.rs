@@ -3,11 +3,10 @@
 use super::bindings;
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider as wit;
-use super::calls::{Reply, all, begin, run, run_on};
+use super::calls::{Reply, begin, run, run_on};
 use super::console::HostConsole;
 use super::reactor::block_on;
-use crate::error::{Error, Kind};
-use crate::types::command::Status;
+use crate::types::command::{Command, Status};
 use crate::{commands, config, diagnosis, files, manifest};
 
 pub struct Provider;
@@ -19,9 +18,8 @@ impl wit::configuration::Guest for Provider {
         manifest::manifest().to_string()
     }
 
-    fn validate_config(config: String) -> wit::configuration::Validation {
-        let config::Validation { errors, warnings, normalized } = config::validate(&config);
-        wit::configuration::Validation { errors: all(errors), warnings: all(warnings), normalized }
+    fn validate_config(config: String) -> config::Validation {
+        config::validate(&config)
     }
 }
 
@@ -60,25 +58,17 @@ impl wit::commands::Guest for Provider {
     fn execute(
         call: types::Call,
         lease: types::Lease,
-        command: wit::commands::Command,
+        command: Command,
         console: live::Console,
-    ) -> Reply<wit::commands::Status> {
+    ) -> Reply<Status> {
         let console = HostConsole::new(&console);
         run_on(call, lease, async |call, lease| {
-            commands::execute(call, lease, command.into(), &console).await
+            commands::execute(call, lease, command, &console).await
         })
-        .map(Into::into)
     }
 
-    fn start(
-        call: types::Call,
-        lease: types::Lease,
-        id: String,
-        command: wit::commands::Command,
-    ) -> Reply<()> {
-        run_on(call, lease, async |call, lease| {
-            commands::start(call, lease, &id, command.into()).await
-        })
+    fn start(call: types::Call, lease: types::Lease, id: String, command: Command) -> Reply<()> {
+        run_on(call, lease, async |call, lease| commands::start(call, lease, &id, command).await)
     }
 
     fn attach(
@@ -87,12 +77,11 @@ impl wit::commands::Guest for Provider {
         id: String,
         offset: u64,
         console: live::Console,
-    ) -> Reply<wit::commands::Status> {
+    ) -> Reply<Status> {
         let console = HostConsole::new(&console);
         run_on(call, lease, async |call, lease| {
             commands::attach(call, lease, &id, offset, &console).await
         })
-        .map(Into::into)
     }
 
     fn signal(
@@ -112,13 +101,8 @@ impl wit::files::Guest for Provider {
         call: types::Call,
         lease: types::Lease,
         transfer: live::Transfer,
-        follow_ups: Vec<wit::files::FollowUp>,
+        follow_ups: Vec<files::FollowUp>,
     ) -> Reply<live::Totals> {
-        let follow_ups =
-            follow_ups.into_iter().map(|wit::files::FollowUp { script, cwd, timeout_ms }| {
-                files::FollowUp { script, cwd, timeout_ms }
-            });
-        let follow_ups: Vec<_> = follow_ups.collect();
         run_on(call, lease, async |call, lease| {
             files::check(lease, &follow_ups)?;
             let carried = {
@@ -128,22 +112,12 @@ impl wit::files::Guest for Provider {
             let totals = match (transfer.finish(), carried) {
                 (Ok(totals), Ok(_)) => totals,
                 // When the streams broke, the cause is on this side; otherwise the host's end knows it.
-                (Err(problem), _) if problem.code != "transfer_interrupted" => Err(Error {
-                    hint: problem.hint,
-                    ..Error::new(Kind::Other, &problem.code, problem.message)
-                })?,
-                (_, Err(error)) => Err(error)?,
-                (Err(_), Ok(Status::TimedOut)) => Err(Error::new(
-                    Kind::Other,
-                    "transfer_timeout",
-                    "the transfer ran out of time",
-                )
-                .with_hint("raise timeoutMs"))?,
+                (Err(problem), _) if problem.code != "transfer_interrupted" => {
+                    return Err(problem.into());
+                }
+                (_, Err(error)) => return Err(error),
                 (Err(problem), Ok(status)) => {
-                    let message =
-                        format!("the sandbox's end of the transfer {status}: {}", problem.message);
-                    let error = Error::new(Kind::Other, &problem.code, message);
-                    Err(Error { hint: problem.hint, ..error })?
+                    return Err(files::interrupted(problem.into(), &status));
                 }
             };
             files::follow_up(call, lease, follow_ups).await?;

@@ -2,12 +2,12 @@
 
 use std::mem::ManuallyDrop;
 
-use bridge_wire::egress::{Asked, HostPattern, NetworkReport, suggest};
+use bridge_wire::egress::{HostPattern, NetworkReport, suggest};
 use bridge_wire::preview::Preview;
 
 use super::bindings::evermore::sandbox_provider::{live, types};
 use super::bindings::exports::evermore::sandbox_provider as wit;
-use super::calls::{Reply, all, run, run_on};
+use super::calls::{Reply, run, run_on};
 use super::console::HostConsole;
 use super::exports::Provider;
 use crate::{connections, network, previews};
@@ -83,12 +83,6 @@ pub(super) fn texts(hosts: &[HostPattern]) -> Vec<String> {
     hosts.iter().map(ToString::to_string).collect()
 }
 
-impl From<Asked> for wit::egress::Asked {
-    fn from(Asked { host, port, allowed, blocked }: Asked) -> Self {
-        Self { host, port, allowed, blocked }
-    }
-}
-
 impl From<NetworkReport> for wit::egress::Traffic {
     fn from(NetworkReport { egress, asked, unlisted }: NetworkReport) -> Self {
         Self {
@@ -99,7 +93,7 @@ impl From<NetworkReport> for wit::egress::Traffic {
                 .map(|(name, hosts)| (name.clone(), texts(hosts)))
                 .collect(),
             suggested: suggest(&asked),
-            asked: all(asked),
+            asked,
             unlisted,
         }
     }

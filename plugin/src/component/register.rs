@@ -40,16 +40,6 @@ impl wit::Guest for Provider {
 impl From<Record> for wit::LeaseView {
     fn from(record: Record) -> Self {
         let lease = native::lease_of(&record).into();
-        let holders = record.holders.into_iter().map(|holder| wit::Holder {
-            id: holder.id,
-            run_id: holder.run_id,
-            held_until: holder.held_until,
-        });
-        let events = record.events.into_iter().map(|event| wit::LeaseEvent {
-            at: event.at,
-            kind: event.kind,
-            message: event.message,
-        });
         Self {
             lease,
             name: record.name,
@@ -86,25 +76,20 @@ impl From<Record> for wit::LeaseView {
             spec: record.spec.into(),
             reusable: record.reusable,
             when_idle: when_idle(record.sleeps || record.saving == Saving::Always),
-            holders: holders.collect(),
+            holders: record.holders,
             age_ms: record.now.saturating_sub(record.created_at),
             idle_ms: record.now.saturating_sub(record.last_active_at),
             deadline: record.deadline,
             previews: record.previews.iter().map(|it| (it.port, it.expires_at)).collect(),
-            cost: record.spending.total.into(),
+            cost: record.spending.total,
             budget: record.spending.budget.map(|budget| wit::Budget {
                 nano_usd: budget.nano_usd,
                 charged_nano_usd: budget.charged_nano_usd,
                 warns_in_ms: budget.warns_at.map(|at| at.saturating_sub(record.now)),
             }),
-            chain: record.saved.map(|saved| wit::SnapshotChain {
-                bytes: saved.bytes,
-                kept_until: saved.kept_until,
-                has_older_image: saved.has_older_image,
-                rolled_back_to: saved.rolled_back_to,
-            }),
+            chain: record.saved,
             commands: all(record.commands),
-            events: events.collect(),
+            events: record.events,
             ports: record.ports,
         }
     }
@@ -120,7 +105,7 @@ impl From<CommandStatus> for wit::CommandView {
             detached: command.detached,
             age_ms: command.age_ms,
             output_bytes: at_exit.or(command.output_bytes).unwrap_or(0),
-            status: command.exit.map(|exit| Status::from(exit).into()),
+            status: command.exit.map(Status::from),
         }
     }
 }

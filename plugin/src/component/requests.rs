@@ -1,6 +1,6 @@
 //! The export of `requests`, and its types.
 
-use bridge_wire::spec::{Mount, Network, Spec};
+use bridge_wire::spec::{Network, Spec};
 
 use super::bindings::evermore::sandbox_provider::types;
 use super::bindings::exports::evermore::sandbox_provider::requests as wit;
@@ -8,7 +8,7 @@ use super::calls::{Reply, run};
 use super::exports::Provider;
 use super::ports::texts;
 use crate::config::{Narrowing, WhenIdle};
-use crate::types::request::{LeaseRequest, Purpose, Tenure};
+use crate::types::request::{LeaseRequest, Tenure};
 use crate::{bounds, orders};
 
 impl wit::Guest for Provider {
@@ -19,7 +19,7 @@ impl wit::Guest for Provider {
             Ok(wit::Assessment {
                 starts_with_files: config.snapshot.is_some() || config.setup_script.is_some(),
                 runs_script: config.setup_script.is_some(),
-                has_previews: !config.preview_ports.is_empty(),
+                has_previews: !config.preview_ports.0.is_empty(),
                 has_allow_list: config.egress().is_some(),
                 when_idle: config.when_idle.as_ref().map(|choice| when_idle(choice.sleeps())),
                 budget_nano_usd: config.budget_nano_usd(),
@@ -32,14 +32,9 @@ impl wit::Guest for Provider {
 impl From<wit::LeaseRequest> for LeaseRequest {
     fn from(request: wit::LeaseRequest) -> Self {
         let wanted = request.spec;
-        let mounts = wanted.mounts.into_iter().map(|wit::Mount { host, inside, writable }| Mount {
-            host,
-            inside,
-            writable,
-        });
         let mut spec = Spec {
             image: wanted.image,
-            mounts: mounts.collect(),
+            mounts: wanted.mounts,
             network: wanted.network.map(|network| match network {
                 wit::Network::Shared => Network::Shared,
                 wit::Network::Private => Network::Private,
@@ -64,13 +59,7 @@ impl From<wit::LeaseRequest> for LeaseRequest {
             budget_nano_usd: request.budget_nano_usd,
         };
         Self {
-            purpose: match request.purpose {
-                wit::Purpose::Run => Purpose::Run,
-                wit::Purpose::Adapter(adapter) => Purpose::Adapter(adapter),
-                wit::Purpose::Person => Purpose::Person,
-                wit::Purpose::Image => Purpose::Image,
-                wit::Purpose::Fetch => Purpose::Fetch,
-            },
+            purpose: request.purpose,
             run_id: request.run_id,
             agent_id: request.agent_id,
             workspace_id: request.workspace_id,
@@ -90,15 +79,10 @@ impl From<wit::LeaseRequest> for LeaseRequest {
 /// A spec to show, with no value in it whatever the bridge sent.
 impl From<Spec> for wit::Spec {
     fn from(spec: Spec) -> Self {
-        let mounts = spec.mounts.into_iter().map(|Mount { host, inside, writable }| wit::Mount {
-            host,
-            inside,
-            writable,
-        });
         let protected = spec.egress.iter().flat_map(|egress| &egress.protected);
         Self {
             image: spec.image,
-            mounts: mounts.collect(),
+            mounts: spec.mounts,
             network: spec.network.map(|network| match network {
                 Network::Shared => wit::Network::Shared,
                 Network::Private => wit::Network::Private,

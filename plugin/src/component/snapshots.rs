@@ -5,7 +5,6 @@ use bridge_wire::snapshot::{Snapshot, SnapshotState};
 use super::bindings::evermore::sandbox_provider::types;
 use super::bindings::exports::evermore::sandbox_provider as wit;
 use super::calls::{Reply, all, run, run_on};
-use super::convert::name_of;
 use super::exports::Provider;
 use crate::snapshots;
 

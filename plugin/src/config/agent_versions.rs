@@ -14,13 +14,9 @@ const WANTED: &str = "entries such as claude@2.1.358";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
-pub struct AgentVersions(Vec<(String, String)>);
+pub struct AgentVersions(pub(super) Vec<(String, String)>);
 
 impl AgentVersions {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn of(&self, package: &str) -> Option<&str> {
         self.0.iter().find(|(name, _)| name == package).map(|(_, version)| version.as_str())
     }

@@ -44,12 +44,6 @@ fn spelled(host: &HostPattern) -> String {
 #[schemars(with = "Vec<u16>")]
 pub struct Ports(pub Vec<u16>);
 
-impl Ports {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
 impl TryFrom<Value> for Ports {
     type Error = String;
 
@@ -78,12 +72,6 @@ pub struct AllowedHosts {
     /// A group is saved by its name, so that it follows later releases.
     entries: Vec<String>,
     pub(super) hosts: Vec<HostPattern>,
-}
-
-impl AllowedHosts {
-    pub fn is_empty(&self) -> bool {
-        self.hosts.is_empty()
-    }
 }
 
 impl TryFrom<Value> for AllowedHosts {
@@ -120,12 +108,6 @@ impl From<AllowedHosts> for Vec<String> {
 #[serde(try_from = "Value", into = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
 pub struct ProtectedVariables(pub Vec<(String, Vec<HostPattern>)>);
-
-impl ProtectedVariables {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
 
 impl TryFrom<Value> for ProtectedVariables {
     type Error = String;

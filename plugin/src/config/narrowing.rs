@@ -51,7 +51,7 @@ impl Config {
         }
         if let Some(hosts) = &by.allowed_hosts {
             let list: AllowedHosts = read("allowedHosts", hosts.clone())?;
-            if list.is_empty() {
+            if list.hosts.is_empty() {
                 return Err(Error::invalid_request("the request's allow-list names no host")
                     .with_hint("name one, or ask for the network `none`"));
             }
@@ -112,7 +112,7 @@ impl Config {
     }
 
     fn check_reachable(&self, wanted: &[HostPattern]) -> Result<()> {
-        let most = self.egress().filter(|_| !self.allowed_hosts.is_empty());
+        let most = self.egress().filter(|_| !self.allowed_hosts.hosts.is_empty());
         match most.and_then(|most| first_beyond(wanted, &most.allowed_hosts)) {
             None => Ok(()),
             Some(host) => {

@@ -27,12 +27,12 @@ pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
             "requires keepAlive or whenIdle \"sleep\", or an idle sandbox would end and lose its files: set whenIdle to sleep, turn on keepAlive, or turn off reuseLease",
         ),
         (
-            closed && !config.allowed_hosts.is_empty(),
+            closed && !config.allowed_hosts.hosts.is_empty(),
             ["allowedHosts", "enableInternet"],
             "can't be used with enableInternet off, which allows no host at all: turn enableInternet on, and the list closes everything else",
         ),
         (
-            closed && !config.protected_variables.is_empty(),
+            closed && !config.protected_variables.0.is_empty(),
             ["protectedVariables", "enableInternet"],
             "can't be used with enableInternet off, which allows no host at all: turn enableInternet on, and list the variables' hosts in allowedHosts",
         ),
@@ -42,12 +42,12 @@ pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
             &format!("is too long: {}", too_many.as_deref().unwrap_or_default()),
         ),
         (
-            !config.preview_ports.is_empty() && lacks_domain,
+            !config.preview_ports.0.is_empty() && lacks_domain,
             ["previewHostname", "bridgeBaseUrl"],
             "is required with previewPorts: enter a domain whose subdomains reach the bridge Worker, such as example-previews.com, or empty previewPorts",
         ),
         (
-            !config.install_agents.0 && !config.agent_versions.is_empty(),
+            !config.install_agents.0 && !config.agent_versions.0.is_empty(),
             ["agentVersions", "installAgents"],
             "can't be used with installAgents off: turn that on, or empty this list",
         ),

@@ -51,7 +51,7 @@ pub struct Config {
     pub install_agents: Flag,
 
     /// Versions to install in place of the tested ones, as in claude@2.1.358 or codex-acp@2.13.0.
-    #[serde(default, skip_serializing_if = "AgentVersions::is_empty")]
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(title = "Agent versions", extend("x-paperclip-group" = "Sandbox"))]
     pub agent_versions: AgentVersions,
 
@@ -91,12 +91,12 @@ pub struct Config {
     pub enable_internet: Flag,
 
     /// The only hosts that commands may reach: example.com, *.example.com, host:port, or a group such as npm, pypi, github or models. Leave it empty to allow all.
-    #[serde(default, skip_serializing_if = "AllowedHosts::is_empty")]
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(title = "Allowed hosts", extend("x-paperclip-group" = "Network"))]
     pub allowed_hosts: AllowedHosts,
 
     /// Variables whose values stay outside the sandbox, each with the hosts that may be sent it, as in ANTHROPIC_API_KEY=api.anthropic.com. Never enter a value here.
-    #[serde(default, skip_serializing_if = "ProtectedVariables::is_empty")]
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(title = "Protected variables", extend("x-paperclip-group" = "Network"))]
     pub protected_variables: ProtectedVariables,
 
@@ -106,7 +106,7 @@ pub struct Config {
     pub host_tools: Flag,
 
     /// Ports that get a preview URL, which commands find in EVERMORE_PREVIEW_URL_<PORT>.
-    #[serde(default, skip_serializing_if = "Ports::is_empty")]
+    #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(title = "Preview ports", extend("x-paperclip-group" = "Network"))]
     pub preview_ports: Ports,
 
@@ -144,6 +144,10 @@ pub struct Config {
     #[serde(default = "on")]
     #[schemars(title = "Normalize ids", extend("x-paperclip-group" = "Compatibility"))]
     pub normalize_id: Flag,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn on() -> Flag {

@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 use bridge_wire::command::Start;
+use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::link::{Failure, RetryLimit};
+use crate::link::{self, Attempt, Failure, RetryLimit};
 use crate::platform::Console;
 use crate::types::command::Status;
 use crate::types::description::Description;
@@ -22,22 +23,19 @@ pub trait Dialect {
         failure.into_error(call)
     }
     /// What the bridge is. Another kind of bridge makes this fail with [`Failure::Foreign`].
-    async fn describe(
-        &self,
-        call: &Call<'_>,
-        limit: RetryLimit,
-    ) -> std::result::Result<Description, Failure>;
-    async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool>;
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description>;
+    /// Sends one harmless request without the token.
+    async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()>;
+    async fn refuses_strangers(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<bool> {
+        match link::persist(call, limit, async || self.ask_as_stranger(call).await).await {
+            Err(failure) if failure.is(ErrorCode::Unauthorized) => Ok(true),
+            answer => answer.map(|()| false),
+        }
+    }
     /// Another kind of bridge makes this fail with the code `not_a_bridge`.
     async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant>;
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease>;
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant>;
-    /// When to renew again, in milliseconds.
-    async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>>;
-    /// Whether `keep` can stop this run's commands at no cost to the sandbox or to another run.
-    async fn can_stop_one_run(&self, _: &Call<'_>, _: &Lease) -> Result<bool> {
-        Ok(false)
-    }
     /// Leaves the sandbox for a later run.
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending>;
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending>;

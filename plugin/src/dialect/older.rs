@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use serde::de::DeserializeOwned;
 
 use super::wrapper::{Carrier, Identity, Proof, Sandbox};
 use crate::call::Call;
 use crate::error::{Error, Kind, Result};
-use crate::link::{self, Failure, Foreign};
+use crate::link::{self, Attempt, Failure, Foreign};
 use crate::platform::{Request, Response};
 use crate::types::description::Description;
 use crate::types::grant::{Grant, Order};
-use crate::types::lease::{DialectState, Lease};
+use crate::types::lease::Lease;
 
 /// These bridges are silent while a container starts, which any request may have to wait for.
 const COLD_START: Duration = Duration::from_secs(150);
@@ -63,7 +63,6 @@ pub async fn take_up(
     carrier: &dyn Carrier,
     id: LeaseId,
     order: &Order,
-    bridge: impl FnOnce(String) -> DialectState,
 ) -> Result<Grant> {
     let cwd = order.cwd.as_str();
     match Sandbox::new(call, carrier, &id, cwd, Proof::Folder("/")).prepare(Some(cwd)).await {
@@ -73,7 +72,7 @@ pub async fn take_up(
             reusable: order.keeping.reusable,
             resumed: is_old,
             agent: None,
-            bridge: bridge(marker),
+            bridge: carrier.state(marker),
         })),
         Err(error) => {
             // Nobody will get this lease. A named one may hold an earlier run's files.
@@ -86,12 +85,7 @@ pub async fn take_up(
 }
 
 /// The lease that `id` names, from what its sandbox says.
-pub async fn find(
-    call: &Call<'_>,
-    carrier: &dyn Carrier,
-    id: &LeaseId,
-    bridge: impl FnOnce(String) -> DialectState,
-) -> Result<Lease> {
+pub async fn find(call: &Call<'_>, carrier: &dyn Carrier, id: &LeaseId) -> Result<Lease> {
     let cwd = call.config.requested_cwd.as_str();
     let proof = if carrier.has_sessions() { Proof::Folder(cwd) } else { Proof::AnyMarker };
     let found =
@@ -102,7 +96,7 @@ pub async fn find(
         reusable: true,
         resumed: false,
         agent: None,
-        bridge: bridge(found.marker),
+        bridge: carrier.state(found.marker),
     })
 }
 
@@ -120,7 +114,7 @@ pub async fn send(
     call: &Call<'_>,
     request: Request<'_>,
     error: fn(u16, &[u8]) -> Option<ErrorBody>,
-) -> std::result::Result<Response, Failure> {
+) -> Attempt<Response> {
     let mut response = call.platform.send(request).await?;
     if (200..300).contains(&response.status) {
         return Ok(response);
@@ -133,18 +127,7 @@ pub async fn send(
 }
 
 /// A body of another shape came from something that is not this bridge.
-pub async fn read<T: DeserializeOwned>(mut response: Response) -> std::result::Result<T, Failure> {
+pub async fn read<T: DeserializeOwned>(mut response: Response) -> Attempt<T> {
     let body = link::read_body(&mut response).await?;
     serde_json::from_slice(&body).map_err(|_| Failure::Foreign(Foreign::new(&response, &body)))
-}
-
-/// Whether a request without a token was turned away.
-pub fn was_refused<T>(
-    result: std::result::Result<T, Failure>,
-) -> std::result::Result<bool, Failure> {
-    match result {
-        Ok(_) => Ok(false),
-        Err(failure) if failure.is(ErrorCode::Unauthorized) => Ok(true),
-        Err(failure) => Err(failure),
-    }
 }

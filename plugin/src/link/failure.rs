@@ -9,6 +9,9 @@ use crate::call::Call;
 use crate::error::{Error, Kind, both_ends, one_line};
 use crate::platform::NetError;
 
+/// What came of a request.
+pub type Attempt<T> = Result<T, Failure>;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
     Net(NetError),

@@ -11,7 +11,7 @@ use bridge_wire::command::HEARTBEAT_MS;
 use futures_lite::FutureExt;
 
 pub use edge::Foreign;
-pub use failure::{Failure, refusal};
+pub use failure::{Attempt, Failure, refusal};
 pub use reply::{is_ours, read_body, retry_after};
 pub use retry::{Retry, RetryLimit};
 

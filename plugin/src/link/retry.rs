@@ -16,7 +16,7 @@ const ATTEMPT: Duration = Duration::from_millis(250);
 const WORTH_LOGGING: Duration = Duration::from_secs(1);
 
 /// How long an unbroken run of failures is put up with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct RetryLimit {
     /// While there is no sign that a bridge is there at all, so that a wrong URL fails soon.
     pub unproven: Duration,
@@ -37,7 +37,7 @@ impl RetryLimit {
         Self { unproven: Duration::from_secs(120), proven: Duration::from_secs(120) };
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Retry {
     limit: RetryLimit,
     failures: u32,
@@ -50,14 +50,7 @@ pub struct Retry {
 
 impl Retry {
     pub fn new(limit: RetryLimit) -> Self {
-        Self {
-            limit,
-            failures: 0,
-            failing_since: None,
-            proven: false,
-            logged: None,
-            under_way: None,
-        }
+        Self { limit, ..Self::default() }
     }
 
     /// The bridge answered, so the outage is over. Back-off goes on until there is progress too.

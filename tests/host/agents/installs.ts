@@ -97,7 +97,7 @@ export function installs(office: Office) {
     await local.harness("lease", "acquire", "--name", "image");
     await local.harness("run", "--lease", "image", "--", "sh", "-c", OWN_GEMINI);
     await local.harness(...company, "snapshot", "create", "image", "with-gemini");
-    await local.harness("lease", "destroy", "image");
+    await local.harness("lease", "destroy", "--force", "image");
     const before = downloads("gemini-cli-");
     const config = { ...local.config, snapshot: "with-gemini" };
     assert.equal(await inSandbox(config, "gemini_local", "gemini"), "our own");

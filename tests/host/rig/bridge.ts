@@ -51,7 +51,7 @@ export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE, env = {} } 
     return leases.map((lease: { id: string }) => lease.id);
   }
   atEnd(async () => {
-    for (const id of await liveLeases()) await bridge.harness("lease", "destroy", id);
+    for (const id of await liveLeases()) await bridge.harness("lease", "destroy", "--force", id);
   });
   return { ...bridge, stateDir, liveLeases };
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use end_to_end::{Bridge, Canned, Kind, overlay};
-use host_harness::{Command, EndReason, LeaseRequest};
+use host_harness::{Command, EndReason, FakeHost, LeaseRequest, LeaseState, Provider};
 use serde_json::json;
 
 #[tokio::test]
@@ -99,4 +99,24 @@ async fn a_start_that_sticks_to_its_id_is_tried_under_another() {
     let all = environment.list(None, 10, true).await.unwrap().leases;
     let others = all.iter().filter(|view| view.lease.id != lease.id).map(|view| view.end_reason);
     assert_eq!(Vec::from_iter(others), [Some(EndReason::Failed)]);
+}
+
+#[tokio::test]
+async fn a_run_that_resumes_a_lease_hears_that_its_files_have_gone_back() {
+    let Some(bridge) = Bridge::start(Kind::Workerd, &[]) else { return };
+    let host = FakeHost::new(Provider::builtin().unwrap());
+    let environment = host.environment("test", &bridge.config(json!({}))).unwrap();
+    let request = LeaseRequest::for_run("run");
+    let has_warned = || host.logs().iter().any(|line| line.contains("went back to the files"));
+    let lease = environment.acquire(&request).await.unwrap().lease;
+    environment.sleep(&lease, true).await.unwrap();
+    let lease = environment.resume(&lease, &request).await.unwrap().lease;
+    assert!(!has_warned());
+
+    bridge.play("/kill");
+    while environment.show(&lease.id).await.unwrap().state == LeaseState::Running {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    environment.resume(&lease, &request).await.unwrap();
+    assert!(has_warned(), "{:?}", host.logs());
 }

@@ -23,11 +23,9 @@ const QUEUED_CHUNKS: usize = 8;
 /// The end that a call is given.
 pub struct Console {
     stdin: Option<Stdin>,
-    stdout_taken: bool,
-    stderr_taken: bool,
+    stdout: Option<Writer>,
+    stderr: Option<Writer>,
     events: mpsc::Sender<Event>,
-    /// Where stdout goes, if the peer is to hear nothing else.
-    only_stdout: Option<mpsc::Sender<Event>>,
     controls: mpsc::UnboundedReceiver<Control>,
     next_control: Option<Control>,
 }
@@ -48,10 +46,9 @@ impl Console {
         let (controls_in, controls) = mpsc::unbounded_channel();
         let console = Self {
             stdin: Some(Stdin::new(stdin)),
-            stdout_taken: false,
-            stderr_taken: false,
+            stdout: Some(Writer::new(Stream::Stdout, events.clone())),
+            stderr: Some(Writer::new(Stream::Stderr, events.clone())),
             events,
-            only_stdout: None,
             controls,
             next_control: None,
         };
@@ -76,18 +73,9 @@ impl Console {
     /// Makes stdout the peer's only events, so that they end when it does: a half-close.
     pub(crate) fn ending_with_stdout(mut self) -> Self {
         let (unheard, _) = mpsc::channel(1);
-        self.only_stdout = Some(std::mem::replace(&mut self.events, unheard));
+        self.stderr = Some(Writer::new(Stream::Stderr, unheard.clone()));
+        self.events = unheard;
         self
-    }
-
-    fn writer(&mut self, stream: Stream) -> wasmtime::Result<DynOutputStream> {
-        let taken =
-            if stream == Stream::Stdout { &mut self.stdout_taken } else { &mut self.stderr_taken };
-        if std::mem::replace(taken, true) {
-            return Err(format_err!("a console's stream was taken twice"));
-        }
-        let own = self.only_stdout.take_if(|_| stream == Stream::Stdout);
-        Ok(Box::new(Writer::new(stream, own.unwrap_or_else(|| self.events.clone()))))
     }
 }
 
@@ -111,24 +99,24 @@ impl State {
     }
 }
 
+fn once<T>(stream: &mut Option<T>) -> wasmtime::Result<T> {
+    stream.take().ok_or_else(|| format_err!("a console's stream was taken twice"))
+}
+
 impl HostConsole for State {
     fn stdin(&mut self, console: Handle) -> wasmtime::Result<Resource<DynInputStream>> {
-        let stdin = self
-            .console(console)?
-            .stdin
-            .take()
-            .ok_or_else(|| format_err!("a console's stdin was taken twice"))?;
+        let stdin = once(&mut self.console(console)?.stdin)?;
         Ok(self.table.push(Box::new(stdin) as DynInputStream)?)
     }
 
     fn stdout(&mut self, console: Handle) -> wasmtime::Result<Resource<DynOutputStream>> {
-        let writer = self.console(console)?.writer(Stream::Stdout)?;
-        Ok(self.table.push(writer)?)
+        let writer = once(&mut self.console(console)?.stdout)?;
+        Ok(self.table.push(Box::new(writer) as DynOutputStream)?)
     }
 
     fn stderr(&mut self, console: Handle) -> wasmtime::Result<Resource<DynOutputStream>> {
-        let writer = self.console(console)?.writer(Stream::Stderr)?;
-        Ok(self.table.push(writer)?)
+        let writer = once(&mut self.console(console)?.stderr)?;
+        Ok(self.table.push(Box::new(writer) as DynOutputStream)?)
     }
 
     fn subscribe(&mut self, console: Handle) -> wasmtime::Result<Resource<DynPollable>> {

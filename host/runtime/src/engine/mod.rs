@@ -3,11 +3,9 @@
 pub mod builtin;
 mod compilation;
 mod heap;
-mod limits;
 mod state;
 mod ticker;
 
 pub use compilation::config;
-pub use limits::{CALLS, MEMORY_BYTES};
-pub use state::{State, link, retyped};
+pub use state::{MEMORY_BYTES, State, link, retyped};
 pub use ticker::Ticker;

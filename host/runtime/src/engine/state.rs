@@ -14,11 +14,14 @@ use wasmtime_wasi_http::p2::bindings::http::{
 };
 use wasmtime_wasi_http::{WasiHttp, WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use super::limits::{MEMORY_BYTES, TABLE_ELEMENTS};
 use crate::bindings::{Severity, imports};
 use crate::http::Gate;
 use crate::observer::Observer;
 
+/// The most memory that one call may have.
+pub const MEMORY_BYTES: usize = 256 << 20;
+/// The most entries in one of a component's tables.
+const TABLE_ELEMENTS: usize = 10_000;
 /// The most streams, requests and the like that a call may hold open.
 const RESOURCES: usize = 1024;
 

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::streams::{Stop, Streams};
-use super::transfer::Transfer;
+use super::transfer::Offer;
 use crate::bindings::{Lease, Totals};
 use crate::environment::Environment;
 use crate::error::Error;
@@ -31,8 +31,8 @@ impl Sandbox for Connection {
         let (tell, told) = oneshot::channel();
         let environment = self.environment.clone();
         let lease = self.lease.clone();
-        let transfer = Transfer::conducted_elsewhere(console, told);
-        let call = self.runtime.spawn(async move { environment.sync(&lease, transfer, &[]).await });
+        let offer = Offer::new(|| (console, told));
+        let call = self.runtime.spawn(async move { environment.carry(&lease, offer, &[]).await });
         let (result, outcome) =
             match streams.talk(&self.runtime, Some(self.stop.clone()), conversation) {
                 Ok(()) => (Ok(()), Ok(Totals { files: 0, bytes: 0 })),

@@ -1,6 +1,8 @@
 //! The WIT's `files`: a transfer, which is made again if another format may succeed.
 
-use super::transfer::Transfer;
+use tokio::sync::oneshot;
+
+use super::transfer::{Offer, Transfer};
 use crate::bindings::{FollowUp, Lease, Totals};
 use crate::environment::{Environment, invoke};
 use crate::error::Result;
@@ -12,20 +14,20 @@ impl Environment {
         mut transfer: Transfer,
         follow_ups: &[FollowUp],
     ) -> Result<Totals> {
-        let mut successor = transfer.successor();
-        let result = self.sync_once(lease, transfer, follow_ups).await;
-        match successor.try_recv() {
-            Ok(transfer) => self.sync_once(lease, transfer, follow_ups).await,
-            Err(_) => result,
+        loop {
+            let (give, mut successor) = oneshot::channel();
+            let result = self.carry(lease, Offer::new(|| transfer.start(give)), follow_ups).await;
+            let Ok(next) = successor.try_recv() else { return result };
+            transfer = next;
         }
     }
 
-    async fn sync_once(
+    pub(super) async fn carry(
         &self,
         lease: &Lease,
-        transfer: Transfer,
+        offer: Offer,
         follow_ups: &[FollowUp],
     ) -> Result<Totals> {
-        Ok(invoke!(self, self.usual_limit(), files.call_sync(lease; transfer, follow_ups))?)
+        Ok(invoke!(self, self.usual_limit(), files.call_sync(lease; offer, follow_ups))?)
     }
 }

@@ -14,26 +14,25 @@ use crate::engine::{State, retyped};
 
 type Outcome = oneshot::Receiver<Result<Totals, Problem>>;
 
-/// A batch of paths to move. The component gets a handle to it and never sees a path.
+/// A batch of paths to move.
 pub struct Transfer {
-    job: Option<Job>,
-    running: Option<Outcome>,
-}
-
-enum Job {
-    Batch(Batch),
-    /// Some other thread is at the far end of this console already.
-    Elsewhere(Console, Outcome),
-}
-
-struct Batch {
     mappings: Vec<Mapping>,
     /// Set when the files come from the sandbox.
     pull_limits: Option<Limits>,
     progress: Box<dyn FnMut(Progress) + Send>,
     format: Format,
-    /// Takes the transfer that should follow this one, if this fails in a way that another may not.
-    successor: Option<oneshot::Sender<Transfer>>,
+}
+
+/// What the component gets a handle to. It never sees a path.
+pub(super) struct Offer {
+    open: Option<Box<dyn FnOnce() -> (Console, Outcome) + Send>>,
+    running: Option<Outcome>,
+}
+
+impl Offer {
+    pub fn new(open: impl FnOnce() -> (Console, Outcome) + Send + 'static) -> Self {
+        Self { open: Some(Box::new(open)), running: None }
+    }
 }
 
 impl Transfer {
@@ -48,39 +47,16 @@ impl Transfer {
     }
 
     fn new(mappings: Vec<Mapping>, pull_limits: Option<Limits>) -> Self {
-        let progress = Box::new(|_| {});
-        let format = Format::default();
-        Self::of(Batch { mappings, pull_limits, progress, format, successor: None })
+        Self { mappings, pull_limits, progress: Box::new(|_| {}), format: Format::default() }
     }
 
-    fn of(batch: Batch) -> Self {
-        Self { job: Some(Job::Batch(batch)), running: None }
+    pub fn on_progress(self, progress: impl FnMut(Progress) + Send + 'static) -> Self {
+        Self { progress: Box::new(progress), ..self }
     }
 
-    pub(super) fn conducted_elsewhere(console: Console, outcome: Outcome) -> Self {
-        Self { job: Some(Job::Elsewhere(console, outcome)), running: None }
-    }
-
-    /// By the time that this has failed, the result has the same work in another format, if that is
-    /// worth a try. A transfer can be opened only once, so it takes another call of the plugin.
-    pub(crate) fn successor(&mut self) -> oneshot::Receiver<Self> {
-        let (give, successor) = oneshot::channel();
-        if let Some(Job::Batch(batch)) = &mut self.job {
-            batch.successor = Some(give);
-        }
-        successor
-    }
-
-    pub fn on_progress(mut self, progress: impl FnMut(Progress) + Send + 'static) -> Self {
-        if let Some(Job::Batch(batch)) = &mut self.job {
-            batch.progress = Box::new(progress);
-        }
-        self
-    }
-}
-
-impl Batch {
-    fn start(mut self) -> (Console, Outcome) {
+    /// By the time that it has failed, `successor` has the same work in another format, if that is
+    /// worth a try. An offer can be opened only once, so that takes another call of the plugin.
+    pub(super) fn start(mut self, successor: oneshot::Sender<Self>) -> (Console, Outcome) {
         let (streams, console) = Streams::new();
         let (tell, outcome) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
@@ -93,9 +69,8 @@ impl Batch {
                     None => push(mappings, format, from, to, progress),
                 }
             });
-            let next = result.as_ref().err().and_then(|(error, _)| self.format.after(error));
-            match next.zip(self.successor.take()) {
-                Some((format, give)) => _ = give.send(Transfer::of(Self { format, ..self })),
+            match result.as_ref().err().and_then(|(error, _)| self.format.after(error)) {
+                Some(format) => _ = successor.send(Self { format, ..self }),
                 None => drop(self),
             }
             let totals = result.map(|totals| Totals { files: totals.files, bytes: totals.bytes });
@@ -110,13 +85,10 @@ impl HostTransfer for State {
         &mut self,
         transfer: Resource<live::Transfer>,
     ) -> wasmtime::Result<Resource<live::Console>> {
-        let transfer = self.table.get_mut::<Transfer>(&retyped(transfer))?;
-        let job = transfer.job.take().ok_or_else(|| format_err!("a transfer was opened twice"))?;
-        let (console, outcome) = match job {
-            Job::Batch(batch) => batch.start(),
-            Job::Elsewhere(console, outcome) => (console, outcome),
-        };
-        transfer.running = Some(outcome);
+        let offer = self.table.get_mut::<Offer>(&retyped(transfer))?;
+        let open = offer.open.take().ok_or_else(|| format_err!("a transfer was opened twice"))?;
+        let (console, outcome) = open();
+        offer.running = Some(outcome);
         let console = console.primed().await;
         Ok(retyped(self.table.push(console)?))
     }
@@ -125,12 +97,12 @@ impl HostTransfer for State {
         &mut self,
         transfer: Resource<live::Transfer>,
     ) -> wasmtime::Result<Result<Totals, Problem>> {
-        let running = self.table.get_mut::<Transfer>(&retyped(transfer))?.running.take();
+        let running = self.table.get_mut::<Offer>(&retyped(transfer))?.running.take();
         Ok(running.ok_or_else(|| format_err!("a transfer that is not open was finished"))?.await?)
     }
 
     fn drop(&mut self, transfer: Resource<live::Transfer>) -> wasmtime::Result<()> {
-        self.table.delete::<Transfer>(retyped(transfer))?;
+        self.table.delete::<Offer>(retyped(transfer))?;
         Ok(())
     }
 }

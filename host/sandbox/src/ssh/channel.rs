@@ -33,35 +33,19 @@ pub enum Work {
 }
 
 pub struct Channel {
-    work: Work,
-    channel: russh::Channel<Msg>,
-    session: Handle,
+    pub work: Work,
+    pub channel: russh::Channel<Msg>,
+    pub session: Handle,
     /// Set once the client has closed the channel, or gone.
-    closed: CancellationToken,
-    console: Console,
-    peer: Peer,
-    input: Input,
+    pub closed: CancellationToken,
+    pub streams: (Console, Peer, Input),
 }
 
 impl Channel {
-    pub fn new(
-        work: Work,
-        channel: russh::Channel<Msg>,
-        session: Handle,
-        closed: CancellationToken,
-    ) -> Self {
-        let (console, peer, input) = Console::streaming();
-        Self { work, channel, session, closed, console, peer, input }
-    }
-
-    /// The way for a resize or a signal, which must not wait behind input.
-    pub fn controls(&self) -> mpsc::UnboundedSender<Control> {
-        self.peer.controls.clone()
-    }
-
     pub async fn run(self, environment: Environment, lease: Lease) {
-        let Self { work, channel, session, closed, console, peer, input } = self;
-        let (Peer { events, controls }, (reader, writer)) = (peer, channel.split());
+        let Self { work, channel, session, closed, streams } = self;
+        let (console, Peer { events, controls }, input) = streams;
+        let (reader, writer) = channel.split();
         let (failed, half_closed) = (AtomicBool::new(false), AtomicBool::new(false));
         let call = async {
             let done = |()| Status::Exited(0);

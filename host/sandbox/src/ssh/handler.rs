@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bridge_wire::command::{MAX_TIMEOUT_MS, is_variable_name, signal_number};
 use bridge_wire::preview::check_port;
-use host_runtime::{Command, Control, TerminalSize};
+use host_runtime::{Command, Console, Control, TerminalSize};
 use russh::server::{self, Auth, ChannelOpenHandle, Msg, Session};
 use russh::{ChannelId, ChannelOpenFailure, Error, Pty, Sig};
 use subtle::ConstantTimeEq;
@@ -44,6 +44,7 @@ struct Open {
     unused: Option<russh::Channel<Msg>>,
     terminal: Option<(String, TerminalSize)>,
     variables: Vec<(String, String)>,
+    /// The way for a resize or a signal, which must not wait behind input.
     controls: Option<UnboundedSender<Control>>,
     closed: CancellationToken,
 }
@@ -68,10 +69,13 @@ impl Handler {
 
     fn start(&mut self, id: ChannelId, work: Work, session: &Session) -> Option<()> {
         let open = self.channels.get_mut(&id)?;
-        let channel =
-            Channel::new(work, open.unused.take()?, session.handle(), open.closed.clone());
-        open.controls = Some(channel.controls());
-        self.started.send(channel).ok()
+        let channel = open.unused.take()?;
+        let streams = Console::streaming();
+        open.controls = Some(streams.1.controls.clone());
+        let closed = open.closed.clone();
+        self.started
+            .send(Channel { work, channel, session: session.handle(), closed, streams })
+            .ok()
     }
 
     fn start_shell(&mut self, id: ChannelId, arguments: &[&str], session: &Session) -> Option<()> {

@@ -6,11 +6,12 @@ mod login;
 mod relay;
 
 use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bridge_runner::lock;
 use futures_util::future::{BoxFuture, FutureExt, ready};
 use host_sandbox::{Command, Environment, Error, ErrorKind, Lease};
 use serde::Deserialize;
@@ -92,7 +93,7 @@ impl Channels {
             Kind::Login => request.params::<login::Login>()?.command()?,
         };
         let (environment, lease) = remembered(worker, &open)?;
-        let (mut routes, key) = (self.routes(), (kind, open.host_route_id.clone()));
+        let (mut routes, key) = (lock(&self.routes), (kind, open.host_route_id.clone()));
         if routes.contains_key(&key) {
             return Err(Failure::invalid_params("this hostRouteId is open already"));
         }
@@ -107,7 +108,7 @@ impl Channels {
 
     /// Ends every channel's command, which no later worker could reach.
     pub fn close_all(&self) {
-        self.routes().clear();
+        lock(&self.routes).clear();
     }
 
     fn write(&self, kind: Kind, request: &Request) -> Result<Later<Reply>, Failure> {
@@ -130,7 +131,7 @@ impl Channels {
     /// Succeeds for any route: the host kills, for good, a worker whose close fails.
     fn close(&self, kind: Kind, request: &Request) -> Result<Later<Reply>, Failure> {
         let Close { host_route_id } = request.params()?;
-        let (session, handle) = self.routes().remove(&(kind, host_route_id.clone())).unzip();
+        let (session, handle) = lock(&self.routes).remove(&(kind, host_route_id.clone())).unzip();
         let ended = handle.map(Handle::close);
         let ids =
             Ids { host_route_id, worker_session_id: session.filter(|_| kind == Kind::Duplex) };
@@ -150,7 +151,7 @@ impl Channels {
         action: impl FnOnce(&mut Handle) -> T,
     ) -> Result<T, Failure> {
         let Session { host_route_id, worker_session_id } = request.params()?;
-        let mut routes = self.routes();
+        let mut routes = lock(&self.routes);
         let named = routes.iter_mut().find(|((its_kind, route), (session, _))| {
             *its_kind == kind
                 && *session == worker_session_id
@@ -160,13 +161,10 @@ impl Channels {
             named.ok_or_else(|| Failure::invalid_params("no open channel has these ids"))?;
         Ok(action(handle))
     }
-
-    fn routes(&self) -> MutexGuard<'_, Routes> {
-        self.routes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
-/// An open carries no config and names no run, so it is for the one run that holds its lease.
+/// An open carries no config and names no run, so it is for the one run that holds its lease. Only
+/// our own bridges have holds, and only they stream a command's input.
 fn remembered(worker: &Worker, open: &Open) -> Result<(Environment, Lease), Error> {
     let id = &open.provider_lease_id;
     let mut holds = worker.held.on_lease(&open.environment_id, id);
@@ -178,7 +176,7 @@ fn remembered(worker: &Worker, open: &Open) -> Result<(Environment, Lease), Erro
                 "this worker holds no lease {id:?}: it has ended, or is on an older bridge"
             );
             Err(Error::new(ErrorKind::Unsupported, "lease_not_held", message)
-                .with_hint(relay::NEEDS_OUR_BRIDGE))
+                .with_hint("channels and login terminals need a live lease on the current bridge"))
         }
         // A wrong guess would let one run's release fail the other. Refused, the host polls instead.
         _ => {

@@ -14,16 +14,14 @@ use host_sandbox::{
     Severity, Status, Stream, Utf8Decoder,
 };
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
 use super::input::{self, Feeder, Writer};
 use crate::outbox::Outbox;
 use crate::rpc::{Invocation, ok};
 
-pub const NEEDS_OUR_BRIDGE: &str =
-    "channels and login terminals need a live lease on the current bridge";
 /// Well inside the host's 30 s for an open, and its 10 s for a close.
 const OPEN_LIMIT: Duration = Duration::from_secs(20);
 const CLOSE_LIMIT: Duration = Duration::from_secs(4);
@@ -73,27 +71,6 @@ struct Notifier {
     decoder: Utf8Decoder,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", untagged)]
-enum Update {
-    Output {
-        chunk: String,
-    },
-    Exit {
-        exit_code: Option<i32>,
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        transport_closed: bool,
-    },
-}
-
-#[derive(Serialize)]
-struct Notification<'a> {
-    #[serde(flatten)]
-    ids: &'a Ids,
-    #[serde(flatten)]
-    update: Update,
-}
-
 impl Handle {
     /// The future is ready when the write should be answered.
     pub fn write(&mut self, bytes: Bytes) -> Result<impl Future<Output = ()> + use<>> {
@@ -129,18 +106,11 @@ impl Relay {
     /// `open` is the id of the request to answer.
     pub async fn run(self, open: Value, environment: Environment, lease: Lease, command: Command) {
         let Self { mut notifier, console, peer, stdin, feeder, _running } = self;
-        let deadline = Instant::now() + OPEN_LIMIT;
-        if let Err(error) = timeout_at(deadline, require_streaming(&environment))
-            .await
-            .unwrap_or_else(|_| Err(too_slow()))
-        {
-            return notifier.outbox.reply(&open, Err(error.into())).await;
-        }
         let (finished, outcome) = oneshot::channel();
         let execute =
             async { _ = finished.send(environment.execute(&lease, &command, console).await) };
         tokio::select! {
-            _ = async { tokio::join!(execute, notifier.report(&open, deadline, peer, outcome)) } => {}
+            _ = async { tokio::join!(execute, notifier.report(&open, peer, outcome)) } => {}
             // Stdin stays open even so: its end would tell the command that it had all of its input.
             () = async { feeder.feed(&stdin).await; std::future::pending().await } => {}
         }
@@ -151,12 +121,11 @@ impl Notifier {
     async fn report(
         &mut self,
         open: &Value,
-        deadline: Instant,
         mut peer: Peer,
         outcome: oneshot::Receiver<Result<Status>>,
     ) {
         let outcome = async { outcome.await.unwrap_or(Ok(Status::Detached)) };
-        let mut event = match timeout_at(deadline, peer.events.recv()).await {
+        let mut event = match timeout(OPEN_LIMIT, peer.events.recv()).await {
             Ok(Some(event)) => Some(event),
             Ok(None) => {
                 let error = outcome
@@ -167,7 +136,8 @@ impl Notifier {
             }
             Err(_) => {
                 _ = peer.controls.send(Control::Cancel);
-                return self.outbox.reply(open, Err(too_slow().into())).await;
+                let late = format!("the bridge did not start the command within {OPEN_LIMIT:?}");
+                return self.outbox.reply(open, Err(failed(&late).into())).await;
             }
         };
         self.outbox.reply(open, ok(&self.ids)).await;
@@ -188,56 +158,41 @@ impl Notifier {
                 Kind::Duplex => BASE64_STANDARD.encode_string(piece, &mut chunk),
                 Kind::Login => self.decoder.push(piece, &mut chunk),
             }
-            self.notify(Update::Output { chunk }).await;
+            self.notify_chunk(chunk).await;
         }
     }
 
     async fn exit(&mut self, outcome: Result<Status>) {
         let mut chunk = String::new();
         self.decoder.finish(&mut chunk);
-        self.notify(Update::Output { chunk }).await;
+        self.notify_chunk(chunk).await;
         if let (Err(error), false) = (&outcome, self.handle.is_closed()) {
             self.outbox.log(Severity::Warning, &format!("a channel was lost: {error}"));
         }
         let exit_code = if let Ok(Status::Exited(code)) = outcome { Some(code) } else { None };
-        self.notify(Update::Exit {
-            exit_code,
-            transport_closed: outcome.is_err() && self.kind == Kind::Duplex,
-        })
-        .await;
+        let mut update = json!({ "exitCode": exit_code });
+        if outcome.is_err() && self.kind == Kind::Duplex {
+            update["transportClosed"] = true.into();
+        }
+        let method = if self.kind == Kind::Duplex { "duplexChannel.exit" } else { "loginPty.exit" };
+        self.notify(method, update).await;
     }
 
-    async fn notify(&self, update: Update) {
-        let method = match (self.kind, &update) {
-            (_, Update::Output { chunk }) if chunk.is_empty() => return,
-            (Kind::Duplex, Update::Output { .. }) => "duplexChannel.data",
-            (Kind::Duplex, Update::Exit { .. }) => "duplexChannel.exit",
-            (Kind::Login, Update::Output { .. }) => "loginPty.output",
-            (Kind::Login, Update::Exit { .. }) => "loginPty.exit",
-        };
-        if !self.handle.is_closed() {
-            self.outbox
-                .notify(method, Notification { ids: &self.ids, update }, &Invocation::default())
-                .await;
+    async fn notify_chunk(&self, chunk: String) {
+        let method =
+            if self.kind == Kind::Duplex { "duplexChannel.data" } else { "loginPty.output" };
+        if !chunk.is_empty() {
+            self.notify(method, Value::from_iter([("chunk", chunk)])).await;
         }
     }
-}
 
-/// An older bridge would wait for the end of stdin before it started the command.
-async fn require_streaming(environment: &Environment) -> Result<()> {
-    if environment.describe().await?.can("streamed-stdin") {
-        return Ok(());
+    async fn notify(&self, method: &str, mut update: Value) {
+        update["hostRouteId"] = json!(self.ids.host_route_id);
+        update["workerSessionId"] = json!(self.ids.worker_session_id);
+        if !self.handle.is_closed() {
+            self.outbox.notify(method, update, &Invocation::default()).await;
+        }
     }
-    Err(Error::new(
-        ErrorKind::Unsupported,
-        "older_bridge",
-        "this older bridge can't stream a command's input",
-    )
-    .with_hint(NEEDS_OUR_BRIDGE))
-}
-
-fn too_slow() -> Error {
-    failed(&format!("the bridge did not start the command within {} s", OPEN_LIMIT.as_secs()))
 }
 
 fn failed(message: &str) -> Error {

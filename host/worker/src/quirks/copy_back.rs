@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use host_sandbox::git::Repository;
 use host_sandbox::{Command, Error, ErrorKind, Mapping, Result, Status};
@@ -29,8 +28,7 @@ impl Run {
             self.notes().cloned = origin::checkout_in(&note);
         }
         if pushed.iter().any(|mapping| mapping.target.ends_with(WORKSPACE_ARCHIVE)) {
-            let began = self.began().duration_since(UNIX_EPOCH).unwrap_or_default();
-            self.list(&["sent", &began.as_millis().to_string()]).await?;
+            self.list(&["sent", &self.began_ms().to_string()]).await?;
         }
         Ok(())
     }

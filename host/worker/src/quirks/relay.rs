@@ -2,16 +2,19 @@
 //! tools. The sandbox can write anything here.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::*;
 use bridge_wire::frame::Stream;
+use futures_util::stream::{StreamExt, poll_fn};
 use host_sandbox::{Event, Peer};
 use http_body_util::{BodyExt, Limited};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::io::StreamReader;
+
+use crate::lines::{Line, Lines};
 
 /// The host needs no login on loopback, so nothing else of it may be reached.
 pub const PATHS: [&str; 5] = [
@@ -64,6 +67,7 @@ struct Request {
     body: String,
 }
 
+#[derive(Clone)]
 pub struct Relay {
     host: String,
     client: reqwest::Client,
@@ -83,36 +87,29 @@ impl Relay {
 
     /// Answers requests until the relay's output ends.
     pub async fn serve(self, mut peer: Peer, tell_start: oneshot::Sender<Listening>) {
-        let (relay, turns) = (Arc::new(self), Arc::new(Semaphore::new(AT_ONCE)));
-        let (mut tell_start, mut line) = (Some(tell_start), Vec::new());
+        let stdout = poll_fn(|context| peer.events.poll_recv(context)).map(|event| match event {
+            Event::Output(Stream::Stdout, bytes) => std::io::Result::Ok(bytes),
+            _ => Ok(bytes::Bytes::new()),
+        });
+        let mut lines = Lines::new(StreamReader::new(stdout), 2 * MOST_BYTES);
+        let mut tell_start = Some(tell_start);
         let mut requests = tokio::task::JoinSet::new();
-        while let Some(event) = peer.events.recv().await {
-            let Event::Output(Stream::Stdout, bytes) = event else { continue };
-            for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(piece);
-                if line.len() > 2 * MOST_BYTES {
-                    return;
-                }
-                if !line.ends_with(b"\n") {
-                    continue;
-                }
-                match serde_json::from_slice(&std::mem::take(&mut line)) {
-                    Ok(Message::Listening(start)) => _ = tell_start.take().map(|it| it.send(start)),
-                    Ok(Message::Request(request)) => {
-                        let (relay, turn) = (relay.clone(), turns.clone().acquire_owned().await);
-                        while requests.try_join_next().is_some() {}
-                        requests.spawn(async move {
-                            relay.answer(request).await;
-                            drop(turn);
-                        });
+        while let Ok(Some(Line::Whole(line))) = lines.next().await {
+            match serde_json::from_slice(&line) {
+                Ok(Message::Listening(start)) => _ = tell_start.take().map(|it| it.send(start)),
+                Ok(Message::Request(request)) => {
+                    // One that has finished counts until it is joined here, which then takes no time.
+                    if requests.len() >= AT_ONCE {
+                        requests.join_next().await;
                     }
-                    Err(_) => {}
+                    requests.spawn(self.clone().answer(request));
                 }
+                Err(_) => {}
             }
         }
     }
 
-    async fn answer(&self, request: Request) {
+    async fn answer(self, request: Request) {
         let id = request.id;
         let refusal = |status: u16, why: String| {
             let body = BASE64_STANDARD.encode(json!({ "error": why }).to_string());

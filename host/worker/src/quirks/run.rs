@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::SystemTime;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use bridge_runner::lock;
+use host_sandbox::words::now_ms;
 use host_sandbox::{Environment, Lease, Result, RunTerms};
 use tokio::sync::OnceCell;
 
@@ -28,7 +29,7 @@ pub struct Run {
 
 #[derive(Default)]
 struct Memory {
-    began: OnceLock<SystemTime>,
+    began_ms: OnceLock<u64>,
     terms: OnceCell<RunTerms>,
     conclusion: OnceCell<()>,
     notes: Mutex<Notes>,
@@ -64,19 +65,19 @@ pub struct Runs {
 impl Runs {
     pub fn find(&self, environment: Environment, lease: Lease, holder: Option<String>) -> Run {
         let key = (environment.scope().environment_id.clone(), lease.id.clone(), holder);
-        let mut runs = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runs = lock(&self.memories);
         let known = runs.iter().position(|(other, _)| *other == key).and_then(|at| runs.remove(at));
         let memory = known.map(|(_, memory)| memory).unwrap_or_default();
         runs.push_front((key, memory.clone()));
         runs.truncate(MOST_RUNS);
-        memory.began.get_or_init(SystemTime::now);
+        memory.began_ms.get_or_init(now_ms);
         Run { environment, lease, memory, turns: self.turns.clone() }
     }
 
     /// Of a run whose sandbox is kept, only its release is remembered. The host names that run again
     /// when it destroys the sandbox.
     pub fn forget(&self, run: &Run, is_kept: bool) {
-        let mut runs = self.memories.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut runs = lock(&self.memories);
         let known = runs.iter().position(|(_, memory)| Arc::ptr_eq(memory, &run.memory));
         if let Some((key, _)) = known.and_then(|at| runs.remove(at)).filter(|_| is_kept) {
             let notes = Mutex::new(Notes { was_released: true, ..Notes::default() });
@@ -87,7 +88,7 @@ impl Runs {
 
 impl Run {
     pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
-        self.memory.notes.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.memory.notes)
     }
 
     pub fn was_released(&self) -> bool {
@@ -95,8 +96,8 @@ impl Run {
     }
 
     /// When the first call about it came, which is before the host reads the project's files.
-    pub(super) fn began(&self) -> SystemTime {
-        *self.memory.began.get_or_init(SystemTime::now)
+    pub(super) fn began_ms(&self) -> u64 {
+        *self.memory.began_ms.get_or_init(now_ms)
     }
 
     pub(super) async fn terms(&self) -> Result<&RunTerms> {

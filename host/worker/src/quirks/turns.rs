@@ -3,8 +3,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
+use bridge_runner::lock;
 use tokio::sync::OwnedMutexGuard;
 
 /// The folder is free again once this is dropped.
@@ -15,14 +16,14 @@ pub struct Turns(Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>);
 
 impl Turns {
     pub async fn wait_for(&self, folder: &Path) -> Turn {
-        let lock = {
-            let mut folders = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            folders.retain(|_, lock| lock.strong_count() > 0);
+        let turn = {
+            let mut folders = lock(&self.0);
+            folders.retain(|_, turn| turn.strong_count() > 0);
             let known = folders.entry(folder.into()).or_default();
-            let lock = known.upgrade().unwrap_or_default();
-            *known = Arc::downgrade(&lock);
-            lock
+            let turn = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&turn);
+            turn
         };
-        lock.lock_owned().await
+        turn.lock_owned().await
     }
 }

@@ -1,10 +1,12 @@
 //! The ssh servers on loopback through which the host's terminal reaches a set-up's sandbox.
 
 use std::net::Ipv4Addr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
+use bridge_runner::lock;
 use host_sandbox::ssh::Server;
+use host_sandbox::words::now_ms;
 use host_sandbox::{Environment, Error, ErrorKind, Lease, Result};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
@@ -22,7 +24,7 @@ const AFTER_FAILURE: Duration = Duration::from_millis(100);
 pub struct Invitation {
     /// In the one form that the host accepts. The user name is the secret.
     pub command: String,
-    pub expires_at: SystemTime,
+    pub expires_at: u64,
 }
 
 /// A listener with one user name. It closes when that expires, and its sessions go on.
@@ -45,8 +47,8 @@ impl Doors {
         lease: &Lease,
         life: Duration,
     ) -> Result<Invitation> {
-        let now = SystemTime::now();
-        let fresh = now + life / 2..=now + life;
+        let expires_at = now_ms() + life.as_millis() as u64;
+        let fresh = expires_at - life.as_millis() as u64 / 2..=expires_at;
         let is_fresh = |door: &&Door| fresh.contains(&door.invitation.expires_at);
         if let Some(door) =
             self.all().iter().filter(is_fresh).find(|it| it.leads_to(environment, &lease.id))
@@ -62,8 +64,8 @@ impl Doors {
         let (user, until) = (random::hex::<24>()?, Instant::now() + life);
         let command = format!("ssh {user}@{} -p {}", address.ip(), address.port());
         let server = Server::new(environment, lease)?.only_for(user, until);
-        let (invitation, stop) =
-            (Invitation { command, expires_at: now + life }, CancellationToken::new());
+        let invitation = Invitation { command, expires_at };
+        let stop = CancellationToken::new();
         self.all().push(Door {
             environment_id: environment.scope().environment_id.clone(),
             lease_id: lease.id.clone(),
@@ -93,7 +95,7 @@ impl Doors {
     }
 
     fn all(&self) -> MutexGuard<'_, Vec<Door>> {
-        let mut doors = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut doors = lock(&self.0);
         doors.retain(|door| !door.task.is_finished());
         doors
     }

@@ -3,8 +3,9 @@
 //! Nobody renews that lease: it sleeps when it is idle, and the bridge ends it at the set-up's
 //! expiry. So a host that is down for a while loses no work, and one that is gone leaves nothing.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
+use host_sandbox::words::now_ms;
 use host_sandbox::{
     Environment, ErrorKind, Lease, LeaseRequest, LeaseState, Purpose, Spec, Tenure,
 };
@@ -17,7 +18,7 @@ use crate::rpc::{Failure, Reply, Request, ok};
 use crate::state::Worker;
 
 /// The host's own defaults.
-const USUAL_LIFE: Duration = Duration::from_secs(3600);
+const USUAL_LIFE_MS: u64 = 3_600_000;
 const USUAL_CONNECTION_MINUTES: f64 = 15.0;
 const MOST_CONNECTION_MINUTES: f64 = 24.0 * 60.0;
 
@@ -53,7 +54,7 @@ impl Worker {
             Some(text) => epoch_ms(&text).ok_or_else(|| {
                 Failure::invalid_params("expiresAt must be a time such as 2030-01-31T12:00:00Z")
             })?,
-            None => since_epoch(SystemTime::now() + USUAL_LIFE),
+            None => now_ms() + USUAL_LIFE_MS,
         };
         let environment = self.environment(request)?;
         let lease_request = LeaseRequest {
@@ -131,7 +132,7 @@ impl Worker {
             let minutes = minutes.unwrap_or(USUAL_CONNECTION_MINUTES).min(MOST_CONNECTION_MINUTES);
             let life = Duration::from_secs_f64(minutes * 60.0);
             let invitation = self.doors.invite(environment, lease, life).await?;
-            let expires_at = crate::shapes::timestamp(since_epoch(invitation.expires_at));
+            let expires_at = crate::shapes::timestamp(invitation.expires_at);
             payload =
                 json!({ "type": "ssh", "command": invitation.command, "expiresAt": expires_at });
         }
@@ -153,8 +154,4 @@ async fn live_lease(environment: &Environment, setup: &Setup) -> Result<Option<L
         Err(error) if error.kind == ErrorKind::LeaseLost => Ok(None),
         Err(error) => Err(error.into()),
     }
-}
-
-fn since_epoch(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }

@@ -7,17 +7,22 @@ use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::{self as wire, Acquire, Owner};
 use serde::de::IgnoredAny;
 
-use super::api::{self, ask, encode};
+use super::api::{ask, ask_once, encode};
 use super::installing::InstallNotes;
 use super::records::grant;
 use super::route::{LeaseAction, Route};
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::link::{self, Failure, RetryLimit};
+use crate::link::{self, Failure, Retry, RetryLimit};
+use crate::platform::Severity;
 use crate::types::grant::{Grant, Order};
 
 /// How this plugin signs its leases, so that clean-up can tell them from others'.
 pub const CLIENT: &str = "evermore-cloudflare-sandbox";
+/// A start that has taken this long is taken to hang.
+const HUNG_AFTER: Duration = Duration::from_secs(60);
+/// How many starts that hang are given up. The one after them gets the usual time.
+const MOST_HUNG_STARTS: u32 = 2;
 
 pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
     let scope = &call.scope;
@@ -39,41 +44,62 @@ pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
         spec: order.spec.clone(),
     });
     let mut id = order.id.clone();
+    // Cloudflare may fail or hang every start under one id for minutes, while others start at once.
     let may_change_id = order.name.is_none() && !order.keeping.reusable;
+    // Pulling an image or copying a lease is slow under any id.
+    let is_quick = order.spec.image.is_none() && order.spec.fork_of.is_none();
+    let mut spare_starts = if may_change_id && is_quick { MOST_HUNG_STARTS } else { 0 };
+    let mut starting_since = None;
     let mut recorded = false;
-    let preinstall = order.spec.preinstall.as_ref();
-    let mut notes = InstallNotes::new(call, preinstall.map_or("", |it| &it.name));
-    let attempt = async || {
-        let before = std::mem::replace(&mut recorded, true);
-        let result = api::ask_once::<wire::Lease>(call, &Route::acquire(&id), &body).await;
-        recorded = before
-            || result.as_ref().is_err_and(|f| {
-                f.leaves_doubt() || f.is_under_way() || f.is(ErrorCode::NoCapacity)
-            });
-        if result.as_ref().is_err_and(|failure| failure.is(ErrorCode::Installing)) {
+    let mut notes =
+        InstallNotes::new(call, order.spec.preinstall.as_ref().map_or("", |it| &it.name));
+    let mut retry = Retry::new(RetryLimit::FIRST_CONTACT);
+    loop {
+        let route = Route::acquire(&id);
+        let failure = match link::in_time(call, ask_once::<wire::Lease>(call, &route, &body)).await
+        {
+            Ok(record) => {
+                notes.done();
+                return grant(call, record.generation != generation, &record);
+            }
+            Err(failure) => failure,
+        };
+        recorded |=
+            failure.leaves_doubt() || failure.is_under_way() || failure.is(ErrorCode::NoCapacity);
+        if failure.is(ErrorCode::Installing) {
             notes.still_waiting();
         }
-        // Cloudflare may fail every start under one id for minutes, while others start at once.
-        if may_change_id
-            && matches!(&result, Err(Failure::Bridge { body, .. }) if body.try_another_id)
-        {
+        let now = call.platform.now();
+        starting_since = failure.is(ErrorCode::Starting).then(|| starting_since.unwrap_or(now));
+        let hangs = spare_starts > 0
+            && starting_since.take_if(|since| now - *since >= HUNG_AFTER).is_some();
+        if hangs {
+            call.log(
+                Severity::Warning,
+                &format!("lease {id} is not starting, so another id is tried"),
+            );
+            withdraw(call, &id, &generation).await;
+            spare_starts -= 1;
+            retry.progressed();
+        }
+        let has_ended = matches!(&failure, Failure::Bridge { body, .. } if body.try_another_id);
+        if hangs || may_change_id && has_ended {
             id = LeaseId::for_run(&order.run_id, call.random(), call.config.normalize_id.0);
         }
-        result
-    };
-    let result = link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await;
-    match result.inspect(|_| notes.done()) {
-        Ok(record) => grant(call, record.generation != generation, &record),
-        Err(failure) => {
+        if let Err(failure) = retry.pause(call, failure).await {
             if recorded {
-                // Nobody will get this lease. If the bridge doesn't hear that, it ends it later.
-                let brief = call.within(Duration::from_secs(3));
-                let route = Route::lease(&id, &generation, LeaseAction::Withdraw);
-                _ = ask::<IgnoredAny>(&brief, RetryLimit::DIAGNOSIS, &route, &[]).await;
+                withdraw(call, &id, &generation).await;
             }
-            Err(explain(call, failure))
+            return Err(explain(call, failure));
         }
     }
+}
+
+/// For a lease that nobody will get. If the bridge doesn't hear this, it ends the lease later.
+async fn withdraw(call: &Call<'_>, id: &LeaseId, generation: &Generation) {
+    let brief = call.within(Duration::from_secs(3));
+    let route = Route::lease(id, generation, LeaseAction::Withdraw);
+    _ = ask::<IgnoredAny>(&brief, RetryLimit::DIAGNOSIS, &route, &[]).await;
 }
 
 fn explain(call: &Call, failure: Failure) -> Error {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use bridge_wire::command::Start;
 
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::platform::{Console, Input};
 
 /// A start must arrive whole, so it carries less than it may.
@@ -73,10 +73,7 @@ impl Backlog {
                 }
                 Input::Idle => break,
                 Input::End => self.ended = true,
-                Input::Broken => {
-                    let message = "the command's input could not be read";
-                    return Err(Error::new(Kind::Other, "stdin_failed", message));
-                }
+                Input::Broken => return Err(Error::stdin_failed()),
             }
         }
         Ok(())

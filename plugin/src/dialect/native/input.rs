@@ -10,10 +10,10 @@ use super::api;
 use super::backlog::{Backlog, Piece};
 use super::route::CommandAction;
 use super::session::{Session, is_over};
-use super::under_way::UnderWay;
 use super::window::Window;
 use crate::error::Result;
-use crate::link::{Failure, Retry, RetryLimit};
+use crate::link::{Attempt, Failure, Retry, RetryLimit};
+use crate::under_way::UnderWay;
 
 /// Each has a connection of its own.
 const MOST_REQUESTS: usize = 8;
@@ -26,7 +26,7 @@ struct Answer {
     time: Duration,
     /// What the runner had confirmed when the request left.
     confirmed: u64,
-    state: std::result::Result<StdinState, Failure>,
+    state: Attempt<StdinState>,
 }
 
 struct Feeder<'a> {
@@ -127,11 +127,7 @@ impl Feeder<'_> {
         (is_worth_it && fits && self.requests.count() < MOST_REQUESTS).then_some(length)
     }
 
-    fn learn(
-        &mut self,
-        answer: Answer,
-        retry: &mut Retry,
-    ) -> std::result::Result<StdinState, Failure> {
+    fn learn(&mut self, answer: Answer, retry: &mut Retry) -> Attempt<StdinState> {
         let (state, before) = (answer.state?, self.backlog.confirmed());
         let is_possible =
             state.received >= answer.confirmed && self.backlog.confirm(state.received);

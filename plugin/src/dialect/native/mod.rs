@@ -12,12 +12,10 @@ pub mod route;
 mod run;
 pub mod session;
 pub mod spending;
-mod under_way;
 mod window;
 
 use async_trait::async_trait;
 use bridge_wire::command::{Directory, Start};
-use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::{self as wire, Ended, Health, Isolation, Keep, LeaseState, Resume};
 use bridge_wire::{PREFIX, capability};
@@ -33,7 +31,7 @@ use self::session::Session;
 use super::interface::Dialect;
 use crate::call::Call;
 use crate::error::{Error, Kind, Result};
-use crate::link::{self, Failure, RetryLimit};
+use crate::link::{self, Attempt, RetryLimit};
 use crate::platform::{Console, Method};
 use crate::types::command::Status;
 use crate::types::description::Description;
@@ -49,11 +47,7 @@ pub struct Native;
 
 #[async_trait(?Send)]
 impl Dialect for Native {
-    async fn describe(
-        &self,
-        call: &Call<'_>,
-        limit: RetryLimit,
-    ) -> std::result::Result<Description, Failure> {
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description> {
         let Health { bridge, .. } = ask(call, limit, &Route::health(), &[]).await?;
         let unisolated = Error::new(Kind::Other, "not_isolated", "nothing is isolated: commands run as the bridge's user, with all of that user's files in reach")
             .with_hint("install bubblewrap (`apt install bubblewrap`) and restart the bridge");
@@ -69,19 +63,10 @@ impl Dialect for Native {
         })
     }
 
-    async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
+    async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()> {
         let path = format!("{PREFIX}{}", Route::health().path);
-        let attempt = async || {
-            api::accept(
-                call.platform.send(link::anonymous_request(call, Method::Get, &path, &[])).await?,
-            )
-            .await
-        };
-        match link::persist(call, RetryLimit::DIAGNOSIS, attempt).await {
-            Ok(_) => Ok(false),
-            Err(failure) if failure.is(ErrorCode::Unauthorized) => Ok(true),
-            Err(failure) => Err(failure.into_error(call)),
-        }
+        let request = link::anonymous_request(call, Method::Get, &path, &[]);
+        api::accept(call.platform.send(request).await?).await.map(drop)
     }
 
     async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
@@ -105,16 +90,6 @@ impl Dialect for Native {
             }
             Err(error) => Err(error),
         }
-    }
-
-    async fn renew(&self, call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
-        let record = send(call, &route_as_holder(lease, LeaseAction::Renew)?, &[]).await?;
-        spending::warn_of_budget(call, &record);
-        Ok(renew_in(&record))
-    }
-
-    async fn can_stop_one_run(&self, _: &Call<'_>, lease: &Lease) -> Result<bool> {
-        Ok(lease.holder().is_some())
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {
@@ -152,6 +127,13 @@ impl Dialect for Native {
     ) -> Result<Status> {
         Session::unnamed(call, lease, console)?.run(start).await
     }
+}
+
+/// Says when to renew again, in milliseconds.
+pub async fn renew(call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
+    let record = send(call, &route_as_holder(lease, LeaseAction::Renew)?, &[]).await?;
+    spending::warn_of_budget(call, &record);
+    Ok(renew_in(&record))
 }
 
 /// Lets the lease's holder go, or for a lease that was found by its id every holder. The files stay

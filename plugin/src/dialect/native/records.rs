@@ -9,6 +9,7 @@ use super::route::Route;
 use crate::call::Call;
 use crate::error::Result;
 use crate::link::{Failure, RetryLimit};
+use crate::platform::Severity;
 use crate::types::grant::Grant;
 use crate::types::lease::{DialectState, Lease};
 
@@ -42,9 +43,29 @@ pub fn lease_of(record: &wire::Lease) -> Lease {
 pub fn grant(call: &Call, resumed: bool, record: &wire::Lease) -> Result<Grant> {
     let no_holder = || Failure::Malformed("it names no holder".into()).into_error(call);
     let holder = record.holder.ok_or_else(no_holder)?;
+    if resumed {
+        warn_of_saved_files(call, record);
+    }
     Ok(Grant {
         lease: Lease { resumed, ..lease_of(record).held_by(holder) },
         expires_at: record.expires_at,
         renew_in_ms: renew_in(record),
     })
+}
+
+/// A run that takes a lease up must hear if its files, or its image, are older than it would expect.
+fn warn_of_saved_files(call: &Call, record: &wire::Lease) {
+    let wire::Lease { id, saved: Some(saved), .. } = record else { return };
+    if let Some(saved_at) = saved.rolled_back_to {
+        let minutes = record.now.saturating_sub(saved_at) / 60_000;
+        let message = format!(
+            "lease {id} lost its sandbox, and went back to the files that it saved {minutes} min ago"
+        );
+        call.log(Severity::Warning, &message);
+    }
+    if saved.has_older_image {
+        let message =
+            format!("lease {id} runs in an older image than the bridge's; a new lease would not");
+        call.log(Severity::Warning, &message);
+    }
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::future::pending;
 use std::time::Duration;
 
-use bridge_wire::command::{Ack, Control, Start};
+use bridge_wire::command::{Ack, Control, Start, Tool};
 use bridge_wire::lease::LeaseState;
 use futures_lite::FutureExt;
 use serde::de::IgnoredAny;
@@ -16,10 +16,11 @@ use super::records::look_up;
 use super::route::CommandAction;
 use super::session::{Session, is_over};
 use super::spending::over_budget;
-use super::under_way::UnderWay;
 use crate::error::{Error, Result};
-use crate::link::{self, Failure, RetryLimit};
+use crate::link::{self, Attempt, RetryLimit};
+use crate::secrets;
 use crate::types::command::Status;
+use crate::under_way::UnderWay;
 
 /// How long a request that only tidies up may hold back a result.
 const TIDY_UP: Duration = Duration::from_secs(2);
@@ -29,7 +30,9 @@ const OVERLAP_BYTES: u64 = 1 << 20;
 
 impl Session<'_> {
     /// Starts the command and stays to its end.
-    pub async fn run(&self, mut start: Start) -> Result<Status> {
+    pub async fn run(mut self, mut start: Start) -> Result<Status> {
+        self.secrets = secrets::take_from_start(self.call, self.lease, &mut start)?;
+        self.is_connection = matches!(start.tool, Some(Tool::Connect { .. }));
         let backlog = Backlog::for_start(self.console, &mut start)?;
         let (is_open, starved) = (start.stdin_open, Cell::new(None));
         let feed = async {
@@ -54,8 +57,9 @@ impl Session<'_> {
     }
 
     /// Starts the command and leaves.
-    pub async fn start(&self, start: &Start) -> Result<()> {
-        let body = encode(start);
+    pub async fn start(mut self, mut start: Start) -> Result<()> {
+        self.secrets = secrets::take_from_start(self.call, self.lease, &mut start)?;
+        let body = encode(&start);
         let attempt = async || self.send_start(&body).await.map(drop);
         link::persist(self.call, RetryLimit::LEASE, attempt)
             .await
@@ -98,7 +102,7 @@ impl Session<'_> {
     }
 
     /// Ends only in failure: unacknowledged, the command would block for ever.
-    async fn acknowledge(&self) -> std::result::Result<Status, Failure> {
+    async fn acknowledge(&self) -> Attempt<Status> {
         let (mut requests, mut asked) = (UnderWay::new(), 0);
         loop {
             let least = asked + requests.count() as u64 * OVERLAP_BYTES;
@@ -116,7 +120,7 @@ impl Session<'_> {
         }
     }
 
-    async fn send_acknowledgement(&self, offset: u64) -> std::result::Result<(), Failure> {
+    async fn send_acknowledgement(&self, offset: u64) -> Attempt<()> {
         let (route, body) = (self.route(CommandAction::Acknowledge), encode(&Ack { offset }));
         match api::ask::<IgnoredAny>(self.call, RetryLimit::LEASE, &route, &body).await {
             Err(failure) if !is_over(&failure) => return Err(failure),
@@ -125,7 +129,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn steer(&self) -> std::result::Result<Status, Failure> {
+    async fn steer(&self) -> Attempt<Status> {
         loop {
             let control = self.console.next_control().await;
             // A cancel may overtake the start, which the runner then refuses.

@@ -13,7 +13,7 @@ use super::route::{CommandAction, Route};
 use crate::call::Call;
 use crate::dialect::watch::Watch;
 use crate::error::{Error, Kind, Result};
-use crate::link::{self, Failure, RetryLimit};
+use crate::link::{self, Attempt, Failure, RetryLimit};
 use crate::platform::{Console, Response};
 use crate::types::lease::Lease;
 
@@ -24,7 +24,7 @@ pub struct Session<'a> {
     generation: &'a Generation,
     id: CommandId,
     /// The values behind the placeholders in the command's variables.
-    secrets: Vec<Secret>,
+    pub(super) secrets: Vec<Secret>,
     /// A connection to a port is one of many, so it buffers little and never queues for its start.
     pub(super) is_connection: bool,
     /// Whether the command starts the holder's agent.
@@ -78,14 +78,6 @@ impl<'a> Session<'a> {
         Self::new(call, lease, &CommandId::from_random(call.random()), console)
     }
 
-    pub fn with_secrets(self, secrets: Vec<Secret>) -> Self {
-        Self { secrets, ..self }
-    }
-
-    pub fn for_connection(self) -> Self {
-        Self { is_connection: true, ..self }
-    }
-
     pub fn for_agent(self) -> Self {
         Self { is_agent: true, ..self }
     }
@@ -103,18 +95,14 @@ impl<'a> Session<'a> {
         self.route(action).with("heartbeatMs", link::silence_limit(self.call).as_millis() / 3)
     }
 
-    pub(super) async fn apply(
-        &self,
-        call: &Call<'_>,
-        control: Control,
-    ) -> std::result::Result<(), Failure> {
+    pub(super) async fn apply(&self, call: &Call<'_>, control: Control) -> Attempt<()> {
         let body = encode(&ControlRequest { key: hex(&call.random::<8>()), control });
         let route = self.route(CommandAction::Control);
         api::ask::<IgnoredAny>(call, RetryLimit::LEASE, &route, &body).await.map(drop)
     }
 
     /// A start is in doubt from the moment that it leaves, since the call may end before its reply.
-    pub(super) async fn send_start(&self, body: &[u8]) -> std::result::Result<Response, Failure> {
+    pub(super) async fn send_start(&self, body: &[u8]) -> Attempt<Response> {
         let route =
             self.waiting_route(CommandAction::Start).with_optional("holder", self.lease.holder());
         let route = route.with_optional("agent", self.is_agent.then_some(true));

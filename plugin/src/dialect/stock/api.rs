@@ -16,6 +16,7 @@ use crate::dialect::sse::{self, Event};
 use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
 use crate::link::{self, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Response};
+use crate::types::lease::DialectState;
 
 const SANDBOXES: &str = "/v1/sandbox";
 
@@ -123,6 +124,10 @@ fn decode(event: Event) -> Result<Option<Piece>, Failure> {
 impl Carrier for Stock {
     fn has_sessions(&self) -> bool {
         false
+    }
+
+    fn state(&self, marker: String) -> DialectState {
+        DialectState::Stock { marker }
     }
 
     async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Result<Pieces, Failure> {

@@ -12,27 +12,16 @@ use super::older;
 use super::wrapper::{Carrier, Sandbox};
 use crate::call::Call;
 use crate::error::{Error, Kind, Result};
-use crate::link::{self, Failure, RetryLimit};
+use crate::link::{self, Attempt, Failure, RetryLimit};
 use crate::platform::{Console, Severity};
 use crate::types::command::Status;
 use crate::types::description::Description;
 use crate::types::grant::{Ending, Grant, Order};
-use crate::types::lease::{DialectState, Lease};
+use crate::types::lease::Lease;
 use crate::types::request::Tenure;
 
 const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put SANDBOX_API_KEY`";
 const SLEEPS: &str = "the stock bridge ignores keepAlive and sleepAfter: a sandbox sleeps and loses its files when the Worker's own idle limit is reached";
-
-fn bridge(marker: String) -> DialectState {
-    DialectState::Stock { marker }
-}
-
-async fn refuses_strangers(
-    call: &Call<'_>,
-    limit: RetryLimit,
-) -> std::result::Result<bool, Failure> {
-    older::was_refused(link::persist(call, limit, async || api::new_id(call, false).await).await)
-}
 
 #[async_trait(?Send)]
 impl Dialect for Stock {
@@ -43,15 +32,11 @@ impl Dialect for Stock {
         }
     }
 
-    async fn describe(
-        &self,
-        call: &Call<'_>,
-        limit: RetryLimit,
-    ) -> std::result::Result<Description, Failure> {
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description> {
         link::persist(call, limit, async || api::health(call).await).await?;
         let mut description = older::describe("stock", None);
         description.limitations.push(Error::new(Kind::Unsupported, "no_keep_alive", SLEEPS));
-        if refuses_strangers(call, limit).await? {
+        if self.refuses_strangers(call, limit).await? {
             link::persist(call, limit, async || api::new_id(call, true).await).await?;
         } else {
             let message = "the bridge has no token, so anyone can run commands on your account";
@@ -61,8 +46,8 @@ impl Dialect for Stock {
         Ok(description)
     }
 
-    async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
-        refuses_strangers(call, RetryLimit::DIAGNOSIS).await.map_err(|f| self.explain(call, f))
+    async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()> {
+        api::new_id(call, false).await.map(drop)
     }
 
     async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
@@ -72,20 +57,16 @@ impl Dialect for Stock {
         }
         let attempt = async || api::new_id(call, true).await;
         let id = link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await;
-        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, order, bridge).await
+        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, order).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
-        older::find(call, self, id, bridge).await
+        older::find(call, self, id).await
     }
 
     async fn resume(&self, call: &Call<'_>, lease: &Lease, _: Tenure) -> Result<Grant> {
         Sandbox::of(call, self, lease).prepare(lease.remote_cwd.as_deref()).await?;
         Ok(older::grant(Lease { resumed: true, ..lease.clone() }))
-    }
-
-    async fn renew(&self, _: &Call<'_>, _: &Lease) -> Result<Option<u64>> {
-        Ok(None)
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {

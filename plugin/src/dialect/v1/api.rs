@@ -14,7 +14,7 @@ use crate::dialect::older;
 use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
 use crate::link::{self, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Request, Response};
-use crate::types::lease::Brand;
+use crate::types::lease::{Brand, DialectState};
 
 /// The bridge's own limit for each of its commands. Should that fire in the default session, the
 /// bridge destroys the sandbox, so it is far more than any of them takes.
@@ -36,7 +36,7 @@ impl V1 {
     pub const EVERMORE: Self = Self(Brand::Evermore);
     pub const PAPERCLIP: Self = Self(Brand::Paperclip);
 
-    fn prefix(self) -> &'static str {
+    pub(super) fn prefix(self) -> &'static str {
         match self.0 {
             Brand::Evermore => PREFIX_V1,
             Brand::Paperclip => "/api/paperclip-sandbox/v1",
@@ -103,11 +103,6 @@ impl V1 {
         })
         .await
     }
-
-    pub(super) async fn ask_as_stranger(self, call: &Call<'_>) -> Result<Response, Failure> {
-        let path = format!("{}/health", self.prefix());
-        older::send(call, link::anonymous_request(call, Method::Get, &path, &[]), error).await
-    }
 }
 
 /// A body with the settings that acquire and resume take, and `more`.
@@ -128,7 +123,7 @@ fn strategy(named: bool) -> &'static str {
 }
 
 /// An unknown route is no error of this bridge's: it is one of the other brand.
-fn error(status: u16, body: &[u8]) -> Option<ErrorBody> {
+pub(super) fn error(status: u16, body: &[u8]) -> Option<ErrorBody> {
     #[derive(Deserialize)]
     struct Body {
         error: String,
@@ -154,6 +149,10 @@ fn error(status: u16, body: &[u8]) -> Option<ErrorBody> {
 impl Carrier for V1 {
     fn has_sessions(&self) -> bool {
         true
+    }
+
+    fn state(&self, marker: String) -> DialectState {
+        DialectState::V1 { brand: self.0, marker }
     }
 
     async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Result<Pieces, Failure> {

@@ -1,7 +1,6 @@
 //! The dialect of the 0.1 bridge.
 
 mod api;
-pub mod inherited;
 mod sleep;
 
 use async_trait::async_trait;
@@ -17,22 +16,18 @@ use super::older;
 use super::wrapper::{Carrier, Sandbox};
 use crate::call::Call;
 use crate::error::Result;
-use crate::link::{self, Failure, Retry, RetryLimit};
-use crate::platform::{Console, Severity};
+use crate::link::{self, Attempt, Retry, RetryLimit};
+use crate::platform::{Console, Method, Severity};
 use crate::types::command::Status;
 use crate::types::description::Description;
 use crate::types::grant::{Ending, Grant, Order};
-use crate::types::lease::{DialectState, Lease};
+use crate::types::lease::Lease;
 use crate::types::request::Tenure;
 
 /// What Cloudflare's 63 characters leave of `pc-RUN-12345678`.
 const RUN_ID_CHARS: usize = 51;
 
 impl V1 {
-    fn bridge(self, marker: String) -> DialectState {
-        DialectState::V1 { brand: self.0, marker }
-    }
-
     /// Has the bridge start a sandbox, and gives the id that it chose.
     async fn start_sandbox(self, call: &Call<'_>, order: &Order) -> Result<LeaseId> {
         #[derive(Deserialize)]
@@ -77,30 +72,26 @@ impl V1 {
 
 #[async_trait(?Send)]
 impl Dialect for V1 {
-    async fn describe(
-        &self,
-        call: &Call<'_>,
-        limit: RetryLimit,
-    ) -> std::result::Result<Description, Failure> {
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description> {
         Ok(older::describe("0.1", Some(self.health(call, limit).await?.version)))
     }
 
-    async fn refuses_strangers(&self, call: &Call<'_>) -> Result<bool> {
-        let attempt = async || self.ask_as_stranger(call).await;
-        older::was_refused(link::persist(call, RetryLimit::DIAGNOSIS, attempt).await)
-            .map_err(|failure| failure.into_error(call))
+    async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()> {
+        let path = format!("{}/health", self.prefix());
+        let request = link::anonymous_request(call, Method::Get, &path, &[]);
+        older::send(call, request, api::error).await.map(drop)
     }
 
     async fn acquire(&self, call: &Call<'_>, order: &Order) -> Result<Grant> {
         older::check("0.1", order)?;
         let id = self.start_sandbox(call, order).await?;
-        let grant = older::take_up(call, self, id, order, |marker| self.bridge(marker)).await?;
+        let grant = older::take_up(call, self, id, order).await?;
         self.restore_sleep(call, &grant.lease).await;
         Ok(grant)
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {
-        let lease = older::find(call, self, id, |marker| self.bridge(marker)).await?;
+        let lease = older::find(call, self, id).await?;
         self.restore_sleep(call, &lease).await;
         Ok(lease)
     }
@@ -118,13 +109,9 @@ impl Dialect for V1 {
             Err(failure) => return Err(failure.into_error(call)),
         };
         let prepared = sandbox.prepare(Some(cwd)).await;
-        let bridge = self.bridge(self.restoring_sleep(call, lease, prepared).await?.marker);
+        let bridge = self.state(self.restoring_sleep(call, lease, prepared).await?.marker);
         let remote_cwd = Some(cwd.into());
         Ok(older::grant(Lease { resumed: true, remote_cwd, bridge, ..lease.clone() }))
-    }
-
-    async fn renew(&self, _: &Call<'_>, _: &Lease) -> Result<Option<u64>> {
-        Ok(None)
     }
 
     async fn keep(&self, call: &Call<'_>, lease: &Lease, stop_commands: bool) -> Result<Ending> {

@@ -1,23 +1,23 @@
 //! The wrapper's answer to one request, as it arrives in a bridge's reply.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bridge_wire::error::ErrorCode;
-use bridge_wire::ids::LeaseId;
 use futures_lite::StreamExt;
 
-use super::carrier::{Attempt, Carrier, Piece, Pieces, TIDY_UP};
+use super::carrier::{Exec, Piece, Pieces, TIDY_UP};
 use super::reply::{self, Line};
-use crate::call::Call;
-use crate::link::refusal;
+use super::request::Request;
+use super::sandbox::Sandbox;
+use crate::link::{Attempt, refusal};
 use crate::platform::{NetError, Severity};
 
+/// The silence after which a `follow`, which answers within ten seconds, is sent again.
+const FOLLOW_SILENCE: Duration = Duration::from_secs(30);
+
 pub(super) struct Answer<'a> {
-    call: &'a Call<'a>,
-    carrier: &'a dyn Carrier,
-    id: &'a LeaseId,
-    /// What it means if the sandbox has files and no marker.
-    unmarked: ErrorCode,
+    sandbox: &'a Sandbox<'a>,
     pieces: Pieces,
     decoder: reply::Decoder,
     lines: VecDeque<Line>,
@@ -25,27 +25,27 @@ pub(super) struct Answer<'a> {
     answered: bool,
 }
 
-impl<'a> Answer<'a> {
-    pub fn new(
-        call: &'a Call<'a>,
-        carrier: &'a dyn Carrier,
-        id: &'a LeaseId,
-        unmarked: ErrorCode,
-        pieces: Pieces,
-    ) -> Self {
-        Self {
-            call,
-            carrier,
-            id,
-            unmarked,
-            pieces,
+impl Sandbox<'_> {
+    pub(super) async fn send(
+        &self,
+        request: &Request<'_>,
+        stdin: Option<String>,
+    ) -> Attempt<Answer<'_>> {
+        let exec = Exec { argv: request.argv(), stdin, session: request.session.as_deref() };
+        let call =
+            self.call.within(if request.verb == "follow" { FOLLOW_SILENCE } else { Duration::MAX });
+        Ok(Answer {
+            sandbox: self,
+            pieces: self.carrier.run(&call, self.id, exec).await?,
             decoder: reply::Decoder::default(),
             lines: VecDeque::new(),
             stderr: Vec::new(),
             answered: false,
-        }
+        })
     }
+}
 
+impl Answer<'_> {
     /// None once the request has ended, whether or not all of its lines came.
     pub async fn next(&mut self) -> Attempt<Option<Line>> {
         loop {
@@ -69,7 +69,7 @@ impl<'a> Answer<'a> {
     }
 
     async fn unless_refusal(&self, line: Line) -> Attempt<Line> {
-        let id = self.id;
+        let id = self.sandbox.id;
         let (code, message) = match line {
             Line::Lost => {
                 self.discard_revived().await;
@@ -77,7 +77,7 @@ impl<'a> Answer<'a> {
             }
             Line::Replaced => (ErrorCode::LeaseLost, format!("sandbox {id} has been replaced")),
             Line::Unmarked => (
-                self.unmarked,
+                self.sandbox.unmarked,
                 format!("sandbox {id} holds files, but not those of a lease; it was left as it is"),
             ),
             Line::Failed(cause) => (ErrorCode::InternalError, format!("in sandbox {id}: {cause}")),
@@ -88,9 +88,12 @@ impl<'a> Answer<'a> {
 
     /// The request that found the sandbox lost has started a container, which would go on billing.
     async fn discard_revived(&self) {
-        if let Err(error) = self.carrier.discard(&self.call.within(TIDY_UP), self.id).await {
-            let message = format!("an empty container may be left for {}: {error}", self.id);
-            self.call.log(Severity::Warning, &message);
+        let Sandbox { call, carrier, id, .. } = self.sandbox;
+        if let Err(error) = carrier.discard(&call.within(TIDY_UP), id).await {
+            call.log(
+                Severity::Warning,
+                &format!("an empty container may be left for {id}: {error}"),
+            );
         }
     }
 

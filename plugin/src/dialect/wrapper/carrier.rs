@@ -10,9 +10,8 @@ use futures_lite::stream::BoxedLocal;
 use crate::call::Call;
 use crate::dialect::interface::Dialect;
 use crate::error::Result;
-use crate::link::{Failure, refusal};
-
-pub type Attempt<T> = std::result::Result<T, Failure>;
+use crate::link::{Attempt, refusal};
+use crate::types::lease::DialectState;
 
 /// How long a request that only tidies up may hold back a result.
 pub const TIDY_UP: Duration = Duration::from_secs(20);
@@ -33,6 +32,8 @@ pub trait Carrier: Dialect {
     /// Whether the bridge gives a command its stdin and a login environment, and runs it in a
     /// session that takes one at a time. If not, it takes files through [`Carrier::upload`].
     fn has_sessions(&self) -> bool;
+    /// What a lease must remember of the sandbox that has this marker.
+    fn state(&self, marker: String) -> DialectState;
     /// Sends a command once.
     async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Pieces>;
     async fn upload(&self, _: &Call<'_>, _: &LeaseId, _path: &str, _: &[u8]) -> Attempt<()> {

@@ -8,13 +8,14 @@ use bridge_wire::command::{Control, Exit, Start};
 use futures_lite::FutureExt;
 use futures_lite::future::try_zip;
 
-use super::carrier::{Attempt, TIDY_UP};
+use super::carrier::TIDY_UP;
 use super::execution::Execution;
 use super::follow::FIRST_BUDGET;
 use super::input::Batch;
 use super::sandbox::Sandbox;
 use crate::dialect::watch::Watch;
 use crate::error::{Error, Kind, Result};
+use crate::link::Attempt;
 use crate::platform::{Console, Severity};
 use crate::types::command::Status;
 
@@ -24,12 +25,8 @@ const WIND_DOWN: Duration = Duration::from_secs(5);
 impl Sandbox<'_> {
     /// Runs a command, at most once.
     pub async fn execute(&self, mut start: Start, console: &dyn Console) -> Result<Status> {
-        if start.tool.is_some() || start.terminal.is_some() {
-            return Err(Error::needs_our_bridge("a terminal or a native file transfer"));
-        }
         let first = Batch::gather(self.call, console).await?;
-        let left = self.call.time_left();
-        let left = left.saturating_sub(WIND_DOWN).max(left / 2);
+        let left = self.call.leaving(WIND_DOWN).time_left();
         start.timeout_ms = start.timeout_ms.min(left.as_millis() as u64).max(1);
         let execution = Execution {
             sandbox: self,

@@ -7,13 +7,12 @@ use bridge_wire::error::ErrorCode;
 use bridge_wire::frame::{Decoder, Frame};
 
 use super::answer::Answer;
-use super::carrier::Attempt;
 use super::execution::Execution;
 use super::input::Batch;
 use super::reply::Line;
 use super::request::{self, Request};
 use crate::error::{Error, Result};
-use crate::link::{Failure, Retry, RetryLimit, in_time, refusal};
+use crate::link::{Attempt, Failure, Retry, RetryLimit, in_time, refusal};
 use crate::platform::NetError;
 
 /// How much of the log one request asks for: more while replies come whole, less once one doesn't.

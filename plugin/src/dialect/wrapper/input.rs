@@ -8,7 +8,7 @@ use super::execution::Execution;
 use super::reply::Line;
 use super::request::Request;
 use crate::call::Call;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::platform::{Console, Input};
 
 /// The host's largest stdin fits in one, and its base64 is far below a Worker's limits.
@@ -38,10 +38,7 @@ impl Batch {
                     }
                     _ => break,
                 },
-                Input::Broken => {
-                    let message = "the command's input could not be read";
-                    return Err(Error::new(Kind::Other, "stdin_failed", message));
-                }
+                Input::Broken => return Err(Error::stdin_failed()),
             }
         }
         Ok(batch)

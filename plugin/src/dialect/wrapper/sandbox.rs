@@ -1,25 +1,20 @@
 //! One call's requests to the wrapper in one sandbox.
 
-use std::time::Duration;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{LeaseId, hex};
 
-use super::answer::Answer;
-use super::carrier::{Attempt, Carrier, Exec};
+use super::carrier::Carrier;
 use super::reply::Line;
 use super::request::Request;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::link::{self, Failure, RetryLimit};
+use crate::link::{self, Attempt, Failure, RetryLimit};
 use crate::types::lease::Lease;
 
 /// The most input that goes on a command line, well under Linux's 128 KiB for one argument.
 const INLINE_BYTES: usize = 32 << 10;
-/// The silence after which a `follow`, which answers within ten seconds, is sent again.
-const FOLLOW_SILENCE: Duration = Duration::from_secs(30);
 
 /// One call's dealings with the wrapper in one sandbox.
 pub struct Sandbox<'a> {
@@ -144,17 +139,5 @@ impl<'a> Sandbox<'a> {
         self.send(&create, None).await?.last_line().await?;
         self.carrier.upload(self.call, self.id, &path, input).await?;
         Ok((request.with("stage", self.stage()).with("staged", path), None))
-    }
-
-    pub(super) async fn send(
-        &self,
-        request: &Request<'_>,
-        stdin: Option<String>,
-    ) -> Attempt<Answer<'_>> {
-        let exec = Exec { argv: request.argv(), stdin, session: request.session.as_deref() };
-        let call =
-            self.call.within(if request.verb == "follow" { FOLLOW_SILENCE } else { Duration::MAX });
-        let pieces = self.carrier.run(&call, self.id, exec).await?;
-        Ok(Answer::new(self.call, self.carrier, self.id, self.unmarked, pieces))
     }
 }
