@@ -13,6 +13,8 @@ pub struct Scope {
     pub company_id: Option<String>,
     pub environment_id: String,
     pub issue_id: Option<String>,
+    /// See WIT's `call.closing`.
+    pub closing: Option<u32>,
 }
 
 #[derive(Clone)]

@@ -29,6 +29,8 @@ pub struct Target {
     /// The request starts the holder's agent, whose work the lease is to keep until it is fetched.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub starts_agent: bool,
+    /// The request is part of this attempt to save the lease's work and end it.
+    pub closing: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -50,6 +50,7 @@ pub struct Environment {
     command_timeout: Duration,
     request_timeout: Duration,
     limit: Option<Duration>,
+    closing: Option<u32>,
     pub(crate) is_for_person: bool,
     state_folder: Option<PathBuf>,
     pub(crate) observer: Arc<dyn Observer>,
@@ -93,6 +94,7 @@ impl Environment {
             command_timeout: time("timeoutMs", 300_000),
             request_timeout: time("bridgeRequestTimeoutMs", 30_000),
             limit: None,
+            closing: None,
             is_for_person: false,
             state_folder: None,
             observer: Arc::new(Unobserved),
@@ -101,6 +103,11 @@ impl Environment {
 
     pub fn observed_by(self, observer: Arc<dyn Observer>) -> Self {
         Self { observer, ..self }
+    }
+
+    /// For one attempt to save a lease's work and end it: see WIT's `call.closing`.
+    pub fn for_closing(&self) -> Self {
+        Self { closing: Some(fastrand::u32(..)), ..self.clone() }
     }
 
     /// Gives every call this long, in place of what the real host would.
@@ -154,8 +161,9 @@ impl Environment {
         let stall = Duration::from_millis(if self.is_for_person { MAX_TIMEOUT_MS } else { 0 });
         let Scope { company_id, environment_id, issue_id } = self.scope.clone();
         let budget_ms = (limit - 2 * margin).as_millis() as u64;
+        let config = self.config.clone();
         let call =
-            Call { config: self.config.clone(), company_id, environment_id, issue_id, budget_ms };
+            Call { config, company_id, environment_id, issue_id, closing: self.closing, budget_ms };
         (
             call,
             Authority {

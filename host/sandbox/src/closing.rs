@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{TryFutureExt, join_all};
 use host_runtime::{Control, Disposal, Ending, Error, ErrorKind, LeaseState, LeaseView, Result};
 
 use crate::sandbox::Sandbox;
 use crate::saved::SavedWork;
 use crate::work;
 
+/// A save is made again if another client starts a command during it.
+const ATTEMPTS: u32 = 3;
 /// Well over the runner's grace between TERM and KILL.
 const STOP_LIMIT: Duration = Duration::from_secs(15);
 const STOP_CHECK: Duration = Duration::from_millis(20);
@@ -46,14 +48,25 @@ impl Sandbox {
     /// are saved. If they can't be, it is left asleep. This may be dropped at any point, and then
     /// [`leave_asleep`](Self::leave_asleep) is the quickest way out.
     pub async fn close(&self) -> Result<Closed> {
-        let Some(view) = self.with_files().await? else { return self.discard().await };
-        let saving = async {
-            self.stop_commands(&view).await?;
-            self.save(&view).await
-        };
-        let cause = match saving.await {
-            Ok(saved) => return self.end(Disposal::Destroy, saved).await,
-            Err(cause) => cause,
+        let mut attempts = 1..ATTEMPTS;
+        let cause = loop {
+            let attempt = self.attempt();
+            let Some(view) = attempt.with_files().await? else { return self.discard().await };
+            let saving = self.stop_commands(&view).and_then(|()| attempt.save(&view));
+            let saved = match saving.await {
+                Ok(saved) => saved,
+                Err(cause) => break cause,
+            };
+            match attempt.end(Disposal::Destroy, saved.clone()).await {
+                Err(cause) if cause.code == "lease_busy" => {
+                    // It is out of date, and the sandbox still has it all.
+                    saved.map(SavedWork::delete).transpose()?;
+                    if attempts.next().is_none() {
+                        break cause;
+                    }
+                }
+                ended => return ended,
+            }
         };
         match self.leave_asleep().await {
             Ok(Closed::Asleep(_)) => Ok(Closed::Asleep(Some(cause))),
@@ -72,11 +85,12 @@ impl Sandbox {
 
     /// The same, except that a lease which is held, or runs a command, stays as it is.
     pub async fn close_if_unused(&self) -> Result<Closed> {
-        let Some(view) = self.with_files().await? else {
+        let attempt = self.attempt();
+        let Some(view) = attempt.with_files().await? else {
             return Ok(Closed::Ended(Ending::Kept, None));
         };
-        match self.save(&view).await {
-            Ok(saved) => self.end(Disposal::DestroyIfUnused, saved).await,
+        match attempt.save(&view).await {
+            Ok(saved) => attempt.end(Disposal::DestroyIfUnused, saved).await,
             Err(cause) => {
                 self.environment().sleep(self.lease(), false).await?;
                 Ok(Closed::Asleep(Some(cause)))
@@ -97,6 +111,11 @@ impl Sandbox {
     /// Ends the sandbox, with whatever work is in it.
     pub async fn discard(&self) -> Result<Closed> {
         self.end(Disposal::Destroy, None).await
+    }
+
+    /// A handle whose destroy is refused if anyone else has started a command since it looked.
+    fn attempt(&self) -> Self {
+        Self::of(&self.environment().for_closing(), self.lease().clone())
     }
 
     /// None if the lease has no files that could be kept: it never started or has ended, or is on a

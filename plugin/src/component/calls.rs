@@ -15,8 +15,8 @@ pub type Reply<T> = std::result::Result<T, types::Error>;
 
 #[inline(never)]
 pub fn begin(call: types::Call) -> Result<Box<Call<'static>>> {
-    let types::Call { config, company_id, environment_id, issue_id, budget_ms } = call;
-    let scope = Scope { company_id, environment_id, issue_id };
+    let types::Call { config, company_id, environment_id, issue_id, closing, budget_ms } = call;
+    let scope = Scope { company_id, environment_id, issue_id, closing };
     Call::new(&Wasi, &config, scope, Duration::from_millis(budget_ms)).map(Box::new)
 }
 

@@ -23,6 +23,8 @@ mod v1;
 mod waiting;
 mod wake;
 
+use std::collections::BTreeSet;
+
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId, LeaseRef};
 use bridge_wire::lease::Lease;
@@ -60,6 +62,8 @@ pub struct Machine {
     copies: Vec<Copying>,
     /// The files that a fork started with, for as long as it has run no command.
     untouched: Option<SavedFiles>,
+    /// The attempts to close the lease that have looked at it since anyone else started a command.
+    undisturbed: BTreeSet<u32>,
     /// Whether the lease has come awake, and the stored record has yet to say so.
     wake_is_unrecorded: bool,
     now: u64,
@@ -160,6 +164,7 @@ impl Machine {
             metering: Vec::new(),
             copies: Vec::new(),
             untouched: None,
+            undisturbed: BTreeSet::new(),
             wake_is_unrecorded: false,
             now: 0,
         }

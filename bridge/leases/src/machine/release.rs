@@ -112,6 +112,11 @@ impl Machine {
                 self.defer_destroy(work, target)?;
                 return Ok(Some(Ended { deferred: true, ..ended }));
             }
+            if target.closing.is_some_and(|attempt| !self.undisturbed.contains(&attempt)) {
+                return Err(self
+                    .busy("a command was started while its work was being saved")
+                    .into());
+            }
             self.end(EndReason::Destroyed, None);
         }
         // A client that gave up on joining a lease knows it only by the generation that it proposed.

@@ -158,7 +158,7 @@ impl Machine {
                 Response::ok(&self.destroy(work, target, *if_idle_ms)?)
             }
             Action::Withdraw => self.withdraw_acquire(work, target).map(|()| Response::done())?,
-            Action::Show => Response::ok(&self.show(work, waiter.arrived_at)?),
+            Action::Show => Response::ok(&self.show(waiter)?),
             Action::Sleep { force } => Response::ok(&self.sleep_now(waiter, *force)?),
             Action::Fetched => Response::ok(&self.fetched(target)?),
             Action::Relay => return self.relay_start(waiter),
@@ -199,7 +199,10 @@ impl Machine {
     }
 
     fn relay_start(&mut self, waiter: &mut Waiter) -> Progress<Reply> {
-        let Target { holder, starts_agent, .. } = waiter.request.target;
+        let Target { holder, starts_agent, closing, .. } = waiter.request.target;
+        if closing.is_none() {
+            self.undisturbed.clear();
+        }
         if starts_agent {
             self.admit_agent(waiter)?;
         }
@@ -213,11 +216,18 @@ impl Machine {
         Ok(lease.relay(target.holder))
     }
 
-    fn show(&mut self, work: Work, asked_at: u64) -> Progress<Lease> {
+    fn show(&mut self, waiter: &mut Waiter) -> Progress<Lease> {
+        let work = Work::Request(waiter.ticket);
+        // What starts while the runner is being asked may be missing from its answer.
+        if !std::mem::replace(&mut waiter.has_acted, true) {
+            self.undisturbed.extend(waiter.request.target.closing);
+        }
         let has_runner =
             self.lease().is_ok_and(|it| it.state == State::Running && it.sleep.files().is_none());
         let status = match has_runner {
-            true => finished(self.status_at(work, Endpoint::StatusWithPorts, asked_at))?.ok(),
+            true => {
+                finished(self.status_at(work, Endpoint::StatusWithPorts, waiter.arrived_at))?.ok()
+            }
             false => None,
         };
         let events = self.ledger.lease.iter().flat_map(|lease| lease.events.clone()).collect();

@@ -41,6 +41,7 @@ pub fn route(
         generation,
         holder: query(head, "holder")?,
         starts_agent: query(head, "agent")?.unwrap_or(false),
+        closing: query(head, "closing")?,
     };
     let action = match (&*head.method, rest, body) {
         ("GET", [], _) => Action::Show,

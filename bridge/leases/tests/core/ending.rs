@@ -63,3 +63,22 @@ fn a_conditional_destroy_spares_a_lease_that_is_held_reusable_busy_or_lately_act
         assert!(why.is_none_or(|why| refused(reply, "lease_busy").contains(why)), "{why:?}");
     }
 }
+
+#[test]
+fn a_close_is_refused_if_another_client_has_started_a_command_since_it_looked() {
+    let mut bench = Bench::new(json!({}));
+    bench.acquire(1, json!({}));
+    let look = |bench: &mut Bench| ok(bench.ask("GET ?closing=7", Value::Null));
+    let destroy = |bench: &mut Bench| bench.on_lease("DELETE", "?closing=7", Value::Null);
+    look(&mut bench);
+    bench.start_command("");
+    refused(destroy(&mut bench), "lease_busy");
+    look(&mut bench);
+    bench.evict();
+    refused(destroy(&mut bench), "lease_busy");
+    look(&mut bench);
+    bench.start_command("?closing=7");
+    bench.start_command("?closing=8");
+    ok(destroy(&mut bench));
+    assert_eq!(bench.show()["state"], "ended");
+}
