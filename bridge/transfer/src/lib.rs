@@ -43,5 +43,6 @@ pub use sandbox::{Conversation, Sandbox};
 pub use serve::serve;
 pub use session::{pull, push};
 pub use workspace::{
-    Clash, HeldRecord, NotWork, Plan, Pulled, Selection, Unpulled, Workspace, plan_for_empty,
+    Clash, HeldRecord, Plan, Pulled, Rescued, Selection, Unpulled, WorkRules, Workspace,
+    plan_for_empty,
 };

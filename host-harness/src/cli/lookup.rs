@@ -12,7 +12,7 @@ pub enum Work {
 }
 
 pub async fn lease(environment: &Environment, typed: &str) -> Result<Lease> {
-    look_up(typed, environment.find(typed)).await
+    look_up(environment, typed, environment.find(typed)).await
 }
 
 pub async fn sandbox(environment: &Environment, typed: &str) -> Result<Sandbox> {
@@ -20,7 +20,7 @@ pub async fn sandbox(environment: &Environment, typed: &str) -> Result<Sandbox> 
 }
 
 pub async fn view(environment: &Environment, typed: &str) -> Result<LeaseView> {
-    look_up(typed, environment.show(typed)).await
+    look_up(environment, typed, environment.show(typed)).await
 }
 
 /// The lease, with its view unless it is on a 0.1 or stock bridge.
@@ -36,7 +36,7 @@ pub async fn lease_and_view(
             view => view.map(|view| (view.lease.clone(), Some(view))),
         }
     };
-    look_up(typed, finding).await
+    look_up(environment, typed, finding).await
 }
 
 /// Oldest first.
@@ -81,9 +81,23 @@ async fn lives(environment: &Environment, typed: &str) -> Result<bool> {
     }
 }
 
-async fn look_up<T>(typed: &str, call: impl Future<Output = host_harness::Result<T>>) -> Result<T> {
+async fn look_up<T>(
+    environment: &Environment,
+    typed: &str,
+    call: impl Future<Output = host_harness::Result<T>>,
+) -> Result<T> {
     match progress::during("finding the lease", call).await {
         Err(error) if error.kind == ErrorKind::LeaseLost => {
+            if let Some(saved) = saved(environment, typed)?.last() {
+                let message = format!(
+                    "lease {} has ended, and its work is saved as {}",
+                    saved.lease,
+                    saved.name()
+                );
+                return Err(Error::new(error.kind, &error.code, message)
+                    .with_hint(saved.how_to_get())
+                    .into());
+            }
             let message = format!(
                 "this bridge never had a lease {typed}, or it ended too long ago to be remembered"
             );

@@ -39,6 +39,6 @@ pub async fn part(sandbox: &Sandbox, afterwards: Afterwards, interrupts: &mut In
     };
     print::remark("warning", format!("the sandbox may still exist ({cause})"));
     print::kept_work(Some(format!(
-        "it will stop by itself; `host-harness lease destroy {id}` ends it now"
+        "it will sleep by itself, with its files; `host-harness lease destroy {id}` ends it now"
     )));
 }

@@ -10,6 +10,7 @@ use std::io::{
 };
 use std::path::{Path, PathBuf};
 
+use bridge_transfer::Rescued;
 use host_runtime::{Environment, Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -41,6 +42,8 @@ struct Summary {
     /// The folder that was last synced.
     synced: Option<String>,
     files: usize,
+    /// How many of those were there before, and are missing from `old`.
+    without_base: usize,
     /// The repository of each bundle, from the workspace.
     repositories: Vec<String>,
 }
@@ -94,6 +97,11 @@ impl SavedWork {
         self.summary.files
     }
 
+    /// How many of them the diff shows as new, since what they were before is not known.
+    pub fn files_without_base(&self) -> usize {
+        self.summary.without_base
+    }
+
     /// Each repository that has commits, from the workspace, and the bundle that holds them.
     pub fn bundles(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
         let repositories = self.summary.repositories.iter().enumerate();
@@ -132,7 +140,7 @@ pub(crate) struct Draft {
     all: PathBuf,
     lease: String,
     synced: Option<PathBuf>,
-    pub files: usize,
+    pub rescued: Rescued,
     pub repositories: Vec<PathBuf>,
 }
 
@@ -147,7 +155,7 @@ impl Draft {
             all: state_folder(environment)?.join(FOLDER),
             lease: lease.into(),
             synced: workspace.folder().await?,
-            files: 0,
+            rescued: Rescued::default(),
             repositories: Vec::new(),
         })
     }
@@ -163,7 +171,7 @@ impl Draft {
 
     /// Returns once it is on the disk. None if it is empty.
     pub async fn keep(self) -> Result<Option<SavedWork>> {
-        if self.files == 0 && self.repositories.is_empty() {
+        if self.rescued.files == 0 && self.repositories.is_empty() {
             return Ok(None);
         }
         let kept = tokio::task::spawn_blocking(|| self.move_into_place()).await;
@@ -176,7 +184,8 @@ impl Draft {
             version: VERSION,
             saved_at: now_ms(),
             synced: self.synced.as_ref().map(text),
-            files: self.files,
+            files: self.rescued.files,
+            without_base: self.rescued.without_base,
             repositories: self.repositories.iter().map(text).collect(),
         };
         fs::write(self.path().join(SUMMARY), serde_json::to_vec(&summary)?)?;

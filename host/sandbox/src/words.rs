@@ -57,14 +57,10 @@ pub fn some_of(paths: &[PathBuf]) -> String {
 }
 
 /// A warning that a sync overwrites work, and where that is saved.
-pub fn overwriting(Unpulled { paths, saved_in, unsaved, .. }: Unpulled) -> (String, String) {
-    let saved =
-        saved_in.map(|folder| format!("the sandbox's versions are saved in {}", shown(&folder)));
-    let lost =
-        (!unsaved.is_empty()).then(|| format!("no copy could be kept of {}", some_of(&unsaved)));
-    let hint = match (saved, lost) {
-        (Some(saved), Some(lost)) => format!("{saved}, but {lost}"),
-        (saved, lost) => saved.or(lost).unwrap_or("the sandbox had deleted them".into()),
+pub fn overwriting(Unpulled { paths, saved_in, .. }: Unpulled) -> (String, String) {
+    let hint = match saved_in {
+        Some(folder) => format!("the sandbox's versions are saved in {}", shown(&folder)),
+        None => "the sandbox had deleted them, or they have a copy elsewhere".into(),
     };
     (format!("overwriting work in the sandbox that was never pulled: {}", some_of(&paths)), hint)
 }

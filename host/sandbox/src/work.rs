@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bridge_transfer::NotWork;
+use bridge_transfer::WorkRules;
 use host_runtime::{Command, Environment, Error, ErrorKind, LeaseView, Result, SLOW_CALL, Status};
 
 use crate::git::{Channel, bundle_commits, note_all_fetched};
@@ -18,8 +18,8 @@ const NO_SHELL: Status = Status::Exited(127);
 
 /// Where in a workspace there may be work.
 struct Places {
-    not_work: NotWork,
-    /// The folder of each repository.
+    files: WorkRules,
+    /// The folder of each repository, or git's own for a submodule that is not checked out.
     repositories: Vec<PathBuf>,
 }
 
@@ -28,11 +28,11 @@ pub async fn save(environment: &Environment, view: &LeaseView) -> Result<Option<
     let Some(places) = search(environment, view).await? else { return Ok(None) };
     let workspace = Workspace::of(environment, &view.lease)?;
     let mut draft = Draft::begin(environment, &view.lease.id, &workspace).await?;
-    draft.files = workspace.rescue(draft.path(), places.not_work).await?;
+    draft.rescued = workspace.rescue(draft.path(), places.files).await?;
     let channel = &Channel::new(environment, &view.lease);
     for repository in places.repositories {
         if bundle_commits(channel, &repository, &draft.next_bundle()).await? {
-            draft.repositories.push(repository);
+            draft.repositories.push(place_of(&repository));
         }
     }
     draft.keep().await
@@ -40,7 +40,7 @@ pub async fn save(environment: &Environment, view: &LeaseView) -> Result<Option<
 
 pub async fn note_copied(environment: &Environment, view: &LeaseView) -> Result<()> {
     let Some(places) = search(environment, view).await? else { return Ok(()) };
-    Workspace::of(environment, &view.lease)?.note_copied(places.not_work).await?;
+    Workspace::of(environment, &view.lease)?.note_copied(places.files).await?;
     for repository in &places.repositories {
         note_all_fetched(&Channel::new(environment, &view.lease), repository).await?;
     }
@@ -55,7 +55,7 @@ async fn search(environment: &Environment, view: &LeaseView) -> Result<Option<Pl
         return Ok(None);
     }
     let mounted = mounts.filter_map(|mount| mount.strip_prefix(&workspace).ok());
-    let not_work = NotWork { names: &NOT_WORK, paths: mounted.map(Into::into).collect() };
+    let mounted: Vec<PathBuf> = mounted.map(Into::into).collect();
     let script = ["sh", "-ec", include_str!("search.sh"), "sh", &workspace];
     let command = Command {
         cwd: Some("/".into()),
@@ -76,11 +76,26 @@ async fn search(environment: &Environment, view: &LeaseView) -> Result<Option<Pl
             ));
         }
     }
-    let found = output.stdout.split(|&byte| byte == 0).map(|it| Path::new(OsStr::from_bytes(it)));
-    let repositories = found
-        .filter_map(|store| store.strip_prefix(".").ok()?.parent())
-        .filter(|folder| !not_work.paths.iter().any(|mount| folder.starts_with(mount)))
-        .map(Into::into)
-        .collect();
-    Ok(Some(Places { not_work, repositories }))
+    let mut repositories: Vec<PathBuf> = Vec::new();
+    let mut tracked = Vec::new();
+    for record in output.stdout.split(|&byte| byte == 0).filter(|record| !record.is_empty()) {
+        let path = Path::new(OsStr::from_bytes(record));
+        match path.strip_prefix(".") {
+            Ok(path) => repositories.extend(path.parent().map(Into::into)),
+            Err(_) => tracked.extend(repositories.last().map(|folder| folder.join(path))),
+        }
+    }
+    let is_own = |path: &PathBuf| !mounted.iter().any(|mount| path.starts_with(mount));
+    tracked.retain(is_own);
+    let all = repositories.clone();
+    repositories.retain(|it| is_own(it) && (place_of(it) == *it || !all.contains(&place_of(it))));
+    Ok(Some(Places { files: WorkRules { names: &NOT_WORK, mounted, tracked }, repositories }))
+}
+
+/// Where a repository is checked out, or would be: `a/b` for `.git/modules/a/modules/b`.
+fn place_of(repository: &Path) -> PathBuf {
+    match repository.iter().any(|part| part == ".git") {
+        true => repository.iter().filter(|part| *part != ".git" && *part != "modules").collect(),
+        false => repository.into(),
+    }
 }

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bridge_transfer::{HeldRecord, Mapping, NotWork, Plan, Progress, Pulled, Selection, Unpulled};
+use bridge_transfer::{
+    HeldRecord, Mapping, Plan, Progress, Pulled, Rescued, Selection, Unpulled, WorkRules,
+};
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use host_runtime::{
     Connection, Environment, Error, ErrorKind, Lease, Mount, Result, Stop, Totals, Watcher,
@@ -149,17 +151,17 @@ impl Workspace {
         self.run(move |workspace| workspace.changes(&scratch)).await
     }
 
-    /// The same for those that were never pulled, and gives their number.
-    pub(crate) async fn rescue(&self, scratch: &Path, not_work: NotWork) -> Result<usize> {
+    /// The same for those that were never pulled.
+    pub(crate) async fn rescue(&self, scratch: &Path, rules: WorkRules) -> Result<Rescued> {
         let scratch = scratch.to_owned();
-        self.run(move |workspace| workspace.rescue(&scratch, &not_work)).await
+        self.run(move |workspace| workspace.rescue(&scratch, &rules)).await
     }
 
-    pub(crate) async fn note_copied(&self, not_work: NotWork) -> Result<()> {
-        self.run(move |workspace| workspace.note_copied(&not_work)).await
+    pub(crate) async fn note_copied(&self, rules: WorkRules) -> Result<()> {
+        self.run(move |workspace| workspace.note_copied(&rules)).await
     }
 
-    /// A folder beside the record. If this process is killed, it goes when the record does.
+    /// A folder beside the record. If this process is killed, it goes with the kept contents.
     pub(crate) fn scratch(&self) -> io::Result<TempDir> {
         private_folder(&self.place())?;
         tempfile::tempdir_in(self.place())

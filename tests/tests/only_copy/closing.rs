@@ -32,6 +32,7 @@ fn what_has_a_copy_already_or_is_no_work_is_not_saved() {
         "hh run -- true",
         "hh run --sync . --git -- sh -c 'mkdir out node_modules empty; touch a out/built node_modules/x'",
         "hh run --sync . --pull . -- sh -c 'echo two > b'",
+        "echo staged >> a; git add a; echo more >> a; hh run --sync . --git -- true",
         "hh run --mount .:/workspace/evermore:rw -- touch c",
         "hh run --mount '.:/workspace/evermore/my [1] data' -- true",
         "echo 'echo x > x; git init -q; git -c user.name=a -c user.email=a@b commit -qm X --allow-empty' > ../setup
@@ -53,19 +54,30 @@ fn only_what_was_not_pulled_is_saved_even_if_the_folder_has_changed_meanwhile() 
     assert_eq!(desk.sh("hh diff pc-cli | git apply; cat a b"), "one\ntwo\nb\n");
 
     // What was sent is gone from this machine by the end of the run.
-    desk.sh("hh run --sync . --mount .:/here:rw -- sh -c 'echo theirs >> a; echo mine > /here/a'");
+    let clash =
+        "hh run --sync . --mount .:/here:rw -- sh -c 'echo theirs >> a; echo mine > /here/a'";
+    desk.sh(clash);
     let name = desk.listed("saved")[1]["name"].take();
-    assert!(desk.ok(&["diff", name.as_str().unwrap()]).ends_with("+one\n+two\n+theirs\n"));
+    let said = desk.sh(&format!("hh diff {}", name.as_str().unwrap()));
+    assert!(
+        said.contains("shows 1 file as new") && said.ends_with("+one\n+two\n+theirs\n"),
+        "{said}"
+    );
+
+    // Git still has it.
+    desk.sh(&format!("git checkout -q a; {clash}"));
+    let name = desk.listed("saved")[2]["name"].take();
+    assert!(desk.ok(&["diff", name.as_str().unwrap()]).ends_with(" one\n+theirs\n"));
 }
 
 #[test]
 fn the_commits_of_a_repository_that_is_not_here_are_saved_too() {
     let Some(desk) = Desk::local() else { return };
     desk.sh("hh run --sync . --git -- sh -ec 'git clone -q . out/clean; git clone -q . out/fork; cd out/fork
-        git -c user.name=a -c user.email=a@b commit -qm Fork --allow-empty'");
+        git switch -qc side; git -c user.name=a -c user.email=a@b commit -qm Fork --allow-empty; git switch -q main'");
     let said = desk.sh("hh fetch pc-cli");
     assert!(said.contains("commits in out/fork;") && !said.contains("out/clean"), "{said}");
-    let take = "eval \"$(hh fetch pc-cli 2>&1 | grep -o 'git fetch [^`]*')\"; git log -1 --format=%s FETCH_HEAD";
+    let take = "eval \"$(hh fetch pc-cli 2>&1 | grep -o 'git fetch [^`]*')\"; git log --format=%s --glob=sandbox --not main";
     assert!(desk.sh(take).ends_with("Fork\n"));
 }
 
@@ -126,4 +138,53 @@ fn with_no_state_folder_work_is_saved_in_a_temporary_one() {
     let said = desk.sh("unset HOME; hh run -- sh -c 'echo x > f'");
     let option = said.split('`').nth(3).unwrap();
     assert!(desk.sh(&format!("hh {option} diff pc-cli")).ends_with("+x\n"));
+}
+
+#[test]
+fn work_is_found_wherever_git_keeps_it() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("git init -q ../lib; git -C ../lib commit -qm Lib --allow-empty
+        git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm Lib");
+    for (number, script) in [
+        "mkdir out; echo $0 > out/f; git add -f out/f",
+        "mkdir node_modules; touch node_modules/f; git add node_modules; git commit -qm F; echo $0 > node_modules/f",
+        "echo $0 > new; git add new; rm new",
+        "echo $0 > HEAD; git add HEAD; git commit -qm Head; mv HEAD main; touch HEAD",
+        "echo $0 >> a; git add a; git show HEAD:a > a",
+        "git switch -qc side; echo side > a; git commit -qam Side; git switch -q main; echo main > a
+        git commit -qam Main; echo $0 >> .gitignore; ! git rebase --autostash side",
+        "git switch -q --detach; echo $0 > t; git add t; git commit -qm T; git tag v9; git switch -q main",
+        "cd lib; echo $0 > l; git add l; git commit -qm L; cd ..; git submodule -q deinit -f lib; git submodule -q init",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let name = format!("case-{number}");
+        desk.ok(&["run", "--name", &name, "--sync", ".", "--git", "--", "sh", "-ec", script, &name]);
+        let log = "log -p --all --not main";
+        let found = desk.sh(&format!("hh diff {name}; hh fetch {name}; git {log}; git -C lib {log}"));
+        assert!(found.contains(&format!("+{name}\n")), "{script}\n{found}");
+    }
+}
+
+#[test]
+fn a_second_sync_overwrites_nothing_of_which_it_cannot_keep_a_copy() {
+    let Some(desk) = Desk::local() else { return };
+    let run = "hh run --lease dev --sync . --git --";
+    desk.sh(&format!("hh lease acquire --name dev; {run} truncate -s 257M big"));
+    assert!(desk.sh(&format!("! {run} true")).contains("no copy could be kept of big"));
+    desk.sh("hh run --lease dev -- sh -c 'rm big; echo staged > new; git add new; rm new'");
+    assert!(desk.sh(&format!("{run} git log -p --branches")).contains("+staged\n"));
+}
+
+#[test]
+fn no_write_that_succeeds_during_a_destroy_is_lost() {
+    let Some(desk) = Desk::local() else { return };
+    let writer = "(for n in $(seq 40); do hh run --lease dev -- sh -c \"echo > $n\" && echo $n >> ../written; done) 2> /dev/null &";
+    let destroy =
+        "until [ -s ../written ]; do sleep 0.01; done; until hh lease destroy dev; do :; done";
+    desk.sh(&format!(
+        "hh lease acquire --name dev; {writer} {destroy}; wait; hh diff dev | git apply"
+    ));
+    desk.sh("xargs ls < ../written");
 }

@@ -1,7 +1,8 @@
 //! What the sandbox has changed since the last sync, laid out for a person to review.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Seek};
+use std::io::{Cursor, Read, Seek};
+use std::iter::once_with;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
@@ -12,6 +13,7 @@ use super::record::Record;
 use super::tree::Tree;
 use crate::error::{Error, Result};
 use crate::folder;
+use crate::gitignore::git;
 use crate::trail::as_path;
 
 impl Workspace<'_> {
@@ -28,7 +30,7 @@ impl Workspace<'_> {
         let mut old = Tree::create(&scratch.join("old"))?;
         let rules = record.rules.clone();
         let changed = self.talk(|client| {
-            let mut found = survey_visible(client, &mut record, &rules, &Listing::new(), true)?;
+            let mut found = survey_visible(client, &mut record, &rules, [], true)?;
             found.retain(|_, state| state.is_leaf());
             let sent = record.sent.iter().filter(|(_, state)| state.is_leaf());
             let paths = sent.map(|(path, _)| path).chain(found.keys());
@@ -77,8 +79,8 @@ impl Workspace<'_> {
         }
     }
 
-    /// Writes `path` as it was in `state`, from the kept contents or else from the synced folder.
-    /// False if neither has that content.
+    /// Writes `path` as it was in `state`, from the kept contents, the synced folder or its git.
+    /// False if none has that content.
     pub(super) fn write_old(
         &self,
         record: &Record,
@@ -94,7 +96,14 @@ impl Workspace<'_> {
         let mut file = create_in(old, path)?;
         let original = || Tree::open(as_path(&record.folder)).ok()?.old_version(path);
         let kept = record.contents.open(self.place, content.1);
-        for source in kept.into_iter().chain(std::iter::once_with(original).flatten()) {
+        let files = kept.into_iter().chain(once_with(original).flatten());
+        let files = files.map(|file| Box::new(file) as Box<dyn Read>);
+        let in_git = ["", "HEAD"].into_iter().filter_map(|revision| {
+            let name = format!("{revision}:./{}", as_path(path).to_str()?);
+            let said = git(as_path(&record.folder), &["cat-file", "blob", &name]).ok()?;
+            Some(Box::new(Cursor::new(said.stdout)) as Box<dyn Read>)
+        });
+        for source in files.chain(in_git) {
             let copied = file.rewind().and_then(|()| copy_hashed(source.take(content.0), &file));
             if old.check("write", path, copied)? == content {
                 old.check("write", path, rustix::fs::fchmod(file, folder::mode(mode)))?;

@@ -122,19 +122,20 @@ fn keep_only_record(place: &Path) {
 
 /// What the workspace has that `rules` leave visible, and whatever it has of what the record and
 /// `more` name, even if ignored. `record.hidden` learns which those are.
-pub(super) fn survey_visible(
+pub(super) fn survey_visible<'a>(
     client: &mut Client,
     record: &mut Record,
     rules: &Rules,
-    more: &Listing,
+    more: impl IntoIterator<Item = &'a Vec<u8>>,
     ends_if_same: bool,
 ) -> Result<Listing> {
     let scope = Scope::Visible { rules: rules.clone(), hidden: record.hidden.clone() };
     let mut found = client.survey(scope, record.sent.clone(), ends_if_same)?;
     if client.has_hidden {
-        let named = record.sent.keys().chain(record.pending.keys()).chain(more.keys());
-        let missing: BTreeSet<_> =
-            named.filter(|path| !found.contains_key(*path)).cloned().collect();
+        let is_missing = |path: &&Vec<u8>| !found.contains_key(*path);
+        let named = record.sent.keys().chain(record.pending.keys());
+        let mut missing: BTreeSet<_> = named.filter(is_missing).cloned().collect();
+        missing.extend(more.into_iter().filter(is_missing).cloned());
         let mut hidden = client.look(&missing)?;
         record.hidden.extend(hidden.keys().cloned());
         found.append(&mut hidden);

@@ -31,6 +31,6 @@ pub use handle::Workspace;
 pub use inheritance::HeldRecord;
 pub use plan::plan_for_empty;
 pub use report::{Clash, Plan, Pulled, Unpulled};
-pub use rescue::NotWork;
+pub use rescue::{Rescued, WorkRules};
 pub use selection::Selection;
 pub(crate) use server::answer;

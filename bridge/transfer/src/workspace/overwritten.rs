@@ -3,18 +3,16 @@
 use std::path::Path;
 
 use super::client::Client;
-use super::handle::Workspace;
+use super::handle::{Workspace, total_size};
 use super::listing::{Listing, has_git};
 use super::record::Record;
 use super::report::{Plan, Unpulled};
+use super::rescue::MOST_BYTES;
 use super::stored;
 use super::tree::Tree;
 use crate::draft::random_name;
 use crate::error::{Error, Result};
-use crate::trail::as_bytes;
-
-/// The most that one sync saves.
-const MAX_SAVED_BYTES: u64 = 64 << 20;
+use crate::trail::{as_bytes, as_path};
 
 pub(super) fn new_folder(state: &Path) -> Result<Tree> {
     let all = state.join("overwritten");
@@ -24,7 +22,8 @@ pub(super) fn new_folder(state: &Path) -> Result<Tree> {
 }
 
 impl Workspace<'_> {
-    /// Copies it into the state folder, small files first. A deletion leaves nothing to copy.
+    /// Copies it into the state folder, or fails. A deletion leaves nothing to copy, and what has a
+    /// copy elsewhere needs none.
     pub(super) fn save_unpulled(
         &self,
         client: &mut Client,
@@ -32,25 +31,32 @@ impl Workspace<'_> {
         plan: &Plan,
         found: &Listing,
     ) -> Result<Unpulled> {
-        let leaf = |path: &[u8]| found.get_key_value(path).filter(|(_, state)| state.is_leaf());
-        let mut entries: Vec<_> =
-            plan.unpulled.iter().filter_map(|path| leaf(as_bytes(path))).collect();
-        entries.sort_by_key(|(_, state)| state.size());
-        let mut room = MAX_SAVED_BYTES;
-        entries.retain(|(path, state)| {
-            !has_git(path) && room.checked_sub(state.size()).inspect(|left| room = *left).is_some()
-        });
-        let mut saved = Listing::new();
-        let mut saved_in = None;
-        if !entries.is_empty() {
-            let mut tree = new_folder(self.state)?;
-            let wanted = entries.into_iter().map(|(path, state)| (path.clone(), state.clone()));
-            saved = self.save_copies(client, record, &wanted.collect(), &mut tree)?;
-            saved_in = Some(tree.root);
+        let entries = plan.unpulled.iter().filter_map(|path| found.get_key_value(as_bytes(path)));
+        let wanted: Listing = entries
+            .filter(|(path, state)| state.is_leaf() && !has_git(path))
+            .filter(|(path, state)| !record.is_copied_elsewhere(path, Some(state)))
+            .map(|(path, state)| (path.clone(), state.clone()))
+            .collect();
+        let Some((largest, _)) = wanted.iter().max_by_key(|(_, state)| state.size()) else {
+            return Ok(Unpulled { paths: plan.unpulled.clone(), saved_in: None });
+        };
+        if total_size(wanted.values()) > MOST_BYTES {
+            let cause = format!("over {} MiB in the sandbox were never pulled", MOST_BYTES >> 20);
+            return Err(no_copy(largest, &cause));
         }
-        let mut unsaved = plan.unpulled.clone();
-        unsaved
-            .retain(|path| leaf(as_bytes(path)).is_some() && !saved.contains_key(as_bytes(path)));
-        Ok(Unpulled { paths: plan.unpulled.clone(), saved_in, unsaved })
+        let mut tree = new_folder(self.state)?;
+        let saved = self.save_copies(client, record, &wanted, &mut tree)?;
+        match wanted.keys().find(|path| !saved.contains_key(*path)) {
+            Some(path) => Err(no_copy(path, "it was never pulled, and can't be read")),
+            None => Ok(Unpulled { paths: plan.unpulled.clone(), saved_in: Some(tree.root) }),
+        }
     }
+}
+
+fn no_copy(path: &[u8], cause: &str) -> Error {
+    let path = as_path(path).display();
+    Error::new(
+        format_args!("nothing was synced, since no copy could be kept of {path}: {cause}"),
+        "pull it, delete it in the sandbox, or have git ignore it",
+    )
 }

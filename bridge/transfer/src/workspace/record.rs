@@ -57,6 +57,11 @@ impl Record {
         pulled.chain([self.sent.get(path)]).any(|seen| seen.filter(|it| it.is_leaf()) == leaf)
     }
 
+    pub fn is_copied_elsewhere(&self, path: &[u8], leaf: Option<&State>) -> bool {
+        let copied = self.pulled.get(COPIED_ELSEWHERE).and_then(|it| it.get(path));
+        copied.is_some_and(|it| it.as_ref() == leaf)
+    }
+
     /// Takes as sent whatever an unfinished sync turns out to have done. `found` is all that the
     /// sandbox has among the paths that `covers` accepts.
     pub fn settle(&mut self, found: &Listing, covers: impl Fn(&[u8]) -> bool) {

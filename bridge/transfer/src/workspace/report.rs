@@ -20,8 +20,6 @@ pub struct Unpulled {
     pub paths: Vec<PathBuf>,
     /// The folder on this machine that now has a copy of them, if there was any to copy.
     pub saved_in: Option<PathBuf>,
-    /// Those that were too large to copy, or could not be read.
-    pub unsaved: Vec<PathBuf>,
 }
 
 /// What a pull did to the folder.

@@ -11,31 +11,38 @@ use super::tree::Tree;
 use crate::error::{Error, Result};
 use crate::trail::as_bytes;
 
-/// Beyond this, work is better left in a sleeper than copied unasked.
-const MOST_BYTES: u64 = 256 << 20;
+/// Beyond this, work is better left where it is than copied unasked.
+pub(super) const MOST_BYTES: u64 = 256 << 20;
 
-/// What a workspace has that is no work of its own, besides what git ignores.
-pub struct NotWork {
-    /// Names, at any depth.
+/// What is work, where git's ignore rules don't settle that. Paths are from the workspace.
+pub struct WorkRules {
+    /// Nothing of these names is, at any depth.
     pub names: &'static [&'static str],
-    /// Paths from the workspace.
-    pub paths: Vec<PathBuf>,
+    /// Nor is anything in these.
+    pub mounted: Vec<PathBuf>,
+    /// These are, whatever else would leave them out.
+    pub tracked: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Rescued {
+    /// How many were added, changed or deleted.
+    pub files: usize,
+    /// How many of those were there before, with content that is no longer known.
+    pub without_base: usize,
 }
 
 impl Workspace<'_> {
     /// As [`changes`](Self::changes), for those that were never pulled, and even if nothing was
-    /// synced. A file whose earlier content is not known is not in `old`. It gives their number.
-    pub fn rescue(&self, scratch: &Path, not_work: &NotWork) -> Result<usize> {
+    /// synced. A file whose earlier content is not known is not in `old`.
+    pub fn rescue(&self, scratch: &Path, rules: &WorkRules) -> Result<Rescued> {
         let (_lock, mut record) = self.open_record()?;
         let mut old = Tree::create(&scratch.join("old"))?;
         let unpulled = self.talk(|client| {
-            let found = survey_work(client, &mut record, not_work)?;
-            let copied = record.pulled.get(COPIED_ELSEWHERE);
+            let found = survey_work(client, &mut record, rules)?;
             let unpulled: BTreeSet<_> = (record.sent.keys().chain(found.keys()))
                 .filter(|path| !has_git(path) && !record.has_seen(path, found.get(*path)))
-                .filter(|path| {
-                    copied.and_then(|it| it.get(*path)) != Some(&found.get(*path).cloned())
-                })
+                .filter(|path| !record.is_copied_elsewhere(path, found.get(*path)))
                 .cloned()
                 .collect();
             if total_size(unpulled.iter().filter_map(|path| found.get(path))) > MOST_BYTES {
@@ -46,16 +53,22 @@ impl Workspace<'_> {
             Ok(unpulled)
         })?;
         let base = record.base(&record.folder, |path| unpulled.contains(path));
-        for path in unpulled.iter().filter(|_| !record.folder.is_empty()) {
-            self.write_old(&record, &mut old, path, base.get(path))?;
+        let copied = record.pulled.get(COPIED_ELSEWHERE);
+        let mut without_base = 0;
+        for path in &unpulled {
+            let is_known = match base.get(path) {
+                None => copied.is_none_or(|it| !it.contains_key(path)),
+                state => self.write_old(&record, &mut old, path, state)?,
+            };
+            without_base += usize::from(!is_known);
         }
-        Ok(unpulled.len())
+        Ok(Rescued { files: unpulled.len(), without_base })
     }
 
     /// Notes that the files, as they are now, have a copy elsewhere, and so need no rescue.
-    pub fn note_copied(&self, not_work: &NotWork) -> Result<()> {
+    pub fn note_copied(&self, rules: &WorkRules) -> Result<()> {
         let (_lock, mut record) = self.open_record()?;
-        let found = self.talk(|client| survey_work(client, &mut record, not_work))?;
+        let found = self.talk(|client| survey_work(client, &mut record, rules))?;
         let copied = found.into_iter().map(|(path, state)| (path, Some(state)));
         record.pulled.insert(COPIED_ELSEWHERE.into(), copied.collect());
         record.save(self.place)
@@ -63,9 +76,9 @@ impl Workspace<'_> {
 }
 
 /// The files and links that git would list.
-fn survey_work(client: &mut Client, record: &mut Record, not_work: &NotWork) -> Result<Listing> {
-    let mut lines = not_work.names.join("\n").into_bytes();
-    for path in &not_work.paths {
+fn survey_work(client: &mut Client, record: &mut Record, work: &WorkRules) -> Result<Listing> {
+    let mut lines = work.names.join("\n").into_bytes();
+    for path in &work.mounted {
         lines.extend(b"\n/");
         for &byte in as_bytes(path) {
             lines.extend(br"\*?[ ".contains(&byte).then_some(b'\\'));
@@ -74,7 +87,8 @@ fn survey_work(client: &mut Client, record: &mut Record, not_work: &NotWork) -> 
     }
     let mut rules = record.rules.clone();
     rules.entry(Vec::new()).or_default().also_ignore(lines);
-    let mut found = survey_visible(client, record, &rules, &Listing::new(), true)?;
+    let tracked = Vec::from_iter(work.tracked.iter().map(|path| as_bytes(path).to_vec()));
+    let mut found = survey_visible(client, record, &rules, &tracked, tracked.is_empty())?;
     found.retain(|_, state| state.is_leaf());
     Ok(found)
 }

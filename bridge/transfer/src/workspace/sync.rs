@@ -25,7 +25,8 @@ impl Workspace<'_> {
         let (_lock, mut record) = self.open_record()?;
         let mut local = self.read_local(folder, &record)?;
         self.talk(|client| {
-            let found = survey_visible(client, &mut record, &local.rules, &local.listing, false)?;
+            let found =
+                survey_visible(client, &mut record, &local.rules, local.listing.keys(), false)?;
             Ok(describe(&local.changes(&found, &record)?, &found, &record))
         })
     }
@@ -45,8 +46,13 @@ impl Workspace<'_> {
                 }
             };
             let is_as_sent = local.touched.is_empty() && local.listing == record.sent;
-            let found =
-                survey_visible(client, &mut record, &local.rules, &local.listing, is_as_sent)?;
+            let found = survey_visible(
+                client,
+                &mut record,
+                &local.rules,
+                local.listing.keys(),
+                is_as_sent,
+            )?;
             let changes = local.changes(&found, &record)?;
             let plan = describe(&changes, &found, &record);
             if !plan.unpulled.is_empty() {

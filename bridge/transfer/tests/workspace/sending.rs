@@ -130,7 +130,7 @@ fn a_deletion_that_was_never_pulled_is_named_too() {
     desk.here("put b again");
     assert_eq!(names(&desk.sync().unpulled), "a");
     let warning = desk.warnings.take().remove(0);
-    assert!(warning.saved_in.is_none() && warning.unsaved.is_empty(), "{warning:?}");
+    assert!(warning.saved_in.is_none(), "{warning:?}");
 }
 
 #[test]

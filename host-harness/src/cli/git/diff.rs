@@ -4,7 +4,9 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use clap::Args;
+use host_harness::SavedWork;
 use host_harness::git::{ChangedFile, Patch};
+use host_harness::words::{count, shown};
 use serde_json::json;
 
 use crate::cli::global::{Global, Outcome};
@@ -29,7 +31,10 @@ impl Diff {
             let work = lookup::work(&target.environment(), &self.lease).await?;
             let interrupts = &mut Interrupts::catch()?;
             let patch = match work {
-                Work::Saved(saved) => interrupts.unless(saved.diff()).await.transpose()?,
+                Work::Saved(saved) => {
+                    note_missing_bases(&saved);
+                    interrupts.unless(saved.diff()).await.transpose()?
+                }
                 Work::Live(sandbox) => {
                     let workspace = &sandbox.workspace()?;
                     sync::finish(workspace, interrupts, Patch::of(workspace)).await?
@@ -44,6 +49,17 @@ impl Diff {
             Ok(0)
         })
         .await
+    }
+}
+
+fn note_missing_bases(saved: &SavedWork) {
+    if saved.files_without_base() > 0 {
+        let files = count(saved.files_without_base(), "file");
+        let whole = format!("they are whole in {}", shown(&saved.path.join("new")));
+        print::remark(
+            "note",
+            format!("the patch shows {files} as new, for want of what was there before; {whole}"),
+        );
     }
 }
 

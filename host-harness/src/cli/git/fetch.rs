@@ -125,11 +125,11 @@ fn note_uncommitted(fetched: &[Fetched], lease: &str) {
 fn note_rest(saved: &SavedWork, fetched: &[Fetched]) {
     for (path, bundle) in saved.bundles() {
         if !fetched.iter().any(|it| it.repository == path) {
+            let prefix = format!("refs/sandbox/{}", saved.name());
+            let fetch =
+                format!("git fetch {} 'refs/*:{prefix}/*' 'HEAD*:{prefix}/HEAD*'", quoted(&bundle));
             let commits = format!("the sandbox also had commits in {}", shown(path));
-            print::remark(
-                "note",
-                format!("{commits}; `git fetch {} HEAD` takes them", quoted(&bundle)),
-            );
+            print::remark("note", format!("{commits}; in a clone of that, `{fetch}` takes them"));
         }
     }
     if saved.files() > 0 {

@@ -44,9 +44,24 @@ keep_worktree() (
     fi
 )
 
-branch_stashes_and_worktrees() {
+# What was staged here, and is neither in HEAD nor in a working file.
+keep_staged() (
+    sent=$(cat "$(git rev-parse --git-path host-staged)" 2>/dev/null) || :
+    [ "$(git ls-files --stage | cksum)" != "$sent" ] || exit 0
+    git --no-optional-locks status --porcelain --untracked-files=no --ignore-submodules | grep -q '^[MARCT][MDT]' || exit 0
+    copy_index
+    # An index with conflicts is no tree.
+    tree=$(git write-tree 2>/dev/null) || exit 0
+    keep "staged-$(git rev-parse --short "$tree")" "$tree" "$(git rev-parse --quiet --verify HEAD)" "Work that was staged"
+)
+
+branch_hidden_work() {
+    [ "$GIT_DIR" = . ] || keep_staged
     number=0
-    for stash in $(git stash list --format=%H); do
+    # A rebase or a merge that has stopped keeps its --autostash apart from the other stashes.
+    own=$(git rev-parse --git-dir)
+    apart=$(cat "$own/rebase-merge/autostash" "$own/rebase-apply/autostash" "$own/MERGE_AUTOSTASH" 2>/dev/null) || :
+    for stash in $(git stash list --format=%H) $apart; do
         keep_stash "stashed-$number" "$stash"
         number=$((number + 1))
     done

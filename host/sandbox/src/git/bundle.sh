@@ -1,8 +1,9 @@
 # Writes a bundle of the commits that only the sandbox has, or nothing if there are none.
 cd "$folder"
+[ -e .git ] || export GIT_DIR=. GIT_WORK_TREE=.
 # A linked worktree's commits are its repository's, and a `.git` may be no repository at all.
 if grep -qs /worktrees/ .git || ! store=$(git rev-parse --git-dir 2>/dev/null); then exit 0; fi
-branch_stashes_and_worktrees >&2
+branch_hidden_work >&2
 
 known() {
     # What the host did not send was cloned, from remotes that have it still.
@@ -13,5 +14,5 @@ known() {
 
 set -- --branches --tags
 ! git rev-parse --quiet --verify HEAD >/dev/null || set -- "$@" HEAD
-made=$(known | git rev-list -n 1 --ignore-missing "$@" --stdin)
-[ -z "$made" ] || known | git bundle create --quiet - --ignore-missing "$@" --stdin
+made=$(known | git rev-list -n 1 --ignore-missing "$@" --stdin --)
+[ -z "$made" ] || known | git bundle create --quiet - --ignore-missing "$@" --stdin --

@@ -106,6 +106,7 @@ pub async fn fetch_bundles(
         let before = tips(&repository, &prefix).await?;
         if let Some((_, bundle)) = bundles.iter().find(|(place, _)| *place == repository.place) {
             let git = fetching(Git::in_folder(repository.top()), bundle.as_os_str(), &prefix);
+            let git = git.args([format!("+refs/tags/*:{prefix}TAGS/*")]);
             let hint = format!(
                 "fetch in the clone that they were made on; they are in {}",
                 bundle.display()

@@ -99,12 +99,15 @@ async fn deliver(
     offer: &Offer,
     refetch: &str,
 ) -> Result<Reply> {
-    let script = Script::new(include_str!("receive.sh"), &repository.place)
-        .path(&repository.store)
-        .argument(&offer.object_format)
-        .argument(&offer.shallow)
-        .argument(offer.missing.map(|count| count.to_string()).unwrap_or_default())
-        .argument(refetch);
+    let script = Script::new(
+        concat!(include_str!("branching.sh"), include_str!("receive.sh")),
+        &repository.place,
+    )
+    .path(&repository.store)
+    .argument(&offer.object_format)
+    .argument(&offer.shallow)
+    .argument(offer.missing.map(|count| count.to_string()).unwrap_or_default())
+    .argument(refetch);
     channel.join(script, offer.upload_pack()).await?.check()
 }
 

@@ -41,7 +41,7 @@ fetch() {
 }
 
 # Puts what $1 points at on a branch of its own, if nothing else holds the commits made there.
-keep() {
+keep_commits() {
     tip=$(git rev-parse --quiet --verify "$1^{commit}") || return 0
     made=$(sed 's/^/^/' "$store/host-heads" | git rev-list -n 1 --ignore-missing "$tip" --stdin --not --exclude="${1#refs/heads/}" --branches)
     if [ -n "$made" ]; then
@@ -66,14 +66,15 @@ fi
 
 # The rest is quick, and half of it would leave an index that doesn't go with HEAD.
 trap '' TERM
+[ ! -e "$store/index" ] || keep_staged
 touch "$store/host-heads"
 [ -z "$head" ] || grep -qx "$head" "$store/host-heads" || echo "$head" >>"$store/host-heads"
-git symbolic-ref --quiet HEAD >/dev/null || keep HEAD
+git symbolic-ref --quiet HEAD >/dev/null || keep_commits HEAD
 if [ -n "$branch" ]; then
     # `a` and `a/b` can't both be branches. Given the old value, git spares a commit made just now.
     for other in $(git for-each-ref --format='%(refname)' refs/heads); do
         case $other/ in "$branch"/*) ;; *) case $branch in "$other"/*) ;; *) continue ;; esac ;; esac
-        keep "$other"
+        keep_commits "$other"
         if [ "$other" = "$branch" ] && [ -n "$head" ]; then
             git update-ref -m 'host-harness: sync' "$branch" "$head" "$tip"
         else
@@ -135,4 +136,5 @@ if [ "$(git cat-file -s refs/host/files/intent-to-add^{})" != 0 ]; then
     offered intent-to-add | git --literal-pathspecs add --force --intent-to-add --pathspec-from-file=- --pathspec-file-nul
 fi
 git update-index -q --unmerged --refresh >/dev/null || :
+git ls-files --stage | cksum >"$store/host-staged"
 mv "$GIT_INDEX_FILE" "$store/index"

@@ -17,4 +17,4 @@ if [ ! -e .git ]; then
 fi
 
 keep_worktree uncommitted-work .
-branch_stashes_and_worktrees
+branch_hidden_work
