@@ -5,7 +5,8 @@ use bridge_wire::frame::{Decoder, Frame};
 
 /// The frames encoded again, output a byte at a time, and whether all was well-formed.
 fn recode<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<u8>, bool) {
-    let (mut decoder, mut out) = (Decoder::default(), Vec::new());
+    let mut decoder = Decoder::default();
+    let mut out = Vec::new();
     for mut chunk in chunks {
         loop {
             match decoder.next(&mut chunk) {

@@ -61,7 +61,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     let kind = [Kind::Directory, Kind::Any, Kind::File][usize::from(shape / 6 % 3)];
     let mapping = Mapping { source: ".".into(), target, kind, ..Mapping::default() };
-    let (before, limits) = (beside(&root), Limits { max_bytes: 1 << 20, max_entries: 200 });
+    let before = beside(&root);
+    let limits = Limits { max_bytes: 1 << 20, max_entries: 200 };
     _ = pull(&[mapping], Format::Parts, limits, &stream[..], std::io::sink(), &mut |_| {});
     assert_eq!(beside(&root), before);
 });

@@ -38,7 +38,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         answer[usize::from(*at) % length] = *byte;
     }
     let sandbox = &Forger(if shape % 2 == 0 { answer } else { input.into() });
-    let (state, place) = (&*state, &*state.join("record"));
+    let place = &*state.join("record");
+    let state = &*state;
     let workspace =
         Workspace { sandbox, root: Path::new("."), state, place, keeps_contents: false };
     _ = workspace.pull(&folder, &Selection::new(&["."]).unwrap());

@@ -99,7 +99,8 @@ async fn try_a_sandbox(
         _ => None,
     };
     let destroyed = dialect.destroy(call, &lease).await;
-    let (status, output) = (ran?, console.text());
+    let status = ran?;
+    let output = console.text();
     if status != Status::Exited(0) || output != "ready\n" {
         let message =
             format!("`echo ready` in the sandbox {status} and printed \"{}\"", one_line(&output));

@@ -74,7 +74,8 @@ impl std::error::Error for Error {}
 pub fn both_ends(text: &str) -> String {
     const MOST_BYTES: usize = 1500;
     let mut lines = text.lines().map(one_line).filter(|line| !line.is_empty());
-    let (first, mut rest) = (lines.next().unwrap_or_default(), String::new());
+    let first = lines.next().unwrap_or_default();
+    let mut rest = String::new();
     for line in lines.rev() {
         if rest.len() + line.len() > MOST_BYTES && !rest.is_empty() {
             return format!("{first} | …{rest}");

@@ -57,8 +57,8 @@ pub fn propose(call: &Call, bridge: &Description, port: u16, ttl_ms: u64) -> Res
     if let Some(port) = address.port().filter(|_| !domain.contains(':')) {
         domain += &format!(":{port}");
     }
-    let (scheme, token) =
-        (if address.secure { "https" } else { "http" }, Generation::from_random(call.random()));
+    let scheme = if address.secure { "https" } else { "http" };
+    let token = Generation::from_random(call.random());
     let url = format!("{scheme}://{}.{domain}", preview::label(port, &token));
     Ok(Expose { port, token, url, ttl_ms })
 }

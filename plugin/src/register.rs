@@ -43,7 +43,8 @@ pub async fn find(call: &Call<'_>, id: &str) -> Result<Lease> {
 
 /// See WIT's `forgotten`.
 pub async fn forgotten(call: &Call<'_>, idle_ms: u64) -> Result<Vec<Record>> {
-    let (mut found, mut after) = (Vec::new(), None::<LeaseId>);
+    let mut found = Vec::new();
+    let mut after = None::<LeaseId>;
     loop {
         let page = list(call, after.as_ref().map(LeaseId::as_str), LARGEST_PAGE, false).await?;
         let listed = page.leases.iter().filter(|record| is_forgotten(record, idle_ms));

@@ -207,7 +207,7 @@ fn spawn(
         .envs(variables.iter().cloned());
     let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(process.stdout.as_mut().unwrap()).lines();
-    let mut url = || {
+    let mut next_url = || {
         lines
             .next()
             .expect("the bridge did not start")
@@ -217,7 +217,8 @@ fn spawn(
             .unwrap()
             .to_owned()
     };
-    let (url, control) = (url(), kind.is_on_node().then(url));
+    let url = next_url();
+    let control = kind.is_on_node().then(next_url);
     (process, url, control)
 }
 

@@ -33,8 +33,10 @@ pub enum Fault {
 impl Fault {
     /// A whole reply. `headers` are lines without their ends.
     pub fn page(status: u16, headers: &[&str], body: impl AsRef<[u8]>) -> Self {
-        let (headers, body) = (headers.iter().flat_map(|line| [*line, "\r\n"]), body.as_ref());
-        let (headers, length) = (headers.collect::<String>(), body.len());
+        let headers = headers.iter().flat_map(|line| [*line, "\r\n"]);
+        let body = body.as_ref();
+        let headers = headers.collect::<String>();
+        let length = body.len();
         let head = format!("HTTP/1.1 {status} Status\r\n{headers}content-length: {length}\r\n\r\n");
         Self::Answer([head.as_bytes(), body].concat())
     }
@@ -66,7 +68,8 @@ impl Proxy {
         let socket = bind(([127, 0, 0, 1], 0).into()).unwrap();
         let address = socket.local_addr().unwrap();
         let (listens, orders) = watch::channel(true);
-        let (served, (tell, listening)) = (shared.clone(), std::sync::mpsc::channel());
+        let served = shared.clone();
+        let (tell, listening) = std::sync::mpsc::channel();
         std::thread::spawn(move || runtime.block_on(serve(socket, served, orders, tell)));
         listening.recv().unwrap();
         Self { url: format!("http://{address}"), shared, listens }
@@ -123,8 +126,8 @@ async fn serve(
 ) {
     let address = socket.local_addr().unwrap();
     while orders.wait_for(|listens| *listens).await.is_ok() {
-        let (listener, mut connections) =
-            (socket.listen(1024).unwrap(), tokio::task::JoinSet::new());
+        let listener = socket.listen(1024).unwrap();
+        let mut connections = tokio::task::JoinSet::new();
         _ = listening.send(());
         loop {
             tokio::select! {
@@ -150,7 +153,8 @@ async fn relay(mut client: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
     client.set_nodelay(true)?;
     bridge.set_nodelay(true)?;
     let (from_client, mut to_client) = client.split();
-    let (mut from_client, mut fault) = (BufReader::new(from_client), Fault::None);
+    let mut from_client = BufReader::new(from_client);
+    let mut fault = Fault::None;
     loop {
         let (head, mut request) = tokio::select! {
             request = read_request(&mut from_client) => request?,

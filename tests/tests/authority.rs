@@ -34,9 +34,11 @@ async fn attempt(provider: &Provider, act: &str) -> Result<ProbeReport> {
 
 #[tokio::test]
 async fn a_component_has_no_files_sockets_or_variables() {
-    let (provider, folder, server) =
-        (provider(), tempfile::tempdir().unwrap(), Canned::http("200 OK", ""));
-    let (secret, planted) = (folder.path().join("secret"), folder.path().join("planted"));
+    let provider = provider();
+    let folder = tempfile::tempdir().unwrap();
+    let server = Canned::http("200 OK", "");
+    let secret = folder.path().join("secret");
+    let planted = folder.path().join("planted");
     std::fs::write(&secret, "secret").unwrap();
     for act in [
         format!("read {}", secret.display()),
@@ -53,7 +55,8 @@ async fn a_component_has_no_files_sockets_or_variables() {
 
 #[tokio::test]
 async fn a_component_reaches_only_its_bridges_scheme_host_and_port() {
-    let (provider, other) = (provider(), Canned::http("200 OK", ""));
+    let provider = provider();
+    let other = Canned::http("200 OK", "");
     let bridge = Canned::http(&format!("302 Found\r\nlocation: {}", other.url()), "");
     let get = async |url: &str| {
         environment(&provider, &bridge.url(), &format!("get {url}")).probe().await.unwrap().summary

@@ -144,7 +144,8 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// Each group of files that can all reach each other.
 fn circles(graph: &Graph) -> BTreeSet<Vec<PathBuf>> {
     let reached_from = |file: &PathBuf| {
-        let (mut reached, mut next) = (BTreeSet::new(), vec![file.clone()]);
+        let mut reached = BTreeSet::new();
+        let mut next = vec![file.clone()];
         while let Some(file) = next.pop() {
             let imported = graph.get(&file).into_iter().flatten();
             next.extend(imported.filter(|it| reached.insert(*it)).cloned());

@@ -314,7 +314,8 @@ fn bad_input_gets_its_error_and_the_next_call_works() {
 #[test]
 fn sync_keeps_modes_runs_post_upload_commands_and_refuses_dot_dot() {
     let (_bridge, mut worker) = start(json!({}));
-    let (lease, here) = (worker.acquire(), tempfile::tempdir().unwrap());
+    let lease = worker.acquire();
+    let here = tempfile::tempdir().unwrap();
     let remote = lease["metadata"]["remoteCwd"].as_str().unwrap();
     std::fs::write(here.path().join("key"), "secret").unwrap();
     let operations = |file: Value, commands: Value| json!({ "lease": lease, "operations": [{ "operationId": "op", "files": [file], "postUploadCommands": commands }] });

@@ -34,7 +34,8 @@ pub fn permitted(permit: &Permit, mut found: Vec<SocketAddr>) -> Result<Vec<Sock
 
 /// The first address that answers.
 pub async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    let (mut waiting, mut attempts) = (addresses.into_iter(), JoinSet::new());
+    let mut waiting = addresses.into_iter();
+    let mut attempts = JoinSet::new();
     let mut failure = io::Error::other("it has no address");
     loop {
         if let Some(address) = waiting.next() {

@@ -55,7 +55,8 @@ impl Proxy {
 }
 
 async fn accept(listener: UnixListener, connection: impl Fn() -> Connection) {
-    let (mut served, mut turned_away) = (JoinSet::new(), JoinSet::new());
+    let mut served = JoinSet::new();
+    let mut turned_away = JoinSet::new();
     loop {
         tokio::select! {
             biased;

@@ -49,7 +49,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
         let query = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
         serde_path_to_error::deserialize(query).map(Self).map_err(|error| {
             let name = error.path().iter().next().map(|name| format!("'s {name}"));
-            let (name, cause) = (name.unwrap_or_default(), error.inner());
+            let name = name.unwrap_or_default();
+            let cause = error.inner();
             ErrorBody::invalid(format!("the query{name} is not valid: {cause}")).into()
         })
     }
@@ -92,7 +93,8 @@ impl Upload {
 }
 
 pub async fn read_body(body: Body, limit: usize) -> Result<Vec<u8>, ErrorBody> {
-    let (mut upload, mut all) = (Upload::new(body, limit)?, Vec::new());
+    let mut upload = Upload::new(body, limit)?;
+    let mut all = Vec::new();
     while let Some(bytes) = upload.next().await? {
         all.extend_from_slice(&bytes);
     }

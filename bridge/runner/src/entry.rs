@@ -20,7 +20,9 @@ usage: evermore-runner --listen ADDRESS [--root DIR] [--handover PATH]
 
 pub fn run(args: Vec<OsString>) -> io::Result<()> {
     let misuse = |problem: &str| io::Error::other(format!("{problem}\n\n{USAGE}"));
-    let (mut listen, mut root, mut handover) = (None, None, None);
+    let mut listen = None;
+    let mut root = None;
+    let mut handover = None;
     let mut args = args.into_iter();
     while let Some(arg) = args.next() {
         let name = arg.to_string_lossy();

@@ -23,7 +23,8 @@ pub fn find(root: Option<&Path>, home: &Path) -> PathBuf {
 
 /// Puts a file in that folder. No command sees half of a file, and every user can read it.
 pub fn write(folder: &Path, name: &str, text: &str) -> io::Result<PathBuf> {
-    let (path, draft) = (folder.join(name), folder.join(format!("{name}.draft")));
+    let path = folder.join(name);
+    let draft = folder.join(format!("{name}.draft"));
     if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
         fs::create_dir_all(folder)?;
         fs::write(&draft, text)?;

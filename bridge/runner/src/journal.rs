@@ -44,7 +44,8 @@ pub struct Journal {
 impl Journal {
     /// Only reads, so that a sandbox whose disk is full can still wake.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        let (path, mut bytes) = (folder.join(FILE), Vec::new());
+        let path = folder.join(FILE);
+        let mut bytes = Vec::new();
         match File::open(&path) {
             Ok(file) => _ = file.take(MOST_BYTES as u64).read_to_end(&mut bytes)?,
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -140,11 +141,13 @@ mod tests {
 
     #[test]
     fn no_id_or_recent_mark_is_lost_across_restarts_and_torn_writes() {
-        let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
-        let (mut used, mut marks) = (Vec::<CommandId>::new(), Vec::new());
+        let folder = tempfile::tempdir().unwrap();
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut used = Vec::<CommandId>::new();
+        let mut marks = Vec::new();
         for _ in 0..40 {
-            let (mut journal, mut ids) =
-                (Journal::open(folder.path()).unwrap(), UsedIds::default());
+            let mut journal = Journal::open(folder.path()).unwrap();
+            let mut ids = UsedIds::default();
             journal.claim(Generation::from_random([1; 16]), &mut ids);
             journal.records = true;
             assert_eq!(journal.found_marks, marks[marks.len().saturating_sub(MOST_MARKS)..]);

@@ -38,7 +38,8 @@ mod tests {
 
     #[test]
     fn a_spent_budget_says_so_once_and_is_whole_again_a_minute_later() {
-        let (mut budget, start) = (LogBudget::default(), Instant::now());
+        let mut budget = LogBudget::default();
+        let start = Instant::now();
         for now in [start, start + PERIOD] {
             assert!((0..LINES).all(|_| budget.ask(now) == Allowance::Granted));
             assert_eq!(budget.ask(now), Allowance::FirstRefusal);

@@ -143,7 +143,8 @@ impl Login {
         };
         let due =
             due.then(|| DueCapture { start: capture_command(), outcome: capture.outcome.clone() });
-        let (mut outcome, inherited) = (capture.outcome.subscribe(), self.inherited.clone());
+        let mut outcome = capture.outcome.subscribe();
+        let inherited = self.inherited.clone();
         *latest = Some(capture);
         let environment = async move {
             let found = outcome.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());

@@ -12,9 +12,13 @@ const EXIT: Exit =
 fn a_reader_that_is_cut_at_any_byte_gets_exact_output_or_is_told_of_the_gap() {
     for seed in 0..600 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (capacity, detached, total) = (rng.usize(1..1500), seed % 3 == 0, rng.usize(..3000));
+        let capacity = rng.usize(1..1500);
+        let detached = seed % 3 == 0;
+        let total = rng.usize(..3000);
         let mut log = OutputLog::with_capacity(capacity, detached);
-        let (mut written, mut offset, mut reader) = (Vec::new(), 0, log.reader(0).unwrap());
+        let mut written = Vec::new();
+        let mut offset = 0;
+        let mut reader = log.reader(0).unwrap();
         for step in 0.. {
             assert!(step < 1_000_000, "seed {seed} is stuck");
             assert!(log.weight() <= capacity + 96, "seed {seed}");
@@ -77,8 +81,8 @@ fn input_that_is_repeated_overlapped_and_oversent_arrives_once_and_whole() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let input: Vec<u8> = (0..rng.usize(..400)).map(|_| rng.u8(..)).collect();
         let first = input[..rng.usize(..=input.len().min(20))].to_vec();
-        let (mut buffer, mut read) =
-            (StdinBuffer::with_capacity(rng.usize(1..64), first, true), Vec::<u8>::new());
+        let mut buffer = StdinBuffer::with_capacity(rng.usize(1..64), first, true);
+        let mut read = Vec::<u8>::new();
         while !buffer.is_spent() {
             let before = buffer.state();
             let from = rng.usize(..before.received as usize + 3).min(input.len());
@@ -104,8 +108,8 @@ fn input_in_any_order_arrives_once_and_whole_in_bounded_memory() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let input: Vec<u8> = (0..rng.usize(..900)).map(|_| rng.u8(..)).collect();
         let capacity = rng.usize(1..600);
-        let (mut buffer, mut read) =
-            (StdinBuffer::with_capacity(capacity, Vec::new(), true), Vec::<u8>::new());
+        let mut buffer = StdinBuffer::with_capacity(capacity, Vec::new(), true);
+        let mut read = Vec::<u8>::new();
         while !buffer.is_spent() {
             let received = buffer.state().received as usize;
             let from = rng.usize(received.saturating_sub(50)..received + 100).min(input.len());

@@ -18,7 +18,8 @@ const VARIABLE: &str = "HOST_HARNESS_COMPLETE";
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
 pub fn print_script(shell: Shell) -> Outcome {
-    let (shells, mut script) = (Shells::builtins(), Vec::new());
+    let shells = Shells::builtins();
+    let mut script = Vec::new();
     let completer = shells.completer(&shell.to_string()).context("that shell is not known")?;
     completer.write_registration(VARIABLE, PROGRAM, PROGRAM, PROGRAM, &mut script)?;
     print::bytes(&script).map(|()| 0)

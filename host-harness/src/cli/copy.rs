@@ -37,7 +37,8 @@ pub struct Copy {
 
 impl Copy {
     pub async fn run(self, global: &Global) -> Outcome {
-        let ((from, source), (to, target)) = (locate(self.source), locate(self.destination));
+        let (from, source) = locate(self.source);
+        let (to, target) = locate(self.destination);
         let Some(id) = from.as_ref().or(to.as_ref()) else {
             return Err(refusal(
                 "neither of the two paths is in a sandbox",
@@ -57,10 +58,8 @@ impl Copy {
             let open = |lease| Workspace::temporary(environment, lease);
             let totals = match (other, &from) {
                 (Some(other), _) => {
-                    let (from, to) = (
-                        watched(&open(lease)?, "copying files"),
-                        Workspace::temporary(environment, &other)?,
-                    );
+                    let from = watched(&open(lease)?, "copying files");
+                    let to = Workspace::temporary(environment, &other)?;
                     finish(&from, interrupts, from.copy_to(&to, mapping)).await?
                 }
                 (None, None) => {
@@ -68,8 +67,8 @@ impl Copy {
                     finish(&to, interrupts, to.copy_in(mapping)).await?
                 }
                 (None, Some(_)) => {
-                    let (from, source) =
-                        (watched(&open(lease)?, "fetching files"), mapping.source.clone());
+                    let from = watched(&open(lease)?, "fetching files");
+                    let source = mapping.source.clone();
                     let copy = async {
                         let (totals, gits) = tokio::join!(
                             from.copy_out(mapping),

@@ -65,7 +65,8 @@ impl Init {
         if global.json {
             return print::json(&json!({ "folder": folder.to_string_lossy(), "runner": runner, "bridgeAuthToken": token, "steps": STEPS })).map(|()| 0);
         }
-        let (folder, steps) = (folder.display(), STEPS.join("\n    "));
+        let folder = folder.display();
+        let steps = STEPS.join("\n    ");
         print::line(format!(
             "Wrote the bridge to {folder}. Deploying it takes the Workers Paid plan, Node and Docker.
 In that folder, run these, and paste the token when the last one asks for it:

@@ -29,7 +29,8 @@ pub fn print() -> Result<()> {
     }
     let words: Vec<_> =
         [&program].into_iter().chain(&args).map(|word| quoted(word.as_ref())).collect();
-    let (line, server) = (words.join(" "), json!({ "command": program, "args": args }));
+    let line = words.join(" ");
+    let server = json!({ "command": program, "args": args });
     let servers = serde_json::to_string_pretty(&json!({ "mcpServers": { "sandbox": server } }))?;
     let for_code = json!({ "name": "sandbox", "command": program, "args": args }).to_string();
     print::line(format!(

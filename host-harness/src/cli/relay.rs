@@ -62,7 +62,9 @@ fn read_stdin(
     input: &mpsc::Sender<io::Result<Bytes>>,
     mut filter: impl FnMut(&[u8]) -> Option<Bytes>,
 ) {
-    let (stdin, mut buffer, widened) = (io::stdin(), vec![0; READ_BYTES], Once::new());
+    let stdin = io::stdin();
+    let mut buffer = vec![0; READ_BYTES];
+    let widened = Once::new();
     loop {
         let chunk = match patiently(stdin.as_fd(), PollFlags::IN, |fd| {
             rustix::io::read(fd, &mut buffer[..])
@@ -121,7 +123,8 @@ impl Relay<'_> {
     ) -> Outcome {
         let Self { interrupts, on_stop, json } = self;
         let spinner = Spinner::start("waiting for the command to start");
-        let (stop, stopper) = (on_stop.clone(), controls.clone());
+        let stop = on_stop.clone();
+        let stopper = controls.clone();
         let writer = tokio::task::spawn_blocking(move || {
             write_output(events, json, spinner).inspect_err(|_| _ = stopper.send(stop))
         });
@@ -170,8 +173,11 @@ fn write_output(
     json: bool,
     spinner: Spinner,
 ) -> Result<Option<Captured>, Errno> {
-    let (mut captured, mut spinner) = (json.then(Captured::default), Some(spinner));
-    let (stdout, stderr, widened) = (io::stdout(), io::stderr(), Once::new());
+    let mut captured = json.then(Captured::default);
+    let mut spinner = Some(spinner);
+    let stdout = io::stdout();
+    let stderr = io::stderr();
+    let widened = Once::new();
     while let Some(event) = events.blocking_recv() {
         spinner.take();
         match (event, &mut captured) {
@@ -179,10 +185,8 @@ fn write_output(
                 _ = captured.stream(stream).push(&bytes)
             }
             (Event::Output(stream, bytes), None) => {
-                let (fd, mut rest) = (
-                    if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() },
-                    &bytes[..],
-                );
+                let fd = if stream == Stream::Stdout { stdout.as_fd() } else { stderr.as_fd() };
+                let mut rest = &bytes[..];
                 if bytes.len() > USUAL_PIPE_BYTES {
                     widened.call_once(|| widen_pipe(fd));
                 }

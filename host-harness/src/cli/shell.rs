@@ -29,7 +29,8 @@ pub fn command(argv: Vec<String>, variables: &[(String, String)]) -> Command {
 
 /// Lends this terminal to the command, until it ends or the person types the escape.
 pub async fn execute(sandbox: &Sandbox, command: Command, interrupts: &mut Interrupts) -> Outcome {
-    let (mut escape, (typed, mut escaped)) = (Escape::default(), mpsc::unbounded_channel());
+    let mut escape = Escape::default();
+    let (typed, mut escaped) = mpsc::unbounded_channel();
     let (console, peer) = relay::filtered_console(move |keys| {
         let passed = escape.filter(keys);
         if passed.is_none() {
@@ -103,7 +104,8 @@ mod tests {
             ("~~.", Some("~.")),
         ] {
             for cut in 0..=keys.len() {
-                let (mut escape, (first, second)) = (Escape::default(), keys.split_at(cut));
+                let mut escape = Escape::default();
+                let (first, second) = keys.split_at(cut);
                 let parts: Option<Vec<_>> =
                     [first, second].iter().map(|part| escape.filter(part.as_bytes())).collect();
                 assert_eq!(parts.map(|parts| parts.concat()), passed.map(Vec::from), "{keys:?}");

@@ -34,7 +34,8 @@ pub enum Action {
 impl Action {
     pub async fn run(self, global: &Global) -> Outcome {
         Target::with(global, Leases::Lasting, async |target| {
-            let (environment, as_json) = (&target.environment(), global.json);
+            let environment = &target.environment();
+            let as_json = global.json;
             match self {
                 Self::Create { lease, name } => {
                     return create(environment, &lease, &name, as_json).await;

@@ -34,9 +34,10 @@ fn folder(source: impl AsRef<Path>, target: impl AsRef<Path>) -> Vec<Mapping> {
 
 async fn round_trip(fixture: &Fixture) -> Result<()> {
     let (environment, lease) = fixture.sandbox()?;
-    let (here, back) = (tempfile::tempdir()?, tempfile::tempdir()?);
-    let (sent, returned) =
-        (|name: &OsStr| here.path().join(name), |name: &OsStr| back.path().join(name));
+    let here = tempfile::tempdir()?;
+    let back = tempfile::tempdir()?;
+    let sent = |name: &OsStr| here.path().join(name);
+    let returned = |name: &OsStr| back.path().join(name);
     let [secret, link, empty, log] = ["secret", "link", "empty", "left-out.log"].map(OsStr::new);
     let odd = OsStr::from_bytes("a\nb 'é'".as_bytes());
     fs::write(sent(odd), noise(3_000_000))?;

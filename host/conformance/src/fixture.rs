@@ -183,7 +183,8 @@ pub fn same<T: PartialEq + Debug>(got: T, expected: T) -> Result<()> {
 }
 
 pub fn same_bytes(got: impl AsRef<[u8]>, expected: impl AsRef<[u8]>) -> Result<()> {
-    let (got, expected) = (got.as_ref(), expected.as_ref());
+    let got = got.as_ref();
+    let expected = expected.as_ref();
     ensure!(got == expected, "expected {}, got {}", brief(expected), brief(got));
     Ok(())
 }

@@ -56,7 +56,8 @@ pub async fn token_is_hidden(fixture: &Fixture) -> Result<()> {
 /// A short token counts only as the whole of a variable's value, an argument, a string or a header.
 fn holds(text: &str, token: &str) -> bool {
     text.match_indices(token).any(|(at, _)| {
-        let (before, after) = (&text[..at], &text[at + token.len()..]);
+        let before = &text[..at];
+        let after = &text[at + token.len()..];
         let begins = before.ends_with(['=', '"', '\0']) || before.ends_with("Bearer ");
         let ends = after.is_empty() || after.starts_with(['\n', '"', '\\', '\0']);
         token.len() >= DISTINCT_TOKEN_BYTES || begins && ends

@@ -25,7 +25,8 @@ async fn cost(fixture: &Fixture) -> Result<UsageTotals> {
 }
 
 async fn usage(fixture: &Fixture) -> Result<()> {
-    let (own, (environment, _)) = (cost(fixture).await?, fixture.sandbox()?);
+    let own = cost(fixture).await?;
+    let (environment, _) = fixture.sandbox()?;
     let report = environment.usage(0, Grouping::Environment).await?;
     let id = Some(&environment.scope().environment_id);
     let row = report.rows.iter().find(|row| row.name.as_ref() == id);

@@ -76,7 +76,8 @@ fn shell(
     env: BTreeMap<String, String>,
     timeout_ms: u64,
 ) -> Command {
-    let (env, timeout_ms) = (env.into_iter().collect(), Some(timeout_ms));
+    let env = env.into_iter().collect();
+    let timeout_ms = Some(timeout_ms);
     Command { cwd, env, timeout_ms, ..Command::best_shell(["-c", line]) }
 }
 

@@ -104,7 +104,8 @@ impl Tool for ListFiles {
     const EFFECT: Effect = Effect::ReadOnly;
 
     async fn call(self, call: &Call) -> Result<String> {
-        let (path, depth) = (self.path.unwrap_or_default(), self.depth.unwrap_or(2).into());
+        let path = self.path.unwrap_or_default();
+        let depth = self.depth.unwrap_or(2).into();
         let listed = script(call, &self.sandbox, (LIST, &path, &[depth]), String::new()).await?;
         Ok(if listed.is_empty() { "the folder is empty".into() } else { listed })
     }

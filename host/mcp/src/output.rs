@@ -52,10 +52,8 @@ impl Output {
         if self.total - from <= SHOWN_BYTES {
             return self.text(from, self.total);
         }
-        let (cut, resumed) = (
-            self.boundary(from + SHOWN_BYTES / 3),
-            self.boundary(self.total - SHOWN_BYTES * 2 / 3),
-        );
+        let cut = self.boundary(from + SHOWN_BYTES / 3);
+        let resumed = self.boundary(self.total - SHOWN_BYTES * 2 / 3);
         format!(
             "{}\n[{} bytes are left out here; the tool `output` with id \"{id}\" and offset {cut} reads them]\n{}",
             self.text(from, cut),
@@ -66,7 +64,8 @@ impl Output {
 
     /// One piece from that offset on, and where the next begins.
     pub fn page(&self, from: usize) -> String {
-        let (kept_until, kept_from) = (self.beginning.len(), self.total - self.end.len());
+        let kept_until = self.beginning.len();
+        let kept_from = self.total - self.end.len();
         if (kept_until..kept_from).contains(&from) {
             return format!(
                 "[this part was not kept, so send so much output to a file; it goes on at offset {kept_from}]"
@@ -101,8 +100,8 @@ mod tests {
                 |text: &str| text.split("offset ").nth(1)?.split([' ', ',']).next()?.parse().ok();
             let summary = output.summary(0, "c1");
             assert!(text.ends_with(summary.rsplit('\n').next().unwrap()));
-            let (mut read, mut next) =
-                (summary.lines().next().unwrap().to_owned(), number(&summary));
+            let mut read = summary.lines().next().unwrap().to_owned();
+            let mut next = number(&summary);
             while let Some(page) = next.map(|offset| output.page(offset)) {
                 read += page.lines().next().unwrap();
                 next = number(&page);

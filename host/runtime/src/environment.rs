@@ -232,7 +232,8 @@ impl Environment {
     /// Executes a command with all of its input, and collects all of its output.
     pub async fn output(&self, lease: &Lease, command: &Command, stdin: &[u8]) -> Result<Output> {
         let (console, mut peer) = Console::with_input(stdin.to_vec());
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let collect = async {
             while let Some(event) = peer.events.recv().await {
                 match event {

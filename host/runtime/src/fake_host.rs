@@ -84,7 +84,8 @@ impl FakeHost {
 
     /// The environment for a config that `save` gave, with its references resolved.
     pub fn environment(&self, id: &str, saved: &Value) -> Result<Environment> {
-        let (mut config, records) = (saved.clone(), self.memory.records());
+        let mut config = saved.clone();
+        let records = self.memory.records();
         for key in &records.secret_keys {
             if let Some(reference) = saved[key].as_str().filter(|text| is_uuid(text)) {
                 let missing = || {

@@ -144,7 +144,8 @@ mod tests {
             [b"a", b"\0", b"\n", "é".as_bytes(), "😀".as_bytes(), b"\xff", b"\xf0\x9f", b"\x80"];
         let bytes: Vec<u8> =
             (0..rng.usize(..30)).flat_map(|_| pieces[rng.usize(..8)]).copied().collect();
-        let (mut capture, mut live) = (TextCapture::with_cap(cap), String::new());
+        let mut capture = TextCapture::with_cap(cap);
+        let mut live = String::new();
         bytes.chunks(rng.usize(1..6)).for_each(|chunk| live += capture.push(chunk));
         live += capture.finish();
         assert_eq!(live, capture.text(), "seed {seed}");

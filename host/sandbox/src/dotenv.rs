@@ -68,7 +68,8 @@ pub fn parse(
     is_set_here: impl Fn(&str) -> bool,
 ) -> Result<(), Mistake> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let (mut rest, mut total) = (skip_comments(&text), 0);
+    let mut rest = skip_comments(&text);
+    let mut total = 0;
     while !rest.is_empty() {
         let mistake = |problem| Mistake {
             line: text[..text.len() - rest.len()].matches('\n').count() + 1,

@@ -23,7 +23,8 @@ impl Renewal {
     pub fn start(environment: Environment, lease: Lease, first_in_ms: u64) -> Self {
         let (environment, latest) = watch::channel(environment);
         let task = tokio::spawn(async move {
-            let (mut pause, mut failures) = (Duration::from_millis(first_in_ms), 0);
+            let mut pause = Duration::from_millis(first_in_ms);
+            let mut failures = 0;
             while failures < GIVE_UP_AFTER {
                 tokio::time::sleep(pause).await;
                 let environment = latest.borrow().clone();

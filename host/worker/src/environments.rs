@@ -61,7 +61,8 @@ impl Worker {
     }
 
     pub async fn acquire(&self, request: &Request) -> Reply {
-        let (environment, params) = (self.environment(request)?, request.params::<Acquire>()?);
+        let environment = self.environment(request)?;
+        let params = request.params::<Acquire>()?;
         let not_a_time = || {
             Failure::invalid_params(
                 "requestedExpiresAt must be a time such as 2030-01-31T12:00:00Z",
@@ -93,8 +94,8 @@ impl Worker {
     }
 
     pub async fn resume(&self, request: &Request) -> Reply {
-        let (environment, lease) =
-            (self.environment(request)?, request.params::<StoredLease>()?.required()?);
+        let environment = self.environment(request)?;
+        let lease = request.params::<StoredLease>()?.required()?;
         match Sandbox::resume(&environment, &lease, &LeaseRequest::for_run("resume")).await {
             Ok(sandbox) => {
                 let reply = ok(&shapes::grant(sandbox.grant()));
@@ -169,10 +170,10 @@ impl Worker {
     }
 
     pub async fn realize(&self, request: &Request) -> Reply {
-        let (environment, Realize { lease, workspace }) =
-            (self.environment(request)?, request.params()?);
-        let (lease, Workspace { remote_path, local_path }) =
-            (lease.required()?, workspace.unwrap_or_default());
+        let environment = self.environment(request)?;
+        let Realize { lease, workspace } = request.params()?;
+        let lease = lease.required()?;
+        let Workspace { remote_path, local_path } = workspace.unwrap_or_default();
         let _hold = self.held.take_up(&environment, &lease).await?;
         let fallback =
             [remote_path, local_path].into_iter().flatten().find(|path| !path.trim().is_empty());

@@ -37,7 +37,8 @@ struct Chunk<'a> {
 
 impl Worker {
     pub async fn execute(&self, request: &Request) -> Reply {
-        let (environment, params) = (self.environment(request)?, request.params::<Execute>()?);
+        let environment = self.environment(request)?;
+        let params = request.params::<Execute>()?;
         let mut env = params.env.unwrap_or_default();
         let marks = CHANNEL_VARIABLES.map(|name| env.remove(name));
         let command = Command {

@@ -87,7 +87,8 @@ pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Resul
 
 async fn read_requests(worker: Arc<Worker>) -> std::io::Result<()> {
     let mut lines = Lines::new(stdio::stdin()?, rpc::MAX_LINE_BYTES);
-    let (mut calls, channels) = (JoinSet::new(), Channels::default());
+    let mut calls = JoinSet::new();
+    let channels = Channels::default();
     let mut grace = AFTER_STDIN;
     while let Some(line) = lines.next().await? {
         while calls.try_join_next().is_some() {}

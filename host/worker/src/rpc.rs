@@ -166,7 +166,8 @@ fn is_response(text: &str) -> bool {
 /// escape, which serde refuses. Each such escape becomes that of U+FFFD.
 fn without_half_pairs(json: &str) -> Cow<'_, str> {
     let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
-    let (mut whole, mut next) = (Cow::Borrowed(json), 0);
+    let mut whole = Cow::Borrowed(json);
+    let mut next = 0;
     for (at, _) in json.match_indices('\\') {
         if at < next {
             continue;

@@ -60,8 +60,8 @@ struct PostUpload {
 impl Worker {
     /// Operations run in order, as the host demands. It makes several calls to overlap them.
     pub async fn sync(&self, request: &Request, direction: Direction) -> Reply {
-        let (environment, Params { lease, operations }) =
-            (self.environment(request)?, request.params()?);
+        let environment = self.environment(request)?;
+        let Params { lease, operations } = request.params()?;
         let lease = lease.required()?;
         let files = operations.iter().flat_map(|operation| &operation.files);
         if let Some(path) = files

@@ -21,7 +21,8 @@ pub fn begin(call: types::Call) -> Result<Box<Call<'static>>> {
 }
 
 pub fn run<T>(call: types::Call, body: impl AsyncFnOnce(&Call) -> Result<T>) -> Reply<T> {
-    let (call, mut value) = (begin(call)?, None);
+    let call = begin(call)?;
+    let mut value = None;
     finish(&call, pin!(async { body(&call).await.map(|it| value = Some(it)) }))?;
     Ok(value.expect("the body has succeeded"))
 }

@@ -16,7 +16,8 @@ fn that_apply(remarks: &[(bool, [&'static str; 2], &str)]) -> Vec<Remark> {
 pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
     let blank_session =
         given.get("sessionId").and_then(Value::as_str).is_some_and(|id| trim(id).is_empty());
-    let (id, secret) = (&config.access_client_id, &config.access_client_secret);
+    let id = &config.access_client_id;
+    let secret = &config.access_client_secret;
     let closed = !config.enable_internet.0;
     let too_many = config.egress().and_then(|egress| egress.check().err());
     let lacks_domain = !config.bridge_base_url.is_loopback && config.preview_domain().is_none();

@@ -23,7 +23,8 @@ fn whole_schema() -> Value {
 /// The host follows no `$ref` and knows no format but its own, so everything is inline and plain.
 pub fn config_schema() -> Value {
     let schema = whole_schema();
-    let (mut properties, required) = (schema["properties"].clone(), &schema["required"]);
+    let mut properties = schema["properties"].clone();
+    let required = &schema["required"];
     if let Some(properties) = properties.as_object_mut() {
         properties.retain(|key, _| !keeping::REPLACED.contains(&key.as_str()));
     }

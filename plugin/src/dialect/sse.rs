@@ -49,7 +49,8 @@ impl Decoder {
             return event.data.pop().map(|_| event);
         }
         let mut parts = line.splitn(2, |&byte| byte == b':');
-        let (field, value) = (parts.next()?, parts.next().unwrap_or_default());
+        let field = parts.next()?;
+        let value = parts.next().unwrap_or_default();
         let value = value.strip_prefix(b" ").unwrap_or(value);
         match field {
             b"event" => self.event.name = String::from_utf8_lossy(value).into_owned(),
@@ -72,12 +73,14 @@ mod tests {
         for seed in 0..500 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let end = ["\n", "\r\n", "\r"][rng.usize(..3)];
-            let (mut sent, mut text) = (Vec::new(), String::new());
+            let mut sent = Vec::new();
+            let mut text = String::new();
             for _ in 0..rng.usize(..6) {
                 let mut word = || -> String {
                     (0..rng.usize(..9)).map(|_| [' ', ':', 'a', 'é'][rng.usize(..4)]).collect()
                 };
-                let (name, lines) = (word(), [word(), word()]);
+                let name = word();
+                let lines = [word(), word()];
                 text += &format!(": comment{end}{end}event: {name}{end}id: 1{end}");
                 text += &format!("data: {}{end}data: {}{end}{end}", lines[0], lines[1]);
                 sent.push(Event { name, data: lines.join("\n").into() });
@@ -93,8 +96,8 @@ mod tests {
     #[test]
     fn an_endless_event_is_refused() {
         for end in ["", "\n"] {
-            let (mut decoder, line) =
-                (Decoder::default(), format!("data: {}{end}", "x".repeat(1 << 20)));
+            let mut decoder = Decoder::default();
+            let line = format!("data: {}{end}", "x".repeat(1 << 20));
             assert!((0..17).any(|_| decoder.push(line.as_bytes()) == Err(TooLarge)));
         }
     }

@@ -39,7 +39,8 @@ pub fn anonymous_request<'a>(
     path: &str,
     body: &'a [u8],
 ) -> Request<'a> {
-    let (config, url) = (&call.config, &call.config.bridge_base_url);
+    let config = &call.config;
+    let url = &call.config.bridge_base_url;
     let mut headers = vec![("user-agent", USER_AGENT.to_owned())];
     if let (Some(id), Some(secret)) = (&config.access_client_id, &config.access_client_secret) {
         headers.push(("cf-access-client-id", id.0.clone()));

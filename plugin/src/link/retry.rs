@@ -134,8 +134,9 @@ mod tests {
         for seed in 0..500 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let deadline = Duration::from_millis(rng.u64(..200_000));
-            let (mut retry, mut now, mut delays) =
-                (Retry::new(RetryLimit::LEASE), Duration::ZERO, Vec::new());
+            let mut retry = Retry::new(RetryLimit::LEASE);
+            let mut now = Duration::ZERO;
+            let mut delays = Vec::new();
             while let Some(delay) =
                 retry.delay(&NetError::Cut.into(), now, deadline - now, rng.u64(..))
             {

@@ -15,7 +15,8 @@ fn mounts(list: &[(&str, &str, bool)]) -> Value {
 #[test]
 fn a_mount_is_read_only_unless_writable_and_outlasts_its_sandbox() {
     on_each(|mut rig| {
-        let (read, write) = (rig.folder("to: read, only"), rig.folder("write"));
+        let read = rig.folder("to: read, only");
+        let write = rig.folder("write");
         rig.start(&["--allow-mount", &read, "--allow-mount", &format!("{write}:rw")]);
         let file = format!("{read}/name");
         let spec =

@@ -54,8 +54,8 @@ impl Rig {
                 format!("unix://{}", cli.path("no-engine.sock").display()),
             ),
         };
-        let (flags, variables) =
-            (flags.map(String::from).into(), vec![("DOCKER_HOST".into(), engine)]);
+        let flags = flags.map(String::from).into();
+        let variables = vec![("DOCKER_HOST".into(), engine)];
         Some(Self { backend, cli, flags, variables, ordinary_group: None, bridge: None })
     }
 

@@ -15,7 +15,8 @@ fn files_come_back_whole_after_a_sleep_and_after_a_kill_of_everything() {
         rig.start(&[]);
         let lease = rig.sleeper("a", json!({ "env": { "KEPT": "value" } }));
         lease.sh(AWKWARD_FILES);
-        let (before, daemon) = (lease.sh(DESCRIBE), lease.leave_a_daemon());
+        let before = lease.sh(DESCRIBE);
+        let daemon = lease.leave_a_daemon();
         rig.sleep("a");
         assert!(rig.keepers().is_empty() && !is_sleeping(&daemon));
         rig.start(&[]);
@@ -62,7 +63,8 @@ fn before_a_sleep_a_daemon_and_a_detached_command_get_term_and_time_to_finish() 
 #[test]
 fn a_wake_follows_no_link_that_a_sandbox_has_put_where_a_mount_goes() {
     let Some(mut rig) = Rig::new(Backend::Bubblewrap) else { return };
-    let (shown, outside) = (rig.folder("shown"), rig.folder("outside"));
+    let shown = rig.folder("shown");
+    let outside = rig.folder("outside");
     rig.become_ordinary();
     rig.start(&["--allow-mount", &shown]);
     let lease = rig.sleeper("a", json!({ "mounts": [{ "host": shown, "inside": "/mnt/shown" }] }));
@@ -81,7 +83,8 @@ fn a_wake_follows_no_link_that_a_sandbox_has_put_where_a_mount_goes() {
 #[test]
 fn a_wake_that_fails_loses_nothing_and_only_files_that_are_gone_lose_the_lease() {
     on_each(|mut rig| {
-        let (shown, other) = (rig.folder("shown"), rig.folder("other"));
+        let shown = rig.folder("shown");
+        let other = rig.folder("other");
         rig.start(&["--allow-mount", &shown, "--allow-mount", &other]);
         let link = rig.cli.path("link");
         std::os::unix::fs::symlink(&shown, &link).unwrap();

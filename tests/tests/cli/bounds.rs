@@ -74,7 +74,9 @@ fn server() -> String {
 #[test]
 fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed() {
     let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
-    let (cli, first, second) = (&bridge.cli(), server(), server());
+    let cli = &bridge.cli();
+    let first = server();
+    let second = server();
     let acquire =
         format!("lease acquire --name net --allow-host {first} --secret KEY=api.example.com");
     assert_eq!(with_key(cli, &acquire).stdout, "net\n");

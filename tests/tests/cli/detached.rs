@@ -42,7 +42,8 @@ fn output_can_be_picked_up_later_on_workerd() {
 
 #[test]
 fn kill_signals_a_command_or_ends_its_tree() {
-    let (bridge, marker) = (Bridge::plain(), marker());
+    let bridge = Bridge::plain();
+    let marker = marker();
     let cli = bridge.cli();
     let (lease, command) = &detach(
         &cli,

@@ -154,8 +154,8 @@ fn show_gives_holders_and_events_and_why_a_lease_ended_and_the_log_has_them_too(
     eventually("it sleeps", || cli.json(&["lease", "show", "doomed"])["state"] == "asleep");
     cli.ok(&["lease", "destroy", "--force", "doomed"]);
 
-    let (ended, text) =
-        (cli.json(&["lease", "show", "doomed"]), cli.ok(&["lease", "show", "doomed"]));
+    let ended = cli.json(&["lease", "show", "doomed"]);
+    let text = cli.ok(&["lease", "show", "doomed"]);
     assert!(text.contains("the runner exited") && text.contains("ended (destroyed)"), "{text}");
     let state = cli.path("home/.local/state/host-harness");
     let log = std::fs::read_to_string(state.join("background.log")).unwrap();

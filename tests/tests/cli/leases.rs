@@ -143,7 +143,8 @@ fn list_and_gc_ask_about_each_lease_without_waiting_for_the_one_before() {
 
 #[test]
 fn a_bridge_needs_a_token_and_a_folder_of_its_own() {
-    let (cli, bridge) = (Cli::default(), Bridge::plain());
+    let cli = Cli::default();
+    let bridge = Bridge::plain();
     let arguments = ["bridge", "--state-dir", bridge.folder().to_str().unwrap()];
     assert!(cli.run(&arguments).stderr.starts_with("error: BRIDGE_AUTH_TOKEN is not set"));
     let second = cli.command(&arguments).env("BRIDGE_AUTH_TOKEN", "other").output().unwrap();

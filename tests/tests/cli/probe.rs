@@ -124,7 +124,8 @@ fn a_certificate_is_refused_until_the_machine_trusts_it() {
 
 #[test]
 fn https_goes_through_the_proxy_and_loopback_does_not() {
-    let (proxy, bridge) = (Canned::http("403 Forbidden", ""), Bridge::plain());
+    let proxy = Canned::http("403 Forbidden", "");
+    let bridge = Bridge::plain();
     let through = |cli: &Cli| {
         cli.command(&["probe"])
             .env("HTTPS_PROXY", proxy.url())

@@ -105,7 +105,8 @@ fn a_missing_path_is_named_before_the_hint() {
 fn two_syncs_at_once_both_see_the_whole_tree() {
     let bridge = Bridge::plain();
     // With a state folder each, only the sandbox can make them take turns.
-    let (cli, other) = (&bridge.cli(), &bridge.cli());
+    let cli = &bridge.cli();
+    let other = &bridge.cli();
     let lease = &acquire(cli);
     sh(cli, "for n in $(seq 40); do mkdir -p repo/$n; (cd repo/$n; seq 100 | split -l 1); done");
     let repo = cli.path("repo").display().to_string();
@@ -150,7 +151,8 @@ fn an_interrupted_copy_cleans_up_at_both_ends() {
 fn cp_goes_between_leases_and_says_which_git_folders_stay_behind() {
     let bridge = Bridge::plain();
     let cli = &bridge.cli();
-    let (first, second) = (&acquire(cli), &acquire(cli));
+    let first = &acquire(cli);
+    let second = &acquire(cli);
     sh(cli, "mkdir repo");
     run(cli, first, &[], "mkdir -p tree/.git; echo 1 | tee tree/f tree/.git/HEAD");
     assert_eq!(

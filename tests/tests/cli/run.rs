@@ -84,7 +84,9 @@ fn binary_data_streams_through_a_slow_reader_unchanged() {
     rng.fill(&mut photo);
     let cli = Cli::default();
     let mut child = cli.command(&["run", "--", "cat"]).stdin(Stdio::piped()).spawn().unwrap();
-    let (mut stdin, mut copy, photo) = (child.stdin.take().unwrap(), Vec::new(), &photo);
+    let mut stdin = child.stdin.take().unwrap();
+    let mut copy = Vec::new();
+    let photo = &photo;
     std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(photo).unwrap());
         while child.stdout.as_mut().unwrap().take(100_000).read_to_end(&mut copy).unwrap() > 0 {
@@ -164,7 +166,8 @@ fn a_signal_ends_the_command_and_destroys_the_lease() {
 
 #[test]
 fn a_killed_run_takes_its_private_sandbox_with_it() {
-    let (cli, marker) = (Cli::default(), marker());
+    let cli = Cli::default();
+    let marker = marker();
     let mut child = cli
         .command(&["run", "--", "sh", "-c", &format!("echo up; sleep {marker}")])
         .spawn()
@@ -177,7 +180,8 @@ fn a_killed_run_takes_its_private_sandbox_with_it() {
 
 #[test]
 fn a_reader_that_goes_away_ends_the_command_as_a_pipe_would() {
-    let (cli, marker) = (Cli::default(), marker());
+    let cli = Cli::default();
+    let marker = marker();
     let mut child = cli.command(&["run", "--", "yes", &marker]).spawn().unwrap();
     read_until(&mut child, &marker);
     drop(child.stdout.take());

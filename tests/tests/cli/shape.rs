@@ -146,7 +146,8 @@ fn a_missing_program_that_this_machine_has_is_explained_and_the_fix_works() {
         fs::write(&program, "#!/bin/sh\necho found").unwrap();
         fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
     }
-    let (home, own) = (cli.path("home"), cli.path("home/bin").display().to_string());
+    let home = cli.path("home");
+    let own = cli.path("home/bin").display().to_string();
     let run = |arguments: &[&str]| -> end_to_end::Finished {
         let path = format!("{}/.cargo/bin:{own}:/usr/bin:/bin", home.display());
         cli.command(&[&["run"], arguments].concat()).env("PATH", path).output().unwrap().into()

@@ -76,7 +76,8 @@ fn output(
     engine: Option<String>,
     script: &str,
 ) -> String {
-    let (cli, is_root) = (Cli::default(), rustix::process::geteuid().is_root());
+    let cli = Cli::default();
+    let is_root = rustix::process::geteuid().is_root();
     write(&cli, "project", project);
     let mut command = Command::new(if is_root { "unshare" } else { "env" });
     match is_root {

@@ -10,7 +10,8 @@ fn bubblewrap_is_tried_once_and_again_after_it_has_failed() {
     if !has_bubblewrap() {
         return;
     }
-    let (cli, path) = (Cli::default(), std::env::var("PATH").unwrap());
+    let cli = Cli::default();
+    let path = std::env::var("PATH").unwrap();
     let [calls, broken, wrapper] = ["calls", "broken", "bwrap"].map(|name| cli.path(name));
     let script = format!(
         "#!/bin/sh\necho >> {calls:?}\n[ -e {broken:?} ] && echo forbidden >&2 && exit 1\n\

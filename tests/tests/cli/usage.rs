@@ -53,7 +53,8 @@ fn offered(cli: &Cli, words: &[&str]) -> String {
 
 #[test]
 fn completions_offer_subcommands_and_the_leases_of_the_bridge_on_the_line() {
-    let (cli, bridge) = (Cli::default(), Bridge::plain());
+    let cli = Cli::default();
+    let bridge = Bridge::plain();
     assert_eq!(offered(&cli, &["conf"]), "conformance");
     assert_eq!(offered(&cli, &["attach", "pc"]), "");
     let named = bridge.cli();

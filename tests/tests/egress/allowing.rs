@@ -50,7 +50,8 @@ pub fn story(rig: Rig) {
 }
 
 fn nothing_else_gets_out(rig: &Rig, lease: &str) {
-    let ([http, _, udp], heard) = (&rig.ports, rig.heard());
+    let [http, _, udp] = &rig.ports;
+    let heard = rig.heard();
     for (attempt, says) in [
         ("curl -sS https://api.example/who".into(), "--allow api.example"),
         ("git ls-remote https://api.example/repo.git".into(), "--allow api.example"),

@@ -56,7 +56,8 @@ impl Rig {
             .spawn()
             .unwrap();
         let ports: Vec<_> = first_line(&mut outside).split(' ').map(String::from).collect();
-        let (ports, address) = (ports.try_into().unwrap(), "127.0.0.1:0".into());
+        let ports = ports.try_into().unwrap();
+        let address = "127.0.0.1:0".into();
         let mut rig = Self { cli, ports, engine, outside, bridge: None, address };
         rig.restart();
         Some(rig)

@@ -28,7 +28,8 @@ fn no_capacity_and_a_slow_start_are_waited_out_and_logged() {
 fn a_dead_or_replaced_container_is_lost_and_its_command_does_not_run_again() {
     let Some(mut rig) = Rig::with_defaults(Kind::Workerd) else { return };
     for fault in ["kill", "replace"] {
-        let (busy, idle) = (rig.worker.acquire(), rig.worker.acquire());
+        let busy = rig.worker.acquire();
+        let idle = rig.worker.acquire();
         let id = rig.begin(&busy, "echo once; sleep 600");
         rig.bridge.play(&format!("/{fault}"));
         let result = rig.finish(id);

@@ -123,7 +123,8 @@ fn cut_in_turn(rig: &Rig, at: usize) {
 }
 
 fn transfer(rig: &mut Rig, lease: &Value) {
-    let (folder, content) = (tempfile::tempdir().unwrap(), noise(10 << 20));
+    let folder = tempfile::tempdir().unwrap();
+    let content = noise(10 << 20);
     let [sent, back] = ["sent", "back"].map(|name| folder.path().join(name));
     std::fs::write(&sent, &content).unwrap();
     let remote =

@@ -37,7 +37,8 @@ fn assert_finishes(rig: &mut Rig, lease: &Value, call: u64) {
 
 fn a_release_that_is_retried_into_the_next_run_spares_its_command(kind: Kind) {
     let Some(mut rig) = reusing(kind, &[]) else { return };
-    let (first, is_lost) = (rig.worker.acquire(), Arc::new(AtomicBool::new(true)));
+    let first = rig.worker.acquire();
+    let is_lost = Arc::new(AtomicBool::new(true));
     let loses = is_lost.clone();
     rig.proxy.plan(move |head| match head.contains("/keep") && loses.load(Ordering::Relaxed) {
         true => Fault::CutReply(0),

@@ -23,7 +23,8 @@ fn run_all(
     at_once: usize,
     params: impl Fn(usize) -> Value,
 ) {
-    let (mut numbers, mut running) = (numbers, HashMap::new());
+    let mut numbers = numbers;
+    let mut running = HashMap::new();
     loop {
         for number in numbers.by_ref().take(at_once - running.len()) {
             running.insert(worker.send(EXECUTE, params(number)), (number, String::new()));
@@ -36,7 +37,8 @@ fn run_all(
             let id = call.trim_start_matches("invocation-").parse().unwrap();
             running.get_mut(&id).unwrap().1 += message["params"]["chunk"].as_str().unwrap();
         } else if let Some(id) = message["id"].as_u64() {
-            let ((number, live), result) = (running.remove(&id).unwrap(), &message["result"]);
+            let (number, live) = running.remove(&id).unwrap();
+            let result = &message["result"];
             let expected = format!("{number:0300}\n");
             assert!(result["stdout"] == expected && live == expected, "{number}: {message}");
             assert_eq!(result["exitCode"], number % 100, "{message}");
@@ -96,7 +98,9 @@ fn many_leases(kind: Kind) {
     rig.proxy.cut_at_random(1, CUT_PERCENT, 900);
     round(&mut rig, COMMANDS / 10);
     settle(&rig, fresh);
-    let (warm, cuts, start) = (usage(&rig, "warmed up"), rig.proxy.faults(), Instant::now());
+    let warm = usage(&rig, "warmed up");
+    let cuts = rig.proxy.faults();
+    let start = Instant::now();
 
     round(&mut rig, COMMANDS);
     eprintln!("{COMMANDS} commands, {} cuts, {:.0?}", rig.proxy.faults() - cuts, start.elapsed());
@@ -132,12 +136,15 @@ fn many_leases_under_cuts_on_workerd() {
 #[ignore = "a soak"]
 fn a_long_run_on_one_lease_stays_flat() {
     let Some(mut rig) = Rig::with_defaults(Kind::Isolated) else { return };
-    let (lease, start, tenth) = (rig.worker.acquire(), Instant::now(), COMMANDS_ON_ONE_LEASE / 10);
+    let lease = rig.worker.acquire();
+    let start = Instant::now();
+    let tenth = COMMANDS_ON_ONE_LEASE / 10;
     let [(before, disk_before), (after, disk_after)] =
         [0..tenth, tenth..10 * tenth].map(|numbers| {
             let when = format!("after {} commands", numbers.end);
             run_all(&mut rig.worker, numbers, 8, |number| Worker::script(&lease, &script(number)));
-            let (usage, disk) = (usage(&rig, &when), disk_bytes(rig.bridge.folder()));
+            let usage = usage(&rig, &when);
+            let disk = disk_bytes(rig.bridge.folder());
             eprintln!("  {disk} bytes on disk, {:.0?}", start.elapsed());
             (usage, disk)
         });

@@ -33,7 +33,8 @@ fn a_download_and_an_upload_are_exact_across_cuts_and_a_restart_of_either_bridge
         let (_forward, port) = sandbox.forward(3000);
 
         proxy.cut_at_random(14, 60, 3 << 20);
-        let (mut download, mut echo) = (order(port, "send blob"), order(port, "echo"));
+        let mut download = order(port, "send blob");
+        let mut echo = order(port, "echo");
         let mut received = vec![0; 1 << 20];
         download.read_exact(&mut received).unwrap();
         echo.write_all(b"before").unwrap();
@@ -75,7 +76,8 @@ fn each_side_can_end_alone_and_a_failure_is_a_reset_at_the_other() {
     assert_reset(order(unused, "name"));
     other.complains("3001");
 
-    let (mut echo, mut listening) = (order(port, "echo\nhello"), order(port, "listen stopped"));
+    let mut echo = order(port, "echo\nhello");
+    let mut listening = order(port, "listen stopped");
     read_until(&mut echo, "hello");
     read_until(&mut listening, "go on");
     signal(&mut forward.0, Signal::INT);
@@ -99,8 +101,8 @@ fn two_sandboxes_serve_one_port_at_once_and_outlast_the_background_bridge() {
     let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
     let first = Sandbox::serving(&cli, "first", "127.0.0.1");
     let second = Sandbox::serving(&cli, "second", if has_ipv6 { "::1" } else { "0.0.0.0" });
-    let ((_first, first_port), (_second, second_port)) =
-        (first.forward(3000), second.forward(3000));
+    let (_first, first_port) = first.forward(3000);
+    let (_second, second_port) = second.forward(3000);
     assert_eq!(rest(order(first_port, "name")).unwrap(), b"first");
     assert_eq!(rest(order(second_port, "name")).unwrap(), b"second");
     assert!(TcpStream::connect(("127.0.0.2", first_port)).is_err());
@@ -140,7 +142,8 @@ fn a_connection_past_the_cap_is_refused_and_the_others_go_on() {
 #[test]
 fn a_bad_or_busy_port_is_refused_before_a_sandbox_starts() {
     let bridge = Bridge::plain();
-    let (cli, taken) = (bridge.cli(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let cli = bridge.cli();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = format!("{}:3000", taken.local_addr().unwrap().port());
     for (ports, cause) in [
         (&["-p", "8420"][..], "runner"),
@@ -156,7 +159,8 @@ fn a_bad_or_busy_port_is_refused_before_a_sandbox_starts() {
     assert_eq!(cli.json(&["lease", "list", "--all"])["leases"], json!([]));
 
     // This sandbox has our network, so the port is the server's own.
-    let (lease, same) = (cli.ok(&["lease", "acquire"]), busy.replace(":3000", ""));
+    let lease = cli.ok(&["lease", "acquire"]);
+    let same = busy.replace(":3000", "");
     assert!(cli.ok(&["forward", lease.trim(), &same]).contains("needs no forward"));
     assert!(cli.run(&["forward", lease.trim(), &busy]).stderr.contains("is in use"));
 }
@@ -166,11 +170,10 @@ fn a_published_port_delivers_what_its_server_wrote_just_before_it_exited() {
     if !has_bubblewrap() {
         return;
     }
-    let (cli, server) = (
-        Cli::default(),
+    let cli = Cli::default();
+    let server =
         "import socket; s = socket.create_server(('127.0.0.1', 8000)); print('up', flush=True)
-s.accept()[0].sendall(b'x' * 20_000_000); exit(3)",
-    );
+s.accept()[0].sendall(b'x' * 20_000_000); exit(3)";
     let arguments = ["run", "--network", "none", "-p", "0:8000", "--", "python3", "-c", server];
     let mut run = Running::start(&mut cli.command(&arguments));
     run.complains("forwarding localhost:");

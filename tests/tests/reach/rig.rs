@@ -122,7 +122,8 @@ pub fn finish(command: &mut Command) -> Finished {
 /// Reads no further than `wanted`.
 #[track_caller]
 pub fn read_until(reader: &mut impl Read, wanted: &str) -> String {
-    let (mut reader, mut seen) = (BufReader::with_capacity(1, reader), Vec::new());
+    let mut reader = BufReader::with_capacity(1, reader);
+    let mut seen = Vec::new();
     while !seen.ends_with(wanted.as_bytes()) {
         let count = reader.read_until(*wanted.as_bytes().last().unwrap(), &mut seen).unwrap();
         assert!(count > 0, "it ended without {wanted:?}: {}", String::from_utf8_lossy(&seen));

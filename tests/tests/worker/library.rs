@@ -8,7 +8,8 @@ use serde_json::json;
 
 #[tokio::test]
 async fn a_set_up_that_outlasts_an_acquire_goes_on_for_a_later_one() {
-    let (bridge, folder) = (Bridge::plain(), tempfile::tempdir().unwrap());
+    let bridge = Bridge::plain();
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().display();
     let script =
         format!("echo >> {path}/runs; until [ -e {path}/go ]; do sleep 0.05; done; echo set > up");
@@ -84,7 +85,8 @@ async fn a_lease_is_checked_against_each_setting_unless_its_list_was_changed_by_
 #[tokio::test]
 async fn when_one_fork_fails_none_is_left() {
     let Some(bridge) = Bridge::start(Kind::Plain, &[("MAX_LEASES", "4")]) else { return };
-    let (environment, request) = (bridge.environment(json!({})), LeaseRequest::for_run("run"));
+    let environment = bridge.environment(json!({}));
+    let request = LeaseRequest::for_run("run");
     let lease = environment.acquire(&request).await.unwrap().lease;
     assert_eq!(environment.fork(&lease, &request, 12).await.unwrap_err().code, "lease_limit");
     assert_eq!(bridge.leases(), [lease.id]);

@@ -107,8 +107,8 @@ fn a_protected_value_is_swapped_wherever_the_host_puts_it_and_no_open_lease_is_r
     let launch = |key: &str| {
         json!({ "command": "agent", "env": { "KEY": key, "OTHER": "as it was" } }).to_string()
     };
-    let (name, packed) =
-        ("PAPERCLIP_PROCESS_SESSION_COMMAND_B64", BASE64_STANDARD.encode(launch("the-real-value")));
+    let name = "PAPERCLIP_PROCESS_SESSION_COMMAND_B64";
+    let packed = BASE64_STANDARD.encode(launch("the-real-value"));
     let unpack = format!("printenv {name} | base64 -d");
     for params in [
         Worker::script(&lease, &format!("true\n{name}='{packed}' {unpack}")),

@@ -48,7 +48,8 @@ async fn a_host_with_no_secret_is_not_decrypted() {
 
 #[tokio::test]
 async fn nothing_is_sent_when_a_name_disagrees_or_the_host_is_not_verified() {
-    let ((host, name), (stranger, strange)) = (localhost().await, localhost().await);
+    let (host, name) = localhost().await;
+    let (stranger, strange) = localhost().await;
     let address = format!("127.0.0.1:{}", host.port);
     let rig = Rig::start(&host, "", &format!("KEY={name},{strange},{address}"));
     for (to, claim, says) in [
@@ -114,7 +115,8 @@ async fn a_name_that_leads_to_loopback_is_refused_unless_it_may() {
 
 #[tokio::test]
 async fn the_machines_own_proxy_is_used_except_for_loopback() {
-    let (host, (direct, name)) = (Host::start("api.example").await, localhost().await);
+    let host = Host::start("api.example").await;
+    let (direct, name) = localhost().await;
     let proxies = Matcher::builder().all(format!("http://me:pw@127.0.0.1:{}", host.port)).build();
     let rig = Rig::with(proxies, &host, &name, "KEY=api.example", |it| it);
     let secure =
@@ -130,9 +132,11 @@ async fn the_machines_own_proxy_is_used_except_for_loopback() {
 
 #[tokio::test]
 async fn a_disconnect_closes_only_what_is_no_longer_allowed() {
-    let ((host, kept), (_other, cut)) = (localhost().await, localhost().await);
+    let (host, kept) = localhost().await;
+    let (_other, cut) = localhost().await;
     let rig = Rig::start(&host, &format!("{kept} {cut}"), "");
-    let (mut staying, mut going) = (rig.tunnel(&kept).await, rig.tunnel(&cut).await);
+    let mut staying = rig.tunnel(&kept).await;
+    let mut going = rig.tunnel(&cut).await;
     rig.egress.lock().unwrap().allowed_hosts = parse_hosts(&kept).unwrap();
     rig.proxy.disconnect();
     assert_eq!(read_to(&mut going, "never").await, "");
@@ -150,7 +154,8 @@ async fn heads_and_connections_past_their_limits_are_refused() {
     has(&exchange(&mut rig.open().await, "GET / HTTP/1.1").await, "400 The sandbox's proxy takes");
 
     bridge_runner::allow_many_descriptors();
-    let (rig, mut open) = (Rig::start(&host, "", ""), Vec::new());
+    let rig = Rig::start(&host, "", "");
+    let mut open = Vec::new();
     for _ in 0..512 {
         let mut stream = rig.open().await;
         has(&exchange(&mut stream, "GET / HTTP/1.1").await, "400");

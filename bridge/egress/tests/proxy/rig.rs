@@ -74,10 +74,12 @@ pub struct Host {
 
 impl Host {
     pub async fn start(name: &str) -> Self {
-        let (listener, authority) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), authority());
-        let (port, heard) =
-            (listener.local_addr().unwrap().port(), Arc::<Mutex<String>>::default());
-        let (acceptor, log) = (TlsAcceptor::from(authority.server(name).unwrap()), heard.clone());
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let authority = authority();
+        let port = listener.local_addr().unwrap().port();
+        let heard = Arc::<Mutex<String>>::default();
+        let acceptor = TlsAcceptor::from(authority.server(name).unwrap());
+        let log = heard.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 log.lock().unwrap().push('+');
@@ -150,11 +152,13 @@ impl Rig {
         let egress = Arc::new(Mutex::new(egress.unwrap()));
         let secret =
             Secret { name: "KEY".into(), placeholder: PLACEHOLDER.into(), value: VALUE.into() };
-        let (policy, secrets) = (egress.clone(), [secret]);
+        let policy = egress.clone();
+        let secrets = [secret];
         let ask = move |outbound: Outbound| {
             std::future::ready(alter(decide(&policy.lock().unwrap(), &secrets, &outbound)))
         };
-        let (folder, key) = (tempfile::tempdir().unwrap(), Authority::new_key().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let key = Authority::new_key().unwrap();
         let listener = UnixListener::bind(folder.path().join("socket")).unwrap();
         let route = Arc::new(Route::new(proxies, vec![der(&trusted.certificate)]));
         let proxy = Proxy::start(listener, Authority::from_key(&key).unwrap(), route, ask);

@@ -59,7 +59,8 @@ impl Leases {
         let copies: Vec<_> = copies.map(|key| (spares_all || kept.contains(&key), key)).collect();
         let leases = self.clone();
         async move {
-            let (state_dir, all) = (leases.store.folder(), &leases.launcher.copies);
+            let state_dir = leases.store.folder();
+            let all = &leases.launcher.copies;
             let clear = |it: PathBuf| async move { report(&it, sandbox::clear(&it).await) };
             futures_util::future::join_all(folders.into_iter().map(clear)).await;
             for (is_kept, key) in copies {

@@ -24,7 +24,8 @@ impl Leases {
         let outlasts = entry.outlasts;
         let wanted = vault.map_or(VaultFile::None, |text| VaultFile::Has(text, outlasts));
         let vault_changes = std::mem::replace(&mut entry.vault, VaultFile::Unknown) != wanted;
-        let (leases, own) = (self.clone(), id.clone());
+        let leases = self.clone();
+        let own = id.clone();
         let write = move || {
             if vault_changes {
                 leases.store.save_vault(&own, wanted.text(), outlasts)?;
@@ -35,7 +36,8 @@ impl Leases {
             return Some(self.written(write().map(|vault| entry.vault = vault)));
         }
         entry.is_saving = true;
-        let (leases, id) = (self.clone(), id.clone());
+        let leases = self.clone();
+        let id = id.clone();
         self.tasks.spawn(async move {
             let mut saved = disk::aside(write).await;
             let table = &mut *lock(&leases.table);

@@ -177,7 +177,8 @@ fn set_limits(group: &Path, hierarchy: &str, limits: ResourceLimits) -> io::Resu
 /// Has systemd put this process in a scope that is ours to divide, and returns the scope's group.
 /// The limits are not left to systemd, which says nothing of one that it can't set.
 fn enter_scope(plan: &Plan) -> io::Result<PathBuf> {
-    let (unit, pid) = (format!("{}.scope", plan.name), std::process::id().to_string());
+    let unit = format!("{}.scope", plan.name);
+    let pid = std::process::id().to_string();
     let mut call = Command::new("busctl");
     call.env("XDG_RUNTIME_DIR", &plan.runtime_folder);
     call.args((!rustix::process::geteuid().is_root()).then_some("--user"));

@@ -52,7 +52,9 @@ pub async fn connect(
 async fn relay(command: &Command, socket: &TcpStream, share: &mut Share) -> io::Result<i32> {
     // Any other end is a reset, so that the server can't take half an upload for a whole one.
     set_socket_linger(socket, Some(Duration::ZERO))?;
-    let (mut reading, mut writing, mut written) = (true, true, Ok(()));
+    let mut reading = true;
+    let mut writing = true;
+    let mut written = Ok(());
     loop {
         if let Some(signal) = command.inbox.take().into_iter().find_map(ending_signal) {
             return Ok(signal);

@@ -157,7 +157,8 @@ pub(super) fn finish(command: Arc<Command>, report: Report, note: Option<String>
     let status = ExitStatus::from_raw(if is_false_success { libc::SIGTERM } else { report.status });
     let signal = status.signal().map(signal_name);
     if (signal.is_some() || report.timed_out || note.is_some()) && log::has_room() {
-        let (id, timed_out) = (command.id.as_str(), report.timed_out);
+        let id = command.id.as_str();
+        let timed_out = report.timed_out;
         tracing::warn!(command = id, signal, timed_out, cause = note, "a command was cut short");
     }
     let mut streams = command.streams();

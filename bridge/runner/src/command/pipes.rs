@@ -122,7 +122,8 @@ impl Input {
     pub fn poll_feed(&mut self, context: &mut Context, buffer: &mut StdinBuffer) -> Poll<()> {
         loop {
             let Some(end) = &mut self.end else { return Poll::Pending };
-            let (spent, pending) = (buffer.is_spent(), buffer.pending());
+            let spent = buffer.is_spent();
+            let pending = buffer.pending();
             let bytes = match (spent, self.terminal) {
                 (false, _) => pending,
                 // In mid-line, the first one only hands the line over.

@@ -46,7 +46,8 @@ pub struct Share {
 impl Share {
     /// Counts what the connection holds now, and lets it hold as much more as is free.
     pub(super) fn resize(&mut self, streams: &mut Streams) {
-        let (output, input) = (streams.output.weight(), streams.stdin.weight());
+        let output = streams.output.weight();
+        let input = streams.stdin.weight();
         let mut totals = lock(&self.totals);
         totals.held_bytes = totals.held_bytes - self.held_bytes + output + input;
         self.held_bytes = output + input;

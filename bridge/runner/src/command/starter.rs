@@ -41,7 +41,8 @@ mod tests {
 
     #[test]
     fn another_client_may_trim_only_once_the_starter_has_stayed_away() {
-        let (mut starter, now) = (Starter::default(), Instant::now());
+        let mut starter = Starter::default();
+        let now = Instant::now();
         starter.opened_stream();
         assert!(!starter.allows(false, now + RECONNECT_WITHIN * 100));
         starter.closed_stream(now);

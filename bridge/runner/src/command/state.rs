@@ -122,7 +122,8 @@ pub struct Inbox {
 impl Inbox {
     /// Whether a control's key is seen for the first time.
     pub fn is_new(&self, key: &str) -> bool {
-        let (mut keys, key) = (lock(&self.keys), fingerprint(key));
+        let mut keys = lock(&self.keys);
+        let key = fingerprint(key);
         if keys.contains(&key) {
             return false;
         }

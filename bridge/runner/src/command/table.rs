@@ -181,7 +181,8 @@ mod tests {
 
     #[test]
     fn a_long_run_keeps_few_records_and_never_runs_an_id_again() {
-        let (mut table, now) = (Table::default(), Instant::now());
+        let mut table = Table::default();
+        let now = Instant::now();
         for number in 0..50_000 {
             begin(&mut table, number, false);
             table.finished(&id(number), now);
@@ -197,8 +198,10 @@ mod tests {
 
     #[test]
     fn kept_output_is_bounded_and_counted_exactly() {
-        let (mut table, now) = (Table::default(), Instant::now());
-        let (mut rng, block) = (fastrand::Rng::with_seed(1), bytes::Bytes::from(vec![0; 8 << 20]));
+        let mut table = Table::default();
+        let now = Instant::now();
+        let mut rng = fastrand::Rng::with_seed(1);
+        let block = bytes::Bytes::from(vec![0; 8 << 20]);
         for number in 0..500 {
             let command = begin(&mut table, number, rng.u8(..4) == 0);
             command
@@ -222,7 +225,8 @@ mod tests {
 
     #[test]
     fn two_wide_logs_that_wait_for_their_readers_are_not_evicted_by_other_commands() {
-        let (mut table, now) = (Table::default(), Instant::now());
+        let mut table = Table::default();
+        let now = Instant::now();
         for number in 0..3 {
             let size = if number < 2 { bridge_wire::command::WIDE_BUFFER_BYTES } else { 1 };
             let command = begin(&mut table, number, false);

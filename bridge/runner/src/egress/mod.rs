@@ -23,8 +23,8 @@ pub struct Opened {
 
 /// Keeps its files in `folder`. Calling it again changes only what `passage` has changed.
 pub async fn open(passage: &Passage, folder: &Path) -> Result<Opened, ErrorBody> {
-    let (file, is_intercepted) =
-        (Path::new(&passage.authority_file), passage.proxy_socket.is_none());
+    let file = Path::new(&passage.authority_file);
+    let is_intercepted = passage.proxy_socket.is_none();
     let authority = trust::wait_for(file, folder, is_intercepted).await.ok_or_else(|| {
         let message = format!("the sandbox is waiting for the certificate {}", file.display());
         ErrorBody::new(ErrorCode::Starting, message)

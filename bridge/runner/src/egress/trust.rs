@@ -61,7 +61,8 @@ pub async fn wait_for(authority: &Path, folder: &Path, renews: bool) -> Option<S
 async fn follow(authority: PathBuf, folder: PathBuf) {
     for _ in 0..120 {
         sleep(Duration::from_secs(1)).await;
-        let (current, installed) = (read(&authority), read(&folder.join(INSTALLED)));
+        let current = read(&authority);
+        let installed = read(&folder.join(INSTALLED));
         if !current.is_empty() && current != installed {
             _ = install(&current, &authority, &folder);
         }

@@ -43,7 +43,8 @@ impl Ports {
 
     /// The ports on which the sandbox's processes take connections from its loopback, in order.
     pub fn listening(&self) -> Vec<u16> {
-        let (held, user) = (tree::sockets(), rustix::process::geteuid().as_raw());
+        let held = tree::sockets();
+        let user = rustix::process::geteuid().as_raw();
         // The descriptors of another user's process, such as a database's, can't be read.
         let is_own = |it: &Listener| held.contains(&it.inode) || !self.shared && it.user != user;
         let is_local = |it: &Listener| LOOPBACK.iter().any(|target| it.rank(*target).is_some());

@@ -15,7 +15,8 @@ pub struct CpuMeter(Mutex<(u64, Option<Instant>)>);
 
 impl CpuMeter {
     pub fn read_ms(&self) -> u64 {
-        let (mut latest, began) = (lock(&self.0), Instant::now());
+        let mut latest = lock(&self.0);
+        let began = Instant::now();
         let (used_ms, stands_until) = &mut *latest;
         if stands_until.is_none_or(|until| until <= began) {
             let read = tree::cpu_ticks() * 1000 / rustix::param::clock_ticks_per_second();

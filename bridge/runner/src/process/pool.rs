@@ -106,7 +106,8 @@ pub struct Supervisor {
 impl Supervisor {
     /// Sends an order, with the stdio that goes with it.
     pub async fn send(&mut self, order: &Order, stdio: Option<[OwnedFd; 3]>) -> io::Result<()> {
-        let (bytes, mut sent) = (order.encode(), 0);
+        let bytes = order.encode();
+        let mut sent = 0;
         if let Some(stdio) = stdio {
             let fds = stdio.each_ref().map(AsFd::as_fd);
             let send = || link::send(&self.socket, &bytes, &fds);

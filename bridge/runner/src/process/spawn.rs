@@ -20,7 +20,8 @@ pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bi
 pub fn start(job: &Job, stdio: [OwnedFd; 3]) -> Result<Pid, i32> {
     let ended = job.strings.split_inclusive(|byte| *byte == 0);
     let strings: Vec<_> = ended.filter_map(|bytes| CStr::from_bytes_with_nul(bytes).ok()).collect();
-    let (cwd, (argv, env)) = (strings[0], strings[1..].split_at(job.argument_count as usize));
+    let cwd = strings[0];
+    let (argv, env) = strings[1..].split_at(job.argument_count as usize);
     let name = argv.first().copied().unwrap_or(c"the runner's tool");
     let started = chdir(cwd).map_err(|error| (cwd, error)).and_then(|()| {
         match job.mode {
@@ -95,14 +96,17 @@ fn posix_spawn(
     let pointers = |strings: &[&CStr]| -> Vec<*mut c_char> {
         strings.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
     };
-    let (argv, env, mut pid) = (pointers(argv), pointers(env), 0);
+    let argv = pointers(argv);
+    let env = pointers(env);
+    let mut pid = 0;
     let flags = i32::from(libc::POSIX_SPAWN_SETSID)
         | libc::POSIX_SPAWN_SETSIGDEF
         | libc::POSIX_SPAWN_SETSIGMASK;
     // SAFETY: both structures are initialised before use and destroyed after it. Every pointer is
     // to a C string, or a null-ended list of them, that outlives the call and is not written to.
     let error = unsafe {
-        let (mut actions, mut attributes) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut actions = std::mem::zeroed();
+        let mut attributes = std::mem::zeroed();
         libc::posix_spawn_file_actions_init(&mut actions);
         libc::posix_spawnattr_init(&mut attributes);
         libc::posix_spawnattr_setflags(&mut attributes, flags as _);
@@ -115,7 +119,8 @@ fn posix_spawn(
             // The first terminal that a session's leader opens becomes its controlling one.
             libc::posix_spawn_file_actions_addopen(&mut actions, 0, name.as_ptr(), libc::O_RDWR, 0);
         }
-        let (argv, env) = (argv.as_ptr(), env.as_ptr());
+        let argv = argv.as_ptr();
+        let env = env.as_ptr();
         let error = libc::posix_spawn(&mut pid, program.as_ptr(), &actions, &attributes, argv, env);
         libc::posix_spawn_file_actions_destroy(&mut actions);
         libc::posix_spawnattr_destroy(&mut attributes);

@@ -9,7 +9,8 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 /// Refuses a directory that a command could not start in.
 pub fn check(cwd: &Path) -> Result<(), ErrorBody> {
     rustix::fs::access(cwd.join("."), rustix::fs::Access::EXEC_OK).map_err(|error| {
-        let (cwd, error) = (cwd.to_string_lossy(), io::Error::from(error));
+        let cwd = cwd.to_string_lossy();
+        let error = io::Error::from(error);
         let problem = match error.kind() {
             ErrorKind::NotFound => "does not exist".into(),
             ErrorKind::NotADirectory => "is not a directory".into(),

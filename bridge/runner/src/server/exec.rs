@@ -96,7 +96,8 @@ async fn follow(
     command: Arc<Command>,
     events: Option<&mpsc::Sender<Bytes>>,
 ) -> Outcome {
-    let (mut stdout, mut stderr) = (Text::new(RESULT_BYTES), Text::new(RESULT_BYTES));
+    let mut stdout = Text::new(RESULT_BYTES);
+    let mut stderr = Text::new(RESULT_BYTES);
     let send = async |name, data: String| {
         if let Some(events) = events.filter(|_| !data.is_empty()) {
             let _ = events.send(event(name, &json!({ "data": data }))).await;

@@ -77,8 +77,11 @@ mod tests {
     #[test]
     fn in_any_order_a_seal_holds_from_its_success_until_it_is_lifted_or_replaced() {
         for seed in 0..2_000 {
-            let (mut gate, mut rng) = (Gate::default(), fastrand::Rng::with_seed(seed));
-            let (mut waiting, mut succeeded, mut over) = (Vec::new(), Vec::new(), Vec::new());
+            let mut gate = Gate::default();
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut waiting = Vec::new();
+            let mut succeeded = Vec::new();
+            let mut over = Vec::new();
             for _ in 0..20 {
                 let number = rng.u64(..6);
                 match rng.u8(..4) {

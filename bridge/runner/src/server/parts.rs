@@ -16,7 +16,8 @@ const GATHERED_BYTES: usize = 256 << 10;
 /// The reader's next frames, if it has any.
 pub fn next_parts(reader: &mut Reader, log: &OutputLog) -> Option<VecDeque<Bytes>> {
     // The stream of the last frame and the place of its header, while more output can join it.
-    let (mut gathered, mut open) = (Vec::new(), None);
+    let mut gathered = Vec::new();
+    let mut open = None;
     while gathered.len() < GATHERED_BYTES {
         match reader.next(log) {
             Some(Piece::Output(stream, bytes)) if bytes.len() >= LARGE_BYTES => {
@@ -51,7 +52,8 @@ mod tests {
     #[test]
     fn output_that_has_piled_up_comes_in_few_frames_and_in_its_order() {
         for seed in 0..20 {
-            let (mut rng, mut log) = (fastrand::Rng::with_seed(seed), OutputLog::new(false));
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut log = OutputLog::new(false);
             let mut written = Vec::new();
             for number in 0..100 {
                 let stream = if rng.u8(..10) == 0 { Stream::Stderr } else { Stream::Stdout };
@@ -62,8 +64,10 @@ mod tests {
             let mut reader = log.reader(0).unwrap();
             let parts = std::iter::from_fn(|| next_parts(&mut reader, &log)).flatten();
             let body = parts.collect::<Vec<_>>().concat();
-            let (mut decoder, mut rest) = (Decoder::default(), &body[..]);
-            let (mut read, mut frames) = (Vec::new(), 0);
+            let mut decoder = Decoder::default();
+            let mut rest = &body[..];
+            let mut read = Vec::new();
+            let mut frames = 0;
             while let Some(frame) = decoder.next(&mut rest).unwrap() {
                 if let Frame::Output(stream, bytes) = frame {
                     read.extend(bytes.iter().map(|byte| (stream, *byte)));

@@ -63,7 +63,8 @@ impl Runner {
         let share = self.connections.admit()?;
         let command = Command::new(id.clone(), &mut start);
         self.alive.insert(id.clone(), owner, command.inbox.clone());
-        let (runner, carried) = (self.clone(), command.clone());
+        let runner = self.clone();
+        let carried = command.clone();
         let limit = Duration::from_millis(start.timeout_ms);
         tokio::spawn(async move {
             connect(carried, runner.ports.dial(port), share, limit).await;
@@ -107,7 +108,8 @@ impl Runner {
         job: impl Future<Output = Job> + Send + 'static,
         exited: impl FnOnce(&Self) + Send + 'static,
     ) {
-        let (runner, id) = (self.clone(), launch.command.id.clone());
+        let runner = self.clone();
+        let id = launch.command.id.clone();
         self.alive.insert(id.clone(), owner, launch.command.inbox.clone());
         tokio::spawn(async move {
             let watched = drive(&runner.pool, launch, job, || exited(&runner)).await;

@@ -47,7 +47,8 @@ impl Runner {
 
 #[test]
 fn either_side_may_end_first_and_the_other_goes_on_exactly() {
-    let (runner, mut rng) = (Runner::new(), fastrand::Rng::with_seed(1));
+    let runner = Runner::new();
+    let mut rng = fastrand::Rng::with_seed(1);
     let bytes = rng.u128(..).to_le_bytes()[..13].repeat(800_000);
     let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
 
@@ -175,7 +176,8 @@ fn on_the_machines_network_only_the_sandboxs_own_ports_are_listed_or_reached() {
     assert_eq!(runner.get("/status").ok()["ports"], json!([]));
 
     for (port, code, status) in [(own, 0, 401), (foreign, NOT_LISTENING, 502)] {
-        let (id, ended) = (unique(), json!({ "stdinOpen": false }));
+        let id = unique();
+        let ended = json!({ "stdinOpen": false });
         assert_eq!(runner.finish(&id, runner.connect(&id, port, ended)).code(), Some(code));
         assert_eq!(runner.visitor(port, "").send("GET /status", b"").status, status);
     }

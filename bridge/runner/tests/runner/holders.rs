@@ -13,7 +13,8 @@ fn holder(runner: &Runner, number: &str) -> Client {
 #[test]
 fn a_stop_ends_what_its_holder_started_and_what_nobody_owns_unless_that_is_spared() {
     let runner = Runner::new();
-    let (first, second) = (holder(&runner, "0"), holder(&runner, "1"));
+    let first = holder(&runner, "0");
+    let second = holder(&runner, "1");
     let daemons = [&first, &second, &runner.client].map(Client::leave_a_daemon);
     let alive = || daemons.each_ref().map(|daemon| is_sleeping(daemon));
     first.start("first", "echo ready; sleep 600", json!({})).until("ready");
@@ -35,7 +36,8 @@ fn a_stop_ends_what_its_holder_started_and_what_nobody_owns_unless_that_is_spare
 #[test]
 fn while_a_holder_is_stopped_only_its_own_starts_are_turned_away() {
     let runner = Runner::new();
-    let (first, second) = (holder(&runner, "1"), holder(&runner, "2"));
+    let first = holder(&runner, "1");
+    let second = holder(&runner, "2");
     let script = "trap 'echo stopping' TERM; echo ready; while :; do sleep 0.05; done";
     first.start("slow", script, json!({})).until("ready");
     let output = runner.get("/commands/slow/output");
@@ -54,8 +56,10 @@ fn while_a_holder_is_stopped_only_its_own_starts_are_turned_away() {
 fn a_holder_that_disables_its_supervisor_is_still_stopped_alone() {
     let nursery = "$(cut -d ' ' -f 4 /proc/$PPID/stat)";
     for harm in ["kill -STOP $PPID", "kill -KILL $PPID", &format!("kill -KILL {nursery} $PPID")] {
-        let (runner, marker) = (Runner::new(), marker());
-        let (first, second) = (holder(&runner, "1"), holder(&runner, "2"));
+        let runner = Runner::new();
+        let marker = marker();
+        let first = holder(&runner, "1");
+        let second = holder(&runner, "2");
         let bystander = second.leave_a_daemon();
         let script = format!("trap '' TERM; setsid sleep {marker} & read go; {harm}; touch harmed");
         first.start("a", &script, json!({ "stdinOpen": true }));
@@ -72,7 +76,8 @@ fn a_holder_that_disables_its_supervisor_is_still_stopped_alone() {
 
 #[test]
 fn what_the_profiles_started_is_every_holders() {
-    let (runner, marker) = (Runner::new(), marker());
+    let runner = Runner::new();
+    let marker = marker();
     let profile = format!("sleep {marker} > /dev/null 2>&1 &");
     std::fs::write(runner.home.path().join(".profile"), profile).unwrap();
     holder(&runner, "1").sh("true");

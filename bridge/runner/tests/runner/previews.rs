@@ -63,7 +63,8 @@ fn sorted(head: &str) -> Vec<&str> {
 
 #[test]
 fn a_server_sees_a_visit_to_localhost_and_the_visitor_stays_at_the_preview() {
-    let (runner, (listener, port)) = (Runner::new(), listen("127.0.0.1"));
+    let runner = Runner::new();
+    let (listener, port) = listen("127.0.0.1");
     let more = "origin: https://token.example\r\nreferer: https://token.example/a?b\r\n\
                 evermore-holder: 1\r\nauthorization: Basic own\r\nconnection: keep-alive\r\n";
     let target = "//a%2Fb/../%ff;c?x=%20&&y=/preview";
@@ -97,7 +98,8 @@ fn a_server_sees_a_visit_to_localhost_and_the_visitor_stays_at_the_preview() {
 
 #[test]
 fn bodies_flow_both_ways_as_they_come_and_a_cut_is_passed_on() {
-    let (runner, (listener, port)) = (Runner::new(), listen("127.0.0.1"));
+    let runner = Runner::new();
+    let (listener, port) = listen("127.0.0.1");
     let client = runner.visitor(port, "transfer-encoding: chunked\r\n");
     let (mut visitor, mut server, _) = Peer::visit(&client, "POST /", &listener);
     server.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
@@ -123,7 +125,8 @@ fn bodies_flow_both_ways_as_they_come_and_a_cut_is_passed_on() {
 #[test]
 fn websockets_are_joined_up_to_a_cap() {
     bridge_runner::allow_many_descriptors();
-    let (runner, (listener, port)) = (Runner::new(), listen("127.0.0.1"));
+    let runner = Runner::new();
+    let (listener, port) = listen("127.0.0.1");
     let client = runner.visitor(port, "connection: keep-alive, Upgrade\r\nupgrade: websocket\r\n");
     let open = || {
         let (mut visitor, mut server, head) = Peer::visit(&client, "GET /", &listener);
@@ -153,7 +156,8 @@ fn websockets_are_joined_up_to_a_cap() {
 #[test]
 fn a_visitor_gets_a_page_and_a_bridge_gets_a_marked_refusal() {
     let root = tempfile::tempdir().unwrap();
-    let (runner, (_outsider, port)) = (Runner::in_folder(root.path()), listen("127.0.0.1"));
+    let runner = Runner::in_folder(root.path());
+    let (_outsider, port) = listen("127.0.0.1");
     for (port, status, text) in [(port, 502, "Nothing is listening"), (8420, 403, "8420")] {
         let page = runner.visitor(port, "").send("GET /", b"");
         assert!(page.status == status && !page.head.contains("evermore-"), "{}", page.head);

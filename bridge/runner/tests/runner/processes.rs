@@ -32,7 +32,8 @@ fn a_program_that_cannot_be_run_gives_a_shells_status_and_its_name() {
 
 #[test]
 fn a_timeout_ends_its_whole_tree_and_no_other() {
-    let (runner, marker) = (Runner::new(), marker());
+    let runner = Runner::new();
+    let marker = marker();
     let bystander = runner.leave_a_daemon();
     let script = format!("(trap '' TERM; setsid sleep {marker} &); sleep {marker}");
     let ran = runner.run(&script, json!({ "timeoutMs": 500 }));
@@ -42,7 +43,8 @@ fn a_timeout_ends_its_whole_tree_and_no_other() {
 
 #[test]
 fn a_background_child_lives_on_and_may_write_until_its_command_is_cancelled() {
-    let (runner, marker) = (Runner::new(), marker());
+    let runner = Runner::new();
+    let marker = marker();
     let script =
         format!("mkfifo go; (cat go; head -c 20000000 /dev/zero && sleep {marker}) & echo started");
     assert_eq!(runner.finish("a", runner.start("a", &script, json!({}))).text(), "started\n");
@@ -86,7 +88,8 @@ fn a_terminal_is_the_controlling_one_and_can_be_resized_and_interrupted() {
 
 #[test]
 fn a_command_that_loses_its_supervisor_is_ended_and_the_next_one_runs() {
-    let (runner, marker) = (Runner::new(), marker());
+    let runner = Runner::new();
+    let marker = marker();
     assert_eq!(runner.sh("kill $PPID; echo unharmed"), "unharmed\n");
     let ran = runner.run(&format!("kill -9 $PPID; sleep {marker}"), json!({}));
     assert!(ran.signal() == Some("SIGKILL") && ran.stderr.contains("supervisor"), "{ran:?}");

@@ -230,7 +230,8 @@ fn begin_a_push(runner: &Runner) -> Reply {
     let mut start = bridge_wire::command::Start::default();
     // The host's part is recorded in two goes, since its second turn depends on the answer.
     let mut answer = Vec::new();
-    let (mappings, format) = ([mapping], bridge_transfer::Format::default());
+    let mappings = [mapping];
+    let format = bridge_transfer::Format::default();
     _ = bridge_transfer::push(&mappings, format, std::io::empty(), &mut start.stdin, &mut |_| {});
     _ = bridge_transfer::serve(&start.stdin[..], &mut answer);
     start.stdin.clear();

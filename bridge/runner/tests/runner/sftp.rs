@@ -15,7 +15,8 @@ use crate::connections::listen;
 
 /// Runs a script in `here`, in which `./server` is a program that reaches a server in `there`.
 fn with_server(runner: &Runner, here: &Path, there: &Path, script: &str) -> Output {
-    let ((listener, port), id) = (listen("127.0.0.1"), unique());
+    let (listener, port) = listen("127.0.0.1");
+    let id = unique();
     let relay =
         format!("#!/bin/bash\nexec 3<>/dev/tcp/127.0.0.1/{port}\ncat <&3 &\ncat >&3\nkill $!");
     // Written by a child, since no file can be run while another test's fork holds it open.
@@ -27,7 +28,8 @@ fn with_server(runner: &Runner, here: &Path, there: &Path, script: &str) -> Outp
             let client = listener.accept().unwrap().0;
             std::thread::scope(|scope| {
                 scope.spawn(|| {
-                    let (mut buffer, mut offset) = (vec![0; 1 << 18], 0);
+                    let mut buffer = vec![0; 1 << 18];
+                    let mut offset = 0;
                     while let Ok(count @ 1..) = (&client).read(&mut buffer) {
                         offset = runner.feed(&id, offset, &buffer[..count], false);
                     }
@@ -49,9 +51,11 @@ fn with_server(runner: &Runner, here: &Path, there: &Path, script: &str) -> Outp
 
 #[test]
 fn openssh_copies_trees_and_manages_files() {
-    let (runner, here, there) =
-        (Runner::new(), tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let (here, there) = (here.path(), there.path());
+    let runner = Runner::new();
+    let here = tempfile::tempdir().unwrap();
+    let there = tempfile::tempdir().unwrap();
+    let here = here.path();
+    let there = there.path();
     let run = |script: &str| {
         let output = with_server(&runner, here, there, script);
         let stderr = String::from_utf8_lossy(&output.stderr);

@@ -19,7 +19,8 @@ impl Runner {
     }
 
     fn seal(&self, number: u64, stops: &str) -> Reply {
-        let (mark, notice) = (format!("seal-{number}"), "going to sleep");
+        let mark = format!("seal-{number}");
+        let notice = "going to sleep";
         let seal = json!({ "number": number, "generation": OURS, "mark": mark, "stops": stops });
         self.call("POST /seal", merged(seal, json!({ "notice": notice })))
     }

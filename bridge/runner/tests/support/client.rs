@@ -60,7 +60,8 @@ impl Reply {
 
     #[track_caller]
     pub fn ok(self) -> Value {
-        let (status, body) = (self.status, self.json());
+        let status = self.status;
+        let body = self.json();
         assert_eq!(status, 200, "{body}");
         body
     }
@@ -68,7 +69,8 @@ impl Reply {
     /// Checks the status and the code, and returns the message.
     #[track_caller]
     pub fn refused(self, status: u16, code: &str) -> String {
-        let (got, text) = (self.status, self.text());
+        let got = self.status;
+        let text = self.text();
         let body: Value = serde_json::from_str(&text).unwrap_or_default();
         assert_eq!((got, body["error"].as_str()), (status, Some(code)), "{text}");
         body["message"].as_str().unwrap().into()
@@ -77,8 +79,11 @@ impl Reply {
     /// Reads frames until `enough` or the stream's end, telling `checkpoint` of each one's offset.
     pub fn frames(mut self, enough: impl Fn(&Ran) -> bool, checkpoint: impl Fn(u64)) -> Ran {
         assert!(self.status == 200, "{}", self.text());
-        let (mut ran, mut decoder, mut offset) = (Ran::default(), Decoder::default(), 0);
-        let (mut buffer, began) = (vec![0; 1 << 16], Instant::now());
+        let mut ran = Ran::default();
+        let mut decoder = Decoder::default();
+        let mut offset = 0;
+        let mut buffer = vec![0; 1 << 16];
+        let began = Instant::now();
         while let Ok(count @ 1..) = self.body.read(&mut buffer) {
             assert!(began.elapsed() < GIVE_UP, "the command is stuck: {}", ran.stderr);
             let mut bytes = &buffer[..count];
@@ -134,7 +139,8 @@ impl Client {
     pub fn send(&self, route: &str, body: &[u8]) -> Reply {
         let mut stream = self.open(route, body.len());
         stream.write_all(body).unwrap();
-        let (mut body, mut head) = (BufReader::new(stream), String::new());
+        let mut body = BufReader::new(stream);
+        let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             assert_ne!(body.read_line(&mut head).unwrap(), 0, "no reply to {route}");
         }

@@ -161,7 +161,8 @@ fn sockets_and_fifos_are_never_opened() {
         let scene = Scene::with(&["f"]);
         let _socket = UnixListener::bind(scene.source.join("socket")).unwrap();
         fs::create_dir(&scene.target).unwrap();
-        let (fifo, in_the_way) = (scene.source.join(".gitignore"), scene.target.join("f"));
+        let fifo = scene.source.join(".gitignore");
+        let in_the_way = scene.target.join("f");
         succeeds(Command::new("mkfifo").arg(&fifo).arg(&in_the_way));
         way.run(&map(Kind::Any, fifo, scene.root.join("new"))).fails_with("FIFO");
         way.run(&map(Kind::File, scene.source.join("f"), &in_the_way)).fails_with("FIFO");

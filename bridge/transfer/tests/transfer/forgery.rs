@@ -95,7 +95,8 @@ pub fn workspace_stream(payload: &[u8]) -> Vec<u8> {
 /// The answers to a pull from a workspace that has these links, and files where there is no text.
 #[allow(dead_code)]
 pub fn listing(entries: &[(&str, Option<&str>)]) -> Vec<u8> {
-    let (mut survey, mut fetch) = (vec![0, 0, 1, entries.len() as u8], Vec::new());
+    let mut survey = vec![0, 0, 1, entries.len() as u8];
+    let mut fetch = Vec::new();
     for (path, link) in entries {
         survey.extend(counted(path));
         if let Some(text) = link {

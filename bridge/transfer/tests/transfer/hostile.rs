@@ -204,13 +204,15 @@ fn mutated_streams_never_panic_or_write_outside() {
     let victim = Victim::new();
     let inner = folder(&[("..a", file("one")), ("secret", hard_link(0)), ("up", symlink(".."))]);
     let tree = folder(&[("a", symlink("../source")), ("door", inner), ("peek", hard_link(0))]);
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for seed in 0..1000 {
         let rng = &mut Rng::with_seed(seed);
         let mut values =
             [if rng.bool() { AT_ONCE.into() } else { after_summary() }, tree.clone()].concat();
         for _ in 0..rng.usize(1..4) {
-            let (at, any) = (rng.usize(..values.len()), rng.u8(..));
+            let at = rng.usize(..values.len());
+            let any = rng.u8(..);
             let byte = rng.choice([0, 1, 2, 3, 4, 5, b'.', b'/', 0xff, any]).unwrap();
             match rng.u8(..4) {
                 0 => values.insert(at, byte),

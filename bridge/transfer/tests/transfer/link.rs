@@ -14,7 +14,8 @@ pub enum Way {
 pub const BOTH_WAYS: [Way; 2] = [Way::Push, Way::Pull];
 
 pub fn map(kind: Kind, source: impl AsRef<Path>, target: impl AsRef<Path>) -> Mapping {
-    let (source, target) = (source.as_ref().into(), target.as_ref().into());
+    let source = source.as_ref().into();
+    let target = target.as_ref().into();
     Mapping { source, target, kind, ..Mapping::default() }
 }
 
@@ -80,7 +81,9 @@ impl Way {
         let (stdin, to_stdin) = io::pipe().unwrap();
         let (from_stdout, stdout) = io::pipe().unwrap();
         let sandbox = std::thread::spawn(move || serve(stdin, stdout));
-        let (mut to_sandbox, mut from_sandbox, mut round_trips) = (Vec::new(), Vec::new(), 0);
+        let mut to_sandbox = Vec::new();
+        let mut from_sandbox = Vec::new();
+        let mut round_trips = 0;
         let reader = Tap { pipe: from_stdout, seen: &mut from_sandbox, flushes: &mut 0 };
         let writer = Tap { pipe: to_stdin, seen: &mut to_sandbox, flushes: &mut round_trips };
         let result = match self {

@@ -71,7 +71,8 @@ fn an_edit_that_keeps_the_size_and_the_time_is_sent() {
 fn a_large_file_reports_progress_and_is_not_sent_again_for_a_new_time() {
     for way in BOTH_WAYS {
         let scene = Scene::with(&[]);
-        let (source, size) = (scene.source.join("big"), 3_000_000);
+        let source = scene.source.join("big");
+        let size = 3_000_000;
         write(&source, noise(&mut Rng::with_seed(1), size as usize));
         let mappings = [map(Kind::File, &source, scene.target.join("big"))];
         let mut seen = Vec::new();

@@ -23,7 +23,8 @@ impl Scene {
     pub fn with(files: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let (source, target) = (root.join("source"), root.join("target"));
+        let source = root.join("source");
+        let target = root.join("target");
         fs::create_dir(&source).unwrap();
         files.iter().for_each(|name| write(source.join(name), name));
         Self { root, source, target, _folder: folder }

@@ -68,7 +68,8 @@ fn no_push_follows_a_sandboxs_link_out_of_the_tree() {
 
 #[test]
 fn a_copy_between_sandboxes_lands_as_cp_would_put_it() {
-    let (from, to) = (Desk::new("true"), Desk::new("true"));
+    let from = Desk::new("true");
+    let to = Desk::new("true");
     from.there("put d/f 1; put d/.git/HEAD 1; ln -s /etc/hostname d/link");
     for (source, target) in [("d", ""), ("d/f", "g"), ("d/.", "e")] {
         copy_across(&from, &to, &map(from.remote.join(source), to.remote.join(target))).unwrap();
@@ -98,7 +99,8 @@ fn a_transfer_waits_for_one_whose_target_overlaps_and_for_no_other() {
     let first = [Mapping { kind: Kind::Directory, ..map(&desk.local, &busy) }];
     let (stdin, to_stdin) = std::io::pipe().unwrap();
     let (from_stdout, stdout) = std::io::pipe().unwrap();
-    let ((started, has_started), (go_on, may_go_on)) = (mpsc::channel(), mpsc::channel::<()>());
+    let (started, has_started) = mpsc::channel();
+    let (go_on, may_go_on) = mpsc::channel::<()>();
     let second = |target: &Path| {
         copy_out(&Impatient(&desk), &map(desk.remote.join("."), target), &desk.state)
     };

@@ -185,10 +185,12 @@ pub type Version = (String, u32);
 
 /// The files and links below `root`, apart from its own `.git`.
 pub fn versions(root: &Path) -> BTreeMap<PathBuf, Version> {
-    let (mut found, mut folders) = (BTreeMap::new(), vec![root.to_owned()]);
+    let mut found = BTreeMap::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().map(Result::unwrap) {
-            let (path, stat) = (entry.path(), entry.metadata().unwrap());
+            let path = entry.path();
+            let stat = entry.metadata().unwrap();
             let version = if path == root.join(".git") {
                 continue;
             } else if stat.is_dir() {

@@ -48,7 +48,8 @@ fn no_damage_to_an_answer_makes_a_pull_destroy_or_escape() {
         ("mine", None),
     ]);
     let guarded = || (versions(&desk.root.join("outside")), versions(&desk.local.join(".git")));
-    let (before, rng) = (guarded(), &mut Rng::with_seed(1));
+    let before = guarded();
+    let rng = &mut Rng::with_seed(1);
     for _ in 0..300 {
         let mut answer = sound.clone();
         for _ in 0..rng.usize(..3) {

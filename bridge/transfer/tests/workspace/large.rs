@@ -65,7 +65,8 @@ fn noise(rng: &mut Rng, size: usize) -> Vec<u8> {
 
 /// Writes a file with a hole wherever 64 KiB are all zero.
 fn write_sparse(path: &Path, bytes: &[u8]) {
-    let (file, zeros) = (File::create(path).unwrap(), [0; 1 << 16]);
+    let file = File::create(path).unwrap();
+    let zeros = [0; 1 << 16];
     for (number, part) in bytes.chunks(zeros.len()).enumerate().filter(|(_, it)| *it != zeros) {
         file.write_all_at(part, (number * zeros.len()) as u64).unwrap();
     }
@@ -81,8 +82,10 @@ fn assert_holds(path: PathBuf, bytes: &[u8]) {
 fn random_edits_cost_little_more_than_their_size_and_holes_stay_holes() {
     for (seed, way) in (0..8).zip(ALL_WAYS.iter().cycle()) {
         println!("seed {seed}, {way:?}");
-        let (rng, (desk, from, to)) = (&mut Rng::with_seed(seed), way.desk());
-        let (mut bytes, mut most) = (noise(rng, 3 * MIB), 4 * MIB);
+        let rng = &mut Rng::with_seed(seed);
+        let (desk, from, to) = way.desk();
+        let mut bytes = noise(rng, 3 * MIB);
+        let mut most = 4 * MIB;
         for _ in 0..7 {
             write_sparse(&from.join("f"), &bytes);
             let cost = way.cost(&desk);
@@ -91,7 +94,8 @@ fn random_edits_cost_little_more_than_their_size_and_holes_stay_holes() {
             let [sent, got] = [&from, &to].map(|it| it.join("f").metadata().unwrap().blocks());
             assert!(got <= sent + 64, "{got} blocks for {sent}");
 
-            let (any, length) = (rng.usize(..bytes.len()), rng.usize(1..200_000));
+            let any = rng.usize(..bytes.len());
+            let length = rng.usize(1..200_000);
             let at = rng.choice([0, any, any, bytes.len()]).unwrap();
             let part = at..bytes.len().min(at + length);
             most = 200_000;
@@ -112,8 +116,10 @@ fn random_edits_cost_little_more_than_their_size_and_holes_stay_holes() {
 #[test]
 fn an_interrupted_transfer_leaves_nothing_in_the_tree_and_sends_only_the_rest() {
     for way in ALL_WAYS {
-        let (rng, (desk, from, to)) = (&mut Rng::with_seed(1), way.desk());
-        let (first, second) = (noise(rng, 2 * MIB), noise(rng, 6 * MIB));
+        let rng = &mut Rng::with_seed(1);
+        let (desk, from, to) = way.desk();
+        let first = noise(rng, 2 * MIB);
+        let second = noise(rng, 6 * MIB);
         fs::write(from.join("first"), &first).unwrap();
         fs::write(from.join("second"), &second).unwrap();
         for budget in [4 * MIB, 2 * MIB] {
@@ -137,7 +143,8 @@ fn an_interrupted_transfer_leaves_nothing_in_the_tree_and_sends_only_the_rest() 
 fn a_file_whose_old_version_changes_meanwhile_is_sent_whole() {
     let spoil = |side| format!("printf spoilt | dd of=../{side}/d/z bs=1 seek=99999 conv=notrunc");
     for way in ALL_WAYS {
-        let (rng, (desk, from, to)) = (&mut Rng::with_seed(2), way.desk());
+        let rng = &mut Rng::with_seed(2);
+        let (desk, from, to) = way.desk();
         let mut bytes = noise(rng, 2 * MIB);
         fs::write(from.join("z"), &bytes).unwrap();
         way.cost(&desk);

@@ -132,7 +132,8 @@ fn a_record_of_one_folder_deletes_nothing_in_another() {
     let desk = Desk::synced("put f 0; put g 0");
     sh(&desk.root, "put other/g 0; put second/h 0");
     desk.there("rm g");
-    let (other, all) = (desk.root.join("other"), Selection::new(&["."]).unwrap());
+    let other = desk.root.join("other");
+    let all = Selection::new(&["."]).unwrap();
     let pulled = desk.workspace().pull(&other, &all).unwrap();
     assert_eq!(pulled.synced_elsewhere.as_ref(), Some(&desk.local));
     assert_eq!(files(&other), "f=0 g=0");

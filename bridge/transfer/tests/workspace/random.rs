@@ -34,8 +34,8 @@ impl World {
         let rng = &mut self.rng;
         let existing = rng
             .choice(versions(root).into_keys().filter(|it| it != ".gitignore").collect::<Vec<_>>());
-        let (existing, path) =
-            (existing.map(|it| root.join(it)), root.join(rng.choice(PATHS).unwrap()));
+        let existing = existing.map(|it| root.join(it));
+        let path = root.join(rng.choice(PATHS).unwrap());
         let clear = |path: &Path| {
             let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
             path.ancestors().take_while(|it| *it != root).for_each(|it| _ = fs::remove_file(it));
@@ -75,7 +75,8 @@ impl World {
     ) -> (Option<T>, [Tree; 4]) {
         let most = self.rng.choice([300, 700_000, 700_000, 0, 0, 0]).unwrap();
         self.desk.budget.set(if most == 0 { usize::MAX } else { self.rng.usize(..most) });
-        let (local, remote) = (versions(&self.desk.local), versions(&self.desk.remote));
+        let local = versions(&self.desk.local);
+        let remote = versions(&self.desk.remote);
         let result = run(&self.desk);
         assert!(
             result.as_ref().err().is_none_or(|_| self.desk.budget.get() == 0),

@@ -84,7 +84,8 @@ fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool) -> Result<()> {
     }
     let merge = if is_dirty { "merge --autostash" } else { "merge" };
     for Fetched { repository, branches, .. } in fetched {
-        let (git, place) = (git_in(&top.join(repository)), in_submodule(repository));
+        let git = git_in(&top.join(repository));
+        let place = in_submodule(repository);
         for FetchedBranch { name, tip, commits, replaced, .. } in branches {
             print::line(format!("{name}{place} has {}", count(commits.len(), "new commit")))?;
             commits

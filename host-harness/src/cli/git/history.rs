@@ -49,7 +49,8 @@ impl History {
         let kept = finish("sending history", channel, interrupts, outgoing.send(channel));
         let kept = kept.await?.unwrap_or_default();
         for branch in &kept {
-            let (from, to) = (&branch.former_name, &branch.name);
+            let from = &branch.former_name;
+            let to = &branch.name;
             let place = in_submodule(&branch.repository);
             print::remark(
                 "warning",

@@ -75,7 +75,8 @@ impl Recover {
             && self.into.is_none()
             && let Ok(repository) = Repository::around(Path::new(".")).await
         {
-            let (top, is_dirty) = (repository.top().to_owned(), repository.is_dirty().await?);
+            let top = repository.top().to_owned();
+            let is_dirty = repository.is_dirty().await?;
             let hint = "if this is the project's repository, `--into DIR` copies the files instead";
             let fetching =
                 async { git::fetch(channel, repository).await.map_err(|it| it.with_hint(hint)) };

@@ -28,7 +28,7 @@ pub struct Settings {
     #[arg(long, value_name = "TIME", env = "MAX_SLEEP", value_parser = values::millis)]
     max_sleep: Option<u64>,
     /// Refuse new leases once the day's estimated cost, in US dollars, is this much [default: no limit]
-    #[arg(long, value_name = "USD", env = DAILY_COST, value_parser = daily_cost)]
+    #[arg(long, value_name = "USD", env = DAILY_COST, value_parser = values::nano_usd)]
     max_daily_cost_usd: Option<u64>,
     /// Prices to use in place of Cloudflare's, such as {"cpuSecond": 0.00002}
     #[arg(long, value_name = "JSON", env = PRICES, value_parser = Prices::parse)]
@@ -73,7 +73,7 @@ pub fn for_others(given: Limits) -> Limits {
 /// For a bridge that serves one command, which takes only the variables that are about money.
 pub fn for_one_command() -> Result<(Limits, Prices)> {
     let limits = Limits {
-        max_daily_nano_usd: variable(DAILY_COST, daily_cost)?,
+        max_daily_nano_usd: variable(DAILY_COST, values::nano_usd)?,
         max_sleepers: NO_LIMIT,
         max_sleep_ms: None,
         ..Limits::default()
@@ -85,9 +85,4 @@ fn variable<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Optio
     let text = std::env::var(name).ok().filter(|text| !text.is_empty());
     let value = text.map(|text| parse(&text)).transpose();
     value.map_err(|why| anyhow::anyhow!("the variable {name} is not valid: {why}"))
-}
-
-fn daily_cost(text: &str) -> Result<u64, String> {
-    bridge_leases::limits::parse_usd(text)
-        .ok_or_else(|| "give a number of US dollars above zero, such as 25 or 0.50".into())
 }

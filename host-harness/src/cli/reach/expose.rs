@@ -41,9 +41,10 @@ impl Options {
             }
             let preview = environment.expose(&lease, port, ttl).await?;
             if global.json {
-                let (url, expires_at) =
-                    (preview.url, host_worker::shapes::timestamp(preview.expires_at));
-                let (lease, port) = (lease.id, preview.port);
+                let url = preview.url;
+                let expires_at = host_worker::shapes::timestamp(preview.expires_at);
+                let lease = lease.id;
+                let port = preview.port;
                 print::json(
                     &json!({ "lease": lease, "port": port, "url": url, "expiresAt": expires_at }),
                 )?;

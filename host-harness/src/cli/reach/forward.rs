@@ -89,8 +89,8 @@ impl Published {
         let direct = direct_ports(environment, lease, &all).await?;
         listeners.retain(|listener| !direct.contains(&listener.ports()));
         all.iter().for_each(|ports| print::remark("note", in_words(*ports, &direct)));
-        let (mut forward, mut interrupts) =
-            (Forward::new(environment, lease, listeners), Interrupts::catch()?);
+        let mut forward = Forward::new(environment, lease, listeners);
+        let mut interrupts = Interrupts::catch()?;
         let serve = async {
             let error = forward.serve().await;
             // The command fails with that by itself.

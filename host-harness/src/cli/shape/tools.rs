@@ -38,7 +38,8 @@ const PRIVATE: [&str; 11] = [
 ];
 
 pub fn add_to(spec: &mut Spec) -> Result<()> {
-    let (mut shown, mut path) = (Shown::default(), Vec::new());
+    let mut shown = Shown::default();
+    let mut path = Vec::new();
     for folder in search_path::folders() {
         path.extend(behind_shims(folder)?);
     }

@@ -13,7 +13,8 @@ use crate::cli::print;
 const BAR: u64 = 24;
 
 pub fn caveat(report: &UsageReport) -> String {
-    let (since, dated) = (timestamp(report.since), print::harmless(&report.prices_dated));
+    let since = timestamp(report.since);
+    let dated = print::harmless(&report.prices_dated);
     let day = since.split('T').next().unwrap_or_default();
     format!("Since {day} (UTC). The cost is an estimate, at Cloudflare's prices of {dated}.")
 }

@@ -22,9 +22,11 @@ pub struct Ticker {
 impl Ticker {
     pub fn start(engine: &Engine) -> std::io::Result<Self> {
         let calls = Arc::new(());
-        let (engine, watched) = (engine.weak(), Arc::downgrade(&calls));
+        let engine = engine.weak();
+        let watched = Arc::downgrade(&calls);
         let thread = thread::Builder::new().name("epoch".into()).spawn(move || {
-            let (mut idle_ticks, mut heap) = (0, Heap::default());
+            let mut idle_ticks = 0;
+            let mut heap = Heap::default();
             while watched.strong_count() > 0 {
                 thread::sleep(TICK);
                 engine.upgrade().inspect(Engine::increment_epoch);

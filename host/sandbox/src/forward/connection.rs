@@ -46,7 +46,8 @@ impl Route {
         _ = socket.set_zero_linger();
         let (console, Peer { events, controls }, input) = Console::streaming();
         let (reader, mut writer) = socket.split();
-        let (abandoned, failed) = (self.stop.child_token(), AtomicBool::new(false));
+        let abandoned = self.stop.child_token();
+        let failed = AtomicBool::new(false);
         let call = async {
             let result = self.environment.connect(&self.lease, port, console).await;
             result.inspect_err(|_| failed.store(true, Relaxed))
@@ -91,7 +92,8 @@ impl Route {
     async fn read(&self, reader: ReadHalf<'_>, input: &Input) -> io::Result<()> {
         while let Ok(place) = input.reserve().await {
             let share = SHARED_CHUNK_BYTES / self.open.load(Relaxed).max(1);
-            let (most, mut chunk) = (share.clamp(LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES), Vec::new());
+            let most = share.clamp(LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
+            let mut chunk = Vec::new();
             let mut more = read_some(&reader, &mut chunk, most).await?;
             // While earlier chunks wait for the link, this one loses nothing by growing.
             while more && chunk.len() < most && input.capacity() + 1 < input.max_capacity() {

@@ -116,7 +116,8 @@ impl<'a> Channel<'a> {
             Ok((child.wait().await?, said))
         };
         let (reply, finished) = tokio::join!(self.run(script, stdout, stdin), finish);
-        let (mut reply, (status, said)) = (reply?, finished.map_err(local_failure)?);
+        let mut reply = reply?;
+        let (status, said) = finished.map_err(local_failure)?;
         reply.remarks = last_words(&said);
         if !status.success() {
             reply.failures.push(format!("git failed on this machine: {}", reply.remarks));
@@ -141,7 +142,9 @@ impl<'a> Channel<'a> {
             }
         };
         let drain = async {
-            let (mut stdout, mut said, mut failures) = (Some(stdout), Vec::new(), Vec::new());
+            let mut stdout = Some(stdout);
+            let mut said = Vec::new();
+            let mut failures = Vec::new();
             let mut room = Limits::default().max_bytes;
             while let Some(event) = events.recv().await {
                 match (event, &mut stdout) {

@@ -44,7 +44,8 @@ impl Index {
         };
         for record in records(&listing, 0) {
             let (tag, entry) = split(record, b' ');
-            let (id, path) = (field(entry, 1), split(entry, b'\t').1);
+            let id = field(entry, 1);
+            let path = split(entry, b'\t').1;
             index.entries.extend([entry, b"\0"].concat());
             if tag.eq_ignore_ascii_case(b"S") {
                 index.skip_worktree.extend([path, b"\0"].concat());

@@ -55,7 +55,8 @@ impl Repository {
         let mut name = OsString::from(format!("{base}:"));
         name.push(path);
         let original = self.git(["cat-file", "--end-of-options", "blob"]).args([name]);
-        let (original, working) = (original.output().await?, self.top().join(path));
+        let original = original.output().await?;
+        let working = self.top().join(path);
         let ours = tokio::fs::read(&working).await.map_err(local_failure)?;
         let theirs = tokio::fs::read(other).await.map_err(local_failure)?;
         // Git may have checked the file out with other line ends than it stores.

@@ -43,8 +43,8 @@ impl Offer {
         let index = Index::of(repository, head.as_deref(), &config).await?;
 
         let scratch = Scratch::new(&object_format).await?;
-        let (objects, shallow) =
-            (repository.path_of("objects").await?, repository.read("shallow").await?);
+        let objects = repository.path_of("objects").await?;
+        let shallow = repository.read("shallow").await?;
         let borrow = || {
             // Through a link, so that the path needs no quoting.
             std::os::unix::fs::symlink(&objects, scratch.path().join("borrowed"))?;

@@ -32,7 +32,8 @@ impl Outgoing {
     /// Reads the repository whose top is `folder`. It needs no sandbox.
     pub async fn prepare(folder: &Path) -> Result<Self> {
         let repository = Repository::around(folder).await?;
-        let (top, whole) = (repository.top(), folder.canonicalize().map_err(local_failure)?);
+        let top = repository.top();
+        let whole = folder.canonicalize().map_err(local_failure)?;
         if top != whole {
             let message = format!("{} is not the top of its repository", folder.display());
             let inside = whole.strip_prefix(top).unwrap_or(folder);

@@ -108,7 +108,8 @@ async fn import(
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(root.join(&folder))? {
             let entry = entry?;
-            let (path, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
+            let path = folder.join(entry.file_name());
+            let metadata = entry.metadata()?;
             let header = |mode: &str, length: u64| {
                 let name = prefix.join(&path);
                 let name = name.as_os_str().as_bytes().iter().map(|byte| format!("\\{byte:03o}"));

@@ -29,7 +29,8 @@ impl Repository {
         reason: &str,
     ) -> Result<Option<SetAside>> {
         let scratch = tempfile::tempdir().map_err(local_failure)?;
-        let (index, fresh) = (scratch.path().join("index"), scratch.path().join("fresh"));
+        let index = scratch.path().join("index");
+        let fresh = scratch.path().join("fresh");
         let from_top =
             |file: &PathBuf| folder.strip_prefix(self.top()).unwrap_or(folder).join(file);
         let on = |index: &Path, arguments: &[&str]| {
@@ -63,7 +64,8 @@ impl Repository {
 
     /// Stages again what was staged then, except for the files that have been committed since.
     pub async fn stage_again(&self, SetAside { commit, .. }: &SetAside) -> Result<()> {
-        let (head, staged) = (format!("{commit}^1"), format!("{commit}^2"));
+        let head = format!("{commit}^1");
+        let staged = format!("{commit}^2");
         let committed = self.paths_changed(&head, "HEAD").await?;
         let changes = self.git(["diff-tree", "-r", "-z", &head, &staged]).output().await?;
         let mut entries = Vec::new();

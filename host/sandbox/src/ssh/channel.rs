@@ -46,7 +46,8 @@ impl Channel {
         let Self { work, channel, session, closed, streams } = self;
         let (console, Peer { events, controls }, input) = streams;
         let (reader, writer) = channel.split();
-        let (failed, half_closed) = (AtomicBool::new(false), AtomicBool::new(false));
+        let failed = AtomicBool::new(false);
+        let half_closed = AtomicBool::new(false);
         let call = async {
             let done = |()| Status::Exited(0);
             let result = match &work {
@@ -144,7 +145,8 @@ async fn report(
         }
         Ok(Status::Signalled(name)) => {
             let signal = Sig::Custom(name.trim_start_matches("SIG").into());
-            let (id, none) = (writer.id(), String::new);
+            let id = writer.id();
+            let none = String::new;
             _ = session.exit_signal_request(id, signal, false, none(), none()).await;
             None
         }

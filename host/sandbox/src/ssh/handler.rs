@@ -59,7 +59,8 @@ impl Handler {
     }
 
     fn open(&mut self, channel: russh::Channel<Msg>) {
-        let (id, closed) = (channel.id(), self.gone.child_token());
+        let id = channel.id();
+        let closed = self.gone.child_token();
         self.channels.insert(id, Open { unused: Some(channel), closed, ..Open::default() });
     }
 

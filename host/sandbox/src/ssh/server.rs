@@ -45,7 +45,8 @@ impl Server {
         config.window_size = WINDOW_BYTES;
         config.channel_buffer_size = WAITING_REQUESTS;
         config.inactivity_timeout = None;
-        let (environment, lease) = (environment.clone().for_a_person(), lease.clone());
+        let environment = environment.clone().for_a_person();
+        let lease = lease.clone();
         Ok(Self { environment, lease, config: Arc::new(config), credential: None })
     }
 
@@ -61,14 +62,15 @@ impl Server {
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
-        let (gone, (start, mut started)) = (CancellationToken::new(), mpsc::unbounded_channel());
+        let gone = CancellationToken::new();
+        let (start, mut started) = mpsc::unbounded_channel();
         let handler = Handler::new(self.credential.clone(), start, gone.clone());
         let mut channels = JoinSet::new();
         let result = {
             let mut session =
                 pin!(async { start_stream(self.config.clone(), stream, handler).await?.1.await });
-            let (mut lost, mut stop) =
-                (pin!(lease_lost(&self.environment, &self.lease)), pin!(stop));
+            let mut lost = pin!(lease_lost(&self.environment, &self.lease));
+            let mut stop = pin!(stop);
             loop {
                 tokio::select! {
                     ended = &mut session => break match ended {

@@ -30,7 +30,8 @@ pub struct Feeder {
 }
 
 pub fn queue() -> (Writer, Feeder) {
-    let ((sender, writes), waiting) = (mpsc::unbounded_channel(), Arc::<AtomicUsize>::default());
+    let (sender, writes) = mpsc::unbounded_channel();
+    let waiting = Arc::<AtomicUsize>::default();
     (Writer { writes: Some(sender), waiting: waiting.clone() }, Feeder { writes, waiting })
 }
 

@@ -81,7 +81,8 @@ impl Channels {
             "duplexChannelClose" | "loginPtyClose" => self.close(kind, request),
             _ => return None,
         };
-        let (outbox, id) = (worker.outbox.clone(), request.id.clone());
+        let outbox = worker.outbox.clone();
+        let id = request.id.clone();
         let reply = reply.unwrap_or_else(|failure| ready(Err(failure)).boxed());
         Some(async move { outbox.reply(&id, reply.await).await }.boxed())
     }
@@ -93,7 +94,8 @@ impl Channels {
             Kind::Login => request.params::<login::Login>()?.command()?,
         };
         let (environment, lease) = remembered(worker, &open)?;
-        let (mut routes, key) = (lock(&self.routes), (kind, open.host_route_id.clone()));
+        let mut routes = lock(&self.routes);
+        let key = (kind, open.host_route_id.clone());
         if routes.contains_key(&key) {
             return Err(Failure::invalid_params("this hostRouteId is open already"));
         }

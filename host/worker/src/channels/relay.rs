@@ -96,8 +96,10 @@ impl Drop for Handle {
 
 impl Relay {
     pub fn new(kind: Kind, ids: Ids, outbox: Outbox) -> (Self, Handle) {
-        let ((console, peer, stdin), (input, feeder)) = (Console::streaming(), input::queue());
-        let ((_running, relay), (handle, _open)) = (oneshot::channel(), oneshot::channel());
+        let (console, peer, stdin) = Console::streaming();
+        let (input, feeder) = input::queue();
+        let (_running, relay) = oneshot::channel();
+        let (handle, _open) = oneshot::channel();
         let notifier = Notifier { kind, ids, outbox, handle, decoder: Utf8Decoder::default() };
         let handle = Handle { input, controls: peer.controls.clone(), relay, _open };
         (Self { notifier, console, peer, stdin, feeder, _running }, handle)

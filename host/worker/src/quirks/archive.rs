@@ -23,7 +23,8 @@ pub fn members(
     source: &Path,
     mut keep: impl FnMut(&mut Member) -> bool,
 ) -> io::Result<Vec<Member>> {
-    let (file, mut kept) = (File::open(source)?, Vec::new());
+    let file = File::open(source)?;
+    let mut kept = Vec::new();
     let mut offer = |path, reader: &mut dyn Read, place| {
         let mut member = Member { path, content: Vec::new(), place };
         reader.read_to_end(&mut member.content)?;
@@ -64,7 +65,8 @@ pub fn rewrite(source: &Path, changed: &[Member], mut to: impl Write) -> io::Res
         let Some((header, at, old_size)) = place else { return to.write_all(content) };
         let before = at - from.stream_position()?;
         io::copy(&mut (&from).take(before), &mut to)?;
-        let (mut header, size) = (header.clone(), content.len() as u64);
+        let mut header = header.clone();
+        let size = content.len() as u64;
         header.set_size(size);
         header.set_cksum();
         to.write_all(header.as_bytes())?;

@@ -142,7 +142,8 @@ mod tests {
             let name: String =
                 (0..rng.usize(..6)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
             let at = |rest: &str| quoted(&format!("/{name}{rest}"));
-            let (workspace, folder) = (&*at(""), &*at("/.paperclip-runtime/github/7"));
+            let workspace = &*at("");
+            let folder = &*at("/.paperclip-runtime/github/7");
             let archive = at("/.paperclip-runtime/codex/git-workspace-upload.tar");
             let script = format!("mkdir -p {workspace} && tar -xf {archive} -C {workspace}");
             assert_eq!(Form::of(&script), Form::HistoryUnpacked { workspace });

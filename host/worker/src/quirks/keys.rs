@@ -73,7 +73,8 @@ fn variables_in(name: &str, content: &[u8]) -> Vec<Key> {
 /// Says whether there was any.
 pub fn replace(content: &mut Vec<u8>, old: &str, new: &str) -> bool {
     let places = Vec::from_iter(memmem::find_iter(content, old));
-    let (mut replaced, mut rest) = (Vec::new(), 0);
+    let mut replaced = Vec::new();
+    let mut rest = 0;
     for &place in &places {
         replaced.extend([&content[rest..place], new.as_bytes()].concat());
         rest = place + old.len();
@@ -88,7 +89,8 @@ pub fn put_back(root: &Path, below: &Path, placeholder: &str, value: &str) -> io
     if !file.canonicalize().is_ok_and(|real| real == file) || !is_small_file(&file) {
         return Ok(());
     }
-    let (mut content, permissions) = (fs::read(&file)?, file.metadata()?.permissions());
+    let mut content = fs::read(&file)?;
+    let permissions = file.metadata()?.permissions();
     if replace(&mut content, placeholder, value) {
         // A new file, since the old one may be read-only, or have a second name.
         fs::remove_file(&file)?;

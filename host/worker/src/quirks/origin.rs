@@ -35,7 +35,8 @@ mod tests {
     fn a_checkout_of_any_name_is_found_from_what_git_wrote_unless_another_fits_too() {
         let pieces = ["a", " ", "' of /", "\"", "\t", "é", ".git", "\\"];
         for seed in 0..25 {
-            let (mut rng, root) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let root = tempfile::tempdir().unwrap();
             let name: String = (0..rng.usize(..4)).map(|_| rng.choice(pieces).unwrap()).collect();
             let name = name.replace('/', "/b");
             let checkout = root.path().join(format!("project{name}"));

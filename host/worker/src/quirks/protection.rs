@@ -28,7 +28,8 @@ impl Run {
     /// Points each mapping whose file has a protected value at a copy that has its placeholder. The
     /// copies last as long as the result.
     pub async fn protect_files(&self, mappings: &mut [Mapping]) -> Result<Vec<TempPath>> {
-        let (names, mut copies) = (&self.terms().await?.protected, Vec::new());
+        let names = &self.terms().await?.protected;
+        let mut copies = Vec::new();
         self.notes().keys.has_sent_files = true;
         for mapping in mappings.iter_mut().filter(|_| !names.is_empty()) {
             // To change the files of the project's commits here would be to change the project.
@@ -44,8 +45,9 @@ impl Run {
         mapping: &mut Mapping,
         names: &[String],
     ) -> Result<Option<TempPath>> {
-        let (searched, names, known) =
-            (mapping.clone(), names.to_vec(), self.notes().keys.known.clone());
+        let searched = mapping.clone();
+        let names = names.to_vec();
+        let known = self.notes().keys.known.clone();
         let (keys, mut members) = on_files(move || search(&searched, &names, known)).await?;
         if members.is_empty() {
             return Ok(None);

@@ -37,8 +37,10 @@ impl Route {
             ..Command::new(["node", "--input-type=module", "-e", include_str!("relay.js"), &terms])
         };
         let (console, peer, input) = Console::streaming();
-        let ((open, closed), (tell_start, start)) = (oneshot::channel(), oneshot::channel());
-        let (own_environment, own_lease) = (environment.clone(), lease.clone());
+        let (open, closed) = oneshot::channel();
+        let (tell_start, start) = oneshot::channel();
+        let own_environment = environment.clone();
+        let own_lease = lease.clone();
         let relay = Relay::new(host, input)?;
         tokio::spawn(async move {
             let carry = async {

@@ -161,8 +161,9 @@ mod tests {
     #[test]
     fn the_latest_request_is_answered_once_however_its_message_was_cut() {
         for seed in 0..500 {
-            let (mut rng, mut session, mut latest) =
-                (fastrand::Rng::with_seed(seed), Session::default(), None);
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut session = Session::default();
+            let mut latest = None;
             for id in 0..rng.u64(..5) {
                 let text = r#"é{"jsonrpc":"2.0","id":99,"method":"#.repeat(rng.usize(..40));
                 let kind = if rng.bool() { "method" } else { "result" };

@@ -61,7 +61,8 @@ impl Doors {
         };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
-        let (user, until) = (random::hex::<24>()?, Instant::now() + life);
+        let user = random::hex::<24>()?;
+        let until = Instant::now() + life;
         let command = format!("ssh {user}@{} -p {}", address.ip(), address.port());
         let server = Server::new(environment, lease)?.only_for(user, until);
         let invitation = Invitation { command, expires_at };
@@ -114,7 +115,8 @@ async fn serve(listener: TcpListener, server: Server, until: Instant, stop: Canc
             accepted = listener.accept() => match accepted {
                 Ok((socket, _)) if sessions.len() < MOST_CONNECTIONS => {
                     _ = socket.set_nodelay(true);
-                    let (server, stop) = (server.clone(), stop.clone());
+                    let server = server.clone();
+                    let stop = stop.clone();
                     sessions.spawn(async move { server.serve(socket, stop.cancelled()).await });
                 }
                 Ok(_) => {}

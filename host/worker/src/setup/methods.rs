@@ -48,8 +48,8 @@ struct Delete {
 
 impl Worker {
     pub async fn start_setup(&self, request: &Request) -> Reply {
-        let (Start { session_id, source_template_ref, expires_at }, setup) =
-            (request.params()?, request.params()?);
+        let Start { session_id, source_template_ref, expires_at } = request.params()?;
+        let setup = request.params()?;
         let expires_at = match expires_at {
             Some(text) => epoch_ms(&text).ok_or_else(|| {
                 Failure::invalid_params("expiresAt must be a time such as 2030-01-31T12:00:00Z")
@@ -77,7 +77,8 @@ impl Worker {
     }
 
     pub async fn get_setup(&self, request: &Request) -> Reply {
-        let (environment, setup) = (self.environment(request)?, request.params()?);
+        let environment = self.environment(request)?;
+        let setup = request.params()?;
         let Some(lease) = live_lease(&environment, &setup).await? else {
             let id = setup.provider_lease_id;
             return ok(
@@ -89,7 +90,8 @@ impl Worker {
     }
 
     pub async fn capture_template(&self, request: &Request) -> Reply {
-        let (mut environment, setup) = (self.environment(request)?, request.params::<Setup>()?);
+        let mut environment = self.environment(request)?;
+        let setup = request.params::<Setup>()?;
         let id = setup.provider_lease_id.filter(|id| !id.is_empty());
         let id = id.ok_or_else(|| Failure::invalid_params("the set-up has no providerLeaseId"))?;
         let lease = environment.find(&id).await?;
@@ -103,7 +105,8 @@ impl Worker {
     }
 
     pub async fn cancel_setup(&self, request: &Request) -> Reply {
-        let (environment, setup) = (self.environment(request)?, request.params::<Setup>()?);
+        let environment = self.environment(request)?;
+        let setup = request.params::<Setup>()?;
         self.doors.close(&environment, setup.provider_lease_id.as_deref().unwrap_or_default());
         let Some(lease) = live_lease(&environment, &setup).await? else {
             return ok(&json!({ "status": "missing" }));

@@ -42,7 +42,8 @@ impl Session<'_> {
     /// Returns once the command takes no more input.
     pub(super) async fn feed(&self, backlog: Backlog) -> Result<()> {
         let limit = backlog.next() + INLINE_STDIN_BYTES as u64;
-        let (window, requests) = (Window::new(), UnderWay::new());
+        let window = Window::new();
+        let requests = UnderWay::new();
         let mut feeder = Feeder { session: self, backlog, window, requests, limit };
         let mut retry = Retry::new(RetryLimit::LEASE);
         loop {
@@ -79,7 +80,8 @@ impl Feeder<'_> {
             let most = self.read_ahead();
             self.backlog.fill(console, most)?;
             if let Some(length) = self.next_length() {
-                let (confirmed, piece) = (self.backlog.confirmed(), self.backlog.send(length));
+                let confirmed = self.backlog.confirmed();
+                let piece = self.backlog.send(length);
                 let is_last = self.backlog.has_ended() && self.backlog.unsent_bytes() == 0;
                 self.requests.add(self.session.send_input(piece, confirmed, is_last));
                 continue;
@@ -115,7 +117,8 @@ impl Feeder<'_> {
 
     /// The length of the request to send now, if any. An empty one asks where things stand.
     fn next_length(&self) -> Option<usize> {
-        let (unsent, most) = (self.backlog.unsent_bytes(), self.window.request_bytes());
+        let unsent = self.backlog.unsent_bytes();
+        let most = self.window.request_bytes();
         let length = unsent.min(most).min(self.room());
         if self.requests.count() == 0 {
             return (unsent > 0 || self.backlog.has_ended()).then_some(length);
@@ -128,7 +131,8 @@ impl Feeder<'_> {
     }
 
     fn learn(&mut self, answer: Answer, retry: &mut Retry) -> Attempt<StdinState> {
-        let (state, before) = (answer.state?, self.backlog.confirmed());
+        let state = answer.state?;
+        let before = self.backlog.confirmed();
         let is_possible =
             state.received >= answer.confirmed && self.backlog.confirm(state.received);
         if !is_possible && !state.closed {

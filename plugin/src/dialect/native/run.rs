@@ -34,7 +34,8 @@ impl Session<'_> {
         self.secrets = secrets::take_from_start(self.call, self.lease, &mut start)?;
         self.is_connection = matches!(start.tool, Some(Tool::Connect { .. }));
         let backlog = Backlog::for_start(self.console, &mut start)?;
-        let (is_open, starved) = (start.stdin_open, Cell::new(None));
+        let is_open = start.stdin_open;
+        let starved = Cell::new(None);
         let feed = async {
             self.started.until(|started| started && is_open).await;
             let Err(error) = self.feed(backlog).await else { return pending().await };
@@ -83,8 +84,8 @@ impl Session<'_> {
         if self.checkpoint.get() > self.acknowledged.get() {
             // This frees the runner's memory early. The result doesn't depend on it.
             let ack = encode(&Ack { offset: self.delivered.get() });
-            let (brief, route) =
-                (self.call.within(TIDY_UP), self.route(CommandAction::Acknowledge));
+            let brief = self.call.within(TIDY_UP);
+            let route = self.route(CommandAction::Acknowledge);
             let once = api::ask_once::<IgnoredAny>(&brief, &route, &ack);
             _ = link::in_time(&brief, once).await;
         }
@@ -103,7 +104,8 @@ impl Session<'_> {
 
     /// Ends only in failure: unacknowledged, the command would block for ever.
     async fn acknowledge(&self) -> Attempt<Status> {
-        let (mut requests, mut asked) = (UnderWay::new(), 0);
+        let mut requests = UnderWay::new();
+        let mut asked = 0;
         loop {
             let least = asked + requests.count() as u64 * OVERLAP_BYTES;
             let due = async {
@@ -121,7 +123,8 @@ impl Session<'_> {
     }
 
     async fn send_acknowledgement(&self, offset: u64) -> Attempt<()> {
-        let (route, body) = (self.route(CommandAction::Acknowledge), encode(&Ack { offset }));
+        let route = self.route(CommandAction::Acknowledge);
+        let body = encode(&Ack { offset });
         match api::ask::<IgnoredAny>(self.call, RetryLimit::LEASE, &route, &body).await {
             Err(failure) if !is_over(&failure) => return Err(failure),
             _ => self.acknowledged.set(self.acknowledged.get().max(offset)),

@@ -13,7 +13,8 @@ use crate::types::lease::Lease;
 /// Logs the time and cost of the run that has just ended.
 pub fn log_cost(call: &Call, lease: &Lease, spending: Spending) {
     let run = spending.latest_run;
-    let (minutes, ms) = (run.running_ms / 60_000, run.running_ms % 60_000);
+    let minutes = run.running_ms / 60_000;
+    let ms = run.running_ms % 60_000;
     let time = match minutes {
         0 => format!("{}.{} s", ms / 1000, ms % 1000 / 100),
         _ => format!("{minutes} min {} s", ms / 1000),

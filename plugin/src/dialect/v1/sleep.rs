@@ -37,11 +37,13 @@ impl V1 {
     }
 
     pub(super) async fn restore_sleep(self, call: &Call<'_>, lease: &Lease) {
-        let (keep_alive, sleep_ms) = (call.config.keep_alive.0, call.config.sleep_after.millis());
+        let keep_alive = call.config.keep_alive.0;
+        let sleep_ms = call.config.sleep_after.millis();
         if !keep_alive && sleep_ms == RESET_MS {
             return;
         }
-        let (call, must_know) = (&call.within(TIDY_UP), keep_alive || sleep_ms > MOST_WASTE_MS);
+        let call = &call.within(TIDY_UP);
+        let must_know = keep_alive || sleep_ms > MOST_WASTE_MS;
         let folder = if must_know { MARKED_FOLDER } else { NO_FOLDER };
         let mut body = api::settings(call, folder, json!({ "providerLeaseId": lease.id }));
         body["sessionStrategy"] = "named".into();

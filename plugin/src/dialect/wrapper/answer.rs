@@ -98,7 +98,8 @@ impl Answer<'_> {
     }
 
     pub async fn last_line(mut self) -> Attempt<Line> {
-        let (mut last, mut whole) = (Line::End, false);
+        let mut last = Line::End;
+        let mut whole = false;
         while let Some(line) = self.next().await? {
             match line {
                 Line::End => whole = true,

@@ -44,13 +44,16 @@ struct Progress {
 
 impl Execution<'_> {
     pub(super) async fn follow(&self, start: &Start, stdin: &Batch) -> Result<Exit> {
-        let (sandbox, call) = (self.sandbox, self.sandbox.call);
+        let sandbox = self.sandbox;
+        let call = self.sandbox.call;
         let job = request::job(start, !sandbox.carrier.has_sessions(), &stdin.bytes);
         let mut progress = Progress { budget: FIRST_BUDGET, ..Progress::default() };
-        let (mut retry, began) = (Retry::new(RetryLimit::OLDER_BRIDGE), call.platform.now());
+        let mut retry = Retry::new(RetryLimit::OLDER_BRIDGE);
+        let began = call.platform.now();
         let mut last_failure = None;
         loop {
-            let (before, was_sent) = (progress.offset, self.in_doubt.get());
+            let before = progress.offset;
+            let was_sent = self.in_doubt.get();
             let result = if was_sent {
                 self.attempt(self.request("follow", start, &progress), &mut progress).await
             } else {
@@ -130,7 +133,9 @@ impl Execution<'_> {
     }
 
     async fn read(&self, mut answer: Answer<'_>, progress: &mut Progress) -> Attempt<()> {
-        let (from, mut gap, mut ended) = (progress.offset, false, false);
+        let from = progress.offset;
+        let mut gap = false;
+        let mut ended = false;
         while let Some(line) = answer.next().await? {
             if matches!(line, Line::Started | Line::Data { .. } | Line::Slot(_) | Line::Over(_))
                 && !self.started.get()

@@ -27,7 +27,8 @@ pub(super) struct Batch {
 
 impl Batch {
     pub async fn gather(call: &Call<'_>, console: &dyn Console) -> Result<Self> {
-        let (mut batch, until) = (Self::default(), call.platform.now() + GATHERING);
+        let mut batch = Self::default();
+        let until = call.platform.now() + GATHERING;
         while !batch.is_last && batch.bytes.len() < BATCH_BYTES {
             match console.read(BATCH_BYTES - batch.bytes.len()) {
                 Input::Data(bytes) => batch.bytes.extend_from_slice(&bytes),
@@ -48,8 +49,11 @@ impl Batch {
 impl Execution<'_> {
     /// Sends what follows `first`, and returns once the command takes no more.
     pub(super) async fn feed(&self, first: &Batch) -> Result<()> {
-        let (call, over) = (self.sandbox.call, || self.over.until(|over| over));
-        let (mut number, mut is_last, mut waiting) = (0, first.is_last, 0);
+        let call = self.sandbox.call;
+        let over = || self.over.until(|over| over);
+        let mut number = 0;
+        let mut is_last = first.is_last;
+        let mut waiting = 0;
         while !is_last {
             let ready = async {
                 self.started.until(|started| started).await;

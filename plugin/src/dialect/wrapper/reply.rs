@@ -104,7 +104,9 @@ mod tests {
     fn damage_loses_lines_and_never_changes_one() {
         for seed in 0..1000 {
             let mut rng = fastrand::Rng::with_seed(seed);
-            let (mut sent, mut intact, mut text) = (Vec::new(), Vec::new(), String::new());
+            let mut sent = Vec::new();
+            let mut intact = Vec::new();
+            let mut text = String::new();
             for offset in 0..rng.u64(..12) {
                 let bytes: Vec<_> = (0..rng.usize(1..60)).map(|_| rng.u8(..)).collect();
                 let mut line =

@@ -46,7 +46,8 @@ impl Request<'_> {
 /// The input of `start`: the command, and then the first batch of its stdin.
 pub fn job(start: &Start, needs_login: bool, stdin: &[u8]) -> Vec<u8> {
     let login = if needs_login { compact(LOGIN) } else { String::new() };
-    let (timeout, count) = (start.timeout_ms.to_string(), start.argv.len().to_string());
+    let timeout = start.timeout_ms.to_string();
+    let count = start.argv.len().to_string();
     let mut words = vec![start.cwd.as_deref().unwrap_or("/"), &timeout, &login, &count];
     words.extend(start.argv.iter().map(String::as_str));
     words.extend(start.env.iter().flat_map(|(name, value)| [name.as_str(), value]));

@@ -49,7 +49,8 @@ impl Staging {
 
     /// Makes the copy say what the checkout has at `path`, which may be nothing.
     pub fn keep_operators(&self, path: &Path) -> io::Result<()> {
-        let (from, to) = (self.checkout.join(path), self.copy.join(path));
+        let from = self.checkout.join(path);
+        let to = self.copy.join(path);
         match to.symlink_metadata() {
             Ok(old) if old.is_dir() => fs::remove_dir_all(&to)?,
             Ok(_) => fs::remove_file(&to)?,
