@@ -154,6 +154,13 @@ fn work_is_found_wherever_git_keeps_it() {
         "git switch -qc side; echo side > a; git commit -qam Side; git switch -q main; echo main > a
         git commit -qam Main; echo $0 >> .gitignore; ! git rebase --autostash side",
         "git switch -q --detach; echo $0 > t; git add t; git commit -qm T; git tag v9; git switch -q main",
+        "git switch -q --detach; echo x > a; git commit -qam X; git branch x; git checkout -q HEAD~; echo y > a
+        git commit -qam Y; echo $0 > z; git add z; git commit -qm Z; ! git rebase x",
+        "git switch -q --detach; git commit -qm X --allow-empty; echo $0 > z; git add z; git commit -qm Z; git bisect start HEAD main",
+        "git switch -qc x; echo x > a; git commit -qam X; git switch -q main; echo y > a; git commit -qam Y
+        git merge x || echo $0 > new; git add new; rm new",
+        "git worktree add -q /tmp/w; cd /tmp/w; echo $0 > new; git add new; rm new",
+        "git notes add -m $0",
         "cd lib; echo $0 > l; git add l; git commit -qm L; cd ..; git submodule -q deinit -f lib; git submodule -q init",
     ]
     .into_iter()
@@ -175,6 +182,36 @@ fn a_second_sync_overwrites_nothing_of_which_it_cannot_keep_a_copy() {
     assert!(desk.sh(&format!("! {run} true")).contains("no copy could be kept of big"));
     desk.sh("hh run --lease dev -- sh -c 'rm big; echo staged > new; git add new; rm new'");
     assert!(desk.sh(&format!("{run} git log -p --branches")).contains("+staged\n"));
+}
+
+#[test]
+fn a_second_sync_hides_no_work_from_the_save() {
+    let Some(desk) = Desk::local() else { return };
+    let run = "hh run --lease dev --sync . --git --";
+    desk.sh(&format!(
+        "hh lease acquire --name dev
+        {run} sh -c 'git switch -q --detach; git commit -qm X --allow-empty; echo suspended > z; git add z; git commit -qm Z
+            git bisect start HEAD main; mkdir out; echo forced > out/é; git add -f out'
+        {run} true; hh lease destroy dev; hh fetch dev"
+    ));
+    let log = desk.sh("git log -p --all --not main");
+    assert!(log.contains("+suspended\n") && log.contains("+forced\n"), "{log}");
+}
+
+#[test]
+fn a_tag_with_a_message_is_work_unless_it_was_sent() {
+    let Some(desk) = Desk::local() else { return };
+    assert!(!desk.sh("git tag -am Sent v1; hh run --sync . --git -- true").contains("saved"));
+    let said = desk.sh("hh run --name dev --sync . --git -- git tag -am Notes v2; hh fetch dev");
+    assert!(said.contains("TAGS/v2") && !said.contains("TAGS/v1"), "{said}");
+    assert!(desk.sh("git cat-file tag sandbox/dev/TAGS/v2").ends_with("Notes\n"));
+}
+
+#[test]
+fn a_mistyped_pull_leaves_the_results_in_a_sleeper() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("! hh run --name dev --sync . --pull otu -- sh -c 'mkdir out; echo built > out/f'");
+    assert_eq!(desk.sh("hh run --lease dev -- cat out/f"), "built\n");
 }
 
 #[test]

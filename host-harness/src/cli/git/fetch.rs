@@ -135,6 +135,9 @@ fn note_rest(saved: &SavedWork, fetched: &[Fetched]) {
     }
     if saved.files() > 0 {
         let files = count(saved.files(), "changed file");
-        print::remark("note", format!("`host-harness diff {}` shows {files}", saved.name()));
+        print::remark(
+            "note",
+            format!("`host-harness diff {}` shows {files}, committed or not", saved.name()),
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Config, Sandbox, Selection, Workspace};
+use host_harness::{Config, Pulled, Sandbox, Selection, Workspace};
 
 use super::report;
 use super::transfers::{finish, watched};
@@ -106,7 +106,10 @@ impl Files {
             let workspace = &watched(&sandbox.workspace()?, "fetching files");
             finish(workspace, interrupts, workspace.pull(&self.folder, selection)).await
         };
-        if !matches!(&pulled, Ok(Some(pulled)) if pulled.unreadable.is_empty()) {
+        // After a command that succeeded, a path that matches nothing may be mistyped.
+        let is_whole =
+            |it: &Pulled| it.unreadable.is_empty() && (it.unmatched.is_empty() || status != 0);
+        if !matches!(&pulled, Ok(Some(pulled)) if is_whole(pulled)) {
             fell_short();
         }
         match pulled.and_then(|pulled| pulled.map_or(Ok(true), |pulled| report::pulled(&pulled))) {

@@ -50,13 +50,25 @@ keep_staged() (
     [ "$(git ls-files --stage | cksum)" != "$sent" ] || exit 0
     git --no-optional-locks status --porcelain --untracked-files=no --ignore-submodules | grep -q '^[MARCT][MDT]' || exit 0
     copy_index
-    # An index with conflicts is no tree.
+    # An index with conflicts is no tree, and each side of one is in a commit.
+    git diff-files --name-only -z --diff-filter=U | git update-index -z --force-remove --stdin
     tree=$(git write-tree 2>/dev/null) || exit 0
     keep "staged-$(git rev-parse --short "$tree")" "$tree" "$(git rev-parse --quiet --verify HEAD)" "Work that was staged"
 )
 
+# Where a rebase or a bisection that has stopped would go back to, if that is on no branch.
+keep_suspended() (
+    own=$(git rev-parse --git-dir)
+    for tip in $(cat "$own/rebase-merge/orig-head" "$own/rebase-apply/orig-head" "$own/BISECT_START" 2>/dev/null); do
+        tip=$(git rev-list -n 1 --ignore-missing "$tip" --not --branches --remotes --glob=refs/host/refs --)
+        [ -z "$tip" ] || git update-ref "refs/heads/suspended-$(git rev-parse --short "$tip")" "$tip"
+    done
+)
+
 branch_hidden_work() {
     [ "$GIT_DIR" = . ] || keep_staged
+    keep_suspended
+    git for-each-ref --format='update refs/heads/notes-%(refname:lstrip=2) %(objectname)' refs/notes | git update-ref --stdin
     number=0
     # A rebase or a merge that has stopped keeps its --autostash apart from the other stashes.
     own=$(git rev-parse --git-dir)
@@ -68,7 +80,9 @@ branch_hidden_work() {
     number=0
     git worktree list --porcelain | sed -n '2,$s/^worktree //p' | while IFS= read -r tree; do
         number=$((number + 1))
-        if [ -d "$tree" ]; then keep_worktree "worktree-$number" "$tree"; fi
+        [ -d "$tree" ] || continue
+        keep_worktree "worktree-$number" "$tree"
+        (cd "$tree"; keep_staged; keep_suspended)
     done
 }
 

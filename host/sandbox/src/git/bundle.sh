@@ -15,4 +15,8 @@ known() {
 set -- --branches --tags
 ! git rev-parse --quiet --verify HEAD >/dev/null || set -- "$@" HEAD
 made=$(known | git rev-list -n 1 --ignore-missing "$@" --stdin --)
+# A tag's message is work too. In a clone there is no telling whose a tag is.
+if [ -z "$made" ] && [ -e "$store/host-heads" ]; then
+    made=$(known | git rev-list --objects --ignore-missing --tags --stdin --)
+fi
 [ -z "$made" ] || known | git bundle create --quiet - --ignore-missing "$@" --stdin --

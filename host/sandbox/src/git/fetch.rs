@@ -31,7 +31,7 @@ const OPTIONS: [&str; 5] =
 pub struct Fetched {
     /// The submodule's path; empty for the top repository.
     pub repository: PathBuf,
-    /// The lease's refs that have commits which no branch, tag or HEAD here has.
+    /// The lease's refs that have commits which no branch, tag or HEAD here has, and saved tags.
     pub branches: Vec<FetchedBranch>,
     /// How many paths `git status` lists in the sandbox, by its own word.
     pub uncommitted: u64,
@@ -143,6 +143,7 @@ async fn news(
 ) -> Result<Vec<FetchedBranch>> {
     let after = tips(repository, prefix).await?;
     let head = format!("{prefix}HEAD").into_bytes();
+    let tags = format!("{prefix}TAGS/").into_bytes();
     let mut branches = Vec::new();
     for (name, tip) in &after {
         let is_on_a_branch = || after.iter().any(|(other, id)| other != name && id == tip);
@@ -156,7 +157,8 @@ async fn news(
         {
             replaced = Some(old.clone());
         }
-        if !commits.is_empty() || replaced.is_some() {
+        let is_new_tag = name.starts_with(&tags) && !before.contains(&(name.clone(), tip.clone()));
+        if !commits.is_empty() || replaced.is_some() || is_new_tag {
             branches.push(FetchedBranch {
                 name: printable(name),
                 tip: tip.clone(),

@@ -2,4 +2,4 @@
 cd "$folder"
 [ -e .git ] || export GIT_DIR=. GIT_WORK_TREE=.
 list=$(git rev-parse --git-path host-fetched 2>/dev/null) || exit 0
-if [ $# = 2 ]; then git rev-list --no-walk --all; else cat; fi >>"$list"
+if [ $# = 2 ]; then git rev-list --no-walk --all && git for-each-ref --format='%(objectname)' refs/tags; else cat; fi >>"$list"

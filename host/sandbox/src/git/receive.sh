@@ -51,6 +51,21 @@ keep_commits() {
     fi
 }
 
+# Files that were added here in spite of an ignore rule, and that the new index lacks. Git won't list
+# them again, and the sync has not seen them.
+keep_forced() (
+    forced=$(GIT_INDEX_FILE="$store/index" git ls-files --cached --ignored --exclude-standard)
+    [ -n "$forced" ] || exit 0
+    git ls-files >"$store/host-listed"
+    forced=$(printf '%s\n' "$forced" | grep -vxFf "$store/host-listed") || exit 0
+    copy_index
+    git read-tree "${head:---empty}"
+    before=$(git write-tree --missing-ok)
+    printf '%s\n' "$forced" | git update-index --add --remove --replace --stdin
+    tree=$(git write-tree --missing-ok)
+    [ "$tree" = "$before" ] || keep "ignored-$(git rev-parse --short "$tree")" "$tree" "$head" "Work that git ignores"
+)
+
 mirrored >"$store/host-mirrored"
 fetch
 head=$(git rev-parse --quiet --verify refs/host/refs/HEAD) || :
@@ -68,6 +83,7 @@ fi
 trap '' TERM
 [ ! -e "$store/index" ] || keep_staged
 touch "$store/host-heads"
+keep_suspended
 [ -z "$head" ] || grep -qx "$head" "$store/host-heads" || echo "$head" >>"$store/host-heads"
 git symbolic-ref --quiet HEAD >/dev/null || keep_commits HEAD
 if [ -n "$branch" ]; then
@@ -136,5 +152,6 @@ if [ "$(git cat-file -s refs/host/files/intent-to-add^{})" != 0 ]; then
     offered intent-to-add | git --literal-pathspecs add --force --intent-to-add --pathspec-from-file=- --pathspec-file-nul
 fi
 git update-index -q --unmerged --refresh >/dev/null || :
+keep_forced
 git ls-files --stage | cksum >"$store/host-staged"
 mv "$GIT_INDEX_FILE" "$store/index"
