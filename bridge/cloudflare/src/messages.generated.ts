@@ -89,7 +89,7 @@ export type StopCause =
   | { "kind": "idle" }
   | { "kind": "platform", message: string }
   | { "kind": "unknown" };
-export type Target = { generation: Generation | null, holder: number | null, starts_agent?: boolean, closing: number | null };
+export type Target = { generation: Generation | null, holder: number | null, starts_agent?: boolean, closing?: number | null };
 export type Task =
   | { "kind": "save", record: string | null, vault: string | null }
   | { "kind": "takeSlot", slot: Slot, most: number }

@@ -30,6 +30,7 @@ pub struct Target {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub starts_agent: bool,
     /// The request is part of this attempt to save the lease's work and end it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub closing: Option<u32>,
 }
 

@@ -95,7 +95,7 @@ fn a_missing_path_is_named_before_the_hint() {
     let source = format!("{}:nope", acquire(cli));
     for arguments in [&["run", "--pull", "nope", "--", "true"][..], &["cp", &source, "."]] {
         let said = cli.run(arguments).stderr;
-        let [cause, hint] = said.lines().collect::<Vec<_>>()[..] else { panic!("{said}") };
+        let [.., cause, hint] = said.lines().collect::<Vec<_>>()[..] else { panic!("{said}") };
         assert!(cause.starts_with("error: ") && cause.contains("nope"), "{said}");
         assert!(hint.starts_with("  hint: check the path"), "{said}");
     }

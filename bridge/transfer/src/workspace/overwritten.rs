@@ -23,7 +23,7 @@ pub(super) fn new_folder(state: &Path) -> Result<Tree> {
 
 impl Workspace<'_> {
     /// Copies it into the state folder, or fails. A deletion leaves nothing to copy, and what has a
-    /// copy elsewhere needs none.
+    /// copy elsewhere is left out if there is too much.
     pub(super) fn save_unpulled(
         &self,
         client: &mut Client,
@@ -32,11 +32,13 @@ impl Workspace<'_> {
         found: &Listing,
     ) -> Result<Unpulled> {
         let entries = plan.unpulled.iter().filter_map(|path| found.get_key_value(as_bytes(path)));
-        let wanted: Listing = entries
+        let mut wanted: Listing = entries
             .filter(|(path, state)| state.is_leaf() && !has_git(path))
-            .filter(|(path, state)| !record.is_copied_elsewhere(path, Some(state)))
             .map(|(path, state)| (path.clone(), state.clone()))
             .collect();
+        if total_size(wanted.values()) > MOST_BYTES {
+            wanted.retain(|path, state| !record.is_copied_elsewhere(path, Some(state)));
+        }
         let Some((largest, _)) = wanted.iter().max_by_key(|(_, state)| state.size()) else {
             return Ok(Unpulled { paths: plan.unpulled.clone(), saved_in: None });
         };
