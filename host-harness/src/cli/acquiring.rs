@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use host_harness::{Disposal, Environment, Lease, LeaseRequest, Sandbox};
+use host_harness::{Disposal, Environment, Lease, LeaseRequest, Sandbox, random};
 
 use super::interrupts::Interrupts;
 use super::local::prepare;
 use super::parting::{self, Afterwards};
 use super::target::Target;
-use super::{print, progress, random};
+use super::{print, progress};
 
 /// The run id of leases that a person acquires.
 pub const RUN: &str = "cli";
@@ -20,11 +20,11 @@ const LAST_REQUEST: Duration = Duration::from_millis(5500);
 /// `env` has the variables of its first command.
 pub async fn open(
     target: &Target,
-    environment: &Environment,
     mut request: LeaseRequest,
     env: &[(String, String)],
     interrupts: &mut Interrupts,
 ) -> Result<Option<Sandbox>> {
+    let environment = &target.environment;
     let assessment = environment.assess(&request).await?;
     if target.is_local {
         let preparing = prepare::new_sandbox(assessment.has_allow_list, &request.spec, env);
@@ -51,7 +51,7 @@ pub async fn open(
         if let Some(lease) = interrupts.unless(finding).await.transpose()?.flatten() {
             parting::part(&Sandbox::of(environment, lease), Afterwards::Discard, interrupts).await;
         }
-        print::remark("note", "a set-up script that has begun runs on, and its result is kept");
+        print::note("a set-up script that has begun runs on, and its result is kept");
     } else if let Some(Ok(sandbox)) = interrupts.unless(opening).await {
         _ = interrupts.unless(environment.finish(sandbox.lease(), Disposal::Release)).await;
     }
@@ -77,5 +77,5 @@ async fn waiting_lease(environment: &Environment, request: &LeaseRequest) -> Res
 
 pub fn say_waiting(for_what: &str) {
     let second = "interrupt again to leave it to expire";
-    print::remark("note", format!("waiting for {for_what}, to destroy it; {second}"));
+    print::note(format!("waiting for {for_what}, to destroy it; {second}"));
 }

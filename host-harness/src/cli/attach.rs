@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{Command, CommandView, Control, Environment, LeaseState, LeaseView, Sandbox};
+use host_harness::{
+    Command, CommandView, Control, Environment, LeaseState, LeaseView, Sandbox, random, word,
+};
 use serde_json::json;
 
 use super::global::{Global, Outcome};
@@ -10,8 +12,8 @@ use super::help::OWN_FAILURE;
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
 use super::relay::{self, Relay};
-use super::target::{Leases, Target};
-use super::{budget, completions, lookup, progress, random, values};
+use super::target::Target;
+use super::{budget, completions, lookup, progress, values};
 
 #[derive(Args)]
 pub struct Which {
@@ -50,54 +52,45 @@ pub async fn start(global: &Global, sandbox: &Sandbox, command: &Command) -> Out
         return print::json(&json!({ "providerLeaseId": lease.id, "commandId": id })).map(|()| 0);
     }
     print::line(format!("{} {id}", lease.id))?;
-    print::remark(
-        "note",
-        format!(
-            "follow it with `host-harness attach {0} {id}`; `host-harness lease destroy {0}` ends the sandbox",
-            lease.id
-        ),
-    );
+    print::note(format!(
+        "follow it with `host-harness attach {0} {id}`; `host-harness lease destroy {0}` ends the sandbox",
+        lease.id
+    ));
     Ok(0)
 }
 
 impl Attach {
     pub async fn run(self, global: &Global) -> Outcome {
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = target.environment();
-            let (view, id) = self.which.resolve_for_reading(&environment).await?;
-            let (console, peer) = relay::console(false);
-            // Leaving must not end the command.
-            let interrupts = &mut Interrupts::catch()?;
-            let relay = Relay { interrupts, on_stop: Control::Detach, json: global.json };
-            let lease = &view.lease;
-            let following = relay.run(environment.attach(lease, &id, self.offset, console), peer);
-            let budgeted = view.budget.map(|_| &*lease.id);
-            let outcome = budget::watching(&environment, budgeted, following).await;
-            if budget::is_spent(&environment, budgeted, interrupts).await {
-                Ok(OWN_FAILURE)
-            } else {
-                outcome
-            }
-        })
-        .await
+        let environment = &Target::open(global).await?.environment;
+        let (view, id) = self.which.resolve_for_reading(environment).await?;
+        let (console, peer) = relay::console(false);
+        // Leaving must not end the command.
+        let interrupts = &mut Interrupts::catch()?;
+        let relay = Relay { interrupts, on_stop: Control::Detach, json: global.json };
+        let lease = &view.lease;
+        let following = relay.run(environment.attach(lease, &id, self.offset, console), peer);
+        let budgeted = view.budget.map(|_| &*lease.id);
+        let outcome = budget::watching(environment, budgeted, following).await;
+        if budget::is_spent(environment, budgeted, interrupts).await {
+            Ok(OWN_FAILURE)
+        } else {
+            outcome
+        }
     }
 }
 
 impl Kill {
     pub async fn run(self, global: &Global) -> Outcome {
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = target.environment();
-            let (LeaseView { lease, .. }, id) =
-                self.which.resolve(&environment, |command| command.status.is_none()).await?;
-            let control = self.signal.map_or(Control::Cancel, Control::Signal);
-            progress::during("signalling the command", environment.signal(&lease, &id, &control))
-                .await?;
-            if global.json {
-                print::json(&json!({ "providerLeaseId": lease.id, "commandId": id }))?;
-            }
-            Ok(0)
-        })
-        .await
+        let environment = &Target::open(global).await?.environment;
+        let (LeaseView { lease, .. }, id) =
+            self.which.resolve(environment, |command| command.status.is_none()).await?;
+        let control = self.signal.map_or(Control::Cancel, Control::Signal);
+        progress::during("signalling the command", environment.signal(&lease, &id, &control))
+            .await?;
+        if global.json {
+            print::json(&json!({ "providerLeaseId": lease.id, "commandId": id }))?;
+        }
+        Ok(0)
     }
 }
 
@@ -140,7 +133,7 @@ impl Which {
             (Some(id), _) => Ok((view, id)),
             (None, [only]) => Ok((view, only.clone())),
             (None, []) => Err(refusal(
-                format!("lease {} is {} and has no such command", self.lease, view.state.as_str()),
+                format!("lease {} is {} and has no such command", self.lease, word(view.state)),
                 "`host-harness run --detach` starts one",
             )),
             (None, _) => Err(refusal(

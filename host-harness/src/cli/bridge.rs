@@ -70,8 +70,7 @@ impl Serve {
             start(global, self.listen, &folder, token.trim(), lifetime, settings, sandboxes)
                 .await?;
         if !self.listen.ip().is_loopback() {
-            print::remark(
-                "warning",
+            print::warning(
                 "this bridge speaks plain HTTP; beyond loopback, put TLS in front of it",
             );
         }

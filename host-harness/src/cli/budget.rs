@@ -60,7 +60,7 @@ async fn warn_at_four_fifths(environment: &Environment, id: &str) {
                     "lease {id} has used over 80% of its budget of {}",
                     dollars(it.nano_usd)
                 );
-                return print::remark("warning", format!("{used}, and will be stopped at 100%"));
+                return print::warning(format!("{used}, and will be stopped at 100%"));
             }
             view => view.ok().and_then(|view| view.budget?.warns_in_ms),
         };

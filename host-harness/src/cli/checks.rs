@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use clap::Args;
+use host_harness::Config;
 use host_harness::conformance::{Check, Report, Suite, Verdict, checks};
 use serde_json::{Value, json};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
-use super::target::{Leases, Target};
+use super::target::Target;
 use super::{config_file, progress};
 
 #[derive(Args)]
@@ -42,15 +43,14 @@ async fn run(global: &Global, wanted: impl Fn(&Check) -> bool, transcript: bool)
     let checks: Vec<_> = checks().into_iter().filter(wanted).collect();
     // A bridge's config goes to the checks as it is, since judging it is the first of them.
     let config = config_file::of(global)?;
-    if !config.is_local() {
-        let suite = Suite::new(global.provider()?, &config.text());
-        return report(suite, &checks, global.json, transcript).await;
+    let check = async |config: &Config| {
+        report(Suite::new(global.provider()?, &config.text()), &checks, global.json, transcript)
+            .await
+    };
+    match config.is_local() {
+        true => Target::one_off(global, config, async |target| check(&target.config).await).await,
+        false => check(&config).await,
     }
-    Target::with_config(global, config, Leases::OneOff, async |target| {
-        let suite = Suite::new(target.provider, &target.config.text());
-        report(suite, &checks, global.json, transcript).await
-    })
-    .await
 }
 
 async fn report(suite: Suite, checks: &[Check], as_json: bool, transcript: bool) -> Outcome {

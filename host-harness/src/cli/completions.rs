@@ -8,7 +8,7 @@ use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell}
 use host_harness::Environment;
 
 use super::global::{Global, Outcome};
-use super::target::{Leases, Target};
+use super::target::Target;
 use super::{print, values};
 
 const PROGRAM: &str = "host-harness";
@@ -67,9 +67,10 @@ fn ask(
         return Ok(Vec::new());
     }
     print::hide_remarks();
-    let list = Target::with(global, Leases::Lasting, async |target| {
-        names(target.environment().limited_to(TIME_LIMIT)).await
-    });
+    let list = async {
+        let target = Target::open(global).await?;
+        names(target.environment.clone().limited_to(TIME_LIMIT)).await
+    };
     let names =
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(list)?;
     Ok(names.into_iter().map(CompletionCandidate::new).collect())

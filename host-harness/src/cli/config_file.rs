@@ -19,7 +19,7 @@ pub fn of(global: &Global) -> Result<Config> {
         let local = "so it means the bridge on this machine";
         let warning =
             format!("{} has a bridgeAuthToken but no bridgeBaseUrl, {local}", path.display());
-        print::remark("warning", warning);
+        print::warning(warning);
     }
     Ok(with_token(config))
 }

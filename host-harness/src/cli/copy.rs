@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bridge_wire::ids::LeaseId;
 use clap::Args;
+use host_harness::words::count;
 use host_harness::{Command, Environment, Lease, Mapping, Totals, Workspace};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -16,7 +17,7 @@ use super::interrupts::Interrupts;
 use super::lookup;
 use super::print::{self, refusal};
 use super::sync::{self, finish, watched};
-use super::target::{Leases, Target};
+use super::target::Target;
 
 /// Lists the first of the `.git` entries below `$1`.
 const FIND_GIT: &str = r#"find -H "$1" -mindepth 1 -iname .git -prune -print0 | head -c 65536"#;
@@ -47,42 +48,37 @@ impl Copy {
         };
         let Self { exclude, follow_symlinks, .. } = self;
         let mapping = Mapping { source, target, exclude, follow_symlinks, ..Mapping::default() };
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = &target.environment();
-            let lease = &lookup::lease(environment, id.as_str()).await?;
-            let other = match from.as_ref().and(to.as_ref()) {
-                Some(id) => Some(lookup::lease(environment, id.as_str()).await?),
-                None => None,
-            };
-            let interrupts = &mut Interrupts::catch()?;
-            let open = |lease| Workspace::temporary(environment, lease);
-            let totals = match (other, &from) {
-                (Some(other), _) => {
-                    let from = watched(&open(lease)?, "copying files");
-                    let to = Workspace::temporary(environment, &other)?;
-                    finish(&from, interrupts, from.copy_to(&to, mapping)).await?
-                }
-                (None, None) => {
-                    let to = watched(&open(lease)?, "sending files");
-                    finish(&to, interrupts, to.copy_in(mapping)).await?
-                }
-                (None, Some(_)) => {
-                    let from = watched(&open(lease)?, "fetching files");
-                    let source = mapping.source.clone();
-                    let copy = async {
-                        let (totals, gits) = tokio::join!(
-                            from.copy_out(mapping),
-                            find_git(environment, lease, &source)
-                        );
-                        totals.inspect(|_| sync::report::git_left_out(&gits))
-                    };
-                    finish(&from, interrupts, copy).await?
-                }
-            };
-            totals.map(|totals| print_totals(totals, global.json)).transpose()?;
-            Ok(interrupts.status().unwrap_or(0))
-        })
-        .await
+        let environment = &Target::open(global).await?.environment;
+        let lease = &lookup::lease(environment, id.as_str()).await?;
+        let other = match from.as_ref().and(to.as_ref()) {
+            Some(id) => Some(lookup::lease(environment, id.as_str()).await?),
+            None => None,
+        };
+        let interrupts = &mut Interrupts::catch()?;
+        let open = |lease| Workspace::temporary(environment, lease);
+        let totals = match (other, &from) {
+            (Some(other), _) => {
+                let from = watched(&open(lease)?, "copying files");
+                let to = Workspace::temporary(environment, &other)?;
+                finish(&from, interrupts, from.copy_to(&to, mapping)).await?
+            }
+            (None, None) => {
+                let to = watched(&open(lease)?, "sending files");
+                finish(&to, interrupts, to.copy_in(mapping)).await?
+            }
+            (None, Some(_)) => {
+                let from = watched(&open(lease)?, "fetching files");
+                let source = mapping.source.clone();
+                let copy = async {
+                    let (totals, gits) =
+                        tokio::join!(from.copy_out(mapping), find_git(environment, lease, &source));
+                    totals.inspect(|_| sync::report::git_left_out(&gits))
+                };
+                finish(&from, interrupts, copy).await?
+            }
+        };
+        totals.map(|totals| print_totals(totals, global.json)).transpose()?;
+        Ok(interrupts.status().unwrap_or(0))
     }
 }
 
@@ -113,6 +109,5 @@ fn print_totals(Totals { files, bytes }: Totals, as_json: bool) -> Result<()> {
     if as_json {
         return print::json(&json!({ "filesTransferred": files, "bytesTransferred": bytes }));
     }
-    let plural = if files == 1 { "" } else { "s" };
-    print::line(format!("copied {files} file{plural}, {}", HumanBytes(bytes)))
+    print::line(format!("copied {}, {}", count(files as usize, "file"), HumanBytes(bytes)))
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use host_harness::random;
 use serde_json::json;
 
 use super::global::{Global, Outcome};
 use super::print::{self, refusal};
-use super::random;
 
 include!(concat!(env!("OUT_DIR"), "/template.rs"));
 

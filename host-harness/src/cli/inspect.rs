@@ -1,11 +1,11 @@
 //! `validate` and `probe`: what the host would see.
 
-use host_harness::Severity;
+use host_harness::{Severity, word};
 use host_worker::shapes;
 
 use super::global::{Global, Outcome};
 use super::print::{self, refusal};
-use super::target::{Leases, Target};
+use super::target::Target;
 use super::{config_file, progress};
 
 pub async fn validate(global: &Global) -> Outcome {
@@ -33,7 +33,7 @@ pub async fn validate(global: &Global) -> Outcome {
         print::json(&result)?;
     } else {
         validation.errors.iter().for_each(|error| print::remark("error", &error.message));
-        validation.warnings.iter().for_each(|warning| print::remark("warning", &warning.message));
+        validation.warnings.iter().for_each(|warning| print::warning(&warning.message));
         if let Some(config) = result.get("normalizedConfig") {
             print::remark("ok", "the config is valid, and the host would save it as");
             print::json(config)?;
@@ -43,10 +43,9 @@ pub async fn validate(global: &Global) -> Outcome {
 }
 
 pub async fn probe(global: &Global) -> Outcome {
-    let report = Target::with(global, Leases::OneOff, async |target| {
-        Ok(progress::during("probing", target.environment().probe()).await?)
-    })
-    .await?;
+    let probe =
+        async |target: Target| Ok(progress::during("probing", target.environment.probe()).await?);
+    let report = Target::one_off(global, config_file::of(global)?, probe).await?;
     if global.json {
         print::json(&shapes::probe(&report))?;
     } else {
@@ -55,7 +54,7 @@ pub async fn probe(global: &Global) -> Outcome {
             d.severity != Severity::Error && !report.summary.contains(&d.problem.message)
         });
         unsaid.for_each(|diagnostic| {
-            print::remark(diagnostic.severity.as_str(), &diagnostic.problem.message)
+            print::remark(&word(diagnostic.severity), &diagnostic.problem.message)
         });
     }
     Ok(u8::from(!report.ok))

@@ -10,7 +10,7 @@ use super::attach::Which;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::relay::Relay;
-use super::target::{Leases, Target};
+use super::target::Target;
 
 #[derive(Args)]
 pub struct Logs {
@@ -20,30 +20,27 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, global: &Global) -> Outcome {
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = target.environment();
-            let (view, id) = self.which.resolve_for_reading(&environment).await?;
-            let running = view.running_commands().find(|command| command.id == id);
-            let end = running.map_or(u64::MAX, |command| command.output_bytes);
-            let (console, Peer { events, controls }) = Console::with_input(Vec::new());
-            let (shown, shown_events) = mpsc::channel(1);
-            let call = async {
-                let mut attached = pin!(environment.attach(&view.lease, &id, 0, console));
-                let mut passing = pin!(pass_on(events, shown, end));
-                let status = tokio::select! {
-                    biased;
-                    status = &mut attached => (passing.await, status?).1,
-                    reached = &mut passing => if reached { Status::Detached } else { attached.await? },
-                };
-                // The command's status is in the JSON, and is not our own.
-                Ok(if global.json { status } else { Status::Detached })
+        let environment = &Target::open(global).await?.environment;
+        let (view, id) = self.which.resolve_for_reading(environment).await?;
+        let running = view.running_commands().find(|command| command.id == id);
+        let end = running.map_or(u64::MAX, |command| command.output_bytes);
+        let (console, Peer { events, controls }) = Console::with_input(Vec::new());
+        let (shown, shown_events) = mpsc::channel(1);
+        let call = async {
+            let mut attached = pin!(environment.attach(&view.lease, &id, 0, console));
+            let mut passing = pin!(pass_on(events, shown, end));
+            let status = tokio::select! {
+                biased;
+                status = &mut attached => (passing.await, status?).1,
+                reached = &mut passing => if reached { Status::Detached } else { attached.await? },
             };
-            let interrupts = &mut Interrupts::catch()?;
-            let relay = Relay { interrupts, on_stop: Control::Detach, json: global.json };
-            relay.run(call, Peer { events: shown_events, controls }).await?;
-            Ok(interrupts.status().unwrap_or(0))
-        })
-        .await
+            // The command's status is in the JSON, and is not our own.
+            Ok(if global.json { status } else { Status::Detached })
+        };
+        let interrupts = &mut Interrupts::catch()?;
+        let relay = Relay { interrupts, on_stop: Control::Detach, json: global.json };
+        relay.run(call, Peer { events: shown_events, controls }).await?;
+        Ok(interrupts.status().unwrap_or(0))
     }
 }
 

@@ -60,7 +60,7 @@ pub async fn work(environment: &Environment, typed: &str) -> Result<Work> {
     };
     if !saved.is_empty() {
         let names = Vec::from_iter(saved.iter().map(SavedWork::name)).join(", ");
-        print::remark("note", format!("earlier leases of that name left work too: {names}"));
+        print::note(format!("earlier leases of that name left work too: {names}"));
     }
     Ok(work)
 }
@@ -73,12 +73,7 @@ pub fn not_saved(typed: &str) -> anyhow::Error {
 }
 
 async fn lives(environment: &Environment, typed: &str) -> Result<bool> {
-    match environment.show(typed).await {
-        Err(error) if matches!(error.kind, ErrorKind::LeaseLost | ErrorKind::Unsupported) => {
-            Ok(false)
-        }
-        view => Ok(view?.end_reason.is_none()),
-    }
+    Ok(environment.show_if_known(typed).await?.is_some_and(|view| view.end_reason.is_none()))
 }
 
 async fn look_up<T>(

@@ -11,7 +11,7 @@ use super::interrupts::Interrupts;
 use super::mcp_clients;
 use super::print::refusal;
 use super::shape::options::Shape;
-use super::target::{Leases, Target};
+use super::target::Target;
 
 #[derive(Args)]
 pub struct Mcp {
@@ -42,18 +42,16 @@ impl Mcp {
         }
         let request = LeaseRequest { run_id: "mcp".into(), ..self.shape.for_new_lease()? };
         let state = global.state_folder()?;
-        Target::with(global, Leases::Lasting, async |target| {
-            let bounds = Bounds {
-                environment: target.environment().with_state_folder(state),
-                request,
-                folder,
-                sends_history: self.git,
-                longest_command_ms: target.longest_command_ms(),
-            };
-            let interrupts = &mut Interrupts::catch()?;
-            host_mcp::serve(bounds, interrupts.next()).await?;
-            Ok(interrupts.status().unwrap_or(0))
-        })
-        .await
+        let target = Target::open(global).await?;
+        let bounds = Bounds {
+            environment: target.environment.clone().with_state_folder(state),
+            request,
+            folder,
+            sends_history: self.git,
+            longest_command_ms: target.longest_command_ms(),
+        };
+        let interrupts = &mut Interrupts::catch()?;
+        host_mcp::serve(bounds, interrupts.next()).await?;
+        Ok(interrupts.status().unwrap_or(0))
     }
 }

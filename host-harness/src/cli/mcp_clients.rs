@@ -43,10 +43,7 @@ pub fn print() -> Result<()> {
     if args.iter().any(|word| word.starts_with("--secret") || word == "--config") {
         let variables =
             "BRIDGE_AUTH_TOKEN if the config has no token, and the variable of each --secret";
-        print::remark(
-            "note",
-            format!("some clients pass on no variables; the server needs {variables}"),
-        );
+        print::note(format!("some clients pass on no variables; the server needs {variables}"));
     }
     Ok(())
 }

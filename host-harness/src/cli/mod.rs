@@ -24,7 +24,6 @@ mod parting;
 mod print;
 pub mod process;
 mod progress;
-mod random;
 mod reach;
 mod relay;
 mod run;

@@ -37,7 +37,7 @@ pub async fn part(sandbox: &Sandbox, afterwards: Afterwards, interrupts: &mut In
         Some(Err(error)) => error.message,
         None => "interrupted".into(),
     };
-    print::remark("warning", format!("the sandbox may still exist ({cause})"));
+    print::warning(format!("the sandbox may still exist ({cause})"));
     print::kept_work(Some(format!(
         "it will sleep by itself, with its files; `host-harness lease destroy {id}` ends it now"
     )));

@@ -1,9 +1,11 @@
 //! Writing to the terminal: results on stdout, and everything else on stderr.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
+use host_harness::word;
 
 pub use host_harness::words::refusal;
 use host_harness::words::{Described, described};
@@ -24,7 +26,7 @@ pub fn bytes(bytes: &[u8]) -> Result<()> {
     }
 }
 
-pub fn line(text: impl std::fmt::Display) -> Result<()> {
+pub fn line(text: impl Display) -> Result<()> {
     bytes(format!("{text}\n").as_bytes())
 }
 
@@ -38,13 +40,21 @@ pub fn hide_remarks() {
 }
 
 /// Writes a labelled line on stderr.
-pub fn remark(label: &str, text: impl std::fmt::Display) {
+pub fn remark(label: &str, text: impl Display) {
     if REMARKS_HIDDEN.load(Ordering::Relaxed) {
         return;
     }
     // In raw mode a terminal doesn't return the carriage itself.
     let end = if io::stderr().is_terminal() { "\r\n" } else { "\n" };
     _ = progress::above(|| io::stderr().write_all(format!("{label}: {text}{end}").as_bytes()));
+}
+
+pub fn note(text: impl Display) {
+    remark("note", text);
+}
+
+pub fn warning(text: impl Display) {
+    remark("warning", text);
 }
 
 /// Says where a sandbox's work is kept, if any is.
@@ -99,6 +109,6 @@ impl Observer for Log {
         if severity == Severity::Info && message.contains("cost an estimated") {
             return;
         }
-        remark(if severity == Severity::Info { "note" } else { severity.as_str() }, message);
+        if severity == Severity::Info { note(message) } else { remark(&word(severity), message) }
     }
 }

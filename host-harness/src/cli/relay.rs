@@ -195,10 +195,9 @@ fn write_output(
                         &rest[patiently(fd, PollFlags::OUT, |fd| rustix::io::write(fd, rest))?..];
                 }
             }
-            (Event::Gap(bytes), _) => print::remark(
-                "warning",
-                format!("{bytes} bytes of output were overwritten before they could be read"),
-            ),
+            (Event::Gap(bytes), _) => print::warning(format!(
+                "{bytes} bytes of output were overwritten before they could be read"
+            )),
             (Event::Started, _) => {}
         }
     }

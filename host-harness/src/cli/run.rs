@@ -13,7 +13,7 @@ use super::print::refusal;
 use super::relay::{self, Relay};
 use super::shape::options::Shape;
 use super::steps::Steps;
-use super::target::{self, Leases, Target};
+use super::target::{self, Target};
 use super::{
     acquiring, attach, budget, completions, config_file, git, lookup, progress, reach, shell, sync,
     terminal, values,
@@ -131,15 +131,15 @@ impl Setting {
         // A private bridge has no snapshots or results of scripts, and a new address each time.
         let needs_background =
             starts_with_files || early.as_ref().is_some_and(|it| it.has_previews);
-        let is_one_off = is_new && intended == Afterwards::Close;
-        let bridge = if is_one_off && !needs_background { Leases::OneOff } else { Leases::Lasting };
+        let is_one_off = is_new && intended == Afterwards::Close && !needs_background;
+
         if detach {
             request.tenure = Tenure::UntilIdle;
         }
         command.cwd = self.cwd;
         command.env.extend(self.env);
-        Target::with_config(global, config, bridge, async |target| {
-            let environment = &target.environment();
+        let work = async |target: Target| {
+            let environment = &target.environment;
             let interrupts = &mut Interrupts::catch()?;
             command.timeout_ms =
                 self.timeout.or(command.timeout_ms).or(Some(target.longest_command_ms()));
@@ -149,8 +149,7 @@ impl Setting {
                 }
                 None => {
                     let has_budget = early.is_some_and(|it| it.budget_nano_usd.is_some());
-                    let opening =
-                        acquiring::open(&target, environment, request, &command.env, interrupts);
+                    let opening = acquiring::open(&target, request, &command.env, interrupts);
                     opening.await?.map(|sandbox| (sandbox, has_budget))
                 }
             };
@@ -166,8 +165,11 @@ impl Setting {
                 parting::part(sandbox, afterwards, interrupts).await;
             }
             interrupts.status().map_or(outcome, Ok)
-        })
-        .await
+        };
+        match is_one_off {
+            true => Target::one_off(global, config, work).await,
+            false => work(Target::lasting(global, config).await?).await,
+        }
     }
 }
 

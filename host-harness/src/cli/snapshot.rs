@@ -4,13 +4,13 @@ use anyhow::Result;
 use bridge_wire::ids::SnapshotName;
 use bytesize::ByteSize;
 use clap::Subcommand;
-use host_harness::{Environment, Error, ErrorKind, Snapshot, words};
+use host_harness::{Environment, Error, ErrorKind, Snapshot, word, words};
 use host_worker::shapes::timestamp;
 use serde_json::{Value, json};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
-use super::target::{Leases, Target};
+use super::target::Target;
 use super::{completions, lookup, print, progress};
 
 #[derive(Subcommand)]
@@ -33,19 +33,16 @@ pub enum Action {
 
 impl Action {
     pub async fn run(self, global: &Global) -> Outcome {
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = &target.environment();
-            let as_json = global.json;
-            match self {
-                Self::Create { lease, name } => {
-                    return create(environment, &lease, &name, as_json).await;
-                }
-                Self::List => list(environment, as_json).await?,
-                Self::Delete { name } => delete(environment, &name, as_json).await?,
+        let environment = &Target::open(global).await?.environment;
+        let as_json = global.json;
+        match self {
+            Self::Create { lease, name } => {
+                return create(environment, &lease, &name, as_json).await;
             }
-            Ok(0)
-        })
-        .await
+            Self::List => list(environment, as_json).await?,
+            Self::Delete { name } => delete(environment, &name, as_json).await?,
+        }
+        Ok(0)
     }
 }
 
@@ -62,9 +59,7 @@ async fn create(
     match interrupts.unless(creating).await.transpose()? {
         Some(snapshot) if as_json => print::json(&json(&snapshot))?,
         Some(snapshot) => print::line(&snapshot.name)?,
-        None => {
-            print::remark("note", "the bridge goes on with it; see `host-harness snapshot list`")
-        }
+        None => print::note("the bridge goes on with it; see `host-harness snapshot list`"),
     }
     Ok(interrupts.status().unwrap_or(0))
 }
@@ -77,7 +72,7 @@ async fn list(environment: &Environment, as_json: bool) -> Result<()> {
     let rows = snapshots.into_iter().map(|snapshot| {
         [
             snapshot.name,
-            snapshot.state.as_str().into(),
+            word(snapshot.state),
             snapshot.lease,
             snapshot.bytes.map_or("-".into(), |bytes| ByteSize(bytes).to_string()),
             words::span(words::now_ms().saturating_sub(snapshot.created_at)),
@@ -106,7 +101,7 @@ async fn delete(environment: &Environment, name: &SnapshotName, as_json: bool) -
 fn json(snapshot: &Snapshot) -> Value {
     json!({
         "name": snapshot.name,
-        "state": snapshot.state.as_str(),
+        "state": word(snapshot.state),
         "lease": snapshot.lease,
         "image": snapshot.image,
         "bytes": snapshot.bytes,

@@ -4,61 +4,67 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use host_harness::{Assessment, Config, Environment, LeaseRequest, Provider, Scope, can_write_in};
-use serde_json::Value;
+use host_harness::{Assessment, Config, Environment, LeaseRequest, Scope, can_write_in, random};
 
 use super::global::Global;
 use super::local::background::client::Client;
-use super::local::private::Private;
+use super::local::start;
 use super::{config_file, print};
 
 /// The environment id of leases that a person acquires.
 pub const ENVIRONMENT: &str = "host-harness";
 
-/// Whether a subcommand deals with leases that outlast it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Leases {
-    /// It has the local bridge to itself, in its own process.
-    OneOff,
-    Lasting,
-}
-
 pub struct Target {
-    pub provider: Provider,
+    pub environment: Environment,
     /// With its bridge's address and token.
     pub config: Config,
     /// Whether the bridge is one that the command line starts on this machine.
     pub is_local: bool,
-    normalized: Value,
-    company: Option<String>,
-    state: Option<PathBuf>,
+    /// Keeps the background bridge running for as long as this exists.
+    _claim: Option<Client>,
 }
 
 impl Target {
-    /// Runs `work`, and afterwards ends whatever was started for it.
-    pub async fn with<T>(
-        global: &Global,
-        leases: Leases,
-        work: impl AsyncFnOnce(Target) -> Result<T>,
-    ) -> Result<T> {
-        Self::with_config(global, config_file::of(global)?, leases, work).await
+    /// The [`lasting`](Self::lasting) one of `--config`.
+    pub async fn open(global: &Global) -> Result<Self> {
+        Self::lasting(global, config_file::of(global)?).await
     }
 
-    /// The same, for a config that has been read already.
-    pub async fn with_config<T>(
+    /// For a subcommand that deals with leases which outlast it.
+    pub async fn lasting(global: &Global, config: Config) -> Result<Self> {
+        let state = global.state_folder().ok();
+        if !config.is_local() {
+            return Self::new(global, config, state).await;
+        }
+        let client = Client::join(global).await?;
+        let config = config.on_local_bridge(&client.url, &client.token);
+        Ok(Self { is_local: true, _claim: Some(client), ..Self::new(global, config, state).await? })
+    }
+
+    /// Runs `work`, which has the local bridge to itself, in its own process.
+    pub async fn one_off<T>(
         global: &Global,
         config: Config,
-        leases: Leases,
         work: impl AsyncFnOnce(Target) -> Result<T>,
     ) -> Result<T> {
-        let state = global.state_folder().ok();
-        if leases == Leases::Lasting || state.as_deref().is_some_and(can_write_in) {
-            return Self::with_state(global, config, leases, state, work).await;
+        let work_in = async |state: PathBuf| {
+            if !config.is_local() {
+                return work(Self::new(global, config, Some(state)).await?).await;
+            }
+            let token = random::token()?;
+            let bridge = start::private(global, &state, &token).await?;
+            let target =
+                Self::new(global, config.on_local_bridge(&bridge.url(), &token), Some(state));
+            let result = async { work(Self { is_local: true, ..target.await? }).await }.await;
+            bridge.shutdown().await;
+            result
+        };
+        if let Some(state) = global.state_folder().ok().filter(|state| can_write_in(state)) {
+            return work_in(state).await;
         }
         let spare = tempfile::Builder::new().prefix("host-harness-").tempdir();
         let spare = spare.context("no temporary folder could be made")?;
-        let result =
-            Self::with_state(global, config, leases, Some(spare.path().into()), work).await;
+        let result = work_in(spare.path().into()).await;
         if print::has_named_kept_work() {
             let folder = spare.keep();
             print::remark("  hint", format!("add `--state-dir {}` to that", folder.display()));
@@ -66,52 +72,21 @@ impl Target {
         result
     }
 
-    async fn with_state<T>(
-        global: &Global,
-        config: Config,
-        leases: Leases,
-        state: Option<PathBuf>,
-        work: impl AsyncFnOnce(Target) -> Result<T>,
-    ) -> Result<T> {
+    async fn new(global: &Global, config: Config, state: Option<PathBuf>) -> Result<Self> {
         let provider = global.provider()?;
-        let is_local = config.is_local();
-        let run = async |config: Config| {
-            let (normalized, warnings) = provider.normalize(&config.text()).await?;
-            warnings.iter().for_each(|warning| print::remark("warning", &warning.message));
-            let company = global.company.clone();
-            work(Self { provider, config, is_local, normalized, company, state: state.clone() })
-                .await
-        };
-        match &state {
-            _ if !is_local => run(config).await,
-            Some(state) if leases == Leases::OneOff => {
-                let bridge = Private::start(global, state).await?;
-                let result = run(config.on_local_bridge(&bridge.url(), bridge.token())).await;
-                bridge.close().await;
-                result
-            }
-            _ => {
-                let client = Client::join(global).await?;
-                run(config.on_local_bridge(&client.url, &client.token)).await
-            }
-        }
-    }
-
-    pub fn environment(&self) -> Environment {
-        self.environment_named(ENVIRONMENT)
-    }
-
-    pub fn environment_named(&self, id: &str) -> Environment {
-        let scope =
-            Scope { company_id: self.company.clone(), environment_id: id.into(), issue_id: None };
-        let environment = Environment::new(&self.provider, &self.normalized, scope)
+        let (normalized, warnings) = provider.normalize(&config.text()).await?;
+        warnings.iter().for_each(|warning| print::warning(&warning.message));
+        let company_id = global.company.clone();
+        let scope = Scope { company_id, environment_id: ENVIRONMENT.into(), issue_id: None };
+        let environment = Environment::new(&provider, &normalized, scope)
             .observed_by(Arc::new(print::Log))
             .for_a_person();
-        self.state.iter().fold(environment, Environment::with_state_folder)
+        let environment = state.into_iter().fold(environment, Environment::with_state_folder);
+        Ok(Self { environment, config, is_local: false, _claim: None })
     }
 
     pub fn longest_command_ms(&self) -> u64 {
-        self.config.longest_command_ms(&self.environment())
+        self.config.longest_command_ms(&self.environment)
     }
 }
 

@@ -66,7 +66,9 @@ impl Fixture {
         LEFT_OUT.into_iter().for_each(|key| config[key] = Value::Null);
         config["timeoutMs"] = TIMEOUT_MS.into();
         let id = &self.environment_id;
-        Ok(self.host.environment(id, &changed(config, &changes))?.for_company(id))
+        let mut environment = self.host.environment(id, &changed(config, &changes))?;
+        environment.scope.company_id = Some(id.clone());
+        Ok(environment)
     }
 
     /// Acquires a lease in the [`environment`](Self::environment) that has these changes.

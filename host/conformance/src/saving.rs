@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use bridge_wire::capability::{SLEEP, SNAPSHOTS};
-use host_sandbox::{Command, Console, LeaseState};
+use host_sandbox::{Command, Console, LeaseState, SnapshotState};
 use serde_json::json;
 
 use crate::check::{Check, check};
@@ -57,8 +57,8 @@ async fn snapshot(fixture: &Fixture) -> Result<()> {
     code_of(environment.create_snapshot(source, "checked").await, "name_taken")?;
     let listed = environment.list_snapshots().await?;
     same(
-        listed.iter().map(|it| (&*it.name, it.state.as_str())).collect(),
-        vec![("checked", "ready")],
+        listed.iter().map(|it| (&*it.name, it.state)).collect(),
+        vec![("checked", SnapshotState::Ready)],
     )?;
 
     let (from, lease) = &fixture.open(json!({ "snapshot": "checked" })).await?;

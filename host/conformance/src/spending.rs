@@ -28,7 +28,7 @@ async fn usage(fixture: &Fixture) -> Result<()> {
     let own = cost(fixture).await?;
     let (environment, _) = fixture.sandbox()?;
     let report = environment.usage(0, Grouping::Environment).await?;
-    let id = Some(&environment.scope().environment_id);
+    let id = Some(&environment.scope.environment_id);
     let row = report.rows.iter().find(|row| row.name.as_ref() == id);
     let counted = row.context("the report has no row for the environment")?.totals;
     let [own_ms, row_ms, all_ms] = [own, counted, report.total].map(|totals| totals.running_ms);

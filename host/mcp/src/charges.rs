@@ -1,7 +1,7 @@
 //! What a server's leases have been charged, since all of them count toward its one budget.
 
 use anyhow::Result;
-use host_sandbox::{Environment, ErrorKind, Lease, LeaseState};
+use host_sandbox::{Environment, Lease, LeaseState};
 
 #[derive(Default)]
 pub struct Charges(Vec<Charge>);
@@ -27,10 +27,7 @@ impl Charges {
     /// What is left of `budget`, by the bridge's latest word.
     pub async fn left_of(&mut self, environment: &Environment, budget: u64) -> Result<u64> {
         for charge in self.0.iter_mut().filter(|charge| !charge.is_final) {
-            let view = match environment.show(&charge.lease.id).await {
-                Err(error) if error.kind == ErrorKind::LeaseLost => None,
-                view => Some(view?),
-            };
+            let view = environment.show_if_known(&charge.lease.id).await?;
             // Its name may have passed to a later lease.
             let view = view.filter(|view| view.lease.generation() == charge.lease.generation());
             charge.is_final = view.as_ref().is_none_or(|view| view.state == LeaseState::Ended);

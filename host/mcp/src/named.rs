@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use bridge_wire::snapshot::script_digest;
 use host_sandbox::words::{refusal, until};
-use host_sandbox::{Assessment, Environment, ErrorKind, LeaseRequest, Sandbox};
+use host_sandbox::{Assessment, Environment, LeaseRequest, Sandbox};
 use serde_json::json;
 
 /// The run id that marks a sandbox as made within these bounds.
@@ -17,12 +17,7 @@ pub fn run_id(assessment: &Assessment, folder: Option<&Path>) -> String {
 /// Resumes the lease that the request names. None if there is none, so that one can be made.
 pub async fn resume(environment: &Environment, request: &LeaseRequest) -> Result<Option<Sandbox>> {
     let Some(name) = &request.name else { return Ok(None) };
-    let view = match environment.show(name).await {
-        Err(error) if matches!(error.kind, ErrorKind::LeaseLost | ErrorKind::Unsupported) => {
-            return Ok(None);
-        }
-        view => view?,
-    };
+    let Some(view) = environment.show_if_known(name).await? else { return Ok(None) };
     if view.lease.id != *name || view.end_reason.is_some() {
         return Ok(None);
     }

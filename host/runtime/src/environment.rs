@@ -44,7 +44,7 @@ pub struct Output {
 pub struct Environment {
     pub(crate) provider: Provider,
     config: String,
-    scope: Scope,
+    pub scope: Scope,
     /// Read here, not asked of the component, which it confines.
     url: Option<Url>,
     command_timeout: Duration,
@@ -137,15 +137,6 @@ impl Environment {
 
     pub fn is_on_loopback(&self) -> bool {
         self.url.as_ref().is_some_and(is_loopback)
-    }
-
-    pub fn for_company(mut self, id: &str) -> Self {
-        self.scope.company_id = Some(id.into());
-        self
-    }
-
-    pub fn scope(&self) -> &Scope {
-        &self.scope
     }
 
     /// Tells the observer, as the plugin would.

@@ -39,6 +39,10 @@ impl Error {
         Self { kind, code: code.into(), message: message.into(), hint: None }
     }
 
+    pub fn other(code: &str, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Other, code, message)
+    }
+
     /// A request that can't be right, with its fix.
     pub fn refusal(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidRequest, "invalid_request", message).with_hint(hint)

@@ -11,6 +11,7 @@ use crate::environment::{Environment, Scope};
 use crate::error::{Error, ErrorKind, Result};
 use crate::observer::Observer;
 use crate::provider::Provider;
+use crate::records::word;
 
 /// Clones share their secrets, log and transcript.
 #[derive(Clone)]
@@ -40,7 +41,7 @@ impl Memory {
 impl Observer for Memory {
     fn log(&self, severity: Severity, message: &str) {
         let mut records = self.records();
-        records.transcript.push(format!("log {}: {message}", severity.as_str()));
+        records.transcript.push(format!("log {}: {message}", word(severity)));
         records.logs.push(message.into());
     }
 

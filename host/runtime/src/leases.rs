@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::bindings::{Assessment, Disposal, Ending, Grant, Lease, LeaseRequest, LeaseView, Page};
 use crate::environment::{Environment, RESUME_LIMIT, SLOW_CALL, invoke};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 /// How long a bridge lets a set-up script run.
 const LONGEST_SETUP: Duration = Duration::from_secs(3600);
@@ -77,6 +77,14 @@ impl Environment {
     /// `id` may be the start of one, here and in [`find`](Self::find).
     pub async fn show(&self, id: &str) -> Result<LeaseView> {
         Ok(invoke!(self, RESUME_LIMIT, register.call_show(id))?)
+    }
+
+    /// The same, but none if the bridge knows no such lease, or is a 0.1 or stock one, which can't say.
+    pub async fn show_if_known(&self, id: &str) -> Result<Option<LeaseView>> {
+        match self.show(id).await {
+            Err(Error { kind: ErrorKind::LeaseLost | ErrorKind::Unsupported, .. }) => Ok(None),
+            view => view.map(Some),
+        }
     }
 
     pub async fn find(&self, id: &str) -> Result<Lease> {

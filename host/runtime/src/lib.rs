@@ -31,4 +31,5 @@ pub use fake_host::FakeHost;
 pub use files::{Connection, Stop, Transfer, Watcher};
 pub use observer::Observer;
 pub use provider::Provider;
+pub use records::word;
 pub use text::{CAPTURE_BYTES, TextCapture, Utf8Decoder};

@@ -1,5 +1,7 @@
 //! Defaults, questions and words for the WIT's records.
 
+use std::fmt::Debug;
+
 use crate::bindings::*;
 
 impl Command {
@@ -106,58 +108,8 @@ impl Bridge {
     }
 }
 
-/// Gives an enum its word for each case, as people and programs are shown it.
-macro_rules! words {
-    ($name:ident { $($case:ident => $word:literal,)+ }) => {
-        impl $name {
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$case => $word,)+
-                }
-            }
-        }
-    };
+/// A case of one of the WIT's enums as people and programs are shown it: its name, in lower case.
+pub fn word(case: impl Debug) -> String {
+    // The generated code names a case only here, as `Severity::Warning`.
+    format!("{case:?}").rsplit("::").next().unwrap_or_default().to_lowercase()
 }
-
-words!(Severity {
-    Info => "info",
-    Warning => "warning",
-    Error => "error",
-});
-words!(Ending {
-    Destroyed => "destroyed",
-    Stopped => "stopped",
-    Kept => "kept",
-    Unconfirmed => "unconfirmed",
-});
-words!(Network {
-    Shared => "shared",
-    Private => "private",
-    None => "none",
-});
-words!(WhenIdle {
-    End => "end",
-    Sleep => "sleep",
-});
-words!(LeaseState {
-    Starting => "starting",
-    Running => "running",
-    Asleep => "asleep",
-    Ending => "ending",
-    Ended => "ended",
-});
-words!(EndReason {
-    Destroyed => "destroyed",
-    Expired => "expired",
-    Abandoned => "abandoned",
-    Idle => "idle",
-    Budget => "budget",
-    Lost => "lost",
-    Failed => "failed",
-});
-words!(SnapshotState {
-    Making => "making",
-    Ready => "ready",
-    Expired => "expired",
-    Outdated => "outdated",
-});

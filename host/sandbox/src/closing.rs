@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::{TryFutureExt, join_all};
-use host_runtime::{Control, Disposal, Ending, Error, ErrorKind, LeaseState, LeaseView, Result};
+use host_runtime::{Control, Disposal, Ending, Error, LeaseState, LeaseView, Result};
 
 use crate::sandbox::Sandbox;
 use crate::saved::SavedWork;
@@ -121,15 +121,10 @@ impl Sandbox {
     /// None if the lease has no files that could be kept: it never started or has ended, or is on a
     /// 0.1 or stock bridge.
     async fn with_files(&self) -> Result<Option<LeaseView>> {
-        let view = match self.environment().show(self.id()).await {
-            Err(error) if matches!(error.kind, ErrorKind::Unsupported | ErrorKind::LeaseLost) => {
-                return Ok(None);
-            }
-            view => view?,
-        };
-        let has_files = matches!(view.state, LeaseState::Running | LeaseState::Asleep);
+        let view = self.environment().show_if_known(self.id()).await?;
+        let view = view.filter(|it| matches!(it.state, LeaseState::Running | LeaseState::Asleep));
         // Its name may have passed to a later lease.
-        Ok(Some(view).filter(|it| has_files && it.lease.generation() == self.lease().generation()))
+        Ok(view.filter(|it| it.lease.generation() == self.lease().generation()))
     }
 
     /// So that nothing is written after the save.
@@ -146,7 +141,7 @@ impl Sandbox {
             }
             Ok(())
         };
-        let late = |_| Error::new(ErrorKind::Other, "lease_busy", "its commands did not stop");
+        let late = |_| Error::other("lease_busy", "its commands did not stop");
         tokio::time::timeout(STOP_LIMIT, stopped).await.map_err(late)?
     }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use host_runtime::{Environment, ErrorKind, Lease, Severity};
+use host_runtime::ErrorKind::{InvalidConfig, InvalidRequest, LeaseLost};
+use host_runtime::{Environment, Error, Lease, Severity};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
@@ -30,19 +31,11 @@ impl Renewal {
                 let environment = latest.borrow().clone();
                 match environment.renew(&lease).await {
                     Ok(Some(ms)) => {
-                        (pause, failures) = (Duration::from_millis(ms).max(SHORTEST_PAUSE), 0)
+                        pause = Duration::from_millis(ms).max(SHORTEST_PAUSE);
+                        failures = 0;
                     }
                     Ok(None) => return,
-                    Err(error)
-                        if matches!(
-                            error.kind,
-                            ErrorKind::LeaseLost
-                                | ErrorKind::InvalidConfig
-                                | ErrorKind::InvalidRequest
-                        ) =>
-                    {
-                        return;
-                    }
+                    Err(Error { kind: LeaseLost | InvalidConfig | InvalidRequest, .. }) => return,
                     Err(error) => {
                         if failures == 0 {
                             environment.log(
@@ -50,7 +43,8 @@ impl Renewal {
                                 &format!("lease {} could not be renewed: {error}", lease.id),
                             );
                         }
-                        (pause, failures) = (AFTER_FAILURE, failures + 1);
+                        pause = AFTER_FAILURE;
+                        failures += 1;
                     }
                 }
             }

@@ -10,16 +10,15 @@ use std::io::{
 };
 use std::path::{Path, PathBuf};
 
-use bridge_transfer::Rescued;
-use host_runtime::{Environment, Error, ErrorKind, Result};
+use host_runtime::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::git::{self, Fetched, Patch, Repository};
-use crate::words::{count, now_ms};
-use crate::workspace::{Workspace, private_folder, state_folder};
+use crate::words::count;
+use crate::workspace::private_folder;
 
-const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 const FOLDER: &str = "saved";
 const SUMMARY: &str = "saved.json";
 
@@ -36,16 +35,16 @@ pub struct SavedWork {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Summary {
-    version: u32,
-    saved_at: u64,
+pub(crate) struct Summary {
+    pub version: u32,
+    pub saved_at: u64,
     /// The folder that was last synced.
-    synced: Option<String>,
-    files: usize,
+    pub synced: Option<String>,
+    pub files: usize,
     /// How many of those were there before, and are missing from `old`.
-    without_base: usize,
+    pub without_base: usize,
     /// The repository of each bundle, from the workspace.
-    repositories: Vec<String>,
+    pub repositories: Vec<String>,
 }
 
 impl SavedWork {
@@ -132,78 +131,30 @@ impl SavedWork {
     pub fn delete(self) -> Result<()> {
         Ok(bridge_transfer::Workspace::forget(&self.path)?)
     }
-}
 
-/// Work that is being saved. It is deleted unless it is kept.
-pub(crate) struct Draft {
-    folder: TempDir,
-    all: PathBuf,
-    lease: String,
-    synced: Option<PathBuf>,
-    pub rescued: Rescued,
-    pub repositories: Vec<PathBuf>,
-}
-
-impl Draft {
-    pub async fn begin(
-        environment: &Environment,
-        lease: &str,
-        workspace: &Workspace,
-    ) -> Result<Self> {
-        Ok(Self {
-            folder: workspace.scratch().map_err(not_written)?,
-            all: state_folder(environment)?.join(FOLDER),
-            lease: lease.into(),
-            synced: workspace.folder().await?,
-            rescued: Rescued::default(),
-            repositories: Vec::new(),
-        })
-    }
-
-    pub fn path(&self) -> &Path {
-        self.folder.path()
-    }
-
-    /// Where the commits go of the next repository to be added.
-    pub fn next_bundle(&self) -> PathBuf {
-        bundle(self.path(), self.repositories.len())
-    }
-
-    /// Returns once it is on the disk. None if it is empty.
-    pub async fn keep(self) -> Result<Option<SavedWork>> {
-        if self.rescued.files == 0 && self.repositories.is_empty() {
-            return Ok(None);
-        }
-        let kept = tokio::task::spawn_blocking(|| self.move_into_place()).await;
-        kept.unwrap_or_else(|cause| Err(cause.into())).map(Some).map_err(not_written)
-    }
-
-    fn move_into_place(self) -> io::Result<SavedWork> {
-        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
-        let summary = Summary {
-            version: VERSION,
-            saved_at: now_ms(),
-            synced: self.synced.as_ref().map(text),
-            files: self.rescued.files,
-            without_base: self.rescued.without_base,
-            repositories: self.repositories.iter().map(text).collect(),
-        };
-        fs::write(self.path().join(SUMMARY), serde_json::to_vec(&summary)?)?;
-        private_folder(&self.all)?;
+    /// Moves the `draft` of what was saved from `lease` into the `state` folder, and onto the disk.
+    pub(crate) fn keep(
+        draft: TempDir,
+        state: &Path,
+        lease: String,
+        summary: Summary,
+    ) -> io::Result<Self> {
+        fs::write(draft.path().join(SUMMARY), serde_json::to_vec(&summary)?)?;
+        private_folder(&state.join(FOLDER))?;
         for number in 1.. {
-            let path = self.all.join(format!("{}@{number}", self.lease));
-            match fs::rename(self.path(), &path) {
+            let path = state.join(FOLDER).join(format!("{lease}@{number}"));
+            match fs::rename(draft.path(), &path) {
                 Err(cause) if matches!(cause.kind(), AlreadyExists | DirectoryNotEmpty) => continue,
                 renamed => renamed?,
             }
             flush(&path)?;
-            return Ok(SavedWork { lease: self.lease, number, path, summary });
+            return Ok(Self { lease, number, path, summary });
         }
         unreachable!("the numbers do not run out")
     }
 }
 
-fn bundle(folder: &Path, index: usize) -> PathBuf {
+pub(crate) fn bundle(folder: &Path, index: usize) -> PathBuf {
     folder.join(format!("{index}.bundle"))
 }
 
@@ -216,12 +167,4 @@ fn flush(folder: &Path) -> io::Result<()> {
 fn flush(_: &Path) -> io::Result<()> {
     rustix::fs::sync();
     Ok(())
-}
-
-fn not_written(cause: io::Error) -> Error {
-    Error::new(
-        ErrorKind::Other,
-        "transfer_failed",
-        format!("the state folder can't be written: {cause}"),
-    )
 }

@@ -1,15 +1,18 @@
 //! Finding the *work* in a sandbox: the files that git would list, and the commits, which its owner lacks.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use bridge_transfer::WorkRules;
-use host_runtime::{Command, Environment, Error, ErrorKind, LeaseView, Result, SLOW_CALL, Status};
+use bridge_transfer::{Rescued, WorkRules};
+use host_runtime::{Command, Environment, Error, LeaseView, Result, SLOW_CALL, Status};
+use tokio::task::spawn_blocking;
 
 use crate::git::{Channel, bundle_commits, note_all_fetched};
-use crate::saved::{Draft, SavedWork};
-use crate::workspace::Workspace;
+use crate::saved::{SavedWork, Summary, VERSION, bundle};
+use crate::words::now_ms;
+use crate::workspace::{Workspace, state_folder};
 
 /// What can be installed again, and the host's own files, which have its keys.
 pub const NOT_WORK: [&str; 3] = ["node_modules", ".paperclip-runtime", ".evermore-runtime"];
@@ -19,29 +22,44 @@ const NO_SHELL: Status = Status::Exited(127);
 /// Where in a workspace there may be work.
 struct Places {
     files: WorkRules,
-    /// The folder of each repository, or git's own for a submodule that is not checked out.
-    repositories: Vec<PathBuf>,
+    /// The folder of each repository, or git's own for a submodule that is not checked out, and the
+    /// place where it is checked out or would be.
+    repositories: Vec<(PathBuf, PathBuf)>,
 }
 
 /// None if there is no work.
 pub async fn save(environment: &Environment, view: &LeaseView) -> Result<Option<SavedWork>> {
     let Some(places) = search(environment, view).await? else { return Ok(None) };
     let workspace = Workspace::of(environment, &view.lease)?;
-    let mut draft = Draft::begin(environment, &view.lease.id, &workspace).await?;
-    draft.rescued = workspace.rescue(draft.path(), places.files).await?;
+    let draft = workspace.scratch().map_err(not_written)?;
+    let synced = workspace.folder().await?.map(|folder| folder.to_string_lossy().into());
+    let Rescued { files, without_base } = workspace.rescue(draft.path(), places.files).await?;
     let channel = &Channel::new(environment, &view.lease);
-    for repository in places.repositories {
-        if bundle_commits(channel, &repository, &draft.next_bundle()).await? {
-            draft.repositories.push(place_of(&repository));
+    let mut repositories = Vec::new();
+    for (repository, place) in places.repositories {
+        if bundle_commits(channel, &repository, &bundle(draft.path(), repositories.len())).await? {
+            repositories.push(place.to_string_lossy().into());
         }
     }
-    draft.keep().await
+    if files == 0 && repositories.is_empty() {
+        return Ok(None);
+    }
+    let summary =
+        Summary { version: VERSION, saved_at: now_ms(), synced, files, without_base, repositories };
+    let state = state_folder(environment)?.to_owned();
+    let lease = view.lease.id.clone();
+    let kept = spawn_blocking(move || SavedWork::keep(draft, &state, lease, summary)).await;
+    kept.unwrap_or_else(|cause| Err(cause.into())).map(Some).map_err(not_written)
+}
+
+fn not_written(cause: io::Error) -> Error {
+    Error::other("transfer_failed", format!("the state folder can't be written: {cause}"))
 }
 
 pub async fn note_copied(environment: &Environment, view: &LeaseView) -> Result<()> {
     let Some(places) = search(environment, view).await? else { return Ok(()) };
     Workspace::of(environment, &view.lease)?.note_copied(places.files).await?;
-    for repository in &places.repositories {
+    for (repository, _) in &places.repositories {
         note_all_fetched(&Channel::new(environment, &view.lease), repository).await?;
     }
     Ok(())
@@ -69,11 +87,7 @@ async fn search(environment: &Environment, view: &LeaseView) -> Result<Option<Pl
         Status::Exited(0) if output.stdout.is_empty() => return Ok(None),
         Status::Exited(0) | NO_SHELL => {}
         _ => {
-            return Err(Error::new(
-                ErrorKind::Other,
-                "transfer_failed",
-                "the workspace can't be read",
-            ));
+            return Err(Error::other("transfer_failed", "the workspace can't be read"));
         }
     }
     let mut repositories: Vec<PathBuf> = Vec::new();
@@ -87,15 +101,22 @@ async fn search(environment: &Environment, view: &LeaseView) -> Result<Option<Pl
     }
     let is_own = |path: &PathBuf| !mounted.iter().any(|mount| path.starts_with(mount));
     tracked.retain(is_own);
-    let all = repositories.clone();
-    repositories.retain(|it| is_own(it) && (place_of(it) == *it || !all.contains(&place_of(it))));
+    let places = repositories.iter().map(|it| (it.clone(), place_of(it, &repositories)));
+    let is_wanted = |(folder, place): &(PathBuf, PathBuf)| {
+        is_own(folder) && (folder == place || !repositories.contains(place))
+    };
+    let repositories = places.filter(is_wanted).collect();
     Ok(Some(Places { files: WorkRules { names: &NOT_WORK, mounted, tracked }, repositories }))
 }
 
-/// Where a repository is checked out, or would be: `a/b` for `.git/modules/a/modules/b`.
-fn place_of(repository: &Path) -> PathBuf {
-    match repository.iter().any(|part| part == ".git") {
-        true => repository.iter().filter(|part| *part != ".git" && *part != "modules").collect(),
-        false => repository.into(),
-    }
+/// Where a repository is checked out, or would be: `a/b` for `.git/modules/a/modules/b`, if `all`
+/// has `.git/modules/a`. Any other `modules` is a folder of the project's own.
+fn place_of(repository: &Path, all: &[PathBuf]) -> PathBuf {
+    let is_in_git = |path: &Path| path.iter().any(|part| part == ".git");
+    let is_store = |it: &&Path| it.ends_with(".git") || is_in_git(it) && all.contains(&it.into());
+    let Some(store) = repository.ancestors().skip(1).find(is_store) else {
+        return repository.into();
+    };
+    let owner = store.parent().filter(|_| store.ends_with(".git")).unwrap_or(store);
+    place_of(owner, all).join(repository.strip_prefix(store.join("modules")).unwrap_or(repository))
 }

@@ -59,8 +59,7 @@ impl Workspace {
     pub fn temporary(environment: &Environment, lease: &Lease) -> Result<Self> {
         let folder =
             tempfile::Builder::new().prefix("host-harness-sync-").tempdir().map_err(|cause| {
-                Error::new(
-                    ErrorKind::Other,
+                Error::other(
                     "transfer_failed",
                     format!("no temporary folder could be made: {cause}"),
                 )
@@ -250,8 +249,7 @@ impl Workspace {
                 thread.await
             }
         };
-        finished
-            .map_err(|cause| Error::new(ErrorKind::Other, "transfer_failed", cause.to_string()))?
+        finished.map_err(|cause| Error::other("transfer_failed", cause.to_string()))?
     }
 
     fn connect(&self, stop: Stop) -> Connection {

@@ -99,7 +99,7 @@ impl Held {
     }
 
     async fn key(&self, environment: &Environment, lease: &Lease) -> Result<Option<Key>> {
-        let environment_id = environment.scope().environment_id.clone();
+        let environment_id = environment.scope.environment_id.clone();
         let known = self
             .records()
             .on_lease(&environment_id, &lease.id)

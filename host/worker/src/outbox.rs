@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use bridge_runner::lock;
 use bridge_runner::log_budget::{Allowance, LogBudget};
-use host_sandbox::{Observer, Severity};
+use host_sandbox::{Observer, Severity, word};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -124,7 +124,7 @@ fn line(message: &impl Serialize) -> Item {
 impl Observer for Outbox {
     fn log(&self, severity: Severity, message: &str) {
         static REQUESTS: AtomicU64 = AtomicU64::new(0);
-        let level = if severity == Severity::Warning { "warn" } else { severity.as_str() };
+        let level = if severity == Severity::Warning { "warn".into() } else { word(severity) };
         let send = |message: &str, is_stored: bool| {
             let params = json!({ "level": level, "message": format!("{message:.LOG_CHARS$}") });
             let mut log = json!({ "jsonrpc": "2.0", "method": "log", "params": params });

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use bridge_wire::usage::to_usd;
 use host_sandbox::{
     Bridge, Ending, Finding, Grant, ProbeReport, Status, Stream, TextCapture, UsageTotals,
-    Validation,
+    Validation, word,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ pub fn probe(report: &ProbeReport) -> Value {
     let diagnostics = report.diagnostics.iter().map(|diagnostic| {
         let problem = &diagnostic.problem;
         let details = problem.hint.as_ref().map_or(json!({}), |hint| json!({ "hint": hint }));
-        json!({ "severity": diagnostic.severity.as_str(), "message": problem.message, "code": problem.code, "details": details })
+        json!({ "severity": word(diagnostic.severity), "message": problem.message, "code": problem.code, "details": details })
     });
     let mut metadata = json!({ "provider": "cloudflare" });
     if let Some(Bridge { kind, version, capabilities, .. }) = &report.bridge {
@@ -54,7 +54,7 @@ pub fn grant(grant: &Grant) -> Value {
 pub fn receipt(id: &str, ending: Ending) -> Value {
     match ending {
         Ending::Destroyed | Ending::Stopped => {
-            json!({ "providerLeaseId": id, "state": ending.as_str() })
+            json!({ "providerLeaseId": id, "state": word(ending) })
         }
         Ending::Kept | Ending::Unconfirmed => Value::Null,
     }

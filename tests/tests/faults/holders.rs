@@ -35,15 +35,21 @@ fn assert_finishes(rig: &mut Rig, lease: &Value, call: u64) {
     assert_eq!((&result["exitCode"], &result["stdout"]), (&json!(0), &json!("up\ndone\n")));
 }
 
-fn a_release_that_is_retried_into_the_next_run_spares_its_command(kind: Kind) {
-    let Some(mut rig) = reusing(kind, &[]) else { return };
-    let first = rig.worker.acquire();
+/// For as long as the result is true.
+fn lose_replies_to_releases(rig: &Rig) -> Arc<AtomicBool> {
     let is_lost = Arc::new(AtomicBool::new(true));
     let loses = is_lost.clone();
     rig.proxy.plan(move |head| match head.contains("/keep") && loses.load(Ordering::Relaxed) {
         true => Fault::CutReply(0),
         false => Fault::None,
     });
+    is_lost
+}
+
+fn a_release_that_is_retried_into_the_next_run_spares_its_command(kind: Kind) {
+    let Some(mut rig) = reusing(kind, &[]) else { return };
+    let first = rig.worker.acquire();
+    let is_lost = lose_replies_to_releases(&rig);
     let release = rig.worker.send(RELEASE, cancelling(&first));
     eventually("a reply is lost", || rig.proxy.faults() > 0);
     let second = rig.worker.acquire();
@@ -157,12 +163,7 @@ fn a_channel_opens_only_where_it_is_plain_whose_it_is() {
 fn a_release_by_hand_that_is_retried_into_the_next_run_spares_its_command() {
     let mut rig = reusing(Kind::Plain, &[]).unwrap();
     let first = rig.worker.acquire();
-    let is_lost = Arc::new(AtomicBool::new(true));
-    let loses = is_lost.clone();
-    rig.proxy.plan(move |head| match head.contains("/keep") && loses.load(Ordering::Relaxed) {
-        true => Fault::CutReply(0),
-        false => Fault::None,
-    });
+    let is_lost = lose_replies_to_releases(&rig);
     let cli = Cli::with_config(&rig.worker.config);
     let mut release = cli.command(&["lease", "release", id_of(&first), "--cancel-active-work"]);
     let release = release.spawn().unwrap();

@@ -175,6 +175,21 @@ fn work_is_found_wherever_git_keeps_it() {
 }
 
 #[test]
+fn a_submodule_in_a_folder_called_modules_is_saved_once_and_under_its_own_name() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("git init -q ../lib; git -C ../lib commit -qm Lib --allow-empty
+        git -c protocol.file.allow=always submodule -q add ../lib modules/lib; git commit -qm Lib");
+    for (name, then) in [("present", ":"), ("absent", "git submodule -q deinit -f modules/lib")] {
+        let script = format!("git -C modules/lib commit -qm {name} --allow-empty; {then}");
+        desk.ok(&["run", "--name", name, "--sync", ".", "--git", "--", "sh", "-ec", &script]);
+        let saved = desk.listed("saved").pop().unwrap();
+        let places = saved["repositories"].as_array().unwrap().iter().map(|it| &it["path"]);
+        assert_eq!(Vec::from_iter(places), ["modules/lib"]);
+        assert!(desk.sh(&format!("hh fetch {name}; git -C modules/lib log --all")).contains(name));
+    }
+}
+
+#[test]
 fn a_second_sync_overwrites_nothing_of_which_it_cannot_keep_a_copy() {
     let Some(desk) = Desk::local() else { return };
     let run = "hh run --lease dev --sync . --git --";

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup::Work;
-use crate::cli::target::{Leases, Target};
+use crate::cli::target::Target;
 use crate::cli::{completions, lookup, print, sync};
 
 #[derive(Args)]
@@ -27,28 +27,26 @@ pub struct Diff {
 
 impl Diff {
     pub async fn run(self, global: &Global) -> Outcome {
-        Target::with(global, Leases::Lasting, async |target| {
-            let work = lookup::work(&target.environment(), &self.lease).await?;
-            let interrupts = &mut Interrupts::catch()?;
-            let patch = match work {
-                Work::Saved(saved) => {
-                    note_missing_bases(&saved);
-                    interrupts.unless(saved.diff()).await.transpose()?
-                }
-                Work::Live(sandbox) => {
-                    let workspace = &sandbox.workspace()?;
-                    sync::finish(workspace, interrupts, Patch::of(workspace)).await?
-                }
-            };
-            let Some(patch) = patch else { return Ok(interrupts.status().unwrap_or_default()) };
-            match (global.json, self.stat) {
-                (true, _) => print_json(&patch).await?,
-                (false, true) => print_text(&patch.stat().await?)?,
-                (false, false) => print_text(&patch.text().await?)?,
+        let target = Target::open(global).await?;
+        let work = lookup::work(&target.environment, &self.lease).await?;
+        let interrupts = &mut Interrupts::catch()?;
+        let patch = match work {
+            Work::Saved(saved) => {
+                note_missing_bases(&saved);
+                interrupts.unless(saved.diff()).await.transpose()?
             }
-            Ok(0)
-        })
-        .await
+            Work::Live(sandbox) => {
+                let workspace = &sandbox.workspace()?;
+                sync::finish(workspace, interrupts, Patch::of(workspace)).await?
+            }
+        };
+        let Some(patch) = patch else { return Ok(interrupts.status().unwrap_or_default()) };
+        match (global.json, self.stat) {
+            (true, _) => print_json(&patch).await?,
+            (false, true) => print_text(&patch.stat().await?)?,
+            (false, false) => print_text(&patch.text().await?)?,
+        }
+        Ok(0)
     }
 }
 
@@ -56,10 +54,9 @@ fn note_missing_bases(saved: &SavedWork) {
     if saved.files_without_base() > 0 {
         let files = count(saved.files_without_base(), "file");
         let whole = format!("they are whole in {}", shown(&saved.path.join("new")));
-        print::remark(
-            "note",
-            format!("the patch shows {files} as new, for want of what was there before; {whole}"),
-        );
+        print::note(format!(
+            "the patch shows {files} as new, for want of what was there before; {whole}"
+        ));
     }
 }
 

@@ -14,7 +14,7 @@ use super::words::{git_in, in_submodule, is_plain, quoted};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup::Work;
-use crate::cli::target::{Leases, Target};
+use crate::cli::target::Target;
 use crate::cli::{completions, lookup, print};
 
 /// How many of a branch's commits are named.
@@ -29,42 +29,38 @@ pub struct Fetch {
 
 impl Fetch {
     pub async fn run(self, global: &Global) -> Outcome {
-        Target::with(global, Leases::Lasting, async |target| {
-            let repository = Repository::around(Path::new(".")).await;
-            let repository = repository.context("there is no repository here to fetch into")?;
-            let top = repository.top().to_owned();
-            let is_dirty = repository.is_dirty().await?;
-            let sandbox = match lookup::work(&target.environment(), &self.lease).await? {
-                Work::Live(sandbox) => sandbox,
-                Work::Saved(saved) => {
-                    let name = if self.lease.contains('@') { &self.lease } else { &saved.lease };
-                    let fetched = saved.fetch(repository, name).await?;
-                    report(global, &fetched, &top, is_dirty)?;
-                    note_rest(&saved, &fetched);
-                    return Ok(0);
-                }
-            };
-            let channel = &sandbox.git();
-            let interrupts = &mut Interrupts::catch()?;
-            let fetching = git::fetch(channel, repository);
-            let Some(fetched) = finish("fetching commits", channel, interrupts, fetching).await?
-            else {
-                return Ok(interrupts.status().unwrap_or_default());
-            };
-            report(global, &fetched, &top, is_dirty)?;
-            if !global.json {
-                note_uncommitted(&fetched, sandbox.id());
+        let target = Target::open(global).await?;
+        let repository = Repository::around(Path::new(".")).await;
+        let repository = repository.context("there is no repository here to fetch into")?;
+
+        let sandbox = match lookup::work(&target.environment, &self.lease).await? {
+            Work::Live(sandbox) => sandbox,
+            Work::Saved(saved) => {
+                let name = if self.lease.contains('@') { &self.lease } else { &saved.lease };
+                let fetched = saved.fetch(repository.clone(), name).await?;
+                report(global, &fetched, &repository).await?;
+                note_rest(&saved, &fetched);
+                return Ok(0);
             }
-            Ok(0)
-        })
-        .await
+        };
+        let channel = &sandbox.git();
+        let interrupts = &mut Interrupts::catch()?;
+        let fetching = git::fetch(channel, repository.clone());
+        let Some(fetched) = finish("fetching commits", channel, interrupts, fetching).await? else {
+            return Ok(interrupts.status().unwrap_or_default());
+        };
+        report(global, &fetched, &repository).await?;
+        if !global.json {
+            note_uncommitted(&fetched, sandbox.id());
+        }
+        Ok(0)
     }
 }
 
-/// Says what has come to the repository at `top`, and how to take it.
-pub fn report(global: &Global, fetched: &[Fetched], top: &Path, is_dirty: bool) -> Result<()> {
+/// Says what has come to the repository, and how to take it.
+pub async fn report(global: &Global, fetched: &[Fetched], repository: &Repository) -> Result<()> {
     if !global.json {
-        return describe(fetched, top, is_dirty);
+        return describe(fetched, repository.top(), repository.is_dirty().await?);
     }
     print::json(&json!({ "repositories": Vec::from_iter(fetched.iter().map(as_json)) }))
 }
@@ -113,12 +109,9 @@ fn note_uncommitted(fetched: &[Fetched], lease: &str) {
     let uncommitted = fetched.iter().fold(0, |sum, each| each.uncommitted.saturating_add(sum));
     if uncommitted > 0 {
         let changes = count(uncommitted as usize, "uncommitted change");
-        print::remark(
-            "note",
-            format!(
-                "the sandbox also has {changes}; `host-harness diff {lease}` shows what changed since the sync"
-            ),
-        );
+        print::note(format!(
+            "the sandbox also has {changes}; `host-harness diff {lease}` shows what changed since the sync"
+        ));
     }
 }
 
@@ -130,14 +123,14 @@ fn note_rest(saved: &SavedWork, fetched: &[Fetched]) {
             let fetch =
                 format!("git fetch {} 'refs/*:{prefix}/*' 'HEAD*:{prefix}/HEAD*'", quoted(&bundle));
             let commits = format!("the sandbox also had commits in {}", shown(path));
-            print::remark("note", format!("{commits}; in a clone of that, `{fetch}` takes them"));
+            print::note(format!("{commits}; in a clone of that, `{fetch}` takes them"));
         }
     }
     if saved.files() > 0 {
         let files = count(saved.files(), "changed file");
-        print::remark(
-            "note",
-            format!("`host-harness diff {}` shows {files}, committed or not", saved.name()),
-        );
+        print::note(format!(
+            "`host-harness diff {}` shows {files}, committed or not",
+            saved.name()
+        ));
     }
 }

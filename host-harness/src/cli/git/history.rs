@@ -23,12 +23,9 @@ impl History {
         let outgoing = outgoing.with_context(|| format!("--git can't send {}", quoted(folder)))?;
         if outgoing.filtered_files() > 0 {
             let files = count(outgoing.filtered_files(), "file");
-            print::remark(
-                "note",
-                format!(
-                    "git in the sandbox won't see changes to {files} under a filter such as LFS; --pull brings those back"
-                ),
-            );
+            print::note(format!(
+                "git in the sandbox won't see changes to {files} under a filter such as LFS; --pull brings those back"
+            ));
         }
         Ok(Self(Some(outgoing)))
     }
@@ -52,12 +49,9 @@ impl History {
             let from = &branch.former_name;
             let to = &branch.name;
             let place = in_submodule(&branch.repository);
-            print::remark(
-                "warning",
-                format!(
-                    "the sandbox's {from}{place} had commits that were never fetched; they are now on its branch {to}"
-                ),
-            );
+            print::warning(format!(
+                "the sandbox's {from}{place} had commits that were never fetched; they are now on its branch {to}"
+            ));
         }
         if !kept.is_empty() {
             print::remark(

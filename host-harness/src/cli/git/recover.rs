@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
+use futures_util::TryFutureExt;
 use host_harness::git::{self, Repository};
 use host_harness::{Config, LeaseState, Mapping, MappingKind, NOT_WORK, Sandbox, Workspace};
 use serde_json::json;
@@ -12,7 +13,7 @@ use super::stopping::finish;
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print::{self, refusal};
-use crate::cli::target::{Leases, Target};
+use crate::cli::target::Target;
 use crate::cli::{completions, config_file, lookup, progress, sync};
 
 #[derive(Args)]
@@ -34,29 +35,26 @@ impl Recover {
             Some(url) => config_file::with_token(Config::of_bridge(url)),
             None => config_file::of(global)?,
         };
-        Target::with_config(global, config, Leases::Lasting, async |target| {
-            let environment = &target.environment();
-            let view = lookup::view(environment, &self.lease).await?;
-            let sandbox = &Sandbox::of(environment, view.lease.clone());
-            let interrupts = &mut Interrupts::catch()?;
-            match view.held_until().is_none() || view.state == LeaseState::Asleep {
-                true => progress::during("waking the sandbox", sandbox.wake_for_fetching()).await?,
-                false => progress::during("waking the sandbox", sandbox.wake()).await?,
+        let environment = &Target::lasting(global, config).await?.environment;
+        let view = lookup::view(environment, &self.lease).await?;
+        let sandbox = &Sandbox::of(environment, view.lease.clone());
+        let interrupts = &mut Interrupts::catch()?;
+        match view.held_until().is_none() || view.state == LeaseState::Asleep {
+            true => progress::during("waking the sandbox", sandbox.wake_for_fetching()).await?,
+            false => progress::during("waking the sandbox", sandbox.wake()).await?,
+        }
+        let brought = self.bring(global, sandbox, interrupts).await;
+        if view.state == LeaseState::Asleep {
+            // Nothing was running that could have changed it since. If this fails, a destroy
+            // saves the work once more.
+            if brought.is_ok() && interrupts.status().is_none() {
+                _ = sandbox.note_copied().await;
             }
-            let brought = self.bring(global, sandbox, interrupts).await;
-            if view.state == LeaseState::Asleep {
-                // Nothing was running that could have changed it since. If this fails, a destroy
-                // saves the work once more.
-                if brought.is_ok() && interrupts.status().is_none() {
-                    _ = sandbox.note_copied().await;
-                }
-                // If this fails, it sleeps once it is idle.
-                let sleeping = environment.sleep(sandbox.lease(), false);
-                _ = progress::during("putting it back to sleep", sleeping).await;
-            }
-            brought.map(|()| interrupts.status().unwrap_or_default())
-        })
-        .await
+            // If this fails, it sleeps once it is idle.
+            let sleeping = environment.sleep(sandbox.lease(), false);
+            _ = progress::during("putting it back to sleep", sleeping).await;
+        }
+        brought.map(|()| interrupts.status().unwrap_or_default())
     }
 
     async fn bring(
@@ -75,13 +73,10 @@ impl Recover {
             && self.into.is_none()
             && let Ok(repository) = Repository::around(Path::new(".")).await
         {
-            let top = repository.top().to_owned();
-            let is_dirty = repository.is_dirty().await?;
             let hint = "if this is the project's repository, `--into DIR` copies the files instead";
-            let fetching =
-                async { git::fetch(channel, repository).await.map_err(|it| it.with_hint(hint)) };
+            let fetching = git::fetch(channel, repository.clone()).map_err(|it| it.with_hint(hint));
             return match finish("fetching the work", channel, interrupts, fetching).await? {
-                Some(fetched) => super::fetch::report(global, &fetched, &top, is_dirty),
+                Some(fetched) => super::fetch::report(global, &fetched, &repository).await,
                 None => Ok(()),
             };
         }

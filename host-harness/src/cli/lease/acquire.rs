@@ -34,7 +34,7 @@ pub struct Acquire {
 }
 
 impl Acquire {
-    pub async fn run(self, target: Target, as_json: bool) -> Outcome {
+    pub async fn run(self, mut target: Target, as_json: bool) -> Outcome {
         let request = LeaseRequest {
             purpose: Purpose::Run,
             agent_id: self.agent,
@@ -44,11 +44,9 @@ impl Acquire {
             tenure: Tenure::UntilIdle,
             ..self.shape.for_new_lease()?
         };
-        let environment = &target.environment_named(&self.environment);
+        target.environment.scope.environment_id = self.environment;
         let interrupts = &mut Interrupts::catch()?;
-        if let Some(sandbox) =
-            acquiring::open(&target, environment, request, &[], interrupts).await?
-        {
+        if let Some(sandbox) = acquiring::open(&target, request, &[], interrupts).await? {
             print_grant(sandbox.grant(), as_json)?;
         }
         Ok(interrupts.status().unwrap_or(0))

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use futures_util::StreamExt;
-use host_harness::{Closed, Disposal, Ending, Environment, Error, ErrorKind, SavedWork};
+use host_harness::{Closed, Disposal, Ending, Environment, Error, ErrorKind, SavedWork, word};
 use serde_json::{Value, json};
 
 use crate::cli::global::Outcome;
@@ -51,8 +51,8 @@ pub async fn run(environment: &Environment, ids: &[String], how: How, as_json: b
 
 fn report(id: &str, closed: &Closed, as_json: bool) -> Result<Value> {
     let (state, saved) = match closed {
-        Closed::Ended(ending, saved) => (ending.as_str(), saved.as_ref()),
-        Closed::Asleep(_) => ("asleep", None),
+        Closed::Ended(ending, saved) => (word(ending), saved.as_ref()),
+        Closed::Asleep(_) => ("asleep".into(), None),
     };
     if !as_json {
         print::line(format!("{id} {state}"))?;
@@ -77,7 +77,7 @@ async fn end(environment: &Environment, typed: &str, how: How) -> Result<(String
             if error.downcast_ref::<Error>().is_some_and(|it| it.kind == ErrorKind::LeaseLost)
                 && !environment.describe().await?.can("register") =>
         {
-            print::remark("note", format!("the bridge has no lease {typed}"));
+            print::note(format!("the bridge has no lease {typed}"));
             return Ok((typed.into(), Closed::Ended(Ending::Unconfirmed, None)));
         }
         found => found?,

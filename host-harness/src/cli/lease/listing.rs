@@ -54,13 +54,9 @@ impl List {
         }
         table::print(&page.leases, &saved)?;
         if older > 0 {
-            print::remark(
-                "note",
-                format!("older work is saved too, from {older} leases: raise --limit"),
-            );
+            print::note(format!("older work is saved too, from {older} leases: raise --limit"));
         }
-        page.next
-            .inspect(|next| print::remark("note", format!("there are more: add --after {next}")));
+        page.next.inspect(|next| print::note(format!("there are more: add --after {next}")));
         Ok(())
     }
 
@@ -71,10 +67,10 @@ impl List {
         let running = page.leases.iter_mut().filter(|view| view.state == LeaseState::Running);
         let fill_in = async |view: &mut LeaseView| match brief.show(&view.lease.id).await {
             Ok(shown) => view.commands = shown.commands,
-            Err(error) => print::remark(
-                "warning",
-                format!("whether {} is busy is not known: {}", view.lease.id, error.message),
-            ),
+            Err(error) => print::warning(format!(
+                "whether {} is busy is not known: {}",
+                view.lease.id, error.message
+            )),
         };
         futures_util::stream::iter(running).map(&fill_in).buffer_unordered(AT_ONCE).count().await;
         Ok(page)

@@ -14,7 +14,7 @@ use host_harness::{Disposal, Environment};
 use serde_json::json;
 
 use super::global::{Global, Outcome};
-use super::target::{Leases, Target};
+use super::target::Target;
 use super::{completions, lookup, print, progress, values};
 
 #[derive(Subcommand)]
@@ -72,33 +72,30 @@ pub enum Action {
 impl Action {
     pub async fn run(self, global: &Global) -> Outcome {
         let as_json = global.json;
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = &target.environment();
-            match self {
-                Self::Acquire(acquire) => return acquire.run(target, as_json).await,
-                Self::Resume { id, budget } => {
-                    acquire::resume(environment, &id, budget, as_json).await?
-                }
-                Self::Sleep { id, force } => sleep(environment, &id, force, as_json).await?,
-                Self::Fork(fork) => return fork.run(environment, as_json).await,
-                Self::Network(network) => network.run(environment, as_json).await?,
-                Self::Release { id, cancel_active_work } => {
-                    let disposal =
-                        if cancel_active_work { Disposal::Cancel } else { Disposal::Release };
-                    return end::run(environment, &[id], end::How::Release(disposal), as_json)
-                        .await;
-                }
-                Self::Destroy { ids, force } => {
-                    let how = if force { end::How::Discard } else { end::How::Close };
-                    return end::run(environment, &ids, how, as_json).await;
-                }
-                Self::List(list) => list.run(environment, as_json).await?,
-                Self::Show { id } => show::run(environment, &id, as_json).await?,
-                Self::Gc(gc) => gc.run(environment, as_json).await?,
+        let target = Target::open(global).await?;
+        let environment = &target.environment;
+        match self {
+            Self::Acquire(acquire) => return acquire.run(target, as_json).await,
+            Self::Resume { id, budget } => {
+                acquire::resume(environment, &id, budget, as_json).await?
             }
-            Ok(0)
-        })
-        .await
+            Self::Sleep { id, force } => sleep(environment, &id, force, as_json).await?,
+            Self::Fork(fork) => return fork.run(environment, as_json).await,
+            Self::Network(network) => network.run(environment, as_json).await?,
+            Self::Release { id, cancel_active_work } => {
+                let disposal =
+                    if cancel_active_work { Disposal::Cancel } else { Disposal::Release };
+                return end::run(environment, &[id], end::How::Release(disposal), as_json).await;
+            }
+            Self::Destroy { ids, force } => {
+                let how = if force { end::How::Discard } else { end::How::Close };
+                return end::run(environment, &ids, how, as_json).await;
+            }
+            Self::List(list) => list.run(environment, as_json).await?,
+            Self::Show { id } => show::run(environment, &id, as_json).await?,
+            Self::Gc(gc) => gc.run(environment, as_json).await?,
+        }
+        Ok(0)
     }
 }
 

@@ -45,10 +45,7 @@ impl Network {
         }
         if traffic.unlisted > 0 {
             let count = traffic.unlisted;
-            print::remark(
-                "warning",
-                format!("the list is full: {count} requests were for other hosts"),
-            );
+            print::warning(format!("the list is full: {count} requests were for other hosts"));
         }
         Ok(())
     }
@@ -68,10 +65,7 @@ fn suggest(traffic: &Traffic) -> Result<()> {
     }
     print::json(&json!({ "allowedHosts": traffic.suggested }))?;
     if traffic.asked.iter().any(|asked| asked.allowed == 0) {
-        print::remark(
-            "note",
-            "this includes hosts that were blocked, so read it before you use it",
-        );
+        print::note("this includes hosts that were blocked, so read it before you use it");
     }
     Ok(())
 }

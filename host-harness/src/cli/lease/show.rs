@@ -4,7 +4,9 @@ use anyhow::Result;
 use bridge_wire::usage::{dollars, to_usd};
 use bytesize::ByteSize;
 use host_harness::words::{shown, span, until};
-use host_harness::{Environment, Isolation, LeaseView, SavedWork, SnapshotChain, Spec, Status};
+use host_harness::{
+    Environment, Isolation, LeaseView, SavedWork, SnapshotChain, Spec, Status, word,
+};
 use host_worker::shapes::timestamp;
 use serde_json::{Value, json};
 
@@ -84,12 +86,12 @@ fn facts(view: &LeaseView) -> Vec<(&'static str, String)> {
         ("size", view.instance_type.clone().filter(|_| view.isolation == Isolation::Container)),
         ("image", spec.image),
         ("snapshot", spec.snapshot),
-        ("network", spec.network.map(|network| network.as_str().into())),
+        ("network", spec.network.map(word)),
         ("allowed", spec.allowed_hosts.as_deref().map(network::in_words)),
         ("memory", spec.memory_bytes.map(|bytes| ByteSize(bytes).to_string())),
         ("cpus", spec.milli_cpus.map(|milli| cpus(milli).to_string())),
         ("variables", variables),
-        ("when idle", Some(view.when_idle.as_str().into())),
+        ("when idle", Some(word(view.when_idle))),
         ("budget", budget),
         ("saved in", view.chain.map(chain_in_words)),
         ("ports", ports.filter(|ports| !ports.is_empty())),
@@ -179,7 +181,7 @@ fn spec_json(spec: &Spec) -> Value {
     json!({
         "image": spec.image,
         "mounts": mounts.collect::<Value>(),
-        "network": spec.network.map(|network| network.as_str()),
+        "network": spec.network.map(word),
         "memoryBytes": spec.memory_bytes,
         "cpus": spec.milli_cpus.map(cpus),
         "variables": variables(spec),

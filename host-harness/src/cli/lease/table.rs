@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bridge_wire::usage::dollars;
 use host_harness::words::{count, now_ms, span, until};
-use host_harness::{EndReason, LeaseView, SavedWork};
+use host_harness::{LeaseView, SavedWork, word};
 use host_worker::shapes::{timestamp, totals};
 use serde_json::{Value, json};
 
@@ -43,10 +43,10 @@ fn state(view: &LeaseView) -> String {
     let is_held = view.held_until().is_some();
     let uses = [(is_busy(view), "busy"), (is_held, "held"), (view.reusable && !is_held, "kept")];
     let uses: Vec<_> = uses.into_iter().filter_map(|(is, word)| is.then_some(word)).collect();
-    let state = view.state.as_str();
+    let state = word(view.state);
     match view.end_reason {
-        Some(reason) => format!("{state} ({})", reason.as_str()),
-        None if uses.is_empty() => state.into(),
+        Some(reason) => format!("{state} ({})", word(reason)),
+        None if uses.is_empty() => state,
         None => format!("{state} ({})", uses.join(", ")),
     }
 }
@@ -57,8 +57,8 @@ pub fn json(view: &LeaseView) -> Value {
         "id": view.lease.id,
         "name": view.name,
         "owner": { "client": owner.client, "companyId": owner.company_id, "environmentId": owner.environment_id, "runId": owner.run_id, "agentId": owner.agent_id },
-        "state": view.state.as_str(),
-        "endReason": view.end_reason.map(EndReason::as_str),
+        "state": word(view.state),
+        "endReason": view.end_reason.map(word),
         "endCause": view.end_cause,
         "reusable": view.reusable,
         "held": view.held_until().is_some(),
@@ -67,7 +67,7 @@ pub fn json(view: &LeaseView) -> Value {
         "ageMs": view.age_ms,
         "idleMs": view.idle_ms,
         "deadline": view.deadline.map(timestamp),
-        "whenIdle": view.when_idle.as_str(),
+        "whenIdle": word(view.when_idle),
         "usage": totals(&view.cost),
     })
 }

@@ -3,6 +3,5 @@
 pub mod background;
 pub mod log;
 pub mod prepare;
-pub mod private;
 pub mod settings;
 pub mod start;

@@ -24,7 +24,7 @@ pub async fn new_sandbox(
         _ => WireNetwork::Shared,
     };
     let is_given = |name: &str| spec.env.iter().chain(env).any(|(given, _)| given == name);
-    bridge_local::proxy::notice(network, is_given).inspect(|it| print::remark("note", it));
+    bridge_local::proxy::notice(network, is_given).inspect(|it| print::note(it));
     let Some(image) = &spec.image else { return Ok(()) };
     pull(image).await
 }
@@ -34,7 +34,7 @@ pub async fn pull(image: &str) -> Result<()> {
     let mut spinner = None;
     let show = |come, known| {
         let spinner = spinner.get_or_insert_with(|| {
-            print::remark("note", format!("pulling {image}, which is not on this machine"));
+            print::note(format!("pulling {image}, which is not on this machine"));
             Spinner::start("pulling")
         });
         if known > 0 {

@@ -27,6 +27,13 @@ pub fn own_sandboxes(global: &Global) -> SandboxOptions {
     }
 }
 
+/// The bridge of one command. Its sandboxes stop with the process, however that ends. A lease that it
+/// leaves keeps its files, and is from then on a sleeper of the background bridge of `state`.
+pub async fn private(global: &Global, state: &Path, token: &str) -> Result<Bridge> {
+    let settings = settings::for_one_command()?;
+    start(global, ANY_PORT, state, token, Lifetime::Process, settings, own_sandboxes(global)).await
+}
+
 pub async fn start(
     global: &Global,
     listen: SocketAddr,
@@ -59,6 +66,6 @@ pub async fn start(
         prices,
     })
     .await?;
-    bridge.isolation_warning().inspect(|warning| print::remark("warning", warning));
+    bridge.isolation_warning().inspect(|warning| print::warning(warning));
     Ok(bridge)
 }

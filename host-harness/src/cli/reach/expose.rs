@@ -6,7 +6,7 @@ use host_harness::words;
 use serde_json::json;
 
 use crate::cli::global::{Global, Outcome};
-use crate::cli::target::{Leases, Target};
+use crate::cli::target::Target;
 use crate::cli::{completions, lookup, print, values};
 
 #[derive(Args)]
@@ -29,36 +29,30 @@ pub struct Options {
 impl Options {
     pub async fn run(self, global: &Global) -> Outcome {
         let Self { lease, port, ttl, revoke } = self;
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = target.environment();
-            let lease = lookup::lease(&environment, &lease).await?;
-            if revoke {
-                environment.revoke(&lease, port).await?;
-                if global.json {
-                    print::json(&json!({ "lease": lease.id, "port": port, "revoked": true }))?;
-                }
-                return Ok(0);
-            }
-            let preview = environment.expose(&lease, port, ttl).await?;
+        let environment = &Target::open(global).await?.environment;
+        let lease = lookup::lease(environment, &lease).await?;
+        if revoke {
+            environment.revoke(&lease, port).await?;
             if global.json {
-                let url = preview.url;
-                let expires_at = host_worker::shapes::timestamp(preview.expires_at);
-                let lease = lease.id;
-                let port = preview.port;
-                print::json(
-                    &json!({ "lease": lease, "port": port, "url": url, "expiresAt": expires_at }),
-                )?;
-            } else {
-                print::line(preview.url)?;
-                let until = words::until(preview.expires_at);
-                print::remark(
-                    "note",
-                    format!("whoever has this URL may visit; it expires {until}"),
-                );
+                print::json(&json!({ "lease": lease.id, "port": port, "revoked": true }))?;
             }
-            Ok(0)
-        })
-        .await
+            return Ok(0);
+        }
+        let preview = environment.expose(&lease, port, ttl).await?;
+        if global.json {
+            let url = preview.url;
+            let expires_at = host_worker::shapes::timestamp(preview.expires_at);
+            let lease = lease.id;
+            let port = preview.port;
+            print::json(
+                &json!({ "lease": lease, "port": port, "url": url, "expiresAt": expires_at }),
+            )?;
+        } else {
+            print::line(preview.url)?;
+            let until = words::until(preview.expires_at);
+            print::note(format!("whoever has this URL may visit; it expires {until}"));
+        }
+        Ok(0)
     }
 }
 

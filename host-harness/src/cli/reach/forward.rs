@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print::{self, refusal};
-use crate::cli::target::{Leases, Target};
+use crate::cli::target::Target;
 use crate::cli::{completions, lookup};
 
 #[derive(Args)]
@@ -39,29 +39,26 @@ pub struct Published(Vec<Listener>);
 impl Options {
     pub async fn run(self, global: &Global) -> Outcome {
         refuse_repeats(&self.ports)?;
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = &target.environment();
-            let lease = &lookup::lease(environment, &self.lease).await?;
-            let direct = direct_ports(environment, lease, &self.ports).await?;
-            let listeners = bind(self.ports.iter().filter(|ports| !direct.contains(ports)))?;
-            let mut interrupts = Interrupts::catch()?;
-            let all = direct.iter().copied().chain(listeners.iter().map(Listener::ports));
-            if global.json {
-                let all = all.map(|it| json!({ "localPort": it.local, "port": it.remote }));
-                // On one line, since a reader can't wait for the end of the output.
-                print::line(json!({ "lease": lease.id, "forwards": Vec::from_iter(all) }))?;
-            } else {
-                all.map(|ports| in_words(ports, &direct)).try_for_each(print::line)?;
-            }
-            if listeners.is_empty() {
-                return Ok(0);
-            }
-            let mut forward = Forward::new(environment, lease, listeners);
-            let failure = interrupts.unless(forward.serve()).await;
-            interrupts.unless(forward.close()).await;
-            failure.map_or(Ok(interrupts.status().unwrap_or(0)), |error| Err(error.into()))
-        })
-        .await
+        let environment = &Target::open(global).await?.environment;
+        let lease = &lookup::lease(environment, &self.lease).await?;
+        let direct = direct_ports(environment, lease, &self.ports).await?;
+        let listeners = bind(self.ports.iter().filter(|ports| !direct.contains(ports)))?;
+        let mut interrupts = Interrupts::catch()?;
+        let all = direct.iter().copied().chain(listeners.iter().map(Listener::ports));
+        if global.json {
+            let all = all.map(|it| json!({ "localPort": it.local, "port": it.remote }));
+            // On one line, since a reader can't wait for the end of the output.
+            print::line(json!({ "lease": lease.id, "forwards": Vec::from_iter(all) }))?;
+        } else {
+            all.map(|ports| in_words(ports, &direct)).try_for_each(print::line)?;
+        }
+        if listeners.is_empty() {
+            return Ok(0);
+        }
+        let mut forward = Forward::new(environment, lease, listeners);
+        let failure = interrupts.unless(forward.serve()).await;
+        interrupts.unless(forward.close()).await;
+        failure.map_or(Ok(interrupts.status().unwrap_or(0)), |error| Err(error.into()))
     }
 }
 
@@ -88,14 +85,14 @@ impl Published {
         let all: Vec<_> = listeners.iter().map(Listener::ports).collect();
         let direct = direct_ports(environment, lease, &all).await?;
         listeners.retain(|listener| !direct.contains(&listener.ports()));
-        all.iter().for_each(|ports| print::remark("note", in_words(*ports, &direct)));
+        all.iter().for_each(|ports| print::note(in_words(*ports, &direct)));
         let mut forward = Forward::new(environment, lease, listeners);
         let mut interrupts = Interrupts::catch()?;
         let serve = async {
             let error = forward.serve().await;
             // The command fails with that by itself.
             if error.kind != ErrorKind::LeaseLost {
-                print::remark("warning", format!("no port is published any more: {error}"));
+                print::warning(format!("no port is published any more: {error}"));
             }
             pending().await
         };

@@ -14,7 +14,7 @@ use crate::cli::config_file::{self, TOKEN_VARIABLE};
 use crate::cli::git::quoted;
 use crate::cli::global::{Global, Isolation, Outcome};
 use crate::cli::print::{self, refusal};
-use crate::cli::target::{Leases, Target};
+use crate::cli::target::Target;
 use crate::cli::{lookup, process};
 
 /// There is no host key to check: ssh talks only to a process of its own, over a pipe.
@@ -65,7 +65,7 @@ pub fn print_config(global: &Global) -> Outcome {
 fn remark_on_token(config: &Config) {
     if config.token() == std::env::var(TOKEN_VARIABLE).ok().as_deref() {
         let advice = format!("unless the config has it, ssh needs {TOKEN_VARIABLE} to be set");
-        print::remark("note", format!("the block holds no token: {advice}"));
+        print::note(format!("the block holds no token: {advice}"));
     }
 }
 
@@ -85,15 +85,10 @@ pub async fn proxy(global: &Global, host: &str) -> Outcome {
     // A terminal sends these to ssh's whole group, and it is for ssh to say when a session is over.
     let _ignored = (signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
     let id = host.split_once('.').map_or(host, |(id, _)| id);
-    Target::with(global, Leases::Lasting, async |target| {
-        let environment = target.environment();
-        let lease = lookup::lease(&environment, id).await?;
-        let mut terminate = signal(SignalKind::terminate())?;
-        let stream = tokio::io::join(stdio::stdin()?, stdio::stdout()?);
-        Server::new(&environment, &lease)?
-            .serve(stream, async { _ = terminate.recv().await })
-            .await?;
-        Ok(0)
-    })
-    .await
+    let environment = &Target::open(global).await?.environment;
+    let lease = lookup::lease(environment, id).await?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stream = tokio::io::join(stdio::stdin()?, stdio::stdout()?);
+    Server::new(environment, &lease)?.serve(stream, async { _ = terminate.recv().await }).await?;
+    Ok(0)
 }

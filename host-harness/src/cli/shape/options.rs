@@ -104,14 +104,15 @@ impl Shape {
 }
 
 fn network() -> impl TypedValueParser<Value = Network> {
-    const KINDS: [(Network, &str); 3] = [
-        (Network::Shared, "This machine's own, with its ports and its loopback"),
-        (Network::Private, "The internet, and ports of its own"),
-        (Network::None, "Nothing but its own loopback"),
+    let kinds = [
+        PossibleValue::new("shared").help("This machine's own, with its ports and its loopback"),
+        PossibleValue::new("private").help("The internet, and ports of its own"),
+        PossibleValue::new("none").help("Nothing but its own loopback"),
     ];
-    let values = KINDS.map(|(kind, help)| PossibleValue::new(kind.as_str()).help(help));
-    PossibleValuesParser::new(values).map(|name| {
-        KINDS.into_iter().find(|(kind, _)| kind.as_str() == name).map_or(Network::None, |it| it.0)
+    PossibleValuesParser::new(kinds).map(|name| match &*name {
+        "shared" => Network::Shared,
+        "private" => Network::Private,
+        _ => Network::None,
     })
 }
 

@@ -13,7 +13,7 @@ use crate::cli::help::OWN_FAILURE;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup;
 use crate::cli::print::{self, refusal};
-use crate::cli::target::{Leases, Target};
+use crate::cli::target::Target;
 
 #[derive(Args)]
 #[group(skip)]
@@ -59,12 +59,9 @@ impl Files {
         let plan = match lease {
             None => Workspace::plan_for_empty(&self.folder)?,
             Some(id) => {
-                Target::with_config(global, config, Leases::Lasting, async |target| {
-                    let workspace =
-                        &lookup::sandbox(&target.environment(), id).await?.workspace()?;
-                    Ok(watched(workspace, "comparing files").plan(&self.folder).await?)
-                })
-                .await?
+                let environment = &Target::lasting(global, config).await?.environment;
+                let workspace = &lookup::sandbox(environment, id).await?.workspace()?;
+                watched(workspace, "comparing files").plan(&self.folder).await?
             }
         };
         report::plan(&plan, global.json).map(|()| 0)
@@ -117,7 +114,7 @@ impl Files {
             Err(error) if status == 0 => Err(error),
             // A command that failed may well have left no results, and its status says more.
             Err(error) => {
-                print::remark("warning", format!("{error:#}"));
+                print::warning(format!("{error:#}"));
                 Ok(status)
             }
             Ok(_) => Ok(status),

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::cli::print::{self, refusal};
 
 fn warn(text: String, hint: impl std::fmt::Display) {
-    print::remark("warning", text);
+    print::warning(text);
     print::remark("  hint", hint);
 }
 
@@ -52,7 +52,7 @@ pub fn git_left_out(paths: &[PathBuf]) {
             "left out {}: nothing is written into a .git unless you name it",
             some_of(paths)
         );
-        print::remark("note", text);
+        print::note(text);
     }
 }
 
@@ -61,7 +61,7 @@ pub fn pulled(pulled: &Pulled) -> Result<bool> {
     if let Some(folder) = &pulled.synced_elsewhere {
         let text =
             format!("this sandbox was synced from {}; only a pull there is a merge", shown(folder));
-        print::remark("note", text);
+        print::note(text);
     }
     git_left_out(&pulled.git_left_out);
     if !pulled.ignored_left_out.is_empty() {

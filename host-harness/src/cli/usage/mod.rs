@@ -9,7 +9,7 @@ use host_harness::Grouping;
 use super::global::{Global, Outcome};
 use super::print::{self, refusal};
 use super::progress;
-use super::target::{Leases, Target};
+use super::target::Target;
 
 #[derive(Args)]
 pub struct Usage {
@@ -44,22 +44,19 @@ impl Usage {
             By::Environment => (Grouping::Environment, "environment"),
             By::Issue => (Grouping::Issue, "issue"),
         };
-        Target::with(global, Leases::Lasting, async |target| {
-            let environment = target.environment();
-            let report = &progress::during("adding up", environment.usage(self.since, by)).await?;
-            if global.json {
-                print::json(&formats::json(report, heading))?;
-            } else if self.csv {
-                print::bytes(&formats::csv(report, by, heading)?)?;
-                print::remark("note", formats::caveat(report));
-            } else {
-                formats::print_table(report, heading)?;
-                let local =
-                    if target.is_local { " Sandboxes on this machine are free." } else { "" };
-                print::line(format!("\n{}{local}", formats::caveat(report)))?;
-            }
-            Ok(0)
-        })
-        .await
+        let target = Target::open(global).await?;
+        let environment = &target.environment;
+        let report = &progress::during("adding up", environment.usage(self.since, by)).await?;
+        if global.json {
+            print::json(&formats::json(report, heading))?;
+        } else if self.csv {
+            print::bytes(&formats::csv(report, by, heading)?)?;
+            print::note(formats::caveat(report));
+        } else {
+            formats::print_table(report, heading)?;
+            let local = if target.is_local { " Sandboxes on this machine are free." } else { "" };
+            print::line(format!("\n{}{local}", formats::caveat(report)))?;
+        }
+        Ok(0)
     }
 }

@@ -1,6 +1,6 @@
 //! The WIT `transfer`: the host's end of one conversation with the sandbox.
 
-use bridge_transfer::{Format, Limits, Mapping, Progress, pull, push};
+use bridge_transfer::{Format, Limits, Mapping, pull, push};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use wasmtime::component::Resource;
@@ -19,7 +19,7 @@ pub struct Transfer {
     mappings: Vec<Mapping>,
     /// Set when the files come from the sandbox.
     pull_limits: Option<Limits>,
-    progress: Box<dyn FnMut(Progress) + Send>,
+
     format: Format,
 }
 
@@ -38,37 +38,27 @@ impl Offer {
 impl Transfer {
     /// From this machine into the sandbox.
     pub fn push(mappings: Vec<Mapping>) -> Self {
-        Self::new(mappings, None)
+        Self { mappings, pull_limits: None, format: Format::default() }
     }
 
     /// From the sandbox, which is not trusted, to this machine.
     pub fn pull(mappings: Vec<Mapping>, limits: Limits) -> Self {
-        Self::new(mappings, Some(limits))
-    }
-
-    fn new(mappings: Vec<Mapping>, pull_limits: Option<Limits>) -> Self {
-        Self { mappings, pull_limits, progress: Box::new(|_| {}), format: Format::default() }
-    }
-
-    pub fn on_progress(self, progress: impl FnMut(Progress) + Send + 'static) -> Self {
-        Self { progress: Box::new(progress), ..self }
+        Self { mappings, pull_limits: Some(limits), format: Format::default() }
     }
 
     /// By the time that it has failed, `successor` has the same work in another format, if that is
     /// worth a try. An offer can be opened only once, so that takes another call of the plugin.
-    pub(super) fn start(mut self, successor: oneshot::Sender<Self>) -> (Console, Outcome) {
+    pub(super) fn start(self, successor: oneshot::Sender<Self>) -> (Console, Outcome) {
         let (streams, console) = Streams::new();
         let (tell, outcome) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
-            let result = streams.talk(&Handle::current(), None, |from, to| {
-                let mappings = &self.mappings;
-                let format = self.format;
-                let progress = &mut self.progress;
-                match self.pull_limits {
-                    Some(limits) => pull(mappings, format, limits, from, to, progress),
-                    None => push(mappings, format, from, to, progress),
-                }
-            });
+            let result =
+                streams.talk(&Handle::current(), None, |from, to| match self.pull_limits {
+                    Some(limits) => {
+                        pull(&self.mappings, self.format, limits, from, to, &mut |_| {})
+                    }
+                    None => push(&self.mappings, self.format, from, to, &mut |_| {}),
+                });
             match result.as_ref().err().and_then(|(error, _)| self.format.after(error)) {
                 Some(format) => _ = successor.send(Self { format, ..self }),
                 None => drop(self),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use host_runtime::{Environment, Error, ErrorKind, Lease, LeaseState, LeaseView, Result};
+use host_runtime::{Environment, Error, ErrorKind, Lease, LeaseState, LeaseView, Result, word};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -21,7 +21,7 @@ pub fn refuse_ended(view: &LeaseView) -> Result<()> {
     if view.state != LeaseState::Ended {
         return Ok(());
     }
-    let reason = view.end_reason.map(|reason| format!(" ({})", reason.as_str()));
+    let reason = view.end_reason.map(|reason| format!(" ({})", word(reason)));
     let message = format!("lease {} has ended{}", view.lease.id, reason.unwrap_or_default());
     Err(Error::new(ErrorKind::LeaseLost, "lease_lost", message)
         .with_hint("its sandbox is gone; `host-harness lease acquire` starts a new one"))

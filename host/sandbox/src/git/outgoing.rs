@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use host_runtime::{Error, ErrorKind, Result};
+use host_runtime::{Error, Result};
 use sha2::{Digest, Sha256};
 
 use super::channel::{Channel, Reply, Script};
@@ -38,9 +38,7 @@ impl Outgoing {
             let message = format!("{} is not the top of its repository", folder.display());
             let inside = whole.strip_prefix(top).unwrap_or(folder);
             let hint = format!("use --sync {} --git --cwd {}", top.display(), inside.display());
-            return Err(
-                Error::new(ErrorKind::InvalidRequest, "invalid_request", message).with_hint(hint)
-            );
+            return Err(Error::refusal(message, hint));
         }
         let mut offers = Vec::new();
         for repository in repository.with_submodules().await? {

@@ -171,7 +171,7 @@ pub fn last_words(stderr: &[u8]) -> String {
 }
 
 pub fn git_failure(message: String) -> Error {
-    Error::new(ErrorKind::Other, "git_failed", message)
+    Error::other("git_failed", message)
 }
 
 pub fn local_failure(error: io::Error) -> Error {

@@ -9,6 +9,7 @@ use host_runtime::Result;
 
 use super::program::{Git, git_failure, local_failure, records, split};
 
+#[derive(Clone)]
 pub struct Repository {
     top: PathBuf,
     /// From the top of the outermost repository, which stands for the workspace.

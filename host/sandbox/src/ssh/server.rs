@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use host_runtime::{Environment, Error, ErrorKind, Lease, Result};
+use host_runtime::{Environment, Error, Lease, Result};
 use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::server::{Config, start_stream};
 use russh::{MethodKind, MethodSet};
@@ -95,5 +95,5 @@ impl Server {
 }
 
 fn failure(message: String) -> Error {
-    Error::new(ErrorKind::Other, "ssh_failed", message)
+    Error::other("ssh_failed", message)
 }

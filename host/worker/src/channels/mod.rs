@@ -170,7 +170,7 @@ impl Channels {
 fn remembered(worker: &Worker, open: &Open) -> Result<(Environment, Lease), Error> {
     let id = &open.provider_lease_id;
     let mut holds = worker.held.on_lease(&open.environment_id, id);
-    holds.retain(|(environment, _)| environment.scope().company_id == open.company_id);
+    holds.retain(|(environment, _)| environment.scope.company_id == open.company_id);
     match &holds[..] {
         [hold] => Ok(hold.clone()),
         [] => {

@@ -10,8 +10,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use host_sandbox::{
-    Command, Console, Control, Environment, Error, ErrorKind, Event, Lease, Observer, Peer, Result,
-    Severity, Status, Stream, Utf8Decoder,
+    Command, Console, Control, Environment, Error, Event, Lease, Observer, Peer, Result, Severity,
+    Status, Stream, Utf8Decoder,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -198,5 +198,5 @@ impl Notifier {
 }
 
 fn failed(message: &str) -> Error {
-    Error::new(ErrorKind::Other, "open_failed", message)
+    Error::other("open_failed", message)
 }

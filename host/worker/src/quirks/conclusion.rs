@@ -25,7 +25,7 @@ impl Run {
     /// Asks as the agent would, in the moment between its end and that of its way to the host's API.
     pub(super) async fn read_issue(&self) {
         let api = self.notes().api.clone();
-        let Some((api, issue)) = api.zip(self.environment.scope().issue_id.clone()) else { return };
+        let Some((api, issue)) = api.zip(self.environment.scope.issue_id.clone()) else { return };
         if !self.terms().await.is_ok_and(|terms| terms.is_kept) {
             return;
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use host_sandbox::git::Repository;
-use host_sandbox::{Command, Error, ErrorKind, Mapping, Result, Status};
+use host_sandbox::{Command, Error, Mapping, Result, Status};
 
 use super::checkout::{self, Checkout};
 use super::delivery::Delivery;
@@ -153,7 +153,7 @@ async fn settle(
 
 fn refusal(cause: &str) -> Error {
     let message = format!("the agent's work was not copied back, because {cause}");
-    Error::new(ErrorKind::Other, "copy_back_refused", message)
+    Error::other("copy_back_refused", message)
 }
 
 fn failure(cause: impl Display) -> Error {

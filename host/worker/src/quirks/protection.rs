@@ -7,7 +7,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use host_sandbox::{Command, Error, ErrorKind, Mapping, MappingKind, Result};
+use host_sandbox::{Command, Error, Mapping, MappingKind, Result};
 use tempfile::TempPath;
 
 use super::archive::{self, Member};
@@ -70,7 +70,8 @@ impl Run {
             Ok((copy.into_temp_path(), mode & 0o777))
         })
         .await?;
-        (mapping.source, mapping.mode) = (copy.to_path_buf(), mapping.mode.or(Some(mode)));
+        mapping.source = copy.to_path_buf();
+        mapping.mode.get_or_insert(mode);
         Ok(Some(copy))
     }
 
@@ -117,6 +118,6 @@ async fn on_files<T: Send + 'static>(
 ) -> Result<T> {
     blocking::run(work).await.map_err(|cause| {
         let message = format!("the files were not moved, for the sake of a protected key: {cause}");
-        Error::new(ErrorKind::Other, "protection_failed", message)
+        Error::other("protection_failed", message)
     })
 }

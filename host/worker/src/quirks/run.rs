@@ -64,7 +64,7 @@ pub struct Runs {
 
 impl Runs {
     pub fn find(&self, environment: Environment, lease: Lease, holder: Option<String>) -> Run {
-        let key = (environment.scope().environment_id.clone(), lease.id.clone(), holder);
+        let key = (environment.scope.environment_id.clone(), lease.id.clone(), holder);
         let mut runs = lock(&self.memories);
         let known = runs.iter().position(|(other, _)| *other == key).and_then(|at| runs.remove(at));
         let memory = known.map(|(_, memory)| memory).unwrap_or_default();

@@ -7,13 +7,11 @@ use std::time::Duration;
 use bridge_runner::lock;
 use host_sandbox::ssh::Server;
 use host_sandbox::words::now_ms;
-use host_sandbox::{Environment, Error, ErrorKind, Lease, Result};
+use host_sandbox::{Environment, Error, Lease, Result, random};
 use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-
-use super::random;
 
 /// How many connections one door has at once. Anybody on this machine can knock.
 const MOST_CONNECTIONS: usize = 32;
@@ -57,7 +55,7 @@ impl Doors {
         }
         let failed = |error| {
             let message = format!("the worker can't listen on loopback: {error}");
-            Error::new(ErrorKind::Other, "listen_failed", message)
+            Error::other("listen_failed", message)
         };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
@@ -68,7 +66,7 @@ impl Doors {
         let invitation = Invitation { command, expires_at };
         let stop = CancellationToken::new();
         self.all().push(Door {
-            environment_id: environment.scope().environment_id.clone(),
+            environment_id: environment.scope.environment_id.clone(),
             lease_id: lease.id.clone(),
             invitation: invitation.clone(),
             task: tokio::spawn(serve(listener, server, until, stop.clone())),
@@ -104,7 +102,7 @@ impl Doors {
 
 impl Door {
     fn leads_to(&self, environment: &Environment, lease_id: &str) -> bool {
-        self.lease_id == lease_id && self.environment_id == environment.scope().environment_id
+        self.lease_id == lease_id && self.environment_id == environment.scope.environment_id
     }
 }
 

@@ -6,13 +6,10 @@
 use std::time::Duration;
 
 use host_sandbox::words::now_ms;
-use host_sandbox::{
-    Environment, ErrorKind, Lease, LeaseRequest, LeaseState, Purpose, Spec, Tenure,
-};
+use host_sandbox::{Environment, Lease, LeaseRequest, LeaseState, Purpose, Spec, Tenure, random};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::random;
 use crate::params::{epoch_ms, timeout_ms};
 use crate::rpc::{Failure, Reply, Request, ok};
 use crate::state::Worker;
@@ -152,9 +149,6 @@ async fn live_lease(environment: &Environment, setup: &Setup) -> Result<Option<L
     let Some(id) = setup.provider_lease_id.as_deref().filter(|id| !id.is_empty()) else {
         return Ok(None);
     };
-    match environment.show(id).await {
-        Ok(view) => Ok((view.state != LeaseState::Ended).then_some(view.lease)),
-        Err(error) if error.kind == ErrorKind::LeaseLost => Ok(None),
-        Err(error) => Err(error.into()),
-    }
+    let view = environment.show_if_known(id).await?;
+    Ok(view.filter(|view| view.state != LeaseState::Ended).map(|view| view.lease))
 }

@@ -2,4 +2,3 @@
 
 pub mod doors;
 mod methods;
-mod random;

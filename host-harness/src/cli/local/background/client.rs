@@ -1,14 +1,14 @@
 //! Reaching the background bridge, and starting it when it is not there.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::TcpListener;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use host_harness::{private_folder, random};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::address::{self, Address};
@@ -18,7 +18,7 @@ use crate::cli::config_file::TOKEN_VARIABLE;
 use crate::cli::global::Global;
 use crate::cli::local::start::{ANY_PORT, LISTENING};
 use crate::cli::print::{self, refusal};
-use crate::cli::{process, progress, random};
+use crate::cli::{process, progress};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const STOP_LIMIT: Duration = Duration::from_secs(30);
@@ -37,10 +37,7 @@ impl Client {
     pub async fn join(global: &Global) -> Result<Self> {
         let folder = global.state_folder()?;
         let given = variables::settings(global.isolation);
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&folder)
+        private_folder(&folder)
             .with_context(|| format!("the state folder {} can't be made", folder.display()))?;
         let claim = locks::open(&folder, locks::CLIENTS)?;
         claim.lock_shared()?;
@@ -78,7 +75,7 @@ async fn watch(folder: PathBuf, given: Settings) {
         });
         let error = revived.await.ok().and_then(Result::err);
         if let Some(error) = error.as_ref().filter(|_| !failing) {
-            print::remark("warning", format!("{error:#}; trying again"));
+            print::warning(format!("{error:#}; trying again"));
         }
         failing = error.is_some();
     }
