@@ -4,5 +4,6 @@ mod desk;
 mod diff;
 mod fetch;
 mod own_tree;
+mod setting_aside;
 mod shapes;
 mod sync;

@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use host_runtime::Result;
 
@@ -12,6 +13,9 @@ use super::repository::Repository;
 const REF: &str = "refs/before-copy-back";
 const IDENTITY: [&str; 4] =
     ["-c", "user.name=host-harness", "-c", "user.email=host-harness@localhost"];
+/// Any `git status`, of the host's or an editor's, locks the index, and git does not wait for that.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct SetAside {
     /// Its first parent is what was checked out, and its second has what was staged.
@@ -76,6 +80,14 @@ impl Repository {
                 entries.extend([mode, b" ", id, b"\t", path, b"\0"].concat());
             }
         }
-        self.git(["update-index", "-z", "--index-info"]).fed(&entries).await.map(drop)
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        loop {
+            match self.git(["update-index", "-z", "--index-info"]).fed(&entries).await {
+                Err(error) if error.message.contains("index.lock") && Instant::now() < deadline => {
+                    tokio::time::sleep(LOCK_PAUSE).await
+                }
+                staged => return staged.map(drop),
+            }
+        }
     }
 }
