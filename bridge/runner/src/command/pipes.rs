@@ -32,12 +32,14 @@ pub fn read_buffer(from: impl AsFd, most: usize) -> Vec<u8> {
 struct End {
     fd: AsyncFd<OwnedFd>,
     widened: bool,
+    /// Whether the latest read gave EIO, with which a terminal closes.
+    gave_eio: bool,
 }
 
 impl End {
     fn new(fd: OwnedFd, interest: Interest) -> io::Result<Self> {
         ioctl_fionbio(&fd, true)?;
-        Ok(Self { fd: pollable(fd, interest)?, widened: false })
+        Ok(Self { fd: pollable(fd, interest)?, widened: false, gave_eio: false })
     }
 
     fn note_moved(&mut self, count: usize) {
@@ -63,14 +65,19 @@ impl Source {
         self.end.as_ref().and_then(|end| ioctl_fionread(&end.fd).ok()).unwrap_or(0) as usize
     }
 
-    /// What is there now, up to `most`: empty once the pipe closes, and none if it is merely quiet.
+    /// What is there now, up to `most`; none if it is quiet or has closed. Empty while it is
+    /// closing, and the caller must then read again.
     pub fn read(&mut self, most: usize) -> Option<Bytes> {
         let end = self.end.as_mut()?;
         let mut buffer = read_buffer(&end.fd, most);
-        match rustix::io::read(&end.fd, rustix::buffer::spare_capacity(&mut buffer)) {
+        let read = rustix::io::read(&end.fd, rustix::buffer::spare_capacity(&mut buffer));
+        let follows_eio = std::mem::replace(&mut end.gave_eio, read == Err(Errno::IO));
+        match read {
             Err(Errno::AGAIN) => return None,
             Ok(count @ 1..) => end.note_moved(count),
-            // A terminal closes with EIO.
+            // Linux looks for input first and for a close second, so a last write that falls
+            // between the two gives EIO too. The next read has those bytes.
+            Err(Errno::IO) if !follows_eio => {}
             Ok(0) | Err(_) => self.end = None,
         }
         Some(buffer.into())
@@ -222,4 +229,27 @@ fn open_terminal(size: TerminalSize) -> io::Result<(OwnedFd, OwnedFd)> {
 pub fn resize(terminal: &OwnedFd, size: TerminalSize) {
     let size = Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
     let _ = termios::tcsetwinsize(terminal, size);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_terminal_gives_the_output_that_comes_after_one_eio_and_then_ends() {
+        let size = TerminalSize { columns: 80, rows: 24 };
+        let pipes = Pipes::open(Some(size), false, Stderr::Apart).unwrap();
+        let master = pipes.terminal.unwrap();
+        let [mut source, _] = pipes.outputs.0;
+        drop(pipes.stdio);
+        for text in ["late", "later"] {
+            assert_eq!(source.read(64).unwrap(), "");
+            let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
+            let slave = pty::ioctl_tiocgptpeer(&master, flags).unwrap();
+            rustix::io::write(slave, text.as_bytes()).unwrap();
+            assert_eq!(source.read(64), Some(text.into()));
+        }
+        assert_eq!(std::iter::from_fn(|| source.read(64)).take(3).count(), 2);
+        assert!(!source.is_open());
+    }
 }
