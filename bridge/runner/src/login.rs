@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bridge_wire::command::{Start, Tool};
+use bridge_wire::command::Start;
 use tokio::sync::watch;
 
 use crate::lock::lock;
-use crate::process::{DEFAULT_PATH, Job, Mode};
+use crate::process::{DEFAULT_PATH, Job};
 use crate::setup::Setup;
 use crate::user_programs::UserPrograms;
 
@@ -77,14 +77,13 @@ impl Environment {
         let arguments = start.argv.iter().flat_map(|argument| [argument.as_bytes(), b"\0"]);
         let pairs = variables.into_iter().flat_map(|(name, value)| [name, b"=", value, b"\0"]);
         arguments.chain(pairs).for_each(|part| strings.extend_from_slice(part));
-        let mode = match (start.tool, start.terminal) {
-            (Some(Tool::Transfer), _) => Mode::Transfer,
-            (Some(Tool::Sftp), _) => Mode::Sftp,
-            (_, Some(_)) => Mode::Terminal,
-            (_, None) => Mode::Program,
-        };
-        let argument_count = start.argv.len() as u32;
-        Job { mode, timeout_ms: start.timeout_ms as u32, argument_count, strings }
+        Job {
+            tool: start.tool,
+            has_terminal: start.terminal.is_some(),
+            timeout_ms: start.timeout_ms,
+            argument_count: start.argv.len(),
+            strings,
+        }
     }
 }
 

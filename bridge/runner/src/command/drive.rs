@@ -98,9 +98,7 @@ async fn run(
         for control in command.inbox.take() {
             let order = match (control, &terminal) {
                 (Control::Cancel, _) => Some(command.inbox.cancel_order()),
-                (Control::Signal { signal }, _) => {
-                    signal_number(&signal).map(|n| Order::Signal(n as u8))
-                }
+                (Control::Signal { signal }, _) => signal_number(&signal).map(Order::Signal),
                 (Control::Resize(size), Some(terminal)) => {
                     resize(terminal, size);
                     None
@@ -114,7 +112,7 @@ async fn run(
         }
         let room = command.streams().output.room();
         tokio::select! {
-            report = supervisor.report() => return report,
+            report = supervisor.receive() => return report,
             () = command.inbox.wake.notified() => continue,
             () = poll_fn(|context| input.poll_feed(context, &mut command.streams().stdin)) => {}
             read = outputs.next(room), if room > 0 => {
@@ -187,7 +185,7 @@ async fn wait_for_background(
             let _ = supervisor.send(&inbox.cancel_order(), None).await;
         }
         tokio::select! {
-            report = supervisor.report() => return report.is_some(),
+            report = supervisor.receive::<Report>() => return report.is_some(),
             () = inbox.wake.notified() => {}
             _ = outputs.next(usize::MAX) => tokio::task::yield_now().await,
         }

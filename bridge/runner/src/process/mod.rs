@@ -7,14 +7,14 @@ mod link;
 mod nursery;
 mod own;
 mod pool;
-pub mod signals;
+mod signals;
 mod spawn;
 mod supervisor;
 mod tool;
 pub mod tree;
 
 pub use cpu::CpuMeter;
-pub use link::{Job, Mode, Order, Report};
+pub use link::{Job, Order, Report};
 pub use own::{pollable, prepare, spawn_tied, take_secret};
 pub use pool::{Pool, Supervisor};
 pub use spawn::DEFAULT_PATH;

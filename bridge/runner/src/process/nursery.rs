@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use rustix::event::PollFlags;
 use rustix::process::{Pid, Resource, Rlimit, Signal, setrlimit};
 
 use super::own::{adopt_orphans, close_all_but, fork};
@@ -26,13 +25,13 @@ pub fn start(files: Rlimit) -> io::Result<(UnixStream, Pid)> {
 }
 
 fn serve(server: &UnixStream) -> io::Result<()> {
-    let signals = Signals::hear(&[libc::SIGCHLD])?;
+    let signals = Signals::hear_children()?;
     adopt_orphans()?;
     let mut supervisors = HashSet::new();
     let mut strays = false;
     loop {
         let pause = strays.then_some(Duration::from_millis(50));
-        let has_order = signals.wait(Some((server.as_fd(), PollFlags::IN)), pause);
+        let has_order = signals.wait(server, pause);
         // What a killed supervisor was watching comes to us, and nothing would enforce its deadline.
         tree::reap(|pid, status| strays |= supervisors.remove(&pid) && status != 0);
         strays = strays && tree::signal(&[Signal::KILL], |pid| supervisors.contains(&pid));

@@ -8,11 +8,12 @@ use std::sync::Mutex;
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 use rustix::process::{Pid, Rlimit};
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::RwLock;
 
-use super::link::{self, Order, Report};
+use super::link::{self, Order};
 use super::{nursery, tree};
 use crate::descriptors::allow_many_descriptors;
 use crate::lock::lock;
@@ -41,12 +42,11 @@ impl Pool {
             return Ok(idle);
         }
         let _forking = self.forking.read().await;
-        let mut socket = self.fork().await?;
-        let mut pid = [0; 4];
+        let mut supervisor =
+            Supervisor { pid: None, socket: self.fork().await?, unread: Vec::new() };
         // A fork that failed shows when the first report is missing.
-        let pid = socket.read_exact(&mut pid).await.ok().map(|_| i32::from_ne_bytes(pid));
-        let pid = pid.and_then(Pid::from_raw);
-        Ok(Supervisor { pid, socket, report: [0; Report::BYTES], filled: 0 })
+        supervisor.pid = supervisor.receive().await.and_then(Pid::from_raw);
+        Ok(supervisor)
     }
 
     async fn fork(&self) -> io::Result<UnixStream> {
@@ -99,8 +99,7 @@ fn is_open(socket: &UnixStream) -> bool {
 pub struct Supervisor {
     pub pid: Option<Pid>,
     socket: UnixStream,
-    report: [u8; Report::BYTES],
-    filled: usize,
+    unread: Vec<u8>,
 }
 
 impl Supervisor {
@@ -116,13 +115,14 @@ impl Supervisor {
         self.socket.write_all(&bytes[sent..]).await
     }
 
-    /// The next report; none if the supervisor has died. Safe to cancel.
-    pub async fn report(&mut self) -> Option<Report> {
-        while self.filled < Report::BYTES {
-            let read = self.socket.read(&mut self.report[self.filled..]).await;
-            self.filled += read.ok().filter(|count| *count > 0)?;
+    /// Its process id at first, and then each report; none if it has died. Safe to cancel.
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        loop {
+            if let Ok((message, rest)) = postcard::take_from_bytes(&self.unread) {
+                self.unread = rest.to_vec();
+                return Some(message);
+            }
+            self.socket.read_buf(&mut self.unread).await.ok().filter(|count| *count > 0)?;
         }
-        self.filled = 0;
-        Some(Report::decode(self.report))
     }
 }

@@ -1,14 +1,18 @@
 //! Starts a command's main process as a shell would, without one.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use bridge_wire::command::Tool;
+use nix::fcntl::OFlag;
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags};
+use nix::sys::{signal::SigSet, stat::Mode};
 use rustix::fs::{Access, FileType};
 use rustix::io::Errno;
 use rustix::process::{Pid, chdir};
 
-use super::link::{Job, Mode};
+use super::link::Job;
 use super::own::fork;
 use super::{signals, tool};
 
@@ -21,15 +25,17 @@ pub fn start(job: &Job, stdio: [OwnedFd; 3]) -> Result<Pid, i32> {
     let ended = job.strings.split_inclusive(|byte| *byte == 0);
     let strings: Vec<_> = ended.filter_map(|bytes| CStr::from_bytes_with_nul(bytes).ok()).collect();
     let cwd = strings[0];
-    let (argv, env) = strings[1..].split_at(job.argument_count as usize);
+    let (argv, env) = strings[1..].split_at(job.argument_count);
     let name = argv.first().copied().unwrap_or(c"the runner's tool");
     let started = chdir(cwd).map_err(|error| (cwd, error)).and_then(|()| {
-        match job.mode {
-            Mode::Transfer => {
+        match job.tool {
+            Some(Tool::Transfer) => {
                 start_tool(&stdio, |output| Ok(bridge_transfer::serve(io::stdin(), output)?))
             }
-            Mode::Sftp => start_tool(&stdio, |output| Ok(crate::sftp::serve(io::stdin(), output)?)),
-            mode => start_program(argv, env, &stdio, mode == Mode::Terminal),
+            Some(Tool::Sftp) => {
+                start_tool(&stdio, |output| Ok(crate::sftp::serve(io::stdin(), output)?))
+            }
+            _ => start_program(argv, env, &stdio, job.has_terminal),
         }
         .map_err(|error| (name, error))
     });
@@ -57,14 +63,15 @@ fn start_program(
     let path = env.iter().find_map(|pair| pair.to_bytes().strip_prefix(b"PATH="));
     let program = locate(argv[0], path.unwrap_or(DEFAULT_PATH.as_bytes()))?;
     let terminal = terminal.then(|| rustix::termios::ttyname(&stdio[0], Vec::new())).transpose()?;
-    match posix_spawn(&program, argv, env, stdio, terminal.as_deref()) {
+    let spawned = match posix_spawn(&program, argv, env, stdio, terminal.as_deref()) {
         // A script with no `#!` line, which `execvp` too hands to the shell.
-        Err(Errno::NOEXEC) => {
+        Err(nix::Error::ENOEXEC) => {
             let argv = [&[c"sh", &program], &argv[1..]].concat();
             posix_spawn(c"/bin/sh", &argv, env, stdio, terminal.as_deref())
         }
         result => result,
-    }
+    };
+    spawned.map_err(|error| Errno::from_raw_os_error(error as i32))
 }
 
 fn locate(name: &CStr, path: &[u8]) -> Result<CString, Errno> {
@@ -92,41 +99,24 @@ fn posix_spawn(
     env: &[&CStr],
     stdio: &[OwnedFd; 3],
     terminal: Option<&CStr>,
-) -> Result<Pid, Errno> {
-    let pointers = |strings: &[&CStr]| -> Vec<*mut c_char> {
-        strings.iter().map(|text| text.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect()
-    };
-    let argv = pointers(argv);
-    let env = pointers(env);
-    let mut pid = 0;
-    let flags = i32::from(libc::POSIX_SPAWN_SETSID)
-        | libc::POSIX_SPAWN_SETSIGDEF
-        | libc::POSIX_SPAWN_SETSIGMASK;
-    // SAFETY: both structures are initialised before use and destroyed after it. Every pointer is
-    // to a C string, or a null-ended list of them, that outlives the call and is not written to.
-    let error = unsafe {
-        let mut actions = std::mem::zeroed();
-        let mut attributes = std::mem::zeroed();
-        libc::posix_spawn_file_actions_init(&mut actions);
-        libc::posix_spawnattr_init(&mut attributes);
-        libc::posix_spawnattr_setflags(&mut attributes, flags as _);
-        libc::posix_spawnattr_setsigdefault(&mut attributes, &signals::all());
-        libc::posix_spawnattr_setsigmask(&mut attributes, &signals::set_of(&[]));
-        for (target, fd) in (0..).zip(stdio) {
-            libc::posix_spawn_file_actions_adddup2(&mut actions, fd.as_raw_fd(), target);
-        }
-        if let Some(name) = terminal {
-            // The first terminal that a session's leader opens becomes its controlling one.
-            libc::posix_spawn_file_actions_addopen(&mut actions, 0, name.as_ptr(), libc::O_RDWR, 0);
-        }
-        let argv = argv.as_ptr();
-        let env = env.as_ptr();
-        let error = libc::posix_spawn(&mut pid, program.as_ptr(), &actions, &attributes, argv, env);
-        libc::posix_spawn_file_actions_destroy(&mut actions);
-        libc::posix_spawnattr_destroy(&mut attributes);
-        error
-    };
-    Pid::from_raw(pid).filter(|_| error == 0).ok_or_else(|| Errno::from_raw_os_error(error))
+) -> nix::Result<Pid> {
+    let flags = PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_SETSID.into())
+        | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF
+        | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK;
+    let mut attributes = PosixSpawnAttr::init()?;
+    attributes.set_flags(flags)?;
+    attributes.set_sigdefault(&signals::all())?;
+    attributes.set_sigmask(&SigSet::empty())?;
+    let mut actions = PosixSpawnFileActions::init()?;
+    for (target, fd) in (0..).zip(stdio) {
+        actions.add_dup2(fd.as_raw_fd(), target)?;
+    }
+    if let Some(name) = terminal {
+        // The first terminal that a session's leader opens becomes its controlling one.
+        actions.add_open(0, name, OFlag::O_RDWR, Mode::empty())?;
+    }
+    let pid = nix::spawn::posix_spawn(program, &actions, &attributes, argv, env)?;
+    Ok(Pid::from_raw(pid.as_raw()).expect("a new process has an id"))
 }
 
 fn start_tool(stdio: &[OwnedFd; 3], serve: tool::Serve) -> Result<Pid, Errno> {
