@@ -81,8 +81,7 @@ impl Journal {
 
     /// Adds an id that is already among `ids`. After a failure, the next one writes them all.
     pub fn record(&mut self, fingerprint: u64, ids: &UsedIds) -> io::Result<()> {
-        let end = self.end.take();
-        match end {
+        match self.end.take() {
             _ if !self.records => {}
             Some((file, length)) => {
                 file.write_all_at(&fingerprint.to_le_bytes(), length)?;
@@ -119,7 +118,8 @@ impl Journal {
             .and_then(|()| sync(&file))
             .and_then(|()| fs::rename(&draft, self.folder.join(FILE)))
             .inspect_err(|_| _ = fs::remove_file(&draft))?;
-        (self.head, self.end) = (head, Some((file, bytes.len() as u64)));
+        self.head = head;
+        self.end = Some((file, bytes.len() as u64));
         Ok(())
     }
 }

@@ -30,7 +30,6 @@ const HOME_FILES: [&str; 7] = [
 ];
 
 /// Variables by name. Neither names nor values need be UTF-8.
-#[derive(Clone)]
 pub struct Environment(BTreeMap<Vec<u8>, Vec<u8>>);
 
 impl Environment {
@@ -107,11 +106,8 @@ struct Capture {
     outcome: watch::Sender<Outcome>,
 }
 
-/// A capture that the caller must run, and hand to [`Login::captured`].
-pub struct DueCapture {
-    pub start: Start,
-    outcome: watch::Sender<Outcome>,
-}
+/// The caller must run [`capture_command`], and hand this to [`Login::captured`].
+pub struct DueCapture(watch::Sender<Outcome>);
 
 pub struct Login {
     pub inherited: Arc<Environment>,
@@ -140,8 +136,7 @@ impl Login {
                 (Capture { files: profiles(), finished: None, outcome: Default::default() }, true)
             }
         };
-        let due =
-            due.then(|| DueCapture { start: capture_command(), outcome: capture.outcome.clone() });
+        let due = due.then(|| DueCapture(capture.outcome.clone()));
         let mut outcome = capture.outcome.subscribe();
         let inherited = self.inherited.clone();
         *latest = Some(capture);
@@ -153,12 +148,7 @@ impl Login {
     }
 
     /// Takes what a capture printed. One that failed leaves the last good one, or the runner's own.
-    pub fn captured(
-        &self,
-        DueCapture { outcome, .. }: DueCapture,
-        printed: &[u8],
-        timed_out: bool,
-    ) {
+    pub fn captured(&self, DueCapture(outcome): DueCapture, printed: &[u8], timed_out: bool) {
         outcome.send_modify(|known| {
             let new = Environment::parse(printed, &self.programs)
                 .filter(|_| !timed_out || known.is_none());
@@ -193,7 +183,7 @@ pub fn shell() -> &'static str {
     bash.unwrap_or("/bin/sh")
 }
 
-fn capture_command() -> Start {
+pub fn capture_command() -> Start {
     let argv = [shell(), "-c", include_str!("login.sh")];
     Start { argv: argv.map(String::from).into(), timeout_ms: CAPTURE_MS, ..Start::default() }
 }

@@ -29,7 +29,7 @@ impl Chunk {
 }
 
 /// Stdout and stderr in the order that they were read, addressed by offset.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct OutputLog {
     chunks: VecDeque<Chunk>,
     start: u64,
@@ -50,16 +50,7 @@ impl OutputLog {
 
     /// A log of another size, whose checkpoints come in proportion.
     pub fn with_capacity(capacity: usize, detached: bool) -> Self {
-        Self {
-            chunks: VecDeque::new(),
-            start: 0,
-            end: 0,
-            capacity,
-            extra: 0,
-            detached,
-            stdout_end: None,
-            exit: None,
-        }
+        Self { capacity, detached, ..Self::default() }
     }
 
     /// Changes how much it holds from now on.
@@ -166,19 +157,12 @@ impl OutputLog {
 
     /// A reader from `offset`; none if there has not been that much output.
     pub fn reader(&self, offset: u64) -> Option<Reader> {
-        (offset <= self.end).then_some(Reader {
-            offset,
-            placed: false,
-            trims: true,
-            checked: None,
-            told_stdout_end: false,
-            done: false,
-        })
+        (offset <= self.end).then_some(Reader { offset, trims: true, ..Reader::default() })
     }
 }
 
 /// One output stream's place in a log.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Reader {
     offset: u64,
     /// Whether the first position has been given.
@@ -204,7 +188,8 @@ impl Reader {
 
     /// Says whether this reader's acknowledgements count. It is asked for none while they don't.
     pub fn set_trims(&mut self, trims: bool) {
-        (self.trims, self.checked) = (trims, self.checked.filter(|_| trims));
+        self.trims = trims;
+        self.checked = self.checked.filter(|_| trims);
     }
 
     /// What to send next; none until the log changes.
@@ -213,7 +198,8 @@ impl Reader {
             return None;
         }
         if !self.placed || self.offset < log.start {
-            (self.placed, self.offset) = (true, self.offset.max(log.start));
+            self.placed = true;
+            self.offset = self.offset.max(log.start);
             return Some(Piece::Position(self.offset));
         }
         if self.owes_checkpoint(log) {

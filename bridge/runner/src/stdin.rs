@@ -16,7 +16,7 @@ pub struct Gap {
 }
 
 /// The input that has arrived and that the command has yet to be given.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct StdinBuffer {
     waiting: VecDeque<u8>,
     capacity: usize,
@@ -36,15 +36,8 @@ impl StdinBuffer {
     }
 
     pub fn with_capacity(capacity: usize, first: Vec<u8>, open: bool) -> Self {
-        Self {
-            received: first.len() as u64,
-            waiting: first.into(),
-            capacity,
-            early: BTreeMap::new(),
-            early_weight: 0,
-            length: None,
-            closed: !open,
-        }
+        let received = first.len() as u64;
+        Self { waiting: first.into(), capacity, received, closed: !open, ..Self::default() }
     }
 
     /// Changes how much may wait. What is waiting stays, and an empty buffer gives its memory back.
@@ -133,7 +126,6 @@ impl StdinBuffer {
 
     /// Nothing reads the input any more.
     pub fn abandon(&mut self) {
-        (self.closed, self.waiting) = (true, VecDeque::new());
-        (self.early, self.early_weight) = (BTreeMap::new(), 0);
+        *self = Self { received: self.received, closed: true, ..Self::default() };
     }
 }

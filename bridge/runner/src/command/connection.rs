@@ -1,7 +1,6 @@
 //! A connection to a port, as a command. It is a task of the server and has no process.
 
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
 use std::time::Duration;
 
 use bridge_wire::command::{Control, NOT_LISTENING, signal_number};
@@ -22,7 +21,7 @@ const RESIZE_EVERY: Duration = Duration::from_secs(5);
 
 /// Joins the command's streams to the socket that `dial` gives, and ends with its exit record.
 pub async fn connect(
-    command: Arc<Command>,
+    command: &Command,
     dial: impl Future<Output = Result<TcpStream, String>>,
     mut share: Share,
     limit: Duration,
@@ -36,7 +35,7 @@ pub async fn connect(
         };
         match dialled {
             Err(problem) => (NOT_LISTENING << 8, Some(problem)),
-            Ok(socket) => match relay(&command, &socket, &mut share).await {
+            Ok(socket) => match relay(command, &socket, &mut share).await {
                 Ok(status) => (status, None),
                 Err(error) => (1 << 8, Some(format!("the connection broke: {error}"))),
             },

@@ -7,12 +7,11 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bridge_wire::command::{Control, Exit, Start, signal_name, signal_number};
+use bridge_wire::command::{Control, Exit, signal_name, signal_number};
 use bridge_wire::frame::Stream;
-use bridge_wire::ids::CommandId;
 use tokio::time::{Instant, timeout_at};
 
-use super::pipes::{Input, Outputs, Pipes, Source, Stderr, resize};
+use super::pipes::{Input, Outputs, Pipes, Source, resize};
 use super::state::{Command, Inbox};
 use crate::limits::MemoryWatch;
 use crate::log;
@@ -23,27 +22,14 @@ const LINGER: Duration = Duration::from_millis(50);
 /// and how much of it.
 const LINGER_BYTES: usize = 2 << 20;
 
-pub struct Launch {
-    pub command: Arc<Command>,
-    pipes: Pipes,
-}
-
-impl Launch {
-    /// Takes the first input out of `start`.
-    pub fn new(id: CommandId, start: &mut Start, stderr: Stderr) -> std::io::Result<Self> {
-        let has_input = start.stdin_open || !start.stdin.is_empty();
-        let pipes = Pipes::open(start.terminal, has_input, stderr)?;
-        Ok(Self { command: Command::new(id, start), pipes })
-    }
-}
-
 /// Runs the `job` once it is ready, calls `exited` when the exit record is in the log, and returns
 /// when its background processes have ended too: false if their supervisor was lost first.
 pub async fn drive(
     pool: &Pool,
-    Launch { command, pipes }: Launch,
+    command: Arc<Command>,
+    pipes: Pipes,
     job: impl Future<Output = Job>,
-    exited: impl FnOnce(),
+    exited: impl FnOnce(&Command),
 ) -> bool {
     let Pipes { input, mut outputs, terminal, stdio } = pipes;
     let inbox = command.inbox.clone();
@@ -76,8 +62,10 @@ pub async fn drive(
     collect_tail(&command, &mut outputs, report.vacant).await;
     let lost = note.is_some();
     let killed = memory.filter(|_| report.status != 0).and_then(MemoryWatch::note);
-    finish(command, report, killed.or(note));
-    exited();
+    finish(&command, report, killed.or(note));
+    exited(&command);
+    // Background processes must not keep its output in memory.
+    drop(command);
     let Some(mut supervisor) = supervisor else { return !lost };
     let vacant = report.vacant || wait_for_background(&inbox, &mut supervisor, outputs).await;
     if vacant {
@@ -150,7 +138,7 @@ async fn collect_tail(command: &Command, outputs: &mut Outputs, vacant: bool) {
 }
 
 /// Ends the command's log with the `note`, if there is one, and the exit record.
-pub(super) fn finish(command: Arc<Command>, report: Report, note: Option<String>) {
+pub(super) fn finish(command: &Command, report: Report, note: Option<String>) {
     let is_false_success = report.status == 0 && command.streams().is_cut_short;
     let status = ExitStatus::from_raw(if is_false_success { libc::SIGTERM } else { report.status });
     let signal = status.signal().map(signal_name);

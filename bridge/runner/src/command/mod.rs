@@ -13,9 +13,9 @@ mod widening;
 
 pub use abandoned::cancel_when_abandoned;
 pub use connection::connect;
-pub use drive::{Launch, drive};
+pub use drive::drive;
 pub use ids::{MOST_IDS, UsedIds, fingerprint};
-pub use pipes::Stderr;
-pub use share::Connections;
+pub use pipes::{Pipes, Stderr};
+pub use share::Share;
 pub use state::{Command, Inbox, Streams};
 pub use table::Table;

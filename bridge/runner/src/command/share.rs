@@ -1,9 +1,10 @@
 //! How many connections to ports a sandbox may have, and the memory that they share. A few busy
 //! ones get wide buffers, and hundreds get narrow ones.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::state::Streams;
 use crate::lock::lock;
@@ -15,43 +16,34 @@ const SHARED_BYTES: usize = 16 << 20;
 const LEAST_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 8 << 20;
 
-#[derive(Default)]
-struct Totals {
-    open: usize,
-    held_bytes: usize,
-}
-
-#[derive(Default)]
-pub struct Connections(Arc<Mutex<Totals>>);
-
-impl Connections {
-    pub fn admit(&self) -> Result<Share, ErrorBody> {
-        let mut totals = lock(&self.0);
-        if totals.open >= MOST_CONNECTIONS {
-            let message = format!("the sandbox has {MOST_CONNECTIONS} connections open, its limit");
-            return Err(ErrorBody::new(ErrorCode::TooManyCommands, message)
-                .with_hint("close some of them first"));
-        }
-        totals.open += 1;
-        Ok(Share { totals: self.0.clone(), held_bytes: 0 })
-    }
-}
+static PLACES: Semaphore = Semaphore::const_new(MOST_CONNECTIONS);
+/// What all connections hold between them.
+static TOTAL_BYTES: Mutex<usize> = Mutex::new(0);
 
 /// One connection's place, until it is dropped.
 pub struct Share {
-    totals: Arc<Mutex<Totals>>,
+    _place: SemaphorePermit<'static>,
     held_bytes: usize,
 }
 
 impl Share {
+    pub fn admit() -> Result<Self, ErrorBody> {
+        let place = PLACES.try_acquire().map_err(|_| {
+            let message = format!("the sandbox has {MOST_CONNECTIONS} connections open, its limit");
+            ErrorBody::new(ErrorCode::TooManyCommands, message)
+                .with_hint("close some of them first")
+        })?;
+        Ok(Self { _place: place, held_bytes: 0 })
+    }
+
     /// Counts what the connection holds now, and lets it hold as much more as is free.
     pub(super) fn resize(&mut self, streams: &mut Streams) {
         let output = streams.output.weight();
         let input = streams.stdin.weight();
-        let mut totals = lock(&self.totals);
-        totals.held_bytes = totals.held_bytes - self.held_bytes + output + input;
+        let mut total = lock(&TOTAL_BYTES);
+        *total = *total - self.held_bytes + output + input;
         self.held_bytes = output + input;
-        let free = SHARED_BYTES.saturating_sub(totals.held_bytes);
+        let free = SHARED_BYTES.saturating_sub(*total);
         streams.output.resize((output + free).clamp(LEAST_BYTES, MOST_BYTES));
         streams.stdin.resize((input + free).clamp(LEAST_BYTES, MOST_BYTES));
     }
@@ -59,8 +51,6 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let mut totals = lock(&self.totals);
-        totals.open -= 1;
-        totals.held_bytes -= self.held_bytes;
+        *lock(&TOTAL_BYTES) -= self.held_bytes;
     }
 }

@@ -18,7 +18,8 @@ impl Starter {
     }
 
     pub fn closed_stream(&mut self, now: Instant) {
-        (self.open_streams, self.last_closed) = (self.open_streams - 1, Some(now));
+        self.open_streams -= 1;
+        self.last_closed = Some(now);
     }
 
     pub fn is_there(&self, now: Instant) -> bool {

@@ -72,8 +72,9 @@ impl Table {
 
     pub fn finished(&mut self, id: &CommandId, now: Instant) {
         let Some(entry) = self.entries.get_mut(id) else { return };
-        (self.running, self.finishes, self.last_ran) =
-            (self.running - 1, self.finishes + 1, Some(now));
+        self.running -= 1;
+        self.finishes += 1;
+        self.last_ran = Some(now);
         entry.place = Some((Queue::Unread, self.finishes, 0));
         self.queues[Queue::Unread as usize].insert(self.finishes, (id.clone(), now));
         self.review(id, false);
@@ -100,7 +101,8 @@ impl Table {
         let item = self.queues[*queue as usize].remove_entry(order);
         self.queues[new_queue as usize].extend(item);
         self.finished_bytes = self.finished_bytes - *weight + new_weight;
-        (*queue, *weight) = (new_queue, new_weight);
+        *queue = new_queue;
+        *weight = new_weight;
     }
 
     /// Forgets the finished commands that are past a bound.

@@ -30,8 +30,8 @@ const PAUSE: Duration = Duration::from_millis(50);
 static LISTENERS: Mutex<BTreeMap<SocketAddr, watch::Sender<Option<String>>>> =
     Mutex::new(BTreeMap::new());
 
-/// Listens at [`PROXY`] and at the port of each of `forwards`, and nowhere else. Returns the ports.
-pub fn listen(socket: &Path, forwards: &[HostPattern]) -> io::Result<Vec<u16>> {
+/// Listens at [`PROXY`] and at the port of each of `forwards`, and nowhere else.
+pub fn listen(socket: &Path, forwards: &[HostPattern]) -> io::Result<()> {
     let mut wanted = BTreeMap::from([(PROXY, None)]);
     for forward in forwards {
         let address = address_of(forward.host()).unwrap_or(LOCALHOST);
@@ -58,7 +58,12 @@ pub fn listen(socket: &Path, forwards: &[HostPattern]) -> io::Result<Vec<u16>> {
             Err(_) => {}
         }
     }
-    Ok(listeners.keys().map(SocketAddr::port).collect())
+    Ok(())
+}
+
+/// Whether this port leads out, and so is not the sandbox's own.
+pub fn is_relayed(port: u16) -> bool {
+    lock(&LISTENERS).keys().any(|address| address.port() == port)
 }
 
 async fn accept(listener: TcpListener, socket: PathBuf, mut host: watch::Receiver<Option<String>>) {

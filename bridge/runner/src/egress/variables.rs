@@ -33,7 +33,7 @@ const PROXIES: [&str; 6] = [
 /// The sandbox's own servers.
 const DIRECT: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 
-type Variables = BTreeMap<String, String>;
+pub type Variables = BTreeMap<String, String>;
 
 pub fn for_trust(bundles: &Bundles, folder: &Path) -> Variables {
     let whole = bundles.whole.display().to_string();

@@ -11,6 +11,7 @@ use bridge_wire::preview::check_port;
 use tokio::net::TcpStream;
 
 use self::listeners::Listener;
+use crate::egress::is_relayed;
 use crate::lock::lock;
 use crate::process::tree;
 
@@ -21,21 +22,19 @@ pub struct Ports {
     shared: bool,
     /// The one on which the runner answers its bridge, if it has one.
     pub own: OnceLock<u16>,
-    /// Those on which the runner offers commands their way out.
-    pub relayed: Mutex<Vec<u16>>,
     /// The inodes of the sockets that the sandbox's processes held at the last look.
     held: Mutex<HashSet<u64>>,
 }
 
 impl Ports {
     pub fn new(shared: bool) -> Self {
-        Self { shared, own: OnceLock::new(), relayed: Mutex::default(), held: Mutex::default() }
+        Self { shared, own: OnceLock::new(), held: Mutex::default() }
     }
 
     /// Says what, if anything, keeps every client from this port.
     pub fn check(&self, port: u16) -> Result<(), String> {
         check_port(port)?;
-        match self.own.get() == Some(&port) || lock(&self.relayed).contains(&port) {
+        match self.own.get() == Some(&port) || is_relayed(port) {
             true => Err(format!("port {port} is the sandbox's runner's own")),
             false => Ok(()),
         }

@@ -13,7 +13,7 @@ mod supervisor;
 mod tool;
 pub mod tree;
 
-pub use cpu::CpuMeter;
+pub use cpu::cpu_ms;
 pub use link::{Job, Order, Report};
 pub use own::{pollable, prepare, spawn_tied, take_secret};
 pub use pool::{Pool, Supervisor};

@@ -8,10 +8,10 @@ use std::time::Duration;
 use bridge_wire::ids::CommandId;
 use bridge_wire::runner::Stop;
 use rustix::process::Signal;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::command::Inbox;
+use crate::command::{Command, Inbox};
 use crate::lock::lock;
 use crate::process::{Pool, tree};
 
@@ -39,8 +39,7 @@ impl Owner {
 
 #[derive(Default)]
 pub struct Alive {
-    commands: Mutex<HashMap<CommandId, (Owner, Arc<Inbox>)>>,
-    removed: Notify,
+    commands: watch::Sender<HashMap<CommandId, (Owner, Arc<Inbox>)>>,
     /// Whether a supervisor has died, so that there may be processes that none watches.
     strays: AtomicBool,
     /// Each lasts as long as its request does.
@@ -48,24 +47,24 @@ pub struct Alive {
 }
 
 impl Alive {
-    pub fn insert(&self, id: CommandId, owner: Owner, inbox: Arc<Inbox>) {
-        lock(&self.commands).insert(id, (owner, inbox));
+    pub fn insert(&self, command: &Command, owner: Owner) {
+        let entry = (owner, command.inbox.clone());
+        self.commands.send_modify(|all| _ = all.insert(command.id.clone(), entry));
     }
 
     /// `watched` says that its supervisor saw its last process end.
     pub fn remove(&self, id: &CommandId, watched: bool) {
         self.strays.fetch_or(!watched, Relaxed);
-        lock(&self.commands).remove(id);
-        self.removed.notify_waiters();
+        self.commands.send_modify(|all| _ = all.remove(id));
     }
 
     /// Whether no command has left any process.
     pub fn is_empty(&self) -> bool {
-        lock(&self.commands).is_empty() && !self.strays.load(Relaxed)
+        self.commands.borrow().is_empty() && !self.strays.load(Relaxed)
     }
 
     pub fn inbox(&self, id: &CommandId) -> Option<Arc<Inbox>> {
-        lock(&self.commands).get(id).map(|(_, inbox)| inbox.clone())
+        self.commands.borrow().get(id).map(|(_, inbox)| inbox.clone())
     }
 
     /// Whether a command of this owner's that started now would spoil the proof of a stop.
@@ -79,7 +78,7 @@ impl Alive {
     pub async fn stop(&self, pool: &Pool, stop: Stop, grace: Duration) {
         let stop = Arc::new(stop);
         lock(&self.stops).push(Arc::downgrade(&stop));
-        for (owner, inbox) in lock(&self.commands).values() {
+        for (owner, inbox) in self.commands.borrow().values() {
             if owner.is_ended_by(&stop) {
                 inbox.cancel(grace);
             }
@@ -102,7 +101,7 @@ impl Alive {
             return tree::reap(|_, _| ());
         }
         pool.kill_all_but(|| {
-            let commands = lock(&self.commands);
+            let commands = self.commands.borrow();
             let spared = commands.values().filter(|(owner, _)| !owner.is_ended_by(stop));
             spared.filter_map(|(_, inbox)| inbox.supervisor.get().copied()).collect()
         })
@@ -110,12 +109,7 @@ impl Alive {
     }
 
     async fn until_ended(&self, stop: &Stop) {
-        loop {
-            let removed = self.removed.notified();
-            if !lock(&self.commands).values().any(|(owner, _)| owner.is_ended_by(stop)) {
-                return;
-            }
-            removed.await;
-        }
+        let mut commands = self.commands.subscribe();
+        _ = commands.wait_for(|all| !all.values().any(|(owner, _)| owner.is_ended_by(stop))).await;
     }
 }

@@ -12,9 +12,7 @@ pub async fn prepare(runner: &Runner, asked: Prepare) -> Result<Prepared, ErrorB
     let Prepare { generation, journals, lingers, mut env, passage } = asked;
     check_variables(&env).map_err(ErrorBody::invalid)?;
     if let Some(passage) = passage {
-        let opened = egress::open(&passage, runner.folder()).await?;
-        *lock(&runner.ports.relayed) = opened.ports;
-        env.extend(opened.env);
+        env.extend(egress::open(&passage, runner.folder()).await?);
     }
     let marks = runner.with_journal(|journal, ids| {
         journal.claim(generation, ids);

@@ -9,26 +9,22 @@ use std::time::{Duration, Instant};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{CommandId, hex};
 use bridge_wire::runner::{RunnerStatus, Stop};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::alive::Alive;
 use super::gate::Gate;
-use crate::command::{Command, Connections, Table, UsedIds, fingerprint};
+use crate::command::{Command, Table, UsedIds, fingerprint};
 use crate::journal::Journal;
 use crate::lock::lock;
 use crate::login::{self, Login};
 use crate::ports::Ports;
-use crate::process::{CpuMeter, Pool};
+use crate::process::{Pool, cpu_ms};
 use crate::random::random;
 use crate::setup::Setup;
 use crate::{folder, log};
 
 /// How long a stop may take after its grace, before its sender is told to ask again.
 const STOP_LIMIT: Duration = Duration::from_millis(2_500);
-/// How many requests and WebSockets of previews may be open. Over HTTP/2, one page of a dev server
-/// asks for hundreds of modules at once.
-pub const MOST_VISITS: usize = 512;
 
 /// What the latest `POST /prepare` asked for.
 #[derive(Default)]
@@ -49,14 +45,11 @@ pub struct Runner {
     pub terms: Mutex<Terms>,
     pub gate: Mutex<Gate>,
     pub ports: Ports,
-    pub connections: Connections,
-    pub visits: Arc<Semaphore>,
     /// The set-up script, once it has been started.
     pub script: OnceLock<Arc<Command>>,
     booted: Instant,
     closed: OnceLock<Instant>,
     table: Mutex<Table>,
-    cpu: CpuMeter,
     /// Neither of these two is looked for until a bridge asks for something that needs it.
     folder: OnceLock<PathBuf>,
     journal: Mutex<Option<Journal>>,
@@ -75,13 +68,10 @@ impl Runner {
             alive: Alive::default(),
             terms: Mutex::default(),
             gate: Mutex::default(),
-            connections: Connections::default(),
-            visits: Arc::new(Semaphore::new(MOST_VISITS)),
             script: OnceLock::new(),
             booted: Instant::now(),
             closed: OnceLock::new(),
             table: Mutex::default(),
-            cpu: CpuMeter::default(),
             folder: OnceLock::new(),
             journal: Mutex::default(),
         }
@@ -99,18 +89,14 @@ impl Runner {
         let table = self.table();
         let now = Instant::now();
         let since = |then: Instant| (now - then).as_millis() as u64;
+        let closed = self.closed.get().copied().filter(|_| lock(&self.terms).lingers);
         RunnerStatus {
             boot_id: self.boot_id.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             idle_ms: since(table.last_ran(now).unwrap_or(self.booted)),
             commands: table.list(),
-            cpu_ms: self.cpu.read_ms(),
-            stopping_ms: self
-                .closed
-                .get()
-                .copied()
-                .filter(|_| lock(&self.terms).lingers)
-                .map(since),
+            cpu_ms: cpu_ms(),
+            stopping_ms: closed.map(since),
             // The kernel takes longer over its table of sockets than a whole command does.
             ports: match with_ports && !self.alive.is_empty() {
                 true => self.ports.listening(),

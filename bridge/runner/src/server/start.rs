@@ -11,9 +11,9 @@ use bridge_wire::ids::CommandId;
 use super::alive::Owner;
 use super::directory;
 use super::runner::Runner;
-use crate::command::{Command, Launch, Stderr, cancel_when_abandoned, connect, drive};
+use crate::command::{Command, Pipes, Share, Stderr, cancel_when_abandoned, connect, drive};
 use crate::lock::lock;
-use crate::login::{DueCapture, Environment};
+use crate::login::{DueCapture, Environment, capture_command};
 use crate::process::Job;
 use crate::random::random;
 
@@ -23,7 +23,7 @@ impl Runner {
         self: &Arc<Self>,
         id: CommandId,
         owner: Owner,
-        start: Start,
+        mut start: Start,
         stderr: Stderr,
     ) -> Result<Arc<Command>, ErrorBody> {
         start.check().map_err(ErrorBody::invalid)?;
@@ -39,11 +39,13 @@ impl Runner {
             return unavailable("the sandbox is ending its commands");
         }
         self.check_unsealed()?;
-        let command = match start.tool {
-            Some(Tool::Connect { port }) => self.start_connection(id, owner, start, port)?,
-            _ => self.start_process(id, owner, start, stderr)?,
-        };
+        let command = Command::new(id, &mut start);
+        match start.tool {
+            Some(Tool::Connect { port }) => self.start_connection(command.clone(), &start, port)?,
+            _ => self.start_process(command.clone(), start, stderr)?,
+        }
         // The server has one thread, so the command's task begins only after this.
+        self.alive.insert(&command, owner);
         self.table().insert(command.clone());
         self.record(&command.id);
         if let Some(tool) = command.tool {
@@ -54,40 +56,35 @@ impl Runner {
 
     fn start_connection(
         self: &Arc<Self>,
-        id: CommandId,
-        owner: Owner,
-        mut start: Start,
+        command: Arc<Command>,
+        start: &Start,
         port: u16,
-    ) -> Result<Arc<Command>, ErrorBody> {
+    ) -> Result<(), ErrorBody> {
         self.ports.check(port).map_err(ErrorBody::invalid)?;
-        let share = self.connections.admit()?;
-        let command = Command::new(id.clone(), &mut start);
-        self.alive.insert(id.clone(), owner, command.inbox.clone());
+        let share = Share::admit()?;
         let runner = self.clone();
-        let carried = command.clone();
         let limit = Duration::from_millis(start.timeout_ms);
         tokio::spawn(async move {
-            connect(carried, runner.ports.dial(port), share, limit).await;
-            runner.table().finished(&id, Instant::now());
-            runner.alive.remove(&id, true);
+            connect(&command, runner.ports.dial(port), share, limit).await;
+            runner.table().finished(&command.id, Instant::now());
+            runner.alive.remove(&command.id, true);
         });
-        Ok(command)
+        Ok(())
     }
 
     fn start_process(
         self: &Arc<Self>,
-        id: CommandId,
-        owner: Owner,
+        command: Arc<Command>,
         mut start: Start,
         stderr: Stderr,
-    ) -> Result<Arc<Command>, ErrorBody> {
+    ) -> Result<(), ErrorBody> {
         let cwd = start.cwd.as_deref().map_or(&*self.home, Path::new).to_owned();
         directory::check(&cwd)?;
-        let launch = Launch::new(id.clone(), &mut start, stderr).map_err(|error| {
+        let has_input = !command.streams().stdin.is_spent();
+        let pipes = Pipes::open(start.terminal, has_input, stderr).map_err(|error| {
             let message = format!("the sandbox has no pipes or terminals left: {error}");
             ErrorBody::new(ErrorCode::TooManyCommands, message)
         })?;
-        let command = launch.command.clone();
         start.env = lock(&self.terms).env.clone().into_iter().chain(start.env).collect();
         let login = start.tool.is_none().then(|| self.login_environment());
         let inherited = self.login.inherited.clone();
@@ -97,22 +94,23 @@ impl Runner {
                 None => inherited.job(&start, &cwd),
             }
         };
-        self.launch(launch, owner, job, move |runner| runner.table().finished(&id, Instant::now()));
-        Ok(command)
+        self.launch(command, pipes, job, |runner, command| {
+            runner.table().finished(&command.id, Instant::now())
+        });
+        Ok(())
     }
 
     fn launch(
         self: &Arc<Self>,
-        launch: Launch,
-        owner: Owner,
+        command: Arc<Command>,
+        pipes: Pipes,
         job: impl Future<Output = Job> + Send + 'static,
-        exited: impl FnOnce(&Self) + Send + 'static,
+        exited: impl FnOnce(&Self, &Command) + Send + 'static,
     ) {
         let runner = self.clone();
-        let id = launch.command.id.clone();
-        self.alive.insert(id.clone(), owner, launch.command.inbox.clone());
+        let id = command.id.clone();
         tokio::spawn(async move {
-            let watched = drive(&runner.pool, launch, job, || exited(&runner)).await;
+            let watched = drive(&runner.pool, command, pipes, job, |it| exited(&runner, it)).await;
             runner.alive.remove(&id, watched);
         });
     }
@@ -126,14 +124,15 @@ impl Runner {
         environment
     }
 
-    fn capture(self: &Arc<Self>, mut due: DueCapture) {
-        let id = CommandId::from_random(random());
-        let Ok(launch) = Launch::new(id, &mut due.start, Stderr::Apart) else {
+    fn capture(self: &Arc<Self>, due: DueCapture) {
+        let Ok(pipes) = Pipes::open(None, false, Stderr::Apart) else {
             return self.login.captured(due, &[], false);
         };
-        let command = launch.command.clone();
-        let job = std::future::ready(self.login.inherited.job(&due.start, &self.home));
-        self.launch(launch, Owner::Lease, job, move |runner| {
+        let mut start = capture_command();
+        let command = Command::new(CommandId::from_random(random()), &mut start);
+        let job = std::future::ready(self.login.inherited.job(&start, &self.home));
+        self.alive.insert(&command, Owner::Lease);
+        self.launch(command, pipes, job, move |runner, command| {
             let log = &command.streams().output;
             let timed_out = log.exit().is_some_and(|exit| exit.timed_out);
             runner.login.captured(due, &log.read_from(0), timed_out);

@@ -18,10 +18,15 @@ use hyper::client::conn::http1;
 use hyper::upgrade;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use self::headers::Site;
-use super::runner::{MOST_VISITS, Runner};
+use super::runner::Runner;
+
+/// How many requests and WebSockets of previews may be open. Over HTTP/2, one page of a dev server
+/// asks for hundreds of modules at once.
+const MOST_VISITS: usize = 512;
+static VISITS: Semaphore = Semaphore::const_new(MOST_VISITS);
 
 /// An error is for the bridge. Any response is for the visitor.
 pub async fn visit(runner: &Runner, mut request: Request) -> Result<Response, ErrorBody> {
@@ -34,7 +39,7 @@ pub async fn visit(runner: &Runner, mut request: Request) -> Result<Response, Er
     if runner.ports.check(port).is_err() {
         return Ok(page(StatusCode::FORBIDDEN, &format!("Port {port} can't have a preview.")));
     }
-    let Ok(place) = runner.visits.clone().try_acquire_owned() else {
+    let Ok(place) = VISITS.try_acquire() else {
         let text = format!(
             "This sandbox's previews have {MOST_VISITS} connections open, which is their limit. \
              Close some tabs, and reload this page."
@@ -70,7 +75,7 @@ async fn exchange(
     port: u16,
     socket: TcpStream,
     mut request: Request,
-    place: Arc<OwnedSemaphorePermit>,
+    place: Arc<SemaphorePermit<'static>>,
 ) -> hyper::Result<Response> {
     let site = Site::new(port, request.headers());
     let visitor = request.headers().contains_key(UPGRADE).then(|| upgrade::on(&mut request));
