@@ -6,8 +6,8 @@ import { newTicket } from "./env.ts";
 const WAIT_MS = 60_000;
 
 export class Connections {
-  readonly #visitors = new Map<number, AbortController>();
-  readonly #waiting = new Set<() => void>();
+  /** The visitors of each port, and under null the outbound connections. */
+  readonly #open = new Map<number | null, AbortController>();
   /** Each instance of the object has its own, since it can't know what the last one changed. */
   #era = newTicket();
 
@@ -15,36 +15,23 @@ export class Connections {
     return this.#era;
   }
 
-  /** Aborts when the visitors of that port are to be cut off. */
-  signalFor(port: number): AbortSignal {
-    const visitors = this.#visitors.get(port) ?? new AbortController();
-    this.#visitors.set(port, visitors);
-    return visitors.signal;
+  /** Aborts when those connections are to be cut off. */
+  signalFor(port: number | null): AbortSignal {
+    const open = this.#open.get(port) ?? new AbortController();
+    this.#open.set(port, open);
+    return open.signal;
   }
 
   /** Outbound connections do not pass through this object, so their Workers wait here for news. */
   async nextEra(era: number): Promise<number> {
     if (era !== this.#era) return this.#era;
-    const { promise, resolve } = Promise.withResolvers<undefined>();
-    const wake = () => {
-      resolve(undefined);
-    };
-    const timer = setTimeout(wake, WAIT_MS);
-    this.#waiting.add(wake);
-    await promise;
-    this.#waiting.delete(wake);
-    clearTimeout(timer);
+    await scheduler.wait(WAIT_MS, { signal: this.signalFor(null) }).catch(() => undefined);
     return this.#era;
   }
 
-  /** With no port, it is the outbound connections that are meant. */
   disconnect(port: number | null): void {
-    if (port === null) {
-      this.#era = newTicket();
-      for (const wake of this.#waiting) wake();
-    } else {
-      this.#visitors.get(port)?.abort();
-      this.#visitors.delete(port);
-    }
+    if (port === null) this.#era = newTicket();
+    this.#open.get(port)?.abort();
+    this.#open.delete(port);
   }
 }

@@ -3,8 +3,8 @@
 import { call } from "./core.ts";
 import type { Entrypoints } from "./env.ts";
 import { log, messageOf, unavailable, within } from "./failure.ts";
-import { UNTOUCHED } from "./http.ts";
-import type { Launch, Outcome } from "./messages.generated.ts";
+import { readBody, UNTOUCHED } from "./http.ts";
+import { constants, type Launch, type Outcome, type RunnerCall } from "./messages.generated.ts";
 import type { Store } from "./store.ts";
 
 const RUNNER_PORT = 8420;
@@ -113,12 +113,34 @@ export class LeaseContainer {
     });
   }
 
-  /** workerd rebuilds a port that has failed only when it is asked for again. */
-  async fetch(path: string, init: RequestInit): Promise<Response> {
+  /** Sends no headers but `init`'s and the runner's own, so the bridge's token stays out of here. */
+  async send(
+    { bootId, holder }: { bootId: string | null; holder?: number | null },
+    path: string,
+    init: Pick<RequestInit, "method" | "body" | "signal" | "headers">,
+  ): Promise<Response> {
+    const headers = new Headers(init.headers);
+    headers.set("evermore-runner-key", this.#store.identity.runnerKey);
+    if (bootId !== null) headers.set("evermore-boot-id", bootId);
+    if (holder != null) headers.set("evermore-holder", String(holder));
+    // workerd rebuilds a port that has failed only when it is asked for again.
     const port = this.#container.getTcpPort(RUNNER_PORT);
-    const response = await port.fetch(`http://runner${path}`, { ...init, ...UNTOUCHED });
+    const response = await port.fetch(`http://runner${path}`, { ...init, headers, ...UNTOUCHED });
     this.#cameUp = true;
     return response;
+  }
+
+  /** A request of the core's own, whose answer the core reads. */
+  async callRunner({ path, body, bootId, timeoutMs }: RunnerCall): Promise<Outcome> {
+    const method = body === null ? "GET" : "POST";
+    const signal = AbortSignal.timeout(timeoutMs);
+    try {
+      const response = await this.send({ bootId }, path, { method, body, signal });
+      const answer = await readBody(response, constants.maxBodyBytes);
+      return { kind: "answered", status: response.status, body: await answer.text() };
+    } catch (error) {
+      throw unavailable(messageOf(error));
+    }
   }
 
   /** Returns only on proof that no container runs. Cloudflare has no call to remove a snapshot. */

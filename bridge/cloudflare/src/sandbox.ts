@@ -12,8 +12,7 @@ import { newTicket, takePassing } from "./env.ts";
 import { bodyOf, messageOf, unavailable } from "./failure.ts";
 import { passOn, respond, showVisitor } from "./http.ts";
 import { Lease } from "./lease.ts";
-import type { LeaseRequest, Reply } from "./messages.generated.ts";
-import { send } from "./runner.ts";
+import type { LeaseRequest } from "./messages.generated.ts";
 import { Store } from "./store.ts";
 import { Tasks } from "./tasks.ts";
 
@@ -60,7 +59,7 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
   async #relay({ id, request, path }: Passing, init: RequestInit): Promise<Response> {
     const allowed = await this.#leaseOf(id).askToRelay(newTicket(), request);
     if (allowed.kind !== "relay") return respond(responseOf(allowed));
-    const answer = await this.#send(allowed, path, init);
+    const answer = await this.#container.send(allowed, path, init).catch(messageOf);
     if (typeof answer !== "string" && answer.status < 400) return passOn(answer);
     const verdict = await this.#reportFailure(id, request, allowed.generation, answer);
     return verdict.kind === "respond" ? respond(verdict) : passOn(answer as Response);
@@ -75,19 +74,14 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
     if (allowed.kind !== "relay") return showVisitor(responseOf(allowed));
     init.headers.set("evermore-preview-port", String(port));
     const signal = AbortSignal.any([init.signal, this.#connections.signalFor(port)]);
-    const answer = await this.#send(allowed, path, { ...init, signal });
+    const answer = await this.#container.send(allowed, path, { ...init, signal }).catch(messageOf);
     if (typeof answer !== "string" && !answer.headers.has("evermore-refusal")) return answer;
     const verdict = await this.#reportFailure(id, request, allowed.generation, answer);
     if (verdict.kind === "respond") return showVisitor(verdict);
     throw unavailable("the runner refused a visitor");
   }
 
-  /** The runner's answer, or why there is none. */
-  #send(to: Reply & { kind: "relay" }, path: string, init: RequestInit) {
-    const address = { ...to, key: this.#store.identity.runnerKey };
-    return send(this.#container, address, path, init).catch(messageOf);
-  }
-
+  /** `answer` is the runner's refusal, or why it gave none. */
   #reportFailure(id: string, request: LeaseRequest, generation: string, answer: Response | string) {
     const failure =
       typeof answer === "string" ? { cause: answer } : { status: answer.status, cause: "" };

@@ -6,7 +6,6 @@ import type { LeaseContainer } from "./container.ts";
 import { type Entry, type Env, registerOf } from "./env.ts";
 import { reach, within } from "./failure.ts";
 import type { Outcome, Slot, Task } from "./messages.generated.ts";
-import * as runner from "./runner.ts";
 import type { Store } from "./store.ts";
 
 /** For what is told again later, and so need not hold up a release. */
@@ -56,7 +55,7 @@ export class Tasks {
       case "watch":
         return this.#container.watch();
       case "call":
-        return runner.call(this.#container, this.#store.identity.runnerKey, task);
+        return this.#container.callRunner(task);
       case "saveFiles":
         return this.#container.snapshot();
       case "copyFiles":
