@@ -2,7 +2,7 @@
 
 use bridge_wire::egress::NetworkReport;
 use bridge_wire::ids::Generation;
-use bridge_wire::lease::{Acquire, EndReason, Event, Isolation, Keeping, Limits, Owner, Saving};
+use bridge_wire::lease::{Acquire, EndReason, Event, Isolation, Limits, Owner, Saving};
 use bridge_wire::snapshot::script_digest;
 use bridge_wire::spec::Spec;
 use bridge_wire::usage::dollars;
@@ -41,7 +41,6 @@ pub struct Record {
     pub last_heard_at: u64,
     pub events: Vec<Event>,
     /// The image of the snapshot or the lease that it started from.
-    #[serde(default)]
     pub inherited_image: Option<String>,
     #[serde(default)]
     pub sleep: Sleep,
@@ -197,25 +196,20 @@ pub struct Terms {
     #[serde(default)]
     pub saving: Saving,
     /// The workspace as it was asked for, which an unisolated sandbox moves into its own folder.
-    #[serde(default)]
     pub asked_cwd: Option<String>,
 }
 
 impl Terms {
     pub fn of(acquire: &Acquire, remote_cwd: String) -> Self {
-        let Keeping { keep_alive, sleep_after_ms, expires_at, sleeps, saving, .. } =
-            acquire.keeping;
-        let owner = acquire.owner.clone();
-        let asked_cwd = Some(acquire.cwd.clone());
         Self {
-            owner,
+            owner: acquire.owner.clone(),
             remote_cwd,
-            keep_alive,
-            sleep_after_ms,
-            expires_at,
-            sleeps,
-            saving,
-            asked_cwd,
+            keep_alive: acquire.keeping.keep_alive,
+            sleep_after_ms: acquire.keeping.sleep_after_ms,
+            expires_at: acquire.keeping.expires_at,
+            sleeps: acquire.keeping.sleeps,
+            saving: acquire.keeping.saving,
+            asked_cwd: Some(acquire.cwd.clone()),
         }
     }
 

@@ -21,7 +21,6 @@ pub struct SavedFiles {
     pub bridge_image: Option<String>,
     pub saved_at: u64,
     /// When the oldest snapshot that they rest on was made, if they rest on any.
-    #[serde(default)]
     pub root_saved_at: Option<u64>,
 }
 
@@ -80,10 +79,8 @@ pub struct Sleep {
     pub due_at: Option<u64>,
     pub failures: Option<Failures>,
     /// The files that its latest sandbox started from, where a start leaves those as they were.
-    #[serde(default)]
     pub restored: Option<SavedFiles>,
     /// When those were saved, if it has had to go back to them since its last save.
-    #[serde(default)]
     pub rolled_back_to: Option<u64>,
 }
 

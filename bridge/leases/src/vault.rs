@@ -58,12 +58,9 @@ impl Vault {
             }
         }
         let any_is_new = self.secrets.len() > before;
-        let mut surplus = self.secrets.len().saturating_sub(KEPT_SECRETS);
-        self.secrets.retain(|secret| {
-            let goes = surplus > 0 && self.env.get(&secret.name) != Some(&secret.placeholder);
-            surplus -= usize::from(goes);
-            !goes
-        });
+        let surplus = self.secrets.len().saturating_sub(KEPT_SECRETS);
+        let may_go = |secret: &mut Secret| self.env.get(&secret.name) != Some(&secret.placeholder);
+        self.secrets.extract_if(.., may_go).take(surplus).for_each(drop);
         any_is_new
     }
 }

@@ -2,10 +2,12 @@
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
+use bridge_wire::runner::SetupProgress;
 use serde::de::DeserializeOwned;
 
 use super::{Halt, Machine, Progress, Waiter};
 use crate::effects::{Outcome, Task};
+use crate::endpoint::Endpoint;
 use crate::request::{Between, Request};
 use crate::response::Response;
 use crate::tasks::Work;
@@ -60,7 +62,7 @@ impl Machine {
             Between::CopyFiles { key } => Response::ok(&self.copy_files(target, key)?),
             Between::RunSetup(setup) => {
                 self.awake(waiter)?;
-                Response::ok(&self.run_setup(work, setup)?)
+                Response::ok(&self.ask_runner::<SetupProgress>(work, Endpoint::Setup, setup)?)
             }
             Between::CheckPreview { address } => Response::ok(&self.has_preview(target, address)?),
             Between::UseSnapshot { name } => Response::ok(&self.use_snapshot(name)?),

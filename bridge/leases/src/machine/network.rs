@@ -11,13 +11,6 @@ use crate::tasks::Work;
 
 impl Machine {
     fn traffic(&mut self, target: &Target) -> Progress<&mut NetworkReport> {
-        self.traffic_and_secrets(target).map(|(traffic, _)| traffic)
-    }
-
-    fn traffic_and_secrets(
-        &mut self,
-        target: &Target,
-    ) -> Progress<(&mut NetworkReport, &[Secret])> {
         self.open(target)?;
         let Some(traffic) = self.ledger.lease.as_mut().and_then(|it| it.network.as_mut()) else {
             let message =
@@ -25,7 +18,7 @@ impl Machine {
             let hint = "acquire a lease with allowedHosts or `--allow-host`; `*` allows every host";
             return Err(ErrorBody::new(ErrorCode::Unsupported, message).with_hint(hint).into());
         };
-        Ok((traffic, &self.vault.secrets))
+        Ok(traffic)
     }
 
     pub(super) fn change_network(
@@ -66,10 +59,10 @@ impl Machine {
             let message = format!("Blocked by the sandbox: {}", lease.budget_is_spent());
             return Ok(Verdict::Blocked { message });
         }
-        let (traffic, secrets) = self.traffic_and_secrets(target)?;
-        let verdict = egress::decide(&traffic.egress, secrets, outbound);
+        let egress = self.traffic(target)?.egress.clone();
+        let verdict = egress::decide(&egress, &self.vault.secrets, outbound);
         let allowed = matches!(verdict, Verdict::Allowed { .. });
-        self.changed |= traffic.count(&outbound.host, outbound.port, allowed);
+        self.changed |= self.traffic(target)?.count(&outbound.host, outbound.port, allowed);
         Ok(verdict)
     }
 

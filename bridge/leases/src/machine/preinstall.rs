@@ -3,31 +3,14 @@
 use bridge_wire::egress::{Egress, parse_hosts};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{Acquire, Keeping};
-use bridge_wire::spec::{Network, Preinstall, Spec};
-
-use super::{Machine, Progress, finished};
-use crate::snapshot::Base;
-use crate::tasks::Work;
+use bridge_wire::spec::{Network, Spec};
 
 /// Where the script runs. It is the same for all, so that workspaces of any name share a result.
 const FOLDER: &str = "/tmp";
 
-impl Machine {
-    pub(super) fn find_preinstalled(
-        &mut self,
-        work: Work,
-        acquire: &Acquire,
-        Preinstall { name, script }: &Preinstall,
-        base: Option<Base>,
-    ) -> Progress<Base> {
-        let result = finished(self.find_result(work, &apart(acquire, script), script, base))?;
-        Ok(result.map_err(|error| reworded(error, name))?)
-    }
-}
-
 /// The sandbox in which the script runs. The lease's limits on the network hold there too, with
 /// npm's registry added, since a snapshot under it may hold the user's files.
-fn apart(acquire: &Acquire, script: &str) -> Acquire {
+pub fn apart(acquire: &Acquire, script: &str) -> Acquire {
     let asked = &acquire.spec;
     let allowed = asked.egress.as_ref().map(|egress| egress.allowed_hosts.clone());
     let allowed = allowed.or((asked.network == Some(Network::None)).then(Vec::new));
@@ -50,7 +33,7 @@ fn apart(acquire: &Acquire, script: &str) -> Acquire {
 }
 
 /// The user wrote no such script, so an error names what it installs.
-fn reworded(error: ErrorBody, name: &str) -> ErrorBody {
+pub fn reworded(error: ErrorBody, name: &str) -> ErrorBody {
     match error.error {
         ErrorCode::SettingUp => {
             ErrorBody::new(ErrorCode::Installing, format!("{name} is being installed"))

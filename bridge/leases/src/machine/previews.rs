@@ -139,16 +139,10 @@ impl Machine {
 
     /// This and `tend_pointer` run in the machine at a preview's address.
     pub(super) fn point(&mut self, lease: &LeaseRef) -> Progress<()> {
-        match &self.ledger.pointer {
-            Some(pointer) if pointer.lease != *lease => {
-                return Err(ErrorBody::invalid("that token is another preview's").into());
-            }
-            Some(_) => {}
-            None => {
-                let pointer = Pointer { lease: lease.clone(), check_at: self.now + DAY_MS };
-                self.ledger.pointer = Some(pointer);
-                self.changed = true;
-            }
+        self.changed |= self.ledger.pointer.is_none();
+        let new = Pointer { lease: lease.clone(), check_at: self.now + DAY_MS };
+        if self.ledger.pointer.get_or_insert(new).lease != *lease {
+            return Err(ErrorBody::invalid("that token is another preview's").into());
         }
         self.recorded()
     }

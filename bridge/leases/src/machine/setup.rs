@@ -4,14 +4,14 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{LeaseRef, SnapshotName};
 use bridge_wire::lease::{Acquire, Keeping, Lease, Saving};
 use bridge_wire::runner::{Setup, SetupProgress};
+use bridge_wire::spec::Preinstall;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::snapshot::MAKING_LIMIT_MS;
-use super::{Halt, Machine, Progress};
+use super::{Halt, Machine, Progress, finished, preinstall};
 use crate::addresses;
 use crate::effects::Task;
-use crate::endpoint::Endpoint;
 use crate::request::{Action, Between, Request};
 use crate::snapshot::{Base, Snapshot, Stage};
 use crate::tasks::Work;
@@ -45,30 +45,26 @@ impl Machine {
                     .into());
             }
         }
-        if let Some(preinstall) = &spec.preinstall {
-            base = Some(self.find_preinstalled(work, acquire, preinstall, base)?);
+        if let Some(Preinstall { name, script }) = &spec.preinstall {
+            let found = self.find_result(work, &preinstall::apart(acquire, script), base);
+            base = Some(finished(found)?.map_err(|error| preinstall::reworded(error, name))?);
         }
-        match &spec.setup_script {
-            Some(script) => self.find_result(work, acquire, script, base).map(Some),
-            None => Ok(base),
+        if spec.setup_script.is_some() {
+            base = Some(self.find_result(work, acquire, base)?);
         }
+        Ok(base)
     }
 
-    /// The result of `script`, which is that of `acquire`, on top of `base`.
-    pub(super) fn find_result(
-        &mut self,
-        work: Work,
-        acquire: &Acquire,
-        script: &str,
-        base: Option<Base>,
-    ) -> Progress<Base> {
+    /// The result of the acquire's set-up script, on top of `base`.
+    fn find_result(&mut self, work: Work, acquire: &Acquire, base: Option<Base>) -> Progress<Base> {
         let company = acquire.owner.company_id.as_deref();
         let spec = &acquire.spec;
         let beneath = match base {
             Some(base) => json!(base.key),
             None => json!(self.run(work, Task::Identify { image: spec.image.clone() })?),
         };
-        let inputs = json!([script, beneath, spec.image, spec.mounts, spec.env, acquire.cwd]);
+        let inputs =
+            json!([spec.setup_script, beneath, spec.image, spec.mounts, spec.env, acquire.cwd]);
         let name = addresses::setup_name(&inputs);
         let id = addresses::snapshot(company, &name);
         let request = Between::UseSetup { name, acquire: Box::new(acquire.clone()) };
@@ -154,10 +150,5 @@ impl Machine {
         let destroy =
             Request::new(Some(lease.generation.clone()), Action::Destroy { if_idle_ms: None });
         self.ask::<IgnoredAny>(Work::Ending, &lease.id, destroy).map(drop)
-    }
-
-    /// For the machine of the lease that the script runs in.
-    pub(super) fn run_setup(&mut self, work: Work, setup: &Setup) -> Progress<SetupProgress> {
-        self.ask_runner(work, Endpoint::Setup, setup)
     }
 }

@@ -105,6 +105,7 @@ impl Machine {
             ready => ready?,
         };
         self.tasks.forget(Work::Polling);
+        self.note_older_image();
         let now = self.now;
         let lease = self.lease()?;
         lease.state = State::Running;
@@ -112,10 +113,7 @@ impl Machine {
         lease.boot.id = Some(boot_id);
         lease.boot.expected_mark = None;
         lease.touch(now);
-        let phase = lease.sleep.phase.clone();
-        self.note_older_image();
-        let lease = self.lease()?;
-        if let Phase::Waking { begun_at, .. } = phase {
+        if let Phase::Waking { begun_at, .. } = lease.sleep.phase {
             self.info("woke", format!("it woke in {} ms", now.saturating_sub(begun_at)));
             self.wake_is_unrecorded = true;
             return self.enter(Phase::Awake);

@@ -1,5 +1,7 @@
 //! Reads the entries of `allowedHosts` and `protectedVariables` as people type them.
 
+use std::collections::BTreeSet;
+
 use super::groups::{group_names, hosts_of};
 use super::host::{address_of, split_port};
 use super::messages::Asked;
@@ -60,13 +62,8 @@ pub fn parse_protected(entry: &str) -> Result<Vec<(String, Vec<HostPattern>)>, S
 
 /// An `allowedHosts` list that allows just what was asked for.
 pub fn suggest(asked: &[Asked]) -> Vec<String> {
-    let mut entries = Vec::new();
-    for entry in asked.iter().filter_map(|asked| entry_for(&asked.host, asked.port)) {
-        if let Err(place) = entries.binary_search(&entry) {
-            entries.insert(place, entry);
-        }
-    }
-    entries
+    let entries = asked.iter().filter_map(|asked| entry_for(&asked.host, asked.port));
+    BTreeSet::from_iter(entries).into_iter().collect()
 }
 
 /// The shortest entry that allows this host, and no other.
