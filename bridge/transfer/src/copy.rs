@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::content::Partials;
 use crate::draft::Scratch;
 use crate::error::{Error, Result};
-use crate::job::{Direction, Job, source_name};
+use crate::job::{Direction, Job};
 use crate::links::ForeignLinks;
 use crate::mapping::{Limits, Mapping, Totals};
 use crate::place::Place;
@@ -33,9 +33,9 @@ pub fn copy_out(sandbox: &dyn Sandbox, mapping: &Mapping, state: &Path) -> Resul
     let mut job = Job::new(Direction::Pull, std::slice::from_ref(&mapping), Limits::default())?;
     job.foreign_links = Some(ForeignLinks::load(state)?);
     let has_git = |path: &Path| path.iter().any(|name| is_git(as_bytes(name.as_ref())));
-    let place = Place::of(&job.tasks[0], Direction::Pull)?.path;
+    let place = Place::of(&mapping, Direction::Pull)?.path;
     let named = std::path::absolute(&mapping.target).unwrap_or_default();
-    if has_git(&place) && !has_git(&named) && !source_name(&mapping.source).is_some_and(has_git) {
+    if has_git(&place) && !has_git(&named) && !mapping.source_name().is_some_and(has_git) {
         return Err(Error::new(
             format_args!("{} leads into a .git folder, by a link", mapping.target.display()),
             format_args!("if you do mean to write {}, give that path", place.display()),
@@ -50,23 +50,21 @@ pub fn copy_across(from: &dyn Sandbox, to: &dyn Sandbox, mapping: &Mapping) -> R
     let holder = scratch.path.join("copy/");
     let outward = Mapping { target: holder.clone(), ..mapping.clone() };
     let mut job = Job::new(Direction::Pull, &[outward], Limits::default())?;
-    let place = Place::of(&job.tasks[0], Direction::Pull)?;
+    let place = Place::of(&job.tasks[0].mapping, Direction::Pull)?;
     run(from, &mut job).inspect_err(|_| Partials::at(&place.path).discard())?;
-    let source = holder.join(source_name(&mapping.source).unwrap_or(Path::new(".")));
+    let source = holder.join(mapping.source_name().unwrap_or(Path::new(".")));
     let inward = Mapping { source, target: mapping.target.clone(), ..Mapping::default() };
     run(to, &mut Job::new(Direction::Push, &[inward], Limits::PUSH)?)
 }
 
 fn run(sandbox: &dyn Sandbox, job: &mut Job) -> Result<Totals> {
-    job.format.attempt(|format| {
+    ask(sandbox, |format, reader, writer| {
         job.format = format;
-        ask(sandbox, |reader, writer| {
-            let mut session = Session::new(reader, writer);
-            let progress = &mut |step| sandbox.progress(step);
-            match job.direction {
-                Direction::Push => session.push(job, progress),
-                Direction::Pull => session.pull(job, progress, &|| sandbox.is_stopped()),
-            }
-        })
+        let mut session = Session::new(reader, writer);
+        let progress = &mut |step| sandbox.progress(step);
+        match job.direction {
+            Direction::Push => session.push(job, progress),
+            Direction::Pull => session.pull(job, progress, &|| sandbox.is_stopped()),
+        }
     })
 }

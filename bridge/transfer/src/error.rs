@@ -1,13 +1,14 @@
 //! Why a transfer failed, and what to do about it.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// A failure on either side. It prints as the message and, on a second line, the hint.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}\n  hint: {hint}")]
 pub struct Error {
     pub(crate) origin: Origin,
     message: Box<str>,
@@ -115,21 +116,9 @@ impl Error {
 
 /// File names and the sandbox's words end up on a terminal, which must not obey them.
 fn printable(text: impl Display) -> Box<str> {
-    let mut clean = String::new();
-    for character in text.to_string().chars() {
-        if character.is_control() {
-            clean.extend(character.escape_default());
-        } else {
-            clean.push(character);
-        }
-    }
-    clean.into()
+    let shown = |character: char| match character.is_control() {
+        true => character.escape_default().to_string(),
+        false => character.to_string(),
+    };
+    text.to_string().chars().map(shown).collect()
 }
-
-impl Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}\n  hint: {}", self.message, self.hint)
-    }
-}
-
-impl std::error::Error for Error {}

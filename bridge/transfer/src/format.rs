@@ -1,6 +1,6 @@
 //! How the host speaks in one attempt at a transfer, and what it tries when that fails.
 
-use crate::error::{Error, Origin, Result};
+use crate::error::{Error, Origin};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Format {
@@ -15,10 +15,5 @@ impl Format {
     /// The format in which a transfer that failed with `error` should start again, if there is one.
     pub fn after(self, error: &Error) -> Option<Self> {
         (self == Self::Parts && error.origin == Origin::Mismatch).then_some(Self::Whole)
-    }
-
-    /// Makes `attempt` in this format, and again in another if that may help.
-    pub(crate) fn attempt<T>(self, mut attempt: impl FnMut(Self) -> Result<T>) -> Result<T> {
-        attempt(self).or_else(|error| attempt(self.after(&error).ok_or(error)?))
     }
 }

@@ -90,9 +90,8 @@ impl Repository {
 pub(crate) type Rules = BTreeMap<Vec<u8>, Repository>;
 
 pub(crate) fn read_rules(input: &mut Input) -> Result<Rules> {
-    let rules =
-        input.list(MAX_ITEMS, |input| Ok((input.bytes(MAX_PATH)?, Repository::read(input)?)))?;
-    Ok(rules.into_iter().collect())
+    let read = |input: &mut Input| Ok((input.bytes(MAX_PATH)?, Repository::read(input)?));
+    Ok(input.list(MAX_ITEMS, read)?.into_iter().collect())
 }
 
 /// Runs git on the repository that `folder` is in, whichever one the environment names.
@@ -128,12 +127,10 @@ fn parse(text: &[u8]) -> Gitignore {
     builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
-/// What bears on each repository from outside the tree, by its folder.
-type Outer = HashMap<Vec<u8>, Vec<(Vec<u8>, Gitignore)>>;
-
 /// The rules in force in a tree, as far as it has been entered.
 pub(crate) struct Ignores {
-    outer: Outer,
+    /// What bears on each repository from outside the tree, by its folder.
+    outer: HashMap<Vec<u8>, Vec<(Vec<u8>, Gitignore)>>,
     /// The rules of each folder entered.
     inner: HashMap<Vec<u8>, Option<Gitignore>>,
     /// Tracked files that a rule matches, and the folders on the way to them.
@@ -145,17 +142,14 @@ impl Ignores {
     pub fn new(repository: &Repository) -> Self {
         let tracked = repository.tracked.iter().flat_map(|path| as_path(path).ancestors());
         let tracked = tracked.map(|path| as_bytes(path).to_vec()).collect();
-        Self::with([(Vec::new(), repository.parsed())].into(), tracked)
+        Self { tracked, ..Self::nested(&[(Vec::new(), repository.clone())].into()) }
     }
 
     pub fn nested(rules: &Rules) -> Self {
         let outer = rules.iter().map(|(folder, rules)| (folder.clone(), rules.parsed()));
-        Self::with(outer.collect(), HashSet::new())
-    }
-
-    fn with(outer: Outer, tracked: HashSet<Vec<u8>>) -> Self {
+        let outer: HashMap<_, _> = outer.collect();
         let has_rules = outer.values().flatten().any(|(_, rules)| !rules.is_empty());
-        Self { outer, inner: HashMap::new(), tracked, has_rules }
+        Self { outer, inner: HashMap::new(), tracked: HashSet::new(), has_rules }
     }
 
     /// Takes up the rules of the folder at `path`.

@@ -45,18 +45,6 @@ pub(crate) struct Task {
     pub repository: Repository,
 }
 
-impl Task {
-    pub fn source_name(&self) -> Option<&Path> {
-        source_name(&self.mapping.source)
-    }
-}
-
-/// The name that a source has inside a target folder; none if its contents are meant.
-pub(crate) fn source_name(source: &Path) -> Option<&Path> {
-    let name = as_bytes(source).rsplit(|&byte| byte == b'/').find(|name| !name.is_empty())?;
-    (!matches!(name, b"." | b"..")).then(|| as_path(name))
-}
-
 impl Job {
     pub fn new(direction: Direction, mappings: &[Mapping], limits: Limits) -> Result<Self> {
         mappings.iter().try_for_each(validate)?;
@@ -91,7 +79,7 @@ impl Job {
             // The sandbox is not told where things are on the host.
             let here = Path::new(".");
             let (source, target) = match self.direction {
-                Direction::Push => (task.source_name().unwrap_or(here), &*mapping.target),
+                Direction::Push => (mapping.source_name().unwrap_or(here), &*mapping.target),
                 Direction::Pull => (&*mapping.source, here),
             };
             output.bytes(as_bytes(source))?;

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_128;
 
@@ -80,33 +80,25 @@ impl ForeignLinks {
         let mut found = Vec::new();
         let mut hops = MAX_HOPS;
         let mut reached = std::env::current_dir().unwrap_or_default();
-        self.resolve(&mut reached, path, &mut hops, &mut found);
-        found
-    }
-
-    fn resolve(
-        &self,
-        reached: &mut PathBuf,
-        path: &Path,
-        hops: &mut usize,
-        found: &mut Vec<PathBuf>,
-    ) {
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(reached.pop()),
-                _ => reached.push(component),
+        // The names that are still to be walked, with the next one last.
+        let mut ahead: Vec<_> = path.iter().rev().map(PathBuf::from).collect();
+        while let Some(name) = ahead.pop() {
+            match as_bytes(&name) {
+                b"." => {}
+                b".." => drop(reached.pop()),
+                _ => reached.push(name),
             }
-            if *hops > 0
+            if hops > 0
                 && let Ok(text) = reached.read_link()
             {
                 if self.known.borrow().contains(&XxHash3_128::oneshot(as_bytes(&text))) {
                     found.push(reached.clone());
                 }
-                *hops -= 1;
+                hops -= 1;
                 reached.pop();
-                self.resolve(reached, &text, hops, found);
+                ahead.extend(text.iter().rev().map(PathBuf::from));
             }
         }
+        found
     }
 }

@@ -1,6 +1,8 @@
 //! What a caller asks for, and what it is told.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::trail::{as_bytes, as_path};
 
 /// One file or tree to move. A link that `source` itself names is always followed.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +20,15 @@ pub struct Mapping {
     pub follow_symlinks: bool,
     /// Leave out `.git` and what git ignores. Whatever is left out also stays at the target.
     pub gitignore: bool,
+}
+
+impl Mapping {
+    /// The name that the source has inside a target folder; none if its contents are meant.
+    pub(crate) fn source_name(&self) -> Option<&Path> {
+        let mut names = as_bytes(&self.source).rsplit(|&byte| byte == b'/');
+        let name = names.find(|name| !name.is_empty())?;
+        (!matches!(name, b"." | b"..")).then(|| as_path(name))
+    }
 }
 
 /// What the source must be, and how it lands.
@@ -60,8 +71,6 @@ pub struct Totals {
     pub files: u64,
     /// The size of those files, however little of it had to travel.
     pub bytes: u64,
-    /// Files whose content was at the target already, under that name or a hard link's.
-    pub unchanged_files: u64,
 }
 
 /// How much of the content that has to be sent has been.
@@ -79,19 +88,14 @@ pub(crate) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    pub fn start(files: u64, total_bytes: u64, report: &'a mut dyn FnMut(Progress)) -> Self {
+    pub fn start(total_bytes: u64, report: &'a mut dyn FnMut(Progress)) -> Self {
         report(Progress { bytes: 0, total_bytes });
-        Self { totals: Totals { unchanged_files: files, ..Totals::default() }, total_bytes, report }
+        Self { totals: Totals::default(), total_bytes, report }
     }
 
     pub fn add_bytes(&mut self, count: u64) {
         self.totals.bytes = self.totals.bytes.saturating_add(count);
         let bytes = self.totals.bytes;
         (self.report)(Progress { bytes, total_bytes: self.total_bytes.max(bytes) });
-    }
-
-    pub fn add_file(&mut self) {
-        self.totals.files += 1;
-        self.totals.unchanged_files = self.totals.unchanged_files.saturating_sub(1);
     }
 }

@@ -10,8 +10,8 @@ use rustix::io::Errno;
 
 use crate::error::{Error, Result};
 use crate::folder;
-use crate::job::{Direction, Task};
-use crate::mapping::Kind;
+use crate::job::Direction;
+use crate::mapping::{Kind, Mapping};
 use crate::trail::{as_bytes, as_path};
 
 pub(crate) struct Place {
@@ -20,9 +20,9 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub fn of(task: &Task, direction: Direction) -> Result<Self> {
-        let target = &task.mapping.target;
-        let kind = task.mapping.kind;
+    pub fn of(mapping: &Mapping, direction: Direction) -> Result<Self> {
+        let target = &mapping.target;
+        let kind = mapping.kind;
         let names_folder = [&b"/"[..], b"/."].iter().any(|end| as_bytes(target).ends_with(end));
         if kind == Kind::File && names_folder {
             return Err(Error::new(
@@ -52,7 +52,7 @@ impl Place {
                 ));
             }
         }
-        if let Some(name) = task.source_name()
+        if let Some(name) = mapping.source_name()
             && kind == Kind::Any
             && (names_folder || path.is_dir())
         {

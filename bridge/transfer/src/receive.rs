@@ -1,6 +1,6 @@
 //! The receiver's turns: say what differs, then take in the entries.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::error::{Origin, Result};
@@ -15,7 +15,7 @@ use crate::unpack::{Intake, unpack};
 
 /// Where the mappings land, once it is this transfer's turn to write there.
 pub(crate) fn places(job: &Job, is_stopped: &dyn Fn() -> bool) -> Result<(Vec<Place>, Turn)> {
-    let places = job.tasks.iter().map(|task| Place::of(task, job.direction));
+    let places = job.tasks.iter().map(|task| Place::of(&task.mapping, job.direction));
     let places = places.collect::<Result<Vec<_>>>()?;
     let turn =
         Turn::take(&places.iter().map(|place| &*place.path).collect::<Vec<_>>(), is_stopped)?;
@@ -34,9 +34,10 @@ pub(crate) fn receive(
     let mut differences = Vec::new();
     if input.flag()? {
         let mut entries = Allowance::entries(job.limits.max_entries);
-        let mut claims = Claims::default();
+        let mut earlier = BTreeSet::new();
         for (task, place) in job.tasks.iter().zip(places) {
-            let is_stable = claims.is_first_at(&place.path);
+            let is_stable = !overlaps(&place.path, &earlier);
+            earlier.insert(&*place.path);
             differences.push(survey(job, task, place, is_stable, input, &mut entries)?);
         }
         for difference in &differences {
@@ -44,7 +45,7 @@ pub(crate) fn receive(
         }
         output.end_turn()?;
         if differences.iter().all(Option::is_none) {
-            return Ok(Meter::start(files, 0, progress).totals);
+            return Ok(Meter::start(0, progress).totals);
         }
     } else {
         differences.extend(places.iter().map(|place| Some(Difference::everything(place))));
@@ -53,12 +54,11 @@ pub(crate) fn receive(
     let total_bytes = input.number()?;
     Allowance::bytes(job.limits.max_bytes).take(total_bytes)?;
     let mut intake = Intake {
+        job,
         input,
-        meter: Meter::start(files, total_bytes, progress),
+        meter: Meter::start(total_bytes, progress),
         entries: Allowance::entries(job.limits.max_entries),
         bytes: Allowance::bytes(job.limits.max_bytes),
-        mode_mask: job.direction.mode_mask(),
-        foreign_links: job.foreign_links.as_ref(),
     };
     for ((task, place), difference) in job.tasks.iter().zip(places).zip(&mut differences) {
         if let Some(difference) = difference {
@@ -81,24 +81,13 @@ pub(crate) fn receive(
 
 /// As with `cp -r`, a folder that became its target would go into it at a second try.
 fn lands_alike_again(job: &Job, places: &[Place]) -> bool {
-    let again = job.tasks.iter().map(|task| Place::of(task, job.direction));
+    let again = job.tasks.iter().map(|task| Place::of(&task.mapping, job.direction));
     again.zip(places).all(|(again, first)| again.is_ok_and(|again| again.path == first.path))
 }
 
-/// The targets of the mappings so far, and the folders above them.
-#[derive(Default)]
-struct Claims<'a> {
-    targets: HashSet<&'a Path>,
-    above: HashSet<&'a Path>,
-}
-
-impl<'a> Claims<'a> {
-    /// Adds a target, and says whether it is clear of all earlier ones.
-    fn is_first_at(&mut self, target: &'a Path) -> bool {
-        let overlaps = self.above.contains(target)
-            || target.ancestors().any(|path| self.targets.contains(path));
-        self.targets.insert(target);
-        self.above.extend(target.ancestors());
-        !overlaps
-    }
+/// Whether `target` is at, above or below one of `others`.
+fn overlaps(target: &Path, others: &BTreeSet<&Path>) -> bool {
+    // Paths sort name by name, so whatever is below the target comes straight after it.
+    others.range::<&Path, _>(target..).next().is_some_and(|next| next.starts_with(target))
+        || target.ancestors().any(|above| others.contains(above))
 }

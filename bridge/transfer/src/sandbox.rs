@@ -3,6 +3,7 @@
 use std::io::{Read, Write};
 
 use crate::error::{Error, Result};
+use crate::format::Format;
 use crate::mapping::Progress;
 
 /// The host's part of one conversation: it reads what the sandbox says, and writes to it.
@@ -20,14 +21,18 @@ pub trait Sandbox {
     fn progress(&self, _progress: Progress) {}
 }
 
-/// [`Sandbox::converse`], for a conversation that has a result.
+/// [`Sandbox::converse`], for a conversation that has a result. After a failure it starts again in
+/// another format, if that may help.
 pub(crate) fn ask<T>(
     sandbox: &dyn Sandbox,
-    mut conversation: impl FnMut(&mut dyn Read, &mut dyn Write) -> Result<T>,
+    mut conversation: impl FnMut(Format, &mut dyn Read, &mut dyn Write) -> Result<T>,
 ) -> Result<T> {
-    let mut answer = None;
-    sandbox.converse(&mut |reader, writer| {
-        conversation(reader, writer).map(|value| answer = Some(value))
-    })?;
-    answer.ok_or_else(|| Error::stream("it was never opened"))
+    let mut attempt = |format| {
+        let mut answer = None;
+        sandbox.converse(&mut |reader, writer| {
+            conversation(format, reader, writer).map(|value| answer = Some(value))
+        })?;
+        answer.ok_or_else(|| Error::stream("it was never opened"))
+    };
+    attempt(Format::Parts).or_else(|error| attempt(Format::Parts.after(&error).ok_or(error)?))
 }

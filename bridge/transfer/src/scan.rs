@@ -2,25 +2,19 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::path::Path;
 
 use rustix::fs::{self, AtFlags, CWD, FileType, Stat};
 
-use crate::content::{is_large, shrank};
+use crate::content::shrank;
 use crate::entry::{self, FirstNames, Inode, Meta, tag};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::folder::{self, file_type};
 use crate::index::Index;
 use crate::job::{Job, Task};
-use crate::mapping::Kind;
+use crate::links::ForeignLinks;
+use crate::mapping::{Kind, Mapping};
 use crate::trail::{Allowance, Trail, as_bytes};
-
-pub(crate) struct Source {
-    pub root: Node,
-    /// The key and the fingerprint of each large file, if files are compared.
-    pub large: Vec<[u128; 2]>,
-}
 
 pub(crate) struct Node {
     /// For the root, the whole path of the source.
@@ -44,23 +38,29 @@ pub(crate) enum Body {
 }
 
 impl Node {
-    /// Calls `visit` for each entry, in the order of sending. A root folder is not an entry.
-    pub fn each_entry(&self, visit: &mut impl FnMut(&Node)) {
-        let Body::Folder(children) = &self.body else { return visit(self) };
-        for child in children {
-            if let Body::Folder(_) = child.body {
-                visit(child);
+    pub fn is_folder(&self) -> bool {
+        matches!(self.body, Body::Folder(_))
+    }
+
+    /// Each entry, in the order of sending. A root folder is not an entry.
+    pub fn entries(&self) -> impl Iterator<Item = &Node> {
+        let mut ahead = vec![self];
+        let nodes = std::iter::from_fn(move || {
+            let node = ahead.pop()?;
+            if let Body::Folder(children) = &node.body {
+                ahead.extend(children.iter().rev());
             }
-            child.each_entry(visit);
-        }
+            Some(node)
+        });
+        nodes.skip(self.is_folder().into())
     }
 }
 
 /// What the source itself is, after checking that it is what the mapping says.
-pub(crate) fn stat_source(task: &Task) -> Result<Stat> {
-    let source = &task.mapping.source;
+pub(crate) fn stat_source(mapping: &Mapping) -> Result<Stat> {
+    let source = &mapping.source;
     let stat = fs::stat(source).map_err(|cause| Error::file("read", source, cause))?;
-    let (problem, hint) = match (file_type(&stat), task.mapping.kind) {
+    let (problem, hint) = match (file_type(&stat), mapping.kind) {
         (FileType::RegularFile, Kind::File | Kind::Any)
         | (FileType::Directory, Kind::Directory | Kind::Any) => return Ok(stat),
         (FileType::RegularFile, _) => ("a file, not a folder", "map it as a file"),
@@ -71,38 +71,29 @@ pub(crate) fn stat_source(task: &Task) -> Result<Stat> {
 }
 
 /// With `hash`, every file is hashed so that it can be compared.
-pub(crate) fn scan(job: &Job, task: &Task, hash: bool, entries: &mut Allowance) -> Result<Source> {
+pub(crate) fn scan(job: &Job, task: &Task, hash: bool, entries: &mut Allowance) -> Result<Node> {
     let mapping = &task.mapping;
-    let stat = stat_source(task)?;
+    let stat = stat_source(mapping)?;
     let mut scanner = Scanner {
+        job,
+        mapping,
         trail: Trail::new(&mapping.source),
         filter: Filter::new(task)?,
-        follow: mapping.follow_symlinks,
-        may_follow: &|link| {
-            job.foreign_links.as_ref().is_none_or(|links| !links.leads_out(link, &mapping.source))
-        },
-        mode_mask: job.direction.mode_mask(),
-        root_mode: mapping.mode,
         index: hash.then(|| Index::of(&mapping.source)),
-        large: Vec::new(),
         first_names: FirstNames::default(),
         ancestors: Vec::new(),
         entries,
     };
     let root = scanner.node(CWD, as_bytes(&mapping.source).to_vec(), &stat)?;
-    let root = root.ok_or_else(|| Error::file("read", &mapping.source, ErrorKind::NotFound))?;
-    Ok(Source { root, large: scanner.large })
+    root.ok_or_else(|| Error::file("read", &mapping.source, ErrorKind::NotFound))
 }
 
 struct Scanner<'a> {
+    job: &'a Job,
+    mapping: &'a Mapping,
     trail: Trail,
     filter: Filter,
-    follow: bool,
-    may_follow: &'a dyn Fn(&Path) -> bool,
-    mode_mask: u32,
-    root_mode: Option<u32>,
     index: Option<Index>,
-    large: Vec<[u128; 2]>,
     first_names: FirstNames,
     ancestors: Vec<Inode>,
     entries: &'a mut Allowance,
@@ -127,11 +118,13 @@ impl Scanner<'_> {
         };
         // A link that leads nowhere, or back up to a folder that is being read, stays a link. So
         // does a sandbox's link that leads out of the tree.
-        if self.follow
+        let leads_out =
+            |links: &ForeignLinks| links.leads_out(&self.trail.path(), &self.mapping.source);
+        if self.mapping.follow_symlinks
             && file_type(&stat) == FileType::Symlink
             && let Ok(behind) = fs::statat(parent, &name[..], AtFlags::empty())
             && !self.ancestors.contains(&entry::inode(&behind))
-            && (self.may_follow)(&self.trail.path())
+            && !self.job.foreign_links.as_ref().is_some_and(leads_out)
         {
             stat = behind;
         }
@@ -144,9 +137,10 @@ impl Scanner<'_> {
 
     fn node(&mut self, parent: BorrowedFd, name: Vec<u8>, stat: &Stat) -> Result<Option<Node>> {
         let is_root = self.trail.depth() == 0;
-        let follow = self.follow || is_root;
+        let follow = self.mapping.follow_symlinks || is_root;
         let key = self.trail.key();
-        let meta = Meta::of(stat).limited(self.mode_mask, self.root_mode.filter(|_| is_root));
+        let asked = self.mapping.mode.filter(|_| is_root);
+        let meta = Meta::of(stat).limited(self.job.direction.mode_mask(), asked);
         let (state, body) = match file_type(stat) {
             FileType::Directory => {
                 let opened = folder::open(parent, &name, follow);
@@ -170,9 +164,7 @@ impl Scanner<'_> {
                     let hashed = index.hash(stat, || folder::open_file(parent, &name, follow));
                     let Some(hash) = unless_gone(&self.trail, hashed)? else { return Ok(None) };
                     content = hash;
-                    let fingerprint = entry::fingerprint(key, content);
-                    self.large.extend(is_large(stat.st_size as u64).then_some([key, fingerprint]));
-                    state = entry::state(tag::FILE, fingerprint, meta);
+                    state = entry::state(tag::FILE, entry::fingerprint(key, content), meta);
                     self.first_names.note(stat, state);
                 }
                 let shared = (stat.st_nlink > 1).then(|| entry::inode(stat));

@@ -30,13 +30,8 @@ pub(crate) fn send(
     let mut entries = Allowance::entries(job.limits.max_entries);
     let sources = job.tasks.iter().map(|task| scan(job, task, compare, &mut entries));
     let sources = sources.collect::<Result<Vec<_>>>()?;
-    let mut files = 0;
-    for source in &sources {
-        source
-            .root
-            .each_entry(&mut |node| files += u64::from(matches!(node.body, Body::File { .. })));
-    }
-    output.number(files)?;
+    let nodes = sources.iter().flat_map(Node::entries);
+    output.number(nodes.filter(|node| matches!(node.body, Body::File { .. })).count() as u64)?;
     output.flag(compare)?;
     let needs: Vec<Option<Need>> = if compare {
         sources.iter().try_for_each(|source| write_summary(source, output))?;
@@ -47,16 +42,16 @@ pub(crate) fn send(
         sources.iter().map(|_| Some(Need::everything())).collect()
     };
     if compare && needs.iter().all(Option::is_none) {
-        return Ok(Meter::start(files, 0, progress).totals);
+        return Ok(Meter::start(0, progress).totals);
     }
 
     let work = || {
         let all = job.tasks.iter().zip(&sources).zip(&needs);
-        all.filter_map(|((task, source), need)| Some((task, &source.root, need.as_ref()?)))
+        all.filter_map(|((task, root), need)| Some((task, root, need.as_ref()?)))
     };
     let total_bytes = work().map(|(_, root, need)| need.bytes(root)).fold(0, u64::saturating_add);
     output.number(total_bytes)?;
-    let mut meter = Meter::start(files, total_bytes, progress);
+    let mut meter = Meter::start(total_bytes, progress);
     for (task, root, need) in work() {
         let mut packer = Packer {
             output,
@@ -79,7 +74,7 @@ pub(crate) fn send(
 fn is_small(job: &Job) -> Result<bool> {
     let mut bytes: u64 = 0;
     for task in &job.tasks {
-        let stat = stat_source(task)?;
+        let stat = stat_source(&task.mapping)?;
         bytes = bytes.saturating_add(stat.st_size as u64);
         if file_type(&stat) == FileType::Directory || bytes > SMALL_BATCH {
             return Ok(false);
@@ -136,7 +131,7 @@ impl Packer<'_, '_, '_> {
                     let signature = self.need.signatures.of(node.key);
                     let progress = &mut |span: Span| self.meter.add_bytes(span.length());
                     send_content(self.output, (&file, size), signature, &path, progress)?;
-                    self.meter.add_file();
+                    self.meter.totals.files += 1;
                 } else {
                     self.begin(tag::KEPT, node.meta)?;
                     self.output.hash(content)?;

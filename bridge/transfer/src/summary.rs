@@ -2,39 +2,48 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::content::Signatures;
+use crate::content::{Signatures, is_large};
 use crate::entry;
 use crate::error::Result;
-use crate::scan::{Body, Node, Source};
+use crate::scan::{Body, Node};
 use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
 
 const ENTRIES_PER_GROUP: usize = 256;
 
 fn group_count(root: &Node) -> usize {
-    let mut entries = 0;
-    root.each_entry(&mut |_| entries += 1);
-    (entries / ENTRIES_PER_GROUP).clamp(1, MAX_GROUPS)
+    (root.entries().count() / ENTRIES_PER_GROUP).clamp(1, MAX_GROUPS)
+}
+
+/// The key and the fingerprint of each large file, under its first name.
+fn large_files(root: &Node) -> Vec<[u128; 2]> {
+    let large = root.entries().filter_map(|node| match node.body {
+        Body::File { size, content, .. } if is_large(size) && content != 0 => {
+            Some([node.key, entry::fingerprint(node.key, content)])
+        }
+        _ => None,
+    });
+    large.collect()
 }
 
 /// A sum of states for each group, the large files, and the outline of the folders.
-pub(crate) fn write_summary(Source { root, large }: &Source, output: &mut Output) -> Result<()> {
+pub(crate) fn write_summary(root: &Node, output: &mut Output) -> Result<()> {
     let count = group_count(root);
     let mut sums = vec![0_u128; count];
-    root.each_entry(&mut |node| {
+    for node in root.entries() {
         let sum = &mut sums[entry::group(node.key, count)];
         *sum = sum.wrapping_add(node.state);
-    });
+    }
     output.list(sums, Output::hash)?;
-    output.list(large, |output, pair| pair.iter().try_for_each(|&hash| output.hash(hash)))?;
-    output.flag(matches!(root.body, Body::Folder(_)))?;
+    output
+        .list(large_files(root), |output, pair| pair.iter().try_for_each(|&it| output.hash(it)))?;
+    output.flag(root.is_folder())?;
     write_outline(root, output)
 }
 
 fn write_outline(node: &Node, output: &mut Output) -> Result<()> {
     let Body::Folder(children) = &node.body else { return Ok(()) };
-    let folders: Vec<_> =
-        children.iter().filter(|child| matches!(child.body, Body::Folder(_))).collect();
+    let folders: Vec<_> = children.iter().filter(|child| child.is_folder()).collect();
     output.list(&folders, |output, child| output.bytes(&child.name))?;
     folders.iter().try_for_each(|child| write_outline(child, output))
 }
@@ -53,16 +62,12 @@ impl Need {
         Self { groups: vec![true], kept: HashSet::new(), signatures: Signatures::default() }
     }
 
-    pub fn read(
-        Source { root, large }: &Source,
-        input: &mut Input,
-        room: &mut usize,
-    ) -> Result<Option<Self>> {
+    pub fn read(root: &Node, input: &mut Input, room: &mut usize) -> Result<Option<Self>> {
         if !input.flag()? {
             return Ok(None);
         }
         let groups = (0..group_count(root)).map(|_| input.flag()).collect::<Result<_>>()?;
-        let signatures = Signatures::read(input, large.len(), room)?;
+        let signatures = Signatures::read(input, large_files(root).len(), room)?;
         let mut need = Self { groups, kept: HashSet::new(), signatures };
         let offers = input.at_most(u32::MAX.into(), "a count of files")?;
         if offers == 0 {
@@ -70,14 +75,12 @@ impl Need {
         }
         // Offers are looked up as they come, so that their number costs no memory.
         let mut keys = HashMap::new();
-        root.each_entry(&mut |node| {
-            if let Body::File { content, .. } = node.body
-                && need.differs(node)
-            {
+        for node in root.entries().filter(|node| need.differs(node)) {
+            if let Body::File { content, .. } = node.body {
                 keys.insert(entry::fingerprint(node.key, content), node.key);
                 keys.insert(node.state, node.key);
             }
-        });
+        }
         for _ in 0..offers {
             need.kept.extend(keys.get(&input.hash()?));
         }
@@ -101,14 +104,14 @@ impl Need {
     pub fn bytes(&self, root: &Node) -> u64 {
         let mut bytes = 0_u64;
         let mut met = HashSet::new();
-        root.each_entry(&mut |node| {
+        for node in root.entries() {
             if let Body::File { size, shared, .. } = node.body
                 && shared.is_none_or(|inode| met.insert(inode))
                 && self.lacks_content(node)
             {
                 bytes = bytes.saturating_add(size);
             }
-        });
+        }
         bytes
     }
 }

@@ -16,7 +16,7 @@ const MIN_OFFERED: usize = 1024;
 
 /// Where an offered chunk is.
 pub(super) struct Chunk {
-    /// An index into what [`Basis::open`] gives.
+    /// An index into what [`open_sources`] gives.
     pub source: u32,
     pub length: u32,
     pub offset: u64,
@@ -26,14 +26,10 @@ pub(super) struct Chunk {
 pub(super) struct Basis {
     signature: Signature,
     pub chunks: Vec<Chunk>,
-    partials: Vec<PathBuf>,
+    pub partials: Vec<PathBuf>,
 }
 
 impl Basis {
-    pub fn open(&self, old: Option<File>) -> Vec<Option<File>> {
-        open_all(old, &self.partials)
-    }
-
     /// A source that can't be read to its end is offered as far as it can.
     fn add(&mut self, source: u32, file: &File, room: usize) -> Option<()> {
         let mut buffer = Vec::new();
@@ -57,7 +53,7 @@ impl Basis {
     }
 }
 
-fn open_all(old: Option<File>, partials: &[PathBuf]) -> Vec<Option<File>> {
+pub(super) fn open_sources(old: Option<File>, partials: &[PathBuf]) -> Vec<Option<File>> {
     [old].into_iter().chain(partials.iter().map(|path| File::open(path).ok())).collect()
 }
 
@@ -77,7 +73,7 @@ impl Bases {
     /// Reads `old`, and whatever arrived for that file before, so that their chunks need not travel.
     pub fn offer(&mut self, key: u128, old: Option<File>) {
         let partials: Vec<_> = self.partials.of(key).cloned().collect();
-        let sources = open_all(old, &partials);
+        let sources = open_sources(old, &partials);
         let sizes = sources.iter().flatten().filter_map(|file| file.metadata().ok());
         // Holes are in no chunk.
         let stored = sizes.map(|found| found.blocks() * 512);

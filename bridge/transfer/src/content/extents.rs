@@ -73,7 +73,7 @@ impl Span<'_> {
 }
 
 /// Shows `visit` the first `size` bytes of a file, in order.
-pub(crate) fn each_span(
+fn each_span(
     file: &File,
     size: u64,
     mut visit: impl FnMut(Span) -> io::Result<()>,
@@ -89,8 +89,19 @@ pub(crate) fn each_span(
     })
 }
 
+/// The hash of the first `size` bytes of a file, which `show` sees in order.
+pub(crate) fn hash_file(file: &File, size: u64, mut show: impl FnMut(Span)) -> io::Result<u128> {
+    let mut hasher = XxHash3_128::new();
+    each_span(file, size, |span| {
+        hash_span(&mut hasher, span);
+        show(span);
+        Ok(())
+    })?;
+    Ok(hasher.finish_128())
+}
+
 /// A hole counts as its zeros, so a file has one hash however it is stored.
-pub(crate) fn hash_span(hasher: &mut XxHash3_128, span: Span) {
+pub(super) fn hash_span(hasher: &mut XxHash3_128, span: Span) {
     match span {
         Span::Data(bytes) => hasher.write(bytes),
         Span::Hole(length) => (0..length)

@@ -10,7 +10,7 @@ mod send;
 mod signature;
 
 pub(crate) use bases::Bases;
-pub(crate) use extents::{Span, copy_sparse, each_span, hash_span, shrank};
+pub(crate) use extents::{Span, copy_sparse, hash_file, shrank};
 pub(crate) use partials::Partials;
 pub(crate) use piece::is_large;
 pub(crate) use receive::{Arrival, Received, receive_content};

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, renameat};
 use twox_hash::XxHash3_128;
 
-use super::bases::{Bases, Chunk};
+use super::bases::{Bases, Chunk, open_sources};
 use super::extents::{Span, erase, hash_span};
 use super::piece::{COPY, DATA, HOLE, is_large};
 use crate::error::{Error, Result};
@@ -64,7 +64,7 @@ pub(crate) fn receive_content(
         shown,
         progress,
         chunks: basis.map_or(&[], |basis| &basis.chunks),
-        sources: basis.map(|basis| basis.open(old())).unwrap_or_default(),
+        sources: basis.map(|basis| open_sources(old(), &basis.partials)).unwrap_or_default(),
         hasher: XxHash3_128::new(),
         at: 0,
         size,

@@ -9,7 +9,7 @@ use rustix::fs::Stat;
 use twox_hash::XxHash3_128;
 
 use super::table::{Stamp, Table};
-use crate::content::{each_span, hash_span};
+use crate::content::hash_file;
 use crate::entry::{Meta, inode};
 
 /// Twice the longest tick of a kernel's clock.
@@ -50,12 +50,7 @@ impl Index {
         let (file, stat) = open()?;
         let size = stat.st_size as u64;
         let is_settled = has_passed(end_of_change(&stat), size);
-        let mut hasher = XxHash3_128::new();
-        each_span(&file, size, |span| {
-            hash_span(&mut hasher, span);
-            Ok(())
-        })?;
-        let hash = hasher.finish_128();
+        let hash = hash_file(&file, size, |_| {})?;
         if is_settled {
             self.insert(stamp(&stat), hash, size);
         }

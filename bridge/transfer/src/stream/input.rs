@@ -12,9 +12,8 @@ pub(crate) struct Input<'a> {
     reader: &'a mut dyn Read,
     /// Names the other side in its failures.
     peer: &'static str,
-    /// The version that the greeting must have.
-    version: u8,
-    is_greeted: bool,
+    /// The version that the greeting must have, until that has been read.
+    awaited_version: Option<u8>,
     payload: Box<[u8]>,
     block: Box<[u8]>,
     start: usize,
@@ -30,8 +29,7 @@ impl<'a> Input<'a> {
         Self {
             reader,
             peer,
-            version,
-            is_greeted: false,
+            awaited_version: Some(version),
             payload: buffer(),
             block: buffer(),
             start: 0,
@@ -120,7 +118,7 @@ impl<'a> Input<'a> {
 
     /// Reads the opening bytes, and gives their version if it is one of those `known`.
     pub fn greeting(&mut self, known: RangeInclusive<u8>) -> Result<u8> {
-        self.is_greeted = true;
+        self.awaited_version = None;
         let mut greeting = [0; MAGIC.len() + 1];
         read_exact(self.reader, &mut greeting)?;
         let [magic @ .., version] = greeting;
@@ -141,8 +139,8 @@ impl<'a> Input<'a> {
     }
 
     fn next_block(&mut self) -> Result<()> {
-        if !self.is_greeted {
-            self.greeting(self.version..=self.version)?;
+        if let Some(version) = self.awaited_version {
+            self.greeting(version..=version)?;
         }
         let mut header = [0; HEADER];
         read_exact(self.reader, &mut header)?;

@@ -36,7 +36,7 @@ impl Unpacker<'_, '_, '_> {
         if let Some((before, landed)) = before.zip(landed) {
             self.difference.index.note_written(&before, &landed, hash);
         }
-        self.intake.meter.add_file();
+        self.intake.meter.totals.files += 1;
         self.note_if_shared(level, name)
     }
 
@@ -63,7 +63,7 @@ impl Unpacker<'_, '_, '_> {
     pub(super) fn symlink(&mut self, level: &Level, name: &[u8]) -> Result<()> {
         let meta = self.read_meta()?;
         let target = self.intake.input.bytes(MAX_PATH)?;
-        self.intake.foreign_links.map(|links| links.note(&target)).transpose()?;
+        self.intake.job.foreign_links.as_ref().map(|links| links.note(&target)).transpose()?;
         self.put(level, name, |this, draft| {
             let made = fs::symlinkat(&target[..], level.folder, draft).and_then(|()| {
                 fs::utimensat(level.folder, draft, &meta.times(), AtFlags::SYMLINK_NOFOLLOW)

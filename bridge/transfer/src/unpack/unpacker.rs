@@ -10,8 +10,7 @@ use crate::entry::{Meta, tag};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::folder::{self, file_type};
-use crate::job::Task;
-use crate::links::ForeignLinks;
+use crate::job::{Job, Task};
 use crate::mapping::{Kind, Mapping, Meter};
 use crate::place::Place;
 use crate::stream::Input;
@@ -20,12 +19,11 @@ use crate::trail::{Allowance, Trail};
 
 /// What the mappings of one transfer share.
 pub(crate) struct Intake<'a, 'input> {
+    pub job: &'a Job,
     pub input: &'a mut Input<'input>,
     pub meter: Meter<'a>,
     pub entries: Allowance,
     pub bytes: Allowance,
-    pub mode_mask: u32,
-    pub foreign_links: Option<&'a ForeignLinks>,
 }
 
 pub(crate) fn unpack(
@@ -37,7 +35,7 @@ pub(crate) fn unpack(
     let tag = intake.input.number()?;
     let is_expected = match task.mapping.kind {
         Kind::File => matches!(tag, tag::FILE | tag::KEPT),
-        Kind::Any if task.source_name().is_some() => {
+        Kind::Any if task.mapping.source_name().is_some() => {
             matches!(tag, tag::FILE | tag::KEPT | tag::FOLDER)
         }
         Kind::Directory | Kind::Any => tag == tag::FOLDER,
@@ -117,7 +115,7 @@ impl Unpacker<'_, '_, '_> {
 
     pub fn read_meta(&mut self) -> Result<Meta> {
         let asked = self.mapping.mode.filter(|_| self.is_root());
-        Ok(Meta::read(self.intake.input)?.limited(self.intake.mode_mask, asked))
+        Ok(Meta::read(self.intake.input)?.limited(self.intake.job.direction.mode_mask(), asked))
     }
 
     pub fn existing(&self, level: &Level, name: &[u8]) -> Result<Option<Stat>> {

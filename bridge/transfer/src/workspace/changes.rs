@@ -1,14 +1,14 @@
 //! What the sandbox has changed since the last sync, laid out for a person to review.
 
 use std::collections::BTreeSet;
-use std::io::{Cursor, Read, Seek};
+use std::io::{self, Cursor, Read, Seek};
 use std::iter::once_with;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
-use super::contents::copy_hashed;
-use super::handle::{Workspace, create_in, link_in, survey_visible};
-use super::listing::{Listing, State, has_git, to_path};
+use super::handle::{Workspace, link_in, survey_visible};
+use super::listing::{Listing, State, has_git, split, to_path};
 use super::record::Record;
 use super::tree::Tree;
 use crate::error::{Error, Result};
@@ -69,11 +69,10 @@ impl Workspace<'_> {
         // An earlier attempt may have left files.
         Tree::open(scratch)?.remove_all(b"new")?;
         let mut new = Tree::create(&scratch.join("new"))?;
-        let saved = self.save_copies(client, record, &found, &mut new)?;
-        match found.keys().find(|path| !saved.contains_key(*path)) {
+        match self.save_copies(client, record, &found, &mut new)? {
             None => Ok(()),
             Some(path) => Err(Error::new(
-                format_args!("{} can't be read in the sandbox", as_path(path).display()),
+                format_args!("{} can't be read in the sandbox", as_path(&path).display()),
                 "check its mode there, and try again when nothing is deleting files",
             )),
         }
@@ -88,14 +87,15 @@ impl Workspace<'_> {
         path: &[u8],
         state: Option<&State>,
     ) -> Result<bool> {
-        let (mode, content) = match state {
-            Some(&State::File { mode, size, hash }) => (mode, (size, hash)),
+        let (mode, size, hash) = match state {
+            Some(&State::File { mode, size, hash }) => (mode, size, hash),
             Some(State::Link(text)) => return link_in(old, path, text).map(|()| true),
             _ => return Ok(true),
         };
-        let mut file = create_in(old, path)?;
+        let created = folder::create_file(old.make_holder(path)?.as_fd(), split(path).1);
+        let mut file = old.check("write", path, created)?;
         let original = || Tree::open(as_path(&record.folder)).ok()?.old_version(path);
-        let kept = record.contents.open(self.place, content.1);
+        let kept = record.contents.open(self.place, hash);
         let files = kept.into_iter().chain(once_with(original).flatten());
         let files = files.map(|file| Box::new(file) as Box<dyn Read>);
         let in_git = ["", "HEAD"].into_iter().filter_map(|revision| {
@@ -104,8 +104,9 @@ impl Workspace<'_> {
             Some(Box::new(Cursor::new(said.stdout)) as Box<dyn Read>)
         });
         for source in files.chain(in_git) {
-            let copied = file.rewind().and_then(|()| copy_hashed(source.take(content.0), &file));
-            if old.check("write", path, copied)? == content {
+            let copied = file.rewind().and_then(|()| io::copy(&mut source.take(size), &mut file));
+            old.check("write", path, copied)?;
+            if old.state(path)?.and_then(|written| written.content()) == Some((size, hash)) {
                 old.check("write", path, rustix::fs::fchmod(file, folder::mode(mode)))?;
                 return Ok(true);
             }

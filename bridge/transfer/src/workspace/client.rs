@@ -1,7 +1,6 @@
 //! The host's end of a conversation about a workspace. Nothing that the sandbox says is trusted.
 
 use std::collections::BTreeSet;
-use std::io::{Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::rc::Rc;
@@ -19,6 +18,7 @@ use crate::folder;
 use crate::format::Format;
 use crate::gitignore::Rules;
 use crate::mapping::{Limits, Meter};
+use crate::sandbox::{Sandbox, ask};
 use crate::stream::{Input, Output, version};
 use crate::survey::MAX_GROUPS;
 use crate::trail::{Allowance, as_bytes, as_path, key_of};
@@ -41,31 +41,32 @@ pub(crate) struct Client<'a> {
     pub has_hidden: bool,
 }
 
-impl<'a> Client<'a> {
+impl Client<'_> {
     /// Has `work` talk about the workspace at `root`, and waits until all that it asked is done.
+    /// It must begin with a survey, and be ready to start again in another format.
     pub fn talk<T>(
-        reader: &'a mut dyn Read,
-        writer: &'a mut dyn Write,
-        root: &'a Path,
-        format: Format,
-        work: impl FnOnce(&mut Client) -> Result<T>,
+        sandbox: &dyn Sandbox,
+        root: &Path,
+        mut work: impl FnMut(&mut Client) -> Result<T>,
     ) -> Result<T> {
-        let mut client = Self {
-            input: Input::new(reader, "sandbox", version::WORKSPACE),
-            output: Output::speaking(writer, version::WORKSPACE),
-            root,
-            format,
-            guessed: None,
-            is_over: false,
-            signatures: Signatures::default(),
-            has_partials: false,
-            has_hidden: false,
-        };
-        let result = work(&mut client).and_then(|value| client.end().map(|()| value));
-        // A sandbox that fails says why and leaves, and the host first notices by a failed write.
-        result.map_err(|error| match client.output.is_broken() {
-            true => client.input.last_words().unwrap_or(error),
-            false => error,
+        ask(sandbox, |format, reader, writer| {
+            let mut client = Client {
+                input: Input::new(reader, "sandbox", version::WORKSPACE),
+                output: Output::speaking(writer, version::WORKSPACE),
+                root,
+                format,
+                guessed: None,
+                is_over: false,
+                signatures: Signatures::default(),
+                has_partials: false,
+                has_hidden: false,
+            };
+            let result = work(&mut client).and_then(|value| client.end().map(|()| value));
+            // A sandbox that fails says why and leaves, and the host first notices by a failed write.
+            result.map_err(|error| match client.output.is_broken() {
+                true => client.input.last_words().unwrap_or(error),
+                false => error,
+            })
         })
     }
 
@@ -138,20 +139,20 @@ impl<'a> Client<'a> {
     /// than the survey, and lacks a file that vanished or can't be read.
     pub fn fetch(
         &mut self,
-        Wanted { paths, home, bases }: &mut Wanted,
+        Wanted { files, home, bases }: &mut Wanted,
         meter: &mut Meter,
         mut place: impl FnMut(&[u8]) -> Result<(Rc<OwnedFd>, Vec<u8>)>,
     ) -> Result<Listing> {
         let mut fetched = Listing::new();
-        if paths.is_empty() {
+        if files.is_empty() {
             return Ok(fetched);
         }
         self.output.number(tag::FETCH)?;
-        write_paths(&mut self.output, paths)?;
+        self.output.list(files.keys(), |output, path| output.bytes(path))?;
         bases.write(&mut self.output)?;
         self.output.end_turn()?;
         let bytes = &mut Allowance::bytes(Limits::default().max_bytes);
-        for path in &*paths {
+        for path in files.keys() {
             if !self.input.flag()? {
                 continue;
             }

@@ -3,14 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::Path;
-
-use twox_hash::XxHash3_128;
 
 use super::listing::{Listing, State};
 use super::tree::Tree;
-use crate::content::{Span, each_span, hash_span};
+use crate::content::{Span, hash_file};
 use crate::error::{Error, Result};
 use crate::stream::{BLOCK, Input, Output};
 
@@ -107,14 +105,9 @@ impl Appender<'_> {
             }
             let Some((file, stat)) = tree.open_file(name)? else { continue };
             let start = self.end;
-            let mut hasher = XxHash3_128::new();
-            let copied = each_span(&file, state.size().min(stat.st_size as u64), |span| {
-                hash_span(&mut hasher, span);
-                self.write(span);
-                Ok(())
-            });
-            match copied {
-                Ok(()) => _ = self.contents.0.insert(hasher.finish_128(), start),
+            let size = state.size().min(stat.st_size as u64);
+            match hash_file(&file, size, |span| self.write(span)) {
+                Ok(hash) => _ = self.contents.0.insert(hash, start),
                 // It has shrunk, so it is no longer as listed.
                 Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {}
                 Err(cause) => return tree.check("read", name, Err(cause)),
@@ -156,19 +149,4 @@ impl Appender<'_> {
             };
         }
     }
-}
-
-/// Copies all of `from`, and gives its size and hash.
-pub(crate) fn copy_hashed(mut from: impl Read, to: impl Write) -> io::Result<(u64, u128)> {
-    struct Hashing<W>(W, XxHash3_128);
-    impl<W: Write> Write for Hashing<W> {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.write(bytes).inspect(|&count| self.1.write(&bytes[..count]))
-        }
-        fn flush(&mut self) -> io::Result<()> {
-            self.0.flush()
-        }
-    }
-    let mut to = Hashing(to, XxHash3_128::new());
-    Ok((io::copy(&mut from, &mut to)?, to.1.finish_128()))
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
@@ -14,11 +13,10 @@ use super::tree::Tree;
 use super::wanted::Wanted;
 use crate::error::{Error, Result};
 use crate::folder;
-use crate::format::Format;
 use crate::gitignore::Rules;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
-use crate::sandbox::{Sandbox, ask};
+use crate::sandbox::Sandbox;
 use crate::trail::{as_bytes, as_path};
 use crate::turn::{try_lock, wait_for};
 
@@ -68,33 +66,27 @@ impl Workspace<'_> {
         Ok((lock, Record::load(self.place)?))
     }
 
-    /// Has `work` talk to the workspace. It must begin with a survey, and be ready to start again
-    /// in another format.
-    pub(super) fn talk<T>(&self, mut work: impl FnMut(&mut Client) -> Result<T>) -> Result<T> {
-        Format::default().attempt(|format| {
-            ask(self.sandbox, |from, to| Client::talk(from, to, self.root, format, &mut work))
-        })
+    pub(super) fn talk<T>(&self, work: impl FnMut(&mut Client) -> Result<T>) -> Result<T> {
+        Client::talk(self.sandbox, self.root, work)
     }
 
-    /// Writes the sandbox's files and links of `listing` into `tree`, and gives those that came.
-    /// Large files are built from those that are still as `record` says they were sent.
+    /// Writes the sandbox's files and links of `listing` into `tree`, and names the first that did
+    /// not come. Large files are built from those that are still as `record` says they were sent.
     pub(super) fn save_copies(
         &self,
         client: &mut Client,
         record: &Record,
         listing: &Listing,
         tree: &mut Tree,
-    ) -> Result<Listing> {
-        let files = listing.iter().filter(|(_, state)| state.content().is_some());
+    ) -> Result<Option<Vec<u8>>> {
+        let mut files = listing.clone();
+        files.retain(|_, state| state.content().is_some());
         let home = Some(as_path(&record.folder)).filter(|folder| folder.is_dir());
-        let files = files.map(|(path, _)| path.clone()).collect();
-        let mut wanted = Wanted::new(files, home.unwrap_or(&tree.root))?;
-        if client.format == Format::Parts {
-            wanted.offer(listing, &record.sent)?;
-        }
+        let mut wanted =
+            Wanted::new(files, home.unwrap_or(&tree.root), &record.sent, client.format)?;
         let report = &mut |step| self.sandbox.progress(step);
-        let meter = &mut Meter::start(0, total_size(listing.values()), report);
-        let mut saved = client.fetch(&mut wanted, meter, |path| {
+        let meter = &mut Meter::start(total_size(listing.values()), report);
+        let saved = client.fetch(&mut wanted, meter, |path| {
             Ok((tree.make_holder(path)?, split(path).1.into()))
         })?;
         let links = ForeignLinks::load(self.state)?;
@@ -102,10 +94,9 @@ impl Workspace<'_> {
             if let State::Link(text) = state {
                 links.note(text)?;
                 link_in(tree, path, text)?;
-                saved.insert(path.clone(), state.clone());
             }
         }
-        Ok(saved)
+        Ok(wanted.files.into_keys().find(|path| !saved.contains_key(path)))
     }
 }
 
@@ -146,11 +137,6 @@ pub(super) fn survey_visible<'a>(
 
 pub(super) fn total_size<'a>(states: impl Iterator<Item = &'a State>) -> u64 {
     states.map(State::size).fold(0, u64::saturating_add)
-}
-
-pub(super) fn create_in(tree: &mut Tree, path: &[u8]) -> Result<File> {
-    let file = folder::create_file(tree.make_holder(path)?.as_fd(), split(path).1);
-    tree.check("write", path, file)
 }
 
 pub(super) fn link_in(tree: &mut Tree, path: &[u8], text: &[u8]) -> Result<()> {

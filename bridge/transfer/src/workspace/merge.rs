@@ -2,8 +2,10 @@
 //! folder's ("ours"). Only files and links can clash; a folder is made or removed as they need.
 
 use std::collections::{BTreeMap, HashMap};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::path::Path;
+
+use rustix::fs::{Stat, symlinkat};
 
 use super::landing::{self, names_beside};
 use super::listing::{FolderMode, Listing, State, split, to_path};
@@ -12,7 +14,7 @@ use super::record::Changes;
 use super::report::{Clash, Pulled};
 use super::results::Results;
 use super::tree::{Tree, is_folder};
-use crate::draft::Draft;
+use crate::draft::{Draft, Scratch};
 use crate::error::Result;
 use crate::links::ForeignLinks;
 use crate::trail::join;
@@ -25,6 +27,8 @@ pub(crate) struct Change {
     pub result_before: Option<u64>,
     /// Whether the path is made again if the user has deleted it.
     pub returns: bool,
+    /// The name of the sandbox's file in the stage, once it has been fetched.
+    pub staged: Option<Vec<u8>>,
 }
 
 #[derive(PartialEq)]
@@ -52,18 +56,13 @@ impl Change {
             Verdict::Clash
         }
     }
-
-    fn has_leaf(&self) -> bool {
-        self.theirs.as_ref().is_some_and(State::is_leaf)
-    }
 }
 
 pub(crate) struct Merge<'a> {
     pub tree: &'a mut Tree,
     pub changes: &'a BTreeMap<Vec<u8>, Change>,
-    /// The folder that has the fetched files, and the name of each there.
-    pub stage: Option<&'a OwnedFd>,
-    pub staged: &'a HashMap<Vec<u8>, Vec<u8>>,
+    /// The folder that has the fetched files.
+    pub stage: Option<&'a Scratch>,
     pub links: ForeignLinks,
     pub results: &'a mut Results,
     /// The state folder, and the folder in it for what is replaced, once anything is.
@@ -80,7 +79,7 @@ impl Merge<'_> {
     /// Deleting comes first: where case is ignored, an old name may be a new one's twin.
     pub fn run(&mut self) -> Result<()> {
         for (path, change) in self.changes.iter().rev() {
-            if !change.has_leaf() {
+            if !change.theirs.as_ref().is_some_and(State::is_leaf) {
                 self.delete(path, change)?;
             }
             let is_a_folder = |state: &Option<State>| state.as_ref().is_some_and(State::is_folder);
@@ -107,11 +106,7 @@ impl Merge<'_> {
     }
 
     /// Also saves the user's version, if that is to give way.
-    fn judge(
-        &mut self,
-        path: &[u8],
-        change: &Change,
-    ) -> Result<(Verdict, Option<rustix::fs::Stat>)> {
+    fn judge(&mut self, path: &[u8], change: &Change) -> Result<(Verdict, Option<Stat>)> {
         let seen = self.tree.stat(path)?;
         let ours = seen.map(|stat| self.tree.state_of(path, &stat)).transpose()?;
         let verdict = change.judge(path, ours.as_ref(), self.results);
@@ -156,7 +151,7 @@ impl Merge<'_> {
     /// Says whether the folder now has the sandbox's version.
     fn write(&mut self, path: &[u8], change: &Change, theirs: &State) -> Result<bool> {
         let (verdict, seen) = self.judge(path, change)?;
-        let staged = self.stage.zip(self.staged.get(path));
+        let staged = self.stage.zip(change.staged.as_ref());
         if verdict == Verdict::Agreed || theirs.content().is_some() && staged.is_none() {
             // If it was not fetched, the user has changed it just now, from what the sandbox has.
             return Ok(true);
@@ -170,10 +165,10 @@ impl Merge<'_> {
             (State::Link(text), _) => {
                 self.links.note(text)?;
                 Draft::new(holder).and_then(|draft| {
-                    Ok(rustix::fs::symlinkat(&text[..], holder, draft.name()).map(|()| draft)?)
+                    Ok(symlinkat(&text[..], holder, draft.name()).map(|()| draft)?)
                 })
             }
-            (_, Some((stage, name))) => landing::bring(stage.as_fd(), name, holder),
+            (_, Some((stage, name))) => landing::bring(stage.folder.as_fd(), name, holder),
             _ => return Ok(false),
         };
         let mut draft = self.tree.check("write", path, draft)?;
@@ -194,17 +189,15 @@ impl Merge<'_> {
         }
         for name in names_beside(name) {
             let beside = join(&above, &name);
-            if !self.changes.contains_key(&beside)
-                && (self.tree.state(&beside)?.as_ref() == Some(theirs)
-                    || self.tree.check(
-                        "write",
-                        &beside,
-                        landing::rename_if_free(holder, draft.name(), &name),
-                    )?)
-            {
-                self.report
-                    .clashes
-                    .push(Clash { path: to_path(path), beside: Some(to_path(&beside)) });
+            if self.changes.contains_key(&beside) {
+                continue;
+            }
+            let is_there = match self.tree.state(&beside)? {
+                Some(copy) if copy == *theirs => Ok(true),
+                _ => landing::rename_if_free(holder, draft.name(), &name),
+            };
+            if self.tree.check("write", &beside, is_there)? {
+                self.report.clashes.push(clash(path, &beside));
                 break;
             }
         }
@@ -233,11 +226,15 @@ impl Merge<'_> {
             }
         }
         if split(&at).1 != name {
-            self.report.clashes.push(Clash { path: to_path(path), beside: Some(to_path(&at)) });
+            self.report.clashes.push(clash(path, &at));
         }
         self.folders.insert(path.into(), at.clone());
         Ok(at)
     }
+}
+
+fn clash(path: &[u8], beside: &[u8]) -> Clash {
+    Clash { path: to_path(path), beside: Some(to_path(beside)) }
 }
 
 /// The clashes of earlier pulls among `theirs` whose copy still lies beside a different file.
@@ -254,7 +251,7 @@ pub(crate) fn open_clashes(
         for beside in names_beside(name).map(|name| join(above, &name)) {
             let Some(copy) = tree.state(&beside)? else { break };
             if copy == *state && tree.state(path)?.as_ref() != Some(state) {
-                clashes.push(Clash { path: to_path(path), beside: Some(to_path(&beside)) });
+                clashes.push(clash(path, &beside));
                 break;
             }
         }

@@ -47,9 +47,8 @@ impl Workspace<'_> {
             return Err(no_copy(largest, &cause));
         }
         let mut tree = new_folder(self.state)?;
-        let saved = self.save_copies(client, record, &wanted, &mut tree)?;
-        match wanted.keys().find(|path| !saved.contains_key(*path)) {
-            Some(path) => Err(no_copy(path, "it was never pulled, and can't be read")),
+        match self.save_copies(client, record, &wanted, &mut tree)? {
+            Some(path) => Err(no_copy(&path, "it was never pulled, and can't be read")),
             None => Ok(Unpulled { paths: plan.unpulled.clone(), saved_in: Some(tree.root) }),
         }
     }

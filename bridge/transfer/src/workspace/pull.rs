@@ -19,7 +19,6 @@ use super::walk::ignored_part;
 use super::wanted::Wanted;
 use crate::draft::Scratch;
 use crate::error::{Error, Result};
-use crate::format::Format;
 use crate::gitignore::Ignores;
 use crate::index::Index;
 use crate::links::ForeignLinks;
@@ -34,8 +33,6 @@ struct Pull<'a> {
     results: Results,
     changes: BTreeMap<Vec<u8>, Change>,
     stage: Option<Scratch>,
-    /// The name in the stage of each file that was fetched.
-    staged: HashMap<Vec<u8>, Vec<u8>>,
     report: Pulled,
 }
 
@@ -52,19 +49,19 @@ impl Workspace<'_> {
             record,
             changes: BTreeMap::new(),
             stage: None,
-            staged: HashMap::new(),
             report: Pulled::default(),
         };
         let followed = pull.followed();
         self.talk(|client| {
-            (pull.changes, pull.staged, pull.report) = Default::default();
+            pull.changes.clear();
+            pull.report = Pulled::default();
             let theirs = pull.survey(client, followed.clone())?;
             let files = pull.compare(&theirs)?;
             // From here on, a file of the user's is read before it is replaced.
             pull.tree.index = Index::default();
-            let sizes = total_size(files.iter().filter_map(|path| theirs.get(path)));
             let report = &mut |step| self.sandbox.progress(step);
-            pull.fetch(client, files, &theirs, &mut Meter::start(0, sizes, report))
+            let meter = &mut Meter::start(total_size(files.values()), report);
+            pull.fetch(client, files, meter)
         })?;
 
         let _turn = Turn::take(&[&pull.tree.root], &|| self.sandbox.is_stopped())?;
@@ -77,8 +74,7 @@ impl Workspace<'_> {
             given: pull.record.pulled.entry(as_bytes(&pull.tree.root).into()).or_default(),
             tree: &mut pull.tree,
             changes: &pull.changes,
-            stage: pull.stage.as_ref().map(|stage| &*stage.folder),
-            staged: &pull.staged,
+            stage: pull.stage.as_ref(),
             links: ForeignLinks::load(self.state)?,
             results: &mut results,
             report: &mut pull.report,
@@ -127,7 +123,7 @@ impl Pull<'_> {
     }
 
     /// Finds the changes, and gives the files whose content they need.
-    fn compare(&mut self, theirs: &Listing) -> Result<BTreeSet<Vec<u8>>> {
+    fn compare(&mut self, theirs: &Listing) -> Result<Listing> {
         let base = self.base();
         let here = as_bytes(&self.tree.root).to_vec();
         let paths: BTreeSet<_> = base.keys().chain(theirs.keys()).collect();
@@ -142,8 +138,8 @@ impl Pull<'_> {
         let is_elsewhere = !is_synced && !self.record.folder.is_empty();
         self.report.synced_elsewhere = is_elsewhere.then(|| to_path(&self.record.folder));
         let mut ignores = Ignores::nested(&self.record.rules);
+        let mut files = Listing::new();
         // For each path in an ignored folder that was not asked for itself, that folder.
-        let mut files = BTreeSet::new();
         let mut incidental = Vec::new();
         let mut own = BTreeSet::new();
         for path in paths {
@@ -164,6 +160,7 @@ impl Pull<'_> {
                 theirs: theirs.cloned(),
                 result_before: (!is_sent).then_some(time),
                 returns: !is_synced || ignored.is_some(),
+                staged: None,
             };
             let folder = ignored.filter(|folder| {
                 (is_folder || folder != path) && !self.selection.singles_out(path, folder)
@@ -177,9 +174,9 @@ impl Pull<'_> {
             }
             own.extend(folder.filter(|_| verdict == Verdict::Clash));
             incidental.extend(folder.map(|folder| (path, folder)));
-            if verdict != Verdict::Agreed && theirs.and_then(State::content).is_some() {
-                files.insert(path.clone());
-            }
+            let file =
+                theirs.filter(|state| verdict != Verdict::Agreed && state.content().is_some());
+            files.extend(file.map(|state| (path.clone(), state.clone())));
             self.changes.insert(path.clone(), change);
         }
         // Half of the sandbox's build folder, mixed into the user's, would be of use to nobody.
@@ -194,13 +191,7 @@ impl Pull<'_> {
         Ok(files)
     }
 
-    fn fetch(
-        &mut self,
-        client: &mut Client,
-        files: BTreeSet<Vec<u8>>,
-        theirs: &Listing,
-        meter: &mut Meter,
-    ) -> Result<()> {
+    fn fetch(&mut self, client: &mut Client, files: Listing, meter: &mut Meter) -> Result<()> {
         if files.is_empty() {
             return Ok(());
         }
@@ -209,25 +200,26 @@ impl Pull<'_> {
             Scratch::within(&self.tree.root).or_else(|_| Scratch::within(&std::env::temp_dir()))?;
         // Git passes over the stage, even if this process is killed and leaves it.
         let _ = std::fs::write(stage.path.join(".gitignore"), "*");
-        let mut wanted = Wanted::new(files, &self.tree.root)?;
-        if client.format == Format::Parts {
-            wanted.offer(theirs, &self.base())?;
-        }
+        let mut wanted = Wanted::new(files, &self.tree.root, &self.base(), client.format)?;
+        let mut staged = HashMap::<Vec<u8>, _>::new();
         let fetched = client.fetch(&mut wanted, meter, |path| {
-            let name = self.staged.len().to_string().into_bytes();
-            self.staged.insert(path.into(), name.clone());
+            let name = staged.len().to_string().into_bytes();
+            staged.insert(path.into(), name.clone());
             Ok((stage.folder.clone(), name))
         });
         if fetched.as_ref().is_err_and(Error::is_interruption) {
-            for (path, name) in &self.staged {
+            for (path, name) in &staged {
                 wanted.bases.partials.keep(stage.folder.as_fd(), name, path);
             }
         }
         let mut fetched = fetched?;
         self.stage = Some(stage);
-        for path in &wanted.paths {
+        for path in wanted.files.keys() {
             match (fetched.remove(path), self.changes.get_mut(path)) {
-                (Some(state), Some(change)) => change.theirs = Some(state),
+                (Some(state), Some(change)) => {
+                    change.theirs = Some(state);
+                    change.staged = staged.remove(path);
+                }
                 _ => {
                     self.changes.remove(path);
                     self.report.unreadable.push(to_path(path));

@@ -141,7 +141,7 @@ impl Workspace<'_> {
         let large = large.map(|(path, _)| path.into()).collect();
         client.ask_for_bases(&large)?;
         let report = &mut |step| self.sandbox.progress(step);
-        let meter = &mut Meter::start(0, total_size(lacking.map(|(_, state)| state)), report);
+        let meter = &mut Meter::start(total_size(lacking.map(|(_, state)| state)), report);
         for (path, _) in changes.iter().rev().filter(|(_, state)| state.is_none()) {
             client.remove(path)?;
         }

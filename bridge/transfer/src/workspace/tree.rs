@@ -39,8 +39,14 @@ impl Tree {
         let failed = |cause| Error::file("open", root, cause);
         let root = root.canonicalize().map_err(failed)?;
         let top = Rc::new(folder::open(CWD, as_bytes(&root), false).map_err(failed)?);
-        let (followed, hidden_names, index) = Default::default();
-        Ok(Self { root, followed, hidden_names, top, latest: None, index })
+        Ok(Self {
+            root,
+            followed: BTreeSet::new(),
+            hidden_names: BTreeMap::new(),
+            top,
+            latest: None,
+            index: Index::default(),
+        })
     }
 
     /// Opens `root` with the hashes that earlier transfers found there.

@@ -18,10 +18,9 @@ fn random_trees_arrive_identical_as_both_sides_change() {
         churn(rng, &scene.source, 25);
         for round in 0..4 {
             let way = rng.choice(BOTH_WAYS).unwrap();
-            let first = way.copy(&mapping);
+            way.copy(&mapping);
             scene.assert_copied();
-            let unchanged_files = first.files + first.unchanged_files;
-            assert_eq!(way.copy(&mapping), Totals { files: 0, bytes: 0, unchanged_files });
+            assert_eq!(way.copy(&mapping), Totals { files: 0, bytes: 0 });
             churn(rng, if round == 1 { &scene.target } else { &scene.source }, 5);
         }
     }
@@ -47,7 +46,7 @@ fn a_large_tree_costs_only_what_changed() {
         write(scene.target.join("3/stray/file"), "");
         let edited = way.run(&mapping);
         assert_eq!(edited.round_trips, 2);
-        assert_eq!(edited.result.unwrap(), Totals { files: 1, bytes: 6, unchanged_files: 1999 });
+        assert_eq!(edited.result.unwrap(), Totals { files: 1, bytes: 6 });
         scene.assert_copied();
     }
 }
@@ -62,7 +61,7 @@ fn an_edit_that_keeps_the_size_and_the_time_is_sent() {
         let time = path.metadata().unwrap().modified().unwrap();
         write(&path, "eno");
         File::open(path).unwrap().set_modified(time).unwrap();
-        assert_eq!(way.copy(&mapping), Totals { files: 1, bytes: 3, unchanged_files: 1 });
+        assert_eq!(way.copy(&mapping), Totals { files: 1, bytes: 3 });
         scene.assert_copied();
     }
 }
