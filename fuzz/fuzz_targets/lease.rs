@@ -2,7 +2,7 @@
 #![no_main]
 
 use bridge_wire::ids::LeaseId;
-use plugin::lease::Lease;
+use plugin::types::lease::Lease;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let generation = "0".repeat(32);

@@ -6,22 +6,17 @@ use std::time::Duration;
 use crate::config::Config;
 use crate::error::{Error, Kind, Result};
 use crate::platform::{Platform, Severity};
-
-/// Whom a call is for.
-#[derive(Clone, Debug, Default)]
-pub struct Scope {
-    pub company_id: Option<String>,
-    pub environment_id: String,
-    pub issue_id: Option<String>,
-    /// See WIT's `call.closing`.
-    pub closing: Option<u32>,
-}
+use crate::wit::types;
 
 #[derive(Clone)]
 pub struct Call<'a> {
     pub platform: &'a dyn Platform,
     pub config: Config,
-    pub scope: Scope,
+    pub company_id: Option<String>,
+    pub environment_id: String,
+    pub issue_id: Option<String>,
+    /// See WIT's `call.closing`.
+    pub closing: Option<u32>,
     clock: Cell<Clock>,
 }
 
@@ -43,17 +38,15 @@ impl Clock {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(
-        platform: &'a dyn Platform,
-        config: &str,
-        scope: Scope,
-        budget: Duration,
-    ) -> Result<Self> {
-        let config = Config::parse(config).map_err(|findings| {
+    pub fn new(platform: &'a dyn Platform, given: types::Call) -> Result<Self> {
+        let types::Call { config, company_id, environment_id, issue_id, closing, budget_ms } =
+            given;
+        let config = Config::parse(&config).map_err(|findings| {
             let messages: Vec<_> = findings.into_iter().map(|finding| finding.message).collect();
             Error::new(Kind::InvalidConfig, "invalid_config", messages.join(" "))
         })?;
-        Ok(Self { platform, config, scope, clock: Clock::start(platform, budget).into() })
+        let clock = Clock::start(platform, Duration::from_millis(budget_ms)).into();
+        Ok(Self { platform, config, company_id, environment_id, issue_id, closing, clock })
     }
 
     pub fn time_left(&self) -> Duration {

@@ -8,11 +8,11 @@ use crate::dialect::native::route::Route;
 use crate::dialect::{self, is_another_kind};
 use crate::error::{Error, Result};
 use crate::link::RetryLimit;
-use crate::types::description::Description;
 use crate::types::lease::Lease;
+use crate::wit::Bridge;
 
 /// Asks the bridge what it is, and fails unless it has all of `needs`.
-pub async fn require(call: &Call<'_>, needs: &[&str]) -> Result<Description> {
+pub async fn require(call: &Call<'_>, needs: &[&str]) -> Result<Bridge> {
     let (_, bridge) = dialect::detect(call, RetryLimit::FIRST_CONTACT).await?;
     bridge.require(needs.iter().copied()).map(|()| bridge)
 }

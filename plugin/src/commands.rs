@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
 use crate::secrets;
-pub use crate::types::command::{Command, Status};
 use crate::types::lease::Lease;
+use crate::wit::{Command, Status};
 
 pub async fn execute(
     call: &Call<'_>,
@@ -24,6 +24,12 @@ pub async fn execute(
     }
     let (dialect, lease) = dialect::of(call, lease).await?;
     dialect.execute(call, &lease, start, console).await
+}
+
+/// Runs one of the provider's own commands, and gives the end of its output too.
+pub async fn capture(call: &Call<'_>, lease: &Lease, command: Command) -> Result<(Status, String)> {
+    let console = MemoryConsole::default();
+    Ok((execute(call, lease, command, &console).await?, console.text()))
 }
 
 pub async fn start(call: &Call<'_>, lease: &Lease, id: &str, command: Command) -> Result<()> {

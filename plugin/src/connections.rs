@@ -9,8 +9,8 @@ use crate::capabilities;
 use crate::dialect::native::session::Session;
 use crate::error::{Error, Kind, Result};
 use crate::platform::Console;
-use crate::types::command::Status;
 use crate::types::lease::Lease;
+use crate::wit::Status;
 
 /// See WIT's `connect`.
 pub async fn connect(

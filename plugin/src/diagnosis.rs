@@ -9,24 +9,16 @@ use crate::call::Call;
 use crate::dialect::{self, Dialect};
 use crate::error::{Error, Kind, Result, one_line};
 use crate::link::RetryLimit;
-use crate::memory_console::MemoryConsole;
-use crate::types::command::{Command, Status};
-pub use crate::types::description::Description;
 use crate::types::grant::Order;
-use crate::types::request::{LeaseRequest, Purpose};
+use crate::wit::{
+    Bridge, Command, Diagnostic, LeaseRequest, ProbeReport, Purpose, Severity, Status,
+};
 use crate::{commands, orders};
 
 /// What a probe keeps back from its budget, to destroy its sandbox in.
 const CLEAN_UP: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Debug)]
-pub struct Report {
-    pub bridge: Option<Description>,
-    /// A line about the bridge that worked, or the error.
-    pub outcome: Result<String>,
-}
-
-pub async fn describe(call: &Call<'_>) -> Result<Description> {
+pub async fn describe(call: &Call<'_>) -> Result<Bridge> {
     Ok(dialect::detect(call, RetryLimit::DIAGNOSIS).await?.1)
 }
 
@@ -38,10 +30,10 @@ pub async fn refuses_strangers(call: &Call<'_>) -> Result<bool> {
     .await
 }
 
-pub async fn probe(call: &Call<'_>) -> Report {
+pub async fn probe(call: &Call<'_>) -> ProbeReport {
     let (dialect, bridge) = match dialect::detect(call, RetryLimit::DIAGNOSIS).await {
         Ok(found) => found,
-        Err(error) => return Report { bridge: None, outcome: Err(error) },
+        Err(error) => return report(None, Err(error)),
     };
     let outcome = try_a_sandbox(call, dialect, &bridge).await.map(|agents| {
         let version = bridge
@@ -56,15 +48,29 @@ pub async fn probe(call: &Call<'_>) -> Report {
         );
         // The host's form shows nothing but the summary.
         if let Some(first) = bridge.limitations.first() {
-            summary += &format!(" Warning: {first}.");
+            summary += &format!(" Warning: {}.", Error::from(first.clone()));
         }
         summary
     });
-    Report { bridge: Some(bridge), outcome }
+    report(Some(bridge), outcome)
+}
+
+/// `outcome` is a line about the bridge that worked, or the error.
+pub fn report(bridge: Option<Bridge>, outcome: Result<String>) -> ProbeReport {
+    let failure = outcome.clone().err();
+    let failure = failure.map(|it| Diagnostic { severity: Severity::Error, problem: it.into() });
+    let limitations = bridge.iter().flat_map(|bridge| bridge.limitations.clone());
+    let warnings = limitations.map(|problem| Diagnostic { severity: Severity::Warning, problem });
+    ProbeReport {
+        ok: outcome.is_ok(),
+        diagnostics: failure.into_iter().chain(warnings).collect(),
+        summary: outcome.unwrap_or_else(|error| error.to_string()),
+        bridge,
+    }
 }
 
 /// The config's sandbox, less whatever would outlast the probe or make it slow.
-async fn trial_order(call: &Call<'_>, bridge: &Description) -> Result<Order> {
+async fn trial_order(call: &Call<'_>, bridge: &Bridge) -> Result<Order> {
     let request = LeaseRequest {
         purpose: Purpose::Person,
         run_id: "probe".into(),
@@ -80,27 +86,21 @@ async fn trial_order(call: &Call<'_>, bridge: &Description) -> Result<Order> {
 }
 
 /// Gives what is to be said of agents.
-async fn try_a_sandbox(
-    call: &Call<'_>,
-    dialect: &dyn Dialect,
-    bridge: &Description,
-) -> Result<String> {
+async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Bridge) -> Result<String> {
     let trial = call.leaving(CLEAN_UP);
     let lease = dialect.acquire(&trial, &trial_order(call, bridge).await?).await?.lease;
-    let console = MemoryConsole::default();
     let command = Command {
         argv: vec!["echo".into(), "ready".into()],
         timeout_ms: Some(30_000),
         ..Command::default()
     };
-    let ran = commands::execute(&trial, &lease, command, &console).await;
+    let ran = commands::capture(&trial, &lease, command).await;
     let programs = match ran {
-        Ok(Status::Exited(0)) => inventory::programs(&trial, &lease).await.ok(),
+        Ok((Status::Exited(0), _)) => inventory::programs(&trial, &lease).await.ok(),
         _ => None,
     };
     let destroyed = dialect.destroy(call, &lease).await;
-    let status = ran?;
-    let output = console.text();
+    let (status, output) = ran?;
     if status != Status::Exited(0) || output != "ready\n" {
         let message =
             format!("`echo ready` in the sandbox {status} and printed \"{}\"", one_line(&output));

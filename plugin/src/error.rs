@@ -1,5 +1,7 @@
 //! The provider's errors: a kind for programs, and a cause and a fix for people.
 
+use crate::wit::Problem;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// The cases of WIT's `error`, which documents them.
@@ -68,6 +70,18 @@ impl std::fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<Error> for Problem {
+    fn from(Error { code, message, hint, .. }: Error) -> Self {
+        Self { code, message, hint }
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(Problem { code, message, hint }: Problem) -> Self {
+        Self { kind: Kind::Other, code, message, hint }
+    }
+}
 
 /// A message that ends in a script's output, as one line. The last of that says most, so what is
 /// left out is its middle.

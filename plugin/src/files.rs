@@ -5,19 +5,10 @@ use bridge_wire::command::Tool;
 use crate::call::Call;
 use crate::config::AbsolutePath;
 use crate::error::{Error, Kind, Result, one_line};
-use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
-use crate::types::command::{Command, Status};
 use crate::types::lease::Lease;
+use crate::wit::{Command, FollowUp, Status};
 use crate::{commands, connections};
-
-/// A shell command to run once the files have arrived.
-#[derive(Clone, Debug)]
-pub struct FollowUp {
-    pub script: String,
-    pub cwd: Option<String>,
-    pub timeout_ms: Option<u64>,
-}
 
 /// Refuses a transfer that could not be finished, before any file moves.
 pub fn check(lease: &Lease, follow_ups: &[FollowUp]) -> Result<()> {
@@ -63,14 +54,10 @@ pub async fn follow_up(call: &Call<'_>, lease: &Lease, follow_ups: Vec<FollowUp>
             timeout_ms,
             ..Command::default()
         };
-        let console = MemoryConsole::default();
-        let status = commands::execute(call, lease, command, &console).await?;
+        let (status, output) = commands::capture(call, lease, command).await?;
         if status != Status::Exited(0) {
-            let message = format!(
-                "post-upload command {} {status}: {}",
-                index + 1,
-                one_line(&console.text())
-            );
+            let message =
+                format!("post-upload command {} {status}: {}", index + 1, one_line(&output));
             return Err(Error::new(Kind::Other, "post_upload_failed", message));
         }
     }

@@ -7,14 +7,14 @@ use bridge_wire::ids::LeaseRef;
 use bridge_wire::spec::Spec;
 
 use crate::call::Call;
-use crate::config::{Flag, WhenIdle};
+use crate::config::Flag;
 use crate::dialect::native::look_up;
 use crate::error::{Error, Result};
 use crate::platform::Severity;
-use crate::types::grant::{Disposal, Grant, Order};
+use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
-use crate::types::request::LeaseRequest;
 use crate::under_way::in_lanes;
+use crate::wit::{Disposal, LeaseRequest, WhenIdle};
 use crate::{capabilities, leases, mismatch, orders};
 
 const MOST_FORKS: u32 = 100;
@@ -38,7 +38,7 @@ pub async fn fork(
     let mut call = orders::narrowed(call, request)?;
     call.config.reuse_lease = Flag(false);
     let record = look_up(&call, &source.id).await?;
-    if record.sleeps && request.narrowing.when_idle == Some(WhenIdle::end()) {
+    if record.sleeps && request.when_idle == Some(WhenIdle::End) {
         let message = format!("lease {} sleeps when it is idle, and so do its forks", source.id);
         return Err(Error::invalid_request(message)
             .with_hint("leave that choice out, or start leases from a snapshot of it"));

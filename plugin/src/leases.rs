@@ -1,25 +1,30 @@
 //! The life of a lease, whichever bridge it is on. [`runs`](crate::runs) adds an agent's part.
 
 use bridge_wire::lease::{Lease as Record, LeaseState};
+use bridge_wire::spec::Preinstall;
 use bridge_wire::usage::NANO_PER_USD;
 
 use crate::call::Call;
-use crate::config::{Flag, Narrowing};
+use crate::config::Flag;
 use crate::dialect::{self, native};
 use crate::error::{Error, Kind, Result};
 use crate::platform::Severity;
-use crate::types::grant::Order;
-pub use crate::types::grant::{Disposal, Ending, Grant};
+use crate::types::grant::{Grant, Order};
 use crate::types::lease::{DialectState, Lease};
-pub use crate::types::request::{LeaseRequest, Purpose, Tenure};
+use crate::wit::{Disposal, Ending, LeaseRequest, Purpose, Tenure, requests};
 use crate::{capabilities, mismatch, orders, register, sleeping};
 
 /// It pays for hours.
 const FETCH_BUDGET_NANO_USD: u64 = NANO_PER_USD as u64;
 
-pub async fn acquire(call: &Call<'_>, request: &LeaseRequest) -> Result<Grant> {
+pub async fn acquire(
+    call: &Call<'_>,
+    request: &LeaseRequest,
+    preinstall: Option<Preinstall>,
+) -> Result<Grant> {
     let mut call = orders::narrowed(call, request)?;
-    let order = orders::complete(&call, request).await?;
+    let mut order = orders::complete(&call, request).await?;
+    order.spec.preinstall = preinstall;
     if let Some(name) = &order.name {
         check_name(&call, name).await?;
     }
@@ -31,8 +36,8 @@ pub async fn acquire(call: &Call<'_>, request: &LeaseRequest) -> Result<Grant> {
             );
             call.log(Severity::Warning, &message);
             call.config.reuse_lease = Flag(false);
-            let unshared = Order { previews: order.previews, ..orders::draft(&call, request)? };
-            place(&call, &unshared).await
+            let Order { id, keeping, .. } = orders::draft(&call, request)?;
+            place(&call, &Order { id, keeping, ..order }).await
         }
         result => result,
     }
@@ -99,7 +104,7 @@ pub fn fit_to(call: &mut Call, request: &LeaseRequest, record: &Record) {
     if let Some(egress) = &record.spec.egress {
         call.config.accept_narrower(&egress.allowed_hosts);
     }
-    if request.narrowing.budget_nano_usd.is_none() {
+    if request.budget_nano_usd.is_none() {
         let own = record.spending.budget.map(|budget| budget.nano_usd);
         call.config.set_budget(own.into_iter().chain(call.config.budget_nano_usd()).min());
     }
@@ -108,12 +113,12 @@ pub fn fit_to(call: &mut Call, request: &LeaseRequest, record: &Record) {
 /// See WIT's `check`.
 pub async fn check(call: &Call<'_>, lease: &Lease, request: &LeaseRequest) -> Result<()> {
     // What the lease protects is settled, and is no matter for the config.
-    let narrowing = Narrowing { protected: Vec::new(), ..request.narrowing.clone() };
-    let mut call = orders::narrowed(call, &LeaseRequest { narrowing, ..request.clone() })?;
-    if request.narrowing.budget_nano_usd.is_some() {
+    let spec = requests::Spec { protected: Vec::new(), ..request.spec.clone() };
+    let mut call = orders::narrowed(call, &LeaseRequest { spec, ..request.clone() })?;
+    if request.budget_nano_usd.is_some() {
         call.config.set_budget(None);
     }
-    let protected = &request.narrowing.protected;
+    let protected = &request.spec.protected;
     let asked = mismatch::first_wanted(&orders::draft(&call, request)?);
     let Some(asked) = asked.or(protected.first().map(|(name, _)| format!("{name} protected")))
     else {

@@ -1,10 +1,10 @@
 //! The Cloudflare sandbox provider: every decision about config, leases, retries and bridges.
 //!
 //! All of it is plain Rust over the traits in [`platform`], so it runs natively under test, on a
-//! simulated clock and network. `component` joins it to WIT and WASI.
+//! simulated clock and network. `component` joins it to the host and to WASI.
 //!
 //! Imports point one way: the operations ([`leases`], [`commands`], [`snapshots`] and the like) use
-//! [`dialect`], which uses [`link`] and [`types`].
+//! [`dialect`], which uses [`link`], [`types`] and [`wit`].
 
 pub mod agents;
 pub mod bounds;
@@ -40,5 +40,4 @@ pub mod types;
 mod under_way;
 mod unfetched;
 pub mod usage;
-
-pub use types::lease;
+pub mod wit;

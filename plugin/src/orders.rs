@@ -8,11 +8,11 @@ use bridge_wire::preview::USUAL_TTL_MS;
 use bridge_wire::spec::{Network, Spec};
 
 use crate::call::Call;
-use crate::config::{AbsolutePath, Config, Flag, WhenIdle};
+use crate::config::{AbsolutePath, Config, Flag};
 use crate::error::{Error, Result};
 use crate::mismatch::in_words;
 use crate::types::grant::Order;
-use crate::types::request::{LeaseRequest, Purpose, Tenure};
+use crate::wit::{LeaseRequest, Purpose, Tenure, WhenIdle};
 use crate::{capabilities, previews, secrets};
 
 /// The same call, with the request laid over its config.
@@ -21,24 +21,25 @@ pub fn narrowed<'a>(call: &Call<'a>, request: &LeaseRequest) -> Result<Call<'a>>
     let config = &mut call.config;
     config.reuse_lease = Flag(config.reuse_lease.0 && request.may_share());
     if request.purpose == Purpose::Image {
-        config.when_idle = Some(WhenIdle::sleep());
+        config.when_idle = Some(WhenIdle::Sleep.into());
         config.setup_script = None;
     }
-    config.narrow(&request.narrowing)?;
-    check_spec(config, &request.spec)?;
+    config.narrow(request)?;
+    check_spec(config, &request.own_spec())?;
     Ok(call)
 }
 
 /// All but the previews, whose URLs depend on the bridge. The call has been [`narrowed`].
 pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
     let config = &call.config;
+    let own = request.own_spec();
     let mut spec = Spec {
         instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
-        network: if config.enable_internet.0 { request.spec.network } else { Some(Network::None) },
+        network: if config.enable_internet.0 { own.network } else { Some(Network::None) },
         snapshot: config.snapshot.clone().map(|snapshot| snapshot.0),
         setup_script: config.setup_script.clone().map(|script| script.0),
         egress: config.egress(),
-        ..request.spec.clone()
+        ..own
     };
     spec.secrets = secrets::take_from_spec(call, &mut spec)?;
     let saving = match &config.when_idle {
@@ -93,7 +94,7 @@ pub fn workspace(call: &Call, given: Option<&str>) -> Result<AbsolutePath> {
 
 fn id_for(call: &Call, request: &LeaseRequest, reusable: bool) -> Result<LeaseId> {
     let normalize = call.config.normalize_id.0;
-    let environment = &call.scope.environment_id;
+    let environment = &call.environment_id;
     match &request.name {
         Some(name) => name.parse().map_err(Error::invalid_request),
         None if !reusable => Ok(LeaseId::for_run(&request.run_id, call.random(), normalize)),

@@ -6,6 +6,8 @@ use async_trait::async_trait;
 use bridge_wire::command::Control;
 use bridge_wire::frame::Stream;
 
+pub use crate::wit::Severity;
+
 #[async_trait(?Send)]
 pub trait Platform {
     /// A monotonic clock.
@@ -15,13 +17,6 @@ pub trait Platform {
     fn log(&self, severity: Severity, message: &str);
     /// Sends one request, once, and follows no redirect.
     async fn send(&self, request: Request<'_>) -> Result<Response, NetError>;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Severity {
-    Info,
-    Warning,
-    Error,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,8 +11,8 @@ use crate::dialect::native::api::{encode, send};
 use crate::dialect::native::route::LeaseAction;
 use crate::dialect::native::route_of;
 use crate::error::{Error, Kind, Result};
-use crate::types::description::Description;
 use crate::types::lease::Lease;
+use crate::wit::Bridge;
 
 /// The port in a sample URL.
 const SAMPLE_PORT: u16 = 3000;
@@ -47,7 +47,7 @@ pub async fn sample_url(call: &Call<'_>) -> Result<String> {
 }
 
 /// A new token for a port, and its URL.
-pub fn propose(call: &Call, bridge: &Description, port: u16, ttl_ms: u64) -> Result<Expose> {
+pub fn propose(call: &Call, bridge: &Bridge, port: u16, ttl_ms: u64) -> Result<Expose> {
     let address = &call.config.bridge_base_url;
     let mut domain = match call.config.preview_domain() {
         _ if bridge.kind == "local" && address.is_loopback => "localhost".into(),

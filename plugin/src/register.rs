@@ -10,9 +10,9 @@ use crate::dialect::native::{self, api};
 use crate::dialect::{self, is_another_kind};
 use crate::error::{Error, Kind, Result};
 use crate::link::RetryLimit;
-use crate::types::grant::Ending;
 use crate::types::lease::Lease;
 use crate::under_way::in_lanes;
+use crate::wit::Ending;
 
 const LARGEST_PAGE: u32 = 1000;
 /// How many leases are asked about at once.

@@ -4,14 +4,14 @@ use crate::agents::install;
 use crate::call::Call;
 use crate::error::Result;
 use crate::known_agents::Agent;
-use crate::types::grant::{Disposal, Ending, Grant};
+use crate::types::grant::Grant;
 use crate::types::lease::{AgentRun, Lease};
-use crate::types::request::{LeaseRequest, Purpose};
+use crate::wit::{Disposal, Ending, LeaseRequest, Purpose};
 use crate::{leases, unfetched};
 
 pub async fn acquire(call: &Call<'_>, request: &LeaseRequest) -> Result<Grant> {
     let Purpose::Adapter(adapter) = &request.purpose else {
-        return leases::acquire(call, request).await;
+        return leases::acquire(call, request, None).await;
     };
     let run = AgentRun { adapter: adapter.clone(), agent_id: request.agent_id.clone() };
     let grant = install::acquire_with(call, request, Agent::of_adapter(adapter)).await?;

@@ -10,8 +10,8 @@ use crate::dialect::native::api::{encode, send};
 use crate::dialect::native::route::LeaseAction;
 use crate::dialect::native::{self, route_of};
 use crate::error::Result;
-use crate::types::grant::Ending;
 use crate::types::lease::Lease;
+use crate::wit::Ending;
 
 /// See WIT's `sleep`.
 pub async fn sleep(call: &Call<'_>, lease: &Lease, force: bool) -> Result<()> {

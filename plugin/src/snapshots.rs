@@ -25,7 +25,7 @@ pub async fn create(call: &Call<'_>, lease: &Lease, name: &str) -> Result<Snapsh
 }
 
 pub async fn list(call: &Call<'_>) -> Result<Vec<Snapshot>> {
-    let route = Route::snapshots(call.scope.company_id.as_deref());
+    let route = Route::snapshots(call.company_id.as_deref());
     Ok(capabilities::ask::<Snapshots>(call, capability::SNAPSHOTS, &route).await?.snapshots)
 }
 
@@ -37,5 +37,5 @@ pub async fn delete(call: &Call<'_>, name: &str) -> Result<bool> {
 
 fn named(call: &Call, method: Method, name: &str) -> Result<Route> {
     let name: SnapshotName = name.parse().map_err(Error::invalid_request)?;
-    Ok(Route::snapshot(method, &name, call.scope.company_id.as_deref()))
+    Ok(Route::snapshot(method, &name, call.company_id.as_deref()))
 }

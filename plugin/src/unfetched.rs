@@ -13,7 +13,7 @@ use crate::dialect::native::{api, look_up, route_of};
 use crate::error::{Error, Result};
 use crate::platform::Severity;
 use crate::types::lease::Lease;
-use crate::types::request::{LeaseRequest, Purpose, Tenure};
+use crate::wit::{LeaseRequest, Purpose, Tenure};
 use crate::{leases, orders, sleeping};
 
 const DAY_MS: u64 = 24 * 3_600_000;
@@ -92,7 +92,7 @@ fn announce(call: &Call, lease: &Lease, record: &Record, kept_in: &LeaseId) {
     let longest = record.bridge.limits.max_sleep_ms;
     let message = format!(
         "the host did not fetch all the work of {}. It is kept{}: {}",
-        lease.run_in_words(call.scope.issue_id.as_deref()),
+        lease.run_in_words(call.issue_id.as_deref()),
         longest.map(|ms| format!(" for {} days", ms / DAY_MS)).unwrap_or_default(),
         how_to_fetch(call, kept_in)
     );

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bridge_wire::{BRIDGE_HEADER, PROTOCOL};
-use plugin::call::{Call, Scope};
-use plugin::leases::{self, LeaseRequest};
+use plugin::call::Call;
+use plugin::leases;
 use plugin::platform::{Body, Method, NetError, Platform, Request, Response, Severity};
+use plugin::wit::{LeaseRequest, types};
 use serde_json::json;
 
 /// How long a bridge holds a request before it says what it is waiting for.
@@ -73,10 +74,15 @@ fn ids_tried(code: &'static str, reuse: bool) -> usize {
         "reuseLease": reuse,
         "keepAlive": reuse,
     });
-    let scope = Scope { environment_id: "environment".into(), ..Scope::default() };
-    let call = Call::new(&bridge, &config.to_string(), scope, Duration::from_secs(900)).unwrap();
+    let given = types::Call {
+        config: config.to_string(),
+        environment_id: "environment".into(),
+        budget_ms: 900_000,
+        ..types::Call::default()
+    };
+    let call = Call::new(&bridge, given).unwrap();
     let request = LeaseRequest { run_id: "run".into(), ..LeaseRequest::default() };
-    let error = futures_lite::future::block_on(leases::acquire(&call, &request)).unwrap_err();
+    let error = futures_lite::future::block_on(leases::acquire(&call, &request, None)).unwrap_err();
     assert_eq!(error.code, code);
     let mut acquired = bridge.acquired.take();
     acquired.dedup();

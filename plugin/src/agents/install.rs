@@ -1,7 +1,7 @@
 //! Getting a sandbox that has the agent in it.
 
 use bridge_wire::capability;
-use bridge_wire::spec::{Preinstall, Spec};
+use bridge_wire::spec::Preinstall;
 
 use super::inventory;
 use crate::call::Call;
@@ -9,8 +9,8 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::known_agents::{Agent, Package};
 use crate::platform::Severity;
-use crate::types::grant::{Disposal, Grant};
-use crate::types::request::LeaseRequest;
+use crate::types::grant::Grant;
+use crate::wit::{Disposal, LeaseRequest};
 use crate::{capabilities, leases};
 
 const OTHER_WAYS: &str = "correct agentVersions if you have set it, or put the agent in the image and turn installAgents off";
@@ -21,10 +21,7 @@ pub async fn acquire_with(
     request: &LeaseRequest,
     agent: Option<&Agent>,
 ) -> Result<Grant> {
-    let begin = async |preinstall| {
-        let spec = Spec { preinstall, ..request.spec.clone() };
-        leases::acquire(call, &LeaseRequest { spec, ..request.clone() }).await
-    };
+    let begin = async |preinstall| leases::acquire(call, request, preinstall).await;
     let Some(agent) = agent.filter(|_| call.config.install_agents.0) else {
         return begin(None).await;
     };

@@ -7,9 +7,8 @@ use crate::commands;
 use crate::config::Config;
 use crate::error::Result;
 use crate::known_agents::{AGENTS, Agent};
-use crate::memory_console::MemoryConsole;
-use crate::types::command::Command;
 use crate::types::lease::Lease;
+use crate::wit::Command;
 
 /// What the host itself runs in a sandbox, for any agent.
 const FOR_THE_HOST: [&str; 3] = ["node", "git", "tar"];
@@ -21,9 +20,8 @@ pub async fn programs(call: &Call<'_>, lease: &Lease) -> Result<Vec<String>> {
     let words = ["sh", "-c", LIST, "sh", "npm"].into_iter().chain(FOR_THE_HOST).chain(of_agents);
     let argv = words.map(String::from).collect();
     let command = Command { argv, timeout_ms: Some(30_000), ..Command::default() };
-    let console = MemoryConsole::default();
-    commands::execute(call, lease, command, &console).await?;
-    Ok(console.text().lines().map(String::from).collect())
+    let (_, output) = commands::capture(call, lease, command).await?;
+    Ok(output.lines().map(String::from).collect())
 }
 
 /// Sentences about a sandbox that has had neither an agent installed nor its set-up script run.

@@ -12,23 +12,13 @@ use crate::dialect::native::session::Session;
 use crate::dialect::native::{self, spending};
 use crate::error::{Error, Kind, Result, one_line};
 use crate::known_agents::Agent;
-use crate::memory_console::MemoryConsole;
 use crate::platform::Console;
-use crate::types::command::{Command, Status};
 use crate::types::lease::Lease;
+use crate::wit::{Command, RunTerms, Status};
 use crate::{commands, leases, secrets, unfetched};
 
 /// A run that has been stopped is waiting to hear why.
 const REASON_LIMIT: Duration = Duration::from_secs(10);
-
-/// See WIT's `run-terms`.
-pub struct RunTerms {
-    pub agent_name: String,
-    pub agent_id: Option<String>,
-    pub protected: Vec<String>,
-    pub carries_host_tools: bool,
-    pub is_kept: bool,
-}
 
 /// See WIT's `terms`.
 pub fn terms(call: &Call, lease: &Lease) -> RunTerms {
@@ -57,7 +47,7 @@ pub async fn protect(
         placeholders.push(secrets::placeholder_for(call, &name, &value));
         let command =
             Command { argv: vec!["true".into()], env: vec![(name, value)], ..Command::default() };
-        commands::execute(call, lease, command, &MemoryConsole::default()).await?;
+        commands::capture(call, lease, command).await?;
     }
     Ok(placeholders)
 }

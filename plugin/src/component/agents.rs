@@ -1,12 +1,10 @@
 //! The export of `agents`.
 
-use super::bindings::evermore::sandbox_provider::{live, types};
-use super::bindings::exports::evermore::sandbox_provider as wit;
 use super::calls::{Reply, run_on};
 use super::console::HostConsole;
 use super::exports::Provider;
-use crate::agents::{self, RunTerms};
-use crate::types::command::{Command, Status};
+use crate::agents;
+use crate::wit::{self, Command, RunTerms, Status, live, types};
 
 impl wit::agents::Guest for Provider {
     fn terms(call: types::Call, lease: types::Lease) -> Reply<RunTerms> {

@@ -2,22 +2,19 @@
 //! one copy of it rather than forty.
 
 use std::pin::{Pin, pin};
-use std::time::Duration;
 
-use super::bindings::evermore::sandbox_provider::types;
 use super::reactor::block_on;
 use super::wasi_platform::Wasi;
-use crate::call::{Call, Scope};
+use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::types::lease::Lease;
+use crate::wit::types;
 
 pub type Reply<T> = std::result::Result<T, types::Error>;
 
 #[inline(never)]
 pub fn begin(call: types::Call) -> Result<Box<Call<'static>>> {
-    let types::Call { config, company_id, environment_id, issue_id, closing, budget_ms } = call;
-    let scope = Scope { company_id, environment_id, issue_id, closing };
-    Call::new(&Wasi, &config, scope, Duration::from_millis(budget_ms)).map(Box::new)
+    Call::new(&Wasi, call).map(Box::new)
 }
 
 pub fn run<T>(call: types::Call, body: impl AsyncFnOnce(&Call) -> Result<T>) -> Reply<T> {

@@ -8,9 +8,9 @@ use bridge_wire::command::Control;
 use bridge_wire::frame::Stream;
 use wasi::io::streams::{InputStream, OutputStream, StreamError};
 
-use super::bindings::evermore::sandbox_provider::live;
 use super::reactor::{ready, write_all};
 use crate::platform::{Console, Input};
+use crate::wit::live;
 
 type Lazy<'a, T> = LazyCell<T, Box<dyn FnOnce() -> T + 'a>>;
 

@@ -2,24 +2,9 @@
 
 use bridge_wire::command::Control;
 
-use super::bindings::evermore::sandbox_provider::{live, types};
-use super::bindings::exports::evermore::sandbox_provider::diagnosis;
 use crate::error::{Error, Kind};
-use crate::platform::Severity;
-use crate::types::description::Description;
 use crate::types::lease::Lease;
-
-impl From<Error> for types::Problem {
-    fn from(Error { code, message, hint, .. }: Error) -> Self {
-        Self { code, message, hint }
-    }
-}
-
-impl From<types::Problem> for Error {
-    fn from(types::Problem { code, message, hint }: types::Problem) -> Self {
-        Self { kind: Kind::Other, code, message, hint }
-    }
-}
+use crate::wit::{live, types};
 
 impl From<Error> for types::Error {
     fn from(error: Error) -> Self {
@@ -35,27 +20,6 @@ impl From<Error> for types::Error {
             Kind::Other => Self::Other,
         };
         case(error.into())
-    }
-}
-
-impl From<Severity> for types::Severity {
-    fn from(severity: Severity) -> Self {
-        match severity {
-            Severity::Info => Self::Info,
-            Severity::Warning => Self::Warning,
-            Severity::Error => Self::Error,
-        }
-    }
-}
-
-impl From<Description> for diagnosis::Bridge {
-    fn from(Description { kind, version, capabilities, limitations }: Description) -> Self {
-        Self {
-            kind,
-            version,
-            capabilities,
-            limitations: limitations.into_iter().map(Into::into).collect(),
-        }
     }
 }
 

@@ -1,52 +1,35 @@
 //! The component's exports, each a thin call into the provider.
 
-use super::bindings;
-use super::bindings::evermore::sandbox_provider::{live, types};
-use super::bindings::exports::evermore::sandbox_provider as wit;
 use super::calls::{Reply, begin, run, run_on};
 use super::console::HostConsole;
 use super::reactor::block_on;
-use crate::types::command::{Command, Status};
+use crate::wit::{self, Command, Status, live, types};
 use crate::{commands, config, diagnosis, files, manifest};
 
 pub struct Provider;
 
-bindings::export!(Provider with_types_in bindings);
+wit::export!(Provider with_types_in wit);
 
 impl wit::configuration::Guest for Provider {
     fn manifest() -> String {
         manifest::manifest().to_string()
     }
 
-    fn validate_config(config: String) -> config::Validation {
+    fn validate_config(config: String) -> wit::Validation {
         config::validate(&config)
     }
 }
 
 impl wit::diagnosis::Guest for Provider {
-    fn probe(call: types::Call) -> wit::diagnosis::ProbeReport {
-        let diagnosis::Report { bridge, outcome } = match begin(call) {
+    fn probe(call: types::Call) -> wit::ProbeReport {
+        match begin(call) {
             Ok(call) => block_on(diagnosis::probe(&call)),
-            Err(error) => diagnosis::Report { bridge: None, outcome: Err(error) },
-        };
-        let failure = outcome.clone().err().map(|error| (types::Severity::Error, error));
-        let warnings = bridge
-            .iter()
-            .flat_map(|bridge| bridge.limitations.clone())
-            .map(|error| (types::Severity::Warning, error));
-        let diagnostics = failure.into_iter().chain(warnings).map(|(severity, error)| {
-            wit::diagnosis::Diagnostic { severity, problem: error.into() }
-        });
-        wit::diagnosis::ProbeReport {
-            ok: outcome.is_ok(),
-            diagnostics: diagnostics.collect(),
-            summary: outcome.unwrap_or_else(|error| error.to_string()),
-            bridge: bridge.map(Into::into),
+            Err(error) => diagnosis::report(None, Err(error)),
         }
     }
 
-    fn describe(call: types::Call) -> Reply<wit::diagnosis::Bridge> {
-        run(call, async |call| diagnosis::describe(call).await).map(Into::into)
+    fn describe(call: types::Call) -> Reply<wit::Bridge> {
+        run(call, async |call| diagnosis::describe(call).await)
     }
 
     fn refuses_strangers(call: types::Call) -> Reply<bool> {
@@ -101,7 +84,7 @@ impl wit::files::Guest for Provider {
         call: types::Call,
         lease: types::Lease,
         transfer: live::Transfer,
-        follow_ups: Vec<files::FollowUp>,
+        follow_ups: Vec<wit::FollowUp>,
     ) -> Reply<live::Totals> {
         run_on(call, lease, async |call, lease| {
             files::check(lease, &follow_ups)?;

@@ -1,39 +1,33 @@
 //! The export of `leases`, and its types.
 
-use super::bindings::evermore::sandbox_provider::types;
-use super::bindings::exports::evermore::sandbox_provider::leases as wit;
 use super::calls::{Reply, all, run, run_on};
 use super::exports::Provider;
-use crate::types::grant::{Disposal, Ending, Grant};
+use crate::types::grant::Grant;
 use crate::types::lease::Lease;
+use crate::wit::{Disposal, Ending, LeaseRequest, leases as wit, types};
 use crate::{forks, leases, runs, sleeping};
 
 impl wit::Guest for Provider {
-    fn acquire(call: types::Call, request: wit::LeaseRequest) -> Reply<wit::Grant> {
-        run(call, async |call| runs::acquire(call, &request.into()).await).map(Into::into)
+    fn acquire(call: types::Call, request: LeaseRequest) -> Reply<wit::Grant> {
+        run(call, async |call| runs::acquire(call, &request).await).map(Into::into)
     }
 
-    fn resume(
-        call: types::Call,
-        lease: types::Lease,
-        request: wit::LeaseRequest,
-    ) -> Reply<wit::Grant> {
-        run_on(call, lease, async |call, lease| runs::resume(call, lease, &request.into()).await)
+    fn resume(call: types::Call, lease: types::Lease, request: LeaseRequest) -> Reply<wit::Grant> {
+        run_on(call, lease, async |call, lease| runs::resume(call, lease, &request).await)
             .map(Into::into)
     }
 
-    fn check(call: types::Call, lease: types::Lease, request: wit::LeaseRequest) -> Reply<()> {
-        run_on(call, lease, async |call, lease| leases::check(call, lease, &request.into()).await)
+    fn check(call: types::Call, lease: types::Lease, request: LeaseRequest) -> Reply<()> {
+        run_on(call, lease, async |call, lease| leases::check(call, lease, &request).await)
     }
 
     fn fork(
         call: types::Call,
         lease: types::Lease,
-        request: wit::LeaseRequest,
+        request: LeaseRequest,
         count: u32,
     ) -> Reply<Vec<wit::Grant>> {
-        let request = &request.into();
-        run_on(call, lease, async |call, lease| forks::fork(call, lease, request, count).await)
+        run_on(call, lease, async |call, lease| forks::fork(call, lease, &request, count).await)
             .map(all)
     }
 
@@ -49,26 +43,8 @@ impl wit::Guest for Provider {
         run_on(call, lease, async |call, lease| sleeping::sleep(call, lease, force).await)
     }
 
-    fn finish(
-        call: types::Call,
-        lease: types::Lease,
-        disposal: wit::Disposal,
-    ) -> Reply<wit::Ending> {
-        let disposal = match disposal {
-            wit::Disposal::Release => Disposal::Release,
-            wit::Disposal::Cancel => Disposal::Cancel,
-            wit::Disposal::Retain => Disposal::Retain,
-            wit::Disposal::Destroy => Disposal::Destroy,
-            wit::Disposal::DestroyIfUnused => Disposal::DestroyIfUnused,
-        };
-        let ending =
-            run_on(call, lease, async |call, lease| runs::finish(call, lease, disposal).await);
-        Ok(match ending? {
-            Ending::Destroyed => wit::Ending::Destroyed,
-            Ending::Stopped => wit::Ending::Stopped,
-            Ending::Kept => wit::Ending::Kept,
-            Ending::Unconfirmed => wit::Ending::Unconfirmed,
-        })
+    fn finish(call: types::Call, lease: types::Lease, disposal: Disposal) -> Reply<Ending> {
+        run_on(call, lease, async |call, lease| runs::finish(call, lease, disposal).await)
     }
 
     fn realize_workspace(

@@ -1,7 +1,6 @@
 //! The edge of the component: WIT exports and WASI imports, joined to the provider.
 
 mod agents;
-mod bindings;
 mod calls;
 mod console;
 mod convert;

@@ -5,11 +5,10 @@ use std::mem::ManuallyDrop;
 use bridge_wire::egress::{HostPattern, NetworkReport, suggest};
 use bridge_wire::preview::Preview;
 
-use super::bindings::evermore::sandbox_provider::{live, types};
-use super::bindings::exports::evermore::sandbox_provider as wit;
 use super::calls::{Reply, run, run_on};
 use super::console::HostConsole;
 use super::exports::Provider;
+use crate::wit::{self, live, types};
 use crate::{connections, network, previews};
 
 impl wit::ports::Guest for Provider {

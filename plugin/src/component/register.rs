@@ -3,13 +3,11 @@
 use bridge_wire::command::CommandStatus;
 use bridge_wire::lease::{EndReason, Isolation, Lease as Record, LeaseState, Saving};
 
-use super::bindings::evermore::sandbox_provider::types;
-use super::bindings::exports::evermore::sandbox_provider::register as wit;
 use super::calls::{Reply, all, run};
 use super::exports::Provider;
 use super::requests::when_idle;
 use crate::dialect::native;
-use crate::types::command::Status;
+use crate::wit::{Status, register as wit, types};
 use crate::{inspection, register};
 
 impl wit::Guest for Provider {

@@ -2,18 +2,14 @@
 
 use bridge_wire::spec::{Network, Spec};
 
-use super::bindings::evermore::sandbox_provider::types;
-use super::bindings::exports::evermore::sandbox_provider::requests as wit;
 use super::calls::{Reply, run};
 use super::exports::Provider;
 use super::ports::texts;
-use crate::config::{Narrowing, WhenIdle};
-use crate::types::request::{LeaseRequest, Tenure};
+use crate::wit::{requests as wit, types};
 use crate::{bounds, orders};
 
 impl wit::Guest for Provider {
     fn assess(call: types::Call, request: wit::LeaseRequest) -> Reply<wit::Assessment> {
-        let request = request.into();
         run(call, async |call| {
             let config = orders::narrowed(call, &request)?.config;
             Ok(wit::Assessment {
@@ -23,56 +19,9 @@ impl wit::Guest for Provider {
                 has_allow_list: config.egress().is_some(),
                 when_idle: config.when_idle.as_ref().map(|choice| when_idle(choice.sleeps())),
                 budget_nano_usd: config.budget_nano_usd(),
-                bounds: bounds::bounds(&config, &request.spec),
+                bounds: bounds::bounds(&config, &request.own_spec()),
             })
         })
-    }
-}
-
-impl From<wit::LeaseRequest> for LeaseRequest {
-    fn from(request: wit::LeaseRequest) -> Self {
-        let wanted = request.spec;
-        let mut spec = Spec {
-            image: wanted.image,
-            mounts: wanted.mounts,
-            network: wanted.network.map(|network| match network {
-                wit::Network::Shared => Network::Shared,
-                wit::Network::Private => Network::Private,
-                wit::Network::None => Network::None,
-            }),
-            memory_bytes: wanted.memory_bytes,
-            milli_cpus: wanted.milli_cpus,
-            ..Spec::default()
-        };
-        // Collecting into a map would put a sort into the component.
-        spec.env.extend(wanted.env);
-        let narrowing = Narrowing {
-            when_idle: request.when_idle.map(|choice| match choice {
-                wit::WhenIdle::End => WhenIdle::end(),
-                wit::WhenIdle::Sleep => WhenIdle::sleep(),
-            }),
-            sleep_after_ms: request.sleep_after_ms,
-            snapshot: wanted.snapshot,
-            setup_script: wanted.setup_script,
-            allowed_hosts: wanted.allowed_hosts,
-            protected: wanted.protected,
-            budget_nano_usd: request.budget_nano_usd,
-        };
-        Self {
-            purpose: request.purpose,
-            run_id: request.run_id,
-            agent_id: request.agent_id,
-            workspace_id: request.workspace_id,
-            name: request.name,
-            cwd: request.cwd,
-            tenure: match request.tenure {
-                wit::Tenure::Held => Tenure::Held,
-                wit::Tenure::UntilIdle => Tenure::UntilIdle,
-            },
-            expires_at: request.expires_at,
-            spec,
-            narrowing,
-        }
     }
 }
 

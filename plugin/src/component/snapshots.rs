@@ -2,11 +2,10 @@
 
 use bridge_wire::snapshot::{Snapshot, SnapshotState};
 
-use super::bindings::evermore::sandbox_provider::types;
-use super::bindings::exports::evermore::sandbox_provider as wit;
 use super::calls::{Reply, all, run, run_on};
 use super::exports::Provider;
 use crate::snapshots;
+use crate::wit::{self, types};
 
 impl wit::snapshots::Guest for Provider {
     fn create(

@@ -2,11 +2,10 @@
 
 use bridge_wire::usage::{Grouping, Report};
 
-use super::bindings::evermore::sandbox_provider::types;
-use super::bindings::exports::evermore::sandbox_provider::usage as wit;
 use super::calls::{Reply, run};
 use super::exports::Provider;
 use crate::usage;
+use crate::wit::{types, usage as wit};
 
 impl wit::Guest for Provider {
     fn report(call: types::Call, since: u64, by: wit::Grouping) -> Reply<Report> {

@@ -8,9 +8,9 @@ use wasi::http::outgoing_handler;
 use wasi::http::types::{self as http, ErrorCode};
 use wasi::io::streams::{InputStream, StreamError};
 
-use super::bindings::evermore::sandbox_provider::log;
 use super::reactor::{ready, write_all};
 use crate::platform::{Body, Method, NetError, Platform, Request, Response, Severity};
+use crate::wit::log;
 
 const READ_BYTES: u64 = 1 << 20;
 
@@ -31,7 +31,7 @@ impl Platform for Wasi {
     }
 
     fn log(&self, severity: Severity, message: &str) {
-        log::write(severity.into(), message);
+        log::write(severity, message);
     }
 
     async fn send(&self, request: Request<'_>) -> Result<Response, NetError> {

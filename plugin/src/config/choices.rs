@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::values::refuse;
+use crate::wit;
 
 /// Declares a choice between fixed words, which the host's form shows as a drop-down.
 macro_rules! choice {
@@ -55,15 +56,16 @@ impl Default for SessionStrategy {
     }
 }
 
+impl From<wit::WhenIdle> for WhenIdle {
+    fn from(choice: wit::WhenIdle) -> Self {
+        match choice {
+            wit::WhenIdle::End => Self("end".into()),
+            wit::WhenIdle::Sleep => Self("sleep".into()),
+        }
+    }
+}
+
 impl WhenIdle {
-    pub fn end() -> Self {
-        Self("end".into())
-    }
-
-    pub fn sleep() -> Self {
-        Self("sleep".into())
-    }
-
     pub fn sleeps(&self) -> bool {
         self.0 == "sleep"
     }

@@ -17,8 +17,8 @@ mod values;
 
 pub use bridge_url::BridgeUrl;
 pub use choices::{InstanceType, SessionStrategy, WhenIdle};
-pub use narrowing::{Narrowing, hosts_in};
+pub use narrowing::hosts_in;
 pub use schema::{config_keys, config_schema};
 pub use settings::Config;
-pub use validate::{Finding, Validation, validate};
+pub use validate::validate;
 pub use values::{AbsolutePath, Flag, Millis, Secret, SleepAfter, Text};

@@ -4,41 +4,29 @@ use bridge_wire::egress::{HostPattern, are_alike, first_beyond, parse_hosts};
 use bridge_wire::usage::dollars;
 use serde_json::{Map, Value};
 
-use super::choices::WhenIdle;
 use super::dollars::Dollars;
 use super::lists::AllowedHosts;
 use super::rules;
 use super::settings::Config;
 use super::values::{Flag, trim};
 use crate::error::{Error, Kind, Result};
+use crate::wit::LeaseRequest;
 
 const ONLY_NARROWS: &str = "a request only narrows a config";
 
-/// The part of a request that stands for keys of the config. What is left empty stays as it is.
-#[derive(Clone, Debug, Default)]
-pub struct Narrowing {
-    pub when_idle: Option<WhenIdle>,
-    pub sleep_after_ms: Option<u64>,
-    pub snapshot: Option<String>,
-    pub setup_script: Option<String>,
-    pub allowed_hosts: Option<Vec<String>>,
-    /// Each variable with its hosts; with none, those that it is protected for already.
-    pub protected: Vec<(String, Vec<String>)>,
-    pub budget_nano_usd: Option<u64>,
-}
-
 impl Config {
-    pub fn narrow(&mut self, by: &Narrowing) -> Result<()> {
-        self.when_idle = by.when_idle.clone().or(self.when_idle.take());
+    /// A key stays as it is unless the request has a part that stands for it.
+    pub fn narrow(&mut self, by: &LeaseRequest) -> Result<()> {
+        self.when_idle = by.when_idle.map(Into::into).or(self.when_idle.take());
         if let Some(ms) = by.sleep_after_ms {
             self.sleep_after = read("sleepAfter", format!("{ms}ms"))?;
             // It would have the time ignored.
             self.keep_alive = Flag(false);
         }
-        if let Some(name) = &by.snapshot {
+        if let Some(name) = &by.spec.snapshot {
             self.snapshot = Some(read("snapshot", name.as_str())?);
         }
-        if let Some(script) = &by.setup_script {
+        if let Some(script) = &by.spec.setup_script {
             self.setup_script = Some(read("setupScript", trim(script))?);
         }
         if let Some(nano_usd) = by.budget_nano_usd {
@@ -46,10 +34,10 @@ impl Config {
         }
         // A protected variable's hosts join the allow-list, so the config's own list bounds them.
         let known = self.protected_variables.0.len();
-        for (name, hosts) in &by.protected {
+        for (name, hosts) in &by.spec.protected {
             self.protect(name, hosts_in(hosts)?, known)?;
         }
-        if let Some(hosts) = &by.allowed_hosts {
+        if let Some(hosts) = &by.spec.allowed_hosts {
             let list: AllowedHosts = read("allowedHosts", hosts.clone())?;
             if list.hosts.is_empty() {
                 return Err(Error::invalid_request("the request's allow-list names no host")

@@ -10,6 +10,7 @@ use super::settings::Config;
 use super::values::trim;
 use super::{keeping, rules};
 use crate::error::one_line;
+use crate::wit::{Finding, Validation};
 
 type Object = Map<String, Value>;
 
@@ -25,21 +26,8 @@ const REQUIRED: [(&str, &str, &str); 2] = [
 /// How alike an unknown key and a known one must be, from 0 to 1, for a suggestion.
 const NEAR: f64 = 0.8;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub key: String,
-    pub message: String,
-}
-
 fn finding(key: &str, rest: impl std::fmt::Display) -> Finding {
     Finding { key: key.into(), message: format!("{key} {rest}.") }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Validation {
-    pub errors: Vec<Finding>,
-    pub warnings: Vec<Finding>,
-    pub normalized: Option<String>,
 }
 
 impl Config {
@@ -58,7 +46,7 @@ impl Config {
 pub fn validate(json: &str) -> Validation {
     let mut given = match object(json) {
         Ok(given) => given,
-        Err(errors) => return Validation { errors, ..Validation::default() },
+        Err(errors) => return Validation { errors, warnings: Vec::new(), normalized: None },
     };
     // The form sends back the keys that an earlier choice stood for, so here the choice wins.
     let mut overruled = Vec::new();
@@ -106,7 +94,7 @@ fn filled(given: &Object) -> Object {
 
 fn from_object(given: &Object) -> Result<Config, Vec<Finding>> {
     let filled = filled(given);
-    let (config, mut errors) = match deserialize(&filled) {
+    let (config, mut errors) = match Config::deserialize(&filled) {
         Ok(config) => (Some(config), Vec::new()),
         Err(_) => key_by_key(&filled),
     };
@@ -130,10 +118,6 @@ fn cleaned(value: &Value) -> Option<Value> {
     }
 }
 
-fn deserialize(object: &Object) -> serde_json::Result<Config> {
-    Config::deserialize(object)
-}
-
 /// Serde stops at the first error, so this adds one key at a time to a config known to be sound.
 /// It gives every error, and the config of the keys that had none.
 fn key_by_key(filled: &Object) -> (Option<Config>, Vec<Finding>) {
@@ -148,12 +132,12 @@ fn key_by_key(filled: &Object) -> (Option<Config>, Vec<Finding>) {
         };
         let mut trial = sound.clone();
         trial.insert(key.clone(), value.clone());
-        match deserialize(&trial) {
+        match Config::deserialize(&trial) {
             Ok(_) => sound = trial,
             Err(error) => errors.push(finding(&key, error)),
         }
     }
-    (deserialize(&sound).ok(), errors)
+    (Config::deserialize(&sound).ok(), errors)
 }
 
 fn unknown_key(key: &str, keys: &[String]) -> Finding {

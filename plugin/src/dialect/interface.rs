@@ -9,11 +9,9 @@ use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::link::{self, Attempt, Failure, RetryLimit};
 use crate::platform::Console;
-use crate::types::command::Status;
-use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Order};
+use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
-use crate::types::request::Tenure;
+use crate::wit::{Bridge, Ending, Status, Tenure};
 
 /// How to speak to one kind of bridge. What a bridge can't do is an error, or a logged fallback.
 #[async_trait(?Send)]
@@ -23,7 +21,7 @@ pub trait Dialect {
         failure.into_error(call)
     }
     /// What the bridge is. Another kind of bridge makes this fail with [`Failure::Foreign`].
-    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description>;
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge>;
     /// Sends one harmless request without the token.
     async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()>;
     async fn refuses_strangers(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<bool> {

@@ -14,8 +14,8 @@ use self::v1::V1;
 use crate::call::Call;
 use crate::error::Result;
 use crate::link::RetryLimit;
-use crate::types::description::Description;
 use crate::types::lease::{Brand, DialectState, Lease};
+use crate::wit::Bridge;
 
 /// In the order in which a bridge is asked whether it is one.
 const DIALECTS: [&dyn Dialect; 4] = [&native::Native, &V1::EVERMORE, &V1::PAPERCLIP, &stock::Stock];
@@ -58,14 +58,11 @@ async fn of_inherited(call: &Call<'_>, lease: &Lease) -> Result<(&'static dyn Di
 }
 
 /// Finds out which kind of bridge the config names.
-pub async fn detect(
-    call: &Call<'_>,
-    limit: RetryLimit,
-) -> Result<(&'static dyn Dialect, Description)> {
+pub async fn detect(call: &Call<'_>, limit: RetryLimit) -> Result<(&'static dyn Dialect, Bridge)> {
     let mut first = None;
     for dialect in DIALECTS {
         match dialect.describe(call, limit).await {
-            Ok(description) => return Ok((dialect, description)),
+            Ok(bridge) => return Ok((dialect, bridge)),
             Err(failure) => {
                 let error = dialect.explain(call, failure);
                 if !is_another_kind(&error) {

@@ -11,9 +11,9 @@ use crate::call::Call;
 use crate::error::{Error, Kind, Result};
 use crate::link::{self, Attempt, Failure, Foreign};
 use crate::platform::{Request, Response};
-use crate::types::description::Description;
 use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
+use crate::wit::Bridge;
 
 /// These bridges are silent while a container starts, which any request may have to wait for.
 const COLD_START: Duration = Duration::from_secs(150);
@@ -34,15 +34,15 @@ const LIMITATIONS: [(&str, &str); 5] = [
     ("batched_stdin", "stdin reaches a running command in batches, at the cost of a request each"),
 ];
 
-pub fn describe(kind: &str, version: Option<String>) -> Description {
+pub fn describe(kind: &str, version: Option<String>) -> Bridge {
     let mut limitations =
         LIMITATIONS.map(|(code, message)| Error::new(Kind::Unsupported, code, message));
     limitations[0].hint = Error::needs_our_bridge("").hint;
-    Description {
+    Bridge {
         kind: kind.into(),
         version,
         capabilities: CAPABILITIES.map(String::from).into(),
-        limitations: limitations.into(),
+        limitations: limitations.map(Into::into).into(),
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a bridge is asked for, what it gives, and what is known once that is given back.
+//! What a bridge is asked for, and what it gives.
 
 use bridge_wire::capability;
 use bridge_wire::ids::LeaseId;
@@ -37,23 +37,4 @@ pub struct Grant {
     pub lease: Lease,
     pub expires_at: Option<u64>,
     pub renew_in_ms: Option<u64>,
-}
-
-/// See WIT's `disposal`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Disposal {
-    Release,
-    Cancel,
-    Retain,
-    Destroy,
-    DestroyIfUnused,
-}
-
-/// See WIT's `ending`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Destroyed,
-    Stopped,
-    Kept,
-    Unconfirmed,
 }

@@ -1,7 +1,7 @@
 //! The values that operations and dialects pass to each other. Nothing here uses the network.
 
-pub mod command;
-pub mod description;
+mod bridge;
 pub mod grant;
 pub mod lease;
-pub mod request;
+mod request;
+mod status;

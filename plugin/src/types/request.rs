@@ -1,44 +1,29 @@
 //! What a host asks for; see WIT's `lease-request`.
 
-use bridge_wire::spec::Spec;
+use bridge_wire::spec::{Network, Spec};
 
-use crate::config::Narrowing;
-
-#[derive(Clone, Debug, Default)]
-pub struct LeaseRequest {
-    pub purpose: Purpose,
-    pub run_id: String,
-    pub agent_id: Option<String>,
-    pub workspace_id: Option<String>,
-    pub name: Option<String>,
-    pub cwd: Option<String>,
-    pub tenure: Tenure,
-    pub expires_at: Option<u64>,
-    /// What no key of the config stands for.
-    pub spec: Spec,
-    /// What one does.
-    pub narrowing: Narrowing,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Purpose {
-    #[default]
-    Run,
-    Adapter(String),
-    Person,
-    Image,
-    Fetch,
-}
-
-/// Who keeps a lease awake: the caller by renewing it, or nobody.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tenure {
-    #[default]
-    Held,
-    UntilIdle,
-}
+use crate::wit::{LeaseRequest, Purpose, requests};
 
 impl LeaseRequest {
+    /// The part of its spec that no key of the config stands for.
+    pub fn own_spec(&self) -> Spec {
+        let mut spec = Spec {
+            image: self.spec.image.clone(),
+            mounts: self.spec.mounts.clone(),
+            network: self.spec.network.map(|network| match network {
+                requests::Network::Shared => Network::Shared,
+                requests::Network::Private => Network::Private,
+                requests::Network::None => Network::None,
+            }),
+            memory_bytes: self.spec.memory_bytes,
+            milli_cpus: self.spec.milli_cpus,
+            ..Spec::default()
+        };
+        // Collecting into a map would put a sort into the component.
+        spec.env.extend(self.spec.env.iter().cloned());
+        spec
+    }
+
     /// Whether a config may have its sandbox shared with other runs, and kept for them.
     pub fn may_share(&self) -> bool {
         // The host takes the release of a login's sandbox, which holds a credential, for its end.

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use bridge_wire::command::Control;
 use bridge_wire::frame::Stream;
-use plugin::commands::{self, Status};
 use plugin::error::{Error, Kind};
-use plugin::leases::{self, LeaseRequest};
 use plugin::platform::Input;
+use plugin::wit::{LeaseRequest, Status};
+use plugin::{commands, runs};
 use serde_json::json;
 
 use crate::console::Scripted;
@@ -48,7 +48,7 @@ pub async fn scenario(world: &Rc<World>) {
     world.weather.set(Weather { calm_at: 0, ..weather });
     let request = LeaseRequest { run_id: "run".into(), ..LeaseRequest::default() };
     let grant =
-        network.call(&config, 300_000, async |call| leases::acquire(call, &request).await).await;
+        network.call(&config, 300_000, async |call| runs::acquire(call, &request).await).await;
     let lease = grant.unwrap().lease;
     world.weather.set(Weather { calm_at: world.now() + weather.calm_at, ..weather });
     world.spawn(crate::weather::restart_bridge_now_and_then(world.clone()));

@@ -5,9 +5,9 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use plugin::commands;
-use plugin::lease::Lease;
-use plugin::leases::{self, Disposal, Ending, LeaseRequest};
+use plugin::types::lease::Lease;
+use plugin::wit::{Disposal, Ending, LeaseRequest};
+use plugin::{commands, leases, runs};
 use serde_json::{Value, json};
 
 use crate::bridge::SLOWEST;
@@ -137,8 +137,7 @@ impl Run<'_> {
             }
         }
         let request = LeaseRequest { run_id: self.id.clone(), ..LeaseRequest::default() };
-        let grant =
-            call(world, config, async |it| leases::acquire(it, &request).await).await.ok()?;
+        let grant = call(world, config, async |it| runs::acquire(it, &request).await).await.ok()?;
         if !grant.lease.reusable {
             world.reach("a sandbox of its own");
         }

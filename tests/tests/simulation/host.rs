@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use plugin::call::Call;
 use plugin::error::{Error, Kind};
-use plugin::lease::Lease;
+use plugin::types::lease::Lease;
 use serde_json::Value;
 
 use crate::network::Network;

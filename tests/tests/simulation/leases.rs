@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use plugin::commands;
 use plugin::error::{Error, Kind};
-use plugin::lease::Lease;
-use plugin::leases::{self, Disposal, Ending, LeaseRequest};
+use plugin::types::lease::Lease;
+use plugin::wit::{Disposal, Ending, LeaseRequest};
+use plugin::{commands, leases, runs};
 use serde_json::{Value, json};
 
 use crate::bridge::SLOWEST;
@@ -169,7 +169,7 @@ impl Host {
             }
         }
         let request = LeaseRequest { run_id: run.clone(), expires_at, ..LeaseRequest::default() };
-        let Ok(grant) = self.call(async |call| leases::acquire(call, &request).await).await else {
+        let Ok(grant) = self.call(async |call| runs::acquire(call, &request).await).await else {
             world.reach("acquire failed");
             return None;
         };

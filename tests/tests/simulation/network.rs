@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use plugin::call::{Call, Scope};
+use plugin::call::Call;
 use plugin::platform::{Body, Method, NetError, Platform, Request, Response, Severity};
+use plugin::wit::types;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
@@ -44,8 +45,13 @@ impl Network {
         budget: u64,
         act: impl AsyncFnOnce(&Call) -> T,
     ) -> T {
-        let scope = Scope { environment_id: "environment".into(), ..Scope::default() };
-        let call = Call::new(self, &config.to_string(), scope, Duration::from_millis(budget));
+        let given = types::Call {
+            config: config.to_string(),
+            environment_id: "environment".into(),
+            budget_ms: budget,
+            ..types::Call::default()
+        };
+        let call = Call::new(self, given);
         self.deadline.set(self.world.now() + budget);
         let result = act(&call.unwrap()).await;
         let limit = self.deadline.get() + self.world.stalled.get() + MARGIN;

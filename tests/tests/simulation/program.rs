@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bridge_wire::command::Exit;
 use bridge_wire::frame::Stream;
 use futures_lite::FutureExt;
-use plugin::commands::{self, Status};
+use plugin::wit::{self, Status};
 
 use crate::runner::{Command, Sandbox};
 use crate::world::{World, sleep, until};
@@ -40,7 +40,7 @@ pub struct Truth {
 
 impl Program {
     /// Gives it with the command that runs it.
-    pub fn install(world: &World, steps: Vec<Step>, timeout: u64) -> (Rc<Self>, commands::Command) {
+    pub fn install(world: &World, steps: Vec<Step>, timeout: u64) -> (Rc<Self>, wit::Command) {
         let status = match world.pick(..8) {
             0 => Status::Signalled("SIGSEGV".into()),
             _ => Status::Exited(world.one_of(&[0, 0, 1, 124, 137])),
@@ -52,7 +52,7 @@ impl Program {
         let program = Rc::new(Self { steps, status, truth, needs, index });
         let argv = vec![index.to_string()];
         programs.push(program.clone());
-        (program, commands::Command { argv, timeout_ms: Some(timeout), ..Default::default() })
+        (program, wit::Command { argv, timeout_ms: Some(timeout), ..Default::default() })
     }
 }
 

@@ -7,11 +7,10 @@ use std::rc::Rc;
 
 use bridge_wire::lease::LeaseState;
 use plugin::call::Call;
-use plugin::commands::{self, Status};
 use plugin::error::{Error, Kind};
-use plugin::lease::Lease;
-use plugin::leases::{self, Disposal, LeaseRequest};
-use plugin::{forks, sleeping, snapshots};
+use plugin::types::lease::Lease;
+use plugin::wit::{Disposal, LeaseRequest, Status};
+use plugin::{commands, forks, leases, runs, sleeping, snapshots};
 use serde_json::{Value, json};
 
 use crate::bridge::SLOWEST;
@@ -110,7 +109,7 @@ impl Run<'_> {
         let config = self.config;
         self.pause().await;
         let mut lease =
-            self.attempt(async |it| leases::acquire(it, &self.request()).await).await.ok()?.lease;
+            self.attempt(async |it| runs::acquire(it, &self.request()).await).await.ok()?.lease;
         for _ in 0..world.pick(2..8) {
             let result = match world.pick(..10) {
                 0 => {
@@ -175,7 +174,7 @@ impl Run<'_> {
             config["reuseLease"] = false.into();
             config["setupScript"] = Value::Null;
             let run = Run { config: &config, ..*self };
-            let grant = run.attempt(async |it| leases::acquire(it, &self.request()).await).await;
+            let grant = run.attempt(async |it| runs::acquire(it, &self.request()).await).await;
             (grant.map(|grant| vec![grant]), "started from a snapshot")
         };
         for grant in copies.into_iter().flatten() {

@@ -25,16 +25,15 @@ const HUNG_AFTER: Duration = Duration::from_secs(60);
 const MOST_HUNG_STARTS: u32 = 2;
 
 pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
-    let scope = &call.scope;
     let generation = Generation::from_random(call.random());
     let body = encode(&Acquire {
         generation: generation.clone(),
         owner: Owner {
             client: Some(CLIENT.into()),
-            company_id: scope.company_id.clone(),
-            environment_id: Some(scope.environment_id.clone()),
+            company_id: call.company_id.clone(),
+            environment_id: Some(call.environment_id.clone()),
             run_id: Some(order.run_id.clone()),
-            issue_id: scope.issue_id.clone(),
+            issue_id: call.issue_id.clone(),
             agent_id: order.agent_id.clone(),
         },
         name: order.name.clone(),

@@ -18,7 +18,7 @@ pub fn encode(body: &impl Serialize) -> Vec<u8> {
 
 /// Sends once, and gives a successful reply from one of our bridges with its body unread.
 pub async fn open(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Response, Failure> {
-    let route = route.clone().with_optional("closing", call.scope.closing);
+    let route = route.clone().with_optional("closing", call.closing);
     let mut request = link::request(call, route.method, &format!("{PREFIX}{}", route.path), body);
     if !body.is_empty() {
         request.headers.push(("content-type", route.content_type.into()));

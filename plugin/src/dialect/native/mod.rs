@@ -33,11 +33,9 @@ use crate::call::Call;
 use crate::error::{Error, Kind, Result};
 use crate::link::{self, Attempt, RetryLimit};
 use crate::platform::{Console, Method};
-use crate::types::command::Status;
-use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Order};
+use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
-use crate::types::request::Tenure;
+use crate::wit::{Bridge, Ending, Status, Tenure};
 
 /// What the protocol itself gives, as the host names it.
 const CAPABILITIES: [&str; 6] =
@@ -47,17 +45,15 @@ pub struct Native;
 
 #[async_trait(?Send)]
 impl Dialect for Native {
-    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description> {
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge> {
         let Health { bridge, .. } = ask(call, limit, &Route::health(), &[]).await?;
         let unisolated = Error::new(Kind::Other, "not_isolated", "nothing is isolated: commands run as the bridge's user, with all of that user's files in reach")
             .with_hint("install bubblewrap (`apt install bubblewrap`) and restart the bridge");
+        let limitation = (bridge.isolation == Isolation::None).then(|| unisolated.into());
         let common = CAPABILITIES.into_iter().chain(capability::COMMON).map(String::from);
-        Ok(Description {
+        Ok(Bridge {
             capabilities: common.chain(bridge.capabilities).collect(),
-            limitations: (bridge.isolation == Isolation::None)
-                .then_some(unisolated)
-                .into_iter()
-                .collect(),
+            limitations: Vec::from_iter(limitation),
             kind: bridge.kind,
             version: Some(bridge.version),
         })

@@ -19,8 +19,8 @@ use super::spending::over_budget;
 use crate::error::{Error, Result};
 use crate::link::{self, Attempt, RetryLimit};
 use crate::secrets;
-use crate::types::command::Status;
 use crate::under_way::UnderWay;
+use crate::wit::Status;
 
 /// How long a request that only tidies up may hold back a result.
 const TIDY_UP: Duration = Duration::from_secs(2);

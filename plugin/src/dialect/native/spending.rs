@@ -20,7 +20,7 @@ pub fn log_cost(call: &Call, lease: &Lease, spending: Spending) {
         _ => format!("{minutes} min {} s", ms / 1000),
     };
     let cost = dollars(run.nano_usd);
-    let whose = lease.run_in_words(call.scope.issue_id.as_deref());
+    let whose = lease.run_in_words(call.issue_id.as_deref());
     call.log(Severity::Info, &format!("{whose} took {time}, and cost an estimated {cost}"));
     if let Some(reason) = spent(&lease.id, spending) {
         call.log(Severity::Warning, &reason);

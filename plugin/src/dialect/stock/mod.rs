@@ -14,11 +14,9 @@ use crate::call::Call;
 use crate::error::{Error, Kind, Result};
 use crate::link::{self, Attempt, Failure, RetryLimit};
 use crate::platform::{Console, Severity};
-use crate::types::command::Status;
-use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Order};
+use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
-use crate::types::request::Tenure;
+use crate::wit::{Bridge, Ending, Status, Tenure};
 
 const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put SANDBOX_API_KEY`";
 const SLEEPS: &str = "the stock bridge ignores keepAlive and sleepAfter: a sandbox sleeps and loses its files when the Worker's own idle limit is reached";
@@ -32,18 +30,18 @@ impl Dialect for Stock {
         }
     }
 
-    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description> {
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge> {
         link::persist(call, limit, async || api::health(call).await).await?;
-        let mut description = older::describe("stock", None);
-        description.limitations.push(Error::new(Kind::Unsupported, "no_keep_alive", SLEEPS));
+        let mut bridge = older::describe("stock", None);
+        bridge.limitations.push(Error::new(Kind::Unsupported, "no_keep_alive", SLEEPS).into());
         if self.refuses_strangers(call, limit).await? {
             link::persist(call, limit, async || api::new_id(call, true).await).await?;
         } else {
             let message = "the bridge has no token, so anyone can run commands on your account";
             let open = Error::new(Kind::Other, "open_to_all", message).with_hint(SET_TOKEN);
-            description.limitations.insert(0, open);
+            bridge.limitations.insert(0, open.into());
         }
-        Ok(description)
+        Ok(bridge)
     }
 
     async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()> {

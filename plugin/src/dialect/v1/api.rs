@@ -64,7 +64,7 @@ impl V1 {
         run: Option<&str>,
     ) -> Request<'a> {
         let mut request = link::request(call, method, &format!("{}{route}", self.prefix()), body);
-        let ids = [Some(call.scope.environment_id.as_str()), call.scope.issue_id.as_deref(), run];
+        let ids = [Some(call.environment_id.as_str()), call.issue_id.as_deref(), run];
         let fits = |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_graphic());
         for (name, id) in self.id_headers().into_iter().zip(ids) {
             request.headers.extend(id.filter(fits).map(|id| (name, id.to_owned())));

@@ -18,11 +18,9 @@ use crate::call::Call;
 use crate::error::Result;
 use crate::link::{self, Attempt, Retry, RetryLimit};
 use crate::platform::{Console, Method, Severity};
-use crate::types::command::Status;
-use crate::types::description::Description;
-use crate::types::grant::{Ending, Grant, Order};
+use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
-use crate::types::request::Tenure;
+use crate::wit::{Bridge, Ending, Status, Tenure};
 
 /// What Cloudflare's 63 characters leave of `pc-RUN-12345678`.
 const RUN_ID_CHARS: usize = 51;
@@ -39,14 +37,14 @@ impl V1 {
         // agents would share one. It is given the name that tells them apart.
         let environment = match order.id.as_str().strip_prefix("pc-env-") {
             Some(name) if order.keeping.reusable => name,
-            _ => &call.scope.environment_id,
+            _ => &call.environment_id,
         };
         let plain = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
         let run: String = order.run_id.chars().take(RUN_ID_CHARS).map(plain).collect();
         let names = json!({
             "environmentId": if environment.is_empty() { "none" } else { environment },
             "runId": if run.is_empty() { "none" } else { &run },
-            "issueId": call.scope.issue_id,
+            "issueId": call.issue_id,
             "reuseLease": order.keeping.reusable,
         });
         let body = api::settings(call, order.cwd.as_str(), names);
@@ -72,7 +70,7 @@ impl V1 {
 
 #[async_trait(?Send)]
 impl Dialect for V1 {
-    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Description> {
+    async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge> {
         Ok(older::describe("0.1", Some(self.health(call, limit).await?.version)))
     }
 

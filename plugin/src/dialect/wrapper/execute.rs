@@ -17,7 +17,7 @@ use crate::dialect::watch::Watch;
 use crate::error::{Error, Kind, Result};
 use crate::link::Attempt;
 use crate::platform::{Console, Severity};
-use crate::types::command::Status;
+use crate::wit::Status;
 
 /// The time from a command's deadline to its exit record: the grace before KILL, and two requests.
 const WIND_DOWN: Duration = Duration::from_secs(5);

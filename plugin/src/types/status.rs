@@ -1,25 +1,8 @@
-//! A command, and how it ended.
+//! How a command ended.
 
-use bridge_wire::command::{Exit, TerminalSize};
+use bridge_wire::command::Exit;
 
-/// See WIT's `command`.
-#[derive(Clone, Debug, Default)]
-pub struct Command {
-    pub argv: Vec<String>,
-    pub cwd: Option<String>,
-    pub env: Vec<(String, String)>,
-    pub timeout_ms: Option<u64>,
-    pub terminal: Option<TerminalSize>,
-    pub control_traffic: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Status {
-    Exited(i32),
-    Signalled(String),
-    TimedOut,
-    Detached,
-}
+use crate::wit::Status;
 
 impl std::fmt::Display for Status {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
