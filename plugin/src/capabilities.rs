@@ -24,7 +24,7 @@ pub fn require_for(lease: &Lease, need: &str) -> Result<()> {
 
 /// Sends a request that names no lease. Only if none of our bridges answers is it asked what does.
 pub async fn ask<T: DeserializeOwned>(call: &Call<'_>, need: &str, route: &Route) -> Result<T> {
-    let reply = api::ask(call, RetryLimit::FIRST_CONTACT, route, &[]).await;
+    let reply = api::ask(call, RetryLimit::FIRST_CONTACT, route).await;
     let reply = reply.map_err(|failure| failure.into_error(call));
     if reply.as_ref().is_err_and(is_another_kind) {
         require(call, &[need]).await?;

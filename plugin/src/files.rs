@@ -1,14 +1,11 @@
 //! File transfers. One is a command like any other, so it survives a bad network as they do.
 
-use bridge_wire::command::Tool;
-
 use crate::call::Call;
+use crate::commands;
 use crate::config::AbsolutePath;
 use crate::error::{Error, Kind, Result, one_line};
-use crate::platform::Console;
 use crate::types::lease::Lease;
 use crate::wit::{Command, FollowUp, Status};
-use crate::{commands, connections};
 
 /// Refuses a transfer that could not be finished, before any file moves.
 pub fn check(lease: &Lease, follow_ups: &[FollowUp]) -> Result<()> {
@@ -25,11 +22,6 @@ pub fn check(lease: &Lease, follow_ups: &[FollowUp]) -> Result<()> {
         ))),
         None => Ok(()),
     }
-}
-
-/// Runs the sandbox's end of a transfer, with the host's end on `console`.
-pub async fn carry(call: &Call<'_>, lease: &Lease, console: &dyn Console) -> Result<Status> {
-    connections::run(call, lease, Tool::Transfer, console).await
 }
 
 /// Why a transfer's streams broke, given how the sandbox's end of it ended.

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-pub use crate::config::config_keys;
 use crate::config::config_schema;
 
 /// The content of `manifest.json`.

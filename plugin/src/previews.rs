@@ -7,8 +7,8 @@ use serde::de::IgnoredAny;
 
 use crate::call::Call;
 use crate::capabilities;
-use crate::dialect::native::api::{encode, send};
-use crate::dialect::native::route::LeaseAction;
+use crate::dialect::native::api::send;
+use crate::dialect::native::route::{LeaseAction, Route};
 use crate::dialect::native::route_of;
 use crate::error::{Error, Kind, Result};
 use crate::types::lease::Lease;
@@ -30,14 +30,15 @@ pub async fn expose(
         return Err(Error::invalid_request("a preview must last from 1 ms to 7 days"));
     }
     let bridge = capabilities::require(call, &[capability::PREVIEWS]).await?;
-    let body = encode(&propose(call, &bridge, port, ttl_ms)?);
-    send(call, &route_of(lease, LeaseAction::Expose)?, &body).await
+    let body = propose(call, &bridge, port, ttl_ms)?;
+    send(call, &route_of(lease, LeaseAction::EXPOSE)?.json(&body)).await
 }
 
 pub async fn revoke(call: &Call<'_>, lease: &Lease, port: u16) -> Result<()> {
     check_port(port).map_err(Error::invalid_request)?;
     capabilities::require_for(lease, capability::PREVIEWS)?;
-    send::<IgnoredAny>(call, &route_of(lease, LeaseAction::Revoke(port))?, &[]).await.map(drop)
+    let route = Route::revoke(&lease.id, lease.generation("a preview")?, port);
+    send::<IgnoredAny>(call, &route).await.map(drop)
 }
 
 /// See WIT's `sample-url`.

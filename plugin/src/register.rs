@@ -28,7 +28,7 @@ pub async fn list(
         .with("limit", limit.clamp(1, LARGEST_PAGE))
         .with_optional("after", after.map(parse).transpose()?)
         .with_optional("ended", include_ended.then_some(true));
-    let page = api::ask(call, RetryLimit::FIRST_CONTACT, &route, &[]).await;
+    let page = api::ask(call, RetryLimit::FIRST_CONTACT, &route).await;
     or_unsupported(call, page.map_err(|failure| failure.into_error(call))).await
 }
 
@@ -79,8 +79,8 @@ fn is_forgotten(record: &Record, idle_ms: u64) -> bool {
 
 /// See WIT's `disposal.destroy-if-unused`.
 pub async fn destroy_if_unused(call: &Call<'_>, lease: &Lease) -> Result<Ending> {
-    let route = native::route_of(lease, LeaseAction::Destroy)?.with("ifIdleMs", 0);
-    match api::ask::<Ended>(call, RetryLimit::LEASE, &route, &[]).await {
+    let route = native::route_of(lease, LeaseAction::DESTROY)?.with("ifIdleMs", 0);
+    match api::ask::<Ended>(call, RetryLimit::LEASE, &route).await {
         Ok(_) => Ok(Ending::Destroyed),
         Err(failure) if failure.is(ErrorCode::LeaseBusy) => Ok(Ending::Kept),
         Err(failure) => Err(failure.into_error(call)),

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use crate::call::Call;
 use crate::capabilities;
-use crate::dialect::native::api::{encode, send};
+use crate::dialect::native::api::send;
 use crate::dialect::native::route::LeaseAction;
 use crate::dialect::native::{self, route_of};
 use crate::error::Result;
@@ -16,8 +16,8 @@ use crate::wit::Ending;
 /// See WIT's `sleep`.
 pub async fn sleep(call: &Call<'_>, lease: &Lease, force: bool) -> Result<()> {
     capabilities::require_for(lease, capability::SLEEP)?;
-    let route = route_of(lease, LeaseAction::Sleep)?;
-    send::<IgnoredAny>(call, &route, &encode(&Sleep { force })).await.map(drop)
+    let route = route_of(lease, LeaseAction::SLEEP)?;
+    send::<IgnoredAny>(call, &route.json(&Sleep { force })).await.map(drop)
 }
 
 /// See WIT's `disposal.retain`.

@@ -6,7 +6,7 @@ use bridge_wire::snapshot::{Capture, Deleted, Snapshot, Snapshots};
 
 use crate::call::Call;
 use crate::capabilities;
-use crate::dialect::native::api::{encode, send};
+use crate::dialect::native::api::send;
 use crate::dialect::native::route::Route;
 use crate::error::{Error, Result};
 use crate::platform::Method;
@@ -21,7 +21,7 @@ pub async fn create(call: &Call<'_>, lease: &Lease, name: &str) -> Result<Snapsh
         lease: LeaseRef { id: lease.id.clone(), generation },
         key: Generation::from_random(call.random()),
     };
-    send(call, &route, &encode(&capture)).await
+    send(call, &route.json(&capture)).await
 }
 
 pub async fn list(call: &Call<'_>) -> Result<Vec<Snapshot>> {

@@ -24,7 +24,7 @@ pub fn is_guarded(lease: &Lease) -> bool {
 }
 
 pub async fn mark_fetched(call: &Call<'_>, lease: &Lease, holder: u64) -> Result<Record> {
-    api::send(call, &route_of(lease, LeaseAction::Fetched)?.with("holder", holder), &[]).await
+    api::send(call, &route_of(lease, LeaseAction::FETCHED)?.with("holder", holder)).await
 }
 
 /// Fails unless the workspace may be emptied.

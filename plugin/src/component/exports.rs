@@ -1,10 +1,12 @@
 //! The component's exports, each a thin call into the provider.
 
+use bridge_wire::command::Tool;
+
 use super::calls::{Reply, begin, run, run_on};
 use super::console::HostConsole;
 use super::reactor::block_on;
 use crate::wit::{self, Command, Status, live, types};
-use crate::{commands, config, diagnosis, files, manifest};
+use crate::{commands, config, connections, diagnosis, files, manifest};
 
 pub struct Provider;
 
@@ -90,7 +92,7 @@ impl wit::files::Guest for Provider {
             files::check(lease, &follow_ups)?;
             let carried = {
                 let console = transfer.open();
-                files::carry(call, lease, &HostConsole::new(&console)).await
+                connections::run(call, lease, Tool::Transfer, &HostConsole::new(&console)).await
             };
             let totals = match (transfer.finish(), carried) {
                 (Ok(totals), Ok(_)) => totals,

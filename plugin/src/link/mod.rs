@@ -68,10 +68,7 @@ pub fn request<'a>(call: &'a Call, method: Method, path: &str, body: &'a [u8]) -
 
 /// Gives `work` until the call's deadline. A limit on silence is not enough for that, since a reply
 /// may trickle, or fall silent late.
-pub async fn in_time<T>(
-    call: &Call<'_>,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
+pub async fn in_time<T>(call: &Call<'_>, work: impl Future<Output = Attempt<T>>) -> Attempt<T> {
     let overdue = async {
         loop {
             // The deadline can move, so it is looked at again.
@@ -89,8 +86,8 @@ pub async fn in_time<T>(
 pub async fn persist<T>(
     call: &Call<'_>,
     limit: RetryLimit,
-    mut attempt: impl AsyncFnMut() -> Result<T, Failure>,
-) -> Result<T, Failure> {
+    mut attempt: impl AsyncFnMut() -> Attempt<T>,
+) -> Attempt<T> {
     let mut retry = Retry::new(limit);
     loop {
         match in_time(call, attempt()).await {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bridge_wire::error::ErrorCode;
 
-use super::failure::Failure;
+use super::failure::{Attempt, Failure};
 use crate::call::Call;
 use crate::platform::{NetError, Severity};
 
@@ -97,7 +97,7 @@ impl Retry {
     }
 
     /// Waits before the next attempt, or gives `failure` back.
-    pub async fn pause(&mut self, call: &Call<'_>, failure: Failure) -> Result<(), Failure> {
+    pub async fn pause(&mut self, call: &Call<'_>, failure: Failure) -> Attempt<()> {
         let now = call.platform.now();
         let Some(delay) = self.delay(&failure, now, call.time_left(), call.platform.random())
         else {

@@ -7,7 +7,7 @@ use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::{self as wire, Acquire, Owner};
 use serde::de::IgnoredAny;
 
-use super::api::{ask, ask_once, encode};
+use super::api::{ask, ask_once};
 use super::installing::InstallNotes;
 use super::records::grant;
 use super::route::{LeaseAction, Route};
@@ -26,7 +26,7 @@ const MOST_HUNG_STARTS: u32 = 2;
 
 pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
     let generation = Generation::from_random(call.random());
-    let body = encode(&Acquire {
+    let body = Acquire {
         generation: generation.clone(),
         owner: Owner {
             client: Some(CLIENT.into()),
@@ -41,7 +41,7 @@ pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
         previews: order.previews.clone(),
         keeping: order.keeping,
         spec: order.spec.clone(),
-    });
+    };
     let mut id = order.id.clone();
     // Cloudflare may fail or hang every start under one id for minutes, while others start at once.
     let may_change_id = order.name.is_none() && !order.keeping.reusable;
@@ -54,9 +54,8 @@ pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
         InstallNotes::new(call, order.spec.preinstall.as_ref().map_or("", |it| &it.name));
     let mut retry = Retry::new(RetryLimit::FIRST_CONTACT);
     loop {
-        let route = Route::acquire(&id);
-        let failure = match link::in_time(call, ask_once::<wire::Lease>(call, &route, &body)).await
-        {
+        let route = Route::acquire(&id).json(&body);
+        let failure = match link::in_time(call, ask_once::<wire::Lease>(call, &route)).await {
             Ok(record) => {
                 notes.done();
                 return grant(call, record.generation != generation, &record);
@@ -97,8 +96,8 @@ pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
 /// For a lease that nobody will get. If the bridge doesn't hear this, it ends the lease later.
 async fn withdraw(call: &Call<'_>, id: &LeaseId, generation: &Generation) {
     let brief = call.within(Duration::from_secs(3));
-    let route = Route::lease(id, generation, LeaseAction::Withdraw);
-    _ = ask::<IgnoredAny>(&brief, RetryLimit::DIAGNOSIS, &route, &[]).await;
+    let route = Route::lease(id, generation, LeaseAction::WITHDRAW);
+    _ = ask::<IgnoredAny>(&brief, RetryLimit::DIAGNOSIS, &route).await;
 }
 
 fn explain(call: &Call, failure: Failure) -> Error {

@@ -3,24 +3,20 @@
 use bridge_wire::PREFIX;
 use bridge_wire::egress::{SECRETS_HEADER, encode_secrets};
 use bridge_wire::error::ErrorBody;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::route::Route;
 use crate::call::Call;
 use crate::error::Error;
-use crate::link::{self, Failure, Foreign, RetryLimit};
+use crate::link::{self, Attempt, Failure, Foreign, RetryLimit};
 use crate::platform::Response;
 
-pub fn encode(body: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(body).expect("wire messages are plain data")
-}
-
 /// Sends once, and gives a successful reply from one of our bridges with its body unread.
-pub async fn open(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Response, Failure> {
+pub async fn open(call: &Call<'_>, route: &Route) -> Attempt<Response> {
     let route = route.clone().with_optional("closing", call.closing);
-    let mut request = link::request(call, route.method, &format!("{PREFIX}{}", route.path), body);
-    if !body.is_empty() {
+    let mut request =
+        link::request(call, route.method, &format!("{PREFIX}{}", route.path), &route.body);
+    if !route.body.is_empty() {
         request.headers.push(("content-type", route.content_type.into()));
     }
     if !route.secrets.is_empty() {
@@ -30,7 +26,7 @@ pub async fn open(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Respons
 }
 
 /// Turns anything but a success from one of our bridges into its failure.
-pub async fn accept(mut response: Response) -> Result<Response, Failure> {
+pub async fn accept(mut response: Response) -> Attempt<Response> {
     let ours = link::is_ours(&response)?;
     if ours && (200..300).contains(&response.status) {
         return Ok(response);
@@ -46,12 +42,8 @@ pub async fn accept(mut response: Response) -> Result<Response, Failure> {
 }
 
 /// Sends once, and decodes the reply.
-pub async fn ask_once<T: DeserializeOwned>(
-    call: &Call<'_>,
-    route: &Route,
-    body: &[u8],
-) -> Result<T, Failure> {
-    decode(&reply_once(call, route, body).await?)
+pub async fn ask_once<T: DeserializeOwned>(call: &Call<'_>, route: &Route) -> Attempt<T> {
+    decode(&reply_once(call, route).await?)
 }
 
 /// Sends until the bridge has answered, and decodes the reply.
@@ -59,34 +51,24 @@ pub async fn ask<T: DeserializeOwned>(
     call: &Call<'_>,
     limit: RetryLimit,
     route: &Route,
-    body: &[u8],
-) -> Result<T, Failure> {
-    decode(&reply(call, limit, route, body).await?)
+) -> Attempt<T> {
+    decode(&reply(call, limit, route).await?)
 }
 
 /// Sends a request to a bridge that is known to be there, until it has answered.
-pub async fn send<T: DeserializeOwned>(
-    call: &Call<'_>,
-    route: &Route,
-    body: &[u8],
-) -> Result<T, Error> {
-    ask(call, RetryLimit::LEASE, route, body).await.map_err(|failure| failure.into_error(call))
+pub async fn send<T: DeserializeOwned>(call: &Call<'_>, route: &Route) -> Result<T, Error> {
+    ask(call, RetryLimit::LEASE, route).await.map_err(|failure| failure.into_error(call))
 }
 
 /// Apart from the decoding, so that the component has one copy of it for all kinds of reply.
-async fn reply(
-    call: &Call<'_>,
-    limit: RetryLimit,
-    route: &Route,
-    body: &[u8],
-) -> Result<Vec<u8>, Failure> {
-    link::persist(call, limit, async || reply_once(call, route, body).await).await
+async fn reply(call: &Call<'_>, limit: RetryLimit, route: &Route) -> Attempt<Vec<u8>> {
+    link::persist(call, limit, async || reply_once(call, route).await).await
 }
 
-async fn reply_once(call: &Call<'_>, route: &Route, body: &[u8]) -> Result<Vec<u8>, Failure> {
-    Ok(link::read_body(&mut open(call, route, body).await?).await?)
+async fn reply_once(call: &Call<'_>, route: &Route) -> Attempt<Vec<u8>> {
+    Ok(link::read_body(&mut open(call, route).await?).await?)
 }
 
-fn decode<T: DeserializeOwned>(reply: &[u8]) -> Result<T, Failure> {
+fn decode<T: DeserializeOwned>(reply: &[u8]) -> Attempt<T> {
     serde_json::from_slice(reply).map_err(|error| Failure::Malformed(error.to_string()))
 }

@@ -100,7 +100,8 @@ impl Backlog {
     /// Counts all that is not confirmed as unsent again.
     pub fn rewind(&mut self) {
         while let Some(Piece { offset, bytes }) = self.sent.pop_back() {
-            (self.next, self.unsent_bytes) = (offset, self.unsent_bytes + bytes.len());
+            self.next = offset;
+            self.unsent_bytes += bytes.len();
             self.unsent.push_front(Rc::unwrap_or_clone(bytes));
         }
         self.skip_confirmed();
@@ -123,7 +124,8 @@ impl Backlog {
                 self.unsent.push_front(bytes);
             }
         }
-        (self.next, self.unsent_bytes) = (self.next + length as u64, self.unsent_bytes - length);
+        self.next += length as u64;
+        self.unsent_bytes -= length;
         taken
     }
 }

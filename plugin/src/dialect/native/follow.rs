@@ -9,7 +9,7 @@ use bridge_wire::frame::{self, Decoder, Frame};
 use super::api;
 use super::route::CommandAction;
 use super::session::Session;
-use crate::link::{Failure, Retry, RetryLimit};
+use crate::link::{Attempt, Failure, Retry, RetryLimit};
 use crate::platform::{NetError, Response};
 
 /// The time from a command's deadline to its exit record: the grace before KILL, and a round trip.
@@ -17,7 +17,7 @@ const WIND_DOWN: Duration = Duration::from_secs(3);
 
 impl Session<'_> {
     /// With `start`, starts the command first; a repeat of that only attaches.
-    pub(super) async fn follow(&self, mut start: Option<Start>) -> Result<Exit, Failure> {
+    pub(super) async fn follow(&self, mut start: Option<Start>) -> Attempt<Exit> {
         let mut retry = Retry::new(RetryLimit::LEASE);
         loop {
             let before = self.delivered.get();
@@ -52,18 +52,18 @@ impl Session<'_> {
         }
     }
 
-    async fn connect(&self, start: Option<&mut Start>) -> Result<Response, Failure> {
+    async fn connect(&self, start: Option<&mut Start>) -> Attempt<Response> {
         let response = match start {
             Some(start) => {
                 // A start that an outage has held up must still end while the caller is waiting.
                 let left =
                     self.call.time_left().saturating_sub(WIND_DOWN).max(self.call.time_left() / 2);
                 start.timeout_ms = start.timeout_ms.min(left.as_millis() as u64).max(1);
-                self.send_start(&api::encode(start)).await?
+                self.send_start(start).await?
             }
             None => {
-                let route = self.waiting_route(CommandAction::Output);
-                api::open(self.call, &route.with("offset", self.delivered.get()), &[]).await?
+                let route = self.waiting_route(CommandAction::OUTPUT);
+                api::open(self.call, &route.with("offset", self.delivered.get())).await?
             }
         };
         if response.header("content-type") != Some(frame::CONTENT_TYPE) {
@@ -72,7 +72,7 @@ impl Session<'_> {
         Ok(response)
     }
 
-    async fn read(&self, mut response: Response, retry: &mut Retry) -> Result<Exit, Failure> {
+    async fn read(&self, mut response: Response, retry: &mut Retry) -> Attempt<Exit> {
         let mut decoder = Decoder::default();
         let mut positioned = false;
         while let Some(bytes) = response.body.next().await? {
@@ -111,7 +111,7 @@ impl Session<'_> {
         Err(NetError::Cut.into())
     }
 
-    fn checked(&self, exit: Exit) -> Result<Exit, Failure> {
+    fn checked(&self, exit: Exit) -> Attempt<Exit> {
         match self.delivered.get() {
             delivered if delivered == exit.output_bytes => Ok(exit),
             delivered => Err(Failure::Malformed(format!(
@@ -124,7 +124,7 @@ impl Session<'_> {
     /// The exit record, if the command has ended and all of its output has been delivered.
     async fn exit_alone(&self) -> Option<Exit> {
         let status: CommandStatus =
-            api::ask_once(self.call, &self.route(CommandAction::Status), &[]).await.ok()?;
+            api::ask_once(self.call, &self.route(CommandAction::STATUS)).await.ok()?;
         self.checked(status.exit.filter(Exit::is_well_formed)?).ok()
     }
 }

@@ -61,15 +61,17 @@ impl Session<'_> {
     }
 
     async fn send_input(&self, piece: Piece, confirmed: u64, is_last: bool) -> Answer {
+        let length = piece.bytes.len();
         let route = self
-            .waiting_route(CommandAction::Stdin)
+            .waiting_route(CommandAction::STDIN)
             .with("offset", piece.offset)
             .with_optional("early", (piece.offset > confirmed).then_some(true))
-            .with_optional("end", is_last.then_some(true));
+            .with_optional("end", is_last.then_some(true))
+            .bytes(piece.bytes);
         let began = self.call.platform.now();
-        let state = api::ask_once(self.call, &route, &piece.bytes).await;
+        let state = api::ask_once(self.call, &route).await;
         let time = self.call.platform.now() - began;
-        Answer { length: piece.bytes.len(), time, confirmed, state }
+        Answer { length, time, confirmed, state }
     }
 }
 
@@ -158,7 +160,8 @@ impl Feeder<'_> {
     /// Gives up every request. The next is empty, and learns how much of them arrived.
     fn start_again(&mut self) {
         self.window.failed(self.unconfirmed());
-        (self.requests, self.limit) = (UnderWay::new(), 0);
+        self.requests = UnderWay::new();
+        self.limit = 0;
         self.backlog.rewind();
     }
 }

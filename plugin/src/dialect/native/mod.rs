@@ -21,7 +21,7 @@ use bridge_wire::lease::{self as wire, Ended, Health, Isolation, Keep, LeaseStat
 use bridge_wire::{PREFIX, capability};
 
 pub use self::acquire::CLIENT;
-use self::api::{ask, encode, send};
+use self::api::{ask, send};
 pub use self::holders::route_of;
 use self::holders::{renew_in, route_as_holder};
 use self::records::grant;
@@ -46,7 +46,7 @@ pub struct Native;
 #[async_trait(?Send)]
 impl Dialect for Native {
     async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge> {
-        let Health { bridge, .. } = ask(call, limit, &Route::health(), &[]).await?;
+        let Health { bridge, .. } = ask(call, limit, &Route::health()).await?;
         let unisolated = Error::new(Kind::Other, "not_isolated", "nothing is isolated: commands run as the bridge's user, with all of that user's files in reach")
             .with_hint("install bubblewrap (`apt install bubblewrap`) and restart the bridge");
         let limitation = (bridge.isolation == Isolation::None).then(|| unisolated.into());
@@ -76,8 +76,8 @@ impl Dialect for Native {
     async fn resume(&self, call: &Call<'_>, lease: &Lease, tenure: Tenure) -> Result<Grant> {
         let key = Some(Generation::from_random(call.random()));
         let budget_nano_usd = call.config.budget_nano_usd();
-        let body = encode(&Resume { held: tenure == Tenure::Held, key, budget_nano_usd });
-        match send(call, &route_as_holder(lease, LeaseAction::Resume)?, &body).await {
+        let body = Resume { held: tenure == Tenure::Held, key, budget_nano_usd };
+        match send(call, &route_as_holder(lease, LeaseAction::RESUME)?.json(&body)).await {
             Ok(record) => grant(call, true, &record),
             // The host tries again only if it finds such words as "timed out".
             Err(error) if error.code == "starting" => {
@@ -95,7 +95,7 @@ impl Dialect for Native {
     }
 
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
-        match send(call, &route_as_holder(lease, LeaseAction::Destroy)?, &[]).await {
+        match send(call, &route_as_holder(lease, LeaseAction::DESTROY)?).await {
             Ok(Ended { deferred, spending, .. }) => {
                 spending.inspect(|spending| spending::log_cost(call, lease, *spending));
                 Ok(if deferred { Ending::Stopped } else { Ending::Destroyed })
@@ -109,9 +109,8 @@ impl Dialect for Native {
     }
 
     async fn make_directory(&self, call: &Call<'_>, lease: &Lease, path: &str) -> Result<String> {
-        let body = encode(&Directory { path: path.into() });
-        let route = route_of(lease, LeaseAction::MakeDirectory)?;
-        Ok(send::<Directory>(call, &route, &body).await?.path)
+        let route = route_of(lease, LeaseAction::MAKE_DIRECTORY)?;
+        Ok(send::<Directory>(call, &route.json(&Directory { path: path.into() })).await?.path)
     }
 
     async fn execute(
@@ -127,7 +126,7 @@ impl Dialect for Native {
 
 /// Says when to renew again, in milliseconds.
 pub async fn renew(call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
-    let record = send(call, &route_as_holder(lease, LeaseAction::Renew)?, &[]).await?;
+    let record = send(call, &route_as_holder(lease, LeaseAction::RENEW)?).await?;
     spending::warn_of_budget(call, &record);
     Ok(renew_in(&record))
 }
@@ -137,10 +136,10 @@ pub async fn renew(call: &Call<'_>, lease: &Lease) -> Result<Option<u64>> {
 pub async fn keep(call: &Call<'_>, lease: &Lease, mut keep: Keep) -> Result<Ending> {
     let kept = async {
         if lease.holder().is_none() {
-            let record: wire::Lease = send(call, &Route::show(&lease.id), &[]).await?;
+            let record: wire::Lease = send(call, &Route::show(&lease.id)).await?;
             keep.seen_holders = Some(record.holders.iter().map(|holder| holder.id).collect());
         }
-        send::<wire::Lease>(call, &route_as_holder(lease, LeaseAction::Keep)?, &encode(&keep)).await
+        send::<wire::Lease>(call, &route_as_holder(lease, LeaseAction::KEEP)?.json(&keep)).await
     };
     match kept.await {
         Ok(record) => {

@@ -15,7 +15,7 @@ use crate::types::lease::{DialectState, Lease};
 
 /// The bridge's record of the lease that `id` names now.
 pub async fn look_up(call: &Call<'_>, id: &LeaseId) -> Result<wire::Lease> {
-    ask(call, RetryLimit::FIRST_CONTACT, &Route::show(id), &[])
+    ask(call, RetryLimit::FIRST_CONTACT, &Route::show(id))
         .await
         .map_err(|failure| failure.into_error(call))
 }

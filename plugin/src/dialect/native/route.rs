@@ -1,50 +1,56 @@
-//! The routes of the current protocol. Only this file spells a path.
+//! The routes of the current protocol, each with what is sent to it. Only this file spells a path.
 
 use std::fmt::Display;
+use std::rc::Rc;
 
 use bridge_wire::egress::Secret;
 use bridge_wire::ids::{CommandId, Generation, LeaseId, SnapshotName};
+use serde::Serialize;
 use url::form_urlencoded::byte_serialize;
 
 use crate::platform::Method;
 
-#[derive(Clone, Debug)]
+/// It has no `Debug`, since its body may hold secrets.
+#[derive(Clone)]
 pub struct Route {
     pub method: Method,
     /// The path and query, after the protocol's prefix.
     pub path: String,
-    /// The type of the request's body, if it has one.
+    pub body: Rc<Vec<u8>>,
+    /// The type of the body, unless that is empty.
     pub content_type: &'static str,
     /// For the bridge alone, with the start of a command.
     pub secrets: Vec<Secret>,
 }
 
-/// What can be done to one generation of a lease.
-#[derive(Clone, Copy, Debug)]
-pub enum LeaseAction {
-    Resume,
-    Renew,
-    Keep,
-    Fetched,
-    Destroy,
-    Withdraw,
-    MakeDirectory,
-    Sleep,
-    Expose,
-    Revoke(u16),
-    ShowNetwork,
-    ChangeNetwork,
+/// What can be done to one generation of a lease: a method, and how the path ends.
+pub struct LeaseAction(Method, &'static str);
+
+impl LeaseAction {
+    pub const RESUME: Self = Self(Method::Post, "/resume");
+    pub const RENEW: Self = Self(Method::Post, "/renew");
+    pub const KEEP: Self = Self(Method::Post, "/keep");
+    pub const FETCHED: Self = Self(Method::Post, "/fetched");
+    pub const DESTROY: Self = Self(Method::Delete, "");
+    pub const WITHDRAW: Self = Self(Method::Post, "/withdraw");
+    pub const MAKE_DIRECTORY: Self = Self(Method::Post, "/directories");
+    pub const SLEEP: Self = Self(Method::Post, "/sleep");
+    pub const EXPOSE: Self = Self(Method::Post, "/previews");
+    pub const SHOW_NETWORK: Self = Self(Method::Get, "/network");
+    pub const CHANGE_NETWORK: Self = Self(Method::Post, "/network");
 }
 
-/// What can be done to one command.
-#[derive(Clone, Copy, Debug)]
-pub enum CommandAction {
-    Start,
-    Status,
-    Output,
-    Stdin,
-    Acknowledge,
-    Control,
+/// The same for one command.
+#[derive(PartialEq, Eq)]
+pub struct CommandAction(Method, &'static str);
+
+impl CommandAction {
+    pub const START: Self = Self(Method::Put, "");
+    pub const STATUS: Self = Self(Method::Get, "");
+    pub const OUTPUT: Self = Self(Method::Get, "/output");
+    pub const STDIN: Self = Self(Method::Put, "/stdin");
+    pub const ACKNOWLEDGE: Self = Self(Method::Post, "/ack");
+    pub const CONTROL: Self = Self(Method::Post, "/control");
 }
 
 impl Route {
@@ -83,42 +89,31 @@ impl Route {
     }
 
     pub fn lease(id: &LeaseId, generation: &Generation, action: LeaseAction) -> Self {
-        let (method, end) = match action {
-            LeaseAction::Resume => (Method::Post, "/resume"),
-            LeaseAction::Renew => (Method::Post, "/renew"),
-            LeaseAction::Keep => (Method::Post, "/keep"),
-            LeaseAction::Fetched => (Method::Post, "/fetched"),
-            LeaseAction::Destroy => (Method::Delete, ""),
-            LeaseAction::Withdraw => (Method::Post, "/withdraw"),
-            LeaseAction::MakeDirectory => (Method::Post, "/directories"),
-            LeaseAction::Sleep => (Method::Post, "/sleep"),
-            LeaseAction::Expose => (Method::Post, "/previews"),
-            LeaseAction::Revoke(port) => (Method::Delete, &*format!("/previews/{port}")),
-            LeaseAction::ShowNetwork => (Method::Get, "/network"),
-            LeaseAction::ChangeNetwork => (Method::Post, "/network"),
-        };
+        let LeaseAction(method, end) = action;
         Self::new(method, format!("/leases/{id}/{generation}{end}"))
+    }
+
+    pub fn revoke(id: &LeaseId, generation: &Generation, port: u16) -> Self {
+        Self::new(Method::Delete, format!("/leases/{id}/{generation}/previews/{port}"))
     }
 
     pub fn command(
         id: &LeaseId,
         generation: &Generation,
         command: &CommandId,
-        action: CommandAction,
+        action: &CommandAction,
     ) -> Self {
-        let (method, end) = match action {
-            CommandAction::Start => (Method::Put, ""),
-            CommandAction::Status => (Method::Get, ""),
-            CommandAction::Output => (Method::Get, "/output"),
-            CommandAction::Stdin => (Method::Put, "/stdin"),
-            CommandAction::Acknowledge => (Method::Post, "/ack"),
-            CommandAction::Control => (Method::Post, "/control"),
-        };
-        let route = Self::new(method, format!("/leases/{id}/{generation}/commands/{command}{end}"));
-        match action {
-            CommandAction::Stdin => Self { content_type: "application/octet-stream", ..route },
-            _ => route,
-        }
+        let CommandAction(method, end) = *action;
+        Self::new(method, format!("/leases/{id}/{generation}/commands/{command}{end}"))
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Self {
+        let body = serde_json::to_vec(body).expect("wire messages are plain data");
+        Self { body: body.into(), content_type: "application/json", ..self }
+    }
+
+    pub fn bytes(self, body: Rc<Vec<u8>>) -> Self {
+        Self { body, content_type: "application/octet-stream", ..self }
     }
 
     /// Adds to the query. Every value is a number, a flag or an id, so none needs escaping.
@@ -133,6 +128,6 @@ impl Route {
     }
 
     fn new(method: Method, path: String) -> Self {
-        Self { method, path, content_type: "application/json", secrets: Vec::new() }
+        Self { method, path, body: Rc::default(), content_type: "", secrets: Vec::new() }
     }
 }

@@ -10,7 +10,7 @@ use bridge_wire::lease::LeaseState;
 use futures_lite::FutureExt;
 use serde::de::IgnoredAny;
 
-use super::api::{self, encode};
+use super::api;
 use super::backlog::Backlog;
 use super::records::look_up;
 use super::route::CommandAction;
@@ -60,8 +60,7 @@ impl Session<'_> {
     /// Starts the command and leaves.
     pub async fn start(mut self, mut start: Start) -> Result<()> {
         self.secrets = secrets::take_from_start(self.call, self.lease, &mut start)?;
-        let body = encode(&start);
-        let attempt = async || self.send_start(&body).await.map(drop);
+        let attempt = async || self.send_start(&start).await.map(drop);
         link::persist(self.call, RetryLimit::LEASE, attempt)
             .await
             .map_err(|failure| self.explain(failure))
@@ -83,10 +82,10 @@ impl Session<'_> {
         };
         if self.checkpoint.get() > self.acknowledged.get() {
             // This frees the runner's memory early. The result doesn't depend on it.
-            let ack = encode(&Ack { offset: self.delivered.get() });
+            let offset = self.delivered.get();
+            let route = self.route(CommandAction::ACKNOWLEDGE).json(&Ack { offset });
             let brief = self.call.within(TIDY_UP);
-            let route = self.route(CommandAction::Acknowledge);
-            let once = api::ask_once::<IgnoredAny>(&brief, &route, &ack);
+            let once = api::ask_once::<IgnoredAny>(&brief, &route);
             _ = link::in_time(&brief, once).await;
         }
         Ok(status)
@@ -123,9 +122,8 @@ impl Session<'_> {
     }
 
     async fn send_acknowledgement(&self, offset: u64) -> Attempt<()> {
-        let route = self.route(CommandAction::Acknowledge);
-        let body = encode(&Ack { offset });
-        match api::ask::<IgnoredAny>(self.call, RetryLimit::LEASE, &route, &body).await {
+        let route = self.route(CommandAction::ACKNOWLEDGE).json(&Ack { offset });
+        match api::ask::<IgnoredAny>(self.call, RetryLimit::LEASE, &route).await {
             Err(failure) if !is_over(&failure) => return Err(failure),
             _ => self.acknowledged.set(self.acknowledged.get().max(offset)),
         }

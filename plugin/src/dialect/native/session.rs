@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 
-use bridge_wire::command::{Control, ControlRequest};
+use bridge_wire::command::{Control, ControlRequest, Start};
 use bridge_wire::egress::Secret;
 use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::{CommandId, Generation, hex};
 use serde::de::IgnoredAny;
 
-use super::api::{self, encode};
+use super::api;
 use super::route::{CommandAction, Route};
 use crate::call::Call;
 use crate::dialect::watch::Watch;
@@ -83,9 +83,9 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn route(&self, action: CommandAction) -> Route {
-        let route = Route::command(&self.lease.id, self.generation, &self.id, action);
+        let route = Route::command(&self.lease.id, self.generation, &self.id, &action);
         match action {
-            CommandAction::Status | CommandAction::Stdin => route,
+            CommandAction::STATUS | CommandAction::STDIN => route,
             _ => route.with("starter", self.is_starter.get()),
         }
     }
@@ -96,19 +96,19 @@ impl<'a> Session<'a> {
     }
 
     pub(super) async fn apply(&self, call: &Call<'_>, control: Control) -> Attempt<()> {
-        let body = encode(&ControlRequest { key: hex(&call.random::<8>()), control });
-        let route = self.route(CommandAction::Control);
-        api::ask::<IgnoredAny>(call, RetryLimit::LEASE, &route, &body).await.map(drop)
+        let body = ControlRequest { key: hex(&call.random::<8>()), control };
+        let route = self.route(CommandAction::CONTROL).json(&body);
+        api::ask::<IgnoredAny>(call, RetryLimit::LEASE, &route).await.map(drop)
     }
 
     /// A start is in doubt from the moment that it leaves, since the call may end before its reply.
-    pub(super) async fn send_start(&self, body: &[u8]) -> Attempt<Response> {
+    pub(super) async fn send_start(&self, start: &Start) -> Attempt<Response> {
         let route =
-            self.waiting_route(CommandAction::Start).with_optional("holder", self.lease.holder());
+            self.waiting_route(CommandAction::START).with_optional("holder", self.lease.holder());
         let route = route.with_optional("agent", self.is_agent.then_some(true));
-        let route = Route { secrets: self.secrets.clone(), ..route };
+        let route = Route { secrets: self.secrets.clone(), ..route.json(start) };
         let before = self.in_doubt.replace(true);
-        let reply = api::open(self.call, &route, body).await;
+        let reply = api::open(self.call, &route).await;
         reply.inspect_err(|failure| self.in_doubt.set(before || failure.leaves_doubt()))
     }
 

@@ -14,7 +14,7 @@ use crate::dialect::interface::Dialect;
 use crate::dialect::older;
 use crate::dialect::sse::{self, Event};
 use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
-use crate::link::{self, Failure, RetryLimit, refusal};
+use crate::link::{self, Attempt, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Response};
 use crate::types::lease::DialectState;
 
@@ -29,7 +29,7 @@ struct Refusal {
 }
 
 /// Needs no token, so none goes to a server that is not known to be this bridge.
-pub async fn health(call: &Call<'_>) -> Result<(), Failure> {
+pub async fn health(call: &Call<'_>) -> Attempt<()> {
     #[derive(Deserialize)]
     struct Body {
         #[serde(rename = "ok")]
@@ -49,7 +49,7 @@ fn unhealthy(_: u16, body: &[u8]) -> Option<ErrorBody> {
 }
 
 /// The bridge only makes the id up; a container starts with its first use.
-pub async fn new_id(call: &Call<'_>, with_token: bool) -> Result<LeaseId, Failure> {
+pub async fn new_id(call: &Call<'_>, with_token: bool) -> Attempt<LeaseId> {
     #[derive(Deserialize)]
     struct Body {
         id: LeaseId,
@@ -65,7 +65,7 @@ async fn send(
     route: &str,
     kind: &str,
     body: &[u8],
-) -> Result<Response, Failure> {
+) -> Attempt<Response> {
     let mut request = link::request(call, method, &format!("{SANDBOXES}/{route}"), body);
     request.headers.extend((!body.is_empty()).then(|| ("content-type", kind.into())));
     older::send(call, older::unhurried(call, request), error).await
@@ -104,7 +104,7 @@ fn pieces(response: Response) -> Pieces {
     batches.flatten().boxed_local()
 }
 
-fn decode(event: Event) -> Result<Option<Piece>, Failure> {
+fn decode(event: Event) -> Attempt<Option<Piece>> {
     let malformed = |cause: &dyn ToString| Failure::Malformed(cause.to_string());
     let bytes = || BASE64_STANDARD.decode(&event.data).map_err(|error| malformed(&error));
     Ok(match event.name.as_str() {
@@ -130,19 +130,13 @@ impl Carrier for Stock {
         DialectState::Stock { marker }
     }
 
-    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Result<Pieces, Failure> {
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Pieces> {
         let body = json!({ "argv": exec.argv }).to_string();
         let route = format!("{id}/exec");
         Ok(pieces(send(call, Method::Post, &route, "application/json", body.as_bytes()).await?))
     }
 
-    async fn upload(
-        &self,
-        call: &Call<'_>,
-        id: &LeaseId,
-        path: &str,
-        bytes: &[u8],
-    ) -> Result<(), Failure> {
+    async fn upload(&self, call: &Call<'_>, id: &LeaseId, path: &str, bytes: &[u8]) -> Attempt<()> {
         let route = format!("{id}/file{path}");
         let mut response =
             send(call, Method::Put, &route, "application/octet-stream", bytes).await?;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::call::Call;
 use crate::dialect::older;
 use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
-use crate::link::{self, Failure, RetryLimit, refusal};
+use crate::link::{self, Attempt, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Request, Response};
 use crate::types::lease::{Brand, DialectState};
 
@@ -23,8 +23,12 @@ const BRIDGE_TIMEOUT_MS: u64 = 600_000;
 const NO_CAPACITY: [&str; 4] =
     ["no container instance", "no instance", "maximum number of running", "provisioning"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct V1(pub Brand);
+pub struct V1 {
+    brand: Brand,
+    pub(super) prefix: &'static str,
+    /// The headers for the environment, the issue and the run.
+    id_headers: [&'static str; 3],
+}
 
 pub struct Health {
     pub version: String,
@@ -33,40 +37,29 @@ pub struct Health {
 }
 
 impl V1 {
-    pub const EVERMORE: Self = Self(Brand::Evermore);
-    pub const PAPERCLIP: Self = Self(Brand::Paperclip);
-
-    pub(super) fn prefix(self) -> &'static str {
-        match self.0 {
-            Brand::Evermore => PREFIX_V1,
-            Brand::Paperclip => "/api/paperclip-sandbox/v1",
-        }
-    }
-
-    /// The headers for the environment, the issue and the run.
-    fn id_headers(self) -> [&'static str; 3] {
-        match self.0 {
-            Brand::Evermore => {
-                ["x-evermore-environment-id", "x-evermore-issue-id", "x-evermore-run-id"]
-            }
-            Brand::Paperclip => {
-                ["x-paperclip-environment-id", "x-paperclip-issue-id", "x-paperclip-run-id"]
-            }
-        }
-    }
+    pub const EVERMORE: Self = Self {
+        brand: Brand::Evermore,
+        prefix: PREFIX_V1,
+        id_headers: ["x-evermore-environment-id", "x-evermore-issue-id", "x-evermore-run-id"],
+    };
+    pub const PAPERCLIP: Self = Self {
+        brand: Brand::Paperclip,
+        prefix: "/api/paperclip-sandbox/v1",
+        id_headers: ["x-paperclip-environment-id", "x-paperclip-issue-id", "x-paperclip-run-id"],
+    };
 
     fn request<'a>(
-        self,
+        &self,
         call: &'a Call,
         method: Method,
         route: &str,
         body: &'a [u8],
         run: Option<&str>,
     ) -> Request<'a> {
-        let mut request = link::request(call, method, &format!("{}{route}", self.prefix()), body);
+        let mut request = link::request(call, method, &format!("{}{route}", self.prefix), body);
         let ids = [Some(call.environment_id.as_str()), call.issue_id.as_deref(), run];
         let fits = |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_graphic());
-        for (name, id) in self.id_headers().into_iter().zip(ids) {
+        for (name, id) in self.id_headers.into_iter().zip(ids) {
             request.headers.extend(id.filter(fits).map(|id| (name, id.to_owned())));
         }
         if !body.is_empty() {
@@ -76,18 +69,18 @@ impl V1 {
     }
 
     pub(super) async fn post(
-        self,
+        &self,
         call: &Call<'_>,
         route: &str,
         body: &Value,
-    ) -> Result<Response, Failure> {
+    ) -> Attempt<Response> {
         let text = body.to_string();
         let request =
             self.request(call, Method::Post, route, text.as_bytes(), body["runId"].as_str());
         older::send(call, older::unhurried(call, request), error).await
     }
 
-    pub async fn health(self, call: &Call<'_>, limit: RetryLimit) -> Result<Health, Failure> {
+    pub async fn health(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Health> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Body {
@@ -152,10 +145,10 @@ impl Carrier for V1 {
     }
 
     fn state(&self, marker: String) -> DialectState {
-        DialectState::V1 { brand: self.0, marker }
+        DialectState::V1 { brand: self.brand, marker }
     }
 
-    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Result<Pieces, Failure> {
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Pieces> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Outcome {

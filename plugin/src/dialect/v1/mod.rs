@@ -27,7 +27,7 @@ const RUN_ID_CHARS: usize = 51;
 
 impl V1 {
     /// Has the bridge start a sandbox, and gives the id that it chose.
-    async fn start_sandbox(self, call: &Call<'_>, order: &Order) -> Result<LeaseId> {
+    async fn start_sandbox(&self, call: &Call<'_>, order: &Order) -> Result<LeaseId> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Acquired {
@@ -75,7 +75,7 @@ impl Dialect for V1 {
     }
 
     async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()> {
-        let path = format!("{}/health", self.prefix());
+        let path = format!("{}/health", self.prefix);
         let request = link::anonymous_request(call, Method::Get, &path, &[]);
         older::send(call, request, api::error).await.map(drop)
     }

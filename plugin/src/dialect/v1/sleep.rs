@@ -24,7 +24,7 @@ const NO_FOLDER: &str = "/dev/null";
 impl V1 {
     /// Passes on the `result` of a call that has sent an `/exec`, once the settings are back.
     pub(super) async fn restoring_sleep<T>(
-        self,
+        &self,
         call: &Call<'_>,
         lease: &Lease,
         result: Result<T>,
@@ -36,7 +36,7 @@ impl V1 {
         result
     }
 
-    pub(super) async fn restore_sleep(self, call: &Call<'_>, lease: &Lease) {
+    pub(super) async fn restore_sleep(&self, call: &Call<'_>, lease: &Lease) {
         let keep_alive = call.config.keep_alive.0;
         let sleep_ms = call.config.sleep_after.millis();
         if !keep_alive && sleep_ms == RESET_MS {
@@ -54,7 +54,7 @@ impl V1 {
             Err(failure) if failure.is(ErrorCode::LeaseLost) && !must_know => Ok(()),
             // The wrapper destroys a container that was revived, and marks one that is the lease's.
             Err(failure) if failure.is(ErrorCode::LeaseLost) => {
-                match Sandbox::of(call, &self, lease).prepare(None).await {
+                match Sandbox::of(call, self, lease).prepare(None).await {
                     Err(error) if error.kind == Kind::LeaseLost => Ok(()),
                     Err(error) => Err(error),
                     Ok(_) => resume().await.map_err(|failure| failure.into_error(call)),

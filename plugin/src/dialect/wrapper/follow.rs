@@ -154,7 +154,10 @@ impl Execution<'_> {
                     return Err(refusal(ErrorCode::InternalError, message));
                 }
                 // Its session number may be another command's by now.
-                Line::Over(end) => (gap, progress.slot) = (end != progress.offset, None),
+                Line::Over(end) => {
+                    gap = end != progress.offset;
+                    progress.slot = None;
+                }
                 Line::Never | Line::NoCwd => progress.refusal = Some(line),
                 Line::End => ended = true,
                 _ => {}
