@@ -35,7 +35,7 @@ impl Bridge {
             _ => Store::open(&options.state_dir).await?,
         };
         bridge_runner::allow_many_descriptors();
-        let launcher = Launcher::new(&options, store.state_folder(), store.folder());
+        let launcher = Launcher::new(&options, &store.state_folder, &store.folder);
         let ready = launcher.and_then(|launcher| {
             let listening = bridge_http::listen(options.listen)
                 .map_err(|it| StartError::Listen(options.listen, it))?;

@@ -1,19 +1,16 @@
 //! Gives a sandbox that has an allow-list its proxy: the socket, and the certificates to trust.
 
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
+use std::{fs, io};
 
 use bridge_egress::{Authority, Proxy, Route};
 use bridge_runner::{MACHINE_BUNDLE, system_bundle, write_for_all};
 use bridge_wire::egress::{Outbound, Verdict, join_certificates};
 use bridge_wire::runner::Passage;
-use tokio::net::UnixListener;
 
 use crate::disk::{self, Outlasts};
-use crate::sandbox::{EGRESS_INSIDE, short_path};
+use crate::sandbox::{EGRESS_INSIDE, listen_for_all};
 
 /// In the state folder, where no sandbox can read it. The name has the format's version.
 const KEY: &str = "egress-authority-v1.key";
@@ -39,12 +36,7 @@ pub fn start<F: Future<Output = Verdict> + Send + 'static>(
     ask: impl Fn(Outbound) -> F + Send + Sync + 'static,
 ) -> io::Result<Proxy> {
     let authority = authority(&state.join(KEY))?;
-    let opened = File::open(folder)?;
-    let socket = short_path(&opened, SOCKET);
-    _ = fs::remove_file(&socket);
-    let listener = UnixListener::bind(&socket)?;
-    // A container's user may be anyone. The state folder keeps this machine's others out.
-    fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
+    let listener = listen_for_all(folder, SOCKET)?;
     for (name, certificates) in [
         (MACHINE_BUNDLE, SYSTEM.as_str()),
         (CERTIFICATES, &(authority.certificate() + &machine_extras())),
@@ -61,15 +53,12 @@ pub fn start<F: Future<Output = Verdict> + Send + 'static>(
 
 /// A key that is missing or damaged is made anew, and sandboxes trust that from their next start.
 fn authority(path: &Path) -> io::Result<Authority> {
-    match fs::read(path).map(|key| Authority::from_key(&String::from_utf8_lossy(&key))) {
-        Ok(Ok(authority)) => Ok(authority),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => {
-            let key = Authority::new_key()?;
-            disk::replace(path, Some(key.as_bytes()), Outlasts::Kill)?;
-            Authority::from_key(&key)
-        }
-    }
+    let stored = disk::if_found(fs::read(path))?.unwrap_or_default();
+    Authority::from_key(&String::from_utf8_lossy(&stored)).or_else(|_| {
+        let key = Authority::new_key()?;
+        disk::replace(path, Some(key.as_bytes()), Outlasts::Kill)?;
+        Authority::from_key(&key)
+    })
 }
 
 /// The authorities that this machine was told to trust. A tunnel that is not decrypted here may be

@@ -14,7 +14,7 @@ use bridge_wire::ids::{Generation, LeaseId, hex};
 use crate::disk::{self, Outlasts};
 use crate::options::StartError;
 use crate::sandbox::{self, now_ms};
-use crate::vault::{Unopened, VaultFile, VaultKey};
+use crate::vault::{VaultFile, VaultKey, newer_format};
 
 pub const SET_ASIDE: &str = "set-aside";
 const LEASES: &str = "leases";
@@ -38,9 +38,9 @@ pub struct Stored {
 }
 
 pub struct Store {
-    state_folder: PathBuf,
+    pub state_folder: PathBuf,
     /// The same, except for a private bridge.
-    folder: PathBuf,
+    pub folder: PathBuf,
     lock: File,
     is_held: RwLock<bool>,
     vault_key: VaultKey,
@@ -129,10 +129,11 @@ impl Store {
                     }
                 }
                 Some((Ok(id), VAULT)) => {
-                    let opened = self.vault_key.open(&id, &fs::read(&path).map_err(failed)?);
-                    if let Err(Unopened::Newer(format)) = opened {
+                    let file = fs::read(&path).map_err(failed)?;
+                    if let Some(format) = newer_format(&file) {
                         return Err(StartError::NewerState(path, format.into()));
                     }
+                    let opened = self.vault_key.open(&id, &file);
                     let opened = opened.map(|text| VaultFile::Has(text, Outlasts::Kill));
                     vaults.insert(id, opened.unwrap_or(VaultFile::Unknown));
                 }
@@ -180,14 +181,6 @@ impl Store {
         }
         disk::if_found(fs::rename(self.path(id, RECORD), place.join(format!("{id}.json"))))?;
         Ok(place)
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    pub fn state_folder(&self) -> &Path {
-        &self.state_folder
     }
 
     fn path(&self, id: &LeaseId, extension: &str) -> PathBuf {

@@ -15,13 +15,6 @@ use crate::disk::{self, Outlasts};
 /// A vault's first byte. A nonce and the encrypted text follow it.
 const VERSION: u8 = 1;
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Unopened {
-    Newer(u8),
-    /// It has been changed, is another id's, or was made under a key that is gone.
-    Damaged,
-}
-
 /// What an id's vault holds on disk.
 #[derive(PartialEq, Eq)]
 pub enum VaultFile {
@@ -72,22 +65,20 @@ impl VaultKey {
         Ok([&[VERSION][..], &nonce, &sealed].concat())
     }
 
-    pub fn open(&self, id: &LeaseId, file: &[u8]) -> Result<String, Unopened> {
-        match file {
-            [VERSION, rest @ ..] => self.decrypt(id, rest).ok_or(Unopened::Damaged),
-            [version, ..] if *version > VERSION => Err(Unopened::Newer(*version)),
-            _ => Err(Unopened::Damaged),
-        }
-    }
-
-    fn decrypt(&self, id: &LeaseId, bytes: &[u8]) -> Option<String> {
+    /// None if it has been changed, is another id's, or was made under a key that is gone.
+    pub fn open(&self, id: &LeaseId, file: &[u8]) -> Option<String> {
         let (key, _) = (*lock(&self.key))?;
-        let (nonce, sealed) = bytes.split_first_chunk()?;
+        let (nonce, sealed) = file.strip_prefix(&[VERSION])?.split_first_chunk()?;
         let nonce = Nonce::assume_unique_for_key(*nonce);
         let mut sealed = sealed.to_vec();
         let text = cipher(&key).open_in_place(nonce, Aad::from(id.as_str()), &mut sealed).ok()?;
         String::from_utf8(text.to_vec()).ok()
     }
+}
+
+/// The format of a vault's file, if a later bridge wrote it.
+pub fn newer_format(file: &[u8]) -> Option<u8> {
+    file.first().copied().filter(|version| *version > VERSION)
 }
 
 fn cipher(key: &[u8; 32]) -> LessSafeKey {
@@ -107,16 +98,16 @@ mod tests {
         assert_ne!(first.seal(&id, "hunter2", Outlasts::PowerCut).unwrap(), file);
 
         let key = VaultKey::read(folder.path()).unwrap();
-        assert_eq!(key.open(&id, &file).as_deref(), Ok("hunter2"));
-        assert_eq!(key.open(&other, &file), Err(Unopened::Damaged));
+        assert_eq!(key.open(&id, &file).as_deref(), Some("hunter2"));
+        assert_eq!(key.open(&other, &file), None);
         let keyless = VaultKey::read(elsewhere.path()).unwrap();
-        assert_eq!(keyless.open(&id, &file), Err(Unopened::Damaged));
+        assert_eq!(keyless.open(&id, &file), None);
         for at in 0..file.len() {
             let mut changed = file.clone();
             changed[at] ^= 1;
-            assert_eq!(key.open(&id, &changed), Err(Unopened::Damaged));
-            assert_eq!(key.open(&id, &file[..at]), Err(Unopened::Damaged));
+            assert_eq!(key.open(&id, &changed), None);
+            assert_eq!(key.open(&id, &file[..at]), None);
         }
-        assert_eq!(key.open(&id, &[2]), Err(Unopened::Newer(2)));
+        assert_eq!([newer_format(&file), newer_format(&[2])], [None, Some(2)]);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use bridge_leases::{Action, Reply, Request};
 use bridge_runner::lock;
-use bridge_wire::egress::{Outbound, Verdict};
+use bridge_wire::egress::Verdict;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
 
@@ -30,8 +30,9 @@ impl Leases {
         let leases = Arc::downgrade(self);
         let id = id.clone();
         let generation = generation.clone();
-        let egress = egress::start(self.store.folder(), &folder, move |outbound| {
-            verdict(leases.clone(), id.clone(), generation.clone(), outbound)
+        let egress = egress::start(&self.store.folder, &folder, move |outbound| {
+            let request = Request::new(Some(generation.clone()), Action::Outbound(outbound));
+            verdict(leases.clone(), id.clone(), request)
         });
         entry.egress = Some(egress.map_err(|error| {
             let message = format!("the sandbox's proxy can't be started: {error}");
@@ -47,13 +48,7 @@ impl Leases {
     }
 }
 
-async fn verdict(
-    leases: Weak<Leases>,
-    id: LeaseId,
-    generation: Generation,
-    outbound: Outbound,
-) -> Verdict {
-    let request = Request::new(Some(generation), Action::Outbound(outbound));
+async fn verdict(leases: Weak<Leases>, id: LeaseId, request: Request) -> Verdict {
     if let Some(leases) = leases.upgrade()
         && let Reply::Outbound(verdict) = leases.ask(&id, request).await
     {

@@ -51,7 +51,7 @@ impl Leases {
         };
         let folders: Vec<_> = self.store.sandbox_folders().filter(|it| !is_kept(it)).collect();
         // Nothing else says which copy a snapshot's damaged record had named.
-        let mut aside = fs::read_dir(self.store.folder().join(SET_ASIDE)).into_iter().flatten();
+        let mut aside = fs::read_dir(self.store.folder.join(SET_ASIDE)).into_iter().flatten();
         let spares_all = aside.any(|it| {
             it.is_ok_and(|it| it.file_name().to_string_lossy().starts_with("snapshot--"))
         });
@@ -59,7 +59,7 @@ impl Leases {
         let copies: Vec<_> = copies.map(|key| (spares_all || kept.contains(&key), key)).collect();
         let leases = self.clone();
         async move {
-            let state_dir = leases.store.folder();
+            let state_dir = &leases.store.folder;
             let all = &leases.launcher.copies;
             let clear = |it: PathBuf| async move { report(&it, sandbox::clear(&it).await) };
             futures_util::future::join_all(folders.into_iter().map(clear)).await;

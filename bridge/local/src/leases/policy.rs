@@ -2,7 +2,7 @@
 
 use bridge_leases::{Policy, Prices};
 use bridge_wire::lease::Limits;
-use bridge_wire::spec::Spec;
+use bridge_wire::spec::{Network, Spec};
 
 use crate::egress;
 use crate::sandbox::Launcher;
@@ -17,9 +17,8 @@ pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
         capabilities: launcher.capabilities().into_iter().map(String::from).collect(),
         limits: Ok(limits),
         instance_types: None,
-        usual_network: launcher.usual_network(&Spec::default()),
-        image_network: launcher
-            .usual_network(&Spec { image: Some(String::new()), ..Spec::default() }),
+        usual_network: launcher.network(&Spec::default()),
+        image_network: Network::Private,
         start_limit_ms: START_LIMIT_MS,
         warning: launcher.warning(),
         image: None,

@@ -49,7 +49,7 @@ impl Leases {
         let _turn = inheriting.lock().await;
         for left in self.store.left_by_private_bridges() {
             if let Err(error) = self.inherit_from(&left).await {
-                let folder = left.folder().display();
+                let folder = left.folder.display();
                 tracing::warn!(event = "inherit_failed", "{folder} can't be taken over: {error}");
             }
             left.release();
@@ -84,11 +84,11 @@ impl Leases {
 
 /// Removes the folder of a private bridge that has no lease, with any snapshots that it made.
 async fn remove(store: &Store) -> io::Result<()> {
-    for copy in fs::read_dir(store.folder().join("copies")).into_iter().flatten() {
+    for copy in fs::read_dir(store.folder.join("copies")).into_iter().flatten() {
         sandbox::clear(&copy?.path()).await?;
     }
-    fs::remove_dir_all(store.folder())?;
+    fs::remove_dir_all(&store.folder)?;
     // This fails while anything else is there.
-    _ = store.folder().parent().map(fs::remove_dir);
+    _ = store.folder.parent().map(fs::remove_dir);
     Ok(())
 }

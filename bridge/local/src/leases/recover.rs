@@ -39,7 +39,7 @@ impl Leases {
         }
         let ids: Vec<_> = table.entries.keys().cloned().collect();
         let leases = Arc::new(Self {
-            book: Book::new(store.state_folder().join("usage")),
+            book: Book::new(store.state_folder.join("usage")),
             store,
             launcher,
             policy,

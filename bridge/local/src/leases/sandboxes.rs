@@ -11,7 +11,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
 
 use super::table::{Ending, Entry, Leases};
-use crate::sandbox::{self, Expiry, Files, Sandbox, now_ms, within};
+use crate::sandbox::{self, Expiry, Sandbox, now_ms, within};
 
 /// How long a runner whose processes have been started may take to answer.
 const FIRST_ANSWER_LIMIT: Duration = Duration::from_secs(30);
@@ -22,13 +22,12 @@ impl Leases {
     pub(super) async fn start(self: &Arc<Self>, id: &LeaseId, launch: &Launch) -> Ending {
         let folder = self.store.sandbox_folder(id, &launch.generation);
         let unwritable = |error| self.store.failure(&error);
-        let files = self.fetch_files(id, launch).await?;
+        self.fetch_files(&folder, launch).await?;
         let active_at = now_ms();
         let limit = self.policy.start_limit_ms;
         let expiry =
             Expiry { ends_at: active_at + limit, held_until: NEVER, active_at, idle_ms: NEVER };
-        let sandbox =
-            Arc::new(Sandbox::launch(&self.launcher, &folder, &launch.spec, files, expiry).await?);
+        let sandbox = Arc::new(Sandbox::launch(&self.launcher, &folder, launch, expiry).await?);
         if let Some(entry) = lock(&self.table).entries.get_mut(id) {
             entry.sandbox = Some(sandbox.clone());
             entry.expiry = None;
@@ -37,11 +36,8 @@ impl Leases {
         let status = match within(FIRST_ANSWER_LIMIT, sandbox.runner.status()).await {
             Ok(status) => status,
             Err(error) => {
-                sandbox.end().await;
                 self.launcher.note_failure();
-                let cause = sandbox.complaint().unwrap_or(error.message);
-                let message = format!("the sandbox could not be started: {cause}");
-                return Err(ErrorBody::new(ErrorCode::InternalError, message));
+                return Err(sandbox.give_up(&error.message).await);
             }
         };
         sandbox.remember(status.boot_id).map_err(unwritable)?;
@@ -55,16 +51,12 @@ impl Leases {
     }
 
     /// Leaves in the sandbox's folder the files that it is to start with, or no folder.
-    async fn fetch_files(&self, id: &LeaseId, launch: &Launch) -> Result<Files, ErrorBody> {
-        let folder = self.store.sandbox_folder(id, &launch.generation);
+    async fn fetch_files(&self, folder: &Path, launch: &Launch) -> Result<(), ErrorBody> {
         let copies = &self.launcher.copies;
         let unwritable = |error| self.store.failure(&error);
         match &launch.origin {
-            None => {
-                sandbox::clear(&folder).await.map_err(unwritable)?;
-                return Ok(Files::New);
-            }
-            Some(Origin::Own { .. }) => return Ok(Files::Kept),
+            None => return sandbox::clear(folder).await.map_err(unwritable),
+            Some(Origin::Own { .. }) => return Ok(()),
             Some(Origin::Snapshot { key, .. }) => {
                 copies.make(&copies.folder(key), &launch.generation, false).await?;
             }
@@ -73,10 +65,10 @@ impl Leases {
         let copy = copies.folder(&launch.generation);
         // An earlier try may have moved it already.
         if fs::exists(&copy).map_err(unwritable)? {
-            sandbox::clear(&folder).await.map_err(unwritable)?;
+            sandbox::clear(folder).await.map_err(unwritable)?;
             fs::rename(copy, folder).map_err(unwritable)?;
         }
-        Ok(Files::Kept)
+        Ok(())
     }
 
     pub(super) async fn find(self: &Arc<Self>, id: &LeaseId, generation: &Generation) -> Outcome {
@@ -120,7 +112,7 @@ impl Leases {
     pub(super) async fn destroy(&self, id: &LeaseId, generation: &Generation) -> Ending {
         let folder = self.store.sandbox_folder(id, generation);
         // The id may have a later generation's sandbox by now.
-        if let Some(sandbox) = self.sandbox(id).filter(|it| it.is_in(&folder)) {
+        if let Some(sandbox) = self.sandbox(id).filter(|it| it.folder == folder) {
             sandbox.end().await;
         }
         let removed = async {
@@ -136,7 +128,7 @@ impl Leases {
             return Err(ErrorBody::new(ErrorCode::Unavailable, message));
         }
         if let Some(entry) = lock(&self.table).entries.get_mut(id) {
-            entry.sandbox.take_if(|it| it.is_in(folder));
+            entry.sandbox.take_if(|it| it.folder == folder);
         }
         Ok(Outcome::Done)
     }

@@ -39,15 +39,12 @@ impl Leases {
         let leases = self.clone();
         let id = id.clone();
         self.tasks.spawn(async move {
-            let mut saved = disk::aside(write).await;
+            let saved = disk::aside(write).await;
             let table = &mut *lock(&leases.table);
-            if let Some(entry) = table.entries.get_mut(&id) {
-                entry.is_saving = false;
-                if let Ok(vault) = &mut saved {
-                    std::mem::swap(&mut entry.vault, vault);
-                }
-            }
-            let outcome = leases.written(saved.map(drop));
+            // An entry is never forgotten while it saves.
+            let Some(entry) = table.entries.get_mut(&id) else { return };
+            entry.is_saving = false;
+            let outcome = leases.written(saved.map(|vault| entry.vault = vault));
             leases.step_in(table, &id, Event::Done { task, outcome });
         });
         None

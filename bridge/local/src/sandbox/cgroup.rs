@@ -5,7 +5,7 @@
 //! Links in the sandbox's folder lead to the inner groups, so that whoever ends it can find them.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,6 +16,7 @@ use rustix::fs::{Access, access};
 
 use super::plan::{MOST_PROCESSES, Plan, ResourceLimits};
 use super::refusal::unsupported;
+use crate::disk::if_found;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 /// The folders under [`MOUNT`]: version 2 has one hierarchy, and version 1 one for each controller.
@@ -67,9 +68,7 @@ fn about(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
 fn set(group: &Path, name: &str, value: impl ToString) -> io::Result<()> {
     let path = group.join(name);
     let opened = File::options().write(true).open(&path);
-    opened
-        .and_then(|mut it| io::Write::write_all(&mut it, value.to_string().as_bytes()))
-        .map_err(about(&path))
+    opened.and_then(|mut it| it.write_all(value.to_string().as_bytes())).map_err(about(&path))
 }
 
 /// This process's group in one hierarchy.
@@ -151,10 +150,7 @@ fn enable_controllers(group: &Path, limits: ResourceLimits) -> io::Result<()> {
 
 fn set_limits(group: &Path, hierarchy: &str, limits: ResourceLimits) -> io::Result<()> {
     // A kernel that does not count swap has no file for it.
-    let set_swap = |name, value| match set(group, name, value) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        result => result,
-    };
+    let set_swap = |name, value| if_found(set(group, name, value)).map(drop);
     match (hierarchy, limits.memory_bytes) {
         ("", Some(bytes)) => set(group, "memory.max", bytes).and(set_swap("memory.swap.max", 0))?,
         ("memory", Some(bytes)) => {
@@ -230,8 +226,5 @@ fn remove_group(group: &Path) -> io::Result<()> {
     for inner in entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())) {
         remove_group(&inner.path())?;
     }
-    match fs::remove_dir(group) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        result => result.map_err(about(group)),
-    }
+    if_found(fs::remove_dir(group)).map(drop).map_err(about(group))
 }

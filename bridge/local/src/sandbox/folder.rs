@@ -1,8 +1,12 @@
-//! The names in a sandbox's folder.
+//! The names and sockets in a sandbox's folder.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::io;
 use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tokio::net::UnixListener;
 
 /// The folder that commands can write in, unless they run in a container.
 pub const ROOT: &str = "root";
@@ -23,7 +27,18 @@ pub fn socket_path(folder: &File) -> PathBuf {
     short_path(folder, "socket")
 }
 
+/// Listens in place of any earlier socket, for every user, since an engine may map a container's
+/// root to any. Only the sandbox can reach it, since the folders above are closed.
+pub fn listen_for_all(folder: &Path, name: &str) -> io::Result<UnixListener> {
+    let opened = File::open(folder)?;
+    let socket = short_path(&opened, name);
+    _ = fs::remove_file(&socket);
+    let listener = UnixListener::bind(&socket)?;
+    fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
+    Ok(listener)
+}
+
 /// A path in an open folder that is short, as a socket's must be, however long the folder's is.
-pub fn short_path(folder: &File, name: &str) -> PathBuf {
+fn short_path(folder: &File, name: &str) -> PathBuf {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
 }

@@ -9,13 +9,13 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 
+use bridge_leases::Launch;
 use bridge_runner::random;
 use bridge_wire::command::signal_name;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::hex;
 use bridge_wire::lease::{Isolation, StopCause};
 use bridge_wire::runner::KEY_VARIABLE;
-use bridge_wire::spec::Spec;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -25,7 +25,6 @@ use super::ending::Keeper;
 use super::expiry::{Expiry, ExpiryFile};
 use super::folder::{EGRESS, socket_path};
 use super::launcher::Launcher;
-use super::layout::Files;
 use super::refusal::{io_failure, not_started};
 use super::{fate, versioned};
 
@@ -46,7 +45,7 @@ pub struct Sandbox {
     pub runner: Client,
     pub isolation: Isolation,
     pub expiry: ExpiryFile,
-    folder: PathBuf,
+    pub folder: PathBuf,
     keeper: Arc<Keeper>,
     /// Says why a keeper failed. Its closing is also what ends a keeper that is tied to us.
     stderr: Option<PipeReader>,
@@ -62,20 +61,19 @@ impl Sandbox {
     pub async fn launch(
         launcher: &Launcher,
         folder: &Path,
-        spec: &Spec,
-        files: Files,
+        Launch { spec, origin, .. }: &Launch,
         expiry: Expiry,
     ) -> Result<Self, ErrorBody> {
-        let (command, isolation) = launcher.prepare(folder, spec, files).await?;
+        let command = launcher.prepare(folder, spec, origin.is_some()).await?;
         let (sandbox, mut stdout) =
-            Self::spawn(command, folder, isolation, expiry).map_err(io_failure)?;
+            Self::spawn(command, folder, launcher.isolation_of(spec), expiry)
+                .map_err(io_failure)?;
         let mut outcome = Vec::new();
         stdout.read_to_end(&mut outcome).await.map_err(io_failure)?;
         if let Ok(outcome) = serde_json::from_slice::<Result<(), ErrorBody>>(&outcome) {
             return outcome.map(|()| sandbox);
         }
-        sandbox.end().await;
-        Err(not_started(sandbox.complaint().unwrap_or("its keeper ended at once".into())))
+        Err(sandbox.give_up("its keeper ended at once").await)
     }
 
     fn spawn(
@@ -170,10 +168,6 @@ impl Sandbox {
         if self.is_kept.load(Relaxed) { Ok(()) } else { fate::release(&self.folder) }
     }
 
-    pub fn is_in(&self, folder: &Path) -> bool {
-        self.folder == folder
-    }
-
     /// The folder that it is shown read-only, if it has an allow-list.
     pub fn egress_folder(&self) -> Option<PathBuf> {
         Some(self.folder.join(EGRESS)).filter(|folder| folder.is_dir())
@@ -184,8 +178,10 @@ impl Sandbox {
         self.keeper.end().await;
     }
 
-    /// What the keeper, bubblewrap or the runner complained of, once the sandbox has ended.
-    pub fn complaint(&self) -> Option<String> {
+    /// Ends a sandbox that did not start. The cause is what the keeper, bubblewrap or the runner
+    /// complained of, or else `symptom`.
+    pub async fn give_up(&self, symptom: &str) -> ErrorBody {
+        self.end().await;
         let mut said = self.expiry.report().map_or(Vec::new(), |it| it.last_lines.into_bytes());
         if let Some(stderr) = &self.stderr {
             let _ = stderr.take(2000).read_to_end(&mut said);
@@ -194,6 +190,6 @@ impl Sandbox {
         // The lines of the runner's log are JSON.
         let lines = said.lines().filter(|line| !line.is_empty() && !line.starts_with('{'));
         let lines: Vec<_> = lines.map(|line| line.trim_start_matches("error: ")).collect();
-        (!lines.is_empty()).then(|| lines.join("; "))
+        if lines.is_empty() { not_started(symptom) } else { not_started(lines.join("; ")) }
     }
 }

@@ -129,11 +129,6 @@ impl Launcher {
         [CLOSED_NETWORK, EGRESS].into_iter().filter(|_| closes).chain(always).collect()
     }
 
-    /// The network of a sandbox that has no allow-list, and whose spec names none.
-    pub fn usual_network(&self, spec: &Spec) -> Network {
-        if self.image(spec).is_some() { Network::Private } else { Network::Shared }
-    }
-
     /// Refuses what can't be given, or is not allowed.
     pub fn check(&self, spec: &Spec) -> Result<(), ErrorBody> {
         let (_, view) = self.contents(spec)?;
@@ -144,16 +139,14 @@ impl Launcher {
         self.plan(spec, &view).map(drop)
     }
 
-    pub(super) fn network(&self, spec: &Spec) -> Network {
-        let closed = spec.egress.as_ref().map(|_| Network::None);
-        closed.or(spec.network).unwrap_or_else(|| self.usual_network(spec))
+    pub fn network(&self, spec: &Spec) -> Network {
+        let usual = if self.image(spec).is_some() { Network::Private } else { Network::Shared };
+        if spec.egress.is_some() { Network::None } else { spec.network.unwrap_or(usual) }
     }
 
     /// The value of the runner's [`SETUP_VARIABLE`], and the mounts.
     pub(super) fn contents(&self, spec: &Spec) -> Result<(String, View), ErrorBody> {
-        let is_bad =
-            |(name, value): &(&String, &String)| !is_variable_name(name) || value.contains('\0');
-        if spec.env.iter().any(|it| is_bad(&it)) {
+        if spec.env.iter().any(|(name, value)| !is_variable_name(name) || value.contains('\0')) {
             return Err(ErrorBody::invalid("a variable has a bad name or value")
                 .with_hint("a name has letters, digits and `_`, and a value has no NUL byte"));
         }

@@ -9,7 +9,6 @@ use std::process::Command;
 use bridge_runner::DEFAULT_PATH;
 use bridge_runner::setup::SETUP_VARIABLE;
 use bridge_wire::error::ErrorBody;
-use bridge_wire::lease::Isolation;
 use bridge_wire::spec::{Mount, Network, Spec};
 
 use super::bubblewrap::{HOME, USER};
@@ -22,31 +21,22 @@ use super::refusal::{io_failure, lost, unsupported};
 use super::{ending, fate, programs};
 use crate::disk::{self, Outlasts};
 
-/// What a sandbox starts with.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Files {
-    /// Its folder does not exist yet.
-    New,
-    /// Those in its folder, from a sleep or a copy.
-    Kept,
-}
-
 impl Launcher {
-    /// Makes and fills `folder`, or readies it to run again on the files that it has.
-    /// It returns the command for its keeper, and the isolation.
+    /// Makes and fills `folder`, or if the sandbox `resumes` readies it to run again on the files
+    /// that it has. It returns the command for its keeper.
     pub(super) async fn prepare(
         &self,
         folder: &Path,
         spec: &Spec,
-        files: Files,
-    ) -> Result<(Command, Isolation), ErrorBody> {
+        resumes: bool,
+    ) -> Result<Command, ErrorBody> {
         let (setup, mut view) = self.contents(spec)?;
         if spec.egress.is_some() {
             let host = folder.join(EGRESS).to_string_lossy().into();
             view.mounts.push(Mount { host, inside: EGRESS_INSIDE.into(), writable: false });
         }
         let mut plan = self.plan(spec, &view)?;
-        if files == Files::Kept {
+        if resumes {
             inherit(&mut plan, folder)?;
             ending::halt(folder).await.map_err(io_failure)?;
         } else {
@@ -70,7 +60,7 @@ impl Launcher {
             None => self.add_program(&mut keeper, folder, &plan, self.network(spec), &view),
         }
         .map_err(io_failure)?;
-        Ok((keeper, self.isolation_of(spec)))
+        Ok(keeper)
     }
 
     fn write_static_runner(&self, folder: &Path) -> io::Result<()> {

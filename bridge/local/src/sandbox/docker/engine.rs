@@ -49,8 +49,8 @@ pub fn address() -> Result<String, ErrorBody> {
     }
 }
 
-pub fn has_status(error: &Error, status: u16) -> bool {
-    matches!(error, Error::DockerResponseServerError { status_code, .. } if *status_code == status)
+pub fn is_missing(error: &Error) -> bool {
+    matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
 }
 
 /// The engine's own words, or else the innermost cause.
@@ -180,7 +180,7 @@ async fn insist<F: Future<Output = Result<bool, Error>>>(
     loop {
         let problem = match attempt().await {
             Ok(true) => return Ok(()),
-            Err(error) if has_status(&error, 404) => return Ok(()),
+            Err(error) if is_missing(&error) => return Ok(()),
             Ok(false) => "the engine still has it".into(),
             Err(error) => {
                 tokio::time::sleep(Duration::from_millis(20)).await;

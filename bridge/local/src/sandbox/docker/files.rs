@@ -16,7 +16,7 @@ use bridge_wire::error::ErrorBody;
 use tokio::task::spawn_blocking;
 
 use super::config::SHAPE_LABEL;
-use super::engine::{Engine, explain, has_status, refused, said};
+use super::engine::{Engine, explain, is_missing, refused, said};
 use super::volumes::Volumes;
 use crate::sandbox::folder::SEED;
 use crate::sandbox::plan::Plan;
@@ -37,7 +37,7 @@ fn failed(error: Error) -> ErrorBody {
 
 /// Tells a container or an image that has gone from an engine that has failed.
 fn lost_or(other: fn(Error) -> ErrorBody) -> impl Fn(Error) -> ErrorBody {
-    move |error| match has_status(&error, 404) {
+    move |error| match is_missing(&error) {
         true => lost("the engine no longer has them, as after `docker system prune`"),
         false => other(error),
     }
@@ -129,7 +129,7 @@ pub async fn container(
 pub async fn remove_image(engine: &Engine, name: &str) -> Result<(), ErrorBody> {
     let options = RemoveImageOptions { force: true, ..Default::default() };
     match engine.patient().remove_image(&image(name), Some(options), None).await {
-        Err(error) if !has_status(&error, 404) => Err(unsupported(
+        Err(error) if !is_missing(&error) => Err(unsupported(
             format!("the image {} can't be removed: {}", image(name), explain(&error)),
             "look at the engine's log",
         )),

@@ -12,7 +12,7 @@ use futures_util::future::{BoxFuture, Shared};
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
-use super::engine::{self, Engine, explain, has_status, refused};
+use super::engine::{self, Engine, explain, is_missing, refused};
 use crate::sandbox::refusal::unsupported;
 
 /// How long a request waits for a pull before it is told to ask again.
@@ -71,7 +71,7 @@ pub async fn pull(name: &str, mut progress: impl FnMut(u64, u64)) -> Result<(), 
         )
     };
     match engine.api.inspect_image(&image).await {
-        Err(error) if has_status(&error, 404) => progress(0, 0),
+        Err(error) if is_missing(&error) => progress(0, 0),
         found => return found.map(drop).map_err(failed),
     }
     let options = CreateImageOptions { from_image: Some(image), ..Default::default() };

@@ -1,7 +1,8 @@
 //! The one interface between a keeper and whatever its runner runs in.
 
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bridge_wire::command::signal_name;
@@ -12,24 +13,24 @@ use crate::sandbox::client::Client;
 use crate::sandbox::plan::Plan;
 
 /// What a runner is started with.
-pub struct Start<'a> {
-    pub folder: &'a Path,
-    pub plan: &'a Plan,
-    /// The socket that it listens on. It alone may hold this open, or a dead runner would look slow.
-    pub listener: OwnedFd,
-    pub stderr: OwnedFd,
-    pub key: &'a str,
+pub struct Start {
+    pub folder: PathBuf,
+    pub plan: Plan,
+    /// With its arguments. A container has none.
+    pub program: Vec<OsString>,
+    pub key: String,
     /// Its [`Setup`](bridge_runner::setup::Setup), as JSON.
-    pub setup: &'a str,
+    pub setup: String,
 }
 
-pub trait Backend {
-    async fn start(&mut self, start: Start<'_>) -> Result<(), ErrorBody>;
+pub trait Backend: Sized {
+    /// The runner alone may hold `listener` open, or a dead one would look slow.
+    async fn start(start: &Start, listener: OwnedFd, stderr: OwnedFd) -> Result<Self, ErrorBody>;
 
     /// Resolves when the runner has stopped by itself.
     async fn stopped(&mut self, runner: &Client) -> StopCause;
 
-    /// Ends the runner, whether or not it was started. What the plan records is removed afterwards.
+    /// Ends the runner, as a start that fails does too. What the plan records is removed afterwards.
     async fn end(self);
 }
 

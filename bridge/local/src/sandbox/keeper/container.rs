@@ -5,11 +5,7 @@
 //! as that connection closes. Requests never go through the engine, and the runner has no port.
 
 use std::collections::HashMap;
-use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::fd::{AsFd, OwnedFd};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -17,23 +13,22 @@ use bollard::Docker;
 use bollard::errors::Error;
 use bollard::models::EventMessage;
 use bollard::query_parameters::EventsOptions;
+use bridge_runner::handover::give;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::StopCause;
 use bridge_wire::spec::Network;
 use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncReadExt;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixStream;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::backend::{Backend, Start, cause_of_exit, has_survived};
-use crate::disk::if_found;
 use crate::sandbox::client::Client;
 use crate::sandbox::docker::engine::{Engine, explain, refused};
 use crate::sandbox::docker::{config, files};
 use crate::sandbox::expiry::now_ms;
-use crate::sandbox::folder::{HANDOVER, short_path};
-use crate::sandbox::plan::Container;
+use crate::sandbox::folder::{HANDOVER, listen_for_all};
 use crate::sandbox::refusal::{io_failure, not_started};
 
 /// How long the runner may take to connect, and the engine to say why it stopped.
@@ -42,11 +37,6 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 const LATE_EVENT_MS: u64 = 1_000;
 
 pub struct InContainer {
-    container: Container,
-    running: Option<Running>,
-}
-
-struct Running {
     connection: UnixStream,
     api: Docker,
     id: String,
@@ -55,23 +45,18 @@ struct Running {
     survived_until: u64,
 }
 
-impl InContainer {
-    pub fn new(container: Container) -> Self {
-        Self { container, running: None }
-    }
-}
-
 impl Backend for InContainer {
-    async fn start(&mut self, start: Start<'_>) -> Result<(), ErrorBody> {
-        let Start { folder, plan, listener, stderr, key, setup } = start;
-        let engine = Engine::connect(&self.container.engine).await?;
-        let network = match self.container.network {
+    async fn start(start: &Start, listener: OwnedFd, stderr: OwnedFd) -> Result<Self, ErrorBody> {
+        let Start { folder, plan, key, setup, .. } = start;
+        let container = plan.container.as_ref().ok_or_else(|| not_started("no image was named"))?;
+        let engine = Engine::connect(&container.engine).await?;
+        let network = match container.network {
             Network::Shared => "host".into(),
             Network::Private => engine.private_network().await.map_err(refused)?,
             Network::None => "none".into(),
         };
-        let handover = listen(folder).map_err(io_failure)?;
-        let body = config::body(folder, &self.container, plan, network);
+        let handover = listen_for_all(folder, HANDOVER).map_err(io_failure)?;
+        let body = config::body(folder, container, plan, network);
         let id = files::container(&engine, folder, plan, body).await?;
         let api = engine.api;
         let survived_until = now_ms();
@@ -88,22 +73,13 @@ impl Backend for InContainer {
                  not, and the state folder must not be mounted `noexec`",
             )
         })?;
-        bridge_runner::handover::give(
-            &mut connection,
-            [listener.as_fd(), stderr.as_fd()],
-            key,
-            setup,
-        )
-        .await
-        .map_err(io_failure)?;
-        self.running = Some(Running { connection, api, id, exit, survived_until });
-        Ok(())
+        let descriptors = [listener.as_fd(), stderr.as_fd()];
+        give(&mut connection, descriptors, key, setup).await.map_err(io_failure)?;
+        Ok(Self { connection, api, id, exit, survived_until })
     }
 
     async fn stopped(&mut self, runner: &Client) -> StopCause {
-        let Some(Running { connection, api, id, exit, survived_until }) = &mut self.running else {
-            return StopCause::Unknown;
-        };
+        let Self { connection, api, id, exit, survived_until } = self;
         let watch_kills = async {
             let mut kills = pin!(memory_kills(api, id, *survived_until, None));
             while let Some(Ok(_)) = kills.next().await {
@@ -133,16 +109,6 @@ impl Backend for InContainer {
 
     /// Closes the connection, which ends the container even while the engine is down.
     async fn end(self) {}
-}
-
-fn listen(folder: &Path) -> io::Result<UnixListener> {
-    let opened = File::open(folder)?;
-    if_found(fs::remove_file(folder.join(HANDOVER)))?;
-    let listener = UnixListener::bind(short_path(&opened, HANDOVER))?;
-    // An engine may map the container's root to any user. Only the container can reach the socket,
-    // since the folders above it are closed.
-    fs::set_permissions(folder.join(HANDOVER), Permissions::from_mode(0o666))?;
-    Ok(listener)
 }
 
 /// Waits for the container to stop. The error is why the engine gave no exit code.

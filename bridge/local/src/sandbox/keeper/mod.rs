@@ -53,15 +53,6 @@ pub fn runner_main(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     bridge_runner::exit_code(ran)
 }
 
-struct Keeper<'a> {
-    folder: &'a Path,
-    tied: bool,
-    key: &'a str,
-    setup: &'a str,
-    expiry: ExpiryFile,
-    plan: &'a Plan,
-}
-
 fn run(folder: &Path, tied: bool, program: Vec<OsString>) -> io::Result<()> {
     // Out of reach of the terminal that started the bridge.
     let _ = rustix::process::setsid();
@@ -73,53 +64,51 @@ fn run(folder: &Path, tied: bool, program: Vec<OsString>) -> io::Result<()> {
     if deadline::is_over(expiry.read()?) {
         return Err(io::Error::other("its deadline passed before it started"));
     }
-    let keeper =
-        Keeper { folder, tied, key: &key, setup: &setup, expiry, plan: &Plan::read(folder)? };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        match keeper.plan.container.clone() {
-            Some(container) => keeper.keep(InContainer::new(container)).await,
-            None => keeper.keep(Process::new(folder, program)?).await,
-        }
-    })
+    let start = Start { folder: folder.into(), plan: Plan::read(folder)?, program, key, setup };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match start.plan.container {
+        Some(_) => runtime.block_on(keep::<InContainer>(&start, &expiry, tied)),
+        None => runtime.block_on(keep::<Process>(&start, &expiry, tied)),
+    }
 }
 
-impl Keeper<'_> {
-    async fn keep(&self, mut backend: impl Backend) -> io::Result<()> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        // Hearing these keeps them from ending the keeper before its sandbox.
-        let _ignored = [signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
-        let runner = Client::new(File::open(self.folder)?, self.key.into());
-        let (mut log, stderr) = Log::new(self.folder)?;
-        let listener = io::stdin().as_fd().try_clone_to_owned()?;
-        let null = File::open("/dev/null")?;
-        rustix::stdio::dup2_stdin(&null)?;
-        let Self { folder, plan, key, setup, .. } = *self;
-        // A start is never broken off, or an engine could finish it after the removal.
-        let start = Start { folder, plan, listener, stderr, key, setup };
-        let started = backend.start(start).await.map_err(|error| with_last_line(error, &mut log));
-        let _ = serde_json::to_writer(io::stdout(), &started).map(|()| io::stdout().flush());
-        let _ = rustix::stdio::dup2_stdout(&null);
-        let cause = match started {
-            Err(error) => platform(&error.message),
-            Ok(()) => tokio::select! {
-                cause = backend.stopped(&runner) => cause,
-                _ = terminate.recv() => platform("its keeper was told to stop"),
-                Ok(()) = bridge_gone(), if self.tied => platform("its bridge ended"),
-                cause = deadline::reached(&self.expiry, &runner) => cause,
-                never = log.copy() => never,
-            },
-        };
+async fn keep<B: Backend>(start: &Start, expiry: &ExpiryFile, tied: bool) -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    // Hearing these keeps them from ending the keeper before its sandbox.
+    let _ignored = [signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    let runner = Client::new(File::open(&start.folder)?, start.key.clone());
+    let (mut log, stderr) = Log::new(&start.folder)?;
+    let listener = io::stdin().as_fd().try_clone_to_owned()?;
+    let null = File::open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    // A start is never broken off, or an engine could finish it after the removal.
+    let started = B::start(start, listener, stderr).await;
+    let mut started = started.map_err(|error| with_last_line(error, &mut log));
+    let outcome = started.as_ref().map(drop);
+    let _ = serde_json::to_writer(io::stdout(), &outcome).map(|()| io::stdout().flush());
+    let _ = rustix::stdio::dup2_stdout(&null);
+    let cause = match &mut started {
+        Err(error) => platform(&error.message),
+        Ok(backend) => tokio::select! {
+            cause = backend.stopped(&runner) => cause,
+            _ = terminate.recv() => platform("its keeper was told to stop"),
+            Ok(()) = bridge_gone(), if tied => platform("its bridge ended"),
+            cause = deadline::reached(expiry, &runner) => cause,
+            never = log.copy() => never,
+        },
+    };
+    if let Ok(backend) = started {
         backend.end().await;
-        let report = Report { cause, last_lines: log.last_lines(), at: Some(now_ms()) };
-        let _ = self.expiry.write_report(&report);
-        if self.expiry.is_removed() {
-            // Whatever has the folder's name by now is not ours.
-            return leftovers::stop_container(plan).await;
-        }
-        match fate::dispose(folder) {
-            true => leftovers::remove(folder).await,
-            false => leftovers::stop(folder).await,
-        }
+    }
+    let report = Report { cause, last_lines: log.last_lines(), at: Some(now_ms()) };
+    let _ = expiry.write_report(&report);
+    if expiry.is_removed() {
+        // Whatever has the folder's name by now is not ours.
+        return leftovers::stop_container(&start.plan).await;
+    }
+    match fate::dispose(&start.folder) {
+        true => leftovers::remove(&start.folder).await,
+        false => leftovers::stop(&start.folder).await,
     }
 }
 

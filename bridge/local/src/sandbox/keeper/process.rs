@@ -1,9 +1,8 @@
 //! A runner that is a descendant of its keeper: under bubblewrap, or with no isolation.
 
-use std::ffi::OsString;
-use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -24,7 +23,6 @@ use crate::sandbox::{cgroup, pasta};
 const PASTA_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Process {
-    program: Vec<OsString>,
     folder: PathBuf,
     child_ended: unix::Signal,
     /// Each is forgotten as it is reaped, so its number is never a stranger's.
@@ -34,12 +32,6 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(folder: &Path, program: Vec<OsString>) -> io::Result<Self> {
-        let folder = folder.into();
-        let child_ended = unix::signal(SignalKind::child())?;
-        Ok(Self { program, folder, child_ended, runner: None, pasta: None, runner_status: None })
-    }
-
     /// Returns whether any child is left.
     fn reap(&mut self) -> bool {
         tree::reap(|pid, status| {
@@ -88,24 +80,31 @@ fn spawn(command: &mut Command) -> Result<Pid, ErrorBody> {
 }
 
 impl Backend for Process {
-    async fn start(&mut self, start: Start<'_>) -> Result<(), ErrorBody> {
-        let Start { folder, plan, listener, stderr, key, setup } = start;
+    async fn start(start: &Start, listener: OwnedFd, stderr: OwnedFd) -> Result<Self, ErrorBody> {
+        let child_ended = unix::signal(SignalKind::child()).map_err(io_failure)?;
         let (program, args) =
-            self.program.split_first().ok_or_else(|| not_started("no program was named"))?;
+            start.program.split_first().ok_or_else(|| not_started("no program was named"))?;
         let mut command = Command::new(program);
-        command.env(KEY_VARIABLE, key).env(SETUP_VARIABLE, setup);
+        command.env(KEY_VARIABLE, &start.key).env(SETUP_VARIABLE, &start.setup);
         command.args(args).stdin(listener).stdout(Stdio::null());
         command.stderr(stderr.try_clone().map_err(io_failure)?);
-        cgroup::confine(&mut command, folder, plan)?;
-        if plan.pasta.is_some() {
+        cgroup::confine(&mut command, &start.folder, &start.plan)?;
+        if start.plan.pasta.is_some() {
             pasta::unshare_network(&mut command);
         }
-        let runner = *self.runner.insert(spawn(&mut command)?);
+        let runner = spawn(&mut command)?;
         drop(command);
-        let Some(program) = &plan.pasta else { return Ok(()) };
+        let folder = start.folder.clone();
+        let mut process =
+            Self { folder, child_ended, runner: Some(runner), pasta: None, runner_status: None };
+        let Some(program) = &start.plan.pasta else { return Ok(process) };
         let mut command = pasta::command(program, runner);
         command.stderr(stderr);
-        self.connect(command, runner).await
+        if let Err(error) = process.connect(command, runner).await {
+            process.end().await;
+            return Err(error);
+        }
+        Ok(process)
     }
 
     async fn stopped(&mut self, runner: &Client) -> StopCause {

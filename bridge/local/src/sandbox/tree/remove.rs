@@ -1,12 +1,15 @@
 //! Removes what a sandbox left: at any depth, whatever its modes, and following no link.
 
 use std::ffi::{CStr, CString};
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, chmodat, fchmod, fstat, openat, unlinkat};
 use rustix::io::Errno;
+
+use crate::disk::if_found;
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
@@ -15,10 +18,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
-    let mut folder: OwnedFd = match std::fs::File::open(parent) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        opened => opened?.into(),
-    };
+    let Some(mut folder) = if_found(File::open(parent))?.map(OwnedFd::from) else { return Ok(()) };
     // One folder is open at a time. For each above it: its identity, and the names still to go.
     let mut above = Vec::new();
     let mut names = vec![CString::new(name.as_encoded_bytes())?];
