@@ -80,6 +80,7 @@ impl Authority {
 
 fn named(mut params: CertificateParams, name: &str) -> CertificateParams {
     params.distinguished_name.push(DnType::CommonName, name);
-    (params.not_before, params.not_after) = (date_time_ymd(2020, 1, 1), date_time_ymd(2100, 1, 1));
+    params.not_before = date_time_ymd(2020, 1, 1);
+    params.not_after = date_time_ymd(2100, 1, 1);
     params
 }

@@ -10,14 +10,9 @@ use serde::Serialize;
 pub type Answer<T = Response> = Result<T, Refusal>;
 
 /// An error as a reply, with the status that goes with its code.
-#[derive(Debug)]
-pub struct Refusal(pub ErrorBody);
-
-impl From<ErrorBody> for Refusal {
-    fn from(error: ErrorBody) -> Self {
-        Self(error)
-    }
-}
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Refusal(#[from] pub ErrorBody);
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
@@ -29,10 +24,8 @@ impl IntoResponse for Refusal {
 }
 
 pub fn json(value: &impl Serialize) -> Response {
-    let mut response =
-        Response::new(serde_json::to_vec(value).expect("a reply is plain data").into());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+    let body = serde_json::to_vec(value).expect("a reply is plain data");
+    ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response()
 }
 
 /// The handler for a router's `fallback` and its `method_not_allowed_fallback`.

@@ -30,18 +30,13 @@ pub struct Bridge {
 impl Bridge {
     /// Takes the state folder, takes over the leases in it, and serves on the current runtime.
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let store = match options.lifetime {
-            Lifetime::Process => Store::open_private(&options.state_dir).await?,
-            _ => Store::open(&options.state_dir).await?,
-        };
+        let store = Store::open(&options.state_dir, options.lifetime == Lifetime::Process).await?;
         bridge_runner::allow_many_descriptors();
         let launcher = Launcher::new(&options, &store.state_folder, &store.folder);
-        let ready = launcher.and_then(|launcher| {
-            let listening = bridge_http::listen(options.listen)
-                .map_err(|it| StartError::Listen(options.listen, it))?;
-            Ok((launcher, listening))
-        });
-        let (launcher, (listener, address)) = ready.inspect_err(|_| store.release())?;
+        let launcher = launcher.inspect_err(|_| store.release())?;
+        let (listener, address) = bridge_http::listen(options.listen)
+            .map_err(|it| StartError::Listen(options.listen, it))
+            .inspect_err(|_| store.release())?;
         let leases = Leases::recover(store, launcher, &options).await?;
         let routes = Arc::new(Routes {
             leases: leases.clone(),

@@ -47,8 +47,10 @@ pub struct Store {
 }
 
 impl Store {
-    /// Takes the folder for this bridge alone.
-    pub async fn open(folder: &Path) -> Result<Self, StartError> {
+    /// Takes the state folder for this bridge alone. A private bridge makes a folder of its own
+    /// within it, since others may be using it.
+    pub async fn open(state_folder: &Path, is_private: bool) -> Result<Self, StartError> {
+        let folder = if is_private { &private_folder(state_folder) } else { state_folder };
         let failed = |error| StartError::Folder(folder.into(), error);
         disk::make_folder(folder).map_err(failed)?;
         let lock = File::create(folder.join(LOCK)).map_err(failed)?;
@@ -65,27 +67,15 @@ impl Store {
         for part in [LEASES, SANDBOXES] {
             disk::make_folder(&folder.join(part)).map_err(failed)?;
         }
-        Self::locked(folder, lock).map_err(failed)
+        Self::locked(state_folder, folder, lock).map_err(failed)
     }
 
-    fn locked(folder: &Path, lock: File) -> io::Result<Self> {
+    fn locked(state_folder: &Path, folder: &Path, lock: File) -> io::Result<Self> {
+        let state_folder = state_folder.canonicalize()?;
         let folder = folder.canonicalize()?;
         let vault_key = VaultKey::read(&folder)?;
         let is_held = RwLock::new(true);
-        Ok(Self { state_folder: folder.clone(), folder, lock, is_held, vault_key })
-    }
-
-    /// Makes a folder for a private bridge, within a state folder that others may be using.
-    pub async fn open_private(state_folder: &Path) -> Result<Self, StartError> {
-        let name = format!("{PRIVATE_PREFIX}{}", hex(&bridge_runner::random::<8>()));
-        let folder = state_folder.join(PRIVATE).join(name);
-        // A bridge that is ending may remove the folder above, between its making and this one's.
-        _ = (0..3).any(|_| disk::make_folder(&folder).is_ok());
-        let store = Self::open(&folder).await?;
-        let state_folder = state_folder
-            .canonicalize()
-            .map_err(|it| StartError::Folder(state_folder.into(), it))?;
-        Ok(Self { state_folder, ..store })
+        Ok(Self { state_folder, folder, lock, is_held, vault_key })
     }
 
     /// Takes the folders of the private bridges that have ended.
@@ -96,8 +86,7 @@ impl Store {
             folder.join(LEASES).metadata().ok()?;
             let lock = File::options().write(true).open(folder.join(LOCK)).ok()?;
             lock.try_lock().ok()?;
-            let store = Self::locked(&folder, lock).ok()?;
-            Some(Self { state_folder: self.state_folder.clone(), ..store })
+            Self::locked(&self.state_folder, &folder, lock).ok()
         };
         let found = fs::read_dir(self.state_folder.join(PRIVATE)).into_iter().flatten().flatten();
         found.filter_map(|entry| take(entry.path())).collect()
@@ -241,6 +230,14 @@ impl Store {
         let _ = self.is_held.write().map(|mut is_held| *is_held = false);
         let _ = self.lock.unlock();
     }
+}
+
+fn private_folder(state_folder: &Path) -> PathBuf {
+    let name = format!("{PRIVATE_PREFIX}{}", hex(&bridge_runner::random::<8>()));
+    let folder = state_folder.join(PRIVATE).join(name);
+    // A bridge that is ending may remove the folder above, between its making and this one's.
+    _ = (0..3).any(|_| disk::make_folder(&folder).is_ok());
+    folder
 }
 
 fn sandbox_folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

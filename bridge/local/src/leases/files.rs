@@ -6,11 +6,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bridge_leases::{Outcome, Slot};
+use bridge_leases::Outcome;
 use bridge_runner::lock;
 use bridge_wire::ids::{Generation, LeaseId};
 
-use super::table::{Ending, Leases};
+use super::table::{Ending, Entry, Leases};
 use crate::sandbox;
 use crate::store::SET_ASIDE;
 
@@ -29,11 +29,8 @@ impl Leases {
         key: &Generation,
     ) -> Ending {
         // A fork's copy is about to be a running sandbox's files, which nothing syncs.
-        let is_fork = {
-            let table = lock(&self.table);
-            let mut running = table.with_slot(Slot::Running).filter_map(|id| table.entries.get(id));
-            running.any(|entry| entry.machine.ledger().live_generation() == Some(key))
-        };
+        let has_key = |entry: &Entry| entry.machine.ledger().live_generation() == Some(key);
+        let is_fork = lock(&self.table).running().any(has_key);
         let source = self.store.sandbox_folder(id, generation);
         let bytes = self.launcher.copies.make(&source, key, !is_fork).await?;
         Ok(saved(&self.launcher.copies.folder(key), bytes))

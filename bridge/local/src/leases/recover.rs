@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bridge_leases::{Event, Slot};
+use bridge_leases::Event;
 use bridge_runner::lock;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
@@ -59,14 +59,8 @@ impl Leases {
     /// Resolves once each lease whose sandbox has gone is asleep or has ended. The first listing
     /// after a restart of the machine would otherwise show them as running.
     async fn settled(&self) {
-        while self.has_slot_without_sandbox() {
+        while lock(&self.table).running().any(|entry| entry.sandbox.is_none()) {
             sleep(Duration::from_millis(5)).await;
         }
-    }
-
-    fn has_slot_without_sandbox(&self) -> bool {
-        let table = lock(&self.table);
-        let mut running = table.with_slot(Slot::Running).filter_map(|id| table.entries.get(id));
-        running.any(|entry| entry.sandbox.is_none())
     }
 }

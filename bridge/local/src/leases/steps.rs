@@ -102,12 +102,10 @@ impl Leases {
             let next = lock(&self.table).alarms.first().cloned();
             match next {
                 Some((at, id)) if at <= now_ms() => {
-                    {
-                        let mut table = lock(&self.table);
-                        table.entries.entry(id.clone()).and_modify(|entry| entry.alarm_at = None);
-                        table.alarms.remove(&(at, id.clone()));
-                    }
-                    self.step(&id, Event::Alarm);
+                    let table = &mut *lock(&self.table);
+                    table.entries.entry(id.clone()).and_modify(|entry| entry.alarm_at = None);
+                    table.alarms.remove(&(at, id.clone()));
+                    self.step_in(table, &id, Event::Alarm);
                 }
                 _ => {
                     let left = next.map_or(u64::MAX, |(at, _)| at.saturating_sub(now_ms()));

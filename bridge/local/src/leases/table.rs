@@ -10,6 +10,7 @@ use bridge_leases::{Effect, MOST_LISTED_ENDED, Machine, Outcome, Policy, Reply, 
 use bridge_runner::lock;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId};
+use futures_util::future::{FutureExt, join};
 use tokio::sync::{Notify, oneshot};
 
 use crate::disk::Outlasts;
@@ -94,12 +95,15 @@ impl Table {
     pub fn load(&mut self, Stored { id, ledger, vault }: Stored, policy: &Policy) -> &mut Entry {
         self.slots.extend(ledger.slot().map(|slot| (id.clone(), slot)));
         let machine = Machine::new(id.clone(), policy.clone(), ledger, vault.text());
-        self.entries.remove(&id);
-        self.entries.entry(id).or_insert(Entry { vault, ..Entry::new(machine) })
+        self.entries.entry(id).insert_entry(Entry { vault, ..Entry::new(machine) }).into_mut()
     }
 
     pub fn with_slot(&self, slot: Slot) -> impl Iterator<Item = &LeaseId> {
         self.slots.iter().filter(move |(_, has)| **has == slot).map(|(id, _)| id)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Entry> {
+        self.with_slot(Slot::Running).filter_map(|id| self.entries.get(id))
     }
 
     /// The ids with no live lease, snapshot or preview, the one that ended last first.
@@ -173,8 +177,7 @@ impl Leases {
         }
         table.copies.retain(|_, tasks| !tasks.is_unused());
         table.visitors.retain(|_, tasks| !tasks.is_unused());
-        let live =
-            table.with_slot(Slot::Running).filter_map(|id| table.entries.get(id)?.sandbox.as_ref());
+        let live = table.running().filter_map(|entry| entry.sandbox.as_ref());
         live.for_each(|sandbox| sandbox.runner.shed_connections());
     }
 
@@ -183,12 +186,7 @@ impl Leases {
         let mut table = lock(&self.table);
         table.visitors.drain().for_each(|(_, tasks)| drop(tasks.stop()));
         table.entries.values_mut().for_each(|entry| entry.egress = None);
-        let clock = self.clock.stop();
-        let tasks = self.tasks.stop();
-        async {
-            clock.await;
-            tasks.await;
-        }
+        join(self.clock.stop(), self.tasks.stop()).map(drop)
     }
 }
 

@@ -32,7 +32,8 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
             above.push((identity(&folder)?, std::mem::replace(&mut names, list(&inner)?)));
             folder = inner;
         } else if let Some((expected, rest)) = above.pop() {
-            (folder, names) = (openat(&folder, c"..", FOLDER, Mode::empty())?, rest);
+            folder = openat(&folder, c"..", FOLDER, Mode::empty())?;
+            names = rest;
             if identity(&folder)? != expected {
                 return Err(io::Error::other("a folder was moved while it was being removed"));
             }
