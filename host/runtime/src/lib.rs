@@ -28,7 +28,7 @@ pub use console::{Console, Event, Peer};
 pub use environment::{Environment, Output, SLOW_CALL, Scope};
 pub use error::{Error, ErrorKind, Result};
 pub use fake_host::FakeHost;
-pub use files::{Connection, Stop, Transfer, Watcher};
+pub use files::{Connection, Transfer, Watcher};
 pub use observer::Observer;
 pub use provider::Provider;
 pub use records::word;

@@ -13,11 +13,11 @@ use bridge_transfer::{
 };
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use host_runtime::{
-    Connection, Environment, Error, ErrorKind, Lease, Mount, Result, Stop, Totals, Watcher,
+    Connection, Environment, Error, ErrorKind, Lease, Mount, Result, Totals, Watcher,
 };
 use tempfile::TempDir;
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 /// The part of the state folder that transfers use.
 const RECORDS: &str = "sync";
@@ -32,7 +32,7 @@ pub struct Workspace {
     temporary: Option<Arc<TempDir>>,
     keeps_contents: bool,
     watcher: Watcher,
-    stopped: watch::Sender<bool>,
+    stopped: CancellationToken,
 }
 
 impl Workspace {
@@ -45,7 +45,7 @@ impl Workspace {
             temporary: None,
             keeps_contents: true,
             watcher: Arc::new(|_| {}),
-            stopped: watch::Sender::new(false),
+            stopped: CancellationToken::new(),
         }
     }
 
@@ -83,7 +83,7 @@ impl Workspace {
 
     /// Makes all work of this and its clones fail, once it has cleaned up at both ends.
     pub fn stop(&self) {
-        self.stopped.send_replace(true);
+        self.stopped.cancel();
     }
 
     /// Makes the workspace a copy of what git lists in `folder`. `warn` hears of work that was
@@ -236,23 +236,15 @@ impl Workspace {
 
     async fn on_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce(Stop) -> Result<T> + Send + 'static,
+        work: impl FnOnce(CancellationToken) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (going, stop) = watch::channel(());
-        let mut stopped = self.stopped.subscribe();
-        let mut thread = tokio::task::spawn_blocking(move || work(stop));
-        let is_stopped = async { stopped.wait_for(|stopped| *stopped).await.is_ok() };
-        let finished = tokio::select! {
-            finished = &mut thread => finished,
-            true = is_stopped => {
-                drop(going);
-                thread.await
-            }
-        };
+        let stop = self.stopped.child_token();
+        let _stops_when_dropped = stop.clone().drop_guard();
+        let finished = tokio::task::spawn_blocking(move || work(stop)).await;
         finished.map_err(|cause| Error::other("transfer_failed", cause.to_string()))?
     }
 
-    fn connect(&self, stop: Stop) -> Connection {
+    fn connect(&self, stop: CancellationToken) -> Connection {
         let Self { environment, lease, watcher, .. } = self.clone();
         Connection {
             environment,

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use bridge_transfer::{Conversation, Progress, Sandbox};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
-use super::streams::{Stop, Streams};
+use super::streams::Streams;
 use super::transfer::Offer;
 use crate::bindings::{Lease, Totals};
 use crate::environment::Environment;
@@ -19,7 +20,7 @@ pub struct Connection {
     pub environment: Environment,
     pub lease: Lease,
     pub runtime: Handle,
-    pub stop: Stop,
+    pub stop: CancellationToken,
     pub watcher: Watcher,
     /// The plugin's account of why the latest conversation failed.
     pub failure: Cell<Option<Error>>,
@@ -33,18 +34,17 @@ impl Sandbox for Connection {
         let lease = self.lease.clone();
         let offer = Offer::new(|| (console, told));
         let call = self.runtime.spawn(async move { environment.carry(&lease, offer, &[]).await });
-        let (result, outcome) =
-            match streams.talk(&self.runtime, Some(self.stop.clone()), conversation) {
-                Ok(()) => (Ok(()), Ok(Totals { files: 0, bytes: 0 })),
-                Err((error, problem)) => (Err(error), Err(problem)),
-            };
+        let (result, outcome) = match streams.talk(&self.runtime, &self.stop, conversation) {
+            Ok(()) => (Ok(()), Ok(Totals { files: 0, bytes: 0 })),
+            Err((error, problem)) => (Err(error), Err(problem)),
+        };
         _ = tell.send(outcome);
         self.failure.set(self.runtime.block_on(call).ok().and_then(Result::err));
         result
     }
 
     fn is_stopped(&self) -> bool {
-        self.stop.has_changed().is_err()
+        self.stop.is_cancelled()
     }
 
     fn progress(&self, progress: Progress) {

@@ -6,5 +6,4 @@ mod sync;
 mod transfer;
 
 pub use connection::{Connection, Watcher};
-pub use streams::Stop;
 pub use transfer::Transfer;

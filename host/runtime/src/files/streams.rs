@@ -6,7 +6,8 @@ use std::time::Duration;
 use bridge_wire::frame::Stream;
 use bytes::{Buf, Bytes};
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use crate::bindings::{Control, Problem};
 use crate::console::{Console, Event, Peer};
@@ -19,9 +20,6 @@ const GRACE: Duration = Duration::from_secs(2);
 /// An end that writes this many chunks meanwhile is sending, and has nothing to clean up.
 const GRACE_CHUNKS: usize = 4;
 
-/// The streams fail once the sender of this is dropped.
-pub type Stop = watch::Receiver<()>;
-
 pub(super) struct Streams {
     peer: Peer,
     input: mpsc::Sender<io::Result<Bytes>>,
@@ -33,19 +31,18 @@ impl Streams {
         (Self { peer, input }, console)
     }
 
-    /// Runs `conversation`, and sees to it that the command ends. It blocks. A failure comes with
-    /// the words that the plugin is to be given for it.
+    /// Runs `conversation`, and sees to it that the command ends. It blocks, and its streams fail once
+    /// `stop` is cancelled. A failure comes with the words that the plugin is to be given for it.
     pub fn talk<T>(
         self,
         runtime: &Handle,
-        stop: Option<Stop>,
+        stop: &CancellationToken,
         conversation: impl FnOnce(&mut dyn Read, &mut dyn Write) -> Result<T, bridge_transfer::Error>,
     ) -> Result<T, (bridge_transfer::Error, Problem)> {
         let Self { peer: Peer { events, controls }, input } = self;
-        let waiter = || Waiter { runtime, stop: stop.clone() };
-        let mut from =
-            FromSandbox { waiter: waiter(), events, current: Bytes::new(), complaint: Vec::new() };
-        let result = conversation(&mut from, &mut ToSandbox { waiter: waiter(), input });
+        let waiter = Waiter { runtime, stop };
+        let mut from = FromSandbox { waiter, events, current: Bytes::new(), complaint: Vec::new() };
+        let result = conversation(&mut from, &mut ToSandbox { waiter, input });
         let FromSandbox { mut events, complaint, .. } = from;
         result.map_err(|error| {
             runtime.spawn(async move {
@@ -84,21 +81,16 @@ impl From<bridge_transfer::Error> for Error {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Waiter<'a> {
     runtime: &'a Handle,
-    stop: Option<Stop>,
+    stop: &'a CancellationToken,
 }
 
 impl Waiter<'_> {
-    fn wait<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
-        self.runtime.block_on(async {
-            let Some(stop) = &mut self.stop else { return Ok(work.await) };
-            tokio::select! {
-                biased;
-                _ = stop.changed() => Err(io::Error::other("it was stopped")),
-                value = work => Ok(value),
-            }
-        })
+    fn wait<T>(self, work: impl Future<Output = T>) -> io::Result<T> {
+        let done = self.runtime.block_on(self.stop.run_until_cancelled(work));
+        done.ok_or_else(|| io::Error::other("it was stopped"))
     }
 }
 

@@ -53,11 +53,13 @@ impl Transfer {
         let (tell, outcome) = oneshot::channel();
         tokio::task::spawn_blocking(move || {
             let result =
-                streams.talk(&Handle::current(), None, |from, to| match self.pull_limits {
-                    Some(limits) => {
-                        pull(&self.mappings, self.format, limits, from, to, &mut |_| {})
+                streams.talk(&Handle::current(), &Default::default(), |from, to| {
+                    match self.pull_limits {
+                        Some(limits) => {
+                            pull(&self.mappings, self.format, limits, from, to, &mut |_| {})
+                        }
+                        None => push(&self.mappings, self.format, from, to, &mut |_| {}),
                     }
-                    None => push(&self.mappings, self.format, from, to, &mut |_| {}),
                 });
             match result.as_ref().err().and_then(|(error, _)| self.format.after(error)) {
                 Some(format) => _ = successor.send(Self { format, ..self }),

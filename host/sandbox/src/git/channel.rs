@@ -10,7 +10,7 @@ use host_runtime::{
     Command, Console, Control, Environment, Error, ErrorKind, Event, Lease, Peer, Result, Status,
 };
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use super::program::{Git, git_failure, last_words, local_failure, printable, records};
 
@@ -25,7 +25,7 @@ const REPORT: &[u8] = b"host-harness: ";
 pub struct Channel<'a> {
     pub(super) environment: &'a Environment,
     pub(super) lease: &'a Lease,
-    stopped: watch::Sender<bool>,
+    stopped: CancellationToken,
 }
 
 /// A script for a sandbox's `sh`, about the repository in one folder of the workspace.
@@ -82,13 +82,13 @@ impl Reply {
 
 impl<'a> Channel<'a> {
     pub fn new(environment: &'a Environment, lease: &'a Lease) -> Self {
-        Self { environment, lease, stopped: watch::Sender::new(false) }
+        Self { environment, lease, stopped: CancellationToken::new() }
     }
 
     /// Ends git in the sandbox, and makes what is under way fail. Await that, so that both ends
     /// can clean up.
     pub fn stop(&self) {
-        self.stopped.send_replace(true);
+        self.stopped.cancel();
     }
 
     /// Fails if the sandbox has no git.
@@ -172,7 +172,7 @@ impl<'a> Channel<'a> {
             (said, failures)
         };
         let cancel = async {
-            _ = self.stopped.subscribe().wait_for(|stopped| *stopped).await;
+            self.stopped.cancelled().await;
             _ = controls.send(Control::Cancel);
             std::future::pending().await
         };
