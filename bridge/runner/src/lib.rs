@@ -18,7 +18,6 @@ mod lock;
 pub mod log;
 pub mod log_budget;
 pub mod output;
-mod piece;
 pub mod pipe_size;
 mod random;
 pub mod stdin;

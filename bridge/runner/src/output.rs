@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 
 use bridge_wire::command::Exit;
-use bridge_wire::frame::{MAX_PAYLOAD_BYTES, Stream};
+use bridge_wire::frame::{Frame, MAX_PAYLOAD_BYTES, Stream};
 use bytes::Bytes;
-
-pub use crate::piece::Piece;
 
 /// How much unacknowledged output a log holds.
 pub const LOG_BYTES: usize = 8 << 20;
@@ -193,32 +191,32 @@ impl Reader {
     }
 
     /// What to send next; none until the log changes.
-    pub fn next(&mut self, log: &OutputLog) -> Option<Piece> {
+    pub fn next(&mut self, log: &OutputLog) -> Option<Frame<Bytes>> {
         if self.done {
             return None;
         }
         if !self.placed || self.offset < log.start {
             self.placed = true;
             self.offset = self.offset.max(log.start);
-            return Some(Piece::Position(self.offset));
+            return Some(Frame::Position(self.offset));
         }
         if self.owes_checkpoint(log) {
             self.checked = Some(self.offset);
-            return Some(Piece::Checkpoint);
+            return Some(Frame::Checkpoint);
         }
         if !self.told_stdout_end && log.stdout_end.is_some_and(|end| end <= self.offset) {
             self.told_stdout_end = true;
-            return Some(Piece::StdoutEnd);
+            return Some(Frame::StdoutEnd);
         }
         let index = log.chunks.partition_point(|chunk| chunk.end() <= self.offset);
         if let Some(chunk) = log.chunks.get(index) {
             let from = (self.offset - chunk.offset) as usize;
             let bytes = chunk.bytes.slice(from..chunk.bytes.len().min(from + MAX_PAYLOAD_BYTES));
             self.offset += bytes.len() as u64;
-            return Some(Piece::Output(chunk.stream, bytes));
+            return Some(Frame::Output(chunk.stream, bytes));
         }
         self.done = log.exit.is_some();
-        log.exit.clone().map(Piece::Exit)
+        log.exit.clone().map(Frame::Exit)
     }
 
     fn owes_checkpoint(&self, log: &OutputLog) -> bool {

@@ -3,17 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bridge_wire::command::{INLINE_STDIN_BYTES, StdinState};
+use bridge_wire::error::ErrorBody;
 
 /// How much input may wait for a command to read it.
 pub const STDIN_BYTES: usize = 8 << 20;
 /// What a piece of early input counts for beyond its bytes, so that tiny ones stay bounded.
 const PIECE_OVERHEAD: usize = 96;
-
-/// Input that was sent from beyond the bytes received so far.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gap {
-    pub received: u64,
-}
 
 /// The input that has arrived and that the command has yet to be given.
 #[derive(Clone, Debug, Default)]
@@ -67,13 +62,14 @@ impl StdinBuffer {
         self.closed || self.state().room >= INLINE_STDIN_BYTES.min(self.capacity) as u64
     }
 
-    /// Takes what is new in `bytes`, which begin at `offset`, as far as there is room.
-    pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), Gap> {
+    /// Takes what is new in `bytes`, which begin at `offset`, as far as there is room. Refuses a gap.
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<(), ErrorBody> {
         if self.closed {
             return Ok(());
         }
         if offset > self.received {
-            return Err(Gap { received: self.received });
+            let gap = format!("the offset {offset} is beyond the {} bytes received", self.received);
+            return Err(ErrorBody::invalid(gap));
         }
         self.append(offset, bytes);
         while let Some(piece) = self.early.first_entry().filter(|it| *it.key() <= self.received) {
@@ -94,8 +90,8 @@ impl StdinBuffer {
 
     /// As [`write`](Self::write), but bytes beyond a gap are kept until it is filled, if they fit.
     pub fn write_early(&mut self, offset: u64, bytes: &[u8]) {
-        let Err(Gap { received }) = self.write(offset, bytes) else { return };
-        let fits = (offset - received).saturating_add(bytes.len() as u64) <= self.state().room;
+        let Err(_gap) = self.write(offset, bytes) else { return };
+        let fits = (offset - self.received).saturating_add(bytes.len() as u64) <= self.state().room;
         if fits && !bytes.is_empty() && self.weight() < self.capacity {
             self.early_weight += bytes.len() + PIECE_OVERHEAD;
             let replaced = self.early.insert(offset, bytes.into());

@@ -1,9 +1,9 @@
 //! The output log and the stdin buffer, under seeded schedules of writes, cuts and repeats.
 
-use bridge_runner::output::{OutputLog, Piece};
+use bridge_runner::output::OutputLog;
 use bridge_runner::stdin::StdinBuffer;
 use bridge_wire::command::Exit;
-use bridge_wire::frame::Stream;
+use bridge_wire::frame::{Frame, Stream};
 
 const EXIT: Exit =
     Exit { exit_code: Some(0), signal: None, timed_out: false, output_bytes: 0, duration_ms: 0 };
@@ -33,19 +33,20 @@ fn a_reader_that_is_cut_at_any_byte_gets_exact_output_or_is_told_of_the_gap() {
             }
             let cut = rng.u8(..8) == 0;
             match reader.next(&log) {
-                Some(Piece::Position(at)) => {
+                Some(Frame::Position(at)) => {
                     assert!(at == offset || detached && at > offset, "seed {seed}");
                     offset = at;
                 }
-                Some(Piece::Output(stream, bytes)) => {
+                Some(Frame::Output(stream, bytes)) => {
                     for byte in &bytes[..if cut { rng.usize(..bytes.len()) } else { bytes.len() }] {
                         assert_eq!(written[offset as usize], (stream, *byte), "seed {seed}");
                         offset += 1;
                     }
                 }
-                Some(Piece::Checkpoint) => assert!(!detached && (cut || log.acknowledge(offset))),
-                Some(Piece::StdoutEnd) => panic!("only a connection's stdout ends by itself"),
-                Some(Piece::Exit(exit)) => {
+                Some(Frame::Checkpoint) => assert!(!detached && (cut || log.acknowledge(offset))),
+                Some(Frame::StdoutEnd) => panic!("only a connection's stdout ends by itself"),
+                Some(Frame::Heartbeat) => panic!("a log knows no time"),
+                Some(Frame::Exit(exit)) => {
                     assert_eq!(
                         (exit.output_bytes, offset),
                         (total as u64, total as u64),
@@ -69,8 +70,8 @@ fn only_a_large_output_asks_to_be_acknowledged() {
         log.append(Stream::Stdout, vec![0; size].into());
         log.finish(EXIT);
         let mut reader = log.reader(0).unwrap();
-        let pieces = std::iter::from_fn(|| reader.next(&log));
-        assert_eq!(pieces.filter(|piece| *piece == Piece::Checkpoint).count(), expected);
+        let frames = std::iter::from_fn(|| reader.next(&log));
+        assert_eq!(frames.filter(|frame| *frame == Frame::Checkpoint).count(), expected);
         assert!(log.reader(size as u64 + 1).is_none() && !log.acknowledge(size as u64 + 1));
     }
 }

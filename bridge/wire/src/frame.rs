@@ -20,10 +20,11 @@ pub enum Stream {
     Stderr = 2,
 }
 
+/// `B` holds the bytes of output, borrowed or owned.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Frame<'a> {
+pub enum Frame<B> {
     /// From a [`Decoder`], as much of a frame's output as has arrived.
-    Output(Stream, &'a [u8]),
+    Output(Stream, B),
     Heartbeat,
     Exit(Exit),
     Position(u64),
@@ -45,7 +46,7 @@ fn header(kind: u8, length: usize) -> [u8; HEADER_BYTES] {
     [kind, a, b, c, d]
 }
 
-impl Frame<'_> {
+impl<B: AsRef<[u8]>> Frame<B> {
     /// Appends the frame to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) {
         let mut put = |kind, payload: &[u8]| {
@@ -54,7 +55,7 @@ impl Frame<'_> {
         };
         match self {
             Self::Output(stream, bytes) => {
-                bytes.chunks(MAX_PAYLOAD_BYTES).for_each(|part| put(*stream as u8, part))
+                bytes.as_ref().chunks(MAX_PAYLOAD_BYTES).for_each(|part| put(*stream as u8, part))
             }
             Self::Heartbeat => put(HEARTBEAT, &[]),
             Self::Exit(exit) => {
@@ -83,7 +84,7 @@ pub struct Decoder {
 
 impl Decoder {
     /// Takes the next frame off the front of `input`; none once `input` is used up.
-    pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Result<Option<Frame<'a>>, Malformed> {
+    pub fn next<'a>(&mut self, input: &mut &'a [u8]) -> Result<Option<Frame<&'a [u8]>>, Malformed> {
         loop {
             let Some((kind, left)) = self.open.take() else {
                 self.partial.extend_from_slice(take(input, HEADER_BYTES - self.partial.len()));
@@ -120,7 +121,7 @@ fn take<'a>(input: &mut &'a [u8], most: usize) -> &'a [u8] {
     front
 }
 
-fn whole_frame(kind: u8, payload: &[u8]) -> Result<Option<Frame<'static>>, Malformed> {
+fn whole_frame(kind: u8, payload: &[u8]) -> Result<Option<Frame<&'static [u8]>>, Malformed> {
     Ok(Some(match kind {
         HEARTBEAT => Frame::Heartbeat,
         CHECKPOINT => Frame::Checkpoint,
@@ -143,7 +144,7 @@ mod tests {
     use super::*;
 
     /// Each frame's debug text, with output a byte at a time so that splits don't show.
-    fn spell(frame: &Frame) -> Vec<String> {
+    fn spell(frame: &Frame<&[u8]>) -> Vec<String> {
         match frame {
             Frame::Output(stream, bytes) => {
                 bytes.iter().map(|b| format!("{stream:?} {b}")).collect()
@@ -161,8 +162,8 @@ mod tests {
             for _ in 0..rng.usize(..12) {
                 let bytes: Vec<u8> = (0..rng.usize(..40)).map(|_| rng.u8(..)).collect();
                 let frame = match rng.u8(..8) {
-                    0 => Frame::Output(Stream::Stdout, &bytes),
-                    1 => Frame::Output(Stream::Stderr, &bytes),
+                    0 => Frame::Output(Stream::Stdout, &bytes[..]),
+                    1 => Frame::Output(Stream::Stderr, &bytes[..]),
                     2 => Frame::Heartbeat,
                     3 => Frame::Checkpoint,
                     4 => Frame::Position(rng.u64(..)),

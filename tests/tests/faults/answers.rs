@@ -19,7 +19,7 @@ fn rig() -> Rig {
     Rig::with_defaults(Kind::Plain).unwrap()
 }
 
-fn stream(frames: &[Frame], tail: &[u8]) -> Fault {
+fn stream(frames: &[Frame<&[u8]>], tail: &[u8]) -> Fault {
     let mut bytes = Vec::new();
     frames.iter().for_each(|frame| frame.encode(&mut bytes));
     Fault::page(200, &[OURS, FRAMES], [&bytes, tail].concat())

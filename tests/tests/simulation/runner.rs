@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use bridge_leases::{Dialect, Response, RunnerCall};
-use bridge_runner::output::{OutputLog, Piece, Reader};
+use bridge_runner::output::{OutputLog, Reader};
 use bridge_runner::stdin::StdinBuffer;
 use bridge_wire::command::{Ack, Control, ControlRequest, Start};
 use bridge_wire::error::ErrorCode;
@@ -296,9 +296,9 @@ impl Outgoing {
             self.reader.next(&self.command.output.borrow()).map(Ok)
         });
         match within(self.heartbeat, news).await.transpose()? {
-            Some(Piece::Exit(_)) if drops_exit => world.reach("exit record dropped"),
-            Some(piece) => piece.as_frame().encode(&mut bytes),
-            None => Frame::Heartbeat.encode(&mut bytes),
+            Some(Frame::Exit(_)) if drops_exit => world.reach("exit record dropped"),
+            Some(frame) => frame.encode(&mut bytes),
+            None => Frame::<&[u8]>::Heartbeat.encode(&mut bytes),
         }
         Ok(bytes)
     }

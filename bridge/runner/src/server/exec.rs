@@ -9,7 +9,7 @@ use axum::response::Response;
 use bridge_wire::body::{self, MAX_EXEC_BODY_BYTES};
 use bridge_wire::command::Start;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::frame::Stream;
+use bridge_wire::frame::{Frame, Stream};
 use bridge_wire::ids::CommandId;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,6 @@ use super::runner::Runner;
 use super::streams::{StarterStream, streamed};
 use super::text::Text;
 use crate::command::{Command, Stderr};
-use crate::output::Piece;
 use crate::random::random;
 
 /// The most text of each stream that a result holds.
@@ -108,7 +107,7 @@ async fn follow(
     let mut offset = 0;
     let exit = loop {
         match command.until(|streams| reader.next(&streams.output)).await {
-            Piece::Output(stream, bytes) => {
+            Frame::Output(stream, bytes) => {
                 offset += bytes.len() as u64;
                 command.update(|streams| streams.output.acknowledge(offset));
                 match stream {
@@ -116,8 +115,8 @@ async fn follow(
                     Stream::Stderr => send("stderr", stderr.push(&bytes, false)).await,
                 }
             }
-            Piece::Exit(exit) => break exit,
-            Piece::Position(_) | Piece::Checkpoint | Piece::StdoutEnd => {}
+            Frame::Exit(exit) => break exit,
+            Frame::Position(_) | Frame::Checkpoint | Frame::StdoutEnd | Frame::Heartbeat => {}
         }
     };
     runner.table().review(&command.id, true);

@@ -3,10 +3,10 @@
 
 use std::collections::VecDeque;
 
-use bridge_wire::frame::{HEADER_BYTES, output_header};
+use bridge_wire::frame::{Frame, HEADER_BYTES, output_header};
 use bytes::Bytes;
 
-use crate::output::{OutputLog, Piece, Reader};
+use crate::output::{OutputLog, Reader};
 
 /// Output of this size is sent as it lies in the log.
 const LARGE_BYTES: usize = 128 << 10;
@@ -20,11 +20,11 @@ pub fn next_parts(reader: &mut Reader, log: &OutputLog) -> Option<VecDeque<Bytes
     let mut open = None;
     while gathered.len() < GATHERED_BYTES {
         match reader.next(log) {
-            Some(Piece::Output(stream, bytes)) if bytes.len() >= LARGE_BYTES => {
+            Some(Frame::Output(stream, bytes)) if bytes.len() >= LARGE_BYTES => {
                 gathered.extend(output_header(stream, bytes.len()));
                 return Some([gathered.into(), bytes].into());
             }
-            Some(Piece::Output(stream, bytes)) => {
+            Some(Frame::Output(stream, bytes)) => {
                 let same = open.filter(|(last, _)| *last == stream);
                 let (_, header) = *open.insert(same.unwrap_or((stream, gathered.len())));
                 let payload = header + HEADER_BYTES;
@@ -33,9 +33,9 @@ pub fn next_parts(reader: &mut Reader, log: &OutputLog) -> Option<VecDeque<Bytes
                 let length = gathered.len() - payload;
                 gathered[header..payload].copy_from_slice(&output_header(stream, length));
             }
-            Some(piece) => {
+            Some(frame) => {
                 open = None;
-                piece.as_frame().encode(&mut gathered);
+                frame.encode(&mut gathered);
             }
             None => break,
         }
@@ -45,7 +45,7 @@ pub fn next_parts(reader: &mut Reader, log: &OutputLog) -> Option<VecDeque<Bytes
 
 #[cfg(test)]
 mod tests {
-    use bridge_wire::frame::{Decoder, Frame, Stream};
+    use bridge_wire::frame::{Decoder, Stream};
 
     use super::*;
 

@@ -22,7 +22,6 @@ use super::parts::next_parts;
 use super::runner::Runner;
 use crate::command::{Command, Streams};
 use crate::output::Reader;
-use crate::stdin::Gap;
 
 /// The query of a request about a command.
 #[derive(Clone, Copy, Deserialize)]
@@ -118,7 +117,7 @@ pub fn output(
             });
             it.ready = timeout(options.heartbeat(), frames).await.unwrap_or_else(|_| {
                 let mut bytes = Vec::new();
-                Frame::Heartbeat.encode(&mut bytes);
+                Frame::<Bytes>::Heartbeat.encode(&mut bytes);
                 [bytes.into()].into()
             });
             if it.reader.is_done() {
@@ -141,9 +140,8 @@ pub async fn input(
     let mut upload = Upload::new(body, MAX_BODY_BYTES)?;
     if options.early {
         command.update(|Streams { widening, stdin, .. }| widening.input_overlaps(stdin));
-    } else if let Err(Gap { received }) = command.streams().stdin.write(offset, &[]) {
-        let message = format!("the offset {offset} is beyond the {received} bytes received");
-        return Err(ErrorBody::invalid(message));
+    } else {
+        command.streams().stdin.write(offset, &[])?;
     }
     let mut next = offset;
     while let Some(bytes) = upload.next().await? {
