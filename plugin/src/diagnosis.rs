@@ -25,7 +25,7 @@ pub async fn describe(call: &Call<'_>) -> Result<Bridge> {
 pub async fn refuses_strangers(call: &Call<'_>) -> Result<bool> {
     dialect::on_any(call, async |dialect| {
         let refuses = dialect.refuses_strangers(call, RetryLimit::DIAGNOSIS).await;
-        refuses.map_err(|failure| dialect.explain(call, failure))
+        refuses.map_err(|failure| failure.into_error(call))
     })
     .await
 }

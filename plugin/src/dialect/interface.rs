@@ -7,7 +7,7 @@ use bridge_wire::ids::LeaseId;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::link::{self, Attempt, Failure, RetryLimit};
+use crate::link::{self, Attempt, RetryLimit};
 use crate::platform::Console;
 use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
@@ -16,11 +16,7 @@ use crate::wit::{Bridge, Ending, Status, Tenure};
 /// How to speak to one kind of bridge. What a bridge can't do is an error, or a logged fallback.
 #[async_trait(?Send)]
 pub trait Dialect {
-    /// A failure in words that suit this kind of bridge.
-    fn explain(&self, call: &Call<'_>, failure: Failure) -> Error {
-        failure.into_error(call)
-    }
-    /// What the bridge is. Another kind of bridge makes this fail with [`Failure::Foreign`].
+    /// What the bridge is. Another kind of bridge makes this fail with [`link::Failure::Foreign`].
     async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge>;
     /// Sends one harmless request without the token.
     async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()>;

@@ -61,16 +61,11 @@ async fn of_inherited(call: &Call<'_>, lease: &Lease) -> Result<(&'static dyn Di
 pub async fn detect(call: &Call<'_>, limit: RetryLimit) -> Result<(&'static dyn Dialect, Bridge)> {
     let mut first = None;
     for dialect in DIALECTS {
-        match dialect.describe(call, limit).await {
+        match dialect.describe(call, limit).await.map_err(|failure| failure.into_error(call)) {
             Ok(bridge) => return Ok((dialect, bridge)),
-            Err(failure) => {
-                let error = dialect.explain(call, failure);
-                if !is_another_kind(&error) {
-                    return Err(error);
-                }
-                first.get_or_insert(error);
-            }
-        }
+            Err(error) if is_another_kind(&error) => first.get_or_insert(error),
+            Err(error) => return Err(error),
+        };
     }
     Err(first.expect("there is at least one dialect"))
 }

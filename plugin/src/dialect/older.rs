@@ -6,7 +6,7 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use serde::de::DeserializeOwned;
 
-use super::wrapper::{Carrier, Identity, Proof, Sandbox};
+use super::wrapper::{Carrier, Proof, Sandbox};
 use crate::call::Call;
 use crate::error::{Error, Kind, Result};
 use crate::link::{self, Attempt, Failure, Foreign};
@@ -65,18 +65,12 @@ pub async fn take_up(
     order: &Order,
 ) -> Result<Grant> {
     let cwd = order.cwd.as_str();
+    let reusable = order.keeping.reusable;
     match Sandbox::new(call, carrier, &id, cwd, Proof::Folder("/")).prepare(Some(cwd)).await {
-        Ok(Identity { marker, is_old, .. }) => Ok(grant(Lease {
-            id,
-            remote_cwd: Some(cwd.into()),
-            reusable: order.keeping.reusable,
-            resumed: is_old,
-            agent: None,
-            bridge: carrier.state(marker),
-        })),
+        Ok(lease) => Ok(grant(Lease { remote_cwd: Some(cwd.into()), reusable, ..lease })),
         Err(error) => {
             // Nobody will get this lease. A named one may hold an earlier run's files.
-            if !(order.keeping.reusable && carrier.has_sessions()) {
+            if !(reusable && carrier.has_sessions()) {
                 _ = carrier.discard(&call.within(Duration::from_secs(10)), &id).await;
             }
             Err(error)
@@ -88,16 +82,8 @@ pub async fn take_up(
 pub async fn find(call: &Call<'_>, carrier: &dyn Carrier, id: &LeaseId) -> Result<Lease> {
     let cwd = call.config.requested_cwd.as_str();
     let proof = if carrier.has_sessions() { Proof::Folder(cwd) } else { Proof::AnyMarker };
-    let found =
-        Sandbox::new(call, carrier, id, cwd, proof).of_unknown_origin().prepare(None).await?;
-    Ok(Lease {
-        id: id.clone(),
-        remote_cwd: Some(found.workspace),
-        reusable: true,
-        resumed: false,
-        agent: None,
-        bridge: carrier.state(found.marker),
-    })
+    let sandbox = Sandbox::new(call, carrier, id, cwd, proof).of_unknown_origin();
+    Ok(Lease { resumed: false, ..sandbox.prepare(None).await? })
 }
 
 pub fn grant(lease: Lease) -> Grant {

@@ -9,6 +9,8 @@ use crate::call::Call;
 use crate::error::{Error, Kind, both_ends, one_line};
 use crate::platform::NetError;
 
+const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put BRIDGE_AUTH_TOKEN`";
+
 /// What came of a request.
 pub type Attempt<T> = Result<T, Failure>;
 
@@ -43,6 +45,10 @@ impl From<NetError> for Failure {
 }
 
 impl Failure {
+    pub fn malformed(cause: impl ToString) -> Self {
+        Self::Malformed(cause.to_string())
+    }
+
     /// Whether the bridge itself answered with `code`.
     pub fn is(&self, code: ErrorCode) -> bool {
         matches!(self, Self::Bridge { body, .. } if body.error == code)
@@ -102,18 +108,29 @@ impl Failure {
         match self {
             Self::Net(error) => net_error(&error, &url),
             Self::Foreign(foreign) => foreign.into_error(&url),
-            Self::Malformed(cause) => Error::new(Kind::Other, "malformed_reply", format!("the bridge at {url} sent a malformed reply: {}", quote(&cause)))
-                .with_hint("check the bridge with `host-harness doctor`"),
-            Self::Bridge { body, .. } if body.error == ErrorCode::Unauthorized => Error::new(Kind::Unauthorized, "token", format!("the bridge at {url} refused the token (401)"))
-                .with_hint("bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put BRIDGE_AUTH_TOKEN`"),
+            Self::Malformed(cause) => {
+                let message =
+                    format!("the bridge at {url} sent a malformed reply: {}", quote(&cause));
+                Error::new(Kind::Other, "malformed_reply", message)
+                    .with_hint("check the bridge with `host-harness doctor`")
+            }
+            Self::Bridge { body, .. } if body.error == ErrorCode::Unauthorized => {
+                let message = format!("the bridge at {url} refused the token (401)");
+                let hint = body.hint.as_deref().map_or(SET_TOKEN.into(), quote);
+                Error::new(Kind::Unauthorized, "token", message).with_hint(hint)
+            }
             Self::Bridge { body, .. } => {
                 let code = serde_json::json!(body.error);
                 let message = match body.error {
                     ErrorCode::LeaseLost => format!("lease lost: {}", quote(&body.message)),
-                    ErrorCode::SetupFailed | ErrorCode::InstallFailed => both_ends(&call.config.redact(&body.message)),
+                    ErrorCode::SetupFailed | ErrorCode::InstallFailed => {
+                        both_ends(&call.config.redact(&body.message))
+                    }
                     _ => quote(&body.message),
                 };
-                Error { hint: body.hint.as_deref().map(quote), ..Error::new(kind_of(body.error), code.as_str().unwrap_or_default(), message) }
+                let error =
+                    Error::new(kind_of(body.error), code.as_str().unwrap_or_default(), message);
+                Error { hint: body.hint.as_deref().map(quote), ..error }
             }
         }
     }

@@ -33,12 +33,7 @@ pub fn silence_limit(call: &Call) -> Duration {
 }
 
 /// A request with everything but the token. `path` starts at the bridge's root.
-pub fn anonymous_request<'a>(
-    call: &'a Call,
-    method: Method,
-    path: &str,
-    body: &'a [u8],
-) -> Request<'a> {
+pub fn anonymous_request<'a>(call: &'a Call, method: Method, path: &str) -> Request<'a> {
     let config = &call.config;
     let url = &call.config.bridge_base_url;
     let mut headers = vec![("user-agent", USER_AGENT.to_owned())];
@@ -52,18 +47,24 @@ pub fn anonymous_request<'a>(
         authority: &url.authority,
         path: format!("{}{path}", url.base_path),
         headers,
-        body,
+        body: &[],
         silence: silence_limit(call).min(call.time_left().max(MIN_SILENCE)),
     }
 }
 
 /// A request with the token.
-pub fn request<'a>(call: &'a Call, method: Method, path: &str, body: &'a [u8]) -> Request<'a> {
-    let mut request = anonymous_request(call, method, path, body);
+pub fn request<'a>(call: &'a Call, method: Method, path: &str) -> Request<'a> {
+    let mut request = anonymous_request(call, method, path);
     request
         .headers
         .push(("authorization", format!("Bearer {}", call.config.bridge_auth_token.expose())));
     request
+}
+
+/// Gives a request its body. One that is empty has no type.
+pub fn with_body<'a>(mut request: Request<'a>, content_type: &str, body: &'a [u8]) -> Request<'a> {
+    request.headers.extend((!body.is_empty()).then(|| ("content-type", content_type.into())));
+    Request { body, ..request }
 }
 
 /// Gives `work` until the call's deadline. A limit on silence is not enough for that, since a reply

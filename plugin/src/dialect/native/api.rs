@@ -2,7 +2,7 @@
 
 use bridge_wire::PREFIX;
 use bridge_wire::egress::{SECRETS_HEADER, encode_secrets};
-use bridge_wire::error::ErrorBody;
+use bridge_wire::error::{ErrorBody, ErrorCode};
 use serde::de::DeserializeOwned;
 
 use super::route::Route;
@@ -14,11 +14,8 @@ use crate::platform::Response;
 /// Sends once, and gives a successful reply from one of our bridges with its body unread.
 pub async fn open(call: &Call<'_>, route: &Route) -> Attempt<Response> {
     let route = route.clone().with_optional("closing", call.closing);
-    let mut request =
-        link::request(call, route.method, &format!("{PREFIX}{}", route.path), &route.body);
-    if !route.body.is_empty() {
-        request.headers.push(("content-type", route.content_type.into()));
-    }
+    let request = link::request(call, route.method, &format!("{PREFIX}{}", route.path));
+    let mut request = link::with_body(request, route.content_type, &route.body);
     if !route.secrets.is_empty() {
         request.headers.push((SECRETS_HEADER, encode_secrets(&route.secrets)));
     }
@@ -33,6 +30,8 @@ pub async fn accept(mut response: Response) -> Attempt<Response> {
     }
     let body = link::read_body(&mut response).await?;
     Err(match serde_json::from_slice::<ErrorBody>(&body) {
+        // The bridge's hint is for any client, and the plugin's own names the setting.
+        Ok(body) if ours && body.error == ErrorCode::Unauthorized => link::refusal(body.error, ""),
         Ok(body) if ours => Failure::Bridge { body, retry_after: link::retry_after(&response) },
         Err(_) if ours && response.status < 500 => {
             Failure::Malformed(format!("status {} came with no error", response.status))
@@ -70,5 +69,5 @@ async fn reply_once(call: &Call<'_>, route: &Route) -> Attempt<Vec<u8>> {
 }
 
 fn decode<T: DeserializeOwned>(reply: &[u8]) -> Attempt<T> {
-    serde_json::from_slice(reply).map_err(|error| Failure::Malformed(error.to_string()))
+    serde_json::from_slice(reply).map_err(Failure::malformed)
 }

@@ -56,8 +56,7 @@ impl Session<'_> {
         let response = match start {
             Some(start) => {
                 // A start that an outage has held up must still end while the caller is waiting.
-                let left =
-                    self.call.time_left().saturating_sub(WIND_DOWN).max(self.call.time_left() / 2);
+                let left = self.call.leaving(WIND_DOWN).time_left();
                 start.timeout_ms = start.timeout_ms.min(left.as_millis() as u64).max(1);
                 self.send_start(start).await?
             }
@@ -67,7 +66,7 @@ impl Session<'_> {
             }
         };
         if response.header("content-type") != Some(frame::CONTENT_TYPE) {
-            return Err(Failure::Malformed("it is not an output stream".into()));
+            return Err(Failure::malformed("it is not an output stream"));
         }
         Ok(response)
     }
@@ -77,9 +76,7 @@ impl Session<'_> {
         let mut positioned = false;
         while let Some(bytes) = response.body.next().await? {
             let mut rest = &bytes[..];
-            while let Some(frame) =
-                decoder.next(&mut rest).map_err(|error| Failure::Malformed(error.to_string()))?
-            {
+            while let Some(frame) = decoder.next(&mut rest).map_err(Failure::malformed)? {
                 let delivered = self.delivered.get();
                 match frame {
                     Frame::Position(offset) if offset == delivered => positioned = true,
@@ -94,7 +91,7 @@ impl Session<'_> {
                         )));
                     }
                     _ if !positioned => {
-                        return Err(Failure::Malformed("the output stream has no position".into()));
+                        return Err(Failure::malformed("the output stream has no position"));
                     }
                     Frame::Output(stream, bytes) => {
                         self.call.off_the_clock(self.console.write(stream, bytes)).await;

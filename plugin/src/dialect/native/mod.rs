@@ -61,7 +61,7 @@ impl Dialect for Native {
 
     async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()> {
         let path = format!("{PREFIX}{}", Route::health().path);
-        let request = link::anonymous_request(call, Method::Get, &path, &[]);
+        let request = link::anonymous_request(call, Method::Get, &path);
         api::accept(call.platform.send(request).await?).await.map(drop)
     }
 

@@ -41,7 +41,7 @@ pub fn lease_of(record: &wire::Lease) -> Lease {
 
 /// The reply to an acquire or a resume, as a lease with the holder that it made.
 pub fn grant(call: &Call, resumed: bool, record: &wire::Lease) -> Result<Grant> {
-    let no_holder = || Failure::Malformed("it names no holder".into()).into_error(call);
+    let no_holder = || Failure::malformed("it names no holder").into_error(call);
     let holder = record.holder.ok_or_else(no_holder)?;
     if resumed {
         warn_of_saved_files(call, record);

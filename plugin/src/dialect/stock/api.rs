@@ -10,15 +10,15 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::call::Call;
-use crate::dialect::interface::Dialect;
 use crate::dialect::older;
 use crate::dialect::sse::{self, Event};
-use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
+use crate::dialect::wrapper::{Carrier, Piece, Pieces, Request};
 use crate::link::{self, Attempt, Failure, RetryLimit, refusal};
 use crate::platform::{Method, Response};
 use crate::types::lease::DialectState;
 
 const SANDBOXES: &str = "/v1/sandbox";
+pub const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put SANDBOX_API_KEY`";
 
 pub struct Stock;
 
@@ -35,7 +35,7 @@ pub async fn health(call: &Call<'_>) -> Attempt<()> {
         #[serde(rename = "ok")]
         _ok: bool,
     }
-    let request = link::anonymous_request(call, Method::Get, "/health", &[]);
+    let request = link::anonymous_request(call, Method::Get, "/health");
     older::read::<Body>(older::send(call, request, unhealthy).await?).await.map(drop)
 }
 
@@ -55,7 +55,7 @@ pub async fn new_id(call: &Call<'_>, with_token: bool) -> Attempt<LeaseId> {
         id: LeaseId,
     }
     let request = if with_token { link::request } else { link::anonymous_request };
-    let response = older::send(call, request(call, Method::Post, SANDBOXES, &[]), error).await?;
+    let response = older::send(call, request(call, Method::Post, SANDBOXES), error).await?;
     Ok(older::read::<Body>(response).await?.id)
 }
 
@@ -66,8 +66,8 @@ async fn send(
     kind: &str,
     body: &[u8],
 ) -> Attempt<Response> {
-    let mut request = link::request(call, method, &format!("{SANDBOXES}/{route}"), body);
-    request.headers.extend((!body.is_empty()).then(|| ("content-type", kind.into())));
+    let request = link::request(call, method, &format!("{SANDBOXES}/{route}"));
+    let request = link::with_body(request, kind, body);
     older::send(call, older::unhurried(call, request), error).await
 }
 
@@ -84,7 +84,8 @@ fn error(_: u16, body: &[u8]) -> Option<ErrorBody> {
         "workspace_archive_write_error" => ErrorCode::InternalError,
         _ => return None,
     };
-    Some(ErrorBody::new(code, error))
+    let hint = (code == ErrorCode::Unauthorized).then(|| SET_TOKEN.into());
+    Some(ErrorBody { hint, ..ErrorBody::new(code, error) })
 }
 
 /// The pieces in a reply's server-sent events.
@@ -93,7 +94,7 @@ fn pieces(response: Response) -> Pieces {
     let batches = stream::unfold(reading, async |(mut response, mut decoder)| {
         let events =
             response.body.next().await.transpose()?.map_err(Failure::from).and_then(|bytes| {
-                decoder.push(&bytes).map_err(|_| Failure::Malformed("an event has no end".into()))
+                decoder.push(&bytes).map_err(|_| Failure::malformed("an event has no end"))
             });
         let batch = match events {
             Ok(events) => events.into_iter().filter_map(|it| decode(it).transpose()).collect(),
@@ -105,15 +106,14 @@ fn pieces(response: Response) -> Pieces {
 }
 
 fn decode(event: Event) -> Attempt<Option<Piece>> {
-    let malformed = |cause: &dyn ToString| Failure::Malformed(cause.to_string());
-    let bytes = || BASE64_STANDARD.decode(&event.data).map_err(|error| malformed(&error));
+    let bytes = || BASE64_STANDARD.decode(&event.data).map_err(Failure::malformed);
     Ok(match event.name.as_str() {
         "stdout" => Some(Piece::Stdout(bytes()?)),
         "stderr" => Some(Piece::Stderr(bytes()?)),
         "exit" => Some(Piece::Exit),
         "error" => {
             let Refusal { error, .. } =
-                serde_json::from_slice(&event.data).map_err(|error| malformed(&error))?;
+                serde_json::from_slice(&event.data).map_err(Failure::malformed)?;
             return Err(refusal(ErrorCode::Unavailable, error));
         }
         _ => None,
@@ -130,8 +130,8 @@ impl Carrier for Stock {
         DialectState::Stock { marker }
     }
 
-    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Pieces> {
-        let body = json!({ "argv": exec.argv }).to_string();
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, request: &Request<'_>) -> Attempt<Pieces> {
+        let body = json!({ "argv": request.argv() }).to_string();
         let route = format!("{id}/exec");
         Ok(pieces(send(call, Method::Post, &route, "application/json", body.as_bytes()).await?))
     }
@@ -152,6 +152,6 @@ impl Carrier for Stock {
         };
         link::persist(call, RetryLimit::OLDER_BRIDGE, attempt)
             .await
-            .map_err(|failure| self.explain(call, failure))
+            .map_err(|failure| failure.into_error(call))
     }
 }

@@ -12,24 +12,16 @@ use super::older;
 use super::wrapper::{Carrier, Sandbox};
 use crate::call::Call;
 use crate::error::{Error, Kind, Result};
-use crate::link::{self, Attempt, Failure, RetryLimit};
+use crate::link::{self, Attempt, RetryLimit};
 use crate::platform::{Console, Severity};
 use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
 use crate::wit::{Bridge, Ending, Status, Tenure};
 
-const SET_TOKEN: &str = "bridgeAuthToken must equal the Worker's secret; set that with `npx wrangler secret put SANDBOX_API_KEY`";
 const SLEEPS: &str = "the stock bridge ignores keepAlive and sleepAfter: a sandbox sleeps and loses its files when the Worker's own idle limit is reached";
 
 #[async_trait(?Send)]
 impl Dialect for Stock {
-    fn explain(&self, call: &Call<'_>, failure: Failure) -> Error {
-        match failure.into_error(call) {
-            error if error.code == "token" => error.with_hint(SET_TOKEN),
-            error => error,
-        }
-    }
-
     async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge> {
         link::persist(call, limit, async || api::health(call).await).await?;
         let mut bridge = older::describe("stock", None);
@@ -38,7 +30,7 @@ impl Dialect for Stock {
             link::persist(call, limit, async || api::new_id(call, true).await).await?;
         } else {
             let message = "the bridge has no token, so anyone can run commands on your account";
-            let open = Error::new(Kind::Other, "open_to_all", message).with_hint(SET_TOKEN);
+            let open = Error::new(Kind::Other, "open_to_all", message).with_hint(api::SET_TOKEN);
             bridge.limitations.insert(0, open.into());
         }
         Ok(bridge)
@@ -55,7 +47,7 @@ impl Dialect for Stock {
         }
         let attempt = async || api::new_id(call, true).await;
         let id = link::persist(call, RetryLimit::FIRST_CONTACT, attempt).await;
-        older::take_up(call, self, id.map_err(|f| self.explain(call, f))?, order).await
+        older::take_up(call, self, id.map_err(|failure| failure.into_error(call))?, order).await
     }
 
     async fn find(&self, call: &Call<'_>, id: &LeaseId) -> Result<Lease> {

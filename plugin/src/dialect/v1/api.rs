@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 
 use crate::call::Call;
 use crate::dialect::older;
-use crate::dialect::wrapper::{Carrier, Exec, Piece, Pieces};
+use crate::dialect::wrapper::{Carrier, Piece, Pieces, Request};
 use crate::link::{self, Attempt, Failure, RetryLimit, refusal};
-use crate::platform::{Method, Request, Response};
+use crate::platform::{self, Method, Response};
 use crate::types::lease::{Brand, DialectState};
 
 /// The bridge's own limit for each of its commands. Should that fire in the default session, the
@@ -30,9 +30,14 @@ pub struct V1 {
     id_headers: [&'static str; 3],
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Health {
-    pub version: String,
+    pub bridge_version: String,
+    #[serde(rename = "provider")]
+    _provider: IgnoredAny,
     /// Whether one of our own bridges answered.
+    #[serde(skip)]
     pub is_ours: bool,
 }
 
@@ -53,17 +58,13 @@ impl V1 {
         call: &'a Call,
         method: Method,
         route: &str,
-        body: &'a [u8],
         run: Option<&str>,
-    ) -> Request<'a> {
-        let mut request = link::request(call, method, &format!("{}{route}", self.prefix), body);
+    ) -> platform::Request<'a> {
+        let mut request = link::request(call, method, &format!("{}{route}", self.prefix));
         let ids = [Some(call.environment_id.as_str()), call.issue_id.as_deref(), run];
         let fits = |id: &&str| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_graphic());
         for (name, id) in self.id_headers.into_iter().zip(ids) {
             request.headers.extend(id.filter(fits).map(|id| (name, id.to_owned())));
-        }
-        if !body.is_empty() {
-            request.headers.push(("content-type", "application/json".into()));
         }
         request
     }
@@ -75,24 +76,17 @@ impl V1 {
         body: &Value,
     ) -> Attempt<Response> {
         let text = body.to_string();
-        let request =
-            self.request(call, Method::Post, route, text.as_bytes(), body["runId"].as_str());
+        let request = self.request(call, Method::Post, route, body["runId"].as_str());
+        let request = link::with_body(request, "application/json", text.as_bytes());
         older::send(call, older::unhurried(call, request), error).await
     }
 
     pub async fn health(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Health> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Body {
-            bridge_version: String,
-            #[serde(rename = "provider")]
-            _provider: IgnoredAny,
-        }
         link::persist(call, limit, async || {
-            let request = self.request(call, Method::Get, "/health", &[], None);
+            let request = self.request(call, Method::Get, "/health", None);
             let response = older::send(call, request, error).await?;
             let is_ours = link::is_ours(&response)?;
-            Ok(Health { version: older::read::<Body>(response).await?.bridge_version, is_ours })
+            Ok(Health { is_ours, ..older::read(response).await? })
         })
         .await
     }
@@ -148,7 +142,7 @@ impl Carrier for V1 {
         DialectState::V1 { brand: self.brand, marker }
     }
 
-    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Pieces> {
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: &Request<'_>) -> Attempt<Pieces> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Outcome {
@@ -156,10 +150,11 @@ impl Carrier for V1 {
             stdout: String,
             stderr: String,
         }
+        let argv = exec.argv();
         let body = json!({
             "providerLeaseId": id,
-            "command": exec.argv[0],
-            "args": exec.argv[1..],
+            "command": argv[0],
+            "args": argv[1..],
             "cwd": "/",
             "env": {},
             "stdin": exec.stdin,
@@ -167,7 +162,7 @@ impl Carrier for V1 {
             // A streamed command can hang before it starts.
             "streamOutput": false,
             "sessionStrategy": strategy(exec.session.is_some()),
-            "sessionId": exec.session.unwrap_or(&call.config.session_id.0),
+            "sessionId": exec.session.as_ref().unwrap_or(&call.config.session_id.0),
         });
         // Whatever goes wrong between the bridge and its container is worth asking about again.
         let mut response =
@@ -178,8 +173,7 @@ impl Carrier for V1 {
                 other => other,
             })?;
         let outcome = serde_json::from_slice(&link::read_body(&mut response).await?);
-        let Outcome { timed_out, stdout, stderr } =
-            outcome.map_err(|error| Failure::Malformed(error.to_string()))?;
+        let Outcome { timed_out, stdout, stderr } = outcome.map_err(Failure::malformed)?;
         if timed_out {
             return Err(refusal(ErrorCode::Unavailable, stderr));
         }
@@ -190,7 +184,7 @@ impl Carrier for V1 {
     async fn discard(&self, call: &Call<'_>, id: &LeaseId) -> crate::error::Result<()> {
         let route = format!("/leases/{id}");
         let attempt = async || {
-            let request = self.request(call, Method::Delete, &route, &[], None);
+            let request = self.request(call, Method::Delete, &route, None);
             older::read(older::send(call, older::unhurried(call, request), error).await?).await
         };
         let done = link::persist::<IgnoredAny>(call, RetryLimit::OLDER_BRIDGE, attempt).await;

@@ -71,12 +71,12 @@ impl V1 {
 #[async_trait(?Send)]
 impl Dialect for V1 {
     async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge> {
-        Ok(older::describe("0.1", Some(self.health(call, limit).await?.version)))
+        Ok(older::describe("0.1", Some(self.health(call, limit).await?.bridge_version)))
     }
 
     async fn ask_as_stranger(&self, call: &Call<'_>) -> Attempt<()> {
         let path = format!("{}/health", self.prefix);
-        let request = link::anonymous_request(call, Method::Get, &path, &[]);
+        let request = link::anonymous_request(call, Method::Get, &path);
         older::send(call, request, api::error).await.map(drop)
     }
 
@@ -107,7 +107,7 @@ impl Dialect for V1 {
             Err(failure) => return Err(failure.into_error(call)),
         };
         let prepared = sandbox.prepare(Some(cwd)).await;
-        let bridge = self.state(self.restoring_sleep(call, lease, prepared).await?.marker);
+        let bridge = self.restoring_sleep(call, lease, prepared).await?.bridge;
         let remote_cwd = Some(cwd.into());
         Ok(older::grant(Lease { resumed: true, remote_cwd, bridge, ..lease.clone() }))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bridge_wire::error::ErrorCode;
 use futures_lite::StreamExt;
 
-use super::carrier::{Exec, Piece, Pieces, TIDY_UP};
+use super::carrier::{Piece, Pieces, TIDY_UP};
 use super::reply::{self, Line};
 use super::request::Request;
 use super::sandbox::Sandbox;
@@ -26,17 +26,12 @@ pub(super) struct Answer<'a> {
 }
 
 impl Sandbox<'_> {
-    pub(super) async fn send(
-        &self,
-        request: &Request<'_>,
-        stdin: Option<String>,
-    ) -> Attempt<Answer<'_>> {
-        let exec = Exec { argv: request.argv(), stdin, session: request.session.as_deref() };
+    pub(super) async fn send(&self, request: &Request<'_>) -> Attempt<Answer<'_>> {
         let call =
             self.call.within(if request.verb == "follow" { FOLLOW_SILENCE } else { Duration::MAX });
         Ok(Answer {
             sandbox: self,
-            pieces: self.carrier.run(&call, self.id, exec).await?,
+            pieces: self.carrier.run(&call, self.id, request).await?,
             decoder: reply::Decoder::default(),
             lines: VecDeque::new(),
             stderr: Vec::new(),

@@ -7,8 +7,8 @@ use bridge_wire::error::ErrorCode;
 use bridge_wire::ids::LeaseId;
 use futures_lite::stream::BoxedLocal;
 
+use super::request::Request;
 use crate::call::Call;
-use crate::dialect::interface::Dialect;
 use crate::error::Result;
 use crate::link::{Attempt, refusal};
 use crate::types::lease::DialectState;
@@ -28,23 +28,17 @@ pub type Pieces = BoxedLocal<Attempt<Piece>>;
 
 /// The part of a dialect that gets a command line into a sandbox.
 #[async_trait(?Send)]
-pub trait Carrier: Dialect {
+pub trait Carrier {
     /// Whether the bridge gives a command its stdin and a login environment, and runs it in a
     /// session that takes one at a time. If not, it takes files through [`Carrier::upload`].
     fn has_sessions(&self) -> bool;
     /// What a lease must remember of the sandbox that has this marker.
     fn state(&self, marker: String) -> DialectState;
-    /// Sends a command once.
-    async fn run(&self, call: &Call<'_>, id: &LeaseId, exec: Exec<'_>) -> Attempt<Pieces>;
+    /// Sends a request's command line once.
+    async fn run(&self, call: &Call<'_>, id: &LeaseId, request: &Request<'_>) -> Attempt<Pieces>;
     async fn upload(&self, _: &Call<'_>, _: &LeaseId, _path: &str, _: &[u8]) -> Attempt<()> {
         Err(refusal(ErrorCode::Unsupported, "this bridge takes no files"))
     }
     /// Asks for the sandbox to be destroyed. The answer proves nothing.
     async fn discard(&self, call: &Call<'_>, id: &LeaseId) -> Result<()>;
-}
-
-pub struct Exec<'a> {
-    pub argv: Vec<String>,
-    pub stdin: Option<String>,
-    pub session: Option<&'a str>,
 }

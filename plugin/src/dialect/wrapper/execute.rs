@@ -95,7 +95,7 @@ impl Execution<'_> {
             Err(_) if !sandbox.carrier.has_sessions() => forget,
             _ => return,
         };
-        if let Ok(reply) = sandbox.send(&request, None).await {
+        if let Ok(reply) = sandbox.send(&request).await {
             _ = reply.last_line().await;
         }
     }

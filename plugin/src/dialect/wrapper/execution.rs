@@ -22,7 +22,7 @@ pub(super) struct Execution<'a> {
 impl Execution<'_> {
     /// Adds to a failure what is known about the command.
     pub(super) fn explain(&self, failure: Failure) -> Error {
-        let error = self.sandbox.explain(failure);
+        let error = failure.into_error(self.sandbox.call);
         let (kind, known) = match error.kind {
             Kind::LeaseLost => return error,
             _ if self.started.get() => {

@@ -71,7 +71,7 @@ impl Execution<'_> {
                 Some(Line::NoCwd) => return Err(self.no_cwd(start)),
                 Some(_) => {
                     self.in_doubt.set(call.platform.now() - began >= SPOOL_LIFE);
-                    let gone = Failure::Malformed("the sandbox has no record of it".into());
+                    let gone = Failure::malformed("the sandbox has no record of it");
                     return Err(self.explain(last_failure.unwrap_or(gone)));
                 }
                 None => {}
@@ -103,7 +103,7 @@ impl Execution<'_> {
     fn no_cwd(&self, start: &Start) -> Error {
         let cwd = start.cwd.as_deref().unwrap_or_default();
         let message = format!("the working directory {cwd:?} is not a directory in the sandbox");
-        self.sandbox.explain(refusal(ErrorCode::InvalidCwd, message))
+        refusal(ErrorCode::InvalidCwd, message).into_error(self.sandbox.call)
     }
 
     fn request(&self, verb: &'static str, start: &Start, progress: &Progress) -> Request<'static> {
@@ -123,9 +123,9 @@ impl Execution<'_> {
 
     /// Sends one request. From the moment that a start may have arrived, it is never sent again.
     async fn attempt(&self, request: Request<'_>, progress: &mut Progress) -> Attempt<()> {
-        let (request, stdin) = self.sandbox.deliver_input(request).await?;
+        let request = self.sandbox.deliver_input(request).await?;
         let call = self.sandbox.call;
-        let sent = in_time(call, self.sandbox.send(&request, stdin)).await;
+        let sent = in_time(call, self.sandbox.send(&request)).await;
         if sent.as_ref().err().is_none_or(|f| f.leaves_doubt() || f.is(ErrorCode::InternalError)) {
             self.in_doubt.set(true);
         }
@@ -179,8 +179,7 @@ impl Execution<'_> {
 
     async fn take(&self, mut bytes: &[u8], progress: &mut Progress) -> Attempt<()> {
         progress.offset += bytes.len() as u64;
-        let malformed = |cause: &dyn ToString| Failure::Malformed(cause.to_string());
-        while let Some(frame) = progress.frames.next(&mut bytes).map_err(|e| malformed(&e))? {
+        while let Some(frame) = progress.frames.next(&mut bytes).map_err(Failure::malformed)? {
             match frame {
                 Frame::Output(stream, bytes) => {
                     self.sandbox.call.off_the_clock(self.console.write(stream, bytes)).await;
@@ -189,7 +188,10 @@ impl Execution<'_> {
                 Frame::Exit(exit) if exit.output_bytes == progress.delivered => {
                     progress.exit = Some(exit);
                 }
-                _ => return Err(malformed(&"the output does not match its recorded length")),
+                _ => {
+                    let cause = "the output does not match its recorded length";
+                    return Err(Failure::malformed(cause));
+                }
             }
         }
         Ok(())

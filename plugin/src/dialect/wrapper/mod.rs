@@ -15,5 +15,6 @@ pub mod reply;
 mod request;
 mod sandbox;
 
-pub use carrier::{Carrier, Exec, Piece, Pieces, TIDY_UP};
-pub use sandbox::{Identity, Proof, Sandbox};
+pub use carrier::{Carrier, Piece, Pieces, TIDY_UP};
+pub use request::Request;
+pub use sandbox::{Proof, Sandbox};

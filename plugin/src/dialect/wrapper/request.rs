@@ -18,6 +18,8 @@ pub struct Request<'a> {
     pub input: Option<&'a [u8]>,
     /// Whether the input must stay off command lines, which bridges log.
     pub is_secret: bool,
+    /// The input as text, once it has been found to go by the bridge's own stdin.
+    pub stdin: Option<String>,
     /// The bridge's default session if none.
     pub session: Option<String>,
 }

@@ -9,7 +9,7 @@ use super::carrier::Carrier;
 use super::reply::Line;
 use super::request::Request;
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::link::{self, Attempt, Failure, RetryLimit};
 use crate::types::lease::Lease;
 
@@ -36,14 +36,6 @@ pub enum Proof<'a> {
     /// Any marker, or else this folder.
     Folder(&'a str),
     AnyMarker,
-}
-
-/// What a sandbox says of itself.
-pub struct Identity {
-    pub marker: String,
-    pub workspace: String,
-    /// Whether it had its marker before this call.
-    pub is_old: bool,
 }
 
 impl<'a> Sandbox<'a> {
@@ -77,21 +69,23 @@ impl<'a> Sandbox<'a> {
         }
     }
 
-    /// Checks the proof, and creates `folder` with its parents.
-    pub async fn prepare(&self, folder: Option<&str>) -> Result<Identity> {
+    /// Checks the proof, creates `folder` with its parents, and gives the lease as the sandbox knows
+    /// it. That counts as resumed if the sandbox had its marker before this call.
+    pub async fn prepare(&self, folder: Option<&str>) -> Result<Lease> {
         let request = self.request("prepare").with("path", folder.unwrap_or_default());
-        let failure = match self.ask(&request).await {
-            Ok(Line::Lease { marker, workspace }) => {
-                return Ok(Identity { is_old: marker != self.nonce, marker, workspace });
+        match self.ask(&request).await.map_err(|failure| failure.into_error(self.call))? {
+            Line::Lease { marker, workspace } => Ok(Lease {
+                id: self.id.clone(),
+                remote_cwd: Some(workspace),
+                reusable: true,
+                resumed: marker != self.nonce,
+                agent: None,
+                bridge: self.carrier.state(marker),
+            }),
+            _ => {
+                Err(Failure::malformed("the sandbox did not say whose it is").into_error(self.call))
             }
-            Ok(_) => Failure::Malformed("the sandbox did not say whose it is".into()),
-            Err(failure) => failure,
-        };
-        Err(self.explain(failure))
-    }
-
-    pub(super) fn explain(&self, failure: Failure) -> Error {
-        self.carrier.explain(self.call, failure)
+        }
     }
 
     /// A request in the session for control traffic, which nothing holds for long.
@@ -110,8 +104,8 @@ impl<'a> Sandbox<'a> {
     /// Repeats a request until it is answered, and gives the last line before the end.
     pub(super) async fn ask(&self, request: &Request<'_>) -> Attempt<Line> {
         link::persist(self.call, RetryLimit::OLDER_BRIDGE, async || {
-            let (request, stdin) = self.deliver_input(request.clone()).await?;
-            self.send(&request, stdin).await?.last_line().await
+            let request = self.deliver_input(request.clone()).await?;
+            self.send(&request).await?.last_line().await
         })
         .await
     }
@@ -121,23 +115,20 @@ impl<'a> Sandbox<'a> {
         format!("/workspace/.evermore-stage-{}", self.nonce)
     }
 
-    /// Puts a request's input where the wrapper will find it, and gives the text for its stdin.
-    pub(super) async fn deliver_input<'r>(
-        &self,
-        request: Request<'r>,
-    ) -> Attempt<(Request<'r>, Option<String>)> {
-        let Some(input) = request.input else { return Ok((request, None)) };
+    /// Puts a request's input where the wrapper will find it.
+    pub(super) async fn deliver_input<'r>(&self, request: Request<'r>) -> Attempt<Request<'r>> {
+        let Some(input) = request.input else { return Ok(request) };
         let request = request.with("length", input.len());
         if input.is_empty() || !request.is_secret && input.len() <= INLINE_BYTES {
-            return Ok((request.with("inline", BASE64_STANDARD.encode(input)), None));
+            return Ok(request.with("inline", BASE64_STANDARD.encode(input)));
         }
         if self.carrier.has_sessions() {
-            return Ok((request, Some(BASE64_STANDARD.encode(input))));
+            return Ok(Request { stdin: Some(BASE64_STANDARD.encode(input)), ..request });
         }
         let path = format!("{}/{}", self.stage(), hex(&self.call.random::<4>()));
         let create = self.request("stage").with("stage", self.stage()).with("staged", &path);
-        self.send(&create, None).await?.last_line().await?;
+        self.send(&create).await?.last_line().await?;
         self.carrier.upload(self.call, self.id, &path, input).await?;
-        Ok((request.with("stage", self.stage()).with("staged", path), None))
+        Ok(request.with("stage", self.stage()).with("staged", path))
     }
 }
