@@ -64,7 +64,7 @@ async fn without_an_exit_record_a_call_ends_in_time_and_says_what_is_known() {
         async |script| environment.output(&lease, &Command::shell(script), b"").await.unwrap_err();
 
     rig.proxy.plan(|head| match head.starts_with("put ") {
-        true => stream(&[Frame::Position(0), Frame::Output(Stream::Stdout, b"abc")], b""),
+        true => stream(&[Frame::Position(0), Frame::Output(Stream::Stdout, &b"abc"[..])], b""),
         false => stream(&[Frame::Position(3)], b""),
     });
     let ends = run("true").await;
