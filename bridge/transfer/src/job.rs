@@ -89,7 +89,11 @@ impl Job {
             output.list(&mapping.exclude, |output, pattern| output.bytes(pattern.as_bytes()))?;
             output.flag(mapping.follow_symlinks)?;
             output.flag(mapping.gitignore)?;
-            task.repository.write(output)
+            match self.direction {
+                Direction::Push => task.repository.write(output),
+                // An earlier try may have found the host's own rules, which stay on the host.
+                Direction::Pull => Repository::default().write(output),
+            }
         })
     }
 

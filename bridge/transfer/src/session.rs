@@ -26,9 +26,8 @@ pub fn push(
 ) -> Result<Totals> {
     let mut session = Session::new(&mut from_sandbox, &mut to_sandbox);
     let job = Job::new(Direction::Push, mappings, Limits::PUSH);
-    let mut job = job.map_err(|error| session.give_up_push(error))?;
-    job.find_repositories(|mapping| &mapping.source);
-    session.push(&Job { format, ..job }, progress)
+    let job = job.map_err(|error| session.give_up_push(error))?;
+    session.push(&mut Job { format, ..job }, progress)
 }
 
 /// Fetches the mappings' sources, which are in the sandbox, in order. Nothing that the sandbox
@@ -60,7 +59,8 @@ impl<'a> Session<'a> {
         Self { input, output: Output::speaking(to_sandbox, version::MAPPINGS) }
     }
 
-    pub fn push(&mut self, job: &Job, progress: &mut dyn FnMut(Progress)) -> Result<Totals> {
+    pub fn push(&mut self, job: &mut Job, progress: &mut dyn FnMut(Progress)) -> Result<Totals> {
+        job.find_repositories(|mapping| &mapping.source);
         let Self { input, output } = self;
         let sent = job.write(output).and_then(|()| send(job, input, output, progress));
         sent.map_err(|error| self.give_up_push(error))

@@ -1,11 +1,13 @@
 //! A person's copies, and transfers that meet.
 
+use std::cell::RefCell;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::mpsc;
 
 use bridge_transfer::{
-    Conversation, Error, Format, Kind, Mapping, Sandbox, copy_across, copy_in, copy_out, push,
-    serve,
+    Conversation, Error, Format, Kind, Mapping, Progress, Sandbox, copy_across, copy_in, copy_out,
+    push, serve,
 };
 
 use crate::desk::{Desk, files, sh};
@@ -78,6 +80,65 @@ fn a_copy_between_sandboxes_lands_as_cp_would_put_it() {
     assert_eq!(files(&to.remote), format!("{} {} g=1", tree("d"), tree("e")));
 }
 
+#[test]
+fn a_copy_in_ignores_what_the_whole_repository_does() {
+    let desk = Desk::new(
+        "put .gitignore '*.o'; put .git/info/exclude private; put app/.gitignore '*.log'
+         for name in main.c main.o private run.log tracked.log; do put app/$name 1; done
+         git add --force app/tracked.log",
+    );
+    let mapping = Mapping { gitignore: true, ..map(desk.local.join("app/."), &desk.remote) };
+    copy_in(&desk, &mapping, &desk.state).unwrap();
+    assert_eq!(files(&desk.remote), "main.c=1 tracked.log=1");
+}
+
+/// Keeps what the host says in each conversation.
+struct Overheard<'a>(&'a Desk, RefCell<Vec<Vec<u8>>>);
+
+struct Tee<'a>(&'a mut dyn Write, Vec<u8>);
+
+impl Write for Tee<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).inspect(|&count| self.1.extend(&bytes[..count]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl Sandbox for Overheard<'_> {
+    fn converse(&self, conversation: &mut Conversation) -> Result<(), Error> {
+        self.0.converse(&mut |reader, writer| {
+            let mut tee = Tee(writer, Vec::new());
+            let result = conversation(reader, &mut tee);
+            self.1.borrow_mut().push(tee.1);
+            result
+        })
+    }
+
+    fn progress(&self, progress: Progress) {
+        self.0.progress(progress);
+    }
+}
+
+#[test]
+fn no_try_of_a_copy_out_tells_the_sandbox_of_this_machines_repository() {
+    let desk = Desk::new(
+        "put .git/info/exclude 'Qx7Rule*'; put Qx7Rule-Zk9Path 1; git add --force .; seq 400000 > z",
+    );
+    desk.there("put a first; seq 400001 > z");
+    // The old version changes while the new one is built from it, which brings a second try.
+    desk.meanwhile.set(Some("printf spoilt | dd of=z bs=1 seek=99999 conv=notrunc"));
+    let sandbox = Overheard(&desk, RefCell::default());
+    let mapping = Mapping { gitignore: true, ..map(desk.remote.join("."), &desk.local) };
+    copy_out(&sandbox, &mapping, &desk.state).unwrap();
+    let tells = |said: &Vec<u8>| {
+        ["Qx7Rule", "Zk9Path"].map(|word| String::from_utf8_lossy(said).contains(word))
+    };
+    assert_eq!(Vec::from_iter(sandbox.1.borrow().iter().map(tells)), [[false; 2]; 2]);
+}
+
 /// Gives up at once where it would have to wait for its turn.
 struct Impatient<'a>(&'a Desk);
 
@@ -97,8 +158,8 @@ fn a_transfer_waits_for_one_whose_target_overlaps_and_for_no_other() {
     sh(&desk.remote, "put g 1");
     let busy = desk.root.join("area/busy");
     let first = [Mapping { kind: Kind::Directory, ..map(&desk.local, &busy) }];
-    let (stdin, to_stdin) = std::io::pipe().unwrap();
-    let (from_stdout, stdout) = std::io::pipe().unwrap();
+    let (stdin, to_stdin) = io::pipe().unwrap();
+    let (from_stdout, stdout) = io::pipe().unwrap();
     let (started, has_started) = mpsc::channel();
     let (go_on, may_go_on) = mpsc::channel::<()>();
     let second = |target: &Path| {
