@@ -8,7 +8,8 @@ use std::rc::Rc;
 use rustix::fs::{self, CWD, FlockOperation};
 
 use crate::error::{Error, Result};
-use crate::folder::{OWNER_ALL, list, mode, open, remove};
+use crate::folder::{OWNER_ALL, list, mode, open};
+use crate::remove::{remove, remove_tree};
 use crate::trail::as_bytes;
 
 /// Sixteen random hex digits.
@@ -60,7 +61,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let _ = remove(CWD, as_bytes(&self.path));
+        let _ = remove_tree(&self.path);
     }
 }
 

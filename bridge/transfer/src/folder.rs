@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
@@ -11,7 +11,6 @@ use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
-use crate::trail::MAX_DEPTH;
 
 pub(crate) const OWNER_ALL: u32 = 0o700;
 
@@ -101,13 +100,13 @@ pub(crate) fn read_link(parent: BorrowedFd, name: &[u8]) -> io::Result<Vec<u8>> 
 
 /// The names in a folder, in the order of their bytes.
 pub(crate) fn list(folder: BorrowedFd) -> io::Result<Vec<Vec<u8>>> {
-    Ok(list_typed(folder)?.into_iter().map(|(name, _)| name).collect())
+    Ok(list_typed(open(folder, b".", false)?)?.into_iter().map(|(name, _)| name).collect())
 }
 
-/// The same with the type of each, which some file systems leave unknown.
-pub(crate) fn list_typed(folder: BorrowedFd) -> io::Result<Vec<(Vec<u8>, FileType)>> {
+/// The same with the type of each, which some file systems leave unknown. `folder` must be unread.
+pub fn list_typed(folder: OwnedFd) -> io::Result<Vec<(Vec<u8>, FileType)>> {
     let mut names = Vec::new();
-    for entry in Dir::read_from(folder)? {
+    for entry in Dir::new(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_bytes();
         if !matches!(name, b"." | b"..") {
@@ -115,23 +114,7 @@ pub(crate) fn list_typed(folder: BorrowedFd) -> io::Result<Vec<(Vec<u8>, FileTyp
         }
     }
     names.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+    // A folder that is changing may give a name twice.
+    names.dedup_by(|one, other| one.0 == other.0);
     Ok(names)
-}
-
-/// Deletes `name` and all below it. A link is deleted, never entered.
-pub(crate) fn remove(parent: BorrowedFd, name: &[u8]) -> io::Result<()> {
-    remove_within(parent, name, 4 * MAX_DEPTH)
-}
-
-fn remove_within(parent: BorrowedFd, name: &[u8], depth: usize) -> io::Result<()> {
-    let Some(stat) = look(parent, name)? else { return Ok(()) };
-    if file_type(&stat) != FileType::Directory {
-        return Ok(fs::unlinkat(parent, name, AtFlags::empty())?);
-    }
-    let depth = depth.checked_sub(1).ok_or_else(|| io::Error::other("it is nested too deep"))?;
-    let folder = unlock(parent, name, &stat)?;
-    for child in list(folder.as_fd())? {
-        remove_within(folder.as_fd(), &child, depth)?;
-    }
-    Ok(fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?)
 }

@@ -5,11 +5,12 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
+use bridge_transfer::remove_tree;
+
 use super::docker::engine::Engine;
 use super::docker::files;
 use super::folder::{EGRESS, HANDOVER, ROOT, SEED, STATIC_RUNNER};
 use super::plan::{self, Plan};
-use super::tree::remove::remove_tree;
 use super::{cgroup, fate};
 use crate::disk::aside;
 

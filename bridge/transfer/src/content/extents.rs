@@ -1,9 +1,9 @@
 //! Reads a file without reading its holes.
 
-use std::fs::File;
-use std::io;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use rustix::fs::{SeekFrom, seek};
@@ -15,6 +15,8 @@ use crate::stream::BLOCK;
 
 /// A file of up to this size is not asked for its holes, which could save next to nothing.
 const TINY: u64 = 16 << 10;
+/// How much is copied between two looks at whether the copy is still wanted.
+const STEP_BYTES: u64 = 64 << 20;
 
 static ZEROS: [u8; 16 << 10] = [0; 16 << 10];
 
@@ -33,13 +35,17 @@ pub(super) enum Extent {
 /// The first `size` bytes of a file. Whatever the system does not call a hole is data, so a file
 /// that has shrunk fails when it is read.
 pub(super) fn extents(file: &File, size: u64) -> impl Iterator<Item = Extent> {
+    find_extents(file, size, size > TINY)
+}
+
+fn find_extents(file: &File, size: u64, seeks_holes: bool) -> impl Iterator<Item = Extent> {
     let mut at = 0;
     std::iter::from_fn(move || {
         let start = at;
         if start == size {
             return None;
         }
-        let hole = (size > TINY).then(|| seek(file, SeekFrom::Hole(start)).ok()).flatten();
+        let hole = seeks_holes.then(|| seek(file, SeekFrom::Hole(start)).ok()).flatten();
         at = hole.unwrap_or(size).min(size);
         if at > start {
             return Some(Extent::Data(start..at));
@@ -72,31 +78,23 @@ impl Span<'_> {
     }
 }
 
-/// Shows `visit` the first `size` bytes of a file, in order.
-fn each_span(
-    file: &File,
-    size: u64,
-    mut visit: impl FnMut(Span) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut buffer = vec![0; size.min(BLOCK as u64) as usize];
-    extents(file, size).try_for_each(|extent| match extent {
-        Extent::Hole(length) => visit(Span::Hole(length)),
-        Extent::Data(range) => range.clone().step_by(BLOCK).try_for_each(|at| {
-            let bytes = &mut buffer[..(range.end - at).min(BLOCK as u64) as usize];
-            file.read_exact_at(bytes, at)?;
-            visit(Span::Data(bytes))
-        }),
-    })
-}
-
 /// The hash of the first `size` bytes of a file, which `show` sees in order.
 pub(crate) fn hash_file(file: &File, size: u64, mut show: impl FnMut(Span)) -> io::Result<u128> {
     let mut hasher = XxHash3_128::new();
-    each_span(file, size, |span| {
+    let mut add = |span: Span| {
         hash_span(&mut hasher, span);
         show(span);
-        Ok(())
-    })?;
+    };
+    let mut buffer = vec![0; size.min(BLOCK as u64) as usize];
+    for extent in extents(file, size) {
+        match extent {
+            Extent::Hole(length) => add(Span::Hole(length)),
+            Extent::Data(range) => range.clone().step_by(BLOCK).try_for_each(|at| {
+                let bytes = &mut buffer[..(range.end - at).min(BLOCK as u64) as usize];
+                file.read_exact_at(bytes, at).map(|()| add(Span::Data(bytes)))
+            })?,
+        }
+    }
     Ok(hasher.finish_128())
 }
 
@@ -110,17 +108,33 @@ pub(super) fn hash_span(hasher: &mut XxHash3_128, span: Span) {
     }
 }
 
-/// Copies into an empty file, and leaves holes where the original has them.
-pub(crate) fn copy_sparse(from: &File, to: &File) -> io::Result<()> {
-    let mut at = 0;
-    each_span(from, from.metadata()?.len(), |span| {
-        if let Span::Data(bytes) = span {
-            to.write_all_at(bytes, at)?;
-        }
-        at += span.length();
-        Ok(())
-    })?;
-    to.set_len(at)
+/// Copies an unread file, which was `found`, into an empty one. It leaves holes as holes, and
+/// returns how many bytes were not. `go_on` fails to stop it.
+pub fn copy_sparse(
+    mut from: &File,
+    mut to: &File,
+    found: &Metadata,
+    go_on: impl Fn() -> io::Result<()>,
+) -> io::Result<u64> {
+    let copy = |from: &File, mut to: &File, length: u64| {
+        (0..length).step_by(STEP_BYTES as usize).try_fold(0, |sum, done| {
+            go_on()?;
+            // This is `copy_file_range`, which makes a reflink where the file system has them.
+            io::Result::Ok(sum + io::copy(&mut from.take(STEP_BYTES.min(length - done)), &mut to)?)
+        })
+    };
+    if found.blocks() * 512 >= found.len() {
+        return copy(from, to, found.len());
+    }
+    let mut copied = 0;
+    for extent in find_extents(from, found.len(), true) {
+        let Extent::Data(range) = extent else { continue };
+        from.seek(io::SeekFrom::Start(range.start))?;
+        to.seek(io::SeekFrom::Start(range.start))?;
+        copied += copy(from, to, range.end - range.start)?;
+    }
+    to.set_len(found.len())?;
+    Ok(copied)
 }
 
 /// Takes the bytes of `range` out of a file. Where no hole can be made, all after them go too.

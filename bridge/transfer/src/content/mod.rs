@@ -10,7 +10,8 @@ mod send;
 mod signature;
 
 pub(crate) use bases::Bases;
-pub(crate) use extents::{Span, copy_sparse, hash_file, shrank};
+pub use extents::copy_sparse;
+pub(crate) use extents::{Span, hash_file, shrank};
 pub(crate) use partials::Partials;
 pub(crate) use piece::is_large;
 pub(crate) use receive::{Arrival, Received, receive_content};

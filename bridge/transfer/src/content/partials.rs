@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, renameat};
@@ -13,6 +14,7 @@ use super::extents::copy_sparse;
 use super::piece::is_large;
 use crate::draft::random_name;
 use crate::folder::{self, file_type};
+use crate::remove::remove;
 use crate::shelf::{PARTIALS, is_in_use};
 use crate::trail::{as_bytes, join, key_of};
 use crate::turn::try_lock;
@@ -96,15 +98,15 @@ impl Partials {
         if renameat(parent, name, CWD, &kept).is_ok() {
             return Ok(());
         }
-        let (file, stat) = folder::open_file(parent, name, false)?;
+        let (file, _) = folder::open_file(parent, name, false)?;
+        let found = file.metadata()?;
         // If this process is killed during the copy, nothing is left in the tree.
-        folder::remove(parent, name)?;
+        remove(parent, name)?;
         let copy = folder::create_file(CWD, as_bytes(&kept))?;
         let disk = rustix::fs::fstatvfs(&copy)?;
-        let has_room =
-            disk.f_bavail.saturating_mul(disk.f_frsize) / 2 > stat.st_blocks as u64 * 512;
+        let has_room = disk.f_bavail.saturating_mul(disk.f_frsize) / 2 > found.blocks() * 512;
         let copied = match has_room {
-            true => copy_sparse(&file, &copy),
+            true => copy_sparse(&file, &copy, &found, || Ok(())).map(drop),
             false => Err(io::ErrorKind::StorageFull.into()),
         };
         copied.inspect_err(|_| drop(fs::remove_file(&kept)))

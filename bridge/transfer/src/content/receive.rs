@@ -18,6 +18,7 @@ use super::extents::{Span, erase, hash_span};
 use super::piece::{COPY, DATA, HOLE, is_large};
 use crate::error::{Error, Result};
 use crate::folder;
+use crate::remove::remove;
 use crate::stream::Input;
 use crate::trail::{Allowance, key_of};
 
@@ -79,7 +80,7 @@ pub(crate) fn receive_content(
             let erased = builder.copied.into_iter().try_for_each(|range| erase(&file, range));
             let _ = erased.and_then(|()| bases.partials.shelve(draft.0, draft.1, key));
             // A folder above it may be kept next.
-            let _ = folder::remove(draft.0, draft.1);
+            let _ = remove(draft.0, draft.1);
         }
         Err(error) if is_resumable && error.is_interruption() => {
             bases.partials.keep(draft.0, draft.1, path)

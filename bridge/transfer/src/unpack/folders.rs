@@ -10,6 +10,7 @@ use crate::draft::Draft;
 use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder::{self, OWNER_ALL, file_type};
+use crate::remove::remove;
 use crate::trail::read_names;
 
 impl Unpacker<'_, '_, '_> {
@@ -21,7 +22,7 @@ impl Unpacker<'_, '_, '_> {
             }
             other => {
                 if self.is_in_the_way(other, true)? {
-                    self.trail.check("delete", folder::remove(level.folder, name))?;
+                    self.trail.check("delete", remove(level.folder, name))?;
                 }
                 self.new_folder(level, name, meta)
             }
@@ -127,7 +128,7 @@ impl Unpacker<'_, '_, '_> {
                     self.prune(inner.as_fd(), None)?;
                     let _ = fs::unlinkat(folder, &name[..], AtFlags::REMOVEDIR);
                 } else {
-                    self.trail.check("delete", folder::remove(folder, &name))?;
+                    self.trail.check("delete", remove(folder, &name))?;
                 }
             }
             self.trail.pop();

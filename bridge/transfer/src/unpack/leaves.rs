@@ -13,6 +13,7 @@ use crate::entry::{Meta, inode};
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::index::Index;
+use crate::remove::remove;
 use crate::trail::MAX_PATH;
 
 impl Unpacker<'_, '_, '_> {
@@ -112,7 +113,7 @@ impl Unpacker<'_, '_, '_> {
         let draft = self.trail.check("write", Draft::new(level.folder))?;
         let made = make(self, draft.name())?;
         if is_in_the_way {
-            self.trail.check("delete", folder::remove(level.folder, name))?;
+            self.trail.check("delete", remove(level.folder, name))?;
         }
         self.trail.check("write", draft.publish(name)).map(|()| made)
     }

@@ -13,6 +13,7 @@ use crate::folder::{self, file_type};
 use crate::job::{Job, Task};
 use crate::mapping::{Kind, Mapping, Meter};
 use crate::place::Place;
+use crate::remove::remove;
 use crate::stream::Input;
 use crate::survey::Difference;
 use crate::trail::{Allowance, Trail};
@@ -97,9 +98,7 @@ impl Unpacker<'_, '_, '_> {
             tag::HARD_LINK => self.hard_link(level, name),
             tag::FILE => self.file(level, name),
             tag::KEPT => self.kept(level, name),
-            tag::GONE if self.replaces() => {
-                self.trail.check("delete", folder::remove(level.folder, name))
-            }
+            tag::GONE if self.replaces() => self.trail.check("delete", remove(level.folder, name)),
             tag::GONE => Ok(()),
             _ => Err(Error::protocol("an unknown kind of entry")),
         }

@@ -16,8 +16,9 @@ use crate::folder;
 use crate::gitignore::Rules;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
+use crate::remove::remove_tree;
 use crate::sandbox::Sandbox;
-use crate::trail::{as_bytes, as_path};
+use crate::trail::as_path;
 use crate::turn::{try_lock, wait_for};
 
 const RECORDS: &str = "leases";
@@ -42,8 +43,7 @@ impl Workspace<'_> {
 
     /// Deletes the record at `place`, and the content kept with it.
     pub fn forget(place: &Path) -> Result<()> {
-        folder::remove(rustix::fs::CWD, as_bytes(place))
-            .map_err(|cause| Error::file("delete", place, cause))
+        remove_tree(place).map_err(|cause| Error::file("delete", place, cause))
     }
 
     /// The real path of the folder that was last synced, if any was.

@@ -55,7 +55,7 @@ pub(crate) fn duplicate(from: BorrowedFd, name: &[u8], to: BorrowedFd) -> io::Re
 fn copy(from: BorrowedFd, name: &[u8], to: BorrowedFd, new_name: &[u8]) -> io::Result<()> {
     let (original, stat) = folder::open_file(from, name, false)?;
     let copy = folder::create_file(to, new_name)?;
-    copy_sparse(&original, &copy)?;
+    copy_sparse(&original, &copy, &original.metadata()?, || Ok(()))?;
     Ok(fs::fchmod(copy.as_fd(), folder::mode(Meta::of(&stat).mode))?)
 }
 

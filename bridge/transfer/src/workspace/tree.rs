@@ -15,6 +15,7 @@ use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder::{self, OWNER_ALL, file_type};
 use crate::index::Index;
+use crate::remove::remove;
 use crate::trail::{as_bytes, as_path};
 
 pub(crate) struct Tree {
@@ -110,9 +111,7 @@ impl Tree {
     /// The names in the folder at `path`, in order, with their types where those are known.
     pub fn names(&mut self, path: &[u8]) -> Result<Vec<(Vec<u8>, FileType)>> {
         let Some(open) = self.folder(path)? else { return Ok(Vec::new()) };
-        match folder::open(open.as_fd(), b".", false)
-            .and_then(|open| folder::list_typed(open.as_fd()))
-        {
+        match folder::open(open.as_fd(), b".", false).and_then(folder::list_typed) {
             Err(cause) if is_absence(&cause) => Ok(Vec::new()),
             other => self.check("read", path, other),
         }
@@ -202,7 +201,7 @@ impl Tree {
     /// Deletes `path` and all below it.
     pub fn remove_all(&mut self, path: &[u8]) -> Result<()> {
         let Some(holder) = self.folder(split(path).0)? else { return Ok(()) };
-        self.check("delete", path, folder::remove(holder.as_fd(), split(path).1))
+        self.check("delete", path, remove(holder.as_fd(), split(path).1))
     }
 }
 

@@ -6,6 +6,7 @@ mod forgery;
 mod hostile;
 mod landing;
 mod link;
+mod removal;
 mod round_trip;
 mod shelf;
 mod tree;

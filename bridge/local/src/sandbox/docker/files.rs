@@ -12,6 +12,7 @@ use bollard::models::{ContainerConfig, ContainerCreateBody, ContainerInspectResp
 use bollard::query_parameters::{
     CommitContainerOptions, CreateContainerOptions, RemoveImageOptions, TagImageOptions,
 };
+use bridge_transfer::remove_tree;
 use bridge_wire::error::ErrorBody;
 use tokio::task::spawn_blocking;
 
@@ -21,7 +22,6 @@ use super::volumes::Volumes;
 use crate::sandbox::folder::SEED;
 use crate::sandbox::plan::Plan;
 use crate::sandbox::refusal::{io_failure, lost, not_saved, unsupported};
-use crate::sandbox::tree::remove::remove_tree;
 
 /// With `localhost`, no engine looks for it in a registry.
 pub const REPOSITORY: &str = "localhost/host-harness-files";

@@ -1,21 +1,19 @@
 //! Copies a tree on every core, by descriptors, so that it is safe even if something changes the tree.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, CString};
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use bridge_runner::lock;
+use bridge_transfer::{copy_sparse, list_typed, remove_tree};
 use rayon::Scope;
-use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags, RawDir};
+use rustix::fs::{self as sys, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::remove::remove_tree;
 use super::{access, file};
 
 /// How many files one task copies.
@@ -35,8 +33,7 @@ pub fn copy_tree(from: &File, name: &str, to: &Path, given_up: &AtomicBool) -> i
         linked: Mutex::default(),
     };
     let top = Folder { from: from.try_clone()?, to: File::open(to)?, found: to.metadata()? };
-    let name = CString::new(name)?;
-    rayon::scope(|scope| copier.entry(scope, &top, &name, FileType::Directory))?;
+    rayon::scope(|scope| copier.entry(scope, &top, name.as_bytes(), FileType::Directory))?;
     if let Some(error) = copier.failure.into_inner() {
         return Err(error);
     }
@@ -76,7 +73,7 @@ impl Copier<'_> {
         &'s self,
         scope: &Scope<'s>,
         folder: &Folder,
-        name: &CStr,
+        name: &[u8],
         listed: FileType,
     ) -> io::Result<()> {
         self.go_on()?;
@@ -97,7 +94,7 @@ impl Copier<'_> {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 let create = || sys::openat(to, name, flags, Mode::RUSR | Mode::WUSR);
                 if let Some(copy) = self.make_or_link(to, name, &found, create)?.map(File::from) {
-                    let bytes = file::copy_content(&from, &copy, &found, || self.go_on())?;
+                    let bytes = copy_sparse(&from, &copy, &found, || self.go_on())?;
                     self.bytes.fetch_add(bytes, Relaxed);
                     file::finish(&from, &copy, &found)?;
                 }
@@ -121,7 +118,7 @@ impl Copier<'_> {
     fn make_or_link<T>(
         &self,
         to: &File,
-        name: &CStr,
+        name: &[u8],
         found: &Metadata,
         make: impl FnOnce() -> Result<T, Errno>,
     ) -> Result<Option<T>, Errno> {
@@ -142,8 +139,9 @@ impl Copier<'_> {
 
     /// Leaves a folder's entries to other tasks, of which the last finishes it.
     fn fill<'s>(&'s self, scope: &Scope<'s>, folder: Folder) -> io::Result<()> {
+        let entries = list_typed(folder.from.try_clone()?.into())?;
         let (folders, files): (Vec<_>, Vec<_>) =
-            list(&folder.from)?.into_iter().partition(|(_, kind)| *kind == FileType::Directory);
+            entries.into_iter().partition(|(_, kind)| *kind == FileType::Directory);
         let folder = Arc::new(folder);
         for batch in folders.chunks(1).chain(files.chunks(BATCH)).map(<[_]>::to_vec) {
             let folder = folder.clone();
@@ -162,24 +160,4 @@ impl Copier<'_> {
 
 fn leave(folder: Arc<Folder>) -> io::Result<()> {
     Arc::into_inner(folder).map_or(Ok(()), |last| file::finish(&last.from, &last.to, &last.found))
-}
-
-fn list(folder: &File) -> io::Result<Vec<(CString, FileType)>> {
-    let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-    let mut reader = RawDir::new(folder, &mut buffer);
-    let mut entries = Vec::new();
-    while let Some(entry) = reader.next() {
-        let entry = match entry {
-            // The folder has just been removed.
-            Err(Errno::NOENT) => break,
-            entry => entry?,
-        };
-        if !matches!(entry.file_name().to_bytes(), b"." | b"..") {
-            entries.push((entry.file_name().to_owned(), entry.file_type()));
-        }
-    }
-    // A folder that is changing may give a name twice.
-    entries.sort_by(|a, b| a.0.cmp(&b.0));
-    entries.dedup_by(|a, b| a.0 == b.0);
-    Ok(entries)
 }

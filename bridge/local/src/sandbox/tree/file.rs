@@ -1,49 +1,11 @@
-//! Copies one file's content, and what is kept about it.
+//! Copies what is kept about a file, apart from its content.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 
-use rustix::fs::{Mode, SeekFrom, Timespec, Timestamps, fchmod, futimens, seek};
-use rustix::io::Errno;
+use rustix::fs::{Mode, Timespec, Timestamps, fchmod, futimens};
 use rustix::process::{getegid, geteuid};
-
-/// How much is copied between two looks at whether the copy is still wanted.
-const STEP_BYTES: u64 = 64 << 20;
-
-/// Leaves holes as holes, and returns how many bytes were not. `go_on` fails to stop it.
-pub fn copy_content(
-    mut from: &File,
-    mut to: &File,
-    found: &Metadata,
-    go_on: impl Fn() -> io::Result<()>,
-) -> io::Result<u64> {
-    let copy = |from: &File, mut to: &File, length: u64| {
-        (0..length).step_by(STEP_BYTES as usize).try_fold(0, |sum, done| {
-            go_on()?;
-            // This is `copy_file_range`, which makes a reflink where the file system has them.
-            io::Result::Ok(sum + io::copy(&mut from.take(STEP_BYTES.min(length - done)), &mut to)?)
-        })
-    };
-    if found.blocks() * 512 >= found.len() {
-        return copy(from, to, found.len());
-    }
-    let mut end = 0;
-    let mut copied = 0;
-    while end < found.len() {
-        let data = seek(from, SeekFrom::Data(end));
-        let start;
-        (start, end) = match data.and_then(|at| Ok((at, seek(from, SeekFrom::Hole(at))?))) {
-            Err(Errno::NXIO) => break,
-            range => range?,
-        };
-        from.seek(io::SeekFrom::Start(start))?;
-        to.seek(io::SeekFrom::Start(start))?;
-        copied += copy(from, to, end.saturating_sub(start))?;
-    }
-    to.set_len(found.len())?;
-    Ok(copied)
-}
 
 pub fn times(found: &Metadata) -> Timestamps {
     Timestamps {

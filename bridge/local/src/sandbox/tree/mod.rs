@@ -4,4 +4,3 @@ pub mod access;
 mod attributes;
 pub mod copy;
 mod file;
-pub mod remove;
