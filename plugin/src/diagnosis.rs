@@ -36,11 +36,8 @@ pub async fn probe(call: &Call<'_>) -> ProbeReport {
         Err(error) => return report(None, Err(error)),
     };
     let outcome = try_a_sandbox(call, dialect, &bridge).await.map(|agents| {
-        let version = bridge
-            .version
-            .as_ref()
-            .map(|version| format!(" (version {})", one_line(version)))
-            .unwrap_or_default();
+        let version = bridge.version.as_deref().map(one_line);
+        let version = version.map(|version| format!(" (version {version})")).unwrap_or_default();
         let mut summary = format!(
             "Ran a command in a sandbox on the {} bridge at {}{version}.{agents}",
             one_line(&bridge.kind),

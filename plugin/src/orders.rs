@@ -21,7 +21,7 @@ pub fn narrowed<'a>(call: &Call<'a>, request: &LeaseRequest) -> Result<Call<'a>>
     let config = &mut call.config;
     config.reuse_lease = Flag(config.reuse_lease.0 && request.may_share());
     if request.purpose == Purpose::Image {
-        config.when_idle = Some(WhenIdle::Sleep.into());
+        config.when_idle = Some(WhenIdle::Sleep);
         config.setup_script = None;
     }
     config.narrow(request)?;
@@ -42,9 +42,9 @@ pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
         ..own
     };
     spec.secrets = secrets::take_from_spec(call, &mut spec)?;
-    let saving = match &config.when_idle {
+    let saving = match config.when_idle {
         _ if request.is_login() => Saving::Never,
-        Some(choice) if !choice.sleeps() => Saving::UnlessIdle,
+        Some(WhenIdle::End) => Saving::UnlessIdle,
         _ => Saving::Always,
     };
     let keeping = Keeping {

@@ -26,7 +26,15 @@ wit_bindgen::generate!({
         "evermore:sandbox-provider/requests@0.3.0/purpose": [#[derive(Default)]],
         "evermore:sandbox-provider/requests@0.3.0/spec": [#[derive(Default)]],
         "evermore:sandbox-provider/requests@0.3.0/tenure": [#[derive(Default)]],
+        "evermore:sandbox-provider/requests@0.3.0/when-idle": [
+            #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+            #[serde(rename_all = "lowercase", try_from = "serde_json::Value")]
+        ],
         "evermore:sandbox-provider/types@0.3.0/call": [#[derive(Default)]],
+        "evermore:sandbox-provider/usage@0.3.0/grouping": [
+            #[derive(serde::Serialize)]
+            #[serde(rename_all = "lowercase")]
+        ],
     },
     additional_member_attributes: {
         "evermore:sandbox-provider/requests@0.3.0/purpose.run": [#[default]],

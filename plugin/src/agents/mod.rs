@@ -79,8 +79,7 @@ pub async fn why_stopped(call: &Call<'_>, lease: &Lease) -> Option<Error> {
     if record.generation != *generation {
         return None;
     }
-    if let Some(reason) = spending::spent(&record.id, record.spending) {
-        let error = Error::new(Kind::AtCapacity, "over_budget", reason);
+    if let Some(error) = spending::over_budget(&record) {
         return Some(error.with_hint("raise maxCostUsd to let a run go on for longer"));
     }
     if matches!(record.state, LeaseState::Ending | LeaseState::Ended) {

@@ -17,7 +17,7 @@ impl wit::Guest for Provider {
                 runs_script: config.setup_script.is_some(),
                 has_previews: !config.preview_ports.0.is_empty(),
                 has_allow_list: config.egress().is_some(),
-                when_idle: config.when_idle.as_ref().map(|choice| when_idle(choice.sleeps())),
+                when_idle: config.when_idle,
                 budget_nano_usd: config.budget_nano_usd(),
                 bounds: bounds::bounds(&config, &request.own_spec()),
             })

@@ -1,6 +1,6 @@
 //! The export of `usage`.
 
-use bridge_wire::usage::{Grouping, Report};
+use bridge_wire::usage::Report;
 
 use super::calls::{Reply, run};
 use super::exports::Provider;
@@ -9,12 +9,6 @@ use crate::wit::{types, usage as wit};
 
 impl wit::Guest for Provider {
     fn report(call: types::Call, since: u64, by: wit::Grouping) -> Reply<Report> {
-        let by = match by {
-            wit::Grouping::Day => Grouping::Day,
-            wit::Grouping::Agent => Grouping::Agent,
-            wit::Grouping::Environment => Grouping::Environment,
-            wit::Grouping::Issue => Grouping::Issue,
-        };
         run(call, async |call| usage::report(call, since, by).await)
     }
 }

@@ -10,15 +10,14 @@ use crate::known_agents::{AGENTS, Agent};
 
 const WANTED: &str = "entries such as claude@2.1.358";
 
-/// Each package's name, and its version.
+/// Each is `PACKAGE@VERSION`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Value", into = "Vec<String>")]
-#[schemars(with = "Vec<String>")]
-pub struct AgentVersions(pub(super) Vec<(String, String)>);
+#[serde(try_from = "Value")]
+pub struct AgentVersions(pub(super) Vec<String>);
 
 impl AgentVersions {
     pub fn of(&self, package: &str) -> Option<&str> {
-        self.0.iter().find(|(name, _)| name == package).map(|(_, version)| version.as_str())
+        self.0.iter().find_map(|entry| entry.strip_prefix(package)?.strip_prefix('@'))
     }
 }
 
@@ -32,7 +31,7 @@ impl TryFrom<Value> for AgentVersions {
             match versions.of(package) {
                 Some(other) if other == version => {}
                 Some(_) => return Err(format!("gives {package} two versions: keep one")),
-                None => versions.0.push((package.into(), version.into())),
+                None => versions.0.push(format!("{package}@{version}")),
             }
         }
         Ok(versions)
@@ -65,10 +64,4 @@ fn is_exact(version: &str) -> bool {
     let is_plain = version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c));
     let numbers = numbers.map(|number| number.parse::<u32>().is_ok());
     is_plain && version.len() <= 64 && numbers.eq([true; 3])
-}
-
-impl From<AgentVersions> for Vec<String> {
-    fn from(versions: AgentVersions) -> Self {
-        versions.0.into_iter().map(|(package, version)| format!("{package}@{version}")).collect()
-    }
 }

@@ -13,7 +13,6 @@ const API_PREFIXES: [&str; 2] = ["/api/evermore-sandbox", "/api/paperclip-sandbo
 /// `https`, or `http` on loopback, with no credentials, query, API prefix or final slash.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "String")]
-#[schemars(with = "String")]
 pub struct BridgeUrl {
     pub secure: bool,
     pub authority: String,
@@ -23,9 +22,32 @@ pub struct BridgeUrl {
 }
 
 impl BridgeUrl {
+    /// None for the scheme's own.
+    pub fn port(&self) -> Option<u16> {
+        self.authority.rsplit_once(':')?.1.parse().ok()
+    }
+}
+
+impl fmt::Display for BridgeUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scheme = if self.secure { "https" } else { "http" };
+        write!(f, "{scheme}://{}{}", self.authority, self.base_path)
+    }
+}
+
+impl From<BridgeUrl> for String {
+    fn from(url: BridgeUrl) -> Self {
+        url.to_string()
+    }
+}
+
+impl TryFrom<Value> for BridgeUrl {
+    type Error = &'static str;
+
     /// An error never quotes the text, which may have a password in it or be the token.
-    fn parse(text: &str) -> Result<Self, &'static str> {
+    fn try_from(value: Value) -> Result<Self, &'static str> {
         const MALFORMED: &str = "must be a full URL that starts with https://, such as https://sandbox-bridge.example.workers.dev";
+        let text = value.as_str().unwrap_or_default();
         if text.matches("://").count() != 1 || text.contains(char::is_whitespace) {
             return Err(MALFORMED);
         }
@@ -69,31 +91,5 @@ impl BridgeUrl {
             base_path: path[..end.unwrap_or(path.len())].trim_end_matches('/').to_owned(),
             is_loopback: loopback,
         })
-    }
-
-    /// None for the scheme's own.
-    pub fn port(&self) -> Option<u16> {
-        self.authority.rsplit_once(':')?.1.parse().ok()
-    }
-}
-
-impl fmt::Display for BridgeUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = if self.secure { "https" } else { "http" };
-        write!(f, "{scheme}://{}{}", self.authority, self.base_path)
-    }
-}
-
-impl From<BridgeUrl> for String {
-    fn from(url: BridgeUrl) -> Self {
-        url.to_string()
-    }
-}
-
-impl TryFrom<Value> for BridgeUrl {
-    type Error = &'static str;
-
-    fn try_from(value: Value) -> Result<Self, &'static str> {
-        Self::parse(value.as_str().unwrap_or_default())
     }
 }

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::values::refuse;
-use crate::wit;
+use crate::wit::WhenIdle;
 
 /// Declares a choice between fixed words, which the host's form shows as a drop-down.
 macro_rules! choice {
     ($name:ident, [$($word:literal),+]) => {
         #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "Value")]
-        #[schemars(with = "String", extend("enum" = [$($word),+]))]
+        #[schemars(extend("enum" = [$($word),+]))]
         pub struct $name(String);
 
         impl $name {
@@ -33,7 +33,6 @@ macro_rules! choice {
 
 choice!(SessionStrategy, ["named", "default"]);
 choice!(InstanceType, ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"]);
-choice!(WhenIdle, ["end", "sleep"]);
 choice!(KeepSandbox, ["no", "sleep-after-2m", "sleep-after-1h", "sleep-after-24h"]);
 choice!(LifecycleMode, ["inherit", "per_turn", "warm"]);
 
@@ -56,17 +55,11 @@ impl Default for SessionStrategy {
     }
 }
 
-impl From<wit::WhenIdle> for WhenIdle {
-    fn from(choice: wit::WhenIdle) -> Self {
-        match choice {
-            wit::WhenIdle::End => Self("end".into()),
-            wit::WhenIdle::Sleep => Self("sleep".into()),
-        }
-    }
-}
+impl TryFrom<Value> for WhenIdle {
+    type Error = String;
 
-impl WhenIdle {
-    pub fn sleeps(&self) -> bool {
-        self.0 == "sleep"
+    fn try_from(value: Value) -> Result<Self, String> {
+        let word = choose(&["end", "sleep"], &value)?;
+        Ok(if word == "sleep" { Self::Sleep } else { Self::End })
     }
 }

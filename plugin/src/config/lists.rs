@@ -41,7 +41,6 @@ fn spelled(host: &HostPattern) -> String {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "Vec<u16>")]
 pub struct Ports(pub Vec<u16>);
 
 impl TryFrom<Value> for Ports {
@@ -67,7 +66,6 @@ impl TryFrom<Value> for Ports {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Vec<String>")]
-#[schemars(with = "Vec<String>")]
 pub struct AllowedHosts {
     /// A group is saved by its name, so that it follows later releases.
     entries: Vec<String>,
@@ -106,7 +104,6 @@ impl From<AllowedHosts> for Vec<String> {
 /// Each variable's name, and the hosts that may be sent its value.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Vec<String>")]
-#[schemars(with = "Vec<String>")]
 pub struct ProtectedVariables(pub Vec<(String, Vec<HostPattern>)>);
 
 impl TryFrom<Value> for ProtectedVariables {

@@ -16,9 +16,8 @@ mod validate;
 mod values;
 
 pub use bridge_url::BridgeUrl;
-pub use choices::{InstanceType, SessionStrategy, WhenIdle};
 pub use narrowing::hosts_in;
 pub use schema::config_schema;
 pub use settings::Config;
 pub use validate::validate;
-pub use values::{AbsolutePath, Flag, Millis, Secret, SleepAfter, Text};
+pub use values::{AbsolutePath, Flag};

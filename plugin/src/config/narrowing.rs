@@ -17,7 +17,7 @@ const ONLY_NARROWS: &str = "a request only narrows a config";
 impl Config {
     /// A key stays as it is unless the request has a part that stands for it.
     pub fn narrow(&mut self, by: &LeaseRequest) -> Result<()> {
-        self.when_idle = by.when_idle.map(Into::into).or(self.when_idle.take());
+        self.when_idle = by.when_idle.or(self.when_idle);
         if let Some(ms) = by.sleep_after_ms {
             self.sleep_after = read("sleepAfter", format!("{ms}ms"))?;
             // It would have the time ignored.

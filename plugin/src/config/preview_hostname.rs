@@ -10,7 +10,6 @@ use super::values::Text;
 /// Any line of text is taken, since earlier releases saved one unchecked. Only a preview needs a domain.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "String")]
 pub struct PreviewHostname(String);
 
 impl PreviewHostname {

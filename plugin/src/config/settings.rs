@@ -6,12 +6,19 @@ use serde::{Deserialize, Serialize};
 
 use super::agent_versions::AgentVersions;
 use super::bridge_url::BridgeUrl;
-use super::choices::{InstanceType, KeepSandbox, LifecycleMode, SessionStrategy, WhenIdle};
+use super::choices::{InstanceType, KeepSandbox, LifecycleMode, SessionStrategy};
 use super::dollars::Dollars;
 use super::lists::{AllowedHosts, Ports, ProtectedVariables};
 use super::preview_hostname::PreviewHostname;
 use super::starting_point::{Script, Snapshot};
-use super::values::{AbsolutePath, Flag, IdleMillis, Millis, Secret, SleepAfter, Text};
+use super::values::{AbsolutePath, Flag, Millis, Secret, SleepAfter, Text};
+use crate::wit::WhenIdle;
+
+/// Each required key, a sound stand-in that lets the other keys be checked, and where to get it.
+pub const REQUIRED: [(&str, &str, &str); 2] = [
+    ("bridgeBaseUrl", "https://example.com", "enter the address of your bridge Worker"),
+    ("bridgeAuthToken", "stand-in", "enter the Worker's BRIDGE_AUTH_TOKEN"),
+];
 
 /// The doc comment on each field is its description in the host's form. That form sorts keys by
 /// their length and then by name, and shows each group where its first key falls.
@@ -27,23 +34,20 @@ pub struct Config {
     pub bridge_auth_token: Secret,
 
     /// Lets an agent's next run on an issue find what its last one installed. The sandbox saves its files and stops billing this long after a run. Left empty, it changes nothing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Keep the sandbox between runs", with = "KeepSandbox", extend("x-paperclip-group" = "Sandbox"))]
     pub keep_sandbox: Option<KeepSandbox>,
 
     // The form has `keepSandbox` in place of these six.
     #[serde(default)]
     pub reuse_lease: Flag,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when_idle: Option<WhenIdle>,
     #[serde(default)]
     pub keep_alive: Flag,
     #[serde(default)]
     pub sleep_after: SleepAfter,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runner_lifecycle_mode: Option<LifecycleMode>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub runner_idle_timeout_ms: Option<IdleMillis>,
+    // The host lets a warm run idle for no less than a second.
+    pub runner_idle_timeout_ms: Option<Millis<1000>>,
 
     /// Install Claude Code, Codex, opencode or Gemini CLI when a run first needs it and the image lacks it.
     #[serde(default = "on")]
@@ -56,7 +60,6 @@ pub struct Config {
     pub agent_versions: AgentVersions,
 
     /// The most that one run's sandbox may cost, by the bridge's estimate. Leave it empty for no limit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Budget for a run (USD)", with = "Dollars", extend("x-paperclip-group" = "Sandbox"))]
     pub max_cost_usd: Option<Dollars>,
 
@@ -66,17 +69,14 @@ pub struct Config {
     pub requested_cwd: AbsolutePath,
 
     /// The container's size on Cloudflare. Leave it empty for the bridge's default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Instance size", with = "InstanceType", extend("x-paperclip-group" = "Sandbox"))]
     pub instance_type: Option<InstanceType>,
 
     /// The name of a snapshot that every sandbox starts from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Snapshot", with = "Snapshot", extend("x-paperclip-group" = "Sandbox"))]
     pub snapshot: Option<Snapshot>,
 
     /// A shell script that installs what runs need. It runs once, and later sandboxes start from its result.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Set-up script", with = "Script", extend("x-paperclip-group" = "Sandbox"))]
     pub setup_script: Option<Script>,
 
@@ -111,7 +111,6 @@ pub struct Config {
     pub preview_ports: Ports,
 
     /// A domain whose subdomains all reach the bridge Worker, such as example-previews.com.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Preview hostname", with = "PreviewHostname", extend("x-paperclip-group" = "Network"))]
     pub preview_hostname: Option<PreviewHostname>,
 
@@ -121,12 +120,10 @@ pub struct Config {
     pub bridge_request_timeout_ms: Millis,
 
     /// The id of a service token, if the bridge is behind Cloudflare Access.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Access client ID", with = "Text", extend("x-paperclip-group" = "Network"))]
     pub access_client_id: Option<Text>,
 
     /// That service token's secret. A pasted one is stored as a company secret.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(title = "Access client secret", with = "Secret", extend("x-paperclip-group" = "Network"))]
     pub access_client_secret: Option<Secret>,
 
@@ -171,7 +168,7 @@ impl Config {
 
     /// Whether it asks for sleep, which a bridge must then be able to give.
     pub fn sleeps(&self) -> bool {
-        self.when_idle.as_ref().is_some_and(WhenIdle::sleeps)
+        self.when_idle == Some(WhenIdle::Sleep)
     }
 
     pub fn budget_nano_usd(&self) -> Option<u64> {

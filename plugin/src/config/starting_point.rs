@@ -26,7 +26,7 @@ impl TryFrom<Value> for Snapshot {
 /// A shell script, with the line ends that a shell reads.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "String", extend("format" = "textarea"))]
+#[schemars(extend("format" = "textarea"))]
 pub struct Script(pub String);
 
 impl TryFrom<Value> for Script {

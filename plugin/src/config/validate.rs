@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::schema::config_keys;
-use super::settings::Config;
+use super::settings::{Config, REQUIRED};
 use super::values::trim;
 use super::{keeping, rules};
 use crate::error::one_line;
@@ -16,12 +16,6 @@ type Object = Map<String, Value>;
 
 /// Keys that the host adds to a saved config.
 const HOST_KEYS: [&str; 3] = ["provider", "archiveOnRelease", "streamRunLogs"];
-
-/// Each required key, a sound stand-in that lets the other keys be checked, and where to get it.
-const REQUIRED: [(&str, &str, &str); 2] = [
-    ("bridgeBaseUrl", "https://example.com", "enter the address of your bridge Worker"),
-    ("bridgeAuthToken", "stand-in", "enter the Worker's BRIDGE_AUTH_TOKEN"),
-];
 
 /// How alike an unknown key and a known one must be, from 0 to 1, for a suggestion.
 const NEAR: f64 = 0.8;
@@ -61,17 +55,18 @@ pub fn validate(json: &str) -> Validation {
     let parsed = from_object(&given).map(|config| (serde_json::json!(config), config));
     // The list of keys takes longer to make than all the rest, and few configs need it.
     let keys = LazyCell::new(config_keys);
-    let is_normalized = |key| parsed.as_ref().is_ok_and(|(it, _)| it.get(key).is_some());
+    let is_in_config = |key| parsed.as_ref().is_ok_and(|(it, _)| it.get(key).is_some());
     let others: Vec<_> =
-        given.iter().filter(|(key, _)| !is_normalized(*key) && !keys.contains(key)).collect();
+        given.iter().filter(|(key, _)| !is_in_config(*key) && !keys.contains(key)).collect();
     let unknown = others.iter().filter(|(key, _)| !HOST_KEYS.contains(&key.as_str()));
     let mut warnings: Vec<_> = unknown.map(|(key, _)| unknown_key(key, &keys)).collect();
     warnings.extend(overruled);
     match parsed {
-        Ok((mut normalized, config)) => {
+        Ok((all, config)) => {
             let doubts = rules::doubts(&config).into_iter();
             warnings.extend(doubts.map(|(keys, rest)| finding(keys[0], rest)));
-            others.into_iter().for_each(|(key, value)| normalized[key] = value.clone());
+            let set = all.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+            let normalized: Value = set.chain(others).map(|(key, it)| (key, it.clone())).collect();
             Validation { errors: Vec::new(), warnings, normalized: Some(normalized.to_string()) }
         }
         Err(errors) => Validation { errors, warnings, normalized: None },

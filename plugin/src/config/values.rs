@@ -28,7 +28,6 @@ pub(super) fn refuse(wanted: &str, value: &Value) -> String {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "bool")]
 pub struct Flag(pub bool);
 
 impl TryFrom<Value> for Flag {
@@ -42,8 +41,8 @@ impl TryFrom<Value> for Flag {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "u64", extend("minimum" = 1, "maximum" = MAX_TIMEOUT_MS))]
-pub struct Millis(pub u64);
+#[schemars(extend("minimum" = LEAST, "maximum" = MAX_TIMEOUT_MS))]
+pub struct Millis<const LEAST: u64 = 1>(pub u64);
 
 impl Millis {
     pub(super) fn of<const N: u64>() -> Self {
@@ -55,53 +54,32 @@ impl Millis {
     }
 }
 
-impl TryFrom<Value> for Millis {
+impl<const LEAST: u64> TryFrom<Value> for Millis<LEAST> {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
         // "60.000" is sixty to some people and sixty thousand to others, so text has no fraction.
         let typed = || value.as_str()?.parse::<u32>().ok().map(f64::from);
+        let range = LEAST as f64..=MAX_TIMEOUT_MS as f64;
+        let wanted = format!("a whole number of milliseconds from {LEAST} to {MAX_TIMEOUT_MS}");
         match value.as_f64().or_else(typed) {
-            Some(n) if n.fract() == 0.0 && (1.0..=MAX_TIMEOUT_MS as f64).contains(&n) => {
-                Ok(Self(n as u64))
-            }
-            _ => Err(refuse("a whole number of milliseconds from 1 to 86400000", &value)),
-        }
-    }
-}
-
-/// The host's own range for how long a warm run may idle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Value")]
-#[schemars(with = "u64", extend("minimum" = 1000, "maximum" = MAX_TIMEOUT_MS))]
-pub struct IdleMillis(u64);
-
-impl TryFrom<Value> for IdleMillis {
-    type Error = String;
-
-    fn try_from(value: Value) -> Result<Self, String> {
-        match Millis::try_from(value.clone()) {
-            Ok(Millis(ms @ 1000..)) => Ok(Self(ms)),
-            _ => Err(refuse("a whole number of milliseconds from 1000 to 86400000", &value)),
+            Some(n) if n.fract() == 0.0 && range.contains(&n) => Ok(Self(n as u64)),
+            _ => Err(refuse(&wanted, &value)),
         }
     }
 }
 
 /// Whole seconds, minutes or hours, which is the form that Cloudflare's SDK reads.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Value", into = "String")]
-#[schemars(with = "String")]
-pub struct SleepAfter {
-    count: u64,
-    unit: (char, u64),
-}
+#[serde(try_from = "Value")]
+pub struct SleepAfter(String);
 
 /// Each unit's letter and its milliseconds, largest first.
 const UNITS: [(char, u64); 3] = [('h', 3_600_000), ('m', 60_000), ('s', 1_000)];
 
 impl SleepAfter {
     pub fn millis(&self) -> u64 {
-        self.count * self.unit.1
+        duration::parse_ms(&self.0).expect("a count and a unit make a time")
     }
 
     /// `60 minutes` stays `60m`, so that a saved config never seems to have changed.
@@ -109,20 +87,15 @@ impl SleepAfter {
         let millis = duration::parse_ms(&text.replace(INVISIBLE, "")).filter(|&ms| ms > 0)?;
         let typed = text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         let forms = UNITS.into_iter().filter(|unit| millis.is_multiple_of(unit.1));
-        let mut forms = forms.map(|unit| Self { count: millis / unit.1, unit });
-        forms.clone().find(|form| Some(form.count) == typed).or_else(|| forms.next())
+        let mut forms = forms.map(|(unit, unit_ms)| (millis / unit_ms, unit));
+        let as_typed = forms.clone().find(|form| Some(form.0) == typed);
+        as_typed.or_else(|| forms.next()).map(|(count, unit)| Self(format!("{count}{unit}")))
     }
 }
 
 impl Default for SleepAfter {
     fn default() -> Self {
-        Self { count: 1, unit: UNITS[0] }
-    }
-}
-
-impl From<SleepAfter> for String {
-    fn from(time: SleepAfter) -> Self {
-        format!("{}{}", time.count, time.unit.0)
+        Self("1h".into())
     }
 }
 
@@ -138,7 +111,6 @@ impl TryFrom<Value> for SleepAfter {
 /// One line of text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "String")]
 pub struct Text(pub String);
 
 impl TryFrom<Value> for Text {
@@ -156,7 +128,6 @@ impl TryFrom<Value> for Text {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "String")]
 pub struct AbsolutePath(pub(super) String);
 
 impl AbsolutePath {
@@ -187,7 +158,7 @@ impl TryFrom<Value> for AbsolutePath {
 /// A credential that goes into an HTTP header. Neither `Debug` nor an error shows it.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
-#[schemars(with = "String", extend("format" = "secret-ref"))]
+#[schemars(extend("format" = "secret-ref"))]
 pub struct Secret(String);
 
 impl Secret {

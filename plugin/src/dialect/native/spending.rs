@@ -53,7 +53,7 @@ pub fn over_budget(record: &Record) -> Option<Error> {
 }
 
 /// The reason for a stop, if the budget is spent.
-pub fn spent(id: &LeaseId, spending: Spending) -> Option<String> {
+fn spent(id: &LeaseId, spending: Spending) -> Option<String> {
     let budget = spending.budget.filter(|budget| budget.charged_nano_usd >= budget.nano_usd)?;
     let most = dollars(budget.nano_usd);
     Some(format!("the run on lease {id} was stopped, because it has used up its budget of {most}"))

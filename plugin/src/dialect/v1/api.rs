@@ -97,7 +97,7 @@ pub(super) fn settings(call: &Call, cwd: &str, mut more: Value) -> Value {
     let config = &call.config;
     more["requestedCwd"] = cwd.into();
     more["keepAlive"] = config.keep_alive.0.into();
-    more["sleepAfter"] = String::from(config.sleep_after.clone()).into();
+    more["sleepAfter"] = json!(config.sleep_after);
     more["normalizeId"] = config.normalize_id.0.into();
     more["sessionStrategy"] = strategy(config.session_strategy.is_named()).into();
     more["sessionId"] = config.session_id.0.as_str().into();
