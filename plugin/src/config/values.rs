@@ -3,7 +3,6 @@
 //! An error here completes a sentence that begins with the key.
 
 use std::fmt;
-use std::time::Duration;
 
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use bridge_wire::duration;
@@ -47,10 +46,6 @@ pub struct Millis<const LEAST: u64 = 1>(pub u64);
 impl Millis {
     pub(super) fn of<const N: u64>() -> Self {
         Self(N)
-    }
-
-    pub fn duration(self) -> Duration {
-        Duration::from_millis(self.0)
     }
 }
 

@@ -26,10 +26,8 @@ const MIN_SILENCE: Duration = Duration::from_millis(250);
 /// The silence after which a connection counts as dead: three missed heartbeats, or
 /// `bridgeRequestTimeoutMs` if that is less.
 pub fn silence_limit(call: &Call) -> Duration {
-    call.config
-        .bridge_request_timeout_ms
-        .duration()
-        .clamp(MIN_SILENCE, Duration::from_millis(3 * HEARTBEAT_MS))
+    let timeout = Duration::from_millis(call.config.bridge_request_timeout_ms.0);
+    timeout.clamp(MIN_SILENCE, Duration::from_millis(3 * HEARTBEAT_MS))
 }
 
 /// A request with everything but the token. `path` starts at the bridge's root.
