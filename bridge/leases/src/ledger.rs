@@ -26,7 +26,7 @@ pub struct Ledger {
     /// The generations that can't be acquired again, oldest first.
     pub(crate) ended: Vec<Generation>,
     /// When all this may be forgotten, if no lease is live by then.
-    pub(crate) forget_at: u64,
+    pub forget_at: u64,
     /// Whether the register has yet to hear that the lease has ended.
     pub(crate) slot_to_free: bool,
     /// What the usage book may not have yet.
@@ -86,11 +86,6 @@ impl Ledger {
     /// False for an id that has only ever been destroyed.
     pub fn has_lease(&self) -> bool {
         self.lease.is_some()
-    }
-
-    /// When an id with no live lease is forgotten.
-    pub fn forget_at(&self) -> u64 {
-        self.forget_at
     }
 
     /// Counts a generation as ended, whether or not it ever ran.

@@ -26,10 +26,8 @@ pub struct Policy {
     pub limits: Result<Limits, ErrorBody>,
     /// The sizes that it has; none if it only records a size.
     pub instance_types: Option<Vec<String>>,
-    /// The network of a sandbox whose spec names none.
+    /// The network of a sandbox whose spec names neither a network nor an image.
     pub usual_network: Network,
-    /// The same, for one in an image.
-    pub image_network: Network,
     /// The longest that a start may take.
     pub start_limit_ms: u64,
     /// What a 0.1 probe warns of.
@@ -60,7 +58,7 @@ impl Policy {
     }
 
     pub(crate) fn network_in(&self, image: Option<&str>) -> Network {
-        if image.is_some() { self.image_network } else { self.usual_network }
+        if image.is_some() { Network::Private } else { self.usual_network }
     }
 
     /// While the operator's prices can't be read, leases that exist are counted at the usual ones.

@@ -2,7 +2,7 @@
 
 use bridge_wire::egress::{Change, Outbound, Secret};
 use bridge_wire::ids::{Generation, LeaseId, LeaseRef, SnapshotName};
-use bridge_wire::lease::{Acquire, Keep, Resume};
+use bridge_wire::lease::{Acquire, Keep, Resume, Sleep};
 use bridge_wire::preview::Expose;
 use bridge_wire::runner::Setup;
 use bridge_wire::snapshot::Capture;
@@ -49,9 +49,7 @@ pub enum Action {
     /// The work of the target's holder has a copy elsewhere.
     Fetched,
     Show,
-    Sleep {
-        force: bool,
-    },
+    Sleep(Sleep),
     /// May a request be passed to the runner? It counts as activity, and wakes a sleeper.
     Relay,
     /// The same for the start of a command that brings secrets, which are stored first.

@@ -23,7 +23,6 @@ pub fn policy(variables: &Variables) -> Policy {
         limits: limits::limits(variables, SAVED_FILES_MS),
         instance_types: Some(SIZES.map(|size| size.0.into()).into()),
         usual_network: Network::Private,
-        image_network: Network::Private,
         // The slowest cold starts seen take about a minute.
         start_limit_ms: 180_000,
         warning: None,

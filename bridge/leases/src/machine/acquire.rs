@@ -19,7 +19,6 @@ impl Machine {
     pub(super) fn acquire(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
         let now = self.now;
         let limits = self.policy.limits.clone()?;
-        let work = Work::Request(waiter.ticket);
         let is_ending = self.state() == Some(State::Ending);
         if let Some(failure) = &waiter.failure {
             // A failure is told once it has been cleaned up.
@@ -36,7 +35,7 @@ impl Machine {
         }
         let Some(lease) = self.ledger.lease.as_mut().filter(|lease| lease.is_open()) else {
             if !is_ending {
-                let base = self.find_base(work, acquire)?;
+                let base = self.find_base(waiter.work, acquire)?;
                 self.plan(acquire, Record::new(acquire, waiter.names_holder(), limits, now), base)?;
             }
             waiter.awaits = (!is_ending).then_some(Awaited::Start);
@@ -59,7 +58,7 @@ impl Machine {
         }
         if let Some(holder) = is_creator.then_some(0).or(lease.holders.made_by(&acquire.generation))
         {
-            return self.repeat(work, holder);
+            return self.repeat(waiter.work, holder);
         }
         let budgets_differ =
             lease.meter.budget_nano_usd().is_some() != acquire.keeping.budget_nano_usd.is_some();
@@ -119,13 +118,12 @@ impl Machine {
     /// Hands a reusable lease to one more run, on that run's terms.
     fn join(&mut self, waiter: &mut Waiter, acquire: &Acquire) -> Progress<Lease> {
         let now = self.now;
-        let work = Work::Request(waiter.ticket);
         self.check_room()?;
         self.begin_joined_run(acquire)?;
         // The request names the generation that it proposed, which is not the one to wake.
         waiter.request.target.generation = None;
         self.awake(waiter)?;
-        let remote_cwd = self.make_directory(work, &acquire.cwd)?;
+        let remote_cwd = self.make_directory(waiter.work, &acquire.cwd)?;
         self.take_secrets_and_previews(acquire)?;
         let lease = self.lease()?;
         let run_id = &acquire.owner.run_id;
@@ -134,17 +132,16 @@ impl Machine {
         let key = Some(&acquire.generation);
         let holder = lease.holders.add(key, run_id.clone(), hold, waiter.names_holder());
         self.info("joined", format!("{} joined it", run_of(holder, run_id)));
-        self.repeat(work, holder)
+        self.repeat(waiter.work, holder)
     }
 
     pub(super) fn resume(&mut self, waiter: &mut Waiter, resume: &Resume) -> Progress<Lease> {
-        let work = Work::Request(waiter.ticket);
         let target = &waiter.request.target.clone();
         let now = self.now;
         let key = resume.key.as_ref();
         let lease = self.open(target)?;
         if let Some(holder) = key.and_then(|key| lease.holders.made_by(key)) {
-            return self.repeat(work, holder);
+            return self.repeat(waiter.work, holder);
         }
         self.running(target)?;
         if key.is_some() || resume.budget_nano_usd.is_some() {
@@ -154,7 +151,7 @@ impl Machine {
             self.begin_resumed_run(&run, resume.budget_nano_usd, target.holder)?;
         }
         self.awake(waiter)?;
-        self.status(work)?;
+        self.status(waiter.work)?;
         let lease = self.check_room()?;
         let before = lease.holders.hand_over(target.holder);
         let (run_id, inherited) = before.map(|it| (it.run_id, it.held_until)).unwrap_or_default();

@@ -56,13 +56,16 @@ impl Machine {
         waiter: &mut Waiter,
         request: &Between,
     ) -> Progress<Response> {
-        let work = Work::Request(waiter.ticket);
         let target = &waiter.request.target.clone();
         Ok(match request {
             Between::CopyFiles { key } => Response::ok(&self.copy_files(target, key)?),
             Between::RunSetup(setup) => {
                 self.awake(waiter)?;
-                Response::ok(&self.ask_runner::<SetupProgress>(work, Endpoint::Setup, setup)?)
+                Response::ok(&self.ask_runner::<SetupProgress>(
+                    waiter.work,
+                    Endpoint::Setup,
+                    setup,
+                )?)
             }
             Between::CheckPreview { address } => Response::ok(&self.has_preview(target, address)?),
             Between::UseSnapshot { name } => Response::ok(&self.use_snapshot(name)?),

@@ -102,6 +102,7 @@ struct Copying {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Waiter {
     ticket: u64,
+    work: Work,
     request: Request,
     arrived_at: u64,
     awaits: Option<Awaited>,

@@ -7,7 +7,6 @@ use super::{Machine, Progress, Waiter, finished};
 use crate::effects::Task;
 use crate::record::State;
 use crate::request::Target;
-use crate::tasks::Work;
 
 impl Machine {
     fn traffic(&mut self, target: &Target) -> Progress<&mut NetworkReport> {
@@ -42,10 +41,10 @@ impl Machine {
             self.info("network", format!("its allow-list now has {count} entries"));
         }
         if change.close {
-            self.run(Work::Request(waiter.ticket), Task::Disconnect { port: None })?;
+            self.run(waiter.work, Task::Disconnect { port: None })?;
         }
         if self.lease()?.state == State::Running && self.lease()?.sleep.is_awake() {
-            self.prepare_runner(Work::Request(waiter.ticket))?;
+            self.prepare_runner(waiter.work)?;
         }
         self.recorded()?;
         Ok(self.traffic(target)?.clone())

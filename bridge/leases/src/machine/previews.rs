@@ -25,7 +25,6 @@ impl Machine {
         waiter: &mut Waiter,
         expose: &Expose,
     ) -> Progress<wire::Preview> {
-        let work = Work::Request(waiter.ticket);
         let port = expose.port;
         self.running(&waiter.request.target)?;
         if !waiter.has_acted {
@@ -33,7 +32,7 @@ impl Machine {
             self.info("exposed", format!("port {port} has a preview"));
             waiter.has_acted = true;
         }
-        self.point_previews(work)?;
+        self.point_previews(waiter.work)?;
         self.recorded()?;
         let preview = self.lease()?.previews.of_port(port).cloned().ok_or_else(no_preview)?;
         let url = self.vault.urls.get(&preview.address).cloned();
@@ -95,7 +94,7 @@ impl Machine {
         if !std::mem::replace(&mut waiter.has_acted, true) && previews.revoke(port) {
             self.info("revoked", format!("the preview of port {port} was revoked"));
         }
-        self.run(Work::Request(waiter.ticket), Task::Disconnect { port: Some(port) })?;
+        self.run(waiter.work, Task::Disconnect { port: Some(port) })?;
         self.recorded()
     }
 

@@ -16,7 +16,6 @@ const SLEEP_WAIT_MS: u64 = 3_000;
 impl Machine {
     pub(super) fn keep(&mut self, waiter: &mut Waiter, keep: &Keep) -> Progress<Lease> {
         let Keep { stop_commands, sleep, ref seen_holders } = *keep;
-        let work = Work::Request(waiter.ticket);
         let target = &waiter.request.target.clone();
         let now = self.now;
         let lease = self.running(target)?;
@@ -28,7 +27,7 @@ impl Machine {
         }
         lease.touch(now);
         if sleep {
-            self.keep_files(work)?;
+            self.keep_files(waiter.work)?;
         }
         let has_left = self.release(target.holder)?;
         // That was the last holder of a lease that another run has destroyed.
@@ -41,13 +40,13 @@ impl Machine {
             self.changed = true;
         }
         if stop_commands {
-            self.stop_commands(work, Stop { holder: target.holder, spare_unowned: false })?;
+            self.stop_commands(waiter.work, Stop { holder: target.holder, spare_unowned: false })?;
         }
         let sleep = &self.lease()?.sleep;
         if sleep.due_at.is_some() && sleep.failures.is_none()
             || matches!(sleep.phase, Phase::Stopping { .. })
         {
-            self.run(work, Task::Pause { ms: SLEEP_WAIT_MS })?;
+            self.run(waiter.work, Task::Pause { ms: SLEEP_WAIT_MS })?;
         }
         self.view(None)
     }

@@ -23,7 +23,7 @@ impl Machine {
                 format!("holder {holder} started an agent, whose work is kept until fetched");
             self.info("agent_started", message);
         }
-        self.prepare_runner(Work::Request(waiter.ticket))?;
+        self.prepare_runner(waiter.work)?;
         finished(self.recorded()).map(drop)
     }
 

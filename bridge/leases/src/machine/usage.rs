@@ -108,7 +108,7 @@ impl Machine {
 
     pub(super) fn meter_now(&mut self, waiter: &mut Waiter) -> Progress<()> {
         if !waiter.has_acted && self.lease().is_ok() {
-            self.read_last_cpu_time(Work::Request(waiter.ticket))?;
+            self.read_last_cpu_time(waiter.work)?;
             self.count_usage(self.now);
             waiter.has_acted = true;
         }

@@ -17,17 +17,16 @@ impl Machine {
         waiter: &mut Waiter,
         settings: &SettingsV1,
     ) -> Progress<Value> {
-        let work = Work::Request(waiter.ticket);
         if waiter.probed.is_none() {
             // Acquiring again at each step would save again, and that is one more step.
             let cwd = match self.running(&waiter.request.target) {
                 Ok(lease) => lease.terms.remote_cwd.clone(),
                 Err(_) => self.acquire(waiter, &settings.acquire)?.remote_cwd,
             };
-            let probed = finished(self.run_probe(work, &cwd, settings))?;
+            let probed = finished(self.run_probe(waiter.work, &cwd, settings))?;
             waiter.probed = Some(probed.map_err(ErrorBody::for_0_1));
         }
-        self.destroy(work, &waiter.request.target, None)?;
+        self.destroy(waiter.work, &waiter.request.target, None)?;
         Ok(waiter.probed.clone().ok_or(Halt::Wait)??)
     }
 
@@ -65,10 +64,9 @@ impl Machine {
         waiter: &mut Waiter,
         settings: &SettingsV1,
     ) -> Progress<Value> {
-        let work = Work::Request(waiter.ticket);
         let target = &waiter.request.target.clone();
         self.awake(waiter)?;
-        let remote_cwd = self.make_directory(work, &settings.acquire.cwd)?;
+        let remote_cwd = self.make_directory(waiter.work, &settings.acquire.cwd)?;
         self.resume(waiter, &Resume { held: false, key: None, budget_nano_usd: None })?;
         let terms = &mut self.open(target)?.terms;
         terms.remote_cwd = remote_cwd;
@@ -79,11 +77,10 @@ impl Machine {
     }
 
     pub(super) fn release_v1(&mut self, waiter: &mut Waiter, keep: bool) -> Progress<Value> {
-        let work = Work::Request(waiter.ticket);
         let target = &waiter.request.target.clone();
         let released = match keep {
             true => self.keep(waiter, &Keep::default()).map(drop),
-            false => self.destroy(work, target, None).map(drop),
+            false => self.destroy(waiter.work, target, None).map(drop),
         };
         match released {
             // One that has ended needs no releasing.

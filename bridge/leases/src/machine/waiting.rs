@@ -32,6 +32,7 @@ impl Machine {
         request.target.generation = request.target.generation.as_ref().or(own).or(latest).cloned();
         self.waiters.push(Waiter {
             ticket,
+            work: Work::Request(ticket),
             request,
             arrived_at: self.now,
             awaits: None,
@@ -77,14 +78,13 @@ impl Machine {
             self.destroy_unclaimed_v1_lease(&waiter.request);
             Reply::Respond(Response::refusal(error, waiter.request.dialect))
         });
-        self.tasks.forget(Work::Request(waiter.ticket));
+        self.tasks.forget(waiter.work);
         self.tasks.forget(Work::Patience(waiter.ticket));
         self.tasks.effects.push(Effect::Reply { ticket: waiter.ticket, reply });
     }
 
     /// Takes a request as far as it can go, within the time that its client will wait.
     fn attempt(&mut self, waiter: &mut Waiter) -> Progress<Reply> {
-        let work = Work::Request(waiter.ticket);
         let patience = Work::Patience(waiter.ticket);
         // A 0.1 command has no id, so its relay is never tried again.
         let persists = waiter.request.dialect == Dialect::V1
@@ -106,8 +106,8 @@ impl Machine {
                     && error.error.is_passing()
                     && self.now < waiter.arrived_at + LONGEST_V1_WAIT_MS =>
             {
-                self.tasks.run(work, Task::Pause { ms: V1_RETRY_MS }).ok_or(Halt::Wait)?;
-                self.tasks.forget(work);
+                self.tasks.run(waiter.work, Task::Pause { ms: V1_RETRY_MS }).ok_or(Halt::Wait)?;
+                self.tasks.forget(waiter.work);
                 waiter.awaits = None;
                 waiter.failure = None;
                 self.attempt(waiter)
@@ -148,18 +148,19 @@ impl Machine {
         if matches!(self.sandbox, Sandbox::Unknown) && !cannot_wait && self.lease().is_ok() {
             return Err(Halt::Wait);
         }
-        let work = Work::Request(waiter.ticket);
         let response = match action {
             Action::Acquire(acquire) => Response::ok(&self.acquire(waiter, acquire)?),
             Action::Resume(resume) => Response::ok(&self.resume(waiter, resume)?),
             Action::Renew => Response::ok(&self.renew(target)?),
             Action::Keep(keep) => Response::ok(&self.keep(waiter, keep)?),
             Action::Destroy { if_idle_ms } => {
-                Response::ok(&self.destroy(work, target, *if_idle_ms)?)
+                Response::ok(&self.destroy(waiter.work, target, *if_idle_ms)?)
             }
-            Action::Withdraw => self.withdraw_acquire(work, target).map(|()| Response::done())?,
+            Action::Withdraw => {
+                self.withdraw_acquire(waiter.work, target).map(|()| Response::done())?
+            }
             Action::Show => Response::ok(&self.show(waiter)?),
-            Action::Sleep { force } => Response::ok(&self.sleep_now(waiter, *force)?),
+            Action::Sleep(sleep) => Response::ok(&self.sleep_now(waiter, sleep.force)?),
             Action::Fetched => Response::ok(&self.fetched(target)?),
             Action::Relay => return self.relay_start(waiter),
             Action::RelayWithSecrets(secrets) => {
@@ -169,7 +170,7 @@ impl Machine {
             Action::RelayControl => return Ok(self.awake_briefly(waiter)?.relay(target.holder)),
             Action::RelayIfAwake => return self.relay_if_awake(target),
             Action::RelayFailed { status, cause } => {
-                self.doubt_runner(work, target, *status, cause)?;
+                self.doubt_runner(waiter.work, target, *status, cause)?;
                 return self.relay_if_awake(target);
             }
             Action::Expose(expose) => Response::ok(&self.expose(waiter, expose)?),
@@ -217,7 +218,6 @@ impl Machine {
     }
 
     fn show(&mut self, waiter: &mut Waiter) -> Progress<Lease> {
-        let work = Work::Request(waiter.ticket);
         // What starts while the runner is being asked may be missing from its answer.
         if !std::mem::replace(&mut waiter.has_acted, true) {
             self.undisturbed.extend(waiter.request.target.closing);
@@ -226,7 +226,8 @@ impl Machine {
             self.lease().is_ok_and(|it| it.state == State::Running && it.sleep.files().is_none());
         let status = match has_runner {
             true => {
-                finished(self.status_at(work, Endpoint::StatusWithPorts, waiter.arrived_at))?.ok()
+                finished(self.status_at(waiter.work, Endpoint::StatusWithPorts, waiter.arrived_at))?
+                    .ok()
             }
             false => None,
         };

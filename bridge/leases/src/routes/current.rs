@@ -6,7 +6,6 @@ use std::str::FromStr;
 use bridge_wire::egress::{self, Change};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::{CommandId, SnapshotName};
-use bridge_wire::lease::Sleep;
 use bridge_wire::{MAX_BODY_BYTES, body};
 
 use super::acquire;
@@ -54,9 +53,7 @@ pub fn route(
         }
         ("POST", [_, "resume"], Some(body)) => Action::Resume(body::parse(body)?),
         ("POST", [_, "keep"], Some(body)) => Action::Keep(body::parse(body)?),
-        ("POST", [_, "sleep"], Some(body)) => {
-            Action::Sleep { force: body::parse::<Sleep>(body)?.force }
-        }
+        ("POST", [_, "sleep"], Some(body)) => Action::Sleep(body::parse(body)?),
         ("POST", [_, "previews"], Some(body)) => {
             let expose = body::parse(body)?;
             acquire::check_preview(&expose).map_err(ErrorBody::invalid)?;

@@ -2,7 +2,7 @@
 
 use bridge_leases::{Policy, Prices};
 use bridge_wire::lease::Limits;
-use bridge_wire::spec::{Network, Spec};
+use bridge_wire::spec::Spec;
 
 use crate::egress;
 use crate::sandbox::Launcher;
@@ -18,7 +18,6 @@ pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
         limits: Ok(limits),
         instance_types: None,
         usual_network: launcher.network(&Spec::default()),
-        image_network: Network::Private,
         start_limit_ms: START_LIMIT_MS,
         warning: launcher.warning(),
         image: None,

@@ -110,7 +110,7 @@ impl Table {
     fn ended(&self) -> Vec<&LeaseId> {
         let ledgers = self.entries.iter().map(|(id, entry)| (id, entry.machine.ledger()));
         let mut ended: Vec<_> = ledgers.filter(|(_, it)| !it.is_live()).collect();
-        ended.sort_by_key(|(_, ledger)| std::cmp::Reverse(ledger.forget_at()));
+        ended.sort_by_key(|(_, ledger)| std::cmp::Reverse(ledger.forget_at));
         ended.into_iter().map(|(id, _)| id).collect()
     }
 }
@@ -131,9 +131,7 @@ impl Leases {
         let table = lock(&self.table);
         let now = now_ms();
         let view = |id| table.entries.get(id)?.machine.ledger().view(id, &self.policy, now);
-        let mut previews =
-            table.with_slot(Slot::Asleep).filter_map(view).flat_map(|it| it.previews);
-        previews.any(|preview| preview.expires_at > now)
+        table.with_slot(Slot::Asleep).filter_map(view).any(|lease| !lease.previews.is_empty())
     }
 
     pub fn sandbox(&self, id: &LeaseId) -> Option<Arc<Sandbox>> {
