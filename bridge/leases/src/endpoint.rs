@@ -1,32 +1,21 @@
 //! The routes of a runner that a bridge calls for itself.
 
 #[derive(Clone, Copy, Debug)]
-pub enum Endpoint {
-    Status,
-    StatusWithPorts,
-    Directories,
-    Stop,
-    Prepare,
-    Mark,
-    Seal,
-    Unseal,
-    Setup,
-    Exec,
-}
+pub struct Endpoint(&'static str);
 
 impl Endpoint {
+    pub const STATUS: Self = Self("/status");
+    pub const STATUS_WITH_PORTS: Self = Self("/status?ports=true");
+    pub const DIRECTORIES: Self = Self("/directories");
+    pub const STOP: Self = Self("/stop");
+    pub const PREPARE: Self = Self("/prepare");
+    pub const MARK: Self = Self("/mark");
+    pub const SEAL: Self = Self("/seal");
+    pub const UNSEAL: Self = Self("/unseal");
+    pub const SETUP: Self = Self("/setup");
+    pub const EXEC: Self = Self("/exec");
+
     pub fn path(self) -> &'static str {
-        match self {
-            Self::Status => "/status",
-            Self::StatusWithPorts => "/status?ports=true",
-            Self::Directories => "/directories",
-            Self::Stop => "/stop",
-            Self::Prepare => "/prepare",
-            Self::Mark => "/mark",
-            Self::Seal => "/seal",
-            Self::Unseal => "/unseal",
-            Self::Setup => "/setup",
-            Self::Exec => "/exec",
-        }
+        self.0
     }
 }

@@ -100,8 +100,8 @@ impl Ledger {
     pub(crate) fn lost(&self, id: &LeaseId, generation: Option<&Generation>) -> ErrorBody {
         let named = self.lease.as_ref().filter(|lease| lease.is(generation));
         let why = match named.and_then(|lease| Some((lease.end_reason?, &lease.end_cause))) {
-            Some((reason, Some(cause))) => format!("because {} ({cause})", reason.explanation()),
-            Some((reason, None)) => format!("because {}", reason.explanation()),
+            Some((reason, Some(cause))) => format!("because {reason} ({cause})"),
+            Some((reason, None)) => format!("because {reason}"),
             None => "or this bridge never had it".into(),
         };
         let hint = match named.and_then(|lease| lease.end_reason) {

@@ -196,31 +196,24 @@ pub enum LeaseState {
     Ended,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Why a lease ended. It prints as a clause for a person.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
 pub enum EndReason {
+    #[error("it was destroyed")]
     Destroyed,
+    #[error("it expired")]
     Expired,
+    #[error("its holder stopped renewing it")]
     Abandoned,
+    #[error("it was idle for too long")]
     Idle,
+    #[error("it passed its budget")]
     Budget,
+    #[error("its sandbox is gone")]
     Lost,
+    #[error("its sandbox failed to start")]
     Failed,
-}
-
-impl EndReason {
-    /// A clause for a person.
-    pub fn explanation(self) -> &'static str {
-        match self {
-            Self::Destroyed => "it was destroyed",
-            Self::Expired => "it expired",
-            Self::Abandoned => "its holder stopped renewing it",
-            Self::Idle => "it was idle for too long",
-            Self::Budget => "it passed its budget",
-            Self::Lost => "its sandbox is gone",
-            Self::Failed => "its sandbox failed to start",
-        }
-    }
 }
 
 /// A bridge's record of a lease, as clients see it.

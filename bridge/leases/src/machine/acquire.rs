@@ -190,7 +190,7 @@ impl Machine {
 
     fn check_room(&mut self) -> Progress<&mut Record> {
         // A stop that was decided before a run came may end that run's commands too.
-        if self.tasks.awaits_call(Endpoint::Stop) {
+        if self.tasks.awaits_call(Endpoint::STOP) {
             return Err(Halt::Wait);
         }
         if self.lease()?.holders.is_full() {

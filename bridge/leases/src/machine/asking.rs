@@ -63,7 +63,7 @@ impl Machine {
                 self.awake(waiter)?;
                 Response::ok(&self.ask_runner::<SetupProgress>(
                     waiter.work,
-                    Endpoint::Setup,
+                    Endpoint::SETUP,
                     setup,
                 )?)
             }

@@ -64,7 +64,7 @@ impl Machine {
     }
 
     fn make_copy(&mut self, key: Generation) -> Progress<SavedFiles> {
-        let untouched = self.untouched.clone().filter(|_| !self.tasks.awaits_call(Endpoint::Mark));
+        let untouched = self.untouched.clone().filter(|_| !self.tasks.awaits_call(Endpoint::MARK));
         let lease = self.lease()?;
         let generation = lease.generation.clone();
         if let Some(files) = lease.sleep.files().cloned().or(untouched) {
@@ -74,7 +74,7 @@ impl Machine {
             return Ok(SavedFiles { handle, bytes: bytes.or(files.bytes), ..files });
         }
         let mark = key.to_string();
-        self.tell_runner(Work::Copying, Endpoint::Mark, &Mark { mark: mark.clone() })?;
+        self.tell_runner(Work::Copying, Endpoint::MARK, &Mark { mark: mark.clone() })?;
         let copied = self.run(Work::Copying, Task::CopyFiles { generation, key, asleep: None })?;
         self.saved_files(copied, Some(mark))
     }

@@ -90,7 +90,7 @@ impl Machine {
             (EndReason::Idle | EndReason::Budget, Some(cause)) if saves_files => {
                 let earlier = self.lease().ok().and_then(|lease| lease.sleep.restored.clone());
                 match (self.files_in_place(), earlier) {
-                    (Some(handle), _) => self.sleep_in_place(handle, reason.explanation()),
+                    (Some(handle), _) => self.sleep_in_place(handle, &reason.to_string()),
                     (None, Some(files)) => self.roll_back(files, cause),
                     (None, None) => self.end(reason, Some(cause.into())),
                 }
@@ -123,7 +123,7 @@ impl Machine {
             matches!(reason, EndReason::Destroyed | EndReason::Idle | EndReason::Expired);
         let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
         let level = if is_usual { Level::Info } else { Level::Warn };
-        self.note(level, "ending", format!("{}{cause}", reason.explanation()));
+        self.note(level, "ending", format!("{reason}{cause}"));
     }
 
     /// Destroys the sandbox of a lease that is ending, and then frees its slot.

@@ -34,7 +34,7 @@ impl Machine {
             return Ok(());
         }
         let is_optional = prepare.env.is_empty() && prepare.passage.is_none();
-        let marks = match self.ask_runner(work, Endpoint::Prepare, &prepare) {
+        let marks = match self.ask_runner(work, Endpoint::PREPARE, &prepare) {
             Ok(Prepared { marks }) => marks,
             // The oldest runners lack the route, and their files can be saved without it.
             Err(Halt::Refuse(error)) if is_optional && error.error == ErrorCode::Unsupported => {

@@ -36,7 +36,7 @@ fn no_such_route(endpoint: Endpoint) -> ErrorBody {
 impl Machine {
     /// Asks the open lease's runner how it is, and believes its idleness as far as that goes.
     pub(super) fn status(&mut self, work: Work) -> Progress<RunnerStatus> {
-        self.status_at(work, Endpoint::Status, self.now)
+        self.status_at(work, Endpoint::STATUS, self.now)
     }
 
     /// Its idleness is counted back from `as_of`, so that a slow answer does not pass for activity.
@@ -63,7 +63,7 @@ impl Machine {
     /// Creates a directory, and returns its path as commands see it.
     pub(super) fn make_directory(&mut self, work: Work, path: &str) -> Progress<String> {
         let asked = Directory { path: path.into() };
-        let Directory { path } = self.ask_runner(work, Endpoint::Directories, &asked)?;
+        let Directory { path } = self.ask_runner(work, Endpoint::DIRECTORIES, &asked)?;
         Directory::check(&path).map_err(unreachable)?;
         Ok(path)
     }
@@ -73,7 +73,7 @@ impl Machine {
         match self.lease()?.sleep.phase {
             Phase::Stopping { .. } => Err(Halt::Wait),
             Phase::Asleep { .. } | Phase::Waking { .. } => Ok(()),
-            _ => self.tell_runner(work, Endpoint::Stop, &stop),
+            _ => self.tell_runner(work, Endpoint::STOP, &stop),
         }
     }
 

@@ -54,7 +54,7 @@ impl Machine {
         if self.is_start_awaited()
             || self.wake_is_unrecorded
             || self.is_copying()
-            || stops != Stops::Everything && self.tasks.awaits_call(Endpoint::Stop)
+            || stops != Stops::Everything && self.tasks.awaits_call(Endpoint::STOP)
         {
             return Ok(false);
         }
@@ -74,7 +74,7 @@ impl Machine {
             let why = lease.budget_is_spent();
             self.begin_sleep(Stops::Everything, &why)?;
         } else if lease.is_abandoned(now) {
-            self.begin_sleep(Stops::Everything, EndReason::Abandoned.explanation())?;
+            self.begin_sleep(Stops::Everything, &EndReason::Abandoned.to_string())?;
         } else if lease.sleep.due_at.is_some_and(|at| at <= now) && lease.holders.lapsed.is_empty()
         {
             self.begin_sleep(Stops::Nothing, "its last holder has left")?;
@@ -160,7 +160,7 @@ impl Machine {
         let mark = format!("{generation}-{number}");
         let notice = Some(format!("the sandbox is going to sleep, because {why}"));
         let seal = Seal { number, generation, mark: mark.clone(), stops, notice };
-        match self.tell_runner(Work::Sleeping, Endpoint::Seal, &seal) {
+        match self.tell_runner(Work::Sleeping, Endpoint::SEAL, &seal) {
             Err(Halt::Refuse(_)) if stops == Stops::Everything => Ok(None),
             Err(Halt::Refuse(error)) if error.error == ErrorCode::Unsupported => {
                 let commands = self.status(Work::Sleeping)?.commands;
@@ -213,7 +213,7 @@ impl Machine {
         let now = self.now;
         let number = self.lease()?.sleep.seals;
         self.run(Work::Sleeping, Task::TakeSlot { slot: Slot::Running, most: u32::MAX })?;
-        match self.tell_runner(Work::Sleeping, Endpoint::Unseal, &Unseal { number }) {
+        match self.tell_runner(Work::Sleeping, Endpoint::UNSEAL, &Unseal { number }) {
             Err(Halt::Refuse(error)) if error.error == ErrorCode::Unsupported => {}
             Err(Halt::Refuse(error)) => {
                 let lease = self.lease()?;

@@ -62,7 +62,7 @@ impl Machine {
         let Some(boot_id @ Some(_)) = lease.map(|lease| lease.boot.id.clone()) else {
             return Ok(());
         };
-        let path = Endpoint::Status.path().into();
+        let path = Endpoint::STATUS.path().into();
         let call = RunnerCall { path, body: None, boot_id, timeout_ms: LAST_READING_MS };
         if let Outcome::Answered { body, .. } =
             self.tasks.run(work, Task::Call(call)).ok_or(Halt::Wait)?

@@ -36,7 +36,7 @@ impl Machine {
             stdout: String,
         }
         let command = json!({ "command": "pwd", "cwd": cwd, "timeoutMs": 30_000 });
-        let Printed { stdout } = self.ask_runner(work, Endpoint::Exec, &command)?;
+        let Printed { stdout } = self.ask_runner(work, Endpoint::EXEC, &command)?;
         let warning = self.policy.warning.as_ref().map(|warning| format!(" Warning: {warning}."));
         Ok(json!({
             "ok": true,

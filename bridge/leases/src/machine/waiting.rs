@@ -225,10 +225,12 @@ impl Machine {
         let has_runner =
             self.lease().is_ok_and(|it| it.state == State::Running && it.sleep.files().is_none());
         let status = match has_runner {
-            true => {
-                finished(self.status_at(waiter.work, Endpoint::StatusWithPorts, waiter.arrived_at))?
-                    .ok()
-            }
+            true => finished(self.status_at(
+                waiter.work,
+                Endpoint::STATUS_WITH_PORTS,
+                waiter.arrived_at,
+            ))?
+            .ok(),
             false => None,
         };
         let events = self.ledger.lease.iter().flat_map(|lease| lease.events.clone()).collect();
