@@ -9,7 +9,7 @@ use bridge_wire::ids::{CommandId, SnapshotName};
 use bridge_wire::{MAX_BODY_BYTES, body};
 
 use super::acquire;
-use super::route::{Head, Listing, Route};
+use super::route::{Head, Listing, Route, lease_id};
 use crate::addresses;
 use crate::policy::Policy;
 use crate::request::{Action, Request, Target};
@@ -31,7 +31,7 @@ pub fn route(
         ("GET", ["leases"]) => return listing(head).map(Route::List),
         ("GET", ["usage"]) => return usage(head).map(Route::Usage),
         (_, ["snapshots", rest @ ..]) => return snapshots(head, rest, body),
-        (_, ["leases", id, rest @ ..]) => (id.parse().map_err(ErrorBody::invalid)?, rest),
+        (_, ["leases", id, rest @ ..]) => (lease_id(id)?, rest),
         _ => return Err(head.no_route()),
     };
     let generation =

@@ -6,7 +6,6 @@ mod route;
 mod v1;
 mod visits;
 
-use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Health, LeasePage};
 use bridge_wire::snapshot::Snapshots;
@@ -14,10 +13,8 @@ use bridge_wire::{PREFIX, PREFIX_V1, PROTOCOL, protocol};
 pub use route::{Head, Listing, Route};
 pub use visits::{Visit, page as visit_page, visit};
 
-use crate::addresses;
 use crate::ledger::Ledger;
 use crate::policy::Policy;
-use crate::request::Action;
 use crate::response::{Dialect, Response};
 
 /// The host is known under two names, and its 0.1 plugin uses its own.
@@ -46,26 +43,7 @@ pub fn route(policy: &Policy, head: &Head, body: Option<&[u8]>) -> Route {
             protocol::check(asked, PROTOCOL).and(Err(head.no_route()))
         }
     };
-    routed
-        .and_then(refuse_reserved)
-        .unwrap_or_else(|error| Route::Respond(Response::refusal(error, dialect(&head.path))))
-}
-
-/// The machines of snapshots and previews take no request that is meant for a lease.
-fn refuse_reserved(route: Route) -> Result<Route, ErrorBody> {
-    match &route {
-        Route::Lease { id, request } | Route::Relay { id, request, .. }
-            if addresses::is_reserved(id)
-                && !matches!(
-                    request.action,
-                    Action::CaptureSnapshot { .. } | Action::DeleteSnapshot
-                ) =>
-        {
-            Err(ErrorBody::invalid(format!("the id {id} is the bridge's own"))
-                .with_hint("choose another"))
-        }
-        _ => Ok(route),
-    }
+    routed.unwrap_or_else(|error| Route::Respond(Response::refusal(error, dialect(&head.path))))
 }
 
 pub fn snapshots<'a>(

@@ -4,6 +4,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
 use serde::{Deserialize, Serialize};
 
+use crate::addresses;
 use crate::request::Request;
 use crate::response::Response;
 use crate::usage::Query;
@@ -27,6 +28,16 @@ impl Head {
         let message = format!("there is no route {:.20} {:.200}", self.method, self.path);
         ErrorBody::new(ErrorCode::NotFound, message)
     }
+}
+
+/// An id that a client gives. The machines of snapshots and previews take no request for a lease.
+pub(super) fn lease_id(text: &str) -> Result<LeaseId, ErrorBody> {
+    let id = text.parse().map_err(ErrorBody::invalid)?;
+    if addresses::is_reserved(&id) {
+        let message = format!("the id {id} is the bridge's own");
+        return Err(ErrorBody::invalid(message).with_hint("choose another"));
+    }
+    Ok(id)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

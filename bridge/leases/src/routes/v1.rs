@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::acquire;
-use super::route::{Head, Route};
+use super::route::{Head, Route, lease_id};
 use crate::policy::Policy;
 use crate::request::{Action, Request, SettingsV1, Target};
 use crate::response::{Dialect, Response};
@@ -33,9 +33,7 @@ pub fn route(
                 "capabilities": { "reuseLease": true, "namedSessions": true, "previewUrls": false },
             }))));
         }
-        ("DELETE", ["leases", id], _) => {
-            (id.parse().map_err(ErrorBody::invalid)?, Action::ReleaseV1 { keep: false })
-        }
+        ("DELETE", ["leases", id], _) => (lease_id(id)?, Action::ReleaseV1 { keep: false }),
         ("POST", ["exec"], None) => {
             return Ok(Route::ReadField { field: LEASE_FIELD, limit: MAX_EXEC_BODY_BYTES });
         }
@@ -105,7 +103,7 @@ struct Addressed {
 
 impl Addressed {
     fn id(&self) -> Result<LeaseId, ErrorBody> {
-        required(&self.provider_lease_id, LEASE_FIELD)?.parse().map_err(ErrorBody::invalid)
+        lease_id(required(&self.provider_lease_id, LEASE_FIELD)?)
     }
 }
 
