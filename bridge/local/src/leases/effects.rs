@@ -6,6 +6,7 @@ use std::time::Duration;
 use bridge_leases::{Effect, Event, Level, Outcome, Task};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
+use futures_util::future::BoxFuture;
 use tokio::time::sleep;
 
 use super::table::{Ending, Entry, Leases, Table, no_sandbox};
@@ -50,7 +51,7 @@ impl Leases {
         let leases = self.clone();
         let own = id.clone();
         let sandbox = entry.sandbox.clone();
-        match task {
+        let work: BoxFuture<Ending> = match task {
             Task::Save { record, vault } => return self.save(id, entry, number, record, vault),
             Task::TakeSlot { slot, most } => {
                 if table.with_slot(slot).filter(|other| *other != id).count() >= most as usize {
@@ -63,65 +64,63 @@ impl Leases {
                 table.slots.remove(id);
                 return Some(Outcome::Done);
             }
-            Task::Identify { image } => self.report(id, number, async move {
+            Task::Identify { image } => Box::pin(async move {
                 Ok(Outcome::Identified { system: leases.launcher.identify(image).await? })
             }),
             Task::Start(launch) => {
                 entry.start = Tasks::default();
                 entry.egress = None;
                 let start = entry.start.stoppable(async move { leases.start(&own, &launch).await });
-                self.report(id, number, async { start.await.ok_or_else(given_up)? });
+                Box::pin(async { start.await.ok_or_else(given_up)? })
             }
             Task::Find { generation } => {
-                self.report(id, number, async move { Ok(leases.find(&own, &generation).await) });
+                Box::pin(async move { Ok(leases.find(&own, &generation).await) })
             }
             Task::Watch => {
                 let generation = entry.machine.ledger().live_generation()?.clone();
-                self.report(id, number, async move { Ok(leases.watch(&own, &generation).await) });
+                Box::pin(async move { Ok(leases.watch(&own, &generation).await) })
             }
-            Task::Call(call) => self.report(id, number, async move {
-                sandbox.ok_or_else(no_sandbox)?.runner.call(call).await
-            }),
+            Task::Call(call) => {
+                Box::pin(async move { sandbox.ok_or_else(no_sandbox)?.runner.call(call).await })
+            }
             Task::SaveFiles { generation } => {
-                self.report(id, number, async move { leases.save_files(&own, &generation).await });
+                Box::pin(async move { leases.save_files(&own, &generation).await })
             }
             Task::Stop { generation } => {
                 let start = entry.start.clone();
-                self.report(id, number, async move {
+                Box::pin(async move {
                     start.stop().await;
                     leases.stop(&own, &generation).await
-                });
+                })
             }
             Task::CopyFiles { generation, key, .. } => {
-                let copy = table
-                    .copies
-                    .entry(key.clone())
-                    .or_default()
+                let tasks = table.copies.entry(key.clone()).or_default();
+                let copy = tasks
                     .stoppable(async move { leases.copy_files(&own, &generation, &key).await });
-                self.report(id, number, async { copy.await.ok_or_else(given_up)? });
+                Box::pin(async { copy.await.ok_or_else(given_up)? })
             }
             Task::Destroy { generation } => {
                 let under_way = [Some(entry.start.clone()), table.copies.remove(&generation)];
-                self.report(id, number, async move {
+                Box::pin(async move {
                     for tasks in under_way.into_iter().flatten() {
                         tasks.stop().await;
                     }
                     leases.destroy(&own, &generation).await
-                });
+                })
             }
-            Task::Ask { id: other, request } => self.report(id, number, async move {
+            Task::Ask { id: other, request } => Box::pin(async move {
                 let answer = leases.respond(&other, *request).await?;
                 Ok(Outcome::Answered { status: answer.status, body: answer.body })
             }),
             Task::Meter { entries } if entry.outlasts == Outlasts::Kill => {
                 return Some(self.written(self.meter(&entries, Outlasts::Kill)));
             }
-            Task::Meter { entries } => self.report(id, number, async move {
+            Task::Meter { entries } => Box::pin(async move {
                 let writer = leases.clone();
                 let metered = disk::aside(move || writer.meter(&entries, Outlasts::PowerCut));
                 Ok(leases.written(metered.await))
             }),
-            Task::ReadSpent { day } => self.report(id, number, leases.spent(day)),
+            Task::ReadSpent { day } => Box::pin(leases.spent(day)),
             Task::Disconnect { port } => {
                 match port {
                     Some(port) => _ = table.visitors.remove(&(own, port)).map(|it| drop(it.stop())),
@@ -129,26 +128,18 @@ impl Leases {
                 }
                 return Some(Outcome::Done);
             }
-            Task::Pause { ms } => self.report(id, number, async move {
+            Task::Pause { ms } => Box::pin(async move {
                 sleep(Duration::from_millis(ms)).await;
                 Ok(Outcome::Done)
             }),
-        }
-        None
-    }
-
-    fn report(
-        self: &Arc<Self>,
-        id: &LeaseId,
-        task: u64,
-        work: impl Future<Output = Ending> + Send + 'static,
-    ) {
+        };
         let leases = self.clone();
         let id = id.clone();
         self.tasks.spawn(async move {
             let outcome = work.await.unwrap_or_else(|error| Outcome::Failed { error });
-            leases.step(&id, Event::Done { task, outcome });
+            leases.step(&id, Event::Done { task: number, outcome });
         });
+        None
     }
 }
 
