@@ -40,14 +40,18 @@ wit_bindgen::generate!({
         "evermore:sandbox-provider/requests@0.3.0/purpose.run": [#[default]],
         "evermore:sandbox-provider/requests@0.3.0/tenure.held": [#[default]],
     },
-    // These types have just the fields or methods of those that they stand for.
+    // These types have just the fields or methods of those that they stand for. An enum
+    // is passed as its case's number, so `tests/enums.rs` checks that the order is the same.
     with: {
         "wasi:io/poll@0.2.1": wasi::io::poll,
         "wasi:io/streams@0.2.1": wasi::io::streams,
         "evermore:sandbox-provider/egress@0.3.0/asked": bridge_wire::egress::Asked,
         "evermore:sandbox-provider/live@0.3.0/terminal-size": bridge_wire::command::TerminalSize,
+        "evermore:sandbox-provider/register@0.3.0/end-reason": bridge_wire::lease::EndReason,
         "evermore:sandbox-provider/register@0.3.0/holder": bridge_wire::lease::Holder,
+        "evermore:sandbox-provider/register@0.3.0/isolation": bridge_wire::lease::Isolation,
         "evermore:sandbox-provider/register@0.3.0/lease-event": bridge_wire::lease::Event,
+        "evermore:sandbox-provider/register@0.3.0/lease-state": bridge_wire::lease::LeaseState,
         "evermore:sandbox-provider/register@0.3.0/snapshot-chain": bridge_wire::lease::Saved,
         "evermore:sandbox-provider/requests@0.3.0/mount": bridge_wire::spec::Mount,
         "evermore:sandbox-provider/usage@0.3.0/row": bridge_wire::usage::Row,

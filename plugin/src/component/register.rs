@@ -1,7 +1,7 @@
 //! The export of `register`, and its view of a lease.
 
 use bridge_wire::command::CommandStatus;
-use bridge_wire::lease::{EndReason, Isolation, Lease as Record, LeaseState, Saving};
+use bridge_wire::lease::{Lease as Record, Saving};
 
 use super::calls::{Reply, all, run};
 use super::exports::Provider;
@@ -48,28 +48,10 @@ impl From<Record> for wit::LeaseView {
                 run_id: record.owner.run_id,
                 agent_id: record.owner.agent_id,
             },
-            state: match record.state {
-                LeaseState::Starting => wit::LeaseState::Starting,
-                LeaseState::Running => wit::LeaseState::Running,
-                LeaseState::Asleep => wit::LeaseState::Asleep,
-                LeaseState::Ending => wit::LeaseState::Ending,
-                LeaseState::Ended => wit::LeaseState::Ended,
-            },
-            end_reason: record.end_reason.map(|reason| match reason {
-                EndReason::Destroyed => wit::EndReason::Destroyed,
-                EndReason::Expired => wit::EndReason::Expired,
-                EndReason::Abandoned => wit::EndReason::Abandoned,
-                EndReason::Idle => wit::EndReason::Idle,
-                EndReason::Budget => wit::EndReason::Budget,
-                EndReason::Lost => wit::EndReason::Lost,
-                EndReason::Failed => wit::EndReason::Failed,
-            }),
+            state: record.state,
+            end_reason: record.end_reason,
             end_cause: record.end_cause,
-            isolation: match record.bridge.isolation {
-                Isolation::Container => wit::Isolation::Container,
-                Isolation::Bubblewrap => wit::Isolation::Bubblewrap,
-                Isolation::None => wit::Isolation::None,
-            },
+            isolation: record.bridge.isolation,
             instance_type: record.spec.instance_type.clone(),
             spec: record.spec.into(),
             reusable: record.reusable,
