@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bridge_leases::{Event, Ledger, Machine, Reply, Request, Response};
-use bridge_runner::lock;
+use bridge_runner::{lock, random};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
 use tokio::sync::oneshot;
@@ -31,13 +31,8 @@ impl Leases {
             }
         }
         let (sender, reply) = oneshot::channel();
-        let ticket = {
-            let mut table = lock(&self.table);
-            let ticket = table.last_ticket + 1;
-            table.last_ticket = ticket;
-            table.replies.insert(ticket, sender);
-            ticket
-        };
+        let ticket = u64::from_le_bytes(random());
+        lock(&self.table).replies.insert(ticket, sender);
         let _hang_up = HangUp(self, id, ticket);
         self.step(id, Event::Request { ticket, request });
         reply.await.expect("only a reply or this future's drop takes the sender")

@@ -52,7 +52,6 @@ pub(super) struct Table {
     pub visitors: HashMap<(LeaseId, u16), Tasks>,
     pub alarms: BTreeSet<(u64, LeaseId)>,
     pub replies: HashMap<u64, oneshot::Sender<Reply>>,
-    pub last_ticket: u64,
 }
 
 pub(super) struct Entry {
