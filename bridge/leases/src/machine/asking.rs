@@ -61,11 +61,8 @@ impl Machine {
             Between::CopyFiles { key } => Response::ok(&self.copy_files(target, key)?),
             Between::RunSetup(setup) => {
                 self.awake(waiter)?;
-                Response::ok(&self.ask_runner::<SetupProgress>(
-                    waiter.work,
-                    Endpoint::SETUP,
-                    setup,
-                )?)
+                let told: SetupProgress = self.ask_runner(waiter.work, Endpoint::SETUP, setup)?;
+                Response::ok(&told)
             }
             Between::CheckPreview { address } => Response::ok(&self.has_preview(target, address)?),
             Between::UseSnapshot { name } => Response::ok(&self.use_snapshot(name)?),

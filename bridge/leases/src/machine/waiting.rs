@@ -224,17 +224,13 @@ impl Machine {
         }
         let has_runner =
             self.lease().is_ok_and(|it| it.state == State::Running && it.sleep.files().is_none());
-        let status = match has_runner {
-            true => finished(self.status_at(
-                waiter.work,
-                Endpoint::STATUS_WITH_PORTS,
-                waiter.arrived_at,
-            ))?
-            .ok(),
-            false => None,
-        };
+        let mut status = RunnerStatus::default();
+        if has_runner {
+            let asked = self.status_at(waiter.work, Endpoint::STATUS_WITH_PORTS, waiter.arrived_at);
+            status = finished(asked)?.unwrap_or_default();
+        }
         let events = self.ledger.lease.iter().flat_map(|lease| lease.events.clone()).collect();
-        let RunnerStatus { commands, ports, .. } = status.unwrap_or_default();
+        let RunnerStatus { commands, ports, .. } = status;
         Ok(Lease { commands, events, ports, ..self.view(None)? })
     }
 }
