@@ -1,6 +1,7 @@
 //! Finding the lease that a person typed: a name, an id, or the start of an id.
 
 use anyhow::Result;
+use host_harness::forward::refuse_ended;
 use host_harness::{Environment, Error, ErrorKind, Lease, LeaseView, Sandbox, SavedWork};
 
 use super::{print, progress};
@@ -55,7 +56,9 @@ pub async fn work(environment: &Environment, typed: &str) -> Result<Work> {
         None if typed.contains('@') => return Err(not_saved(typed)),
         latest => {
             saved.extend(latest);
-            Work::Live(sandbox(environment, typed).await?.into())
+            let (lease, view) = lease_and_view(environment, typed).await?;
+            view.iter().try_for_each(refuse_ended)?;
+            Work::Live(Sandbox::of(environment, lease).into())
         }
     };
     if !saved.is_empty() {
@@ -65,6 +68,16 @@ pub async fn work(environment: &Environment, typed: &str) -> Result<Work> {
     Ok(work)
 }
 
+/// For a lease that is not live: fails, and says where its work is, if any was saved.
+pub fn refuse_saved(environment: &Environment, typed: &str) -> Result<()> {
+    let Some(saved) = saved(environment, typed)?.pop() else { return Ok(()) };
+    let message =
+        format!("lease {} has ended, and its work is saved as {}", saved.lease, saved.name());
+    Err(Error::new(ErrorKind::LeaseLost, "lease_lost", message)
+        .with_hint(saved.how_to_get())
+        .into())
+}
+
 pub fn not_saved(typed: &str) -> anyhow::Error {
     print::refusal(
         format!("no work is saved as {typed}"),
@@ -72,7 +85,7 @@ pub fn not_saved(typed: &str) -> anyhow::Error {
     )
 }
 
-async fn lives(environment: &Environment, typed: &str) -> Result<bool> {
+pub async fn lives(environment: &Environment, typed: &str) -> Result<bool> {
     Ok(environment.show_if_known(typed).await?.is_some_and(|view| view.end_reason.is_none()))
 }
 
@@ -83,16 +96,7 @@ async fn look_up<T>(
 ) -> Result<T> {
     match progress::during("finding the lease", call).await {
         Err(error) if error.kind == ErrorKind::LeaseLost => {
-            if let Some(saved) = saved(environment, typed)?.last() {
-                let message = format!(
-                    "lease {} has ended, and its work is saved as {}",
-                    saved.lease,
-                    saved.name()
-                );
-                return Err(Error::new(error.kind, &error.code, message)
-                    .with_hint(saved.how_to_get())
-                    .into());
-            }
+            refuse_saved(environment, typed)?;
             let message = format!(
                 "this bridge never had a lease {typed}, or it ended too long ago to be remembered"
             );

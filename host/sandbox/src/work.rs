@@ -6,10 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bridge_transfer::{Rescued, WorkRules};
-use host_runtime::{Command, Environment, Error, LeaseView, Result, SLOW_CALL, Status};
+use host_runtime::{
+    Command, Environment, Error, LeaseView, Result, SLOW_CALL, Snapshot, SnapshotState, Status,
+};
 use tokio::task::spawn_blocking;
 
-use crate::git::{Channel, bundle_commits, note_all_fetched};
+use crate::git::{Channel, bundle_commits, note_all_copied};
 use crate::saved::{SavedWork, Summary, VERSION, bundle};
 use crate::words::now_ms;
 use crate::workspace::{Workspace, state_folder};
@@ -31,13 +33,16 @@ struct Places {
 pub async fn save(environment: &Environment, view: &LeaseView) -> Result<Option<SavedWork>> {
     let Some(places) = search(environment, view).await? else { return Ok(None) };
     let workspace = Workspace::of(environment, &view.lease)?;
+    let trusts_copy = has_its_snapshot(environment, view).await?;
     let draft = workspace.scratch().map_err(not_written)?;
     let synced = workspace.folder().await?.map(|folder| folder.to_string_lossy().into());
-    let Rescued { files, without_base } = workspace.rescue(draft.path(), places.files).await?;
+    let Rescued { files, without_base } =
+        workspace.rescue(draft.path(), places.files, trusts_copy).await?;
     let channel = &Channel::new(environment, &view.lease);
     let mut repositories = Vec::new();
     for (repository, place) in places.repositories {
-        if bundle_commits(channel, &repository, &bundle(draft.path(), repositories.len())).await? {
+        let bundle = &bundle(draft.path(), repositories.len());
+        if bundle_commits(channel, &repository, trusts_copy, bundle).await? {
             repositories.push(place.to_string_lossy().into());
         }
     }
@@ -52,6 +57,14 @@ pub async fn save(environment: &Environment, view: &LeaseView) -> Result<Option<
     kept.unwrap_or_else(|cause| Err(cause.into())).map(Some).map_err(not_written)
 }
 
+/// False if the lease started from a snapshot that has since gone, or given its name to another.
+async fn has_its_snapshot(environment: &Environment, view: &LeaseView) -> Result<bool> {
+    let Some(name) = &view.spec.snapshot else { return Ok(true) };
+    let snapshot = environment.list_snapshots().await?.into_iter().find(|it| it.name == *name);
+    let age_ms = |it: &Snapshot| now_ms().saturating_sub(it.created_at);
+    Ok(snapshot.is_some_and(|it| it.state == SnapshotState::Ready && age_ms(&it) >= view.age_ms))
+}
+
 fn not_written(cause: io::Error) -> Error {
     Error::other("transfer_failed", format!("the state folder can't be written: {cause}"))
 }
@@ -60,7 +73,7 @@ pub async fn note_copied(environment: &Environment, view: &LeaseView) -> Result<
     let Some(places) = search(environment, view).await? else { return Ok(()) };
     Workspace::of(environment, &view.lease)?.note_copied(places.files).await?;
     for (repository, _) in &places.repositories {
-        note_all_fetched(&Channel::new(environment, &view.lease), repository).await?;
+        note_all_copied(&Channel::new(environment, &view.lease), repository).await?;
     }
     Ok(())
 }

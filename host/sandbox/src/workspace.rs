@@ -151,9 +151,14 @@ impl Workspace {
     }
 
     /// The same for those that were never pulled.
-    pub(crate) async fn rescue(&self, scratch: &Path, rules: WorkRules) -> Result<Rescued> {
+    pub(crate) async fn rescue(
+        &self,
+        scratch: &Path,
+        rules: WorkRules,
+        trusts_copy: bool,
+    ) -> Result<Rescued> {
         let scratch = scratch.to_owned();
-        self.run(move |workspace| workspace.rescue(&scratch, &rules)).await
+        self.run(move |workspace| workspace.rescue(&scratch, &rules, trusts_copy)).await
     }
 
     pub(crate) async fn note_copied(&self, rules: WorkRules) -> Result<()> {

@@ -72,7 +72,7 @@ fn what_was_fetched_outlasts_a_rewrite_or_a_deletion_inside() {
         json!({ "repositories": [{ "path": ".", "branches": branches, "uncommitted": 0 }] })
     );
     assert_eq!(
-        desk.sh("git gc -q --prune=now; git log -1 --format=%s sandbox/$LEASE/main@{1}"),
+        desk.sh("git reflog expire --expire=all --all; git gc -q --prune=now; git log -1 --format=%s --glob=sandbox/$LEASE/REPLACED"),
         "first\n"
     );
 }

@@ -223,6 +223,64 @@ fn a_tag_with_a_message_is_work_unless_it_was_sent() {
 }
 
 #[test]
+fn what_a_snapshot_has_is_saved_once_the_snapshot_has_gone_and_no_bundle_stands_on_it() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("hh lease acquire --name source
+        hh run --lease source --sync . --git -- sh -c 'git commit -qm Early --allow-empty; echo draft > b'
+        hh snapshot create source early; hh lease destroy --force source");
+    assert!(!desk.sh("hh run --from early -- true").contains("saved"));
+    let commits = |name: &str| {
+        let log = format!("git log --format=%s --glob=sandbox/{name} --not main");
+        desk.sh(&format!("rm -rf ../clone; git clone -q --no-local . ../clone; cd ../clone; hh fetch {name} > /dev/null 2>&1; {log}"))
+    };
+    desk.sh("hh run --name later --from early -- git commit -qm Later --allow-empty");
+    assert_eq!(commits("later"), "Later\nEarly\n");
+    desk.sh("hh run --name synced --from early --sync . --git -- true");
+    assert_eq!(commits("synced"), "Early\n");
+
+    desk.sh("hh lease acquire --name last --from early");
+    let fork = desk.ok(&["lease", "fork", "last"]);
+    desk.sh("hh snapshot delete early");
+    for name in ["last", fork.trim()] {
+        assert!(desk.sh(&format!("hh lease destroy {name}; hh diff {name}")).contains("+draft\n"));
+        assert_eq!(commits(name), "Early\n");
+    }
+}
+
+#[test]
+fn a_pull_into_a_folder_that_has_gone_spares_no_save() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("hh lease acquire --name dev; hh run --lease dev --sync . -- sh -c 'echo idea > b'
+        mkdir ../look; (cd ../look; hh run --lease dev --pull . -- true); rm -r ../look; hh lease destroy dev");
+    assert!(desk.sh("hh diff dev").ends_with("+idea\n"));
+}
+
+#[test]
+fn what_a_sync_has_overwritten_never_expires() {
+    let Some(desk) = Desk::local() else { return };
+    let run = "hh run --lease dev --sync . --";
+    let all = "$(find ~ .. -path '*/sync/overwritten' -prune | head -n 1)";
+    desk.sh(&format!(
+        "hh lease acquire --name dev; {run} sh -c 'echo first > b'; {run} sh -c 'echo second > b'
+        touch -d '1 year ago' {all}/*; {run} true"
+    ));
+    assert_eq!(desk.sh(&format!("sort {all}/*/b")), "first\nsecond\n");
+}
+
+#[test]
+fn a_lease_that_has_ended_is_said_to_have_and_its_saved_work_is_named() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh(
+        "hh lease acquire --name dev; hh run --lease dev --sync . -- true; hh lease destroy dev",
+    );
+    assert!(desk.sh("! hh diff dev").contains("lease dev has ended (destroyed)"));
+    desk.sh("hh lease acquire --name dev; hh run --lease dev -- touch b; hh lease destroy dev");
+    for name in ["dev", "dev@1"] {
+        assert!(desk.sh(&format!("! hh recover {name}")).contains("`host-harness diff dev@1`"));
+    }
+}
+
+#[test]
 fn a_mistyped_pull_leaves_the_results_in_a_sleeper() {
     let Some(desk) = Desk::local() else { return };
     desk.sh("! hh run --name dev --sync . --pull otu -- sh -c 'mkdir out; echo built > out/f'");

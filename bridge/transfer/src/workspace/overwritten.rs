@@ -8,7 +8,6 @@ use super::listing::{Listing, has_git};
 use super::record::Record;
 use super::report::{Plan, Unpulled};
 use super::rescue::MOST_BYTES;
-use super::stored;
 use super::tree::Tree;
 use crate::draft::random_name;
 use crate::error::{Error, Result};
@@ -16,7 +15,6 @@ use crate::trail::{as_bytes, as_path};
 
 pub(super) fn new_folder(state: &Path) -> Result<Tree> {
     let all = state.join("overwritten");
-    stored::unused(&all).for_each(|old| drop(Workspace::forget(&old)));
     let name = random_name().map_err(|cause| Error::file("write", &all, cause))?;
     Tree::create(&all.join(name))
 }

@@ -9,7 +9,7 @@ use super::listing::{Listing, has_git};
 use super::record::{COPIED_ELSEWHERE, Record};
 use super::tree::Tree;
 use crate::error::{Error, Result};
-use crate::trail::as_bytes;
+use crate::trail::{as_bytes, as_path};
 
 /// Beyond this, work is better left where it is than copied unasked.
 pub(super) const MOST_BYTES: u64 = 256 << 20;
@@ -34,9 +34,14 @@ pub struct Rescued {
 
 impl Workspace<'_> {
     /// As [`changes`](Self::changes), for those that were never pulled, and even if nothing was
-    /// synced. A file whose earlier content is not known is not in `old`.
-    pub fn rescue(&self, scratch: &Path, rules: &WorkRules) -> Result<Rescued> {
+    /// synced. A file whose earlier content is not known is not in `old`. `trusts_copy` says
+    /// whether what was [noted](Self::note_copied) as copied still has its copy.
+    pub fn rescue(&self, scratch: &Path, rules: &WorkRules, trusts_copy: bool) -> Result<Rescued> {
         let (_lock, mut record) = self.open_record()?;
+        record.pulled.retain(|folder, _| match &folder[..] {
+            COPIED_ELSEWHERE => trusts_copy,
+            folder => as_path(folder).exists(),
+        });
         let mut old = Tree::create(&scratch.join("old"))?;
         let unpulled = self.talk(|client| {
             let found = survey_work(client, &mut record, rules)?;

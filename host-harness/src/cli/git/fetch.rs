@@ -92,7 +92,7 @@ fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool) -> Result<()> {
                 print::line(format!("  and {} more", commits.len() - LISTED))?;
             }
             if let Some(old) = replaced {
-                print::line(format!("the sandbox rewrote it; what you fetched before is {old}"))?;
+                print::line(format!("it no longer has {old}, which stays under REPLACED/"))?;
             }
             // A branch's name can hold `$(…)`.
             let revision = name.strip_prefix("refs/").filter(|name| is_plain(name)).unwrap_or(tip);

@@ -36,6 +36,9 @@ impl Recover {
             None => config_file::of(global)?,
         };
         let environment = &Target::lasting(global, config).await?.environment;
+        if self.lease.contains('@') || !lookup::lives(environment, &self.lease).await? {
+            lookup::refuse_saved(environment, &self.lease)?;
+        }
         let view = lookup::view(environment, &self.lease).await?;
         let sandbox = &Sandbox::of(environment, view.lease.clone());
         let interrupts = &mut Interrupts::catch()?;

@@ -1,4 +1,5 @@
-# Writes a bundle of the commits that only the sandbox has, or nothing if there are none.
+# Writes a bundle of the commits that only the sandbox has, or nothing if there are none. $2 says
+# whether those that were noted as copied still have their copy.
 cd "$folder"
 [ -e .git ] || export GIT_DIR=. GIT_WORK_TREE=.
 # A linked worktree's commits are its repository's, and a `.git` may be no repository at all.
@@ -12,11 +13,18 @@ known() {
     cat "$store/host-heads" "$store/host-fetched" "$store/shallow" 2>/dev/null | sed 's/^/^/'
 }
 
+# A copy may be deleted, so a bundle does not stand on its commits. They are only no reason to write one.
+[ "$2" = true ] || rm -f "$store/host-copied"
+elsewhere() {
+    known
+    sed 's/^/^/' "$store/host-copied" 2>/dev/null
+}
+
 set -- --branches --tags
 ! git rev-parse --quiet --verify HEAD >/dev/null || set -- "$@" HEAD
-made=$(known | git rev-list -n 1 --ignore-missing "$@" --stdin --)
+made=$(elsewhere | git rev-list -n 1 --ignore-missing "$@" --stdin --)
 # A tag's message is work too. In a clone there is no telling whose a tag is.
 if [ -z "$made" ] && [ -e "$store/host-heads" ]; then
-    made=$(known | git rev-list --objects --ignore-missing --tags --stdin --)
+    made=$(elsewhere | git rev-list --objects --ignore-missing --tags --stdin --)
 fi
 [ -z "$made" ] || known | git bundle create --quiet - --ignore-missing "$@" --stdin --

@@ -18,12 +18,16 @@ pub async fn branch_all_work(channel: &Channel<'_>) -> Result<bool> {
 pub async fn bundle_commits(
     channel: &Channel<'_>,
     repository: &Path,
+    trusts_copy: bool,
     bundle: &Path,
 ) -> Result<bool> {
     let script =
         Script::new(concat!(include_str!("branching.sh"), include_str!("bundle.sh")), repository);
     let file = tokio::fs::File::create(bundle).await.map_err(local_failure)?;
-    channel.run(script, tokio::io::empty(), file).await?.check()?;
+    channel
+        .run(script.argument(trusts_copy.to_string()), tokio::io::empty(), file)
+        .await?
+        .check()?;
     if bundle.metadata().map_err(local_failure)?.len() > 0 {
         return Ok(true);
     }
@@ -36,8 +40,8 @@ pub async fn note_fetched(channel: &Channel<'_>, repository: &Path, tips: &str) 
     channel.run(script, tips.as_bytes(), tokio::io::sink()).await?.check().map(drop)
 }
 
-/// The same, for all that it has now.
-pub async fn note_all_fetched(channel: &Channel<'_>, repository: &Path) -> Result<()> {
+/// Notes that all that it has now has a copy somewhere, such as in a snapshot.
+pub async fn note_all_copied(channel: &Channel<'_>, repository: &Path) -> Result<()> {
     let script = Script::new(include_str!("fetched.sh"), repository).argument("all");
     channel.run_alone(script).await.map(drop)
 }

@@ -46,7 +46,7 @@ pub struct FetchedBranch {
     pub tip: String,
     /// The short id and the subject of each such commit, newest first.
     pub commits: Vec<String>,
-    /// The tip of an earlier fetch, if the sandbox has since dropped that from the branch.
+    /// The tip of an earlier fetch, if the branch no longer has that. A ref under `REPLACED/` keeps it.
     pub replaced: Option<String>,
 }
 
@@ -145,7 +145,8 @@ async fn news(
     let head = format!("{prefix}HEAD").into_bytes();
     let tags = format!("{prefix}TAGS/").into_bytes();
     let mut branches = Vec::new();
-    for (name, tip) in &after {
+    let kept = format!("{prefix}REPLACED/");
+    for (name, tip) in after.iter().filter(|(name, _)| !name.starts_with(kept.as_bytes())) {
         let is_on_a_branch = || after.iter().any(|(other, id)| other != name && id == tip);
         if *name == head && is_on_a_branch() {
             continue;
@@ -155,6 +156,8 @@ async fn news(
         if let Some((_, old)) = before.iter().find(|(other, old)| other == name && old != tip)
             && !unmerged(repository, old, &[&format!("--glob={prefix}*")]).await?.is_empty()
         {
+            // A reflog expires, and this may be the only copy.
+            repository.git(["update-ref", &format!("{kept}{old}"), old]).output().await?;
             replaced = Some(old.clone());
         }
         let is_new_tag = name.starts_with(&tags) && !before.contains(&(name.clone(), tip.clone()));

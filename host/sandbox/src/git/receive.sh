@@ -47,6 +47,8 @@ keep_commits() {
     if [ -n "$made" ]; then
         kept=kept-$(git rev-parse --short "$tip")
         git update-ref "refs/heads/$kept" "$tip"
+        # Its owner is told to fetch them, so they are saved even if a snapshot has them too.
+        rm -f "$store/host-copied"
         report kept "$tip" "$kept" "${1#refs/heads/}"
     fi
 }
