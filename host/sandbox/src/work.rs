@@ -11,7 +11,7 @@ use host_runtime::{
 };
 use tokio::task::spawn_blocking;
 
-use crate::git::{Channel, bundle_commits, note_all_copied};
+use crate::git::{Channel, bundle_commits, fetched_into, note_all_copied};
 use crate::saved::{SavedWork, Summary, VERSION, bundle};
 use crate::words::now_ms;
 use crate::workspace::{Workspace, state_folder};
@@ -35,20 +35,25 @@ pub async fn save(environment: &Environment, view: &LeaseView) -> Result<Option<
     let workspace = Workspace::of(environment, &view.lease)?;
     let trusts_copy = has_its_snapshot(environment, view).await?;
     let draft = workspace.scratch().map_err(not_written)?;
-    let synced = workspace.folder().await?.map(|folder| folder.to_string_lossy().into());
+    let synced = workspace.folder().await?;
     let Rescued { files, without_base } =
         workspace.rescue(draft.path(), places.files, trusts_copy).await?;
     let channel = &Channel::new(environment, &view.lease);
+    let fetched = match synced.as_deref().filter(|_| !places.repositories.is_empty()) {
+        Some(folder) => fetched_into(folder).await.unwrap_or_default(),
+        None => Vec::new(),
+    };
     let mut repositories = Vec::new();
     for (repository, place) in places.repositories {
         let bundle = &bundle(draft.path(), repositories.len());
-        if bundle_commits(channel, &repository, trusts_copy, bundle).await? {
+        if bundle_commits(channel, &repository, &fetched, trusts_copy, bundle).await? {
             repositories.push(place.to_string_lossy().into());
         }
     }
     if files == 0 && repositories.is_empty() {
         return Ok(None);
     }
+    let synced = synced.map(|folder| folder.to_string_lossy().into());
     let summary =
         Summary { version: VERSION, saved_at: now_ms(), synced, files, without_base, repositories };
     let state = state_folder(environment)?.to_owned();

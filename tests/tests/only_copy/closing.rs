@@ -248,11 +248,56 @@ fn what_a_snapshot_has_is_saved_once_the_snapshot_has_gone_and_no_bundle_stands_
 }
 
 #[test]
-fn a_pull_into_a_folder_that_has_gone_spares_no_save() {
+fn a_pull_spares_a_save_only_while_its_copy_lasts() {
     let Some(desk) = Desk::local() else { return };
-    desk.sh("hh lease acquire --name dev; hh run --lease dev --sync . -- sh -c 'echo idea > b'
-        mkdir ../look; (cd ../look; hh run --lease dev --pull . -- true); rm -r ../look; hh lease destroy dev");
-    assert!(desk.sh("hh diff dev").ends_with("+idea\n"));
+    for (number, script) in [
+        "mkdir ../look; (cd ../look; pull); rm -r ../look",
+        "pull; rm b",
+        "pull; hh run --pull b -- sh -c 'echo another > b'",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let run = format!("hh run --lease dev{number}");
+        let said = desk.sh(&format!(
+            "pull() {{ {run} --pull b -- true; }}
+            hh lease acquire --name dev{number}; {run} --sync . -- sh -c 'echo idea > b'
+            {script}; hh lease destroy dev{number}; hh diff dev{number}"
+        ));
+        assert!(said.ends_with("+idea\n"), "{script}\n{said}");
+    }
+    let clash = "hh run --sync . --mount .:/here:rw --pull a -- sh -c 'echo theirs > a; echo mine > /here/a'";
+    assert!(!desk.sh(&format!("! {clash}")).contains(SAVED));
+}
+
+#[test]
+fn a_sync_saves_what_was_pulled_and_is_no_longer_here() {
+    let Some(desk) = Desk::local() else { return };
+    let run = "hh run --lease dev";
+    let said = desk.sh(&format!(
+        "hh lease acquire --name dev; {run} --sync . -- sh -c 'echo two >> a; echo idea > b'
+        mkdir ../look; (cd ../look; {run} --pull a -- true); rm -r ../look
+        {run} --pull b -- true; rm b; {run} --sync . -- true"
+    ));
+    assert!(said.contains("never pulled: a, b\n"), "{said}");
+}
+
+#[test]
+fn a_fetch_spares_a_save_only_while_the_synced_repository_has_the_commits() {
+    let Some(desk) = Desk::local() else { return };
+    for (name, script) in [
+        ("cloned", "git clone -q . ../look; (cd ../look; hh fetch cloned); rm -rf ../look"),
+        (
+            "tidied",
+            "hh fetch tidied; git update-ref -d refs/sandbox/tidied/main; git update-ref -d refs/sandbox/tidied/HEAD",
+        ),
+    ] {
+        let said = desk.sh(&format!(
+            "hh lease acquire --name {name}; hh run --lease {name} --sync . --git -- git commit -qm {name} --allow-empty
+            {script}; hh lease destroy {name}; hh fetch {name}; git log -1 --format=%s sandbox/{name}/main"
+        ));
+        assert!(said.ends_with(&format!("\n{name}\n")), "{said}");
+    }
 }
 
 #[test]

@@ -247,14 +247,23 @@ pub(crate) fn open_clashes(
     for (path, state) in given {
         let is_current = |state: &&State| state.is_leaf() && theirs.get(path) == Some(state);
         let Some(state) = state.as_ref().filter(is_current) else { continue };
-        let (above, name) = split(path);
-        for beside in names_beside(name).map(|name| join(above, &name)) {
-            let Some(copy) = tree.state(&beside)? else { break };
-            if copy == *state && tree.state(path)?.as_ref() != Some(state) {
-                clashes.push(clash(path, &beside));
-                break;
-            }
-        }
+        let beside = place_of(tree, path, state)?.filter(|place| place != path);
+        clashes.extend(beside.map(|beside| clash(path, &beside)));
     }
     Ok(clashes)
+}
+
+/// Where the folder has the sandbox's `state` of `path`: there, or beside it after a clash.
+pub(crate) fn place_of(tree: &mut Tree, path: &[u8], state: &State) -> Result<Option<Vec<u8>>> {
+    if tree.state(path)?.as_ref() == Some(state) {
+        return Ok(Some(path.into()));
+    }
+    let (above, name) = split(path);
+    for beside in names_beside(name).map(|name| join(above, &name)) {
+        let Some(copy) = tree.state(&beside)? else { break };
+        if copy == *state {
+            return Ok(Some(beside));
+        }
+    }
+    Ok(None)
 }

@@ -11,7 +11,7 @@ use super::stored;
 use crate::error::Result;
 use crate::gitignore::{Repository, Rules, read_rules};
 use crate::stream::{Input, Output};
-use crate::trail::MAX_PATH;
+use crate::trail::{MAX_PATH, as_path};
 
 pub(super) const FILE: &str = "record";
 /// In place of a folder that was pulled into: a snapshot, or a recovery, which a sync knows nothing of.
@@ -50,11 +50,17 @@ impl Record {
         base
     }
 
-    /// Whether this file or link, or the lack of one, came from this machine or was brought to it.
+    /// Whether this file or link, or the lack of one, came from this machine or was brought to a
+    /// place on it that is still there.
     pub fn has_seen(&self, path: &[u8], leaf: Option<&State>) -> bool {
-        let here = self.pulled.iter().filter(|(folder, _)| *folder != COPIED_ELSEWHERE);
-        let pulled = here.filter_map(|(_, changes)| Some(changes.get(path)?.as_ref()));
-        pulled.chain([self.sent.get(path)]).any(|seen| seen.filter(|it| it.is_leaf()) == leaf)
+        let is_same = |seen: Option<&State>| seen.filter(|it| it.is_leaf()) == leaf;
+        let was_pulled = |(folder, changes): (&Vec<u8>, &Changes)| {
+            let place = || as_path(folder).join(as_path(if leaf.is_some() { path } else { b"" }));
+            folder != COPIED_ELSEWHERE
+                && changes.get(path).is_some_and(|seen| is_same(seen.as_ref()))
+                && place().symlink_metadata().is_ok()
+        };
+        is_same(self.sent.get(path)) || self.pulled.iter().any(was_pulled)
     }
 
     pub fn is_copied_elsewhere(&self, path: &[u8], leaf: Option<&State>) -> bool {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::client::Client;
 use super::handle::{Workspace, survey_visible, total_size};
 use super::listing::{Listing, has_git};
+use super::merge::place_of;
 use super::record::{COPIED_ELSEWHERE, Record};
 use super::tree::Tree;
 use crate::error::{Error, Result};
@@ -38,13 +39,11 @@ impl Workspace<'_> {
     /// whether what was [noted](Self::note_copied) as copied still has its copy.
     pub fn rescue(&self, scratch: &Path, rules: &WorkRules, trusts_copy: bool) -> Result<Rescued> {
         let (_lock, mut record) = self.open_record()?;
-        record.pulled.retain(|folder, _| match &folder[..] {
-            COPIED_ELSEWHERE => trusts_copy,
-            folder => as_path(folder).exists(),
-        });
+        record.pulled.retain(|folder, _| trusts_copy || folder != COPIED_ELSEWHERE);
         let mut old = Tree::create(&scratch.join("old"))?;
         let unpulled = self.talk(|client| {
             let found = survey_work(client, &mut record, rules)?;
+            forget_changed_pulls(&mut record, &found);
             let unpulled: BTreeSet<_> = (record.sent.keys().chain(found.keys()))
                 .filter(|path| !has_git(path) && !record.has_seen(path, found.get(*path)))
                 .filter(|path| !record.is_copied_elsewhere(path, found.get(*path)))
@@ -77,6 +76,19 @@ impl Workspace<'_> {
         let copied = found.into_iter().map(|(path, state)| (path, Some(state)));
         record.pulled.insert(COPIED_ELSEWHERE.into(), copied.collect());
         record.save(self.place)
+    }
+}
+
+/// A file that was pulled may since have been edited or replaced, and is then no copy of what was `found`.
+fn forget_changed_pulls(record: &mut Record, found: &Listing) {
+    for (folder, given) in record.pulled.iter_mut().filter(|it| it.0 != COPIED_ELSEWHERE) {
+        let Ok(mut tree) = Tree::open(as_path(folder)) else { continue };
+        given.retain(|path, state| {
+            match found.get(path).filter(|it| Some(*it) == state.as_ref()) {
+                Some(state) => place_of(&mut tree, path, state).is_ok_and(|place| place.is_some()),
+                None => true,
+            }
+        });
     }
 }
 

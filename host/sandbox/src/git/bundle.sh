@@ -1,5 +1,6 @@
-# Writes a bundle of the commits that only the sandbox has, or nothing if there are none. $2 says
-# whether those that were noted as copied still have their copy.
+# Writes a bundle of the commits that only the sandbox has, or nothing if there are none. Stdin has
+# those that its owner has, and $2 says whether those that were noted as copied still have their copy.
+fetched=$(cat)
 cd "$folder"
 [ -e .git ] || export GIT_DIR=. GIT_WORK_TREE=.
 # A linked worktree's commits are its repository's, and a `.git` may be no repository at all.
@@ -10,14 +11,14 @@ known() {
     # What the host did not send was cloned, from remotes that have it still.
     if [ -e "$store/host-heads" ]; then refs=refs/host/refs; else refs=refs/remotes; fi
     git for-each-ref --format='^%(objectname)' "$refs"
-    cat "$store/host-heads" "$store/host-fetched" "$store/shallow" 2>/dev/null | sed 's/^/^/'
+    cat "$store/host-heads" "$store/shallow" 2>/dev/null | sed 's/^/^/'
 }
 
 # A copy may be deleted, so a bundle does not stand on its commits. They are only no reason to write one.
 [ "$2" = true ] || rm -f "$store/host-copied"
 elsewhere() {
     known
-    sed 's/^/^/' "$store/host-copied" 2>/dev/null
+    printf '%s\n' $fetched $(cat "$store/host-copied" 2>/dev/null) | sed '/^$/d; s/^/^/'
 }
 
 set -- --branches --tags

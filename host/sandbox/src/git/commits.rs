@@ -6,6 +6,7 @@ use host_runtime::Result;
 
 use super::channel::{Channel, Script};
 use super::program::local_failure;
+use super::repository::Repository;
 
 /// Puts the workspace's stashes and uncommitted changes on branches there, for a fetch to bring.
 /// False if the workspace is no repository.
@@ -18,30 +19,32 @@ pub async fn branch_all_work(channel: &Channel<'_>) -> Result<bool> {
 pub async fn bundle_commits(
     channel: &Channel<'_>,
     repository: &Path,
+    fetched: &[u8],
     trusts_copy: bool,
     bundle: &Path,
 ) -> Result<bool> {
     let script =
         Script::new(concat!(include_str!("branching.sh"), include_str!("bundle.sh")), repository);
     let file = tokio::fs::File::create(bundle).await.map_err(local_failure)?;
-    channel
-        .run(script.argument(trusts_copy.to_string()), tokio::io::empty(), file)
-        .await?
-        .check()?;
+    channel.run(script.argument(trusts_copy.to_string()), fetched, file).await?.check()?;
     if bundle.metadata().map_err(local_failure)?.len() > 0 {
         return Ok(true);
     }
     std::fs::remove_file(bundle).map(|()| false).map_err(local_failure)
 }
 
-/// Notes in a repository of the sandbox that the history of these commits has a copy elsewhere.
-pub async fn note_fetched(channel: &Channel<'_>, repository: &Path, tips: &str) -> Result<()> {
-    let script = Script::new(include_str!("fetched.sh"), repository);
-    channel.run(script, tips.as_bytes(), tokio::io::sink()).await?.check().map(drop)
+/// The tips of what sandboxes have given the repository at `folder` and its submodules, and their
+/// HEADs, a line each.
+pub async fn fetched_into(folder: &Path) -> Result<Vec<u8>> {
+    let mut tips = Vec::new();
+    for repository in Repository::around(folder).await?.with_submodules().await? {
+        tips.extend(repository.git(["rev-parse", "--glob=refs/sandbox", "HEAD"]).output().await?);
+    }
+    Ok(tips)
 }
 
 /// Notes that all that it has now has a copy somewhere, such as in a snapshot.
 pub async fn note_all_copied(channel: &Channel<'_>, repository: &Path) -> Result<()> {
-    let script = Script::new(include_str!("fetched.sh"), repository).argument("all");
+    let script = Script::new(include_str!("copied.sh"), repository);
     channel.run_alone(script).await.map(drop)
 }

@@ -7,7 +7,6 @@ use bridge_wire::ids::LeaseId;
 use host_runtime::{Error, ErrorKind, Result};
 
 use super::channel::{Channel, Script};
-use super::commits::note_fetched;
 use super::program::{Git, git_failure, printable, records, split};
 use super::repository::Repository;
 
@@ -82,9 +81,6 @@ pub async fn fetch(channel: &Channel<'_>, repository: Repository) -> Result<Vec<
         }
         let uncommitted =
             reply.reports("uncommitted").find_map(|words| words.first()?.parse().ok());
-        let have = tips(&repository, &prefix).await?.into_iter().map(|(_, id)| id + "\n");
-        // If this fails, they are only saved once more than they need be.
-        _ = note_fetched(channel, &repository.place, &String::from_iter(have)).await;
         fetched.push(Fetched {
             branches: news(&repository, &prefix, &before).await?,
             repository: repository.place,

@@ -18,7 +18,7 @@ mod settings;
 
 pub use channel::Channel;
 pub use commits::branch_all_work;
-pub(crate) use commits::{bundle_commits, note_all_copied};
+pub(crate) use commits::{bundle_commits, fetched_into, note_all_copied};
 pub(crate) use fetch::fetch_bundles;
 pub use fetch::{Fetched, FetchedBranch, fetch};
 pub use outgoing::{KeptBranch, Outgoing};
