@@ -8,7 +8,7 @@ use anyhow::Result;
 use bridge_wire::ids::LeaseId;
 use clap::Args;
 use host_harness::words::count;
-use host_harness::{Command, Environment, Lease, Mapping, Totals, Workspace};
+use host_harness::{Command, Copied, Environment, Lease, Mapping, Workspace};
 use indicatif::HumanBytes;
 use serde_json::json;
 
@@ -105,7 +105,7 @@ async fn find_git(environment: &Environment, lease: &Lease, source: &Path) -> Ve
     paths.map(|path| path.strip_prefix(".").unwrap_or(path).components().collect()).collect()
 }
 
-fn print_totals(Totals { files, bytes }: Totals, as_json: bool) -> Result<()> {
+fn print_totals(Copied { files, bytes }: Copied, as_json: bool) -> Result<()> {
     if as_json {
         return print::json(&json!({ "filesTransferred": files, "bytesTransferred": bytes }));
     }

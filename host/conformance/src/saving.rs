@@ -54,7 +54,8 @@ async fn snapshot(fixture: &Fixture) -> Result<()> {
     fixture.may_leave_snapshots.set(true);
     environment.create_snapshot(source, "checked").await?;
     fixture.sh("rm -r saved ~/saved-note").await?;
-    code_of(environment.create_snapshot(source, "checked").await, "name_taken")?;
+    let again = environment.create_snapshot(source, "checked").await;
+    same(again.map_err(|error| error.code), Err("name_taken".into()))?;
     let listed = environment.list_snapshots().await?;
     same(
         listed.iter().map(|it| (&*it.name, it.state)).collect(),
@@ -100,11 +101,4 @@ async fn setup(fixture: &Fixture) -> Result<()> {
     let error = fixture.open(failing).await.err().context("a failed script gave a lease")?;
     ensure!(error.to_string().contains("last 42"), "the error lacks the script's output: {error}");
     same(environment.list_snapshots().await?.len(), kept)
-}
-
-fn code_of<T: std::fmt::Debug>(result: host_sandbox::Result<T>, code: &str) -> Result<()> {
-    match result {
-        Err(error) if error.code == code => Ok(()),
-        other => bail!("expected the error {code}, got {other:?}"),
-    }
 }

@@ -31,8 +31,6 @@ pub struct Run {
     stdin: String,
     /// 600 if left out.
     timeout_seconds: Option<u64>,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Starts a shell command in the background, and gives the id that `output` and `stop` take.
@@ -46,8 +44,6 @@ pub struct Start {
     /// Variables for this command.
     #[serde(default)]
     env: BTreeMap<String, String>,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Gives what a command has written since it was last read, and whether it still runs. With
@@ -94,7 +90,7 @@ impl Tool for Run {
             return Err(refusal(problem, "ask for a time within that"));
         }
         let command = shell(&self.command, self.cwd, self.env, timeout_ms);
-        let job = call.finish(&self.sandbox, command, self.stdin).await?;
+        let job = call.finish(command, self.stdin).await?;
         let text = job.news()?;
         if job.has_succeeded() { Ok(text) } else { Err(anyhow!(text)) }
     }
@@ -107,7 +103,7 @@ impl Tool for Start {
     async fn call(self, call: &Call) -> Result<String> {
         let command =
             shell(&self.command, self.cwd, self.env, call.sandboxes.bounds.longest_command_ms);
-        let job = call.jobs.start(call.sandbox(&self.sandbox).await?, command, String::new())?;
+        let job = call.jobs.start(call.sandbox().await?, command, String::new())?;
         call.awaited.send_replace(Some(job.clone()));
         job.until(|progress| progress.has_started || progress.ending.is_some()).await;
         Ok(format!("started with the id {}\n{}", job.id, job.news()?))
@@ -117,6 +113,7 @@ impl Tool for Start {
 impl Tool for ReadOutput {
     const NAME: &str = "output";
     const EFFECT: Effect = Effect::ReadOnly;
+    const WORKS_IN_A_SANDBOX: bool = false;
 
     async fn call(self, call: &Call) -> Result<String> {
         let job = call.jobs.find(&self.id)?;
@@ -134,6 +131,7 @@ impl Tool for ReadOutput {
 impl Tool for Stop {
     const NAME: &str = "stop";
     const EFFECT: Effect = Effect::Destructive;
+    const WORKS_IN_A_SANDBOX: bool = false;
 
     async fn call(self, call: &Call) -> Result<String> {
         let job = call.jobs.find(&self.id)?;

@@ -25,8 +25,6 @@ pub struct ReadFile {
     first_line: Option<u32>,
     /// How many lines to read; all if left out.
     lines: Option<u32>,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Writes a text file in the sandbox, in place of any that is there, and makes its folders.
@@ -36,8 +34,6 @@ pub struct WriteFile {
     /// Absolute, or from the workspace.
     path: String,
     content: String,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Lists a folder in the sandbox. It does not look inside `.git` or `node_modules`.
@@ -48,15 +44,14 @@ pub struct ListFiles {
     path: Option<String>,
     /// How many levels to list; 2 if left out.
     depth: Option<u8>,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Runs a script with a path as its first argument, and gives what it printed.
 async fn script(
     call: &Call,
-    sandbox: &Option<String>,
-    (script, path, numbers): (&str, &str, &[u32]),
+    script: &str,
+    path: &str,
+    numbers: &[u32],
     stdin: String,
 ) -> Result<String> {
     if path == "~" || path.starts_with("~/") {
@@ -68,7 +63,7 @@ async fn script(
     let path = if path.starts_with('/') { path.into() } else { format!("./{path}") };
     let words = ["sh", "-c", script, "sh", &path].map(String::from);
     let command = Command::new(words.into_iter().chain(numbers.iter().map(u32::to_string)));
-    let job = call.finish(sandbox, command, stdin).await?;
+    let job = call.finish(command, stdin).await?;
     if !job.has_succeeded() {
         return Err(anyhow!("{}\nCheck the path with `list_files`.", job.news()?));
     }
@@ -81,7 +76,7 @@ impl Tool for ReadFile {
 
     async fn call(self, call: &Call) -> Result<String> {
         let range = [self.first_line.unwrap_or(1), self.lines.unwrap_or(i32::MAX as u32)];
-        let text = script(call, &self.sandbox, (READ, &self.path, &range), String::new()).await?;
+        let text = script(call, READ, &self.path, &range, String::new()).await?;
         match text.contains('\0') {
             true => Err(anyhow!("{} is not text. Look at it with `run`, or `pull` it.", self.path)),
             false => Ok(text),
@@ -95,7 +90,7 @@ impl Tool for WriteFile {
 
     async fn call(self, call: &Call) -> Result<String> {
         let done = format!("wrote {} bytes to {}", self.content.len(), self.path);
-        script(call, &self.sandbox, (WRITE, &self.path, &[]), self.content).await.map(|_| done)
+        script(call, WRITE, &self.path, &[], self.content).await.map(|_| done)
     }
 }
 
@@ -106,7 +101,7 @@ impl Tool for ListFiles {
     async fn call(self, call: &Call) -> Result<String> {
         let path = self.path.unwrap_or_default();
         let depth = self.depth.unwrap_or(2).into();
-        let listed = script(call, &self.sandbox, (LIST, &path, &[depth]), String::new()).await?;
+        let listed = script(call, LIST, &path, &[depth], String::new()).await?;
         Ok(if listed.is_empty() { "the folder is empty".into() } else { listed })
     }
 }

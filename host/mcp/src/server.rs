@@ -10,12 +10,12 @@ use host_sandbox::words::{Described, described, refusal};
 use rmcp::handler::server::common::schema_for_type;
 use rmcp::model::{
     self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
-    ServerConfig, ToolAnnotations,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
+use serde_json::{from_value, json};
 
 use crate::jobs::Jobs;
 use crate::sandboxes::Sandboxes;
@@ -29,7 +29,7 @@ have changed there, and nothing reaches the user until you `pull` it.";
 const FOR_NAMED: &str = " The sandbox may be as an earlier session left it: look at `diff`, and `sync` if the \
 user's folder has changed since.";
 
-type Caller = for<'a> fn(Value, &'a Call) -> BoxFuture<'a, Result<String>>;
+type Caller = for<'a> fn(JsonObject, &'a Call) -> BoxFuture<'a, Result<String>>;
 
 pub struct Server {
     tools: Vec<(model::Tool, Caller)>,
@@ -43,15 +43,23 @@ fn offer<T: Tool>() -> (model::Tool, Caller) {
     schema.remove("title");
     let description =
         schema.remove("description").and_then(|it| Some(it.as_str()?.replace('\n', " ")));
+    if T::WORKS_IN_A_SANDBOX {
+        let meaning = "A name from `fork`; the main sandbox if left out.";
+        schema.entry("properties").or_insert(json!({}))["sandbox"] =
+            json!({ "description": meaning, "type": ["string", "null"] });
+    }
     let marks = ToolAnnotations::new()
         .read_only(T::EFFECT == Effect::ReadOnly)
         .destructive(T::EFFECT == Effect::Destructive);
-    let caller: Caller = |arguments, call| {
+    let caller: Caller = |mut arguments, call| {
         Box::pin(async move {
-            let hint = format!("call {} again as its schema says", T::NAME);
-            let tool: T = serde_json::from_value(arguments)
-                .map_err(|error| refusal(format!("the arguments are not valid: {error}"), hint))?;
-            tool.call(call).await
+            let hint = &format!("call {} again as its schema says", T::NAME);
+            let invalid = |error| refusal(format!("the arguments are not valid: {error}"), hint);
+            let named = T::WORKS_IN_A_SANDBOX.then(|| arguments.remove("sandbox")).flatten();
+            if let Some(name) = from_value(named.unwrap_or_default()).map_err(invalid)? {
+                _ = call.named.set(name);
+            }
+            from_value::<T>(arguments.into()).map_err(invalid)?.call(call).await
         })
     };
     (
@@ -133,10 +141,11 @@ impl ServerHandler for Server {
         let call = Call {
             sandboxes: self.sandboxes.clone(),
             jobs: self.jobs.clone(),
+            named: Default::default(),
             awaited: Default::default(),
         };
         let result = tokio::select! {
-            result = caller(request.arguments.unwrap_or_default().into(), &call) => result,
+            result = caller(request.arguments.unwrap_or_default(), &call) => result,
             never = report_progress(&call, &context) => never,
             () = context.ct.cancelled() => {
                 call.awaited.borrow().iter().for_each(|job| job.cancel());

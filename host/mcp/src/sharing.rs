@@ -14,8 +14,6 @@ use crate::tool::{Call, Effect, Tool};
 #[serde(deny_unknown_fields)]
 pub struct Expose {
     port: u16,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Narrows the hosts that this sandbox and its later forks may reach: say, once its dependencies are installed.
@@ -24,8 +22,6 @@ pub struct Expose {
 pub struct RestrictNetwork {
     /// Some of those that it may reach now; none closes the network.
     allowed_hosts: Vec<String>,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Saves the sandbox's files under a name, from which the user can start later sandboxes.
@@ -34,17 +30,12 @@ pub struct RestrictNetwork {
 pub struct Snapshot {
     /// Letters, digits, `.`, `-` and `_`.
     name: String,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Makes another sandbox with the same files, to try something in, and gives its name.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Fork {
-    /// The sandbox to copy; the main one if left out.
-    sandbox: Option<String>,
-}
+pub struct Fork {}
 
 /// Ends a sandbox. Work that was never pulled is saved for the user. The main one starts afresh when it is next used.
 #[derive(Deserialize, JsonSchema)]
@@ -59,7 +50,7 @@ impl Tool for Expose {
     const EFFECT: Effect = Effect::Additive;
 
     async fn call(self, call: &Call) -> Result<String> {
-        let sandbox = call.sandbox(&self.sandbox).await?;
+        let sandbox = call.sandbox().await?;
         Ok(sandbox.environment().expose(sandbox.lease(), self.port, None).await?.url)
     }
 }
@@ -73,7 +64,7 @@ impl Tool for RestrictNetwork {
             parse_hosts(&list.join("\n")).map_err(|fault| refusal(fault, "give host names"))
         };
         let wanted = parse(&self.allowed_hosts)?;
-        let sandbox = call.sandbox(&self.sandbox).await?;
+        let sandbox = call.sandbox().await?;
         let environment = sandbox.environment();
         let lease = sandbox.lease();
         let now = environment.traffic(lease).await?.allowed_hosts;
@@ -93,7 +84,7 @@ impl Tool for Snapshot {
     const EFFECT: Effect = Effect::Additive;
 
     async fn call(self, call: &Call) -> Result<String> {
-        let sandbox = call.sandbox(&self.sandbox).await?;
+        let sandbox = call.sandbox().await?;
         let name = sandbox.environment().create_snapshot(sandbox.lease(), &self.name).await?.name;
         Ok(format!("saved; the user starts a sandbox from it with `--from {name}`"))
     }
@@ -104,7 +95,7 @@ impl Tool for Fork {
     const EFFECT: Effect = Effect::Additive;
 
     async fn call(self, call: &Call) -> Result<String> {
-        let name = call.sandboxes.fork(call.sandbox(&self.sandbox).await?).await?;
+        let name = call.sandboxes.fork(call.sandbox().await?).await?;
         Ok(format!("made {name}; give that name to a tool as `sandbox`"))
     }
 }
@@ -112,6 +103,7 @@ impl Tool for Fork {
 impl Tool for Destroy {
     const NAME: &str = "destroy";
     const EFFECT: Effect = Effect::Destructive;
+    const WORKS_IN_A_SANDBOX: bool = false;
 
     async fn call(self, call: &Call) -> Result<String> {
         let (closed, note) = call.sandboxes.destroy(self.sandbox.clone()).await?;

@@ -17,8 +17,6 @@ pub struct Sync {
     /// Go on even if that undoes changes in the sandbox which were never pulled.
     #[serde(default)]
     overwrite: bool,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Gives what has changed in the sandbox's workspace since the last sync, as a patch.
@@ -28,8 +26,6 @@ pub struct Diff {
     /// Only say how much each file changed.
     #[serde(default)]
     stat: bool,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 /// Merges the sandbox's changes into the user's project folder. Where both sides changed a file,
@@ -40,8 +36,6 @@ pub struct Pull {
     /// Paths or globs, from the workspace; all of it if left out.
     #[serde(default)]
     paths: Vec<String>,
-    /// A name from `fork`; the main sandbox if left out.
-    sandbox: Option<String>,
 }
 
 fn listed(lists: &[(&str, &[PathBuf])]) -> String {
@@ -56,7 +50,7 @@ impl Tool for Sync {
 
     async fn call(self, call: &Call) -> Result<String> {
         let folder = call.sandboxes.folder()?;
-        let sandbox = call.sandbox(&self.sandbox).await?;
+        let sandbox = call.sandbox().await?;
         let unpulled = if self.overwrite {
             Vec::new()
         } else {
@@ -83,7 +77,7 @@ impl Tool for Diff {
 
     async fn call(self, call: &Call) -> Result<String> {
         call.sandboxes.folder()?;
-        let patch = call.sandbox(&self.sandbox).await?.diff().await?;
+        let patch = call.sandbox().await?.diff().await?;
         let text = if self.stat { patch.stat().await? } else { patch.text().await? };
         if text.is_empty() { Ok("no changes".into()) } else { call.jobs.shorten(&text) }
     }
@@ -107,7 +101,7 @@ impl Tool for Pull {
             self.paths.push(".".into());
         }
         let folder = call.sandboxes.folder()?;
-        let pulled = call.sandbox(&self.sandbox).await?.pull(folder, &self.paths).await?;
+        let pulled = call.sandbox().await?.pull(folder, &self.paths).await?;
         let clashes: Vec<_> = pulled.clashes.iter().map(|clash| clash.path.clone()).collect();
         let beside: Vec<_> =
             pulled.clashes.iter().filter_map(|clash| clash.beside.clone()).collect();

@@ -17,7 +17,7 @@ mod workspace;
 
 pub use bridge_transfer::{
     Clash, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan, Progress, Pulled,
-    Selection, Unpulled,
+    Selection, Totals as Copied, Unpulled,
 };
 pub use closing::Closed;
 pub use config::{Config, RepeatedKey};

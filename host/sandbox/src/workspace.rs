@@ -9,12 +9,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bridge_transfer::{
-    HeldRecord, Mapping, Plan, Progress, Pulled, Rescued, Selection, Unpulled, WorkRules,
+    HeldRecord, Mapping, Plan, Progress, Pulled, Rescued, Selection, Totals, Unpulled, WorkRules,
 };
 use bridge_wire::command::MAX_TIMEOUT_MS;
-use host_runtime::{
-    Connection, Environment, Error, ErrorKind, Lease, Mount, Result, Totals, Watcher,
-};
+use host_runtime::{Connection, Environment, Error, ErrorKind, Lease, Mount, Result, Watcher};
 use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -193,16 +191,12 @@ impl Workspace {
 
     /// Copies from this machine, as `cp -r` does.
     pub async fn copy_in(&self, mapping: Mapping) -> Result<Totals> {
-        self.run(move |it| bridge_transfer::copy_in(it.sandbox, &mapping, it.state))
-            .await
-            .map(totals)
+        self.run(move |it| bridge_transfer::copy_in(it.sandbox, &mapping, it.state)).await
     }
 
     /// Copies to this machine, as `cp -r` does, but without any `.git` below the source.
     pub async fn copy_out(&self, mapping: Mapping) -> Result<Totals> {
-        self.run(move |it| bridge_transfer::copy_out(it.sandbox, &mapping, it.state))
-            .await
-            .map(totals)
+        self.run(move |it| bridge_transfer::copy_out(it.sandbox, &mapping, it.state)).await
     }
 
     /// Copies to another sandbox, as `cp -r` does.
@@ -215,7 +209,7 @@ impl Workspace {
             bridge_transfer::copy_across(&from, &to, &mapping)
                 .map_err(|error| explain(error, to.failure.take().or(from.failure.take())))
         });
-        copied.await.map(totals)
+        copied.await
     }
 
     async fn run<T: Send + 'static>(
@@ -297,8 +291,4 @@ pub fn private_folder(folder: &Path) -> io::Result<()> {
 /// When the streams broke, the plugin knows why.
 fn explain(error: bridge_transfer::Error, plugins: Option<Error>) -> Error {
     plugins.filter(|_| error.is_stream_failure()).unwrap_or_else(|| error.into())
-}
-
-fn totals(totals: bridge_transfer::Totals) -> Totals {
-    Totals { files: totals.files, bytes: totals.bytes }
 }
