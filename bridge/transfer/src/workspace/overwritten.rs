@@ -7,11 +7,13 @@ use super::handle::{Workspace, total_size};
 use super::listing::{Listing, has_git};
 use super::record::Record;
 use super::report::{Plan, Unpulled};
-use super::rescue::MOST_BYTES;
 use super::tree::Tree;
 use crate::draft::random_name;
 use crate::error::{Error, Result};
 use crate::trail::{as_bytes, as_path};
+
+/// Beyond this, work is better left where it is than copied unasked.
+pub(super) const MOST_BYTES: u64 = 256 << 20;
 
 pub(super) fn new_folder(state: &Path) -> Result<Tree> {
     let all = state.join("overwritten");

@@ -7,13 +7,11 @@ use super::client::Client;
 use super::handle::{Workspace, survey_visible, total_size};
 use super::listing::{Listing, has_git};
 use super::merge::place_of;
+use super::overwritten::MOST_BYTES;
 use super::record::{COPIED_ELSEWHERE, Record};
 use super::tree::Tree;
 use crate::error::{Error, Result};
 use crate::trail::{as_bytes, as_path};
-
-/// Beyond this, work is better left where it is than copied unasked.
-pub(super) const MOST_BYTES: u64 = 256 << 20;
 
 /// What is work, where git's ignore rules don't settle that. Paths are from the workspace.
 pub struct WorkRules {
