@@ -81,8 +81,9 @@ export function boot(image: Image, folder: string, { env, internet, port, from }
   const announced = once(createInterface(child.stdout as Readable), "line").then(([line]) =>
     Number(/:(\d+)$/.exec(String(line))?.[1]),
   );
+  // The sidecar can't join the closed network until that is made, which it is once bubblewrap speaks.
   const listening = socket
-    ? listenOnLoopback(relay, port)
+    ? info.then(() => listenOnLoopback(relay, port))
     : Promise.race([announced, closed.then(() => null)]);
   const exited = closed.then(async (code) => {
     await listening;
