@@ -46,7 +46,10 @@ pub async fn save(environment: &Environment, view: &LeaseView) -> Result<Option<
     let mut repositories = Vec::new();
     for (repository, place) in places.repositories {
         let bundle = &bundle(draft.path(), repositories.len());
-        if bundle_commits(channel, &repository, &fetched, trusts_copy, bundle).await? {
+        let own = synced.as_ref().map(|folder| folder.join(&place));
+        if bundle_commits(channel, &repository, own.as_deref(), &fetched, trusts_copy, bundle)
+            .await?
+        {
             repositories.push(place.to_string_lossy().into());
         }
     }

@@ -283,6 +283,46 @@ fn a_sync_saves_what_was_pulled_and_is_no_longer_here() {
 }
 
 #[test]
+fn a_sync_saves_a_pulled_edit_that_was_discarded_but_not_one_that_was_built_on() {
+    let Some(desk) = Desk::local() else { return };
+    let run = "hh run --lease dev --sync .";
+    let edit = "--pull . -- sh -c 'echo idea >> a'";
+    desk.sh(&format!("hh lease acquire --name dev; {run} {edit}; git checkout -q a"));
+    assert!(desk.sh(&format!("{run} {edit}")).contains("never pulled: a\n"));
+    assert_eq!(
+        desk.sh("cat ~/.local/state/host-harness/sync/overwritten/*/a | grep idea"),
+        "idea\n"
+    );
+    assert_eq!(desk.sh(&format!("echo mine >> a; {run} -- true")), "");
+}
+
+#[test]
+fn a_saved_patch_applies_after_an_earlier_pull_of_its_file_was_discarded() {
+    let Some(desk) = Desk::local() else { return };
+    let said = desk.sh(
+        "hh lease acquire --name dev; hh run --lease dev --sync . --pull . -- sh -c 'echo two >> a'
+        hh run --lease dev -- sh -c 'echo three >> a'; git checkout -q a
+        hh lease destroy dev; hh diff dev | git apply; cat a",
+    );
+    assert!(said.ends_with("\none\ntwo\nthree\n"), "{said}");
+}
+
+#[test]
+fn a_bundle_has_the_whole_history_only_if_its_owner_has_lost_what_it_sent() {
+    let Some(desk) = Desk::local() else { return };
+    let rewrite = "git commit -q --amend --allow-empty -m Reworded; git reflog expire --expire=now --all; git gc -q --prune=now";
+    for (name, script, prerequisites) in [("kept", ":", 1), ("lost", rewrite, 0)] {
+        let said = desk.sh(&format!(
+            "hh lease acquire --name {name}; git commit -qm Base --allow-empty
+            hh run --lease {name} --sync . --git -- git commit -qm {name} --allow-empty
+            {script}; hh lease destroy {name}; hh fetch {name}; git log -2 --format=%s sandbox/{name}/main
+            sed '/^$/q' ~/.local/state/host-harness/saved/{name}@1/0.bundle | grep ^- | wc -l"
+        ));
+        assert!(said.ends_with(&format!("\n{name}\nBase\n{prerequisites}\n")), "{said}");
+    }
+}
+
+#[test]
 fn a_fetch_spares_a_save_only_while_the_synced_repository_has_the_commits() {
     let Some(desk) = Desk::local() else { return };
     for (name, script) in [

@@ -95,7 +95,10 @@ pub(super) fn describe(changes: &Changes, found: &Listing, record: &Record) -> P
             (Some(_), true) => plan.updated.push(to_path(path)),
             (Some(_), false) => plan.deleted.push(to_path(path)),
         }
-        if (there.is_some() || is_wanted) && !record.has_seen(path, there) {
+        let was_pulled = record.pulled.get(&record.folder).is_some_and(|it| it.contains_key(path));
+        let is_reverted = was_pulled && is_wanted && wanted.as_ref() == record.sent.get(path);
+        let is_lost = is_reverted && there.is_some() || !record.has_seen(path, there);
+        if (there.is_some() || is_wanted) && is_lost {
             plan.unpulled.push(to_path(path));
         }
     }

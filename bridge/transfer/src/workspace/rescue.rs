@@ -60,7 +60,11 @@ impl Workspace<'_> {
         for path in &unpulled {
             let is_known = match base.get(path) {
                 None => copied.is_none_or(|it| !it.contains_key(path)),
-                state => self.write_old(&record, &mut old, path, state)?,
+                // What was pulled is not kept, and may have been discarded.
+                state => {
+                    self.write_old(&record, &mut old, path, state)?
+                        || self.write_old(&record, &mut old, path, record.sent.get(path))?
+                }
             };
             without_base += usize::from(!is_known);
         }

@@ -1,6 +1,7 @@
 # Writes a bundle of the commits that only the sandbox has, or nothing if there are none. Stdin has
 # those that its owner has, and $2 says whether those that were noted as copied still have their copy.
-fetched=$(cat)
+# $3 is `whole` if the bundle can't stand on the history that its owner sent.
+fetched=$(cat) history=$3
 cd "$folder"
 [ -e .git ] || export GIT_DIR=. GIT_WORK_TREE=.
 # A linked worktree's commits are its repository's, and a `.git` may be no repository at all.
@@ -28,4 +29,7 @@ made=$(elsewhere | git rev-list -n 1 --ignore-missing "$@" --stdin --)
 if [ -z "$made" ] && [ -e "$store/host-heads" ]; then
     made=$(elsewhere | git rev-list --objects --ignore-missing --tags --stdin --)
 fi
-[ -z "$made" ] || known | git bundle create --quiet - --ignore-missing "$@" --stdin --
+base() {
+    if [ "$history" = whole ] && [ -e "$store/host-heads" ]; then sed 's/^/^/' "$store/shallow" 2>/dev/null; else known; fi
+}
+[ -z "$made" ] || base | git bundle create --quiet - --ignore-missing "$@" --stdin --

@@ -5,7 +5,7 @@ use std::path::Path;
 use host_runtime::Result;
 
 use super::channel::{Channel, Script};
-use super::program::local_failure;
+use super::program::{Git, local_failure};
 use super::repository::Repository;
 
 /// Puts the workspace's stashes and uncommitted changes on branches there, for a fetch to bring.
@@ -15,22 +15,31 @@ pub async fn branch_all_work(channel: &Channel<'_>) -> Result<bool> {
     Ok(!channel.run_alone(Script::new(text, Path::new(""))).await?.says("no-repository"))
 }
 
-/// Writes those of one repository into the file `bundle`, and says whether there were any.
+/// Writes those of one repository into the file `bundle`, and says whether there were any. It has
+/// their whole history if the folder that was `synced` to that repository has lost what it sent.
 pub async fn bundle_commits(
     channel: &Channel<'_>,
     repository: &Path,
+    synced: Option<&Path>,
     fetched: &[u8],
     trusts_copy: bool,
     bundle: &Path,
 ) -> Result<bool> {
-    let script =
-        Script::new(concat!(include_str!("branching.sh"), include_str!("bundle.sh")), repository);
-    let file = tokio::fs::File::create(bundle).await.map_err(local_failure)?;
-    channel.run(script.argument(trusts_copy.to_string()), fetched, file).await?.check()?;
-    if bundle.metadata().map_err(local_failure)?.len() > 0 {
-        return Ok(true);
+    let text = concat!(include_str!("branching.sh"), include_str!("bundle.sh"));
+    for history in ["new", "whole"] {
+        let script = Script::new(text, repository).argument(trusts_copy.to_string());
+        let file = tokio::fs::File::create(bundle).await.map_err(local_failure)?;
+        channel.run(script.argument(history), fetched, file).await?.check()?;
+        if bundle.metadata().map_err(local_failure)?.len() == 0 {
+            return std::fs::remove_file(bundle).map(|()| false).map_err(local_failure);
+        }
+        let Some(git) = synced.map(Git::in_folder) else { break };
+        let git = git.env("GIT_NO_LAZY_FETCH", "1").args(["bundle", "verify"]).args([bundle]);
+        if git.output().await.is_ok() {
+            break;
+        }
     }
-    std::fs::remove_file(bundle).map(|()| false).map_err(local_failure)
+    Ok(true)
 }
 
 /// The tips of what sandboxes have given the repository at `folder` and its submodules, and their
