@@ -323,6 +323,35 @@ fn a_bundle_has_the_whole_history_only_if_its_owner_has_lost_what_it_sent() {
 }
 
 #[test]
+fn commits_stay_asleep_if_the_incomplete_clone_that_they_need_has_gone() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("echo two >> a; git commit -qam Two; git config uploadpack.allowFilter true");
+    for (name, option) in [("shallow", "--depth=1"), ("partial", "--filter=blob:none")] {
+        let commit = format!(
+            "hh lease acquire --name {name}; cd ../{name}
+            hh run --lease {name} --sync . --git -- git commit -qm Idea --allow-empty"
+        );
+        let clone = format!("git clone -q {option} file://$PWD ../{name}");
+        assert!(desk.sh(&format!("{clone}; {commit}; hh lease destroy {name}")).contains(SAVED));
+        let said = desk.sh(&format!(
+            "{commit}; cd ../work; rm -rf ../{name}
+            ! hh lease destroy {name}; hh fetch {name}; git log -1 --format=%s sandbox/{name}/main"
+        ));
+        assert!(said.contains("need the shallow or partial clone that was synced"), "{said}");
+        assert!(said.ends_with("\nIdea\n"), "{said}");
+    }
+}
+
+#[test]
+fn a_deletion_is_saved_if_it_was_pulled_and_then_reverted() {
+    let Some(desk) = Desk::local() else { return };
+    let said = desk
+        .sh("hh lease acquire --name dev; hh run --lease dev --sync . --pull . -- mv a b
+        git checkout -q a; rm b; hh lease destroy dev; hh diff dev | git apply; echo *");
+    assert!(said.ends_with("\nb\n"), "{said}");
+}
+
+#[test]
 fn a_fetch_spares_a_save_only_while_the_synced_repository_has_the_commits() {
     let Some(desk) = Desk::local() else { return };
     for (name, script) in [

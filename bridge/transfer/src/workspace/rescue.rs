@@ -81,14 +81,16 @@ impl Workspace<'_> {
     }
 }
 
-/// A file that was pulled may since have been edited or replaced, and is then no copy of what was `found`.
+/// A file that was pulled may since have been edited or replaced, and is then no copy of what was
+/// `found`. One that a pull deleted may have been put back.
 fn forget_changed_pulls(record: &mut Record, found: &Listing) {
     for (folder, given) in record.pulled.iter_mut().filter(|it| it.0 != COPIED_ELSEWHERE) {
         let Ok(mut tree) = Tree::open(as_path(folder)) else { continue };
         given.retain(|path, state| {
             match found.get(path).filter(|it| Some(*it) == state.as_ref()) {
                 Some(state) => place_of(&mut tree, path, state).is_ok_and(|place| place.is_some()),
-                None => true,
+                None if state.is_some() => true,
+                None => tree.state(path).is_ok_and(|now| now.as_ref() != record.sent.get(path)),
             }
         });
     }

@@ -29,7 +29,12 @@ made=$(elsewhere | git rev-list -n 1 --ignore-missing "$@" --stdin --)
 if [ -z "$made" ] && [ -e "$store/host-heads" ]; then
     made=$(elsewhere | git rev-list --objects --ignore-missing --tags --stdin --)
 fi
-base() {
-    if [ "$history" = whole ] && [ -e "$store/host-heads" ]; then sed 's/^/^/' "$store/shallow" 2>/dev/null; else known; fi
-}
-[ -z "$made" ] || base | git bundle create --quiet - --ignore-missing "$@" --stdin --
+[ -n "$made" ] || exit 0
+if [ "$history" != whole ] || [ ! -e "$store/host-heads" ]; then
+    known | git bundle create --quiet - --ignore-missing "$@" --stdin --
+elif [ -s "$store/shallow" ] || ls "$store"/objects/pack/*.promisor >/dev/null 2>&1; then
+    echo "its commits need the shallow or partial clone that was synced, which has gone or been rewritten" >&2
+    exit 1
+else
+    git bundle create --quiet - "$@" --
+fi
