@@ -62,8 +62,9 @@ impl Workspace<'_> {
                 None => copied.is_none_or(|it| !it.contains_key(path)),
                 // What was pulled is not kept, and may have been discarded.
                 state => {
+                    let sent = record.sent.get(path);
                     self.write_old(&record, &mut old, path, state)?
-                        || self.write_old(&record, &mut old, path, record.sent.get(path))?
+                        || (sent != state && self.write_old(&record, &mut old, path, sent)?)
                 }
             };
             without_base += usize::from(!is_known);

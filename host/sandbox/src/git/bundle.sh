@@ -30,7 +30,8 @@ if [ -z "$made" ] && [ -e "$store/host-heads" ]; then
     made=$(elsewhere | git rev-list --objects --ignore-missing --tags --stdin --)
 fi
 [ -n "$made" ] || exit 0
-if [ "$history" != whole ] || [ ! -e "$store/host-heads" ]; then
+if [ "$history" != whole ]; then
+    [ ! -e "$store/host-heads" ] || report stands-on-sent
     known | git bundle create --quiet - --ignore-missing "$@" --stdin --
 elif [ -s "$store/shallow" ] || ls "$store"/objects/pack/*.promisor >/dev/null 2>&1; then
     echo "its commits need the shallow or partial clone that was synced, which has gone or been rewritten" >&2

@@ -5,7 +5,7 @@ use std::path::Path;
 use host_runtime::Result;
 
 use super::channel::{Channel, Script};
-use super::program::{Git, local_failure};
+use super::program::local_failure;
 use super::repository::Repository;
 
 /// Puts the workspace's stashes and uncommitted changes on branches there, for a fetch to bring.
@@ -26,20 +26,27 @@ pub async fn bundle_commits(
     bundle: &Path,
 ) -> Result<bool> {
     let text = concat!(include_str!("branching.sh"), include_str!("bundle.sh"));
-    for history in ["new", "whole"] {
+    let write = |history: &'static str| async move {
         let script = Script::new(text, repository).argument(trusts_copy.to_string());
         let file = tokio::fs::File::create(bundle).await.map_err(local_failure)?;
-        channel.run(script.argument(history), fetched, file).await?.check()?;
-        if bundle.metadata().map_err(local_failure)?.len() == 0 {
-            return std::fs::remove_file(bundle).map(|()| false).map_err(local_failure);
-        }
-        let Some(git) = synced.map(Git::in_folder) else { break };
-        let git = git.env("GIT_NO_LAZY_FETCH", "1").args(["bundle", "verify"]).args([bundle]);
-        if git.output().await.is_ok() {
-            break;
-        }
+        channel.run(script.argument(history), fetched, file).await?.check()
+    };
+    let stands_on_sent = write("new").await?.says("stands-on-sent");
+    if let Some(folder) = synced.filter(|_| stands_on_sent)
+        && verify(folder, bundle).await.is_err()
+    {
+        write("whole").await?;
     }
-    Ok(true)
+    if bundle.metadata().map_err(local_failure)?.len() > 0 {
+        return Ok(true);
+    }
+    std::fs::remove_file(bundle).map(|()| false).map_err(local_failure)
+}
+
+/// Fails unless the repository at `folder` has the history that `bundle` leaves out.
+async fn verify(folder: &Path, bundle: &Path) -> Result<()> {
+    let git = Repository::around(folder).await?.git(["bundle", "verify"]);
+    git.args([bundle]).output().await.map(drop)
 }
 
 /// The tips of what sandboxes have given the repository at `folder` and its submodules, and their
