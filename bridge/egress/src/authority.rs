@@ -11,13 +11,13 @@ use rcgen::{
 use rustls::ServerConfig;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-use crate::crypto::provider;
+use crate::crypto::{HTTP1, HTTP2, provider};
 
 const MOST_CACHED: usize = 64;
 
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
-    issued: Mutex<HashMap<String, Arc<ServerConfig>>>,
+    issued: Mutex<HashMap<(String, bool), Arc<ServerConfig>>>,
 }
 
 impl Authority {
@@ -45,22 +45,27 @@ impl Authority {
     }
 
     /// What a TLS server needs to answer as `host`.
-    pub fn server(&self, host: &str) -> io::Result<Arc<ServerConfig>> {
+    pub(crate) fn server(&self, host: &str, is_http2: bool) -> io::Result<Arc<ServerConfig>> {
         let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(config) = issued.get(host) {
+        if let Some(config) = issued.get(&(host.into(), is_http2)) {
             return Ok(config.clone());
         }
         if issued.len() >= MOST_CACHED {
             issued.clear();
         }
-        let config = Arc::new(self.issue(host).map_err(io::Error::other)?);
-        issued.insert(host.to_owned(), config.clone());
+        let mut config = self.issue(host).map_err(io::Error::other)?;
+        config.alpn_protocols = match is_http2 {
+            true => vec![HTTP2.into()],
+            false => vec![HTTP1.into(), b"http/1.0".into()],
+        };
+        let config = Arc::new(config);
+        issued.insert((host.into(), is_http2), config.clone());
         Ok(config)
     }
 
     fn issue(&self, host: &str) -> Result<ServerConfig, Box<dyn std::error::Error + Send + Sync>> {
         let names = [host.trim_matches(['[', ']']).to_owned()];
-        let mut params = named(CertificateParams::new(names)?, "Evermore sandbox proxy");
+        let mut params = named(CertificateParams::new(names)?, "Evermore sandbox gateway");
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -69,12 +74,10 @@ impl Authority {
         // The serial number comes from the key, so each certificate has its own.
         let key = KeyPair::generate()?;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
-        let mut config = ServerConfig::builder_with_provider(provider())
+        Ok(ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        config.alpn_protocols = vec![b"http/1.1".into(), b"http/1.0".into()];
-        Ok(config)
+            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?)
     }
 }
 

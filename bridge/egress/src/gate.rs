@@ -1,98 +1,159 @@
-//! Asks whether one connection's tunnel or request may go, and notices when it no longer may.
+//! The rules as they are now, what they say of each destination, and the count of what was asked.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex};
 
-use bridge_wire::egress::{Outbound, Verdict, canonical_host};
-use futures_util::future::BoxFuture;
+use bridge_runner::lock;
+use bridge_wire::egress::gateway::{GATEWAY, Rules};
+use bridge_wire::egress::{Egress, NetworkReport, Outbound, Verdict};
 use http::{HeaderMap, HeaderValue};
 use tokio::sync::watch;
 
+use crate::authority::Authority;
+use crate::machine::{Place, place_of};
+use crate::names::{self, Names};
 use crate::refusal::Refusal;
+use crate::route::Route;
 
-pub type Ask = Arc<dyn Fn(Outbound) -> BoxFuture<'static, Verdict> + Send + Sync>;
-
-/// Where a tunnel or a request is going.
-#[derive(Clone, PartialEq)]
+/// Where a connection is going.
+#[derive(Clone)]
 pub struct Target {
     pub host: String,
     pub port: u16,
-    /// Whether the proxy itself speaks TLS to it.
-    pub secure: bool,
+    /// The one address of that host which the sandbox chose, if it was told any.
+    pub address: Option<IpAddr>,
 }
 
 impl Target {
-    /// A host with no canonical form is kept as it is, for the verdict to refuse.
-    pub fn new(host: &str, port: u16, secure: bool) -> Self {
-        Self { host: canonical_host(host).unwrap_or_else(|| host.to_owned()), port, secure }
-    }
-
-    fn outbound(&self, headers: Vec<(String, String)>) -> Outbound {
-        Outbound { host: self.host.clone(), port: self.port, secure: self.secure, headers }
+    fn outbound(&self, secure: bool, headers: Vec<(String, String)>) -> Outbound {
+        Outbound { host: self.host.clone(), port: self.port, secure, headers }
     }
 }
 
 /// Leave to go to a target.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Permit {
     pub target: Target,
     pub decrypts: bool,
-    pub may_be_private: bool,
+    /// This very name is listed, so it may lead anywhere.
+    may_be_private: bool,
+    rules: Arc<Rules>,
+}
+
+impl Permit {
+    pub fn admits(&self, address: IpAddr) -> bool {
+        self.may_be_private
+            || self.rules.egress.admits(address.to_canonical())
+                && place_of(address) == Place::Elsewhere
+    }
 }
 
 pub struct Gate {
-    ask: Ask,
-    /// How many times the policy has been narrowed.
-    narrowings: watch::Receiver<u64>,
-    latest: Mutex<Option<Permit>>,
+    pub route: Route,
+    pub names: Mutex<Names>,
+    rules: watch::Sender<Arc<Rules>>,
+    authority: Mutex<Option<Arc<Authority>>>,
+    counts: Mutex<NetworkReport>,
 }
 
 impl Gate {
-    pub fn new(ask: Ask, narrowings: watch::Receiver<u64>) -> Self {
-        Self { ask, narrowings, latest: Mutex::default() }
+    pub fn new(route: Route) -> Self {
+        Self {
+            route,
+            names: Mutex::default(),
+            rules: watch::Sender::default(),
+            authority: Mutex::default(),
+            counts: Mutex::new(NetworkReport::new(Egress::default())),
+        }
     }
 
-    /// Puts into `headers` the secrets that are due.
-    pub async fn pass(&self, target: Target, headers: &mut HeaderMap) -> Result<Permit, Refusal> {
+    pub fn enforce(&self, rules: Rules, authority: Option<Authority>) -> NetworkReport {
+        *lock(&self.authority) = authority.map(Arc::new);
+        if *self.rules() != rules {
+            self.rules.send_replace(Arc::new(rules));
+        }
+        std::mem::replace(&mut lock(&self.counts), NetworkReport::new(Egress::default()))
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        self.rules.borrow().clone()
+    }
+
+    pub fn authority(&self) -> Option<Arc<Authority>> {
+        lock(&self.authority).clone()
+    }
+
+    /// What the sandbox means by an address. One that a name has led to is also itself, so the
+    /// meaning that is allowed counts.
+    pub fn target(&self, to: SocketAddr) -> Target {
+        let port = to.port();
+        if to.ip() == GATEWAY {
+            let listed = self.rules().egress.loopback_hosts();
+            let named = listed.iter().find(|it| it.covers(it.host(), port));
+            let host = named.map_or("localhost", |it| it.host()).into();
+            return Target { host, port, address: None };
+        }
+        let address = Some(to.ip()).filter(|it| !names::is_stand_in(*it));
+        let host = if to.is_ipv6() { format!("[{}]", to.ip()) } else { to.ip().to_string() };
+        let bare = Target { host, port, address: Some(to.ip()) };
+        let Some(host) = lock(&self.names).name_of(to.ip()) else { return bare };
+        let named = Target { host, port, address };
+        let prefers_bare = address.is_some()
+            && (self.rules().egress.names(&bare.host) || self.permit(&named).is_err());
+        if prefers_bare && self.permit(&bare).is_ok() { bare } else { named }
+    }
+
+    pub fn permit(&self, target: &Target) -> Result<Permit, Refusal> {
+        let rules = self.rules();
+        match rules.decide(&target.outbound(false, Vec::new())) {
+            Verdict::Blocked { message } => Err(Refusal::blocked(message)),
+            Verdict::Allowed { decrypts, may_be_private, .. } => {
+                Ok(Permit { target: target.clone(), decrypts, may_be_private, rules })
+            }
+        }
+    }
+
+    /// Decides about one request, counts it, and puts into `headers` the secrets that are due.
+    /// `authority` is where HTTP/2 names the host.
+    pub fn pass(
+        &self,
+        target: &Target,
+        secure: bool,
+        authority: Option<&str>,
+        headers: &mut HeaderMap,
+    ) -> Result<(), Refusal> {
         let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
-        let verdict = loop {
-            let before = *self.narrowings.borrow();
-            let pairs = headers.iter().map(|(name, value)| (name.to_string(), text(value)));
-            let outbound = target.outbound(pairs.collect());
-            let verdict = (self.ask)(outbound).await;
-            // Otherwise the verdict may be from before a narrowing that `revoked` has dealt with.
-            if before == *self.narrowings.borrow() {
-                break verdict;
-            }
-        };
-        let (given, decrypts, may_be_private) = match verdict {
+        let pairs = headers.iter().map(|(name, value)| (name.to_string(), text(value)));
+        let pairs = pairs.chain(authority.map(|host| ("host".into(), host.into())));
+        let verdict = self.rules().decide(&target.outbound(secure, pairs.collect()));
+        self.count(target, matches!(verdict, Verdict::Allowed { .. }));
+        let given = match verdict {
             Verdict::Blocked { message } => return Err(Refusal::blocked(message)),
-            Verdict::Allowed { headers, decrypts, may_be_private } => {
-                (headers, decrypts, may_be_private)
-            }
+            Verdict::Allowed { headers, .. } => headers,
         };
         for ((_, value), (_, given)) in headers.iter_mut().zip(given) {
             // What has not changed keeps its bytes, which need not be UTF-8.
             if String::from_utf8_lossy(value.as_bytes()) != given {
                 *value = HeaderValue::try_from(given)
                     .map_err(|_| Refusal::malformed("can't put that secret into a header"))?;
+                value.set_sensitive(true);
             }
         }
-        let permit = Permit { target, decrypts, may_be_private };
-        *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = Some(permit.clone());
-        Ok(permit)
+        Ok(())
     }
 
-    /// Ends when the latest permit would no longer be given. Poll it in the task that calls `pass`.
-    pub async fn revoked(&self) {
-        let mut narrowings = self.narrowings.clone();
-        while narrowings.changed().await.is_ok() {
-            let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            let Some(permit) = latest else { continue };
-            match (self.ask)(permit.target.outbound(Vec::new())).await {
-                Verdict::Allowed { may_be_private, .. }
-                    if may_be_private || !permit.may_be_private => {}
-                _ => return,
-            }
-        }
+    pub fn count(&self, target: &Target, allowed: bool) {
+        lock(&self.counts).count(&target.host, target.port, allowed);
+    }
+
+    /// Resolves once the rules would no longer let `permit` lead to each of these addresses.
+    pub async fn revoked(&self, permit: &Permit, addresses: &[SocketAddr]) {
+        let mut rules = self.rules.subscribe();
+        let stands = || {
+            let admits_all = |now: Permit| addresses.iter().all(|it| now.admits(it.ip()));
+            Arc::ptr_eq(&permit.rules, &self.rules())
+                || self.permit(&permit.target).is_ok_and(admits_all)
+        };
+        while stands() && rules.changed().await.is_ok() {}
     }
 }

@@ -1,18 +1,29 @@
-//! The proxy through which a local sandbox reaches its allowed hosts.
+//! The gateway at which a local sandbox's network ends, outside the sandbox.
 //!
-//! It holds no rule and no secret: it asks about each tunnel and each request, and does as the
-//! [`Verdict`](bridge_wire::egress::Verdict) says. It logs nothing.
+//! It is the sandbox's name server and the far end of each of its connections, so no program has
+//! to know of it. It goes by the [`Rules`](bridge_wire::egress::gateway::Rules) that it was last
+//! given, and logs nothing.
+#![cfg(target_os = "linux")]
 
 mod authority;
 mod connection;
 mod crypto;
+mod datagrams;
 mod dial;
 mod forward;
 mod gate;
-mod proxy;
+mod gateway;
+mod inner;
+mod machine;
+mod names;
+mod packets;
 mod refusal;
+mod requests;
+mod resolver;
 mod route;
+mod stack;
 
 pub use authority::Authority;
-pub use proxy::Proxy;
+pub use gateway::Gateway;
+pub use machine::{Place, place_of};
 pub use route::Route;

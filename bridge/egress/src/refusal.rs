@@ -1,19 +1,19 @@
-//! The proxy's own answers.
+//! The gateway's own answers.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
+use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 
-/// An answer from a host, or from the proxy.
+/// An answer from a host, or from the gateway.
 pub type Answer = Response<Either<Incoming, Full<Bytes>>>;
 
 /// Why a request was not passed on. It names a host at most, never a path or a value.
 #[derive(Clone)]
 pub struct Refusal {
-    pub status: StatusCode,
-    pub message: String,
+    status: StatusCode,
+    message: String,
 }
 
 impl Refusal {
@@ -22,12 +22,17 @@ impl Refusal {
     }
 
     pub fn malformed(problem: &str) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, message: format!("The sandbox's proxy {problem}") }
+        Self { status: StatusCode::BAD_REQUEST, message: format!("The sandbox's gateway {problem}") }
     }
 
     pub fn unreachable(host: &str, port: u16, cause: impl std::fmt::Display) -> Self {
-        let message = format!("The sandbox's proxy could not reach {host}:{port}: {cause}");
+        let message = format!("The sandbox's gateway could not reach {host}:{port}: {cause}");
         Self { status: StatusCode::BAD_GATEWAY, message }
+    }
+
+    /// Whether the rules forbid it, and nothing failed.
+    pub fn is_block(&self) -> bool {
+        self.status == StatusCode::FORBIDDEN
     }
 
     /// The message is the reason phrase too, which is all that many clients show.
@@ -40,15 +45,5 @@ impl Refusal {
             answer.extensions_mut().insert(reason);
         }
         answer
-    }
-}
-
-/// Whether the client that sent this CONNECT would show only the status code of a refusal, as
-/// libcurl and Node's `fetch` do. Those do show why a request inside the tunnel is refused.
-pub fn hides_refusals(connect: &HeaderMap) -> bool {
-    let value = |name| connect.get(name).and_then(|it: &HeaderValue| it.to_str().ok());
-    match value(header::USER_AGENT) {
-        Some(agent) => ["curl/", "git/", "cargo"].iter().any(|it| agent.starts_with(it)),
-        None => value(header::CONNECTION) == Some("close"),
     }
 }

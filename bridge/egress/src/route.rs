@@ -1,6 +1,7 @@
 //! The way out of this machine: its own proxy, if it has one, and the authorities that it trusts.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
-use crate::crypto::provider;
+use crate::crypto::{HTTP2, provider};
 use crate::dial::{connect, permitted, resolve};
 use crate::gate::{Permit, Target};
 use crate::refusal::Refusal;
@@ -32,11 +33,24 @@ pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 pub type Stream = Box<dyn Duplex>;
 
-/// A connection on which to send a target's requests.
-pub struct Way {
-    pub stream: Stream,
-    /// Set when it leads to the machine's proxy, which is sent whole URLs.
-    pub proxy: Option<Intercept>,
+/// How a permit's target is reached.
+#[derive(Clone)]
+pub struct Course {
+    pub permit: Permit,
+    /// Those of the target's addresses that are permitted. Behind a proxy there may be none.
+    pub addresses: Vec<SocketAddr>,
+    proxy: Option<Intercept>,
+}
+
+impl Course {
+    pub fn has_proxy(&self) -> bool {
+        self.proxy.is_some()
+    }
+
+    /// The machine's proxy, if that is to be sent whole URLs. Many allow no tunnel to port 80.
+    pub fn plain_proxy(&self) -> Option<&Intercept> {
+        self.proxy.as_ref().filter(|_| self.permit.target.port == 80)
+    }
 }
 
 pub struct Route {
@@ -51,51 +65,54 @@ impl Route {
         Self { proxies: Matcher::from_env(), tls: OnceCell::new() }
     }
 
-    pub fn new(proxies: Matcher, authorities: Vec<CertificateDer<'static>>) -> Self {
-        Self { proxies, tls: connector(authorities).into() }
+    pub(crate) fn has_proxy_for(&self, host: &str) -> bool {
+        [80, 443].into_iter().any(|port| self.proxy_for(host, port).is_some())
     }
 
-    /// A connection for bytes that the proxy does not read.
-    pub(crate) async fn tunnel(&self, permit: &Permit) -> Result<Stream, Refusal> {
-        Ok(self.open(permit, true).await?.stream)
+    fn proxy_for(&self, host: &str, port: u16) -> Option<Intercept> {
+        let url = format!("{}://{host}:{port}", if port == 80 { "http" } else { "https" });
+        self.proxies.intercept(&url.parse::<Uri>().ok().filter(|_| !is_loopback(host))?)
     }
 
-    /// A connection for HTTP requests, over verified TLS if the target is secure.
-    pub(crate) async fn way(&self, permit: &Permit) -> Result<Way, Refusal> {
-        self.open(permit, permit.target.secure).await
-    }
-
-    async fn open(&self, permit: &Permit, is_opaque: bool) -> Result<Way, Refusal> {
-        let Target { host, port, secure } = &permit.target;
-        let failed = |error: io::Error| Refusal::unreachable(host, *port, error);
-        let opening = async {
-            let url = format!("{}://{host}:{port}", if is_opaque { "https" } else { "http" });
-            let url = url.parse::<Uri>().ok().filter(|_| !is_loopback(host));
-            let mut proxy = url.and_then(|url| self.proxies.intercept(&url));
-            let mut stream: Stream = if let Some(proxy) = &proxy {
-                if !permit.may_be_private
-                    && let Ok(Ok(found)) = timeout(LOOKUP_BEHIND_PROXY, resolve(host, *port)).await
-                {
-                    permitted(permit, found)?;
-                }
-                let reached = self.reach_proxy(proxy.uri()).await;
-                reached
-                    .map_err(|it| failed(io::Error::other(format!("this machine's proxy: {it}"))))?
-            } else {
-                let found = resolve(host, *port).await.map_err(failed)?;
-                Box::new(connect(permitted(permit, found)?).await.map_err(failed)?)
-            };
-            if let Some(proxy) = proxy.take_if(|_| is_opaque) {
-                let through = pierce(stream, format!("{host}:{port}"), proxy.basic_auth());
-                stream = through.await.map_err(failed)?;
-            }
-            if *secure {
-                stream = self.secure(stream, host).await.map_err(failed)?;
-            }
-            Ok(Way { stream, proxy })
+    pub(crate) async fn plan(&self, permit: Permit) -> Result<Course, Refusal> {
+        let proxy = self.proxy_for(&permit.target.host, permit.target.port);
+        let addresses = match proxy {
+            None => permitted(&permit).await?,
+            Some(_) => match timeout(LOOKUP_BEHIND_PROXY, permitted(&permit)).await {
+                Ok(Ok(addresses)) => addresses,
+                Ok(Err(refusal)) if refusal.is_block() => return Err(refusal),
+                _ => Vec::new(),
+            },
         };
-        let outcome = timeout(CONNECT_TIMEOUT, opening).await;
-        outcome.unwrap_or_else(|_| Err(failed(io::ErrorKind::TimedOut.into())))
+        Ok(Course { permit, addresses, proxy })
+    }
+
+    /// A connection to the target, or to the [plain proxy](Course::plain_proxy).
+    pub(crate) async fn open(&self, course: &Course) -> Result<Stream, Refusal> {
+        let Target { host, port, .. } = &course.permit.target;
+        let directly = async || Ok(Box::new(connect(course.addresses.clone()).await?) as Stream);
+        let opening = async {
+            let Some(proxy) = &course.proxy else { return directly().await };
+            let tunnel = async {
+                let stream = self.reach_proxy(proxy.uri()).await;
+                let stream =
+                    stream.map_err(|it| io::Error::other(format!("this machine's proxy: {it}")))?;
+                match course.plain_proxy() {
+                    Some(_) => Ok(stream),
+                    None => pierce(stream, format!("{host}:{port}"), proxy.basic_auth()).await,
+                }
+            };
+            match tunnel.await {
+                // Outside a sandbox, ssh and a database's client would never have asked a web proxy.
+                Err(_) if !matches!(port, 80 | 443) && !course.addresses.is_empty() => {
+                    directly().await
+                }
+                tunnel => tunnel,
+            }
+        };
+        let opened = timeout(CONNECT_TIMEOUT, opening).await;
+        let opened = opened.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+        opened.map_err(|error| Refusal::unreachable(host, *port, error))
     }
 
     async fn reach_proxy(&self, url: &Uri) -> io::Result<Stream> {
@@ -105,17 +122,27 @@ impl Route {
         };
         let port = url.port_u16().unwrap_or(if secure { 443 } else { 80 });
         let stream = Box::new(connect(resolve(host, port).await?).await?);
-        if secure { self.secure(stream, host).await } else { Ok(stream) }
+        if secure { Ok(self.secure(stream, host, Vec::new()).await?.0) } else { Ok(stream) }
     }
 
-    async fn secure(&self, stream: Stream, host: &str) -> io::Result<Stream> {
+    /// Begins verified TLS. It offers these protocols, and says whether the host chose HTTP/2.
+    pub(crate) async fn secure(
+        &self,
+        stream: Stream,
+        host: &str,
+        protocols: Vec<Vec<u8>>,
+    ) -> io::Result<(Stream, bool)> {
         let load = || connector(rustls_native_certs::load_native_certs().certs);
-        let tls = self.tls.get_or_try_init(|| tokio::task::spawn_blocking(load));
+        let tls = self.tls.get_or_try_init(|| tokio::task::spawn_blocking(load)).await?;
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
         // rustls asks for 4 KiB at a time.
         let stream = BufReader::with_capacity(READ_BYTES, stream);
-        match tls.await?.connect(name.map_err(io::Error::other)?, stream).await {
-            Ok(stream) => Ok(Box::new(stream)),
+        let connecting = tls.with_alpn(protocols).connect(name.map_err(io::Error::other)?, stream);
+        match timeout(CONNECT_TIMEOUT, connecting).await? {
+            Ok(stream) => {
+                let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
+                Ok((Box::new(stream), is_http2))
+            }
             Err(error) if error.to_string().contains("UnknownIssuer") => Err(io::Error::other(
                 "its certificate is from an unknown authority; start the bridge with SSL_CERT_FILE naming a bundle that has it",
             )),

@@ -1,6 +1,7 @@
 //! What a bridge tells a machine, and what the machine has it do.
 
-use bridge_wire::egress::Verdict;
+use bridge_wire::egress::gateway::Rules;
+use bridge_wire::egress::{Asked, Verdict};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::{Isolation, StopCause};
@@ -174,6 +175,11 @@ pub enum Task {
     Disconnect {
         port: Option<u16>,
     },
+    /// Have the sandbox's gateway go by these rules, and close the connections that they forbid.
+    /// Of two such tasks, the later one's rules stand. Ends as [`Outcome::Counted`].
+    Enforce {
+        rules: Rules,
+    },
     Pause {
         ms: u64,
     },
@@ -186,7 +192,7 @@ pub enum Task {
 pub struct Launch {
     pub generation: Generation,
     /// With its instance type, image and network filled in, and its variables' values. With `egress`
-    /// its network is `none`, and each connection is asked about as an
+    /// and no gateway its network is `none`, and each connection is asked about as an
     /// [`Outbound`](crate::Action::Outbound).
     pub spec: Spec,
     /// The files that it starts with, if not its image's alone. If they are gone for good the start
@@ -233,6 +239,7 @@ pub enum Outcome {
         isolation: Option<Isolation>,
         active_at: Option<u64>,
         abandoned_at: Option<u64>,
+        has_gateway: Option<bool>,
     },
     /// `at` is when, if that may be long ago. `kept` is the handle of its files if they have
     /// outlasted it whole, as [`Backstop::keeps_files`](crate::Backstop::keeps_files) asks.
@@ -249,6 +256,11 @@ pub enum Outcome {
     /// Any text that changes when what was asked about does.
     Identified {
         system: String,
+    },
+    /// What the sandbox has asked for since the last such outcome.
+    Counted {
+        asked: Vec<Asked>,
+        unlisted: u64,
     },
     Spent {
         nano_usd: u64,

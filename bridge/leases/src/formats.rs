@@ -43,7 +43,7 @@ impl Ledger {
         match (version, ledger) {
             (Some(VERSION), _) => serde_json::from_slice(stored),
             (Some(2), _) => serde_json::from_slice(stored).map(|mut ledger: Self| {
-                ledger.lease.iter_mut().for_each(|it| it.terms.saving = saving_of(&it.terms.owner));
+                ledger.lease.iter_mut().for_each(migrate_v2);
                 ledger
             }),
             (Some(1), Some(_)) => {
@@ -58,6 +58,15 @@ impl Ledger {
             (Some(format), _) => return Err(Unreadable::Newer(format)),
         }
         .map_err(damaged)
+    }
+}
+
+fn migrate_v2(lease: &mut Record) {
+    lease.terms.saving = saving_of(&lease.terms.owner);
+    // Without an image it was filled in where no network was asked for.
+    if lease.image().is_none() && lease.blueprint.spec.network == Some(Network::Shared) {
+        lease.blueprint.spec.network = None;
+        lease.boot.shares_network = lease.sleep.files().is_none();
     }
 }
 
@@ -155,7 +164,7 @@ struct RecordV1 {
 
 impl RecordV1 {
     fn migrate(self, policy: &Policy) -> Record {
-        let network = if self.internet { policy.usual_network } else { Network::None };
+        let network = (!self.internet).then_some(Network::None);
         let saving = saving_of(&self.owner);
         let acquire = Acquire {
             generation: self.generation,
@@ -174,13 +183,14 @@ impl RecordV1 {
             },
             spec: Spec {
                 instance_type: self.instance_type,
-                network: Some(network),
+                network,
                 ..Spec::default()
             },
         };
         let usual = Limits::default();
         let limits = Limits { max_idle_ms: self.max_idle_ms.unwrap_or(usual.max_idle_ms), ..usual };
         let mut lease = Record::new(&acquire, false, limits, self.created_at);
+        lease.boot.shares_network = self.internet && policy.has_gateways;
         lease.state = self.state;
         lease.end_reason = self.end_reason;
         lease.last_active_at = self.last_active_at;

@@ -4,8 +4,7 @@ use bridge_wire::capability;
 use bridge_wire::egress::Egress;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::{BridgeInfo, Isolation, Limits};
-use bridge_wire::runner::Passage;
-use bridge_wire::spec::{Network, Spec};
+use bridge_wire::spec::Spec;
 use serde::{Deserialize, Serialize};
 
 use crate::prices::{Prices, Rates};
@@ -26,11 +25,9 @@ pub struct Policy {
     pub limits: Result<Limits, ErrorBody>,
     /// The sizes that it has; none if it only records a size.
     pub instance_types: Option<Vec<String>>,
-    /// The network of a sandbox whose spec names neither a network nor an image.
-    pub usual_network: Network,
     /// The longest that a start may take.
     pub start_limit_ms: u64,
-    /// What a 0.1 probe warns of.
+    /// What its operator should know of its isolation.
     pub warning: Option<String>,
     /// The image of every sandbox, where the bridge has only one. Saved files keep the one they had.
     pub image: Option<String>,
@@ -40,8 +37,11 @@ pub struct Policy {
     pub warns_before_stop: bool,
     /// Whether a sandbox's files can outlast it with no save, as a folder's do.
     pub files_outlast_sandbox: bool,
-    /// For a sandbox with an allow-list.
-    pub passage: Passage,
+    /// Where a sandbox with an allow-list finds the certificate that it must trust.
+    pub authority_file: String,
+    /// Whether a sandbox's network ends at a gateway that is told the rules. Otherwise a platform
+    /// intercepts the connections of one that has an allow-list, and asks about each.
+    pub has_gateways: bool,
     /// Or why the operator's can't be read, which refuses new leases as a bad limit does.
     pub prices: Result<Prices, ErrorBody>,
 }
@@ -52,13 +52,18 @@ impl Policy {
             kind: self.kind.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             isolation: self.isolation,
+            caveat: self.warning.clone(),
             capabilities: self.capabilities.clone(),
             limits,
         }
     }
 
-    pub(crate) fn network_in(&self, image: Option<&str>) -> Network {
-        if image.is_some() { Network::Private } else { self.usual_network }
+    /// How a sandbox of this spec is isolated.
+    pub(crate) fn isolation_of(&self, spec: &Spec) -> Isolation {
+        match spec.image.is_some() || self.isolation == Isolation::Container {
+            true => Isolation::Container,
+            false => spec.isolation.unwrap_or(self.isolation),
+        }
     }
 
     /// While the operator's prices can't be read, leases that exist are counted at the usual ones.
@@ -71,11 +76,11 @@ impl Policy {
         self.image.is_some() && saved_under.is_some() && self.image != *saved_under
     }
 
-    /// A platform that intercepts connections, in place of a proxy, does so on two ports alone.
+    /// A platform that intercepts connections, in place of a gateway, does so on two ports alone.
     pub(crate) fn check_ports(&self, egress: &Egress) -> Result<(), ErrorBody> {
         let mut hosts = egress.allowed_hosts.iter().chain(egress.protected.values().flatten());
         let other = hosts.find(|host| !matches!(host.port(), None | Some(80 | 443)));
-        let Some(host) = other.filter(|_| self.passage.proxy_socket.is_none()) else {
+        let Some(host) = other.filter(|_| !self.has_gateways) else {
             return Ok(());
         };
         let message =

@@ -1,10 +1,10 @@
 //! What is stored of one lease.
 
-use bridge_wire::egress::NetworkReport;
+use bridge_wire::egress::{Egress, HostPattern, NetworkReport};
 use bridge_wire::ids::Generation;
 use bridge_wire::lease::{Acquire, EndReason, Event, Isolation, Limits, Owner, Saving};
 use bridge_wire::snapshot::script_digest;
-use bridge_wire::spec::Spec;
+use bridge_wire::spec::{Network, Spec};
 use bridge_wire::usage::dollars;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -44,7 +44,8 @@ pub struct Record {
     pub inherited_image: Option<String>,
     #[serde(default)]
     pub sleep: Sleep,
-    /// Its allow-list as it is now, if it has one, and the hosts that its sandbox has asked for.
+    /// What it may reach now, and the hosts that its sandbox has asked for. None stands for
+    /// [`Self::egress`], with nothing asked.
     #[serde(default)]
     pub network: Option<NetworkReport>,
     #[serde(default)]
@@ -59,6 +60,7 @@ pub struct Record {
 impl Record {
     /// `named` is whether its client names its holder in later requests.
     pub fn new(acquire: &Acquire, named: bool, limits: Limits, now: u64) -> Self {
+        let egress = acquire.spec.egress.clone().map(|it| it.reaching(&acquire.spec.reach));
         Self {
             generation: acquire.generation.clone(),
             state: State::Starting,
@@ -78,7 +80,7 @@ impl Record {
             events: Vec::new(),
             inherited_image: None,
             sleep: Sleep::default(),
-            network: acquire.spec.egress.clone().map(NetworkReport::new),
+            network: egress.map(NetworkReport::new),
             previews: Previews::default(),
             meter: Meter::default(),
             unfetched_by: None,
@@ -122,12 +124,33 @@ impl Record {
 
     /// Its blueprint's spec, with what it has inherited and what has been changed since.
     pub fn spec(&self, policy: &Policy) -> Spec {
-        let asked = self.blueprint.spec.clone();
-        let instance_type = Some(self.blueprint.instance_type.clone());
-        let image = self.image();
-        let network = asked.network.or(Some(policy.network_in(image.as_deref())));
-        let egress = self.network.as_ref().map(|traffic| traffic.egress.clone());
-        Spec { instance_type, image, network, egress, ..asked }
+        let mut spec = Spec {
+            instance_type: Some(self.blueprint.instance_type.clone()),
+            image: self.image(),
+            egress: self.allow_list().cloned(),
+            ..self.blueprint.spec.clone()
+        };
+        // Its files have paths of the machine in them, so it stays as it is where bubblewrap comes.
+        let landlock = self.boot.isolation.filter(|it| *it == Isolation::Landlock);
+        spec.isolation = spec.isolation.or(landlock);
+        let running = self.boot.isolation.filter(|_| self.boot.id.is_some());
+        let usual = Network::usual(running.unwrap_or(policy.isolation_of(&spec)));
+        let asked = if self.boot.shares_network { Some(Network::Shared) } else { spec.network };
+        spec.network = asked.or(Some(usual));
+        if let Some(NetworkReport { egress, .. }) = &self.network {
+            spec.reach.retain(|port| egress.allowed_hosts.contains(&HostPattern::localhost(*port)));
+        }
+        spec
+    }
+
+    pub fn allow_list(&self) -> Option<&Egress> {
+        self.network.as_ref().map(|traffic| &traffic.egress).filter(|egress| !egress.is_open)
+    }
+
+    /// What a sandbox with a private network may reach now.
+    pub fn egress(&self) -> Egress {
+        let open = || Egress::open().reaching(&self.blueprint.spec.reach);
+        self.network.as_ref().map_or_else(open, |traffic| traffic.egress.clone())
     }
 
     pub fn budget(&self) -> String {
@@ -150,7 +173,7 @@ impl Record {
     }
 }
 
-/// What a sandbox is made from, with the defaults filled in. Runs share one only if it [serves](Self::serves) both.
+/// What a sandbox is made from. Runs share one only if it [serves](Self::serves) both.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Blueprint {
@@ -177,6 +200,10 @@ impl Blueprint {
     pub fn serves(&self, mut asked: Self) -> bool {
         if self.spec.preinstall.is_none() || asked.spec.preinstall.is_none() {
             asked.spec.preinstall = self.spec.preinstall.clone();
+        }
+        let network = |blueprint: &Self| blueprint.spec.network.unwrap_or(Network::Private);
+        if network(self) == network(&asked) {
+            asked.spec.network = self.spec.network;
         }
         *self == asked
     }
@@ -240,6 +267,9 @@ pub struct Boot {
     pub id: Option<String>,
     /// Where it may differ from the bridge's usual one.
     pub isolation: Option<Isolation>,
+    /// It was started when the machine's network was the usual one, and has that until it stops.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shares_network: bool,
     /// The mark that a starting runner must find, to prove that saved files were restored.
     pub expected_mark: Option<String>,
     /// The digest of what the runner was last told in a `Prepare`.

@@ -24,6 +24,8 @@ pub enum Work {
     Clearing,
     /// Stopping the commands of a lease whose budget is spent.
     Halting,
+    /// Telling the gateway that the budget is spent.
+    Enforcing,
     /// The present phase of going to sleep.
     Sleeping,
     Copying,

@@ -13,7 +13,10 @@ impl Ledger {
     pub fn view(&self, id: &LeaseId, policy: &Policy, now: u64) -> Option<Lease> {
         let lease = self.lease.as_ref()?;
         let mut bridge = policy.info(policy.limits.clone().unwrap_or(lease.limits));
-        bridge.isolation = lease.boot.isolation.unwrap_or(bridge.isolation);
+        let spec = lease.spec(policy);
+        let next_isolation = policy.isolation_of(&spec);
+        bridge.isolation = lease.boot.isolation.unwrap_or(next_isolation);
+        bridge.caveat = None;
         let holders = lease.holders.present.iter().map(|holder| Holder {
             id: holder.id,
             run_id: holder.run_id.clone(),
@@ -31,7 +34,7 @@ impl Ledger {
         };
         // A sandbox that ran with no isolation had a path of this machine, and will wake without it.
         let will_move = lease.boot.isolation == Some(Isolation::None)
-            && policy.isolation != Isolation::None
+            && next_isolation.has_namespaces()
             && lease.sleep.files().is_some();
         let asked_cwd = lease.terms.asked_cwd.clone().filter(|_| will_move);
         let files = lease.sleep.files().or(lease.sleep.restored.as_ref());
@@ -56,7 +59,7 @@ impl Ledger {
             end_reason: lease.end_reason,
             end_cause: lease.end_cause.clone(),
             name: lease.name.clone(),
-            spec: lease.spec(policy),
+            spec,
             owner: lease.terms.owner.clone(),
             remote_cwd: asked_cwd.unwrap_or(lease.terms.remote_cwd.clone()),
             reusable: lease.reusable,

@@ -2,10 +2,14 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use bridge_wire::egress::gateway::resolver_config;
 use bridge_wire::runner::KEY_VARIABLE;
 
+use crate::egress::uplink;
 use crate::setup::{SETUP_VARIABLE, Setup};
 use crate::{limits, process, server};
 
@@ -41,6 +45,7 @@ pub fn run(args: Vec<OsString>) -> io::Result<()> {
     let address = listen.ok_or_else(|| misuse("give --listen"))?;
     let key = begin(handover.as_deref())?;
     limits::check()?;
+    limits::cap_processes()?;
     server::run(&address, root, key)
 }
 
@@ -49,11 +54,29 @@ fn begin(handover: Option<&Path>) -> io::Result<String> {
     let mut key = process::take_secret(KEY_VARIABLE).filter(|key| !key.is_empty());
     let mut setup = process::take_secret(SETUP_VARIABLE);
     process::prepare()?;
+    let mut keeper = None;
     if let Some(socket) = handover {
-        (key, setup) = Some(process::handover::take(socket)?).unzip();
+        let (connection, given) = process::handover::take(socket)?;
+        keeper = Some(connection);
+        (key, setup) = Some(given).unzip();
     }
     setup.as_deref().map(Setup::set).transpose()?;
+    if let Some(keeper) = keeper.filter(|_| Setup::get().makes_uplink) {
+        hand_uplink_to(&keeper).map_err(|error| {
+            io::Error::other(format!("its network could not be linked to the gateway: {error}"))
+        })?;
+    }
     key.ok_or_else(|| {
         io::Error::other(format!("{KEY_VARIABLE} is not set; the bridge sets it to a random key"))
     })
+}
+
+fn hand_uplink_to(keeper: &UnixStream) -> io::Result<()> {
+    let uplink = uplink::make()?;
+    uplink::give_up_rights()?;
+    if Setup::get().names_resolver {
+        std::fs::create_dir_all("/etc")?;
+        std::fs::write("/etc/resolv.conf", resolver_config())?;
+    }
+    process::send_descriptors(keeper, &[0], &[uplink.as_fd()]).map(drop)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-const NAME: &str = ".evermore-state";
+pub const NAME: &str = ".evermore-state";
 
 /// Where the folder is, or is to be made. A `root` is the whole sandbox. In an image whose user
 /// can't write to `/`, it goes in the next place that is not emptied when a sandbox starts.
@@ -22,12 +22,12 @@ pub fn find(root: Option<&Path>, home: &Path) -> PathBuf {
 }
 
 /// Puts a file in that folder. No command sees half of a file, and every user can read it.
-pub fn write(folder: &Path, name: &str, text: &str) -> io::Result<PathBuf> {
+pub fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> io::Result<PathBuf> {
     let path = folder.join(name);
     let draft = folder.join(format!("{name}.draft"));
-    if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
+    if !fs::read(&path).is_ok_and(|present| present == content.as_ref()) {
         fs::create_dir_all(folder)?;
-        fs::write(&draft, text)?;
+        fs::write(&draft, content)?;
         fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
         fs::rename(draft, &path)?;
     }

@@ -54,13 +54,17 @@ pub use descriptors::allow_many_descriptors;
 use entry::run;
 pub use lock::lock;
 #[cfg(target_os = "linux")]
-pub use process::{DEFAULT_PATH, handover, pollable, prepare, spawn_tied, take_secret, tree};
+pub use process::{
+    DEFAULT_PATH, fork, handover, pollable, prepare, receive_descriptors, send_descriptors,
+    spawn_tied, take_secret, tree,
+};
 pub use random::random;
 #[cfg(target_os = "linux")]
 pub use {
-    egress::{MACHINE_BUNDLE, system_bundle},
-    folder::write as write_for_all,
+    egress::{BROWSER_POLICIES, BROWSER_POLICY, MACHINE_BUNDLE, system_bundle, uplink},
+    folder::{NAME as OWN_FOLDER, write as write_for_all},
     login::shell,
+    ports::OwnListeners,
 };
 
 #[cfg(not(target_os = "linux"))]

@@ -4,6 +4,8 @@
 use std::io;
 use std::path::Path;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use crate::setup::Setup;
 
 const GROUPS: &str = "/sys/fs/cgroup";
@@ -32,6 +34,13 @@ pub(crate) fn check() -> io::Result<()> {
     Ok(())
 }
 
+/// Inside a user namespace the kernel counts only that namespace's processes against this limit.
+pub(crate) fn cap_processes() -> io::Result<()> {
+    let Some(most) = Setup::get().most_processes else { return Ok(()) };
+    let most = Some(most.min(getrlimit(Resource::Nproc).maximum.unwrap_or(u64::MAX)));
+    Ok(setrlimit(Resource::Nproc, Rlimit { current: most, maximum: most })?)
+}
+
 /// How many kills for memory a control group has had, given where it would be in each version.
 pub fn memory_kills(version_2: &Path, version_1: &Path) -> u64 {
     let counts = std::fs::read_to_string(version_2.join("memory.events"))
@@ -52,7 +61,8 @@ pub(crate) struct MemoryWatch {
 
 impl MemoryWatch {
     pub fn begin() -> Option<Self> {
-        Some(Self { limit_bytes: Setup::get().memory_bytes?, kills_before: own_kills() })
+        let Setup { memory_bytes, usual_memory_bytes, .. } = Setup::get();
+        Some(Self { limit_bytes: memory_bytes.or(*usual_memory_bytes)?, kills_before: own_kills() })
     }
 
     /// What to tell whoever ran a command that has failed.

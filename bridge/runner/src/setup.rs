@@ -22,6 +22,14 @@ pub struct Setup {
     pub milli_cpus: Option<u32>,
     /// Whether its loopback is the machine's, so that not every port there is its own.
     pub shares_network: bool,
+    /// The limit on memory that it has where it was asked to have none, if the machine can set one.
+    pub usual_memory_bytes: Option<u64>,
+    /// The limit on processes that the runner sets, for where no control group does.
+    pub most_processes: Option<u64>,
+    /// Whether the runner links its container to the gateway, which a keeper can't do from outside.
+    pub makes_uplink: bool,
+    /// Whether it then names the gateway in `/etc/resolv.conf`, which may be a user's mount.
+    pub names_resolver: bool,
 }
 
 impl Setup {

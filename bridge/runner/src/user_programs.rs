@@ -19,7 +19,7 @@ const NPM_CONFIG: &str = "npm_config_globalconfig";
 
 pub struct UserPrograms {
     pub home: PathBuf,
-    /// The folder that is the whole sandbox, where there is no isolation.
+    /// The folder that is the whole sandbox, where that has no `/` of its own.
     pub root: Option<PathBuf>,
 }
 

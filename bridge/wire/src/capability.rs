@@ -18,6 +18,11 @@ pub const IMAGE: &str = "image";
 pub const MOUNTS: &str = "mounts";
 pub const MEMORY_LIMIT: &str = "memory-limit";
 pub const CPU_LIMIT: &str = "cpu-limit";
+pub const DISK_LIMIT: &str = "disk-limit";
+/// A lease can say how its sandbox is isolated.
+pub const ISOLATION: &str = "isolation";
+/// A sandbox can be given ports of the bridge's machine.
+pub const REACH: &str = "reach";
 /// A sandbox can be given variables that all its commands get.
 pub const ENVIRONMENT: &str = "environment";
 /// A lease can save its files, stop its sandbox, and wake again.
@@ -60,6 +65,9 @@ pub fn refusal(kind: &str, lacking: &str) -> ErrorBody {
         CLOSED_NETWORK => "give a sandbox a closed network (enableInternet)",
         MEMORY_LIMIT => "give a sandbox a limit on memory",
         CPU_LIMIT => "give a sandbox a limit on CPUs",
+        DISK_LIMIT => "give a sandbox a limit on its files",
+        ISOLATION => "give a sandbox an isolation of your choice",
+        REACH => "give a sandbox ports of its machine",
         ENVIRONMENT => "give a sandbox variables for all its commands",
         SLEEP => "put a sandbox to sleep (whenIdle)",
         SNAPSHOTS => "make or use snapshots (snapshot, setupScript) and forks",
@@ -72,7 +80,7 @@ pub fn refusal(kind: &str, lacking: &str) -> ErrorBody {
     };
     let other_way = match lacking {
         _ if kind == "local" => "run the bridge where bubblewrap works",
-        IMAGE | MOUNTS | SHARED_NETWORK | MEMORY_LIMIT | CPU_LIMIT => {
+        IMAGE | MOUNTS | SHARED_NETWORK | MEMORY_LIMIT | CPU_LIMIT | DISK_LIMIT | ISOLATION | REACH => {
             "use the local bridge: a config with no bridgeBaseUrl means that one"
         }
         _ => "deploy the current bridge: `host-harness init DIR` writes it and prints the steps",

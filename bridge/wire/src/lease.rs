@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::command::CommandStatus;
 use crate::ids::{Generation, LeaseId};
+pub use crate::isolation::Isolation;
 use crate::preview::{Expose, Preview};
 use crate::spec::Spec;
 use crate::usage::Spending;
@@ -16,19 +17,12 @@ pub struct BridgeInfo {
     pub kind: String,
     pub version: String,
     pub isolation: Isolation,
+    /// What its operator should know of that isolation, as a clause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
     /// Those that it has beyond the [common](crate::capability::COMMON) ones.
     pub capabilities: Vec<String>,
     pub limits: Limits,
-}
-
-/// What stands between a sandbox and the bridge's machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
-pub enum Isolation {
-    Container,
-    Bubblewrap,
-    None,
 }
 
 /// The operator's limits on spending. A bridge takes them from `MAX_LEASES`, `MAX_IDLE`,

@@ -9,6 +9,7 @@ pub mod egress;
 pub mod error;
 pub mod frame;
 pub mod ids;
+mod isolation;
 pub mod lease;
 pub mod preview;
 pub mod protocol;

@@ -18,6 +18,9 @@ pub const PREFIX_V1: &str = "/api/evermore-sandbox/v1";
 /// The header that marks a reply as coming from one of our bridges. Its value is their protocol.
 pub const BRIDGE_HEADER: &str = "evermore-bridge";
 
+/// The key of the provider "This machine" in the manifest, whose bridge the worker starts.
+pub const THIS_MACHINE: &str = "this-machine";
+
 /// The protocol that a path belongs to, if it begins as the routes of any do.
 pub fn of_path(path: &str) -> Option<u32> {
     let before_number = PREFIX.trim_end_matches(|c: char| c.is_ascii_digit());

@@ -78,15 +78,15 @@ pub struct Prepare {
     pub passage: Option<Passage>,
 }
 
-/// How a sandbox with an allow-list reaches its hosts. Both paths are as the runner sees them.
+/// What a runner does to help its commands out of the sandbox.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Passage {
-    /// The Unix socket of an HTTP proxy, which the runner offers to commands on its loopback. None
-    /// where the platform intercepts their connections.
-    pub proxy_socket: Option<String>,
-    /// The certificate that commands must trust. The runner answers `starting` until it is there.
-    pub authority_file: String,
+    /// The certificate that commands must trust, if they have an allow-list, as the runner sees it.
+    /// The runner answers `starting` until it is there.
+    pub authority_file: Option<String>,
+    /// Whether the platform writes that file anew, some time after each start.
+    pub renews_authority: bool,
     /// The listed hosts on the loopback of the bridge's machine, which the runner offers at the same
     /// ports on its own.
     pub forwards: Vec<HostPattern>,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::capability;
 use crate::egress::{Egress, Secret};
 use crate::ids::{LeaseRef, SnapshotName};
+use crate::isolation::Isolation;
 
 /// An empty one asks for the bridge's usual sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,15 @@ pub struct Spec {
     pub memory_bytes: Option<u64>,
     /// Thousandths of a CPU.
     pub milli_cpus: Option<u32>,
+    /// The most that its files may take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
+    /// Absent means the best that the bridge has. A sandbox in an image is a container anyway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
+    /// Ports of the loopback of the bridge's machine, which it finds on its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reach: Vec<u16>,
     /// Variables that every command gets. A bridge shows their names alone.
     pub env: BTreeMap<String, String>,
     /// The values behind the placeholders in `env`. A bridge never shows them.
@@ -77,7 +87,7 @@ pub struct Mount {
 pub enum Network {
     /// The bridge machine's own, its loopback included.
     Shared,
-    /// The internet, and ports of its own.
+    /// The internet and the local network, and nothing of the bridge's machine.
     Private,
     /// Nothing but its own loopback.
     None,
@@ -91,11 +101,10 @@ impl Spec {
 
     /// The capabilities that a bridge must have to give this.
     pub fn needs(&self) -> impl Iterator<Item = &'static str> {
-        let network = self.network.and_then(|network| match network {
-            Network::Shared => Some(capability::SHARED_NETWORK),
-            Network::Private => Some(capability::PRIVATE_NETWORK),
-            // A container's network can be closed even where that of the bridge's usual sandbox can't.
-            Network::None => self.image.is_none().then_some(capability::CLOSED_NETWORK),
+        let network = self.network.map(|network| match network {
+            Network::Shared => capability::SHARED_NETWORK,
+            Network::Private => capability::PRIVATE_NETWORK,
+            Network::None => capability::CLOSED_NETWORK,
         });
         [
             self.image.is_some().then_some(capability::IMAGE),
@@ -103,6 +112,9 @@ impl Spec {
             network,
             self.memory_bytes.is_some().then_some(capability::MEMORY_LIMIT),
             self.milli_cpus.is_some().then_some(capability::CPU_LIMIT),
+            self.disk_bytes.is_some().then_some(capability::DISK_LIMIT),
+            self.isolation.is_some().then_some(capability::ISOLATION),
+            (!self.reach.is_empty()).then_some(capability::REACH),
             (!self.env.is_empty()).then_some(capability::ENVIRONMENT),
             (self.snapshot.is_some() || self.fork_of.is_some() || self.setup_script.is_some())
                 .then_some(capability::SNAPSHOTS),
@@ -110,5 +122,12 @@ impl Spec {
         ]
         .into_iter()
         .flatten()
+    }
+}
+
+impl Network {
+    /// That of a sandbox whose spec names none.
+    pub fn usual(isolation: Isolation) -> Self {
+        if isolation == Isolation::None { Self::Shared } else { Self::Private }
     }
 }

@@ -2,8 +2,6 @@
 
 use bridge_wire::capability::{CLOSED_NETWORK, EGRESS};
 use bridge_wire::lease::Isolation;
-use bridge_wire::runner::Passage;
-use bridge_wire::spec::Network;
 
 use crate::limits::{self, Variables};
 use crate::policy::Policy;
@@ -22,7 +20,6 @@ pub fn policy(variables: &Variables) -> Policy {
         capabilities: [CLOSED_NETWORK, EGRESS].map(String::from).into(),
         limits: limits::limits(variables, SAVED_FILES_MS),
         instance_types: Some(SIZES.map(|size| size.0.into()).into()),
-        usual_network: Network::Private,
         // The slowest cold starts seen take about a minute.
         start_limit_ms: 180_000,
         warning: None,
@@ -30,11 +27,8 @@ pub fn policy(variables: &Variables) -> Policy {
         saved_files_ms: Some(SAVED_FILES_MS),
         warns_before_stop: true,
         files_outlast_sandbox: false,
-        passage: Passage {
-            proxy_socket: None,
-            authority_file: "/etc/cloudflare/certs/cloudflare-containers-ca.crt".into(),
-            forwards: Vec::new(),
-        },
+        authority_file: "/etc/cloudflare/certs/cloudflare-containers-ca.crt".into(),
+        has_gateways: false,
         prices: limits::prices(variables),
     }
 }

@@ -70,6 +70,7 @@ impl Machine {
         }
         self.drop_lapsed_holders()?;
         self.halt_spent_agent()?;
+        self.tend_gateway(is_alarm);
         self.tend_copy();
         self.sleep_if_due()?;
         let is_resting = self.tasks.is_resting(Work::Sleeping);

@@ -4,6 +4,7 @@ mod acquire;
 mod asking;
 mod copies;
 mod ending;
+mod gateway;
 mod life;
 mod network;
 mod preinstall;
@@ -25,6 +26,7 @@ mod wake;
 
 use std::collections::BTreeSet;
 
+use bridge_wire::egress::gateway::Rules;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId, LeaseRef};
 use bridge_wire::lease::Lease;
@@ -51,6 +53,8 @@ pub struct Machine {
     tasks: Tasks,
     waiters: Vec<Waiter>,
     sandbox: Sandbox,
+    /// That of the latest sandbox, if it has one.
+    gateway: Option<Gateway>,
     /// Whether the ledger has changed since it was last given to be saved. Activity is no change.
     changed: bool,
     /// Why the last save failed, if it did.
@@ -82,6 +86,12 @@ enum Sandbox {
     Waking { launch: Box<Launch> },
     /// It runs, and its runner has been asked this many times whether it is ready.
     Running { polls: u32 },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Gateway {
+    /// What it is known to go by.
+    rules: Option<Rules>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,6 +169,7 @@ impl Machine {
             tasks: Tasks::default(),
             waiters: Vec::new(),
             sandbox: Sandbox::Unknown,
+            gateway: None,
             changed: false,
             save_error: None,
             end_trouble: None,
@@ -181,7 +192,10 @@ impl Machine {
                 self.tasks.end_rests();
                 self.changed = self.save_error.is_some();
             }
-            Event::Done { task, outcome } => self.tasks.finish(task, outcome),
+            Event::Done { task, outcome } => {
+                self.add_counts(&outcome);
+                self.tasks.finish(task, outcome);
+            }
         }
         self.note_save();
         // What a request does may end or begin a sandbox, and that may let another request go on.

@@ -22,6 +22,7 @@ pub fn apart(acquire: &Acquire, script: &str) -> Acquire {
     let spec = Spec {
         instance_type: asked.instance_type.clone(),
         image: asked.image.clone(),
+        isolation: asked.isolation,
         snapshot: asked.snapshot.clone(),
         network: if egress.is_some() { Some(Network::Private) } else { asked.network },
         setup_script: Some(script.into()),

@@ -1,5 +1,6 @@
 //! What a runner is told before its first command, and again when that changes.
 
+use bridge_wire::egress::{GIT_SETTINGS, git_settings};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::runner::{Passage, Prepare, Prepared};
 use serde_json::json;
@@ -12,17 +13,24 @@ use crate::tasks::Work;
 impl Machine {
     /// The runner of a lease that needs none of this is told nothing.
     pub(super) fn prepare_runner(&mut self, work: Work) -> Progress<()> {
-        let env = self.preview_variables()?;
+        self.enforce(work)?;
+        let mut env = self.preview_variables()?;
+        let has_gateway = self.has_gateway();
         let (lease, policy) = self.lease_and_policy()?;
+        let egress = lease.egress();
+        env.extend(git_settings(&egress).map(|settings| (GIT_SETTINGS.into(), settings)));
+        let passage = Passage {
+            authority_file: lease.allow_list().map(|_| policy.authority_file.clone()),
+            renews_authority: !policy.has_gateways,
+            forwards: if has_gateway { egress.loopback_hosts() } else { Vec::new() },
+        };
         let prepare = Prepare {
             generation: lease.generation.clone(),
             journals: lease.saves_files() && policy.files_outlast_sandbox,
             lingers: lease.saves_files() && policy.warns_before_stop,
             env,
-            passage: lease.network.as_ref().map(|it| Passage {
-                forwards: it.egress.loopback_hosts(),
-                ..policy.passage.clone()
-            }),
+            passage: Some(passage)
+                .filter(|it| it.authority_file.is_some() || !it.forwards.is_empty()),
         };
         let is_plain = !lease.saves_files() && prepare.env.is_empty() && prepare.passage.is_none();
         let is_restored = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();

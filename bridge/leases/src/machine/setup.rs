@@ -63,8 +63,9 @@ impl Machine {
             Some(base) => json!(base.key),
             None => json!(self.run(work, Task::Identify { image: spec.image.clone() })?),
         };
+        let system = json!([spec.image, spec.isolation]);
         let inputs =
-            json!([spec.setup_script, beneath, spec.image, spec.mounts, spec.env, acquire.cwd]);
+            json!([spec.setup_script, beneath, system, spec.mounts, spec.env, acquire.cwd]);
         let name = addresses::setup_name(&inputs);
         let id = addresses::snapshot(company, &name);
         let request = Between::UseSetup { name, acquire: Box::new(acquire.clone()) };

@@ -132,6 +132,7 @@ impl Machine {
             return Err(full.into());
         }
         let mark = self.seal(stops, why)?;
+        _ = finished(self.enforce_and_count(Work::Sleeping))?;
         let generation = self.lease()?.generation.clone();
         let saved = self.run(Work::Sleeping, Task::SaveFiles { generation })?;
         if let Some(ErrorBody { message, hint, .. }) = self.take_sleepers_slot()? {

@@ -4,7 +4,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::EndReason;
 use bridge_wire::spec::Network;
 
-use super::{Awaited, Halt, Machine, Plan, Progress, Sandbox};
+use super::{Awaited, Gateway, Halt, Machine, Plan, Progress, Sandbox};
 use crate::effects::{Launch, Origin, Outcome, Task};
 use crate::record::{Record, State};
 use crate::sleep::Phase;
@@ -23,7 +23,7 @@ impl Machine {
         spec.snapshot = None;
         spec.preinstall = None;
         spec.setup_script = None;
-        if spec.egress.is_some() {
+        if spec.egress.is_some() && !policy.has_gateways {
             spec.network = Some(Network::None);
         }
         Ok(Box::new(Launch { generation: lease.generation.clone(), spec, origin }))
@@ -69,13 +69,15 @@ impl Machine {
     pub(super) fn adopt(&mut self, outcome: Outcome, started_at: u64) -> Progress<()> {
         self.tasks.forget(Work::Starting);
         self.sandbox = Sandbox::Running { polls: 0 };
+        let has_gateway = matches!(outcome, Outcome::Running { has_gateway: Some(true), .. });
+        self.gateway = has_gateway.then(Gateway::default);
         let lease = self.lease()?;
         match outcome {
             Outcome::Stopped { cause, at, kept } => {
                 let at = at.or(lease.meter.counted_until()).unwrap_or(0);
                 self.stopped(&cause, at, kept);
             }
-            Outcome::Running { isolation, active_at, abandoned_at } => {
+            Outcome::Running { isolation, active_at, abandoned_at, .. } => {
                 lease.boot.isolation = isolation;
                 lease.touch(active_at.unwrap_or(0));
                 if let Some(until) =

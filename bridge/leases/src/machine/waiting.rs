@@ -164,7 +164,7 @@ impl Machine {
             Action::Fetched => Response::ok(&self.fetched(target)?),
             Action::Relay => return self.relay_start(waiter),
             Action::RelayWithSecrets(secrets) => {
-                self.keep_secrets(target, secrets)?;
+                self.keep_secrets(waiter, secrets)?;
                 return self.relay_start(waiter);
             }
             Action::RelayControl => return Ok(self.awake_briefly(waiter)?.relay(target.holder)),

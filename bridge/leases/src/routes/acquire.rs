@@ -1,4 +1,4 @@
-//! Checks an acquire, and fills in its defaults.
+//! Checks an acquire, and shortens what is only shown.
 
 use bridge_wire::command::{Directory, check_variables};
 use bridge_wire::egress::Egress;
@@ -9,14 +9,13 @@ use bridge_wire::runner::KEY_VARIABLE;
 use bridge_wire::snapshot::MOST_SCRIPT_BYTES;
 use bridge_wire::spec::{Network, Spec};
 
-use crate::policy::Policy;
-
 /// How much is kept of each name that is only shown.
 const MOST_CHARACTERS: usize = 200;
 /// A spec is stored, and is part of every reply about its lease.
 const MOST_SPEC_BYTES: usize = 256 << 10;
+const MOST_REACHED: usize = 64;
 
-pub fn checked(mut acquire: Acquire, policy: &Policy) -> Result<Acquire, ErrorBody> {
+pub fn checked(mut acquire: Acquire) -> Result<Acquire, ErrorBody> {
     Directory::check(&acquire.cwd).map_err(ErrorBody::invalid)?;
     if acquire.keeping.sleep_after_ms == 0 && !acquire.keeping.keep_alive {
         return Err(ErrorBody::invalid("sleepAfterMs must be at least 1, unless keepAlive is set"));
@@ -24,13 +23,14 @@ pub fn checked(mut acquire: Acquire, policy: &Policy) -> Result<Acquire, ErrorBo
     check_spec(&acquire.spec).map_err(ErrorBody::invalid)?;
     check_terms(&acquire).map_err(ErrorBody::invalid)?;
     let spec = &mut acquire.spec;
-    if spec.egress.is_some() && *spec.network.get_or_insert(Network::Private) != Network::Private {
+    if spec.egress.is_some() && spec.network.is_some_and(|it| it != Network::Private) {
         return Err(ErrorBody::invalid("a sandbox with allowed hosts has a private network")
             .with_hint("leave the network out, or the allowed hosts and protected variables"));
     }
-    // With a snapshot the usual network depends on the snapshot's image, which is learned later.
-    if spec.snapshot.is_none() {
-        spec.network.get_or_insert(policy.network_in(spec.image.as_deref()));
+    if let (Some(port), Some(Network::None)) = (spec.reach.first(), spec.network) {
+        return Err(ErrorBody::invalid("a sandbox with no network reaches no port").with_hint(
+            format!("`--allow-host localhost:{port}` opens that port, and closes all else"),
+        ));
     }
     let Owner { client, company_id, environment_id, run_id, issue_id, agent_id } =
         &mut acquire.owner;
@@ -91,8 +91,11 @@ fn check_spec(spec: &Spec) -> Result<(), String> {
     if spec.env.contains_key(KEY_VARIABLE) {
         return Err(format!("the variable {KEY_VARIABLE} is the bridge's own; leave it out"));
     }
-    if spec.memory_bytes == Some(0) || spec.milli_cpus == Some(0) {
-        return Err("a limit on memory or CPUs must be above zero".into());
+    if [spec.memory_bytes, spec.disk_bytes].contains(&Some(0)) || spec.milli_cpus == Some(0) {
+        return Err("a limit on memory, disk or CPUs must be above zero".into());
+    }
+    if spec.reach.contains(&0) || spec.reach.len() > MOST_REACHED {
+        return Err(format!("a sandbox may reach {MOST_REACHED} ports, each from 1 to 65535"));
     }
     spec.mounts
         .iter()

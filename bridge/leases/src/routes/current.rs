@@ -49,7 +49,7 @@ pub fn route(
             return Ok(Route::ReadBody { limit: MAX_BODY_BYTES });
         }
         ("PUT", [], Some(body)) => {
-            Action::Acquire(Box::new(acquire::checked(body::parse(body)?, policy)?))
+            Action::Acquire(Box::new(acquire::checked(body::parse(body)?)?))
         }
         ("POST", [_, "resume"], Some(body)) => Action::Resume(body::parse(body)?),
         ("POST", [_, "keep"], Some(body)) => Action::Keep(body::parse(body)?),

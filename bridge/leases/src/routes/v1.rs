@@ -163,7 +163,7 @@ impl Fields {
             spec: Default::default(),
         };
         Ok(Box::new(SettingsV1 {
-            acquire: acquire::checked(acquire, policy)?,
+            acquire: acquire::checked(acquire)?,
             sleep_after: sleep_after.into(),
             normalize_id: self.normalize_id.unwrap_or(true),
             session_strategy: session_strategy.into(),

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use bridge_wire::egress::join_certificates;
 use tokio::time::sleep;
 
+use super::stores;
 use crate::folder::write;
 use crate::setup::Setup;
 
@@ -33,6 +34,8 @@ pub struct Bundles {
     pub whole: PathBuf,
     /// Only those that the image lacks, for Node, whose variable adds to what it trusts.
     pub extras: PathBuf,
+    /// Every authority, as Java keeps them.
+    pub java: Option<PathBuf>,
 }
 
 /// The authority's certificates, once they have come. A platform that `renews` it for each
@@ -86,9 +89,16 @@ pub fn install(authority: &str, file: &Path, folder: &Path) -> io::Result<Bundle
     let system = system_bundle().or_else(|| fs::read(file.with_file_name(MACHINE_BUNDLE)).ok());
     let others = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"].map(named);
     let all = [Some(extras.clone().into_bytes()), system].into_iter().chain(others);
-    let whole = write(folder, "bundle.crt", &join_certificates(all.flatten()))?;
+    let all = join_certificates(all.flatten());
+    let whole = write(folder, "bundle.crt", &all)?;
+    let java = Some(write(folder, "bundle.jks", stores::for_java(&all))?);
+    let policy = write(folder, stores::BROWSER_POLICY, stores::for_browsers(&extras))?;
+    // Any other runner's `/etc` may be the machine's.
+    if std::process::id() == 1 {
+        stores::link_browser_policy(&policy);
+    }
     let extras = write(folder, "extras.crt", &extras)?;
-    write(folder, INSTALLED, authority).map(|_| Bundles { whole, extras })
+    write(folder, INSTALLED, authority).map(|_| Bundles { whole, extras, java })
 }
 
 /// What the sandbox's spec or image sets a variable to.

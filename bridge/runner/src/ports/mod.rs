@@ -22,13 +22,12 @@ pub struct Ports {
     shared: bool,
     /// The one on which the runner answers its bridge, if it has one.
     pub own: OnceLock<u16>,
-    /// The inodes of the sockets that the sandbox's processes held at the last look.
-    held: Mutex<HashSet<u64>>,
+    listeners: OwnListeners,
 }
 
 impl Ports {
     pub fn new(shared: bool) -> Self {
-        Self { shared, own: OnceLock::new(), held: Mutex::default() }
+        Self { shared, own: OnceLock::new(), listeners: OwnListeners::default() }
     }
 
     /// Says what, if anything, keeps every client from this port.
@@ -77,17 +76,28 @@ impl Ports {
         if !self.shared {
             return LOOPBACK.into();
         }
+        LOOPBACK.into_iter().filter(|address| self.listeners.take(*address, port)).collect()
+    }
+}
+
+/// Tells the sockets on which this process's descendants listen from the rest of the machine's.
+#[derive(Default)]
+pub struct OwnListeners {
+    /// The inodes of the sockets that they held at the last look.
+    held: Mutex<HashSet<u64>>,
+}
+
+impl OwnListeners {
+    /// Whether a connection to this address of the machine could only reach one of them.
+    pub fn take(&self, address: IpAddr, port: u16) -> bool {
         let mut listeners = listeners::all();
-        listeners.retain(|it| it.port == port);
+        listeners.retain(|it| it.port == port && it.rank(address).is_some());
         let mut held = lock(&self.held);
         if listeners.iter().any(|it| !held.contains(&it.inode)) {
             *held = tree::sockets();
         }
-        let is_own = |target: &IpAddr| {
-            let best = listeners.iter().filter_map(|it| it.rank(*target)).max();
-            let mut chosen = listeners.iter().filter(|it| it.rank(*target) == best);
-            best.is_some() && chosen.all(|it| held.contains(&it.inode))
-        };
-        LOOPBACK.into_iter().filter(is_own).collect()
+        let best = listeners.iter().filter_map(|it| it.rank(address)).max();
+        let mut chosen = listeners.iter().filter(|it| it.rank(address) == best);
+        best.is_some() && chosen.all(|it| held.contains(&it.inode))
     }
 }

@@ -26,8 +26,8 @@ pub async fn give(
 
 /// Takes them as stdin and stderr. From then on this process exits as soon as the keeper hangs up
 /// or dies, and since it is the container's first process, every other ends with it. It
-/// returns the key and the setup.
-pub(crate) fn take(socket: &Path) -> io::Result<(String, String)> {
+/// returns the connection, the key and the setup.
+pub(crate) fn take(socket: &Path) -> io::Result<(UnixStream, (String, String))> {
     extern "C" fn exit(_: i32) {
         // SAFETY: `_exit` may be called in a signal handler.
         unsafe { libc::_exit(0) }
@@ -53,7 +53,7 @@ pub(crate) fn take(socket: &Path) -> io::Result<(String, String)> {
     }
     // A hang-up before that sent no signal.
     match rustix::net::recv(&keeper, &mut [0], RecvFlags::empty()) {
-        Err(rustix::io::Errno::AGAIN) => Ok(serde_json::from_slice(&text)?),
+        Err(rustix::io::Errno::AGAIN) => Ok((keeper, serde_json::from_slice(&text)?)),
         _ => Err(io::Error::other("the keeper has gone")),
     }
 }

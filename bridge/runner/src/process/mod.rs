@@ -1,4 +1,4 @@
-//! Starting, watching and ending processes. All of the crate's `unsafe` is under here.
+//! Starting, watching and ending processes.
 
 mod cpu;
 pub mod handover;
@@ -14,8 +14,8 @@ mod tool;
 pub mod tree;
 
 pub use cpu::cpu_ms;
-pub use link::{Job, Order, Report};
-pub use own::{pollable, prepare, spawn_tied, take_secret};
+pub use link::{Job, Order, Report, receive as receive_descriptors, send as send_descriptors};
+pub use own::{fork, pollable, prepare, spawn_tied, take_secret};
 pub use pool::{Pool, Supervisor};
 pub use spawn::DEFAULT_PATH;
 pub use supervisor::GRACE;

@@ -46,8 +46,8 @@ pub fn take_secret(name: &str) -> Option<String> {
     }
 }
 
-/// Runs `child` in a new process, which exits with what it returns.
-pub(super) fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
+/// Runs `child` in a new process, which exits with what it returns. This one must have one thread.
+pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
     // SAFETY: every process of a runner has one thread, so the child inherits no lock that another
     // holds. It leaves by `_exit`, so nothing of the parent's is dropped or flushed twice.
     unsafe {

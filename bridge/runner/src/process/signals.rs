@@ -23,6 +23,15 @@ pub(super) fn reset() {
     let _ = SigSet::empty().thread_set_mask();
 }
 
+/// The same for a process that is about to become a command, which expects no signal to be ignored.
+pub(super) fn reset_for_command() {
+    for signal in [libc::SIGPIPE].into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()) {
+        // SAFETY: the default action runs none of our code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    reset();
+}
+
 /// Blocks every signal, so that a command's `kill $PPID` does nothing, and hears only SIGCHLD.
 pub struct Signals(SignalFd);
 

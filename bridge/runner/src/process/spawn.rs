@@ -1,13 +1,13 @@
 //! Starts a command's main process as a shell would, without one.
 
+use std::convert::Infallible;
 use std::ffi::{CStr, CString};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use bridge_wire::command::Tool;
-use nix::fcntl::OFlag;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags};
-use nix::sys::{signal::SigSet, stat::Mode};
+use nix::sys::signal::SigSet;
 use rustix::fs::{Access, FileType};
 use rustix::io::Errno;
 use rustix::process::{Pid, chdir};
@@ -62,12 +62,12 @@ fn start_program(
 ) -> Result<Pid, Errno> {
     let path = env.iter().find_map(|pair| pair.to_bytes().strip_prefix(b"PATH="));
     let program = locate(argv[0], path.unwrap_or(DEFAULT_PATH.as_bytes()))?;
-    let terminal = terminal.then(|| rustix::termios::ttyname(&stdio[0], Vec::new())).transpose()?;
-    let spawned = match posix_spawn(&program, argv, env, stdio, terminal.as_deref()) {
+    let spawn = if terminal { spawn_on_terminal } else { posix_spawn };
+    let spawned = match spawn(&program, argv, env, stdio) {
         // A script with no `#!` line, which `execvp` too hands to the shell.
         Err(nix::Error::ENOEXEC) => {
             let argv = [&[c"sh", &program], &argv[1..]].concat();
-            posix_spawn(c"/bin/sh", &argv, env, stdio, terminal.as_deref())
+            spawn(c"/bin/sh", &argv, env, stdio)
         }
         result => result,
     };
@@ -98,7 +98,6 @@ fn posix_spawn(
     argv: &[&CStr],
     env: &[&CStr],
     stdio: &[OwnedFd; 3],
-    terminal: Option<&CStr>,
 ) -> nix::Result<Pid> {
     let flags = PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_SETSID.into())
         | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF
@@ -111,12 +110,39 @@ fn posix_spawn(
     for (target, fd) in (0..).zip(stdio) {
         actions.add_dup2(fd.as_raw_fd(), target)?;
     }
-    if let Some(name) = terminal {
-        // The first terminal that a session's leader opens becomes its controlling one.
-        actions.add_open(0, name, OFlag::O_RDWR, Mode::empty())?;
-    }
     let pid = nix::spawn::posix_spawn(program, &actions, &attributes, argv, env)?;
     Ok(Pid::from_raw(pid.as_raw()).expect("a new process has an id"))
+}
+
+/// `posix_spawn` can take a controlling terminal only by its name, which Landlock won't let it open.
+fn spawn_on_terminal(
+    program: &CStr,
+    argv: &[&CStr],
+    env: &[&CStr],
+    stdio: &[OwnedFd; 3],
+) -> nix::Result<Pid> {
+    let errno = |error: io::Error| nix::Error::from_raw(error.raw_os_error().unwrap_or(libc::EIO));
+    let (mut failures, mut failure) = io::pipe().map_err(errno)?;
+    let become_program = || -> io::Result<Infallible> {
+        signals::reset_for_command();
+        rustix::process::setsid()?;
+        rustix::process::ioctl_tiocsctty(&stdio[0])?;
+        rustix::stdio::dup2_stdin(&stdio[0])?;
+        rustix::stdio::dup2_stdout(&stdio[1])?;
+        rustix::stdio::dup2_stderr(&stdio[2])?;
+        Ok(nix::unistd::execve(program, argv, env)?)
+    };
+    let child = fork(move || {
+        let Err(error) = become_program();
+        failure.write_all(&(errno(error) as i32).to_ne_bytes()).is_err().into()
+    });
+    let child = child.map_err(errno)?;
+    let mut number = [0; 4];
+    if failures.read_exact(&mut number).is_err() {
+        return Ok(child);
+    }
+    _ = rustix::process::waitpid(Some(child), rustix::process::WaitOptions::empty());
+    Err(nix::Error::from_raw(i32::from_ne_bytes(number)))
 }
 
 fn start_tool(stdio: &[OwnedFd; 3], serve: tool::Serve) -> Result<Pid, Errno> {

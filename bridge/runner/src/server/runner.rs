@@ -36,7 +36,7 @@ pub struct Terms {
 pub struct Runner {
     pub key: String,
     pub boot_id: String,
-    /// The folder that is the whole sandbox, where there is no isolation.
+    /// The folder that is the whole sandbox, where that has no `/` of its own.
     pub root: Option<PathBuf>,
     pub home: PathBuf,
     pub login: Login,

@@ -12,6 +12,7 @@ use super::alive::Owner;
 use super::directory;
 use super::runner::Runner;
 use crate::command::{Command, Pipes, Share, Stderr, cancel_when_abandoned, connect, drive};
+use crate::egress;
 use crate::lock::lock;
 use crate::login::{DueCapture, Environment, capture_command};
 use crate::process::Job;
@@ -85,7 +86,7 @@ impl Runner {
             let message = format!("the sandbox has no pipes or terminals left: {error}");
             ErrorBody::new(ErrorCode::TooManyCommands, message)
         })?;
-        start.env = lock(&self.terms).env.clone().into_iter().chain(start.env).collect();
+        start.env = egress::lay_under(&lock(&self.terms).env, start.env);
         let login = start.tool.is_none().then(|| self.login_environment());
         let inherited = self.login.inherited.clone();
         let job = async move {

@@ -4,11 +4,11 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
 use super::entries::entry_for;
-use super::host::{address_of, canonical_host, is_loopback, is_private, split_port};
+use super::host::{address_of, canonical_host, is_loopback, split_port};
 use super::messages::{Outbound, Verdict};
 use super::pattern::HostPattern;
 use super::policy::Egress;
-use super::secrets::Secret;
+use super::secrets::{PLACEHOLDER_MARK, Secret};
 
 /// How long a header may be once its secrets are in it.
 const LONGEST_HEADER: usize = 64 << 10;
@@ -18,7 +18,7 @@ pub fn decide(egress: &Egress, secrets: &[Secret], outbound: &Outbound) -> Verdi
     allow(egress, secrets, outbound).unwrap_or_else(|message| Verdict::Blocked { message })
 }
 
-/// The refusal of a host that leads to a [private](is_private) address.
+/// The refusal of a host that leads to a private address.
 pub fn private_refusal(host: &str, port: u16) -> String {
     refusal(host, port, "leads to a loopback or private address, and is not listed by its own name")
 }
@@ -41,7 +41,8 @@ fn allow(egress: &Egress, secrets: &[Secret], outbound: &Outbound) -> Result<Ver
     }
     let mut listed = egress.allowed_hosts.iter().chain(egress.protected.values().flatten());
     let may_be_private = listed.any(|pattern| pattern.host() == host && covers(pattern));
-    if !may_be_private && (is_loopback(&host) || address_of(&host).is_some_and(is_private)) {
+    let is_barred = is_loopback(&host) || address_of(&host).is_some_and(|it| !egress.admits(it));
+    if is_barred && !may_be_private {
         return Err(private_refusal(&host, port));
     }
 
@@ -58,7 +59,10 @@ fn allow(egress: &Egress, secrets: &[Secret], outbound: &Outbound) -> Result<Ver
         let is_for_host = |secret: &&Secret| {
             egress.protected.get(&secret.name).is_some_and(|hosts| hosts.iter().any(covers))
         };
-        for secret in secrets.iter().filter(is_for_host) {
+        // A vault may have one value under a placeholder with its public prefix and one without.
+        let begins_bare = |secret: &Secret| secret.placeholder.starts_with(PLACEHOLDER_MARK);
+        let with = |bare| secrets.iter().filter(move |secret| begins_bare(secret) == bare);
+        for secret in with(false).chain(with(true)).filter(is_for_host) {
             for (_, value) in headers.iter_mut().filter(|(name, _)| !is_host(name)) {
                 put_in(secret, value)?;
             }

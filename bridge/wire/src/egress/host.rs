@@ -49,6 +49,7 @@ pub fn is_private(address: IpAddr) -> bool {
             address.octets(),
             [0 | 10 | 127 | 224..=255, ..]
                 | [100, 64..=127, ..]
+                | [168, 63, 129, 16]
                 | [169, 254, ..]
                 | [172, 16..=31, ..]
                 | [192, 0, 0, _]
@@ -62,5 +63,20 @@ pub fn is_private(address: IpAddr) -> bool {
             }
             [first, ..] => !(0x2000..0x4000).contains(&first),
         },
+    }
+}
+
+/// Whether an address is one that hosts of a local network have. Those at which clouds serve a
+/// machine its credentials are not, even where they are in such a range.
+pub fn is_local_network(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => match address.octets() {
+            [100, 100, 100, 200] => false,
+            [100, 64..=127, ..] | [198, 18..=19, ..] => true,
+            _ => address.is_private(),
+        },
+        IpAddr::V6(address) => {
+            address.is_unique_local() && !matches!(address.segments(), [0xfd00, 0xec2, ..])
+        }
     }
 }

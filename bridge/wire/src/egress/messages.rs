@@ -60,27 +60,35 @@ impl NetworkReport {
         Self { egress, asked: Vec::new(), unlisted: 0 }
     }
 
-    /// Says whether the host is new. A sandbox chooses the name, and a person's terminal shows it.
+    /// Says whether the host is new.
     pub fn count(&mut self, host: &str, port: u16, allowed: bool) -> bool {
-        let host = canonical_host(host);
+        let blocked = u64::from(!allowed);
+        self.add(&Asked { host: host.into(), port, allowed: 1 - blocked, blocked })
+    }
+
+    /// The same for many requests. A sandbox chooses the name, and a person's terminal shows it.
+    pub fn add(&mut self, more: &Asked) -> bool {
+        let host = canonical_host(&more.host);
+        let port = more.port;
         let known =
             self.asked.iter().position(|it| Some(&it.host) == host.as_ref() && it.port == port);
         let Some(host) = host.filter(|_| known.is_some() || self.asked.len() < MOST_ASKED) else {
-            self.unlisted += 1;
+            self.unlisted += more.allowed + more.blocked;
             return false;
         };
         let index = known.unwrap_or_else(|| {
             self.asked.push(Asked { host, port, allowed: 0, blocked: 0 });
             self.asked.len() - 1
         });
-        let asked = &mut self.asked[index];
-        *(if allowed { &mut asked.allowed } else { &mut asked.blocked }) += 1;
+        self.asked[index].allowed += more.allowed;
+        self.asked[index].blocked += more.blocked;
         known.is_none()
     }
 }
 
 /// How often a sandbox has asked for one host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub struct Asked {
     pub host: String,
     pub port: u16,

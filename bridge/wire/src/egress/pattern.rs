@@ -25,6 +25,11 @@ impl HostPattern {
         Self { host: "*".into(), port: None }
     }
 
+    /// One port of the loopback of the bridge's machine.
+    pub fn localhost(port: u16) -> Self {
+        Self { host: "localhost".into(), port: Some(port) }
+    }
+
     /// The part before the port.
     pub fn host(&self) -> &str {
         &self.host
@@ -51,7 +56,8 @@ impl HostPattern {
         }
     }
 
-    fn has_host(&self, host: &str) -> bool {
+    /// Whether it covers some port of this host.
+    pub fn has_host(&self, host: &str) -> bool {
         self.host.strip_prefix('*').map_or(self.host == host, |end| host.ends_with(end))
     }
 }

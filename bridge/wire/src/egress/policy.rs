@@ -1,10 +1,11 @@
 //! A sandbox's policy for outbound traffic, and its limits.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::host::is_loopback;
+use super::host::{is_local_network, is_loopback, is_private};
 use super::pattern::HostPattern;
 use crate::command::is_variable_name;
 
@@ -21,6 +22,9 @@ pub struct Egress {
     pub allowed_hosts: Vec<HostPattern>,
     /// Each protected variable's name, and the hosts that may be sent its value.
     pub protected: BTreeMap<String, Vec<HostPattern>>,
+    /// Nobody has given it a list, so `*` stands for the local network too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_open: bool,
 }
 
 impl Egress {
@@ -43,6 +47,28 @@ impl Egress {
             add_new(egress.protected.entry(name).or_default(), hosts);
         }
         Some(egress)
+    }
+
+    /// That of a local sandbox with no list: the internet and the local network.
+    pub fn open() -> Self {
+        Self { allowed_hosts: vec![HostPattern::any()], is_open: true, ..Self::default() }
+    }
+
+    /// The same, with these ports of the bridge's machine.
+    pub fn reaching(mut self, ports: &[u16]) -> Self {
+        self.allow(ports.iter().copied().map(HostPattern::localhost).collect());
+        self
+    }
+
+    /// Whether an entry has this very name, which may then lead to any address.
+    pub fn names(&self, host: &str) -> bool {
+        let mut listed = self.allowed_hosts.iter().chain(self.protected.values().flatten());
+        listed.any(|pattern| pattern.host() == host)
+    }
+
+    /// Whether a host that no entry names may lead to this address.
+    pub fn admits(&self, address: IpAddr) -> bool {
+        !is_private(address) || self.is_open && is_local_network(address)
     }
 
     /// Adds those that are not listed yet. [`Self::check`] then says whether they fit.

@@ -17,7 +17,9 @@ pub const PLACEHOLDER_MARK: &str = "evermore_placeholder_";
 const MOST_SECRET_BYTES: usize = 16 << 10;
 const PLACEHOLDER_LENGTHS: std::ops::RangeInclusive<usize> = 8..=128;
 /// Tools tell kinds of key apart by these, so a placeholder begins as its value does.
-const PUBLIC_PREFIXES: &str = "sk-ant-api03- sk-ant-oat01- sk-ant- sk-proj- sk-or- sk- github_pat_ ghp_ gho_ ghs_ glpat- npm_ pypi- hf_ xoxb-";
+const PUBLIC_PREFIXES: &str = "sk-ant-api03- sk-ant-oat01- sk-ant- sk-proj- sk-or- sk- github_pat_ ghp_ gho_ ghs_ glpat- npm_ pypi- hf_ xoxb- \
+    xapp- xoxp- xoxa- xoxr- xoxe- ghu_ ghr_ gldt- glrt- sk_live_ sk_test_ rk_live_ rk_test_ AIza ya29. gsk_ xai- pplx- \
+    r8_ tvly- nvapi- lin_api_ ntn_ secret_ SG. dop_v1_ dckr_pat_ sbp_ shpat_ sntrys_ sntryu_ figd_ ATATT hvs. pul-";
 
 /// One value of a protected variable, and what commands have in its place.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
