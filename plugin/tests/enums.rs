@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{Error, U32Deserializer};
 
 fn cases_in_wit(name: &str) -> Vec<&'static str> {
-    let wit = include_str!("../../wit/register.wit");
+    let wit = concat!(include_str!("../../wit/register.wit"), include_str!("../../wit/types.wit"));
     let (_, rest) = wit.split_once(&format!("enum {name} {{")).unwrap();
     let lines = rest.lines().map(str::trim).take_while(|line| *line != "}");
     lines.filter(|line| !line.starts_with("//")).filter_map(|it| it.strip_suffix(',')).collect()

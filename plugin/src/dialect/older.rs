@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
+use bridge_wire::lease::Isolation;
 use serde::de::DeserializeOwned;
 
 use super::wrapper::{Carrier, Proof, Sandbox};
@@ -39,6 +40,7 @@ pub fn describe(kind: &str, version: Option<String>) -> Bridge {
         LIMITATIONS.map(|(code, message)| Error::new(Kind::Unsupported, code, message));
     limitations[0].hint = Error::needs_our_bridge("").hint;
     Bridge {
+        isolation: Isolation::Container,
         kind: kind.into(),
         version,
         capabilities: CAPABILITIES.map(String::from).into(),

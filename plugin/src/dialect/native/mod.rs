@@ -30,7 +30,7 @@ use self::route::{LeaseAction, Route};
 use self::session::Session;
 use super::interface::Dialect;
 use crate::call::Call;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, one_line};
 use crate::link::{self, Attempt, RetryLimit};
 use crate::platform::{Console, Method};
 use crate::types::grant::{Grant, Order};
@@ -48,12 +48,15 @@ impl Dialect for Native {
     async fn describe(&self, call: &Call<'_>, limit: RetryLimit) -> Attempt<Bridge> {
         let Health { bridge, .. } = ask(call, limit, &Route::health()).await?;
         let unisolated = Error::new(Kind::Other, "not_isolated", "nothing is isolated: commands run as the bridge's user, with all of that user's files in reach")
-            .with_hint("install bubblewrap (`apt install bubblewrap`) and restart the bridge");
-        let limitation = (bridge.isolation == Isolation::None).then(|| unisolated.into());
+            .with_hint("start the bridge without `--isolation none`");
+        let unisolated = (bridge.isolation == Isolation::None).then_some(unisolated);
+        let caveat =
+            bridge.caveat.map(|it| Error::new(Kind::Other, "isolation_caveat", one_line(&it)));
         let common = CAPABILITIES.into_iter().chain(capability::COMMON).map(String::from);
         Ok(Bridge {
             capabilities: common.chain(bridge.capabilities).collect(),
-            limitations: Vec::from_iter(limitation),
+            limitations: unisolated.into_iter().chain(caveat).map(Into::into).collect(),
+            isolation: bridge.isolation,
             kind: bridge.kind,
             version: Some(bridge.version),
         })
