@@ -8,6 +8,7 @@ import { jobs } from "./job.ts";
 import { keeping } from "./keeping.ts";
 import { startOffice } from "./rig/office.ts";
 import { stops } from "./stops.ts";
+import { thisMachine } from "./this-machine.ts";
 
 const office = await startOffice();
 jobs(office);
@@ -16,3 +17,4 @@ checkout(office);
 keeping(office);
 stops(office);
 installs(office);
+thisMachine(office);

@@ -35,39 +35,45 @@ const job = (workspace: string): Step[] => [
   CLOSE_ISSUE,
 ];
 
+/** Has an agent do the job in a new environment with this config, and checks what came back. */
+export async function doJob(office: Office, config: object, agent, engine, more: Step[] = []) {
+  const environment = await office.site.addEnvironment(config);
+  const steps = (workspace: string) => [...job(workspace), ...more];
+  const { run, script, project, agentId, issueId } = await office.assign(environment, {
+    agent,
+    engine,
+    steps,
+  });
+  const lease = await run.ended("succeeded");
+  const [read, failed, , committed, found, credentials] = script.results;
+  const said = script.results.join("\n");
+  assert.match(read, /a - b/, said);
+  assert.match(failed, /the sum is -1/, said);
+  assert.match(committed, /the sum is right[^]*2 files changed/, said);
+  // The host's launcher of git complains if it can't ask for credentials.
+  assert.doesNotMatch(committed, /GitHub/, said);
+  assert.match(credentials, /"status":"absent"/, said);
+  assert.match(found, /"results"|\\"results\\"/, said);
+
+  assert.equal(project.git("log", "--format=%s"), "Mend the sum\nBegin");
+  assert.equal(project.git("log", "-1", "--format=%an <%ae>"), `${agent} <${agentId}@agents.invalid>`);
+  assert.equal(project.git("show", "--name-status", "--format="), "A\tNOTES.md\nM\tsum.js");
+  assert.equal(project.read("sum.js"), `${MENDED}\n`);
+  // The host itself writes this into the operator's checkout, in any environment.
+  assert.equal(project.git("status", "--short", "--", ".", ":!.claude/settings.local.json"), "");
+  assert.equal((await office.site.api("GET", `/issues/${issueId}`)).status, "done");
+  assert.match(
+    await office.site.logged(agentId, issueId),
+    /^info: .* took .*, and cost an estimated \$0\.0/,
+  );
+  return { script, project, lease };
+}
+
 export function jobs(office: Office) {
   async function work(bridge: Bridge, settings: object, agent, engine, more: Step[] = []) {
-    const environment = await office.site.addEnvironment({ ...bridge.config, ...settings });
-    const steps = (workspace: string) => [...job(workspace), ...more];
-    const { run, script, project, agentId, issueId } = await office.assign(environment, {
-      agent,
-      engine,
-      steps,
-    });
-    const lease = await run.ended("succeeded");
-    const [read, failed, , committed, found, credentials] = script.results;
-    const said = script.results.join("\n");
-    assert.match(read, /a - b/, said);
-    assert.match(failed, /the sum is -1/, said);
-    assert.match(committed, /the sum is right[^]*2 files changed/, said);
-    // The host's launcher of git complains if it can't ask for credentials.
-    assert.doesNotMatch(committed, /GitHub/, said);
-    assert.match(credentials, /"status":"absent"/, said);
-    assert.match(found, /"results"|\\"results\\"/, said);
-
-    assert.equal(project.git("log", "--format=%s"), "Mend the sum\nBegin");
-    assert.equal(project.git("log", "-1", "--format=%an <%ae>"), `${agent} <${agentId}@agents.invalid>`);
-    assert.equal(project.git("show", "--name-status", "--format="), "A\tNOTES.md\nM\tsum.js");
-    assert.equal(project.read("sum.js"), `${MENDED}\n`);
-    // The host itself writes this into the operator's checkout, in any environment.
-    assert.equal(project.git("status", "--short", "--", ".", ":!.claude/settings.local.json"), "");
-    assert.equal((await office.site.api("GET", `/issues/${issueId}`)).status, "done");
-    assert.equal(await stateOf(bridge, lease.providerLeaseId), "ended");
-    assert.match(
-      await office.site.logged(agentId, issueId),
-      /^info: .* took .*, and cost an estimated \$0\.0/,
-    );
-    return { script, project };
+    const done = await doJob(office, { ...bridge.config, ...settings }, agent, engine, more);
+    assert.equal(await stateOf(bridge, done.lease.providerLeaseId), "ended");
+    return done;
   }
 
   for (const [where, bridge] of Object.entries(office.bridges)) {

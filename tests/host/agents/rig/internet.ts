@@ -10,7 +10,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { atEnd } from "../../rig/scratch.ts";
 import { Models } from "./models.ts";
-import { FOLDER_VARIABLE, HOSTS } from "./names.ts";
+import { ADDRESS, FOLDER_VARIABLE, HOSTS } from "./names.ts";
 
 export async function startInternet() {
   const folder = process.env[FOLDER_VARIABLE];
@@ -35,7 +35,7 @@ export async function startInternet() {
   }
 
   const [key, cert] = ["key", "crt"].map((ending) => readFileSync(join(folder, `internet.${ending}`)));
-  const secure = createSecureServer({ key, cert }, serve).listen(443, "127.0.0.1");
+  const secure = createSecureServer({ key, cert }, serve).listen(443, ADDRESS);
   // What the Worker fetches for a sandbox arrives without TLS.
   const plain = createServer(serve).listen(0, "127.0.0.1");
   for (const server of [secure, plain]) {

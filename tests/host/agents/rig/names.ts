@@ -9,6 +9,12 @@ export const HOSTS = {
   chatgpt: "chatgpt.com",
 };
 
+/**
+ * Their address, from a range kept for documentation. A route makes it local, but no interface has it,
+ * so a sandbox's gateway takes it for a host on the internet and not for this machine.
+ */
+export const ADDRESS = "203.0.113.1";
+
 export const AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt";
 
 /** Names the folder that has the certificate of those hosts, and the mirror's socket. */

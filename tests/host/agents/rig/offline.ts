@@ -1,5 +1,5 @@
 // Runs a command on a machine of its own: a network with only loopback, a /tmp and a process table.
-// There the models' hosts and npm's registry are names of 127.0.0.1, under an authority made here.
+// There the models' hosts and npm's registry are names of a local address, under an authority made here.
 //
 //   node offline.ts COMMAND [ARG]...
 //
@@ -10,7 +10,7 @@ import { once } from "node:events";
 import { chmodSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { certify } from "../../../workerd/rig/certificates.ts";
-import { AUTHORITIES, FOLDER_VARIABLE, HOSTS } from "./names.ts";
+import { ADDRESS, AUTHORITIES, FOLDER_VARIABLE, HOSTS } from "./names.ts";
 import { startMirror } from "./mirror.ts";
 
 const folder = mkdtempSync("/var/tmp/evermore-offline-");
@@ -26,13 +26,14 @@ await certify(
 writeFileSync(join(folder, "authorities"), `${readFileSync(AUTHORITIES)}${authority.cert}`);
 writeFileSync(
   join(folder, "hosts"),
-  `127.0.0.1 localhost ${execFileSync("hostname")}127.0.0.1 ${names.join(" ")}\n`,
+  `127.0.0.1 localhost ${execFileSync("hostname")}${ADDRESS} ${names.join(" ")}\n`,
 );
 const mirror = await startMirror(join(folder, "mirror.sock"));
 
 // The real host's PostgreSQL keeps a lock file in /tmp, and Codex refuses a /tmp that is a bind mount.
 const prepare = `set -e
   ip link set lo up
+  ip route add local ${ADDRESS} dev lo
   mount -t tmpfs tmpfs /tmp
   mount --bind "$${FOLDER_VARIABLE}/hosts" /etc/hosts
   mount --bind "$${FOLDER_VARIABLE}/authorities" ${AUTHORITIES}
