@@ -40,6 +40,10 @@ impl Canned {
         format!("http://{}", self.address)
     }
 
+    pub fn port(&self) -> &str {
+        self.address.trim_start_matches("127.0.0.1:")
+    }
+
     pub fn connections(&self) -> usize {
         self.connections.load(Ordering::SeqCst)
     }

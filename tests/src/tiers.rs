@@ -28,6 +28,13 @@ pub fn has_bubblewrap() -> bool {
     available(works, "bubblewrap", "run `apt install bubblewrap`")
 }
 
+/// The version of Landlock that came with Linux 6.12.
+pub fn has_landlock() -> bool {
+    // Asks `landlock_create_ruleset` for its version. The call has this number on every processor.
+    let works = succeeds("perl", &["-e", "exit(syscall(444, 0, 0, 1) < 6)"]);
+    available(works, "Landlock", "run it on Linux 6.12 or later")
+}
+
 /// Node 24, and the packages that `npm ci` installs at the root.
 pub fn has_node() -> bool {
     let works =

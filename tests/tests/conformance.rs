@@ -98,16 +98,17 @@ async fn a_bridge_that_leaves_a_closed_network_open_fails() {
     let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
     let check = "a sandbox without internet access";
     assert_eq!(failure(&suite, check).await, None);
-    const LEAVE_OPEN: Fault = Fault::Rewrite(r#""network":"none""#, r#""network":null  "#);
-    proxy.plan(|_| LEAVE_OPEN);
+    let port = proxy.url.rsplit_once(':').unwrap().1;
+    let reaching = format!(r#""reach":[{port:6}]"#).leak() as &str;
+    let leave_open = move || Fault::Rewrite(r#""network":"none""#, reaching);
+    proxy.plan(move |_| leave_open());
     let cause = failure(&suite, check).await.unwrap();
     assert!(proxy.faults() > 0 && cause.contains("its network is open"), "{cause}");
 
     // A bridge that no sandbox can reach proves nothing about a network that has a route out.
     let blocked = Fault::page(403, &[], "");
-    proxy.plan(move |head| if head.contains("curl/") { blocked.clone() } else { LEAVE_OPEN });
-    let has_routes = std::fs::read_to_string("/proc/net/route").unwrap().lines().count() > 1;
-    assert_eq!(matches!(verdict(&suite, check).await, Verdict::Skipped { .. }), has_routes);
+    proxy.plan(move |head| if head.contains("curl/") { blocked.clone() } else { leave_open() });
+    assert!(matches!(verdict(&suite, check).await, Verdict::Skipped { .. }));
     assert!(suite.clean_up().await.is_empty());
 }
 

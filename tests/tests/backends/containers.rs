@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixListener;
 
+use bridge_wire::egress::gateway::SANDBOX;
 use end_to_end::{BUSYBOX_IMAGE, DEBIAN_IMAGE, Finished, eventually};
 use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
@@ -94,9 +95,8 @@ fn private_containers_reach_only_their_own_ports() {
     for (lease, name) in [(&one, "one"), (&other, "other")] {
         lease.sh(&format!("echo {name} > /tmp/name; httpd -p 8000 -h /tmp"));
     }
-    let address = one.sh("hostname -i");
-    let fetch = format!("timeout 2 wget -qO- http://{}:8000/name; true", address.trim());
-    assert_eq!([one.sh(&fetch), other.sh(&fetch)], ["one\n", ""]);
+    let fetch = format!("wget -qO- http://{SANDBOX}:8000/name http://127.0.0.1:8000/name");
+    assert_eq!([one.sh(&fetch), other.sh(&fetch)], ["one\none\n", "other\nother\n"]);
     let closed = rig.lease("closed", json!({ "network": "none" }));
     assert_eq!(closed.sh("tail -n +2 /proc/net/route"), "");
 }

@@ -11,6 +11,7 @@ mod instants;
 mod limits;
 mod machine;
 mod mounts;
+mod networks;
 mod rig;
 mod saving;
 mod sleep;

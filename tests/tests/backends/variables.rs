@@ -26,7 +26,7 @@ fn a_specs_variables_win_over_the_profiles_and_lose_to_a_commands() {
 }
 
 #[test]
-fn the_machines_proxy_and_authority_reach_a_sandbox_and_a_password_does_not() {
+fn the_machines_proxy_is_named_only_on_its_own_network_and_never_with_a_password() {
     on_each(|mut rig| {
         let authority = format!("{}/name", rig.folder("authority"));
         let variables = [
@@ -36,12 +36,12 @@ fn the_machines_proxy_and_authority_reach_a_sandbox_and_a_password_does_not() {
             ("SSL_CERT_FILE", &authority),
         ];
         rig.variables.extend(variables.map(|(name, value)| (name.into(), value.into())));
-        rig.start(&[]);
+        rig.start(&["--allow-shared-network"]);
         let script =
             r#"echo "$HTTPS_PROXY,$http_proxy,$ALL_PROXY,$(cat "${SSL_CERT_FILE:-/dev/null}")""#;
-        let loopback = if rig.backend == Backend::Docker { "" } else { "socks5://127.0.0.1:9" };
-        let expected = format!("http://proxy.invalid:3128,,{loopback},authority\n");
-        assert_eq!(rig.lease("a", json!({})).sh(script), expected);
+        assert_eq!(rig.lease("a", json!({})).sh(script), ",,,authority\n");
+        let shared = rig.lease("shared", json!({ "network": "shared" })).sh(script);
+        assert_eq!(shared, "http://proxy.invalid:3128,,socks5://127.0.0.1:9,authority\n");
         assert_eq!(rig.lease("b", json!({ "network": "none" })).sh(script), ",,,\n");
     });
 }
@@ -55,9 +55,12 @@ fn a_person_is_told_of_a_proxy_that_is_not_passed_on_and_can_pass_it() {
         let arguments = [&["run"], options, &["--", "printenv", "HTTPS_PROXY"]].concat();
         Finished::from(rig.command(&arguments).output().unwrap())
     };
+    // The gateway uses the proxy itself, so there is nothing to tell.
     let ran = run(&[]);
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("", ""));
+    let ran = run(&["--network", "shared"]);
     assert!(ran.stdout.is_empty() && ran.stderr.contains("--env HTTPS_PROXY"), "{ran:?}");
     assert!(!ran.stderr.contains("secret"));
-    let ran = run(&["--env", "HTTPS_PROXY"]);
+    let ran = run(&["--network", "shared", "--env", "HTTPS_PROXY"]);
     assert_eq!((ran.stdout.trim(), &*ran.stderr), (proxy, ""));
 }

@@ -90,9 +90,7 @@ fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed()
 
     refused(cli, "lease network net --suggest", "would allow them all");
 
-    let get = |address: &str| {
-        cli.run(&["run", "--lease", "net", "curl", "-s", "--noproxy", "", address]).stdout
-    };
+    let get = |address: &str| cli.run(&["run", "--lease", "net", "curl", "-s", address]).stdout;
     assert_eq!(get(&first), "hi");
     assert_ne!(get(&second), "hi");
     cli.ok(&words(&format!("lease network net --close --allow {second}")));
@@ -102,7 +100,8 @@ fn a_lease_keeps_its_secret_outside_and_its_allow_list_can_be_read_and_changed()
     assert_eq!(traffic["protectedVariables"], json!({ "KEY": ["api.example.com"] }));
     let counts =
         traffic["asked"].as_array().unwrap().iter().map(|it| [&it["allowed"], &it["blocked"]]);
-    assert_eq!(json!(counts.collect::<Vec<_>>()), json!([[1, 1], [1, 1]]));
+    // A port that is not listed is the sandbox's own, so the gateway hears nothing of it.
+    assert_eq!(json!(counts.collect::<Vec<_>>()), json!([[1, 0], [1, 0]]));
     assert_eq!(cli.json(&words("lease show net"))["allowedHosts"], json!([second]));
     let mut both = [first, second];
     both.sort();

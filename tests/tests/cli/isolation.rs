@@ -3,6 +3,8 @@
 use end_to_end::{Bridge, Canned, Cli, Kind, TOKEN, has_bubblewrap};
 use serde_json::json;
 
+use crate::{refused, words};
+
 #[test]
 fn under_bubblewrap_a_command_sees_no_token_home_or_other_lease() {
     if !has_bubblewrap() {
@@ -82,8 +84,8 @@ fn the_network_is_closed_under_bubblewrap_and_refused_without() {
     let closed =
         |bridge: &Bridge| Cli::with_config(&bridge.config(json!({ "enableInternet": false })));
     let plain = Bridge::plain();
-    let refused = closed(&plain).run(&["run", "--", "true"]);
-    assert!(refused.code == Some(125) && refused.stderr.contains("bubblewrap"), "{refused:?}");
+    let ran = closed(&plain).run(&["run", "--", "true"]);
+    assert!(ran.code == Some(125) && ran.stderr.contains("bubblewrap"), "{ran:?}");
 
     let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
     let server = Canned::http("200 OK", "");
@@ -95,6 +97,52 @@ fn the_network_is_closed_under_bubblewrap_and_refused_without() {
         &format!("echo > /dev/tcp/{}", server.address.replace(':', "/")),
     ];
     assert_eq!(closed(&bridge).run(&connect).code, Some(1));
+    assert_eq!(bridge.cli().run(&connect).code, Some(1));
     assert_eq!(server.connections(), 0);
-    bridge.cli().ok(&connect);
+    bridge.cli().ok(&[&["run", "--reach", server.port()], &connect[1..]].concat());
+}
+
+#[test]
+fn no_isolation_holds_for_the_lease_that_asks_for_it_alone() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let cli = Cli::default();
+    let diary = cli.path("home/diary");
+    std::fs::write(&diary, "dear diary").unwrap();
+    cli.ok(&words("lease acquire --name loose --isolation none"));
+    cli.ok(&words("lease acquire --name usual"));
+    let seen = ["loose", "usual"].map(|lease| {
+        let read = cli.run(&["run", "--lease", lease, "--", "cat", diary.to_str().unwrap()]);
+        (read.stdout, cli.ok(&["lease", "show", lease]))
+    });
+    cli.ok(&words("lease destroy loose usual"));
+    let [(loose, loose_shown), (usual, usual_shown)] = seen;
+    assert_eq!((&*loose, &*usual), ("dear diary", ""));
+    assert!(usual_shown.contains("bubblewrap") && !loose_shown.contains("by bubblewrap"));
+}
+
+#[test]
+fn a_bridge_that_serves_others_gives_nothing_of_its_machine_unasked() {
+    let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
+    let cli = &bridge.cli();
+    refused(cli, "run --isolation none -- true", "--isolation none");
+    refused(cli, "run --network shared -- true", "--allow-shared-network");
+    assert_eq!(bridge.leases(), [""; 0]);
+}
+
+#[test]
+fn the_filter_refuses_keyrings_and_leaves_user_namespaces() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let cli = Cli::default();
+    let keyctl = if cfg!(target_arch = "aarch64") { 219 } else { 250 };
+    // The kernel itself answers an operation that it does not know with EOPNOTSUPP.
+    let ask =
+        format!(r#"syscall({keyctl}, 9999); print $!{{EPERM}} || $!{{ENOSYS}} ? "refused" : $!"#);
+    assert_eq!(cli.ok(&["run", "--", "perl", "-e", &ask]), "refused");
+    assert_eq!(cli.ok(&words("run -- grep Seccomp: /proc/self/status")), "Seccomp:\t2\n");
+    let nested = "unshare -Urm sh -c 'mount -t tmpfs tmpfs /tmp && id -u'";
+    assert_eq!(cli.ok(&["run", "--", "sh", "-c", nested]), "0\n");
 }

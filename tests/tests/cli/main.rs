@@ -2,11 +2,13 @@
 
 mod background;
 mod bounds;
+mod caps;
 mod detached;
 mod files;
 mod init;
 mod inspection;
 mod isolation;
+mod landlock;
 mod leases;
 mod probe;
 mod round_trip;

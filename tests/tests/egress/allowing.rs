@@ -1,5 +1,6 @@
 //! A sandbox reaches what is listed and nothing else, and the list changes while it runs.
 
+use bridge_wire::egress::gateway::GATEWAY;
 use end_to_end::Finished;
 use serde_json::json;
 
@@ -26,15 +27,14 @@ pub fn story(rig: Rig) {
         json!({ "host": "open.example", "port": 443, "allowed": 1, "blocked": 0 })
     );
     assert_eq!(asked[1], json!({ "host": "api.example", "port": 443, "allowed": 0, "blocked": 2 }));
-    let loopback = format!("127.0.0.1:{}", rig.ports[0]);
-    let suggested = json!([loopback, "api.example", "open.example", "open.example:8443"]);
+    let loopback = format!("localhost:{}", rig.ports[0]);
+    let suggested = json!(["api.example", loopback, "open.example", "open.example:8443"]);
     assert_eq!(network(&["--suggest"])["allowedHosts"], suggested);
 
-    // A server of this machine's is at the same port inside, for programs that know no proxy too.
+    // A server of this machine's is at the same port inside.
     let machine = format!("localhost:{}", rig.ports[1]);
     network(&["--allow", &format!("api.example,{machine}")]);
-    let both =
-        format!("curl -sS https://api.example/who; curl -sS --noproxy '*' https://{machine}/who");
+    let both = format!("curl -sS https://api.example/who; curl -sS https://{machine}/who");
     assert_eq!(rig.sh(lease, &both), "stranger\nstranger\n");
 
     let mut download = rig.script(lease, "curl -sN https://api.example/endless").spawn().unwrap();
@@ -45,26 +45,28 @@ pub fn story(rig: Rig) {
     assert!(closed.stdout.contains("--allow api.example") && closed.code == Some(7), "{closed:?}");
 
     network(&["--allow", "*"]);
-    let private = rig.sh(lease, &format!("curl -sS --noproxy '' http://{loopback}/who"));
-    assert!(private.contains("leads to a loopback or private address"), "{private}");
+    let heard = rig.heard();
+    let private =
+        rig.sh(lease, &format!("curl -sS http://{GATEWAY}:{}/who 2>&1 || true", rig.ports[0]));
+    assert!(private.contains("curl: (7)") && rig.heard() == heard, "{private}");
 }
 
+/// Only the web's own ports are told why. Any other is closed.
 fn nothing_else_gets_out(rig: &Rig, lease: &str) {
     let [http, _, udp] = &rig.ports;
     let heard = rig.heard();
     for (attempt, says) in [
+        (format!("bash -c 'echo out > /dev/udp/127.0.0.1/{udp}' && echo sent"), "sent"),
+        (format!("bash -c 'echo out > /dev/udp/{GATEWAY}/{udp}' && echo sent"), "sent"),
         ("curl -sS https://api.example/who".into(), "--allow api.example"),
         ("git ls-remote https://api.example/repo.git".into(), "--allow api.example"),
-        ("curl -sS http://open.example:8443/who".into(), "--allow open.example:8443"),
-        (format!("curl -sS --noproxy '' http://127.0.0.1:{http}/who"), "is not among"),
-        (format!("curl -sS --noproxy '*' http://127.0.0.1:{http}/who"), "curl: (7)"),
-        (format!("bash -c 'echo out > /dev/udp/127.0.0.1/{udp}' && echo sent"), "sent"),
+        ("curl -sS http://open.example:8443/who".into(), "curl: (7)"),
+        (format!("curl -sS http://127.0.0.1:{http}/who"), "curl: (7)"),
+        (format!("curl -sS http://{GATEWAY}:{http}/who"), "curl: (7)"),
     ] {
         let said = rig.sh(lease, &format!("{{ {attempt}; }} 2>&1 || true"));
         assert!(said.contains(says), "{attempt}: {said}");
     }
-    // With no route, no packet leaves, whether to a bare address or to a name server.
-    let routes = "tail -n +2 /proc/net/route; grep -v ' lo$' /proc/net/ipv6_route || true";
-    assert_eq!(rig.sh(lease, routes), "");
+    assert_eq!(rig.sh(lease, "env | grep -iE '^([a-z]+_proxy|ld_preload)=' || true"), "");
     assert_eq!(rig.heard(), heard);
 }

@@ -1,6 +1,9 @@
-//! Allowed hosts and protected variables, through the command line, against servers on loopback.
+//! A sandbox's network, allowed hosts and protected variables,
+//! through the command line, against servers on loopback.
 
 mod allowing;
+mod connections;
+mod own_network;
 mod protecting;
 mod rig;
 

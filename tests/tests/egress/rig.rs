@@ -41,6 +41,11 @@ impl Rig {
         Self::start(Some(docker_host()?))
     }
 
+    /// Each that this machine has, in turn.
+    pub fn each() -> impl Iterator<Item = Self> {
+        [Self::on_bubblewrap, Self::on_docker].into_iter().filter_map(|start| start())
+    }
+
     fn start(engine: Option<String>) -> Option<Self> {
         if !(has_node() && has_program("openssl") && has_program("curl")) {
             return None;
@@ -105,8 +110,9 @@ impl Rig {
     #[track_caller]
     pub fn acquire(&self, options: &str) -> String {
         let mut command = self.cli.command(&["lease", "acquire"]);
-        let done =
-            Finished::from(command.args(options.split(' ')).env("KEY", VALUE).output().unwrap());
+        let done = Finished::from(
+            command.args(options.split_whitespace()).env("KEY", VALUE).output().unwrap(),
+        );
         assert_eq!(done.code, Some(0), "{done:#?}");
         done.stdout.trim().into()
     }

@@ -117,7 +117,7 @@ impl World {
                 }
             }
             (Task::Identify { .. }, _) => return Outcome::Identified { system: "image".into() },
-            (Task::ReadSpent { .. } | Task::Disconnect { .. }, _) => {
+            (Task::ReadSpent { .. } | Task::Disconnect { .. } | Task::Enforce { .. }, _) => {
                 panic!("nothing here needs that")
             }
             (Task::TakeSlot { slot, most }, _) => {
@@ -135,7 +135,12 @@ impl World {
             }
             (Task::Find { .. } | Task::Watch, None) => return stopped,
             (Task::Start(_) | Task::Find { .. }, _) => {
-                return Outcome::Running { isolation: None, active_at: None, abandoned_at: None };
+                return Outcome::Running {
+                    isolation: None,
+                    active_at: None,
+                    abandoned_at: None,
+                    has_gateway: None,
+                };
             }
             (Task::Watch, Some((_, sandbox))) => {
                 until(&sandbox.changed, || sandbox.has_stopped.get().then_some(())).await;

@@ -28,6 +28,7 @@ fn keeps_its_files(kind: Kind, upgrade: fn(&mut Bridge, &Fresh)) {
     bridge.sleep(&lease).ok();
     // Only the release's vault has this variable.
     assert_eq!(bridge.sh(&lease, "cat note; echo $COLOUR"), "kept\ngreen\n");
+    assert_eq!(bridge.show(&lease)["spec"]["network"], "private");
 }
 
 #[test]

@@ -15,7 +15,13 @@ const LASTING: &str = "id generation name owner remoteCwd reusable keepAlive sta
                        createdAt expiresAt deadline endReason previews spending/total spending/budget";
 
 fn every_record_opens_whole(Upgraded { bridge, fixture, .. }: &Upgraded) {
-    let then = json!(fixture.listing());
+    let mut then = json!(fixture.listing());
+    for lease in then.as_array_mut().unwrap() {
+        // A sleeper wakes with a network of its own.
+        if lease["state"] == "asleep" && lease["spec"]["network"] == "shared" {
+            lease["spec"]["network"] = "private".into();
+        }
+    }
     let today = bridge.get("/leases?ended=true").ok()["leases"].take();
     assert_eq!(each(&today, "id"), each(&then, "id"));
     let pairs = then.as_array().unwrap().iter().zip(today.as_array().unwrap());

@@ -1,4 +1,4 @@
-//! A sandbox's traffic through the local proxy, against the same from this machine.
+//! A sandbox's traffic through its gateway, against the same from this machine.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::programs::{direct, memory_mib};
-use super::report::{figure, ratio, row, sample};
+use super::programs::direct;
+use super::report::{ratio, row, sample};
 use super::rig::{Rig, config};
 
 /// Answers `/N` with N MiB over HTTPS, on two ports, and ends with its input.
@@ -50,31 +50,32 @@ pub fn measure(harness: &std::path::Path, scale: usize) -> Result<()> {
     std::fs::write(&path, config(&rig.url).to_string())?;
     // Each prints how long its requests took, so that the start of a sandbox does not count.
     let curl = ["curl", "-q", "-sSf", "-o", "/dev/null", "-w", "%{time_total}\n"];
-    let ours = |url: &str| {
+    let ours = |options: &str, url: &str| {
         let mut run = Command::new(harness);
         run.arg("--config").arg(&path).env("KEY", "benchmark-value");
-        run.args(["run", "--allow-host", &format!("localhost:{open}")]);
-        run.args(["--secret", &format!("KEY=localhost:{protected}"), "--"]);
-        median(run.args(curl).arg(url))
+        median(run.arg("run").args(options.split(' ')).arg("--").args(curl).arg(url))
     };
     let baseline = |url: &str| {
         let mut run = Command::new("env");
         median(run.args(curl).args(["--noproxy", "*", "--cacert"]).arg(&authority).arg(url))
     };
 
-    for (way, port) in [("tunnelled", open), ("decrypted", protected)] {
+    let listed = format!("--allow-host localhost:{open} --secret KEY=localhost:{protected}");
+    for (way, options, port) in [
+        ("with no allow-list", &format!("--reach {open}"), open),
+        ("tunnelled", &listed, open),
+        ("decrypted", &listed, protected),
+    ] {
         let url = format!("https://localhost:{port}/{}", scale << 10);
-        let samples = sample(5, || ours(&url), || baseline(&url))?;
+        let samples = sample(5, || ours(options, &url), || baseline(&url))?;
         ratio(&rig.name(&format!("a download of {scale} GiB, {way}")), &samples, Some(2.0));
 
         let url = format!("https://localhost:{port}/0?[1-{REQUESTS}]");
-        let (through, straight) = sample(5, || ours(&url), || baseline(&url))?;
+        let (through, straight) = sample(5, || ours(options, &url), || baseline(&url))?;
         let work = rig.name(&format!("the time added to a request on an open connection, {way}"));
         let added = through.median() - straight.median();
         row(&work, &through.shown(), &straight.shown(), added, " ms", Some(1.0));
     }
-    let peak = memory_mib(&rig.bridge.0, "VmHWM").context("the bridge has gone")?;
-    figure(&rig.name("the bridge's peak memory in those downloads"), peak, " MiB", None);
     drop(server.stdin.take());
     Ok(server.wait().map(drop)?)
 }

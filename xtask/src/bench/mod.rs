@@ -8,6 +8,7 @@ mod data;
 mod docker;
 mod egress;
 mod far;
+mod install;
 mod ports;
 mod programs;
 mod register;
@@ -100,8 +101,10 @@ enum Group {
     Register,
     /// Listing and usage after 100,000 leases
     History,
-    /// The allow-list's proxy
+    /// A sandbox's gateway
     Egress,
+    /// `npm install` through that gateway, against outside
+    Install,
     /// The Docker back end, against `docker run` and `docker exec`
     Docker,
 }
@@ -150,6 +153,7 @@ fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Resul
         (Group::FarTcp, _) => far::plain_tcp(scale),
         (Group::Saving, _) => saving::measure(&Rig::on_disk(harness)?, "local", scale),
         (Group::Egress, _) => egress::measure(harness, scale),
+        (Group::Install, _) => install::measure(&rig()?),
         (Group::Docker, _) if Engine::is_available() => docker::measure(harness, scale),
         (Group::Docker, _) => {
             ensure!(options.groups.is_empty(), "this needs Docker: {HOW_TO_GET}");

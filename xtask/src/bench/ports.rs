@@ -1,5 +1,4 @@
-//! A forward, against `ssh -L` to a real sshd over the same delayed link. Both rigs' sandboxes have
-//! this machine's network, so both tunnels lead to one server, which runs in the sandbox.
+//! A forward, against `ssh -L` to a real sshd over the same delayed link.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -11,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::client::Client;
-use super::programs::{Running, direct};
+use super::programs::{Running, direct, located};
 use super::relay::{self, Relay};
 use super::report::{own_memory, ratio, sample, timed};
 use super::rig::Rig;
@@ -40,7 +39,7 @@ pub fn measure(rig: &Rig, round_trip: Duration, scale: usize) -> Result<()> {
     };
     let (process, local) = forward()?;
     if Ssh::is_installed() {
-        speed(rig, local, &port, round_trip, bytes)?;
+        speed(rig, local, round_trip, bytes)?;
     }
     latency(rig, local, round_trip)?;
     drop(process);
@@ -48,8 +47,13 @@ pub fn measure(rig: &Rig, round_trip: Duration, scale: usize) -> Result<()> {
     memory(rig, &process, local)
 }
 
-fn speed(rig: &Rig, ours: u16, server: &str, round_trip: Duration, bytes: u64) -> Result<()> {
+fn speed(rig: &Rig, ours: u16, round_trip: Duration, bytes: u64) -> Result<()> {
     let (ssh, _) = Ssh::behind(round_trip)?;
+    // The sandbox's server is in a network of its own, so ssh is given another.
+    let mut python = located("python3")?;
+    let (_server, server) = Running::start(
+        python.args(["-c", SERVER, &(bytes >> 20).to_string()]).stderr(Stdio::null()),
+    )?;
     let theirs = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let ports = format!("127.0.0.1:{theirs}:127.0.0.1:{server}");
     direct(&mut ssh.command(&["-O", "forward", "-L", &ports])?)?;

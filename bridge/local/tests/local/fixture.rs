@@ -47,7 +47,11 @@ pub fn serve() -> ExitCode {
         isolation: if setup.isolated { Isolation::Bubblewrap } else { Isolation::None },
         limits: setup.limits,
         sandboxes: SandboxOptions {
-            allowed: Allowed::Listed { mounts: Vec::new(), images: Vec::new() },
+            allowed: Allowed::Listed {
+                mounts: Vec::new(),
+                images: Vec::new(),
+                shared_network: false,
+            },
             default_image: None,
             hidden: Vec::new(),
             static_runner: &[],

@@ -1,5 +1,8 @@
 //! What a command can and can't reach.
 
+use std::net::TcpListener;
+
+use bridge_wire::egress::gateway::resolver_config;
 use serde_json::json;
 
 use crate::fixture::{Setup, TOKEN};
@@ -34,10 +37,10 @@ fn a_command_sees_nothing_of_the_user_the_bridge_or_another_lease(setup: Setup) 
         mine.sh("whoami; grep CapEff /proc/self/status"),
         "sandbox\nCapEff:\t0000000000000000\n"
     );
-    for path in ["/etc/resolv.conf", "/etc/ssl/certs/ca-certificates.crt"] {
-        if let Ok(outside) = std::fs::read_to_string(path) {
-            assert!(mine.sh(&format!("cat {path}")) == outside, "{path}");
-        }
+    assert_eq!(mine.sh("cat /etc/resolv.conf"), resolver_config());
+    let authorities = "/etc/ssl/certs/ca-certificates.crt";
+    if let Ok(outside) = std::fs::read_to_string(authorities) {
+        assert!(mine.sh(&format!("cat {authorities}")) == outside);
     }
 }
 
@@ -70,8 +73,13 @@ fn a_closed_network_is_closed_or_refused(setup: Setup) {
     if !setup.isolated {
         return drop(bridge.acquire("a", 1, closed).refused(422, "unsupported"));
     }
-    let connect = format!("exec 3<>/dev/tcp/{}", bridge.current.address.replace(':', "/"));
-    for (id, more, code) in [("open", json!({}), 0), ("closed", closed, 1)] {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let connect = format!("exec 3<>/dev/tcp/127.0.0.1/{port}");
+    let reaching = json!({ "spec": { "reach": [port] } });
+    for (id, more, code) in
+        [("reaching", reaching, 0), ("usual", json!({}), 1), ("closed", closed, 1)]
+    {
         let ran = bridge.lease(id, more).run("", json!({ "argv": ["bash", "-c", connect] }));
         assert_eq!(ran.code(), Some(code), "{id}");
     }
