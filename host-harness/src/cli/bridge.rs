@@ -27,6 +27,9 @@ pub struct Serve {
     /// Let clients run a sandbox in this image, on this machine's Docker or Podman. Repeatable
     #[arg(long, value_name = "IMAGE")]
     allow_image: Vec<String>,
+    /// Let clients give a sandbox this machine's own network, with every service on its loopback
+    #[arg(long)]
+    allow_shared_network: bool,
     /// Run every sandbox that names no image in this one
     #[arg(long, value_name = "IMAGE", env = "HOST_HARNESS_DEFAULT_IMAGE")]
     default_image: Option<String>,
@@ -63,8 +66,11 @@ impl Serve {
                 prepare::pull(image).await?;
             }
             sandboxes.default_image = self.default_image;
-            sandboxes.allowed =
-                Allowed::Listed { mounts: self.allow_mount, images: self.allow_image };
+            sandboxes.allowed = Allowed::Listed {
+                mounts: self.allow_mount,
+                images: self.allow_image,
+                shared_network: self.allow_shared_network,
+            };
         }
         let bridge =
             start(global, self.listen, &folder, token.trim(), lifetime, settings, sandboxes)

@@ -1,5 +1,6 @@
 //! The options that every subcommand takes, and what every subcommand gives.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -10,6 +11,7 @@ use host_harness::Provider;
 
 use super::print::refusal;
 
+const STATE_VARIABLE: &str = "HOST_HARNESS_STATE_DIR";
 pub const ISOLATION_VARIABLE: &str = "HOST_HARNESS_ISOLATION";
 
 /// What a subcommand gives: its exit status, or an error to print.
@@ -28,9 +30,9 @@ pub struct Global {
     #[arg(long, global = true, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub company: Option<String>,
     /// Where the local bridge keeps its leases [default: ~/.local/state/host-harness]
-    #[arg(long, global = true, value_name = "DIR", env = "HOST_HARNESS_STATE_DIR")]
+    #[arg(long, global = true, value_name = "DIR", env = STATE_VARIABLE)]
     pub state_dir: Option<PathBuf>,
-    /// How the local bridge isolates a sandbox
+    /// How a new sandbox is confined, unless it is in an image. For `bridge`, the usual way
     #[arg(long, global = true, value_enum, default_value_t, env = ISOLATION_VARIABLE)]
     pub isolation: Isolation,
     /// Load this component in place of the built-in one
@@ -40,13 +42,27 @@ pub struct Global {
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Isolation {
-    /// With bubblewrap if it works here
+    /// The bridge's usual way: bubblewrap if it works, else Landlock, else no sandbox is started
     #[default]
     Auto,
-    /// With bubblewrap, or not at all
+    /// With bubblewrap and seccomp: files, processes and a network of its own
     Bubblewrap,
-    /// A private folder, and nothing more
+    /// With Landlock and seccomp, which need no namespaces: this machine's paths and ports
+    Landlock,
+    /// Not at all: commands can do whatever you can
     None,
+}
+
+impl Isolation {
+    /// As a lease's spec has it.
+    pub fn for_lease(self) -> Option<host_harness::Isolation> {
+        match self {
+            Self::Auto => None,
+            Self::Bubblewrap => Some(host_harness::Isolation::Bubblewrap),
+            Self::Landlock => Some(host_harness::Isolation::Landlock),
+            Self::None => Some(host_harness::Isolation::None),
+        }
+    }
 }
 
 impl Global {
@@ -66,16 +82,19 @@ impl Global {
 
     /// Where the local bridge keeps its leases.
     pub fn state_folder(&self) -> Result<PathBuf> {
-        let variable =
-            |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        self.state_folder_by(|name| std::env::var_os(name))
+    }
+
+    /// The same, for a process that has these variables.
+    pub fn state_folder_by(&self, variable: impl Fn(&str) -> Option<OsString>) -> Result<PathBuf> {
+        let path = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let usual = || {
-            Some(
-                variable("XDG_STATE_HOME")
-                    .or_else(|| Some(variable("HOME")?.join(".local/state")))?
-                    .join("host-harness"),
-            )
+            let states =
+                path("XDG_STATE_HOME").or_else(|| Some(path("HOME")?.join(".local/state")));
+            Some(states?.join("host-harness"))
         };
-        let folder = self.state_dir.clone().or_else(usual).ok_or_else(|| {
+        let folder = self.state_dir.clone().or_else(|| path(STATE_VARIABLE)).or_else(usual);
+        let folder = folder.ok_or_else(|| {
             refusal("there is no HOME to keep leases in", "name a folder with --state-dir")
         })?;
         Ok(std::path::absolute(folder)?)

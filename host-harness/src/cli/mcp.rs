@@ -40,11 +40,12 @@ impl Mcp {
         if self.print_config {
             return mcp_clients::print().map(|()| 0);
         }
-        let request = LeaseRequest { run_id: "mcp".into(), ..self.shape.for_new_lease()? };
+        let request = LeaseRequest { run_id: "mcp".into(), ..self.shape.for_new_lease(global)? };
         let state = global.state_folder()?;
         let target = Target::open(global).await?;
         let bounds = Bounds {
             environment: target.environment.clone().with_state_folder(state),
+            isolation: target.config.isolation(),
             request,
             folder,
             sends_history: self.git,

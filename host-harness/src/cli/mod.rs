@@ -210,7 +210,10 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Manifest => print::json(&global.provider()?.manifest().await?).map(|()| 0),
         Command::Bridge(serve) => serve.run(global).await,
         Command::Worker { exit_with_parent } => {
-            Ok(host_worker::serve(global.provider()?, exit_with_parent).await.map(|()| 0)?)
+            let bridges = Box::new(local::companies::Companies::new(global));
+            Ok(host_worker::serve(global.provider()?, bridges, exit_with_parent)
+                .await
+                .map(|()| 0)?)
         }
         Command::Completions { shell } => completions::print_script(shell),
         Command::Component => print::bytes(Provider::WASM).map(|()| 0),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 use host_harness::{
-    Command, Control, Environment, LeaseRequest, LeaseState, Sandbox, Tenure, WhenIdle,
+    Command, Control, Environment, Isolation, LeaseRequest, LeaseState, Sandbox, Tenure, WhenIdle,
 };
 
 use super::global::{Global, Outcome};
@@ -106,7 +106,7 @@ impl Setting {
         let config = config_file::of(global)?;
         let is_new = self.lease.is_none();
         let mut request = match is_new {
-            true => self.shape.for_new_lease()?,
+            true => self.shape.for_new_lease(global)?,
             false => self.shape.for_lease(&mut command)?,
         };
         let early =
@@ -144,12 +144,13 @@ impl Setting {
             command.timeout_ms =
                 self.timeout.or(command.timeout_ms).or(Some(target.longest_command_ms()));
             let ready = match &self.lease {
-                Some(id) => {
-                    interrupts.unless(take_up(environment, id, &request)).await.transpose()?
-                }
+                Some(id) => interrupts
+                    .unless(take_up(environment, id, &request, global.isolation.for_lease()))
+                    .await
+                    .transpose()?,
                 None => {
                     let has_budget = early.is_some_and(|it| it.budget_nano_usd.is_some());
-                    let opening = acquiring::open(&target, request, &command.env, interrupts);
+                    let opening = acquiring::open(&target, request, interrupts);
                     opening.await?.map(|sandbox| (sandbox, has_budget))
                 }
             };
@@ -178,8 +179,17 @@ async fn take_up(
     environment: &Environment,
     id: &str,
     request: &LeaseRequest,
+    isolation: Option<Isolation>,
 ) -> Result<(Sandbox, bool)> {
     let (lease, view) = lookup::lease_and_view(environment, id).await?;
+    if let Some((view, wanted)) = view.as_ref().zip(isolation)
+        && ![wanted, Isolation::Container].contains(&view.isolation)
+    {
+        return Err(refusal(
+            format!("the commands of lease {id} are {}", view.isolation.in_words()),
+            "a lease keeps its isolation: leave --isolation out, or acquire another lease with it",
+        ));
+    }
     environment.check(&lease, request).await?;
     let sandbox = Sandbox::of(environment, lease);
     let budget_nano_usd = request.budget_nano_usd;

@@ -6,11 +6,6 @@ use crate::fixture::Fixture;
 
 type Body = for<'a> fn(&'a Fixture) -> LocalBoxFuture<'a, anyhow::Result<()>>;
 
-/// The error of a check that has found no way to tell, which is then reported as skipped.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(super) struct Inconclusive(pub String);
-
 #[derive(Clone, Copy)]
 pub struct Check {
     /// A sentence about behaviour.

@@ -5,8 +5,8 @@ use bridge_wire::capability::EGRESS;
 use host_sandbox::{Command, Environment, Lease};
 use serde_json::json;
 
-use crate::check::{Check, Inconclusive, check};
-use crate::fixture::{Fixture, same, succeeded};
+use crate::check::{Check, check};
+use crate::fixture::{Fixture, Inconclusive, same, succeeded};
 
 /// Names under `.invalid` belong to nobody.
 const HOST: &str = "conformance.invalid";
@@ -16,6 +16,7 @@ pub fn checks() -> Vec<Check> {
     vec![
         check!("a host that is not allowed is blocked, named and counted", blocked).needs(EGRESS),
         check!("a protected variable's value stays outside the sandbox", protected).needs(EGRESS),
+        check!("an open network can be closed while its sandbox runs", closed_later).needs(EGRESS),
     ]
 }
 
@@ -62,6 +63,14 @@ async fn blocked(fixture: &Fixture) -> Result<()> {
         vec![(80, 0, 1), (443, 0, 1)],
     )?;
     is_refused(environment, lease, "https", HOST).await
+}
+
+async fn closed_later(fixture: &Fixture) -> Result<()> {
+    fixture.needs_own_network().await?;
+    let (environment, lease) = &fixture.open(json!({ "enableInternet": true })).await?;
+    same(environment.traffic(lease).await?.allowed_hosts, vec!["*".into()])?;
+    same(environment.change_network(lease, &[], true).await?.allowed_hosts, Vec::new())?;
+    is_refused(environment, lease, "http", HOST).await
 }
 
 async fn protected(fixture: &Fixture) -> Result<()> {

@@ -6,15 +6,15 @@ use std::fmt::Debug;
 use anyhow::{Context, Result, bail, ensure};
 use bridge_wire::frame::Stream;
 use host_sandbox::{
-    Bridge, Command, Environment, Error, ErrorKind, Event, FakeHost, Grant, Lease, LeaseRequest,
-    Output, Peer, Provider, Sandbox, Status,
+    Bridge, Command, Environment, Error, ErrorKind, Event, FakeHost, Grant, Isolation, Lease,
+    LeaseRequest, Output, Peer, Provider, Sandbox, Status,
 };
 use serde_json::Value;
 
 /// Far more than any check's command needs, whatever the config says.
 const TIMEOUT_MS: u64 = 120_000;
 /// Keys that would change what a check finds. Each check that is about one sets it itself.
-const LEFT_OUT: [&str; 8] = [
+const LEFT_OUT: [&str; 9] = [
     "reuseLease",
     "whenIdle",
     "snapshot",
@@ -23,7 +23,13 @@ const LEFT_OUT: [&str; 8] = [
     "allowedHosts",
     "protectedVariables",
     "previewPorts",
+    "reachPorts",
 ];
+
+/// The error of a check that has found no way to tell, which is then reported as skipped.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Inconclusive(pub String);
 
 pub struct Fixture {
     pub host: FakeHost,
@@ -118,6 +124,30 @@ impl Fixture {
     pub fn sandbox(&self) -> Result<(&Environment, &Lease)> {
         let (environment, lease) = self.shared.get().context("no sandbox has been acquired")?;
         Ok((environment, lease))
+    }
+
+    /// The isolation of the shared sandbox. Skips the check unless the local bridge confines it.
+    pub async fn local_isolation(&self) -> Result<Isolation> {
+        let is_local = self.bridge.get().is_some_and(|bridge| bridge.kind == "local");
+        ensure!(is_local, Inconclusive("this is not the local bridge".into()));
+        let (environment, lease) = self.sandbox()?;
+        let isolation = environment.show(&lease.id).await?.isolation;
+        ensure!(isolation != Isolation::None, Inconclusive("commands are not confined".into()));
+        Ok(isolation)
+    }
+
+    /// Skips the check unless the local bridge gives each sandbox a network of its own.
+    pub async fn needs_own_network(&self) -> Result<()> {
+        let has_one = self.local_isolation().await?.has_namespaces();
+        ensure!(has_one, Inconclusive("a sandbox has no network of its own".into()));
+        Ok(())
+    }
+
+    /// Skips the check unless the sandbox has Perl, with its sockets.
+    pub async fn needs_perl(&self) -> Result<()> {
+        let has_perl = self.sh("perl -MIO::Socket::INET -e 1").await.is_ok();
+        ensure!(has_perl, Inconclusive("the sandbox has no Perl to run a server with".into()));
+        Ok(())
     }
 
     pub fn can(&self, capability: &str) -> bool {

@@ -5,8 +5,7 @@ use bridge_wire::{BRIDGE_HEADER, PREFIX};
 use host_sandbox::{Command, Environment, Lease};
 use serde_json::json;
 
-use crate::check::Inconclusive;
-use crate::fixture::{Fixture, succeeded};
+use crate::fixture::{Fixture, Inconclusive, succeeded};
 
 /// A token of fewer bytes turns up inside other text by chance.
 const DISTINCT_TOKEN_BYTES: usize = 8;

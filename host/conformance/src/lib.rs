@@ -3,6 +3,7 @@
 
 mod check;
 mod commands;
+mod confinement;
 mod egress;
 mod files;
 mod fixture;
@@ -29,6 +30,7 @@ pub fn checks() -> Vec<Check> {
         files::checks(),
         ports::checks(),
         egress::checks(),
+        confinement::checks(),
         saving::checks(),
         spending::checks(),
         lifecycle::checks(),

@@ -10,8 +10,10 @@ use reqwest::{Client, Response, redirect};
 use serde_json::json;
 use url::Url;
 
-use crate::check::{Check, Inconclusive, check};
-use crate::fixture::{Fixture, beside, noise, read_until, refused, same, same_bytes};
+use crate::check::{Check, check};
+use crate::fixture::{
+    Fixture, Inconclusive, beside, noise, read_until, refused, same, same_bytes, sh_in,
+};
 
 const VISIT_LIMIT: Duration = Duration::from_secs(20);
 const WILDCARD_FIX: &str = "give *.previewHostname a proxied DNS record, a certificate and a route \
@@ -28,6 +30,7 @@ pub fn checks() -> Vec<Check> {
             .needs(capability::PORTS),
         check!("a preview's URL leads to its port until it is revoked", preview)
             .needs(capability::PREVIEWS),
+        check!("two leases can serve one port", one_port),
     ]
 }
 
@@ -76,6 +79,21 @@ async fn refusals(fixture: &Fixture) -> Result<()> {
     same(code, Err("not_listening".into()))
 }
 
+async fn one_port(fixture: &Fixture) -> Result<()> {
+    fixture.needs_own_network().await?;
+    let (environment, lease) = fixture.sandbox()?;
+    let (other, its_lease) = &fixture.open(json!({})).await?;
+    with_server(fixture, "", async |port| {
+        let listen = format!(
+            r#"perl -MIO::Socket::INET -e 'IO::Socket::INET->new(LocalAddr => "127.0.0.1:{port}", Listen => 1) or die $!'"#
+        );
+        sh_in(other, its_lease, &listen).await?;
+        let (console, _peer) = Console::with_input("");
+        Ok(environment.connect(lease, port, console).await?)
+    })
+    .await
+}
+
 async fn preview(fixture: &Fixture) -> Result<()> {
     let (environment, lease) = fixture.sandbox()?;
     sample_url(fixture).await?;
@@ -118,9 +136,7 @@ async fn with_server(
     client: impl AsyncFnOnce(u16) -> Result<()>,
 ) -> Result<()> {
     let (environment, lease) = fixture.sandbox()?;
-    if fixture.sh("perl -MIO::Socket::INET -e 1").await.is_err() {
-        return Err(Inconclusive("the sandbox has no Perl to run a server with".into()).into());
-    }
+    fixture.needs_perl().await?;
     let script = format!(
         r#"$| = 1; my $s = IO::Socket::INET->new(LocalAddr => "127.0.0.1", Listen => 1) or die $!;
         print $s->sockport, "\n"; my $c = $s->accept; {answer}"#

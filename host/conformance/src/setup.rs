@@ -1,7 +1,7 @@
 //! Checks of the config, secrets and the connection, up to a running sandbox.
 
 use anyhow::{Context, Result, ensure};
-use host_sandbox::ErrorKind;
+use host_sandbox::{ErrorKind, LeaseView};
 use serde_json::{Value, json};
 
 use crate::check::{Check, check};
@@ -130,6 +130,14 @@ async fn sandbox(fixture: &Fixture) -> Result<()> {
     let cwd = environment.realize_workspace(&lease, None).await?;
     same(lease.remote_cwd().as_ref(), Some(&cwd))?;
     _ = fixture.shared.set((environment, lease));
-    fixture.remark.set(cwd.clone());
-    same_bytes(fixture.sh("pwd").await?, format!("{cwd}\n"))
+    same_bytes(fixture.sh("pwd").await?, format!("{cwd}\n"))?;
+    let mut remark = cwd;
+    if fixture.can("register") {
+        let (environment, lease) = fixture.sandbox()?;
+        let LeaseView { isolation, spec, .. } = environment.show(&lease.id).await?;
+        let network = isolation.network_in_words(spec.network);
+        remark += &format!("; commands are {}, with {network}", isolation.in_words());
+    }
+    fixture.remark.set(remark);
+    Ok(())
 }

@@ -6,8 +6,8 @@ use bridge_wire::usage::to_usd;
 use host_sandbox::{Command, Grouping, Status, UsageTotals};
 use serde_json::json;
 
-use crate::check::{Check, Inconclusive, check};
-use crate::fixture::Fixture;
+use crate::check::{Check, check};
+use crate::fixture::{Fixture, Inconclusive};
 
 pub fn checks() -> Vec<Check> {
     vec![

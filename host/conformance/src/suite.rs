@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use host_sandbox::{Bridge, Error, Provider};
 use tokio::time::timeout;
 
-use crate::check::{Check, Inconclusive};
-use crate::fixture::Fixture;
+use crate::check::Check;
+use crate::fixture::{Fixture, Inconclusive};
 
 /// Long enough for a cold start at Cloudflare's worst.
 const TIME_LIMIT: Duration = Duration::from_secs(180);

@@ -3,6 +3,7 @@
 mod bounds;
 mod charges;
 mod commands;
+mod confinement;
 mod files;
 mod jobs;
 mod named;
@@ -60,8 +61,10 @@ async fn serve_client(sandboxes: Arc<Sandboxes>, earlier: Option<String>) -> Res
         }
     });
     let serving = async {
-        let server =
-            Server::new(sandboxes.clone(), earlier).serve((stdin, tokio::io::stdout())).await;
+        let confinement = confinement::in_words(&sandboxes.bounds).await;
+        let server = Server::new(sandboxes.clone(), &confinement, earlier)
+            .serve((stdin, tokio::io::stdout()))
+            .await;
         server.context("the client did not begin as an MCP client does")?.waiting().await?;
         Ok(())
     };

@@ -23,7 +23,7 @@ use crate::tool::{Call, Effect, Tool};
 use crate::{commands, files, sharing, tree};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
-const INSTRUCTIONS: &str = "These tools work in a Linux sandbox, apart from the user's machine. It starts on \
+const INSTRUCTIONS: &str = "The sandbox starts on \
 first use. If the user has given a project folder, the workspace begins as a copy of it: `diff` shows what you \
 have changed there, and nothing reaches the user until you `pull` it.";
 const FOR_NAMED: &str = " The sandbox may be as an earlier session left it: look at `diff`, and `sync` if the \
@@ -69,8 +69,8 @@ fn offer<T: Tool>() -> (model::Tool, Caller) {
 }
 
 impl Server {
-    /// `earlier` is a line about the work that earlier sessions left.
-    pub fn new(sandboxes: Arc<Sandboxes>, earlier: Option<String>) -> Self {
+    /// `confinement` begins the instructions. `earlier` is a line about the work that earlier sessions left.
+    pub fn new(sandboxes: Arc<Sandboxes>, confinement: &str, earlier: Option<String>) -> Self {
         let tools = vec![
             offer::<commands::Run>(),
             offer::<commands::Start>(),
@@ -91,7 +91,7 @@ impl Server {
         let more = if sandboxes.bounds.request.name.is_some() { FOR_NAMED } else { "" };
         let earlier =
             earlier.map(|line| format!(" Tell the user that {line}.")).unwrap_or_default();
-        let instructions = format!("{INSTRUCTIONS}{more}{earlier}");
+        let instructions = format!("{confinement} {INSTRUCTIONS}{more}{earlier}");
         Self { tools, sandboxes, jobs: Arc::default(), instructions }
     }
 

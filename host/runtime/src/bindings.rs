@@ -32,8 +32,8 @@ pub use exports::files::FollowUp;
 pub use exports::leases::{Disposal, Ending, Grant};
 pub use exports::ports::Preview;
 pub use exports::register::{
-    Budget, CommandView, EndReason, Holder, Isolation, LeaseEvent, LeaseState, LeaseView, Owner,
-    Page, SnapshotChain,
+    Budget, CommandView, EndReason, Holder, LeaseEvent, LeaseState, LeaseView, Owner, Page,
+    SnapshotChain,
 };
 pub use exports::requests::{
     Assessment, LeaseRequest, Mount, Network, Purpose, Spec, Tenure, WhenIdle,
@@ -41,4 +41,4 @@ pub use exports::requests::{
 pub use exports::snapshots::{Snapshot, SnapshotState};
 pub use exports::usage::{Grouping, Row as UsageRow, Totals as UsageTotals, UsageReport};
 pub use imports::live::{Control, TerminalSize, Totals};
-pub use imports::types::{Lease, Problem, Severity};
+pub use imports::types::{Isolation, Lease, Problem, Severity};

@@ -59,6 +59,9 @@ impl Default for Spec {
             network: None,
             memory_bytes: None,
             milli_cpus: None,
+            disk_bytes: None,
+            isolation: None,
+            reach: Vec::new(),
             env: Vec::new(),
             snapshot: None,
             setup_script: None,
@@ -98,6 +101,39 @@ impl Lease {
     /// The workspace, as commands see it.
     pub fn remote_cwd(&self) -> Option<String> {
         self.metadata_json().get("remoteCwd")?.as_str().map(Into::into)
+    }
+}
+
+impl From<Isolation> for bridge_wire::lease::Isolation {
+    fn from(isolation: Isolation) -> Self {
+        match isolation {
+            Isolation::Container => Self::Container,
+            Isolation::Bubblewrap => Self::Bubblewrap,
+            Isolation::Landlock => Self::Landlock,
+            Isolation::None => Self::None,
+        }
+    }
+}
+
+impl Isolation {
+    /// What follows "commands are".
+    pub fn in_words(self) -> &'static str {
+        bridge_wire::lease::Isolation::from(self).in_words()
+    }
+
+    /// Whether a sandbox has a `/` and a network of its own, and is not a folder of the machine.
+    pub fn has_namespaces(self) -> bool {
+        bridge_wire::lease::Isolation::from(self).has_namespaces()
+    }
+
+    /// What a sandbox has of a network, as what follows "with". `network` is that of its spec.
+    pub fn network_in_words(self, network: Option<Network>) -> &'static str {
+        match (self, network) {
+            (Self::None, _) | (_, Some(Network::Shared)) => "the network of the bridge's machine",
+            (_, Some(Network::None)) => "no network but a loopback of their own",
+            (Self::Landlock, _) => "the ports of the bridge's machine, but not its services",
+            (Self::Container | Self::Bubblewrap, _) => "a network of their own",
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bridge_wire::command::MAX_TIMEOUT_MS;
-use host_runtime::Environment;
+use host_runtime::{Environment, Isolation, word};
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -23,6 +23,22 @@ pub struct RepeatedKey(pub String);
 impl Default for Config {
     fn default() -> Self {
         Self(Ok(Map::new()))
+    }
+}
+
+impl From<Value> for Config {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Object(keys) => Self(Ok(keys)),
+            other => Self(Err(other.to_string())),
+        }
+    }
+}
+
+/// Null for text that is no JSON.
+impl From<Config> for Value {
+    fn from(config: Config) -> Self {
+        config.0.map_or_else(|text| serde_json::from_str(&text).unwrap_or_default(), Self::Object)
     }
 }
 
@@ -66,6 +82,27 @@ impl Config {
             keys.entry("sleepAfter").or_insert("24h".into());
         }
         self
+    }
+
+    /// The key of a bridge's address or token, if it has either. A form leaves a field blank.
+    pub fn key_of_a_bridge(&self) -> Option<&'static str> {
+        let is_filled = |value: &Value| value.as_str().is_none_or(|text| !text.trim().is_empty());
+        [URL, TOKEN].into_iter().find(|key| self.given(key).is_some_and(is_filled))
+    }
+
+    pub fn without_bridge(mut self) -> Self {
+        if let Ok(keys) = &mut self.0 {
+            keys.retain(|key, _| key != URL && key != TOKEN);
+        }
+        self
+    }
+
+    /// The isolation that it asks for, if it does not leave that to the bridge.
+    pub fn isolation(&self) -> Option<Isolation> {
+        let named = self.given("isolation")?.as_str()?.trim();
+        let all =
+            [Isolation::Container, Isolation::Bubblewrap, Isolation::Landlock, Isolation::None];
+        all.into_iter().find(|isolation| word(isolation).eq_ignore_ascii_case(named))
     }
 
     /// How long a person's command may run in an environment of this config. The default of

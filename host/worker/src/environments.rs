@@ -53,15 +53,19 @@ struct Workspace {
 impl Worker {
     pub async fn validate(&self, request: &Request) -> Reply {
         let Validate { config } = request.params()?;
+        if request.is_for_this_machine() {
+            return ok(&self.validate_for_this_machine(config).await?);
+        }
         ok(&shapes::validation(&self.provider.validate_config(&config.to_string()).await?))
     }
 
     pub async fn probe(&self, request: &Request) -> Reply {
-        ok(&shapes::probe(&self.environment(request)?.probe().await?))
+        let report = self.environment(request).await?.probe().await?;
+        ok(&request.naming_provider(shapes::probe(&report)))
     }
 
     pub async fn acquire(&self, request: &Request) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let params = request.params::<Acquire>()?;
         let not_a_time = || {
             Failure::invalid_params(
@@ -88,17 +92,17 @@ impl Worker {
                 Sandbox::open(&noted, &lease_request).await?
             }
         };
-        let reply = ok(&shapes::grant(sandbox.grant()));
+        let reply = ok(&request.naming_provider(shapes::grant(sandbox.grant())));
         self.held.keep(&environment, sandbox).await?;
         reply
     }
 
     pub async fn resume(&self, request: &Request) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let lease = request.params::<StoredLease>()?.required()?;
         match Sandbox::resume(&environment, &lease, &LeaseRequest::for_run("resume")).await {
             Ok(sandbox) => {
-                let reply = ok(&shapes::grant(sandbox.grant()));
+                let reply = ok(&request.naming_provider(shapes::grant(sandbox.grant())));
                 self.held.give_up(&environment, &lease).await?;
                 self.held.keep(&environment, sandbox).await?;
                 reply
@@ -124,7 +128,7 @@ impl Worker {
     }
 
     pub async fn end(&self, request: &Request, disposal: Disposal) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
         let needs_receipt = request.params::<End>()?.cancel_active_work.unwrap_or(false);
         let run = self.run_on(environment, lease).await?;
@@ -170,7 +174,7 @@ impl Worker {
     }
 
     pub async fn realize(&self, request: &Request) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let Realize { lease, workspace } = request.params()?;
         let lease = lease.required()?;
         let Workspace { remote_path, local_path } = workspace.unwrap_or_default();
@@ -178,6 +182,6 @@ impl Worker {
         let fallback =
             [remote_path, local_path].into_iter().flatten().find(|path| !path.trim().is_empty());
         let cwd = environment.realize_workspace(&lease, fallback.as_deref()).await?;
-        ok(&json!({ "cwd": cwd, "metadata": { "provider": "cloudflare", "remoteCwd": cwd } }))
+        ok(&request.naming_provider(json!({ "cwd": cwd, "metadata": { "remoteCwd": cwd } })))
     }
 }

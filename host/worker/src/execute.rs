@@ -37,7 +37,7 @@ struct Chunk<'a> {
 
 impl Worker {
     pub async fn execute(&self, request: &Request) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let params = request.params::<Execute>()?;
         let mut env = params.env.unwrap_or_default();
         let marks = CHANNEL_VARIABLES.map(|name| env.remove(name));

@@ -14,6 +14,7 @@ pub mod shapes;
 mod state;
 pub mod stdio;
 mod sync;
+mod this_machine;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +29,7 @@ use self::lines::Lines;
 use self::outbox::Outbox;
 use self::rpc::{Failure, Reply, Request};
 use self::state::Worker;
+pub use self::this_machine::{BridgeAddress, LocalBridges};
 
 /// What `initialize` tells the host that it may call.
 const METHODS: &[&str] = &[
@@ -67,11 +69,21 @@ const PARENT_CHECK: Duration = Duration::from_millis(200);
 
 /// Serves until `shutdown` or the end of stdin. Leases are left alone: the next worker takes them
 /// up, and if none comes they end by themselves.
-pub async fn serve(provider: Provider, exit_with_parent: bool) -> std::io::Result<()> {
+pub async fn serve(
+    provider: Provider,
+    bridges: Box<dyn LocalBridges>,
+    exit_with_parent: bool,
+) -> std::io::Result<()> {
     let (outbox, written) = Outbox::start(stdio::stdout()?);
     let held = Held::new(provider.clone());
-    let worker =
-        Worker { held, provider, outbox, doors: Default::default(), runs: Default::default() };
+    let worker = Worker {
+        held,
+        provider,
+        bridges,
+        outbox,
+        doors: Default::default(),
+        runs: Default::default(),
+    };
     let worker = Arc::new(worker);
     #[cfg(target_os = "linux")]
     if exit_with_parent {

@@ -20,8 +20,11 @@ struct Common {
 
 impl Worker {
     /// The environment that a request is about.
-    pub fn environment(&self, request: &Request) -> Result<Environment, Failure> {
-        let Common { company_id, environment_id, issue_id, config } = request.params()?;
+    pub async fn environment(&self, request: &Request) -> Result<Environment, Failure> {
+        let Common { company_id, environment_id, issue_id, mut config } = request.params()?;
+        if request.is_for_this_machine() {
+            config = self.on_this_machine(config, company_id.as_deref()).await?;
+        }
         let scope =
             Scope { company_id, environment_id: environment_id.unwrap_or_default(), issue_id };
         Ok(Environment::new(&self.provider, &config, scope)

@@ -34,9 +34,8 @@ pub fn probe(report: &ProbeReport) -> Value {
         json!({ "severity": word(diagnostic.severity), "message": problem.message, "code": problem.code, "details": details })
     });
     let mut metadata = json!({ "provider": "cloudflare" });
-    if let Some(Bridge { kind, version, capabilities, .. }) = &report.bridge {
-        metadata["bridge"] =
-            json!({ "kind": kind, "version": version, "capabilities": capabilities });
+    if let Some(Bridge { kind, version, isolation, capabilities, .. }) = &report.bridge {
+        metadata["bridge"] = json!({ "kind": kind, "version": version, "isolation": word(isolation), "capabilities": capabilities });
     }
     json!({ "ok": report.ok, "summary": report.summary, "diagnostics": diagnostics.collect::<Vec<_>>(), "metadata": metadata })
 }

@@ -8,9 +8,11 @@ use crate::held::Held;
 use crate::outbox::Outbox;
 use crate::quirks::{Run, Runs};
 use crate::setup::doors::Doors;
+use crate::this_machine::LocalBridges;
 
 pub struct Worker {
     pub provider: Provider,
+    pub bridges: Box<dyn LocalBridges>,
     pub outbox: Outbox,
     pub held: Held,
     pub runs: Runs,

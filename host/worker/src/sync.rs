@@ -60,7 +60,7 @@ struct PostUpload {
 impl Worker {
     /// Operations run in order, as the host demands. It makes several calls to overlap them.
     pub async fn sync(&self, request: &Request, direction: Direction) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let Params { lease, operations } = request.params()?;
         let lease = lease.required()?;
         let files = operations.iter().flat_map(|operation| &operation.files);

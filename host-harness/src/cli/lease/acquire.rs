@@ -6,7 +6,7 @@ use host_harness::words::now_ms;
 use host_harness::{Environment, Grant, LeaseRequest, Purpose, Tenure};
 use host_worker::shapes;
 
-use crate::cli::global::Outcome;
+use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::shape::options::Shape;
 use crate::cli::target::{self, Target};
@@ -34,7 +34,7 @@ pub struct Acquire {
 }
 
 impl Acquire {
-    pub async fn run(self, mut target: Target, as_json: bool) -> Outcome {
+    pub async fn run(self, mut target: Target, global: &Global) -> Outcome {
         let request = LeaseRequest {
             purpose: Purpose::Run,
             agent_id: self.agent,
@@ -42,12 +42,12 @@ impl Acquire {
             cwd: self.cwd,
             expires_at: self.ttl.map(|ttl| now_ms() + ttl),
             tenure: Tenure::UntilIdle,
-            ..self.shape.for_new_lease()?
+            ..self.shape.for_new_lease(global)?
         };
         target.environment.scope.environment_id = self.environment;
         let interrupts = &mut Interrupts::catch()?;
-        if let Some(sandbox) = acquiring::open(&target, request, &[], interrupts).await? {
-            print_grant(sandbox.grant(), as_json)?;
+        if let Some(sandbox) = acquiring::open(&target, request, interrupts).await? {
+            print_grant(sandbox.grant(), global.json)?;
         }
         Ok(interrupts.status().unwrap_or(0))
     }

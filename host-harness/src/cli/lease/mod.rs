@@ -75,7 +75,7 @@ impl Action {
         let target = Target::open(global).await?;
         let environment = &target.environment;
         match self {
-            Self::Acquire(acquire) => return acquire.run(target, as_json).await,
+            Self::Acquire(acquire) => return acquire.run(target, global).await,
             Self::Resume { id, budget } => {
                 acquire::resume(environment, &id, budget, as_json).await?
             }

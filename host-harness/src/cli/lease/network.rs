@@ -18,7 +18,7 @@ pub struct Network {
     /// Add a host, a pattern or a group to the lease's allow-list
     #[arg(long, value_name = "HOST")]
     allow: Vec<String>,
-    /// Empty the allow-list, before any --allow is added
+    /// Close an open network or empty the allow-list, before any --allow is added
     #[arg(long)]
     close: bool,
 }
@@ -72,6 +72,11 @@ fn suggest(traffic: &Traffic) -> Result<()> {
 
 fn describe(traffic: &Traffic) -> Result<()> {
     print::line(format!("allowed:   {}", print::harmless(&in_words(&traffic.allowed_hosts))))?;
+    if traffic.allowed_hosts.iter().any(|host| host == "*") {
+        print::line(
+            "open:      to every public host; `--close --allow HOST` leaves only that one",
+        )?;
+    }
     for (name, hosts) in &traffic.protected {
         print::line(print::harmless(&format!("protected: {name}, for {}", in_words(hosts))))?;
     }

@@ -75,7 +75,6 @@ fn section<const N: usize>(
 fn facts(view: &LeaseView) -> Vec<(&'static str, String)> {
     let spec = view.spec.clone();
     let variables = Some(variables(&spec).join(", ")).filter(|names| !names.is_empty());
-    let ports = Some(view.ports.iter().map(u16::to_string).collect::<Vec<_>>().join(", "));
     let budget = view.budget.map(|it| {
         format!("{}, of which {} is charged", dollars(it.nano_usd), dollars(it.charged_nano_usd))
     });
@@ -84,17 +83,20 @@ fn facts(view: &LeaseView) -> Vec<(&'static str, String)> {
         ("workspace", view.lease.remote_cwd()),
         // The local bridge only records a size.
         ("size", view.instance_type.clone().filter(|_| view.isolation == Isolation::Container)),
+        ("isolation", Some(view.isolation.in_words().into())),
         ("image", spec.image),
         ("snapshot", spec.snapshot),
         ("network", spec.network.map(word)),
         ("allowed", spec.allowed_hosts.as_deref().map(network::in_words)),
+        ("reaches", ports(&spec.reach)),
         ("memory", spec.memory_bytes.map(|bytes| ByteSize(bytes).to_string())),
         ("cpus", spec.milli_cpus.map(|milli| cpus(milli).to_string())),
+        ("disk", spec.disk_bytes.map(|bytes| ByteSize(bytes).to_string())),
         ("variables", variables),
         ("when idle", Some(word(view.when_idle))),
         ("budget", budget),
         ("saved in", view.chain.map(chain_in_words)),
-        ("ports", ports.filter(|ports| !ports.is_empty())),
+        ("ports", ports(&view.ports)),
     ];
     let mounts = spec.mounts.iter().map(|mount| {
         let inside = if mount.inside == mount.host { "" } else { &format!(" at {}", mount.inside) };
@@ -106,6 +108,10 @@ fn facts(view: &LeaseView) -> Vec<(&'static str, String)> {
     });
     let single = single.into_iter().filter_map(|(label, value)| Some((label, value?)));
     single.chain(previews).chain(mounts).collect()
+}
+
+fn ports(ports: &[u16]) -> Option<String> {
+    (!ports.is_empty()).then(|| Vec::from_iter(ports.iter().map(u16::to_string)).join(", "))
 }
 
 fn chain_in_words(chain: SnapshotChain) -> String {
@@ -184,6 +190,8 @@ fn spec_json(spec: &Spec) -> Value {
         "network": spec.network.map(word),
         "memoryBytes": spec.memory_bytes,
         "cpus": spec.milli_cpus.map(cpus),
+        "diskBytes": spec.disk_bytes,
+        "reach": spec.reach,
         "variables": variables(spec),
     })
 }

@@ -15,11 +15,11 @@ fn is_busy(view: &LeaseView) -> bool {
 
 pub fn print(leases: &[LeaseView], saved: &[SavedWork]) -> Result<()> {
     let rows = leases.iter().map(row).chain(saved.iter().map(saved_row));
-    print::table(["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE", "COST"], rows)
+    print::table(["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE", "COST", "ISOLATION"], rows)
 }
 
 /// A named lease's id is its name, unless another client named it.
-fn row(view: &LeaseView) -> [String; 7] {
+fn row(view: &LeaseView) -> [String; 8] {
     let id = match view.name.as_ref().filter(|name| **name != view.lease.id) {
         Some(name) => format!("{} ({name})", view.lease.id),
         None => view.lease.id.clone(),
@@ -28,15 +28,24 @@ fn row(view: &LeaseView) -> [String; 7] {
     let owner = owner.into_iter().flatten().collect::<Vec<_>>().join("/");
     let deadline = view.deadline.map_or("-".into(), until);
     let cost = dollars(view.cost.nano_usd);
-    [id, owner, state(view), span(view.age_ms), span(view.idle_ms), deadline, cost]
+    [
+        id,
+        owner,
+        state(view),
+        span(view.age_ms),
+        span(view.idle_ms),
+        deadline,
+        cost,
+        word(view.isolation),
+    ]
 }
 
-fn saved_row(saved: &SavedWork) -> [String; 7] {
+fn saved_row(saved: &SavedWork) -> [String; 8] {
     let files = (saved.files() > 0).then(|| count(saved.files(), "file"));
     let commits = saved.bundles().next().map(|_| "commits".to_owned());
     let state = format!("saved ({})", Vec::from_iter(files.into_iter().chain(commits)).join(", "));
     let age = span(now_ms().saturating_sub(saved.saved_at()));
-    [saved.name(), "-".into(), state, age, "-".into(), "-".into(), "-".into()]
+    [saved.name(), "-".into(), state, age, "-".into(), "-".into(), "-".into(), "-".into()]
 }
 
 fn state(view: &LeaseView) -> String {
@@ -58,6 +67,7 @@ pub fn json(view: &LeaseView) -> Value {
         "name": view.name,
         "owner": { "client": owner.client, "companyId": owner.company_id, "environmentId": owner.environment_id, "runId": owner.run_id, "agentId": owner.agent_id },
         "state": word(view.state),
+        "isolation": word(view.isolation),
         "endReason": view.end_reason.map(word),
         "endCause": view.end_cause,
         "reusable": view.reusable,

@@ -56,8 +56,11 @@ pub async fn start(
             .filter(|token| !token.is_empty()),
         runner: vec![process::program()?.into(), process::RUNNER.into()],
         isolation: match global.isolation {
+            // The background bridge serves every command, so no one command chooses for it.
+            _ if lifetime == Lifetime::UntilEmpty => bridge_local::Isolation::Auto,
             Isolation::Auto => bridge_local::Isolation::Auto,
             Isolation::Bubblewrap => bridge_local::Isolation::Bubblewrap,
+            Isolation::Landlock => bridge_local::Isolation::Landlock,
             Isolation::None => bridge_local::Isolation::None,
         },
         limits,

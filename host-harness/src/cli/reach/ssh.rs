@@ -3,7 +3,6 @@
 use std::path::{Path, absolute};
 
 use anyhow::Result;
-use clap::ValueEnum;
 use host_harness::Config;
 use host_harness::ssh::Server;
 use host_worker::stdio;
@@ -12,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::config_file::{self, TOKEN_VARIABLE};
 use crate::cli::git::quoted;
-use crate::cli::global::{Global, Isolation, Outcome};
+use crate::cli::global::{Global, Outcome};
 use crate::cli::print::{self, refusal};
 use crate::cli::target::Target;
 use crate::cli::{lookup, process};
@@ -44,10 +43,6 @@ pub fn print_config(global: &Global) -> Outcome {
             words.extend(["--state-dir".into(), word(&global.state_folder()?)?])
         }
         config => remark_on_token(&config),
-    }
-    if !matches!(global.isolation, Isolation::Auto) {
-        let isolation = global.isolation.to_possible_value();
-        words.extend(isolation.map(|it| format!("--isolation {}", it.get_name())));
     }
     if let Some(path) = &global.component {
         words.extend(["--component".into(), word(path)?]);

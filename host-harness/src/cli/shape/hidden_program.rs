@@ -19,8 +19,8 @@ pub async fn explain(sandbox: &Sandbox, argv: &[String]) {
     else {
         return;
     };
-    // Only under bubblewrap does a sandbox have this machine's system and no more.
-    if isolation != Isolation::Bubblewrap || spec.image.is_some() {
+    // Only under bubblewrap and Landlock does a sandbox have this machine's system and no more.
+    if !matches!(isolation, Isolation::Bubblewrap | Isolation::Landlock) || spec.image.is_some() {
         return;
     }
     let words =

@@ -13,6 +13,7 @@ use host_harness::{Command, LeaseRequest, Mount, Network, Purpose, Spec, dotenv}
 
 use super::bounds::Bounds;
 use super::{mounts, tools};
+use crate::cli::global::Global;
 use crate::cli::print::refusal;
 use crate::cli::{acquiring, text_file};
 
@@ -29,15 +30,21 @@ pub struct Shape {
     /// Show a folder or file of this machine, read-only unless `rw`
     #[arg(long, value_name = "HOST[:INSIDE][:rw]", value_parser = mounts::parse)]
     mount: Vec<Mount>,
-    /// What the sandbox can reach [default: the bridge's usual network]
+    /// What the sandbox can reach [default: private, or shared with `--isolation none`]
     #[arg(long, value_parser = network())]
     network: Option<Network>,
+    /// Let it reach this port of this machine's loopback, at the same port of its own. Repeatable
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    reach: Vec<u16>,
     /// Limit its memory, such as 512M or 2G
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     memory: Option<u64>,
     /// Limit it to this many CPUs, such as 2 or 0.5
     #[arg(long, value_name = "N", value_parser = milli_cpus)]
     cpus: Option<u32>,
+    /// Stop it, and keep its files, once they take more than this, such as 10G
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    disk: Option<u64>,
     /// Give every command the variables of this dotenv file
     #[arg(long, value_name = "FILE")]
     env_file: Vec<PathBuf>,
@@ -50,8 +57,11 @@ pub struct Shape {
 
 impl Shape {
     /// The request for a new sandbox, which this process will hold.
-    pub fn for_new_lease(self) -> Result<LeaseRequest> {
+    pub fn for_new_lease(self, global: &Global) -> Result<LeaseRequest> {
         let (mut request, variables) = self.read()?;
+        if request.spec.image.is_none() {
+            request.spec.isolation = global.isolation.for_lease();
+        }
         request.spec.env.extend(variables);
         Ok(request)
     }
@@ -72,7 +82,9 @@ impl Shape {
         Ok(request)
     }
 
-    fn read(self) -> Result<(LeaseRequest, dotenv::Variables)> {
+    fn read(mut self) -> Result<(LeaseRequest, dotenv::Variables)> {
+        self.reach.sort_unstable();
+        self.reach.dedup();
         let mut variables = dotenv::Variables::new();
         for path in &self.env_file {
             let is_set_here = |name: &str| std::env::var_os(name).is_some();
@@ -91,6 +103,8 @@ impl Shape {
                 network: self.network,
                 memory_bytes: self.memory,
                 milli_cpus: self.cpus,
+                disk_bytes: self.disk,
+                reach: self.reach,
                 ..Spec::default()
             },
             ..LeaseRequest::for_run(acquiring::RUN)
@@ -106,7 +120,8 @@ impl Shape {
 fn network() -> impl TypedValueParser<Value = Network> {
     let kinds = [
         PossibleValue::new("shared").help("This machine's own, with its ports and its loopback"),
-        PossibleValue::new("private").help("The internet, and ports of its own"),
+        PossibleValue::new("private")
+            .help("The internet and the local network, and nothing of this machine"),
         PossibleValue::new("none").help("Nothing but its own loopback"),
     ];
     PossibleValuesParser::new(kinds).map(|name| match &*name {

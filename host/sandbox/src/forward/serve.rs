@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
-use host_runtime::{Environment, Error, ErrorKind, Lease, LeaseView, Network, Result, Severity};
+use host_runtime::{
+    Environment, Error, ErrorKind, Isolation, Lease, LeaseView, Network, Result, Severity,
+};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -111,5 +113,7 @@ fn is_final(error: &Error) -> bool {
 /// Whether the sandbox's loopback is this machine's own. A forward from a port to the same port
 /// would then take it from the server, and lead to itself.
 pub fn shares_this_network(environment: &Environment, lease: &LeaseView) -> bool {
-    environment.is_on_loopback() && lease.spec.network == Some(Network::Shared)
+    let has_its_ports =
+        lease.spec.network == Some(Network::Shared) || lease.isolation == Isolation::Landlock;
+    environment.is_on_loopback() && has_its_ports
 }

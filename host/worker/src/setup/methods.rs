@@ -53,7 +53,7 @@ impl Worker {
             })?,
             None => now_ms() + USUAL_LIFE_MS,
         };
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let lease_request = LeaseRequest {
             purpose: Purpose::Image,
             spec: Spec {
@@ -74,7 +74,7 @@ impl Worker {
     }
 
     pub async fn get_setup(&self, request: &Request) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let setup = request.params()?;
         let Some(lease) = live_lease(&environment, &setup).await? else {
             let id = setup.provider_lease_id;
@@ -87,7 +87,7 @@ impl Worker {
     }
 
     pub async fn capture_template(&self, request: &Request) -> Reply {
-        let mut environment = self.environment(request)?;
+        let mut environment = self.environment(request).await?;
         let setup = request.params::<Setup>()?;
         let id = setup.provider_lease_id.filter(|id| !id.is_empty());
         let id = id.ok_or_else(|| Failure::invalid_params("the set-up has no providerLeaseId"))?;
@@ -102,7 +102,7 @@ impl Worker {
     }
 
     pub async fn cancel_setup(&self, request: &Request) -> Reply {
-        let environment = self.environment(request)?;
+        let environment = self.environment(request).await?;
         let setup = request.params::<Setup>()?;
         self.doors.close(&environment, setup.provider_lease_id.as_deref().unwrap_or_default());
         let Some(lease) = live_lease(&environment, &setup).await? else {
@@ -115,7 +115,7 @@ impl Worker {
 
     pub async fn delete_template(&self, request: &Request) -> Reply {
         let Delete { template_ref } = request.params()?;
-        let deleted = self.environment(request)?.delete_snapshot(&template_ref).await?;
+        let deleted = self.environment(request).await?.delete_snapshot(&template_ref).await?;
         ok(&json!({ "deleted": deleted }))
     }
 

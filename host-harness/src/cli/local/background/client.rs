@@ -13,7 +13,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::address::{self, Address};
 use super::locks;
-use super::variables::{self, Settings};
+use super::variables::{self, Settings, Variables};
 use crate::cli::config_file::TOKEN_VARIABLE;
 use crate::cli::global::Global;
 use crate::cli::local::start::{ANY_PORT, LISTENING};
@@ -29,14 +29,17 @@ const STOP_BY_HAND: &str = "stop its `host-harness bridge --background` process;
 pub struct Client {
     pub url: String,
     pub token: String,
+    folder: PathBuf,
     _claim: File,
     watching: JoinHandle<()>,
 }
 
 impl Client {
     pub async fn join(global: &Global) -> Result<Self> {
-        let folder = global.state_folder()?;
-        let given = variables::settings(global.isolation);
+        Self::join_at(global.state_folder()?, Variables::of_this_process()).await
+    }
+
+    pub async fn join_at(folder: PathBuf, given: Variables) -> Result<Self> {
         private_folder(&folder)
             .with_context(|| format!("the state folder {} can't be made", folder.display()))?;
         let claim = locks::open(&folder, locks::CLIENTS)?;
@@ -44,11 +47,17 @@ impl Client {
         let joining = {
             let folder = folder.clone();
             let given = given.clone();
-            spawn_blocking(move || running_with(&folder, given))
+            spawn_blocking(move || running_with(&folder, &given))
         };
         let Address { url, token, .. } =
             progress::during("starting the local bridge", joining).await??;
-        Ok(Self { url, token, _claim: claim, watching: tokio::spawn(watch(folder, given)) })
+        let watching = tokio::spawn(watch(folder.clone(), given));
+        Ok(Self { url, token, folder, _claim: claim, watching })
+    }
+
+    /// Its URL as it is now: a bridge that was started again may have found its port taken.
+    pub fn latest_url(&self) -> String {
+        Address::read(&self.folder).ok().flatten().map_or_else(|| self.url.clone(), |it| it.url)
     }
 }
 
@@ -59,7 +68,7 @@ impl Drop for Client {
 }
 
 /// Starts a bridge that has died again, with the settings that it had or else with `given`.
-async fn watch(folder: PathBuf, given: Settings) {
+async fn watch(folder: PathBuf, given: Variables) {
     let mut failing = false;
     loop {
         tokio::time::sleep(CHECK_INTERVAL).await;
@@ -69,7 +78,7 @@ async fn watch(folder: PathBuf, given: Settings) {
             let (_starting, known, serving) = look(&folder)?;
             if !locks::is_held(&serving) {
                 let settings = known.as_ref().map(|known| known.settings.clone());
-                start(&folder, known, settings.unwrap_or(given))?;
+                start(&folder, known, settings.unwrap_or_else(|| given.settings()), &given)?;
             }
             anyhow::Ok(())
         });
@@ -91,27 +100,28 @@ fn look(folder: &Path) -> Result<(File, Option<Address>, File)> {
 /// The address of a bridge that has the `given` settings. One that runs with others, or that an
 /// earlier release started, is replaced. It keeps the settings that were not given, and its
 /// sandboxes and their commands go on.
-fn running_with(folder: &Path, given: Settings) -> Result<Address> {
+fn running_with(folder: &Path, given: &Variables) -> Result<Address> {
     let (_starting, known, serving) = look(folder)?;
     if !locks::is_held(&serving) {
         let earlier = known.as_ref().map(|known| known.settings.clone()).unwrap_or_default();
         return start(
             folder,
             known,
-            variables::lasting(earlier).into_iter().chain(given).collect(),
+            variables::lasting(earlier).into_iter().chain(given.settings()).collect(),
+            given,
         );
     }
     let known = known.ok_or_else(|| {
         let message = format!("a bridge serves {}, and its address is lost", folder.display());
         refusal(message, STOP_BY_HAND)
     })?;
-    let mut settings = known.settings.clone();
-    settings.extend(given);
+    let mut settings = variables::passed_on(known.settings.clone());
+    settings.extend(given.settings());
     if known.format == address::FORMAT && known.settings == settings {
         return Ok(known);
     }
     stop(folder, &serving)?;
-    start(folder, Some(known), settings)
+    start(folder, Some(known), settings, given)
 }
 
 fn stop(folder: &Path, serving: &File) -> Result<()> {
@@ -130,7 +140,12 @@ fn stop(folder: &Path, serving: &File) -> Result<()> {
     Ok(())
 }
 
-fn start(folder: &Path, known: Option<Address>, settings: Settings) -> Result<Address> {
+fn start(
+    folder: &Path,
+    known: Option<Address>,
+    settings: Settings,
+    given: &Variables,
+) -> Result<Address> {
     // The same address again lets a command that was under way reattach.
     let token = known.as_ref().map_or_else(random::token, |known| Ok(known.token.clone()))?;
     let same = known.as_ref().and_then(|known| known.url.strip_prefix("http://")?.parse().ok());
@@ -144,21 +159,21 @@ fn start(folder: &Path, known: Option<Address>, settings: Settings) -> Result<Ad
         .write(folder)
         .or_else(|error| if same == Some(listen) { Ok(()) } else { Err(error) })?;
     // Settings that a bridge refuses must not be those that it is next started with.
-    spawn(folder, &listen.to_string(), &address).inspect_err(|_| {
+    spawn(folder, &listen.to_string(), &address, given).inspect_err(|_| {
         let unset = || Address { settings: Settings::new(), ..address.clone() };
         _ = known.unwrap_or_else(unset).write(folder);
     })?;
     Ok(address)
 }
 
-fn spawn(folder: &Path, listen: &str, address: &Address) -> Result<()> {
+fn spawn(folder: &Path, listen: &str, address: &Address, given: &Variables) -> Result<()> {
     let (output, their_output) = io::pipe()?;
     let program = process::program()?;
     let mut child = Command::new(&program)
         .args(["bridge", "--background", "--listen", listen, "--state-dir"])
         .arg(folder)
         .env_clear()
-        .envs(variables::session())
+        .envs(given.session())
         .envs(address.settings.iter().filter(|(_, value)| !value.is_empty()))
         .env(TOKEN_VARIABLE, &address.token)
         .current_dir("/")

@@ -7,3 +7,4 @@ pub mod server;
 mod variables;
 
 pub use address::has_served;
+pub use variables::Variables;
