@@ -1,0 +1,122 @@
+//! Confines a runner with no namespaces: Landlock judges its files and signals, seccomp refuses what
+//! Landlock can't see, and its keeper answers the calls that neither can judge.
+
+mod attributes;
+mod call;
+mod destinations;
+mod filters;
+mod ruleset;
+mod scheduling;
+mod sockets;
+mod supervisor;
+mod terminals;
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use bridge_wire::spec::Mount;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use serde::{Deserialize, Serialize};
+
+use attributes::Writable;
+use destinations::Destinations;
+use filters::Filters;
+use ruleset::Abi;
+use sockets::Sockets;
+use supervisor::Supervisor;
+
+/// What a sandbox may use, beside the system's folders and the internet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Confinement {
+    /// The sandbox's root folder, which it may change.
+    pub own: PathBuf,
+    /// The program, which it may read and run.
+    pub runner: PathBuf,
+    /// Not readable, even under a system folder.
+    pub hidden: Vec<PathBuf>,
+    /// Each is found at its path on the machine.
+    pub mounts: Vec<Mount>,
+    /// The ports of the machine's loopback that it may connect to.
+    pub reach: Vec<u16>,
+    pub shares_network: bool,
+}
+
+/// Whether this kernel can confine a sandbox. An error is the end of a sentence that says why not.
+pub fn check() -> Result<(), String> {
+    Abi::of_kernel()?;
+    if !filters::can_notify() {
+        return Err("this kernel has no seccomp user notification".into());
+    }
+    Ok(())
+}
+
+/// Makes `command` start confined. A `pre_exec` that is added later runs confined too.
+pub fn confine(command: &mut Command, confinement: &Confinement) -> io::Result<Pending> {
+    let abi = Abi::of_kernel().map_err(io::Error::other)?;
+    let ruleset = ruleset::build(confinement, abi)?;
+    let filters = Filters::new(abi).map_err(io::Error::other)?;
+    let destinations = (!confinement.shares_network).then(|| Destinations::new(&confinement.reach));
+    if !confinement.shares_network && !abi.judges_udp() {
+        // With no UDP, names are looked up over TCP.
+        command.env("RES_OPTIONS", "use-vc");
+    }
+    let (channel, childs_end) = UnixStream::pair()?;
+    let enter = move || {
+        // Otherwise `/dev/tty` could be the user's terminal.
+        rustix::process::setsid()?;
+        // This also keeps root from getting its capabilities back at an `exec`.
+        rustix::thread::set_no_new_privs(true)?;
+        supervisor::drop_capabilities()?;
+        ruleset::enforce(&ruleset)?;
+        send(&childs_end, &filters.install()?)
+    };
+    // SAFETY: between the fork and the `exec` it only makes system calls.
+    unsafe { command.pre_exec(enter) };
+    let sockets = Sockets::new(abi, destinations);
+    Ok(Pending {
+        channel,
+        supervisor: Supervisor { sockets, writable: Writable::of(confinement)? },
+    })
+}
+
+/// A confined command whose calls nobody answers yet.
+pub struct Pending {
+    channel: UnixStream,
+    supervisor: Supervisor,
+}
+
+impl Pending {
+    /// Once the command is spawned, answers it on a new thread until its last descendant is gone.
+    pub fn supervise(self) -> io::Result<()> {
+        self.supervisor.start(receive(&self.channel)?)
+    }
+}
+
+fn send(channel: &UnixStream, listener: &OwnedFd) -> io::Result<()> {
+    let descriptors = [listener.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(channel, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+fn receive(channel: &UnixStream) -> io::Result<OwnedFd> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    recvmsg(channel, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+    let listener = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    listener.ok_or_else(|| io::Error::other("the runner did not hand over its seccomp listener"))
+}
