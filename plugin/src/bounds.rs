@@ -26,5 +26,9 @@ pub fn bounds(config: &Config, spec: &Spec) -> String {
     let variables = json!(Vec::from_iter(spec.env.keys()));
     let all = json!(config);
     let keys = json!(SHAPING_KEYS.map(|key| &all[key]));
-    format!("{made_from},{variables},{keys},{}", config.max_cost_usd.is_some())
+    let words = format!("{made_from},{variables},{keys},{}", config.max_cost_usd.is_some());
+    match (config.disk_bytes(), config.named_isolation(), config.reach_ports.0.as_slice()) {
+        (None, None, []) => words,
+        more => format!("{words},{}", json!(more)),
+    }
 }

@@ -39,9 +39,10 @@ pub async fn probe(call: &Call<'_>) -> ProbeReport {
         let version = bridge.version.as_deref().map(one_line);
         let version = version.map(|version| format!(" (version {version})")).unwrap_or_default();
         let mut summary = format!(
-            "Ran a command in a sandbox on the {} bridge at {}{version}.{agents}",
+            "Ran a command in a sandbox on the {} bridge at {}{version}. Commands are {}.{agents}",
             one_line(&bridge.kind),
-            call.config.bridge_base_url
+            call.config.bridge_base_url,
+            call.config.named_isolation().unwrap_or(bridge.isolation).in_words()
         );
         // The host's form shows nothing but the summary.
         if let Some(first) = bridge.limitations.first() {

@@ -44,7 +44,7 @@ pub async fn fork(
             .with_hint("leave that choice out, or start leases from a snapshot of it"));
     }
     leases::fit_to(&mut call, request, &record);
-    mismatch::check_network(&call, &record)?;
+    mismatch::check_bounds(&call, &record)?;
     let making = call.leaving(CLEAN_UP);
     // The source may go on changing, so the others are forked from the first.
     let first = fork_once(&making, source, request).await?;

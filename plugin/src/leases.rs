@@ -78,14 +78,17 @@ pub async fn resume(call: &Call<'_>, lease: &Lease, request: &LeaseRequest) -> R
             capabilities::require(&call, &needs).await?;
         }
     }
-    let has_list = call.config.egress().is_some();
+    let config = &call.config;
+    let has_bounds = config.egress().is_some()
+        || config.max_disk.is_some()
+        || config.named_isolation().is_some();
     let renews_budget = request.purpose == Purpose::Person && call.config.max_cost_usd.is_some();
-    // Looked at first, so that a lease with a more open network is not even woken.
-    if has_list || renews_budget {
+    // Looked at first, so that a lease with wider bounds is not even woken.
+    if has_bounds || renews_budget {
         let record = native::look_up(&call, &lease.id).await?;
         fit_to(&mut call, request, &record);
-        if has_list {
-            mismatch::check_network(&call, &record)?;
+        if has_bounds {
+            mismatch::check_bounds(&call, &record)?;
         }
     }
     take_up(&call, lease, request.tenure).await
@@ -104,6 +107,7 @@ pub fn fit_to(call: &mut Call, request: &LeaseRequest, record: &Record) {
     if let Some(egress) = &record.spec.egress {
         call.config.accept_narrower(&egress.allowed_hosts);
     }
+    call.config.accept_smaller(&record.spec, &request.spec);
     if request.budget_nano_usd.is_none() {
         let own = record.spending.budget.map(|budget| budget.nano_usd);
         call.config.set_budget(own.into_iter().chain(call.config.budget_nano_usd()).min());

@@ -2,7 +2,7 @@
 
 use bridge_wire::egress::{Egress, HostPattern, are_alike};
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::Lease as Record;
+use bridge_wire::lease::{Isolation, Lease as Record};
 use bridge_wire::spec::{Network, Spec};
 use bridge_wire::usage::dollars;
 
@@ -19,10 +19,17 @@ pub fn check(wanted: &Order, record: &Record) -> Result<()> {
     refuse(record, missing(&wanted.spec, wanted.keeping.budget_nano_usd, Some(record)))
 }
 
-/// Fails unless the lease is held to the config's rules for the network.
-pub fn check_network(call: &Call, record: &Record) -> Result<()> {
-    let network = (!call.config.enable_internet.0).then_some(Network::None);
-    let spec = Spec { network, egress: call.config.egress(), ..Spec::default() };
+/// Fails unless the lease is held to the config's rules for the network, disk and isolation.
+pub fn check_bounds(call: &Call, record: &Record) -> Result<()> {
+    let (config, has) = (&call.config, &record.spec);
+    let spec = Spec {
+        network: (!config.enable_internet.0).then_some(Network::None),
+        egress: config.egress(),
+        isolation: config.named_isolation().filter(|it| *it != Isolation::None),
+        disk_bytes: config.disk_bytes().map(|most| most.min(has.disk_bytes.unwrap_or(most))),
+        reach: config.reach_ports.0.iter().copied().filter(|it| has.reach.contains(it)).collect(),
+        ..Spec::default()
+    };
     refuse(record, missing(&spec, None, Some(record)))
 }
 
@@ -67,13 +74,20 @@ fn missing(spec: &Spec, budget_nano_usd: Option<u64>, record: Option<&Record>) -
         record.is_some_and(|it| it.events.iter().any(|it| it.kind == NETWORK_CHANGED));
     let has_budget = record.and_then(|record| Some(record.spending.budget?.nano_usd));
     let budget = budget_nano_usd.filter(|&most| has_budget.is_none_or(|has| has > most));
+    // An image wins over any choice of isolation.
+    let has_isolation = record.map(|it| it.bridge.isolation);
+    let isolation = spec.isolation.filter(|it| has_isolation != Some(*it) && has.image.is_none());
+    let port = spec.reach.iter().find(|port| !was_changed && !has.reach.contains(port));
     missing_from_spec(spec, has)
-        .or_else(|| missing_from_egress(spec.egress.as_ref()?, has.egress.as_ref(), was_changed))
+        .or_else(|| isolation.map(|it| format!("commands that are {}", it.in_words())))
+        .or_else(|| port.map(|port| format!("a way to port {port} of the bridge's machine")))
+        .or_else(|| missing_from_egress(spec, has.egress.as_ref(), was_changed))
         .or_else(|| budget.map(|most| format!("a budget of at most {}", dollars(most))))
 }
 
 /// A list that a person has changed on the live lease stands, whatever the config has.
-fn missing_from_egress(wanted: &Egress, has: Option<&Egress>, was_changed: bool) -> Option<String> {
+fn missing_from_egress(spec: &Spec, has: Option<&Egress>, was_changed: bool) -> Option<String> {
+    let wanted = spec.egress.as_ref()?;
     let same = |a: &[HostPattern], b: &[HostPattern]| {
         a.iter().all(|host| b.contains(host)) && b.iter().all(|host| a.contains(host))
     };
@@ -85,9 +99,9 @@ fn missing_from_egress(wanted: &Egress, has: Option<&Egress>, was_changed: bool)
     }
     // Protected variables alone say nothing of which hosts are allowed.
     let has_no_list = !wanted.protected.is_empty() && wanted.allowed_hosts == [HostPattern::any()];
-    let fits = |has: &Egress| {
-        was_changed || has_no_list || same(&wanted.allowed_hosts, &has.allowed_hosts)
-    };
+    // A bridge shows the ports that a lease reaches among its allowed hosts.
+    let hosts = wanted.clone().reaching(&spec.reach).allowed_hosts;
+    let fits = |has: &Egress| was_changed || has_no_list || same(&hosts, &has.allowed_hosts);
     (!has.is_some_and(fits)).then(|| "that list of allowed hosts".into())
 }
 
@@ -109,6 +123,8 @@ fn missing_from_spec(wanted: &Spec, has: &Spec) -> Option<String> {
             .map(|bytes| format!("a memory limit of {} MiB", bytes >> 20)),
         other(&wanted.milli_cpus, &has.milli_cpus)
             .map(|milli| format!("a limit of {} CPUs", f64::from(*milli) / 1000.0)),
+        other(&wanted.disk_bytes, &has.disk_bytes)
+            .map(|bytes| format!("a disk limit of {} MiB", bytes >> 20)),
         variable.map(|name| format!("the variable {name}")),
     ]
     .into_iter()

@@ -39,6 +39,9 @@ pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
         snapshot: config.snapshot.clone().map(|snapshot| snapshot.0),
         setup_script: config.setup_script.clone().map(|script| script.0),
         egress: config.egress(),
+        disk_bytes: config.disk_bytes(),
+        isolation: config.named_isolation(),
+        reach: config.reach_ports.0.clone(),
         ..own
     };
     spec.secrets = secrets::take_from_spec(call, &mut spec)?;

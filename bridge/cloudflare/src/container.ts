@@ -15,7 +15,13 @@ const RUNNER_PORT = 8420;
 const BACKSTOP_MS = 30 * 60_000;
 const DESTROY_MS = 30_000;
 const SNAPSHOT_MS = 10 * 60_000;
-const RUNNING: Outcome = { kind: "running", isolation: null, activeAt: null, abandonedAt: null };
+const RUNNING: Outcome = {
+  kind: "running",
+  isolation: null,
+  activeAt: null,
+  abandonedAt: null,
+  hasGateway: null,
+};
 
 export class LeaseContainer {
   readonly #ctx: DurableObjectState;

@@ -78,6 +78,8 @@ export class Tasks {
       case "disconnect":
         this.#connections.disconnect(task.port);
         return DONE;
+      case "enforce":
+        throw new Error("a container on Cloudflare has no gateway to give rules to");
       case "pause":
         await scheduler.wait(task.ms);
         return DONE;

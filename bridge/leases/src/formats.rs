@@ -181,11 +181,7 @@ impl RecordV1 {
                 saving,
                 ..Keeping::default()
             },
-            spec: Spec {
-                instance_type: self.instance_type,
-                network,
-                ..Spec::default()
-            },
+            spec: Spec { instance_type: self.instance_type, network, ..Spec::default() },
         };
         let usual = Limits::default();
         let limits = Limits { max_idle_ms: self.max_idle_ms.unwrap_or(usual.max_idle_ms), ..usual };

@@ -1,5 +1,6 @@
 //! The config values that are one of a few words.
 
+use bridge_wire::lease::Isolation;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,6 +34,7 @@ macro_rules! choice {
 
 choice!(SessionStrategy, ["named", "default"]);
 choice!(InstanceType, ["lite", "basic", "standard-1", "standard-2", "standard-3", "standard-4"]);
+choice!(IsolationChoice, ["auto", "bubblewrap", "landlock", "none"]);
 choice!(KeepSandbox, ["no", "sleep-after-2m", "sleep-after-1h", "sleep-after-24h"]);
 choice!(LifecycleMode, ["inherit", "per_turn", "warm"]);
 
@@ -40,6 +42,18 @@ fn choose(words: &[&str], value: &Value) -> Result<String, String> {
     match value.as_str().map(str::to_ascii_lowercase) {
         Some(word) if words.contains(&word.as_str()) => Ok(word),
         _ => Err(refuse(&format!("one of {}", words.join(", ")), value)),
+    }
+}
+
+impl IsolationChoice {
+    /// None leaves it to the bridge.
+    pub fn named(&self) -> Option<Isolation> {
+        match self.as_str() {
+            "bubblewrap" => Some(Isolation::Bubblewrap),
+            "landlock" => Some(Isolation::Landlock),
+            "none" => Some(Isolation::None),
+            _ => None,
+        }
     }
 }
 

@@ -11,13 +11,15 @@ mod preview_hostname;
 mod rules;
 mod schema;
 mod settings;
+mod size;
 mod starting_point;
+mod unknown_keys;
 mod validate;
 mod values;
 
 pub use bridge_url::BridgeUrl;
 pub use narrowing::hosts_in;
-pub use schema::config_schema;
+pub use schema::{config_schema, this_machine_schema};
 pub use settings::Config;
 pub use validate::validate;
 pub use values::{AbsolutePath, Flag};

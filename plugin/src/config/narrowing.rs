@@ -1,16 +1,19 @@
 //! Laying a request over the config. It may narrow the config's bounds, and never widen them.
 
 use bridge_wire::egress::{HostPattern, are_alike, first_beyond, parse_hosts};
+use bridge_wire::lease::Isolation;
+use bridge_wire::spec::Spec;
 use bridge_wire::usage::dollars;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::dollars::Dollars;
 use super::lists::AllowedHosts;
 use super::rules;
 use super::settings::Config;
+use super::size::Size;
 use super::values::{Flag, trim};
 use crate::error::{Error, Kind, Result};
-use crate::wit::LeaseRequest;
+use crate::wit::{LeaseRequest, requests};
 
 const ONLY_NARROWS: &str = "a request only narrows a config";
 
@@ -31,6 +34,17 @@ impl Config {
         }
         if let Some(nano_usd) = by.budget_nano_usd {
             self.narrow_budget(nano_usd)?;
+        }
+        if let Some(bytes) = by.spec.disk_bytes {
+            self.narrow_disk(bytes)?;
+        }
+        if let Some(isolation) = by.spec.isolation {
+            self.narrow_isolation(isolation)?;
+        }
+        if !by.spec.reach.is_empty() {
+            self.narrow_reach(&by.spec.reach)?;
+        } else if by.spec.network == Some(requests::Network::None) {
+            self.reach_ports.0.clear();
         }
         // A protected variable's hosts join the allow-list, so the config's own list bounds them.
         let known = self.protected_variables.0.len();
@@ -62,6 +76,63 @@ impl Config {
         if self.check_reachable(hosts).is_ok() {
             self.allowed_hosts = AllowedHosts::default();
         }
+    }
+
+    /// Stops asking for more disk than a lease has, and for ports that it does not reach.
+    pub fn accept_smaller(&mut self, has: &Spec, request: &requests::Spec) {
+        if let (Some(size), Some(has), None) =
+            (&mut self.max_disk, has.disk_bytes, request.disk_bytes)
+        {
+            size.bytes = size.bytes.min(has);
+        }
+        if request.reach.is_empty() {
+            self.reach_ports.0.retain(|port| has.reach.contains(port));
+        }
+    }
+
+    fn narrow_disk(&mut self, bytes: u64) -> Result<()> {
+        if let Some(most) = self.max_disk.filter(|most| bytes > most.bytes) {
+            let message =
+                format!("that disk limit is above the config's maxDisk, {}", String::from(most));
+            return Err(Error::invalid_request(message)
+                .with_hint(format!("{ONLY_NARROWS}: ask for less, or raise maxDisk")));
+        }
+        self.max_disk = Some(Size { bytes });
+        Ok(())
+    }
+
+    fn narrow_isolation(&mut self, wanted: Isolation) -> Result<()> {
+        if let Some(own) =
+            self.named_isolation().filter(|it| ![wanted, Isolation::None].contains(it))
+        {
+            let message = format!("the config's isolation has commands {}", own.in_words());
+            return Err(Error::invalid_request(message).with_hint(format!(
+                "{ONLY_NARROWS}: leave the isolation out, or change that key"
+            )));
+        }
+        self.isolation = Some(read("isolation", json!(wanted))?);
+        Ok(())
+    }
+
+    fn narrow_reach(&mut self, ports: &[u16]) -> Result<()> {
+        let is_open = self.allowed_hosts.hosts.is_empty() && self.reach_ports.0.is_empty();
+        let is_allowed = |port: u16| {
+            let listed =
+                first_beyond(&[HostPattern::localhost(port)], &self.allowed_hosts.hosts).is_none();
+            self.enable_internet.0 && (is_open || listed || self.reach_ports.0.contains(&port))
+        };
+        if let Some(port) = ports.iter().find(|port| !is_allowed(**port)) {
+            let message = format!("the config does not let a sandbox reach port {port}");
+            let fix = if self.enable_internet.0 {
+                "add it to reachPorts"
+            } else {
+                "turn enableInternet on"
+            };
+            return Err(Error::invalid_request(message)
+                .with_hint(format!("{ONLY_NARROWS}: leave that port out, or {fix}")));
+        }
+        self.reach_ports.0 = ports.to_vec();
+        Ok(())
     }
 
     fn narrow_budget(&mut self, nano_usd: u64) -> Result<()> {
@@ -101,6 +172,7 @@ impl Config {
 
     fn check_reachable(&self, wanted: &[HostPattern]) -> Result<()> {
         let most = self.egress().filter(|_| !self.allowed_hosts.hosts.is_empty());
+        let most = most.map(|most| most.reaching(&self.reach_ports.0));
         match most.and_then(|most| first_beyond(wanted, &most.allowed_hosts)) {
             None => Ok(()),
             Some(host) => {

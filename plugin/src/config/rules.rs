@@ -38,6 +38,11 @@ pub fn broken(config: &Config, given: &Map<String, Value>) -> Vec<Remark> {
             "can't be used with enableInternet off, which allows no host at all: turn enableInternet on, and list the variables' hosts in allowedHosts",
         ),
         (
+            closed && !config.reach_ports.0.is_empty(),
+            ["reachPorts", "enableInternet"],
+            "can't be used with enableInternet off, which allows no port at all: turn enableInternet on, and list localhost:PORT in allowedHosts, which closes everything else",
+        ),
+        (
             too_many.is_some(),
             ["protectedVariables", "allowedHosts"],
             &format!("is too long: {}", too_many.as_deref().unwrap_or_default()),

@@ -8,6 +8,16 @@ use serde_json::{Map, Value, json};
 use super::keeping;
 use super::settings::{Config, REQUIRED};
 
+/// The keys that mean something only for a bridge that someone has deployed.
+const FOR_ANOTHER_MACHINE: [&str; 6] = [
+    "bridgeBaseUrl",
+    "bridgeAuthToken",
+    "accessClientId",
+    "accessClientSecret",
+    "instanceType",
+    "previewHostname",
+];
+
 /// All of the config's keys, those of the form in its order.
 pub fn config_keys() -> Vec<String> {
     all_properties().keys().cloned().collect()
@@ -40,6 +50,16 @@ pub fn config_schema() -> Value {
         property.extend(hints.collect::<Vec<_>>());
     }
     json!({ "type": "object", "properties": properties, "required": required })
+}
+
+/// The schema of the provider whose bridge the worker starts, and so needs no telling where it is.
+pub fn this_machine_schema() -> Value {
+    let mut properties = config_schema()["properties"].as_object().cloned().unwrap_or_default();
+    properties.retain(|key, property| {
+        !FOR_ANOTHER_MACHINE.contains(&key.as_str())
+            && property["x-paperclip-group"] != "Compatibility"
+    });
+    json!({ "type": "object", "properties": properties })
 }
 
 fn drop_foreign_format(schema: &mut Schema) {

@@ -1,15 +1,17 @@
 //! The keys of a config. This one type both parses them and gives the manifest its schema.
 
 use bridge_wire::egress::Egress;
+use bridge_wire::lease::Isolation;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::agent_versions::AgentVersions;
 use super::bridge_url::BridgeUrl;
-use super::choices::{InstanceType, KeepSandbox, LifecycleMode, SessionStrategy};
+use super::choices::{InstanceType, IsolationChoice, KeepSandbox, LifecycleMode, SessionStrategy};
 use super::dollars::Dollars;
 use super::lists::{AllowedHosts, Ports, ProtectedVariables};
 use super::preview_hostname::PreviewHostname;
+use super::size::Size;
 use super::starting_point::{Script, Snapshot};
 use super::values::{AbsolutePath, Flag, Millis, Secret, SleepAfter, Text};
 use crate::wit::WhenIdle;
@@ -72,6 +74,14 @@ pub struct Config {
     #[schemars(title = "Instance size", with = "InstanceType", extend("x-paperclip-group" = "Sandbox"))]
     pub instance_type: Option<InstanceType>,
 
+    /// What confines commands on a local bridge. Left empty or auto, it is bubblewrap, or else Landlock. With none, commands can reach all that the bridge's user can.
+    #[schemars(title = "Isolation", with = "IsolationChoice", extend("x-paperclip-group" = "Sandbox"))]
+    pub isolation: Option<IsolationChoice>,
+
+    /// The most that a sandbox's files may take on a local bridge, such as 20G. A sandbox that goes over is stopped, and its files are kept.
+    #[schemars(title = "Disk limit", with = "Size", extend("x-paperclip-group" = "Sandbox"))]
+    pub max_disk: Option<Size>,
+
     /// The name of a snapshot that every sandbox starts from.
     #[schemars(title = "Snapshot", with = "Snapshot", extend("x-paperclip-group" = "Sandbox"))]
     pub snapshot: Option<Snapshot>,
@@ -94,6 +104,11 @@ pub struct Config {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(title = "Allowed hosts", extend("x-paperclip-group" = "Network"))]
     pub allowed_hosts: AllowedHosts,
+
+    /// Ports of a local bridge's machine that commands find on their own localhost, such as 5432 for a database.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(title = "Ports of the machine", extend("x-paperclip-group" = "Network"))]
+    pub reach_ports: Ports,
 
     /// Variables whose values stay outside the sandbox, each with the hosts that may be sent it, as in ANTHROPIC_API_KEY=api.anthropic.com. Never enter a value here.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -164,6 +179,15 @@ impl Config {
     pub fn egress(&self) -> Option<Egress> {
         let allowed = Some(self.allowed_hosts.hosts.clone()).filter(|hosts| !hosts.is_empty());
         Egress::new(allowed, self.protected_variables.0.clone())
+    }
+
+    /// None leaves it to the bridge.
+    pub fn named_isolation(&self) -> Option<Isolation> {
+        self.isolation.as_ref()?.named()
+    }
+
+    pub fn disk_bytes(&self) -> Option<u64> {
+        self.max_disk.map(|size| size.bytes)
     }
 
     /// Whether it asks for sleep, which a bridge must then be able to give.

@@ -8,8 +8,7 @@ use serde_json::{Map, Value};
 use super::schema::config_keys;
 use super::settings::{Config, REQUIRED};
 use super::values::trim;
-use super::{keeping, rules};
-use crate::error::one_line;
+use super::{keeping, rules, unknown_keys};
 use crate::wit::{Finding, Validation};
 
 type Object = Map<String, Value>;
@@ -17,15 +16,13 @@ type Object = Map<String, Value>;
 /// Keys that the host adds to a saved config.
 const HOST_KEYS: [&str; 3] = ["provider", "archiveOnRelease", "streamRunLogs"];
 
-/// How alike an unknown key and a known one must be, from 0 to 1, for a suggestion.
-const NEAR: f64 = 0.8;
-
 fn finding(key: &str, rest: impl std::fmt::Display) -> Finding {
     Finding { key: key.into(), message: format!("{key} {rest}.") }
 }
 
 impl Config {
-    /// Parses a config and ignores unknown keys, of which lease metadata adds many.
+    /// Parses a config. It ignores unknown keys, of which lease metadata adds many, unless one is
+    /// nearly a key that restricts.
     pub fn parse(json: &str) -> Result<Self, Vec<Finding>> {
         let mut given = object(json)?;
         // The host turns `reuseLease` off for a test, so here a key wins over the choice.
@@ -58,8 +55,10 @@ pub fn validate(json: &str) -> Validation {
     let is_in_config = |key| parsed.as_ref().is_ok_and(|(it, _)| it.get(key).is_some());
     let others: Vec<_> =
         given.iter().filter(|(key, _)| !is_in_config(*key) && !keys.contains(key)).collect();
-    let unknown = others.iter().filter(|(key, _)| !HOST_KEYS.contains(&key.as_str()));
-    let mut warnings: Vec<_> = unknown.map(|(key, _)| unknown_key(key, &keys)).collect();
+    let is_refused = |key| parsed.as_ref().is_err_and(|all| all.iter().any(|it| it.key == key));
+    let unknown = others.iter().map(|(key, _)| key.as_str());
+    let unknown = unknown.filter(|key| !HOST_KEYS.contains(key) && !is_refused(*key));
+    let mut warnings: Vec<_> = unknown.map(|key| unknown_keys::ignored(key, &keys)).collect();
     warnings.extend(overruled);
     match parsed {
         Ok((all, config)) => {
@@ -101,6 +100,7 @@ fn from_object(given: &Object) -> Result<Config, Vec<Finding>> {
         broken.retain(|(keys, _)| keys[0] != "reuseLease" || !reported("whenIdle"));
         errors.extend(broken.into_iter().map(|(keys, rest)| finding(keys[0], rest)));
     }
+    errors.extend(unknown_keys::near_misses(&filled));
     config.filter(|_| errors.is_empty()).ok_or(errors)
 }
 
@@ -133,32 +133,4 @@ fn key_by_key(filled: &Object) -> (Option<Config>, Vec<Finding>) {
         }
     }
     (Config::deserialize(&sound).ok(), errors)
-}
-
-fn unknown_key(key: &str, keys: &[String]) -> Finding {
-    let plain = |key: &str| {
-        key.chars()
-            .filter(char::is_ascii_alphanumeric)
-            .take(64)
-            .collect::<String>()
-            .to_ascii_lowercase()
-    };
-    let typed = plain(key);
-    let likeness = |known: &&String| {
-        // Such as `cwd` in `requestedCwd`, but not `name` in `previewHostname`.
-        let words =
-            known.match_indices(|c: char| c.is_ascii_uppercase()).map(|(index, _)| &known[index..]);
-        let contained = typed.len() >= 3
-            && words.chain([known.as_str()]).any(|rest| plain(rest).starts_with(&typed));
-        strsim::jaro_winkler(&typed, &plain(known)) + if contained { 1.0 } else { 0.0 }
-    };
-    let nearest = keys.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let suggestion = match nearest.filter(|nearest| likeness(nearest) >= NEAR) {
-        Some(nearest) => format!(" Did you mean {nearest}?"),
-        None => String::new(),
-    };
-    Finding {
-        key: key.into(),
-        message: format!("\"{}\" is not a known key and has no effect.{suggestion}", one_line(key)),
-    }
 }

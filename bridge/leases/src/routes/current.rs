@@ -11,7 +11,6 @@ use bridge_wire::{MAX_BODY_BYTES, body};
 use super::acquire;
 use super::route::{Head, Listing, Route, lease_id};
 use crate::addresses;
-use crate::policy::Policy;
 use crate::request::{Action, Request, Target};
 use crate::response::Dialect;
 use crate::usage::{Query, day_of};
@@ -19,12 +18,7 @@ use crate::usage::{Query, day_of};
 const USUAL_PAGE: u64 = 100;
 const LARGEST_PAGE: u64 = 1000;
 
-pub fn route(
-    policy: &Policy,
-    head: &Head,
-    path: &str,
-    body: Option<&[u8]>,
-) -> Result<Route, ErrorBody> {
+pub fn route(head: &Head, path: &str, body: Option<&[u8]>) -> Result<Route, ErrorBody> {
     let parts: Vec<_> = path.split('/').collect();
     let (id, rest) = match (&*head.method, &parts[..]) {
         ("GET", ["health"]) => return Ok(Route::Health),
@@ -48,9 +42,7 @@ pub fn route(
         | ("POST", [_, "resume" | "keep" | "sleep" | "previews" | "network"], None) => {
             return Ok(Route::ReadBody { limit: MAX_BODY_BYTES });
         }
-        ("PUT", [], Some(body)) => {
-            Action::Acquire(Box::new(acquire::checked(body::parse(body)?)?))
-        }
+        ("PUT", [], Some(body)) => Action::Acquire(Box::new(acquire::checked(body::parse(body)?)?)),
         ("POST", [_, "resume"], Some(body)) => Action::Resume(body::parse(body)?),
         ("POST", [_, "keep"], Some(body)) => Action::Keep(body::parse(body)?),
         ("POST", [_, "sleep"], Some(body)) => Action::Sleep(body::parse(body)?),

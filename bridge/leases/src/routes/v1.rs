@@ -10,18 +10,12 @@ use serde_json::json;
 
 use super::acquire;
 use super::route::{Head, Route, lease_id};
-use crate::policy::Policy;
 use crate::request::{Action, Request, SettingsV1, Target};
 use crate::response::{Dialect, Response};
 
 const LEASE_FIELD: &str = "providerLeaseId";
 
-pub fn route(
-    policy: &Policy,
-    head: &Head,
-    path: &str,
-    body: Option<&[u8]>,
-) -> Result<Route, ErrorBody> {
+pub fn route(head: &Head, path: &str, body: Option<&[u8]>) -> Result<Route, ErrorBody> {
     let parts: Vec<_> = path.trim_end_matches('/').split('/').collect();
     let request = |action| Request { dialect: Dialect::V1, target: Target::default(), action };
     let (id, action) = match (&*head.method, &parts[..], body) {
@@ -47,7 +41,7 @@ pub fn route(
             return Ok(Route::ReadBody { limit: MAX_BODY_BYTES });
         }
         ("POST", ["probe"], Some(body)) => {
-            let mut settings = body::parse::<Fields>(body)?.settings(policy, head)?;
+            let mut settings = body::parse::<Fields>(body)?.settings(head)?;
             // Should the bridge be cut off, the sandbox soon ends by itself.
             settings.acquire.keeping =
                 Keeping { sleep_after_ms: 60_000, saving: Saving::Never, ..Keeping::default() };
@@ -57,7 +51,7 @@ pub fn route(
             let fields: Fields = body::parse(body)?;
             let environment = required(&fields.environment_id, "environmentId")?;
             let run = required(&fields.run_id, "runId")?;
-            let settings = fields.settings(policy, head)?;
+            let settings = fields.settings(head)?;
             let id = match settings.acquire.keeping.reusable {
                 true => LeaseId::reusable(environment, None, None, settings.normalize_id),
                 false => id_for_run(run, head, &settings),
@@ -66,7 +60,7 @@ pub fn route(
         }
         ("POST", ["leases", "resume"], Some(body)) => {
             let id = body::parse::<Addressed>(body)?.id()?;
-            (id, Action::ResumeV1(body::parse::<Fields>(body)?.settings(policy, head)?))
+            (id, Action::ResumeV1(body::parse::<Fields>(body)?.settings(head)?))
         }
         ("POST", ["leases", "release"], Some(body)) => {
             let addressed: Addressed = body::parse(body)?;
@@ -124,7 +118,7 @@ struct Fields {
 }
 
 impl Fields {
-    fn settings(&self, policy: &Policy, head: &Head) -> Result<Box<SettingsV1>, ErrorBody> {
+    fn settings(&self, head: &Head) -> Result<Box<SettingsV1>, ErrorBody> {
         let session_strategy = given(&self.session_strategy).unwrap_or("named");
         if !matches!(session_strategy, "named" | "default") {
             let problem =

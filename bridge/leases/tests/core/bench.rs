@@ -7,6 +7,9 @@ use bridge_leases::usage::Entry;
 use bridge_leases::{
     Effect, Event, Ledger, Machine, Origin, Outcome, Policy, Reply, Task, cloudflare,
 };
+use bridge_wire::capability::{EGRESS, REACH};
+use bridge_wire::egress::Asked;
+use bridge_wire::egress::gateway::Rules;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::lease::StopCause;
 use bridge_wire::runner::Stop;
@@ -49,6 +52,9 @@ pub struct Bench {
     pub sandbox: Option<String>,
     pub started: Vec<String>,
     pub stops: Vec<Stop>,
+    /// What the sandbox's gateway goes by, and what it has counted since it was last asked.
+    pub rules: Option<Rules>,
+    pub asked: Vec<Asked>,
     /// The path of each call that the runner has answered.
     pub calls: Vec<String>,
     pub logs: Vec<(&'static str, String)>,
@@ -88,6 +94,8 @@ impl Bench {
             sandbox: None,
             started: Vec::new(),
             stops: Vec::new(),
+            rules: None,
+            asked: Vec::new(),
             calls: Vec::new(),
             logs: Vec::new(),
             idle_ms: Some(u64::MAX),
@@ -107,6 +115,15 @@ impl Bench {
         bench.policy.files_outlast_sandbox = true;
         bench.policy.saved_files_ms = None;
         bench.policy.limits.iter_mut().for_each(|limits| limits.max_sleep_ms = None);
+        bench.evict();
+        bench
+    }
+
+    /// The same, and each sandbox's network ends at a gateway.
+    pub fn with_gateways() -> Self {
+        let mut bench = Self::local(json!({}));
+        bench.policy.has_gateways = true;
+        bench.policy.capabilities = [EGRESS, REACH].map(String::from).into();
         bench.evict();
         bench
     }
@@ -171,7 +188,9 @@ impl Bench {
         let Some((id, task)) = self.tasks.pop_front() else { return false };
         let failed =
             |message| Outcome::Failed { error: ErrorBody::new(ErrorCode::InternalError, message) };
-        let running = Outcome::Running { isolation: None, active_at: None, abandoned_at: None };
+        let has_gateway = Some(self.policy.has_gateways);
+        let running =
+            Outcome::Running { isolation: None, active_at: None, abandoned_at: None, has_gateway };
         let stopped = Outcome::Stopped {
             cause: self.start_error.clone().unwrap_or(StopCause::Unknown),
             at: None,
@@ -214,6 +233,11 @@ impl Bench {
                     Outcome::Saved { handle: self.snapshots.len().to_string(), bytes: Some(GB) };
                 self.snapshots.push(self.work);
                 if self.saves_fail { failed("No space left") } else { saved }
+            }
+            Task::Enforce { rules } => {
+                assert!(self.policy.has_gateways, "rules for a gateway that there is not");
+                self.rules = Some(rules);
+                Outcome::Counted { asked: std::mem::take(&mut self.asked), unlisted: 0 }
             }
             Task::Meter { entries } => {
                 self.book.extend(entries.into_iter().map(|entry| (entry.key.clone(), entry)));

@@ -3,6 +3,7 @@
 mod acquiring;
 mod bench;
 mod ending;
+mod gateway;
 mod holders;
 mod old_routes;
 mod only_copy;

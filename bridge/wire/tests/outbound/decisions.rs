@@ -146,3 +146,15 @@ fn loopback_hosts_are_those_that_are_named_and_allowed() {
     egress.allowed_hosts.clear();
     assert_eq!(egress.loopback_hosts(), []);
 }
+
+#[test]
+fn an_open_policy_admits_the_local_network_and_only_the_named_ports_of_the_machine() {
+    let open = Egress::open().reaching(&[5432]);
+    let allows = |egress: &Egress, host: &str, port| {
+        let tunnel = Outbound { host: host.into(), port, secure: false, headers: Vec::new() };
+        matches!(decide(egress, &[], &tunnel), Verdict::Allowed { .. })
+    };
+    assert!(allows(&open, "192.168.1.1", 22) && !allows(&policy("*"), "192.168.1.1", 22));
+    assert!(allows(&open, "localhost", 5432) && !allows(&open, "localhost", 5433));
+    assert!(!allows(&open, "169.254.1.1", 80));
+}

@@ -55,7 +55,7 @@ impl Dialect for Native {
         let common = CAPABILITIES.into_iter().chain(capability::COMMON).map(String::from);
         Ok(Bridge {
             capabilities: common.chain(bridge.capabilities).collect(),
-            limitations: unisolated.into_iter().chain(caveat).map(Into::into).collect(),
+            limitations: Vec::from_iter(unisolated.or(caveat).map(Into::into)),
             isolation: bridge.isolation,
             kind: bridge.kind,
             version: Some(bridge.version),
