@@ -59,8 +59,11 @@ fn link(index: u32, flags: i32) -> Vec<u8> {
 }
 
 fn settings(name: &[u8]) -> Vec<u8> {
-    let numbers =
-        [(libc::IFLA_MTU, MTU as u32), (libc::IFLA_NUM_TX_QUEUES, 1), (libc::IFLA_NUM_RX_QUEUES, 1)];
+    let numbers = [
+        (libc::IFLA_MTU, MTU as u32),
+        (libc::IFLA_NUM_TX_QUEUES, 1),
+        (libc::IFLA_NUM_RX_QUEUES, 1),
+    ];
     let numbers = numbers.map(|(kind, value)| attribute(kind, &value.to_ne_bytes()));
     [attribute(libc::IFLA_IFNAME, name), numbers.concat()].concat()
 }
