@@ -1,8 +1,10 @@
-//! Limits on a sandbox under bubblewrap, by control groups of version 1 or 2.
+//! Limits on a sandbox that is not a container, by control groups of version 1 or 2.
 //!
 //! Each limit is set on two groups, one inside the other. The sandbox is in the inner one and can
 //! read its limits there. It could also mount that one and raise them, but never sees the outer.
 //! Links in the sandbox's folder lead to the inner groups, so that whoever ends it can find them.
+
+mod usual;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,8 +14,10 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use bridge_wire::error::ErrorBody;
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, Mode, OFlags, access};
+use rustix::process::{DumpableBehavior, dumpable_behavior, set_dumpable_behavior};
 
+pub use self::usual::usual_memory_bytes;
 use super::plan::{MOST_PROCESSES, Plan, ResourceLimits};
 use super::refusal::unsupported;
 use crate::disk::if_found;
@@ -107,34 +111,67 @@ pub fn check(limits: ResourceLimits) -> Result<(), ErrorBody> {
     }
 }
 
-/// Makes the groups, and makes `command` start in them.
+/// Makes the groups, and makes `command` start in them. Only limits that were asked for are refused
+/// where they can't be set.
 pub fn confine(command: &mut Command, folder: &Path, plan: &Plan) -> Result<(), ErrorBody> {
-    let Some(limits) = plan.limits else { return Ok(()) };
-    let members = create(folder, plan, limits).map_err(refusal)?;
-    let join = move || members.iter().try_for_each(|it| Ok(rustix::io::write(it, b"0").map(drop)?));
+    let asked = plan.limits.map(|limits| create(folder, plan, limits));
+    let asked = asked.transpose().map_err(refusal)?.unwrap_or_default();
+    let usual = if plan.isolated { usual::create(folder, plan) } else { Vec::new() };
+    let join = move || {
+        let _ = offer_as_first_victim();
+        for members in &usual {
+            let _ = rustix::io::write(members, b"0");
+        }
+        asked.iter().try_for_each(|members| Ok(rustix::io::write(members, b"0").map(drop)?))
+    };
     // SAFETY: between the fork and the `exec` it only makes system calls.
     unsafe { command.pre_exec(join) };
     Ok(())
+}
+
+/// Has the kernel kill this process and its descendants before any other when memory runs out.
+fn offer_as_first_victim() -> rustix::io::Result<()> {
+    // The file is root's for as long as the process can't be dumped.
+    let before = dumpable_behavior()?;
+    set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+    let score = rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty());
+    set_dumpable_behavior(before)?;
+    rustix::io::write(score?, b"1000").map(drop)
 }
 
 /// Returns the list of members of each inner group.
 fn create(folder: &Path, plan: &Plan, limits: ResourceLimits) -> io::Result<Vec<File>> {
     let is_scope = is_version_2() && has_systemd();
     let parents = if is_scope { vec![("", enter_scope(plan)?)] } else { parents(limits)? };
-    let mut members = Vec::new();
-    for (hierarchy, mut group) in parents {
-        std::os::unix::fs::symlink(group.join(&plan.name).join("inner"), link(folder, hierarchy))?;
-        for name in [&*plan.name, "inner"] {
-            if hierarchy.is_empty() {
-                enable_controllers(&group, limits)?;
-            }
-            group.push(name);
-            fs::create_dir(&group).map_err(about(&group))?;
-            set_limits(&group, hierarchy, limits)?;
+    let create = |(hierarchy, parent): (&str, PathBuf)| {
+        if hierarchy.is_empty() {
+            enable_controllers(&parent, limits)?;
         }
-        members.push(File::options().write(true).open(group.join("cgroup.procs"))?);
+        create_pair(folder, hierarchy, &parent.join(&plan.name), limits)
+    };
+    parents.into_iter().map(create).collect()
+}
+
+/// Makes the two groups of one hierarchy, and returns the inner one's list of members.
+fn create_pair(
+    folder: &Path,
+    hierarchy: &str,
+    outer: &Path,
+    limits: ResourceLimits,
+) -> io::Result<File> {
+    let inner = outer.join("inner");
+    std::os::unix::fs::symlink(&inner, link(folder, hierarchy))?;
+    fs::create_dir(outer).map_err(about(outer))?;
+    set_limits(outer, hierarchy, limits)?;
+    if hierarchy.is_empty() {
+        enable_controllers(outer, limits)?;
     }
-    Ok(members)
+    fs::create_dir(&inner).map_err(about(&inner))?;
+    set_limits(&inner, hierarchy, limits)?;
+    // To move a whole process the kernel waits for every CPU. A new child has only one thread.
+    let members = if hierarchy.is_empty() { "cgroup.procs" } else { "tasks" };
+    File::options().write(true).open(inner.join(members))
 }
 
 fn enable_controllers(group: &Path, limits: ResourceLimits) -> io::Result<()> {
