@@ -42,7 +42,7 @@ pub async fn probe(call: &Call<'_>) -> ProbeReport {
             "Ran a command in a sandbox on the {} bridge at {}{version}. Commands are {}.{agents}",
             one_line(&bridge.kind),
             call.config.bridge_base_url,
-            call.config.named_isolation().unwrap_or(bridge.isolation).in_words()
+            call.config.named_isolation().unwrap_or(bridge.isolation.into()).in_words()
         );
         // The host's form shows nothing but the summary.
         if let Some(first) = bridge.limitations.first() {

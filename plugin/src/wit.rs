@@ -53,7 +53,6 @@ wit_bindgen::generate!({
         "evermore:sandbox-provider/register@0.3.0/lease-state": bridge_wire::lease::LeaseState,
         "evermore:sandbox-provider/register@0.3.0/snapshot-chain": bridge_wire::lease::Saved,
         "evermore:sandbox-provider/requests@0.3.0/mount": bridge_wire::spec::Mount,
-        "evermore:sandbox-provider/types@0.3.0/isolation": bridge_wire::lease::Isolation,
         "evermore:sandbox-provider/usage@0.3.0/row": bridge_wire::usage::Row,
         "evermore:sandbox-provider/usage@0.3.0/totals": bridge_wire::usage::Totals,
         "evermore:sandbox-provider/usage@0.3.0/usage-report": bridge_wire::usage::Report,

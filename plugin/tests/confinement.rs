@@ -1,10 +1,9 @@
 //! The config's keys for disk, isolation and ports, and the keys that are nearly ones which restrict.
 
-use bridge_wire::lease::Isolation;
 use bridge_wire::protocol::THIS_MACHINE;
 use plugin::config::{Config, validate};
 use plugin::manifest::manifest;
-use plugin::wit::{LeaseRequest, requests::Spec};
+use plugin::wit::{LeaseRequest, requests::Spec, types::Isolation};
 use serde_json::{Value, json};
 
 fn text(mut keys: Value) -> String {

@@ -1,12 +1,12 @@
 //! The enums of `bridge_wire` that stand for WIT's own. A host gets only the number of a case.
 
-use bridge_wire::lease::{EndReason, Isolation, LeaseState};
+use bridge_wire::lease::{EndReason, LeaseState};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, U32Deserializer};
 
 fn cases_in_wit(name: &str) -> Vec<&'static str> {
-    let wit = concat!(include_str!("../../wit/register.wit"), include_str!("../../wit/types.wit"));
+    let wit = include_str!("../../wit/register.wit");
     let (_, rest) = wit.split_once(&format!("enum {name} {{")).unwrap();
     let lines = rest.lines().map(str::trim).take_while(|line| *line != "}");
     lines.filter(|line| !line.starts_with("//")).filter_map(|it| it.strip_suffix(',')).collect()
@@ -22,5 +22,4 @@ fn cases_of<T: Serialize + DeserializeOwned>() -> Vec<String> {
 fn an_enum_that_stands_for_one_of_wit_has_the_same_cases_in_the_same_order() {
     assert_eq!(cases_of::<LeaseState>(), cases_in_wit("lease-state"));
     assert_eq!(cases_of::<EndReason>(), cases_in_wit("end-reason"));
-    assert_eq!(cases_of::<Isolation>(), cases_in_wit("isolation"));
 }

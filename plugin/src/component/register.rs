@@ -51,7 +51,7 @@ impl From<Record> for wit::LeaseView {
             state: record.state,
             end_reason: record.end_reason,
             end_cause: record.end_cause,
-            isolation: record.bridge.isolation,
+            isolation: record.bridge.isolation.into(),
             instance_type: record.spec.instance_type.clone(),
             spec: record.spec.into(),
             reusable: record.reusable,

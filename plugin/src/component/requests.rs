@@ -40,7 +40,7 @@ impl From<Spec> for wit::Spec {
             memory_bytes: spec.memory_bytes,
             milli_cpus: spec.milli_cpus,
             disk_bytes: spec.disk_bytes,
-            isolation: spec.isolation,
+            isolation: spec.isolation.map(Into::into),
             reach: spec.reach,
             env: spec.env.into_keys().map(|name| (name, String::new())).collect(),
             snapshot: spec.snapshot.map(|name| name.to_string()),

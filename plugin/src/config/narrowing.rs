@@ -39,7 +39,7 @@ impl Config {
             self.narrow_disk(bytes)?;
         }
         if let Some(isolation) = by.spec.isolation {
-            self.narrow_isolation(isolation)?;
+            self.narrow_isolation(isolation.into())?;
         }
         if !by.spec.reach.is_empty() {
             self.narrow_reach(&by.spec.reach)?;

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use bridge_wire::error::ErrorBody;
 use bridge_wire::ids::LeaseId;
-use bridge_wire::lease::Isolation;
 use serde::de::DeserializeOwned;
 
 use super::wrapper::{Carrier, Proof, Sandbox};
@@ -15,6 +14,7 @@ use crate::platform::{Request, Response};
 use crate::types::grant::{Grant, Order};
 use crate::types::lease::Lease;
 use crate::wit::Bridge;
+use crate::wit::types::Isolation;
 
 /// These bridges are silent while a container starts, which any request may have to wait for.
 const COLD_START: Duration = Duration::from_secs(150);

@@ -2,6 +2,7 @@
 
 mod bridge;
 pub mod grant;
+mod isolation;
 pub mod lease;
 mod request;
 mod status;

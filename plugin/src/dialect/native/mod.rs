@@ -56,7 +56,7 @@ impl Dialect for Native {
         Ok(Bridge {
             capabilities: common.chain(bridge.capabilities).collect(),
             limitations: Vec::from_iter(unisolated.or(caveat).map(Into::into)),
-            isolation: bridge.isolation,
+            isolation: bridge.isolation.into(),
             kind: bridge.kind,
             version: Some(bridge.version),
         })
