@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bridge_runner::lock;
+use bridge_wire::lease::Isolation;
 use tokio::time::{sleep, timeout};
 
 use crate::leases::Leases;
@@ -69,7 +70,8 @@ impl Bridge {
 
     /// Where there is no isolation: a sentence that says so, and how to get it.
     pub fn isolation_warning(&self) -> Option<String> {
-        self.routes.leases.launcher.warning()
+        let launcher = &self.routes.leases.launcher;
+        launcher.caveat().filter(|_| launcher.isolation() == Isolation::None)
     }
 
     /// Resolves only under [`Lifetime::UntilEmpty`].

@@ -14,14 +14,14 @@ pub use sandbox::{keeper::runner_main, now_ms, pull_image};
 pub use {bridge::pull_image, bridge_runner::main as runner_main};
 
 #[cfg(target_os = "linux")]
+mod authority;
+#[cfg(target_os = "linux")]
 mod bridge;
 #[cfg(not(target_os = "linux"))]
 #[path = "unsupported.rs"]
 mod bridge;
 #[cfg(target_os = "linux")]
 mod disk;
-#[cfg(target_os = "linux")]
-mod egress;
 #[cfg(target_os = "linux")]
 mod leases;
 #[cfg(target_os = "linux")]

@@ -21,6 +21,7 @@ pub struct Options {
     pub second_token: Option<String>,
     /// The program and leading arguments that call [`runner_main`](crate::runner_main).
     pub runner: Vec<OsString>,
+    /// That of a lease that names none.
     pub isolation: Isolation,
     pub limits: Limits,
     pub lifetime: Lifetime,
@@ -40,7 +41,7 @@ pub struct SandboxOptions {
     pub static_runner: &'static [u8],
 }
 
-/// The mounts and images that a client may ask for.
+/// The mounts, images and networks that a client may ask for.
 #[derive(Clone)]
 pub enum Allowed {
     /// For a bridge that serves only the user who runs it.
@@ -48,6 +49,8 @@ pub enum Allowed {
     Listed {
         mounts: Vec<AllowedMount>,
         images: Vec<String>,
+        /// Whether a sandbox may have this machine's network.
+        shared_network: bool,
     },
 }
 
@@ -59,11 +62,13 @@ pub struct AllowedMount {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Isolation {
-    /// Bubblewrap if it works here.
+    /// Bubblewrap if it works here, or else Landlock, or else a refusal of each sandbox.
     #[default]
     Auto,
     /// Bubblewrap, or a failure to start.
     Bubblewrap,
+    /// Landlock, or a failure to start.
+    Landlock,
     None,
 }
 
@@ -92,6 +97,8 @@ pub enum StartError {
     Runner(#[source] io::Error),
     #[error("bubblewrap was asked for, but {0}")]
     Bubblewrap(String),
+    #[error("Landlock was asked for, but {0}")]
+    Landlock(String),
     #[error("can't allow mounts of {}: {}", .0.display(), .1)]
     AllowedMount(PathBuf, String),
     #[error("{0}")]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
 
+use bridge_wire::lease::Isolation;
 use bridge_wire::spec::{Mount, Network};
 
 const PROXIES: [&str; 8] = [
@@ -39,15 +40,16 @@ fn proxies() -> impl Iterator<Item = (String, String)> {
     PROXIES.into_iter().filter_map(|name| Some((name.into(), std::env::var(name).ok()?)))
 }
 
-/// Why a proxy is not passed to a sandbox with this network, and what to do about it.
-fn obstacle(name: &str, address: &str, network: Network) -> Option<String> {
+/// Why a proxy is not passed to a sandbox that has no gateway, and what to do about it.
+fn obstacle(name: &str, address: &str, network: Network, reach: &[u16]) -> Option<String> {
     let uri = address.trim().parse::<http::Uri>().ok();
     let host = uri.as_ref().and_then(|it| it.host()).unwrap_or_default().trim_matches(['[', ']']);
     let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
+    let port = uri.as_ref().and_then(|it| it.port_u16()).unwrap_or(80);
     if name.eq_ignore_ascii_case("NO_PROXY") {
         None
-    } else if is_loopback && network == Network::Private {
-        Some("is on this machine's loopback, which a private network can't reach; use `--network shared`".into())
+    } else if is_loopback && network != Network::Shared && !reach.contains(&port) {
+        Some(format!("is on this machine's loopback, which the sandbox can't reach; use `--reach {port}`"))
     } else {
         address.contains('@').then(|| {
             format!("holds a password, so it is not passed on; to let commands read it, use `--env {name}`")
@@ -55,34 +57,35 @@ fn obstacle(name: &str, address: &str, network: Network) -> Option<String> {
     }
 }
 
-/// What to tell a person if this process has a proxy that such a sandbox will not get. `is_given`
-/// says whether they have set a variable for the sandbox themselves.
-pub fn notice(network: Network, is_given: impl Fn(&str) -> bool) -> Option<String> {
-    if network == Network::None || proxies().any(|(name, _)| is_given(&name)) {
+/// What to tell a person if this process has a proxy that such a sandbox will not get. A gateway
+/// uses it for the sandbox. `is_given` says whether they have set a variable themselves.
+pub fn notice(isolation: Isolation, network: Network, reach: &[u16], is_given: impl Fn(&str) -> bool) -> Option<String> {
+    let has_gateway = isolation.has_namespaces() && network != Network::Shared;
+    if has_gateway || proxies().any(|(name, _)| is_given(&name)) {
         return None;
     }
-    proxies().find_map(|(name, it)| Some(format!("{name} {}", obstacle(&name, &it, network)?)))
+    proxies().find_map(|(name, it)| Some(format!("{name} {}", obstacle(&name, &it, network, reach)?)))
 }
 
-/// The variables for a sandbox, and the mounts that they name. `sees` says whether the sandbox has
-/// a file of this machine anyway.
-pub fn passed_on(
-    network: Network,
-    sees: impl Fn(&Path) -> bool,
-) -> (BTreeMap<String, String>, Vec<Mount>) {
+/// The variables that name the proxy, for a sandbox that has no gateway.
+pub fn proxies_for(network: Network, reach: &[u16]) -> impl Iterator<Item = (String, String)> {
+    proxies().filter(move |(name, address)| obstacle(name, address, network, reach).is_none())
+}
+
+/// The variables that name authorities, and the mounts that they need. `sees` says whether the
+/// sandbox has a file of this machine anyway.
+pub fn authorities(sees: impl Fn(&Path) -> bool, can_move: bool) -> (BTreeMap<String, String>, Vec<Mount>) {
     let mut env = BTreeMap::new();
     let mut mounts = Vec::<Mount>::new();
-    if network == Network::None {
-        return (env, mounts);
-    }
-    env.extend(proxies().filter(|(name, address)| obstacle(name, address, network).is_none()));
     for name in AUTHORITIES {
         let real = std::env::var_os(name).and_then(|path| Path::new(&path).canonicalize().ok());
         let Some(host) = real.as_deref().and_then(Path::to_str) else { continue };
         let mut inside = host.to_owned();
         if !sees(Path::new(host)) {
             // Not at its own path, where an image's packages must be free to write.
-            inside = format!("/.evermore/authorities/{name}");
+            if can_move {
+                inside = format!("/.evermore/authorities/{name}");
+            }
             mounts.push(Mount { host: host.into(), inside: inside.clone(), writable: false });
         }
         env.insert(name.into(), inside);

@@ -1,44 +1,22 @@
-//! A sandbox's connections out, through its proxy, and its visitors' connections in.
+//! A sandbox's connections out, through its gateway, and its visitors' connections in.
 
-use std::sync::{Arc, Weak};
-
-use bridge_leases::{Action, Reply, Request};
+use bridge_leases::Outcome;
 use bridge_runner::lock;
-use bridge_wire::egress::Verdict;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use bridge_wire::ids::{Generation, LeaseId};
+use bridge_wire::ids::LeaseId;
 
-use super::table::Leases;
-use crate::egress;
+use super::table::{Ending, Leases};
+use crate::sandbox::Sandbox;
 use crate::tasks::Tasks;
 
 impl Leases {
-    /// Serves the proxy of a sandbox that was started or found, if it has an allow-list.
-    pub(super) fn serve_egress(
-        self: &Arc<Self>,
-        id: &LeaseId,
-        generation: &Generation,
-    ) -> Result<(), ErrorBody> {
-        let mut table = lock(&self.table);
-        let Some(entry) = table.entries.get_mut(id).filter(|it| it.egress.is_none()) else {
-            return Ok(());
-        };
-        let Some(folder) = entry.sandbox.as_ref().and_then(|it| it.egress_folder()) else {
-            return Ok(());
-        };
-        // Weak, since the table owns the proxy.
-        let leases = Arc::downgrade(self);
-        let id = id.clone();
-        let generation = generation.clone();
-        let egress = egress::start(&self.store.folder, &folder, move |outbound| {
-            let request = Request::new(Some(generation.clone()), Action::Outbound(outbound));
-            verdict(leases.clone(), id.clone(), request)
-        });
-        entry.egress = Some(egress.map_err(|error| {
-            let message = format!("the sandbox's proxy can't be started: {error}");
-            ErrorBody::new(ErrorCode::InternalError, message)
-        })?);
-        Ok(())
+    /// Tells a sandbox's gateway the rules that were last set.
+    pub(super) async fn enforce(&self, sandbox: &Sandbox) -> Ending {
+        let report = sandbox.orders.send(&self.store.folder).await.map_err(|error| {
+            let message = format!("the sandbox's gateway can't be told its rules: {error}");
+            ErrorBody::new(ErrorCode::Unavailable, message)
+        })?;
+        Ok(Outcome::Counted { asked: report.asked, unlisted: report.unlisted })
     }
 
     /// What a visitor's connections to this port must run as, so that they can be cut. Take it
@@ -46,13 +24,4 @@ impl Leases {
     pub fn visitors(&self, id: &LeaseId, port: u16) -> Tasks {
         lock(&self.table).visitors.entry((id.clone(), port)).or_default().clone()
     }
-}
-
-async fn verdict(leases: Weak<Leases>, id: LeaseId, request: Request) -> Verdict {
-    if let Some(leases) = leases.upgrade()
-        && let Reply::Outbound(verdict) = leases.ask(&id, request).await
-    {
-        return verdict;
-    }
-    Verdict::Blocked { message: "this sandbox's lease has ended".into() }
 }

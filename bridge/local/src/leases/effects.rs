@@ -69,7 +69,6 @@ impl Leases {
             }),
             Task::Start(launch) => {
                 entry.start = Tasks::default();
-                entry.egress = None;
                 let start = entry.start.stoppable(async move { leases.start(&own, &launch).await });
                 Box::pin(async { start.await.ok_or_else(given_up)? })
             }
@@ -122,11 +121,15 @@ impl Leases {
             }),
             Task::ReadSpent { day } => Box::pin(leases.spent(day)),
             Task::Disconnect { port } => {
-                match port {
-                    Some(port) => _ = table.visitors.remove(&(own, port)).map(|it| drop(it.stop())),
-                    None => entry.egress.iter().for_each(|egress| egress.disconnect()),
+                // A gateway closes connections as its rules change.
+                if let Some(visitors) = port.and_then(|port| table.visitors.remove(&(own, port))) {
+                    drop(visitors.stop());
                 }
                 return Some(Outcome::Done);
+            }
+            Task::Enforce { rules } => {
+                sandbox.iter().for_each(|sandbox| sandbox.orders.set(rules.clone()));
+                Box::pin(async move { leases.enforce(&*sandbox.ok_or_else(no_sandbox)?).await })
             }
             Task::Pause { ms } => Box::pin(async move {
                 sleep(Duration::from_millis(ms)).await;

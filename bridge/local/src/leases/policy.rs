@@ -2,10 +2,9 @@
 
 use bridge_leases::{Policy, Prices};
 use bridge_wire::lease::Limits;
-use bridge_wire::spec::Spec;
 
-use crate::egress;
-use crate::sandbox::Launcher;
+use crate::authority::CERTIFICATES;
+use crate::sandbox::{EGRESS_INSIDE, Launcher};
 
 /// Long enough to pull a large image. A start that nobody waits for is given up much sooner.
 const START_LIMIT_MS: u64 = 15 * 60_000;
@@ -17,14 +16,14 @@ pub fn policy(launcher: &Launcher, limits: Limits, prices: Prices) -> Policy {
         capabilities: launcher.capabilities().into_iter().map(String::from).collect(),
         limits: Ok(limits),
         instance_types: None,
-        usual_network: launcher.network(&Spec::default()),
         start_limit_ms: START_LIMIT_MS,
-        warning: launcher.warning(),
+        warning: launcher.caveat(),
         image: None,
         saved_files_ms: None,
         warns_before_stop: false,
         files_outlast_sandbox: true,
-        passage: egress::passage(),
+        authority_file: format!("{EGRESS_INSIDE}/{CERTIFICATES}"),
+        has_gateways: true,
         prices: Ok(prices),
     }
 }

@@ -36,7 +36,7 @@ impl Leases {
         let status = match within(FIRST_ANSWER_LIMIT, sandbox.runner.status()).await {
             Ok(status) => status,
             Err(error) => {
-                self.launcher.note_failure();
+                self.launcher.isolations.note_failure();
                 return Err(sandbox.give_up(&error.message).await);
             }
         };
@@ -46,7 +46,6 @@ impl Leases {
             let _table = lock(&self.table);
             sandbox.release_files().map_err(unwritable)?;
         }
-        self.serve_egress(id, &launch.generation)?;
         Ok(running(&sandbox))
     }
 
@@ -73,10 +72,6 @@ impl Leases {
 
     pub(super) async fn find(self: &Arc<Self>, id: &LeaseId, generation: &Generation) -> Outcome {
         if let Some(sandbox) = self.sandbox(id) {
-            // A sandbox whose proxy can't be served again has no network, but it is not lost.
-            if let Err(error) = self.serve_egress(id, generation) {
-                tracing::warn!(lease = %id, event = "proxy_failed", "{}", error.message);
-            }
             return running(&sandbox);
         }
         let folder = self.store.sandbox_folder(id, generation);
@@ -139,6 +134,7 @@ fn running(sandbox: &Sandbox) -> Outcome {
     let expiry = sandbox.expiry.read().ok();
     Outcome::Running {
         isolation: Some(sandbox.isolation),
+        has_gateway: Some(sandbox.orders.has_gateway()),
         active_at: expiry.map(|expiry| expiry.active_at),
         abandoned_at: expiry.map(|expiry| expiry.held_until).filter(|until| *until != NEVER),
     }

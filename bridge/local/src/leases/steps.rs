@@ -77,9 +77,6 @@ impl Leases {
                 events.extend(self.carry_out(table, id, &mut entry, effect));
             }
         }
-        if entry.sandbox.is_none() {
-            entry.egress = None;
-        }
         sandboxes::tell_keeper(id, &mut entry);
         if let Some(at) = alarm_at.filter(|at| entry.alarm_at.is_none_or(|set| *at < set)) {
             entry.alarm_at.replace(at).map(|later| table.alarms.remove(&(later, id.clone())));

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Bound;
 use std::sync::{Arc, Mutex};
 
-use bridge_egress::Proxy;
 use bridge_leases::routes::{self, Listing};
 use bridge_leases::{Effect, MOST_LISTED_ENDED, Machine, Outcome, Policy, Reply, Response, Slot};
 use bridge_runner::lock;
@@ -62,7 +61,6 @@ pub(super) struct Entry {
     pub start: Tasks,
     /// What its keeper was last told.
     pub expiry: Option<Expiry>,
-    pub egress: Option<Proxy>,
     /// What its writes must outlast: a power cut, from the time that it first has saved files.
     pub outlasts: Outlasts,
     pub vault: VaultFile,
@@ -80,7 +78,6 @@ impl Entry {
             sandbox: None,
             start: Tasks::default(),
             expiry: None,
-            egress: None,
             outlasts: if has_saved_files { Outlasts::PowerCut } else { Outlasts::Kill },
             vault: VaultFile::None,
             is_saving: false,
@@ -182,7 +179,6 @@ impl Leases {
     pub fn stop_work(&self) -> impl Future<Output = ()> {
         let mut table = lock(&self.table);
         table.visitors.drain().for_each(|(_, tasks)| drop(tasks.stop()));
-        table.entries.values_mut().for_each(|entry| entry.egress = None);
         join(self.clock.stop(), self.tasks.stop()).map(drop)
     }
 }

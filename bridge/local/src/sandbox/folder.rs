@@ -17,7 +17,9 @@ pub const STATIC_RUNNER: &str = "runner";
 /// What a container's volumes are to hold. While it is there, the files are those and the
 /// sandbox's own image, and any container is unfinished.
 pub const SEED: &str = "seed";
-/// The folder that a sandbox with an allow-list is shown, for the proxy's socket and certificate.
+/// The socket on which a keeper takes orders for its gateway.
+pub const GATEWAY: &str = "gateway";
+/// The folder that a sandbox with a gateway is shown, for the certificates to trust.
 pub const EGRESS: &str = "egress";
 /// Where it finds that.
 pub const EGRESS_INSIDE: &str = "/.evermore/egress";
@@ -27,18 +29,17 @@ pub fn socket_path(folder: &File) -> PathBuf {
     short_path(folder, "socket")
 }
 
-/// Listens in place of any earlier socket, for every user, since an engine may map a container's
-/// root to any. Only the sandbox can reach it, since the folders above are closed.
-pub fn listen_for_all(folder: &Path, name: &str) -> io::Result<UnixListener> {
+/// Listens in place of any earlier socket.
+pub fn listen(folder: &Path, name: &str, mode: u32) -> io::Result<UnixListener> {
     let opened = File::open(folder)?;
     let socket = short_path(&opened, name);
     _ = fs::remove_file(&socket);
     let listener = UnixListener::bind(&socket)?;
-    fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
+    fs::set_permissions(&socket, Permissions::from_mode(mode))?;
     Ok(listener)
 }
 
 /// A path in an open folder that is short, as a socket's must be, however long the folder's is.
-fn short_path(folder: &File, name: &str) -> PathBuf {
+pub fn short_path(folder: &File, name: &str) -> PathBuf {
     format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into()
 }

@@ -23,8 +23,9 @@ use tokio::net::unix::pipe;
 use super::client::Client;
 use super::ending::Keeper;
 use super::expiry::{Expiry, ExpiryFile};
-use super::folder::{EGRESS, socket_path};
+use super::folder::socket_path;
 use super::launcher::Launcher;
+use super::orders::Orders;
 use super::refusal::{io_failure, not_started};
 use super::{fate, versioned};
 
@@ -43,6 +44,7 @@ struct Saved {
 
 pub struct Sandbox {
     pub runner: Client,
+    pub orders: Orders,
     pub isolation: Isolation,
     pub expiry: ExpiryFile,
     pub folder: PathBuf,
@@ -92,6 +94,7 @@ impl Sandbox {
         command.env(KEY_VARIABLE, &key).stdin(listener).stdout(their_stdout).stderr(their_stderr);
         let sandbox = Self {
             runner: Client::new(opened, key),
+            orders: Orders::new(folder),
             isolation,
             expiry,
             folder: folder.into(),
@@ -124,6 +127,7 @@ impl Sandbox {
         let older = if saved.isolated { Isolation::Bubblewrap } else { Isolation::None };
         Some(Self {
             runner,
+            orders: Orders::new(folder),
             isolation: saved.isolation.unwrap_or(older),
             expiry,
             folder: folder.into(),
@@ -166,11 +170,6 @@ impl Sandbox {
     /// Lets the copy that it began with go when it stops, unless it has been told to keep its files.
     pub fn release_files(&self) -> io::Result<()> {
         if self.is_kept.load(Relaxed) { Ok(()) } else { fate::release(&self.folder) }
-    }
-
-    /// The folder that it is shown read-only, if it has an allow-list.
-    pub fn egress_folder(&self) -> Option<PathBuf> {
-        Some(self.folder.join(EGRESS)).filter(|folder| folder.is_dir())
     }
 
     /// Ends every process, with no help from the runner.

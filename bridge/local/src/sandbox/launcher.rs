@@ -1,5 +1,6 @@
 //! Says whether a sandbox can be given, and plans it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,16 +12,18 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::Isolation;
 use bridge_wire::spec::{Network, Spec};
 
-use super::bubblewrap::Bubblewrap;
+use super::bubblewrap::private_folders;
 use super::bubblewrap::system::is_system;
 use super::copies::Copies;
 use super::docker::{engine, image};
+use super::isolations::Isolations;
+use super::landlock::Confinement;
 use super::mounts::{MountRules, View};
 use super::pause::Pauser;
-use super::plan::{Container, Plan, ResourceLimits};
+use super::plan::{Container, MOST_PROCESSES, Plan, ResourceLimits};
 use super::refusal::unsupported;
-use super::{cgroup, pasta, programs};
-use crate::options::{self, Allowed, Lifetime, Options, SandboxOptions, StartError};
+use super::{cgroup, programs};
+use crate::options::{Allowed, Lifetime, Options, SandboxOptions, StartError};
 use crate::proxy;
 
 /// The runner and a shell need this much.
@@ -33,8 +36,7 @@ const MOST_VARIABLE_BYTES: usize = 120 << 10;
 pub struct Launcher {
     pub(super) program: PathBuf,
     pub(super) leading: Vec<OsString>,
-    /// Or why there is none.
-    pub(super) bubblewrap: Result<Bubblewrap, String>,
+    pub isolations: Isolations,
     pub(super) tied: bool,
     pub(super) options: SandboxOptions,
     pub(super) state_dir: PathBuf,
@@ -50,15 +52,7 @@ impl Launcher {
         let (program, leading) = options.runner.split_first().ok_or_else(none)?;
         let program = programs::on_path(program).unwrap_or(program.into());
         let is_private = options.lifetime == Lifetime::Process;
-        let bubblewrap = match options.isolation {
-            options::Isolation::None => {
-                Err("bubblewrap is turned off; install it and leave the isolation on `auto`".into())
-            }
-            options::Isolation::Auto => Bubblewrap::find(state_dir, is_private),
-            options::Isolation::Bubblewrap => {
-                Ok(Bubblewrap::find(state_dir, is_private).map_err(StartError::Bubblewrap)?)
-            }
-        };
+        let isolations = Isolations::new(options.isolation, state_dir, is_private)?;
         if let Allowed::Listed { images, .. } = &options.sandboxes.allowed {
             let checked = images.iter().try_for_each(|name| image::with_tag(name).map(drop));
             checked.map_err(|error| StartError::AllowedImage(error.message))?;
@@ -69,7 +63,7 @@ impl Launcher {
         Ok(Self {
             program,
             leading: leading.into(),
-            bubblewrap,
+            isolations,
             tied: is_private,
             options: options.sandboxes.clone(),
             state_dir: state_dir.into(),
@@ -79,21 +73,15 @@ impl Launcher {
         })
     }
 
-    /// For a sandbox whose runner never answered.
-    pub fn note_failure(&self) {
-        self.bubblewrap.iter().for_each(Bubblewrap::doubt);
-    }
-
     /// That of a sandbox that names no image.
     pub fn isolation(&self) -> Isolation {
         self.isolation_of(&Spec::default())
     }
 
     pub(super) fn isolation_of(&self, spec: &Spec) -> Isolation {
-        match (self.image(spec), &self.bubblewrap) {
-            (Some(_), _) => Isolation::Container,
-            (None, Ok(_)) => Isolation::Bubblewrap,
-            (None, Err(_)) => Isolation::None,
+        match self.image(spec) {
+            Some(_) => Isolation::Container,
+            None => spec.isolation.unwrap_or(self.isolations.usual),
         }
     }
 
@@ -110,27 +98,46 @@ impl Launcher {
         Ok(format!("{:?} {release}", self.isolation()))
     }
 
-    /// What to tell the user where there is no isolation.
-    pub fn warning(&self) -> Option<String> {
-        let reason =
-            self.bubblewrap.as_ref().err().filter(|_| self.isolation() == Isolation::None)?;
-        Some(format!(
-            "nothing is isolated, so commands can read and change all that you can: {reason}"
-        ))
+    /// What its operator should know of the isolation of a sandbox that names none.
+    pub fn caveat(&self) -> Option<String> {
+        self.options.default_image.is_none().then(|| self.isolations.caveat())?
     }
 
     /// Whether most of these can be given depends on the rest of the spec, and on what is installed
     /// at that moment. So they are always listed, and a refusal gives the reason.
     pub fn capabilities(&self) -> Vec<&'static str> {
         use capability::*;
-        let closes = self.isolation() == Isolation::Container
-            || self.bubblewrap.as_ref().is_ok_and(|it| it.closes_network);
-        let always = [SHARED_NETWORK, IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT];
-        [CLOSED_NETWORK, EGRESS].into_iter().filter(|_| closes).chain(always).collect()
+        let closes = self.isolation().has_namespaces();
+        let shares = self.shares_network().then_some(SHARED_NETWORK);
+        let always = [IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT, DISK_LIMIT, ISOLATION, REACH];
+        [CLOSED_NETWORK, EGRESS].into_iter().filter(|_| closes).chain(shares).chain(always).collect()
+    }
+
+    fn shares_network(&self) -> bool {
+        !matches!(self.options.allowed, Allowed::Listed { shared_network: false, .. })
+            || self.isolation() == Isolation::None
+    }
+
+    /// Refuses what would open this machine to the holder of a token, unless its operator allows it.
+    fn check_allowed(&self, spec: &Spec) -> Result<(), ErrorBody> {
+        let refuse = |what, option| {
+            let fix = format!("its operator can allow it with `host-harness bridge {option}`");
+            Err(unsupported(format!("this bridge does not allow {what}"), fix))
+        };
+        let serves_others = matches!(self.options.allowed, Allowed::Listed { .. });
+        let is_unconfined = self.isolation_of(spec) == Isolation::None;
+        if is_unconfined && serves_others && self.isolations.usual != Isolation::None {
+            return refuse("a sandbox with no isolation", "--isolation none");
+        }
+        if spec.network == Some(Network::Shared) && !self.shares_network() {
+            return refuse("a sandbox to share its machine's network", "--allow-shared-network");
+        }
+        Ok(())
     }
 
     /// Refuses what can't be given, or is not allowed.
     pub fn check(&self, spec: &Spec) -> Result<(), ErrorBody> {
+        self.check_allowed(spec)?;
         let (_, view) = self.contents(spec)?;
         if spec.snapshot.is_some() && spec.image.is_none() {
             // The rest depends on the snapshot's image, which only the launch is told.
@@ -139,9 +146,13 @@ impl Launcher {
         self.plan(spec, &view).map(drop)
     }
 
-    pub fn network(&self, spec: &Spec) -> Network {
-        let usual = if self.image(spec).is_some() { Network::Private } else { Network::Shared };
-        if spec.egress.is_some() { Network::None } else { spec.network.unwrap_or(usual) }
+    fn network(&self, spec: &Spec) -> Network {
+        let named = spec.network.filter(|it| *it != Network::Shared || spec.egress.is_none());
+        named.unwrap_or(Network::usual(self.isolation_of(spec)))
+    }
+
+    fn has_gateway(&self, spec: &Spec) -> bool {
+        self.isolation_of(spec).has_namespaces() && self.network(spec) != Network::Shared
     }
 
     /// The value of the runner's [`SETUP_VARIABLE`], and the mounts.
@@ -151,18 +162,32 @@ impl Launcher {
                 .with_hint("a name has letters, digits and `_`, and a value has no NUL byte"));
         }
         let mut view = self.mounts.view(&spec.mounts)?;
-        let sees = |path: &Path| match self.isolation_of(spec) {
-            Isolation::Bubblewrap => is_system(path),
-            isolation => isolation == Isolation::None,
-        };
-        let (mut env, authorities) = proxy::passed_on(self.network(spec), sees);
-        view.mounts.extend(authorities);
+        let isolation = self.isolation_of(spec);
+        let has_gateway = self.has_gateway(spec);
+        let mut env = BTreeMap::new();
+        if !has_gateway {
+            env.extend(proxy::proxies_for(self.network(spec), &spec.reach));
+        }
+        if spec.egress.is_none() && self.network(spec) != Network::None {
+            let sees = |path: &Path| match isolation {
+                Isolation::Container => false,
+                Isolation::None => true,
+                _ => is_system(path),
+            };
+            let (named, mounts) = proxy::authorities(sees, isolation.has_namespaces());
+            env.extend(named);
+            view.mounts.extend(mounts);
+        }
         env.extend(spec.env.clone());
         let text = serde_json::json!(Setup {
             env,
             memory_bytes: spec.memory_bytes,
             milli_cpus: spec.milli_cpus,
-            shares_network: self.network(spec) == Network::Shared,
+            shares_network: !has_gateway,
+            usual_memory_bytes: isolation.has_namespaces().then(cgroup::usual_memory_bytes),
+            most_processes: most_processes(isolation),
+            makes_uplink: has_gateway && isolation == Isolation::Container,
+            names_resolver: !view.mounts.iter().any(|it| Path::new("/etc/resolv.conf").starts_with(&it.inside)),
         })
         .to_string();
         if text.len() > MOST_VARIABLE_BYTES {
@@ -181,10 +206,14 @@ impl Launcher {
         if spec.milli_cpus.is_some_and(|milli| milli < LEAST_MILLI_CPUS) {
             return Err(unsupported("a sandbox needs a hundredth of a CPU", "ask for more"));
         }
-        let network = self.network(spec);
+        let isolation = self.isolation_of(spec);
         let mut plan = Plan {
             name: Plan::new_name(),
-            isolated: self.isolation_of(spec) != Isolation::None,
+            isolated: isolation != Isolation::None,
+            disk_bytes: spec.disk_bytes,
+            state_dir: self.state_dir.clone(),
+            usual_memory_bytes: cgroup::usual_memory_bytes(),
+            has_gateway: self.has_gateway(spec),
             limits: ResourceLimits::of(spec),
             runtime_folder: programs::runtime_folder(),
             ..Plan::default()
@@ -192,30 +221,24 @@ impl Launcher {
         if let Some(image) = self.image(spec) {
             let image = self.allowed_image(image)?;
             let view = view.clone();
-            plan.container = Some(Container { engine: engine::address()?, image, network, view });
+            plan.container = Some(Container { engine: engine::address()?, image, view });
             return Ok(plan);
         }
-        let needed = [
-            (spec.egress.is_some(), "enforce allowedHosts or protectedVariables"),
-            (network == Network::None, "give a sandbox a closed network, without internet access"),
-            (network == Network::Private, "give a sandbox a private network"),
-            (!view.mounts.is_empty(), "mount a folder"),
-            (plan.limits.is_some(), "limit a sandbox's memory or CPU"),
-        ];
-        let cannot = |what, why: &str| {
-            let fix = "run the bridge where bubblewrap works, or use an image";
-            Err(unsupported(format!("this bridge can't {what}: {why}"), fix))
-        };
-        match (&self.bubblewrap, needed.into_iter().find(|(needed, _)| *needed)) {
-            (Err(reason), Some((_, what))) => return cannot(what, reason),
-            (Ok(it), Some((_, what))) if network != Network::Shared && !it.closes_network => {
-                return cannot(what, "network namespaces can't be made here");
-            }
-            _ => {}
-        }
+        self.isolations.check(isolation, spec, view)?;
         plan.limits.map(cgroup::check).transpose()?;
-        plan.pasta = (network == Network::Private).then(pasta::find).transpose()?;
         Ok(plan)
+    }
+
+    /// What Landlock lets a sandbox with this root use.
+    pub(super) fn confinement(&self, root: PathBuf, spec: &Spec, view: &View) -> Confinement {
+        Confinement {
+            own: root,
+            runner: self.program.clone(),
+            hidden: [private_folders(&self.state_dir), self.options.hidden.clone()].concat(),
+            mounts: view.mounts.clone(),
+            reach: spec.reach.clone(),
+            shares_network: self.network(spec) == Network::Shared,
+        }
     }
 
     fn allowed_image(&self, name: &str) -> Result<String, ErrorBody> {
@@ -239,4 +262,17 @@ impl Launcher {
         }
         Ok(image)
     }
+}
+
+/// Without a user namespace, the kernel counts all of the user's threads against the limit.
+fn most_processes(isolation: Isolation) -> Option<u64> {
+    let others = match isolation {
+        Isolation::Bubblewrap => 0,
+        Isolation::Landlock => {
+            let load = std::fs::read_to_string("/proc/loadavg").ok()?;
+            load.split_once('/')?.1.split(' ').next()?.parse().ok()?
+        }
+        Isolation::Container | Isolation::None => return None,
+    };
+    Some(others + u64::from(MOST_PROCESSES))
 }

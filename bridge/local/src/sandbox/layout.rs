@@ -9,7 +9,8 @@ use std::process::Command;
 use bridge_runner::DEFAULT_PATH;
 use bridge_runner::setup::SETUP_VARIABLE;
 use bridge_wire::error::ErrorBody;
-use bridge_wire::spec::{Mount, Network, Spec};
+use bridge_wire::lease::Isolation;
+use bridge_wire::spec::{Mount, Spec};
 
 use super::bubblewrap::{HOME, USER};
 use super::docker::{image, strays};
@@ -20,6 +21,7 @@ use super::plan::Plan;
 use super::refusal::{io_failure, lost, unsupported};
 use super::{ending, fate, programs};
 use crate::disk::{self, Outlasts};
+use crate::proxy;
 
 impl Launcher {
     /// Makes and fills `folder`, or if the sandbox `resumes` readies it to run again on the files
@@ -31,11 +33,12 @@ impl Launcher {
         resumes: bool,
     ) -> Result<Command, ErrorBody> {
         let (setup, mut view) = self.contents(spec)?;
-        if spec.egress.is_some() {
+        let mut plan = self.plan(spec, &view)?;
+        if plan.has_gateway {
             let host = folder.join(EGRESS).to_string_lossy().into();
             view.mounts.push(Mount { host, inside: EGRESS_INSIDE.into(), writable: false });
+            plan.container.iter_mut().for_each(|container| container.view = view.clone());
         }
-        let mut plan = self.plan(spec, &view)?;
         if resumes {
             inherit(&mut plan, folder)?;
             ending::halt(folder).await.map_err(io_failure)?;
@@ -48,8 +51,8 @@ impl Launcher {
         let mut keeper = Command::new(&self.program);
         keeper.current_dir("/").env_clear().env(SETUP_VARIABLE, setup);
         keeper.args(&self.leading).arg("--keep").arg(folder).args(self.tied.then_some("--tied"));
-        plan.write(folder).map_err(io_failure)?;
-        if spec.egress.is_some() {
+        if plan.has_gateway {
+            keeper.envs(proxy::variables().filter_map(|it| Some((it, std::env::var_os(it)?))));
             make_folder(&folder.join(EGRESS), 0o755).map_err(io_failure)?;
         }
         match &plan.container {
@@ -57,8 +60,9 @@ impl Launcher {
                 strays::remember_engine(&self.state_dir, &container.engine);
                 self.write_static_runner(folder)
             }
-            None => self.add_program(&mut keeper, folder, &plan, self.network(spec), &view),
+            None => self.add_program(&mut keeper, folder, &mut plan, spec, &view),
         }
+        .and_then(|()| plan.write(folder))
         .map_err(io_failure)?;
         Ok(keeper)
     }
@@ -75,8 +79,8 @@ impl Launcher {
         &self,
         keeper: &mut Command,
         folder: &Path,
-        plan: &Plan,
-        network: Network,
+        plan: &mut Plan,
+        spec: &Spec,
         view: &View,
     ) -> io::Result<()> {
         let root = folder.join(ROOT);
@@ -87,8 +91,12 @@ impl Launcher {
             ["tmp", "var/tmp"].iter().try_for_each(|it| make_folder(&root.join(it), 0o1777))?;
         }
         keeper.env("LANG", "C.UTF-8").env("SHELL", bridge_runner::shell()).arg("--");
-        if let Ok(bubblewrap) = &self.bubblewrap {
-            keeper.args(bubblewrap.command(folder, &self.program, plan, network, view)?);
+        let isolation = self.isolation_of(spec);
+        if isolation == Isolation::Bubblewrap {
+            let bubblewrap = self.isolations.bubblewrap().map_err(io::Error::other)?;
+            let etc = bubblewrap.system_files(&self.state_dir, plan.has_gateway)?;
+            keeper.args(bubblewrap.command(folder, &self.program, plan, &etc, view)?);
+            plan.system_files = Some(etc);
             keeper.args(&self.leading).env("PATH", DEFAULT_PATH).env("HOME", HOME);
             keeper.env("USER", USER).env("LOGNAME", USER);
         } else {
@@ -98,6 +106,11 @@ impl Launcher {
             keeper.envs(
                 ["USER", "LOGNAME"].into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))),
             );
+        }
+        if isolation == Isolation::Landlock {
+            // Git would otherwise fail on a repository above the state folder, which it can't read.
+            keeper.env("PATH", DEFAULT_PATH).env("GIT_CEILING_DIRECTORIES", folder);
+            plan.landlock = Some(self.confinement(root, spec, view));
         }
         keeper.args(["--listen", "stdin"]);
         Ok(())
@@ -136,7 +149,7 @@ fn inherit(plan: &mut Plan, folder: &Path) -> Result<(), ErrorBody> {
             "name no image, and start the bridge without `--default-image`",
         )),
         (None, None) if earlier.isolated && !plan.isolated => Err(unsupported(
-            "this sandbox ran under bubblewrap, and this bridge would not isolate it",
+            "this sandbox was confined, and this bridge would not isolate it",
             "start the bridge where bubblewrap works, with the isolation on `auto`",
         )),
         (None, None) => Ok(()),

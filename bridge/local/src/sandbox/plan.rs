@@ -5,16 +5,20 @@ use std::path::{Path, PathBuf};
 
 use bridge_runner::random;
 use bridge_wire::ids::hex;
-use bridge_wire::spec::{Network, Spec};
+use bridge_wire::spec::Spec;
 use serde::{Deserialize, Serialize};
 
+use super::landlock::Confinement;
 use super::mounts::View;
 use super::versioned;
 use crate::disk;
 
 pub const NAME: &str = "plan.json";
 const NAME_PREFIX: &str = "host-harness-";
-/// How many processes and threads a sandbox with a memory or CPU limit may have.
+/// What a sandbox with a network of its own calls itself.
+pub const HOST_NAME: &str = "sandbox";
+const MOST_SHARED_MEMORY_BYTES: u64 = 1 << 30;
+/// How many processes and threads a sandbox may have.
 pub const MOST_PROCESSES: u32 = 4096;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,8 +27,15 @@ pub struct Plan {
     /// The name of its container or its control groups, which no other sandbox has.
     pub name: String,
     pub limits: Option<ResourceLimits>,
-    /// The program that connects a private network under bubblewrap.
-    pub pasta: Option<PathBuf>,
+    pub disk_bytes: Option<u64>,
+    pub state_dir: PathBuf,
+    /// The memory that it may use if its limits name none.
+    pub usual_memory_bytes: u64,
+    /// Whether it has a network of its own, which ends in its keeper.
+    pub has_gateway: bool,
+    /// The copy of `/etc` that it is shown, if it runs under bubblewrap.
+    pub system_files: Option<PathBuf>,
+    pub landlock: Option<Confinement>,
     /// Where the user's systemd listens.
     pub runtime_folder: PathBuf,
     pub container: Option<Container>,
@@ -46,7 +57,6 @@ pub struct Container {
     /// The engine's address, as in `DOCKER_HOST`.
     pub engine: String,
     pub image: String,
-    pub network: Network,
     pub view: View,
 }
 
@@ -60,6 +70,15 @@ impl ResourceLimits {
 impl Plan {
     pub fn new_name() -> String {
         format!("{NAME_PREFIX}{}", hex(&random::<8>()))
+    }
+
+    pub fn memory_bytes(&self) -> u64 {
+        self.limits.and_then(|it| it.memory_bytes).unwrap_or(self.usual_memory_bytes)
+    }
+
+    /// The size of its `/dev/shm`.
+    pub fn shared_memory_bytes(&self) -> u64 {
+        MOST_SHARED_MEMORY_BYTES.min(self.memory_bytes() / 2)
     }
 
     pub fn is_name(text: &str) -> bool {

@@ -1,5 +1,7 @@
 //! What a sandbox sees under bubblewrap, and whether bubblewrap works here.
 
+pub mod etc;
+mod fix;
 mod places;
 mod ssh;
 pub mod system;
@@ -12,15 +14,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use bridge_runner::DEFAULT_PATH;
-use bridge_wire::spec::Network;
+use bridge_wire::egress::gateway::resolver_config;
 
 use self::places::Place;
 use self::system::{SYSTEM, Shown, is_system};
 use self::trial::Trial;
 use super::folder::ROOT;
 use super::mounts::View;
-use super::plan::Plan;
-use super::{cgroup, pasta, programs};
+use super::plan::{HOST_NAME, Plan};
+use super::{cgroup, programs};
 
 pub const USER: &str = "sandbox";
 pub const HOME: &str = "/home/sandbox";
@@ -33,7 +35,8 @@ pub struct Bubblewrap {
     program: PathBuf,
     /// The user's home and the state folder.
     private: Vec<PathBuf>,
-    pub closes_network: bool,
+    /// Whether it can bound a folder in memory, as it can from 0.7.
+    has_sizes: bool,
     trial: Option<Trial>,
 }
 
@@ -57,30 +60,18 @@ impl Bubblewrap {
     /// Finds bubblewrap and tries it. A private bridge, which starts for each command, trusts a note
     /// that it has worked. The error ends a sentence, and has the fix.
     pub fn find(state_dir: &Path, is_private: bool) -> Result<Self, String> {
-        let program = programs::on_path("bwrap").ok_or(
-            "bubblewrap is not installed; get it with `apt install bubblewrap`, \
-             `dnf install bubblewrap` or from conda-forge",
-        )?;
-        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-        // Some system accounts have a folder of programs for a home.
-        let home =
-            home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
-        let private = home.into_iter().chain([state_dir.into()]).collect();
+        let program = programs::on_path("bwrap").ok_or_else(fix::for_missing)?;
+        let private = private_folders(state_dir);
         let trial = is_private.then(|| Trial::of(&program, state_dir)).flatten();
-        let mut found = Self { program, private, closes_network: true, trial };
+        let mut found = Self { program, private, has_sizes: true, trial };
         if found.trial.as_ref().is_some_and(Trial::has_passed) {
             return Ok(found);
         }
-        if found.try_out(false).is_ok() {
+        if found.try_out().is_ok() {
             found.trial.as_ref().inspect(|trial| trial.note_pass());
         } else {
-            found.closes_network = false;
-            found.try_out(true).map_err(|problem| {
-                format!(
-                    "bubblewrap does not work here ({problem}); allow unprivileged user \
-                     namespaces, which containers and AppArmor often forbid"
-                )
-            })?;
+            found.has_sizes = false;
+            found.try_out().map_err(|problem| fix::for_forbidden(&problem))?;
         }
         Ok(found)
     }
@@ -90,9 +81,12 @@ impl Bubblewrap {
         self.trial.as_ref().inspect(|trial| trial.forget());
     }
 
-    fn try_out(&self, internet: bool) -> Result<(), String> {
+    fn try_out(&self) -> Result<(), String> {
         let mut arguments = Arguments::default();
-        confine(&mut arguments, internet);
+        confine(&mut arguments, Path::new("/etc"));
+        if self.has_sizes {
+            bound_shared_memory(&mut arguments, 1 << 20);
+        }
         let mut command = Command::new(&self.program);
         command.args(arguments.words).args(["/bin/sh", "-c", ":"]).env_clear().stdin(Stdio::null());
         match command.output() {
@@ -102,32 +96,50 @@ impl Bubblewrap {
         }
     }
 
+    /// The copy of `/etc` for a sandbox that has a network of its own, or has not.
+    pub fn system_files(&self, state_dir: &Path, has_gateway: bool) -> io::Result<PathBuf> {
+        etc::copy(state_dir, &self.private, &own_files(has_gateway))
+    }
+
     /// The command line that runs `runner` with the `folder`'s root as its own.
     pub fn command(
         &self,
         folder: &Path,
         runner: &Path,
         plan: &Plan,
-        network: Network,
+        etc: &Path,
         view: &View,
     ) -> io::Result<Vec<OsString>> {
         let mut arguments = Arguments::default();
         arguments.words.push(self.program.clone().into());
         arguments.add("--bind", &[&folder.join(ROOT), &"/"]);
-        // For a private network, the keeper has made the namespace that is shared here.
-        confine(&mut arguments, network != Network::None);
+        confine(&mut arguments, etc);
+        match plan.has_gateway {
+            true => arguments.add("--hostname", &[&HOST_NAME]),
+            false => arguments.add("--share-net", &[]),
+        }
+        if self.has_sizes {
+            bound_shared_memory(&mut arguments, plan.shared_memory_bytes());
+        } else {
+            // On the disk it is bounded with the sandbox's other files.
+            let stand_in = folder.join("shared-memory");
+            fs::create_dir_all(&stand_in)?;
+            arguments.add("--bind", &[&stand_in, &"/dev/shm"]);
+        }
+        arguments.add("--remount-ro", &[&"/dev"]);
         let shown = Shown::new(&SYSTEM, Path::new("/etc"));
         for (file, place) in &shown.linked {
             arguments.add("--ro-bind-try", &[file, place]);
         }
-        for (number, (path, content)) in rewritten_files(network).into_iter().enumerate() {
-            if let Some(place) = shown.place(&path).filter(|_| path.is_file()) {
+        let included = ssh::included_files(Path::new("/etc/ssh"));
+        for (number, (path, content)) in included.into_iter().enumerate() {
+            if let Some(place) = shown.place(&path).filter(|it| !it.starts_with("/etc")) {
                 let copy = folder.join(format!("file-{number}"));
                 system::write_public(&copy, &content)?;
                 arguments.add("--ro-bind", &[&copy, &place]);
             }
         }
-        self.hide_secrets(&mut arguments);
+        self.hide_private_folders(&mut arguments);
         if plan.limits.is_some() {
             for (link, place) in cgroup::places(folder) {
                 arguments.add("--ro-bind-try", &[&link, &place]);
@@ -148,35 +160,41 @@ impl Bubblewrap {
         Ok(arguments.words)
     }
 
-    fn hide_secrets(&self, arguments: &mut Arguments) {
-        let mut hidden: Vec<_> =
-            self.private.iter().filter(|path| is_system(path)).cloned().collect();
-        system::find_secrets(Path::new("/etc"), 2, &mut hidden);
+    fn hide_private_folders(&self, arguments: &mut Arguments) {
+        let is_shown = |path: &&PathBuf| is_system(path) && !path.starts_with("/etc");
+        let mut hidden: Vec<_> = self.private.iter().filter(is_shown).collect();
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
-        for path in hidden {
-            match path.is_dir() {
-                true => arguments.add("--tmpfs", &[&path]),
-                false => arguments.add("--ro-bind", &[&"/dev/null", &path]),
-            }
-        }
+        hidden.into_iter().for_each(|path| arguments.add("--tmpfs", &[path]));
     }
 }
 
+/// The user's home and the state folder, which no sandbox sees even in a folder of the system.
+pub fn private_folders(state_dir: &Path) -> Vec<PathBuf> {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    // Some system accounts have a folder of programs for a home.
+    let home = home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
+    home.into_iter().chain([state_dir.into()]).collect()
+}
+
+fn bound_shared_memory(arguments: &mut Arguments, bytes: u64) {
+    arguments.add("--perms", &[&"1777"]);
+    arguments.add("--size", &[&bytes.to_string()]);
+    arguments.add("--tmpfs", &[&"/dev/shm"]);
+}
+
 /// The namespaces, and the system's folders.
-fn confine(arguments: &mut Arguments, internet: bool) {
+fn confine(arguments: &mut Arguments, etc: &Path) {
     for flag in
         ["--unshare-all", "--unshare-user", "--as-pid-1", "--die-with-parent", "--new-session"]
     {
         arguments.add(flag, &[]);
     }
-    if internet {
-        arguments.add("--share-net", &[]);
-    }
     for (option, value) in [("--uid", ID), ("--gid", ID), ("--cap-drop", "ALL"), ("--chdir", "/")] {
         arguments.add(option, &[&value]);
     }
-    for path in SYSTEM {
+    arguments.add("--ro-bind", &[&etc, &"/etc"]);
+    for path in SYSTEM.into_iter().filter(|path| *path != "/etc") {
         // Such as `/bin`, where it is a link to `usr/bin`.
         let is_at_top = Path::new(path).parent() == Some(Path::new("/"));
         let link = fs::read_link(path).ok().filter(|_| is_at_top);
@@ -191,8 +209,8 @@ fn confine(arguments: &mut Arguments, internet: bool) {
     arguments.add("--dev", &[&"/dev"]);
 }
 
-/// The system files of which a sandbox gets its own version.
-fn rewritten_files(network: Network) -> Vec<(PathBuf, Vec<u8>)> {
+/// The files in `/etc` of which a sandbox gets its own version.
+fn own_files(has_gateway: bool) -> Vec<(&'static str, String)> {
     let root = "root:x:0:";
     let nobody = "nobody:x:65534:";
     let shell = bridge_runner::shell();
@@ -200,12 +218,11 @@ fn rewritten_files(network: Network) -> Vec<(PathBuf, Vec<u8>)> {
         "{root}0::/root:/bin/sh\n{USER}:x:{ID}:{ID}::{HOME}:{shell}\n{nobody}65534::/:/bin/false\n"
     );
     let groups = format!("{root}\n{USER}:x:{ID}:\n{nobody}\n");
-    let mut files =
-        vec![("/etc/passwd".into(), users.into()), ("/etc/group".into(), groups.into())];
-    if network == Network::Private {
-        let outside = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
-        files.push(("/etc/resolv.conf".into(), pasta::resolver_config(&outside).into()));
+    let mut files = vec![("passwd", users), ("group", groups)];
+    if has_gateway {
+        // The gateway answers for the names that this machine lists.
+        let hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {HOST_NAME}\n");
+        files.extend([("hosts", hosts), ("resolv.conf", resolver_config())]);
     }
-    files.extend(ssh::included_files(Path::new("/etc/ssh")));
     files
 }

@@ -119,7 +119,7 @@ pub fn is_public(path: &Path) -> bool {
     path.metadata().is_ok_and(|it| is_for_everyone(&it))
 }
 
-fn is_for_everyone(file: &fs::Metadata) -> bool {
+pub fn is_for_everyone(file: &fs::Metadata) -> bool {
     file.permissions().mode() & 0o004 != 0
 }
 

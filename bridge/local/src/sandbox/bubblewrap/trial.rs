@@ -19,7 +19,7 @@ impl Trial {
         let namespace = |kind| fs::read_link(Path::new("/proc/self/ns").join(kind)).ok();
         let program = program.metadata().ok()?;
         let circumstances = format!(
-            "{} {:?} {:?} {:?}\n",
+            "with sizes: {} {:?} {:?} {:?}\n",
             boot.trim(),
             [namespace("user")?, namespace("mnt")?],
             rustix::process::geteuid().as_raw(),

@@ -8,7 +8,7 @@ use bollard::models::{
 };
 
 use crate::sandbox::folder::{HANDOVER, STATIC_RUNNER};
-use crate::sandbox::plan::{Container, MOST_PROCESSES, Plan};
+use crate::sandbox::plan::{Container, HOST_NAME, MOST_PROCESSES, Plan};
 
 const OURS_INSIDE: &str = "/.evermore";
 const RUNNER_INSIDE: &str = "/.evermore/runner";
@@ -19,18 +19,14 @@ pub const LABEL: &str = "host-harness.sandbox";
 pub const SHAPE_LABEL: &str = "host-harness.shape";
 
 /// The runner is the first process, and root, as it is on Cloudflare.
-pub fn body(
-    folder: &Path,
-    container: &Container,
-    plan: &Plan,
-    network_mode: String,
-) -> ContainerCreateBody {
+pub fn body(folder: &Path, container: &Container, plan: &Plan) -> ContainerCreateBody {
     let limits = plan.limits;
+    let network_mode = if plan.has_gateway { "none" } else { "host" };
     let words = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
     let ours = [(STATIC_RUNNER, RUNNER_INSIDE), (HANDOVER, HANDOVER_INSIDE)]
         .map(|(name, inside)| bind(&folder.join(name).to_string_lossy(), inside, false));
     let asked = container.view.mounts.iter().map(|it| bind(&it.host, &it.inside, it.writable));
-    let shape = serde_json::json!([folder.to_string_lossy(), network_mode, container.view, limits]);
+    let shape = serde_json::json!([folder.to_string_lossy(), network_mode, container.view, limits, HOST_NAME]);
     let labels = [(LABEL, folder.to_string_lossy().into()), (SHAPE_LABEL, shape.to_string())];
     // As a mount, our folder can't be replaced by something that the next start would fail on.
     let covered = container.view.covered.iter().map(PathBuf::as_path);
@@ -44,8 +40,11 @@ pub fn body(
     let host_config = HostConfig {
         init: Some(false),
         mounts: Some(asked.chain(covers).chain(ours).collect()),
-        network_mode: Some(network_mode),
-        memory,
+        network_mode: Some(network_mode.into()),
+        extra_hosts: plan.has_gateway.then(|| vec![format!("{HOST_NAME}:127.0.1.1")]),
+        memory: plan.memory_bytes().try_into().ok().or(memory),
+        shm_size: plan.shared_memory_bytes().try_into().ok(),
+        oom_score_adj: Some(1000),
         // Memory and swap together.
         memory_swap: memory,
         // Docker refuses a number of CPUs above the machine's, and takes the same as a quota.
@@ -53,8 +52,10 @@ pub fn body(
         cpu_quota: milli_cpus.map(|milli| milli * 100),
         // The runner checks the limits there.
         cgroupns_mode: limits.map(|_| HostConfigCgroupnsModeEnum::PRIVATE),
-        pids_limit: limits.map(|_| MOST_PROCESSES.into()),
-        cap_drop: words(&["MKNOD", "NET_RAW"]),
+        pids_limit: Some(MOST_PROCESSES.into()),
+        // The runner gives these up once it has made its link to the gateway.
+        cap_add: words(&["NET_ADMIN", "NET_RAW"]).filter(|_| plan.has_gateway),
+        cap_drop: words(if plan.has_gateway { &["MKNOD"] } else { &["MKNOD", "NET_RAW"] }),
         // SELinux would keep the runner from its keeper's socket, and commands from their mounts.
         security_opt: words(&["no-new-privileges", "label=disable"]),
         ..Default::default()
@@ -63,6 +64,7 @@ pub fn body(
         image: Some(container.image.clone()),
         entrypoint: words(&[RUNNER_INSIDE]),
         cmd: words(&["--handover", HANDOVER_INSIDE, "--listen", "stdin"]),
+        hostname: plan.has_gateway.then(|| HOST_NAME.into()),
         user: Some("0:0".into()),
         working_dir: Some("/".into()),
         healthcheck: Some(HealthConfig { test: words(&["NONE"]), ..Default::default() }),

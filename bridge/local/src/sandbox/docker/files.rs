@@ -106,7 +106,7 @@ pub async fn container(
         if had == wanted {
             return Ok(name.clone());
         }
-        // Its network was pruned, say, or the state folder has moved.
+        // The state folder has moved, say.
         commit(engine, name, &found, (folder, name)).await?;
         let _ = spawn_blocking(rustix::fs::sync).await;
     }

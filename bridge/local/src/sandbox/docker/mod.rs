@@ -1,6 +1,7 @@
 //! Docker, or Podman through the same API.
 
 pub mod config;
+mod context;
 pub mod engine;
 pub mod files;
 pub mod image;

@@ -27,6 +27,9 @@ pub trait Backend: Sized {
     /// The runner alone may hold `listener` open, or a dead one would look slow.
     async fn start(start: &Start, listener: OwnedFd, stderr: OwnedFd) -> Result<Self, ErrorBody>;
 
+    /// The far end of the sandbox's network, if its plan gives it a gateway.
+    fn take_uplink(&mut self) -> Option<OwnedFd>;
+
     /// Resolves when the runner has stopped by itself.
     async fn stopped(&mut self, runner: &Client) -> StopCause;
 

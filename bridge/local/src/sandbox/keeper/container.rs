@@ -5,6 +5,7 @@
 //! as that connection closes. Requests never go through the engine, and the runner has no port.
 
 use std::collections::HashMap;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::pin::pin;
 use std::time::Duration;
@@ -14,11 +15,11 @@ use bollard::errors::Error;
 use bollard::models::EventMessage;
 use bollard::query_parameters::EventsOptions;
 use bridge_runner::handover::give;
+use bridge_runner::receive_descriptors;
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::StopCause;
-use bridge_wire::spec::Network;
 use futures_util::{Stream, StreamExt};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::UnixStream;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -28,7 +29,7 @@ use crate::sandbox::client::Client;
 use crate::sandbox::docker::engine::{Engine, explain, refused};
 use crate::sandbox::docker::{config, files};
 use crate::sandbox::expiry::now_ms;
-use crate::sandbox::folder::{HANDOVER, listen_for_all};
+use crate::sandbox::folder::{HANDOVER, listen};
 use crate::sandbox::refusal::{io_failure, not_started};
 
 /// How long the runner may take to connect, and the engine to say why it stopped.
@@ -38,6 +39,7 @@ const LATE_EVENT_MS: u64 = 1_000;
 
 pub struct InContainer {
     connection: UnixStream,
+    uplink: Option<OwnedFd>,
     api: Docker,
     id: String,
     exit: JoinHandle<Result<i32, String>>,
@@ -50,13 +52,10 @@ impl Backend for InContainer {
         let Start { folder, plan, key, setup, .. } = start;
         let container = plan.container.as_ref().ok_or_else(|| not_started("no image was named"))?;
         let engine = Engine::connect(&container.engine).await?;
-        let network = match container.network {
-            Network::Shared => "host".into(),
-            Network::Private => engine.private_network().await.map_err(refused)?,
-            Network::None => "none".into(),
-        };
-        let handover = listen_for_all(folder, HANDOVER).map_err(io_failure)?;
-        let body = config::body(folder, container, plan, network);
+        // For every user, since an engine may map a container's root to any. Only the sandbox can
+        // reach it, since the folders above are closed.
+        let handover = listen(folder, HANDOVER, 0o666).map_err(io_failure)?;
+        let body = config::body(folder, container, plan);
         let id = files::container(&engine, folder, plan, body).await?;
         let api = engine.api;
         let survived_until = now_ms();
@@ -75,11 +74,19 @@ impl Backend for InContainer {
         })?;
         let descriptors = [listener.as_fd(), stderr.as_fd()];
         give(&mut connection, descriptors, key, setup).await.map_err(io_failure)?;
-        Ok(Self { connection, api, id, exit, survived_until })
+        let uplink = match plan.has_gateway {
+            true => Some(uplink_from(&connection).await.map_err(not_started)?),
+            false => None,
+        };
+        Ok(Self { connection, uplink, api, id, exit, survived_until })
+    }
+
+    fn take_uplink(&mut self) -> Option<OwnedFd> {
+        self.uplink.take()
     }
 
     async fn stopped(&mut self, runner: &Client) -> StopCause {
-        let Self { connection, api, id, exit, survived_until } = self;
+        let Self { connection, api, id, exit, survived_until, .. } = self;
         let watch_kills = async {
             let mut kills = pin!(memory_kills(api, id, *survived_until, None));
             while let Some(Ok(_)) = kills.next().await {
@@ -109,6 +116,13 @@ impl Backend for InContainer {
 
     /// Closes the connection, which ends the container even while the engine is down.
     async fn end(self) {}
+}
+
+async fn uplink_from(runner: &UnixStream) -> io::Result<OwnedFd> {
+    let plain = runner.as_fd().try_clone_to_owned()?.into();
+    let received = runner.async_io(Interest::READABLE, || receive_descriptors(&plain, &mut [0]));
+    let uplink = timeout(ANSWER_LIMIT, received).await?.ok().and_then(|mut it| it.pop());
+    uplink.ok_or_else(|| io::Error::other("its runner ended"))
 }
 
 /// Waits for the container to stop. The error is why the engine gave no exit code.

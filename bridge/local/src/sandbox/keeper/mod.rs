@@ -10,6 +10,9 @@
 mod backend;
 mod container;
 mod deadline;
+mod fullness;
+mod gateway;
+mod link;
 mod log;
 mod process;
 
@@ -30,11 +33,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::backend::{Backend, Start};
 use self::container::InContainer;
 use self::deadline::platform;
+use self::gateway::WayOut;
 use self::log::Log;
 use self::process::Process;
 use super::client::Client;
 use super::expiry::{ExpiryFile, Report, now_ms};
 use super::plan::Plan;
+use super::refusal::io_failure;
 use super::{fate, leftovers};
 
 /// Runs a keeper, a pauser or a runner with these arguments, which don't include the program's name. Call it
@@ -66,10 +71,13 @@ fn run(folder: &Path, tied: bool, program: Vec<OsString>) -> io::Result<()> {
     }
     let start = Start { folder: folder.into(), plan: Plan::read(folder)?, program, key, setup };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    match start.plan.container {
+    let kept = match start.plan.container {
         Some(_) => runtime.block_on(keep::<InContainer>(&start, &expiry, tied)),
         None => runtime.block_on(keep::<Process>(&start, &expiry, tied)),
-    }
+    };
+    // The lookup of a name may still be under way.
+    runtime.shutdown_background();
+    kept
 }
 
 async fn keep<B: Backend>(start: &Start, expiry: &ExpiryFile, tied: bool) -> io::Result<()> {
@@ -84,16 +92,20 @@ async fn keep<B: Backend>(start: &Start, expiry: &ExpiryFile, tied: bool) -> io:
     // A start is never broken off, or an engine could finish it after the removal.
     let started = B::start(start, listener, stderr).await;
     let mut started = started.map_err(|error| with_last_line(error, &mut log));
-    let outcome = started.as_ref().map(drop);
+    let uplink = started.as_mut().ok().and_then(Backend::take_uplink);
+    let way_out = uplink.map(|it| WayOut::open(&start.folder, it).map_err(io_failure)).transpose();
+    let outcome = started.as_ref().and(way_out.as_ref()).map(drop);
     let _ = serde_json::to_writer(io::stdout(), &outcome).map(|()| io::stdout().flush());
     let _ = rustix::stdio::dup2_stdout(&null);
-    let cause = match &mut started {
-        Err(error) => platform(&error.message),
-        Ok(backend) => tokio::select! {
+    let cause = match (started.as_mut().map_err(|error| &*error), way_out.as_ref()) {
+        (Err(error), _) | (_, Err(error)) => platform(&error.message),
+        (Ok(backend), Ok(way_out)) => tokio::select! {
             cause = backend.stopped(&runner) => cause,
             _ = terminate.recv() => platform("its keeper was told to stop"),
             Ok(()) = bridge_gone(), if tied => platform("its bridge ended"),
             cause = deadline::reached(expiry, &runner) => cause,
+            cause = fullness::reached(start) => cause,
+            never = gateway::serve(way_out.as_ref()) => never,
             never = log.copy() => never,
         },
     };

@@ -1,6 +1,8 @@
-//! A runner that is a descendant of its keeper: under bubblewrap, or with no isolation.
+//! A runner that is a descendant of its keeper: under bubblewrap or Landlock, or with no isolation.
 
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::io::{self, PipeReader, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus, Stdio};
@@ -11,31 +13,33 @@ use bridge_runner::{spawn_tied, tree};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::lease::StopCause;
 use bridge_wire::runner::KEY_VARIABLE;
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Pid, Signal};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
 
 use super::backend::{Backend, Start, cause_of_exit, has_survived};
+use super::link;
+use crate::proxy;
+use crate::sandbox::bubblewrap::etc;
 use crate::sandbox::client::Client;
 use crate::sandbox::refusal::{io_failure, not_started};
-use crate::sandbox::{cgroup, pasta};
-
-const PASTA_LIMIT: Duration = Duration::from_secs(20);
+use crate::sandbox::{cgroup, landlock, seccomp};
 
 pub struct Process {
     folder: PathBuf,
     child_ended: unix::Signal,
-    /// Each is forgotten as it is reaped, so its number is never a stranger's.
+    /// It is forgotten as it is reaped, so its number is never a stranger's.
     runner: Option<Pid>,
-    pasta: Option<Pid>,
     runner_status: Option<ExitStatus>,
+    uplink: Option<OwnedFd>,
+    _system_files: Option<File>,
 }
 
 impl Process {
     /// Returns whether any child is left.
     fn reap(&mut self) -> bool {
         tree::reap(|pid, status| {
-            self.pasta.take_if(|it| *it == pid);
             if self.runner.take_if(|it| *it == pid).is_some() {
                 self.runner_status = Some(ExitStatus::from_raw(status));
             }
@@ -51,26 +55,20 @@ impl Process {
             self.child_ended.recv().await;
         }
     }
+}
 
-    async fn connect(&mut self, mut command: Command, runner: Pid) -> Result<(), ErrorBody> {
-        self.pasta = Some(spawn(command.stdin(Stdio::null()).stdout(Stdio::null()))?);
-        let settled = async {
-            while self.pasta.is_some() && self.runner.is_some() && !pasta::is_connected(runner) {
-                sleep(Duration::from_millis(2)).await;
-                self.reap();
-            }
-        };
-        // If it is the runner that has failed, its own complaint is the better one.
-        if timeout(PASTA_LIMIT, settled).await.is_ok()
-            && (self.pasta.is_some() || self.runner.is_none())
-        {
-            return Ok(());
-        }
-        Err(pasta::refusal(
-            "pasta did not connect it",
-            "check that this machine has a default route",
-        ))
+/// Gives bubblewrap its seccomp filter. Returns where it will say what it has made, and the ends
+/// that it inherits.
+fn add_pipes(bubblewrap: &mut Command) -> io::Result<(PipeReader, [OwnedFd; 2])> {
+    let (filter, mut writer) = io::pipe()?;
+    writer.write_all(&seccomp::as_bytes())?;
+    let (info, their_info) = io::pipe()?;
+    let theirs = [OwnedFd::from(filter), their_info.into()];
+    for (option, end) in ["--seccomp", "--info-fd"].into_iter().zip(&theirs) {
+        fcntl_setfd(end, FdFlags::empty())?;
+        bubblewrap.arg(option).arg(end.as_raw_fd().to_string());
     }
+    Ok((info, theirs))
 }
 
 fn spawn(command: &mut Command) -> Result<Pid, ErrorBody> {
@@ -86,25 +84,47 @@ impl Backend for Process {
             start.program.split_first().ok_or_else(|| not_started("no program was named"))?;
         let mut command = Command::new(program);
         command.env(KEY_VARIABLE, &start.key).env(SETUP_VARIABLE, &start.setup);
-        command.args(args).stdin(listener).stdout(Stdio::null());
-        command.stderr(stderr.try_clone().map_err(io_failure)?);
-        cgroup::confine(&mut command, &start.folder, &start.plan)?;
-        if start.plan.pasta.is_some() {
-            pasta::unshare_network(&mut command);
+        for name in proxy::variables() {
+            command.env_remove(name);
         }
-        let runner = spawn(&mut command)?;
-        drop(command);
-        let folder = start.folder.clone();
-        let mut process =
-            Self { folder, child_ended, runner: Some(runner), pasta: None, runner_status: None };
-        let Some(program) = &start.plan.pasta else { return Ok(process) };
-        let mut command = pasta::command(program, runner);
-        command.stderr(stderr);
-        if let Err(error) = process.connect(command, runner).await {
-            process.end().await;
-            return Err(error);
+        command.stdin(listener).stdout(Stdio::null()).stderr(stderr);
+        let Start { folder, plan, .. } = start;
+        cgroup::confine(&mut command, folder, plan)?;
+        let held = plan.system_files.as_deref().map(etc::hold).transpose().map_err(io_failure)?;
+        let pipes = held.as_ref().map(|_| add_pipes(&mut command));
+        let (info, inherited) = pipes.transpose().map_err(io_failure)?.unzip();
+        command.args(args);
+        let confined = plan.landlock.as_ref().map(|it| landlock::confine(&mut command, it));
+        let confined = confined.transpose().map_err(io_failure)?;
+        let runner = Some(spawn(&mut command)?);
+        drop((command, inherited));
+        let finish = || {
+            confined.map(landlock::Pending::supervise).transpose().map_err(io_failure)?;
+            let Some(mut info) = info else { return Ok(None) };
+            if !plan.has_gateway {
+                // Bubblewrap would die of a closed pipe.
+                return io::copy(&mut info, &mut io::sink()).map(|_| None).map_err(io_failure);
+            }
+            link::uplink_of(info).map(Some).map_err(|error| {
+                not_started(format!("its network could not be linked to the gateway: {error}"))
+                    .with_hint("the kernel needs its `veth` module; `--network shared` does without")
+            })
+        };
+        let finished = finish();
+        let folder = folder.clone();
+        let process =
+            Self { folder, child_ended, runner, runner_status: None, uplink: None, _system_files: held };
+        match finished {
+            Ok(uplink) => Ok(Self { uplink, ..process }),
+            Err(error) => {
+                process.end().await;
+                Err(error)
+            }
         }
-        Ok(process)
+    }
+
+    fn take_uplink(&mut self) -> Option<OwnedFd> {
+        self.uplink.take()
     }
 
     async fn stopped(&mut self, runner: &Client) -> StopCause {
@@ -128,8 +148,8 @@ impl Backend for Process {
 
     /// Returns once the kernel says that this process has no descendant.
     async fn end(mut self) {
-        // All else follows these by itself, which mostly saves a search of /proc.
-        for unreaped in [self.runner, self.pasta].into_iter().flatten() {
+        // All else follows it by itself, which mostly saves a search of /proc.
+        if let Some(unreaped) = self.runner {
             let _ = rustix::process::kill_process(unreaped, Signal::KILL);
         }
         let all_reaped = async {
