@@ -40,12 +40,9 @@ const SHARED_OBJECTS: &[c_long] = &[
     libc::SYS_msgctl,
     libc::SYS_mq_open,
     libc::SYS_mq_unlink,
-    libc::SYS_add_key,
-    libc::SYS_request_key,
-    libc::SYS_keyctl,
 ];
 /// A filter can't see what these are asked to do. Programs fall back on older calls.
-const OPAQUE: &[c_long] = &[libc::SYS_clone3, libc::SYS_io_uring_setup, SYS_FILE_SETATTR];
+const OPAQUE: &[c_long] = &[libc::SYS_clone3, SYS_FILE_SETATTR];
 const EXTENDED_ATTRIBUTES: &[c_long] = &[
     libc::SYS_setxattr,
     libc::SYS_lsetxattr,
@@ -74,14 +71,13 @@ pub struct Filters {
 impl Filters {
     pub fn new(abi: Abi) -> Result<Self, BackendError> {
         let failing = |errno: i32, cases| compile(cases, SeccompAction::Errno(errno as u32));
+        // These also refuse the x32 calls, whose numbers no other filter would match.
         let mut refusals = crate::sandbox::seccomp::refusals();
         refusals.extend([
             failing(libc::EPERM, forbidden(abi))?,
             failing(libc::ENOSYS, always(OPAQUE))?,
             failing(libc::EOPNOTSUPP, unsupported())?,
             failing(0, skipped())?,
-            #[cfg(target_arch = "x86_64")]
-            without_x32(),
         ]);
         // The compiler has no action for a notification, so another stands in for it.
         let mut questions = compile(asked(), SeccompAction::Trace(0))?;
@@ -160,19 +156,6 @@ fn skipped() -> Vec<Case> {
     // The keeper could not read the arguments of a process that is not dumpable.
     cases.push((libc::SYS_prctl, vec![(0, Eq, libc::PR_SET_DUMPABLE as _)]));
     cases
-}
-
-/// The x32 calls are the same ones under other numbers, which no other filter would match.
-#[cfg(target_arch = "x86_64")]
-fn without_x32() -> BpfProgram {
-    const X32_BIT: u32 = 0x4000_0000;
-    let step = |code: u32, k, jf| seccompiler::sock_filter { code: code as u16, jt: 0, jf, k };
-    vec![
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JGE, X32_BIT, 1),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ]
 }
 
 fn always(calls: &[c_long]) -> Vec<Case> {
