@@ -323,6 +323,35 @@ async fn unknown_keys_are_kept_and_only_the_hosts_own_go_without_a_warning() {
 }
 
 #[tokio::test]
+async fn a_near_miss_of_a_key_that_restricts_is_refused() {
+    let provider = Provider::builtin().unwrap();
+    for (typo, meant) in [
+        ("allowedHost", "allowedHosts"),
+        ("allowed_hosts", "allowedHosts"),
+        ("enableInternt", "enableInternet"),
+        ("protectedVariable", "protectedVariables"),
+        ("Isolation", "isolation"),
+        ("max_disk", "maxDisk"),
+        ("maxCostUSD", "maxCostUsd"),
+    ] {
+        let Validation { errors, warnings, .. } = validate(&provider, &json!({ typo: "x" })).await;
+        assert_eq!((errors.len(), warnings.len()), (1, 0), "{typo}");
+        assert!(errors[0].message.contains(&format!("write {meant},")), "{errors:?}");
+    }
+}
+
+#[tokio::test]
+async fn this_machine_is_a_second_driver_that_asks_for_no_address_or_token() {
+    let manifest = Provider::builtin().unwrap().manifest().await.unwrap();
+    let driver = &manifest["environmentDrivers"][1];
+    assert_eq!(driver["displayName"], "This machine");
+    let schema = &driver["configSchema"];
+    let has = |key| schema["properties"][key].is_object();
+    assert_eq!(["bridgeBaseUrl", "bridgeAuthToken", "isolation"].map(has), [false, false, true]);
+    assert!(schema["required"].is_null());
+}
+
+#[tokio::test]
 async fn normalising_twice_changes_nothing() {
     let provider = Provider::builtin().unwrap();
     let manifest = provider.manifest().await.unwrap();

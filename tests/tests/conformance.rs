@@ -1,7 +1,7 @@
 //! The conformance suite and `doctor`, through the real component, on each of our bridges.
 
 use end_to_end::proxy::{Fault, Proxy};
-use end_to_end::{Bridge, Cli, DEBIAN_IMAGE, Kind, TOKEN, docker_host};
+use end_to_end::{Bridge, Cli, DEBIAN_IMAGE, Kind, TOKEN, docker_host, has_landlock};
 use host_harness::conformance::{Suite, Verdict, checks};
 use host_harness::{Command, Provider};
 use serde_json::{Value, json};
@@ -19,12 +19,23 @@ fn conforms(kind: Kind, variables: &[(&str, &str)], skipped: usize) {
 
 #[test]
 fn the_local_bridge_conforms_without_bubblewrap() {
-    conforms(Kind::Plain, &[], 3);
+    conforms(Kind::Plain, &[], 8);
 }
 
 #[test]
 fn the_local_bridge_conforms_under_bubblewrap() {
     conforms(Kind::Isolated, &[], 0);
+}
+
+#[test]
+fn the_local_bridge_conforms_under_landlock() {
+    if !has_landlock() {
+        return;
+    }
+    let report = Cli::default().ok(&["conformance", "--isolation", "landlock"]);
+    assert!(report.contains("confined by Landlock") && report.contains(" 0 failed, "), "{report}");
+    let mut skipped = report.lines().filter(|line| line.starts_with("skip"));
+    assert!(!skipped.any(|line| line.contains("this machine")), "{report}");
 }
 
 #[test]
@@ -36,8 +47,8 @@ fn the_local_bridge_conforms_on_docker() {
 
 #[test]
 fn the_template_conforms_on_workerd() {
-    // Its config has no host name for previews.
-    conforms(Kind::Workerd, &[], 2);
+    // Its config has no host name for previews, and five checks are for the local bridge alone.
+    conforms(Kind::Workerd, &[], 7);
 }
 
 #[test]
@@ -109,6 +120,18 @@ async fn a_bridge_that_leaves_a_closed_network_open_fails() {
     let blocked = Fault::page(403, &[], "");
     proxy.plan(move |head| if head.contains("curl/") { blocked.clone() } else { leave_open() });
     assert!(matches!(verdict(&suite, check).await, Verdict::Skipped { .. }));
+    assert!(suite.clean_up().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_bridge_that_ignores_a_reached_port_fails() {
+    let Some(bridge) = Bridge::start(Kind::Isolated, &[]) else { return };
+    let proxy = Proxy::start(&bridge.url);
+    let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
+    let check = "a server on this machine's loopback";
+    assert_eq!(failure(&suite, check).await, None);
+    proxy.plan(|_| Fault::Rewrite(r#""reach":"#, r#""reac_":"#));
+    assert!(failure(&suite, check).await.is_some() && proxy.faults() > 0);
     assert!(suite.clean_up().await.is_empty());
 }
 

@@ -70,6 +70,8 @@ fn conforms(kind: Kind) {
         "previews",
         "egress",
         "usage",
+        "reach",
+        "not the local bridge",
     ];
     for skipped in report.lines().filter(|line| line.starts_with("skip")) {
         assert!(lacking.iter().any(|it| skipped.ends_with(&format!("{it})"))), "{skipped}");

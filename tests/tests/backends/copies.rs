@@ -162,15 +162,17 @@ fn a_bridge_sweeps_what_no_record_names_and_nothing_else() {
 #[test]
 fn a_full_disk_fails_a_copy_and_a_wake_and_loses_nothing() {
     let script = r#"
-        mkdir /run/small; mount -t tmpfs -o size=8m,uid=65534 tmpfs /run/small
+        mkdir /run/small; mount -t tmpfs -o size=512m,uid=65534 tmpfs /run/small
         export XDG_STATE_HOME=/run/small
         full() { if user hh "$@" 2> /run/said; then echo worked; else grep -c -m 1 'space' /run/said || cat /run/said; fi; }
         id=$(user hh lease acquire --when-idle sleep)
-        sum=$(user hh run --lease $id -- sh -c 'head -c 5M /dev/urandom | tee large | cksum')
+        sum=$(user hh run --lease $id -- sh -c 'head -c 40M /dev/urandom | tee large | cksum')
+        fallocate -l $(($(df --output=avail /run/small | tail -n 1) - 8192))K /run/small/ballast
         full snapshot create $id base
         full lease fork $id
         find /run/small -path '*/copies/*' | wc -l
         user hh lease sleep $id > /dev/null
+        rm -f /run/small/host-harness/reserve
         cat /dev/zero > /run/small/filler 2> /dev/null || true
         full run --lease $id -- true
         grep -q 'the command was not reached' /run/said || cat /run/said

@@ -53,9 +53,9 @@ fn system_files_behind_several_links_are_present_and_other_links_lead_nowhere() 
             ln -s ../../run/alias/$name /etc/store/$name; ln -sf static/$name /etc/$name
         done
         echo secret > /run/secrets/key; ln -s /run/secrets/key /etc/key
-        user hh run -- sh -c 'cat /etc/hosts; whoami; ! cat /etc/key'
-        user hh run --network shared -- cat /etc/resolv.conf
+        user hh run --network shared -- sh -c 'cat /etc/resolv.conf /etc/hosts; whoami; ! cat /etc/key'
+        user hh run -- sh -c 'head -n 1 /etc/hosts; ! cat /etc/key'
     "#;
     let Some(seen) = on_a_machine(script) else { return };
-    assert_eq!(seen, "; hosts\nsandbox\n; resolv.conf\n");
+    assert_eq!(seen, "; resolv.conf\n; hosts\nsandbox\n127.0.0.1 localhost\n");
 }

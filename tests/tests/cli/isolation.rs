@@ -59,7 +59,7 @@ fn without_bubblewrap_every_start_and_probe_says_so() {
         "{run:?}"
     );
     let probe = cli.ok(&["probe", "--isolation", "none"]);
-    assert!(probe.contains("nothing is isolated") && probe.contains("bubblewrap"), "{probe}");
+    assert!(probe.contains("nothing is isolated") && probe.contains("--isolation none"), "{probe}");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn no_isolation_holds_for_the_lease_that_asks_for_it_alone() {
     cli.ok(&words("lease destroy loose usual"));
     let [(loose, loose_shown), (usual, usual_shown)] = seen;
     assert_eq!((&*loose, &*usual), ("dear diary", ""));
-    assert!(usual_shown.contains("bubblewrap") && !loose_shown.contains("by bubblewrap"));
+    assert!(usual_shown.contains("confined by bubblewrap") && loose_shown.contains("not confined"));
 }
 
 #[test]

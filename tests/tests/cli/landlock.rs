@@ -83,10 +83,11 @@ fn what_landlock_cannot_enforce_is_refused_by_name() {
     let cli = &Cli::default();
     fs::create_dir(cli.path("data")).unwrap();
     for (option, name) in [
-        ("--allow-host open.example", "allow-list"),
-        ("--network none", "network"),
-        ("--network private", "network"),
-        ("--mount data:/data", "mount"),
+        ("--allow-host open.example", "allowedHosts"),
+        ("--network none", "closed network"),
+        ("--network private", "private network"),
+        ("--mount data:/data", "mount a folder at another path"),
+        ("--memory 1G", "memory"),
     ] {
         let line = format!("run --isolation landlock {option} -- true");
         refused(cli, &line, name);

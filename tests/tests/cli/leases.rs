@@ -87,7 +87,7 @@ fn lists_and_collects(kind: Kind) {
     let table = cli.ok(&["lease", "list"]);
     assert_eq!(
         table.lines().next().unwrap().split_whitespace().collect::<Vec<_>>(),
-        ["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE", "COST"]
+        ["ID", "OWNER", "STATE", "AGE", "IDLE", "DEADLINE", "COST", "ISOLATION"]
     );
     assert!(
         table.contains("environment/run")

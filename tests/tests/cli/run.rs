@@ -18,7 +18,12 @@ fn the_main_job_needs_no_config_and_leaves_only_its_usage() {
     assert_eq!(cli.path("tmp").read_dir().unwrap().count(), 0);
     let state = cli.path("home/.local/state/host-harness").read_dir().unwrap();
     let left = state.map(|entry| entry.unwrap().file_name());
-    assert_eq!(left.filter(|name| name != "bubblewrap-works.v1").collect::<Vec<_>>(), ["usage"]);
+    // These spare the next command some work.
+    let caches = ["bubblewrap-works.v1", "system-files", "reserve"];
+    assert_eq!(
+        left.filter(|name| !caches.iter().any(|cache| name == cache)).collect::<Vec<_>>(),
+        ["usage"]
+    );
 }
 
 #[test]

@@ -76,8 +76,8 @@ impl World {
         let method = format!("{:?}", message.method).to_uppercase();
         let head =
             Head { method, path: path.into(), query: query.into(), random: [0; 16], secrets: None };
-        let route = match routes::route(&policy(), &head, None) {
-            Route::ReadBody { .. } => routes::route(&policy(), &head, Some(&message.body)),
+        let route = match routes::route(&head, None) {
+            Route::ReadBody { .. } => routes::route(&head, Some(&message.body)),
             route => route,
         };
         let mut reply = match route {

@@ -19,7 +19,7 @@ crate::harness::tests![
     files_whose_record_is_missing_are_set_aside,
     a_state_folder_has_one_bridge_and_a_version,
     a_bridge_waits_for_a_lock_that_outlasts_a_killed_one,
-    a_full_disk_fails_clearly_and_harms_no_lease,
+    a_sandbox_that_fills_the_disk_is_stopped_and_harms_no_other,
 ];
 
 fn a_bridge_that_runs_until_empty_exits_by_itself(setup: Setup) {
@@ -210,22 +210,22 @@ fn a_bridge_waits_for_a_lock_that_outlasts_a_killed_one(setup: Setup) {
     });
 }
 
-fn a_full_disk_fails_clearly_and_harms_no_lease(mut setup: Setup) {
+fn a_sandbox_that_fills_the_disk_is_stopped_and_harms_no_other(mut setup: Setup) {
     if !bubblewrap_works() {
         return println!("skipped: a small disk is made with bubblewrap");
     }
     let small =
-        ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", "1048576", "--tmpfs"];
+        ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", "134217728", "--tmpfs"];
     setup.wrapper = small.into_iter().chain(setup.state_dir.to_str()).map(String::from).collect();
     std::fs::create_dir(&setup.state_dir).unwrap();
     let bridge = setup.start();
     let filler = bridge.lease("a", json!({}));
     let other = bridge.lease("b", json!({ "held": true }));
-    let ran = filler.run("cat /dev/zero > big", json!({}));
-    assert!(ran.code() == Some(1) && ran.stderr.contains("No space left"), "{ran:?}");
-    assert!(
-        bridge.acquire("c", 1, json!({})).refused(500, "internal_error").contains("No space left")
-    );
+    filler.sh("while head -c 1M /dev/zero; do sleep 0.02; done > big 2> /dev/null &");
+    let stopped =
+        || Some(bridge.current.get("/leases/a").ok()).filter(|it| it["state"] != "running");
+    let shown = wait_for("its stop", stopped).to_string();
+    assert!(shown.contains("filling this machine's disk"), "{shown}");
     other.call("POST /renew", json!({})).ok();
     assert_eq!(other.sh("seq 1 400000").lines().count(), 400_000);
     bridge.destroy("a", 1);
