@@ -66,12 +66,12 @@ export function variablesOf(env: object, image?: string) {
 }
 
 /** `body` is absent until a route has asked for it. */
-export function route(env: object, request: Request, body?: Uint8Array): messages.Route {
+export function route(request: Request, body?: Uint8Array): messages.Route {
   const { pathname: path, search } = new URL(request.url);
   const random = Array.from(crypto.getRandomValues(new Uint8Array(16)));
   const secrets = request.headers.get("evermore-secrets");
   const head = { method: request.method, path, query: search.slice(1), random, secrets };
-  return call("route", { variables: variablesOf(env), head, hasBody: body !== undefined }, body);
+  return call("route", { head, hasBody: body !== undefined }, body);
 }
 
 /** One lease id's state machine. */

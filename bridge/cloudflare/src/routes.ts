@@ -9,16 +9,16 @@ import { checkLength, chunksOf, readBody, respond } from "./http.ts";
 
 export async function serve(request: Request, env: Env, ctx: ExecutionContext): Promise<Response> {
   let { body } = request;
-  for (let route = core.route(env, request); ;) {
+  for (let route = core.route(request); ;) {
     switch (route.kind) {
       case "respond":
         return respond(route);
       case "readBody":
-        route = core.route(env, request, await (await readBody(request, route.limit)).bytes());
+        route = core.route(request, await (await readBody(request, route.limit)).bytes());
         break;
       case "readField": {
         const { found, whole } = await readField(request, route.field, route.limit);
-        route = core.route(env, request, found);
+        route = core.route(request, found);
         body = whole;
         break;
       }

@@ -36,7 +36,10 @@ pub struct Forwarder {
 
 /// A connection to the host. Dropping it closes that.
 enum Link {
-    Http1 { sender: http1::SendRequest<Incoming>, _driver: JoinSet<hyper::Result<()>> },
+    Http1 {
+        sender: http1::SendRequest<Incoming>,
+        _driver: JoinSet<hyper::Result<()>>,
+    },
     /// It closes once its last stream has, so that a host's notice of its end cuts none short.
     Http2(http2::SendRequest<Incoming>),
 }

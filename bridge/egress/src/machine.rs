@@ -6,8 +6,7 @@ use nix::ifaddrs::getifaddrs;
 use nix::sys::socket::SockaddrStorage;
 
 /// How the names begin of the bridges that Docker, Podman, libvirt, LXC and Incus make.
-const GUEST_BRIDGES: [&str; 7] =
-    ["docker", "podman", "cni", "virbr", "lxcbr", "lxdbr", "incusbr"];
+const GUEST_BRIDGES: [&str; 7] = ["docker", "podman", "cni", "virbr", "lxcbr", "lxdbr", "incusbr"];
 /// Docker calls its other bridges `br-` and this many digits.
 const DOCKER_DIGITS: usize = 12;
 

@@ -29,8 +29,15 @@ pub struct Flow {
 
 pub enum Arrival<'a> {
     /// `opens` is whether it is the first of a connection.
-    Segment { flow: Flow, opens: bool, packet: &'a [u8] },
-    Datagrams { flow: Flow, payloads: std::slice::Chunks<'a, u8> },
+    Segment {
+        flow: Flow,
+        opens: bool,
+        packet: &'a [u8],
+    },
+    Datagrams {
+        flow: Flow,
+        payloads: std::slice::Chunks<'a, u8>,
+    },
 }
 
 /// None for anything but a whole packet of TCP or UDP.

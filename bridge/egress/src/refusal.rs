@@ -22,7 +22,10 @@ impl Refusal {
     }
 
     pub fn malformed(problem: &str) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, message: format!("The sandbox's gateway {problem}") }
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            message: format!("The sandbox's gateway {problem}"),
+        }
     }
 
     pub fn unreachable(host: &str, port: u16, cause: impl std::fmt::Display) -> Self {

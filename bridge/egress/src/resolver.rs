@@ -82,7 +82,8 @@ async fn addresses(gate: &Gate, name: &str) -> Result<Vec<Ipv4Addr>, RCODE> {
     if may_look_up(gate, name) && !is_protected && !gate.route.has_proxy_for(name) {
         let found = resolve(name, 0).await.map_err(|error| {
             // The C library's error has no kind.
-            let is_passing = ["Temporary", "Try again"].iter().any(|it| error.to_string().contains(it));
+            let is_passing =
+                ["Temporary", "Try again"].iter().any(|it| error.to_string().contains(it));
             if is_passing { RCODE::ServerFailure } else { RCODE::NameError }
         })?;
         let four = found.into_iter().filter_map(|address| match address.ip() {
@@ -108,7 +109,8 @@ async fn pass_on(id: u16, name: &str, asked: &Question<'_>, by: Transport) -> Op
     query.questions.push(Question::new(name, asked.qtype, CLASS::IN.into(), false));
     let query = query.build_bytes_vec().ok()?;
     for server in name_servers(&std::fs::read_to_string("/etc/resolv.conf").unwrap_or_default()) {
-        if let Ok(Ok(answer)) = timeout(SERVER_LIMIT, ask((server, PORT).into(), &query, by)).await {
+        if let Ok(Ok(answer)) = timeout(SERVER_LIMIT, ask((server, PORT).into(), &query, by)).await
+        {
             return Some(answer);
         }
     }
@@ -118,7 +120,11 @@ async fn pass_on(id: u16, name: &str, asked: &Question<'_>, by: Transport) -> Op
 fn name_servers(config: &str) -> Vec<IpAddr> {
     let named = config.lines().filter_map(|line| line.strip_prefix("nameserver"));
     let found: Vec<_> = named.filter_map(|it| it.split_whitespace().next()?.parse().ok()).collect();
-    if found.is_empty() { vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()] } else { found }
+    if found.is_empty() {
+        vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
+    } else {
+        found
+    }
 }
 
 async fn ask(server: SocketAddr, query: &[u8], by: Transport) -> io::Result<Vec<u8>> {

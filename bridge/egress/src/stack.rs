@@ -32,7 +32,11 @@ enum Stage {
     Undecided,
     Open(SocketHandle),
     /// Nobody reads or writes it any more. It is reset at that time, unless it has ended.
-    Closing { socket: SocketHandle, is_orderly: bool, reset_at: Instant },
+    Closing {
+        socket: SocketHandle,
+        is_orderly: bool,
+        reset_at: Instant,
+    },
 }
 
 pub struct Stack {

@@ -30,7 +30,9 @@ pub fn describe(cause: &StopCause) -> Option<String> {
         StopCause::Signalled { signal } => format!("the runner was killed by {signal}"),
         StopCause::OutOfMemory => "the sandbox ran out of memory".into(),
         StopCause::Idle => "it was idle".into(),
-        StopCause::Platform { message } => format!("{message:.300}"),
+        StopCause::Platform { message } | StopCause::DiskFull { message } => {
+            format!("{message:.300}")
+        }
         StopCause::Unknown => return None,
     })
 }

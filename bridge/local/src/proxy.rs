@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
 
-use bridge_wire::lease::Isolation;
 use bridge_wire::spec::{Mount, Network};
 
 const PROXIES: [&str; 8] = [
@@ -49,7 +48,9 @@ fn obstacle(name: &str, address: &str, network: Network, reach: &[u16]) -> Optio
     if name.eq_ignore_ascii_case("NO_PROXY") {
         None
     } else if is_loopback && network != Network::Shared && !reach.contains(&port) {
-        Some(format!("is on this machine's loopback, which the sandbox can't reach; use `--reach {port}`"))
+        Some(format!(
+            "is on this machine's loopback, which the sandbox can't reach; use `--reach {port}`"
+        ))
     } else {
         address.contains('@').then(|| {
             format!("holds a password, so it is not passed on; to let commands read it, use `--env {name}`")
@@ -57,14 +58,14 @@ fn obstacle(name: &str, address: &str, network: Network, reach: &[u16]) -> Optio
     }
 }
 
-/// What to tell a person if this process has a proxy that such a sandbox will not get. A gateway
-/// uses it for the sandbox. `is_given` says whether they have set a variable themselves.
-pub fn notice(isolation: Isolation, network: Network, reach: &[u16], is_given: impl Fn(&str) -> bool) -> Option<String> {
-    let has_gateway = isolation.has_namespaces() && network != Network::Shared;
-    if has_gateway || proxies().any(|(name, _)| is_given(&name)) {
+/// What to tell a person if this process has a proxy that a sandbox with no gateway will not get.
+/// `is_given` says whether they have set a variable for the sandbox themselves.
+pub fn notice(network: Network, reach: &[u16], is_given: impl Fn(&str) -> bool) -> Option<String> {
+    if proxies().any(|(name, _)| is_given(&name)) {
         return None;
     }
-    proxies().find_map(|(name, it)| Some(format!("{name} {}", obstacle(&name, &it, network, reach)?)))
+    proxies()
+        .find_map(|(name, it)| Some(format!("{name} {}", obstacle(&name, &it, network, reach)?)))
 }
 
 /// The variables that name the proxy, for a sandbox that has no gateway.
@@ -74,7 +75,10 @@ pub fn proxies_for(network: Network, reach: &[u16]) -> impl Iterator<Item = (Str
 
 /// The variables that name authorities, and the mounts that they need. `sees` says whether the
 /// sandbox has a file of this machine anyway.
-pub fn authorities(sees: impl Fn(&Path) -> bool, can_move: bool) -> (BTreeMap<String, String>, Vec<Mount>) {
+pub fn authorities(
+    sees: impl Fn(&Path) -> bool,
+    can_move: bool,
+) -> (BTreeMap<String, String>, Vec<Mount>) {
     let mut env = BTreeMap::new();
     let mut mounts = Vec::<Mount>::new();
     for name in AUTHORITIES {

@@ -81,13 +81,13 @@ impl Routes {
             query: uri.query().unwrap_or_default().into(),
             random: bridge_runner::random(),
         };
-        let mut route = routes::route(&leases.policy, &head, None);
+        let mut route = routes::route(&head, None);
         loop {
             return Ok(json(match route {
                 Route::Respond(response) => response,
                 Route::ReadBody { limit } | Route::ReadField { limit, .. } => {
                     let bytes = bridge_http::read_body(body, limit).await?;
-                    route = routes::route(&leases.policy, &head, Some(&bytes));
+                    route = routes::route(&head, Some(&bytes));
                     body = bytes.into();
                     continue;
                 }

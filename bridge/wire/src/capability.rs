@@ -80,9 +80,8 @@ pub fn refusal(kind: &str, lacking: &str) -> ErrorBody {
     };
     let other_way = match lacking {
         _ if kind == "local" => "run the bridge where bubblewrap works",
-        IMAGE | MOUNTS | SHARED_NETWORK | MEMORY_LIMIT | CPU_LIMIT | DISK_LIMIT | ISOLATION | REACH => {
-            "use the local bridge: a config with no bridgeBaseUrl means that one"
-        }
+        IMAGE | MOUNTS | SHARED_NETWORK | MEMORY_LIMIT | CPU_LIMIT | DISK_LIMIT | ISOLATION
+        | REACH => "use the local bridge: a config with no bridgeBaseUrl means that one",
         _ => "deploy the current bridge: `host-harness init DIR` writes it and prints the steps",
     };
     ErrorBody::new(ErrorCode::Unsupported, format!("this {kind} bridge can't {what}"))

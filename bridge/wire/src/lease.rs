@@ -313,6 +313,10 @@ pub enum StopCause {
     OutOfMemory,
     /// It had been idle for as long as its lease allows.
     Idle,
+    /// Its keeper stopped it for the room that its files take, and kept them. `message` is a whole clause.
+    DiskFull {
+        message: String,
+    },
     /// What was round the runner ended it, or failed. `message` is a whole clause.
     Platform {
         message: String,

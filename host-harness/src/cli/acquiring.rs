@@ -17,16 +17,18 @@ pub const RUN: &str = "cli";
 const LAST_REQUEST: Duration = Duration::from_millis(5500);
 
 /// None after a signal. A sandbox that was on its way is then destroyed, unless a second comes.
+/// `env` has the variables of its first command.
 pub async fn open(
     target: &Target,
     mut request: LeaseRequest,
+    env: &[(String, String)],
     interrupts: &mut Interrupts,
 ) -> Result<Option<Sandbox>> {
     let environment = &target.environment;
     let assessment = environment.assess(&request).await?;
-    if let Some(image) = request.spec.image.as_ref().filter(|_| target.is_local) {
-        let pulled = interrupts.unless(prepare::pull(image)).await;
-        let Some(()) = pulled.transpose()? else { return Ok(None) };
+    if target.is_local {
+        let preparing = prepare::new_sandbox(&request.spec, env);
+        let Some(()) = interrupts.unless(preparing).await.transpose()? else { return Ok(None) };
     }
     let sets_up = assessment.runs_script;
     if sets_up {

@@ -150,7 +150,7 @@ impl Setting {
                     .transpose()?,
                 None => {
                     let has_budget = early.is_some_and(|it| it.budget_nano_usd.is_some());
-                    let opening = acquiring::open(&target, request, interrupts);
+                    let opening = acquiring::open(&target, request, &command.env, interrupts);
                     opening.await?.map(|sandbox| (sandbox, has_budget))
                 }
             };

@@ -16,7 +16,6 @@ impl wit::Guest for Provider {
                 starts_with_files: config.snapshot.is_some() || config.setup_script.is_some(),
                 runs_script: config.setup_script.is_some(),
                 has_previews: !config.preview_ports.0.is_empty(),
-                has_allow_list: config.egress().is_some(),
                 when_idle: config.when_idle,
                 budget_nano_usd: config.budget_nano_usd(),
                 bounds: bounds::bounds(&config, &request.own_spec()),

@@ -24,7 +24,7 @@ pub struct Rig {
     pub kind: Kind,
     pub harness: PathBuf,
     pub url: String,
-    pub bridge: Running,
+    _bridge: Running,
     /// Has the sandboxes' files. It comes last, so that the bridge ends before it is removed.
     pub scratch: TempDir,
 }
@@ -68,7 +68,7 @@ impl Rig {
         let (bridge, first) = Running::start(command)
             .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
         let url = first.replace("listening on ", "");
-        Ok(Self { kind, harness: harness.into(), url, bridge, scratch })
+        Ok(Self { kind, harness: harness.into(), url, _bridge: bridge, scratch })
     }
 
     /// A row's name on this bridge.

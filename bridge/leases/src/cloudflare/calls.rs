@@ -17,9 +17,7 @@ use crate::{routes, usage};
 /// Answers one call, with JSON and bytes. An error is a fault of the Worker or of its storage.
 pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
     let answer = match serde_json::from_slice(json).map_err(|error| error.to_string())? {
-        Call::Route { variables, head, has_body } => {
-            encode(&routes::route(&policy(&variables), &head, has_body.then_some(bytes)))
-        }
+        Call::Route { head, has_body } => encode(&routes::route(&head, has_body.then_some(bytes))),
         Call::Refuse { path, error } => encode(&Response::refusal(error, routes::dialect(&path))),
         Call::CheckSize { size, limit } => encode(&body::check_size(size, limit).err()),
         Call::Health { variables, live_leases } => {

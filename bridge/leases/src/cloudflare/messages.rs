@@ -18,7 +18,7 @@ use crate::usage::{Query, Whole};
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
 pub enum Call {
-    Route { variables: Variables, head: Head, has_body: bool },
+    Route { head: Head, has_body: bool },
     Refuse { path: String, error: ErrorBody },
     CheckSize { size: u64, limit: usize },
     Health { variables: Variables, live_leases: u32 },

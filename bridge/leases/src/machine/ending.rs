@@ -43,6 +43,7 @@ impl Machine {
         let sleeps = match cause {
             _ if is_booting => false,
             StopCause::Idle => lease.sleeps_when_idle(),
+            StopCause::DiskFull { .. } if kept.is_some() => true,
             _ => lease.saves_files(),
         };
         let has_slept = lease.sleep.seals > 0;

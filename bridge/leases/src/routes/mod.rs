@@ -34,7 +34,7 @@ pub fn dialect(path: &str) -> Dialect {
 }
 
 /// For a request whose token is good. `body` is None until a route has asked for it.
-pub fn route(_policy: &Policy, head: &Head, body: Option<&[u8]>) -> Route {
+pub fn route(head: &Head, body: Option<&[u8]>) -> Route {
     let routed = match (under(PREFIX, &head.path), under_v1(&head.path)) {
         (Some(path), _) => current::route(head, path, body),
         (_, Some(path)) => v1::route(head, path, body),

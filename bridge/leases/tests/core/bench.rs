@@ -344,7 +344,7 @@ impl Bench {
             secrets: None,
             random: [self.replies.len() as u8; 16],
         };
-        routes::route(&self.policy, &head, Some(body.to_string().as_bytes()))
+        routes::route(&head, Some(body.to_string().as_bytes()))
     }
 
     /// Sends such a request, and gives its ticket.

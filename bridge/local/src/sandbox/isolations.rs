@@ -13,6 +13,8 @@ use super::mounts::View;
 use super::refusal::unsupported;
 use crate::options::{self, StartError};
 
+pub const PRIVATE_NETWORK: &str = "give a sandbox a private network";
+
 pub struct Isolations {
     /// That of a lease that names none. Where nothing works it is bubblewrap, which is then refused.
     pub usual: Isolation,
@@ -23,7 +25,11 @@ pub struct Isolations {
 }
 
 impl Isolations {
-    pub fn new(asked: options::Isolation, state_dir: &Path, is_private: bool) -> Result<Self, StartError> {
+    pub fn new(
+        asked: options::Isolation,
+        state_dir: &Path,
+        is_private: bool,
+    ) -> Result<Self, StartError> {
         let (bubblewrap, state_dir) = (OnceLock::new(), state_dir.into());
         let mut found = Self { usual: Isolation::Bubblewrap, bubblewrap, state_dir, is_private };
         match asked {
@@ -45,7 +51,8 @@ impl Isolations {
     }
 
     pub fn bubblewrap(&self) -> Result<&Bubblewrap, &str> {
-        let found = self.bubblewrap.get_or_init(|| Bubblewrap::find(&self.state_dir, self.is_private));
+        let found =
+            self.bubblewrap.get_or_init(|| Bubblewrap::find(&self.state_dir, self.is_private));
         found.as_ref().map_err(String::as_str)
     }
 
@@ -81,11 +88,15 @@ impl Isolations {
         let has_limits = spec.memory_bytes.is_some() || spec.milli_cpus.is_some();
         let mut needed = vec![
             (spec.egress.is_some(), "enforce allowedHosts or protectedVariables"),
-            (spec.network == Some(Network::None), "give a sandbox a closed network, without internet access"),
-            (spec.network == Some(Network::Private), "give a sandbox a private network"),
+            (
+                spec.network == Some(Network::None),
+                "give a sandbox a closed network, without internet access",
+            ),
         ];
         match isolation {
-            Isolation::Container => return Err(unsupported("a container needs an image", "name one")),
+            Isolation::Container => {
+                return Err(unsupported("a container needs an image", "name one"));
+            }
             Isolation::Bubblewrap => {
                 return self.bubblewrap().map(drop).map_err(|why| {
                     let fix = "mend that, or name an image; `--isolation none` runs it unconfined";
@@ -103,13 +114,19 @@ impl Isolations {
                 needed.push((has_limits, "limit a sandbox's memory or CPU"));
             }
             Isolation::None => {
+                needed.push((spec.network == Some(Network::Private), PRIVATE_NETWORK));
                 needed.push((!view.mounts.is_empty(), "mount a folder"));
                 needed.push((has_limits, "limit a sandbox's memory or CPU"));
             }
         }
-        let Some((_, what)) = needed.into_iter().find(|(needed, _)| *needed) else { return Ok(()) };
+        let first = needed.into_iter().find(|(needed, _)| *needed);
+        first.map_or(Ok(()), |(_, what)| Err(self.cannot(isolation, what)))
+    }
+
+    /// The refusal of something that needs namespaces.
+    pub fn cannot(&self, isolation: Isolation, what: &str) -> ErrorBody {
         let under = if isolation == Isolation::Landlock { " under Landlock" } else { "" };
         let reason = format!("this bridge can't {what}{under}: {}", self.why_not_bubblewrap());
-        Err(unsupported(reason, "run the bridge where bubblewrap works, or use an image"))
+        unsupported(reason, "run the bridge where bubblewrap works, or use an image")
     }
 }

@@ -16,7 +16,7 @@ use super::bubblewrap::private_folders;
 use super::bubblewrap::system::is_system;
 use super::copies::Copies;
 use super::docker::{engine, image};
-use super::isolations::Isolations;
+use super::isolations::{Isolations, PRIVATE_NETWORK};
 use super::landlock::Confinement;
 use super::mounts::{MountRules, View};
 use super::pause::Pauser;
@@ -110,7 +110,12 @@ impl Launcher {
         let closes = self.isolation().has_namespaces();
         let shares = self.shares_network().then_some(SHARED_NETWORK);
         let always = [IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT, DISK_LIMIT, ISOLATION, REACH];
-        [CLOSED_NETWORK, EGRESS].into_iter().filter(|_| closes).chain(shares).chain(always).collect()
+        [CLOSED_NETWORK, EGRESS]
+            .into_iter()
+            .filter(|_| closes)
+            .chain(shares)
+            .chain(always)
+            .collect()
     }
 
     fn shares_network(&self) -> bool {
@@ -142,6 +147,11 @@ impl Launcher {
         if spec.snapshot.is_some() && spec.image.is_none() {
             // The rest depends on the snapshot's image, which only the launch is told.
             return Ok(());
+        }
+        // A launch gives Landlock's usual network that name, though its ports are the machine's.
+        if spec.network == Some(Network::Private) && self.isolation_of(spec) == Isolation::Landlock
+        {
+            return Err(self.isolations.cannot(Isolation::Landlock, PRIVATE_NETWORK));
         }
         self.plan(spec, &view).map(drop)
     }
@@ -187,7 +197,10 @@ impl Launcher {
             usual_memory_bytes: isolation.has_namespaces().then(cgroup::usual_memory_bytes),
             most_processes: most_processes(isolation),
             makes_uplink: has_gateway && isolation == Isolation::Container,
-            names_resolver: !view.mounts.iter().any(|it| Path::new("/etc/resolv.conf").starts_with(&it.inside)),
+            names_resolver: !view
+                .mounts
+                .iter()
+                .any(|it| Path::new("/etc/resolv.conf").starts_with(&it.inside)),
         })
         .to_string();
         if text.len() > MOST_VARIABLE_BYTES {

@@ -70,7 +70,9 @@ pub fn refusals() -> Vec<BpfProgram> {
 
 /// The same, as bubblewrap reads it.
 pub fn as_bytes() -> Vec<u8> {
-    let bytes = |it: sock_filter| [&it.code.to_ne_bytes()[..], &[it.jt, it.jf], &it.k.to_ne_bytes()].concat();
+    let bytes = |it: sock_filter| {
+        [&it.code.to_ne_bytes()[..], &[it.jt, it.jf], &it.k.to_ne_bytes()].concat()
+    };
     filter().into_iter().flat_map(bytes).collect()
 }
 
@@ -83,7 +85,8 @@ fn other_conventions() -> Vec<sock_filter> {
     let (number, architecture) = (load(0), load(4));
     // A filter can't read which family such a program asks for, so it gets no socket.
     let refused = CALLS.map(|(_, call)| call).into_iter().chain(X86_32_SOCKETS);
-    let mut older = Vec::from_iter(refused.flat_map(|it| [unless(libc::BPF_JEQ, it, 1), give(REFUSE)]));
+    let mut older =
+        Vec::from_iter(refused.flat_map(|it| [unless(libc::BPF_JEQ, it, 1), give(REFUSE)]));
     older.push(give(libc::SECCOMP_RET_ALLOW));
     let mut steps = vec![number.clone(), unless(libc::BPF_JGE, X32_BIT, 1), give(REFUSE)];
     steps.extend([architecture, unless(libc::BPF_JEQ, X86_32, older.len() as u8 + 1), number]);

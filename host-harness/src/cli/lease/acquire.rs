@@ -46,7 +46,7 @@ impl Acquire {
         };
         target.environment.scope.environment_id = self.environment;
         let interrupts = &mut Interrupts::catch()?;
-        if let Some(sandbox) = acquiring::open(&target, request, interrupts).await? {
+        if let Some(sandbox) = acquiring::open(&target, request, &[], interrupts).await? {
             print_grant(sandbox.grant(), global.json)?;
         }
         Ok(interrupts.status().unwrap_or(0))

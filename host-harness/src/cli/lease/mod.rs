@@ -80,6 +80,13 @@ impl Action {
                 acquire::resume(environment, &id, budget, as_json).await?
             }
             Self::Sleep { id, force } => sleep(environment, &id, force, as_json).await?,
+            Self::Fork(_) if global.isolation.for_lease().is_some() => {
+                let fix = "leave --isolation and HOST_HARNESS_ISOLATION out";
+                return Err(crate::cli::print::refusal(
+                    "a fork has the isolation of its source",
+                    fix,
+                ));
+            }
             Self::Fork(fork) => return fork.run(environment, as_json).await,
             Self::Network(network) => network.run(environment, as_json).await?,
             Self::Release { id, cancel_active_work } => {

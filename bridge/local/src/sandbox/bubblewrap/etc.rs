@@ -50,7 +50,12 @@ pub fn hold(copy: &Path) -> io::Result<File> {
 }
 
 /// Lists what everyone may read, each folder before what it holds. A link has no mode.
-fn list(folder: &Path, private: &[PathBuf], found: &mut Vec<(PathBuf, Option<u32>)>, hasher: &mut impl Hasher) {
+fn list(
+    folder: &Path,
+    private: &[PathBuf],
+    found: &mut Vec<(PathBuf, Option<u32>)>,
+    hasher: &mut impl Hasher,
+) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let path = entry.path();
         if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
@@ -106,7 +111,8 @@ fn make_folder(path: &Path) -> io::Result<()> {
 
 fn remove_unused(copies: &Path) {
     for entry in fs::read_dir(copies).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
+        let age =
+            entry.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
         if age.is_some_and(|age| age > UNUSED_FOR)
             && let Ok(folder) = File::open(entry.path())
             && folder.try_lock().is_ok()

@@ -173,7 +173,8 @@ impl Bubblewrap {
 pub fn private_folders(state_dir: &Path) -> Vec<PathBuf> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     // Some system accounts have a folder of programs for a home.
-    let home = home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
+    let home =
+        home.filter(|home| !DEFAULT_PATH.split(':').any(|it| Path::new(it).starts_with(home)));
     home.into_iter().chain([state_dir.into()]).collect()
 }
 

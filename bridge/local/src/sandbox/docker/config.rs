@@ -26,7 +26,13 @@ pub fn body(folder: &Path, container: &Container, plan: &Plan) -> ContainerCreat
     let ours = [(STATIC_RUNNER, RUNNER_INSIDE), (HANDOVER, HANDOVER_INSIDE)]
         .map(|(name, inside)| bind(&folder.join(name).to_string_lossy(), inside, false));
     let asked = container.view.mounts.iter().map(|it| bind(&it.host, &it.inside, it.writable));
-    let shape = serde_json::json!([folder.to_string_lossy(), network_mode, container.view, limits, HOST_NAME]);
+    let shape = serde_json::json!([
+        folder.to_string_lossy(),
+        network_mode,
+        container.view,
+        limits,
+        HOST_NAME
+    ]);
     let labels = [(LABEL, folder.to_string_lossy().into()), (SHAPE_LABEL, shape.to_string())];
     // As a mount, our folder can't be replaced by something that the next start would fail on.
     let covered = container.view.covered.iter().map(PathBuf::as_path);

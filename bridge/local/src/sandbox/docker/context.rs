@@ -16,7 +16,8 @@ pub fn address() -> Result<Option<String>, ErrorBody> {
     let Some(folder) = folder.or_else(|| Some(env::home_dir()?.join(".docker"))) else {
         return Ok(None);
     };
-    let name = set("DOCKER_CONTEXT").or_else(|| text_at(&folder.join("config.json"), "/currentContext"));
+    let name =
+        set("DOCKER_CONTEXT").or_else(|| text_at(&folder.join("config.json"), "/currentContext"));
     let Some(name) = name.filter(|name| name != "default") else { return Ok(None) };
     let place = folder.join("contexts/meta").join(hex(digest(&SHA256, name.as_bytes()).as_ref()));
     text_at(&place.join("meta.json"), "/Endpoints/docker/Host").map(Some).ok_or_else(|| {

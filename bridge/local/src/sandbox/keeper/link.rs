@@ -28,8 +28,8 @@ pub fn uplink_of(info: PipeReader) -> io::Result<OwnedFd> {
     let (mut ours, mut theirs) = UnixStream::pair()?;
     // No process can come back from a user namespace, so another goes.
     fork(move || {
-        let sent = make_in(&network)
-            .and_then(|uplink| send_descriptors(&theirs, &[0], &[uplink.as_fd()]));
+        let sent =
+            make_in(&network).and_then(|uplink| send_descriptors(&theirs, &[0], &[uplink.as_fd()]));
         sent.map_or_else(|error| write!(theirs, " {error}").map_or(2, |()| 1), |_| 0)
     })?;
     receive_descriptors(&ours, &mut [0])?.pop().ok_or_else(|| {

@@ -107,13 +107,21 @@ impl Backend for Process {
             }
             link::uplink_of(info).map(Some).map_err(|error| {
                 not_started(format!("its network could not be linked to the gateway: {error}"))
-                    .with_hint("the kernel needs its `veth` module; `--network shared` does without")
+                    .with_hint(
+                        "the kernel needs its `veth` module; `--network shared` does without",
+                    )
             })
         };
         let finished = finish();
         let folder = folder.clone();
-        let process =
-            Self { folder, child_ended, runner, runner_status: None, uplink: None, _system_files: held };
+        let process = Self {
+            folder,
+            child_ended,
+            runner,
+            runner_status: None,
+            uplink: None,
+            _system_files: held,
+        };
         match finished {
             Ok(uplink) => Ok(Self { uplink, ..process }),
             Err(error) => {

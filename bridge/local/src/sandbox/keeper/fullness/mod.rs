@@ -16,7 +16,6 @@ use tokio::time::sleep;
 use self::files::Files;
 use self::rule::{Disk, Excess, Rule};
 use super::backend::Start;
-use super::deadline::platform;
 use crate::sandbox::{fate, reserve};
 
 /// A sandbox that ends sooner is spared the making of the reserve.
@@ -40,7 +39,7 @@ pub async fn reached(start: &Start) -> StopCause {
     }
     // This fails only if the files are being removed already.
     let _ = fate::keep(&start.folder);
-    platform(&excess.to_string())
+    StopCause::DiskFull { message: excess.to_string() }
 }
 
 async fn watch(start: &Start) -> Excess {
