@@ -13,8 +13,9 @@ use tokio_rustls::LazyConfigAcceptor;
 
 use crate::crypto::{HTTP1, HTTP2};
 use crate::forward::{Forwarder, Protocol};
-use crate::gate::{Gate, Target};
+use crate::gate::Gate;
 use crate::inner::{Inner, Knock};
+use crate::permit::Target;
 use crate::refusal::Refusal;
 use crate::route::{Course, Stream};
 use crate::{requests, resolver};

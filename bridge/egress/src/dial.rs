@@ -13,7 +13,7 @@ use tokio::net::{TcpStream, UdpSocket, lookup_host};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use crate::gate::{Permit, Target};
+use crate::permit::{Permit, Target};
 use crate::refusal::Refusal;
 
 /// How long one address is tried alone, as in RFC 8305.

@@ -12,7 +12,8 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use crate::crypto::{HTTP1, HTTP2};
-use crate::gate::{Gate, Target};
+use crate::gate::Gate;
+use crate::permit::Target;
 use crate::refusal::{Answer, Refusal};
 use crate::route::{Course, Stream};
 

@@ -1,52 +1,19 @@
 //! The rules as they are now, what they say of each destination, and the count of what was asked.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use bridge_runner::lock;
 use bridge_wire::egress::gateway::{GATEWAY, Rules};
-use bridge_wire::egress::{Egress, NetworkReport, Outbound, Verdict};
+use bridge_wire::egress::{Egress, NetworkReport, Verdict};
 use http::{HeaderMap, HeaderValue};
 use tokio::sync::watch;
 
 use crate::authority::Authority;
-use crate::machine::{Place, place_of};
 use crate::names::{self, Names};
+use crate::permit::{Permit, Target};
 use crate::refusal::Refusal;
 use crate::route::Route;
-
-/// Where a connection is going.
-#[derive(Clone)]
-pub struct Target {
-    pub host: String,
-    pub port: u16,
-    /// The one address of that host which the sandbox chose, if it was told any.
-    pub address: Option<IpAddr>,
-}
-
-impl Target {
-    fn outbound(&self, secure: bool, headers: Vec<(String, String)>) -> Outbound {
-        Outbound { host: self.host.clone(), port: self.port, secure, headers }
-    }
-}
-
-/// Leave to go to a target.
-#[derive(Clone)]
-pub struct Permit {
-    pub target: Target,
-    pub decrypts: bool,
-    /// This very name is listed, so it may lead anywhere.
-    may_be_private: bool,
-    rules: Arc<Rules>,
-}
-
-impl Permit {
-    pub fn admits(&self, address: IpAddr) -> bool {
-        self.may_be_private
-            || self.rules.egress.admits(address.to_canonical())
-                && place_of(address) == Place::Elsewhere
-    }
-}
 
 pub struct Gate {
     pub route: Route,

@@ -17,6 +17,7 @@ mod inner;
 mod machine;
 mod names;
 mod packets;
+mod permit;
 mod refusal;
 mod requests;
 mod resolver;

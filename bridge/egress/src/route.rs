@@ -21,7 +21,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::crypto::{HTTP2, provider};
 use crate::dial::{connect, permitted, resolve};
-use crate::gate::{Permit, Target};
+use crate::permit::{Permit, Target};
 use crate::refusal::Refusal;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);

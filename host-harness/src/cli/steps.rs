@@ -1,13 +1,14 @@
 //! The steps round one command of `run` or `shell`: files and history go in, and results come back.
 
-use host_harness::{Command, Sandbox};
+use host_harness::words::described;
+use host_harness::{Command, LeaseState, Sandbox};
 
 use super::global::Outcome;
 use super::help::OWN_FAILURE;
 use super::interrupts::Interrupts;
 use super::parting::Afterwards;
 use super::shape::hidden_program;
-use super::{budget, git, reach, sync};
+use super::{budget, git, print, reach, sync};
 
 pub struct Steps {
     pub files: sync::Files,
@@ -48,7 +49,15 @@ impl Steps {
                 sandbox.wake_for_fetching().await.map(|()| OWN_FAILURE)?
             }
             true => return Ok(OWN_FAILURE),
-            false => outcome?,
+            false => match outcome {
+                // Its sandbox was stopped under the command, as for a full disk, and has its files.
+                Err(error) if is_new && files.pulls() && is_asleep(sandbox).await => {
+                    print::remark("error", described(&error).message);
+                    *afterwards = Afterwards::Sleep;
+                    sandbox.wake_for_fetching().await.map(|()| OWN_FAILURE)?
+                }
+                outcome => outcome?,
+            },
         };
         if status == hidden_program::NOT_FOUND {
             interrupts.unless(hidden_program::explain(sandbox, &argv)).await;
@@ -59,4 +68,9 @@ impl Steps {
         // What it was to pull may be ignored by git, and so be no part of what closing saves.
         files.bring_back(sandbox, interrupts, status, || *afterwards = Afterwards::Sleep).await
     }
+}
+
+async fn is_asleep(sandbox: &Sandbox) -> bool {
+    let view = sandbox.environment().show(sandbox.id()).await;
+    view.is_ok_and(|view| view.state == LeaseState::Asleep)
 }

@@ -5,6 +5,7 @@ mod environments;
 mod execute;
 mod held;
 mod lines;
+mod local_bridges;
 mod outbox;
 mod params;
 mod quirks;
@@ -26,10 +27,10 @@ use tokio::task::JoinSet;
 use self::channels::Channels;
 use self::held::Held;
 use self::lines::Lines;
+pub use self::local_bridges::{BridgeAddress, LocalBridges};
 use self::outbox::Outbox;
 use self::rpc::{Failure, Reply, Request};
 use self::state::Worker;
-pub use self::this_machine::{BridgeAddress, LocalBridges};
 
 /// What `initialize` tells the host that it may call.
 const METHODS: &[&str] = &[

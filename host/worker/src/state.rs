@@ -5,10 +5,10 @@ use std::sync::Arc;
 use host_sandbox::{Environment, Lease, Provider, Result, Sandbox};
 
 use crate::held::Held;
+use crate::local_bridges::LocalBridges;
 use crate::outbox::Outbox;
 use crate::quirks::{Run, Runs};
 use crate::setup::doors::Doors;
-use crate::this_machine::LocalBridges;
 
 pub struct Worker {
     pub provider: Provider,

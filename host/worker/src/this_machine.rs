@@ -1,11 +1,11 @@
 //! The provider "This machine", whose config names no bridge: the worker supplies one.
 
 use bridge_wire::protocol::THIS_MACHINE;
-use futures_util::future::BoxFuture;
 use host_sandbox::{Config, Error, ErrorKind, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::local_bridges::BridgeAddress;
 use crate::rpc::Request;
 use crate::shapes;
 use crate::state::Worker;
@@ -14,17 +14,6 @@ const CLOUDFLARE: &str = "cloudflare";
 /// Validation makes no request, so these lead nowhere.
 const STAND_IN_URL: &str = "http://127.0.0.1";
 const STAND_IN_TOKEN: &str = "a-stand-in-for-the-token-of-the-local-bridge";
-
-pub struct BridgeAddress {
-    pub url: String,
-    pub token: String,
-}
-
-/// The bridges on this machine. Companies share none, so each has its own leases and limits.
-pub trait LocalBridges: Send + Sync {
-    /// Starts the company's bridge, if it is not running.
-    fn of<'a>(&'a self, company: Option<&'a str>) -> BoxFuture<'a, Result<BridgeAddress>>;
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

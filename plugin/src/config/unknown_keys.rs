@@ -21,6 +21,8 @@ const RESTRICTING: [&str; 7] = [
 
 /// How alike an unknown key and a known one must be, from 0 to 1, for a suggestion.
 const NEAR: f64 = 0.8;
+/// The same for a refusal, which must spare a key such as `provider` that only begins like one.
+const SURE: f64 = 0.9;
 /// A key within this many edits of one that restricts is taken for it, however unlike they begin.
 const MOST_EDITS: usize = 2;
 
@@ -47,7 +49,7 @@ pub fn near_misses(given: &Map<String, Value>) -> Vec<Finding> {
         let typed = plain(key);
         let meant = RESTRICTING.into_iter().find(|known| {
             strsim::levenshtein(&typed, &plain(known)) <= MOST_EDITS
-                || likeness(&typed, known) >= NEAR && nearest(key, &keys) == Some(known)
+                || likeness(&typed, known) >= SURE && nearest(key, &keys) == Some(known)
         })?;
         let message = format!(
             "\"{}\" is not a known key, and would restrict nothing: write {meant}, or remove it.",

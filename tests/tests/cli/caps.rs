@@ -35,3 +35,15 @@ fn a_sandbox_that_outgrows_its_disk_is_stopped_says_why_and_gives_its_work_back(
     assert_eq!(copied.code, Some(0), "{copied:?}");
     assert_eq!(std::fs::read_to_string(cli.path("note")).unwrap(), "work\n");
 }
+
+#[test]
+fn a_single_command_that_outgrows_its_disk_still_has_its_results_pulled() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let cli = Cli::default();
+    let fill = "echo result > out.txt; head -c 100000000 /dev/zero > /tmp/large; sleep 120";
+    let ran = cli.run(&[&words("run --disk 64M --pull out.txt -- sh -c")[..], &[fill]].concat());
+    assert!(ran.code == Some(125) && ran.stderr.contains("disk limit of 64 MiB"), "{ran:?}");
+    assert_eq!(std::fs::read_to_string(cli.path("out.txt")).unwrap(), "result\n");
+}

@@ -108,14 +108,9 @@ impl Launcher {
     pub fn capabilities(&self) -> Vec<&'static str> {
         use capability::*;
         let closes = self.isolation().has_namespaces();
-        let shares = self.shares_network().then_some(SHARED_NETWORK);
-        let always = [IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT, DISK_LIMIT, ISOLATION, REACH];
-        [CLOSED_NETWORK, EGRESS]
-            .into_iter()
-            .filter(|_| closes)
-            .chain(shares)
-            .chain(always)
-            .collect()
+        let always =
+            [SHARED_NETWORK, IMAGE, MOUNTS, MEMORY_LIMIT, CPU_LIMIT, DISK_LIMIT, ISOLATION, REACH];
+        [CLOSED_NETWORK, EGRESS].into_iter().filter(|_| closes).chain(always).collect()
     }
 
     fn shares_network(&self) -> bool {
@@ -157,12 +152,16 @@ impl Launcher {
     }
 
     fn network(&self, spec: &Spec) -> Network {
-        let named = spec.network.filter(|it| *it != Network::Shared || spec.egress.is_none());
-        named.unwrap_or(Network::usual(self.isolation_of(spec)))
+        let usual = Network::usual(self.isolation_of(spec));
+        if spec.egress.is_some() { Network::Private } else { spec.network.unwrap_or(usual) }
     }
 
     fn has_gateway(&self, spec: &Spec) -> bool {
-        self.isolation_of(spec).has_namespaces() && self.network(spec) != Network::Shared
+        self.isolation_of(spec).has_namespaces() && self.network(spec) == Network::Private
+    }
+
+    fn has_machines_ports(&self, spec: &Spec) -> bool {
+        !self.isolation_of(spec).has_namespaces() || self.network(spec) == Network::Shared
     }
 
     /// The value of the runner's [`SETUP_VARIABLE`], and the mounts.
@@ -175,7 +174,7 @@ impl Launcher {
         let isolation = self.isolation_of(spec);
         let has_gateway = self.has_gateway(spec);
         let mut env = BTreeMap::new();
-        if !has_gateway {
+        if self.has_machines_ports(spec) {
             env.extend(proxy::proxies_for(self.network(spec), &spec.reach));
         }
         if spec.egress.is_none() && self.network(spec) != Network::None {
@@ -193,7 +192,7 @@ impl Launcher {
             env,
             memory_bytes: spec.memory_bytes,
             milli_cpus: spec.milli_cpus,
-            shares_network: !has_gateway,
+            shares_network: self.has_machines_ports(spec),
             usual_memory_bytes: isolation.has_namespaces().then(cgroup::usual_memory_bytes),
             most_processes: most_processes(isolation),
             makes_uplink: has_gateway && isolation == Isolation::Container,
@@ -226,6 +225,7 @@ impl Launcher {
             disk_bytes: spec.disk_bytes,
             state_dir: self.state_dir.clone(),
             usual_memory_bytes: cgroup::usual_memory_bytes(),
+            has_machines_ports: self.has_machines_ports(spec),
             has_gateway: self.has_gateway(spec),
             limits: ResourceLimits::of(spec),
             runtime_folder: programs::runtime_folder(),

@@ -94,7 +94,7 @@ impl Launcher {
         let isolation = self.isolation_of(spec);
         if isolation == Isolation::Bubblewrap {
             let bubblewrap = self.isolations.bubblewrap().map_err(io::Error::other)?;
-            let etc = bubblewrap.system_files(&self.state_dir, plan.has_gateway)?;
+            let etc = bubblewrap.system_files(&self.state_dir, !plan.has_machines_ports)?;
             keeper.args(bubblewrap.command(folder, &self.program, plan, &etc, view)?);
             plan.system_files = Some(etc);
             keeper.args(&self.leading).env("PATH", DEFAULT_PATH).env("HOME", HOME);

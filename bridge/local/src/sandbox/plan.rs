@@ -31,7 +31,9 @@ pub struct Plan {
     pub state_dir: PathBuf,
     /// The memory that it may use if its limits name none.
     pub usual_memory_bytes: u64,
-    /// Whether it has a network of its own, which ends in its keeper.
+    /// Whether it has no network namespace.
+    pub has_machines_ports: bool,
+    /// Whether its network has a way out, which ends in its keeper.
     pub has_gateway: bool,
     /// The copy of `/etc` that it is shown, if it runs under bubblewrap.
     pub system_files: Option<PathBuf>,

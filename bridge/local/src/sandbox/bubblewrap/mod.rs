@@ -97,8 +97,8 @@ impl Bubblewrap {
     }
 
     /// The copy of `/etc` for a sandbox that has a network of its own, or has not.
-    pub fn system_files(&self, state_dir: &Path, has_gateway: bool) -> io::Result<PathBuf> {
-        etc::copy(state_dir, &self.private, &own_files(has_gateway))
+    pub fn system_files(&self, state_dir: &Path, has_own_network: bool) -> io::Result<PathBuf> {
+        etc::copy(state_dir, &self.private, &own_files(has_own_network))
     }
 
     /// The command line that runs `runner` with the `folder`'s root as its own.
@@ -114,9 +114,9 @@ impl Bubblewrap {
         arguments.words.push(self.program.clone().into());
         arguments.add("--bind", &[&folder.join(ROOT), &"/"]);
         confine(&mut arguments, etc);
-        match plan.has_gateway {
-            true => arguments.add("--hostname", &[&HOST_NAME]),
-            false => arguments.add("--share-net", &[]),
+        match plan.has_machines_ports {
+            true => arguments.add("--share-net", &[]),
+            false => arguments.add("--hostname", &[&HOST_NAME]),
         }
         if self.has_sizes {
             bound_shared_memory(&mut arguments, plan.shared_memory_bytes());
@@ -211,7 +211,7 @@ fn confine(arguments: &mut Arguments, etc: &Path) {
 }
 
 /// The files in `/etc` of which a sandbox gets its own version.
-fn own_files(has_gateway: bool) -> Vec<(&'static str, String)> {
+fn own_files(has_own_network: bool) -> Vec<(&'static str, String)> {
     let root = "root:x:0:";
     let nobody = "nobody:x:65534:";
     let shell = bridge_runner::shell();
@@ -220,7 +220,7 @@ fn own_files(has_gateway: bool) -> Vec<(&'static str, String)> {
     );
     let groups = format!("{root}\n{USER}:x:{ID}:\n{nobody}\n");
     let mut files = vec![("passwd", users), ("group", groups)];
-    if has_gateway {
+    if has_own_network {
         // The gateway answers for the names that this machine lists.
         let hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {HOST_NAME}\n");
         files.extend([("hosts", hosts), ("resolv.conf", resolver_config())]);

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::{
+use super::groups::{
     MOUNT, create_pair, enable_controllers, has_systemd, is_version_2, link, own_group, parents,
     remove_group, set_limits,
 };

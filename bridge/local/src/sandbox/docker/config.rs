@@ -21,7 +21,7 @@ pub const SHAPE_LABEL: &str = "host-harness.shape";
 /// The runner is the first process, and root, as it is on Cloudflare.
 pub fn body(folder: &Path, container: &Container, plan: &Plan) -> ContainerCreateBody {
     let limits = plan.limits;
-    let network_mode = if plan.has_gateway { "none" } else { "host" };
+    let network_mode = if plan.has_machines_ports { "host" } else { "none" };
     let words = |words: &[&str]| Some(words.iter().map(|word| (*word).to_owned()).collect());
     let ours = [(STATIC_RUNNER, RUNNER_INSIDE), (HANDOVER, HANDOVER_INSIDE)]
         .map(|(name, inside)| bind(&folder.join(name).to_string_lossy(), inside, false));
@@ -31,7 +31,7 @@ pub fn body(folder: &Path, container: &Container, plan: &Plan) -> ContainerCreat
         network_mode,
         container.view,
         limits,
-        HOST_NAME
+        plan.has_gateway
     ]);
     let labels = [(LABEL, folder.to_string_lossy().into()), (SHAPE_LABEL, shape.to_string())];
     // As a mount, our folder can't be replaced by something that the next start would fail on.
@@ -47,7 +47,7 @@ pub fn body(folder: &Path, container: &Container, plan: &Plan) -> ContainerCreat
         init: Some(false),
         mounts: Some(asked.chain(covers).chain(ours).collect()),
         network_mode: Some(network_mode.into()),
-        extra_hosts: plan.has_gateway.then(|| vec![format!("{HOST_NAME}:127.0.1.1")]),
+        extra_hosts: (!plan.has_machines_ports).then(|| vec![format!("{HOST_NAME}:127.0.1.1")]),
         memory: plan.memory_bytes().try_into().ok().or(memory),
         shm_size: plan.shared_memory_bytes().try_into().ok(),
         oom_score_adj: Some(1000),
@@ -70,7 +70,7 @@ pub fn body(folder: &Path, container: &Container, plan: &Plan) -> ContainerCreat
         image: Some(container.image.clone()),
         entrypoint: words(&[RUNNER_INSIDE]),
         cmd: words(&["--handover", HANDOVER_INSIDE, "--listen", "stdin"]),
-        hostname: plan.has_gateway.then(|| HOST_NAME.into()),
+        hostname: (!plan.has_machines_ports).then(|| HOST_NAME.into()),
         user: Some("0:0".into()),
         working_dir: Some("/".into()),
         healthcheck: Some(HealthConfig { test: words(&["NONE"]), ..Default::default() }),

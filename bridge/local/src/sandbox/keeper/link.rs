@@ -10,6 +10,8 @@ use bridge_runner::{fork, receive_descriptors, send_descriptors, uplink};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde::Deserialize;
 
+use crate::disk::if_found;
+
 const NS_GET_USERNS: u32 = 0xb701;
 
 #[derive(Deserialize)]
@@ -18,10 +20,13 @@ struct Info {
     child: u32,
 }
 
-/// `info` is what bubblewrap's `--info-fd` writes to. The keeper must still have one thread.
-pub fn uplink_of(info: PipeReader) -> io::Result<OwnedFd> {
-    let Info { child } = serde_json::from_reader(BufReader::new(info))?;
-    let network = File::open(format!("/proc/{child}/ns/net"))?;
+/// `info` is what bubblewrap's `--info-fd` writes to. The keeper must still have one thread. None if
+/// bubblewrap has ended, whose own complaint is then the better one.
+pub fn uplink_of(info: PipeReader) -> io::Result<Option<OwnedFd>> {
+    let Ok(Info { child }) = serde_json::from_reader(BufReader::new(info)) else { return Ok(None) };
+    let Some(network) = if_found(File::open(format!("/proc/{child}/ns/net")))? else {
+        return Ok(None);
+    };
     if network.metadata()?.ino() == fs::metadata("/proc/self/ns/net")?.ino() {
         return Err(io::Error::other("bubblewrap made no network"));
     }
@@ -32,7 +37,7 @@ pub fn uplink_of(info: PipeReader) -> io::Result<OwnedFd> {
             make_in(&network).and_then(|uplink| send_descriptors(&theirs, &[0], &[uplink.as_fd()]));
         sent.map_or_else(|error| write!(theirs, " {error}").map_or(2, |()| 1), |_| 0)
     })?;
-    receive_descriptors(&ours, &mut [0])?.pop().ok_or_else(|| {
+    receive_descriptors(&ours, &mut [0])?.pop().map(Some).ok_or_else(|| {
         let mut problem = String::new();
         _ = ours.read_to_string(&mut problem);
         io::Error::other(problem)

@@ -105,7 +105,7 @@ impl Backend for Process {
                 // Bubblewrap would die of a closed pipe.
                 return io::copy(&mut info, &mut io::sink()).map(|_| None).map_err(io_failure);
             }
-            link::uplink_of(info).map(Some).map_err(|error| {
+            link::uplink_of(info).map_err(|error| {
                 not_started(format!("its network could not be linked to the gateway: {error}"))
                     .with_hint(
                         "the kernel needs its `veth` module; `--network shared` does without",

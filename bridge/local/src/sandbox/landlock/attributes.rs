@@ -12,8 +12,8 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
-use super::Confinement;
 use super::call::{Answer, Call};
+use super::confinement::Confinement;
 
 /// It has the same number on every processor.
 const SYS_FCHMODAT2: c_long = 452;

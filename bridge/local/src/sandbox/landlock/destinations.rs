@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use bridge_egress::{Place, place_of};
 use bridge_runner::OwnListeners;
+use bridge_wire::egress::Egress;
 use rustix::io::{Errno, Result};
 
 pub const DNS_PORT: u16 = 53;
@@ -28,19 +29,12 @@ impl Destinations {
             return Ok(());
         }
         match place_of(address) {
-            _ if is_link_local(address) => Err(Errno::NETUNREACH),
-            Place::Elsewhere => Ok(()),
+            Place::Elsewhere if Egress::open().admits(address) => Ok(()),
+            Place::Elsewhere => Err(Errno::NETUNREACH),
             Place::Machine if self.listeners.take(address, port) => Ok(()),
             // A program that waits for its own server to start expects this error.
             Place::Machine | Place::Guest => Err(Errno::CONNREFUSED),
         }
-    }
-}
-
-fn is_link_local(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => address.is_link_local(),
-        IpAddr::V6(address) => address.is_unicast_link_local(),
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod attributes;
 mod call;
+mod confinement;
 mod destinations;
 mod filters;
 mod ruleset;
@@ -16,38 +17,20 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Command;
 
-use bridge_wire::spec::Mount;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
-use serde::{Deserialize, Serialize};
 
 use attributes::Writable;
+pub use confinement::Confinement;
 use destinations::Destinations;
 use filters::Filters;
 use ruleset::Abi;
 use sockets::Sockets;
 use supervisor::Supervisor;
-
-/// What a sandbox may use, beside the system's folders and the internet.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Confinement {
-    /// The sandbox's root folder, which it may change.
-    pub own: PathBuf,
-    /// The program, which it may read and run.
-    pub runner: PathBuf,
-    /// Not readable, even under a system folder.
-    pub hidden: Vec<PathBuf>,
-    /// Each is found at its path on the machine.
-    pub mounts: Vec<Mount>,
-    /// The ports of the machine's loopback that it may connect to.
-    pub reach: Vec<u16>,
-    pub shares_network: bool,
-}
 
 /// Whether this kernel can confine a sandbox. An error is the end of a sentence that says why not.
 pub fn check() -> Result<(), String> {

@@ -11,7 +11,7 @@ use ::landlock::{
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
 
-use super::Confinement;
+use super::confinement::Confinement;
 use super::destinations::DNS_PORT;
 use crate::sandbox::bubblewrap::system::{SYSTEM, Shown, find_secrets};
 

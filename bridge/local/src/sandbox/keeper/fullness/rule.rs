@@ -42,7 +42,7 @@ impl fmt::Display for Excess {
             Self::Limit { size, limit } => write!(
                 out,
                 "its files took {} MiB, which is over its disk limit of {} MiB; delete some of \
-                 them, or ask for more with `--disk`",
+                 them, or give the next lease more with `--disk`",
                 size.div_ceil(MIB),
                 limit / MIB,
             ),
