@@ -22,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             random: [0; 16],
             secrets: Some(body.into()),
         };
-        if let Route::Lease { id, request } = routes::route(&policy, &head, Some(body.as_bytes())) {
+        if let Route::Lease { id, request } = routes::route(&head, Some(body.as_bytes())) {
             let mut machine = Machine::new(id, policy.clone(), Ledger::default(), Some(body));
             assert!(!machine.step(Event::Request { ticket: 0, request }, 1).effects.is_empty());
         }

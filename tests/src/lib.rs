@@ -15,8 +15,8 @@ pub use canned::Canned;
 pub use cli::{Cli, Finished, binary, cargo, root};
 pub use json::overlay;
 pub use tiers::{
-    BUSYBOX_IMAGE, DEBIAN_IMAGE, docker_host, has_bubblewrap, has_landlock, has_node, has_program,
-    is_root,
+    BUSYBOX_IMAGE, DEBIAN_IMAGE, docker_host, has_bubblewrap, has_grpc, has_landlock, has_node,
+    has_program, is_root,
 };
 pub use waiting::{PATIENCE, eventually, is_alive, signal};
 pub use worker::Worker;

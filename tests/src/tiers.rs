@@ -69,11 +69,16 @@ pub fn is_root() -> bool {
     available(rustix::process::geteuid().is_root(), "root", "run it with sudo")
 }
 
-/// A program from the Debian package of the same name.
+pub fn has_grpc() -> bool {
+    let works = succeeds("/usr/bin/python3", &["-c", "import grpc"]);
+    available(works, "gRPC for Python", "run `apt install python3-grpcio`")
+}
+
+/// A program from a Debian package.
 pub fn has_program(name: &str) -> bool {
     available(
         succeeds("sh", &["-c", "command -v \"$0\"", name]),
         name,
-        &format!("run `apt install {name}`"),
+        "`.ci/run` names its package",
     )
 }

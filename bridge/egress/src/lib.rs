@@ -6,6 +6,7 @@
 #![cfg(target_os = "linux")]
 
 mod authority;
+mod closing;
 mod connection;
 mod crypto;
 mod datagrams;

@@ -19,6 +19,7 @@ use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use crate::closing::EndsAtClose;
 use crate::crypto::{HTTP2, provider};
 use crate::dial::{connect, permitted, resolve};
 use crate::permit::{Permit, Target};
@@ -141,7 +142,8 @@ impl Route {
         match timeout(CONNECT_TIMEOUT, connecting).await? {
             Ok(stream) => {
                 let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
-                Ok((Box::new(stream), is_http2))
+                let (reader, writer) = tokio::io::split(stream);
+                Ok((Box::new(tokio::io::join(EndsAtClose(reader), writer)), is_http2))
             }
             Err(error) if error.to_string().contains("UnknownIssuer") => Err(io::Error::other(
                 "its certificate is from an unknown authority; start the bridge with SSL_CERT_FILE naming a bundle that has it",

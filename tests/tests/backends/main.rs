@@ -4,6 +4,8 @@
 
 #[path = "../../../bridge/runner/tests/support/client.rs"]
 mod client;
+mod clients;
+mod confined;
 mod containers;
 mod copies;
 mod endings;
