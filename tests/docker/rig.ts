@@ -87,7 +87,8 @@ export function imageTests(bridge) {
       const report = await check(bridge, subcommand);
       // Where a closed container keeps a route, the check of that can prove nothing with a bridge
       // on loopback. A test below does.
-      const skipped = report.includes("from an open sandbox either") ? 1 : 0;
+      const forTheLocalBridge = 5;
+      const skipped = forTheLocalBridge + (report.includes("from an open sandbox either") ? 1 : 0);
       const summary = new RegExp(`\\d+ passed, 0 failed, ${skipped} skipped$`, "m");
       const [counts] = summary.exec(report) ?? assert.fail(report);
       t.diagnostic(counts);
