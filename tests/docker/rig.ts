@@ -85,9 +85,9 @@ export function imageTests(bridge) {
   for (const subcommand of ["doctor", "conformance"]) {
     test(`it passes \`${subcommand}\`, and no lease is left`, async (t) => {
       const report = await check(bridge, subcommand);
+      const forTheLocalBridge = subcommand === "conformance" ? 5 : 0;
       // Where a closed container keeps a route, the check of that can prove nothing with a bridge
       // on loopback. A test below does.
-      const forTheLocalBridge = 5;
       const skipped = forTheLocalBridge + (report.includes("from an open sandbox either") ? 1 : 0);
       const summary = new RegExp(`\\d+ passed, 0 failed, ${skipped} skipped$`, "m");
       const [counts] = summary.exec(report) ?? assert.fail(report);
