@@ -24,6 +24,12 @@ pub const EGRESS: &str = "egress";
 /// Where it finds that.
 pub const EGRESS_INSIDE: &str = "/.evermore/egress";
 
+/// Makes a folder with exactly this mode, whatever the umask.
+pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+    fs::create_dir_all(path)?;
+    fs::set_permissions(path, Permissions::from_mode(mode))
+}
+
 /// The path of the runner's socket in an open folder.
 pub fn socket_path(folder: &File) -> PathBuf {
     short_path(folder, "socket")

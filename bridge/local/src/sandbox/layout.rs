@@ -14,7 +14,7 @@ use bridge_wire::spec::{Mount, Spec};
 
 use super::bubblewrap::{HOME, USER};
 use super::docker::{image, strays};
-use super::folder::{EGRESS, EGRESS_INSIDE, ROOT, STATIC_RUNNER};
+use super::folder::{EGRESS, EGRESS_INSIDE, ROOT, STATIC_RUNNER, make_folder};
 use super::launcher::Launcher;
 use super::mounts::View;
 use super::plan::Plan;
@@ -115,11 +115,6 @@ impl Launcher {
         keeper.args(["--listen", "stdin"]);
         Ok(())
     }
-}
-
-fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
-    fs::create_dir_all(path)?;
-    fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
 /// Points a plan at the files that `folder` has, if it can run on them.

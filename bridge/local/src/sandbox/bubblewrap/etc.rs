@@ -15,6 +15,7 @@ use bridge_transfer::remove_tree;
 use bridge_wire::ids::hex;
 
 use super::system::{is_for_everyone, write_public};
+use crate::sandbox::folder::make_folder;
 
 /// In the state folder.
 const COPIES: &str = "system-files";
@@ -76,7 +77,7 @@ fn list(
 }
 
 fn fill(copy: &Path, entries: &[(PathBuf, Option<u32>)], own: &[(&str, String)]) -> io::Result<()> {
-    make_folder(copy)?;
+    make_folder(copy, 0o755)?;
     own.iter().try_for_each(|(name, text)| write_public(&copy.join(name), text.as_bytes()))?;
     for (path, mode) in entries {
         let Ok(name) = path.strip_prefix(ETC) else { continue };
@@ -85,7 +86,7 @@ fn fill(copy: &Path, entries: &[(PathBuf, Option<u32>)], own: &[(&str, String)])
         match mode {
             _ if own.iter().any(|(own, _)| name.starts_with(own)) => {}
             None => fs::read_link(path).map_or(Ok(()), |target| symlink(target, place))?,
-            Some(mode) if mode & libc::S_IFMT == libc::S_IFDIR => make_folder(&place)?,
+            Some(mode) if mode & libc::S_IFMT == libc::S_IFDIR => make_folder(&place, 0o755)?,
             Some(mode) => {
                 let Ok(mut file) = File::open(path) else { continue };
                 let mut written = File::create(place)?;
@@ -97,16 +98,11 @@ fn fill(copy: &Path, entries: &[(PathBuf, Option<u32>)], own: &[(&str, String)])
     for place in BROWSER_POLICIES.map(|name| copy.join(name)) {
         let mut in_copy = place.ancestors().take_while(|it| *it != copy);
         if !in_copy.any(Path::is_symlink) {
-            _ = place.parent().map(make_folder);
+            _ = place.parent().map(|folder| make_folder(folder, 0o755));
             _ = symlink(Path::new("/").join(OWN_FOLDER).join(BROWSER_POLICY), place);
         }
     }
     Ok(())
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    fs::create_dir_all(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o755))
 }
 
 fn remove_unused(copies: &Path) {

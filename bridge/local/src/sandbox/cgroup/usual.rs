@@ -39,7 +39,7 @@ pub fn create(folder: &Path, plan: &Plan) -> Vec<File> {
     if plan.limits.is_some_and(|asked| asked.memory_bytes.is_some()) {
         return Vec::new();
     }
-    let limits = ResourceLimits { memory_bytes: Some(usual_memory_bytes()), milli_cpus: None };
+    let limits = ResourceLimits { memory_bytes: Some(plan.usual_memory_bytes), milli_cpus: None };
     let try_under = |hierarchy: &str, parent: &Path, limits| {
         let outer = parent.join(&plan.name);
         let created = create_pair(folder, hierarchy, &outer, limits);

@@ -12,17 +12,13 @@ mod sockets;
 mod supervisor;
 mod terminals;
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
-};
+use bridge_runner::{receive_descriptors, send_descriptors};
 
 use attributes::Writable;
 pub use confinement::Confinement;
@@ -59,7 +55,7 @@ pub fn confine(command: &mut Command, confinement: &Confinement) -> io::Result<P
         rustix::thread::set_no_new_privs(true)?;
         supervisor::drop_capabilities()?;
         ruleset::enforce(&ruleset)?;
-        send(&childs_end, &filters.install()?)
+        send_descriptors(&childs_end, &[0], &[filters.install()?.as_fd()]).map(drop)
     };
     // SAFETY: between the fork and the `exec` it only makes system calls.
     unsafe { command.pre_exec(enter) };
@@ -79,27 +75,9 @@ pub struct Pending {
 impl Pending {
     /// Once the command is spawned, answers it on a new thread until its last descendant is gone.
     pub fn supervise(self) -> io::Result<()> {
-        self.supervisor.start(receive(&self.channel)?)
+        self.channel.set_nonblocking(true)?;
+        let missing = || io::Error::other("the runner did not hand over its seccomp listener");
+        let listener = receive_descriptors(&self.channel, &mut [0])?.pop().ok_or_else(missing)?;
+        self.supervisor.start(listener)
     }
-}
-
-fn send(channel: &UnixStream, listener: &OwnedFd) -> io::Result<()> {
-    let descriptors = [listener.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(channel, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
-    Ok(())
-}
-
-fn receive(channel: &UnixStream) -> io::Result<OwnedFd> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-    recvmsg(channel, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
-    let listener = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-        _ => None,
-    });
-    listener.ok_or_else(|| io::Error::other("the runner did not hand over its seccomp listener"))
 }
