@@ -44,6 +44,10 @@ impl Authority {
         self.issuer.pem()
     }
 
+    pub(crate) fn has_key_of(&self, other: &Self) -> bool {
+        self.issuer.key().public_key_raw() == other.issuer.key().public_key_raw()
+    }
+
     /// What a TLS server needs to answer as `host`.
     pub(crate) fn server(&self, host: &str, is_http2: bool) -> io::Result<Arc<ServerConfig>> {
         let mut issued = self.issued.lock().unwrap_or_else(PoisonError::into_inner);

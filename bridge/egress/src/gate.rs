@@ -35,11 +35,18 @@ impl Gate {
     }
 
     pub fn enforce(&self, rules: Rules, authority: Option<Authority>) -> NetworkReport {
-        *lock(&self.authority) = authority.map(Arc::new);
+        self.adopt(authority);
         if *self.rules() != rules {
             self.rules.send_replace(Arc::new(rules));
         }
         std::mem::replace(&mut lock(&self.counts), NetworkReport::new(Egress::default()))
+    }
+
+    /// Keeps the present authority if it has the same key, and so the certificates that it issued.
+    fn adopt(&self, authority: Option<Authority>) {
+        let mut present = lock(&self.authority);
+        let kept = |new: &Authority| present.clone().filter(|old| old.has_key_of(new));
+        *present = authority.map(|new| kept(&new).unwrap_or_else(|| Arc::new(new)));
     }
 
     pub fn rules(&self) -> Arc<Rules> {
