@@ -46,6 +46,7 @@ pub async fn serve(client: Stream, forwarder: Result<Forwarder, Refusal>) -> io:
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE)
         .max_buf_size(LONGEST_HEAD)
+        .max_header_size(LONGEST_HEAD)
         .auto_date_header(false)
         .preserve_header_case(true)
         .keep_alive(forwarder.is_ok())
