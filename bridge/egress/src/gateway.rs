@@ -20,9 +20,10 @@ use crate::connection;
 use crate::datagrams::Datagrams;
 use crate::gate::Gate;
 use crate::inner::Knock;
-use crate::packets::{self, Arrival, LONGEST_FRAME, Uplink};
+use crate::packets::{self, Arrival, LONGEST_FRAME};
 use crate::route::Route;
 use crate::stack::{Opening, Stack};
+use crate::uplink::Uplink;
 
 /// How many frames are read before other tasks have a turn.
 const FRAMES_AT_ONCE: usize = 32;
@@ -80,7 +81,7 @@ impl Gateway {
             }
             Some(Arrival::Segment { packet, .. }) => lock(&self.stack).take(packet),
             Some(Arrival::Datagrams { flow, payloads }) => {
-                payloads.for_each(|payload| datagrams.take(flow, payload));
+                payloads.into_iter().for_each(|payload| datagrams.take(flow, payload));
             }
             None => {}
         }

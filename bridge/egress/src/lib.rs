@@ -19,11 +19,14 @@ mod machine;
 mod names;
 mod packets;
 mod permit;
+mod proxies;
+mod question;
 mod refusal;
 mod requests;
 mod resolver;
 mod route;
 mod stack;
+mod uplink;
 
 pub use authority::Authority;
 pub use gateway::Gateway;

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use crate::dial::{resolve, udp_to};
 use crate::gate::Gate;
+use crate::question::{self, Query};
 
 pub const PORT: u16 = 53;
 const TTL_SECONDS: u32 = 10;
@@ -39,19 +40,18 @@ pub async fn serve(gate: &Gate, mut client: impl AsyncRead + AsyncWrite + Unpin)
 
 /// None for what is not one question.
 pub async fn answer(gate: &Gate, query: &[u8], transport: Transport) -> Option<Vec<u8>> {
-    let query = Packet::parse(query).ok().filter(|it| !it.has_flags(PacketFlag::RESPONSE))?;
-    let [question] = &query.questions[..] else { return None };
-    let mut reply = Packet::new_reply(query.id());
+    let Query { id, name, question } = question::read(query)?;
+    let mut reply = Packet::new_reply(id);
     reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
     reply.questions.push(question.clone());
-    let name = canonical_host(&question.qname.to_string()).ok_or(RCODE::NameError);
+    let name = canonical_host(&name).ok_or(RCODE::NameError);
     let found = match (name, question.qtype) {
         (Err(code), _) => Err(code),
         (Ok(name), QTYPE::TYPE(TYPE::A)) => addresses(gate, &name).await,
         // These would give addresses that stand for no name. The gateway itself connects by IPv6.
         (_, QTYPE::TYPE(TYPE::AAAA | TYPE::HTTPS | TYPE::SVCB)) => Ok(Vec::new()),
         (Ok(name), QTYPE::TYPE(_)) if may_look_up(gate, &name) => {
-            match pass_on(query.id(), &name, question, transport).await {
+            match pass_on(id, &name, &question, transport).await {
                 Some(answer) => return Some(answer),
                 None => Err(RCODE::ServerFailure),
             }

@@ -1,16 +1,18 @@
 //! The way out of this machine: its own proxy, if it has one, and the authorities that it trusts.
 
+use std::collections::HashSet;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bridge_wire::egress::is_loopback;
+use bridge_runner::lock;
 use bytes::Bytes;
 use http::{HeaderValue, Request, Uri, header};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -23,6 +25,7 @@ use crate::closing::EndsAtClose;
 use crate::crypto::{HTTP2, provider};
 use crate::dial::{connect, permitted, resolve};
 use crate::permit::{Permit, Target};
+use crate::proxies::Proxies;
 use crate::refusal::Refusal;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,37 +58,53 @@ impl Course {
 }
 
 pub struct Route {
-    proxies: Matcher,
+    proxies: Proxies,
+    /// The hosts behind a proxy whose lookup is overdue, and still under way.
+    overdue: Arc<Mutex<HashSet<String>>>,
     /// Made at its first use, since reading the machine's authorities takes longer than a command.
     tls: OnceCell<TlsConnector>,
 }
 
 impl Route {
-    /// As `HTTPS_PROXY`, `HTTP_PROXY`, `NO_PROXY`, `SSL_CERT_FILE` and `SSL_CERT_DIR` say.
+    /// As this process's variables for proxies and authorities say.
     pub fn of_machine() -> Self {
-        Self { proxies: Matcher::from_env(), tls: OnceCell::new() }
+        Self { proxies: Proxies::of_machine(), overdue: Arc::default(), tls: OnceCell::new() }
     }
 
     pub(crate) fn has_proxy_for(&self, host: &str) -> bool {
-        [80, 443].into_iter().any(|port| self.proxy_for(host, port).is_some())
-    }
-
-    fn proxy_for(&self, host: &str, port: u16) -> Option<Intercept> {
-        let url = format!("{}://{host}:{port}", if port == 80 { "http" } else { "https" });
-        self.proxies.intercept(&url.parse::<Uri>().ok().filter(|_| !is_loopback(host))?)
+        [80, 443].into_iter().any(|port| self.proxies.to(host, port).is_some())
     }
 
     pub(crate) async fn plan(&self, permit: Permit) -> Result<Course, Refusal> {
-        let proxy = self.proxy_for(&permit.target.host, permit.target.port);
+        let proxy = self.proxies.to(&permit.target.host, permit.target.port);
         let addresses = match proxy {
             None => permitted(&permit).await?,
-            Some(_) => match timeout(LOOKUP_BEHIND_PROXY, permitted(&permit)).await {
-                Ok(Ok(addresses)) => addresses,
-                Ok(Err(refusal)) if refusal.is_block() => return Err(refusal),
-                _ => Vec::new(),
-            },
+            Some(_) => self.permitted_if_known(&permit).await?,
         };
         Ok(Course { permit, addresses, proxy })
+    }
+
+    /// Empty if this machine can't say soon. A silent name server does not hold up each connection.
+    async fn permitted_if_known(&self, permit: &Permit) -> Result<Vec<SocketAddr>, Refusal> {
+        let host = permit.target.host.clone();
+        if permit.target.address.is_none() && lock(&self.overdue).contains(&host) {
+            return Ok(Vec::new());
+        }
+        let permit = permit.clone();
+        let mut lookup = Box::pin(async move { permitted(&permit).await });
+        match timeout(LOOKUP_BEHIND_PROXY, &mut lookup).await {
+            Ok(Err(refusal)) if refusal.is_block() => Err(refusal),
+            Ok(found) => Ok(found.unwrap_or_default()),
+            Err(_) => {
+                let overdue = self.overdue.clone();
+                lock(&overdue).insert(host.clone());
+                tokio::spawn(async move {
+                    _ = lookup.await;
+                    lock(&overdue).remove(&host);
+                });
+                Ok(Vec::new())
+            }
+        }
     }
 
     /// A connection to the target, or to the [plain proxy](Course::plain_proxy).
@@ -133,7 +152,7 @@ impl Route {
         host: &str,
         protocols: Vec<Vec<u8>>,
     ) -> io::Result<(Stream, bool)> {
-        let load = || connector(rustls_native_certs::load_native_certs().certs);
+        let load = || connector(machines_authorities());
         let tls = self.tls.get_or_try_init(|| tokio::task::spawn_blocking(load)).await?;
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
         // rustls asks for 4 KiB at a time.
@@ -151,6 +170,13 @@ impl Route {
             Err(error) => Err(error),
         }
     }
+}
+
+/// The system's, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR` in their place, and Node's extra ones.
+fn machines_authorities() -> Vec<CertificateDer<'static>> {
+    let extras = std::env::var_os("NODE_EXTRA_CA_CERTS").map(PathBuf::from);
+    let extras = rustls_native_certs::load_certs_from_paths(extras.as_deref(), None);
+    [rustls_native_certs::load_native_certs().certs, extras.certs].concat()
 }
 
 fn connector(authorities: Vec<CertificateDer<'static>>) -> TlsConnector {

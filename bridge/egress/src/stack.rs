@@ -11,7 +11,8 @@ use smoltcp::socket::tcp::{Socket, SocketBuffer, State};
 use smoltcp::time::Instant;
 use smoltcp::wire::{HardwareAddress, IpCidr};
 
-use crate::packets::{Flow, Uplink};
+use crate::packets::Flow;
+use crate::uplink::Uplink;
 
 const MOST_CONNECTIONS: usize = 2048;
 const RECEIVE_BYTES: usize = 192 << 10;
