@@ -1,42 +1,8 @@
 //! Real clients behind an allow-list, with no proxy setting, against real servers on a made-up machine.
 
-use end_to_end::{has_grpc, has_program};
+use end_to_end::has_grpc;
 
-use crate::machine::on_a_machine;
-
-/// `server.test` is at an address that no interface has, and so stands for a host elsewhere. The
-/// machine trusts its certificate, and `$TOKEN` is a secret for it.
-const INTERNET: &str = r#"
-    ip route add local 203.0.113.0/24 dev lo
-    rm /etc/hosts; printf '127.0.0.1 localhost\n203.0.113.1 server.test\n' > /etc/hosts
-    new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-    $new -subj /CN=authority -keyout authority.key -out authority.crt 2> /dev/null
-    $new -subj /CN=server.test -keyout server.key -out server.crt -CA authority.crt -CAkey authority.key \
-        -addext subjectAltName=DNS:server.test -addext basicConstraints=CA:FALSE 2> /dev/null
-    export SSL_CERT_FILE=/run/authority.crt TOKEN=the-real-value-of-the-token
-    listens() { for _ in $(seq 600); do ss -Hltn "sport = $1" | grep -q . && return; sleep .1; done; false; }
-"#;
-
-/// Answers every request with a Maven project, as text that has no length and no `close_notify`.
-const WEB: &str = r#"
-    /usr/bin/python3 -c '
-import http.server, ssl
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = (b"<project><modelVersion>4.0.0</modelVersion><groupId>g</groupId>"
-            b"<artifactId>parent</artifactId><version>1</version><packaging>pom</packaging></project>")
-        self.send_response(200); self.send_header("content-type", "text/plain")
-        self.end_headers(); self.wfile.write(body)
-server = http.server.ThreadingHTTPServer(("203.0.113.1", 443), Handler)
-tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER); tls.load_cert_chain("server.crt", "server.key")
-server.socket = tls.wrap_socket(server.socket, server_side=True); server.serve_forever()' > /dev/null 2>&1 &
-    listens 443
-"#;
-
-fn with(programs: &[&str], script: &str) -> Option<String> {
-    let has_all = programs.iter().all(|name| has_program(name));
-    has_all.then(|| on_a_machine(&format!("{INTERNET}{script}")))?
-}
+use crate::internet::{WEB, with};
 
 #[test]
 fn ssh_logs_in_to_an_allowed_host() {
@@ -50,7 +16,7 @@ fn ssh_logs_in_to_an_allowed_host() {
         user hh run --allow-host server.test:22 -- sh -c 'umask 077; cat > key
             ssh -n -i key -o StrictHostKeyChecking=no guest@server.test whoami' < key
     "#;
-    let Some(seen) = with(&["ssh", "dropbear"], script) else { return };
+    let Some(seen) = with(&["ssh", "dropbear"], &[script]) else { return };
     assert_eq!(seen, "guest\n");
 }
 
@@ -64,7 +30,7 @@ fn psql_queries_an_allowed_host() {
         for _ in $(seq 600); do pg_isready -q -h server.test && break; sleep .1; done
         user hh run --allow-host server.test:5432 -- psql -h server.test -U app -Atc 'select 6 * 7' postgres
     "#;
-    let Some(seen) = with(&["psql", "pg_createcluster"], script) else { return };
+    let Some(seen) = with(&["psql", "pg_createcluster"], &[script]) else { return };
     assert_eq!(seen, "42\n");
 }
 
@@ -77,7 +43,7 @@ fn maven_downloads_from_a_host_that_has_a_secret() {
         </project>' | user hh run --secret TOKEN=server.test --allow-host server.test -- \
             sh -c 'cat > pom.xml; mvn -B validate >&2 && ls ~/.m2/repository/g/parent/1 | grep pom$'
     "#;
-    let Some(seen) = with(&["mvn"], &format!("{WEB}{script}")) else { return };
+    let Some(seen) = with(&["mvn"], &[WEB, script]) else { return };
     assert_eq!(seen, "parent-1.pom\n");
 }
 
@@ -87,7 +53,7 @@ fn chromium_in_its_own_sandbox_loads_a_page_from_a_host_that_has_a_secret() {
         user hh run --secret TOKEN=server.test --allow-host server.test -- \
             timeout 120 chromium --headless --disable-gpu --dump-dom https://server.test/
     "#;
-    let Some(seen) = with(&["chromium"], &format!("{WEB}{script}")) else { return };
+    let Some(seen) = with(&["chromium"], &[WEB, script]) else { return };
     assert!(seen.contains("artifactId&gt;parent"), "{seen}");
 }
 
@@ -114,6 +80,39 @@ sent = "Bearer " + os.environ["TOKEN"]
 heard = channel.unary_unary("/Echo/Token")(b"", 60, [("authorization", sent)]).decode()
 print(heard, sent == heard)'
     "#;
-    let Some(seen) = with(&[], script) else { return };
+    let Some(seen) = with(&[], &[script]) else { return };
     assert_eq!(seen, "Bearer the-real-value-of-the-token False\n");
+}
+
+#[test]
+fn git_offers_a_secret_as_its_password() {
+    let script = r#"
+        git init -q source; git -C source -c user.name=me -c user.email=me@x.test commit -qm first --allow-empty
+        git clone -q --bare source git/project; git -C git/project update-server-info
+        user hh run --secret TOKEN=server.test -- \
+            sh -c 'git clone -q https://server.test/git/project && git -C project log --format=%s'
+    "#;
+    let Some(seen) = with(&["git"], &[WEB, script]) else { return };
+    assert_eq!(seen, "first\n");
+}
+
+#[test]
+fn apt_downloads_from_a_host_that_has_a_secret() {
+    let script = r#"
+        user hh run --secret TOKEN=server.test -- \
+            sh -c '/usr/lib/apt/apt-helper download-file https://server.test/who $PWD/page >&2 && cat page'
+    "#;
+    let Some(seen) = with(&["apt-get"], &[WEB, script]) else { return };
+    assert_eq!(seen, "other");
+}
+
+#[test]
+fn a_placeholder_begins_as_the_keys_that_clients_check_do() {
+    let script = r#"
+        for prefix in xapp- xoxb- sk-ant-oat01- AIza; do
+            TOKEN=${prefix}1-private user hh run --secret TOKEN=server.test -- sh -c 'echo ${TOKEN%%evermore*}'
+        done
+    "#;
+    let Some(seen) = with(&[], &[script]) else { return };
+    assert_eq!(seen, "xapp-\nxoxb-\nsk-ant-oat01-\nAIza\n");
 }

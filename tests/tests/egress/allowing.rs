@@ -44,6 +44,13 @@ pub fn story(rig: Rig) {
     let closed = Finished::from(rig.script(lease, &both).output().unwrap());
     assert!(closed.stdout.contains("--allow api.example") && closed.code == Some(7), "{closed:?}");
 
+    let listed = network(&["--allow", "models,apt"]).to_string();
+    for host in
+        ["platform.claude.com", "auth.openai.com", "oauth2.googleapis.com", "archive.ubuntu.com"]
+    {
+        assert!(listed.contains(host), "{listed}");
+    }
+
     network(&["--allow", "*"]);
     let heard = rig.heard();
     let private =

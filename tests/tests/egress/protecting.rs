@@ -22,6 +22,12 @@ const NODE: &str = r#"
     node -e 'fetch("https://api.example/who", { headers: { authorization: `Bearer ${process.env.KEY}` } })
         .then((it) => it.text()).then((it) => process.stdout.write(it))' 2>&1
     node -e 'fetch("https://other.example").then((it) => console.log(it.status))'"#;
+const NODE_WITH_OPTIONS: &str = r#"
+    const headers = { authorization: `Bearer ${process.env.KEY}` };
+    fetch("https://api.example/who", { headers }).then((it) => it.text()).then((text) => {
+        process.stdout.write(text);
+        require("https").get("https://open.example/who", (it) => it.pipe(process.stdout));
+    })"#;
 const PYTHON: &str = r#"python3 - <<'END'
 import os, ssl, urllib.request as web
 strict = ssl.create_default_context()
@@ -82,6 +88,10 @@ fn tools_use_it(rig: &Rig, lease: &str) {
     // Under bubblewrap these are the machine's own, if it has them.
     if rig.engine.is_some() || Path::new("/usr/bin/npm").exists() {
         assert_eq!(rig.sh(lease, NODE), "installed\nknown\n403\n");
+        let options = "NODE_OPTIONS=--max-old-space-size=2048";
+        let run =
+            ["run", "--lease", lease, "--env", options, "--", "node", "-e", NODE_WITH_OPTIONS];
+        assert_eq!(rig.cli.ok(&run), "known\nstranger\n");
     }
     if rig.engine.is_some() {
         assert_eq!(rig.sh(lease, REQUESTS), "known\n");
