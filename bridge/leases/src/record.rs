@@ -147,10 +147,13 @@ impl Record {
         self.network.as_ref().map(|traffic| &traffic.egress).filter(|egress| !egress.is_open)
     }
 
-    /// What a sandbox with a private network may reach now.
+    /// What its sandbox may reach through a gateway now.
     pub fn egress(&self) -> Egress {
-        let open = || Egress::open().reaching(&self.blueprint.spec.reach);
-        self.network.as_ref().map_or_else(open, |traffic| traffic.egress.clone())
+        match (&self.network, self.blueprint.spec.network) {
+            (Some(traffic), _) => traffic.egress.clone(),
+            (None, Some(Network::None)) => Egress::default(),
+            (None, _) => Egress::open().reaching(&self.blueprint.spec.reach),
+        }
     }
 
     pub fn budget(&self) -> String {

@@ -17,6 +17,9 @@ const PERMANENT: [&str; 6] = [
     "no container application assigned",
 ];
 
+/// What a lease's event says before the cause, when its sandbox has stopped unasked.
+pub const SLEEPS_IN_PLACE: &str = "it sleeps with its files as they were: ";
+
 /// A clause for a person; none if nothing is known.
 pub fn describe(cause: &StopCause) -> Option<String> {
     Some(match cause {

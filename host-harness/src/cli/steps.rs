@@ -53,6 +53,9 @@ impl Steps {
                 // Its sandbox was stopped under the command, as for a full disk, and has its files.
                 Err(error) if is_new && files.pulls() && is_asleep(sandbox).await => {
                     print::remark("error", described(&error).message);
+                    if intended == Afterwards::Close {
+                        print::note("the sandbox is woken for the pull, and ends after it");
+                    }
                     *afterwards = Afterwards::Sleep;
                     sandbox.wake_for_fetching().await.map(|()| OWN_FAILURE)?
                 }

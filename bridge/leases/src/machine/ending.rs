@@ -65,7 +65,7 @@ impl Machine {
 
     fn sleep_in_place(&mut self, handle: String, how: &str) {
         if let Ok(files) = self.saved_files(Outcome::Saved { handle, bytes: None }, None) {
-            self.warn("stopped", format!("it sleeps with its files as they were: {how}"));
+            self.warn("stopped", format!("{}{how}", stops::SLEEPS_IN_PLACE));
             _ = self.stop_with(files);
         }
     }

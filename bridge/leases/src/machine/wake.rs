@@ -9,6 +9,7 @@ use crate::record::{Record, State};
 use crate::request::{Action, Target};
 use crate::sleep::Phase;
 use crate::slots::Slot;
+use crate::stops::SLEEPS_IN_PLACE;
 use crate::tasks::Work;
 
 /// How long a control gets to reach the runner before a sleep that is due.
@@ -86,17 +87,26 @@ impl Machine {
             Phase::Stopping { .. } | Phase::Waking { .. } => Err(Halt::Wait),
             Phase::Asleep { .. } => {
                 self.check_budget(target)?;
-                let mut events = self.lease()?.events.iter();
-                let why =
-                    events.rfind(|it| ["saved", "stopped", "rolled_back"].contains(&&*it.kind));
-                let why = why.map(|event| format!(" ({})", event.message)).unwrap_or_default();
-                let id = &self.id;
-                let message =
-                    format!("lease {id} is asleep, and its commands ended with its sandbox{why}");
+                let message = self.why_commands_ended()?;
                 Err(ErrorBody::new(ErrorCode::CommandExpired, message).into())
             }
             _ => self.lease(),
         }
+    }
+
+    fn why_commands_ended(&mut self) -> Progress<String> {
+        let id = self.id.clone();
+        let mut events = self.lease()?.events.iter();
+        let event = events.rfind(|it| ["saved", "stopped", "rolled_back"].contains(&&*it.kind));
+        Ok(match event.and_then(|it| it.message.strip_prefix(SLEEPS_IN_PLACE)) {
+            Some(cause) => {
+                format!("the sandbox of lease {id} stopped, with its files kept: {cause}")
+            }
+            None => {
+                let why = event.map(|it| format!(" ({})", it.message)).unwrap_or_default();
+                format!("lease {id} is asleep, and its commands ended with its sandbox{why}")
+            }
+        })
     }
 
     pub(super) fn start_from_sleep(&mut self, launch: Box<Launch>) -> Progress<()> {

@@ -7,7 +7,7 @@ use bridge_leases::usage::Entry;
 use bridge_leases::{
     Effect, Event, Ledger, Machine, Origin, Outcome, Policy, Reply, Task, cloudflare,
 };
-use bridge_wire::capability::{EGRESS, REACH};
+use bridge_wire::capability::{CLOSED_NETWORK, EGRESS, REACH};
 use bridge_wire::egress::Asked;
 use bridge_wire::egress::gateway::Rules;
 use bridge_wire::error::{ErrorBody, ErrorCode};
@@ -123,7 +123,7 @@ impl Bench {
     pub fn with_gateways() -> Self {
         let mut bench = Self::local(json!({}));
         bench.policy.has_gateways = true;
-        bench.policy.capabilities = [EGRESS, REACH].map(String::from).into();
+        bench.policy.capabilities = [CLOSED_NETWORK, EGRESS, REACH].map(String::from).into();
         bench.evict();
         bench
     }

@@ -18,6 +18,13 @@ fn a_gateway_has_its_rules_before_the_lease_is_granted() {
 }
 
 #[test]
+fn a_sandbox_with_no_network_is_allowed_nothing_even_if_its_bridge_gave_it_a_gateway() {
+    let mut bench = Bench::with_gateways();
+    bench.acquire(1, json!({ "spec": { "network": "none" } }));
+    assert_eq!(enforced(&bench), Egress::default());
+}
+
+#[test]
 fn an_open_lease_can_be_closed_to_all_but_a_list() {
     let mut bench = Bench::with_gateways();
     bench.acquire(1, json!({}));

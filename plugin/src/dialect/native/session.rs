@@ -127,6 +127,9 @@ impl<'a> Session<'a> {
         let (kind, known) = match error.kind {
             Kind::LeaseLost | Kind::InvalidRequest => return error,
             _ if error.code == "over_budget" => return error,
+            _ if error.code == "command_expired" && self.started.get() => {
+                (Kind::OutcomeUnknown, "the command's exit status is not known".into())
+            }
             _ if self.started.get() => (
                 Kind::OutcomeUnknown,
                 format!(
