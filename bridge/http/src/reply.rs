@@ -1,6 +1,6 @@
 //! Replies and refusals.
 
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use bridge_wire::error::{ErrorBody, ErrorCode};
@@ -19,7 +19,9 @@ impl IntoResponse for Refusal {
         let code = self.0.error;
         let status = StatusCode::from_u16(code.status()).expect("a valid status");
         let retry = code.is_passing().then_some([(RETRY_AFTER, "1")]);
-        (status, retry, json(&self.0)).into_response()
+        // The rest of such a body is not read, so no other request can follow it.
+        let last = (code == ErrorCode::TooLarge).then_some([(CONNECTION, "close")]);
+        (status, retry, last, json(&self.0)).into_response()
     }
 }
 
