@@ -77,7 +77,12 @@ fn missing(spec: &Spec, budget_nano_usd: Option<u64>, record: Option<&Record>) -
     // An image wins over any choice of isolation.
     let has_isolation = record.map(|it| it.bridge.isolation);
     let isolation = spec.isolation.filter(|it| has_isolation != Some(*it) && has.image.is_none());
-    let port = spec.reach.iter().find(|port| !was_changed && !has.reach.contains(port));
+    // Only an allow-list shows the ports that were added to a live lease.
+    let was_added = |port: u16| match &has.egress {
+        Some(list) => list.allowed_hosts.contains(&HostPattern::localhost(port)),
+        None => was_changed,
+    };
+    let port = spec.reach.iter().find(|port| !has.reach.contains(port) && !was_added(**port));
     missing_from_spec(spec, has)
         .or_else(|| isolation.map(|it| format!("commands that are {}", it.in_words())))
         .or_else(|| port.map(|port| format!("a way to port {port} of the bridge's machine")))

@@ -40,6 +40,24 @@ fn a_fork_and_its_source_each_serve_the_same_port() {
 }
 
 #[test]
+fn a_port_that_a_close_has_taken_away_is_refused_until_it_is_allowed_again() {
+    if !end_to_end::has_bubblewrap() {
+        return;
+    }
+    let cli = end_to_end::Cli::default();
+    let reaches =
+        || cli.run(&["run", "--lease", "a", "--reach", "7", "--", "true"]).code == Some(0);
+    cli.ok(&["lease", "acquire", "--name", "a", "--reach", "7"]);
+    let at_first = reaches();
+    cli.ok(&["lease", "network", "a", "--close"]);
+    let once_closed = reaches();
+    cli.ok(&["lease", "network", "a", "--allow", "localhost:7"]);
+    let once_allowed = reaches();
+    cli.ok(&["lease", "destroy", "a"]);
+    assert_eq!([at_first, once_closed, once_allowed], [true, false, true]);
+}
+
+#[test]
 fn an_open_lease_is_closed_while_it_runs_and_stays_so_after_a_sleep() {
     for rig in Rig::each() {
         let lease = &rig.acquire("");
