@@ -19,7 +19,7 @@ fn conforms(kind: Kind, variables: &[(&str, &str)], skipped: usize) {
 
 #[test]
 fn the_local_bridge_conforms_without_bubblewrap() {
-    conforms(Kind::Plain, &[], 8);
+    conforms(Kind::Plain, &[], 19);
 }
 
 #[test]
@@ -47,8 +47,8 @@ fn the_local_bridge_conforms_on_docker() {
 
 #[test]
 fn the_template_conforms_on_workerd() {
-    // Its config has no host name for previews, and five checks are for the local bridge alone.
-    conforms(Kind::Workerd, &[], 7);
+    // Its config has no host name for previews, and 17 checks are for the local bridge alone.
+    conforms(Kind::Workerd, &[], 19);
 }
 
 #[test]
@@ -132,6 +132,20 @@ async fn a_bridge_that_ignores_a_reached_port_fails() {
     assert_eq!(failure(&suite, check).await, None);
     proxy.plan(|_| Fault::Rewrite(r#""reach":"#, r#""reac_":"#));
     assert!(failure(&suite, check).await.is_some() && proxy.faults() > 0);
+    assert!(failure(&suite, "a reset from a server").await.is_some());
+    proxy.plan(|_| Fault::Rewrite(r#""egress":"#, r#""egres_":"#));
+    assert!(failure(&suite, "plain TCP").await.unwrap().starts_with("it did not reach"));
+    assert!(suite.clean_up().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_bridge_that_ignores_a_disk_limit_fails() {
+    let bridge = Bridge::plain();
+    let proxy = Proxy::start(&bridge.url);
+    let suite = begun(bridge.config(json!({ "bridgeBaseUrl": proxy.url }))).await;
+    proxy.plan(|_| Fault::Rewrite(r#""diskBytes":"#, r#""diskByte_":"#));
+    let cause = failure(&suite, "a sandbox that outgrows its disk").await.unwrap();
+    assert_eq!(cause, "it ran on with twice as much");
     assert!(suite.clean_up().await.is_empty());
 }
 

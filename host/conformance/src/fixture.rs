@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bridge_wire::frame::Stream;
 use host_sandbox::{
     Bridge, Command, Environment, Error, ErrorKind, Event, FakeHost, Grant, Isolation, Lease,
-    LeaseRequest, Output, Peer, Provider, Sandbox, Status,
+    LeaseRequest, Output, Peer, Provider, Sandbox, Spec, Status,
 };
 use serde_json::Value;
 
@@ -79,8 +79,19 @@ impl Fixture {
 
     /// Acquires a lease in the [`environment`](Self::environment) that has these changes.
     pub async fn open(&self, changes: Value) -> Result<(Environment, Lease)> {
+        self.open_with(changes, |_| ()).await
+    }
+
+    /// The same, for a spec that `shape` has changed.
+    pub async fn open_with(
+        &self,
+        changes: Value,
+        shape: impl FnOnce(&mut Spec),
+    ) -> Result<(Environment, Lease)> {
         let environment = self.environment(changes)?;
-        let grant = self.adopt(&environment, environment.acquire(&request()).await?);
+        let mut request = request();
+        shape(&mut request.spec);
+        let grant = self.adopt(&environment, environment.acquire(&request).await?);
         Ok((environment, grant.lease))
     }
 
@@ -136,6 +147,14 @@ impl Fixture {
         Ok(isolation)
     }
 
+    /// The same, but the sandbox must also be on this machine.
+    pub async fn isolation_here(&self) -> Result<Isolation> {
+        let isolation = self.local_isolation().await?;
+        let is_here = self.sandbox()?.0.is_on_loopback();
+        ensure!(is_here, Inconclusive("the bridge is on another machine".into()));
+        Ok(isolation)
+    }
+
     /// Skips the check unless the local bridge gives each sandbox a network of its own.
     pub async fn needs_own_network(&self) -> Result<()> {
         let has_one = self.local_isolation().await?.has_namespaces();
@@ -185,6 +204,12 @@ async fn delete_snapshots(environment: &Environment) -> host_sandbox::Result<()>
 /// Runs a script that must succeed in a lease, and gives its stdout.
 pub async fn sh_in(environment: &Environment, lease: &Lease, script: &str) -> Result<Vec<u8>> {
     succeeded(environment.output(lease, &Command::shell(script), b"").await?)
+}
+
+/// What a Perl script prints, however it ends. It has ten seconds, and the modules for sockets.
+pub async fn perl_in(environment: &Environment, lease: &Lease, script: &str) -> Result<String> {
+    let command = Command::new(["perl", "-MIO::Socket", "-e", "alarm 10;", "-e", script]);
+    Ok(String::from_utf8_lossy(&environment.output(lease, &command, b"").await?.stdout).into())
 }
 
 /// `config`, with each key of `changes` laid over it.

@@ -1,6 +1,7 @@
 //! Checks of the component and a bridge, through the fake host. `conformance` runs them all, and
 //! `doctor` those that tell an operator whether a deployment works.
 
+mod caps;
 mod check;
 mod commands;
 mod confinement;
@@ -10,6 +11,7 @@ mod fixture;
 mod isolation;
 mod lifecycle;
 mod output;
+mod own_network;
 mod ports;
 mod saving;
 mod setup;
@@ -31,6 +33,8 @@ pub fn checks() -> Vec<Check> {
         ports::checks(),
         egress::checks(),
         confinement::checks(),
+        own_network::checks(),
+        caps::checks(),
         saving::checks(),
         spending::checks(),
         lifecycle::checks(),
