@@ -9,6 +9,7 @@ use bridge_runner::{MACHINE_BUNDLE, lock, system_bundle, write_for_all};
 use bridge_wire::egress::join_certificates;
 
 use crate::disk::{self, Outlasts};
+use crate::proxy;
 
 /// In the state folder, where no sandbox can read it. The name has the format's version.
 const KEY: &str = "egress-authority-v1.key";
@@ -49,6 +50,5 @@ fn load(path: &Path) -> io::Result<(String, Authority)> {
 /// The authorities that this machine was told to trust. A connection that is not decrypted here may
 /// be by the machine's own proxy.
 fn machine_extras() -> String {
-    let paths = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].into_iter().filter_map(std::env::var_os);
-    join_certificates(paths.filter_map(|path| fs::read(path).ok()))
+    join_certificates(proxy::authority_files().iter().filter_map(|path| fs::read(path).ok()))
 }

@@ -1,9 +1,10 @@
 //! This machine's proxy and certificate authorities, without which nothing installs in a sandbox
 //! on some networks. They come from the bridge's environment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bridge_wire::spec::{Mount, Network};
 
@@ -33,6 +34,31 @@ const AUTHORITIES: [&str; 10] = [
 /// The names of the variables that are passed on.
 pub fn variables() -> impl Iterator<Item = &'static str> {
     PROXIES.into_iter().chain(AUTHORITIES)
+}
+
+/// Their values for a process that starts in another folder.
+pub fn absolute_values() -> impl Iterator<Item = (&'static str, OsString)> {
+    let absolute = |name| {
+        let paths = paths_in(name).filter_map(|path| std::path::absolute(path).ok());
+        std::env::join_paths(paths).ok().filter(|value| !value.is_empty())
+    };
+    let proxies = PROXIES.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    proxies.chain(AUTHORITIES.into_iter().filter_map(move |name| Some((name, absolute(name)?))))
+}
+
+/// Each file that a variable names, or that is in a folder which one names.
+pub fn authority_files() -> BTreeSet<PathBuf> {
+    let files_at = |path: PathBuf| match path.read_dir() {
+        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+        Err(_) => vec![path],
+    };
+    let files = AUTHORITIES.into_iter().flat_map(paths_in).flat_map(files_at);
+    files.filter_map(|file| file.canonicalize().ok()).collect()
+}
+
+fn paths_in(variable: &str) -> impl Iterator<Item = PathBuf> {
+    Vec::from_iter(std::env::split_paths(&std::env::var_os(variable).unwrap_or_default()))
+        .into_iter()
 }
 
 fn proxies() -> impl Iterator<Item = (String, String)> {

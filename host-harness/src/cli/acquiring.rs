@@ -27,7 +27,7 @@ pub async fn open(
     let environment = &target.environment;
     let assessment = environment.assess(&request).await?;
     if target.is_local {
-        let preparing = prepare::new_sandbox(&request.spec, env);
+        let preparing = prepare::new_sandbox(environment, &request.spec, env);
         let Some(()) = interrupts.unless(preparing).await.transpose()? else { return Ok(None) };
     }
     let sets_up = assessment.runs_script;

@@ -25,12 +25,12 @@ fn an_authority_of_the_machines_is_trusted_by_the_gateway_and_by_a_sandbox_with_
         unset SSL_CERT_FILE; mkdir folder; cp authority.crt folder; openssl rehash folder
         ask() { user hh run "$@" -- sh -c "$who" - https://server.test; }
         both() { ask --secret TOKEN=server.test; ask --allow-host server.test; }
-        SSL_CERT_FILE=/run/authority.crt both
+        SSL_CERT_FILE=authority.crt both
         NODE_EXTRA_CA_CERTS=/run/authority.crt both
-        SSL_CERT_DIR=/run/folder ask --secret TOKEN=server.test
+        SSL_CERT_DIR=/run/folder both
         cp --remove-destination authority.crt /etc/ssl/certs/ca-certificates.crt; both
     "#;
     let Some(seen) = with(&["curl"], &[WEB, script]) else { return };
-    let expected = ["real", "other", "real", "other", "real", "real", "other"];
+    let expected = ["real", "other", "real", "other", "real", "other", "real", "other"];
     assert_eq!(Vec::from_iter(seen.split_whitespace()), expected);
 }

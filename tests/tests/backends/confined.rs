@@ -1,6 +1,6 @@
 //! What confines a sandbox with nothing configured, on the kinds of machine that people have.
 
-use end_to_end::{DEBIAN_IMAGE, binary};
+use end_to_end::{DEBIAN_IMAGE, binary, has_landlock};
 
 use crate::machine::on_a_machine;
 use crate::rig::{Backend, Rig};
@@ -9,7 +9,10 @@ use crate::rig::{Backend, Rig};
 fn an_ordinary_users_bridge_conforms_under_bubblewrap() {
     let Some(report) = on_a_machine("user hh conformance") else { return };
     assert!(report.contains("confined by bubblewrap"), "{report}");
-    assert!(report.ends_with(" 0 failed, 0 skipped\n"), "{report}");
+    assert!(report.contains(" 0 failed, "), "{report}");
+    // That user may make no control group.
+    let mut skipped = report.lines().filter(|line| line.starts_with("skip"));
+    assert!(skipped.all(|line| line.contains("a cap on its memory")), "{report}");
 }
 
 #[test]
@@ -22,6 +25,56 @@ fn an_ordinary_users_bridge_conforms_in_a_default_docker_container_with_no_bubbl
     assert!(report.contains("confined by Landlock") && report.contains(" 0 failed, "), "{report}");
     let mut skipped = report.lines().filter(|line| line.starts_with("skip"));
     assert!(!skipped.any(|line| line.contains("this machine")), "{report}");
+}
+
+/// This bubblewrap makes the sandbox's files as it is told, and then leaves out all that confines it.
+#[test]
+fn a_sandbox_that_is_not_confined_fails_each_check_of_that() {
+    let script = r#"
+        mkdir /run/home/everyones; echo > /run/bin/bwrap; chmod +x /run/bin/bwrap
+        cat > /run/bin/bwrap <<'END'
+#!/bin/bash
+kept=()
+while [ "$1" != -- ]; do
+    case $1 in
+        /bin/sh) exit ;;
+        --unshare-*|--as-pid-1|--share-net) ;;
+        --seccomp|--size|--uid|--gid|--cap-drop|--hostname) shift ;;
+        --info-fd) eval "exec $2>&-"; shift ;;
+        */root) folder=${1%/root}; kept+=("$1") ;;
+        *) kept+=("$1") ;;
+    esac
+    shift
+done
+for group in "$folder"/cgroup-*/.. "$folder"/cgroup-*; do
+    for name in pids.max memory.max; do echo max > "$group/$name"; done
+    for name in memory.{memsw.,}limit_in_bytes; do echo -1 > "$group/$name"; done
+done 2> /dev/null
+echo 0 > /proc/self/oom_score_adj
+exec /usr/bin/bwrap "${kept[@]}" --bind /run/home /run/home --bind /run/home/everyones /home/sandbox "$@"
+END
+        for words in 'this machine' 'a sandbox has a cap' 'kernel kills'; do
+            hh conformance --only "$words" > "/run/report $words" &
+        done
+        wait; cat /run/report*
+    "#;
+    let Some(report) = on_a_machine(script) else { return };
+    for cause in [
+        "it read /run/home/",
+        "it read the other's /home/sandbox/private",
+        "it may signal process",
+        "/environ",
+        "it connected to a named and an abstract socket",
+        r#"expected "refused", got "Bad address""#,
+        "it reached port",
+        "it reached the other's port",
+        "it had 12288 at once",
+        "it may use all of the machine's",
+        "it holds ",
+        r#"expected "1000\n""#,
+    ] {
+        assert!(report.contains(cause), "{cause}: {report}");
+    }
 }
 
 #[test]
@@ -58,8 +111,16 @@ fn what_is_hidden_stays_hidden_when_the_machine_replaces_it() {
 }
 
 #[test]
-fn an_ordinary_users_sandbox_has_a_cap_on_processes() {
-    let script = "user hh run -- bash -c 'ulimit -Hu'";
+fn a_proxy_that_a_sandbox_loses_by_the_fall_back_to_landlock_is_named() {
+    if !has_landlock() {
+        return;
+    }
+    let script = r#"
+        export HTTPS_PROXY=http://127.0.0.1:3128
+        hh run -- echo through the gateway 2>&1
+        mount --bind /dev/null "$(command -v bwrap)"
+        hh run -- true 2>&1 | grep -o 'use `--reach 3128`'
+    "#;
     let Some(seen) = on_a_machine(script) else { return };
-    assert_eq!(seen, "4096\n");
+    assert_eq!(seen, "through the gateway\nuse `--reach 3128`\n");
 }

@@ -156,3 +156,20 @@ fn a_set_up_script_runs_again_once_its_images_tag_has_moved() {
     }
     rig.docker(&["rmi", &tag]);
 }
+
+#[test]
+fn the_engine_is_that_of_the_chosen_docker_context() {
+    let Some(rig) = Rig::new(Backend::Docker) else { return };
+    let folder = rig.folder("docker");
+    let endpoint = format!("--docker=host={}", rig.variables[0].1);
+    rig.docker(&["--config", &folder, "context", "create", "tests", &endpoint]);
+    // With DOCKER_HOST set, docker would record no choice.
+    std::fs::write(format!("{folder}/config.json"), r#"{ "currentContext": "tests" }"#).unwrap();
+    let run = |context: &str| {
+        let mut run = rig.command(&["run", "--image", BUSYBOX_IMAGE, "--", "echo", "inside"]);
+        run.env_remove("DOCKER_HOST").env("DOCKER_CONFIG", &folder).env("DOCKER_CONTEXT", context);
+        Finished::from(run.output().unwrap())
+    };
+    assert_eq!(run("").stdout, "inside\n");
+    assert!(run("missing").stderr.contains("the Docker context missing is not in"));
+}

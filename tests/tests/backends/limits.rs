@@ -132,7 +132,7 @@ fn what_cannot_be_enforced_is_refused_with_the_reason() {
         json!({ "network": "private" }),
         json!({ "mounts": [{ "host": folder, "inside": "/data" }] }),
     ] {
-        assert!(rig.refusal(spec).contains("bubblewrap is turned off"));
+        assert!(rig.refusal(spec).contains("another isolation than bubblewrap"));
     }
     assert!(rig.refusal(json!({ "memoryBytes": 512 })).contains("16 MiB"));
     assert!(rig.sandbox_folders().is_empty());

@@ -21,4 +21,5 @@ mod proxied;
 mod rig;
 mod saving;
 mod sleep;
+mod usual_caps;
 mod variables;

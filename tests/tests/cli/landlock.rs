@@ -86,7 +86,7 @@ fn what_landlock_cannot_enforce_is_refused_by_name() {
         ("--allow-host open.example", "allowedHosts"),
         ("--network none", "closed network"),
         ("--network private", "private network"),
-        ("--mount data:/data", "mount a folder at another path"),
+        ("--mount data:/data", "/data at another path"),
         ("--memory 1G", "memory"),
     ] {
         let line = format!("run --isolation landlock {option} -- true");

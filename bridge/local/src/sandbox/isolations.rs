@@ -79,8 +79,12 @@ impl Isolations {
     }
 
     fn why_not_bubblewrap(&self) -> &str {
-        let problem = self.bubblewrap.get().and_then(|it| it.as_ref().err());
-        problem.map_or("bubblewrap is turned off; leave the isolation on `auto`", String::as_str)
+        self.problem().unwrap_or("another isolation than bubblewrap was chosen")
+    }
+
+    /// Why bubblewrap does not work, if it has been tried.
+    fn problem(&self) -> Option<&str> {
+        self.bubblewrap.get()?.as_ref().err().map(String::as_str)
     }
 
     /// Refuses what a sandbox that is not a container can't be given.
@@ -88,10 +92,7 @@ impl Isolations {
         let has_limits = spec.memory_bytes.is_some() || spec.milli_cpus.is_some();
         let mut needed = vec![
             (spec.egress.is_some(), "enforce allowedHosts or protectedVariables"),
-            (
-                spec.network == Some(Network::None),
-                "give a sandbox a closed network, without internet access",
-            ),
+            (spec.network == Some(Network::None), "give a sandbox a closed network"),
         ];
         match isolation {
             Isolation::Container => {
@@ -108,9 +109,6 @@ impl Isolations {
                     let fix = "leave the isolation on `auto`, where bubblewrap works";
                     unsupported(format!("Landlock can't confine this sandbox: {why}"), fix)
                 })?;
-                let is_moved = view.mounts.iter().any(|it| it.host != it.inside);
-                needed.push((is_moved, "mount a folder at another path than its own"));
-                needed.push((!view.covered.is_empty(), "mount a folder that holds its state"));
                 needed.push((has_limits, "limit a sandbox's memory or CPU"));
             }
             Isolation::None => {
@@ -127,6 +125,11 @@ impl Isolations {
     pub fn cannot(&self, isolation: Isolation, what: &str) -> ErrorBody {
         let under = if isolation == Isolation::Landlock { " under Landlock" } else { "" };
         let reason = format!("this bridge can't {what}{under}: {}", self.why_not_bubblewrap());
-        unsupported(reason, "run the bridge where bubblewrap works, or use an image")
+        match self.problem() {
+            Some(_) => {
+                unsupported(reason, "run the bridge where bubblewrap works, or use an image")
+            }
+            None => unsupported(reason, "leave the isolation on `auto`, or use an image"),
+        }
     }
 }

@@ -17,12 +17,12 @@ use super::bubblewrap::system::is_system;
 use super::copies::Copies;
 use super::docker::{engine, image};
 use super::isolations::{Isolations, PRIVATE_NETWORK};
-use super::landlock::Confinement;
+use super::landlock::{self, Confinement};
 use super::mounts::{MountRules, View};
 use super::pause::Pauser;
-use super::plan::{Container, MOST_PROCESSES, Plan, ResourceLimits};
+use super::plan::{Container, Plan, ResourceLimits};
 use super::refusal::unsupported;
-use super::{cgroup, programs};
+use super::{cgroup, programs, threads};
 use crate::options::{Allowed, Lifetime, Options, SandboxOptions, StartError};
 use crate::proxy;
 
@@ -41,6 +41,7 @@ pub struct Launcher {
     pub(super) options: SandboxOptions,
     pub(super) state_dir: PathBuf,
     mounts: MountRules,
+    usual_memory_bytes: u64,
     pulls: image::Pulls,
     pub copies: Copies,
 }
@@ -68,6 +69,7 @@ impl Launcher {
             options: options.sandboxes.clone(),
             state_dir: state_dir.into(),
             mounts: MountRules::new(&options.sandboxes.allowed, hidden)?,
+            usual_memory_bytes: cgroup::usual_memory_bytes(),
             copies: Copies::new(own_folder, pauser),
             pulls: Default::default(),
         })
@@ -193,8 +195,8 @@ impl Launcher {
             memory_bytes: spec.memory_bytes,
             milli_cpus: spec.milli_cpus,
             shares_network: self.has_machines_ports(spec),
-            usual_memory_bytes: isolation.has_namespaces().then(cgroup::usual_memory_bytes),
-            most_processes: most_processes(isolation),
+            usual_memory_bytes: isolation.has_namespaces().then_some(self.usual_memory_bytes),
+            most_processes: threads::resource_limit(isolation),
             makes_uplink: has_gateway && isolation == Isolation::Container,
             names_resolver: !view
                 .mounts
@@ -224,7 +226,7 @@ impl Launcher {
             isolated: isolation != Isolation::None,
             disk_bytes: spec.disk_bytes,
             state_dir: self.state_dir.clone(),
-            usual_memory_bytes: cgroup::usual_memory_bytes(),
+            usual_memory_bytes: self.usual_memory_bytes,
             has_machines_ports: self.has_machines_ports(spec),
             has_gateway: self.has_gateway(spec),
             limits: ResourceLimits::of(spec),
@@ -238,6 +240,11 @@ impl Launcher {
             return Ok(plan);
         }
         self.isolations.check(isolation, spec, view)?;
+        if isolation == Isolation::Landlock
+            && let Some(what) = landlock::impossible_mount(&view.mounts, &self.hidden())
+        {
+            return Err(self.isolations.cannot(isolation, &what));
+        }
         plan.limits.map(cgroup::check).transpose()?;
         Ok(plan)
     }
@@ -247,11 +254,17 @@ impl Launcher {
         Confinement {
             own: root,
             runner: self.program.clone(),
-            hidden: [private_folders(&self.state_dir), self.options.hidden.clone()].concat(),
+            hidden: self.hidden(),
             mounts: view.mounts.clone(),
             reach: spec.reach.clone(),
             shares_network: self.network(spec) == Network::Shared,
         }
+    }
+
+    /// What no sandbox may read, by its real path.
+    fn hidden(&self) -> Vec<PathBuf> {
+        let named = [private_folders(&self.state_dir), self.options.hidden.clone()].concat();
+        named.iter().flat_map(std::fs::canonicalize).collect()
     }
 
     fn allowed_image(&self, name: &str) -> Result<String, ErrorBody> {
@@ -275,17 +288,4 @@ impl Launcher {
         }
         Ok(image)
     }
-}
-
-/// Without a user namespace, the kernel counts all of the user's threads against the limit.
-fn most_processes(isolation: Isolation) -> Option<u64> {
-    let others = match isolation {
-        Isolation::Bubblewrap => 0,
-        Isolation::Landlock => {
-            let load = std::fs::read_to_string("/proc/loadavg").ok()?;
-            load.split_once('/')?.1.split(' ').next()?.parse().ok()?
-        }
-        Isolation::Container | Isolation::None => return None,
-    };
-    Some(others + u64::from(MOST_PROCESSES))
 }

@@ -52,7 +52,7 @@ impl Launcher {
         keeper.current_dir("/").env_clear().env(SETUP_VARIABLE, setup);
         keeper.args(&self.leading).arg("--keep").arg(folder).args(self.tied.then_some("--tied"));
         if plan.has_gateway {
-            keeper.envs(proxy::variables().filter_map(|it| Some((it, std::env::var_os(it)?))));
+            keeper.envs(proxy::absolute_values());
             make_folder(&folder.join(EGRESS), 0o755).map_err(io_failure)?;
         }
         match &plan.container {
@@ -60,7 +60,7 @@ impl Launcher {
                 strays::remember_engine(&self.state_dir, &container.engine);
                 self.write_static_runner(folder)
             }
-            None => self.add_program(&mut keeper, folder, &mut plan, spec, &view),
+            None => self.add_program(&mut keeper, folder, &mut plan, spec, &view).await,
         }
         .and_then(|()| plan.write(folder))
         .map_err(io_failure)?;
@@ -75,7 +75,7 @@ impl Launcher {
 
     /// Makes a new sandbox's root, and names the program that the keeper runs. Nothing of the user's
     /// environment goes with it, except their name and `PATH` where there is no isolation.
-    fn add_program(
+    async fn add_program(
         &self,
         keeper: &mut Command,
         folder: &Path,
@@ -94,18 +94,17 @@ impl Launcher {
         let isolation = self.isolation_of(spec);
         if isolation == Isolation::Bubblewrap {
             let bubblewrap = self.isolations.bubblewrap().map_err(io::Error::other)?;
-            let etc = bubblewrap.system_files(&self.state_dir, !plan.has_machines_ports)?;
-            keeper.args(bubblewrap.command(folder, &self.program, plan, &etc, view)?);
-            plan.system_files = Some(etc);
+            keeper.args(bubblewrap.command(folder, &self.program, plan, view).await?);
             keeper.args(&self.leading).env("PATH", DEFAULT_PATH).env("HOME", HOME);
             keeper.env("USER", USER).env("LOGNAME", USER);
         } else {
             keeper.arg(&self.program).args(&self.leading).arg("--root").arg(&root);
             keeper.env("PATH", programs::user_path()).env("HOME", home);
             keeper.env("TMPDIR", root.join("tmp"));
-            keeper.envs(
-                ["USER", "LOGNAME"].into_iter().filter_map(|it| Some((it, std::env::var_os(it)?))),
-            );
+            // In a container, a user may have no name at all.
+            let name =
+                std::env::var_os("USER").or(std::env::var_os("LOGNAME")).unwrap_or(USER.into());
+            keeper.env("USER", &name).env("LOGNAME", name);
         }
         if isolation == Isolation::Landlock {
             // Git would otherwise fail on a repository above the state folder, which it can't read.

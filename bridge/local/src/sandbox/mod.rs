@@ -26,6 +26,7 @@ mod refusal;
 mod reserve;
 mod saved;
 mod seccomp;
+mod threads;
 mod tree;
 mod versioned;
 

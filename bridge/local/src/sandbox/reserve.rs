@@ -6,24 +6,26 @@ use std::path::Path;
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 
 const NAME: &str = "reserve";
-const BYTES: u64 = 16 << 20;
-/// With less than this free, the room is of more use as it is.
-const PLENTY_BYTES: u64 = 8 * BYTES;
+const MOST_BYTES: u64 = 16 << 20;
+/// It grows to no more than one part in this many of the free space.
+const PARTS: u64 = 8;
 
-/// Makes the reserve if it is missing and there is plenty of room.
+/// Makes the reserve, or makes up what was spent of it, as far as there is room.
 pub fn keep(state_dir: &Path) {
     let path = state_dir.join(NAME);
-    let has_plenty =
-        statvfs(state_dir).is_ok_and(|it| it.f_bavail.saturating_mul(it.f_frsize) >= PLENTY_BYTES);
-    if has_plenty
-        && let Ok(file) = File::create_new(&path)
-        && fallocate(&file, FallocateFlags::empty(), 0, BYTES).is_err()
+    let held = fs::metadata(&path).map_or(0, |it| it.len());
+    let free = || statvfs(state_dir).map_or(0, |it| it.f_bavail.saturating_mul(it.f_frsize));
+    let wanted = if held < MOST_BYTES { MOST_BYTES.min(free() / PARTS) } else { 0 };
+    if wanted > held
+        && let Ok(file) = File::options().create(true).append(true).open(&path)
     {
-        let _ = fs::remove_file(path);
+        let _ = fallocate(&file, FallocateFlags::empty(), 0, wanted);
     }
 }
 
-/// Gives the room back to the disk.
+/// Gives half of it back to the disk, which may fill again before anything is deleted.
 pub fn spend(state_dir: &Path) {
-    let _ = fs::remove_file(state_dir.join(NAME));
+    if let Ok(file) = File::options().write(true).open(state_dir.join(NAME)) {
+        let _ = file.metadata().and_then(|it| file.set_len(it.len() / 2));
+    }
 }

@@ -4,25 +4,37 @@
 use anyhow::Result;
 use bridge_wire::spec::Network as WireNetwork;
 use bytesize::ByteSize;
-use host_harness::{Isolation, Network, Spec};
+use host_harness::{Environment, Isolation, Network, Spec};
 
 use crate::cli::print;
 use crate::cli::progress::Spinner;
 
 /// `env` has the variables of the command itself.
-pub async fn new_sandbox(spec: &Spec, env: &[(String, String)]) -> Result<()> {
+pub async fn new_sandbox(
+    environment: &Environment,
+    spec: &Spec,
+    env: &[(String, String)],
+) -> Result<()> {
     let is_given = |name: &str| spec.env.iter().chain(env).any(|(given, _)| given == name);
+    let is_shared =
+        spec.network == Some(Network::Shared) || spec.isolation == Some(Isolation::None);
+    let network = if is_shared { WireNetwork::Shared } else { WireNetwork::Private };
     // Any other sandbox's gateway uses the proxy for it.
-    let lacks_gateway = spec.network == Some(Network::Shared)
-        || matches!(spec.isolation, Some(Isolation::Landlock | Isolation::None));
-    let network = match (spec.network, spec.isolation) {
-        (None, Some(Isolation::Landlock)) => WireNetwork::Private,
-        _ => WireNetwork::Shared,
-    };
-    let notice = bridge_local::proxy::notice(network, &spec.reach, is_given);
-    notice.filter(|_| lacks_gateway).inspect(|it| print::note(it));
+    if let Some(notice) = bridge_local::proxy::notice(network, &spec.reach, is_given)
+        && (is_shared || is_under_landlock(environment, spec).await?)
+    {
+        print::note(notice);
+    }
     let Some(image) = &spec.image else { return Ok(()) };
     pull(image).await
+}
+
+async fn is_under_landlock(environment: &Environment, spec: &Spec) -> Result<bool> {
+    Ok(match spec.isolation {
+        _ if spec.image.is_some() => false,
+        Some(asked) => asked == Isolation::Landlock,
+        None => environment.describe().await?.isolation == Isolation::Landlock,
+    })
 }
 
 /// Does nothing if the engine has the image.

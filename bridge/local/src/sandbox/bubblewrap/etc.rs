@@ -6,7 +6,7 @@
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirEntryExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -23,13 +23,49 @@ const ETC: &str = "/etc";
 /// A copy that was handed out this recently may be about to be held.
 const UNUSED_FOR: Duration = Duration::from_secs(3600);
 
-/// The folder of a copy that lacks the `private` paths, and has the `own` files at its top.
-pub fn copy(state: &Path, private: &[PathBuf], own: &[(&str, String)]) -> io::Result<PathBuf> {
-    let mut entries = Vec::new();
-    let mut hasher = DefaultHasher::new();
-    // A power cut may leave a copy with empty files.
-    (own, fs::read("/proc/sys/kernel/random/boot_id").ok()).hash(&mut hasher);
-    list(Path::new(ETC), private, &mut entries, &mut hasher);
+/// What everyone may read in `/etc`, each folder before what it holds.
+#[derive(Default)]
+pub struct Listing {
+    /// A link has no mode.
+    entries: Vec<(PathBuf, Option<u32>)>,
+    /// Of all that shows a change to one of them.
+    hasher: DefaultHasher,
+}
+
+impl Listing {
+    pub fn without(private: &[PathBuf]) -> Self {
+        let mut listing = Self::default();
+        // A power cut may leave a copy with empty files.
+        fs::read("/proc/sys/kernel/random/boot_id").ok().hash(&mut listing.hasher);
+        listing.add(Path::new(ETC), private);
+        listing
+    }
+
+    fn add(&mut self, folder: &Path, private: &[PathBuf]) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let path = entry.path();
+            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
+                (path.as_os_str(), entry.ino()).hash(&mut self.hasher);
+                self.entries.push((path, None));
+            } else if let Ok(it) = entry.metadata()
+                && (it.is_dir() || it.is_file())
+                && is_for_everyone(&it)
+                && !private.contains(&path)
+            {
+                (path.as_os_str(), it.ino(), it.ctime(), it.ctime_nsec()).hash(&mut self.hasher);
+                self.entries.push((path.clone(), Some(it.mode())));
+                if it.is_dir() {
+                    self.add(&path, private);
+                }
+            }
+        }
+    }
+}
+
+/// The folder of a copy of what is listed, which has the `own` files at its top.
+pub fn copy(state: &Path, listing: &Listing, own: &[(&str, String)]) -> io::Result<PathBuf> {
+    let mut hasher = listing.hasher.clone();
+    own.hash(&mut hasher);
     let copies = state.join(COPIES);
     let place = copies.join(format!("{:016x}", hasher.finish()));
     if let Ok(found) = File::open(&place) {
@@ -38,7 +74,7 @@ pub fn copy(state: &Path, private: &[PathBuf], own: &[(&str, String)]) -> io::Re
     }
     remove_unused(&copies);
     let draft = copies.join(format!("draft-{}", hex(&random::<8>())));
-    let made = fill(&draft, &entries, own).and_then(|()| fs::rename(&draft, &place));
+    let made = fill(&draft, &listing.entries, own).and_then(|()| fs::rename(&draft, &place));
     _ = remove_tree(&draft);
     // Another bridge may have been quicker.
     if place.is_dir() { Ok(place) } else { made.map(|()| place) }
@@ -48,32 +84,6 @@ pub fn copy(state: &Path, private: &[PathBuf], own: &[(&str, String)]) -> io::Re
 pub fn hold(copy: &Path) -> io::Result<File> {
     let folder = File::open(copy)?;
     folder.lock_shared().map(|()| folder)
-}
-
-/// Lists what everyone may read, each folder before what it holds. A link has no mode.
-fn list(
-    folder: &Path,
-    private: &[PathBuf],
-    found: &mut Vec<(PathBuf, Option<u32>)>,
-    hasher: &mut impl Hasher,
-) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let path = entry.path();
-        if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-            (path.as_os_str(), std::os::unix::fs::DirEntryExt::ino(&entry)).hash(hasher);
-            found.push((path, None));
-        } else if let Ok(it) = entry.metadata()
-            && (it.is_dir() || it.is_file())
-            && is_for_everyone(&it)
-            && !private.contains(&path)
-        {
-            (path.as_os_str(), it.ino(), it.ctime(), it.ctime_nsec()).hash(hasher);
-            found.push((path.clone(), Some(it.mode())));
-            if it.is_dir() {
-                list(&path, private, found, hasher);
-            }
-        }
-    }
 }
 
 fn fill(copy: &Path, entries: &[(PathBuf, Option<u32>)], own: &[(&str, String)]) -> io::Result<()> {

@@ -4,6 +4,7 @@ pub mod etc;
 mod fix;
 mod places;
 mod ssh;
+mod survey;
 pub mod system;
 mod trial;
 
@@ -17,7 +18,8 @@ use bridge_runner::DEFAULT_PATH;
 use bridge_wire::egress::gateway::resolver_config;
 
 use self::places::Place;
-use self::system::{SYSTEM, Shown, is_system};
+use self::survey::{Survey, Surveyor};
+use self::system::{SYSTEM, is_system};
 use self::trial::Trial;
 use super::folder::ROOT;
 use super::mounts::View;
@@ -38,6 +40,7 @@ pub struct Bubblewrap {
     /// Whether it can bound a folder in memory, as it can from 0.7.
     has_sizes: bool,
     trial: Option<Trial>,
+    surveyor: Surveyor,
 }
 
 #[derive(Default)]
@@ -62,8 +65,9 @@ impl Bubblewrap {
     pub fn find(state_dir: &Path, is_private: bool) -> Result<Self, String> {
         let program = programs::on_path("bwrap").ok_or_else(fix::for_missing)?;
         let private = private_folders(state_dir);
+        let surveyor = Surveyor::new(&private, is_private);
         let trial = is_private.then(|| Trial::of(&program, state_dir)).flatten();
-        let mut found = Self { program, private, has_sizes: true, trial };
+        let mut found = Self { program, private, has_sizes: true, trial, surveyor };
         if found.trial.as_ref().is_some_and(Trial::has_passed) {
             return Ok(found);
         }
@@ -96,20 +100,18 @@ impl Bubblewrap {
         }
     }
 
-    /// The copy of `/etc` for a sandbox that has a network of its own, or has not.
-    pub fn system_files(&self, state_dir: &Path, has_own_network: bool) -> io::Result<PathBuf> {
-        etc::copy(state_dir, &self.private, &own_files(has_own_network))
-    }
-
-    /// The command line that runs `runner` with the `folder`'s root as its own.
-    pub fn command(
+    /// The command line that runs `runner` with the `folder`'s root as its own. The plan is given
+    /// the copy of `/etc` that it shows.
+    pub async fn command(
         &self,
         folder: &Path,
         runner: &Path,
-        plan: &Plan,
-        etc: &Path,
+        plan: &mut Plan,
         view: &View,
     ) -> io::Result<Vec<OsString>> {
+        let Survey { listing, shown, ssh_files } = self.surveyor.take().await?;
+        let etc = etc::copy(&plan.state_dir, &listing, &own_files(!plan.has_machines_ports))?;
+        let etc = plan.system_files.insert(etc);
         let mut arguments = Arguments::default();
         arguments.words.push(self.program.clone().into());
         arguments.add("--bind", &[&folder.join(ROOT), &"/"]);
@@ -127,12 +129,10 @@ impl Bubblewrap {
             arguments.add("--bind", &[&stand_in, &"/dev/shm"]);
         }
         arguments.add("--remount-ro", &[&"/dev"]);
-        let shown = Shown::new(&SYSTEM, Path::new("/etc"));
         for (file, place) in &shown.linked {
             arguments.add("--ro-bind-try", &[file, place]);
         }
-        let included = ssh::included_files(Path::new("/etc/ssh"));
-        for (number, (path, content)) in included.into_iter().enumerate() {
+        for (number, (path, content)) in ssh_files.into_iter().enumerate() {
             if let Some(place) = shown.place(&path).filter(|it| !it.starts_with("/etc")) {
                 let copy = folder.join(format!("file-{number}"));
                 system::write_public(&copy, &content)?;
@@ -140,12 +140,10 @@ impl Bubblewrap {
             }
         }
         self.hide_private_folders(&mut arguments);
-        if plan.limits.is_some() {
-            for (link, place) in cgroup::places(folder) {
-                arguments.add("--ro-bind-try", &[&link, &place]);
-                // The keeper has yet to make the link.
-                arguments.places.push((place, Place::Folder));
-            }
+        for (link, place) in cgroup::places(folder, plan) {
+            arguments.add("--ro-bind-try", &[&link, &place]);
+            // The keeper has yet to make the link.
+            arguments.places.push((place, Place::Folder));
         }
         for mount in &view.mounts {
             let option = if mount.writable { "--bind" } else { "--ro-bind" };

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
 
@@ -11,6 +12,8 @@ use crate::sandbox::plan::{MOST_PROCESSES, ResourceLimits};
 
 pub const MOUNT: &str = "/sys/fs/cgroup";
 const PERIOD_MICROSECONDS: u64 = 100_000;
+/// How long systemd may take to move a process, and a killed one to leave its group.
+const SETTLING: Duration = Duration::from_secs(5);
 
 pub fn link(folder: &Path, hierarchy: &str) -> PathBuf {
     folder.join(format!("cgroup-{hierarchy}"))
@@ -126,4 +129,15 @@ pub fn remove_group(group: &Path) -> io::Result<()> {
         remove_group(&inner.path())?;
     }
     if_found(fs::remove_dir(group)).map(drop).map_err(about(group))
+}
+
+/// Repeats an attempt for as long as systemd or the kernel may take.
+pub fn settle<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let began = Instant::now();
+    loop {
+        match attempt() {
+            Err(_) if began.elapsed() < SETTLING => std::thread::sleep(Duration::from_millis(5)),
+            result => return result,
+        }
+    }
 }

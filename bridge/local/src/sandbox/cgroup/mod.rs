@@ -5,6 +5,7 @@
 //! Links in the sandbox's folder lead to the inner groups, so that whoever ends it can find them.
 
 mod groups;
+mod scope;
 mod usual;
 
 use std::fs::{self, File};
@@ -12,15 +13,14 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use bridge_wire::error::ErrorBody;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{DumpableBehavior, dumpable_behavior, set_dumpable_behavior};
 
 use self::groups::{
-    MOUNT, about, create_pair, enable_controllers, has_systemd, is_version_2, link, own_group,
-    parents, remove_group, set,
+    MOUNT, create_pair, enable_controllers, has_systemd, is_version_2, link, parents, remove_group,
+    settle,
 };
 pub use self::usual::usual_memory_bytes;
 use super::plan::{Plan, ResourceLimits};
@@ -28,12 +28,16 @@ use super::refusal::unsupported;
 
 /// The folders under [`MOUNT`]: version 2 has one hierarchy, and version 1 one for each controller.
 const HIERARCHIES: [&str; 4] = ["", "memory", "cpu", "pids"];
-/// How long systemd may take to move a process, and a killed one to leave its group.
-const SETTLING: Duration = Duration::from_secs(5);
 
 /// The link to each inner group that a sandbox may have, and where programs look for that group.
-pub fn places(folder: &Path) -> [(PathBuf, PathBuf); 4] {
-    HIERARCHIES.map(|name| (link(folder, name), Path::new(MOUNT).join(name)))
+/// Each mount slows a start, so of the usual caps only that on memory is shown.
+pub fn places(folder: &Path, plan: &Plan) -> Vec<(PathBuf, PathBuf)> {
+    let shown = if plan.limits.is_some() { &HIERARCHIES[..] } else { &["", "memory"] };
+    shown.iter().map(|name| (link(folder, name), Path::new(MOUNT).join(name))).collect()
+}
+
+pub fn caps_processes(folder: &Path) -> bool {
+    ["", "pids"].iter().any(|name| link(folder, name).join("pids.max").exists())
 }
 
 fn refusal(error: io::Error) -> ErrorBody {
@@ -91,7 +95,7 @@ fn offer_as_first_victim() -> rustix::io::Result<()> {
 /// Returns the list of members of each inner group.
 fn create(folder: &Path, plan: &Plan, limits: ResourceLimits) -> io::Result<Vec<File>> {
     let is_scope = is_version_2() && has_systemd();
-    let parents = if is_scope { vec![("", enter_scope(plan)?)] } else { parents(limits)? };
+    let parents = if is_scope { vec![("", scope::enter(plan)?)] } else { parents(limits)? };
     let create = |(hierarchy, parent): (&str, PathBuf)| {
         if hierarchy.is_empty() {
             enable_controllers(&parent, limits)?;
@@ -99,43 +103,6 @@ fn create(folder: &Path, plan: &Plan, limits: ResourceLimits) -> io::Result<Vec<
         create_pair(folder, hierarchy, &parent.join(&plan.name), limits)
     };
     parents.into_iter().map(create).collect()
-}
-
-/// Has systemd put this process in a scope that is ours to divide, and returns the scope's group.
-/// The limits are not left to systemd, which says nothing of one that it can't set.
-fn enter_scope(plan: &Plan) -> io::Result<PathBuf> {
-    let unit = format!("{}.scope", plan.name);
-    let pid = std::process::id().to_string();
-    let mut call = Command::new("busctl");
-    call.env("XDG_RUNTIME_DIR", &plan.runtime_folder);
-    call.args((!rustix::process::geteuid().is_root()).then_some("--user"));
-    call.args(["call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1"]);
-    call.args(["org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))"]);
-    call.args([&unit, "fail", "3", "PIDs", "au", "1", &pid, "Delegate", "b", "true"]);
-    call.args(["CollectMode", "s", "inactive-or-failed", "0"]);
-    let output = call.output().map_err(about(Path::new("busctl")))?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(format!("systemd gave no scope: {}", said.trim())));
-    }
-    let scope = settle(|| {
-        let own = own_group("")?;
-        if own.ends_with(&unit) { Ok(own) } else { Err(io::Error::other("systemd gave no scope")) }
-    })?;
-    let keeper = scope.join("keeper");
-    fs::create_dir(&keeper).map_err(about(&keeper))?;
-    set(&keeper, "cgroup.procs", pid)?;
-    Ok(scope)
-}
-
-fn settle<T>(mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    let began = Instant::now();
-    loop {
-        match attempt() {
-            Err(_) if began.elapsed() < SETTLING => std::thread::sleep(Duration::from_millis(5)),
-            result => return result,
-        }
-    }
 }
 
 /// How many of the sandbox's processes the kernel has killed for memory.

@@ -1,13 +1,14 @@
-//! The caps that an isolated sandbox gets without asking, where they need no call to systemd.
+//! The caps that an isolated sandbox gets without asking, as far as this machine can enforce them.
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::groups::{
     MOUNT, create_pair, enable_controllers, has_systemd, is_version_2, link, own_group, parents,
     remove_group, set_limits,
 };
+use super::scope;
 use crate::sandbox::plan::{Plan, ResourceLimits};
 
 const MIB: u64 = 1 << 20;
@@ -56,15 +57,27 @@ pub fn create(folder: &Path, plan: &Plan) -> Vec<File> {
         let _ = add_memory(folder, limits);
         return Vec::new();
     }
-    let parent = parents(limits).ok().and_then(|mut all| all.pop());
-    let Some((_, parent)) = parent.filter(|_| !would_escape_limits()) else { return Vec::new() };
-    // What systemd enables in its own groups is for it to say.
-    if !has_systemd() {
-        let _ = enable_controllers(&parent, limits);
-    }
+    let Some(parent) = parent_in_version_2(plan, limits) else { return Vec::new() };
     let processes_only = ResourceLimits { memory_bytes: None, milli_cpus: None };
     let members = [limits, processes_only].into_iter().find_map(|it| try_under("", &parent, it));
     members.into_iter().collect()
+}
+
+/// A group that this process may write in already comes first, since asking systemd is slower.
+fn parent_in_version_2(plan: &Plan, limits: ResourceLimits) -> Option<PathBuf> {
+    if would_escape_limits() {
+        return None;
+    }
+    let (parent, is_ours) = match parents(limits) {
+        // What systemd enables in its own groups is for it to say.
+        Ok(mut writable) => (writable.pop()?.1, !has_systemd()),
+        Err(_) if has_systemd() && scope::is_in_session() => (scope::enter(plan).ok()?, true),
+        Err(_) => return None,
+    };
+    if is_ours {
+        let _ = enable_controllers(&parent, limits);
+    }
+    Some(parent)
 }
 
 /// In version 2 a sandbox's groups are beside this process's, so that one's limits don't reach it.

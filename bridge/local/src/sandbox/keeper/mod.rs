@@ -9,6 +9,7 @@
 
 mod backend;
 mod container;
+mod crowding;
 mod deadline;
 mod fullness;
 mod gateway;
@@ -105,6 +106,7 @@ async fn keep<B: Backend>(start: &Start, expiry: &ExpiryFile, tied: bool) -> io:
             Ok(()) = bridge_gone(), if tied => platform("its bridge ended"),
             cause = deadline::reached(expiry, &runner) => cause,
             cause = fullness::reached(start) => cause,
+            cause = crowding::reached(start) => cause,
             never = gateway::serve(way_out.as_ref()) => never,
             never = log.copy() => never,
         },
@@ -112,6 +114,7 @@ async fn keep<B: Backend>(start: &Start, expiry: &ExpiryFile, tied: bool) -> io:
     if let Ok(backend) = started {
         backend.end().await;
     }
+    fullness::settle(start, &cause);
     let report = Report { cause, last_lines: log.last_lines(), at: Some(now_ms()) };
     let _ = expiry.write_report(&report);
     if expiry.is_removed() {

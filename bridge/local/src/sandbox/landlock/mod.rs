@@ -21,7 +21,7 @@ use std::process::Command;
 use bridge_runner::{receive_descriptors, send_descriptors};
 
 use attributes::Writable;
-pub use confinement::Confinement;
+pub use confinement::{Confinement, impossible_mount};
 use destinations::Destinations;
 use filters::Filters;
 use ruleset::Abi;

@@ -58,10 +58,8 @@ impl Abi {
 }
 
 pub fn build(confinement: &Confinement, abi: Abi) -> io::Result<OwnedFd> {
-    let hidden: Vec<_> = confinement.hidden.iter().flat_map(fs::canonicalize).collect();
-    check_mounts(confinement, &hidden)?;
     let mut rules = Rules(create(confinement.shares_network, abi).map_err(io::Error::other)?);
-    rules.allow_system(&hidden)?;
+    rules.allow_system(&confinement.hidden)?;
     for device in DEVICES.iter().flat_map(fs::canonicalize) {
         rules.allow(&device, USE_DEVICE)?;
     }
@@ -82,28 +80,6 @@ pub fn enforce(ruleset: &OwnedFd) -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }
-}
-
-/// A rule holds for all that is under its folder, so no part of a mount can be taken back.
-fn check_mounts(confinement: &Confinement, hidden: &[PathBuf]) -> io::Result<()> {
-    let read_only = confinement.mounts.iter().filter(|it| !it.writable);
-    let read_only: Vec<_> = read_only.map(|it| Path::new(&it.host)).collect();
-    for mount in &confinement.mounts {
-        let host = &mount.host;
-        let problem = if Path::new(host) != Path::new(&mount.inside) {
-            format!("show {host} at another path")
-        } else if let Some(inner) = hidden.iter().find(|it| it.starts_with(host)) {
-            format!("mount {host} and still hide {}", inner.display())
-        } else if let Some(inner) =
-            read_only.iter().find(|it| mount.writable && it.starts_with(host))
-        {
-            format!("keep {} read-only while {host} is writable", inner.display())
-        } else {
-            continue;
-        };
-        return Err(io::Error::other(format!("Landlock can't {problem}")));
-    }
-    Ok(())
 }
 
 fn create(shares_network: bool, abi: Abi) -> Result<RulesetCreated, RulesetError> {

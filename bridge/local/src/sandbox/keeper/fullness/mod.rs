@@ -18,28 +18,32 @@ use self::rule::{Disk, Excess, Rule};
 use super::backend::Start;
 use crate::sandbox::{fate, reserve};
 
-/// A sandbox that ends sooner is spared the making of the reserve.
-const RESERVE_AFTER: Duration = Duration::from_secs(1);
 /// With less than this free on the state folder's disk, records need the reserve.
-const SCARCE_BYTES: u64 = 4 << 20;
+const SCARCE_BYTES: u64 = 1 << 20;
 /// How often files are measured in any case, since what others delete can hide their growth.
 const ROUTINE: Duration = Duration::from_secs(5);
 /// A routine measure also waits this many times as long as the last one took.
 const ROUTINE_RESTS: u32 = 20;
 
-/// Resolves when the sandbox must stop, with the reason. Its files are then kept.
+/// Resolves when the sandbox must stop, with the reason.
 pub async fn reached(start: &Start) -> StopCause {
-    let state_dir = &start.plan.state_dir;
-    let excess = tokio::select! {
-        excess = watch(start) => excess,
-        never = tend_reserve(state_dir) => never,
-    };
-    if matches!(excess, Excess::Floor { .. }) || is_scarce(state_dir) {
-        reserve::spend(state_dir);
+    reserve::keep(&start.plan.state_dir);
+    tokio::select! {
+        excess = watch(start) => StopCause::DiskFull { message: excess.to_string() },
+        never = tend_reserve(&start.plan.state_dir) => never,
     }
-    // This fails only if the files are being removed already.
-    let _ = fate::keep(&start.folder);
-    StopCause::DiskFull { message: excess.to_string() }
+}
+
+/// For a sandbox that has ended, and so can't take the room that is made for its records. If it was
+/// stopped for its files, they are kept.
+pub fn settle(start: &Start, cause: &StopCause) {
+    if is_scarce(&start.plan.state_dir) {
+        reserve::spend(&start.plan.state_dir);
+    }
+    if matches!(cause, StopCause::DiskFull { .. }) {
+        // This fails only if the files are being removed already.
+        let _ = fate::keep(&start.folder);
+    }
 }
 
 async fn watch(start: &Start) -> Excess {
@@ -74,12 +78,8 @@ fn is_scarce(state_dir: &Path) -> bool {
 
 /// Something other than a sandbox may fill the disk too.
 async fn tend_reserve<T>(state_dir: &Path) -> T {
-    sleep(RESERVE_AFTER).await;
-    let folder = state_dir.to_owned();
-    let _ = tokio::task::spawn_blocking(move || reserve::keep(&folder)).await;
-    while !is_scarce(state_dir) {
+    loop {
         sleep(ROUTINE).await;
+        if is_scarce(state_dir) { reserve::spend(state_dir) } else { reserve::keep(state_dir) }
     }
-    reserve::spend(state_dir);
-    std::future::pending().await
 }

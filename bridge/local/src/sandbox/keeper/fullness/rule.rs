@@ -11,6 +11,8 @@ const SLACK_BYTES: u64 = 64 * MIB;
 const HIGHEST_FLOOR_BYTES: u64 = 4 * GIB;
 /// A sandbox is to blame if it has taken one part in this many of what the disk has lost.
 const BLAME_PARTS: u64 = 8;
+/// One that has grown by less is never to blame, so that a full disk lets it give its work back.
+const LEAST_BLAMED_BYTES: u64 = MIB / 2;
 /// The fastest writer that is allowed for.
 const BYTES_PER_MS: u64 = 4 * MIB;
 const SHORTEST_PAUSE_MS: u64 = 20;
@@ -57,9 +59,10 @@ impl fmt::Display for Excess {
     }
 }
 
+#[derive(Default)]
 pub struct Rule {
     limit: Option<u64>,
-    /// The size at which it woke, if that was over its limit.
+    /// The size at which it woke, for as long as it stays over its limit.
     woke_over: Option<u64>,
     /// None until the files that it woke with have been measured.
     least_size: Option<u64>,
@@ -68,12 +71,14 @@ pub struct Rule {
     taken: u64,
     disk: Option<Disk>,
     most_free: u64,
+    /// What that was at the last measure.
+    most_free_then: u64,
 }
 
 impl Rule {
     pub fn new(limit: Option<u64>, has_files: bool) -> Self {
         let least_size = (!has_files).then_some(0);
-        Self { limit, woke_over: None, least_size, size: 0, taken: 0, disk: None, most_free: 0 }
+        Self { limit, least_size, ..Self::default() }
     }
 
     pub fn see(&mut self, disk: Disk) {
@@ -88,6 +93,8 @@ impl Rule {
         if self.least_size.is_none() && self.limit.is_some_and(|limit| size > limit) {
             self.woke_over = Some(size);
         }
+        self.woke_over = self.woke_over.filter(|_| self.limit.is_some_and(|limit| size > limit));
+        self.most_free_then = self.most_free;
         self.least_size = Some(self.least_size.unwrap_or(size).min(size));
         self.size = size;
         self.taken = 0;
@@ -96,7 +103,10 @@ impl Rule {
 
     /// Whether only a measure can show that the sandbox may go on.
     pub fn is_in_doubt(&self) -> bool {
-        self.least_size.is_none() || self.excess(self.likely_most()).is_some()
+        // What it deletes and then writes again is growth too.
+        let freed = self.most_free - self.most_free_then;
+        let may_have_shrunk = self.size > 0 && freed > self.size / BLAME_PARTS;
+        self.least_size.is_none() || may_have_shrunk || self.excess(self.likely_most()).is_some()
     }
 
     /// Whether any size could stop the sandbox now.
@@ -131,7 +141,8 @@ impl Rule {
         }
         let Disk { free, .. } = self.disk.filter(|disk| disk.free < self.floor(*disk))?;
         let growth = size.saturating_sub(self.least_size?);
-        let is_to_blame = growth >= (self.most_free - free).div_ceil(BLAME_PARTS);
+        let is_to_blame =
+            growth >= (self.most_free - free).div_ceil(BLAME_PARTS).max(LEAST_BLAMED_BYTES);
         is_to_blame.then_some(Excess::Floor { growth, free })
     }
 }
@@ -181,6 +192,22 @@ mod tests {
         assert!(rule.is_in_doubt());
         assert_eq!(rule.judge(60 * GIB - 1), None);
         assert_eq!(rule.judge(60 * GIB), Some(Excess::Floor { growth: 10 * GIB, free: 3 * GIB }));
+    }
+
+    #[test]
+    fn a_sandbox_that_wakes_full_and_deletes_its_files_is_stopped_when_it_fills_up_again() {
+        let mut rule = Rule::new(None, true);
+        rule.see(with_free(GIB));
+        assert_eq!(rule.judge(50 * GIB), None);
+        rule.see(with_free(51 * GIB));
+        assert!(rule.is_in_doubt());
+        assert_eq!(rule.judge(0), None);
+        rule.see(with_free(3 * GIB));
+        assert!(rule.is_in_doubt() && rule.judge(48 * GIB).is_some());
+
+        let mut limited = Rule::new(Some(GIB), true);
+        assert_eq!([limited.judge(2 * GIB), limited.judge(0)], [None, None]);
+        assert!(limited.judge(GIB + 1).is_some());
     }
 
     #[test]
