@@ -4,6 +4,8 @@
 mod library;
 #[path = "worker/settings.rs"]
 mod settings;
+#[path = "worker/this_machine.rs"]
+mod this_machine;
 
 use std::os::unix::fs::PermissionsExt;
 

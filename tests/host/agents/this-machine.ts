@@ -7,6 +7,9 @@ import type { Office } from "./rig/office.ts";
 
 const CONFIG = { provider: "this-machine" };
 
+const IN_CODEXS_SANDBOX = `cd "$(mktemp -d)" && codex sandbox -c sandbox_mode=workspace-write -- sh -c '
+  echo in >here && echo own=$(cat here); echo out >~/there' 2>&1`;
+
 /** These come after the count of installs, since they install the agents on one more bridge. */
 export function thisMachine(office: Office) {
   const { site } = office;
@@ -18,7 +21,10 @@ export function thisMachine(office: Office) {
     ["Codex", "cli"],
   ]) {
     test(`${agent} on ${engine} does the job on This machine, with no URL or token, apart from the host`, async () => {
-      const { script } = await doJob(office, CONFIG, agent, engine, [{ shell: lookForHost }]);
+      const nested = agent === "Codex" ? [{ shell: IN_CODEXS_SANDBOX }] : [];
+      const { script } = await doJob(office, CONFIG, agent, engine, [...nested, { shell: lookForHost }]);
+      // Codex's own sandbox works under our filter.
+      if (agent === "Codex") assert.match(script.results.at(-2)!, /own=in[^]*Read-only file system/);
       assert.match(script.results.at(-1)!, /host=000 data=hidden/);
     });
   }

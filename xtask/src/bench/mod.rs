@@ -53,6 +53,9 @@ pub struct Options {
     /// Measure this host-harness, and build none
     #[arg(long, value_name = "FILE")]
     harness: Option<PathBuf>,
+    /// In `run`, also take turns with this host-harness, such as an earlier release's
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -146,7 +149,7 @@ fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Resul
         (Group::Register, Kind::Workerd) => register::live(harness, scale),
         (Group::History | Group::Register, Kind::Local) | (_, Kind::Workerd) => Ok(()),
         (Group::Startup, _) => startup::measure(harness),
-        (Group::Run, _) => run::measure(harness),
+        (Group::Run, _) => run::measure(harness, options.against.as_deref()),
         (Group::Memory, _) => crowd::memory(&rig()?),
         (Group::TreeCopy, _) => sync::tree(&rig()?, Way::Copy, scale),
         (Group::LargeFileCopy, _) => sync::large_file(&rig()?, Way::Copy, scale),

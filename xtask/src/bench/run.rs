@@ -17,9 +17,14 @@ use crate::workspace::{command, target_dir};
 const BWRAP: &str = "--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc true";
 const SRT_VERSION: &str = "0.0.84";
 
-pub fn measure(harness: &Path) -> Result<()> {
+pub fn measure(harness: &Path, against: Option<&Path>) -> Result<()> {
     let client = Client::without_config(harness)?;
     let from_nothing = &mut client.command(&["run", "--", "true"])?;
+    if let Some(other) = against {
+        let other = Client::without_config(&other.canonicalize()?)?;
+        let work = "`run -- true` from nothing, against the other host-harness";
+        compare(work, 300, from_nothing, &mut other.command(&["run", "--", "true"])?, Some(1.0))?;
+    }
     if has("bwrap", "bubblewrap") {
         let work = "`run -- true` from nothing, against bare `bwrap … true`";
         compare(work, 100, from_nothing, located("bwrap")?.args(BWRAP.split(' ')), Some(3.0))?;
