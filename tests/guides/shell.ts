@@ -20,6 +20,7 @@ const PACKAGES = {
   unshare: "util-linux",
   ip: "iproute2",
   python3: "python3",
+  npm: "npm",
   curl: "curl",
   ssh: "openssh-client",
   rsync: "rsync",

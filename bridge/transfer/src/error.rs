@@ -11,6 +11,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 #[error("{message}\n  hint: {hint}")]
 pub struct Error {
     pub(crate) origin: Origin,
+    pub(crate) cause: Cause,
     message: Box<str>,
     hint: Box<str>,
 }
@@ -23,6 +24,15 @@ pub(crate) enum Origin {
     /// On either side, a file that was built from parts is not the one that was sent.
     Mismatch,
     Stream,
+}
+
+/// The causes that some callers work around.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cause {
+    /// A file's mode or owner forbade it.
+    Denied,
+    OtherVersion,
+    Other,
 }
 
 impl Error {
@@ -42,7 +52,16 @@ impl Error {
     }
 
     pub(crate) fn new(message: impl Display, hint: impl Display) -> Self {
-        Self { origin: Origin::Here, message: printable(message), hint: printable(hint) }
+        let message = printable(message);
+        Self { origin: Origin::Here, cause: Cause::Other, message, hint: printable(hint) }
+    }
+
+    pub(crate) fn is_denied(&self) -> bool {
+        self.cause == Cause::Denied
+    }
+
+    fn with_cause(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     /// Whether the other side or the way to it gave out, so that what has arrived is worth keeping.
@@ -80,6 +99,7 @@ impl Error {
             "save its files with `host-harness run --lease LEASE -- tar -c . > files.tar`, then use a new sandbox on a bridge of this release",
         )
         .with_origin(Origin::Peer)
+        .with_cause(Cause::OtherVersion)
     }
 
     /// The other side sent something that no honest one does.
@@ -110,7 +130,9 @@ impl Error {
             }
             _ => "check the path and its disk, then try again",
         };
-        Self::new(format_args!("can't {action} {}: {cause}", path.display()), hint)
+        Self::new(format_args!("can't {action} {}: {cause}", path.display()), hint).with_cause(
+            if cause.kind() == ErrorKind::PermissionDenied { Cause::Denied } else { Cause::Other },
+        )
     }
 }
 

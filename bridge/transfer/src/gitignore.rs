@@ -89,6 +89,18 @@ impl Repository {
 /// The rules of each repository in a tree, by its folder. The tree's root is the empty path.
 pub(crate) type Rules = BTreeMap<Vec<u8>, Repository>;
 
+/// The text of each `.gitignore` in a tree, by its folder.
+pub(crate) type IgnoreFiles = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub(crate) fn write_ignore_files(files: &IgnoreFiles, output: &mut Output) -> Result<()> {
+    output.map(files, |text, output| output.bytes(text))
+}
+
+pub(crate) fn read_ignore_files(input: &mut Input) -> Result<IgnoreFiles> {
+    let read = |input: &mut Input| Ok((input.bytes(MAX_PATH)?, input.bytes(MAX_RULES_BYTES)?));
+    Ok(input.list(MAX_ITEMS, read)?.into_iter().collect())
+}
+
 pub(crate) fn read_rules(input: &mut Input) -> Result<Rules> {
     let read = |input: &mut Input| Ok((input.bytes(MAX_PATH)?, Repository::read(input)?));
     Ok(input.list(MAX_ITEMS, read)?.into_iter().collect())
@@ -152,11 +164,23 @@ impl Ignores {
         Self { outer, inner: HashMap::new(), tracked: HashSet::new(), has_rules }
     }
 
-    /// Takes up the rules of the folder at `path`.
-    pub fn enter(&mut self, folder: BorrowedFd, path: &[u8]) {
-        let rules = read_text(folder, b".gitignore").map(|text| parse(&text));
-        self.has_rules |= rules.is_some();
-        self.inner.insert(path.into(), rules);
+    /// Those of a tree that had these `files`, whatever it has now.
+    pub fn as_they_were(rules: &Rules, files: &IgnoreFiles) -> Self {
+        let mut ignores = Self::nested(rules);
+        files.iter().for_each(|(path, text)| ignores.take_up(path, Some(text)));
+        ignores
+    }
+
+    /// Takes up the rules of the folder at `path`, and gives their text.
+    pub fn enter(&mut self, folder: BorrowedFd, path: &[u8]) -> Option<Vec<u8>> {
+        let text = read_text(folder, b".gitignore");
+        self.take_up(path, text.as_deref());
+        text
+    }
+
+    fn take_up(&mut self, path: &[u8], text: Option<&[u8]>) {
+        self.has_rules |= text.is_some();
+        self.inner.insert(path.into(), text.map(parse));
     }
 
     pub fn has_entered(&self, path: &[u8]) -> bool {

@@ -47,6 +47,6 @@ pub use sandbox::{Conversation, Sandbox};
 pub use serve::serve;
 pub use session::{pull, push};
 pub use workspace::{
-    Clash, HeldRecord, Plan, Pulled, Rescued, Selection, Unpulled, WorkRules, Workspace,
-    plan_for_empty,
+    Clash, HeldRecord, Plan, Pulled, Rescued, Selection, Undone, Unpulled, WorkRules, Workspace,
+    plan_for_empty, undo_pull,
 };

@@ -7,7 +7,7 @@ use crate::job::{Direction, Job};
 use crate::mapping::Totals;
 use crate::receive::{places, receive};
 use crate::send::send;
-use crate::stream::version::{MAPPINGS, WORKSPACE};
+use crate::stream::version::{MAPPINGS, REVIEW, WORKSPACE};
 use crate::stream::{Input, Output};
 use crate::workspace;
 
@@ -17,10 +17,10 @@ use crate::workspace;
 /// host may still be writing, so the caller must close `reader`, as exiting does.
 pub fn serve(mut reader: impl Read, mut writer: impl Write) -> Result<()> {
     let mut input = Input::new(&mut reader, "host", MAPPINGS);
-    let version = input.greeting(MAPPINGS..=WORKSPACE);
+    let version = input.greeting(MAPPINGS..=REVIEW);
     let mut output = Output::speaking(&mut writer, *version.as_ref().unwrap_or(&MAPPINGS));
     let answered = version.and_then(|version| match version {
-        WORKSPACE => workspace::answer(&mut input, &mut output),
+        WORKSPACE | REVIEW => workspace::answer(version, &mut input, &mut output),
         _ => answer(&mut input, &mut output).map(drop),
     });
     answered.inspect_err(|error| {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bridge_wire::ids::LeaseId;
 use clap::Args;
-use host_harness::words::count;
+use host_harness::words::{count, git_left_out};
 use host_harness::{Command, Copied, Environment, Lease, Mapping, Workspace};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -16,8 +16,8 @@ use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::lookup;
 use super::print::{self, refusal};
-use super::sync::{self, finish, watched};
 use super::target::Target;
+use super::transfers::{finish, watched};
 
 /// Lists the first of the `.git` entries below `$1`.
 const FIND_GIT: &str = r#"find -H "$1" -mindepth 1 -iname .git -prune -print0 | head -c 65536"#;
@@ -72,7 +72,7 @@ impl Copy {
                 let copy = async {
                     let (totals, gits) =
                         tokio::join!(from.copy_out(mapping), find_git(environment, lease, &source));
-                    totals.inspect(|_| sync::report::git_left_out(&gits))
+                    totals.inspect(|_| git_left_out(&gits).into_iter().for_each(print::note))
                 };
                 finish(&from, interrupts, copy).await?
             }

@@ -35,6 +35,7 @@ mod sync;
 mod target;
 mod terminal;
 mod text_file;
+mod transfers;
 mod usage;
 mod values;
 
@@ -76,8 +77,14 @@ enum Command {
     Kill(attach::Kill),
     /// Copy files into, out of or between leased sandboxes
     Cp(copy::Copy),
-    /// Print what changed in a sandbox since the last --sync, as a patch for `git apply`
-    Diff(git::Diff),
+    /// Make a sandbox's workspace a copy of a folder. What git ignores is neither sent nor deleted
+    Sync(sync::Sync),
+    /// Print what a pull would change, or how two sandboxes differ, as a patch for `git apply`
+    Diff(sync::Diff),
+    /// Merge a sandbox's changes into the folder that was synced to it
+    ///
+    /// Exits with 1 if both sides changed the same lines of a file. Yours then stays.
+    Pull(sync::Pull),
     /// Bring the commits made in a sandbox to refs/sandbox/LEASE/, and change nothing else
     Fetch(git::Fetch),
     /// Bring back the work of an agent that the host did not fetch, committed or not
@@ -194,7 +201,9 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Logs(logs) => logs.run(global).await,
         Command::Kill(kill) => kill.run(global).await,
         Command::Cp(copy) => copy.run(global).await,
+        Command::Sync(sync) => sync.run(global).await,
         Command::Diff(diff) => diff.run(global).await,
+        Command::Pull(pull) => pull.run(global).await,
         Command::Fetch(fetch) => fetch.run(global).await,
         Command::Recover(recover) => recover.run(global).await,
         Command::Reach(command) => reach::run(command, global).await,

@@ -121,13 +121,16 @@ impl Setting {
             return files.preview(global, config, self.lease.as_deref()).await;
         }
         let published = self.publish.bind()?;
-        let history = git::History::read(self.files.sync.as_deref().filter(|_| self.git)).await?;
+        let history = match is_new {
+            true => Some(git::History::read(self.git.then_some(files.folder())).await?),
+            false => None,
+        };
         let intended = match request.when_idle {
             _ if detach => Afterwards::Leave,
             Some(WhenIdle::Sleep) => Afterwards::Sleep,
             _ => Afterwards::Close,
         };
-        let steps = Steps { files, history, published, is_new, intended };
+        let steps = Steps { files, history, sends_history: self.git, published, is_new, intended };
         // A private bridge has no snapshots or results of scripts, and a new address each time.
         let needs_background =
             starts_with_files || early.as_ref().is_some_and(|it| it.has_previews);

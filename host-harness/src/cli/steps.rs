@@ -12,7 +12,9 @@ use super::{budget, git, print, reach, sync};
 
 pub struct Steps {
     pub files: sync::Files,
-    pub history: git::History,
+    /// None for an existing lease, whose folder is not known beforehand.
+    pub history: Option<git::History>,
+    pub sends_history: bool,
     pub published: reach::Published,
     /// Whether the sandbox was made for this command.
     pub is_new: bool,
@@ -31,7 +33,14 @@ impl Steps {
         interrupts: &mut Interrupts,
         afterwards: &mut Afterwards,
     ) -> Outcome {
-        let Self { files, history, published, is_new, intended } = self;
+        let Self { mut files, history, sends_history, published, is_new, intended } = self;
+        let history = match history {
+            Some(history) => history,
+            None => {
+                files.adopt_folder_of(sandbox).await?;
+                git::History::read(sends_history.then_some(files.folder())).await?
+            }
+        };
         history.check(sandbox, interrupts).await?;
         // A person may edit the folder while they work in a shell.
         let is_brief = is_new && intended == Afterwards::Close && command.terminal.is_none();

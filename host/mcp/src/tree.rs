@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use host_sandbox::words::{refusal, shown, some_of};
+use host_sandbox::words::{pull_notes, refusal, shown, some_of, sync_notes};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -19,7 +19,7 @@ pub struct Sync {
     overwrite: bool,
 }
 
-/// Gives what has changed in the sandbox's workspace since the last sync, as a patch.
+/// Gives what `pull` would change in the user's project folder, as a patch.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Diff {
@@ -28,12 +28,12 @@ pub struct Diff {
     stat: bool,
 }
 
-/// Merges the sandbox's changes into the user's project folder. Where both sides changed a file,
-/// the user's stays and the sandbox's is put beside it.
+/// Merges the sandbox's changes into the user's project folder. Where both sides changed the same
+/// lines, the user's file stays and the sandbox's is put beside it.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pull {
-    /// Paths or globs, from the workspace; all of it if left out.
+    /// Paths or globs, from the workspace; all of it if left out. What git ignores comes only if named.
     #[serde(default)]
     paths: Vec<String>,
 }
@@ -67,7 +67,8 @@ impl Tool for Sync {
             ("updated", &plan.updated),
             ("deleted", &plan.deleted),
         ]);
-        Ok(format!("the workspace is a copy of {}\n{changes}", shown(folder)))
+        let copy = format!("the workspace is a copy of {}", shown(folder));
+        Ok([vec![copy, changes], sync_notes(&plan)].concat().join("\n"))
     }
 }
 
@@ -108,15 +109,18 @@ impl Tool for Pull {
         let text = listed(&[
             ("added", &pulled.added),
             ("updated", &pulled.updated),
+            ("merged with the user's edits", &pulled.merged),
             ("deleted", &pulled.deleted),
-            ("left out, since git ignores it and the user has their own", &pulled.ignored_left_out),
+            ("the user's earlier versions are in", pulled.saved_in.as_slice()),
             ("changed on both sides, so the user's stays; tell the user", &clashes),
             ("the sandbox's versions of those are in", &beside),
             ("can't be read in the sandbox; check the modes", &pulled.unreadable),
+            ("can't be read in the user's folder", &pulled.unreadable_here),
             ("matches nothing; check it with `list_files`", &pulled.unmatched),
         ]);
-        let is_whole =
-            clashes.is_empty() && pulled.unreadable.is_empty() && pulled.unmatched.is_empty();
+        let text = [vec![text], pull_notes(&pulled)].concat().join("\n");
+        let shortfalls = [&clashes, &pulled.unreadable, &pulled.unreadable_here, &pulled.unmatched];
+        let is_whole = shortfalls.iter().all(|paths| paths.is_empty());
         if is_whole { Ok(text) } else { Err(anyhow!(text)) }
     }
 }

@@ -17,7 +17,7 @@ mod workspace;
 
 pub use bridge_transfer::{
     Clash, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan, Progress, Pulled,
-    Selection, Totals as Copied, Unpulled,
+    Selection, Totals as Copied, Undone, Unpulled,
 };
 pub use closing::Closed;
 pub use config::{Config, RepeatedKey};

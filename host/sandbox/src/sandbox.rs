@@ -114,7 +114,7 @@ impl Sandbox {
         self.workspace()?.sync(folder, warn).await
     }
 
-    /// What has changed in the workspace since the last sync.
+    /// What a pull of everything would change.
     pub async fn diff(&self) -> Result<Patch> {
         Patch::of(&self.workspace()?).await
     }

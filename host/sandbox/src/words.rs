@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use bridge_transfer::Unpulled;
+use bridge_transfer::{Plan, Pulled, Unpulled};
 use host_runtime::Error;
 use serde::Serialize;
 
@@ -63,6 +63,43 @@ pub fn overwriting(Unpulled { paths, saved_in, .. }: Unpulled) -> (String, Strin
         None => "the sandbox had deleted them, or they have a copy elsewhere".into(),
     };
     (format!("overwriting work in the sandbox that was never pulled: {}", some_of(&paths)), hint)
+}
+
+/// What a sync skipped, and what it saved besides the work that it has warned of.
+pub fn sync_notes(plan: &Plan) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !plan.unreadable.is_empty() {
+        let paths = some_of(&plan.unreadable);
+        notes.push(format!("skipped {paths}, which can't be read here or in the sandbox"));
+    }
+    if let Some(folder) = plan.saved_in.as_ref().filter(|_| !plan.superseded.is_empty()) {
+        notes.push(format!(
+            "you changed {} after pulling; what the sandbox had is saved in {}",
+            some_of(&plan.superseded),
+            shown(folder)
+        ));
+    }
+    notes
+}
+
+/// What a pull leaves out without that being a failure.
+pub fn pull_notes(pulled: &Pulled) -> Vec<String> {
+    let ignored = "what is ignored or can be built again comes only if you name it";
+    let changed = "it was pulled before and has changed here since; `pull --again` takes it anew";
+    let notes = [
+        git_left_out(&pulled.git_left_out),
+        left_out(&pulled.ignored_left_out, ignored),
+        left_out(&pulled.changed_since, changed),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
+pub fn git_left_out(paths: &[PathBuf]) -> Option<String> {
+    left_out(paths, "nothing is written into a .git unless you name it")
+}
+
+fn left_out(paths: &[PathBuf], why: &str) -> Option<String> {
+    (!paths.is_empty()).then(|| format!("left out {}: {why}", some_of(paths)))
 }
 
 pub fn now_ms() -> u64 {

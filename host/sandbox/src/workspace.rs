@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bridge_transfer::{
-    HeldRecord, Mapping, Plan, Progress, Pulled, Rescued, Selection, Totals, Unpulled, WorkRules,
+    HeldRecord, Mapping, Plan, Progress, Pulled, Rescued, Selection, Totals, Undone, Unpulled,
+    WorkRules,
 };
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use host_runtime::{Connection, Environment, Error, ErrorKind, Lease, Mount, Result, Watcher};
@@ -141,14 +142,51 @@ impl Workspace {
         self.run(move |workspace| workspace.pull(&folder, &selection)).await
     }
 
-    /// Writes what changed since the last sync into `scratch/old` and `scratch/new`, and gives
-    /// the paths.
-    pub async fn changes(&self, scratch: &Path) -> Result<Vec<PathBuf>> {
-        let scratch = scratch.to_owned();
-        self.run(move |workspace| workspace.changes(&scratch)).await
+    /// What [`pull`](Self::pull) would do.
+    pub async fn plan_pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
+        let folder = folder.to_owned();
+        let selection = selection.clone();
+        self.run(move |workspace| workspace.plan_pull(&folder, &selection)).await
     }
 
-    /// The same for those that were never pulled.
+    /// Takes back the last pull into `folder`, which must have been from this sandbox.
+    pub async fn undo_pull(&self, folder: &Path) -> Result<Undone> {
+        let folder = folder.to_owned();
+        self.run(move |it| bridge_transfer::undo_pull(it.state, &folder, Some(it.place))).await
+    }
+
+    /// The same, from whichever sandbox it was, for `folder` or the nearest one above it that was
+    /// pulled into. `state` is the state folder. It blocks while it works.
+    pub fn undo_any_pull(state: &Path, folder: &Path) -> Result<Undone> {
+        Ok(bridge_transfer::undo_pull(&state.join(RECORDS), folder, None)?)
+    }
+
+    /// Writes what a pull would change into `scratch/old` and `scratch/new`.
+    pub(crate) async fn changes(&self, scratch: &Path, selection: &Selection) -> Result<Pulled> {
+        let scratch = scratch.to_owned();
+        let selection = selection.clone();
+        self.run(move |workspace| workspace.changes(&scratch, &selection)).await
+    }
+
+    /// The same for how `other` differs from this one.
+    pub(crate) async fn compare(
+        &self,
+        other: &Self,
+        scratch: &Path,
+        selection: &Selection,
+    ) -> Result<Pulled> {
+        let other = other.clone();
+        let scratch = scratch.to_owned();
+        let selection = selection.clone();
+        self.run(move |ours| {
+            let sandbox = &other.connect(other.stopped.clone());
+            let theirs = bridge_transfer::Workspace { sandbox, place: &other.place(), ..*ours };
+            ours.compare(&theirs, &scratch, &selection)
+        })
+        .await
+    }
+
+    /// The same for the changes that were never pulled.
     pub(crate) async fn rescue(
         &self,
         scratch: &Path,

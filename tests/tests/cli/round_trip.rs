@@ -41,11 +41,13 @@ fn merges_without_loss(kind: Kind) {
     let finished = Finished::from(running.wait_with_output().unwrap());
     assert_eq!(finished.code, Some(125), "{finished:?}");
     assert_eq!(
-        finished.stderr,
+        finished.stderr.split_once(" /").unwrap().0,
         "note: left out .git: nothing is written into a .git unless you name it
 clash: both changed on both sides; yours stays, and the sandbox's version is in both.sandbox
   hint: take what you want from each copy, then delete it
-"
+replaced: theirs
+deleted: gone
+pulled: 1 added, 1 updated, 1 deleted, 1 clashed; earlier versions are in"
     );
     sh(
         cli,
@@ -60,7 +62,7 @@ clash: both changed on both sides; yours stays, and the sandbox's version is in 
     assert!(planned.stderr.contains("never pulled: theirs\n"), "{planned:?}");
     let synced = run(cli, lease, &["--sync", "."], "test ! -e ran; cat theirs");
     assert_eq!((synced.code, &*synced.stdout), (Some(0), "1\n"));
-    let saved = synced.stderr.split_once("are saved in ").unwrap().1.trim();
+    let saved = synced.stderr.split_once("are saved in ").unwrap().1.lines().next().unwrap();
     assert_eq!(fs::read_to_string(format!("{saved}/theirs")).unwrap(), "3\n");
 
     let records =

@@ -1,4 +1,4 @@
-//! `diff` prints a patch that turns the synced tree into the sandbox's.
+//! `diff` prints what a pull would change, as a patch.
 
 use end_to_end::{Kind, has_program};
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ fn every_kind_of_change_applies_with_no_repository_and_whatever_the_config() {
     assert_eq!(desk.sh(&format!("{TREE}{SYNC}hh diff $LEASE; hh diff $LEASE --stat")), "");
     desk.sh(&format!("inside '{EDITS}'"));
     let plain = desk.sh("hh diff $LEASE");
-    // The patch starts from what was sent, not from what is here now.
+    // Of a clash, the patch has what the sandbox did to the file as it was sent.
     desk.sh(r#"cp -a . ../as-sent; rm binary; echo mine > text; cp ~/.gitconfig ../config
         printf '[diff]\nnoprefix\nexternal=false\ncontext=0\n[color]\nui=always\n[core]\nautocrlf\nquotePath=false\n' >> ~/.gitconfig
         mkdir -p ~/.config/git; echo '* -diff' > ~/.config/git/attributes"#);
@@ -79,5 +79,27 @@ fn the_patch_of_a_repositorys_subfolder_applies_there() {
 fn a_lease_that_was_never_synced_has_nothing_to_compare_with() {
     let Some(desk) = Desk::on(Kind::Plain) else { return };
     let said = desk.refused("hh diff $LEASE");
-    assert!(said.contains("hint:") && said.contains("--sync"), "{said}");
+    assert!(said.contains("hint:") && said.contains("--dry-run"), "{said}");
+}
+
+#[test]
+fn the_patch_is_of_the_paths_that_are_named_or_between_two_leases() {
+    let Some(desk) = Desk::with_history() else { return };
+    desk.sh("sync; inside 'echo 1 | tee a b'; hh lease fork $LEASE --name other");
+    desk.sh("hh run --lease other -n -- sh -c 'echo 2 > b; echo 2 > other'");
+    let changed = |arguments: &str| desk.sh(&format!("echo $(hh diff {arguments} | grep '^[-+]')"));
+    assert_eq!(changed("$LEASE a"), "--- a/a +++ b/a -one +1\n");
+    assert_eq!(changed("$LEASE other b"), "--- a/b +++ b/b -1 +2\n");
+    assert_eq!(changed("other -- other"), "--- /dev/null +++ b/other +2\n");
+    assert!(desk.refused("hh diff $LEASE typo").contains("nothing in the workspace matches typo"));
+    assert!(desk.refused("touch other; hh diff $LEASE other").contains("both a lease and a path"));
+    desk.sh("rm other; hh lease destroy other");
+    assert_eq!(changed("other b"), "--- a/b +++ b/b -two +2\n");
+}
+
+#[test]
+fn the_summary_has_only_the_sizes_of_a_large_file() {
+    let Some(desk) = Desk::on(Kind::Plain) else { return };
+    desk.sh(&format!("truncate -s 20000000 large; {SYNC}inside 'printf ab >> large'"));
+    assert_eq!(desk.sh("hh diff $LEASE --stat"), " large | Bin 20000000 -> 20000002 bytes\n");
 }

@@ -12,6 +12,8 @@ pub(crate) mod version {
     pub const MAPPINGS: u8 = 3;
     /// A conversation about a workspace.
     pub const WORKSPACE: u8 = 4;
+    /// One in which the sandbox reads every file anew, and leaves out of a selection what is no work.
+    pub const REVIEW: u8 = 5;
 }
 
 /// The most that a block holds, before compression and after.

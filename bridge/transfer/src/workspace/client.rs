@@ -7,8 +7,9 @@ use std::rc::Rc;
 
 use super::listing::{
     Listing, MAX_ENTRIES, PERMISSIONS, State, group_of, has_draft, read_map, read_mode, sums,
+    write_paths,
 };
-use super::request::{Expectation, Scope, tag, write_paths};
+use super::request::{Expectation, Scope, tag};
 use super::tree::Tree;
 use super::wanted::Wanted;
 use crate::content::{Arrival, Received, Signatures, Span, receive_content, send_content};
@@ -19,7 +20,7 @@ use crate::format::Format;
 use crate::gitignore::Rules;
 use crate::mapping::{Limits, Meter};
 use crate::sandbox::{Sandbox, ask};
-use crate::stream::{Input, Output, version};
+use crate::stream::{Input, Output};
 use crate::survey::MAX_GROUPS;
 use crate::trail::{Allowance, as_bytes, as_path, key_of};
 
@@ -29,6 +30,7 @@ pub(crate) struct Client<'a> {
     input: Input<'a>,
     output: Output<'a>,
     root: &'a Path,
+    pub version: u8,
     pub format: Format,
     /// The rules of the scope that was sent ahead, if one was.
     guessed: Option<Rules>,
@@ -47,13 +49,15 @@ impl Client<'_> {
     pub fn talk<T>(
         sandbox: &dyn Sandbox,
         root: &Path,
+        version: u8,
         mut work: impl FnMut(&mut Client) -> Result<T>,
     ) -> Result<T> {
         ask(sandbox, |format, reader, writer| {
             let mut client = Client {
-                input: Input::new(reader, "sandbox", version::WORKSPACE),
-                output: Output::speaking(writer, version::WORKSPACE),
+                input: Input::new(reader, "sandbox", version),
+                output: Output::speaking(writer, version),
                 root,
+                version,
                 format,
                 guessed: None,
                 is_over: false,

@@ -1,5 +1,5 @@
-//! The content of the files that were sent, so that a diff can show it after they have been edited
-//! here. It is one file that grows at its end, and the record says where each content starts.
+//! The content of the files that were sent or pulled, which is the base when both sides edit them.
+//! It is one file that grows at its end, and the record says where each content starts.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -103,7 +103,11 @@ impl Appender<'_> {
             if !self.lacks(state) {
                 continue;
             }
-            let Some((file, stat)) = tree.open_file(name)? else { continue };
+            let (file, stat) = match tree.open_file(name) {
+                Ok(Some(opened)) => opened,
+                Err(error) if !error.is_denied() => return Err(error),
+                _ => continue,
+            };
             let start = self.end;
             let size = state.size().min(stat.st_size as u64);
             match hash_file(&file, size, |span| self.write(span)) {

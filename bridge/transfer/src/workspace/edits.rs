@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 
 use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
 
+use super::landing::{names_beside, rename_if_free};
 use super::listing::{FolderMode, is_within, read_mode, read_path, split};
 use super::request::tag;
 use super::tree::{Tree, is_folder};
@@ -59,7 +60,7 @@ pub(super) fn edit(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Inp
                 written = receive(tree, path, draft.name(), bases, input)?;
             }
             if is_a_folder {
-                tree.remove_all(path)?;
+                clear_away(tree, path)?;
             }
             tree.check("write", path, draft.publish(name))?;
             if let Some((before, hash)) = written
@@ -70,6 +71,21 @@ pub(super) fn edit(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Inp
             Ok(())
         }
     }
+}
+
+/// All that the host knew of in this folder has been removed. Anything else was ignored, and has
+/// no copy, so it moves to another name.
+fn clear_away(tree: &mut Tree, path: &[u8]) -> Result<()> {
+    tree.remove_if_empty(path)?;
+    let name = split(path).1;
+    for beside in names_beside(name) {
+        if tree.stat(path)?.is_none() {
+            break;
+        }
+        let moved = rename_if_free(tree.holder(path)?.as_fd(), name, &beside);
+        tree.check("move", path, moved)?;
+    }
+    Ok(())
 }
 
 /// Gives each hidden folder that `is_filled` its own name. One that can't have it is deleted.

@@ -5,19 +5,20 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
-use super::listing::{Listing, State, split, to_path};
+use super::listing::{Listing, State, is_within_any, split, to_path, unreadable_in};
 use super::record::{self, Record};
 use super::request::Scope;
 use super::stored;
 use super::tree::Tree;
 use super::wanted::Wanted;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::folder;
 use crate::gitignore::Rules;
 use crate::links::ForeignLinks;
 use crate::mapping::Meter;
 use crate::remove::remove_tree;
 use crate::sandbox::Sandbox;
+use crate::stream::version;
 use crate::trail::as_path;
 use crate::turn::{try_lock, wait_for};
 
@@ -31,7 +32,7 @@ pub struct Workspace<'a> {
     pub state: &'a Path,
     /// The folder for this sandbox's record, which no other sandbox may ever be given.
     pub place: &'a Path,
-    /// Whether the content of what is sent is kept, which [`changes`](Self::changes) needs.
+    /// Whether the content of what is sent is kept, which a merge of lines needs.
     pub keeps_contents: bool,
 }
 
@@ -48,7 +49,7 @@ impl Workspace<'_> {
 
     /// The real path of the folder that was last synced, if any was.
     pub fn folder(&self) -> Result<Option<PathBuf>> {
-        let folder = Record::load(self.place)?.folder;
+        let folder = Record::load_folder(self.place)?;
         Ok((!folder.is_empty()).then(|| to_path(&folder)))
     }
 
@@ -58,16 +59,36 @@ impl Workspace<'_> {
             stored::unused(&self.state.join(RECORDS)).for_each(|place| keep_only_record(&place));
             folder::make_private(self.place)?;
         }
-        let path = self.place.join("lock");
-        let failed = |cause| Error::file("lock", &path, cause);
-        let lock = File::create(&path).map_err(failed)?;
-        let is_stopped = || self.sandbox.is_stopped();
-        wait_for(&is_stopped, || Ok(try_lock(&lock).map_err(failed)?.then_some(())))?;
-        Ok((lock, Record::load(self.place)?))
+        Ok((lock_record(self.place, &|| self.sandbox.is_stopped())?, Record::load(self.place)?))
     }
 
     pub(super) fn talk<T>(&self, work: impl FnMut(&mut Client) -> Result<T>) -> Result<T> {
-        Client::talk(self.sandbox, self.root, work)
+        Client::talk(self.sandbox, self.root, version::WORKSPACE, work)
+    }
+
+    /// The same, for work that must miss no change. A sleeper may wake with a runner that has no
+    /// review, and lists more than it need.
+    pub(super) fn review<T>(&self, mut work: impl FnMut(&mut Client) -> Result<T>) -> Result<T> {
+        match Client::talk(self.sandbox, self.root, version::REVIEW, &mut work) {
+            Err(error) if error.cause == Cause::OtherVersion => self.talk(work),
+            result => result,
+        }
+    }
+
+    /// Makes `folder` hold the sandbox's files and links of `listing`, and nothing else.
+    pub(super) fn write_files(
+        &self,
+        client: &mut Client,
+        record: &Record,
+        listing: Listing,
+        folder: &Path,
+    ) -> Result<()> {
+        // An earlier attempt may have left files.
+        Workspace::forget(folder)?;
+        match self.save_copies(client, record, &listing, &mut Tree::create(folder)?)? {
+            None => Ok(()),
+            Some(path) => Err(unreadable(&path)),
+        }
     }
 
     /// Writes the sandbox's files and links of `listing` into `tree`, and names the first that did
@@ -98,6 +119,14 @@ impl Workspace<'_> {
         }
         Ok(wanted.files.into_keys().find(|path| !saved.contains_key(path)))
     }
+}
+
+pub(super) fn lock_record(place: &Path, is_stopped: &dyn Fn() -> bool) -> Result<File> {
+    let path = place.join("lock");
+    let failed = |cause| Error::file("lock", &path, cause);
+    let lock = File::create(&path).map_err(failed)?;
+    wait_for(is_stopped, || Ok(try_lock(&lock).map_err(failed)?.then_some(())))?;
+    Ok(lock)
 }
 
 /// A record stays until it is forgotten, since its lease may sleep for any length of time. The kept
@@ -131,8 +160,16 @@ pub(super) fn survey_visible<'a>(
         record.hidden.extend(hidden.keys().cloned());
         found.append(&mut hidden);
     }
-    record.settle(&found, |_| true);
+    let unreadable = unreadable_in(&found);
+    record.settle(&found, |path| !is_within_any(path, &unreadable));
     Ok(found)
+}
+
+pub(super) fn unreadable(path: &[u8]) -> Error {
+    Error::new(
+        format_args!("{} can't be read in the sandbox", as_path(path).display()),
+        "check its mode there, and try again when nothing is deleting files",
+    )
 }
 
 pub(super) fn total_size<'a>(states: impl Iterator<Item = &'a State>) -> u64 {

@@ -52,7 +52,12 @@ pub(crate) fn duplicate(from: BorrowedFd, name: &[u8], to: BorrowedFd) -> io::Re
     }
 }
 
-fn copy(from: BorrowedFd, name: &[u8], to: BorrowedFd, new_name: &[u8]) -> io::Result<()> {
+pub(crate) fn copy(
+    from: BorrowedFd,
+    name: &[u8],
+    to: BorrowedFd,
+    new_name: &[u8],
+) -> io::Result<()> {
     let (original, stat) = folder::open_file(from, name, false)?;
     let copy = folder::create_file(to, new_name)?;
     copy_sparse(&original, &copy, &original.metadata()?, || Ok(()))?;

@@ -1,6 +1,6 @@
 //! What is at each path of a tree. A path is exact bytes, from the tree's root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use twox_hash::XxHash3_128;
@@ -31,6 +31,10 @@ pub(crate) enum State {
     Link(Vec<u8>),
     /// A socket, FIFO or device, or a `.git` that was not looked into.
     Other,
+    /// A folder that can't be listed, or something in one.
+    Unreadable,
+    /// What a pull takes only if it is named.
+    LeftOut,
 }
 
 /// The mode for making a folder. As for git, a change in it is no change.
@@ -51,6 +55,11 @@ impl State {
     /// Whether it is a file or a link, which are what can be lost.
     pub fn is_leaf(&self) -> bool {
         matches!(self, Self::File { .. } | Self::Link(_))
+    }
+
+    /// Whether nothing is known of its content.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Unreadable | Self::File { hash: 0, .. })
     }
 
     /// A file's size and hash.
@@ -74,15 +83,19 @@ impl State {
             }
             Self::Link(text) => output.number(2).and_then(|()| output.bytes(text)),
             Self::Other => output.number(3),
+            Self::Unreadable => output.number(4),
+            Self::LeftOut => output.number(5),
         }
     }
 
     pub fn read(input: &mut Input) -> Result<Self> {
-        Ok(match input.at_most(3, "a kind of entry")? {
+        Ok(match input.at_most(5, "a kind of entry")? {
             0 => Self::Folder(FolderMode(read_mode(input)?)),
             1 => Self::File { mode: read_mode(input)?, size: input.number()?, hash: input.hash()? },
             2 => Self::Link(input.bytes(MAX_PATH)?),
-            _ => Self::Other,
+            3 => Self::Other,
+            4 => Self::Unreadable,
+            _ => Self::LeftOut,
         })
     }
 
@@ -92,6 +105,8 @@ impl State {
             Self::File { mode, hash, .. } => (1, u128::from(*mode), *hash),
             Self::Link(text) => (2, 0, XxHash3_128::oneshot(text)),
             Self::Other => (3, 0, 0),
+            Self::Unreadable => (4, 0, 0),
+            Self::LeftOut => (5, 0, 0),
         };
         XxHash3_128::oneshot([key, kind, rest, hash].map(u128::to_le_bytes).as_flattened())
     }
@@ -130,6 +145,14 @@ pub(crate) fn read_path(input: &mut Input) -> Result<Vec<u8>> {
     }
 }
 
+pub(crate) fn write_paths(output: &mut Output, paths: &BTreeSet<Vec<u8>>) -> Result<()> {
+    output.list(paths, |output, path| output.bytes(path))
+}
+
+pub(crate) fn read_paths(input: &mut Input) -> Result<BTreeSet<Vec<u8>>> {
+    Ok(input.list(MAX_ENTRIES, read_path)?.into_iter().collect())
+}
+
 pub(crate) fn read_map<T>(
     input: &mut Input,
     most: u64,
@@ -156,6 +179,25 @@ pub(crate) fn steps(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(crate) fn is_within(path: &[u8], folder: &[u8]) -> bool {
     folder.is_empty()
         || path.strip_prefix(folder).is_some_and(|rest| rest.first().is_none_or(|&b| b == b'/'))
+}
+
+/// Whether `path` is one of `folders`, or below one.
+pub(crate) fn is_within_any(path: &[u8], folders: &BTreeSet<Vec<u8>>) -> bool {
+    !folders.is_empty() && steps(path).any(|step| folders.contains(step))
+}
+
+pub(crate) fn unreadable_in(listing: &Listing) -> BTreeSet<Vec<u8>> {
+    listing
+        .iter()
+        .filter(|(_, state)| state.is_unreadable())
+        .map(|(path, _)| path.clone())
+        .collect()
+}
+
+/// Those of `paths` that are below no other.
+pub(crate) fn outermost(paths: &BTreeSet<Vec<u8>>) -> Vec<PathBuf> {
+    let outer = paths.iter().filter(|path| !is_within_any(split(path).0, paths));
+    outer.map(|path| to_path(path)).collect()
 }
 
 /// Whether `path` is a `.git`, or in one.

@@ -3,23 +3,31 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::listing::{Listing, State, split, steps, to_path};
+use rustix::fs::Stat;
+
+use super::listing::{
+    Listing, State, is_within_any, outermost, split, steps, to_path, unreadable_in,
+};
 use super::record::{Changes, Record};
 use super::report::Plan;
 use super::source::Source;
 use super::stored;
 use super::tree::Tree;
+use super::versions::has_copy;
 use super::walk::ignored_part;
 use crate::entry::Meta;
 use crate::error::{Error, Result};
-use crate::gitignore::{Ignores, Rules};
+use crate::gitignore::{IgnoreFiles, Ignores, Rules};
 use crate::trail::as_bytes;
 
 /// A folder on this machine, as a sync found it.
 pub(super) struct Local {
     pub tree: Tree,
     pub rules: Rules,
+    pub ignore_files: IgnoreFiles,
     pub listing: Listing,
+    /// What can't be read here, or in the sandbox. The listing has it as it was last sent.
+    pub unreadable: BTreeSet<Vec<u8>>,
     /// The files that were modified since the last sync, whether or not they differ.
     pub touched: BTreeSet<Vec<u8>>,
     pub read_at: u64,
@@ -32,7 +40,7 @@ impl Local {
         let mut entries = Vec::new();
         let mut touched = BTreeSet::new();
         let pulled = record.pulled.get(as_bytes(&tree.root));
-        let rules = Source::find(&mut tree, &mut |tree, path, stat| {
+        let visit = &mut |tree: &mut Tree, path: Vec<u8>, stat: &Stat| {
             if is_stopped() {
                 return Err(Error::stopped());
             }
@@ -46,12 +54,34 @@ impl Local {
             }
             entries.extend((state != State::Other).then_some((path, state)));
             Ok(())
-        })?;
-        Ok(Self { tree, rules, listing: entries.into_iter().collect(), touched, read_at })
+        };
+        let Source { rules, ignore_files, unreachable, .. } = Source::find(&mut tree, visit)?;
+        let listing = entries.into_iter().collect();
+        let unreadable = &unreadable_in(&listing) | &unreachable;
+        Ok(Self { tree, rules, ignore_files, listing, unreadable, touched, read_at })
+    }
+
+    /// Takes what can't be read on either side for unchanged.
+    fn skip_unreadable(&mut self, found: &Listing, record: &Record) {
+        for path in unreadable_in(found) {
+            // A file here would take the place of the whole folder that holds it.
+            let is_replaced = |step: &&[u8]| self.listing.get(*step).is_some_and(State::is_leaf);
+            let outer = steps(&path).find(is_replaced).unwrap_or(&path);
+            self.unreadable.insert(outer.into());
+        }
+        if !self.unreadable.is_empty() {
+            let is_skipped = |path: &Vec<u8>| is_within_any(path, &self.unreadable);
+            self.listing.retain(|path, _| !is_skipped(path));
+            self.touched.retain(|path| !is_skipped(path));
+            let sent = record.sent.iter().filter(|_| record.folder == as_bytes(&self.tree.root));
+            let kept = sent.filter(|(path, _)| is_skipped(path));
+            self.listing.extend(kept.map(|(path, state)| (path.clone(), state.clone())));
+        }
     }
 
     /// What must change in a workspace that has `found`.
     pub fn changes(&mut self, found: &Listing, record: &Record) -> Result<Changes> {
+        self.skip_unreadable(found, record);
         let mut changes = Changes::new();
         let mut extra = Vec::new();
         let mut theirs = found.iter().peekable();
@@ -72,7 +102,34 @@ impl Local {
                 changes.insert(path.clone(), None);
             }
         }
+        changes.retain(|path, _| !is_within_any(path, &self.unreadable));
         Ok(changes)
+    }
+
+    pub fn describe(&mut self, changes: &Changes, found: &Listing, record: &Record) -> Plan {
+        let mut plan = Plan { unreadable: outermost(&self.unreadable), ..Plan::default() };
+        let given = record.pulled.get(as_bytes(&self.tree.root));
+        for (path, wanted) in changes {
+            let there = found.get(path).filter(|state| state.is_leaf());
+            let is_wanted = wanted.as_ref().is_some_and(State::is_leaf);
+            match (there, is_wanted) {
+                (None, false) => continue,
+                (None, true) => plan.added.push(to_path(path)),
+                (Some(_), true) => plan.updated.push(to_path(path)),
+                (Some(_), false) => plan.deleted.push(to_path(path)),
+            }
+            let was_pulled = given.is_some_and(|it| it.contains_key(path));
+            let is_reverted = was_pulled && is_wanted && wanted.as_ref() == record.sent.get(path);
+            let own = there.filter(|state| record.sent.get(path) != Some(state));
+            if is_reverted && there.is_some() || !record.has_seen(path, there) {
+                plan.unpulled.push(to_path(path));
+            } else if let Some(state) = own.filter(|_| was_pulled)
+                && !has_copy(&mut self.tree, path, state, record.merged.get(path))
+            {
+                plan.superseded.push(to_path(path));
+            }
+        }
+        plan
     }
 }
 
@@ -80,27 +137,7 @@ impl Local {
 pub fn plan_for_empty(folder: &Path) -> Result<Plan> {
     let found = Listing::new();
     let record = Record::default();
-    let changes = Local::read(folder, &record, &|| false)?.changes(&found, &record)?;
-    Ok(describe(&changes, &found, &record))
-}
-
-pub(super) fn describe(changes: &Changes, found: &Listing, record: &Record) -> Plan {
-    let mut plan = Plan::default();
-    for (path, wanted) in changes {
-        let there = found.get(path).filter(|state| state.is_leaf());
-        let is_wanted = wanted.as_ref().is_some_and(State::is_leaf);
-        match (there, is_wanted) {
-            (None, false) => {}
-            (None, true) => plan.added.push(to_path(path)),
-            (Some(_), true) => plan.updated.push(to_path(path)),
-            (Some(_), false) => plan.deleted.push(to_path(path)),
-        }
-        let was_pulled = record.pulled.get(&record.folder).is_some_and(|it| it.contains_key(path));
-        let is_reverted = was_pulled && is_wanted && wanted.as_ref() == record.sent.get(path);
-        let is_lost = is_reverted && there.is_some() || !record.has_seen(path, there);
-        if (there.is_some() || is_wanted) && is_lost {
-            plan.unpulled.push(to_path(path));
-        }
-    }
-    plan
+    let mut local = Local::read(folder, &record, &|| false)?;
+    let changes = local.changes(&found, &record)?;
+    Ok(local.describe(&changes, &found, &record))
 }

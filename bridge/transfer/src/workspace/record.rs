@@ -5,15 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::contents::Contents;
-use super::listing::{Listing, MAX_ENTRIES, State, read_map};
-use super::request::{read_paths, write_paths};
+use super::listing::{Listing, MAX_ENTRIES, State, read_map, read_paths, write_paths};
+use super::omissions::Omissions;
 use super::stored;
+use super::tree::Tree;
+use super::walk::Visible;
 use crate::error::Result;
-use crate::gitignore::{Repository, Rules, read_rules};
+use crate::gitignore::{
+    IgnoreFiles, Repository, Rules, read_ignore_files, read_rules, write_ignore_files,
+};
 use crate::stream::{Input, Output};
 use crate::trail::{MAX_PATH, as_path};
 
 pub(super) const FILE: &str = "record";
+const FORMAT: u64 = 2;
 /// In place of a folder that was pulled into: a snapshot, or a recovery, which a sync knows nothing of.
 pub(crate) const COPIED_ELSEWHERE: &[u8] = b"";
 
@@ -27,6 +32,7 @@ pub(crate) struct Record {
     /// When that sync began.
     pub synced_at: u64,
     pub rules: Rules,
+    pub ignore_files: IgnoreFiles,
     pub sent: Listing,
     /// The sent paths that the sandbox takes for ignored.
     pub hidden: BTreeSet<Vec<u8>>,
@@ -34,6 +40,8 @@ pub(crate) struct Record {
     pub pending: Changes,
     /// For each folder that was pulled into, the sandbox's states that it has been given.
     pub pulled: BTreeMap<Vec<u8>, Changes>,
+    /// What a pull wrote in the synced folder where it merged the lines of the state that it gave.
+    pub merged: Listing,
     pub contents: Contents,
 }
 
@@ -48,6 +56,12 @@ impl Record {
             }
         }
         base
+    }
+
+    pub fn omissions(&self) -> Omissions {
+        let folders = self.sent.iter().filter(|(_, state)| state.is_folder());
+        let folders = folders.map(|(path, _)| path.clone()).collect();
+        Omissions::new(self.rules.clone(), self.ignore_files.clone(), folders)
     }
 
     /// Whether this file or link, or the lack of one, came from this machine or was brought to a
@@ -76,14 +90,20 @@ impl Record {
         };
         for (path, state) in self.pending.extract_if(.., is_done) {
             self.pulled.values_mut().for_each(|changes| drop(changes.remove(&path)));
+            self.merged.remove(&path);
             set(&mut self.sent, &path, state);
         }
     }
 
+    /// Reads no more than [`folder`](Self::folder).
+    pub fn load_folder(place: &Path) -> Result<Vec<u8>> {
+        stored::load(&place.join(FILE), FORMAT, |input, _| input.bytes(MAX_PATH))
+    }
+
     pub fn load(place: &Path) -> Result<Self> {
-        stored::load(&place.join(FILE), |input| {
+        stored::load(&place.join(FILE), FORMAT, |input, format| {
             let pulled = |input: &mut Input| Ok((input.bytes(MAX_PATH)?, read_changes(input)?));
-            Ok(Self {
+            let mut record = Self {
                 folder: input.bytes(MAX_PATH)?,
                 synced_at: input.number()?,
                 rules: read_rules(input)?,
@@ -92,12 +112,25 @@ impl Record {
                 pending: read_changes(input)?,
                 pulled: input.list(MAX_ENTRIES, pulled)?.into_iter().collect(),
                 contents: Contents::read(input)?,
-            })
+                ..Self::default()
+            };
+            if format == 1 {
+                record.ignore_files = record.present_ignore_files().unwrap_or_default();
+            } else {
+                record.ignore_files = read_ignore_files(input)?;
+                record.merged = read_map(input, MAX_ENTRIES, State::read)?;
+            }
+            Ok(record)
         })
     }
 
+    /// The first format did not keep them, and the folder's own are the nearest to what was sent.
+    fn present_ignore_files(&self) -> Result<IgnoreFiles> {
+        Ok(Visible::find(&mut Tree::open(as_path(&self.folder))?, &self.rules)?.ignore_files)
+    }
+
     pub fn save(&self, place: &Path) -> Result<()> {
-        stored::save(&place.join(FILE), |output| {
+        stored::save(&place.join(FILE), FORMAT, |output| {
             output.bytes(&self.folder)?;
             output.number(self.synced_at)?;
             output.map(&self.rules, Repository::write)?;
@@ -105,7 +138,9 @@ impl Record {
             write_paths(output, &self.hidden)?;
             write_changes(&self.pending, output)?;
             output.map(&self.pulled, write_changes)?;
-            self.contents.write(output)
+            self.contents.write(output)?;
+            write_ignore_files(&self.ignore_files, output)?;
+            output.map(&self.merged, State::write)
         })
     }
 }
@@ -117,10 +152,10 @@ pub(crate) fn set(listing: &mut Listing, path: &[u8], state: Option<State>) {
     };
 }
 
-fn write_changes(changes: &Changes, output: &mut Output) -> Result<()> {
+pub(crate) fn write_changes(changes: &Changes, output: &mut Output) -> Result<()> {
     output.map(changes, |state, output| output.list(state, |output, it| it.write(output)))
 }
 
-fn read_changes(input: &mut Input) -> Result<Changes> {
+pub(crate) fn read_changes(input: &mut Input) -> Result<Changes> {
     read_map(input, u64::MAX, |input| Ok(input.list(1, State::read)?.pop()))
 }

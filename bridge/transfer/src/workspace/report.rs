@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::listing::to_path;
+
 /// What a sync does to the workspace.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -11,6 +13,12 @@ pub struct Plan {
     pub deleted: Vec<PathBuf>,
     /// Those of them in which the sandbox made a change that was never pulled.
     pub unpulled: Vec<PathBuf>,
+    /// Those whose version in the sandbox was pulled, and has since been changed in the folder.
+    pub superseded: Vec<PathBuf>,
+    /// The folder on this machine that has the sandbox's versions of those two kinds.
+    pub saved_in: Option<PathBuf>,
+    /// What can't be read on one side or the other, and is left as it is.
+    pub unreadable: Vec<PathBuf>,
 }
 
 /// Work in the sandbox that a sync is about to overwrite.
@@ -29,15 +37,21 @@ pub struct Pulled {
     pub added: Vec<PathBuf>,
     pub updated: Vec<PathBuf>,
     pub deleted: Vec<PathBuf>,
+    /// Both sides changed different lines of these, and they now have the changes of both.
+    pub merged: Vec<PathBuf>,
     pub clashes: Vec<Clash>,
-    /// The folder on this machine that has the earlier versions of what was updated and deleted.
+    /// Files that were pulled before and have since been changed here, and so stay as they are.
+    pub changed_since: Vec<PathBuf>,
+    /// The folder on this machine that has the earlier versions of what was replaced and deleted.
     pub saved_in: Option<PathBuf>,
     /// Each `.git` that was left out.
     pub git_left_out: Vec<PathBuf>,
-    /// Ignored folders that were left out, since the folder has a different one of its own.
+    /// What was left out because it is ignored, or is a folder that a tool can build again.
     pub ignored_left_out: Vec<PathBuf>,
     /// Files that vanished from the sandbox during the pull, or can't be read there.
     pub unreadable: Vec<PathBuf>,
+    /// What the sandbox has changed, and can't be read in the folder.
+    pub unreadable_here: Vec<PathBuf>,
     /// The folder that was last synced, if that is another, so that this one has no base.
     pub synced_elsewhere: Option<PathBuf>,
     /// The paths and globs that matched nothing.
@@ -51,4 +65,22 @@ pub struct Clash {
     pub path: PathBuf,
     /// Where the sandbox's version was put; none if the sandbox deleted it.
     pub beside: Option<PathBuf>,
+}
+
+impl Clash {
+    pub(crate) fn beside(path: &[u8], beside: &[u8]) -> Self {
+        Self { path: to_path(path), beside: Some(to_path(beside)) }
+    }
+}
+
+/// What taking a pull back did to its folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Undone {
+    pub folder: PathBuf,
+    pub changed: Pulled,
+    /// What stays as it is: it has changed since the pull, or no copy of the earlier version is kept.
+    pub left: Vec<PathBuf>,
+    /// The folder on this machine in which the pull saved what it replaced.
+    pub earlier_in: Option<PathBuf>,
 }

@@ -1,8 +1,10 @@
 //! What the host asks of a workspace. It opens with a survey, and any requests follow.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
-use super::listing::{MAX_ENTRIES, read_path};
+use super::listing::{MAX_ENTRIES, read_paths, write_paths};
+use super::omissions::Omissions;
 use super::selection::Selection;
 use crate::error::Result;
 use crate::gitignore::{Repository, Rules, read_rules};
@@ -32,8 +34,8 @@ pub(crate) mod tag {
 pub(crate) enum Scope {
     /// What is not ignored, and the `hidden` paths as well.
     Visible { rules: Rules, hidden: BTreeSet<Vec<u8>> },
-    /// What is selected, by way of the `followed` links.
-    Selected { selection: Selection, followed: BTreeSet<Vec<u8>> },
+    /// What is selected, by way of the `followed` links. Only a review has `omissions`.
+    Selected { selection: Selection, followed: BTreeSet<Vec<u8>>, omissions: Option<Rc<Omissions>> },
 }
 
 impl Scope {
@@ -44,20 +46,23 @@ impl Scope {
                 output.map(rules, Repository::write)?;
                 write_paths(output, hidden)
             }
-            Self::Selected { selection, followed } => {
-                output.list(&selection.0, |output, pattern| output.bytes(&pattern.text))?;
-                write_paths(output, followed)
+            Self::Selected { selection, followed, omissions } => {
+                output.list(&selection.patterns, |output, pattern| output.bytes(&pattern.text))?;
+                write_paths(output, followed)?;
+                omissions.iter().try_for_each(|omissions| omissions.write(output))
             }
         }
     }
 
-    pub fn read(input: &mut Input) -> Result<Self> {
+    pub fn read(input: &mut Input, is_review: bool) -> Result<Self> {
         if !input.flag()? {
             return Ok(Self::Visible { rules: read_rules(input)?, hidden: read_paths(input)? });
         }
         let pattern = |input: &mut Input| Ok(as_path(b".").join(as_path(&input.bytes(MAX_PATH)?)));
         let selection = Selection::new(&input.list(MAX_ENTRIES, pattern)?)?;
-        Ok(Self::Selected { selection, followed: read_paths(input)? })
+        let followed = read_paths(input)?;
+        let omissions = is_review.then(|| Omissions::read(input).map(Rc::new)).transpose()?;
+        Ok(Self::Selected { selection, followed, omissions })
     }
 }
 
@@ -78,17 +83,9 @@ impl Expectation {
         output.flag(self.ends_if_same)
     }
 
-    pub fn read(input: &mut Input) -> Result<Self> {
-        let correction = input.list(1, Scope::read)?.pop();
+    pub fn read(input: &mut Input, is_review: bool) -> Result<Self> {
+        let correction = input.list(1, |input| Scope::read(input, is_review))?.pop();
         let sums = input.list(MAX_GROUPS as u64, Input::hash)?;
         Ok(Self { correction, sums, ends_if_same: input.flag()? })
     }
-}
-
-pub(crate) fn write_paths(output: &mut Output, paths: &BTreeSet<Vec<u8>>) -> Result<()> {
-    output.list(paths, |output, path| output.bytes(path))
-}
-
-pub(crate) fn read_paths(input: &mut Input) -> Result<BTreeSet<Vec<u8>>> {
-    Ok(input.list(MAX_ENTRIES, read_path)?.into_iter().collect())
 }

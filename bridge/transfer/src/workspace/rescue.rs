@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
-use super::handle::{Workspace, survey_visible, total_size};
-use super::listing::{Listing, has_git};
-use super::merge::place_of;
+use super::handle::{Workspace, survey_visible, total_size, unreadable};
+use super::listing::{Listing, State, has_git};
 use super::overwritten::MOST_BYTES;
 use super::record::{COPIED_ELSEWHERE, Record};
 use super::tree::Tree;
+use super::versions::{has_copy, write_old};
 use crate::error::{Error, Result};
 use crate::trail::{as_bytes, as_path};
 
@@ -32,15 +32,15 @@ pub struct Rescued {
 }
 
 impl Workspace<'_> {
-    /// As [`changes`](Self::changes), for those that were never pulled, and even if nothing was
-    /// synced. A file whose earlier content is not known is not in `old`. `trusts_copy` says
+    /// Writes each change that was never pulled below `scratch`, in `old` as it was and in `new` as
+    /// it is. A file whose earlier content is not known is not in `old`. `trusts_copy` says
     /// whether what was [noted](Self::note_copied) as copied still has its copy.
     pub fn rescue(&self, scratch: &Path, rules: &WorkRules, trusts_copy: bool) -> Result<Rescued> {
         let (_lock, mut record) = self.open_record()?;
         record.pulled.retain(|folder, _| trusts_copy || folder != COPIED_ELSEWHERE);
         let mut old = Tree::create(&scratch.join("old"))?;
-        let unpulled = self.talk(|client| {
-            let found = survey_work(client, &mut record, rules)?;
+        let unpulled = self.review(|client| {
+            let mut found = survey_work(client, &mut record, rules)?;
             forget_changed_pulls(&mut record, &found);
             let unpulled: BTreeSet<_> = (record.sent.keys().chain(found.keys()))
                 .filter(|path| !has_git(path) && !record.has_seen(path, found.get(*path)))
@@ -51,7 +51,8 @@ impl Workspace<'_> {
                 let problem = format_args!("over {} MiB were never pulled", MOST_BYTES >> 20);
                 return Err(Error::new(problem, "pull what you need"));
             }
-            self.write_new(client, &record, found, &unpulled, scratch)?;
+            found.retain(|path, _| unpulled.contains(path));
+            self.write_files(client, &record, found, &scratch.join("new"))?;
             Ok(unpulled)
         })?;
         let base = record.base(&record.folder, |path| unpulled.contains(path));
@@ -60,11 +61,11 @@ impl Workspace<'_> {
         for path in &unpulled {
             let is_known = match base.get(path) {
                 None => copied.is_none_or(|it| !it.contains_key(path)),
-                // What was pulled is not kept, and may have been discarded.
+                // What was pulled may not be kept, and may have been discarded.
                 state => {
                     let sent = record.sent.get(path);
-                    self.write_old(&record, &mut old, path, state)?
-                        || (sent != state && self.write_old(&record, &mut old, path, sent)?)
+                    write_old(&record, self.place, &mut old, path, state)?
+                        || (sent != state && write_old(&record, self.place, &mut old, path, sent)?)
                 }
             };
             without_base += usize::from(!is_known);
@@ -89,7 +90,7 @@ fn forget_changed_pulls(record: &mut Record, found: &Listing) {
         let Ok(mut tree) = Tree::open(as_path(folder)) else { continue };
         given.retain(|path, state| {
             match found.get(path).filter(|it| Some(*it) == state.as_ref()) {
-                Some(state) => place_of(&mut tree, path, state).is_ok_and(|place| place.is_some()),
+                Some(state) => has_copy(&mut tree, path, state, record.merged.get(path)),
                 None if state.is_some() => true,
                 None => tree.state(path).is_ok_and(|now| now.as_ref() != record.sent.get(path)),
             }
@@ -111,6 +112,10 @@ fn survey_work(client: &mut Client, record: &mut Record, work: &WorkRules) -> Re
     rules.entry(Vec::new()).or_default().also_ignore(lines);
     let tracked = Vec::from_iter(work.tracked.iter().map(|path| as_bytes(path).to_vec()));
     let mut found = survey_visible(client, record, &rules, &tracked, tracked.is_empty())?;
+    // It may hold anything.
+    if let Some((path, _)) = found.iter().find(|(_, state)| **state == State::Unreadable) {
+        return Err(unreadable(path));
+    }
     found.retain(|_, state| state.is_leaf());
     Ok(found)
 }

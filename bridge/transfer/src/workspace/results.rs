@@ -4,12 +4,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use twox_hash::XxHash3_128;
-
 use super::listing::{State, read_map};
 use super::stored;
 use crate::error::Result;
-use crate::trail::as_bytes;
+
+const FORMAT: u64 = 1;
 
 pub(crate) struct Results {
     file: PathBuf,
@@ -20,8 +19,8 @@ pub(crate) struct Results {
 
 impl Results {
     pub fn load(state: &Path, folder: &Path) -> Result<Self> {
-        let file = state.join(format!("results/{:032x}", XxHash3_128::oneshot(as_bytes(folder))));
-        let written = stored::load(&file, |input| {
+        let file = stored::file_for(&state.join("results"), folder);
+        let written = stored::load(&file, FORMAT, |input, _| {
             read_map(input, u64::MAX, |input| Ok((State::read(input)?, input.number()?)))
         })?;
         Ok(Self { file, written, is_changed: false })
@@ -46,7 +45,7 @@ impl Results {
         if !self.is_changed {
             return Ok(());
         }
-        stored::save(&self.file, |output| {
+        stored::save(&self.file, FORMAT, |output| {
             output.map(&self.written, |(state, at), output| {
                 state.write(output).and_then(|()| output.number(*at))
             })

@@ -1,24 +1,26 @@
 //! The sandbox's end of a conversation about its workspace.
 
 use super::edits::{edit, publish_folders};
-use super::listing::{Listing, PERMISSIONS, State, group_of, sums};
-use super::request::{Expectation, Scope, read_paths, tag};
+use super::listing::{Listing, PERMISSIONS, State, group_of, read_paths, sums};
+use super::request::{Expectation, Scope, tag};
 use super::tree::Tree;
 use super::walk::{Visible, list_selected};
 use crate::content::{Bases, Signatures, send_content};
 use crate::entry::Meta;
 use crate::error::Result;
-use crate::stream::{Input, Output};
+use crate::stream::{Input, Output, version};
 use crate::trail::{MAX_PATH, as_path, key_of};
 use crate::turn::Turn;
 
-pub(crate) fn answer(input: &mut Input, output: &mut Output) -> Result<()> {
+pub(crate) fn answer(version: u8, input: &mut Input, output: &mut Output) -> Result<()> {
     let root = input.bytes(MAX_PATH)?;
-    let scope = Scope::read(input)?;
-    let mut tree = Tree::open_indexed(as_path(&root))?;
+    let is_review = version == version::REVIEW;
+    let scope = Scope::read(input, is_review)?;
+    // A write through a memory map may change none of a file's times, so the index would miss it.
+    let mut tree = if is_review { Tree::open } else { Tree::open_indexed }(as_path(&root))?;
     let _turn = Turn::take(&[&tree.root], &|| false)?;
     let mut bases = Bases::at(&tree.root);
-    if report(&mut tree, scope, &bases, input, output)? {
+    if report(&mut tree, scope, is_review, &bases, input, output)? {
         return Ok(());
     }
     let answered = answer_requests(&mut tree, &mut bases, input, output);
@@ -70,10 +72,10 @@ fn list(tree: &mut Tree, scope: Scope) -> Result<(Listing, bool)> {
             let paths = visible.entries.into_iter().map(|(path, _)| path);
             Ok((look(tree, paths.chain(hidden))?, visible.has_hidden))
         }
-        Scope::Selected { selection, followed } => {
+        Scope::Selected { selection, followed, omissions } => {
             let mut listing = Listing::new();
             tree.followed = followed;
-            list_selected(tree, &selection, b"", &mut listing)?;
+            list_selected(tree, &selection, omissions.as_deref(), b"", &mut listing)?;
             Ok((listing, false))
         }
     }
@@ -84,12 +86,13 @@ fn list(tree: &mut Tree, scope: Scope) -> Result<(Listing, bool)> {
 fn report(
     tree: &mut Tree,
     scope: Scope,
+    is_review: bool,
     bases: &Bases,
     input: &mut Input,
     output: &mut Output,
 ) -> Result<bool> {
     let listed = list(tree, scope);
-    let survey = Expectation::read(input)?;
+    let survey = Expectation::read(input, is_review)?;
     let (listing, has_hidden) = survey.correction.map_or(listed, |scope| list(tree, scope))?;
     let count = survey.sums.len().max(1);
     let ours = sums(&listing, count).into_iter().enumerate();

@@ -10,7 +10,7 @@ use super::listing::{has_draft, is_path, is_within, split, steps};
 use super::tree::{Tree, is_folder};
 use super::walk::Visible;
 use crate::error::{Error, Result};
-use crate::gitignore::{Repository, Rules, git};
+use crate::gitignore::{IgnoreFiles, Repository, Rules, git};
 use crate::trail::join;
 
 /// Is shown each entry, in no order and perhaps twice.
@@ -20,13 +20,22 @@ pub(crate) struct Source<'a> {
     visit: &'a mut Visitor<'a>,
     /// Those that have been shown for the sake of something in them.
     folders: BTreeSet<Vec<u8>>,
-    rules: Rules,
+    pub rules: Rules,
+    pub ignore_files: IgnoreFiles,
+    /// What git lists, and can't be reached.
+    pub unreachable: BTreeSet<Vec<u8>>,
 }
 
 impl<'a> Source<'a> {
-    /// Visits what is to be sent, and gives the rules that decided it.
-    pub fn find(tree: &mut Tree, visit: &'a mut Visitor<'a>) -> Result<Rules> {
-        let mut source = Self { visit, folders: BTreeSet::new(), rules: Rules::new() };
+    /// Visits what is to be sent.
+    pub fn find(tree: &mut Tree, visit: &'a mut Visitor<'a>) -> Result<Self> {
+        let mut source = Self {
+            visit,
+            folders: BTreeSet::new(),
+            rules: Rules::new(),
+            ignore_files: IgnoreFiles::new(),
+            unreachable: BTreeSet::new(),
+        };
         let is_repository = source.add_repository(tree, b"")?;
         // Git says nothing of empty folders, nor of a folder that is in no repository.
         let visible = Visible::find(tree, &source.rules)?;
@@ -48,7 +57,17 @@ impl<'a> Source<'a> {
                 source.add(tree, path, &stat)?;
             }
         }
-        Ok(source.rules)
+        Ok(Self { ignore_files: visible.ignore_files, ..source })
+    }
+
+    fn stat(&mut self, tree: &mut Tree, path: &[u8]) -> Result<Option<Stat>> {
+        match tree.stat(path) {
+            Err(error) if error.is_denied() => {
+                self.unreachable.insert(path.into());
+                Ok(None)
+            }
+            found => found,
+        }
     }
 
     /// Adds an entry, and the folders on the way to it.
@@ -87,8 +106,8 @@ impl<'a> Source<'a> {
         for path in paths.filter(is_sent).collect::<BTreeSet<_>>() {
             let path = join(folder, path);
             // Git also lists what was deleted, is outside a sparse checkout, or is now behind a link.
-            let Some(stat) = tree.stat(&path)? else { continue };
-            if is_folder(&stat) && tree.stat(&join(&path, b".git"))?.is_some() {
+            let Some(stat) = self.stat(tree, &path)? else { continue };
+            if is_folder(&stat) && self.stat(tree, &join(&path, b".git"))?.is_some() {
                 self.add_repository(tree, &path)?;
             }
             self.add(tree, path, &stat)?;

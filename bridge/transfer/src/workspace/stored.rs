@@ -9,15 +9,17 @@ use std::time::{Duration, SystemTime};
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::stream::{Input, Output, version};
+use crate::trail::as_bytes;
 
-const FORMAT: u64 = 1;
 /// How long the content of files outlasts its last use.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-/// What `read` makes of the file, or the default if there is none.
+/// What `read` makes of the file and its format, which is at most `latest`. If there is no file, it
+/// is the default.
 pub(crate) fn load<T: Default>(
     path: &Path,
-    read: impl FnOnce(&mut Input) -> Result<T>,
+    latest: u64,
+    read: impl FnOnce(&mut Input, u64) -> Result<T>,
 ) -> Result<T> {
     let mut file = match File::open(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(T::default()),
@@ -31,7 +33,7 @@ pub(crate) fn load<T: Default>(
         )
     };
     match input.number().map_err(damaged)? {
-        FORMAT => read(&mut input).map_err(damaged),
+        format if format <= latest => read(&mut input, format).map_err(damaged),
         _ => Err(Error::new(
             format_args!("{} was written by a later version of host-harness", path.display()),
             "use that version",
@@ -40,10 +42,14 @@ pub(crate) fn load<T: Default>(
 }
 
 /// Replaces the file whole. Only one process at a time may save it.
-pub(crate) fn save(path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+pub(crate) fn save(
+    path: &Path,
+    format: u64,
+    write: impl FnOnce(&mut Output) -> Result<()>,
+) -> Result<()> {
     let mut bytes = Vec::new();
     let mut output = Output::uncompressed(&mut bytes);
-    output.number(FORMAT)?;
+    output.number(format)?;
     write(&mut output)?;
     output.end_turn()?;
     path.parent().map(folder::make_private).transpose()?;
@@ -51,6 +57,11 @@ pub(crate) fn save(path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -
     fs::write(&draft, bytes)
         .and_then(|()| fs::rename(&draft, path))
         .map_err(|cause| Error::file("write", path, cause))
+}
+
+/// The file among `files` that is about `folder`.
+pub(crate) fn file_for(files: &Path, folder: &Path) -> PathBuf {
+    files.join(format!("{:032x}", twox_hash::XxHash3_128::oneshot(as_bytes(folder))))
 }
 
 /// What has lain unused in `folder` for too long.

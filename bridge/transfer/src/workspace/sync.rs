@@ -5,8 +5,8 @@ use std::path::Path;
 use super::client::Client;
 use super::contents::Appender;
 use super::handle::{Workspace, survey_visible, total_size};
-use super::listing::{Listing, State};
-use super::plan::{Local, describe};
+use super::listing::{Listing, State, is_within_any};
+use super::plan::Local;
 use super::record::{Changes, Record, set};
 use super::report::{Plan, Unpulled};
 use crate::content::{Span, is_large};
@@ -27,7 +27,8 @@ impl Workspace<'_> {
         self.talk(|client| {
             let found =
                 survey_visible(client, &mut record, &local.rules, local.listing.keys(), false)?;
-            Ok(describe(&local.changes(&found, &record)?, &found, &record))
+            let changes = local.changes(&found, &record)?;
+            Ok(local.describe(&changes, &found, &record))
         })
     }
 
@@ -54,15 +55,18 @@ impl Workspace<'_> {
                 is_as_sent,
             )?;
             let changes = local.changes(&found, &record)?;
-            let plan = describe(&changes, &found, &record);
+            let mut plan = local.describe(&changes, &found, &record);
+            plan.saved_in = self.save_overwritten(client, &record, &plan, &found)?;
             if !plan.unpulled.is_empty() {
-                warn(self.save_unpulled(client, &record, &plan, &found)?);
+                warn(Unpulled { paths: plan.unpulled.clone(), saved_in: plan.saved_in.clone() });
             }
             if record.folder != as_bytes(&local.tree.root) {
                 record.pulled.clear();
+                record.merged.clear();
                 record.folder = as_bytes(&local.tree.root).into();
             }
             record.rules = local.rules.clone();
+            record.ignore_files = local.ignore_files.clone();
             record.pending = changes;
             if !record.pending.is_empty() {
                 record.save(self.place)?;
@@ -84,10 +88,12 @@ impl Workspace<'_> {
         let mut local = local.ok_or_else(Error::stopped)?;
 
         let is_synced = |path: &Vec<u8>| {
-            local.listing.contains_key(path)
+            let is_known = local.listing.contains_key(path)
                 || record.sent.contains_key(path)
-                || record.pending.contains_key(path)
+                || record.pending.contains_key(path);
+            is_known && !is_within_any(path, &local.unreadable)
         };
+        record.merged.retain(|path, _| !is_synced(path));
         record.pulled.values_mut().for_each(|pulled| pulled.retain(|path, _| !is_synced(path)));
         record.hidden.retain(|path| local.listing.contains_key(path));
         record.synced_at = local.read_at;

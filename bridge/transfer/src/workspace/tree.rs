@@ -147,6 +147,7 @@ impl Tree {
         let mode = Meta::of(stat).mode & PERMISSIONS;
         let size = stat.st_size as u64;
         Ok(match file_type(stat) {
+            FileType::Directory if self.is_closed(path)? => State::Unreadable,
             FileType::Directory => State::Folder(FolderMode(mode)),
             FileType::Symlink => {
                 let text = folder::read_link(self.holder(path)?.as_fd(), split(path).1);
@@ -164,7 +165,17 @@ impl Tree {
     }
 
     pub fn state(&mut self, path: &[u8]) -> Result<Option<State>> {
-        self.stat(path)?.map(|stat| self.state_of(path, &stat)).transpose()
+        match self.stat(path) {
+            Err(error) if error.is_denied() => Ok(Some(State::Unreadable)),
+            found => found?.map(|stat| self.state_of(path, &stat)).transpose(),
+        }
+    }
+
+    /// Whether the folder at `path` may not be listed, or not be entered.
+    pub fn is_closed(&mut self, path: &[u8]) -> Result<bool> {
+        let Some(holder) = self.folder(split(path).0)? else { return Ok(false) };
+        let opened = folder::open(holder.as_fd(), &[split(path).1, b"/."].concat(), false);
+        Ok(opened.is_err_and(|cause| cause.kind() == ErrorKind::PermissionDenied))
     }
 
     /// Makes one folder, which its owner can always write. Without a `mode`, the umask decides.

@@ -5,12 +5,13 @@ use std::os::fd::AsFd;
 use rustix::fs::FileType;
 
 use super::listing::{Listing, MAX_ENTRIES, State, split, steps};
+use super::omissions::Omissions;
 use super::selection::Selection;
 use super::tree::{Tree, is_folder};
 use crate::draft::is_draft;
 use crate::error::{Error, Result};
 use crate::folder::file_type;
-use crate::gitignore::{Ignores, Rules};
+use crate::gitignore::{IgnoreFiles, Ignores, Rules};
 use crate::trail::{MAX_DEPTH, MAX_PATH, join, too_deep};
 
 /// What no rule ignores. A folder that holds nothing else is not visible either.
@@ -24,6 +25,7 @@ pub(crate) struct Visible {
     pub repositories: Vec<Vec<u8>>,
     /// What transfers were building.
     pub drafts: Vec<Vec<u8>>,
+    pub ignore_files: IgnoreFiles,
 }
 
 impl Visible {
@@ -36,7 +38,7 @@ impl Visible {
 
     /// Says whether it hid anything.
     fn walk(&mut self, tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<bool> {
-        enter(tree, ignores, folder)?;
+        self.ignore_files.extend(enter(tree, ignores, folder)?.map(|text| (folder.into(), text)));
         let mut has_hidden = false;
         for (path, kind) in children(tree, folder, self.entries.len())? {
             let name = split(&path).1;
@@ -49,7 +51,7 @@ impl Visible {
                 let before = self.entries.len();
                 let is_folder = kind == FileType::Directory;
                 let hides = ignores.matches(&path, is_folder)
-                    || is_folder && self.walk(tree, ignores, &path)?;
+                    || is_folder && !tree.is_closed(&path)? && self.walk(tree, ignores, &path)?;
                 has_hidden |= hides;
                 if !hides || self.entries.len() > before {
                     self.entries.push((path, is_folder));
@@ -84,19 +86,23 @@ pub(crate) fn ignored_part<'a>(
     Ok(None)
 }
 
-fn enter(tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<()> {
-    if !ignores.has_entered(folder)
-        && let Some(open) = tree.folder(folder)?
-    {
-        ignores.enter(open.as_fd(), folder);
+/// Gives the text of the folder's rules, if it has any and they are new to `ignores`.
+fn enter(tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<Option<Vec<u8>>> {
+    if ignores.has_entered(folder) {
+        return Ok(None);
     }
-    Ok(())
+    match tree.folder(folder) {
+        Err(error) if error.is_denied() => Ok(None),
+        open => Ok(open?.and_then(|open| ignores.enter(open.as_fd(), folder))),
+    }
 }
 
-/// Adds what is selected below `folder`, ignored or not.
+/// Adds what is selected below `folder`. Of the `omissions` it adds only what is named, and a mark
+/// for each that has more.
 pub(crate) fn list_selected(
     tree: &mut Tree,
     selection: &Selection,
+    omissions: Option<&Omissions>,
     folder: &[u8],
     listing: &mut Listing,
 ) -> Result<()> {
@@ -107,13 +113,25 @@ pub(crate) fn list_selected(
         }
         if selection.unnamed_git(&path).is_some() {
             listing.extend(is_selected.then_some((path, State::Other)));
-        } else if let Some(stat) = tree.stat(&path)? {
-            if is_selected {
-                listing.insert(path.clone(), tree.state_of(&path, &stat)?);
-            }
-            if is_folder(&stat) {
-                list_selected(tree, selection, &path, listing)?;
-            }
+            continue;
+        }
+        let Some(stat) = tree.stat(&path)? else { continue };
+        let exists = |mark: &[u8]| tree.stat(mark).is_ok_and(|found| found.is_some());
+        let is_omitted = omissions.is_some_and(|it| it.has(&path, is_folder(&stat), exists));
+        let named = is_omitted.then(|| selection.naming(&path));
+        let wanted = named.as_ref().unwrap_or(selection);
+        let goes_in = is_folder(&stat) && (wanted.selects(&path) || wanted.leads_into(&path));
+        if goes_in && tree.is_closed(&path)? {
+            listing.insert(path, State::Unreadable);
+            continue;
+        }
+        if wanted.selects(&path) {
+            listing.insert(path.clone(), tree.state_of(&path, &stat)?);
+        } else if is_selected {
+            listing.insert(path.clone(), State::LeftOut);
+        }
+        if goes_in {
+            list_selected(tree, wanted, omissions.filter(|_| !is_omitted), &path, listing)?;
         }
     }
     Ok(())

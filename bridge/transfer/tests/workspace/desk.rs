@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bridge_transfer::{
-    Conversation, Error, Plan, Progress, Pulled, Sandbox, Selection, Unpulled, Workspace, serve,
+    Conversation, Error, Plan, Progress, Pulled, Sandbox, Selection, Undone, Unpulled, Workspace,
+    serve, undo_pull,
 };
 
 use crate::forgery;
@@ -22,6 +23,8 @@ pub struct Desk {
     pub place: PathBuf,
     /// Whether the sandbox refuses every stream, as the runner of another release does.
     pub has_other_runner: bool,
+    /// Whether it refuses only a review, as the runner of 07f904c does.
+    pub lacks_review: bool,
     /// How many more bytes pass, in either direction, before the streams break.
     pub budget: Cell<usize>,
     /// How often the host has waited for the sandbox.
@@ -71,12 +74,16 @@ impl Sandbox for Desk {
         let (mut stdin, to_stdin) = io::pipe().unwrap();
         let (from_stdout, mut stdout) = io::pipe().unwrap();
         let has_other_runner = self.has_other_runner;
+        let lacks_review = self.lacks_review;
         let sandbox = std::thread::spawn(move || {
-            if has_other_runner {
-                stdin.read_exact(&mut [0; 8]).unwrap();
+            let mut greeting = [0; 8];
+            if stdin.read_exact(&mut greeting).is_err() {
+                return;
+            }
+            if has_other_runner || lacks_review && greeting[7] == 5 {
                 let _ = stdout.write_all(&forgery::stream_in(1, 2, b"another version"));
             } else {
-                let _ = serve(stdin, stdout);
+                let _ = serve(greeting.chain(stdin), stdout);
             }
         });
         let result = conversation(&mut Metered(from_stdout, self), &mut Metered(to_stdin, self));
@@ -106,6 +113,7 @@ impl Desk {
             state,
             place,
             has_other_runner: false,
+            lacks_review: false,
             budget: Cell::new(usize::MAX),
             round_trips: Cell::new(0),
             warnings: RefCell::default(),
@@ -155,6 +163,16 @@ impl Desk {
         self.try_pull(patterns).unwrap()
     }
 
+    /// Lays out what `diff` would show in a folder of that name.
+    #[track_caller]
+    pub fn changes(&self, name: &str) -> Pulled {
+        self.workspace().changes(&self.root.join(name), &Selection::all()).unwrap()
+    }
+
+    pub fn undo(&self) -> Result<Undone, Error> {
+        undo_pull(&self.state, &self.local, Some(&self.place))
+    }
+
     #[track_caller]
     pub fn here(&self, script: &str) {
         sh(&self.local, script);
@@ -178,6 +196,17 @@ pub fn sh(folder: &Path, script: &str) -> String {
     let output = sh.env("PATH", std::env::var_os("PATH").unwrap()).output().unwrap();
     assert!(output.status.success(), "{script}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Has modes bind this thread and those that it starts, even if they are root's.
+pub fn obey_modes() {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+        let mut sets = capabilities(None).unwrap();
+        sets.effective -= CapabilitySet::DAC_OVERRIDE | CapabilitySet::DAC_READ_SEARCH;
+        set_capabilities(None, sets).unwrap();
+    }
 }
 
 /// A file's first bytes or a link's text, and a file's mode.

@@ -198,7 +198,7 @@ fn a_diff_fetches_only_the_changed_part() {
     desk.sync();
     desk.there("echo more >> d/f");
     desk.budget.set(100_000);
-    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    desk.changes("scratch");
     sh(&desk.root, "cmp scratch/new/d/f remote/d/f; cmp scratch/old/d/f local/d/f");
 }
 
@@ -207,7 +207,8 @@ fn a_diff_fetches_only_the_changed_part() {
 fn an_unchanged_file_is_not_read_but_an_edit_that_keeps_its_size_and_time_is_found() {
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 
-    for way in ALL_WAYS {
+    // A pull reads every file, so that it misses no change.
+    for way in ALL_WAYS.into_iter().filter(|way| *way != Way::Pull) {
         let (desk, from, to) = way.desk();
         let ends = [from.join("f"), to.join("f")];
         let edit = |path: &Path, text: &[u8]| {
@@ -225,15 +226,9 @@ fn an_unchanged_file_is_not_read_but_an_edit_that_keeps_its_size_and_time_is_fou
         }
         way.cost(&desk);
         let is_read = || rustix::io::read(&watcher, &mut [0; 4096]).is_ok();
-        // A pull gives a file the present time and moves it, so it is read once afterwards.
-        if way == Way::Pull && is_read() {
-            way.cost(&desk);
-        }
         assert!(!is_read(), "{way:?}");
 
-        // A pull leaves the user's edit alone, and the other ways undo it.
-        for (end, text) in ends.iter().zip([b"two", b"six"]).take(2 - usize::from(way == Way::Pull))
-        {
+        for (end, text) in ends.iter().zip([b"two", b"six"]) {
             edit(end, text);
             way.cost(&desk);
             assert_eq!(sh(&to, "head -c 3 f"), "two", "{way:?}");

@@ -12,4 +12,7 @@ mod hostile;
 mod large;
 mod merging;
 mod random;
+mod review;
 mod sending;
+mod undoing;
+mod unreadable;

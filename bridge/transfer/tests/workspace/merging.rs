@@ -17,7 +17,7 @@ fn each_pair_of_changes_has_its_outcome() {
         ("true", "mv f d/g", "d/g=0 d/x=0", ""),
         ("put f same", "put f same", "d/x=0 f=same", ""),
         ("put f mine", "put f theirs", "d/x=0 f=mine f.sandbox=theirs", "f>f.sandbox"),
-        ("put f mine", "chmod +x f", "d/x=0 f=mine f.sandbox=0", "f>f.sandbox"),
+        ("put f mine", "chmod +x f", "d/x=0 f=mine", ""),
         ("put f mine", "rm f", "d/x=0 f=mine", "f>"),
         ("rm f", "put f theirs", "d/x=0 f.sandbox=theirs", "f>f.sandbox"),
         ("put n mine", "put n theirs", "d/x=0 f=0 n=mine n.sandbox=theirs", "n>n.sandbox"),
@@ -73,10 +73,10 @@ fn a_second_pull_starts_from_the_first() {
     let desk = Desk::synced("put f 0");
     desk.there("put f 1; put junk 1; put new 1");
     assert_eq!(names(&desk.pull(&["."]).added), "junk new");
-    desk.here("rm junk");
+    desk.here("put junk mine");
     desk.there("put f 0; put new 2; chmod 700 f");
     assert_eq!(names(&desk.pull(&["."]).updated), "f new");
-    assert_eq!(files(&desk.local), "f=0 new=2");
+    assert_eq!(files(&desk.local), "f=0 junk=mine new=2");
     assert_eq!(versions(&desk.local).first_key_value().unwrap().1.1, 0o700);
 }
 
@@ -157,30 +157,18 @@ fn nothing_is_written_into_a_git_folder_unless_it_is_named() {
 }
 
 #[test]
-fn ignored_results_come_back_but_are_not_mixed_into_the_users_own() {
-    let ours = "printf 'out\\ntarget\\n.env\\n' > .gitignore; put .env mine; put target/app mine; put .venv/.gitignore '*'; put .venv/cfg mine";
-    let desk = Desk::synced(ours);
-    desk.there("put .env theirs; put out/a 1; put target/app theirs; put target/a.xml 1; put .venv/cfg theirs");
+fn edits_to_different_lines_merge_each_time_and_a_sync_then_has_nothing_to_save() {
+    let desk = Desk::synced("seq 9 > f; printf '\\0' | cat - f > binary");
+    desk.here("sed -i s/1/mine/ f binary");
+    desk.there("sed -i s/9/theirs/ f binary; chmod +x f");
     let pulled = desk.pull(&["."]);
-    assert_eq!(
-        (&*names(&pulled.ignored_left_out), &*clashes(&pulled)),
-        (".venv target", ".env>.env.sandbox")
-    );
-    assert_eq!(
-        files(&desk.local),
-        ".env=mine .env.sandbox=theirs .venv/cfg=mine out/a=1 target/app=mine"
-    );
-    assert_eq!(clashes(&desk.pull(&["target"])), "target/app>target/app.sandbox");
-}
-
-#[test]
-fn a_file_that_the_sandbox_has_come_to_ignore_is_not_taken_for_deleted() {
-    let desk = Desk::synced("put src/a 0; put b 0");
-    desk.there("put .gitignore src; put src/a 1");
-    let scratch = desk.root.join("scratch");
-    assert_eq!(names(&desk.workspace().changes(&scratch).unwrap()), ".gitignore src/a");
-    desk.pull(&["."]);
-    assert_eq!(files(&desk.local), "b=0 src/a=1");
+    assert_eq!((&*names(&pulled.merged), &*clashes(&pulled)), ("f", "binary>binary.sandbox"));
+    assert_eq!(sh(&pulled.saved_in.unwrap(), "echo $(cat f)"), "mine 2 3 4 5 6 7 8 9\n");
+    desk.there("sed -i s/theirs/later/ f");
+    desk.pull(&["f"]);
+    assert_eq!(sh(&desk.local, "test -x f; echo $(cat f)"), "mine 2 3 4 5 6 7 8 later\n");
+    assert_eq!(desk.pull(&["f"]), Default::default());
+    assert_eq!(desk.sync().saved_in, None);
 }
 
 #[test]
@@ -222,17 +210,4 @@ fn names_stay_exact_bytes() {
     let beside = desk.pull(&["."]).clashes[0].beside.clone().unwrap();
     assert_eq!(fs::read(desk.local.join(beside)).unwrap(), b"1");
     desk.here(&format!("{odd}; grep -q 1 \"$odd\""));
-}
-
-#[test]
-fn changes_are_shown_against_what_was_sent_whatever_has_happened_here() {
-    let desk = Desk::new("put .gitignore out; put a 0; put b 0b; put same 0; ln -s a link");
-    let scratch = desk.root.join("scratch");
-    assert!(desk.workspace().changes(&scratch).unwrap_err().hint().contains("--sync"));
-    desk.sync();
-    desk.there("put a 1; rm b; put d/c 1; ln -sf b link; put out/x 1; put d/.GIT/x 1");
-    desk.pull(&["a"]);
-    desk.here("rm b; put same mine");
-    assert_eq!(names(&desk.workspace().changes(&scratch).unwrap()), "a b d/c link");
-    assert_eq!(files(&scratch), "new/a=1 new/d/c=1 new/link=->b old/a=0 old/b=0b old/link=->a");
 }

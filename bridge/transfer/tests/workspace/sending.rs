@@ -112,14 +112,24 @@ fn work_that_was_never_pulled_is_named_and_saved_before_it_is_overwritten() {
     assert_eq!(lists.map(|paths| names(paths)), ["e", "a b c", "d/new", "a d/new"]);
     assert_eq!(files(&desk.remote), before);
 
-    assert_eq!(desk.sync(), plan);
+    let done = desk.sync();
+    assert_eq!((done.updated, names(&done.superseded)), (plan.updated, "b".into()));
     desk.sync();
     let [warning] = &desk.warnings.take()[..] else { panic!("one warning is due") };
     assert_eq!(
         (&*names(&warning.paths), &*files(warning.saved_in.as_ref().unwrap())),
-        ("a d/new", "a=theirs d/new=theirs")
+        ("a d/new", "a=theirs b=pulled d/new=theirs")
     );
     assert_eq!(files(&desk.remote), files(&desk.local));
+}
+
+#[test]
+fn what_is_ignored_in_a_folder_that_a_file_replaces_moves_aside() {
+    let desk = Desk::synced("put d/sent 0");
+    desk.there("put d/.gitignore '*'; put d/only-copy 1");
+    desk.here("rm -r d; put d file");
+    desk.sync();
+    assert_eq!(files(&desk.remote), "d=file d.sandbox/only-copy=1");
 }
 
 #[test]
@@ -155,9 +165,9 @@ fn a_diff_has_each_file_as_it_was_sent_however_it_travelled() {
     desk.here("truncate -s 1M holes; echo middle >> holes; truncate -s 2M holes");
     desk.there("put there 0");
     desk.sync();
-    desk.here("mkdir ../sent; mv * ../sent");
+    sh(&desk.root, "mv local sent; rm -rf sent/.git");
     desk.there("rm *");
-    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    desk.changes("scratch");
     sh(&desk.root, "diff -r sent scratch/old");
 }
 
@@ -171,7 +181,7 @@ fn a_diff_has_what_landed_of_a_sync_that_was_cut() {
     desk.pull(&["."]);
     desk.here("put a mine");
     desk.there("put a theirs");
-    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    desk.changes("scratch");
     assert_eq!(files(&desk.root.join("scratch")), "new/a=theirs old/a=sent");
 }
 
@@ -182,7 +192,7 @@ fn a_diff_has_a_file_that_was_edited_just_before_it_was_sent() {
     desk.sync();
     desk.here("put b mine");
     desk.there("put b theirs");
-    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    desk.changes("scratch");
     assert_eq!(files(&desk.root.join("scratch")), "new/b=theirs old/b=late");
 }
 
@@ -221,7 +231,7 @@ fn content_that_a_full_disk_did_not_take_is_kept_by_the_next_sync() {
     desk.sync();
     desk.here("put a mine");
     desk.there("put a theirs");
-    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    desk.changes("scratch");
     assert_eq!(files(&desk.root.join("scratch")), "new/a=theirs old/a=sent");
 }
 
@@ -239,7 +249,7 @@ fn old_contents_do_not_pile_up() {
 fn a_record_that_is_damaged_or_later_is_refused() {
     let desk = Desk::synced("put a 0");
     for (bytes, words) in
-        [(b"junk".to_vec(), "is damaged"), (forgery::stream_in(1, 0, &[2]), "later version")]
+        [(b"junk".to_vec(), "is damaged"), (forgery::stream_in(1, 0, &[3]), "later version")]
     {
         fs::write(desk.place.join("record"), bytes).unwrap();
         assert!(desk.try_pull(&["."]).unwrap_err().message().contains(words));
@@ -269,7 +279,7 @@ fn a_record_of_format_1_still_opens() {
     ];
     sh(&desk.root, "put state/record/contents ..old; put remote/f new; put remote/x.log 1");
     fs::write(desk.place.join("record"), forgery::stream_in(1, 0, &record.concat())).unwrap();
-    desk.workspace().changes(&desk.root.join("scratch")).unwrap();
+    desk.changes("scratch");
     assert_eq!(files(&desk.root.join("scratch")), "new/f=new old/f=old");
 }
 
@@ -299,12 +309,12 @@ fn a_record_outlasts_a_long_sleep_and_its_contents_come_back_with_the_next_sync(
 
     desk.place = sleeper;
     desk.there("put f theirs");
-    desk.workspace().changes(&desk.root.join("first")).unwrap();
+    desk.changes("first");
     assert_eq!(files(&desk.root.join("first")), "new/f=theirs old/f=sent");
 
     desk.sync();
     desk.here("put g ours");
     desk.there("put g theirs");
-    desk.workspace().changes(&desk.root.join("second")).unwrap();
+    desk.changes("second");
     assert_eq!(files(&desk.root.join("second")), "new/g=theirs old/g=sent");
 }

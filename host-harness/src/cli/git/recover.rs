@@ -14,7 +14,7 @@ use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print::{self, refusal};
 use crate::cli::target::Target;
-use crate::cli::{completions, config_file, lookup, progress, sync};
+use crate::cli::{completions, config_file, lookup, progress, transfers};
 
 #[derive(Args)]
 pub struct Recover {
@@ -106,8 +106,8 @@ async fn copy(
         ..Mapping::default()
     };
     let workspace = Workspace::temporary(sandbox.environment(), sandbox.lease())?;
-    let workspace = sync::watched(&workspace, "fetching files");
-    match sync::finish(&workspace, interrupts, workspace.copy_out(mapping)).await? {
+    let workspace = transfers::watched(&workspace, "fetching files");
+    match transfers::finish(&workspace, interrupts, workspace.copy_out(mapping)).await? {
         Some(_) if global.json => print::json(&json!({ "folder": folder.to_string_lossy() })),
         Some(_) => print::line(format!("the workspace's files are in {}", folder.display())),
         None => Ok(()),

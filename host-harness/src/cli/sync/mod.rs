@@ -1,8 +1,15 @@
-//! `--sync` and `--pull`: a folder goes into the workspace, and the sandbox's changes come back.
+//! `sync`, `diff` and `pull`, and the options that do the same: a folder goes into the workspace, and the sandbox's
+//! changes come back.
 
+mod diff;
+mod folder;
 mod options;
-pub mod report;
-mod transfers;
+mod pull;
+mod pulled;
+mod report;
+mod send;
 
+pub use diff::Diff;
 pub use options::{Files, Options};
-pub use transfers::{finish, watched};
+pub use pull::Pull;
+pub use send::Sync;

@@ -6,14 +6,14 @@ use anyhow::Result;
 use clap::Args;
 use host_harness::{Config, Pulled, Sandbox, Selection, Workspace};
 
-use super::report;
-use super::transfers::{finish, watched};
+use super::{folder, pulled, report};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::help::OWN_FAILURE;
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup;
-use crate::cli::print::{self, refusal};
+use crate::cli::print;
 use crate::cli::target::Target;
+use crate::cli::transfers::{finish, watched};
 
 #[derive(Args)]
 #[group(skip)]
@@ -21,47 +21,71 @@ pub struct Options {
     /// First make the workspace a copy of this folder. What git ignores is neither sent nor deleted
     #[arg(long, value_name = "DIR")]
     pub sync: Option<PathBuf>,
-    /// Afterwards merge what the sandbox changed under this path or glob into the --sync folder, or
-    /// into the current one. Where both sides changed a file, yours stays
+    /// Afterwards merge what the sandbox changed under this path or glob into the synced folder, or
+    /// into the current one if there is none. What git ignores comes only if it is named
     #[arg(long, value_name = "PATH")]
     pull: Vec<PathBuf>,
     /// Only list what --sync would add, update and delete, and run nothing
     #[arg(long, requires = "sync")]
     pub dry_run: bool,
+    /// Sync even though the lease was given another folder
+    #[arg(long, requires = "sync", requires = "lease")]
+    switch_folder: bool,
 }
 
 /// What moves before and after one command.
 pub struct Files {
     folder: PathBuf,
     sends: bool,
+    switches: bool,
     selection: Option<Selection>,
 }
 
 impl Options {
     /// Refuses what can't work, before any sandbox is started.
     pub fn check(&self) -> Result<Files> {
-        let folder = self.sync.as_deref().unwrap_or(Path::new("."));
-        if !folder.is_dir() {
-            return Err(refusal(
-                format!("{} is not a folder", folder.display()),
-                "--sync takes the folder to send; `host-harness cp` copies single files",
-            ));
-        }
+        let folder = self.sync.as_deref().unwrap_or(Path::new(folder::HERE));
+        folder::check(folder)?;
         let selection =
             (!self.pull.is_empty()).then(|| Workspace::select(&self.pull)).transpose()?;
-        Ok(Files { folder: folder.into(), sends: self.sync.is_some(), selection })
+        Ok(Files {
+            folder: folder.into(),
+            sends: self.sync.is_some(),
+            switches: self.switch_folder,
+            selection,
+        })
     }
 }
 
 impl Files {
+    /// For a sandbox that may have been given a folder before.
+    pub async fn adopt_folder_of(&mut self, sandbox: &Sandbox) -> Result<()> {
+        if self.sends && !self.switches {
+            self.folder = folder::to_sync(sandbox, &self.folder).await?;
+        } else if !self.sends && self.pulls() {
+            self.folder = folder::of(sandbox).await?;
+        }
+        Ok(())
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// Does what `--dry-run` asks. Without a lease, that needs no sandbox.
-    pub async fn preview(&self, global: &Global, config: Config, lease: Option<&str>) -> Outcome {
+    pub async fn preview(
+        mut self,
+        global: &Global,
+        config: Config,
+        lease: Option<&str>,
+    ) -> Outcome {
         let plan = match lease {
             None => Workspace::plan_for_empty(&self.folder)?,
             Some(id) => {
                 let environment = &Target::lasting(global, config).await?.environment;
-                let workspace = &lookup::sandbox(environment, id).await?.workspace()?;
-                watched(workspace, "comparing files").plan(&self.folder).await?
+                let sandbox = &lookup::sandbox(environment, id).await?;
+                self.adopt_folder_of(sandbox).await?;
+                watched(&sandbox.workspace()?, "comparing files").plan(&self.folder).await?
             }
         };
         report::plan(&plan, global.json).map(|()| 0)
@@ -79,9 +103,13 @@ impl Files {
         interrupts: &mut Interrupts,
     ) -> Result<()> {
         if self.sends && interrupts.status().is_none() {
-            let workspace = watched(&sandbox.workspace()?, "sending files");
-            let workspace = &if is_brief { workspace.without_contents() } else { workspace };
-            finish(workspace, interrupts, workspace.sync(&self.folder, report::unpulled)).await?;
+            let plan = {
+                let workspace = watched(&sandbox.workspace()?, "sending files");
+                let workspace = &if is_brief { workspace.without_contents() } else { workspace };
+                finish(workspace, interrupts, workspace.sync(&self.folder, report::unpulled))
+                    .await?
+            };
+            plan.iter().for_each(report::notes);
         }
         Ok(())
     }
@@ -99,17 +127,20 @@ impl Files {
         else {
             return Ok(status);
         };
-        let pulled = {
+        let done = {
             let workspace = &watched(&sandbox.workspace()?, "fetching files");
             finish(workspace, interrupts, workspace.pull(&self.folder, selection)).await
         };
         // After a command that succeeded, a path that matches nothing may be mistyped.
-        let is_whole =
-            |it: &Pulled| it.unreadable.is_empty() && (it.unmatched.is_empty() || status != 0);
-        if !matches!(&pulled, Ok(Some(pulled)) if is_whole(pulled)) {
+        let is_whole = |it: &Pulled| {
+            it.unreadable.is_empty()
+                && it.unreadable_here.is_empty()
+                && (it.unmatched.is_empty() || status != 0)
+        };
+        if !matches!(&done, Ok(Some(pulled)) if is_whole(pulled)) {
             fell_short();
         }
-        match pulled.and_then(|pulled| pulled.map_or(Ok(true), |pulled| report::pulled(&pulled))) {
+        match done.and_then(|done| done.as_ref().map_or(Ok(true), pulled::after_command)) {
             Ok(false) if status == 0 => Ok(OWN_FAILURE),
             Err(error) if status == 0 => Err(error),
             // A command that failed may well have left no results, and its status says more.

@@ -1,23 +1,40 @@
-//! What changed in a workspace since its last sync, as git writes it.
+//! What a pull would change, or how two workspaces differ, as git writes it.
 //!
 //! Both sides go into a scratch repository byte for byte, so that neither the user's config nor a
 //! `.gitattributes` that a sandbox wrote can change or hide anything.
 
-use std::fs::{self, Permissions};
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use bridge_transfer::{Pulled, Selection};
 use host_runtime::Result;
+use tempfile::TempDir;
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::process::ChildStdin;
 
 use super::program::{Scratch, checked, local_failure, printable, records};
 use super::repository::Repository;
+use crate::words::shown;
 use crate::workspace::Workspace;
 
-pub struct Patch(Scratch);
+const SIDES: [&str; 2] = ["old", "new"];
+/// Git would take long to count the lines of a larger file, and much memory.
+const MOST_COUNTED_BYTES: u64 = 16 << 20;
+
+pub struct Patch {
+    /// The folder that has both sides.
+    copies: PathBuf,
+    _temporary: Option<TempDir>,
+    /// Each file and link, as it is on each side.
+    entries: BTreeMap<PathBuf, [Option<Metadata>; 2]>,
+    /// What comes before each path.
+    prefix: PathBuf,
+    forecast: Pulled,
+}
 
 /// One path of a [`Patch`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,11 +47,27 @@ pub struct ChangedFile {
 }
 
 impl Patch {
+    /// What a pull of everything would change.
     pub async fn of(workspace: &Workspace) -> Result<Self> {
-        let copies = tempfile::Builder::new().prefix("host-harness-diff-").tempdir();
-        let copies = copies.map_err(local_failure)?;
-        workspace.changes(copies.path()).await?;
-        Self::of_copies(copies.path(), workspace.folder().await?.as_deref()).await
+        Self::of_selection(workspace, &Selection::all()).await
+    }
+
+    pub async fn of_selection(workspace: &Workspace, selection: &Selection) -> Result<Self> {
+        let copies = temporary_folder()?;
+        let forecast = workspace.changes(copies.path(), selection).await?;
+        Self::owning(copies, workspace, forecast).await
+    }
+
+    /// What would make the `old` workspace the same as the `new`.
+    pub async fn between(old: &Workspace, new: &Workspace, selection: &Selection) -> Result<Self> {
+        let copies = temporary_folder()?;
+        let forecast = old.compare(new, copies.path(), selection).await?;
+        Self::owning(copies, old, forecast).await
+    }
+
+    async fn owning(copies: TempDir, workspace: &Workspace, forecast: Pulled) -> Result<Self> {
+        let patch = Self::of_copies(copies.path(), workspace.folder().await?.as_deref()).await?;
+        Ok(Self { _temporary: Some(copies), forecast, ..patch })
     }
 
     /// From `copies/old` to `copies/new`. If the `synced` folder is below the top of a repository,
@@ -46,91 +79,142 @@ impl Patch {
         {
             prefix.extend(folder.strip_prefix(repository.top()));
         }
-        Self::between(&copies.join("old"), &copies.join("new"), &prefix).await
+        let entries = entries(copies).map_err(local_failure)?;
+        Ok(Self {
+            copies: copies.into(),
+            _temporary: None,
+            entries,
+            prefix,
+            forecast: Pulled::default(),
+        })
     }
 
-    async fn between(old: &Path, new: &Path, prefix: &Path) -> Result<Self> {
-        let scratch = Scratch::new("sha1").await?;
-        let options = ["-c", "core.protectNTFS=false", "-c", "core.compression=1"];
-        let mut child = scratch.git(options).args(["fast-import", "--quiet"]).spawn()?;
-        let stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe);
-        let feed = async {
-            let mut stream = BufWriter::new(stdin?);
-            import(&mut stream, "old", old, prefix).await?;
-            import(&mut stream, "new", new, prefix).await?;
-            stream.flush().await
-        };
-        let (output, fed) = tokio::join!(child.wait_with_output(), feed);
-        match (fed, checked(output.map_err(local_failure)?)) {
-            (Err(error), _) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(local_failure(error))
-            }
-            (_, imported) => imported.map(|_| Self(scratch)),
-        }
+    /// Leaves out every path that is not selected.
+    pub fn within(mut self, selection: &Selection) -> Self {
+        self.entries.retain(|path, _| selection.has(path));
+        self
+    }
+
+    /// What the pull would say, with its clashes and what it leaves out.
+    pub fn forecast(&self) -> &Pulled {
+        &self.forecast
     }
 
     /// What `git apply` takes.
     pub async fn text(&self) -> Result<Vec<u8>> {
-        self.diff(&["--find-renames", "--patch", "--binary"]).await
+        self.diff(u64::MAX, &["--find-renames", "--patch", "--binary"]).await
     }
 
-    /// A line for each file, and the totals.
+    /// A line for each file, and the totals. Large files come last, with only their sizes.
     pub async fn stat(&self) -> Result<Vec<u8>> {
-        self.diff(&["--find-renames", "--stat", "--summary"]).await
+        let mut text =
+            self.diff(MOST_COUNTED_BYTES, &["--find-renames", "--stat", "--summary"]).await?;
+        for (path, [old, new]) in self.large_files() {
+            text.extend(format!(" {path} | Bin {old} -> {new} bytes\n").bytes());
+        }
+        Ok(text)
     }
 
     pub async fn files(&self) -> Result<Vec<ChangedFile>> {
-        let listing = self.diff(&["--numstat"]).await?;
+        let listing = self.diff(MOST_COUNTED_BYTES, &["--numstat"]).await?;
         let file = |line: &[u8]| {
             let mut fields = records(line, b'\t').map(printable);
             let mut count = || fields.next()?.parse().ok();
             let lines = count().zip(count());
             ChangedFile { path: fields.next().unwrap_or_default(), lines }
         };
-        Ok(records(&listing, b'\n').map(file).collect())
+        let large = self.large_files().map(|(path, _)| ChangedFile { path, lines: None });
+        Ok(records(&listing, b'\n').map(file).chain(large).collect())
     }
 
-    async fn diff(&self, options: &[&str]) -> Result<Vec<u8>> {
-        self.0.git(["diff-tree", "-r"]).args(options).args(["old", "new", "--"]).output().await
+    fn large_files(&self) -> impl Iterator<Item = (String, [u64; 2])> {
+        let large = self.entries.iter().filter(|(_, sides)| is_over(sides, MOST_COUNTED_BYTES));
+        large.map(|(path, sides)| (shown(&self.prefix.join(path)), sizes(sides)))
     }
-}
 
-/// Writes the commit of a branch that holds what `root` does. No link is followed.
-async fn import(
-    stream: &mut BufWriter<ChildStdin>,
-    branch: &str,
-    root: &Path,
-    prefix: &Path,
-) -> io::Result<()> {
-    let commit = format!("commit refs/heads/{branch}\ncommitter host-harness <> 0 +0000\ndata 0\n");
-    stream.write_all(commit.as_bytes()).await?;
-    let mut folders = vec![PathBuf::new()];
-    while let Some(folder) = folders.pop() {
-        for entry in fs::read_dir(root.join(&folder))? {
-            let entry = entry?;
-            let path = folder.join(entry.file_name());
-            let metadata = entry.metadata()?;
+    /// Git's account of the files that have at most so many bytes.
+    async fn diff(&self, most_bytes: u64, options: &[&str]) -> Result<Vec<u8>> {
+        let scratch = Scratch::new("sha1").await?;
+        let settings = ["-c", "core.protectNTFS=false", "-c", "core.compression=1"];
+        let mut child = scratch.git(settings).args(["fast-import", "--quiet"]).spawn()?;
+        let stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe);
+        let feed = async {
+            let mut stream = BufWriter::new(stdin?);
+            self.import(&mut stream, 0, most_bytes).await?;
+            self.import(&mut stream, 1, most_bytes).await?;
+            stream.flush().await
+        };
+        let (output, fed) = tokio::join!(child.wait_with_output(), feed);
+        match (fed, checked(output.map_err(local_failure)?)) {
+            (Err(error), _) if error.kind() != io::ErrorKind::BrokenPipe => {
+                return Err(local_failure(error));
+            }
+            (_, imported) => imported?,
+        };
+        scratch.git(["diff-tree", "-r"]).args(options).args(SIDES).args(["--"]).output().await
+    }
+
+    /// Writes the commit of a branch that holds one side. No link is followed.
+    async fn import(
+        &self,
+        stream: &mut BufWriter<ChildStdin>,
+        side: usize,
+        most_bytes: u64,
+    ) -> io::Result<()> {
+        let branch = SIDES[side];
+        let commit =
+            format!("commit refs/heads/{branch}\ncommitter host-harness <> 0 +0000\ndata 0\n");
+        stream.write_all(commit.as_bytes()).await?;
+        for (path, sides) in self.entries.iter().filter(|(_, sides)| !is_over(sides, most_bytes)) {
+            let Some(metadata) = &sides[side] else { continue };
+            let copy = self.copies.join(branch).join(path);
             let header = |mode: &str, length: u64| {
-                let name = prefix.join(&path);
+                let name = self.prefix.join(path);
                 let name = name.as_os_str().as_bytes().iter().map(|byte| format!("\\{byte:03o}"));
                 format!("M {mode} inline \"{}\"\ndata {length}\n", name.collect::<String>())
             };
-            if metadata.is_dir() {
-                folders.push(path);
-            } else if metadata.is_symlink() {
-                let target = fs::read_link(entry.path())?.into_os_string();
+            if metadata.is_symlink() {
+                let target = fs::read_link(copy)?.into_os_string();
                 stream.write_all(header("120000", target.len() as u64).as_bytes()).await?;
                 stream.write_all(target.as_bytes()).await?;
             } else {
                 let bits = metadata.permissions().mode();
                 if bits & 0o400 == 0 {
-                    fs::set_permissions(entry.path(), Permissions::from_mode(bits | 0o400))?;
+                    fs::set_permissions(&copy, Permissions::from_mode(bits | 0o400))?;
                 }
                 let mode = if bits & 0o100 == 0 { "100644" } else { "100755" };
                 stream.write_all(header(mode, metadata.len()).as_bytes()).await?;
-                tokio::io::copy(&mut tokio::fs::File::open(entry.path()).await?, stream).await?;
+                tokio::io::copy(&mut tokio::fs::File::open(copy).await?, stream).await?;
+            }
+        }
+        stream.write_all(b"\n").await
+    }
+}
+
+fn temporary_folder() -> Result<TempDir> {
+    tempfile::Builder::new().prefix("host-harness-diff-").tempdir().map_err(local_failure)
+}
+
+fn sizes(sides: &[Option<Metadata>; 2]) -> [u64; 2] {
+    sides.each_ref().map(|side| side.as_ref().map_or(0, Metadata::len))
+}
+
+fn is_over(sides: &[Option<Metadata>; 2], bytes: u64) -> bool {
+    sizes(sides).iter().any(|size| *size > bytes)
+}
+
+fn entries(copies: &Path) -> io::Result<BTreeMap<PathBuf, [Option<Metadata>; 2]>> {
+    let mut entries = BTreeMap::<_, [_; 2]>::new();
+    let mut folders = vec![(0, PathBuf::new()), (1, PathBuf::new())];
+    while let Some((side, folder)) = folders.pop() {
+        for entry in fs::read_dir(copies.join(SIDES[side]).join(&folder))? {
+            let entry = entry?;
+            let path = folder.join(entry.file_name());
+            match entry.metadata()? {
+                metadata if metadata.is_dir() => folders.push((side, path)),
+                metadata => entries.entry(path).or_default()[side] = Some(metadata),
             }
         }
     }
-    stream.write_all(b"\n").await
+    Ok(entries)
 }

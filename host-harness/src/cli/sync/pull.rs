@@ -1,0 +1,71 @@
+//! `pull`: a sandbox's changes are merged into its folder, or the last such merge is taken back.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use host_harness::{Selection, Workspace};
+
+use super::{folder, pulled};
+use crate::cli::global::{Global, Outcome};
+use crate::cli::interrupts::Interrupts;
+use crate::cli::target::Target;
+use crate::cli::transfers::{finish, watched};
+use crate::cli::{completions, lookup};
+
+#[derive(Args)]
+pub struct Pull {
+    #[arg(required_unless_present = "undo", add = completions::leases())]
+    lease: Option<String>,
+    /// Paths or globs, from the workspace [default: all that is not ignored]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Only list what would be added, updated, merged and deleted
+    #[arg(long)]
+    dry_run: bool,
+    /// Also take the changes that were pulled before, and have been changed here since
+    #[arg(long)]
+    again: bool,
+    /// Write into this folder, in place of the one that was synced
+    #[arg(long, value_name = "DIR")]
+    into: Option<PathBuf>,
+    /// Take the last pull back. Without a lease, that is the last into the current folder
+    #[arg(long, conflicts_with_all = ["paths", "dry_run", "again"])]
+    undo: bool,
+}
+
+/// All that is not ignored, if there are no `paths`.
+pub fn selection(paths: &[PathBuf], is_again: bool) -> host_harness::Result<Selection> {
+    let selection = if paths.is_empty() { Selection::all() } else { Workspace::select(paths)? };
+    Ok(selection.again(is_again))
+}
+
+impl Pull {
+    pub async fn run(self, global: &Global) -> Outcome {
+        let selection = &selection(&self.paths, self.again)?;
+        self.into.as_deref().map(folder::check).transpose()?;
+        let Some(lease) = &self.lease else {
+            let folder = self.into.as_deref().unwrap_or(Path::new(folder::HERE));
+            let undone = Workspace::undo_any_pull(&global.state_folder()?, folder)?;
+            return pulled::undone(&undone, global.json);
+        };
+        let target = Target::open(global).await?;
+        let sandbox = &lookup::sandbox(&target.environment, lease).await?;
+        let folder = &match self.into {
+            Some(folder) => folder,
+            None => folder::of(sandbox).await?,
+        };
+        if self.undo {
+            return pulled::undone(&sandbox.workspace()?.undo_pull(folder).await?, global.json);
+        }
+        let interrupts = &mut Interrupts::catch()?;
+        let done = {
+            let workspace = &watched(&sandbox.workspace()?, "fetching files");
+            match self.dry_run {
+                true => finish(workspace, interrupts, workspace.plan_pull(folder, selection)).await,
+                false => finish(workspace, interrupts, workspace.pull(folder, selection)).await,
+            }
+        };
+        let Some(done) = done? else { return Ok(interrupts.status().unwrap_or_default()) };
+        pulled::listed(&done, self.dry_run, global.json)
+    }
+}
