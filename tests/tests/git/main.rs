@@ -3,6 +3,7 @@
 mod desk;
 mod diff;
 mod fetch;
+mod filters;
 mod own_tree;
 mod setting_aside;
 mod shapes;

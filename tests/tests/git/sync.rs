@@ -106,7 +106,7 @@ fn a_file_under_a_filter_is_not_committed_without_it() {
     let finished = desk.attempt("git config filter.hide.clean 'tr a-z n-za-m'; commit .gitattributes 'key filter=hide'
         commit key plain; sync; inside 'git status --short; echo new > a; git commit -qam new; git show HEAD:key'");
     assert_eq!(finished.stdout, "cynva\n");
-    assert!(finished.stderr.contains("won't see changes to 1 file under a filter"), "{finished:?}");
+    assert!(finished.stderr.contains("leave out changes to 1 file under a filter"), "{finished:?}");
 }
 
 #[test]

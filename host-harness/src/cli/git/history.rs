@@ -24,7 +24,7 @@ impl History {
         if outgoing.filtered_files() > 0 {
             let files = count(outgoing.filtered_files(), "file");
             print::note(format!(
-                "git in the sandbox won't see changes to {files} under a filter such as LFS; --pull brings those back"
+                "commits in the sandbox leave out changes to {files} under a filter such as LFS; a pull brings those back"
             ));
         }
         Ok(Self(Some(outgoing)))

@@ -65,6 +65,13 @@ keep_suspended() (
     done
 )
 
+# No branch can hold what `filter.sh` leaves out, and a pull may not reach another worktree.
+refuse_filtered_edits() {
+    [ -n "$(ls -A "$(git rev-parse --git-dir)/host-edits" 2>/dev/null)" ] || return 0
+    echo "the worktree $PWD has changes to files under a filter; copy them into the workspace, and remove it" >&2
+    exit 1
+}
+
 branch_hidden_work() {
     [ "$GIT_DIR" = . ] || keep_staged
     keep_suspended
@@ -82,7 +89,7 @@ branch_hidden_work() {
         number=$((number + 1))
         [ -d "$tree" ] || continue
         keep_worktree "worktree-$number" "$tree"
-        (cd "$tree"; keep_staged; keep_suspended)
+        (cd "$tree"; keep_staged; keep_suspended; refuse_filtered_edits)
     done
 }
 

@@ -2,11 +2,10 @@
 //! itself can't go: it may be split, and its extensions name objects that are not sent.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 
 use host_runtime::Result;
 
+use super::filtered::Filtered;
 use super::program::{records, split};
 use super::repository::Repository;
 use super::settings::Config;
@@ -21,8 +20,7 @@ pub struct Index {
     pub intent_to_add: Vec<u8>,
     /// The ids of the contents that HEAD lacks.
     pub staged: BTreeSet<String>,
-    /// How many files go through a filter.
-    pub filtered: usize,
+    pub filtered: Filtered,
 }
 
 impl Index {
@@ -33,13 +31,11 @@ impl Index {
             None => Vec::new(),
         };
         let committed: HashSet<_> = records(&tree, 0).map(|entry| field(entry, 2)).collect();
-        let filtered = filtered(repository, config).await?;
-        let filtered: HashSet<_> = records(&filtered, 0).collect();
         let added = ["--ita-invisible-in-index", "--diff-filter=A", "--ignore-submodules"];
         let added = repository.git(["diff-files", "--name-only", "-z"]).args(added);
         let mut index = Self {
             intent_to_add: added.output().await?,
-            filtered: filtered.len(),
+            filtered: Filtered::of(repository, config, &listing).await?,
             ..Self::default()
         };
         for record in records(&listing, 0) {
@@ -50,9 +46,7 @@ impl Index {
             if tag.eq_ignore_ascii_case(b"S") {
                 index.skip_worktree.extend([path, b"\0"].concat());
             }
-            // Without its filter, git would commit a large file whole, or a secret in the clear.
-            let hidden = tag.iter().all(u8::is_ascii_lowercase) || filtered.contains(path);
-            if hidden && field(entry, 2) == b"0" {
+            if tag.iter().all(u8::is_ascii_lowercase) && field(entry, 2) == b"0" {
                 index.assume_unchanged.extend([path, b"\0"].concat());
             }
             if field(entry, 0) != b"160000" && !committed.contains(id) {
@@ -66,18 +60,4 @@ impl Index {
 /// One of the words before an entry's path.
 fn field(entry: &[u8], number: usize) -> &[u8] {
     records(split(entry, b'\t').0, b' ').nth(number).unwrap_or_default()
-}
-
-/// The tracked files that one of the config's filters applies to.
-async fn filtered(repository: &Repository, config: &Config) -> Result<Vec<u8>> {
-    // A pathspec can hold no other name.
-    let is_word =
-        |name: &&[u8]| name.iter().all(|c| c.is_ascii_alphanumeric() || b"-_".contains(c));
-    let names = config.filters().filter(is_word);
-    let patterns: Vec<_> = names.map(|name| [b":(attr:filter=", name, b")"].concat()).collect();
-    if patterns.is_empty() {
-        return Ok(Vec::new());
-    }
-    let patterns = patterns.iter().map(|pattern| OsStr::from_bytes(pattern));
-    repository.git(["ls-files", "-z", "--"]).args(patterns).output().await
 }

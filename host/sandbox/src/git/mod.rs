@@ -6,6 +6,7 @@
 mod channel;
 mod commits;
 mod fetch;
+mod filtered;
 mod index;
 mod merging;
 mod offer;

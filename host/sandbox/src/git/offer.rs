@@ -15,6 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use host_runtime::Result;
 use sha2::{Digest, Sha256};
 
+use super::filtered::STAND_IN;
 use super::index::Index;
 use super::program::{Git, Scratch, local_failure, records, split};
 use super::repository::Repository;
@@ -80,6 +81,9 @@ impl Offer {
             ("skip-worktree", index.skip_worktree),
             ("assume-unchanged", index.assume_unchanged),
             ("intent-to-add", index.intent_to_add),
+            ("filter", STAND_IN.into()),
+            ("filters", index.filtered.names),
+            ("filtered", index.filtered.files),
             ("exclude", repository.read("info/exclude").await?),
             ("attributes", repository.read("info/attributes").await?),
             ("sparse-checkout", repository.read("info/sparse-checkout").await?),
@@ -94,7 +98,7 @@ impl Offer {
         scratch.git(["fast-import", "--quiet"]).fed(&tags).await?;
 
         let shallow = format!("{:x}", Sha256::digest(shallow));
-        Ok(Self { scratch, object_format, shallow, missing, filtered: index.filtered })
+        Ok(Self { scratch, object_format, shallow, missing, filtered: index.filtered.count })
     }
 
     /// Serves it on stdin and stdout. In the protocol's first version, which this speaks, a client

@@ -48,8 +48,8 @@ impl Outgoing {
         Ok(Self(offers))
     }
 
-    /// How many files go through a filter here, such as Git LFS. No filter is sent, so git in the
-    /// sandbox is told to assume that they are unchanged.
+    /// How many files go through a filter here, such as Git LFS. No filter is sent, so commits in
+    /// the sandbox leave out changes to them.
     pub fn filtered_files(&self) -> usize {
         self.0.iter().map(|(_, offer)| offer.filtered).sum()
     }
@@ -99,7 +99,11 @@ async fn deliver(
     refetch: &str,
 ) -> Result<Reply> {
     let script = Script::new(
-        concat!(include_str!("branching.sh"), include_str!("receive.sh")),
+        concat!(
+            include_str!("branching.sh"),
+            include_str!("filtering.sh"),
+            include_str!("receive.sh")
+        ),
         &repository.place,
     )
     .path(&repository.store)

@@ -81,6 +81,8 @@ if [ -n "$missing" ] && [ -n "$head" ] && [ -z "$refetch" ] &&
     exit 0
 fi
 
+learn_filtered
+
 # The rest is quick, and half of it would leave an index that doesn't go with HEAD.
 trap '' TERM
 [ ! -e "$store/index" ] || keep_staged
@@ -153,7 +155,7 @@ if [ "$(git cat-file -s refs/host/files/intent-to-add^{})" != 0 ]; then
     offered intent-to-add | git update-index -z --force-remove --stdin
     offered intent-to-add | git --literal-pathspecs add --force --intent-to-add --pathspec-from-file=- --pathspec-file-nul
 fi
-git update-index -q --unmerged --refresh >/dev/null || :
+refresh_and_filter
 keep_forced
 git ls-files --stage | cksum >"$store/host-staged"
 mv "$GIT_INDEX_FILE" "$store/index"
