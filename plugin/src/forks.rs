@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bridge_wire::capability;
-use bridge_wire::ids::LeaseRef;
+use bridge_wire::ids::{LeaseId, LeaseRef};
 use bridge_wire::spec::Spec;
 
 use crate::call::Call;
@@ -45,11 +45,17 @@ pub async fn fork(
     }
     leases::fit_to(&mut call, request, &record);
     mismatch::check_bounds(&call, &record)?;
+    // All names are checked first, since a copy can take long.
+    for name in (1..=count).filter_map(|number| name_of(request, number, count)) {
+        name.parse::<LeaseId>().map_err(Error::invalid_request)?;
+        leases::check_name(&call, &name).await?;
+    }
     let making = call.leaving(CLEAN_UP);
     // The source may go on changing, so the others are forked from the first.
-    let first = fork_once(&making, source, request).await?;
+    let first = fork_once(&making, source, request, name_of(request, 1, count)).await?;
+    let names = (2..=count).map(|number| name_of(request, number, count));
     let others =
-        in_lanes(LANES, (1..count).map(|_| fork_once(&making, &first.lease, request))).await;
+        in_lanes(LANES, names.map(|name| fork_once(&making, &first.lease, request, name))).await;
     let failure = others.iter().find_map(|fork| fork.clone().err());
     let made = Vec::from_iter([first].into_iter().chain(others.into_iter().flatten()));
     let Some(error) = failure else { return Ok(made) };
@@ -57,10 +63,21 @@ pub async fn fork(
     Err(error)
 }
 
-async fn fork_once(call: &Call<'_>, source: &Lease, request: &LeaseRequest) -> Result<Grant> {
+/// One fork has the request's name, and several have it with their numbers.
+fn name_of(request: &LeaseRequest, number: u32, count: u32) -> Option<String> {
+    let name = request.name.as_ref()?;
+    Some(if count == 1 { name.clone() } else { format!("{name}-{number}") })
+}
+
+async fn fork_once(
+    call: &Call<'_>,
+    source: &Lease,
+    request: &LeaseRequest,
+    name: Option<String>,
+) -> Result<Grant> {
     let generation = source.generation("a fork")?.clone();
     let spec = Spec::fork_of(LeaseRef { id: source.id.clone(), generation });
-    let request = LeaseRequest { cwd: source.remote_cwd.clone(), name: None, ..request.clone() };
+    let request = LeaseRequest { cwd: source.remote_cwd.clone(), name, ..request.clone() };
     leases::place(call, &Order { spec, ..orders::complete(call, &request).await? }).await
 }
 

@@ -48,7 +48,7 @@ pub async fn place(call: &Call<'_>, order: &Order) -> Result<Grant> {
 }
 
 /// The bridge refuses a live id too, but not in these words. The 0.1 and stock bridges have no names.
-async fn check_name(call: &Call<'_>, name: &str) -> Result<()> {
+pub async fn check_name(call: &Call<'_>, name: &str) -> Result<()> {
     match register::show(call, name).await {
         Ok(record) if !matches!(record.state, LeaseState::Ending | LeaseState::Ended) => {
             let message = format!("there is a lease called {name} already");

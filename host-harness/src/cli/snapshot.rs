@@ -4,7 +4,7 @@ use anyhow::Result;
 use bridge_wire::ids::SnapshotName;
 use bytesize::ByteSize;
 use clap::Subcommand;
-use host_harness::{Environment, Error, ErrorKind, Snapshot, word, words};
+use host_harness::{Environment, Error, ErrorKind, Snapshot, delete_snapshot, word, words};
 use host_worker::shapes::timestamp;
 use serde_json::{Value, json};
 
@@ -52,8 +52,8 @@ async fn create(
     name: &SnapshotName,
     as_json: bool,
 ) -> Outcome {
-    let lease = &lookup::lease(environment, id).await?;
-    let creating = environment.create_snapshot(lease, name.as_str());
+    let sandbox = lookup::sandbox(environment, id).await?;
+    let creating = sandbox.snapshot(name.as_str());
     let creating = progress::during("saving the sandbox's files", creating);
     let mut interrupts = Interrupts::catch()?;
     match interrupts.unless(creating).await.transpose()? {
@@ -83,7 +83,7 @@ async fn list(environment: &Environment, as_json: bool) -> Result<()> {
 }
 
 async fn delete(environment: &Environment, name: &SnapshotName, as_json: bool) -> Result<()> {
-    if !progress::during("deleting the snapshot", environment.delete_snapshot(name.as_str()))
+    if !progress::during("deleting the snapshot", delete_snapshot(environment, name.as_str()))
         .await?
     {
         let message = format!("there is no snapshot called {name}");

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use bridge_transfer::{Plan, Pulled, Unpulled};
+use bridge_transfer::{HeldRecord, Plan, Pulled, Unpulled};
 use host_runtime::{
-    Command, Environment, Grant, Lease, LeaseRequest, Output, Purpose, Result, SLOW_CALL,
+    Command, Environment, Grant, Lease, LeaseRequest, Output, Purpose, Result, SLOW_CALL, Snapshot,
 };
 
 use crate::git::{self, Channel, Fetched, KeptBranch, Outgoing, Patch, Repository};
 use crate::renewal::Renewal;
+use crate::snapshot_record::SnapshotRecord;
 use crate::work;
 use crate::workspace::Workspace;
 
@@ -28,10 +29,19 @@ impl Sandbox {
     pub async fn open(environment: &Environment, request: &LeaseRequest) -> Result<Self> {
         let notes_files = environment.state_folder().is_some()
             && environment.assess(request).await?.starts_with_files;
+        let records = match notes_files {
+            true => SnapshotRecord::all(environment).await.unwrap_or_default(),
+            false => Vec::new(),
+        };
         let sandbox = Self::granted(environment, environment.acquire(request).await?);
-        if notes_files && sandbox.lease().metadata_json()["resumedLease"] != true {
-            // If this fails, they are only saved once more than they need be.
-            _ = sandbox.note_copied().await;
+        if notes_files
+            && sandbox.lease().metadata_json()["resumedLease"] != true
+            && let Ok(view) = environment.show(sandbox.id()).await
+        {
+            // Without a record, a pull deletes and replaces nothing.
+            _ = SnapshotRecord::pass_on(environment, &records, &view).await;
+            // If this fails, the files are only saved once more than they need be.
+            _ = work::note_copied(environment, &view).await;
         }
         Ok(sandbox)
     }
@@ -140,11 +150,9 @@ impl Sandbox {
     }
 
     /// Makes `count` sandboxes with this one's files and its record of syncs, or none at all.
+    /// If the request has a name, one fork is called that, and several `NAME-1`, `NAME-2` and so on.
     pub async fn fork(&self, request: &LeaseRequest, count: u32) -> Result<Vec<Self>> {
-        let record = match self.workspace() {
-            Ok(workspace) => workspace.hold_record().await?,
-            Err(_) => None,
-        };
+        let record = self.hold_record().await?;
         let grants = self.environment.fork(self.lease(), request, count).await?;
         let forks =
             Vec::from_iter(grants.into_iter().map(|it| Self::granted(&self.environment, it)));
@@ -156,6 +164,28 @@ impl Sandbox {
             return Err(error);
         }
         Ok(forks)
+    }
+
+    /// Saves its files under a name, with its record of syncs. A lease that is opened from the
+    /// snapshot with the same state folder inherits that; [`delete_snapshot`](crate::delete_snapshot)
+    /// deletes both.
+    pub async fn snapshot(&self, name: &str) -> Result<Snapshot> {
+        let record = self.hold_record().await?;
+        let snapshot = self.environment.create_snapshot(self.lease(), name).await?;
+        let kept = SnapshotRecord::of(&self.environment, &snapshot);
+        if let Err(error) = record.iter().try_for_each(|record| kept.keep(self.lease(), record)) {
+            _ = self.environment.delete_snapshot(name).await;
+            _ = kept.forget();
+            return Err(error);
+        }
+        Ok(snapshot)
+    }
+
+    async fn hold_record(&self) -> Result<Option<HeldRecord>> {
+        match self.workspace() {
+            Ok(workspace) => workspace.hold_record().await,
+            Err(_) => Ok(None),
+        }
     }
 
     /// Notes that all that the workspace has now has a copy elsewhere, and need not be saved.

@@ -113,6 +113,65 @@ fn with_no_config_a_snapshot_and_a_set_up_outlast_the_command_that_made_them() {
 }
 
 #[test]
+fn forks_take_a_name_and_none_is_made_if_one_of_their_names_is_taken() {
+    let bridge = Bridge::plain();
+    let cli = &bridge.cli();
+    cli.ok(&words("lease acquire --name dev"));
+    run(cli, "--lease dev", "echo 1 > a");
+    assert_eq!(cli.ok(&words("lease fork dev --name try-3")), "try-3\n");
+    refused(cli, "lease fork dev --name try --count 3", "a lease called try-3 already");
+    refused(cli, &format!("lease fork dev --name {} --count 2", "n".repeat(63)), "1 to 63");
+    assert_eq!(cli.ok(&words("lease fork dev --name try --count 2")), "try-1\ntry-2\n");
+    assert_eq!(run(cli, "--lease try-2", "cat a"), "1\n");
+}
+
+#[test]
+fn a_lease_from_a_snapshot_diffs_and_pulls_by_the_record_of_that_very_snapshot() {
+    let cli = &Cli::default();
+    let pull = |options: &str| {
+        let mut pull = cli.command(&words(&format!("run {options} --pull . true")));
+        Finished::from(pull.current_dir(cli.path("repo")).output().unwrap())
+    };
+    let files_are = |expected: &str| {
+        sh(cli, &format!(r#"cd repo; test "$(echo $(grep . *))" = "{expected}""#));
+    };
+    sh(cli, "git init -q repo; cd repo; for f in a b c; do echo 0 > $f; done");
+    cli.ok(&words("lease acquire --name dev"));
+    run(cli, "--lease dev --sync repo", "echo 1 > a");
+    cli.ok(&words("snapshot create dev work"));
+    cli.ok(&words("lease destroy dev --force"));
+
+    let idle = cli.run(&words("run --from work true"));
+    assert_eq!((idle.code, &*idle.stderr), (Some(0), ""));
+    let synced = cli.run(&words("run --from work --sync repo cat a"));
+    assert!(synced.stdout == "0\n" && synced.stderr.contains("pulled: a\n"), "{synced:?}");
+    cli.ok(&words("lease acquire --name elsewhere --from work --cwd /workspace/other"));
+    pull("--lease elsewhere");
+    files_are("a:0 b:0 c:0");
+
+    cli.ok(&words("lease acquire --name next --from work"));
+    run(cli, "--lease next", "rm b");
+    let patch = cli.ok(&words("diff next"));
+    assert!(patch.contains("-0\n+1\n") && patch.contains("deleted file"), "{patch}");
+    assert_eq!(pull("--lease next").code, Some(0));
+    files_are("a:1 c:0");
+
+    cli.ok(&words("lease destroy elsewhere next --force"));
+    let sync = "home/.local/state/host-harness/sync";
+    sh(cli, &format!("cp -R {sync} earlier"));
+    cli.ok(&words("snapshot delete work"));
+    sh(cli, &format!("cd {sync}; test -z \"$(find leases snapshots -type f)\""));
+
+    // The record stays if the snapshot expires, or is deleted from another machine.
+    sh(cli, &format!("cp -R earlier/. {sync}"));
+    cli.ok(&words("lease acquire --name dev"));
+    cli.ok(&words("snapshot create dev work"));
+    pull("--from work");
+    files_are("a:1 c:0");
+    cli.ok(&words("lease destroy dev"));
+}
+
+#[test]
 fn an_interrupt_does_not_wait_for_a_set_up_script_and_leaves_no_lease() {
     let bridge = Bridge::plain();
     let cli = &bridge.cli();

@@ -3,6 +3,7 @@
 use std::pin::pin;
 
 use anyhow::Result;
+use bridge_wire::ids::LeaseId;
 use clap::Args;
 use host_harness::{Environment, LeaseRequest, Sandbox};
 use host_worker::shapes;
@@ -21,6 +22,9 @@ pub struct Fork {
     /// How many to make. If one fails, none is left
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     count: u32,
+    /// Call the fork this, in place of a random id. Several are NAME-1, NAME-2 and so on
+    #[arg(long)]
+    name: Option<LeaseId>,
     #[command(flatten)]
     lifetime: Lifetime,
 }
@@ -29,6 +33,7 @@ impl Fork {
     pub async fn run(self, environment: &Environment, as_json: bool) -> Outcome {
         let source = lookup::sandbox(environment, &self.id).await?;
         let mut request = LeaseRequest::by_hand(acquiring::RUN);
+        request.name = self.name.map(|name| name.to_string());
         self.lifetime.add_to(&mut request);
         let interrupts = &mut Interrupts::catch()?;
         let forking = source.fork(&request, self.count);
