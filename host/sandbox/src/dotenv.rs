@@ -115,7 +115,7 @@ fn assignment<'a>(
     };
     let from_value = &text[line.len() - written.trim_start().len()..];
     match written.trim_start().chars().next() {
-        Some(quote @ ('"' | '\'')) => {
+        Some(quote @ ('"' | '\'' | '`')) => {
             let (inside, after) = quoted(&from_value[1..], quote).ok_or(Problem::OpenQuote)?;
             let (trailing, after) = split_line(after);
             if !skip_comments(trailing).is_empty() {
@@ -222,6 +222,9 @@ mod tests {
             ("A=pa$word$2b$10$", "pa$word$2b$10$"),
             ("A=$DB_HOST:${DB_HOST}/${PORT:-80}", "db:db/80"),
             (r"A=\$HOME", "$HOME"),
+            ("A=`one`", "one"),
+            ("A=`it's \"$HOME\" #1\\n\r\ntwo` # note", "it's \"$HOME\" #1\\n\ntwo"),
+            ("A=a`b`", "a`b`"),
             (r"A='$HOME \n # kept\' # note", r"$HOME \n # kept\"),
             (r#"A="a\n\t\"\\\$HOME\d $DB_HOST""#, "a\n\t\"\\$HOME\\d db"),
             ("A=\"-----\r\nkey==\r\n-----\"\r\n", "-----\nkey==\n-----"),
@@ -238,6 +241,8 @@ mod tests {
             ("A='1\n2'\nmy-name=3", 3, Problem::BadName),
             ("=1", 1, Problem::BadName),
             ("A=\"open\nB=2", 1, Problem::OpenQuote),
+            ("A=`open", 1, Problem::OpenQuote),
+            ("A=`pwd`/bin", 1, Problem::AfterQuote),
             ("A='it's'", 1, Problem::AfterQuote),
             ("A=“x”", 1, Problem::CurlyQuote),
             ("A=$HOME/x", 1, Problem::UnknownReference),
