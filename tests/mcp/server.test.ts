@@ -3,74 +3,14 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { after, test, type TestContext } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
+import { test } from "node:test";
 
-import { Client } from "@modelcontextprotocol/client";
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import type { Client } from "@modelcontextprotocol/client";
 
-const HARNESS = process.env.EVERMORE_TEST_HARNESS ?? assert.fail("run `cargo xtask test`");
-const home = mkdtempSync(join(tmpdir(), "mcp-"));
-const state = join(home, "state");
-const env = { PATH: process.env.PATH ?? "", HOME: home, HOST_HARNESS_STATE_DIR: state };
-
-const cli = (...args: string[]) => execFileSync(HARNESS, args, { env, cwd: home }).toString();
-const leases = () =>
-  (JSON.parse(cli("lease", "list", "--json")) as { leases: { id: string; state: string }[] })
-    .leases;
-
-async function until(what: string, holds: () => boolean | Promise<boolean>) {
-  for (const deadline = Date.now() + 60_000; !(await holds()); await sleep(50)) {
-    assert.ok(Date.now() < deadline, `gave up waiting until ${what}`);
-  }
-}
-
-async function connect(t: TestContext, ...options: string[]) {
-  const client = new Client({ name: "test", version: "1" });
-  const args = ["mcp", ...options];
-  await client.connect(new StdioClientTransport({ command: HARNESS, args, env, stderr: "ignore" }));
-  t.after(() => client.close());
-  const call = async (isError: boolean, name: string, given = {}) => {
-    const result = await client.callTool({ name, arguments: given });
-    const text = result.content.map((it) => (it.type === "text" ? it.text : "")).join("");
-    assert.equal(result.isError, isError, text);
-    return text;
-  };
-  return { client, use: call.bind(null, false), fail: call.bind(null, true) };
-}
-
-/** Waits for a server's end, and gives the diffs of the work that it saved. A slow one leaves sleepers. */
-async function keptWork() {
-  await until("no sandbox runs", () => leases().every(({ state }) => state === "asleep"));
-  for (const { id } of leases()) cli("lease", "destroy", id);
-  const { saved } = JSON.parse(cli("lease", "list", "--json")) as { saved: { name: string }[] };
-  const diffs = saved.map(({ name }) => cli("diff", name));
-  for (const { name } of saved) cli("lease", "destroy", "--force", name);
-  return diffs.join("");
-}
-
-function project(name: string) {
-  const folder = join(home, name);
-  mkdirSync(folder);
-  writeFileSync(join(folder, "total.py"), "def total(prices):\n    return sum(prices[1:])\n");
-  writeFileSync(
-    join(folder, "test_total.py"),
-    "import unittest\nfrom total import total\n\nclass Total(unittest.TestCase):\n" +
-      "    def test_all(self):\n        self.assertEqual(total([1, 2]), 3)\n",
-  );
-  execFileSync("git", ["init", "--quiet"], { cwd: folder });
-  return folder;
-}
-
-after(async () => {
-  for (const { id } of leases()) cli("lease", "destroy", "--force", id);
-  await until("no lease is left", () => leases().length === 0);
-  rmSync(home, { recursive: true, force: true });
-});
+import { cli, connect, env, HARNESS, home, keptWork, leases, project, until } from "./rig.ts";
 
 test("an agent fixes a failing test, and only a pull changes the user's folder", async (t) => {
   const folder = project("fix");
@@ -82,8 +22,9 @@ test("an agent fixes a failing test, and only a pull changes the user's folder",
   assert.deepEqual(listed.trim().split("\n").sort(), [".git/", "test_total.py", "total.py"]);
   assert.equal(leases().length, 1);
 
-  const content = (await use("read_file", { path: "total.py" })).replace("[1:]", "");
-  await use("write_file", { path: "total.py", content });
+  const content = "def total(prices):\n    return sum(prices)\n";
+  assert.match(await use("read_file", { path: "total.py" }), /prices\[1:\]/);
+  await use("edit", { path: "total.py", oldText: "[1:]", newText: "" });
   assert.match(await use("run", tests), /OK\n\[exit code 0\]$/);
   assert.match(await use("diff"), /^-.*\[1:\]\)\n\+ {4}return sum\(prices\)$/m);
   assert.match(await fail("sync"), /undo changes in the sandbox: total.py\nhint: `pull`/);
@@ -142,6 +83,44 @@ test("long output, progress, cancellation and a server in the background work", 
   cli("lease", "destroy", "--force", leases()[0]?.id ?? "");
   assert.match(await fail("run", { command: "true" }), /the next call starts a new/);
   await use("run", { command: "test ! -e site" });
+  await client.close();
+  await keptWork();
+});
+
+test("a run that outlasts its call goes on, and its end can be waited for", async (t) => {
+  const { client, use, fail } = await connect(t);
+  const command = "echo begun; until [ -e go ]; do sleep 0.05; done; echo more; sleep 0.2; exit 3";
+  await use("run", { command: "true" });
+  const first = await use("run", { command, waitSeconds: 1 });
+  const id = /\[still running; `output` with id "(\w+)"/.exec(first)?.[1];
+  const rest = use("output", { id, waitSeconds: 600 });
+  await use("run", { command: "touch go" });
+  assert.match(first + (await rest), /begun\n[^]*more\n\[exit code 3\]$/);
+  assert.match(await fail("run", { command: "sleep 100", timeoutSeconds: 1 }), /timed out/);
+  await client.close();
+  await keptWork();
+});
+
+test("colours are taken out of output, even when they come in pieces, and nothing else is", async (t) => {
+  const { use, client } = await connect(t);
+  const command = String.raw`printf '\e[1;31mré\e[0m\e[3'; sleep 0.1
+    printf '2md\e]8;;http://a\e\\link\e]8;;\a\ta\0b\n\e]never closed\nseen\n'`;
+  assert.equal(await use("run", { command }), "rédlink\ta\0b\n\nseen\n[exit code 0]");
+  await client.close();
+  await keptWork();
+});
+
+test("arguments are understood as models write them", async (t) => {
+  const { use, fail, client } = await connect(t);
+  const blank = { sandbox: "", cwd: "", env: null, stdin: null, timeoutSeconds: "30" };
+  assert.equal(await use("run", { command: "echo a", ...blank }), "a\n[exit code 0]");
+  for (const env of [{ PORT: 80, UNSET: null }, '{"PORT": "80"}']) {
+    assert.match(await use("run", { command: "echo $PORT$UNSET", env }), /^80\n/);
+  }
+  assert.equal(await use("write_file", { path: "empty", content: "" }), "wrote 0 bytes to empty");
+  assert.match(await fail("write_file", { path: "empty", content: null }), /`content`/);
+  const refused = await fail("run", { command: "true", timeoutSeconds: "soon".repeat(100_000) });
+  assert.ok(refused.length < 1000 && refused.includes("not valid"));
   await client.close();
   await keptWork();
 });
@@ -257,4 +236,12 @@ test("the printed config starts the same server from any folder", () => {
   const line = /^claude mcp add sandbox -- (.*)$/m.exec(printed)?.[1] ?? "";
   const words = execFileSync("sh", ["-c", `printf '%s\\n' ${line}`]).toString();
   assert.deepEqual(words.trimEnd().split("\n"), expected);
+});
+
+test("the printed config has Codex pass on the variables that the server needs, and wait", () => {
+  const options = ["--config", "c.json", "--secret", "A=a.example", "--secret=B=b.example"];
+  const printed = cli("mcp", ...options, "--print-config");
+  const table = /^\[mcp_servers.sandbox\]\n(.+\n)+/m.exec(printed)?.[0] ?? printed;
+  assert.match(table, /^env_vars = \["BRIDGE_AUTH_TOKEN","A","B","HOST_HARNESS_STATE_DIR"\]$/m);
+  assert.match(table, /^tool_timeout_sec = 600$/m);
 });

@@ -19,6 +19,10 @@ impl Charges {
         self.0.push(Charge { lease: lease.clone(), nano_usd: 0, is_final: false });
     }
 
+    pub fn has(&self, lease: &Lease) -> bool {
+        self.0.iter().any(|charge| charge.lease.id == lease.id)
+    }
+
     /// How many leases there have been.
     pub fn count(&self) -> usize {
         self.0.len()

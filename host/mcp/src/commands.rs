@@ -1,22 +1,23 @@
 //! The tools that run commands.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use host_sandbox::Command;
 use host_sandbox::words::refusal;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::time::timeout;
+use tokio::time::timeout_at;
 
+use crate::jobs::{Job, Kind};
 use crate::tool::{Call, Effect, Tool};
 
 const USUAL_TIMEOUT_MS: u64 = 600_000;
-const LONGEST_WAIT_SECONDS: u64 = 600;
 
 /// Runs a shell command in a Linux sandbox, and gives its output and exit code. The sandbox starts
-/// on first use, and keeps its files from call to call. Use `start` for a server.
+/// on first use, and keeps its files from call to call. A command that takes over 50 seconds goes on,
+/// and the result has its output so far and the id that `output` takes. Use `start` for a server.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Run {
@@ -29,8 +30,10 @@ pub struct Run {
     env: BTreeMap<String, String>,
     #[serde(default)]
     stdin: String,
-    /// 600 if left out.
+    /// When the command is ended; 600 if left out.
     timeout_seconds: Option<u64>,
+    /// How long this call waits for it; at most 50, and that if left out.
+    wait_seconds: Option<u64>,
 }
 
 /// Starts a shell command in the background, and gives the id that `output` and `stop` take.
@@ -54,7 +57,7 @@ pub struct ReadOutput {
     id: String,
     /// The byte to begin at.
     offset: Option<usize>,
-    /// First wait up to this long for the command to write more or to end; at most 600.
+    /// First wait up to this long for the command to end, or for one from `start` to write more; at most 50.
     #[serde(default)]
     wait_seconds: u64,
 }
@@ -77,6 +80,15 @@ fn shell(
     Command { cwd, env, timeout_ms, ..Command::best_shell(["-c", line]) }
 }
 
+/// Starts a command on the user's latest files. It is cancelled if the call is.
+async fn begin(call: &Call, command: Command, stdin: String, kind: Kind) -> Result<Arc<Job>> {
+    let sandbox = call.sandbox().await?;
+    let _turn = call.files_up_to_date(&sandbox).await;
+    let job = call.jobs.start(sandbox.clone(), command, stdin, kind)?;
+    call.awaited.send_replace(Some(job.clone()));
+    Ok(job)
+}
+
 impl Tool for Run {
     const NAME: &str = "run";
     const EFFECT: Effect = Effect::Destructive;
@@ -90,9 +102,12 @@ impl Tool for Run {
             return Err(refusal(problem, "ask for a time within that"));
         }
         let command = shell(&self.command, self.cwd, self.env, timeout_ms);
-        let job = call.finish(command, self.stdin).await?;
+        let job = begin(call, command, self.stdin, Kind::Foreground).await?;
+        let end = job.until(|progress| progress.ending.is_some());
+        _ = timeout_at(call.deadline(self.wait_seconds.filter(|it| *it > 0)), end).await;
+        let has_failed = job.has_failed();
         let text = job.news()?;
-        if job.has_succeeded() { Ok(text) } else { Err(anyhow!(text)) }
+        if has_failed { Err(anyhow!(text)) } else { Ok(text) }
     }
 }
 
@@ -103,9 +118,9 @@ impl Tool for Start {
     async fn call(self, call: &Call) -> Result<String> {
         let command =
             shell(&self.command, self.cwd, self.env, call.sandboxes.bounds.longest_command_ms);
-        let job = call.jobs.start(call.sandbox().await?, command, String::new())?;
-        call.awaited.send_replace(Some(job.clone()));
-        job.until(|progress| progress.has_started || progress.ending.is_some()).await;
+        let job = begin(call, command, String::new(), Kind::Background).await?;
+        let started = job.until(|progress| progress.has_started || progress.ending.is_some());
+        _ = timeout_at(call.deadline(None), started).await;
         Ok(format!("started with the id {}\n{}", job.id, job.news()?))
     }
 }
@@ -118,9 +133,11 @@ impl Tool for ReadOutput {
     async fn call(self, call: &Call) -> Result<String> {
         let job = call.jobs.find(&self.id)?;
         let from = self.offset.unwrap_or(job.shown.load(std::sync::atomic::Ordering::Relaxed));
-        let news =
-            job.until(|progress| progress.output.total() > from || progress.ending.is_some());
-        _ = timeout(Duration::from_secs(self.wait_seconds.min(LONGEST_WAIT_SECONDS)), news).await;
+        let is_news_enough = job.kind == Kind::Background || self.offset.is_some();
+        let news = job.until(|progress| {
+            progress.ending.is_some() || is_news_enough && progress.output.total() > from
+        });
+        _ = timeout_at(call.deadline(Some(self.wait_seconds)), news).await;
         match self.offset {
             Some(offset) => Ok(job.progress.borrow().output.page(offset)),
             None => job.news(),

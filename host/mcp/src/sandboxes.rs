@@ -15,10 +15,12 @@ use host_sandbox::{
     Assessment, Closed, ErrorKind, LeaseRequest, Plan, Purpose, Sandbox, Severity, WhenIdle,
 };
 use tokio::sync::{self, OwnedSemaphorePermit, RwLock, RwLockReadGuard, Semaphore};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::bounds::Bounds;
+use crate::bounds::{Bounds, Lent};
 use crate::charges::Charges;
+use crate::local_edits::LocalEdits;
 use crate::named;
 
 /// The sandbox that a tool uses unless it names another.
@@ -35,6 +37,8 @@ pub struct Served {
     sandbox: Sandbox,
     /// For each command, where the sandbox itself has the values that an earlier server gave it.
     pub variables: Variables,
+    /// Held while a tool changes files, so that none of them undoes another's change.
+    pub local_edits: sync::Mutex<LocalEdits>,
     /// A fork's place among those that there may be, which it gives up as it is removed.
     place: Mutex<Option<OwnedSemaphorePermit>>,
 }
@@ -55,13 +59,18 @@ pub struct Sandboxes {
     places_for_forks: Arc<Semaphore>,
     /// Held while the main sandbox is being made, so that it is made once.
     starting_main: sync::Mutex<()>,
+    /// A start that outlasts its call, whose failure the next call is told of.
+    awaited_start: sync::Mutex<Option<JoinHandle<Result<()>>>>,
     /// Read while any sandbox is being made or ended, so that the server's end waits for that.
     is_closed: RwLock<bool>,
 }
 
 impl Sandboxes {
     pub async fn new(mut bounds: Bounds) -> Result<Self> {
-        let assessment = bounds.environment.assess(&bounds.request).await?;
+        let mut assessment = bounds.environment.assess(&bounds.request).await?;
+        if let Some(lent) = &bounds.lent {
+            assessment.budget_nano_usd = bounds.request.budget_nano_usd.or(lent.budget_nano_usd);
+        }
         if bounds.request.name.is_some() {
             bounds.request.run_id = named::run_id(&assessment, bounds.folder.as_deref());
         }
@@ -72,6 +81,7 @@ impl Sandboxes {
             charges: sync::Mutex::default(),
             places_for_forks: Arc::new(Semaphore::new(MOST_SANDBOXES - 1)),
             starting_main: sync::Mutex::default(),
+            awaited_start: sync::Mutex::default(),
             is_closed: RwLock::default(),
         })
     }
@@ -87,36 +97,75 @@ impl Sandboxes {
             let hint = format!("leave `sandbox` out for the main one; running now: {known}");
             return Err(refusal(format!("this server has no sandbox named {name:.80}"), hint));
         }
-        let this = self.clone();
-        tokio::spawn(async move { this.start_main().await }).await?
+        let mut awaited = self.awaited_start.lock().await;
+        loop {
+            if let Some(sandbox) = self.find(MAIN) {
+                return Ok(sandbox);
+            }
+            let this = self.clone();
+            let start = || tokio::spawn(async move { this.start_main().await });
+            let started = awaited.get_or_insert_with(start).await;
+            *awaited = None;
+            started??;
+        }
     }
 
     fn find(&self, name: &str) -> Option<Arc<Served>> {
         lock(&self.live).get(name).cloned()
     }
 
-    async fn start_main(&self) -> Result<Arc<Served>> {
+    async fn start_main(&self) -> Result<()> {
         let _alone = self.starting_main.lock().await;
-        if let Some(sandbox) = self.find(MAIN) {
-            return Ok(sandbox);
-        }
         let _open = self.while_open().await?;
         let environment = &self.bounds.environment;
         let budget_nano_usd = self.budget_for_one_more().await?;
+        if let Some(lent) = &self.bounds.lent {
+            let sandbox = self.take_up(lent).await?;
+            self.serve(MAIN, sandbox, lent.variables.clone(), LocalEdits::default(), None);
+            return Ok(());
+        }
         let request = LeaseRequest { budget_nano_usd, ..self.bounds.request.clone() };
         if let Some(sandbox) = named::resume(environment, &request).await? {
             self.charges.lock().await.add(sandbox.lease());
-            return Ok(self.serve(MAIN, sandbox, request.spec.env, None));
+            self.serve(MAIN, sandbox, request.spec.env, LocalEdits::default(), None);
+            return Ok(());
         }
         let sandbox = Sandbox::open(environment, &request).await?;
         self.charges.lock().await.add(sandbox.lease());
-        if self.bounds.folder.is_some()
-            && let Err(error) = self.send_folder(&sandbox).await
-        {
-            _ = sandbox.discard().await;
-            return Err(error);
+        let mut local_edits = LocalEdits::default();
+        if let Some(folder) = &self.bounds.folder {
+            local_edits = LocalEdits::none_in(folder).await;
+            if let Err(error) = self.send_folder(&sandbox).await {
+                _ = sandbox.discard().await;
+                return Err(error);
+            }
         }
-        Ok(self.serve(MAIN, sandbox, Variables::new(), None))
+        self.serve(MAIN, sandbox, Variables::new(), local_edits, None);
+        Ok(())
+    }
+
+    /// A lease that was never synced is sent the folder, unless it has files that would be lost.
+    async fn take_up(&self, lent: &Lent) -> Result<Sandbox> {
+        let environment = &self.bounds.environment;
+        let sandbox = Sandbox::of(environment, lent.lease.clone());
+        let budget_nano_usd = self.bounds.request.budget_nano_usd;
+        let is_first_use = !self.charges.lock().await.has(&lent.lease);
+        if is_first_use {
+            if budget_nano_usd.is_some() {
+                let request = LeaseRequest { budget_nano_usd, ..LeaseRequest::by_hand("mcp") };
+                environment.resume(&lent.lease, &request).await?;
+            }
+            self.charges.lock().await.add(&lent.lease);
+        }
+        sandbox.wake().await?;
+        let workspace = sandbox.workspace()?;
+        if let Some(folder) = &self.bounds.folder
+            && workspace.folder().await?.is_none()
+            && workspace.plan(folder).await?.unpulled.is_empty()
+        {
+            self.send_folder(&sandbox).await?;
+        }
+        Ok(sandbox)
     }
 
     /// Gives the fork's name. It goes on if the call is cancelled.
@@ -139,10 +188,11 @@ impl Sandboxes {
             ..LeaseRequest::for_run("mcp")
         };
         let fork = source.fork(&request, 1).await?.remove(0);
+        let local_edits = source.local_edits.lock().await.clone();
         let mut charges = self.charges.lock().await;
         let name = format!("fork-{}", charges.count());
         charges.add(fork.lease());
-        self.serve(&name, fork, source.variables.clone(), Some(place));
+        self.serve(&name, fork, source.variables.clone(), local_edits, Some(place));
         Ok(name)
     }
 
@@ -151,11 +201,12 @@ impl Sandboxes {
         name: &str,
         sandbox: Sandbox,
         variables: Variables,
+        local_edits: LocalEdits,
         place: Option<OwnedSemaphorePermit>,
-    ) -> Arc<Served> {
-        let served = Arc::new(Served { sandbox, variables, place: Mutex::new(place) });
-        lock(&self.live).insert(name.into(), served.clone());
-        served
+    ) {
+        let served =
+            Served { sandbox, variables, local_edits: local_edits.into(), place: place.into() };
+        lock(&self.live).insert(name.into(), Arc::new(served));
     }
 
     fn remove(&self, name: &str) -> Option<Arc<Served>> {
@@ -190,6 +241,12 @@ impl Sandboxes {
 
     /// Ends a sandbox, and says where its work is, if it had any. It goes on if the call is cancelled.
     pub async fn destroy(self: &Arc<Self>, name: String) -> Result<(Closed, Option<String>)> {
+        if let Some(Lent { lease, .. }) = self.bounds.lent.as_ref().filter(|_| name == MAIN) {
+            return Err(refusal(
+                format!("the main sandbox is the user's own lease {}", lease.id),
+                format!("only they can end it, with `host-harness lease destroy {}`", lease.id),
+            ));
+        }
         let this = self.clone();
         let closing = async move {
             // A main sandbox with a name can't start afresh until this one has given that up.
@@ -262,6 +319,9 @@ impl Sandboxes {
     }
 
     async fn leave(&self, sandbox: &Sandbox) {
+        if self.bounds.lent.as_ref().is_some_and(|lent| lent.lease.id == sandbox.id()) {
+            return;
+        }
         let closed = match self.assessment.when_idle {
             Some(WhenIdle::Sleep) => None,
             _ => timeout(LAST_SAVE, sandbox.close()).await.ok(),

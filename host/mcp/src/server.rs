@@ -9,9 +9,9 @@ use host_sandbox::ErrorKind;
 use host_sandbox::words::{Described, described, refusal};
 use rmcp::handler::server::common::schema_for_type;
 use rmcp::model::{
-    self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
-    ServerCapabilities, ServerConfig, ToolAnnotations,
+    self, CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -20,14 +20,15 @@ use serde_json::{from_value, json};
 use crate::jobs::Jobs;
 use crate::sandboxes::Sandboxes;
 use crate::tool::{Call, Effect, Tool};
-use crate::{commands, files, sharing, tree};
+use crate::{arguments, commands, fetch, files, sharing, tree};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 const INSTRUCTIONS: &str = "The sandbox starts on \
 first use. If the user has given a project folder, the workspace begins as a copy of it: `diff` shows what you \
-have changed there, and nothing reaches the user until you `pull` it.";
-const FOR_NAMED: &str = " The sandbox may be as an earlier session left it: look at `diff`, and `sync` if the \
-user's folder has changed since.";
+have changed there, and nothing reaches the user until you `pull` it, or `fetch` your commits. What the user \
+changes meanwhile is synced before a command, unless that would undo your work; the result says which.";
+const FOR_EARLIER: &str =
+    " The sandbox may have work from before this session: look at `diff` first.";
 
 type Caller = for<'a> fn(JsonObject, &'a Call) -> BoxFuture<'a, Result<String>>;
 
@@ -54,7 +55,10 @@ fn offer<T: Tool>() -> (model::Tool, Caller) {
     let caller: Caller = |mut arguments, call| {
         Box::pin(async move {
             let hint = &format!("call {} again as its schema says", T::NAME);
-            let invalid = |error| refusal(format!("the arguments are not valid: {error}"), hint);
+            let invalid = |error: serde_json::Error| {
+                // It quotes the value, which may be huge.
+                refusal(format!("the arguments are not valid: {:.400}", error.to_string()), hint)
+            };
             let named = T::WORKS_IN_A_SANDBOX.then(|| arguments.remove("sandbox")).flatten();
             if let Some(name) = from_value(named.unwrap_or_default()).map_err(invalid)? {
                 _ = call.named.set(name);
@@ -70,7 +74,12 @@ fn offer<T: Tool>() -> (model::Tool, Caller) {
 
 impl Server {
     /// `confinement` begins the instructions. `earlier` is a line about the work that earlier sessions left.
-    pub fn new(sandboxes: Arc<Sandboxes>, confinement: &str, earlier: Option<String>) -> Self {
+    pub fn new(
+        sandboxes: Arc<Sandboxes>,
+        jobs: Arc<Jobs>,
+        confinement: &str,
+        earlier: Option<String>,
+    ) -> Self {
         let tools = vec![
             offer::<commands::Run>(),
             offer::<commands::Start>(),
@@ -78,34 +87,44 @@ impl Server {
             offer::<commands::Stop>(),
             offer::<files::ReadFile>(),
             offer::<files::WriteFile>(),
+            offer::<files::Edit>(),
             offer::<files::ListFiles>(),
             offer::<tree::Sync>(),
             offer::<tree::Diff>(),
             offer::<tree::Pull>(),
+            offer::<fetch::Fetch>(),
             offer::<sharing::Expose>(),
             offer::<sharing::RestrictNetwork>(),
             offer::<sharing::Snapshot>(),
             offer::<sharing::Fork>(),
             offer::<sharing::Destroy>(),
         ];
-        let more = if sandboxes.bounds.request.name.is_some() { FOR_NAMED } else { "" };
+        let may_be_used =
+            sandboxes.bounds.request.name.is_some() || sandboxes.bounds.lent.is_some();
+        let more = if may_be_used { FOR_EARLIER } else { "" };
         let earlier =
             earlier.map(|line| format!(" Tell the user that {line}.")).unwrap_or_default();
         let instructions = format!("{confinement} {INSTRUCTIONS}{more}{earlier}");
-        Self { tools, sandboxes, jobs: Arc::default(), instructions }
+        Self { tools, sandboxes, jobs, instructions }
     }
 
-    async fn failure(&self, error: anyhow::Error) -> CallToolResult {
+    async fn failure(&self, error: anyhow::Error) -> String {
         let Described { message, mut hint, .. } = described(&error);
         if error
             .downcast_ref::<host_sandbox::Error>()
             .is_some_and(|it| it.kind == ErrorKind::LeaseLost)
         {
             self.sandboxes.forget_lost().await;
-            hint = Some("that sandbox and its files are gone; if it was the main one, the next call starts a new one unless the budget is spent".into());
+            let way_on = match self.sandboxes.bounds.lent {
+                Some(_) => "tell the user, who can start this server with another --lease",
+                None => "the next call starts a new one unless the budget is spent",
+            };
+            hint = Some(format!(
+                "that sandbox and its files are gone; if it was the main one, {way_on}"
+            ));
         }
         let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
-        CallToolResult::error(vec![ContentBlock::text(message + &hint)])
+        message + &hint
     }
 }
 
@@ -131,21 +150,17 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some((_, caller)) = self.tools.iter().find(|(tool, _)| tool.name == request.name)
+        let Some((tool, caller)) = self.tools.iter().find(|(tool, _)| tool.name == request.name)
         else {
             return Err(ErrorData::invalid_params(
                 format!("there is no tool {:.80}", request.name),
                 None,
             ));
         };
-        let call = Call {
-            sandboxes: self.sandboxes.clone(),
-            jobs: self.jobs.clone(),
-            named: Default::default(),
-            awaited: Default::default(),
-        };
+        let call = Call::new(self.sandboxes.clone(), self.jobs.clone());
+        let given = arguments::as_meant(request.arguments.unwrap_or_default(), &tool.input_schema);
         let result = tokio::select! {
-            result = caller(request.arguments.unwrap_or_default(), &call) => result,
+            result = caller(given, &call) => result,
             never = report_progress(&call, &context) => never,
             () = context.ct.cancelled() => {
                 call.awaited.borrow().iter().for_each(|job| job.cancel());
@@ -153,8 +168,11 @@ impl ServerHandler for Server {
             }
         };
         Ok(match result {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
-            Err(error) => self.failure(error).await.into(),
+            Ok(text) => CallToolResult::success(call.content(&text)).into(),
+            Err(error) => {
+                let text = self.failure(error).await;
+                CallToolResult::error(call.content(&text)).into()
+            }
         })
     }
 }
