@@ -45,6 +45,8 @@ test("the user's edits are synced before a run, or said if that could undo work"
   assert.match(await run("cat a b"), stale);
   await use("pull");
   assert.match(await run("cat a b"), /synced first: a\]\nthird\nwork\n/);
+  write("b", "built on\n");
+  assert.match(await run("cat b"), /synced first: b\b.*\nbuilt on\n/);
 
   const id = /id (\w+)/.exec(await use("start", { command: "sleep 100" }))?.[1];
   write("a", "fourth\n");

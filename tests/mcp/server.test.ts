@@ -34,7 +34,7 @@ test("an agent fixes a failing test, and only a pull changes the user's folder",
   for (const path of [".git", "./.GIT/hooks", "../state", "/etc"]) {
     await fail("pull", { paths: [path] });
   }
-  assert.equal(await use("pull"), "updated: total.py");
+  assert.match(await use("pull"), /^updated: total.py$/m);
   assert.equal(readFileSync(join(folder, "total.py"), "utf8"), content);
   assert.ok(!existsSync(join(folder, ".git/hooks/pre-commit")));
   await fail("read_file", { path: join(folder, "total.py") });

@@ -76,7 +76,9 @@ fn for_codex(program: &str, args: &[String], needed: &[String]) -> String {
     // JSON's strings and arrays are TOML's too.
     format!(
         "[mcp_servers.sandbox]\ncommand = {}\nargs = {}\nenv_vars = {}\n\
-         tool_timeout_sec = {TOOL_TIMEOUT_SECONDS}",
+         tool_timeout_sec = {TOOL_TIMEOUT_SECONDS}\n\
+         # Codex asks before each change, and `codex exec` makes none, unless you add:\n\
+         # default_tools_approval_mode = \"approve\"",
         json!(program),
         json!(args),
         json!(variables)

@@ -10,8 +10,8 @@ export type Step =
   | { shell: string }
   | { read: string }
   | { edit: string; from: string; to: string }
-  /** The end of the name of one of the host's MCP tools. */
-  | { tool: string; input: object }
+  /** The end of the name of an MCP tool, which is the host's unless a server is named. */
+  | { tool: string; input: object; server?: string }
   /** The model says nothing until this has happened. The script then goes on with the next step. */
   | { after: () => Promise<unknown> };
 
@@ -85,7 +85,7 @@ const anthropic = {
     if (step.shell) return ["Bash", { command: step.shell }];
     if (step.read) return ["Read", { file_path: step.read }];
     if (step.edit) return ["Edit", { file_path: step.edit, old_string: step.from, new_string: step.to }];
-    return [`mcp__Paperclip_connections__${step.tool}`, step.input];
+    return [`mcp__${step.server ?? "Paperclip_connections"}__${step.tool}`, step.input];
   },
 
   *events(body, id: string, step?: Step) {
@@ -137,7 +137,8 @@ const openai = {
       const patch = `*** Begin Patch\n*** Update File: ${step.edit}\n@@\n-${step.from}\n+${step.to}\n*** End Patch`;
       return `text(await tools.apply_patch(${JSON.stringify(patch)}))`;
     }
-    const name = `ALL_TOOLS.find((tool) => tool.name.endsWith("${step.tool}")).name`;
+    const end = step.server ? `${step.server}__${step.tool}` : step.tool;
+    const name = `ALL_TOOLS.find((tool) => tool.name.endsWith("${end}")).name`;
     return `text(await tools[${name}](${JSON.stringify(step.input)}))`;
   },
 

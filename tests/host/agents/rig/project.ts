@@ -9,7 +9,7 @@ import { folder } from "../../rig/scratch.ts";
 export const BROKEN = "export const sum = (a, b) => a - b;";
 export const MENDED = "export const sum = (a, b) => a + b;";
 
-const FILES = {
+export const PROJECT_FILES = {
   "package.json": JSON.stringify({ name: "sums", type: "module", scripts: { test: "node test.js" } }),
   "sum.js": `${BROKEN}\n`,
   "test.js": `import { sum } from "./sum.js";
@@ -42,7 +42,7 @@ export function newProject(files: Record<string, string> = {}) {
   }
 
   handOver(cwd);
-  write({ ...FILES, ...files });
+  write({ ...PROJECT_FILES, ...files });
   git("init", "--initial-branch=main");
   git("add", ".");
   git("commit", "--message=Begin");
