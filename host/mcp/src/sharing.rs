@@ -85,7 +85,7 @@ impl Tool for Snapshot {
 
     async fn call(self, call: &Call) -> Result<String> {
         let sandbox = call.sandbox().await?;
-        let name = sandbox.environment().create_snapshot(sandbox.lease(), &self.name).await?.name;
+        let name = sandbox.snapshot(&self.name).await?.name;
         Ok(format!("saved; the user starts a sandbox from it with `--from {name}`"))
     }
 }

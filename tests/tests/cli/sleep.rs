@@ -135,19 +135,19 @@ fn a_lease_from_a_snapshot_diffs_and_pulls_by_the_record_of_that_very_snapshot()
     let files_are = |expected: &str| {
         sh(cli, &format!(r#"cd repo; test "$(echo $(grep . *))" = "{expected}""#));
     };
-    sh(cli, "git init -q repo; cd repo; for f in a b c; do echo 0 > $f; done");
+    sh(cli, "git init -q repo; cd repo; for f in a b c gone; do echo 0 > $f; done");
     cli.ok(&words("lease acquire --name dev"));
-    run(cli, "--lease dev --sync repo", "echo 1 > a");
+    run(cli, "--lease dev --sync repo", "echo 1 > a; rm gone");
     cli.ok(&words("snapshot create dev work"));
     cli.ok(&words("lease destroy dev --force"));
 
     let idle = cli.run(&words("run --from work true"));
     assert_eq!((idle.code, &*idle.stderr), (Some(0), ""));
     let synced = cli.run(&words("run --from work --sync repo cat a"));
-    assert!(synced.stdout == "0\n" && synced.stderr.contains("pulled: a\n"), "{synced:?}");
+    assert!(synced.stdout == "0\n" && synced.stderr.contains("pulled: a, gone\n"), "{synced:?}");
     cli.ok(&words("lease acquire --name elsewhere --from work --cwd /workspace/other"));
     pull("--lease elsewhere");
-    files_are("a:0 b:0 c:0");
+    files_are("a:0 b:0 c:0 gone:0");
 
     cli.ok(&words("lease acquire --name next --from work"));
     run(cli, "--lease next", "rm b");

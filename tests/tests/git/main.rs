@@ -5,6 +5,7 @@ mod diff;
 mod fetch;
 mod filters;
 mod own_tree;
+mod pull;
 mod setting_aside;
 mod shapes;
 mod sync;

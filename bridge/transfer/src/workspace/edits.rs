@@ -6,12 +6,11 @@ use std::os::fd::AsFd;
 
 use rustix::fs::{self, Stat, Timespec, Timestamps, UTIME_NOW};
 
-use super::landing::{names_beside, rename_if_free};
 use super::listing::{FolderMode, is_within, read_mode, read_path, split};
 use super::request::tag;
 use super::tree::{Tree, is_folder};
 use crate::content::{Arrival, Bases, Received, receive_content};
-use crate::draft::{Draft, draft_name};
+use crate::draft::{Draft, draft_name, random_name};
 use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder;
@@ -77,15 +76,12 @@ pub(super) fn edit(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Inp
 /// no copy, so it moves to another name.
 fn clear_away(tree: &mut Tree, path: &[u8]) -> Result<()> {
     tree.remove_if_empty(path)?;
-    let name = split(path).1;
-    for beside in names_beside(name) {
-        if tree.stat(path)?.is_none() {
-            break;
-        }
-        let moved = rename_if_free(tree.holder(path)?.as_fd(), name, &beside);
-        tree.check("move", path, moved)?;
+    if tree.stat(path)?.is_none() {
+        return Ok(());
     }
-    Ok(())
+    let holder = tree.holder(path)?;
+    let aside = format!("displaced-{}", tree.check("move", path, random_name())?);
+    tree.check("move", path, fs::renameat(&holder, split(path).1, &holder, aside))
 }
 
 /// Gives each hidden folder that `is_filled` its own name. One that can't have it is deleted.

@@ -20,6 +20,9 @@ use crate::error::Result;
 use crate::links::ForeignLinks;
 use crate::trail::join;
 
+/// A larger result is nobody's work, and copies of each build would fill the state folder.
+const MOST_RESULT_BYTES: u64 = 16 << 20;
+
 pub(crate) struct Merge<'a> {
     pub tree: &'a mut Tree,
     pub changes: &'a BTreeMap<Vec<u8>, Change>,
@@ -87,9 +90,10 @@ impl Merge<'_> {
         let seen = self.tree.stat(path)?;
         let ours = seen.map(|stat| self.tree.state_of(path, &stat)).transpose()?;
         let verdict = change.judge(path, ours.as_ref(), self.results);
-        // What returns by itself is a result, and nobody's work.
         let gives_way = matches!(verdict, Verdict::Take | Verdict::MergeLines);
-        if gives_way && !change.returns && ours.as_ref().is_some_and(State::is_leaf) {
+        let is_worth_saving =
+            |ours: &State| ours.is_leaf() && (!change.returns || ours.size() <= MOST_RESULT_BYTES);
+        if gives_way && ours.as_ref().is_some_and(is_worth_saving) {
             self.save_ours(path)?;
         }
         Ok((verdict, seen.zip(ours)))

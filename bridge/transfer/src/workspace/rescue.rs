@@ -7,7 +7,7 @@ use super::client::Client;
 use super::handle::{Workspace, survey_visible, total_size, unreadable};
 use super::listing::{Listing, State, has_git};
 use super::overwritten::MOST_BYTES;
-use super::record::{COPIED_ELSEWHERE, Record};
+use super::record::{COPIED_ELSEWHERE, Changes, Record};
 use super::tree::Tree;
 use super::versions::{has_copy, write_old};
 use crate::error::{Error, Result};
@@ -77,8 +77,9 @@ impl Workspace<'_> {
     pub fn note_copied(&self, rules: &WorkRules) -> Result<()> {
         let (_lock, mut record) = self.open_record()?;
         let found = self.talk(|client| survey_work(client, &mut record, rules))?;
-        let copied = found.into_iter().map(|(path, state)| (path, Some(state)));
-        record.pulled.insert(COPIED_ELSEWHERE.into(), copied.collect());
+        let mut copied: Changes = record.sent.keys().map(|path| (path.clone(), None)).collect();
+        copied.extend(found.into_iter().map(|(path, state)| (path, Some(state))));
+        record.pulled.insert(COPIED_ELSEWHERE.into(), copied);
         record.save(self.place)
     }
 }

@@ -175,8 +175,7 @@ impl World {
         let Some(pulled) = pulled else { return assert_eq!(local, local_after) };
         let saved = pulled.saved_in.as_deref().map(versions).unwrap_or_default();
         for (path, version) in &local {
-            // All is a result in a folder that no sync has reached.
-            let is_saved = saved.get(path) == Some(version) || !is_synced;
+            let is_saved = saved.get(path) == Some(version);
             assert!(local_after.get(path) == Some(version) || is_saved, "the pull lost {path:?}");
         }
         if let Some(shown) = shown {
@@ -248,6 +247,8 @@ impl World {
             let is_right = match () {
                 _ if self.pulled.contains(path) || is_copy => true,
                 _ if is_left_out => now == ours && was.is_none() && self.may_ignore(path),
+                // It may be a result, which outlasts a sync.
+                _ if was.is_none() && ours.is_some() && self.may_ignore(path) => true,
                 _ if theirs == was || theirs == ours => now == ours,
                 _ if ours == was => now == theirs || clashed && now.is_none(),
                 _ if pulled.merged.contains(path) => {
@@ -296,19 +297,26 @@ fn assert_is_as_shown(
     pulled: &Pulled,
     after: &Tree,
 ) {
-    let place_of = |path: &Path| match pulled.clashes.iter().find(|it| path.starts_with(&it.path)) {
-        Some(clash) => Some(
-            clash.beside.as_ref()?.iter().chain(path.strip_prefix(&clash.path).ok()?).collect(),
-        ),
-        None => Some(path.to_owned()),
-    };
     let mut applied = before.clone();
     for (path, version) in &old {
         if !foretold.clashes.iter().any(|clash| clash.path == *path) {
             assert_eq!(applied.remove(path).as_ref(), Some(version), "{path:?}");
         }
     }
-    applied.extend(new.into_iter().filter_map(|(path, version)| Some((place_of(&path)?, version))));
+    let is_beside = |path: &Path| pulled.clashes.iter().any(|clash| path.starts_with(&clash.path));
+    for (path, version) in new {
+        let copies = after.iter().filter(|it| it.0.to_string_lossy().contains(".sandbox"));
+        let is_new = |copy: &&PathBuf| !applied.contains_key(*copy);
+        match is_beside(&path) {
+            false => _ = applied.insert(path, version),
+            true => {
+                let same = Vec::from_iter(copies.filter(|it| *it.1 == version).map(|it| it.0));
+                assert!(!same.is_empty(), "{path:?} has no copy: {pulled:?}");
+                let copy = same.into_iter().find(is_new).cloned();
+                applied.extend(copy.map(|copy| (copy, version)));
+            }
+        }
+    }
     assert_eq!(applied, *after, "{foretold:?} {pulled:?}");
     assert_eq!(
         (foretold.deleted, foretold.merged),

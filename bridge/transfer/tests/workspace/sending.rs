@@ -129,7 +129,7 @@ fn what_is_ignored_in_a_folder_that_a_file_replaces_moves_aside() {
     desk.there("put d/.gitignore '*'; put d/only-copy 1");
     desk.here("rm -r d; put d file");
     desk.sync();
-    assert_eq!(files(&desk.remote), "d=file d.sandbox/only-copy=1");
+    assert_eq!(sh(&desk.remote, "cat d displaced-*/only-copy"), "file1");
 }
 
 #[test]
