@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use host_harness::forward::refuse_ended;
-use host_harness::{Environment, Error, ErrorKind, Lease, LeaseView, Sandbox, SavedWork};
+use host_harness::{
+    Environment, Error, ErrorKind, Isolation, Lease, LeaseView, Sandbox, SavedWork,
+};
 
 use super::{print, progress};
 
@@ -76,6 +78,22 @@ pub fn refuse_saved(environment: &Environment, typed: &str) -> Result<()> {
     Err(Error::new(ErrorKind::LeaseLost, "lease_lost", message)
         .with_hint(saved.how_to_get())
         .into())
+}
+
+pub fn refuse_other_isolation(view: &LeaseView, wanted: Option<Isolation>) -> Result<()> {
+    match wanted {
+        Some(wanted) if ![wanted, Isolation::Container].contains(&view.isolation) => {
+            Err(print::refusal(
+                format!(
+                    "the commands of lease {} are {}",
+                    view.lease.id,
+                    view.isolation.in_words()
+                ),
+                "a lease keeps its isolation: leave --isolation out, or acquire another lease with it",
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn not_saved(typed: &str) -> anyhow::Error {

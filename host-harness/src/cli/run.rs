@@ -185,14 +185,7 @@ async fn take_up(
     isolation: Option<Isolation>,
 ) -> Result<(Sandbox, bool)> {
     let (lease, view) = lookup::lease_and_view(environment, id).await?;
-    if let Some((view, wanted)) = view.as_ref().zip(isolation)
-        && ![wanted, Isolation::Container].contains(&view.isolation)
-    {
-        return Err(refusal(
-            format!("the commands of lease {id} are {}", view.isolation.in_words()),
-            "a lease keeps its isolation: leave --isolation out, or acquire another lease with it",
-        ));
-    }
+    view.iter().try_for_each(|view| lookup::refuse_other_isolation(view, isolation))?;
     environment.check(&lease, request).await?;
     let sandbox = Sandbox::of(environment, lease);
     let budget_nano_usd = request.budget_nano_usd;

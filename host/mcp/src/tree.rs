@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use host_sandbox::Pulled;
 use host_sandbox::words::{pull_notes, refusal, shown, some_of, sync_notes};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -80,7 +81,14 @@ impl Tool for Diff {
         call.sandboxes.folder()?;
         let patch = call.sandbox().await?.diff().await?;
         let text = if self.stat { patch.stat().await? } else { patch.text().await? };
-        if text.is_empty() { Ok("no changes".into()) } else { call.jobs.shorten(&text) }
+        let text = if text.is_empty() { "no changes".into() } else { call.jobs.shorten(&text)? };
+        let Pulled { clashes, unreadable, .. } = patch.forecast();
+        let clashes = Vec::from_iter(clashes.iter().map(|clash| clash.path.clone()));
+        let problems =
+            [("the user changed the same lines of", &clashes), ("can't be read", unreadable)];
+        let problems = problems.iter().filter(|(_, paths)| !paths.is_empty());
+        let problems = problems.map(|(what, paths)| format!("{what}: {}", some_of(paths)));
+        Ok([vec![text], problems.collect(), pull_notes(patch.forecast())].concat().join("\n"))
     }
 }
 
@@ -95,7 +103,7 @@ impl Tool for Pull {
             .iter()
             .any(|path| Path::new(path).iter().any(|part| part.eq_ignore_ascii_case(".git")))
         {
-            let hint = "pull the files; the user can get commits with `host-harness fetch`";
+            let hint = "pull the files, or bring the commits with `fetch`";
             return Err(refusal("nothing is pulled into a .git", hint));
         }
         if self.paths.is_empty() {

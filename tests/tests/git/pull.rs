@@ -12,7 +12,8 @@ fn a_pull_lists_what_it_would_do_does_that_and_is_taken_back() {
     let before = desk.files();
     let listed = "add new\nupdate a\nmerge c\ndelete b\n";
     assert_eq!((&*desk.sh("hh pull $LEASE --dry-run"), desk.files()), (listed, before.clone()));
-    let patched = desk.sh("cp -a . ~/copy; hh diff $LEASE > ~/patch; cd ~/copy; git apply ~/patch; cksum *");
+    let patched =
+        desk.sh("cp -a . ~/copy; hh diff $LEASE > ~/patch; cd ~/copy; git apply ~/patch; cksum *");
     let pulled = desk.attempt("hh pull $LEASE");
     assert_eq!((pulled.code, &*pulled.stdout), (Some(0), listed));
     let summary = "pulled: 1 added, 1 updated, 1 merged, 1 deleted; earlier versions are in /";
@@ -38,7 +39,8 @@ fn from_a_subfolder_or_from_elsewhere_a_command_acts_on_the_folder_that_was_sync
     desk.sh("echo 3 > c; cd part; sync; inside 'grep 3 c; test -e part/x'");
     assert_eq!(desk.sh("ls -A part; ls -A ~/elsewhere"), "x\n");
 
-    for script in ["hh sync $LEASE part", "cd ~/elsewhere; hh run --lease $LEASE --sync . -- true"] {
+    for script in ["hh sync $LEASE part", "cd ~/elsewhere; hh run --lease $LEASE --sync . -- true"]
+    {
         assert!(desk.refused(script).contains("--switch-folder"));
     }
     assert_eq!(desk.sh("hh sync $LEASE part --switch-folder; inside ls"), "x\n");

@@ -251,7 +251,7 @@ fn what_a_snapshot_has_is_saved_once_the_snapshot_has_gone_and_no_bundle_stands_
 fn a_pull_spares_a_save_only_while_its_copy_lasts() {
     let Some(desk) = Desk::local() else { return };
     for (number, script) in [
-        "mkdir ../look; (cd ../look; pull); rm -r ../look",
+        "mkdir ../look; hh pull dev0 b --into ../look; rm -r ../look",
         "pull; rm b",
         "pull; hh run --pull b -- sh -c 'echo another > b'",
     ]
@@ -276,14 +276,14 @@ fn a_sync_saves_what_was_pulled_and_is_no_longer_here() {
     let run = "hh run --lease dev";
     let said = desk.sh(&format!(
         "hh lease acquire --name dev; {run} --sync . -- sh -c 'echo two >> a; echo idea > b'
-        mkdir ../look; (cd ../look; {run} --pull a -- true); rm -r ../look
+        mkdir ../look; hh pull dev a --into ../look; rm -r ../look
         {run} --pull b -- true; rm b; {run} --sync . -- true"
     ));
     assert!(said.contains("never pulled: a, b\n"), "{said}");
 }
 
 #[test]
-fn a_sync_saves_a_pulled_edit_that_was_discarded_but_not_one_that_was_built_on() {
+fn a_sync_saves_a_pulled_edit_that_was_discarded_and_only_notes_one_that_was_built_on() {
     let Some(desk) = Desk::local() else { return };
     let run = "hh run --lease dev --sync .";
     let edit = "--pull . -- sh -c 'echo idea >> a'";
@@ -293,7 +293,8 @@ fn a_sync_saves_a_pulled_edit_that_was_discarded_but_not_one_that_was_built_on()
         desk.sh("cat ~/.local/state/host-harness/sync/overwritten/*/a | grep idea"),
         "idea\n"
     );
-    assert_eq!(desk.sh(&format!("echo mine >> a; {run} -- true")), "");
+    let said = desk.sh(&format!("echo mine >> a; {run} -- true"));
+    assert!(said.starts_with("note: you changed a after pulling;"), "{said}");
 }
 
 #[test]

@@ -57,13 +57,17 @@ impl Workspace<'_> {
         })?;
         let base = record.base(&record.folder, |path| unpulled.contains(path));
         let copied = record.pulled.get(COPIED_ELSEWHERE);
+        let mut folder = Tree::open(as_path(&record.folder)).ok();
         let mut without_base = 0;
         for path in &unpulled {
-            let is_known = match base.get(path) {
+            let sent = record.sent.get(path);
+            // What was pulled may have been discarded.
+            let is_as_sent = folder
+                .as_mut()
+                .is_some_and(|it| it.state(path).is_ok_and(|it| it.as_ref() == sent));
+            let is_known = match if is_as_sent { sent } else { base.get(path) } {
                 None => copied.is_none_or(|it| !it.contains_key(path)),
-                // What was pulled may not be kept, and may have been discarded.
                 state => {
-                    let sent = record.sent.get(path);
                     write_old(&record, self.place, &mut old, path, state)?
                         || (sent != state && write_old(&record, self.place, &mut old, path, sent)?)
                 }

@@ -278,7 +278,7 @@ fn split_first(path: &Path) -> &str {
 fn closing<T>(closed: Option<&Path>, work: impl FnOnce() -> T) -> T {
     let Some(path) = closed else { return work() };
     let mode = path.metadata().unwrap().permissions();
-    fs::set_permissions(path, Permissions::from_mode(0)).unwrap();
+    fs::set_permissions(path, Permissions::from_mode(0o0)).unwrap();
     let value = work();
     fs::set_permissions(path, mode).unwrap();
     value

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use host_harness::Workspace;
 use host_harness::forward::refuse_ended;
 use host_harness::words::shown;
-use host_harness::{Isolation, LeaseView, Workspace};
 use host_mcp::{Bounds, Lent};
 
 use crate::cli::global::Global;
@@ -23,7 +23,7 @@ pub async fn lend(
     view.iter().try_for_each(refuse_ended)?;
     bounds.environment.check(&lease, &bounds.request).await?;
     if let Some(view) = &view {
-        refuse_other_isolation(view, global)?;
+        lookup::refuse_other_isolation(view, global.isolation.for_lease())?;
         // The agent is told how the lease is confined, whatever a new one would be.
         bounds.isolation = Some(view.isolation);
         bounds.request.spec.network = view.spec.network;
@@ -37,16 +37,6 @@ pub async fn lend(
     let budget_nano_usd = view.and_then(|view| view.budget).map(|budget| budget.nano_usd);
     bounds.lent = Some(Lent { lease, variables, budget_nano_usd });
     Ok(())
-}
-
-fn refuse_other_isolation(view: &LeaseView, global: &Global) -> Result<()> {
-    match global.isolation.for_lease() {
-        Some(wanted) if ![wanted, Isolation::Container].contains(&view.isolation) => Err(refusal(
-            format!("the commands of lease {} are {}", view.lease.id, view.isolation.in_words()),
-            "a lease keeps its isolation: leave --isolation out, or acquire another lease with it",
-        )),
-        _ => Ok(()),
-    }
 }
 
 fn one_folder(

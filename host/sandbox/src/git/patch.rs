@@ -65,7 +65,9 @@ impl Patch {
         Self::owning(copies, old, forecast).await
     }
 
-    async fn owning(copies: TempDir, workspace: &Workspace, forecast: Pulled) -> Result<Self> {
+    async fn owning(copies: TempDir, workspace: &Workspace, mut forecast: Pulled) -> Result<Self> {
+        // Nobody looks for one in a patch.
+        forecast.git_left_out.clear();
         let patch = Self::of_copies(copies.path(), workspace.folder().await?.as_deref()).await?;
         Ok(Self { _temporary: Some(copies), forecast, ..patch })
     }
