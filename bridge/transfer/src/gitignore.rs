@@ -118,6 +118,16 @@ pub(crate) fn git(folder: &Path, arguments: &[&str]) -> io::Result<process::Outp
     git.env("LC_ALL", "C").current_dir(folder).stdin(Stdio::null()).output()
 }
 
+/// Whether git passes the file at `path` in `folder` through a filter, such as git-crypt.
+pub(crate) fn is_filtered(folder: &Path, path: &[u8]) -> bool {
+    let file = folder.join(as_path(path));
+    let ask = || {
+        git(file.parent()?, &["check-attr", "-z", "filter", "--", file.file_name()?.to_str()?]).ok()
+    };
+    let said = ask().map(|it| it.stdout).unwrap_or_default();
+    said.split(|&byte| byte == 0).nth(2).is_some_and(|it| !matches!(it, b"unspecified" | b"unset"))
+}
+
 fn path_from_git(folder: &Path, arguments: &[&str]) -> Option<PathBuf> {
     let said = git(folder, arguments).ok().filter(|said| said.status.success())?;
     Some(as_path(said.stdout.strip_suffix(b"\n")?).into())
@@ -181,10 +191,6 @@ impl Ignores {
     fn take_up(&mut self, path: &[u8], text: Option<&[u8]>) {
         self.has_rules |= text.is_some();
         self.inner.insert(path.into(), text.map(parse));
-    }
-
-    pub fn has_entered(&self, path: &[u8]) -> bool {
-        self.inner.contains_key(path)
     }
 
     /// Whether the folder has a `.gitignore` that ignores everything, itself too.

@@ -23,6 +23,7 @@ mod place;
 mod receive;
 mod remove;
 mod sandbox;
+mod saved;
 mod scan;
 mod send;
 mod serve;
@@ -44,6 +45,7 @@ pub use format::Format;
 pub use mapping::{Kind, Limits, Mapping, Progress, Totals};
 pub use remove::remove_tree;
 pub use sandbox::{Conversation, Sandbox};
+pub use saved::with_saved;
 pub use serve::serve;
 pub use session::{pull, push};
 pub use workspace::{

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use anyhow::Result;
-use host_sandbox::words::{described, overwriting, some_of};
+use host_sandbox::words::{described, overwriting, some_of, sync_notes};
 use host_sandbox::{Plan, Sandbox, Workspace};
 
 /// The size, mode and time of modification of each file that a sync would send.
@@ -32,8 +32,10 @@ impl LocalEdits {
     /// on the old file would then undo the user's change, and a pull would see no clash.
     pub async fn mention(&mut self, sandbox: &Sandbox, folder: &Path) -> Option<String> {
         let now = look(folder).await.ok().filter(|now| self.last_look.as_ref() != Some(now))?;
-        self.compare(sandbox, folder, now).await.ok()?;
-        (!self.lacking.is_empty()).then(|| self.lack("`sync` sends them"))
+        let plan = self.compare(sandbox, folder, now).await.ok()?;
+        let way_on =
+            if plan.unpulled.is_empty() { "`sync` sends them" } else { "`pull`, and then `sync`" };
+        (!self.lacking.is_empty()).then(|| self.lack(way_on))
     }
 
     /// Sends the changes unless that could undo work, and gives a line about either.
@@ -79,10 +81,9 @@ impl LocalEdits {
         self.lacking.clear();
         let sent = some_of(&Vec::from_iter(changed_by(&plan).cloned()));
         let warnings = warnings.try_iter().map(|(warning, saved)| format!("; {warning}; {saved}"));
-        Ok(Some(format!(
-            "the user's changes were synced first: {sent}{}",
-            String::from_iter(warnings)
-        )))
+        let notes = sync_notes(&plan).into_iter().map(|note| format!("; {note}"));
+        let more = String::from_iter(warnings.chain(notes));
+        Ok(Some(format!("the user's changes were synced first: {sent}{more}")))
     }
 
     async fn compare(

@@ -10,13 +10,14 @@ use std::io::{
 };
 use std::path::{Path, PathBuf};
 
+use bridge_transfer::{Pulled, Selection};
 use host_runtime::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::git::{self, Fetched, Patch, Repository};
 use crate::words::count;
-use crate::workspace::private_folder;
+use crate::workspace::{RECORDS, private_folder};
 
 pub(crate) const VERSION: u32 = 1;
 const FOLDER: &str = "saved";
@@ -120,7 +121,39 @@ impl SavedWork {
     }
 
     pub async fn diff(&self) -> Result<Patch> {
-        Patch::of_copies(&self.path, self.summary.synced.as_deref().map(Path::new)).await
+        Patch::of_copies(&self.path, self.folder()).await
+    }
+
+    /// The folder that was last synced to its sandbox, if any was.
+    pub fn folder(&self) -> Option<&Path> {
+        self.summary.synced.as_deref().map(Path::new)
+    }
+
+    /// Merges the files into `folder`, as a pull from the sandbox would have. It blocks meanwhile.
+    pub fn pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
+        self.as_workspace(folder, |workspace| workspace.pull(folder, selection))
+    }
+
+    /// What [`pull`](Self::pull) would do.
+    pub fn plan_pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
+        self.as_workspace(folder, |workspace| workspace.plan_pull(folder, selection))
+    }
+
+    /// If the synced folder has gone, `folder` is taken for it.
+    fn as_workspace(
+        &self,
+        folder: &Path,
+        work: impl FnOnce(
+            &bridge_transfer::Workspace,
+        ) -> std::result::Result<Pulled, bridge_transfer::Error>,
+    ) -> Result<Pulled> {
+        let state = self.path.ancestors().nth(2).unwrap_or(&self.path).join(RECORDS);
+        Ok(bridge_transfer::with_saved(&state, &self.path, self.folder(), |workspace| {
+            if workspace.folder()?.is_some_and(|synced| !synced.exists()) {
+                workspace.follow_folder(folder)?;
+            }
+            work(workspace)
+        })?)
     }
 
     /// Brings the commits to `refs/sandbox/NAME/` of `repository` and of its submodules.

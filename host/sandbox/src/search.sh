@@ -4,8 +4,14 @@
 [ -e "$1" ] || exit 0
 cd "$1"
 shift
-listing=$(ls -A)
-[ -n "$listing" ] || exit 0
+[ -r . ]
+has_entries() {
+    for name in * .[!.]* ..?*; do
+        if [ -e "./$name" ] || [ -L "./$name" ]; then return 0; fi
+    done
+    return 1
+}
+has_entries || exit 0
 printf '.\0'
 command -v git >/dev/null || exit 0
 for name; do

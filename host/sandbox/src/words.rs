@@ -74,7 +74,7 @@ pub fn sync_notes(plan: &Plan) -> Vec<String> {
     }
     if let Some(folder) = plan.saved_in.as_ref().filter(|_| !plan.superseded.is_empty()) {
         notes.push(format!(
-            "you changed {} after pulling; what the sandbox had is saved in {}",
+            "{} changed here after a pull; what the sandbox had is saved in {}",
             some_of(&plan.superseded),
             shown(folder)
         ));
@@ -85,13 +85,21 @@ pub fn sync_notes(plan: &Plan) -> Vec<String> {
 /// What a pull leaves out without that being a failure.
 pub fn pull_notes(pulled: &Pulled) -> Vec<String> {
     let ignored = "what is ignored or can be built again comes only if you name it";
-    let changed = "it was pulled before and has changed here since; `pull --again` takes it anew";
+    let changed = "it was pulled before and has changed here since; `host-harness pull --again` takes it anew";
     let notes = [
         git_left_out(&pulled.git_left_out),
         left_out(&pulled.ignored_left_out, ignored),
         left_out(&pulled.changed_since, changed),
+        beyond_patch(&pulled.beyond_patch),
     ];
     notes.into_iter().flatten().collect()
+}
+
+fn beyond_patch(entries: &[(PathBuf, u32)]) -> Option<String> {
+    let named = entries.iter().map(|(path, mode)| format!("{} ({mode:03o})", shown(path)).into());
+    let named = some_of(&Vec::from_iter(named));
+    (!entries.is_empty())
+        .then(|| format!("a patch can't show these modes and empty folders: {named}"))
 }
 
 pub fn git_left_out(paths: &[PathBuf]) -> Option<String> {

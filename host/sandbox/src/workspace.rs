@@ -19,7 +19,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 /// The part of the state folder that transfers use.
-const RECORDS: &str = "sync";
+pub(crate) const RECORDS: &str = "sync";
 
 /// `docs/files.md` has the rules. Work that is dropped stops, and cleans up in the background.
 #[derive(Clone)]
@@ -147,6 +147,12 @@ impl Workspace {
         let folder = folder.to_owned();
         let selection = selection.clone();
         self.run(move |workspace| workspace.plan_pull(&folder, &selection)).await
+    }
+
+    /// Takes `folder` for the one that was synced, which has been moved there.
+    pub async fn follow_folder(&self, folder: &Path) -> Result<()> {
+        let folder = folder.to_owned();
+        self.run(move |workspace| workspace.follow_folder(&folder)).await
     }
 
     /// Takes back the last pull into `folder`, which must have been from this sandbox.

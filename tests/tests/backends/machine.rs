@@ -59,3 +59,17 @@ fn system_files_behind_several_links_are_present_and_other_links_lead_nowhere() 
     let Some(seen) = on_a_machine(script) else { return };
     assert_eq!(seen, "; resolv.conf\n; hosts\nsandbox\n127.0.0.1 localhost\n");
 }
+
+#[test]
+fn a_new_sandbox_has_each_change_to_etc_since_the_last() {
+    let script = r#"
+        mkdir /etc/app; echo 1 > /etc/app/a; echo 2 > /etc/app/b; chmod 600 /etc/app/b
+        for change in : 'echo 3 >> /etc/app/a' 'chmod 644 /etc/app/b' 'ln -s a /etc/app/c'; do
+            rm -f ~/.local/state/host-harness/system-stamps.*
+            until [ -e ~/.local/state/host-harness/system-stamps.* ]; do sleep 0.5; hh run -- true; done
+            eval "$change"; hh run -- sh -c 'echo $(cat /etc/app/*)'
+        done
+    "#;
+    let Some(seen) = on_a_machine(script) else { return };
+    assert_eq!(seen, "1\n1 3\n1 3 2\n1 3 2 1 3\n");
+}

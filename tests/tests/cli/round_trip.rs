@@ -45,6 +45,7 @@ fn merges_without_loss(kind: Kind) {
         "note: left out .git: nothing is written into a .git unless you name it
 clash: both changed on both sides; yours stays, and the sandbox's version is in both.sandbox
   hint: take what you want from each copy, then delete it
+added: new
 replaced: theirs
 deleted: gone
 pulled: 1 added, 1 updated, 1 deleted, 1 clashed; earlier versions are in"

@@ -103,3 +103,14 @@ fn the_summary_has_only_the_sizes_of_a_large_file() {
     desk.sh(&format!("truncate -s 20000000 large; {SYNC}inside 'printf ab >> large'"));
     assert_eq!(desk.sh("hh diff $LEASE --stat"), " large | Bin 20000000 -> 20000002 bytes\n");
 }
+
+#[test]
+fn what_a_patch_cannot_show_is_named() {
+    let Some(desk) = Desk::with_history() else { return };
+    desk.sh("sync; inside 'umask 022; chmod 666 a; chmod +x b; mkdir empty full; touch full/new'");
+    let said = desk.attempt("hh diff $LEASE").stderr;
+    assert_eq!(
+        said,
+        "note: a patch can't show these modes and empty folders: a (666), empty (755)\n"
+    );
+}

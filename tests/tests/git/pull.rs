@@ -44,6 +44,8 @@ fn from_a_subfolder_or_from_elsewhere_a_command_acts_on_the_folder_that_was_sync
         assert!(desk.refused(script).contains("--switch-folder"));
     }
     assert_eq!(desk.sh("hh sync $LEASE part --switch-folder; inside ls"), "x\n");
-    assert!(desk.refused("mv part moved; hh pull $LEASE").contains("--into DIR"));
-    desk.sh("inside 'echo 4 > new'; hh pull $LEASE --into moved; grep 4 moved/new");
+    assert!(desk.refused("mv part moved; hh pull $LEASE").contains("--moved-to DIR"));
+    desk.sh("inside 'echo 4 > new; rm x'");
+    assert_eq!(desk.sh("hh pull $LEASE --into ~/elsewhere"), "add new\n");
+    assert_eq!(desk.sh("hh pull $LEASE --moved-to moved; hh pull $LEASE"), "add new\ndelete x\n");
 }

@@ -26,6 +26,21 @@ fn a_destroy_saves_files_and_commits_which_come_back_as_from_the_lease() {
 }
 
 #[test]
+fn what_is_saved_is_what_diff_showed_and_is_merged_by_a_pull() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("seq 9 > lines; hh lease acquire --name dev; hh run --lease dev --sync . -- sh -ec '
+        mkdir out notes .venv; touch out/built .venv/pyvenv.cfg; : > .gitignore; rm a
+        echo \"*\" > notes/.gitignore; echo hours > notes/plan; sed -i s/9/theirs/ lines'");
+    let live = desk.sh("hh diff dev 2> /dev/null");
+    assert_eq!(desk.sh("hh lease destroy dev > /dev/null 2>&1; hh diff dev"), live);
+    let listed = desk.sh("sed -i s/1/mine/ lines; cd ..; hh pull dev@1 2> /dev/null");
+    let expected =
+        "add notes/.gitignore\nadd notes/plan\nupdate .gitignore\nmerge lines\ndelete a\n";
+    assert_eq!(listed, expected);
+    assert_eq!(desk.sh("echo $(cat lines notes/plan)"), "mine 2 3 4 5 6 7 8 theirs hours\n");
+}
+
+#[test]
 fn what_has_a_copy_already_or_is_no_work_is_not_saved() {
     let Some(desk) = Desk::local() else { return };
     for script in [
@@ -294,7 +309,7 @@ fn a_sync_saves_a_pulled_edit_that_was_discarded_and_only_notes_one_that_was_bui
         "idea\n"
     );
     let said = desk.sh(&format!("echo mine >> a; {run} -- true"));
-    assert!(said.starts_with("note: you changed a after pulling;"), "{said}");
+    assert!(said.starts_with("note: a changed here after a pull;"), "{said}");
 }
 
 #[test]

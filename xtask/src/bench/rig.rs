@@ -54,6 +54,7 @@ impl Rig {
     /// The local bridge, on a machine that trusts only this authority.
     pub fn trusting(harness: &Path, authority: &Path) -> Result<Self> {
         let mut bridge = local(Command::new(harness));
+        bridge.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         Self::serve(Kind::Local, harness, bridge.env("SSL_CERT_FILE", authority), in_memory()?)
     }
 

@@ -51,7 +51,8 @@ impl Workspace<'_> {
     ) -> Result<(Record, Found<'s>)> {
         let mut record = Record::load(self.place)?;
         let folder = record.folder.clone();
-        let found = Found::survey(client, &mut record, selection, &folder)?;
+        let omissions = record.omissions();
+        let found = Found::survey(client, &mut record, selection, omissions, &folder)?;
         Ok((record, found))
     }
 }

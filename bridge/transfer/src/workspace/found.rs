@@ -33,11 +33,12 @@ impl<'a> Found<'a> {
         client: &mut Client,
         record: &mut Record,
         selection: &'a Selection,
+        omissions: Omissions,
         folder: &[u8],
     ) -> Result<Self> {
         let is_covered =
             |path: &[u8]| selection.selects(path) && selection.unnamed_git(path).is_none();
-        let omissions = Rc::new(record.omissions());
+        let omissions = Rc::new(omissions);
         let scope = Scope::Selected {
             selection: selection.clone(),
             followed: followed(selection, &record.sent),
@@ -60,14 +61,9 @@ impl<'a> Found<'a> {
         record.settle(&listing, |path| is_covered(path) && !is_within_any(path, &unreadable));
 
         // The sandbox is not trusted to have left out what it should.
-        let entries = listing.iter().map(|(path, state)| (path, state.is_folder()));
-        for (path, is_folder) in entries.chain(unreadable.iter().map(|path| (path, true))) {
-            if !record.sent.contains_key(path) && !is_within_any(path, &omitted) {
-                let exists = |mark: &[u8]| listing.contains_key(mark);
-                let is_one = |step: &&[u8]| omissions.has(step, is_folder || step != path, exists);
-                omitted.extend(steps(path).find(is_one).map(Vec::from));
-            }
-        }
+        let unsent =
+            listing.keys().chain(&unreadable).filter(|path| !record.sent.contains_key(*path));
+        omitted.append(&mut omissions.around(unsent, &listing));
         let mut left_out = omitted.clone();
         left_out.retain(|path| {
             is_covered(path)

@@ -19,7 +19,7 @@ use crate::mapping::Meter;
 use crate::remove::remove_tree;
 use crate::sandbox::Sandbox;
 use crate::stream::version;
-use crate::trail::as_path;
+use crate::trail::{as_bytes, as_path};
 use crate::turn::{try_lock, wait_for};
 
 const RECORDS: &str = "leases";
@@ -51,6 +51,23 @@ impl Workspace<'_> {
     pub fn folder(&self) -> Result<Option<PathBuf>> {
         let folder = Record::load_folder(self.place)?;
         Ok((!folder.is_empty()).then(|| to_path(&folder)))
+    }
+
+    /// Takes `folder` for the one that was synced, which has been moved there.
+    pub fn follow_folder(&self, folder: &Path) -> Result<()> {
+        let (_lock, mut record) = self.open_record()?;
+        let folder = as_bytes(&Tree::open(folder)?.root).to_vec();
+        if record.folder.is_empty() || record.folder == folder {
+            return Ok(());
+        }
+        if as_path(&record.folder).exists() {
+            let problem = format!("{} is still there", as_path(&record.folder).display());
+            return Err(Error::new(problem, "to write into another folder, use --into"));
+        }
+        let given = record.pulled.remove(&record.folder);
+        record.pulled.insert(folder.clone(), given.unwrap_or_default());
+        record.folder = folder;
+        record.save(self.place)
     }
 
     /// Waits until no other process uses the record. It is ours while the file is open.

@@ -41,14 +41,19 @@ pub(crate) fn bring<'a>(
     Ok(draft)
 }
 
-/// Makes the file or link `name` appear in the folder `to` as well.
-pub(crate) fn duplicate(from: BorrowedFd, name: &[u8], to: BorrowedFd) -> io::Result<()> {
-    if fs::linkat(from, name, to, name, AtFlags::empty()).is_ok() {
+/// Makes the file or link `name` appear in the folder `to` as well, as `new_name`.
+pub(crate) fn duplicate(
+    from: BorrowedFd,
+    name: &[u8],
+    to: BorrowedFd,
+    new_name: &[u8],
+) -> io::Result<()> {
+    if fs::linkat(from, name, to, new_name, AtFlags::empty()).is_ok() {
         return Ok(());
     }
     match folder::read_link(from, name) {
-        Ok(text) => Ok(fs::symlinkat(&text[..], to, name)?),
-        Err(_) => copy(from, name, to, name),
+        Ok(text) => Ok(fs::symlinkat(&text[..], to, new_name)?),
+        Err(_) => copy(from, name, to, new_name),
     }
 }
 

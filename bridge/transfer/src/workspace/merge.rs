@@ -17,6 +17,7 @@ use super::tree::{Tree, is_folder};
 use super::verdict::{Change, Verdict};
 use crate::draft::{Draft, Scratch};
 use crate::error::Result;
+use crate::gitignore::is_filtered;
 use crate::links::ForeignLinks;
 use crate::trail::join;
 
@@ -101,14 +102,18 @@ impl Merge<'_> {
 
     /// It may be the only copy of uncommitted work, as when the sandbox runs `git reset --hard`.
     fn save_ours(&mut self, path: &[u8]) -> Result<()> {
-        let saved = match &mut self.saved {
-            Some(saved) => saved,
-            unmade => unmade.insert(overwritten::new_folder(self.state)?),
-        };
-        self.report.saved_in = Some(saved.root.clone());
         let from = self.tree.holder(path)?;
+        let saved = self.saved_folder()?;
         let to = saved.make_holder(path)?;
-        saved.check("write", path, landing::duplicate(from.as_fd(), split(path).1, to.as_fd()))
+        let name = split(path).1;
+        saved.check("write", path, landing::duplicate(from.as_fd(), name, to.as_fd(), name))?;
+        self.report.saved_in = self.saved.as_ref().map(|saved| saved.root.clone());
+        Ok(())
+    }
+
+    fn saved_folder(&mut self) -> Result<&mut Tree> {
+        let saved = self.saved.take().map_or_else(|| overwritten::new_folder(self.state), Ok)?;
+        Ok(self.saved.insert(saved))
     }
 
     fn delete(&mut self, path: &[u8], change: &Change) -> Result<()> {
@@ -195,6 +200,17 @@ impl Merge<'_> {
                     if seen.is_some() { &mut self.report.updated } else { &mut self.report.added };
                 list.push(to_path(path));
             }
+            return Ok(true);
+        }
+        if at == path && is_filtered(&self.tree.root, path) {
+            // Under another name it would escape the filter, and be committed in the clear.
+            let saved = self.saved_folder()?;
+            let name = names_beside(name).next().unwrap_or_default();
+            let copied =
+                landing::duplicate(holder, draft.name(), saved.make_holder(path)?.as_fd(), &name);
+            saved.check("write", path, copied)?;
+            let beside = Some(saved.path(&join(&above, &name)));
+            self.report.clashes.push(Clash { path: to_path(path), beside });
             return Ok(true);
         }
         for name in names_beside(name) {

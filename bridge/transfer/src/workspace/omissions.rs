@@ -1,9 +1,10 @@
-//! What a pull takes only if it is named: what the rules that were sent ignore, and new folders
-//! that a tool can build again. Nothing that the sandbox writes into a `.gitignore` counts.
+//! What is no work: what the rules that were sent ignore, and new folders that a tool can build
+//! again. A pull takes it only if it is named, a sync leaves it, and an ending does not save it.
+//! Nothing that the sandbox writes into a `.gitignore` counts.
 
 use std::collections::BTreeSet;
 
-use super::listing::{read_paths, split, write_paths};
+use super::listing::{Listing, State, is_within_any, read_paths, split, steps, write_paths};
 use crate::error::Result;
 use crate::gitignore::{
     IgnoreFiles, Ignores, Repository, Rules, read_ignore_files, read_rules, write_ignore_files,
@@ -24,7 +25,17 @@ pub(crate) struct Omissions {
 }
 
 impl Omissions {
-    pub fn new(rules: Rules, files: IgnoreFiles, sent_folders: BTreeSet<Vec<u8>>) -> Self {
+    /// `sent` has what came from this machine, or is about to.
+    pub fn beside<'a>(
+        rules: &Rules,
+        files: &IgnoreFiles,
+        sent: impl Iterator<Item = (&'a Vec<u8>, &'a State)>,
+    ) -> Self {
+        let folders = sent.filter(|(_, state)| state.is_folder()).map(|(path, _)| path.clone());
+        Self::new(rules.clone(), files.clone(), folders.collect())
+    }
+
+    fn new(rules: Rules, files: IgnoreFiles, sent_folders: BTreeSet<Vec<u8>>) -> Self {
         Self { ignores: Ignores::as_they_were(&rules, &files), rules, files, sent_folders }
     }
 
@@ -37,6 +48,25 @@ impl Omissions {
         };
         self.ignores.matches(path, is_folder)
             || is_folder && !self.sent_folders.contains(path) && is_built()
+    }
+
+    /// The outermost one that each of the `paths` is or is in, among the entries of `listing`.
+    pub fn around<'a>(
+        &self,
+        paths: impl Iterator<Item = &'a Vec<u8>>,
+        listing: &Listing,
+    ) -> BTreeSet<Vec<u8>> {
+        let mut found = BTreeSet::new();
+        for path in paths {
+            let is_folder =
+                listing.get(path).is_none_or(|it| it.is_folder() || *it == State::Unreadable);
+            let exists = |mark: &[u8]| listing.contains_key(mark);
+            let is_one = |step: &&[u8]| self.has(step, is_folder || step != path, exists);
+            if !is_within_any(path, &found) {
+                found.extend(steps(path).find(is_one).map(Vec::from));
+            }
+        }
+        found
     }
 
     pub fn write(&self, output: &mut Output) -> Result<()> {

@@ -8,16 +8,16 @@ use rustix::fs::Stat;
 use super::listing::{
     Listing, State, is_within_any, outermost, split, steps, to_path, unreadable_in,
 };
+use super::omissions::Omissions;
 use super::record::{Changes, Record};
 use super::report::Plan;
 use super::source::Source;
 use super::stored;
 use super::tree::Tree;
 use super::versions::has_copy;
-use super::walk::ignored_part;
 use crate::entry::Meta;
 use crate::error::{Error, Result};
-use crate::gitignore::{IgnoreFiles, Ignores, Rules};
+use crate::gitignore::{IgnoreFiles, Rules};
 use crate::trail::as_bytes;
 
 /// A folder on this machine, as a sync found it.
@@ -91,19 +91,34 @@ impl Local {
                 changes.insert(path.clone(), Some(state.clone()));
             }
         }
-        let mut ignores = Ignores::nested(&self.rules);
-        for (path, state) in extra.into_iter().chain(theirs) {
+        let extra = Vec::from_iter(extra.into_iter().chain(theirs).map(|(path, _)| path));
+        let omitted = self.omitted_among(&extra, found, record);
+        for path in extra {
             let is_replaced = |step| self.listing.get(step).is_some_and(State::is_leaf);
             // What either side ignores stays.
             if record.sent.contains_key(path)
                 || steps(split(path).0).any(is_replaced)
-                || ignored_part(&mut self.tree, &mut ignores, path, state.is_folder())?.is_none()
+                || !is_within_any(path, &omitted)
             {
                 changes.insert(path.clone(), None);
             }
         }
         changes.retain(|path, _| !is_within_any(path, &self.unreadable));
         Ok(changes)
+    }
+
+    fn omitted_among(
+        &self,
+        paths: &[&Vec<u8>],
+        found: &Listing,
+        record: &Record,
+    ) -> BTreeSet<Vec<u8>> {
+        if paths.is_empty() {
+            return BTreeSet::new();
+        }
+        let sent = self.listing.iter().chain(&record.sent);
+        Omissions::beside(&self.rules, &self.ignore_files, sent)
+            .around(paths.iter().copied(), found)
     }
 
     pub fn describe(&mut self, changes: &Changes, found: &Listing, record: &Record) -> Plan {

@@ -66,7 +66,9 @@ impl Workspace<'_> {
             report: Pulled::default(),
         };
         self.review(|client| {
-            let found = Found::survey(client, &mut proposal.record, selection, &proposal.folder)?;
+            let Proposal { record, folder, .. } = &mut proposal;
+            let omissions = record.omissions();
+            let found = Found::survey(client, record, selection, omissions, folder)?;
             proposal.compare(&found, selection.is_again)?;
             let files = proposal.files_for(purpose);
             let report = &mut |step| self.sandbox.progress(step);
@@ -94,6 +96,8 @@ impl Proposal {
     pub fn forecast(&self) -> Pulled {
         let mut report = self.report.clone();
         for (path, change, verdict) in self.verdicts() {
+            let odd_mode = self.mode_beyond_patch(path, change, &verdict);
+            report.beyond_patch.extend(odd_mode.map(|mode| (to_path(path), mode)));
             let is_leaf = |state: &Option<State>| state.as_ref().is_some_and(State::is_leaf);
             match (verdict, is_leaf(&change.ours), is_leaf(&change.theirs)) {
                 (Verdict::Agreed, ..) => {}
@@ -112,6 +116,23 @@ impl Proposal {
         report.clashes.sort_by(|one, other| one.path.cmp(&other.path));
         report.clashes.dedup_by(|one, other| one.path == other.path);
         report
+    }
+
+    fn mode_beyond_patch(&self, path: &[u8], change: &Change, verdict: &Verdict) -> Option<u32> {
+        let after = change.merged.as_ref().map(|(state, _)| state).or(change.theirs.as_ref())?;
+        match (after, &change.ours, verdict) {
+            (State::Folder(mode), None, _) => {
+                let inside = [path, b"/"].concat();
+                let next = self.changes.range(inside.clone()..).next();
+                next.is_none_or(|(other, _)| !other.starts_with(&inside)).then_some(mode.0)
+            }
+            (_, _, Verdict::Agreed | Verdict::Clash) => None,
+            (&State::File { mode, .. }, Some(State::File { mode: before, .. }), _) => {
+                Some(mode).filter(|mode| (mode ^ before) & !0o111 != 0)
+            }
+            (&State::File { mode, .. }, ..) => Some(mode).filter(|mode| mode & 0o646 != 0o644),
+            _ => None,
+        }
     }
 
     fn ours(&mut self, path: &[u8]) -> Result<Option<State>> {

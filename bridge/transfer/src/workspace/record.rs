@@ -59,9 +59,7 @@ impl Record {
     }
 
     pub fn omissions(&self) -> Omissions {
-        let folders = self.sent.iter().filter(|(_, state)| state.is_folder());
-        let folders = folders.map(|(path, _)| path.clone()).collect();
-        Omissions::new(self.rules.clone(), self.ignore_files.clone(), folders)
+        Omissions::beside(&self.rules, &self.ignore_files, self.sent.iter())
     }
 
     /// Whether this file or link, or the lack of one, came from this machine or was brought to a

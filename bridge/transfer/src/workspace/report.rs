@@ -44,6 +44,9 @@ pub struct Pulled {
     pub changed_since: Vec<PathBuf>,
     /// The folder on this machine that has the earlier versions of what was replaced and deleted.
     pub saved_in: Option<PathBuf>,
+    /// For a pull that has yet to be made: the files to which it gives a mode, and the empty folders
+    /// that it makes, which no patch can express. Each has that mode.
+    pub beyond_patch: Vec<(PathBuf, u32)>,
     /// Each `.git` that was left out.
     pub git_left_out: Vec<PathBuf>,
     /// What was left out because it is ignored, or is a folder that a tool can build again.
@@ -63,7 +66,7 @@ pub struct Pulled {
 #[non_exhaustive]
 pub struct Clash {
     pub path: PathBuf,
-    /// Where the sandbox's version was put; none if the sandbox deleted it.
+    /// Where the sandbox's version was put, which may be outside the folder; none if it was deleted.
     pub beside: Option<PathBuf>,
 }
 

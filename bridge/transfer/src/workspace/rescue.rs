@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::client::Client;
+use super::found::Found;
 use super::handle::{Workspace, survey_visible, total_size, unreadable};
-use super::listing::{Listing, State, has_git};
+use super::listing::{Listing, has_git, is_within_any, unreadable_in};
+use super::omissions::Omissions;
 use super::overwritten::MOST_BYTES;
 use super::record::{COPIED_ELSEWHERE, Changes, Record};
+use super::selection::Selection;
 use super::tree::Tree;
 use super::versions::{has_copy, write_old};
+use super::walk::list_selected;
 use crate::error::{Error, Result};
 use crate::trail::{as_bytes, as_path};
 
@@ -77,10 +81,23 @@ impl Workspace<'_> {
         Ok(Rescued { files: unpulled.len(), without_base })
     }
 
+    /// Starts a record which says that the files in `old` were sent from `synced`, unless there is one.
+    pub(crate) fn take_as_sent(&self, old: &Path, synced: &Path) -> Result<()> {
+        let (_lock, mut record) = self.open_record()?;
+        if !record.folder.is_empty() {
+            return Ok(());
+        }
+        let old = &mut Tree::open(old)?;
+        list_selected(old, &Selection::all(), None, b"", &mut record.sent)?;
+        record.contents.append(self.place, |kept| kept.add(old, record.sent.iter()))??;
+        record.folder = as_bytes(synced).into();
+        record.save(self.place)
+    }
+
     /// Notes that the files, as they are now, have a copy elsewhere, and so need no rescue.
     pub fn note_copied(&self, rules: &WorkRules) -> Result<()> {
         let (_lock, mut record) = self.open_record()?;
-        let found = self.talk(|client| survey_work(client, &mut record, rules))?;
+        let found = self.review(|client| survey_work(client, &mut record, rules))?;
         let mut copied: Changes = record.sent.keys().map(|path| (path.clone(), None)).collect();
         copied.extend(found.into_iter().map(|(path, state)| (path, Some(state))));
         record.pulled.insert(COPIED_ELSEWHERE.into(), copied);
@@ -103,7 +120,7 @@ fn forget_changed_pulls(record: &mut Record, found: &Listing) {
     }
 }
 
-/// The files and links that git would list.
+/// The files and links that are work. With no sync, there are only the sandbox's own rules to go by.
 fn survey_work(client: &mut Client, record: &mut Record, work: &WorkRules) -> Result<Listing> {
     let mut lines = work.names.join("\n").into_bytes();
     for path in &work.mounted {
@@ -115,10 +132,24 @@ fn survey_work(client: &mut Client, record: &mut Record, work: &WorkRules) -> Re
     }
     let mut rules = record.rules.clone();
     rules.entry(Vec::new()).or_default().also_ignore(lines);
-    let tracked = Vec::from_iter(work.tracked.iter().map(|path| as_bytes(path).to_vec()));
-    let mut found = survey_visible(client, record, &rules, &tracked, tracked.is_empty())?;
+    let omissions = Omissions::beside(&rules, &record.ignore_files, record.sent.iter());
+    let tracked = BTreeSet::from_iter(work.tracked.iter().map(|path| as_bytes(path).to_vec()));
+    let (mut found, mut closed) = if record.folder.is_empty() {
+        let mut found = survey_visible(client, record, &rules, &tracked, tracked.is_empty())?;
+        let omitted = omissions.around(found.keys(), &found);
+        found.retain(|path, _| tracked.contains(path) || !is_within_any(path, &omitted));
+        (found, BTreeSet::new())
+    } else {
+        let folder = record.folder.clone();
+        let all = Selection::all();
+        let Found { mut listing, unreadable, .. } =
+            Found::survey(client, record, &all, omissions, &folder)?;
+        listing.append(&mut client.look(&tracked)?);
+        (listing, unreadable)
+    };
     // It may hold anything.
-    if let Some((path, _)) = found.iter().find(|(_, state)| **state == State::Unreadable) {
+    closed.append(&mut unreadable_in(&found));
+    if let Some(path) = closed.first() {
         return Err(unreadable(path));
     }
     found.retain(|_, state| state.is_leaf());

@@ -38,7 +38,8 @@ impl Visible {
 
     /// Says whether it hid anything.
     fn walk(&mut self, tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<bool> {
-        self.ignore_files.extend(enter(tree, ignores, folder)?.map(|text| (folder.into(), text)));
+        let rules = tree.folder(folder)?.and_then(|open| ignores.enter(open.as_fd(), folder));
+        self.ignore_files.extend(rules.map(|text| (folder.into(), text)));
         let mut has_hidden = false;
         for (path, kind) in children(tree, folder, self.entries.len())? {
             let name = split(&path).1;
@@ -59,41 +60,6 @@ impl Visible {
             }
         }
         Ok(has_hidden)
-    }
-}
-
-/// The outermost of `path` and its folders that the rules ignore. A folder whose own `.gitignore`
-/// ignores everything, as in a Python environment, counts as ignored.
-pub(crate) fn ignored_part<'a>(
-    tree: &mut Tree,
-    ignores: &mut Ignores,
-    path: &'a [u8],
-    is_folder: bool,
-) -> Result<Option<&'a [u8]>> {
-    enter(tree, ignores, b"")?;
-    for step in steps(path) {
-        let is_folder = is_folder || step != path;
-        if ignores.matches(step, is_folder) {
-            return Ok(Some(step));
-        }
-        if is_folder {
-            enter(tree, ignores, step)?;
-            if ignores.hides_itself(step) {
-                return Ok(Some(step));
-            }
-        }
-    }
-    Ok(None)
-}
-
-/// Gives the text of the folder's rules, if it has any and they are new to `ignores`.
-fn enter(tree: &mut Tree, ignores: &mut Ignores, folder: &[u8]) -> Result<Option<Vec<u8>>> {
-    if ignores.has_entered(folder) {
-        return Ok(None);
-    }
-    match tree.folder(folder) {
-        Err(error) if error.is_denied() => Ok(None),
-        open => Ok(open?.and_then(|open| ignores.enter(open.as_fd(), folder))),
     }
 }
 

@@ -172,6 +172,16 @@ fn edits_to_different_lines_merge_each_time_and_a_sync_then_has_nothing_to_save(
 }
 
 #[test]
+fn the_sandboxs_version_of_a_clash_under_a_filter_is_put_where_git_cannot_add_it() {
+    let desk = Desk::synced("put .gitattributes 'secret filter=crypt'; put d/secret 0");
+    desk.here("put d/secret mine");
+    desk.there("put d/secret theirs");
+    let beside = desk.pull(&["."]).clashes.remove(0).beside.unwrap();
+    assert_eq!(fs::read(&beside).unwrap(), b"theirs");
+    assert!(beside.starts_with(&desk.state) && sh(&desk.local, "ls d") == "secret\n");
+}
+
+#[test]
 fn globs_and_names_select_what_a_shell_would() {
     let cases: [(&[&str], &str, &str); 8] = [
         (&["*.xml"], "a.xml=1", ""),

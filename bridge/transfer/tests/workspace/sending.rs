@@ -133,6 +133,14 @@ fn what_is_ignored_in_a_folder_that_a_file_replaces_moves_aside() {
 }
 
 #[test]
+fn a_folder_that_a_tool_can_build_again_outlasts_a_sync_though_no_rule_ignores_it() {
+    let desk = Desk::synced("put a 0");
+    desk.there("put .venv/pyvenv.cfg 1; put .venv/lib/x 1; put d/node_modules/x 1");
+    assert_eq!(desk.sync().unpulled, [] as [std::path::PathBuf; 0]);
+    assert_eq!(files(&desk.remote), ".venv/lib/x=1 .venv/pyvenv.cfg=1 a=0 d/node_modules/x=1");
+}
+
+#[test]
 fn a_deletion_that_was_never_pulled_is_named_too() {
     let desk = Desk::synced("put a 0; put b 0");
     desk.there("rm a b");

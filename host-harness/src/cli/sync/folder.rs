@@ -15,20 +15,23 @@ pub fn check(folder: &Path) -> Result<()> {
         true => Ok(()),
         false => Err(refusal(
             format!("{} is not a folder", folder.display()),
-            "name the folder of the project; `host-harness cp` copies single files",
+            "name a folder that exists; for a single file there is `host-harness cp`",
         )),
     }
 }
 
 /// The synced folder, or the current one if none was synced.
 pub async fn of(sandbox: &Sandbox) -> Result<PathBuf> {
-    let Some(synced) = sandbox.workspace()?.folder().await? else { return Ok(HERE.into()) };
-    let id = sandbox.id();
+    synced_or_here(sandbox.id(), sandbox.workspace()?.folder().await?)
+}
+
+pub fn synced_or_here(id: &str, synced: Option<PathBuf>) -> Result<PathBuf> {
+    let Some(synced) = synced else { return Ok(HERE.into()) };
     if !synced.is_dir() {
         return Err(refusal(
             format!("lease {id} was synced from {}, which is no longer there", shown(&synced)),
             format!(
-                "move it back, or take the work with `host-harness diff {id}` or `host-harness pull {id} --into DIR`"
+                "say where it is with `host-harness pull {id} --moved-to DIR`; `--into DIR` writes anywhere"
             ),
         ));
     }

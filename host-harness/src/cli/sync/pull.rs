@@ -8,12 +8,14 @@ use host_harness::{Selection, Workspace};
 use super::{folder, pulled};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
+use crate::cli::lookup::Work;
 use crate::cli::target::Target;
 use crate::cli::transfers::{finish, watched};
 use crate::cli::{completions, lookup};
 
 #[derive(Args)]
 pub struct Pull {
+    /// A lease, or work that was saved from one
     #[arg(required_unless_present = "undo", add = completions::leases())]
     lease: Option<String>,
     /// Paths or globs, from the workspace [default: all that is not ignored]
@@ -28,6 +30,9 @@ pub struct Pull {
     /// Write into this folder, in place of the one that was synced
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
+    /// The folder that was synced is now here. The lease remembers that
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["into", "dry_run", "undo"])]
+    moved_to: Option<PathBuf>,
     /// Take the last pull back. Without a lease, that is the last into the current folder
     #[arg(long, conflicts_with_all = ["paths", "dry_run", "again"])]
     undo: bool,
@@ -42,15 +47,33 @@ pub fn selection(paths: &[PathBuf], is_again: bool) -> host_harness::Result<Sele
 impl Pull {
     pub async fn run(self, global: &Global) -> Outcome {
         let selection = &selection(&self.paths, self.again)?;
-        self.into.as_deref().map(folder::check).transpose()?;
+        let named = self.into.or(self.moved_to.clone());
+        named.as_deref().map(folder::check).transpose()?;
+        let undo_any = |folder: &Path| {
+            pulled::undone(&Workspace::undo_any_pull(&global.state_folder()?, folder)?, global.json)
+        };
         let Some(lease) = &self.lease else {
-            let folder = self.into.as_deref().unwrap_or(Path::new(folder::HERE));
-            let undone = Workspace::undo_any_pull(&global.state_folder()?, folder)?;
-            return pulled::undone(&undone, global.json);
+            return undo_any(named.as_deref().unwrap_or(Path::new(folder::HERE)));
         };
         let target = Target::open(global).await?;
-        let sandbox = &lookup::sandbox(&target.environment, lease).await?;
-        let folder = &match self.into {
+        let sandbox = &match lookup::work(&target.environment, lease).await? {
+            Work::Live(sandbox) => sandbox,
+            Work::Saved(saved) => {
+                let synced =
+                    || folder::synced_or_here(&saved.name(), saved.folder().map(Into::into));
+                let folder = &named.map_or_else(synced, Ok)?;
+                let done = match (self.undo, self.dry_run) {
+                    (true, _) => return undo_any(folder),
+                    (_, true) => saved.plan_pull(folder, selection)?,
+                    _ => saved.pull(folder, selection)?,
+                };
+                return pulled::listed(&done, self.dry_run, global.json);
+            }
+        };
+        if let Some(folder) = &self.moved_to {
+            sandbox.workspace()?.follow_folder(folder).await?;
+        }
+        let folder = &match named {
             Some(folder) => folder,
             None => folder::of(sandbox).await?,
         };

@@ -16,11 +16,14 @@ use crate::cli::print::{self, refusal};
 pub fn after_command(pulled: &Pulled) -> Result<bool> {
     notes(pulled);
     clashes(pulled, false);
-    let replaced = [&pulled.updated[..], &pulled.merged].concat();
-    let losses = [("replaced", &replaced), ("deleted", &pulled.deleted)];
-    let losses = Vec::from_iter(losses.into_iter().filter(|(_, paths)| !paths.is_empty()));
-    losses.iter().for_each(|(label, paths)| print::remark(label, some_of(paths)));
-    if io::stderr().is_terminal() || !losses.is_empty() {
+    let Pulled { added, updated, merged, deleted, .. } = pulled;
+    let is_all_new = updated.is_empty() && merged.is_empty() && deleted.is_empty();
+    if io::stderr().is_terminal() || !is_all_new {
+        let lists =
+            [("added", added), ("replaced", updated), ("merged", merged), ("deleted", deleted)];
+        for (label, paths) in lists.into_iter().filter(|(_, paths)| !paths.is_empty()) {
+            print::remark(label, some_of(paths));
+        }
         print::remark("pulled", summary(pulled));
     }
     refuse_shortfall(pulled).map(|()| pulled.clashes.is_empty())
@@ -129,15 +132,14 @@ fn clashes(pulled: &Pulled, is_to_come: bool) {
 
 fn refuse_shortfall(pulled: &Pulled) -> Result<()> {
     let Pulled { unreadable, unreadable_here, unmatched, .. } = pulled;
-    if !unreadable.is_empty() {
+    let sides = [(unreadable, "the sandbox can't read"), (unreadable_here, "can't be read here")];
+    let sides = sides.iter().filter(|(paths, _)| !paths.is_empty());
+    let skipped =
+        Vec::from_iter(sides.map(|(paths, why)| format!("{}, which {why}", some_of(paths))));
+    if !skipped.is_empty() {
         Err(refusal(
-            format!("skipped {}, which the sandbox can't read", some_of(unreadable)),
-            "check the modes there, and that nothing is deleting files",
-        ))
-    } else if !unreadable_here.is_empty() {
-        Err(refusal(
-            format!("skipped {}, which can't be read here", some_of(unreadable_here)),
-            "check the owners and modes, and those of the folders",
+            format!("skipped {}", skipped.join(", and ")),
+            "check the owners and modes, and that nothing is deleting files",
         ))
     } else if !unmatched.is_empty() {
         Err(refusal(

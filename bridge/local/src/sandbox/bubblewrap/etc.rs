@@ -6,7 +6,7 @@
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::unix::fs::{DirEntryExt, MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -14,58 +14,24 @@ use bridge_runner::{BROWSER_POLICIES, BROWSER_POLICY, OWN_FOLDER, random};
 use bridge_transfer::remove_tree;
 use bridge_wire::ids::hex;
 
+use super::listing::{ETC, Stamps, list};
 use super::system::{is_for_everyone, write_public};
 use crate::sandbox::folder::make_folder;
 
 /// In the state folder.
 const COPIES: &str = "system-files";
-const ETC: &str = "/etc";
 /// A copy that was handed out this recently may be about to be held.
 const UNUSED_FOR: Duration = Duration::from_secs(3600);
 
-/// What everyone may read in `/etc`, each folder before what it holds.
-#[derive(Default)]
-pub struct Listing {
-    /// A link has no mode.
-    entries: Vec<(PathBuf, Option<u32>)>,
-    /// Of all that shows a change to one of them.
-    hasher: DefaultHasher,
-}
-
-impl Listing {
-    pub fn without(private: &[PathBuf]) -> Self {
-        let mut listing = Self::default();
-        // A power cut may leave a copy with empty files.
-        fs::read("/proc/sys/kernel/random/boot_id").ok().hash(&mut listing.hasher);
-        listing.add(Path::new(ETC), private);
-        listing
-    }
-
-    fn add(&mut self, folder: &Path, private: &[PathBuf]) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let path = entry.path();
-            if entry.file_type().is_ok_and(|kind| kind.is_symlink()) {
-                (path.as_os_str(), entry.ino()).hash(&mut self.hasher);
-                self.entries.push((path, None));
-            } else if let Ok(it) = entry.metadata()
-                && (it.is_dir() || it.is_file())
-                && is_for_everyone(&it)
-                && !private.contains(&path)
-            {
-                (path.as_os_str(), it.ino(), it.ctime(), it.ctime_nsec()).hash(&mut self.hasher);
-                self.entries.push((path.clone(), Some(it.mode())));
-                if it.is_dir() {
-                    self.add(&path, private);
-                }
-            }
-        }
-    }
-}
-
-/// The folder of a copy of what is listed, which has the `own` files at its top.
-pub fn copy(state: &Path, listing: &Listing, own: &[(&str, String)]) -> io::Result<PathBuf> {
-    let mut hasher = listing.hasher.clone();
-    own.hash(&mut hasher);
+/// The folder of a copy that lacks the `private` paths, and has the `own` files at its top.
+pub fn copy(
+    state: &Path,
+    stamps: &Stamps,
+    private: &[PathBuf],
+    own: &[(&str, String)],
+) -> io::Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    (stamps.hash, own).hash(&mut hasher);
     let copies = state.join(COPIES);
     let place = copies.join(format!("{:016x}", hasher.finish()));
     if let Ok(found) = File::open(&place) {
@@ -74,7 +40,7 @@ pub fn copy(state: &Path, listing: &Listing, own: &[(&str, String)]) -> io::Resu
     }
     remove_unused(&copies);
     let draft = copies.join(format!("draft-{}", hex(&random::<8>())));
-    let made = fill(&draft, &listing.entries, own).and_then(|()| fs::rename(&draft, &place));
+    let made = fill(&draft, private, own).and_then(|()| fs::rename(&draft, &place));
     _ = remove_tree(&draft);
     // Another bridge may have been quicker.
     if place.is_dir() { Ok(place) } else { made.map(|()| place) }
@@ -86,22 +52,25 @@ pub fn hold(copy: &Path) -> io::Result<File> {
     folder.lock_shared().map(|()| folder)
 }
 
-fn fill(copy: &Path, entries: &[(PathBuf, Option<u32>)], own: &[(&str, String)]) -> io::Result<()> {
+fn fill(copy: &Path, private: &[PathBuf], own: &[(&str, String)]) -> io::Result<()> {
     make_folder(copy, 0o755)?;
     own.iter().try_for_each(|(name, text)| write_public(&copy.join(name), text.as_bytes()))?;
-    for (path, mode) in entries {
+    let mut entries = Vec::new();
+    list(Path::new(ETC), private, &mut entries);
+    for (path, metadata) in &entries {
         let Ok(name) = path.strip_prefix(ETC) else { continue };
         let place = copy.join(name);
         // What has gone, or can't be read after all, is left out.
-        match mode {
+        match metadata {
             _ if own.iter().any(|(own, _)| name.starts_with(own)) => {}
             None => fs::read_link(path).map_or(Ok(()), |target| symlink(target, place))?,
-            Some(mode) if mode & libc::S_IFMT == libc::S_IFDIR => make_folder(&place, 0o755)?,
-            Some(mode) => {
+            Some(it) if !is_for_everyone(it) => {}
+            Some(it) if it.is_dir() => make_folder(&place, 0o755)?,
+            Some(it) => {
                 let Ok(mut file) = File::open(path) else { continue };
                 let mut written = File::create(place)?;
                 io::copy(&mut file, &mut written)?;
-                written.set_permissions(Permissions::from_mode(mode & 0o755 | 0o400))?;
+                written.set_permissions(Permissions::from_mode(it.mode() & 0o755 | 0o400))?;
             }
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod etc;
 mod fix;
+mod listing;
 mod places;
 mod ssh;
 mod survey;
@@ -65,7 +66,7 @@ impl Bubblewrap {
     pub fn find(state_dir: &Path, is_private: bool) -> Result<Self, String> {
         let program = programs::on_path("bwrap").ok_or_else(fix::for_missing)?;
         let private = private_folders(state_dir);
-        let surveyor = Surveyor::new(&private, is_private);
+        let surveyor = Surveyor::new(state_dir, &private, is_private);
         let trial = is_private.then(|| Trial::of(&program, state_dir)).flatten();
         let mut found = Self { program, private, has_sizes: true, trial, surveyor };
         if found.trial.as_ref().is_some_and(Trial::has_passed) {
@@ -109,8 +110,13 @@ impl Bubblewrap {
         plan: &mut Plan,
         view: &View,
     ) -> io::Result<Vec<OsString>> {
-        let Survey { listing, shown, ssh_files } = self.surveyor.take().await?;
-        let etc = etc::copy(&plan.state_dir, &listing, &own_files(!plan.has_machines_ports))?;
+        let Survey { stamps, shown, ssh_files } = self.surveyor.take().await?;
+        let etc = etc::copy(
+            &plan.state_dir,
+            &stamps,
+            &self.private,
+            &own_files(!plan.has_machines_ports),
+        )?;
         let etc = plan.system_files.insert(etc);
         let mut arguments = Arguments::default();
         arguments.words.push(self.program.clone().into());

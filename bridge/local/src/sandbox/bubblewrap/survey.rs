@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bridge_runner::lock;
 
-use super::etc::Listing;
+use super::listing::{ETC, Stamps};
 use super::ssh;
 use super::system::{SYSTEM, Shown};
 use crate::disk::aside;
@@ -18,26 +18,29 @@ use crate::disk::aside;
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
 pub struct Survey {
-    pub listing: Listing,
+    pub stamps: Stamps,
     pub shown: Shown,
     /// Each file that ssh's config includes, with its content.
     pub ssh_files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 pub struct Surveyor {
-    /// What no listing has.
+    state: PathBuf,
+    /// What no copy has.
     private: Vec<PathBuf>,
     ahead: Mutex<Option<(Instant, JoinHandle<Survey>)>>,
 }
 
 impl Surveyor {
-    pub fn new(private: &[PathBuf], looks_ahead: bool) -> Self {
+    pub fn new(state: &Path, private: &[PathBuf], looks_ahead: bool) -> Self {
         let begin = || {
+            let state = state.to_owned();
             let private = private.to_vec();
-            let thread = thread::Builder::new().spawn(move || survey(&private)).ok()?;
+            let thread = thread::Builder::new().spawn(move || survey(&state, &private)).ok()?;
             Some((Instant::now(), thread))
         };
-        Self { private: private.into(), ahead: Mutex::new(looks_ahead.then(begin).flatten()) }
+        let ahead = Mutex::new(looks_ahead.then(begin).flatten());
+        Self { state: state.into(), private: private.into(), ahead }
     }
 
     pub async fn take(&self) -> io::Result<Survey> {
@@ -45,15 +48,15 @@ impl Surveyor {
         if let Some(survey) = ahead.and_then(|(_, thread)| thread.join().ok()) {
             return Ok(survey);
         }
+        let state = self.state.clone();
         let private = self.private.clone();
-        aside(move || Ok(survey(&private))).await
+        aside(move || Ok(survey(&state, &private))).await
     }
 }
 
-fn survey(private: &[PathBuf]) -> Survey {
-    Survey {
-        listing: Listing::without(private),
-        shown: Shown::new(&SYSTEM, Path::new("/etc")),
-        ssh_files: ssh::included_files(Path::new("/etc/ssh")),
-    }
+fn survey(state: &Path, private: &[PathBuf]) -> Survey {
+    let stamps = Stamps::now(state, private);
+    let etc = Path::new(ETC);
+    let shown = Shown::new(&SYSTEM, etc, stamps.leading_out.clone());
+    Survey { stamps, shown, ssh_files: ssh::included_files(&etc.join("ssh")) }
 }

@@ -49,12 +49,23 @@ const NEEDED: [&str; 21] = [
     "ssl/certs",
 ];
 /// The folders whose entries are needed too.
-const NEEDED_ENTRIES: [&str; 3] = ["pki/tls/certs", "ssh/ssh_config.d", "ssl/certs"];
+pub const NEEDED_ENTRIES: [&str; 3] = ["pki/tls/certs", "ssh/ssh_config.d", "ssl/certs"];
 /// As in Linux.
 const MOST_LINKS: u32 = 40;
 
 pub fn is_system(path: &Path) -> bool {
     SYSTEM.iter().any(|folder| path.starts_with(folder))
+}
+
+/// The needed entries that may be links out of the system's folders. There are hundreds of
+/// certificates, and most links are to a neighbour or into `/usr/share`.
+pub fn entries_leading_out(etc: &Path) -> Vec<PathBuf> {
+    let entries = NEEDED_ENTRIES.iter().flat_map(|it| fs::read_dir(etc.join(it))).flatten();
+    let may_lead_out = |path: &PathBuf| {
+        fs::read_link(path)
+            .is_ok_and(|it| it.components().count() > 1 && !it.starts_with("/usr/share"))
+    };
+    entries.flatten().map(|entry| entry.path()).filter(may_lead_out).collect()
 }
 
 /// Some folders, and the needed files that their links lead out to.
@@ -65,16 +76,10 @@ pub struct Shown {
 }
 
 impl Shown {
-    pub fn new(folders: &[impl AsRef<Path>], etc: &Path) -> Self {
+    /// `entries` are the [`entries_leading_out`].
+    pub fn new(folders: &[impl AsRef<Path>], etc: &Path, entries: Vec<PathBuf>) -> Self {
         let folders = folders.iter().map(|it| it.as_ref().into()).collect();
         let mut shown = Self { folders, linked: Vec::new() };
-        let entries = NEEDED_ENTRIES.iter().flat_map(|it| fs::read_dir(etc.join(it))).flatten();
-        // There are hundreds of certificates, and most links are to a neighbour or into `/usr/share`.
-        let may_lead_out = |path: &PathBuf| {
-            fs::read_link(path)
-                .is_ok_and(|it| it.components().count() > 1 && !it.starts_with("/usr/share"))
-        };
-        let entries = entries.flatten().map(|entry| entry.path()).filter(may_lead_out);
         let named = NEEDED.iter().chain(&NEEDED_ENTRIES).map(|it| etc.join(it));
         for path in named.chain(entries) {
             if let Some(place) = shown.place(&path).filter(|it| !shown.has(it) && is_public(&path))
@@ -190,7 +195,11 @@ mod tests {
         ] {
             std::os::unix::fs::symlink(target, path(link)).unwrap();
         }
-        let shown = Shown::new(&[path("etc"), path("store")], &path("etc"));
+        let shown = Shown::new(
+            &[path("etc"), path("store")],
+            &path("etc"),
+            entries_leading_out(&path("etc")),
+        );
         let expected = [
             (path("etc/resolv.conf"), path("run/alias/resolv.conf")),
             (path("etc/ssl/certs/ours.pem"), path("opt/ca.pem")),

@@ -13,7 +13,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2};
 
 use super::confinement::Confinement;
 use super::destinations::DNS_PORT;
-use crate::sandbox::bubblewrap::system::{SYSTEM, Shown, find_secrets};
+use crate::sandbox::bubblewrap::system::{SYSTEM, Shown, entries_leading_out, find_secrets};
 
 const READ: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
 const WRITE: BitFlags<AccessFs> = make_bitflags!(AccessFs::{
@@ -124,7 +124,10 @@ impl Rules {
         let etc = Path::new("/etc");
         let mut secrets = Vec::new();
         find_secrets(&etc.canonicalize()?, SECRETS_DEPTH, &mut secrets);
-        let linked = Shown::new(&SYSTEM, etc).linked.into_iter().map(|(path, _)| path);
+        let linked = Shown::new(&SYSTEM, etc, entries_leading_out(etc))
+            .linked
+            .into_iter()
+            .map(|(path, _)| path);
         let shown = SYSTEM.iter().chain(&RESOLVERS).map(PathBuf::from).chain(linked);
         for path in shown.flat_map(fs::canonicalize) {
             // A user who has no home folder is often given `/`.
