@@ -267,7 +267,7 @@ impl World {
     /// Whether a rule that was on this machine at some time may match it.
     fn may_ignore(&self, path: &Path) -> bool {
         let had_rules = self.delivered.iter().any(|(text, _)| ["*", "a"].contains(&&**text));
-        is_ignored(path) || had_rules && path.starts_with("d")
+        is_ignored(path) || had_rules && path.to_string_lossy().starts_with("d")
     }
 }
 
