@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::handle::{Workspace, link_in};
-use super::listing::{State, has_git, split, to_path};
+use super::listing::{State, has_git, split, steps, to_path};
 use super::proposal::{Proposal, Purpose};
 use super::report::Pulled;
 use super::selection::Selection;
-use super::tree::Tree;
+use super::tree::{Tree, is_folder};
 use super::verdict::Verdict;
 use super::versions::write_old;
 use crate::error::{Error, Result};
@@ -30,14 +30,18 @@ impl Workspace<'_> {
         let mut old = Tree::create(&scratch.join("old"))?;
         let mut new = Tree::create(&scratch.join("new"))?;
         let proposal = self.propose(record, tree, selection, Purpose::Show(scratch))?;
-        for (path, change, verdict) in proposal.verdicts().filter(|(path, ..)| !has_git(path)) {
+        let mut verdicts = Vec::from_iter(proposal.verdicts().filter(|(path, ..)| !has_git(path)));
+        // The base of a clash may be a file where the folder now has a folder, and then gives way.
+        verdicts.sort_by_key(|(.., verdict)| *verdict == Verdict::Clash);
+        for (path, change, verdict) in verdicts {
             let theirs = change.theirs.as_ref().map(|state| (state, change.staged.as_ref()));
             let (before, after) = match (&verdict, &change.merged) {
                 (Verdict::Agreed, _) => continue,
                 (Verdict::MergeLines, Some((state, name))) => {
                     (&change.ours, Some((state, Some(name))))
                 }
-                (Verdict::Clash, _) => (&change.base, theirs),
+                (Verdict::Clash, _) if has_room(&mut old, path)? => (&change.base, theirs),
+                (Verdict::Clash, _) => (&None, theirs),
                 _ => (&change.ours, theirs),
             };
             let is_known =
@@ -52,6 +56,15 @@ impl Workspace<'_> {
         }
         Ok(proposal.forecast())
     }
+}
+
+fn has_room(tree: &mut Tree, path: &[u8]) -> Result<bool> {
+    for step in steps(path) {
+        if tree.stat(step)?.is_some_and(|stat| step == path || !is_folder(&stat)) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn write_new(

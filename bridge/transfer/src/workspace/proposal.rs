@@ -151,7 +151,9 @@ impl Proposal {
                 return Ok(false);
             }
         }
-        Ok(ours == self.record.sent.get(path))
+        let sent = self.record.sent.get(path);
+        // Git puts no empty folder back.
+        Ok(ours == sent || ours.is_none() && sent.is_some_and(State::is_folder))
     }
 
     fn compare(&mut self, found: &Found, is_again: bool) -> Result<()> {

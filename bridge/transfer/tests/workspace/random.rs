@@ -190,6 +190,9 @@ impl World {
                 && closed.is_none_or(|it| !path.starts_with(it))
         };
         self.assert_merged(is_taken, [&local, &remote, &local_after], &pulled);
+        // What is in a folder of the sandbox's goes beside a file here, even one that is closed.
+        let in_closed = remote.keys().filter(|path| closed.is_some_and(|it| path.starts_with(it)));
+        self.pulled.extend(in_closed.cloned());
         if local == local_after {
             return;
         }

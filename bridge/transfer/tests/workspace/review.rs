@@ -94,6 +94,18 @@ fn the_changes_are_those_that_a_pull_has_yet_to_make() {
 }
 
 #[test]
+fn a_clash_is_shown_even_where_its_folder_has_become_a_file_here() {
+    let desk = Desk::synced("put d/x 0");
+    desk.there("rm -r d; put d file");
+    desk.pull(&["."]);
+    desk.there("rm d; put d/x 1");
+    desk.pull(&["d/x"]);
+    desk.there("put d/x 2");
+    desk.changes("shown");
+    assert_eq!(files(&desk.root.join("shown")), "new/d/x=2 old/d=file");
+}
+
+#[test]
 fn the_changes_are_still_shown_when_the_folder_has_gone() {
     let desk = Desk::synced("put a 0");
     desk.there("put a 1");
