@@ -39,7 +39,7 @@ pub fn with_saved<T>(
         keeps_contents: true,
     };
     if let Some(synced) = synced {
-        workspace.take_as_sent(&copies.join("old"), synced)?;
+        workspace.take_as_sent(copies, synced)?;
     }
     work(&workspace)
 }

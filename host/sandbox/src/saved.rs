@@ -10,12 +10,12 @@ use std::io::{
 };
 use std::path::{Path, PathBuf};
 
-use bridge_transfer::{Pulled, Selection};
+use bridge_transfer::{Pulled, Selection, Undone};
 use host_runtime::{Error, Result};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use crate::git::{self, Fetched, Patch, Repository};
+use crate::git::{self, Fetched, Patch, Repository, temporary_folder};
 use crate::words::count;
 use crate::workspace::{RECORDS, private_folder};
 
@@ -120,40 +120,55 @@ impl SavedWork {
         Vec::from_iter(diff.into_iter().chain(fetch)).join(", and ")
     }
 
+    /// What a [`pull`](Self::pull) of everything would change.
     pub async fn diff(&self) -> Result<Patch> {
-        Patch::of_copies(&self.path, self.folder()).await
+        self.diff_of(&Selection::all()).await
+    }
+
+    /// If the synced folder has gone, or there was none, the patch starts from the files as they were.
+    pub async fn diff_of(&self, selection: &Selection) -> Result<Patch> {
+        let synced = self.folder()?;
+        if !synced.as_deref().is_some_and(Path::is_dir) {
+            return Ok(Patch::of_copies(&self.path, synced.as_deref()).await?.within(selection));
+        }
+        let copies = temporary_folder()?;
+        let forecast =
+            self.as_workspace(|workspace| workspace.changes(copies.path(), selection))?;
+        Patch::owning(copies, synced, forecast).await
     }
 
     /// The folder that was last synced to its sandbox, if any was.
-    pub fn folder(&self) -> Option<&Path> {
-        self.summary.synced.as_deref().map(Path::new)
+    pub fn folder(&self) -> Result<Option<PathBuf>> {
+        self.as_workspace(|workspace| workspace.folder())
+    }
+
+    /// Takes `folder` for the one that was synced, which has been moved there.
+    pub fn follow_folder(&self, folder: &Path) -> Result<()> {
+        self.as_workspace(|workspace| workspace.follow_folder(folder))
     }
 
     /// Merges the files into `folder`, as a pull from the sandbox would have. It blocks meanwhile.
     pub fn pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
-        self.as_workspace(folder, |workspace| workspace.pull(folder, selection))
+        self.as_workspace(|workspace| workspace.pull(folder, selection))
     }
 
     /// What [`pull`](Self::pull) would do.
     pub fn plan_pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
-        self.as_workspace(folder, |workspace| workspace.plan_pull(folder, selection))
+        self.as_workspace(|workspace| workspace.plan_pull(folder, selection))
     }
 
-    /// If the synced folder has gone, `folder` is taken for it.
-    fn as_workspace(
+    /// Takes back the last pull into `folder`, which must have been of this work.
+    pub fn undo_pull(&self, folder: &Path) -> Result<Undone> {
+        self.as_workspace(|it| bridge_transfer::undo_pull(it.state, folder, Some(it.place)))
+    }
+
+    fn as_workspace<T>(
         &self,
-        folder: &Path,
-        work: impl FnOnce(
-            &bridge_transfer::Workspace,
-        ) -> std::result::Result<Pulled, bridge_transfer::Error>,
-    ) -> Result<Pulled> {
+        work: impl FnOnce(&bridge_transfer::Workspace) -> std::result::Result<T, bridge_transfer::Error>,
+    ) -> Result<T> {
         let state = self.path.ancestors().nth(2).unwrap_or(&self.path).join(RECORDS);
-        Ok(bridge_transfer::with_saved(&state, &self.path, self.folder(), |workspace| {
-            if workspace.folder()?.is_some_and(|synced| !synced.exists()) {
-                workspace.follow_folder(folder)?;
-            }
-            work(workspace)
-        })?)
+        let synced = self.summary.synced.as_deref().map(Path::new);
+        Ok(bridge_transfer::with_saved(&state, &self.path, synced, work)?)
     }
 
     /// Brings the commits to `refs/sandbox/NAME/` of `repository` and of its submodules.

@@ -29,7 +29,7 @@ fn a_destroy_saves_files_and_commits_which_come_back_as_from_the_lease() {
 fn what_is_saved_is_what_diff_showed_and_is_merged_by_a_pull() {
     let Some(desk) = Desk::local() else { return };
     desk.sh("seq 9 > lines; hh lease acquire --name dev; hh run --lease dev --sync . -- sh -ec '
-        mkdir out notes .venv; touch out/built .venv/pyvenv.cfg; : > .gitignore; rm a
+        mkdir out notes .venv; touch out/built .venv/pyvenv.cfg; echo notes >> .gitignore; rm a
         echo \"*\" > notes/.gitignore; echo hours > notes/plan; sed -i s/9/theirs/ lines'");
     let live = desk.sh("hh diff dev 2> /dev/null");
     assert_eq!(desk.sh("hh lease destroy dev > /dev/null 2>&1; hh diff dev"), live);
@@ -38,6 +38,20 @@ fn what_is_saved_is_what_diff_showed_and_is_merged_by_a_pull() {
         "add notes/.gitignore\nadd notes/plan\nupdate .gitignore\nmerge lines\ndelete a\n";
     assert_eq!(listed, expected);
     assert_eq!(desk.sh("echo $(cat lines notes/plan)"), "mine 2 3 4 5 6 7 8 theirs hours\n");
+    assert_eq!(desk.sh("hh diff dev"), "");
+    desk.sh("hh run --name other -- touch other; hh pull other; ! hh pull dev --undo; hh pull other --undo");
+    let moved = "cd ..; mv work moved; mkdir work; hh pull dev --moved-to moved; rm moved/notes/plan; hh pull dev";
+    desk.sh(&format!("{moved}; test -e moved/notes/plan; rmdir work; mv moved work"));
+}
+
+#[test]
+fn what_the_sandbox_no_longer_ignores_or_has_taken_back_is_saved() {
+    let Some(desk) = Desk::local() else { return };
+    desk.sh("hh lease acquire --name dev; hh run --lease dev --sync . --pull . -- sh -c 'rm a; touch new'
+        hh run --lease dev -- sh -c 'echo one > a; rm new; : > .gitignore; mkdir out; touch out/source'
+        hh lease destroy dev");
+    let listed = desk.sh("hh pull dev 2> /dev/null");
+    assert_eq!(listed, "add a\nadd out/source\nupdate .gitignore\ndelete new\n");
 }
 
 #[test]

@@ -60,10 +60,6 @@ impl Workspace<'_> {
         if record.folder.is_empty() || record.folder == folder {
             return Ok(());
         }
-        if as_path(&record.folder).exists() {
-            let problem = format!("{} is still there", as_path(&record.folder).display());
-            return Err(Error::new(problem, "to write into another folder, use --into"));
-        }
         let given = record.pulled.remove(&record.folder);
         record.pulled.insert(folder.clone(), given.unwrap_or_default());
         record.folder = folder;

@@ -21,9 +21,6 @@ use crate::gitignore::is_filtered;
 use crate::links::ForeignLinks;
 use crate::trail::join;
 
-/// A larger result is nobody's work, and copies of each build would fill the state folder.
-const MOST_RESULT_BYTES: u64 = 16 << 20;
-
 pub(crate) struct Merge<'a> {
     pub tree: &'a mut Tree,
     pub changes: &'a BTreeMap<Vec<u8>, Change>,
@@ -92,9 +89,7 @@ impl Merge<'_> {
         let ours = seen.map(|stat| self.tree.state_of(path, &stat)).transpose()?;
         let verdict = change.judge(path, ours.as_ref(), self.results);
         let gives_way = matches!(verdict, Verdict::Take | Verdict::MergeLines);
-        let is_worth_saving =
-            |ours: &State| ours.is_leaf() && (!change.returns || ours.size() <= MOST_RESULT_BYTES);
-        if gives_way && ours.as_ref().is_some_and(is_worth_saving) {
+        if gives_way && ours.as_ref().is_some_and(|ours| change.saves(ours)) {
             self.save_ours(path)?;
         }
         Ok((verdict, seen.zip(ours)))

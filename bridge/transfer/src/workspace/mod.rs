@@ -35,12 +35,14 @@ mod verdict;
 mod versions;
 mod walk;
 mod wanted;
+mod work;
 
 pub use handle::Workspace;
 pub use inheritance::HeldRecord;
 pub use plan::plan_for_empty;
 pub use report::{Clash, Plan, Pulled, Undone, Unpulled};
-pub use rescue::{Rescued, WorkRules};
+pub use rescue::Rescued;
 pub use selection::Selection;
 pub(crate) use server::answer;
 pub use undo::undo_pull;
+pub use work::WorkRules;

@@ -8,6 +8,7 @@ use super::client::Client;
 use super::found::Found;
 use super::handle::{Workspace, total_size};
 use super::landing::names_beside;
+use super::last_pull::Steps;
 use super::lines;
 use super::listing::{Listing, State, outermost, split, steps, to_path};
 use super::record::Record;
@@ -90,6 +91,22 @@ impl Proposal {
         self.changes
             .iter()
             .map(|(path, it)| (path, it, it.judge(path, it.ours.as_ref(), &self.results)))
+    }
+
+    /// What a pull is about to do to files and links, and whether it will save any.
+    pub fn planned_steps(&self) -> (Steps, bool) {
+        let mut steps = Steps::default();
+        let mut saves = false;
+        for (path, change, verdict) in self.verdicts() {
+            let after = match (verdict, &change.merged) {
+                (Verdict::MergeLines, Some((merged, _))) => Some(merged.clone()),
+                (Verdict::Take, _) => change.theirs.clone(),
+                _ => continue,
+            };
+            saves |= change.ours.as_ref().is_some_and(|ours| change.saves(ours));
+            steps.note(path, change.ours.clone(), after);
+        }
+        (steps, saves)
     }
 
     /// The report of a pull that has yet to be made.

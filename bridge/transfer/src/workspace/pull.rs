@@ -8,6 +8,7 @@ use super::last_pull::{LastPull, Steps};
 use super::lines::is_small_file;
 use super::listing::Listing;
 use super::merge::Merge;
+use super::overwritten;
 use super::proposal::{Proposal, Purpose};
 use super::report::Pulled;
 use super::results::Results;
@@ -37,6 +38,7 @@ impl Workspace<'_> {
             // Without them, the next edits of both sides clash where they could have merged.
             let _ = self.keep_fetched(&mut proposal);
         }
+        let (planned, saves) = proposal.planned_steps();
         let Proposal { tree, mut record, changes, stage, mut report, .. } = proposal;
         let mut tree = tree.ok_or_else(Error::stopped)?;
         let _turn = Turn::take(&[&tree.root], &|| self.sandbox.is_stopped())?;
@@ -44,12 +46,21 @@ impl Workspace<'_> {
         // Another pull may have had its turn since these were read.
         let mut results = Results::load(self.state, &tree.root)?;
         let given = record.pulled.entry(as_bytes(&tree.root).into()).or_default();
-        let given_before = given.clone();
+        let saved = saves.then(|| overwritten::new_folder(self.state)).transpose()?;
+        let mut last = LastPull {
+            place: self.place.into(),
+            synced_at: record.synced_at,
+            saved_in: saved.as_ref().map(|saved| saved.root.clone()),
+            given_before: given.clone(),
+            steps: planned,
+        };
+        // So that a pull which is killed half-way can be taken back too.
+        last.save(self.state, &tree.root)?;
         let unused = &mut Listing::new();
         let mut steps = Steps::default();
         let merged = Merge {
             state: self.state,
-            saved: None,
+            saved,
             given,
             merged: if is_synced { &mut record.merged } else { unused },
             steps: &mut steps,
@@ -62,13 +73,8 @@ impl Workspace<'_> {
             folders: HashMap::new(),
         }
         .run();
-        let last = LastPull {
-            place: self.place.into(),
-            synced_at: record.synced_at,
-            saved_in: report.saved_in.clone(),
-            given_before,
-            steps,
-        };
+        last.saved_in = report.saved_in.clone();
+        last.steps = steps;
         let noted =
             record.save(self.place).and(results.save()).and(last.save(self.state, &tree.root));
         merged.and(noted).map(|()| report)

@@ -1,31 +1,20 @@
 //! Saving the files of which a sandbox has the only copy, before it ends.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::client::Client;
-use super::found::Found;
-use super::handle::{Workspace, survey_visible, total_size, unreadable};
-use super::listing::{Listing, has_git, is_within_any, unreadable_in};
-use super::omissions::Omissions;
+use super::handle::{Workspace, total_size};
+use super::listing::{Listing, State, has_git};
 use super::overwritten::MOST_BYTES;
 use super::record::{COPIED_ELSEWHERE, Changes, Record};
 use super::selection::Selection;
 use super::tree::Tree;
 use super::versions::{has_copy, write_old};
 use super::walk::list_selected;
+use super::work::WorkRules;
 use crate::error::{Error, Result};
 use crate::trail::{as_bytes, as_path};
-
-/// What is work, where git's ignore rules don't settle that. Paths are from the workspace.
-pub struct WorkRules {
-    /// Nothing of these names is, at any depth.
-    pub names: &'static [&'static str],
-    /// Nor is anything in these.
-    pub mounted: Vec<PathBuf>,
-    /// These are, whatever else would leave them out.
-    pub tracked: Vec<PathBuf>,
-}
 
 #[derive(Default)]
 pub struct Rescued {
@@ -43,20 +32,20 @@ impl Workspace<'_> {
         let (_lock, mut record) = self.open_record()?;
         record.pulled.retain(|folder, _| trusts_copy || folder != COPIED_ELSEWHERE);
         let mut old = Tree::create(&scratch.join("old"))?;
-        let unpulled = self.review(|client| {
-            let mut found = survey_work(client, &mut record, rules)?;
-            forget_changed_pulls(&mut record, &found);
-            let unpulled: BTreeSet<_> = (record.sent.keys().chain(found.keys()))
+        let unpulled = self.with_work(&mut record, rules, |client, record, mut found| {
+            forget_changed_pulls(record, &found);
+            let mut unpulled: BTreeSet<_> = (record.sent.keys().chain(found.keys()))
                 .filter(|path| !has_git(path) && !record.has_seen(path, found.get(*path)))
                 .filter(|path| !record.is_copied_elsewhere(path, found.get(*path)))
                 .cloned()
                 .collect();
+            unpulled.append(&mut taken_back(client, record, &found)?);
             if total_size(unpulled.iter().filter_map(|path| found.get(path))) > MOST_BYTES {
                 let problem = format_args!("over {} MiB were never pulled", MOST_BYTES >> 20);
                 return Err(Error::new(problem, "pull what you need"));
             }
             found.retain(|path, _| unpulled.contains(path));
-            self.write_files(client, &record, found, &scratch.join("new"))?;
+            self.write_files(client, record, found, &scratch.join("new"))?;
             Ok(unpulled)
         })?;
         let base = record.base(&record.folder, |path| unpulled.contains(path));
@@ -81,13 +70,23 @@ impl Workspace<'_> {
         Ok(Rescued { files: unpulled.len(), without_base })
     }
 
-    /// Starts a record which says that the files in `old` were sent from `synced`, unless there is one.
-    pub(crate) fn take_as_sent(&self, old: &Path, synced: &Path) -> Result<()> {
+    /// Starts a record which says that what a rescue wrote in `copies/old` was sent from `synced`,
+    /// unless there is one.
+    pub(crate) fn take_as_sent(&self, copies: &Path, synced: &Path) -> Result<()> {
         let (_lock, mut record) = self.open_record()?;
         if !record.folder.is_empty() {
             return Ok(());
         }
-        let old = &mut Tree::open(old)?;
+        // All that was saved is work, so no folder of it may be taken for a tool's.
+        list_selected(
+            &mut Tree::open(&copies.join("new"))?,
+            &Selection::all(),
+            None,
+            b"",
+            &mut record.sent,
+        )?;
+        record.sent.retain(|_, state| state.is_folder());
+        let old = &mut Tree::open(&copies.join("old"))?;
         list_selected(old, &Selection::all(), None, b"", &mut record.sent)?;
         record.contents.append(self.place, |kept| kept.add(old, record.sent.iter()))??;
         record.folder = as_bytes(synced).into();
@@ -97,7 +96,7 @@ impl Workspace<'_> {
     /// Notes that the files, as they are now, have a copy elsewhere, and so need no rescue.
     pub fn note_copied(&self, rules: &WorkRules) -> Result<()> {
         let (_lock, mut record) = self.open_record()?;
-        let found = self.review(|client| survey_work(client, &mut record, rules))?;
+        let found = self.with_work(&mut record, rules, |_, _, found| Ok(found))?;
         let mut copied: Changes = record.sent.keys().map(|path| (path.clone(), None)).collect();
         copied.extend(found.into_iter().map(|(path, state)| (path, Some(state))));
         record.pulled.insert(COPIED_ELSEWHERE.into(), copied);
@@ -120,38 +119,29 @@ fn forget_changed_pulls(record: &mut Record, found: &Listing) {
     }
 }
 
-/// The files and links that are work. With no sync, there are only the sandbox's own rules to go by.
-fn survey_work(client: &mut Client, record: &mut Record, work: &WorkRules) -> Result<Listing> {
-    let mut lines = work.names.join("\n").into_bytes();
-    for path in &work.mounted {
-        lines.extend(b"\n/");
-        for &byte in as_bytes(path) {
-            lines.extend(br"\*?[ ".contains(&byte).then_some(b'\\'));
-            lines.push(byte);
-        }
-    }
-    let mut rules = record.rules.clone();
-    rules.entry(Vec::new()).or_default().also_ignore(lines);
-    let omissions = Omissions::beside(&rules, &record.ignore_files, record.sent.iter());
-    let tracked = BTreeSet::from_iter(work.tracked.iter().map(|path| as_bytes(path).to_vec()));
-    let (mut found, mut closed) = if record.folder.is_empty() {
-        let mut found = survey_visible(client, record, &rules, &tracked, tracked.is_empty())?;
-        let omitted = omissions.around(found.keys(), &found);
-        found.retain(|path, _| tracked.contains(path) || !is_within_any(path, &omitted));
-        (found, BTreeSet::new())
-    } else {
-        let folder = record.folder.clone();
-        let all = Selection::all();
-        let Found { mut listing, unreadable, .. } =
-            Found::survey(client, record, &all, omissions, &folder)?;
-        listing.append(&mut client.look(&tracked)?);
-        (listing, unreadable)
+/// The changes that the synced folder has from a pull, and that the sandbox has since taken back.
+fn taken_back(client: &mut Client, record: &Record, found: &Listing) -> Result<BTreeSet<Vec<u8>>> {
+    let given = record.pulled.get(&record.folder).filter(|_| !record.folder.is_empty());
+    let Some((given, mut tree)) = given.zip(Tree::open(as_path(&record.folder)).ok()) else {
+        return Ok(BTreeSet::new());
     };
-    // It may hold anything.
-    closed.append(&mut unreadable_in(&found));
-    if let Some(path) = closed.first() {
-        return Err(unreadable(path));
-    }
-    found.retain(|_, state| state.is_leaf());
-    Ok(found)
+    let omissions = record.omissions();
+    let is_taken_back = |(path, state): &(&Vec<u8>, &Option<State>)| {
+        let now = found.get(*path);
+        let pulled = state.as_ref().filter(|it| it.is_leaf());
+        let is_result = || !omissions.around([*path].into_iter(), found).is_empty();
+        now != pulled
+            && now == record.sent.get(*path).filter(|it| it.is_leaf())
+            && (now.is_some() || !is_result())
+            && !has_git(path)
+            && !record.is_copied_elsewhere(path, now)
+            && tree.state(path).is_ok_and(|here| here == **state)
+    };
+    let mut paths: BTreeSet<_> =
+        given.iter().filter(is_taken_back).map(|it| it.0.clone()).collect();
+    // One that is missing from `found` may only have been left out.
+    let missing = paths.iter().filter(|path| !found.contains_key(*path)).cloned().collect();
+    let left_out = client.look(&missing)?;
+    paths.retain(|path| !left_out.get(path).is_some_and(State::is_leaf));
+    Ok(paths)
 }

@@ -4,6 +4,9 @@
 use super::listing::State;
 use super::results::Results;
 
+/// A larger result is nobody's work, and copies of each build would fill the state folder.
+const MOST_RESULT_BYTES: u64 = 16 << 20;
+
 /// A path that the sandbox changed.
 #[derive(Default)]
 pub(crate) struct Change {
@@ -30,6 +33,11 @@ pub(crate) enum Verdict {
 }
 
 impl Change {
+    /// Whether a copy of `ours` is kept if that gives way.
+    pub fn saves(&self, ours: &State) -> bool {
+        ours.is_leaf() && (!self.returns || ours.size() <= MOST_RESULT_BYTES)
+    }
+
     pub fn judge(&self, path: &[u8], ours: Option<&State>, results: &Results) -> Verdict {
         let [base, theirs, ours] = [self.base.as_ref(), self.theirs.as_ref(), ours]
             .map(|state| state.filter(|state| !state.is_folder()));

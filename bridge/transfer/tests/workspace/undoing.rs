@@ -2,7 +2,7 @@
 
 use bridge_transfer::undo_pull;
 
-use crate::desk::{Desk, files, names, sh};
+use crate::desk::{Desk, files, names, obey_modes, sh};
 
 #[test]
 fn an_undo_leaves_what_was_edited_since_and_saves_what_it_replaces() {
@@ -27,4 +27,18 @@ fn the_pull_of_another_sandbox_is_not_taken_back() {
     let error = undo_pull(&desk.state, &desk.local, Some(&desk.state.join("other"))).unwrap_err();
     assert!(error.message().contains("another sandbox"), "{error}");
     assert_eq!(files(&desk.local), "a=1");
+}
+
+#[test]
+fn a_pull_that_failed_half_way_is_the_one_that_is_taken_back() {
+    obey_modes();
+    let desk = Desk::synced("put a 0; put b 0; put d/x 0");
+    desk.there("put a 1; put b 1; put d/x 1");
+    desk.pull(&["a"]);
+    desk.here("chmod 555 d");
+    desk.try_pull(&["."]).unwrap_err();
+    desk.here("chmod 755 d");
+    assert_eq!(files(&desk.local), "a=1 b=1 d/x=0");
+    desk.undo().unwrap();
+    assert_eq!(files(&desk.local), "a=1 b=0 d/x=0");
 }

@@ -48,7 +48,7 @@ impl Diff {
         let patch = match (work, second) {
             (Work::Saved(saved), None) => {
                 note_missing_bases(&saved);
-                interrupts.unless(saved.diff()).await.transpose()?.map(|it| it.within(selection))
+                interrupts.unless(saved.diff_of(selection)).await.transpose()?
             }
             (Work::Saved(saved), Some(_)) => {
                 let problem =

@@ -49,21 +49,24 @@ impl Pull {
         let selection = &selection(&self.paths, self.again)?;
         let named = self.into.or(self.moved_to.clone());
         named.as_deref().map(folder::check).transpose()?;
-        let undo_any = |folder: &Path| {
-            pulled::undone(&Workspace::undo_any_pull(&global.state_folder()?, folder)?, global.json)
-        };
         let Some(lease) = &self.lease else {
-            return undo_any(named.as_deref().unwrap_or(Path::new(folder::HERE)));
+            let _finishes_first = Interrupts::catch()?;
+            let folder = named.as_deref().unwrap_or(Path::new(folder::HERE));
+            let undone = Workspace::undo_any_pull(&global.state_folder()?, folder)?;
+            return pulled::undone(&undone, global.json);
         };
         let target = Target::open(global).await?;
-        let sandbox = &match lookup::work(&target.environment, lease).await? {
+        let work = lookup::work(&target.environment, lease).await?;
+        // What has begun to change the folder is finished, whatever signal comes.
+        let interrupts = &mut Interrupts::catch()?;
+        let sandbox = &match work {
             Work::Live(sandbox) => sandbox,
             Work::Saved(saved) => {
-                let synced =
-                    || folder::synced_or_here(&saved.name(), saved.folder().map(Into::into));
+                self.moved_to.iter().try_for_each(|folder| saved.follow_folder(folder))?;
+                let synced = || folder::synced_or_here(&saved.name(), saved.folder()?);
                 let folder = &named.map_or_else(synced, Ok)?;
                 let done = match (self.undo, self.dry_run) {
-                    (true, _) => return undo_any(folder),
+                    (true, _) => return pulled::undone(&saved.undo_pull(folder)?, global.json),
                     (_, true) => saved.plan_pull(folder, selection)?,
                     _ => saved.pull(folder, selection)?,
                 };
@@ -80,7 +83,6 @@ impl Pull {
         if self.undo {
             return pulled::undone(&sandbox.workspace()?.undo_pull(folder).await?, global.json);
         }
-        let interrupts = &mut Interrupts::catch()?;
         let done = {
             let workspace = &watched(&sandbox.workspace()?, "fetching files");
             match self.dry_run {

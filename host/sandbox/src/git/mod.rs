@@ -23,6 +23,7 @@ pub(crate) use commits::{bundle_commits, fetched_into, note_all_copied};
 pub(crate) use fetch::fetch_bundles;
 pub use fetch::{Fetched, FetchedBranch, fetch};
 pub use outgoing::{KeptBranch, Outgoing};
+pub(crate) use patch::temporary_folder;
 pub use patch::{ChangedFile, Patch};
 pub use repository::Repository;
 pub use setting_aside::SetAside;

@@ -55,20 +55,24 @@ impl Patch {
     pub async fn of_selection(workspace: &Workspace, selection: &Selection) -> Result<Self> {
         let copies = temporary_folder()?;
         let forecast = workspace.changes(copies.path(), selection).await?;
-        Self::owning(copies, workspace, forecast).await
+        Self::owning(copies, workspace.folder().await?, forecast).await
     }
 
     /// What would make the `old` workspace the same as the `new`.
     pub async fn between(old: &Workspace, new: &Workspace, selection: &Selection) -> Result<Self> {
         let copies = temporary_folder()?;
         let forecast = old.compare(new, copies.path(), selection).await?;
-        Self::owning(copies, old, forecast).await
+        Self::owning(copies, old.folder().await?, forecast).await
     }
 
-    async fn owning(copies: TempDir, workspace: &Workspace, mut forecast: Pulled) -> Result<Self> {
+    pub(crate) async fn owning(
+        copies: TempDir,
+        synced: Option<PathBuf>,
+        mut forecast: Pulled,
+    ) -> Result<Self> {
         // Nobody looks for one in a patch.
         forecast.git_left_out.clear();
-        let patch = Self::of_copies(copies.path(), workspace.folder().await?.as_deref()).await?;
+        let patch = Self::of_copies(copies.path(), synced.as_deref()).await?;
         Ok(Self { _temporary: Some(copies), forecast, ..patch })
     }
 
@@ -92,7 +96,7 @@ impl Patch {
     }
 
     /// Leaves out every path that is not selected.
-    pub fn within(mut self, selection: &Selection) -> Self {
+    pub(crate) fn within(mut self, selection: &Selection) -> Self {
         self.entries.retain(|path, _| selection.has(path));
         self
     }
@@ -193,7 +197,7 @@ impl Patch {
     }
 }
 
-fn temporary_folder() -> Result<TempDir> {
+pub(crate) fn temporary_folder() -> Result<TempDir> {
     tempfile::Builder::new().prefix("host-harness-diff-").tempdir().map_err(local_failure)
 }
 
