@@ -19,7 +19,7 @@ fn the_main_job_needs_no_config_and_leaves_only_its_usage() {
     let state = cli.path("home/.local/state/host-harness").read_dir().unwrap();
     let left = state.map(|entry| entry.unwrap().file_name());
     // These spare the next command some work.
-    let caches = ["bubblewrap-works.v1", "system-files", "reserve"];
+    let caches = ["bubblewrap-works.v1", "system-files", "system-stamps.v1.json", "reserve"];
     assert_eq!(
         left.filter(|name| !caches.iter().any(|cache| name == cache)).collect::<Vec<_>>(),
         ["usage"]

@@ -89,7 +89,7 @@ fn only_what_was_not_pulled_is_saved_even_if_the_folder_has_changed_meanwhile() 
     let name = desk.listed("saved")[1]["name"].take();
     let said = desk.sh(&format!("hh diff {}", name.as_str().unwrap()));
     assert!(
-        said.contains("shows 1 file as new") && said.ends_with("+one\n+two\n+theirs\n"),
+        said.contains("shows 1 file as new") && said.contains("+one\n+two\n+theirs\nclash: a "),
         "{said}"
     );
 
@@ -293,7 +293,7 @@ fn a_pull_spares_a_save_only_while_its_copy_lasts() {
             hh lease acquire --name dev{number}; {run} --sync . -- sh -c 'echo idea > b'
             {script}; hh lease destroy dev{number}; hh diff dev{number}"
         ));
-        assert!(said.ends_with("+idea\n"), "{script}\n{said}");
+        assert!(said.contains("+idea\n"), "{script}\n{said}");
     }
     let clash = "hh run --sync . --mount .:/here:rw --pull a -- sh -c 'echo theirs > a; echo mine > /here/a'";
     assert!(!desk.sh(&format!("! {clash}")).contains(SAVED));
