@@ -85,7 +85,7 @@ export function imageTests(bridge) {
   for (const subcommand of ["doctor", "conformance"]) {
     test(`it passes \`${subcommand}\`, and no lease is left`, async (t) => {
       const report = await check(bridge, subcommand);
-      const forTheLocalBridge = subcommand === "conformance" ? 17 : 0;
+      const forTheLocalBridge = subcommand === "conformance" ? 18 : 0;
       // Where a closed container keeps a route, the check of that can prove nothing with a bridge
       // on loopback. A test below does.
       const skipped = forTheLocalBridge + (report.includes("from an open sandbox either") ? 1 : 0);

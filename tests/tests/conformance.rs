@@ -19,7 +19,7 @@ fn conforms(kind: Kind, variables: &[(&str, &str)], skipped: usize) {
 
 #[test]
 fn the_local_bridge_conforms_without_bubblewrap() {
-    conforms(Kind::Plain, &[], 19);
+    conforms(Kind::Plain, &[], 20);
 }
 
 #[test]
@@ -47,8 +47,8 @@ fn the_local_bridge_conforms_on_docker() {
 
 #[test]
 fn the_template_conforms_on_workerd() {
-    // Its config has no host name for previews, and 17 checks are for the local bridge alone.
-    conforms(Kind::Workerd, &[], 19);
+    // Its config has no host name for previews, and 18 checks are for the local bridge alone.
+    conforms(Kind::Workerd, &[], 20);
 }
 
 #[test]

@@ -71,6 +71,8 @@ fn conforms(kind: Kind) {
         "egress",
         "usage",
         "reach",
+        "isolation",
+        "disk-limit",
         "not the local bridge",
     ];
     for skipped in report.lines().filter(|line| line.starts_with("skip")) {

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::check::{Check, check};
 use crate::fixture::{Fixture, Inconclusive, same_bytes, sh_in};
 
-/// Three times the cap, which under Landlock allows for the machine's own as well.
+/// Three times the cap.
 const TOO_MANY_PROCESSES: u32 = 12_288;
 const MOST_SHARED_MEMORY_KIB: u64 = 1 << 20;
 const DISK_BYTES: u64 = 16 << 20;
@@ -38,7 +38,7 @@ async fn processes(fixture: &Fixture) -> Result<()> {
             defined($child = fork) or do {{ 1 while wait > 0; print $_ - 1; exit }};
             $child or kill KILL => $$;
         }}
-        sleep 5; 1 while wait > 0"#
+        sleep 10; 1 while wait > 0"#
     );
     match environment.output(lease, &Command::new(["perl", "-e", &script]), b"").await {
         Ok(output) if output.stdout.is_empty() => bail!("it had {TOO_MANY_PROCESSES} at once"),
