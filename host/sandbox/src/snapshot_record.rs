@@ -9,7 +9,7 @@ use host_runtime::{Environment, Error, Lease, LeaseView, Result, Snapshot};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::workspace::{Workspace, private_folder, state_folder};
+use crate::workspace::{Workspace, overlaps, private_folder, state_folder};
 
 /// The part of the state folder with a file for each such snapshot, which has its workspace's path.
 const FOLDER: &str = "sync/snapshots";
@@ -64,10 +64,9 @@ impl<'a> SnapshotRecord<'a> {
         let Some(this) = Self::named(environment, name).await? else { return Ok(()) };
         let path = view.lease.remote_cwd().unwrap_or_default();
         // In another workspace, or under a mount, a pull would take the files for deleted.
-        let hides = |mount: &Path| mount.starts_with(&path) || Path::new(&path).starts_with(mount);
         if earlier.iter().all(|(_, it)| it.key != this.key)
             || this.workspace_path().as_ref() != Some(&path)
-            || view.spec.mounts.iter().any(|mount| hides(Path::new(&mount.inside)))
+            || view.spec.mounts.iter().any(|mount| overlaps(mount, &path))
         {
             return Ok(());
         }

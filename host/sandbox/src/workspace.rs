@@ -105,10 +105,7 @@ impl Workspace {
             view => view?.spec.mounts,
         };
         let workspace = self.lease.remote_cwd().unwrap_or_default();
-        let overlaps = |inside: &str| {
-            Path::new(inside).starts_with(&workspace) || Path::new(&workspace).starts_with(inside)
-        };
-        match mounts.iter().find(|mount| mount.writable && overlaps(&mount.inside)) {
+        match mounts.iter().find(|mount| mount.writable && overlaps(mount, &workspace)) {
             None => Ok(()),
             Some(Mount { host, inside, .. }) => Err(Error::refusal(
                 format!(
@@ -335,4 +332,10 @@ pub fn private_folder(folder: &Path) -> io::Result<()> {
 /// When the streams broke, the plugin knows why.
 fn explain(error: bridge_transfer::Error, plugins: Option<Error>) -> Error {
     plugins.filter(|_| error.is_stream_failure()).unwrap_or_else(|| error.into())
+}
+
+/// Whether the mount is in the workspace, or the workspace in the mount.
+pub(crate) fn overlaps(mount: &Mount, workspace: &str) -> bool {
+    Path::new(&mount.inside).starts_with(workspace)
+        || Path::new(workspace).starts_with(&mount.inside)
 }

@@ -36,8 +36,7 @@ impl<'a> Found<'a> {
         omissions: Omissions,
         folder: &[u8],
     ) -> Result<Self> {
-        let is_covered =
-            |path: &[u8]| selection.selects(path) && selection.unnamed_git(path).is_none();
+        let is_covered = |path: &[u8]| is_asked_for(selection, path);
         let omissions = Rc::new(omissions);
         let scope = Scope::Selected {
             selection: selection.clone(),
@@ -91,8 +90,7 @@ impl<'a> Found<'a> {
     /// Whether the lack of a path in the listing means that the sandbox lacks it.
     pub fn covers(&self, path: &[u8], state: &State, is_sent: bool) -> bool {
         let is_named = |part| self.selection.naming(part).selects(path);
-        self.selection.selects(path)
-            && self.selection.unnamed_git(path).is_none()
+        is_asked_for(self.selection, path)
             && !is_within_any(path, &self.unreadable)
             && (is_sent || self.omission_of(path, state.is_folder()).is_none_or(is_named))
     }
@@ -123,4 +121,9 @@ fn followed(selection: &Selection, sent: &Listing) -> Paths {
         followed.extend(way.map(Vec::from));
     }
     followed
+}
+
+/// A `.git` is asked for only by name.
+fn is_asked_for(selection: &Selection, path: &[u8]) -> bool {
+    selection.selects(path) && selection.unnamed_git(path).is_none()
 }

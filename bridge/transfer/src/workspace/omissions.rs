@@ -1,6 +1,6 @@
 //! What is no work: what the rules that were sent ignore, and new folders that a tool can build
-//! again. A pull takes it only if it is named, a sync leaves it, and an ending does not save it.
-//! Nothing that the sandbox writes into a `.gitignore` counts.
+//! again. A pull takes it only if it is named, and a sync leaves it. An ending saves it only if it
+//! is tracked, or if the sandbox has stopped ignoring it. No rule of the sandbox's adds to it.
 
 use std::collections::BTreeSet;
 

@@ -68,24 +68,25 @@ fn restore(state: &Path, tree: &mut Tree, last: &LastPull) -> Result<Undone> {
     let mut left = Vec::new();
     for (path, [before, after]) in &last.steps.0 {
         let ours = tree.state(path)?;
-        let mut change =
-            Change { base: after.clone(), theirs: before.clone(), ..Change::default() };
         if ours == *before {
             continue;
         }
+        if ours != *after || is_blocked(tree, path, &changes)? {
+            left.push(to_path(path));
+            continue;
+        }
+        let mut change =
+            Change { base: after.clone(), theirs: before.clone(), ..Change::default() };
         if let Some(file) = before.as_ref().filter(|it| it.content().is_some()) {
             let name = changes.len().to_string().into_bytes();
             let is_staged = saved.as_mut().map(|saved| bring(saved, path, file, &stage, &name));
-            change.staged = is_staged.transpose()?.unwrap_or(false).then_some(name);
+            if !is_staged.transpose()?.unwrap_or(false) {
+                left.push(to_path(path));
+                continue;
+            }
+            change.staged = Some(name);
         }
-        let is_lost =
-            before.as_ref().is_some_and(|it| it.content().is_some()) && change.staged.is_none();
-        if ours != *after || is_lost || is_blocked(tree, path, &changes)? {
-            left.push(to_path(path));
-            _ = change.staged.map(|name| std::fs::remove_file(stage.path.join(to_path(&name))));
-        } else {
-            changes.insert(path.clone(), change);
-        }
+        changes.insert(path.clone(), change);
     }
     let mut results = Results::load(state, &tree.root)?;
     let mut changed = Pulled::default();
