@@ -1,9 +1,10 @@
 //! Runs commands inside one sandbox.
 //!
-//! A runner is three kinds of process, none of which has a second thread:
+//! A runner is three kinds of process, none of which has a second thread when it forks:
 //!
 //! - the **server** answers HTTP, and holds every command's pipes, input and output, and carries
-//!   connections and previews to the sandbox's ports;
+//!   connections and previews to the sandbox's ports. A thread of its own makes each step of the
+//!   workspace's history;
 //! - the **nursery**, forked while the server is still small, forks supervisors;
 //! - a **supervisor** starts one command at a time and stays until its last descendant is gone.
 //!
@@ -30,6 +31,8 @@ mod egress;
 mod entry;
 #[cfg(target_os = "linux")]
 mod folder;
+#[cfg(target_os = "linux")]
+mod history;
 #[cfg(target_os = "linux")]
 mod journal;
 #[cfg(target_os = "linux")]

@@ -15,6 +15,7 @@ mod filter;
 mod folder;
 mod format;
 mod gitignore;
+pub mod history;
 mod index;
 mod job;
 mod links;
@@ -45,7 +46,7 @@ pub use format::Format;
 pub use mapping::{Kind, Limits, Mapping, Progress, Totals};
 pub use remove::remove_tree;
 pub use sandbox::{Conversation, Sandbox};
-pub use saved::with_saved;
+pub use saved::{IN_A_FOLDER, with_saved};
 pub use serve::serve;
 pub use session::{pull, push};
 pub use workspace::{

@@ -1,6 +1,6 @@
 //! The way to a sandbox, for work that may take more than one conversation with it.
 
-use std::io::{Read, Write};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 
 use crate::error::{Error, Result};
 use crate::format::Format;
@@ -19,6 +19,20 @@ pub trait Sandbox {
     }
 
     fn progress(&self, _progress: Progress) {}
+}
+
+/// The sandbox's end is this function, on a thread of this process.
+pub(crate) struct OnThread(pub fn(PipeReader, PipeWriter) -> Result<()>);
+
+impl Sandbox for OnThread {
+    fn converse(&self, conversation: &mut Conversation) -> Result<()> {
+        let (input, mut to_input) = io::pipe().map_err(Error::stream)?;
+        let (mut from_output, output) = io::pipe().map_err(Error::stream)?;
+        std::thread::scope(move |scope| {
+            scope.spawn(move || self.0(input, output));
+            conversation(&mut from_output, &mut to_input)
+        })
+    }
 }
 
 /// [`Sandbox::converse`], for a conversation that has a result. After a failure it starts again in

@@ -1,27 +1,17 @@
 //! Work that a [rescue](Workspace::rescue) laid out stands in for the sandbox that it came
 //! from, so that it is pulled by the same merge.
 
-use std::io;
 use std::path::Path;
 
-use crate::error::{Error, Result};
-use crate::sandbox::{Conversation, Sandbox};
-use crate::serve::serve;
-use crate::workspace::Workspace;
+use crate::error::Result;
+use crate::sandbox::{OnThread, Sandbox};
+use crate::serve::serve_with;
+use crate::workspace::{Links, Workspace};
 
-/// The sandbox's end, on a thread of this process.
-struct OnThread;
-
-impl Sandbox for OnThread {
-    fn converse(&self, conversation: &mut Conversation) -> Result<()> {
-        let (input, mut to_input) = io::pipe().map_err(Error::stream)?;
-        let (mut from_output, output) = io::pipe().map_err(Error::stream)?;
-        std::thread::scope(move |scope| {
-            scope.spawn(move || serve(input, output));
-            conversation(&mut from_output, &mut to_input)
-        })
-    }
-}
+/// Stands in for a sandbox whose files are in a folder on this machine. A link among those may lead
+/// anywhere, so none is followed.
+pub const IN_A_FOLDER: &dyn Sandbox =
+    &OnThread(|input, output| serve_with(input, output, Links::Kept));
 
 /// Gives `work` a workspace that was sent `copies/old` from the folder `synced`, if any, and now has
 /// `copies/new`. Its record is in `copies` too.
@@ -32,7 +22,7 @@ pub fn with_saved<T>(
     work: impl FnOnce(&Workspace) -> Result<T>,
 ) -> Result<T> {
     let workspace = Workspace {
-        sandbox: &OnThread,
+        sandbox: IN_A_FOLDER,
         root: &copies.join("new"),
         state,
         place: &copies.join("record"),

@@ -39,10 +39,12 @@ pub const EGRESS: &str = "egress";
 pub const USAGE: &str = "usage";
 /// An agent can be installed before a sandbox starts, and its work is kept until it has been fetched.
 pub const AGENTS: &str = "agents";
+/// Each step of a workspace is recorded outside its sandbox.
+pub const HISTORY: &str = "history";
 
 /// What every bridge of this protocol can do, and the 0.1 and stock bridges can't. A bridge lists
 /// only the others.
-pub const COMMON: [&str; 10] = [
+pub const COMMON: [&str; 11] = [
     TERMINAL,
     TRANSFER,
     PRIVATE_NETWORK,
@@ -53,6 +55,7 @@ pub const COMMON: [&str; 10] = [
     PREVIEWS,
     USAGE,
     AGENTS,
+    HISTORY,
 ];
 
 /// The error for a bridge of this `kind` that lacks a capability.
@@ -76,6 +79,7 @@ pub fn refusal(kind: &str, lacking: &str) -> ErrorBody {
         EGRESS => "enforce allowedHosts or protectedVariables",
         USAGE => "count what sandboxes cost, or enforce a budget (maxCostUsd)",
         AGENTS => "install a version of an agent (agentVersions)",
+        HISTORY => "keep a history of a workspace",
         other => other,
     };
     let other_way = match lacking {

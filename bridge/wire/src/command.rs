@@ -48,6 +48,9 @@ pub struct Start {
     /// The session's name, shown beside the command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// The host's own traffic, which makes no step of the history and waits for none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_control: bool,
 }
 
 impl Start {
@@ -112,6 +115,8 @@ pub enum Tool {
     Connect { port: u16 },
     /// An SFTP server on stdin and stdout.
     Sftp,
+    /// The sandbox's end of putting the workspace back to this step, or with none to empty.
+    Restore { step: Option<u64> },
 }
 
 /// The exit code of [`Tool::Connect`] when nothing in the sandbox listens on its port.

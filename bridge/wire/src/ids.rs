@@ -106,6 +106,11 @@ fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '-' || c == '_'
 }
 
+/// The name of one of `count` forks. One alone has the name itself.
+pub fn numbered(name: &str, number: u32, count: u32) -> String {
+    if count == 1 { name.into() } else { format!("{name}-{number}") }
+}
+
 /// Lower-case hex digits, two for each byte.
 pub fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);

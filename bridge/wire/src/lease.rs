@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::command::CommandStatus;
+use crate::history::{Kept, Summary};
 use crate::ids::{Generation, LeaseId};
 pub use crate::isolation::Isolation;
 use crate::preview::{Expose, Preview};
@@ -26,7 +27,8 @@ pub struct BridgeInfo {
 }
 
 /// The operator's limits on spending. A bridge takes them from `MAX_LEASES`, `MAX_IDLE`,
-/// `LEASE_HOLD`, `MAX_LIFETIME`, `MAX_SLEEPERS`, `MAX_SLEEP` and `MAX_DAILY_COST_USD`.
+/// `LEASE_HOLD`, `MAX_LIFETIME`, `MAX_SLEEPERS`, `MAX_SLEEP`, `MAX_DAILY_COST_USD` and
+/// `MAX_HISTORY_MIB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
@@ -48,6 +50,13 @@ pub struct Limits {
     /// Once a day's sandboxes have cost this much, no more start until the next day, in UTC.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_daily_nano_usd: Option<u64>,
+    /// The most that the history of one lease takes.
+    #[serde(default = "usual_history_bytes")]
+    pub max_history_bytes: u64,
+}
+
+fn usual_history_bytes() -> u64 {
+    2 << 30
 }
 
 impl Default for Limits {
@@ -60,6 +69,7 @@ impl Default for Limits {
             max_sleepers: 500,
             max_sleep_ms: Some(14 * 24 * 3_600_000),
             max_daily_nano_usd: None,
+            max_history_bytes: usual_history_bytes(),
         }
     }
 }
@@ -124,6 +134,9 @@ pub struct Keeping {
     pub sleeps: bool,
     #[serde(default)]
     pub saving: Saving,
+    /// Whether each step of its workspace is recorded.
+    #[serde(default)]
+    pub has_history: bool,
     /// A hard end; one in the past is refused.
     pub expires_at: Option<u64>,
     /// The most that this run may cost.
@@ -260,6 +273,8 @@ pub struct Lease {
     /// Without their URLs.
     pub previews: Vec<Preview>,
     pub spending: Spending,
+    #[serde(default)]
+    pub history: Summary,
 }
 
 /// What is known of a lease's saved files, where the platform keeps them as a chain of snapshots.
@@ -346,4 +361,7 @@ pub struct Ended {
     /// Absent if the bridge has no record of that generation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spending: Option<Spending>,
+    /// What is left of a sandbox that had gone before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
 }

@@ -8,6 +8,7 @@ pub mod duration;
 pub mod egress;
 pub mod error;
 pub mod frame;
+pub mod history;
 pub mod ids;
 mod isolation;
 pub mod lease;

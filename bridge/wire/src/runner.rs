@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::command::{CommandStatus, Exit};
 use crate::egress::HostPattern;
+use crate::history::Recording;
 use crate::ids::Generation;
 
 /// The variable from which a runner takes its lease's key.
@@ -76,6 +77,8 @@ pub struct Prepare {
     /// Variables for every later command, in place of those of an earlier `Prepare`.
     pub env: BTreeMap<String, String>,
     pub passage: Option<Passage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recording: Option<Recording>,
 }
 
 /// What a runner does to help its commands out of the sandbox.

@@ -31,6 +31,9 @@ pub struct Totals {
     /// As the sandboxes report it, and at most what their sizes allow.
     pub cpu_ms: u64,
     pub nano_usd: u64,
+    /// The size of the history that was stored, times how long it was.
+    #[serde(default)]
+    pub history_kib_seconds: u64,
 }
 
 impl std::ops::Add for Totals {
@@ -57,6 +60,7 @@ impl Totals {
             running_ms: with(self.running_ms, other.running_ms),
             cpu_ms: with(self.cpu_ms, other.cpu_ms),
             nano_usd: with(self.nano_usd, other.nano_usd),
+            history_kib_seconds: with(self.history_kib_seconds, other.history_kib_seconds),
         }
     }
 }

@@ -16,7 +16,7 @@ const SESSION_PATIENCE: Duration = Duration::from_secs(600);
 pub async fn cancel_when_abandoned(command: Arc<Command>, tool: Tool) {
     let patience = match tool {
         // It also keeps its target taken.
-        Tool::Transfer => RECONNECT_WITHIN,
+        Tool::Transfer | Tool::Restore { .. } => RECONNECT_WITHIN,
         Tool::Connect { .. } | Tool::Sftp => SESSION_PATIENCE,
     };
     // A start may be cut before its stream opens, and that client gets as long as any.

@@ -54,6 +54,7 @@ impl Command {
                 Some(Tool::Transfer) => "transfer".into(),
                 Some(Tool::Connect { port }) => format!("port {port}"),
                 Some(Tool::Sftp) => "sftp".into(),
+                Some(Tool::Restore { .. }) => "undo".into(),
             },
             label: start.label.as_deref().map(short),
             started: Instant::now(),

@@ -10,6 +10,7 @@ mod pool;
 mod signals;
 mod spawn;
 mod supervisor;
+mod thread;
 mod tool;
 pub mod tree;
 
@@ -19,3 +20,4 @@ pub use own::{fork, pollable, prepare, spawn_tied, take_secret};
 pub use pool::{Pool, Supervisor};
 pub use spawn::DEFAULT_PATH;
 pub use supervisor::GRACE;
+pub use thread::on_thread;

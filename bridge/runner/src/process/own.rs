@@ -48,8 +48,8 @@ pub fn take_secret(name: &str) -> Option<String> {
 
 /// Runs `child` in a new process, which exits with what it returns. This one must have one thread.
 pub fn fork(child: impl FnOnce() -> i32) -> io::Result<Pid> {
-    // SAFETY: every process of a runner has one thread, so the child inherits no lock that another
-    // holds. It leaves by `_exit`, so nothing of the parent's is dropped or flushed twice.
+    // SAFETY: a process of a runner forks only while it has one thread, so the child inherits no
+    // lock that another holds. It leaves by `_exit`, so nothing of the parent's is dropped or flushed twice.
     unsafe {
         match libc::fork() {
             0 => libc::_exit(catch_unwind(AssertUnwindSafe(child)).unwrap_or(101)),

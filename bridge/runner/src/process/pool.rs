@@ -14,7 +14,7 @@ use tokio::net::UnixStream;
 use tokio::sync::RwLock;
 
 use super::link::{self, Order};
-use super::{nursery, tree};
+use super::{nursery, thread, tree};
 use crate::descriptors::allow_many_descriptors;
 use crate::lock::lock;
 
@@ -55,6 +55,7 @@ impl Pool {
         let (nursery, _) = match slot.take().filter(|(socket, _)| is_open(socket)) {
             Some(nursery) => slot.insert(nursery),
             None => {
+                let _alone = thread::alone().await;
                 let (socket, pid) = nursery::start(self.files)?;
                 slot.insert((registered(socket)?, pid))
             }

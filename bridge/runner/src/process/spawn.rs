@@ -32,6 +32,9 @@ pub fn start(job: &Job, stdio: [OwnedFd; 3]) -> Result<Pid, i32> {
             Some(Tool::Transfer) => {
                 start_tool(&stdio, |output| Ok(bridge_transfer::serve(io::stdin(), output)?))
             }
+            Some(Tool::Restore { .. }) => start_tool(&stdio, |output| {
+                Ok(bridge_transfer::history::restore(io::stdin(), output)?)
+            }),
             Some(Tool::Sftp) => {
                 start_tool(&stdio, |output| Ok(crate::sftp::serve(io::stdin(), output)?))
             }

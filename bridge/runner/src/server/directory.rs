@@ -24,16 +24,21 @@ pub fn check(cwd: &Path) -> Result<(), ErrorBody> {
     })
 }
 
-/// Creates a directory with its parents, inside `root` if there is one.
-pub fn create(root: Option<&Path>, Directory { path }: Directory) -> Result<Directory, ErrorBody> {
-    Directory::check(&path).map_err(ErrorBody::invalid)?;
-    let asked = Path::new(&path);
-    let inside: PathBuf = match root {
+/// Where commands find a path that was asked for.
+pub fn inside(root: Option<&Path>, asked: &str) -> PathBuf {
+    let asked = Path::new(asked);
+    match root {
         Some(root) if !asked.starts_with(root) => {
             root.components().chain(asked.components().skip(1)).collect()
         }
         _ => asked.into(),
-    };
+    }
+}
+
+/// Creates a directory with its parents, inside `root` if there is one.
+pub fn create(root: Option<&Path>, Directory { path }: Directory) -> Result<Directory, ErrorBody> {
+    Directory::check(&path).map_err(ErrorBody::invalid)?;
+    let inside = inside(root, &path);
     std::fs::create_dir_all(&inside).map_err(|error| {
         let (code, hint) = match error.kind() {
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {

@@ -1,6 +1,7 @@
 //! The process that answers a bridge.
 
 mod alive;
+mod collection;
 mod control;
 mod directory;
 mod exec;
@@ -13,6 +14,7 @@ mod runner;
 mod script;
 mod seal;
 mod start;
+mod steps;
 mod streams;
 mod text;
 

@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{FromRequestParts, Request};
+use axum::extract::{FromRequestParts, Path as UrlPath, Request};
 use axum::http::{HeaderValue, Method, Uri, request::Parts};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post, put};
 use bridge_http::{Answer, Json, Path, Query, Refusal, is_secret, json, no_route, read_body};
 use bridge_wire::command::{Ack, ControlRequest, Directory, Start};
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::history::{COLLECT_PATH, Collect, Flush, Log};
 use bridge_wire::ids::CommandId;
 use bridge_wire::runner::{BOOT_HEADER, HOLDER_HEADER, KEY_HEADER, PREVIEW_PATH, REFUSAL_HEADER};
 use bridge_wire::runner::{Mark, Prepare, Seal, Setup, Stop, Unseal};
@@ -21,7 +22,7 @@ use serde::Deserialize;
 use super::alive::Owner;
 use super::runner::Runner;
 use super::streams::{self, Options};
-use super::{control, directory, exec, prepare, preview, script, seal};
+use super::{collection, control, directory, exec, prepare, preview, script, seal};
 use crate::command::{Stderr, Streams};
 use crate::lock::lock;
 use crate::log;
@@ -44,6 +45,9 @@ pub fn router(runner: Arc<Runner>) -> Router {
         .route("/seal", post(seal))
         .route("/unseal", post(unseal))
         .route("/setup", post(set_up))
+        .route(COLLECT_PATH, post(collect))
+        .route("/history/flush", post(flush))
+        .route("/history/{number}/{log}", get(part_of_step))
         .route(PREVIEW_PATH, any(visit))
         .route(&format!("{PREVIEW_PATH}/"), any(visit))
         .route(&format!("{PREVIEW_PATH}/{{*path}}"), any(visit))
@@ -207,6 +211,21 @@ async fn unseal(Admitted(runner): Admitted, Json(Unseal { number }): Json<Unseal
 
 async fn set_up(Admitted(runner): Admitted, Json(asked): Json<Setup>) -> Answer {
     Ok(json(&script::run(&runner, asked).await?))
+}
+
+async fn collect(Admitted(runner): Admitted, Json(asked): Json<Collect>) -> Answer {
+    Ok(json(&collection::collect(&runner, asked).await?))
+}
+
+async fn flush(Admitted(runner): Admitted, Json(asked): Json<Flush>) -> Answer {
+    Ok(json(&collection::flush(&runner, asked).await?))
+}
+
+async fn part_of_step(
+    Admitted(runner): Admitted,
+    UrlPath((number, log)): UrlPath<(u64, Log)>,
+) -> Answer {
+    Ok(collection::part(&runner, number, log)?)
 }
 
 /// The runner's own refusals are marked, since a server's reply may look just like one.

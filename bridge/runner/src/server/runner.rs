@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::history::Recording;
 use bridge_wire::ids::{CommandId, hex};
 use bridge_wire::runner::{RunnerStatus, Stop};
 use tokio::time::timeout;
@@ -14,6 +15,7 @@ use tokio::time::timeout;
 use super::alive::Alive;
 use super::gate::Gate;
 use crate::command::{Command, Table, UsedIds, fingerprint};
+use crate::history::History;
 use crate::journal::Journal;
 use crate::lock::lock;
 use crate::login::{self, Login};
@@ -47,6 +49,11 @@ pub struct Runner {
     pub ports: Ports,
     /// The set-up script, once it has been started.
     pub script: OnceLock<Arc<Command>>,
+    pub recorded: Mutex<Option<(Recording, Arc<History>)>>,
+    /// The running commands that will make a step, oldest first, each as its step will name it.
+    pub running: Mutex<Vec<(CommandId, String, Instant)>>,
+    /// The trouble with the history that the bridge last heard of.
+    pub told_trouble: Mutex<Option<String>>,
     booted: Instant,
     closed: OnceLock<Instant>,
     table: Mutex<Table>,
@@ -69,6 +76,9 @@ impl Runner {
             terms: Mutex::default(),
             gate: Mutex::default(),
             script: OnceLock::new(),
+            recorded: Mutex::default(),
+            running: Mutex::default(),
+            told_trouble: Mutex::default(),
             booted: Instant::now(),
             closed: OnceLock::new(),
             table: Mutex::default(),

@@ -25,7 +25,7 @@ pub fn mark(runner: &Runner, Mark { mark }: Mark) -> Result<(), ErrorBody> {
 /// Ends every process, so that none writes while the files are saved.
 ///
 /// No command starts between the look at what is running and the shutting of the gate, since the
-/// server has one thread and does not wait there.
+/// server's tasks share one thread, and this does not wait there.
 pub async fn seal(runner: &Runner, seal: Seal) -> Result<(), ErrorBody> {
     let Seal { number, generation, mark, stops, notice } = seal;
     check_mark(&mark)?;

@@ -45,7 +45,7 @@ impl Runner {
             Some(Tool::Connect { port }) => self.start_connection(command.clone(), &start, port)?,
             _ => self.start_process(command.clone(), start, stderr)?,
         }
-        // The server has one thread, so the command's task begins only after this.
+        // The server's tasks share one thread, so the command's task begins only after this.
         self.alive.insert(&command, owner);
         self.table().insert(command.clone());
         self.record(&command.id);
@@ -86,17 +86,20 @@ impl Runner {
             let message = format!("the sandbox has no pipes or terminals left: {error}");
             ErrorBody::new(ErrorCode::TooManyCommands, message)
         })?;
+        let earlier_steps = self.step_before(&command, &start);
         start.env = egress::lay_under(&lock(&self.terms).env, start.env);
         let login = start.tool.is_none().then(|| self.login_environment());
         let inherited = self.login.inherited.clone();
         let job = async move {
+            earlier_steps.await;
             match login {
                 Some(login) => login.await.job(&start, &cwd),
                 None => inherited.job(&start, &cwd),
             }
         };
         self.launch(command, pipes, job, |runner, command| {
-            runner.table().finished(&command.id, Instant::now())
+            runner.table().finished(&command.id, Instant::now());
+            runner.step_after(command);
         });
         Ok(())
     }

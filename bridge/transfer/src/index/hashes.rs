@@ -100,13 +100,19 @@ impl Drop for Index {
 
 // The types of `Stat`'s fields differ between systems.
 #[allow(clippy::unnecessary_cast)]
-fn stamp(stat: &Stat) -> Stamp {
+pub(crate) fn stamp(stat: &Stat) -> Stamp {
     let (device, number) = inode(stat);
     let modified = [stat.st_mtime as u64, stat.st_mtime_nsec as u64];
     let changed = [stat.st_ctime as u64, stat.st_ctime_nsec as u64];
     let fields = [[device, number], modified, changed, [stat.st_size as u64, 0]];
     let bytes = fields.map(|pair| pair.map(u64::to_le_bytes));
     XxHash3_128::oneshot(bytes.as_flattened().as_flattened()).to_le_bytes()
+}
+
+/// The stamp of a file that is about to be read, if any later write would change it.
+#[cfg(target_os = "linux")]
+pub(crate) fn settled_stamp(stat: &Stat) -> Option<Stamp> {
+    has_passed(end_of_change(stat), stat.st_size as u64).then(|| stamp(stat))
 }
 
 #[allow(clippy::unnecessary_cast)]

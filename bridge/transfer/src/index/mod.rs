@@ -9,3 +9,8 @@ mod hashes;
 mod table;
 
 pub(crate) use hashes::Index;
+#[cfg(target_os = "linux")]
+pub(crate) use {
+    hashes::{settled_stamp, stamp},
+    table::Stamp,
+};

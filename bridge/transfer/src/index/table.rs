@@ -19,7 +19,7 @@ static BOOT: LazyLock<Option<Vec<u8>>> =
     LazyLock::new(|| fs::read("/proc/sys/kernel/random/boot_id").ok());
 
 /// Stands for all that the system says of one version of a file.
-pub(super) type Stamp = [u8; 16];
+pub(crate) type Stamp = [u8; 16];
 
 /// The file has the three fields of each in this order, and ends with the hash of all that.
 struct Entry {

@@ -14,6 +14,8 @@ pub(crate) mod version {
     pub const WORKSPACE: u8 = 4;
     /// One in which the sandbox reads every file anew, and leaves out of a selection what is no work.
     pub const REVIEW: u8 = 5;
+    /// The listing of a step of a history, or a restore of one.
+    pub const HISTORY: u8 = 6;
 }
 
 /// The most that a block holds, before compression and after.

@@ -106,7 +106,7 @@ impl<'a> Input<'a> {
             .filter(|error| matches!(error.origin, Origin::Peer | Origin::Mismatch))
     }
 
-    fn fill(&mut self, mut bytes: &mut [u8]) -> Result<()> {
+    pub fn fill(&mut self, mut bytes: &mut [u8]) -> Result<()> {
         while !bytes.is_empty() {
             let some = self.some(bytes.len() as u64)?;
             let (head, tail) = bytes.split_at_mut(some.len());

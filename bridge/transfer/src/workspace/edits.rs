@@ -74,7 +74,7 @@ pub(super) fn edit(tree: &mut Tree, request: u64, bases: &Bases, input: &mut Inp
 
 /// All that the host knew of in this folder has been removed. Anything else was ignored, and has
 /// no copy, so it moves to another name.
-fn clear_away(tree: &mut Tree, path: &[u8]) -> Result<()> {
+pub(crate) fn clear_away(tree: &mut Tree, path: &[u8]) -> Result<()> {
     tree.remove_if_empty(path)?;
     if tree.stat(path)?.is_none() {
         return Ok(());

@@ -83,7 +83,7 @@ impl<'a> Found<'a> {
     pub fn omission_of<'p>(&self, path: &'p [u8], is_folder: bool) -> Option<&'p [u8]> {
         steps(path).find(|step| {
             self.omitted.contains(*step)
-                || self.omissions.has(step, is_folder || *step != path, |_| false)
+                || self.omissions.has(step, is_folder || *step != path, &mut &Listing::new())
         })
     }
 

@@ -67,7 +67,7 @@ impl Workspace<'_> {
     }
 
     /// Waits until no other process uses the record. It is ours while the file is open.
-    pub(super) fn open_record(&self) -> Result<(File, Record)> {
+    pub(crate) fn open_record(&self) -> Result<(File, Record)> {
         if !self.place.exists() {
             stored::unused(&self.state.join(RECORDS)).for_each(|place| keep_only_record(&place));
             folder::make_private(self.place)?;

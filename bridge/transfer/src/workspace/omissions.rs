@@ -4,17 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use super::listing::{Listing, State, is_within_any, read_paths, split, steps, write_paths};
+use super::built::{Paths, is_built};
+use super::listing::{Listing, State, is_within_any, read_paths, steps, write_paths};
 use crate::error::Result;
 use crate::gitignore::{
     IgnoreFiles, Ignores, Repository, Rules, read_ignore_files, read_rules, write_ignore_files,
 };
 use crate::stream::{Input, Output};
-use crate::trail::join;
-
-const PACKAGES: &[u8] = b"node_modules";
-/// What marks a Python environment and a cache. Most ignore themselves, so projects don't list them.
-const MARKS: [&[u8]; 2] = [b"pyvenv.cfg", b"CACHEDIR.TAG"];
 
 pub(crate) struct Omissions {
     rules: Rules,
@@ -39,29 +35,24 @@ impl Omissions {
         Self { ignores: Ignores::as_they_were(&rules, &files), rules, files, sent_folders }
     }
 
-    /// Whether it is one, whatever the folders above it are. `exists` says whether a path exists.
-    pub fn has(&self, path: &[u8], is_folder: bool, mut exists: impl FnMut(&[u8]) -> bool) -> bool {
-        let mut is_built = || {
-            split(path).1 == PACKAGES
-                || self.ignores.hides_itself(path)
-                || MARKS.iter().any(|mark| exists(&join(path, mark)))
-        };
+    /// Whether it is one, whatever the folders above it are.
+    pub fn has(&self, path: &[u8], is_folder: bool, paths: &mut impl Paths) -> bool {
+        let mut is_a_tools = || self.ignores.hides_itself(path) || is_built(path, paths);
         self.ignores.matches(path, is_folder)
-            || is_folder && !self.sent_folders.contains(path) && is_built()
+            || is_folder && !self.sent_folders.contains(path) && is_a_tools()
     }
 
     /// The outermost one that each of the `paths` is or is in, among the entries of `listing`.
     pub fn around<'a>(
         &self,
         paths: impl Iterator<Item = &'a Vec<u8>>,
-        listing: &Listing,
+        mut listing: &Listing,
     ) -> BTreeSet<Vec<u8>> {
         let mut found = BTreeSet::new();
         for path in paths {
             let is_folder =
                 listing.get(path).is_none_or(|it| it.is_folder() || *it == State::Unreadable);
-            let exists = |mark: &[u8]| listing.contains_key(mark);
-            let is_one = |step: &&[u8]| self.has(step, is_folder || step != path, exists);
+            let is_one = |step: &&[u8]| self.has(step, is_folder || step != path, &mut listing);
             if !is_within_any(path, &found) {
                 found.extend(steps(path).find(is_one).map(Vec::from));
             }

@@ -12,10 +12,25 @@ use crate::stream::{Input, Output, version};
 use crate::trail::{MAX_PATH, as_path, key_of};
 use crate::turn::Turn;
 
-pub(crate) fn answer(version: u8, input: &mut Input, output: &mut Output) -> Result<()> {
+/// What is done about a link on the way to a path that the host names.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Links {
+    FollowedIfNamed,
+    Kept,
+}
+
+pub(crate) fn answer(
+    version: u8,
+    links: Links,
+    input: &mut Input,
+    output: &mut Output,
+) -> Result<()> {
     let root = input.bytes(MAX_PATH)?;
     let is_review = version == version::REVIEW;
-    let scope = Scope::read(input, is_review)?;
+    let mut scope = Scope::read(input, is_review)?;
+    if let (Scope::Selected { followed, .. }, Links::Kept) = (&mut scope, links) {
+        followed.clear();
+    }
     // A write through a memory map may change none of a file's times, so the index would miss it.
     let mut tree = if is_review { Tree::open } else { Tree::open_indexed }(as_path(&root))?;
     let _turn = Turn::take(&[&tree.root], &|| false)?;

@@ -44,7 +44,7 @@ pub(crate) fn has_copy(
 
 /// Writes `path` as it was in `state`, from the contents kept at `place`, the synced folder or its git.
 /// False if none has that content.
-pub(super) fn write_old(
+pub(crate) fn write_old(
     record: &Record,
     place: &Path,
     old: &mut Tree,

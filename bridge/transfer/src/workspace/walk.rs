@@ -82,8 +82,7 @@ pub(crate) fn list_selected(
             continue;
         }
         let Some(stat) = tree.stat(&path)? else { continue };
-        let exists = |mark: &[u8]| tree.stat(mark).is_ok_and(|found| found.is_some());
-        let is_omitted = omissions.is_some_and(|it| it.has(&path, is_folder(&stat), exists));
+        let is_omitted = omissions.is_some_and(|it| it.has(&path, is_folder(&stat), tree));
         let named = is_omitted.then(|| selection.naming(&path));
         let wanted = named.as_ref().unwrap_or(selection);
         let goes_in = is_folder(&stat) && (wanted.selects(&path) || wanted.leads_into(&path));
