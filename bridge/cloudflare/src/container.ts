@@ -15,6 +15,7 @@ const RUNNER_PORT = 8420;
 const BACKSTOP_MS = 30 * 60_000;
 const DESTROY_MS = 30_000;
 const SNAPSHOT_MS = 10 * 60_000;
+const READ_MS = 10 * 60_000;
 const RUNNING: Outcome = {
   kind: "running",
   isolation: null,
@@ -147,6 +148,13 @@ export class LeaseContainer {
     } catch (error) {
       throw unavailable(messageOf(error));
     }
+  }
+
+  /** The body of a runner's answer to a GET, as it arrives. */
+  async read(boot: { bootId: string }, path: string): Promise<AsyncIterable<Uint8Array>> {
+    const response = await this.send(boot, path, { signal: AbortSignal.timeout(READ_MS) });
+    if (!response.ok || !response.body) throw unavailable(`its runner said ${response.status}`);
+    return response.body as AsyncIterable<Uint8Array>;
   }
 
   /** Returns only on proof that no container runs. Cloudflare has no call to remove a snapshot. */

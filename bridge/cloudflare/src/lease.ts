@@ -3,6 +3,7 @@
 import type { Machine } from "./core.ts";
 import { bodyOf, log } from "./failure.ts";
 import type { CoreEvent, LeaseRequest, Outcome, Reply, Task } from "./messages.generated.ts";
+import { constants } from "./messages.generated.ts";
 import type { Store } from "./store.ts";
 import type { Tasks } from "./tasks.ts";
 
@@ -98,7 +99,8 @@ export class Lease {
         this.#working.delete(work);
         this.step({ kind: "done", task: id, outcome });
       });
-    if (task.kind === "watch" || task.kind === "pause") return;
+    const awaitsStep = task.kind === "call" && task.path === constants.collectPath;
+    if (task.kind === "watch" || task.kind === "pause" || awaitsStep) return;
     this.#working.add(work);
     // A start or a snapshot can take longer than the request that set it off.
     this.#ctx.waitUntil(work);

@@ -41,6 +41,7 @@ export type LeaseRef = { id: LeaseId, generation: Generation };
 export type LeaseRequest = { dialect: Dialect, target: Target, action: { kind: string, with?: unknown } };
 export type Level = "info" | "warn";
 export type Listing = { after: LeaseId | null, limit: number, ended: boolean };
+export type Log = "steps" | "listings" | "contents";
 export type Mount = { host: string, inside: string, writable: boolean };
 export type Network = "shared" | "private" | "none";
 export type Origin =
@@ -66,6 +67,7 @@ export type Reply =
   | { "kind": "relay", generation: Generation, bootId: string | null, holder: number | null }
   | { "kind": "redirect", id: LeaseId, request: LeaseRequest }
   | { "kind": "outbound" } & Verdict
+  | { "kind": "log", chain: number, log: Log, offset: number, length: number }
   | { "kind": "record", record: string | null, slot: Slot | null };
 export type Route =
   | { "kind": "respond" } & CoreResponse
@@ -83,6 +85,9 @@ export type RunnerCall = { path: string, body: string | null, bootId: string | n
 export type Secret = { name: string, placeholder: string, value: string };
 export type Slot = "running" | "asleep" | "snapshot";
 export type SnapshotName = string;
+export type Source =
+  | { "kind": "text", text: string }
+  | { "kind": "runner", path: string, bootId: string, bytes: number };
 export type Spec = { instanceType?: string | null, image?: string | null, mounts: Array<Mount>, network?: Network | null, memoryBytes?: number | null, milliCpus?: number | null, diskBytes?: number | null, isolation?: Isolation | null, reach: Array<number>, env: { [key in string]: string }, secrets: Array<Secret>, forkOf?: LeaseRef | null, snapshot?: SnapshotName | null, preinstall?: Preinstall | null, setupScript?: string | null, egress?: Egress | null };
 export type Stop = { cause: StopCause, sure: boolean };
 export type StopCause =
@@ -112,8 +117,10 @@ export type Task =
   | { "kind": "readSpent", day: number }
   | { "kind": "disconnect", port: number | null }
   | { "kind": "enforce", rules: Rules }
+  | { "kind": "append", chain: number, log: Log, at: number, source: Source }
+  | { "kind": "prune", keep: Array<number> }
   | { "kind": "pause", ms: number };
-export type Totals = { boots: number, runningMs: number, cpuMs: number, nanoUsd: number };
+export type Totals = { boots: number, runningMs: number, cpuMs: number, nanoUsd: number, historyKibSeconds: number };
 export type UsageEntry = { key: string, lease: LeaseId, owner: Owner, instanceType: string, day: number, startedAt: number, totals: Totals };
 export type UsageQuery = { firstDay: number, by: Grouping };
 export type Verdict =
@@ -131,6 +138,7 @@ export const constants = {
     "MAX_SLEEPERS",
     "MAX_SLEEP",
     "MAX_DAILY_COST_USD",
+    "MAX_HISTORY_MIB",
     "PRICES"
   ],
   "protocol": 3,
@@ -141,5 +149,6 @@ export const constants = {
   "mostReported": 1000,
   "rememberMs": 86400000,
   "mostListedEnded": 1000,
+  "collectPath": "/history/collect",
   "maxBodyBytes": 8388608
 };

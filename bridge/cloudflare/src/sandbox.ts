@@ -58,6 +58,7 @@ export class Sandbox extends DurableObject<Env> implements SandboxObject {
 
   async #relay({ id, request, path }: Passing, init: RequestInit): Promise<Response> {
     const allowed = await this.#leaseOf(id).askToRelay(newTicket(), request);
+    if (allowed.kind === "log") return passOn(new Response(this.#store.logs.read(allowed)));
     if (allowed.kind !== "relay") return respond(responseOf(allowed));
     const answer = await this.#container.send(allowed, path, init).catch(messageOf);
     if (typeof answer !== "string" && answer.status < 400) return passOn(answer);

@@ -1,4 +1,7 @@
-// What a lease's Durable Object stores: the core's record and vault, its own facts, and an alarm.
+// What a lease's Durable Object stores: the core's record and vault, a history's logs, its own
+// facts, and an alarm.
+
+import { Logs } from "./logs.ts";
 
 const RECORD = "state";
 const VAULT = "vault";
@@ -26,10 +29,12 @@ interface FirstRecord {
 export class Store {
   readonly #storage: DurableObjectStorage;
   readonly identity: Identity;
+  readonly logs: Logs;
   #alarmAt: number | null = null;
 
   constructor(storage: DurableObjectStorage) {
     this.#storage = storage;
+    this.logs = new Logs(storage);
     const first = storage.kv.get<FirstRecord>(RECORD);
     this.identity = storage.kv.get<Identity>(IDENTITY) ?? {
       version: 1,

@@ -80,10 +80,26 @@ export class Tasks {
         return DONE;
       case "enforce":
         throw new Error("a container on Cloudflare has no gateway to give rules to");
+      case "append":
+        await this.#append(task);
+        return DONE;
+      case "prune":
+        await this.#store.logs.prune(task.keep);
+        return DONE;
       case "pause":
         await scheduler.wait(task.ms);
         return DONE;
     }
+  }
+
+  async #append({ source, ...place }: Extract<Task, { kind: "append" }>): Promise<void> {
+    const { logs } = this.#store;
+    if (source.kind === "text") {
+      const bytes = new TextEncoder().encode(source.text);
+      return logs.append(place, bytes.length, [bytes]);
+    }
+    const { bytes, path } = source;
+    return logs.append(place, bytes, bytes > 0 ? await this.#container.read(source, path) : []);
   }
 
   async #changeSlot<T>(slot: Slot | null, tell: (entry: Entry) => Promise<T>): Promise<T> {

@@ -3,6 +3,7 @@
 use bridge_wire::egress::gateway::Rules;
 use bridge_wire::egress::{Asked, Verdict};
 use bridge_wire::error::ErrorBody;
+use bridge_wire::history::Log;
 use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::{Isolation, StopCause};
 use bridge_wire::spec::Spec;
@@ -91,6 +92,13 @@ pub enum Reply {
     },
     /// For [`Outbound`](crate::Action::Outbound). It may hold secrets.
     Outbound(Verdict),
+    /// For [`ReadLog`](crate::Action::ReadLog): answer with these bytes of this id's history.
+    Log {
+        chain: u64,
+        log: Log,
+        offset: u64,
+        length: u64,
+    },
     /// For [`Report`](crate::Action::Report): no record if the id has neither a lease nor a
     /// snapshot, and no slot if it should have none.
     Record {
@@ -180,8 +188,35 @@ pub enum Task {
     Enforce {
         rules: Rules,
     },
+    /// Write to a log of this id's history, in place of all that it has from the offset `at` on. It
+    /// must be as durable as a record. It fails unless exactly the bytes that were announced arrive.
+    Append {
+        chain: u64,
+        log: Log,
+        at: u64,
+        source: Source,
+    },
+    /// Delete the logs of every chain but these.
+    Prune {
+        keep: Vec<u64>,
+    },
     Pause {
         ms: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[cfg_attr(feature = "typescript", derive(ts_rs::TS))]
+pub enum Source {
+    Text {
+        text: String,
+    },
+    /// The body of a GET. With no bytes, nothing need be asked.
+    Runner {
+        path: String,
+        boot_id: String,
+        bytes: u64,
     },
 }
 

@@ -13,6 +13,8 @@ impl Endpoint {
     pub const SEAL: Self = Self("/seal");
     pub const UNSEAL: Self = Self("/unseal");
     pub const SETUP: Self = Self("/setup");
+    pub const COLLECT: Self = Self(bridge_wire::history::COLLECT_PATH);
+    pub const FLUSH: Self = Self("/history/flush");
     pub const EXEC: Self = Self("/exec");
 
     pub fn path(self) -> &'static str {

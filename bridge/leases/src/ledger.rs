@@ -1,10 +1,12 @@
 //! What is stored for one id: a lease, a snapshot, or a preview's address.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::history::Kept;
 use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::EndReason;
 use serde::{Deserialize, Serialize};
 
+use crate::history::History;
 use crate::policy::REMEMBER_MS;
 use crate::previews::Pointer;
 use crate::record::{Record, State};
@@ -36,6 +38,8 @@ pub struct Ledger {
     pub(crate) snapshot: Option<Snapshot>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pointer: Option<Pointer>,
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub(crate) history: History,
 }
 
 impl Ledger {
@@ -48,6 +52,11 @@ impl Ledger {
     /// Whether it keeps a lease, a snapshot or a preview's address, and so must not be forgotten.
     pub fn is_live(&self) -> bool {
         self.slot().is_some() || self.pointer.is_some()
+    }
+
+    /// Whether the bridge may have logs of its history, which must not be forgotten either.
+    pub fn has_logs(&self) -> bool {
+        self.history.has_logs
     }
 
     /// The slot that it should have.
@@ -96,6 +105,11 @@ impl Ledger {
         self.forget_at = now + REMEMBER_MS;
     }
 
+    /// What is left of a lease's sandbox, or of one that it lost.
+    pub(crate) fn kept_history(&self, generation: &Generation) -> Option<Kept> {
+        self.history.kept().filter(|kept| kept.generation == *generation)
+    }
+
     /// The answer to a request for a generation that takes none. None names the latest.
     pub(crate) fn lost(&self, id: &LeaseId, generation: Option<&Generation>) -> ErrorBody {
         let named = self.lease.as_ref().filter(|lease| lease.is(generation));
@@ -108,6 +122,9 @@ impl Ledger {
             Some(EndReason::Budget) => "raise maxCostUsd or `--budget`",
             _ => "acquire a new lease",
         };
+        let kept =
+            generation.or(named.map(|it| &it.generation)).and_then(|it| self.kept_history(it));
+        let hint = kept.map_or(hint.into(), |kept| format!("{hint}; {}", kept.how_to_get(id)));
         // The plugin puts "lease lost: " before this.
         ErrorBody::new(ErrorCode::LeaseLost, format!("{id} has ended, {why}")).with_hint(hint)
     }

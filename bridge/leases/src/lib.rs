@@ -11,6 +11,7 @@ mod deadlines;
 mod effects;
 mod endpoint;
 mod formats;
+mod history;
 mod holders;
 mod ledger;
 pub mod limits;
@@ -33,7 +34,9 @@ mod vault;
 mod view;
 
 pub use deadlines::Backstop;
-pub use effects::{Effect, Event, Launch, Level, Origin, Outcome, Output, Reply, RunnerCall, Task};
+pub use effects::{
+    Effect, Event, Launch, Level, Origin, Outcome, Output, Reply, RunnerCall, Source, Task,
+};
 pub use formats::Unreadable;
 pub use ledger::Ledger;
 pub use machine::Machine;

@@ -10,7 +10,7 @@ use crate::prices::Prices;
 
 pub type Variables = Map<String, Value>;
 
-pub const VARIABLES: [&str; 8] = [
+pub const VARIABLES: [&str; 9] = [
     "MAX_LEASES",
     "MAX_IDLE",
     "LEASE_HOLD",
@@ -18,6 +18,7 @@ pub const VARIABLES: [&str; 8] = [
     "MAX_SLEEPERS",
     "MAX_SLEEP",
     "MAX_DAILY_COST_USD",
+    "MAX_HISTORY_MIB",
     "PRICES",
 ];
 
@@ -54,7 +55,7 @@ pub(crate) fn limits(variables: &Variables, longest_sleep_ms: u64) -> Result<Lim
         let read = read(name, &|text| text.parse::<u32>().ok().map(u64::from), "a whole number");
         read.map(|count| count.map_or(usual, |count| count as u32))
     };
-    let [leases, idle, hold, lifetime, sleepers, sleep, daily_cost, _] = VARIABLES;
+    let [leases, idle, hold, lifetime, sleepers, sleep, daily_cost, history, _] = VARIABLES;
     let usual = Limits::default();
     let max_sleep_ms = time(sleep)?.or(usual.max_sleep_ms);
     if max_sleep_ms > Some(longest_sleep_ms) {
@@ -72,6 +73,7 @@ pub(crate) fn limits(variables: &Variables, longest_sleep_ms: u64) -> Result<Lim
         max_sleepers: count(sleepers, usual.max_sleepers)?,
         max_sleep_ms,
         max_daily_nano_usd: read(daily_cost, &parse_usd, "an amount in dollars, such as 25")?,
+        max_history_bytes: u64::from(count(history, (usual.max_history_bytes >> 20) as u32)?) << 20,
     })
 }
 

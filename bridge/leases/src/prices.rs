@@ -1,6 +1,6 @@
 //! The one table of Cloudflare's sizes and prices.
 
-use bridge_wire::usage::NANO_PER_USD;
+use bridge_wire::usage::{NANO_PER_USD, from_usd};
 use serde::{Deserialize, Serialize};
 
 /// Each instance type's name, CPUs, GiB of memory and GB of disk.
@@ -27,6 +27,8 @@ pub struct Prices {
     pub disk_gb_second: f64,
     /// The Durable Object that watches a running sandbox.
     pub object_hour: f64,
+    /// What that object stores of a history, for a month of 30 days.
+    pub storage_gb_month: f64,
 }
 
 impl Default for Prices {
@@ -37,6 +39,7 @@ impl Default for Prices {
             memory_gib_second: 0.000_002_5,
             disk_gb_second: 0.000_000_07,
             object_hour: 0.006,
+            storage_gb_month: 0.2,
         }
     }
 }
@@ -50,11 +53,18 @@ impl Prices {
             prices.memory_gib_second,
             prices.disk_gb_second,
             prices.object_hour,
+            prices.storage_gb_month,
         ];
         match all.iter().all(|price| (0.0..=1e6).contains(price)) {
             true => Ok(prices),
             false => Err("each price must be from 0 to a million dollars".into()),
         }
+    }
+
+    /// In billionths of a dollar.
+    pub(crate) fn of_storage(&self, kib_seconds: u64) -> u64 {
+        let gb_months = kib_seconds as f64 * 1024.0 / 1e9 / (30.0 * 24.0 * 3600.0);
+        from_usd(gb_months * self.storage_gb_month)
     }
 
     /// A size that only the local bridge would take is priced as the default one.

@@ -55,6 +55,9 @@ pub struct Record {
     /// The holder whose agent has worked here, for as long as the sandbox has the only copy of that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unfetched_by: Option<u64>,
+    /// Whether each step of its workspace is recorded.
+    #[serde(default)]
+    pub has_history: bool,
 }
 
 impl Record {
@@ -84,6 +87,7 @@ impl Record {
             previews: Previews::default(),
             meter: Meter::default(),
             unfetched_by: None,
+            has_history: acquire.keeping.has_history,
         }
     }
 

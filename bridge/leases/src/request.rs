@@ -1,6 +1,7 @@
 //! What can be asked of one lease id, parsed and checked.
 
 use bridge_wire::egress::{Change, Outbound, Secret};
+use bridge_wire::history::Log;
 use bridge_wire::ids::{Generation, LeaseId, LeaseRef, SnapshotName};
 use bridge_wire::lease::{Acquire, Keep, Resume, Sleep};
 use bridge_wire::preview::Expose;
@@ -74,6 +75,15 @@ pub enum Action {
     Outbound(Outbound),
     /// Put what the sandbox has used so far in the usage book.
     Meter,
+    ListChains,
+    ReadLog {
+        chain: u64,
+        log: Log,
+        offset: u64,
+        length: u64,
+    },
+    /// Delete what has outlasted a sandbox.
+    DiscardHistory,
     CaptureSnapshot {
         name: SnapshotName,
         capture: Capture,

@@ -32,6 +32,14 @@ pub enum Work {
     /// What this machine needs of another, outside any request.
     Asking,
     Metering,
+    /// Asking a runner for its next step.
+    Collecting,
+    /// Writing that step to the logs.
+    Storing,
+    /// Deleting logs.
+    Pruning,
+    /// Asking for the last step before a hard end.
+    Flushing,
     Ending,
     /// The steps of the request with this ticket.
     Request(u64),
@@ -86,6 +94,11 @@ impl Tasks {
         self.begun.iter().any(|begun| begun.work == work)
     }
 
+    /// Whether any task of that work has yet to end.
+    pub fn awaits(&self, work: Work) -> bool {
+        self.begun.iter().any(|begun| begun.work == work && begun.outcome.is_none())
+    }
+
     /// Whether a runner has yet to answer such a call.
     pub fn awaits_call(&self, endpoint: Endpoint) -> bool {
         let mut unfinished = self.begun.iter().filter(|begun| begun.outcome.is_none());
@@ -118,7 +131,13 @@ impl Tasks {
 
     /// Forgets every task that concerns one sandbox, so that no answer is taken for the next one's.
     pub fn forget_sandbox(&mut self) {
-        self.forget_all(|work| !matches!(work, Work::Saving | Work::Metering | Work::Patience(_)));
+        let is_the_bridges = |work| {
+            matches!(
+                work,
+                Work::Saving | Work::Metering | Work::Storing | Work::Pruning | Work::Patience(_)
+            )
+        };
+        self.forget_all(|work| !is_the_bridges(work));
     }
 
     /// One that the present step has begun is called off, since it would act on a later record.

@@ -1,5 +1,6 @@
 //! A lease as clients see it.
 
+use bridge_wire::history::Summary;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{Holder, Isolation, Lease, LeaseState, Saved};
 use bridge_wire::preview::Preview;
@@ -75,6 +76,14 @@ impl Ledger {
             events: Vec::new(),
             ports: Vec::new(),
             previews: previews.collect(),
+            history: Summary {
+                is_on: lease.has_history,
+                steps: self.history.chains.iter().map(|chain| chain.steps).sum(),
+                bytes: self.history.bytes(),
+                most_bytes: lease.limits.max_history_bytes,
+                trouble: self.history.trouble(),
+                kept: self.history.kept(),
+            },
             spending: lease.meter.spending(now, policy.rates(&lease.blueprint.instance_type)),
         })
     }

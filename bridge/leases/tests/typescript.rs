@@ -61,6 +61,7 @@ fn generate() -> String {
         "mostReported": usage::MOST_REPORTED,
         "rememberMs": REMEMBER_MS,
         "mostListedEnded": MOST_LISTED_ENDED,
+        "collectPath": bridge_wire::history::COLLECT_PATH,
         "maxBodyBytes": MAX_BODY_BYTES,
     });
     format!("{HEADER}\n{types}\nexport const constants = {constants:#};\n")

@@ -25,6 +25,8 @@ mod disk;
 #[cfg(target_os = "linux")]
 mod leases;
 #[cfg(target_os = "linux")]
+mod logs;
+#[cfg(target_os = "linux")]
 mod replies;
 #[cfg(target_os = "linux")]
 mod routes;

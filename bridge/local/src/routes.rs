@@ -8,7 +8,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::State;
 use axum::http::header::{AUTHORIZATION, HOST};
 use axum::http::{HeaderMap, HeaderValue, Method};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use bridge_leases::routes::{self, Head, Route};
 use bridge_leases::{Action, Reply, Request};
 use bridge_runner::lock;
@@ -126,6 +126,10 @@ impl Routes {
         let (generation, holder) = match self.leases.ask(id, request.clone()).await {
             Reply::Relay { generation, holder, .. } => (generation, holder),
             Reply::Respond(response) => return Ok(json(response)),
+            Reply::Log { chain, log, offset, length } => {
+                let bytes = self.leases.read_log(id, (chain, log), offset, length).await?;
+                return Ok(bytes.into_response());
+            }
             _ => return Err(no_sandbox()),
         };
         // A runner answers within a heartbeat of having the body. A slow upload is the client's to

@@ -12,6 +12,7 @@ use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::{Generation, LeaseId, hex};
 
 use crate::disk::{self, Outlasts};
+use crate::logs::Logs;
 use crate::options::StartError;
 use crate::sandbox::{self, now_ms};
 use crate::vault::{VaultFile, VaultKey, newer_format};
@@ -95,6 +96,7 @@ impl Store {
     /// Moves an id here from a private bridge's store. The rename decides whose it is.
     pub fn take(&self, from: &Self, Stored { id, vault, .. }: &Stored) -> io::Result<()> {
         self.save_vault(id, vault.text(), Outlasts::PowerCut)?;
+        Logs::of(&from.folder, id).move_to(&Logs::of(&self.folder, id))?;
         fs::rename(from.path(id, RECORD), self.path(id, RECORD))
     }
 
@@ -168,6 +170,7 @@ impl Store {
             // A keeper that loses this file ends its processes and removes nothing.
             _ = fs::remove_file(moved.join("expiry"));
         }
+        Logs::of(&self.folder, id).move_to(&Logs::of(&place, id))?;
         disk::if_found(fs::rename(self.path(id, RECORD), place.join(format!("{id}.json"))))?;
         Ok(place)
     }

@@ -106,6 +106,7 @@ impl Machine {
         self.sandbox = Sandbox::Planned { plan, before };
         self.tasks.forget_sandbox();
         self.save_error = None;
+        self.begin_history();
         self.info("acquired", format!("{} acquired it", run_of(0, &acquire.owner.run_id)));
         Ok(())
     }
@@ -128,6 +129,7 @@ impl Machine {
         let lease = self.lease()?;
         let run_id = &acquire.owner.run_id;
         lease.terms = Terms::of(acquire, remote_cwd).after(&lease.terms);
+        lease.has_history = acquire.keeping.has_history;
         let hold = acquire.keeping.held.then(|| lease.hold_from(now));
         let key = Some(&acquire.generation);
         let holder = lease.holders.add(key, run_id.clone(), hold, waiter.names_holder());

@@ -24,8 +24,10 @@ impl Machine {
             self.tasks.rest(Work::Ending);
             self.count_usage(self.now);
         }
-        let is_over =
-            !self.ledger.is_live() && !self.ledger.slot_to_free && self.ledger.unmetered.is_empty();
+        let is_over = !self.ledger.is_live()
+            && !self.ledger.has_logs()
+            && !self.ledger.slot_to_free
+            && self.ledger.unmetered.is_empty();
         if is_over && self.now >= self.ledger.forget_at && self.ledger != Ledger::default() {
             self.ledger = Ledger::default();
             self.changed = true;
@@ -77,6 +79,7 @@ impl Machine {
         lease.sleep.rolled_back_to.get_or_insert(files.saved_at);
         let root_saved_at = files.root_saved_at.or(Some(files.saved_at));
         self.warn("rolled_back", format!("it is back at the files of its last sleep: {how}"));
+        self.close_history(true);
         _ = self.stop_with(SavedFiles { saved_at, root_saved_at, ..files });
     }
 
@@ -125,6 +128,7 @@ impl Machine {
         let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
         let level = if is_usual { Level::Info } else { Level::Warn };
         self.note(level, "ending", format!("{reason}{cause}"));
+        self.close_history(reason != EndReason::Destroyed);
     }
 
     /// Destroys the sandbox of a lease that is ending, and then frees its slot.

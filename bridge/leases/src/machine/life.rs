@@ -25,6 +25,7 @@ impl Machine {
         }
         self.tend_snapshot();
         self.tend_pointer();
+        self.tend_history(is_alarm);
         self.tend_book();
         self.tend_end();
     }
@@ -184,14 +185,20 @@ impl Machine {
         {
             return Ok(());
         }
+        let now = self.now;
+        let lease = self.lease()?;
+        // A process that a command left may have written since the last step.
+        let may_end = !lease.sleeps_when_idle() && lease.idle_at().is_some_and(|at| at <= now);
+        if status.is_some() && may_end {
+            self.flush_steps(Work::Checking, true)?;
+        }
         match status {
             Some(_) => self.tasks.forget(Work::Checking),
             None => self.tasks.rest(Work::Checking),
         }
         // Activity is kept in memory, so that a command costs no write. This saves it.
         self.changed = true;
-        self.count_usage(self.now);
-        let now = self.now;
+        self.count_usage(now);
         let grace_ms = if status.is_some() { 0 } else { SILENCE_GRACE_MS };
         let lease = self.lease()?;
         let is_idle = lease.idle_at().is_some_and(|at| at.saturating_add(grace_ms) <= now);

@@ -5,6 +5,7 @@ mod asking;
 mod copies;
 mod ending;
 mod gateway;
+mod history;
 mod life;
 mod network;
 mod preinstall;
@@ -17,6 +18,7 @@ mod setup;
 mod sleep;
 mod snapshot;
 mod start;
+mod steps;
 mod timers;
 mod unfetched;
 mod usage;
@@ -28,6 +30,7 @@ use std::collections::BTreeSet;
 
 use bridge_wire::egress::gateway::Rules;
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::history::{Chain, Position, Step};
 use bridge_wire::ids::{Generation, LeaseId, LeaseRef};
 use bridge_wire::lease::Lease;
 use serde::{Deserialize, Serialize};
@@ -64,6 +67,7 @@ pub struct Machine {
     /// What the book was last sent.
     metering: Vec<Entry>,
     copies: Vec<Copying>,
+    incoming: Option<Box<Incoming>>,
     /// The files that a fork started with, for as long as it has run no command.
     untouched: Option<SavedFiles>,
     /// The attempts to close the lease that have looked at it since anyone else started a command.
@@ -106,6 +110,17 @@ enum Plan {
 struct Copying {
     key: Generation,
     result: Option<Result<SavedFiles, ErrorBody>>,
+}
+
+/// A step of the history that is being stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Incoming {
+    step: Step,
+    /// As it is without that step.
+    chain: Chain,
+    position: Position,
+    /// How often each host had been reached.
+    reached: Vec<u64>,
 }
 
 /// A request that has not had its reply.
@@ -175,6 +190,7 @@ impl Machine {
             end_trouble: None,
             metering: Vec::new(),
             copies: Vec::new(),
+            incoming: None,
             untouched: None,
             undisturbed: BTreeSet::new(),
             wake_is_unrecorded: false,
@@ -219,7 +235,8 @@ impl Machine {
         let lease = self.ledger.lease.as_ref().map(|lease| (lease.state, lease.sleep.clone()));
         let stage = self.ledger.snapshot.as_ref().map(|it| std::mem::discriminant(&it.stage));
         let copy = self.copies.iter().find(|copy| copy.result.is_none()).map(|it| it.key.clone());
-        (lease, stage, copy, self.waiters.len())
+        let history = (self.ledger.history.last_step, self.ledger.history.has_strays);
+        (lease, stage, copy, history, self.waiters.len())
     }
 
     pub fn ledger(&self) -> &Ledger {

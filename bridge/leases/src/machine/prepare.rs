@@ -2,6 +2,7 @@
 
 use bridge_wire::egress::{GIT_SETTINGS, git_settings};
 use bridge_wire::error::{ErrorBody, ErrorCode};
+use bridge_wire::history::Recording;
 use bridge_wire::runner::{Passage, Prepare, Prepared};
 use serde_json::json;
 
@@ -31,8 +32,16 @@ impl Machine {
             env,
             passage: Some(passage)
                 .filter(|it| it.authority_file.is_some() || !it.forwards.is_empty()),
+            recording: lease.has_history.then(|| Recording {
+                workspace: lease.terms.asked_cwd.clone().unwrap_or(lease.terms.remote_cwd.clone()),
+                mounts: lease.blueprint.spec.mounts.iter().map(|it| it.inside.clone()).collect(),
+                most_bytes: lease.limits.max_history_bytes,
+            }),
         };
-        let is_plain = !lease.saves_files() && prepare.env.is_empty() && prepare.passage.is_none();
+        let is_plain = !lease.saves_files()
+            && !lease.has_history
+            && prepare.env.is_empty()
+            && prepare.passage.is_none();
         let is_restored = lease.boot.expected_mark.is_some() || lease.sleep.files().is_some();
         if is_plain && !is_restored && lease.boot.prepared.is_none() {
             return Ok(());

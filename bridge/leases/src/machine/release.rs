@@ -3,7 +3,7 @@
 use bridge_wire::lease::{EndReason, Ended, Keep, Lease};
 use bridge_wire::runner::Stop;
 
-use super::{Halt, Machine, Progress, Waiter};
+use super::{Halt, Machine, Progress, Waiter, finished};
 use crate::effects::Task;
 use crate::record::{Record, State};
 use crate::request::Target;
@@ -100,6 +100,7 @@ impl Machine {
             generation: generation.clone(),
             deferred: false,
             spending,
+            kept: self.ledger.kept_history(&generation),
         };
         if let Ok(lease) = self.open(target) {
             let is_shared = lease.reusable && lease.holders.has_other_than(target.holder);
@@ -132,6 +133,10 @@ impl Machine {
         let is_freeing = self.ledger.slot_to_free && !self.tasks.is_resting(Work::Ending);
         if is_latest && (self.state() == Some(State::Ending) || is_freeing) {
             return Err(Halt::Wait);
+        }
+        // So are the logs of its history, so that nothing is left that bills.
+        if is_latest {
+            _ = finished(self.pruned())?;
         }
         Ok(Some(ended))
     }

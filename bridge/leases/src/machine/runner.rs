@@ -86,6 +86,23 @@ impl Machine {
         self.ask_runner::<IgnoredAny>(work, endpoint, body).map(drop)
     }
 
+    /// Tries up to three times while no answer comes, each with less patience.
+    pub(super) fn insist_to_runner(
+        &mut self,
+        work: Work,
+        endpoint: Endpoint,
+        body: &impl Serialize,
+    ) -> Progress<()> {
+        let mut told = self.tell_runner(work, endpoint, body);
+        for timeout_ms in [CALL_TIMEOUT_MS / 2, CALL_TIMEOUT_MS / 3] {
+            if matches!(&told, Err(Halt::Refuse(error)) if error.error == ErrorCode::Unavailable) {
+                let body = Some(json!(body));
+                told = self.call::<IgnoredAny>(work, endpoint, body, timeout_ms).map(drop);
+            }
+        }
+        told
+    }
+
     pub(super) fn ask_runner<T: DeserializeOwned>(
         &mut self,
         work: Work,

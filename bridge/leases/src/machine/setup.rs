@@ -121,6 +121,7 @@ impl Machine {
                 keep_alive: true,
                 sleeps: false,
                 saving: Saving::Never,
+                has_history: false,
                 expires_at: Some(snapshot.created_at + MAKING_LIMIT_MS),
                 ..acquire.keeping
             },

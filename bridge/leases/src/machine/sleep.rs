@@ -132,6 +132,7 @@ impl Machine {
             return Err(full.into());
         }
         let mark = self.seal(stops, why)?;
+        self.flush_steps(Work::Sleeping, true)?;
         _ = finished(self.enforce_and_count(Work::Sleeping))?;
         let generation = self.lease()?.generation.clone();
         let saved = self.run(Work::Sleeping, Task::SaveFiles { generation })?;
@@ -161,7 +162,12 @@ impl Machine {
         let mark = format!("{generation}-{number}");
         let notice = Some(format!("the sandbox is going to sleep, because {why}"));
         let seal = Seal { number, generation, mark: mark.clone(), stops, notice };
-        match self.tell_runner(Work::Sleeping, Endpoint::SEAL, &seal) {
+        let sealed = match stops {
+            // Without the seal, a command could still write after the save.
+            Stops::Everything => self.insist_to_runner(Work::Sleeping, Endpoint::SEAL, &seal),
+            _ => self.tell_runner(Work::Sleeping, Endpoint::SEAL, &seal),
+        };
+        match sealed {
             Err(Halt::Refuse(_)) if stops == Stops::Everything => Ok(None),
             Err(Halt::Refuse(error)) if error.error == ErrorCode::Unsupported => {
                 let commands = self.status(Work::Sleeping)?.commands;

@@ -5,6 +5,7 @@ use crate::ledger::Ledger;
 use crate::record::{Record, State};
 use crate::snapshot::Stage;
 use crate::tasks::Work;
+use crate::usage::DAY_MS;
 
 /// How often a live lease is looked at. On Cloudflare this is also what keeps its container awake.
 const CHECK_MS: u64 = 60_000;
@@ -27,9 +28,11 @@ enum Timer {
     OutOfTime,
     Sleep,
     SaveRetry,
+    /// The last step of the history, before a hard end.
+    LastStep,
 }
 
-const TIMERS: [Timer; 11] = [
+const TIMERS: [Timer; 12] = [
     Timer::Check,
     Timer::Deadline,
     Timer::Hold,
@@ -41,6 +44,7 @@ const TIMERS: [Timer; 11] = [
     Timer::OutOfTime,
     Timer::Sleep,
     Timer::SaveRetry,
+    Timer::LastStep,
 ];
 
 impl Machine {
@@ -51,6 +55,10 @@ impl Machine {
         let mut times =
             Vec::from_iter((is_unfinished || self.save_error.is_some()).then_some(retry_at));
         times.extend(ledger.unmetered.first().map(|_| self.now + CHECK_MS));
+        times.extend(ledger.history.has_strays.then_some(retry_at));
+        times.extend(ledger.history.expires_at());
+        // Its storage is counted, whatever else it does.
+        times.extend(ledger.has_logs().then_some(self.now + DAY_MS));
         times.extend(ledger.pointer.as_ref().map(|pointer| pointer.check_at));
         if let Some(snapshot) = &ledger.snapshot {
             let is_busy = matches!(snapshot.stage, Stage::Making | Stage::Removing { .. });
@@ -59,7 +67,11 @@ impl Machine {
         }
         if let Some(lease) = ledger.open_lease() {
             times.extend(TIMERS.into_iter().filter_map(|timer| self.time_of(timer, lease)));
-        } else if !is_unfinished && !ledger.is_live() && *ledger != Ledger::default() {
+        } else if !is_unfinished
+            && !ledger.is_live()
+            && !ledger.has_logs()
+            && *ledger != Ledger::default()
+        {
             times.push(ledger.forget_at);
         }
         // A time that has passed belongs to work that is under way.
@@ -88,6 +100,7 @@ impl Machine {
             Timer::BudgetStop => lease.meter.stops_commands_at().filter(|_| has_sandbox),
             Timer::OutOfTime => lease.out_of_time_at().filter(|_| has_sandbox),
             Timer::Sleep => sleep.due_at.map(|at| at.max(sleep.retry_at())),
+            Timer::LastStep => self.last_steps_at().find(|at| *at > self.now),
             Timer::SaveRetry => Some(sleep.retry_at()).filter(|at| *at > self.now),
         }
     }

@@ -27,22 +27,26 @@ impl Machine {
     /// Brings the meter up to that time. What it has counted goes to the book after the next save.
     pub(super) fn count_usage(&mut self, until: u64) {
         let Some(lease) = &mut self.ledger.lease else { return };
-        let instance_type = &lease.blueprint.instance_type;
-        for stretch in lease.meter.advance(until, self.policy.rates(instance_type)) {
-            let key = format!("{}-{}-{}", lease.generation, stretch.started_at, stretch.number);
-            self.ledger.unmetered.retain(|entry| entry.key != key);
-            self.ledger.unmetered.push(Entry {
-                key,
-                lease: self.id.clone(),
-                owner: lease.terms.owner.clone(),
-                instance_type: instance_type.clone(),
-                day: day_of(stretch.started_at),
-                started_at: stretch.started_at,
-                totals: stretch.totals,
-            });
-            self.changed = true;
-        }
-        self.ledger.unmetered.drain(..self.ledger.unmetered.len().saturating_sub(MOST_UNMETERED));
+        let instance_type = lease.blueprint.instance_type.clone();
+        let stretches = lease.meter.advance(until, self.policy.rates(&instance_type));
+        let entries = Vec::from_iter(stretches.into_iter().map(|stretch| Entry {
+            key: format!("{}-{}-{}", lease.generation, stretch.started_at, stretch.number),
+            lease: self.id.clone(),
+            owner: lease.terms.owner.clone(),
+            instance_type: instance_type.clone(),
+            day: day_of(stretch.started_at),
+            started_at: stretch.started_at,
+            totals: stretch.totals,
+        }));
+        entries.into_iter().for_each(|entry| self.add_unmetered(entry));
+    }
+
+    pub(super) fn add_unmetered(&mut self, entry: Entry) {
+        let unmetered = &mut self.ledger.unmetered;
+        unmetered.retain(|other| other.key != entry.key);
+        unmetered.push(entry);
+        unmetered.drain(..unmetered.len().saturating_sub(MOST_UNMETERED));
+        self.changed = true;
     }
 
     pub(super) fn stop_meter(&mut self, at: u64) {
@@ -110,6 +114,7 @@ impl Machine {
         if !waiter.has_acted && self.lease().is_ok() {
             self.read_last_cpu_time(waiter.work)?;
             self.count_usage(self.now);
+            self.meter_storage();
             waiter.has_acted = true;
         }
         self.metered()

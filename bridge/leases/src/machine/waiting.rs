@@ -181,6 +181,11 @@ impl Machine {
             Action::Network(change) => Response::ok(&self.change_network(waiter, change)?),
             Action::Outbound(outbound) => return self.judge(target, outbound).map(Reply::Outbound),
             Action::Meter => self.meter_now(waiter).map(|()| Response::done())?,
+            Action::ListChains => Response::ok(&self.list_chains(waiter)?),
+            &Action::ReadLog { chain, log, offset, length } => {
+                return self.read_log(chain, log, offset, length);
+            }
+            Action::DiscardHistory => self.discard_history(waiter).map(|()| Response::done())?,
             Action::CaptureSnapshot { name, capture } => {
                 Response::ok(&self.capture(name, capture)?)
             }

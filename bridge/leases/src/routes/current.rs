@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use bridge_wire::egress::{self, Change};
 use bridge_wire::error::ErrorBody;
-use bridge_wire::ids::{CommandId, SnapshotName};
+use bridge_wire::history::Log;
+use bridge_wire::ids::{CommandId, LeaseId, SnapshotName};
 use bridge_wire::{MAX_BODY_BYTES, body};
 
 use super::acquire;
@@ -25,6 +26,7 @@ pub fn route(head: &Head, path: &str, body: Option<&[u8]>) -> Result<Route, Erro
         ("GET", ["leases"]) => return listing(head).map(Route::List),
         ("GET", ["usage"]) => return usage(head).map(Route::Usage),
         (_, ["snapshots", rest @ ..]) => return snapshots(head, rest, body),
+        (_, ["leases", id, "history", rest @ ..]) => return history(head, lease_id(id)?, rest),
         (_, ["leases", id, rest @ ..]) => (lease_id(id)?, rest),
         _ => return Err(head.no_route()),
     };
@@ -56,6 +58,7 @@ pub fn route(head: &Head, path: &str, body: Option<&[u8]>) -> Result<Route, Erro
         }
         ("GET", [_, "network"], _) => Action::Network(Change::default()),
         ("POST", [_, "network"], Some(body)) => Action::Network(body::parse(body)?),
+        ("DELETE", [_, "history"], _) => Action::DiscardHistory,
         ("POST", [_, "renew"], _) => Action::Renew,
         ("POST", [_, "fetched"], _) => Action::Fetched,
         ("POST", [_, "withdraw"], _) => Action::Withdraw,
@@ -93,6 +96,29 @@ fn command_action(head: &Head, rest: &[&str]) -> Result<Action, ErrorBody> {
         (_, ["control"], _) => Action::RelayControl,
         _ => Action::RelayIfAwake,
     })
+}
+
+/// A history belongs to an id, so that it can be read once its lease has ended, or been succeeded.
+fn history(head: &Head, id: LeaseId, rest: &[&str]) -> Result<Route, ErrorBody> {
+    let action = match (&*head.method, rest) {
+        ("GET", []) => Action::ListChains,
+        ("GET", [chain, log]) => {
+            let action = Action::ReadLog {
+                chain: chain.parse().map_err(ErrorBody::invalid)?,
+                log: Log::ALL.into_iter().find(|it| it.name() == *log).ok_or(head.no_route())?,
+                offset: query(head, "offset")?.unwrap_or(0),
+                length: query(head, "length")?.unwrap_or(0),
+            };
+            return Ok(Route::Relay {
+                id,
+                request: Request::new(None, action),
+                path: String::new(),
+                limit: 0,
+            });
+        }
+        _ => return Err(head.no_route()),
+    };
+    Ok(Route::Lease { id, request: Request::new(None, action) })
 }
 
 fn snapshots(head: &Head, rest: &[&str], body: Option<&[u8]>) -> Result<Route, ErrorBody> {

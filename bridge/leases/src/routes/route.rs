@@ -73,7 +73,7 @@ pub enum Route {
         request: Request,
     },
     /// Give the request to this id's machine. If that allows it, pass the method and a body of up to
-    /// `limit` bytes to `path` on the runner.
+    /// `limit` bytes to `path` on the runner. It may name some bytes of a log instead.
     Relay {
         id: LeaseId,
         request: Request,

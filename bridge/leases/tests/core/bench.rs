@@ -1,11 +1,11 @@
 //! One machine, with its effects carried out on a pretend sandbox.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use bridge_leases::routes::{self, Head, Route};
 use bridge_leases::usage::Entry;
 use bridge_leases::{
-    Effect, Event, Ledger, Machine, Origin, Outcome, Policy, Reply, Task, cloudflare,
+    Effect, Event, Ledger, Machine, Origin, Outcome, Policy, Reply, Source, Task, cloudflare,
 };
 use bridge_wire::capability::{CLOSED_NETWORK, EGRESS, REACH};
 use bridge_wire::egress::Asked;
@@ -37,6 +37,8 @@ pub struct Bench {
     pub saves_fail: bool,
     pub finds_fail: bool,
     pub is_too_busy_to_seal: bool,
+    /// How many requests for a seal will be lost on their way.
+    pub lost_seals: u32,
     /// Whether the runner is of the first release, which has no routes for sleep.
     pub has_first_runner: bool,
     marks: Vec<Value>,
@@ -58,6 +60,9 @@ pub struct Bench {
     /// The path of each call that the runner has answered.
     pub calls: Vec<String>,
     pub logs: Vec<(&'static str, String)>,
+    /// What the runner answers to the next requests for a step, and the chains that have logs.
+    pub offers: VecDeque<Value>,
+    pub chains: BTreeMap<u64, String>,
     /// What the runner says of its idleness; None if it gives no answer.
     pub idle_ms: Option<u64>,
     pub disk_is_full: bool,
@@ -84,6 +89,7 @@ impl Bench {
             saves_fail: false,
             finds_fail: false,
             is_too_busy_to_seal: false,
+            lost_seals: 0,
             has_first_runner: false,
             marks: Vec::new(),
             work: 0,
@@ -98,6 +104,8 @@ impl Bench {
             asked: Vec::new(),
             calls: Vec::new(),
             logs: Vec::new(),
+            offers: VecDeque::new(),
+            chains: BTreeMap::new(),
             idle_ms: Some(u64::MAX),
             disk_is_full: false,
             start_error: None,
@@ -243,6 +251,24 @@ impl Bench {
                 self.book.extend(entries.into_iter().map(|entry| (entry.key.clone(), entry)));
                 Outcome::Done
             }
+            Task::Append { .. } if self.disk_is_full => failed("No space left"),
+            Task::Append { chain, at, source, .. } => {
+                let lines = self.chains.entry(chain).or_default();
+                if let Source::Text { text } = source {
+                    lines.replace_range(at as usize.., &text);
+                }
+                Outcome::Done
+            }
+            Task::Prune { keep } => {
+                self.chains.retain(|chain, _| keep.contains(chain));
+                Outcome::Done
+            }
+            Task::Call(call) if call.path == "/history/collect" && !self.offers.is_empty() => {
+                Outcome::Answered {
+                    status: 200,
+                    body: self.offers.pop_front().unwrap().to_string(),
+                }
+            }
             Task::CopyFiles { .. }
             | Task::Identify { .. }
             | Task::Ask { .. }
@@ -253,6 +279,10 @@ impl Bench {
             Task::Destroy { .. } | Task::Stop { .. } => {
                 self.sandbox = None;
                 Outcome::Done
+            }
+            Task::Call(call) if call.path == "/seal" && self.lost_seals > 0 => {
+                self.lost_seals -= 1;
+                Outcome::Answered { status: 502, body: String::new() }
             }
             Task::Call(call) if call.path == "/seal" && self.is_too_busy_to_seal => {
                 Outcome::Answered {

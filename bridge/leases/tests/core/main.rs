@@ -4,6 +4,7 @@ mod acquiring;
 mod bench;
 mod ending;
 mod gateway;
+mod history;
 mod holders;
 mod old_routes;
 mod only_copy;

@@ -105,6 +105,15 @@ fn a_spent_budget_is_named_to_a_run_that_brings_no_other() {
 }
 
 #[test]
+fn a_forced_sleep_asks_again_for_a_seal_that_was_lost_on_its_way() {
+    let mut bench = with_work(Bench::new(json!({})), json!({}));
+    bench.lost_seals = 2;
+    let (_, lease) = bench.on_lease("POST", "/sleep", json!({ "force": true }));
+    assert_eq!(lease["state"], "asleep");
+    assert!(bench.calls.contains(&"/seal".into()), "its commands ran on while it was saved");
+}
+
+#[test]
 fn a_keep_and_a_forced_sleep_work_on_any_lease() {
     let faults: [fn(&mut Bench); 3] =
         [|_| (), |bench| bench.has_first_runner = true, |bench| bench.is_too_busy_to_seal = true];

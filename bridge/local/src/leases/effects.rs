@@ -131,6 +131,13 @@ impl Leases {
                 sandbox.iter().for_each(|sandbox| sandbox.orders.set(rules.clone()));
                 Box::pin(async move { leases.enforce(&*sandbox.ok_or_else(no_sandbox)?).await })
             }
+            Task::Append { chain, log, at, source } => {
+                let outlasts = entry.outlasts;
+                Box::pin(
+                    async move { leases.append(&own, (chain, log, at), source, outlasts).await },
+                )
+            }
+            Task::Prune { keep } => Box::pin(async move { leases.prune(&own, keep).await }),
             Task::Pause { ms } => Box::pin(async move {
                 sleep(Duration::from_millis(ms)).await;
                 Ok(Outcome::Done)

@@ -3,6 +3,7 @@
 mod connections;
 mod effects;
 mod files;
+mod history;
 mod policy;
 mod private;
 mod recover;

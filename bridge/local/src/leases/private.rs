@@ -1,12 +1,12 @@
 //! How a lease passes from a private bridge, which serves one command, to the background bridge.
 //!
-//! Only its record and its vault move. Its sandbox's folder stays where it is, so that no path in it
+//! Only its record, its vault and its history move. Its sandbox's folder stays where it is, so that no path in it
 //! or in its container changes.
 
 use std::sync::Arc;
 use std::{fs, io};
 
-use bridge_leases::{Action, Event, Request};
+use bridge_leases::{Action, Event, Ledger, Request};
 use bridge_runner::lock;
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::Keep;
@@ -17,13 +17,13 @@ use crate::sandbox;
 use crate::store::Store;
 
 impl Leases {
-    /// Stops the sandboxes of this private bridge. Its folder stays only if a lease is left.
+    /// Stops the sandboxes of this private bridge. Its folder stays only if a lease or a history is left.
     pub async fn close_private(self: &Arc<Self>) {
         join_all(self.running().iter().map(|id| self.stop_for_good(id))).await;
         self.stop_work().await;
         let is_empty = {
             let table = lock(&self.table);
-            table.entries.values().all(|it| it.machine.ledger().live_generation().is_none())
+            table.entries.values().all(|it| !has_work(it.machine.ledger()))
         };
         if is_empty {
             _ = remove(&self.store).await;
@@ -64,11 +64,13 @@ impl Leases {
 
     async fn inherit_from(self: &Arc<Self>, left: &Store) -> io::Result<()> {
         let all = left.read(&self.policy).map_err(io::Error::other)?;
-        for stored in all.into_iter().filter(|it| it.ledger.live_generation().is_some()) {
+        for stored in all.into_iter().filter(|it| has_work(&it.ledger)) {
             let id = stored.id.clone();
             {
                 let table = &mut *lock(&self.table);
-                if table.slots.contains_key(&id) {
+                let has_logs =
+                    table.entries.get(&id).is_some_and(|it| it.machine.ledger().has_logs());
+                if table.slots.contains_key(&id) || has_logs {
                     return Err(io::Error::other(format!("this bridge has another lease {id}")));
                 }
                 self.store.take(left, &stored)?;
@@ -80,6 +82,10 @@ impl Leases {
         }
         remove(left).await
     }
+}
+
+fn has_work(ledger: &Ledger) -> bool {
+    ledger.live_generation().is_some() || ledger.has_logs()
 }
 
 /// Removes the folder of a private bridge that has no lease, with any snapshots that it made.

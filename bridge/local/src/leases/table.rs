@@ -160,8 +160,12 @@ impl Leases {
         let mut table = lock(&self.table);
         if table.entries.len() > MOST_REMEMBERED {
             let surplus = table.ended().into_iter().skip(MOST_REMEMBERED);
-            let is_done =
-                |id: &&LeaseId| !table.entries[*id].is_saving && !table.slots.contains_key(*id);
+            let is_done = |id: &&LeaseId| {
+                let entry = &table.entries[*id];
+                !entry.is_saving
+                    && !entry.machine.ledger().has_logs()
+                    && !table.slots.contains_key(*id)
+            };
             for id in surplus.filter(is_done).cloned().collect::<Vec<_>>() {
                 let forgotten = self.store.save_vault(&id, None, Outlasts::Kill);
                 if forgotten.and_then(|()| self.store.save(&id, None, Outlasts::Kill)).is_ok() {
