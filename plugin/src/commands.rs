@@ -83,6 +83,7 @@ pub(crate) fn prepare(call: &Call, lease: &Lease, command: Command) -> Result<St
         timeout_ms: command.timeout_ms.unwrap_or(config.timeout_ms.0),
         terminal: command.terminal,
         label,
+        is_control: command.control_traffic,
         ..Start::default()
     };
     // Collecting into a map would put a sort into the component.

@@ -78,8 +78,13 @@ async fn trial_order(call: &Call<'_>, bridge: &Bridge) -> Result<Order> {
     bridge.require(order.needs())?;
     order.spec.setup_script = None;
     order.previews.clear();
-    order.keeping =
-        Keeping { sleeps: false, saving: Saving::Never, budget_nano_usd: None, ..order.keeping };
+    order.keeping = Keeping {
+        sleeps: false,
+        saving: Saving::Never,
+        has_history: false,
+        budget_nano_usd: None,
+        ..order.keeping
+    };
     Ok(order)
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bridge_wire::capability;
-use bridge_wire::ids::{LeaseId, LeaseRef};
+use bridge_wire::ids::{LeaseId, LeaseRef, numbered};
 use bridge_wire::spec::Spec;
 
 use crate::call::Call;
@@ -63,10 +63,8 @@ pub async fn fork(
     Err(error)
 }
 
-/// One fork has the request's name, and several have it with their numbers.
 fn name_of(request: &LeaseRequest, number: u32, count: u32) -> Option<String> {
-    let name = request.name.as_ref()?;
-    Some(if count == 1 { name.clone() } else { format!("{name}-{number}") })
+    Some(numbered(request.name.as_ref()?, number, count))
 }
 
 async fn fork_once(

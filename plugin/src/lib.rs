@@ -20,6 +20,7 @@ pub mod dialect;
 pub mod error;
 pub mod files;
 pub mod forks;
+pub mod history;
 pub mod inspection;
 pub mod known_agents;
 pub mod leases;

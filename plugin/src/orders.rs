@@ -57,6 +57,7 @@ pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
         sleep_after_ms: config.sleep_after.millis(),
         sleeps: config.sleeps() && !request.is_login(),
         saving,
+        has_history: config.history.0 && !request.is_login() && request.purpose != Purpose::Image,
         expires_at: request.expires_at,
         budget_nano_usd: config.budget_nano_usd(),
     };

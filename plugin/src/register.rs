@@ -87,7 +87,7 @@ pub async fn destroy_if_unused(call: &Call<'_>, lease: &Lease) -> Result<Ending>
     }
 }
 
-fn parse(id: &str) -> Result<LeaseId> {
+pub fn parse(id: &str) -> Result<LeaseId> {
     id.parse().map_err(Error::invalid_request)
 }
 

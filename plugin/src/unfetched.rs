@@ -9,7 +9,7 @@ use bridge_wire::spec::Spec;
 
 use crate::call::Call;
 use crate::dialect::native::route::LeaseAction;
-use crate::dialect::native::{api, look_up, route_of};
+use crate::dialect::native::{api, look_up, notices, route_of};
 use crate::error::{Error, Result};
 use crate::platform::Severity;
 use crate::types::lease::Lease;
@@ -41,6 +41,7 @@ pub async fn after_run(call: &Call<'_>, lease: &Lease) {
         return;
     }
     let Ok(record) = look_up(call, &lease.id).await else { return };
+    notices::warn_of_history(call, lease, &record);
     let Some(holder) = record.unfetched_by else { return };
     if record.holders.iter().any(|at_work| at_work.id == holder) {
         return;
@@ -100,8 +101,5 @@ fn announce(call: &Call, lease: &Lease, record: &Record, kept_in: &LeaseId) {
 }
 
 fn how_to_fetch(call: &Call, id: &LeaseId) -> String {
-    let url = &call.config.bridge_base_url;
-    format!(
-        "in the project's folder, with the token in BRIDGE_AUTH_TOKEN, run `host-harness recover {id} --bridge {url}`"
-    )
+    notices::in_the_project(call, &format!("host-harness recover {id}"))
 }

@@ -8,8 +8,8 @@ pub use self::configuration::{Finding, Validation};
 pub use self::diagnosis::{Bridge, Diagnostic, ProbeReport};
 pub use self::evermore::sandbox_provider::{live, log, types};
 pub use self::exports::evermore::sandbox_provider::{
-    agents, commands, configuration, diagnosis, egress, files, leases, ports, register, requests,
-    snapshots, usage,
+    agents, commands, configuration, diagnosis, egress, files, history, leases, ports, register,
+    requests, snapshots, usage,
 };
 pub use self::files::FollowUp;
 pub use self::leases::{Disposal, Ending};

@@ -130,7 +130,7 @@ test("a tool narrows its bounds and never widens them, and sees no other lease",
   const { client, use, fail } = await connect(t, "--allow-host", "a.example,b.example");
   const marks = (await client.listTools()).tools.map((it) => [it.name, it.annotations] as const);
   const readOnly = marks.filter(([, it]) => it?.readOnlyHint).map(([name]) => name);
-  assert.deepEqual(readOnly, ["output", "read_file", "list_files", "diff"]);
+  assert.deepEqual(readOnly, ["output", "read_file", "list_files", "diff", "history"]);
   assert.equal(new Map(marks).get("pull")?.destructiveHint, true);
 
   assert.match(await fail("run", { command: "true", sandbox: other }), /no sandbox named other/);

@@ -27,7 +27,7 @@ async fn the_smallest_config_gets_every_default() {
     let defaults = json!({
         "reuseLease": false, "keepAlive": false, "sleepAfter": "1h", "requestedCwd": "/workspace/evermore", "enableInternet": true,
         "timeoutMs": 300000, "bridgeRequestTimeoutMs": 30000, "sessionStrategy": "named", "sessionId": "evermore", "normalizeId": true,
-        "installAgents": true, "hostTools": true,
+        "installAgents": true, "hostTools": true, "history": true,
     });
     assert_eq!(
         normalized(&validate(&Provider::builtin().unwrap(), &json!({})).await),

@@ -73,6 +73,7 @@ fn conforms(kind: Kind) {
         "reach",
         "isolation",
         "disk-limit",
+        "history",
         "not the local bridge",
     ];
     for skipped in report.lines().filter(|line| line.starts_with("skip")) {

@@ -4,6 +4,7 @@
 //                               [--until-stdin-ends] [--worker FILE]
 //
 // With `--image NAME` in place of `--runner`, a container is that image in Docker; see rig/docker.ts.
+// Add `--from-another-network` if this process is not in the engine's network.
 // `--worker` serves another entry point than worker/entry.ts, with the same bindings.
 //
 // BRIDGE_AUTH_TOKEN, BRIDGE_AUTH_TOKEN_NEXT and the limits that wrangler.jsonc names go from the
@@ -81,6 +82,7 @@ function readOptions() {
       runner: { type: "string" },
       "runner-arg": { type: "string", multiple: true, default: [] },
       image: { type: "string" },
+      "from-another-network": { type: "boolean", default: false },
       worker: { type: "string", default: join(import.meta.dirname, "worker/entry.ts") },
       listen: { type: "string", default: "127.0.0.1:0" },
       "until-stdin-ends": { type: "boolean", default: false },
@@ -99,6 +101,7 @@ function readOptions() {
   };
   return {
     image,
+    isInAnotherNetwork: values["from-another-network"],
     worker: values.worker,
     port: Number(port),
     untilStdinEnds: values["until-stdin-ends"],
@@ -106,7 +109,7 @@ function readOptions() {
 }
 
 async function serve(): Promise<void> {
-  const { image, worker, port, untilStdinEnds } = readOptions();
+  const { image, isInAnotherNetwork, worker, port, untilStdinEnds } = readOptions();
   const over = Promise.withResolvers<Error | undefined>();
   const finish = () => over.resolve(undefined);
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, finish);
@@ -117,7 +120,9 @@ async function serve(): Promise<void> {
   const folder = mkdtempSync(join(process.env.TMPDIR ?? "/var/tmp", "workerd-"));
   const engine: Engine = new Engine({
     boot: (how) =>
-      typeof image === "string" ? docker.boot(image, how) : bubblewrap.boot(image, folder, how),
+      typeof image === "string"
+        ? docker.boot(image, how, isInAnotherNetwork ? folder : undefined)
+        : bubblewrap.boot(image, folder, how),
     intercepts: (machine) => new Intercepts(machine, folder, () => workerd.port),
   });
   const internet = new Internet();

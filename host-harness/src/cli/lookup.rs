@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use host_harness::forward::refuse_ended;
+use host_harness::words::kept_in_words;
 use host_harness::{
-    Environment, Error, ErrorKind, Isolation, Lease, LeaseView, Sandbox, SavedWork,
+    Environment, Error, ErrorKind, History, Isolation, Lease, LeaseView, Sandbox, SavedWork,
 };
 
 use super::{print, progress};
@@ -12,6 +13,8 @@ use super::{print, progress};
 pub enum Work {
     Live(Box<Sandbox>),
     Saved(SavedWork),
+    /// A step of a history.
+    Past(Box<History>, u64),
 }
 
 pub async fn lease(environment: &Environment, typed: &str) -> Result<Lease> {
@@ -48,8 +51,44 @@ pub fn saved(environment: &Environment, typed: &str) -> Result<Vec<SavedWork>> {
     Ok(found.transpose()?.unwrap_or_default())
 }
 
-/// The sandbox if it lives, and otherwise what was last saved from it.
-pub async fn work(environment: &Environment, typed: &str) -> Result<Work> {
+pub async fn history(environment: &Environment, typed: &str) -> Result<History> {
+    let history = History::of_view(environment, view(environment, typed).await?);
+    Ok(progress::during("reading the history", history).await?)
+}
+
+/// The step `at`, or else the last one if the lease's sandbox has gone with its work.
+pub async fn past(
+    environment: &Environment,
+    typed: &str,
+    at: Option<u64>,
+) -> Result<Option<(Box<History>, u64)>> {
+    let mut step = at;
+    if at.is_none()
+        && !typed.contains('@')
+        && let Some(view) = environment.show_if_known(typed).await?
+    {
+        let has_gone = view.end_reason.is_some() || view.is_rolled_back();
+        step = view.own_kept_step().filter(|_| has_gone).map(|kept| kept.step);
+        match step {
+            Some(step) => print::note(format!(
+                "the sandbox of {} has gone, so this is step {step} of its history",
+                view.lease.id
+            )),
+            None => view.history.kept.iter().map(kept_in_words).for_each(print::note),
+        }
+        if let Some(cause) = view.history.trouble.filter(|_| step.is_some()) {
+            print::warning(print::harmless(&format!("its last changes may be missing: {cause}")));
+        }
+    }
+    let Some(step) = step else { return Ok(None) };
+    Ok(Some((history(environment, typed).await?.into(), step)))
+}
+
+/// The sandbox if it lives, and otherwise its history or what was last saved from it.
+pub async fn work(environment: &Environment, typed: &str, at: Option<u64>) -> Result<Work> {
+    if let Some((history, step)) = past(environment, typed, at).await? {
+        return Ok(Work::Past(history, step));
+    }
     let mut saved = saved(environment, typed)?;
     let work = match saved.pop() {
         Some(latest) if typed.contains('@') || !lives(environment, typed).await? => {

@@ -11,6 +11,7 @@ mod copy;
 mod git;
 mod global;
 mod help;
+mod history;
 mod init;
 mod inspect;
 mod interrupts;
@@ -91,6 +92,10 @@ enum Command {
     ///
     /// In a git repository it arrives under refs/sandbox/LEASE/, and anywhere else in a new folder.
     Recover(git::Recover),
+    /// List the steps of a lease's workspace: what ran, what it changed, and the hosts that it reached
+    History(history::List),
+    /// Put a lease's workspace back to before its last step, or to any step. That can be undone too
+    Undo(history::Undo),
     #[command(flatten)]
     Reach(reach::Command),
     /// Acquire, inspect, put to sleep, fork and end leases
@@ -206,6 +211,8 @@ async fn dispatch(command: Command, global: &Global) -> Outcome {
         Command::Pull(pull) => pull.run(global).await,
         Command::Fetch(fetch) => fetch.run(global).await,
         Command::Recover(recover) => recover.run(global).await,
+        Command::History(list) => list.run(global).await,
+        Command::Undo(undo) => undo.run(global).await,
         Command::Reach(command) => reach::run(command, global).await,
         Command::Lease(action) => action.run(global).await,
         Command::Snapshot(action) => action.run(global).await,

@@ -9,8 +9,9 @@ use host_harness::word;
 
 pub use host_harness::words::refusal;
 use host_harness::words::{Described, described};
-use host_harness::{Observer, Severity};
+use host_harness::{Observer, Severity, Status};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::progress;
 
@@ -98,6 +99,18 @@ pub fn table<const N: usize>(
             .map(|(cell, width)| harmless(cell) + &" ".repeat(width + 2 - cell.chars().count()));
         line(cells.collect::<String>().trim_end())
     })
+}
+
+/// Says in a JSON object how a command ended, if it has.
+pub fn add_status(shown: &mut Value, status: Option<&Status>) {
+    let (code, signal) = match status {
+        Some(Status::Exited(code)) => (Some(code), None),
+        Some(Status::Signalled(signal)) => (None, Some(signal)),
+        _ => (None, None),
+    };
+    shown["exitCode"] = json!(code);
+    shown["signal"] = json!(signal);
+    shown["timedOut"] = json!(status == Some(&Status::TimedOut));
 }
 
 /// Shows the plugin's log on stderr.

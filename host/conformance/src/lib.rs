@@ -8,6 +8,7 @@ mod confinement;
 mod egress;
 mod files;
 mod fixture;
+mod history;
 mod isolation;
 mod lifecycle;
 mod output;
@@ -36,6 +37,7 @@ pub fn checks() -> Vec<Check> {
         own_network::checks(),
         caps::checks(),
         saving::checks(),
+        history::checks(),
         spending::checks(),
         lifecycle::checks(),
     ]

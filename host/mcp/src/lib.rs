@@ -8,6 +8,7 @@ mod commands;
 mod confinement;
 mod fetch;
 mod files;
+mod history;
 mod jobs;
 mod line;
 mod local_edits;

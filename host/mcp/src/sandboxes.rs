@@ -10,6 +10,7 @@ use anyhow::Result;
 use bridge_runner::lock;
 use bridge_wire::usage::dollars;
 use futures_util::future::join_all;
+use host_sandbox::words::kept_in_words;
 use host_sandbox::words::{overwriting, refusal};
 use host_sandbox::{
     Assessment, Closed, ErrorKind, LeaseRequest, Plan, Purpose, Sandbox, Severity, WhenIdle,
@@ -169,12 +170,12 @@ impl Sandboxes {
     }
 
     /// Gives the fork's name. It goes on if the call is cancelled.
-    pub async fn fork(self: &Arc<Self>, source: Arc<Served>) -> Result<String> {
+    pub async fn fork(self: &Arc<Self>, source: Arc<Served>, at: Option<u64>) -> Result<String> {
         let this = self.clone();
-        tokio::spawn(async move { this.add_fork(&source).await }).await?
+        tokio::spawn(async move { this.add_fork(&source, at).await }).await?
     }
 
-    async fn add_fork(&self, source: &Served) -> Result<String> {
+    async fn add_fork(&self, source: &Served, at: Option<u64>) -> Result<String> {
         let _open = self.while_open().await?;
         let place = self.places_for_forks.clone().try_acquire_owned().map_err(|_| {
             let problem = format!("this server has {MOST_SANDBOXES} sandboxes, its limit");
@@ -187,7 +188,11 @@ impl Sandboxes {
             budget_nano_usd: self.budget_for_one_more().await?,
             ..LeaseRequest::for_run("mcp")
         };
-        let fork = source.fork(&request, 1).await?.remove(0);
+        let mut forks = match at {
+            Some(step) => source.history().await?.fork(step, &request, 1).await?,
+            None => source.fork(&request, 1).await?,
+        };
+        let fork = forks.remove(0);
         let local_edits = source.local_edits.lock().await.clone();
         let mut charges = self.charges.lock().await;
         let name = format!("fork-{}", charges.count());
@@ -266,15 +271,21 @@ impl Sandboxes {
     }
 
     /// Forgets the leases that the bridge says have ended, so that the main one can start afresh.
-    pub async fn forget_lost(&self) {
+    /// It gives a clause for each whose history has its work.
+    pub async fn forget_lost(&self) -> Vec<String> {
+        let mut kept = Vec::new();
         let live = lock(&self.live).clone();
         for (name, sandbox) in live {
             let shown = sandbox.environment().show(sandbox.id()).await;
+            if let Some(step) = shown.as_ref().ok().and_then(|view| view.own_kept_step()) {
+                kept.push(kept_in_words(step));
+            }
             if shown.map_or_else(|it| it.kind == ErrorKind::LeaseLost, |it| it.end_reason.is_some())
             {
                 self.remove(&name);
             }
         }
+        kept
     }
 
     /// What is left of the budget, which all the leases share.

@@ -39,7 +39,7 @@ fn command(script: &str, path: &str, numbers: &[u64]) -> Result<Command> {
     }
     // No program then takes the path for an option.
     let path = if path.starts_with('/') { path.into() } else { format!("./{path}") };
-    let words = ["sh", "-c", script, "sh", &path].map(String::from);
+    let words = ["sh", "-c", script, "host-harness-file", &path].map(String::from);
     Ok(Command::new(words.into_iter().chain(numbers.iter().map(u64::to_string))))
 }
 

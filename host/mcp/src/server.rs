@@ -20,7 +20,7 @@ use serde_json::{from_value, json};
 use crate::jobs::Jobs;
 use crate::sandboxes::Sandboxes;
 use crate::tool::{Call, Effect, Tool};
-use crate::{arguments, commands, fetch, files, sharing, tree};
+use crate::{arguments, commands, fetch, files, history, sharing, tree};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 const INSTRUCTIONS: &str = "The sandbox starts on \
@@ -93,6 +93,8 @@ impl Server {
             offer::<tree::Diff>(),
             offer::<tree::Pull>(),
             offer::<fetch::Fetch>(),
+            offer::<history::History>(),
+            offer::<history::Undo>(),
             offer::<sharing::Expose>(),
             offer::<sharing::RestrictNetwork>(),
             offer::<sharing::Snapshot>(),
@@ -114,14 +116,15 @@ impl Server {
             .downcast_ref::<host_sandbox::Error>()
             .is_some_and(|it| it.kind == ErrorKind::LeaseLost)
         {
-            self.sandboxes.forget_lost().await;
+            let kept = self.sandboxes.forget_lost().await;
+            let kept = String::from_iter(
+                kept.iter().map(|it| format!(". The user should know that {it}")),
+            );
             let way_on = match self.sandboxes.bounds.lent {
                 Some(_) => "tell the user, who can start this server with another --lease",
                 None => "the next call starts a new one unless the budget is spent",
             };
-            hint = Some(format!(
-                "that sandbox and its files are gone; if it was the main one, {way_on}"
-            ));
+            hint = Some(format!("that sandbox is gone; if it was the main one, {way_on}{kept}"));
         }
         let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
         message + &hint

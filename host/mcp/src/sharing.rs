@@ -35,7 +35,10 @@ pub struct Snapshot {
 /// Makes another sandbox with the same files, to try something in, and gives its name.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Fork {}
+pub struct Fork {
+    /// Give it the workspace as it was after this step from `history`.
+    at: Option<u64>,
+}
 
 /// Ends a sandbox. Work that was never pulled is saved for the user. The main one starts afresh when it is next used.
 #[derive(Deserialize, JsonSchema)]
@@ -95,7 +98,7 @@ impl Tool for Fork {
     const EFFECT: Effect = Effect::Additive;
 
     async fn call(self, call: &Call) -> Result<String> {
-        let name = call.sandboxes.fork(call.sandbox().await?).await?;
+        let name = call.sandboxes.fork(call.sandbox().await?, self.at).await?;
         Ok(format!("made {name}; give that name to a tool as `sandbox`"))
     }
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
-use host_sandbox::Pulled;
-use host_sandbox::words::{pull_notes, refusal, shown, some_of, sync_notes};
+use host_sandbox::words::{pull_notes, refusal, shown, some_of, step_diff_note, sync_notes};
+use host_sandbox::{Pulled, Selection};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -27,6 +27,8 @@ pub struct Diff {
     /// Only say how much each file changed.
     #[serde(default)]
     stat: bool,
+    /// Give what this step from `history` changed instead.
+    step: Option<u64>,
 }
 
 /// Merges the sandbox's changes into the user's project folder. Where both sides changed the same
@@ -78,10 +80,22 @@ impl Tool for Diff {
     const EFFECT: Effect = Effect::ReadOnly;
 
     async fn call(self, call: &Call) -> Result<String> {
-        call.sandboxes.folder()?;
-        let patch = call.sandbox().await?.diff().await?;
+        let patch = match self.step {
+            Some(step) => {
+                call.sandbox().await?.history().await?.diff(step, &Selection::all()).await?
+            }
+            None => {
+                call.sandboxes.folder()?;
+                call.sandbox().await?.diff().await?
+            }
+        };
         let text = if self.stat { patch.stat().await? } else { patch.text().await? };
         let text = if text.is_empty() { "no changes".into() } else { call.jobs.shorten(&text)? };
+        if self.step.is_some() {
+            return Ok([vec![text], step_diff_note(patch.forecast()).into_iter().collect()]
+                .concat()
+                .join("\n"));
+        }
         let Pulled { clashes, unreadable, .. } = patch.forecast();
         let clashes = Vec::from_iter(clashes.iter().map(|clash| clash.path.clone()));
         let problems =

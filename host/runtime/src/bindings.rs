@@ -29,11 +29,12 @@ pub use exports::configuration::{Finding, Validation};
 pub use exports::diagnosis::{Bridge, Diagnostic, ProbeReport};
 pub use exports::egress::{Asked, Traffic};
 pub use exports::files::FollowUp;
+pub use exports::history::{ChainLog, Step, StepCause, Timeline};
 pub use exports::leases::{Disposal, Ending, Grant};
 pub use exports::ports::Preview;
 pub use exports::register::{
-    Budget, CommandView, EndReason, Holder, LeaseEvent, LeaseState, LeaseView, Owner, Page,
-    SnapshotChain,
+    Budget, CommandView, EndReason, HistorySummary, Holder, KeptStep, LeaseEvent, LeaseState,
+    LeaseView, Owner, Page, SnapshotChain,
 };
 pub use exports::requests::{
     Assessment, LeaseRequest, Mount, Network, Purpose, Spec, Tenure, WhenIdle,

@@ -81,6 +81,16 @@ impl LeaseView {
         self.commands.iter().filter(|command| command.status.is_none())
     }
 
+    /// Whether it has gone back to the files of its last sleep, and sleeps until it is resumed.
+    pub fn is_rolled_back(&self) -> bool {
+        self.state == LeaseState::Asleep && self.chain.is_some_and(|it| it.rolled_back_to.is_some())
+    }
+
+    /// The last step of a sandbox that this very lease has lost, or that ended with it.
+    pub fn own_kept_step(&self) -> Option<&KeptStep> {
+        self.history.kept.as_ref().filter(|kept| kept.lease.generation() == self.lease.generation())
+    }
+
     /// Its budget, if that is used up.
     pub fn spent_budget(&self) -> Option<Budget> {
         self.budget.filter(|budget| budget.charged_nano_usd >= budget.nano_usd)

@@ -51,7 +51,9 @@ impl Sandbox {
         let mut attempts = 1..ATTEMPTS;
         let cause = loop {
             let attempt = self.attempt();
-            let Some(view) = attempt.with_files().await? else { return self.discard().await };
+            let Some(view) = attempt.with_files().await? else {
+                return self.end(Disposal::Destroy, None).await;
+            };
             let saving = self.stop_commands(&view).and_then(|()| attempt.save(&view));
             let saved = match saving.await {
                 Ok(saved) => saved,
@@ -108,8 +110,15 @@ impl Sandbox {
         self.environment().sleep(self.lease(), true).await.map(|()| Closed::Asleep(None))
     }
 
-    /// Ends the sandbox, with whatever work is in it.
+    /// Ends the sandbox, with whatever work is in it or in its history. Once its lease has ended and
+    /// has no history, that goes for the history which an earlier lease of its id left.
     pub async fn discard(&self) -> Result<Closed> {
+        if let Ok(view) = self.environment().show(self.id()).await
+            && let Some(kept) = &view.history.kept
+            && (kept.lease.generation() == self.lease().generation() || view.end_reason.is_some())
+        {
+            self.environment().discard_history(&kept.lease).await?;
+        }
         self.end(Disposal::Destroy, None).await
     }
 
@@ -147,16 +156,24 @@ impl Sandbox {
 
     async fn save(&self, view: &LeaseView) -> Result<Option<SavedWork>> {
         // Only a resume wakes a lease that has gone back to the files of its last sleep.
-        if view.spent_budget().is_some() || view.chain.is_some_and(|it| it.rolled_back_to.is_some())
-        {
+        if view.spent_budget().is_some() || view.is_rolled_back() {
             self.wake_for_fetching().await?;
         }
         work::save(self.environment(), view).await
     }
 
+    /// A pull from a history needs the record of what was synced.
+    async fn leaves_history(&self) -> bool {
+        if !self.workspace().is_ok_and(|workspace| workspace.has_record()) {
+            return false;
+        }
+        let view = self.environment().show_if_known(self.id()).await;
+        view.map_or(true, |view| view.is_some_and(|view| view.history.kept.is_some()))
+    }
+
     async fn end(&self, disposal: Disposal, saved: Option<SavedWork>) -> Result<Closed> {
         let ending = self.environment().finish(self.lease(), disposal).await?;
-        if ending == Ending::Destroyed {
+        if ending == Ending::Destroyed && !self.leaves_history().await {
             // What can't be deleted now goes with age.
             _ = self.workspace().map(|workspace| workspace.forget());
         }

@@ -6,6 +6,7 @@ mod config;
 pub mod dotenv;
 pub mod forward;
 pub mod git;
+mod history;
 pub mod random;
 mod renewal;
 mod sandbox;
@@ -16,12 +17,14 @@ pub mod words;
 mod work;
 mod workspace;
 
+pub use bridge_transfer::history::Restored;
 pub use bridge_transfer::{
     Clash, Kind as MappingKind, Limits as TransferLimits, Mapping, Plan, Progress, Pulled,
     Selection, Totals as Copied, Undone, Unpulled,
 };
 pub use closing::Closed;
 pub use config::{Config, RepeatedKey};
+pub use history::{History, Revived, WentBack};
 pub use host_runtime::*;
 pub use renewal::Renewal;
 pub use sandbox::Sandbox;

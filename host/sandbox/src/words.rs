@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use bridge_transfer::{Plan, Pulled, Unpulled};
-use host_runtime::Error;
+use host_runtime::{Error, KeptStep, Status, Step, StepCause};
 use serde::Serialize;
 
 /// How many paths a remark names.
@@ -108,6 +108,61 @@ pub fn git_left_out(paths: &[PathBuf]) -> Option<String> {
 
 fn left_out(paths: &[PathBuf], why: &str) -> Option<String> {
     (!paths.is_empty()).then(|| format!("left out {}: {why}", some_of(paths)))
+}
+
+/// What a step came after, on one line. A sandbox may have chosen the words.
+pub fn step_in_words(step: &Step) -> String {
+    let command = step.command.as_deref().unwrap_or_default().replace(char::is_control, " ");
+    match step.cause {
+        StepCause::Start => "(its sandbox started)".into(),
+        StepCause::Background => "(no command)".into(),
+        StepCause::Transfer => "(files were sent)".into(),
+        StepCause::Command | StepCause::Running | StepCause::Undo => command,
+    }
+}
+
+/// How a step's command ended, or that it had not by then.
+pub fn step_status(step: &Step) -> String {
+    match &step.status {
+        None if step.cause == StepCause::Running => "midway".into(),
+        None => "-".into(),
+        Some(status) => status_in_words(status),
+    }
+}
+
+pub fn status_in_words(status: &Status) -> String {
+    match status {
+        Status::Exited(code) => format!("exited {code}"),
+        Status::Signalled(signal) => format!("ended by {signal}"),
+        Status::TimedOut => "timed out".into(),
+        Status::Detached => "finished".into(),
+    }
+}
+
+/// The first `most` paths that a step changed, and how many more it did.
+pub fn step_files(step: &Step, most: usize) -> String {
+    let named = Vec::from_iter(step.paths.iter().take(most).map(|path| shown(Path::new(path))));
+    match step.files.saturating_sub(named.len() as u64) {
+        0 if named.is_empty() => "-".into(),
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+/// What is left of a sandbox that has gone, and the commands that bring it back.
+pub fn kept_in_words(KeptStep { lease, step, until: ends_at }: &KeptStep) -> String {
+    let id = &lease.id;
+    format!(
+        "the history of {id} has the work of a sandbox that has gone, and expires {}: `host-harness recover {id} --at {step}` brings it back, and so do `pull` and `fetch`",
+        until(*ends_at)
+    )
+}
+
+/// What the patch of a step can't show.
+pub fn step_diff_note(forecast: &Pulled) -> Option<String> {
+    let paths = &forecast.ignored_left_out;
+    (!paths.is_empty())
+        .then(|| format!("the step also changed {}, which no patch shows", some_of(paths)))
 }
 
 pub fn now_ms() -> u64 {

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use bridge_transfer::history::HOST_FOLDERS;
 use bridge_transfer::{Rescued, WorkRules};
 use host_runtime::{
     Command, Environment, Error, LeaseView, Result, SLOW_CALL, Snapshot, SnapshotState, Status,
@@ -17,7 +18,7 @@ use crate::words::now_ms;
 use crate::workspace::{Workspace, state_folder};
 
 /// What can be installed again, and the host's own files, which have its keys.
-pub const NOT_WORK: [&str; 3] = ["node_modules", ".paperclip-runtime", ".evermore-runtime"];
+pub const NOT_WORK: [&str; 3] = ["node_modules", HOST_FOLDERS[0], HOST_FOLDERS[1]];
 /// The status of a command in an image that has no shell.
 const NO_SHELL: Status = Status::Exited(127);
 
@@ -73,7 +74,7 @@ async fn has_its_snapshot(environment: &Environment, view: &LeaseView) -> Result
     Ok(snapshot.is_some_and(|it| it.state == SnapshotState::Ready && age_ms(&it) >= view.age_ms))
 }
 
-fn not_written(cause: io::Error) -> Error {
+pub fn not_written(cause: io::Error) -> Error {
     Error::other("transfer_failed", format!("the state folder can't be written: {cause}"))
 }
 

@@ -9,17 +9,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bridge_transfer::{
-    HeldRecord, Mapping, Plan, Progress, Pulled, Rescued, Selection, Totals, Undone, Unpulled,
-    WorkRules,
+    HeldRecord, IN_A_FOLDER, Mapping, Plan, Progress, Pulled, Rescued, Selection, Totals, Undone,
+    Unpulled, WorkRules,
 };
 use bridge_wire::command::MAX_TIMEOUT_MS;
-use host_runtime::{Connection, Environment, Error, ErrorKind, Lease, Mount, Result, Watcher};
+use host_runtime::{
+    Connection, Environment, Errand, Error, ErrorKind, Lease, Mount, Result, Watcher,
+};
 use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 /// The part of the state folder that transfers use.
 pub(crate) const RECORDS: &str = "sync";
+pub(crate) const STAND_IN: &str = "files";
 
 /// `docs/files.md` has the rules. Work that is dropped stops, and cleans up in the background.
 #[derive(Clone)]
@@ -29,6 +32,9 @@ pub struct Workspace {
     state: PathBuf,
     /// Holds the record in place of the state folder, if that need not outlast this.
     temporary: Option<Arc<TempDir>>,
+    /// Has the files in place of the sandbox.
+    stand_in: Option<Arc<TempDir>>,
+    errand: Errand,
     keeps_contents: bool,
     watcher: Watcher,
     stopped: CancellationToken,
@@ -42,6 +48,8 @@ impl Workspace {
             lease: lease.clone(),
             state: state.into(),
             temporary: None,
+            stand_in: None,
+            errand: Errand::Transfer,
             keeps_contents: true,
             watcher: Arc::new(|_| {}),
             stopped: CancellationToken::new(),
@@ -74,6 +82,15 @@ impl Workspace {
     /// have each changed file as it was.
     pub fn without_contents(self) -> Self {
         Self { keeps_contents: false, ..self }
+    }
+
+    /// One whose files are in `folder/`[`STAND_IN`], on this machine.
+    pub(crate) fn standing_in(self, folder: TempDir) -> Self {
+        Self { stand_in: Some(folder.into()), ..self }
+    }
+
+    pub(crate) fn for_errand(self, errand: Errand) -> Self {
+        Self { errand, ..self }
     }
 
     pub fn on_progress(self, watcher: impl Fn(Progress) + Send + Sync + 'static) -> Self {
@@ -225,6 +242,10 @@ impl Workspace {
         Ok(record.copy_to(&self.place())?)
     }
 
+    pub(crate) fn has_record(&self) -> bool {
+        self.place().exists()
+    }
+
     /// Deletes the record, once the lease has ended.
     pub(crate) fn forget(&self) -> Result<()> {
         Ok(bridge_transfer::Workspace::forget(&self.place())?)
@@ -253,7 +274,7 @@ impl Workspace {
         copied.await
     }
 
-    async fn run<T: Send + 'static>(
+    pub(crate) async fn run<T: Send + 'static>(
         &self,
         work: impl FnOnce(&bridge_transfer::Workspace) -> std::result::Result<T, bridge_transfer::Error>
         + Send
@@ -262,9 +283,10 @@ impl Workspace {
         let this = self.clone();
         self.on_thread(move |stop| {
             let connection = this.connect(stop);
+            let files = this.stand_in.as_ref().map(|folder| folder.path().join(STAND_IN));
             work(&bridge_transfer::Workspace {
-                sandbox: &connection,
-                root: Path::new("."),
+                sandbox: if files.is_some() { IN_A_FOLDER } else { &connection },
+                root: files.as_deref().unwrap_or(Path::new(".")),
                 state: &this.state,
                 place: &this.place(),
                 keeps_contents: this.keeps_contents,
@@ -285,8 +307,9 @@ impl Workspace {
     }
 
     fn connect(&self, stop: CancellationToken) -> Connection {
-        let Self { environment, lease, watcher, .. } = self.clone();
+        let Self { environment, lease, watcher, errand, .. } = self.clone();
         Connection {
+            errand,
             environment,
             lease,
             runtime: Handle::current(),

@@ -64,6 +64,7 @@ pub fn totals(totals: &UsageTotals) -> Value {
         "boots": totals.boots,
         "runningMs": totals.running_ms,
         "cpuMs": totals.cpu_ms,
+        "historyKibSeconds": totals.history_kib_seconds,
         "costUsd": to_usd(totals.nano_usd),
     })
 }

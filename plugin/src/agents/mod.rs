@@ -104,6 +104,7 @@ pub async fn conclude(call: &Call<'_>, lease: &Lease, fetched: bool) -> Result<(
         None => native::look_up(call, &lease.id).await?,
     };
     spending::log_cost(call, lease, record.spending);
+    native::notices::warn_of_history(call, lease, &record);
     // The host releases no successful run that it keeps warm.
     if leases::is_kept(call, lease) {
         unfetched::set_aside(call, lease, &record).await?;

@@ -5,6 +5,9 @@ use bridge_wire::command::Tool;
 use super::calls::{Reply, begin, run, run_on};
 use super::console::HostConsole;
 use super::reactor::block_on;
+use crate::call::Call;
+use crate::error::Result;
+use crate::types::lease::Lease;
 use crate::wit::{self, Command, Status, live, types};
 use crate::{commands, config, connections, diagnosis, files, manifest};
 
@@ -90,23 +93,29 @@ impl wit::files::Guest for Provider {
     ) -> Reply<live::Totals> {
         run_on(call, lease, async |call, lease| {
             files::check(lease, &follow_ups)?;
-            let carried = {
-                let console = transfer.open();
-                connections::run(call, lease, Tool::Transfer, &HostConsole::new(&console)).await
-            };
-            let totals = match (transfer.finish(), carried) {
-                (Ok(totals), Ok(_)) => totals,
-                // When the streams broke, the cause is on this side; otherwise the host's end knows it.
-                (Err(problem), _) if problem.code != "transfer_interrupted" => {
-                    return Err(problem.into());
-                }
-                (_, Err(error)) => return Err(error),
-                (Err(problem), Ok(status)) => {
-                    return Err(files::interrupted(problem.into(), &status));
-                }
-            };
+            let totals = carry(call, lease, Tool::Transfer, &transfer).await?;
             files::follow_up(call, lease, follow_ups).await?;
             Ok(totals)
         })
+    }
+}
+
+/// Joins the host's end of a transfer to the runner's.
+pub async fn carry(
+    call: &Call<'_>,
+    lease: &Lease,
+    tool: Tool,
+    transfer: &live::Transfer,
+) -> Result<live::Totals> {
+    let carried = {
+        let console = transfer.open();
+        connections::run(call, lease, tool, &HostConsole::new(&console)).await
+    };
+    match (transfer.finish(), carried) {
+        (Ok(totals), Ok(_)) => Ok(totals),
+        // When the streams broke, the cause is on this side; otherwise the host's end knows it.
+        (Err(problem), _) if problem.code != "transfer_interrupted" => Err(problem.into()),
+        (_, Err(error)) => Err(error),
+        (Err(problem), Ok(status)) => Err(files::interrupted(problem.into(), &status)),
     }
 }

@@ -5,6 +5,7 @@ mod calls;
 mod console;
 mod convert;
 mod exports;
+mod history;
 mod leases;
 mod ports;
 mod reactor;

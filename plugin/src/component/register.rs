@@ -1,12 +1,14 @@
 //! The export of `register`, and its view of a lease.
 
 use bridge_wire::command::CommandStatus;
+use bridge_wire::history::{Kept, Summary};
 use bridge_wire::lease::{Lease as Record, Saving};
 
 use super::calls::{Reply, all, run};
 use super::exports::Provider;
 use super::requests::when_idle;
 use crate::dialect::native;
+use crate::types::lease::Lease;
 use crate::wit::{Status, register as wit, types};
 use crate::{inspection, register};
 
@@ -38,6 +40,11 @@ impl wit::Guest for Provider {
 impl From<Record> for wit::LeaseView {
     fn from(record: Record) -> Self {
         let lease = native::lease_of(&record).into();
+        let Summary { is_on, steps, bytes, most_bytes, trouble, kept } = record.history;
+        let kept = kept.map(|Kept { generation, step, until }| {
+            let lease = Lease::of_history(&record.id, generation, None).into();
+            wit::KeptStep { lease, step, until }
+        });
         Self {
             lease,
             name: record.name,
@@ -68,6 +75,7 @@ impl From<Record> for wit::LeaseView {
                 warns_in_ms: budget.warns_at.map(|at| at.saturating_sub(record.now)),
             }),
             chain: record.saved,
+            history: wit::HistorySummary { is_on, steps, bytes, most_bytes, trouble, kept },
             commands: all(record.commands),
             events: record.events,
             ports: record.ports,

@@ -82,6 +82,11 @@ pub struct Config {
     #[schemars(title = "Disk limit", with = "Size", extend("x-paperclip-group" = "Sandbox"))]
     pub max_disk: Option<Size>,
 
+    /// Record each step of the workspace outside the sandbox, so that it can be undone, and work outlasts a sandbox that is lost. The 0.1 and stock bridges keep none.
+    #[serde(default = "on")]
+    #[schemars(title = "History", extend("x-paperclip-group" = "Sandbox"))]
+    pub history: Flag,
+
     /// The name of a snapshot that every sandbox starts from.
     #[schemars(title = "Snapshot", with = "Snapshot", extend("x-paperclip-group" = "Sandbox"))]
     pub snapshot: Option<Snapshot>,

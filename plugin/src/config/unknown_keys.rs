@@ -9,11 +9,12 @@ use crate::error::one_line;
 use crate::wit::Finding;
 
 /// The keys whose misspelling would leave a sandbox with more than its author meant.
-const RESTRICTING: [&str; 7] = [
+const RESTRICTING: [&str; 8] = [
     "allowedHosts",
     "enableInternet",
     "protectedVariables",
     "hostTools",
+    "history",
     "isolation",
     "maxDisk",
     "maxCostUsd",

@@ -100,6 +100,18 @@ struct Record {
 }
 
 impl Lease {
+    /// One of our bridges' leases of which only its history is known.
+    pub fn of_history(id: &LeaseId, generation: Generation, remote_cwd: Option<String>) -> Self {
+        let bridge = DialectState::Native {
+            generation,
+            holder: 0,
+            by_hand: true,
+            protected: Vec::new(),
+            unisolated: false,
+        };
+        Self { id: id.clone(), remote_cwd, reusable: false, resumed: false, agent: None, bridge }
+    }
+
     pub fn from_stored(id: &str, metadata: &str) -> Result<Self> {
         let id = id.parse().map_err(Error::invalid_request)?;
         let unreadable = |cause: &dyn std::fmt::Display| {

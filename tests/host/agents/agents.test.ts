@@ -3,6 +3,7 @@
 
 import { bounds } from "./bounds.ts";
 import { checkout } from "./checkout.ts";
+import { history } from "./history.ts";
 import { installs } from "./installs.ts";
 import { jobs } from "./job.ts";
 import { keeping } from "./keeping.ts";
@@ -20,3 +21,5 @@ stops(office);
 installs(office);
 thisMachine(office);
 mcpClients(office);
+// It has a bridge of its own, whose install would spoil the count of downloads.
+history(office);

@@ -1,9 +1,10 @@
 // A bridge on loopback, with a token and a home of its own.
 
+import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { existsSync, realpathSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { HARNESS } from "./package.ts";
 import { serve } from "./processes.ts";
@@ -57,10 +58,28 @@ export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE, env = {} } 
 }
 
 /** The bridge's template on workerd, with the static runner of the package at `root`. */
-export async function startTemplate(root: string) {
-  const runner = join(root, "bridge-template/runner/evermore-runner");
-  const args = [join(import.meta.dirname, "../../workerd/serve.ts"), "--runner", runner];
-  const bridge = await start(process.execPath, args, {}, /listening on (\S+)\ncontrol on \S+\n/);
+export function startTemplate(root: string) {
+  return startOnWorkerd(["--runner", join(root, "bridge-template/runner/evermore-runner")]);
+}
+
+/** The same with real containers, from the image that the package's Dockerfile builds. */
+export async function startTemplateOnDocker(root: string) {
+  const engine = process.env.EVERMORE_TEST_DOCKER;
+  assert.ok(engine, "set EVERMORE_TEST_DOCKER to the address of a Docker engine");
+  // There tests/docker/engine keeps the settings that lead to buildx.
+  const settings = join(dirname(engine.replace("unix://", "")), "client");
+  const env = { DOCKER_HOST: engine, DOCKER_CONFIG: existsSync(settings) ? settings : folder("docker") };
+  const docker = (...args: string[]) =>
+    promisify(execFile)("docker", args, { env: { PATH: process.env.PATH, ...env } });
+  const image = `evermore-test/template:${randomBytes(4).toString("hex")}`;
+  await docker("buildx", "build", "--load", "--tag", image, join(root, "bridge-template"));
+  atEnd(() => docker("image", "rm", image));
+  return startOnWorkerd(["--image", image, "--from-another-network"], env);
+}
+
+async function startOnWorkerd(containers: string[], env = {}) {
+  const args = [join(import.meta.dirname, "../../workerd/serve.ts"), ...containers];
+  const bridge = await start(process.execPath, args, env, /listening on (\S+)\ncontrol on \S+\n/);
   const controlUrl = /control on (\S+)/.exec(bridge.output())![1];
   /** Plays one of the faults that serve.ts lists. */
   const control = (path: string) => fetch(controlUrl + path, { method: "POST" });

@@ -167,6 +167,8 @@ fn a_full_disk_fails_a_copy_and_a_wake_and_loses_nothing() {
         full() { if user hh "$@" 2> /run/said; then echo worked; else grep -c -m 1 'space' /run/said || cat /run/said; fi; }
         id=$(user hh lease acquire --when-idle sleep)
         sum=$(user hh run --lease $id -- sh -c 'head -c 40M /dev/urandom | tee large | cksum')
+        # Until its step has been stored, the free space is still changing.
+        user hh lease sleep $id > /dev/null; user hh lease resume $id > /dev/null
         fallocate -l $(($(df --output=avail /run/small | tail -n 1) - 8192))K /run/small/ballast
         full snapshot create $id base
         full lease fork $id

@@ -18,7 +18,7 @@ fn health_gives_the_usual_limits_and_counts_live_leases(bridge: &Client) {
     bridge.acquire(json!({}));
     let limits = json!({
         "maxLeases": 50, "maxIdleMs": 24 * HOUR, "holdMs": HOUR / 4, "maxSleepers": 500,
-        "maxSleepMs": 14 * 24 * HOUR,
+        "maxSleepMs": 14 * 24 * HOUR, "maxHistoryBytes": 2_u64 << 30,
     });
     assert_eq!(pick(&bridge.get("/health").ok(), "bridge/limits liveLeases"), json!([limits, 1]));
 }

@@ -45,6 +45,20 @@ fn what_is_saved_is_what_diff_showed_and_is_merged_by_a_pull() {
 }
 
 #[test]
+fn sources_beside_a_python_environment_are_saved_and_its_packages_are_not() {
+    let Some(desk) = Desk::local() else { return };
+    for (name, options) in [("synced", "--sync ."), ("empty", "")] {
+        desk.sh(&format!(
+            "hh run --name {name} {options} -- sh -ec 'for top in app env; do mkdir -p $top/lib/python3/site-packages
+                touch $top/pyvenv.cfg $top/lib/python3/site-packages/x; done; echo work > app/lib.py'
+             mkdir ../{name}; hh pull {name} --into ../{name}"
+        ));
+        let pulled = desk.sh(&format!("cd ../{name}; find . -type f | sort"));
+        assert_eq!(pulled, "./app/lib.py\n./app/pyvenv.cfg\n");
+    }
+}
+
+#[test]
 fn what_the_sandbox_no_longer_ignores_or_has_taken_back_is_saved() {
     let Some(desk) = Desk::local() else { return };
     desk.sh("hh lease acquire --name dev; hh run --lease dev --sync . --pull . -- sh -c 'rm a; touch new'

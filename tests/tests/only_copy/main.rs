@@ -3,6 +3,7 @@
 mod closing;
 mod desk;
 mod endings;
+mod history;
 mod mcp;
 mod serving;
 

@@ -22,6 +22,8 @@ use crate::world::{LIMITS, Name, World, sleep, within};
 /// The longest that a sandbox takes to start, or to go.
 pub const SLOWEST: u64 = 12_000;
 
+type LogName = (LeaseId, u64, &'static str);
+
 #[derive(Default)]
 pub struct Bridge {
     /// A restart loses the machines and their requests, and nothing else.
@@ -31,6 +33,7 @@ pub struct Bridge {
     /// Each id's record and vault.
     pub disk: RefCell<BTreeMap<LeaseId, (String, Option<String>)>>,
     pub book: RefCell<BTreeMap<String, Totals>>,
+    pub logs: RefCell<BTreeMap<LogName, Vec<u8>>>,
     alarms: RefCell<BTreeMap<LeaseId, u64>>,
     /// The register: the ids that count against the limit.
     pub slots: RefCell<BTreeMap<LeaseId, Slot>>,
@@ -86,6 +89,20 @@ impl World {
                 routes::health(&policy(), self.bridge.slots.borrow().len() as u32).into()
             }
             Route::Lease { id, request } => self.ask(&id, request).await?.err()?.into(),
+            Route::Relay { id, request, .. }
+                if matches!(request.action, Action::ReadLog { .. }) =>
+            {
+                match self.answer(&id, request).await? {
+                    bridge_leases::Reply::Log { chain, log, offset, length } => {
+                        let bytes = &self.bridge.logs.borrow()[&(id, chain, log.name())];
+                        let text = str::from_utf8(&bytes[offset as usize..][..length as usize]);
+                        Response { status: 200, body: text.unwrap().into(), retry_after: None }
+                            .into()
+                    }
+                    bridge_leases::Reply::Respond(response) => response.into(),
+                    other => panic!("a client was sent {other:?}"),
+                }
+            }
             Route::Relay { id, request, path, .. } => {
                 self.relay(&id, request, &path, message).await?
             }
@@ -101,18 +118,26 @@ impl World {
         id: &LeaseId,
         request: Request,
     ) -> Option<Result<(Name, Option<u64>), Response>> {
-        let ticket = self.bridge.last_ticket.get() + 1;
-        let (tell, told) = oneshot::channel();
-        self.bridge.last_ticket.set(ticket);
-        self.bridge.requests.borrow_mut().insert(ticket, tell);
-        self.step(id, Event::Request { ticket, request });
-        Some(match within(5_000, told).await.expect("a request was held too long").ok()? {
+        Some(match self.answer(id, request).await? {
             bridge_leases::Reply::Relay { generation, holder, .. } => {
                 Ok(((id.clone(), generation), holder))
             }
             bridge_leases::Reply::Respond(response) => Err(response),
             other => panic!("a client was sent {other:?}"),
         })
+    }
+
+    async fn answer(
+        self: &Rc<Self>,
+        id: &LeaseId,
+        request: Request,
+    ) -> Option<bridge_leases::Reply> {
+        let ticket = self.bridge.last_ticket.get() + 1;
+        let (tell, told) = oneshot::channel();
+        self.bridge.last_ticket.set(ticket);
+        self.bridge.requests.borrow_mut().insert(ticket, tell);
+        self.step(id, Event::Request { ticket, request });
+        within(5_000, told).await.expect("a request was held too long").ok()
     }
 
     async fn relay(

@@ -6,11 +6,13 @@ mod bridge;
 mod commands;
 mod console;
 mod files;
+mod history;
 mod holders;
 mod host;
 mod leases;
 mod messages;
 mod network;
+mod outbox;
 mod program;
 mod runner;
 mod sealing;
@@ -90,6 +92,11 @@ fn no_run_ends_the_command_of_another() {
 #[test]
 fn sleep_loses_no_write_runs_no_command_twice_and_leaves_nothing_running() {
     explore(sleep::scenario, 1_000, sleep::OUTCOMES);
+}
+
+#[test]
+fn a_history_loses_no_step_that_was_acknowledged() {
+    explore(history::scenario, 1_000, history::OUTCOMES);
 }
 
 #[test]

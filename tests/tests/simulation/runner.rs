@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 
 use crate::files::Files;
 use crate::messages::{Answer, Message, Reply, refusal};
+use crate::outbox::Outbox;
 use crate::program::Program;
 use crate::world::{World, sleep, until, within};
 
@@ -26,6 +27,7 @@ pub struct Sandbox {
     /// Ids that were cancelled before they started, and the keys of controls.
     pub spent: RefCell<BTreeSet<String>>,
     pub files: RefCell<Files>,
+    pub outbox: RefCell<Outbox>,
     /// The numbers of the latest seal, and of the latest that was lifted.
     pub sealed: Cell<u64>,
     pub unsealed: Cell<u64>,
@@ -60,6 +62,7 @@ impl Sandbox {
             commands: RefCell::default(),
             spent: RefCell::default(),
             files: files.into(),
+            outbox: RefCell::default(),
             sealed: Cell::new(0),
             unsealed: Cell::new(0),
             setup_ends_at: Cell::new(None),
@@ -105,6 +108,10 @@ impl Sandbox {
                 ..RunnerStatus::default()
             }),
             "/prepare" => self.prepare(serde_json::from_str(body).unwrap()),
+            "/history/collect" => {
+                json!(self.collect(world, serde_json::from_str(body).unwrap()).await)
+            }
+            "/history/flush" => json!(self.flush(world)),
             "/mark" => self.mark(serde_json::from_str(body).unwrap()),
             "/unseal" => self.unseal(serde_json::from_str(body).unwrap()),
             "/seal" => match self.seal(world, serde_json::from_str(body).unwrap()) {

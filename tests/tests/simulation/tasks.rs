@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use bridge_leases::{Origin, Outcome, Response, Slot, Task};
+use bridge_leases::{Origin, Outcome, Response, Slot, Source, Task};
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
 use bridge_wire::lease::{EndReason, StopCause};
@@ -83,6 +83,8 @@ impl World {
                 | Task::Destroy { .. }
                 | Task::Stop { .. }
                 | Task::Meter { .. }
+                | Task::Append { .. }
+                | Task::Prune { .. }
                 | Task::Ask { .. },
                 _,
             ) if self.platform_fails() => return failed("the platform failed"),
@@ -115,6 +117,36 @@ impl World {
                     let booked = book.entry(entry.key).or_default();
                     *booked = *booked + (entry.totals - *booked);
                 }
+            }
+            (Task::Append { chain, log, at, source }, sandbox) => {
+                let bytes = match source {
+                    Source::Text { text } => Some(text.into_bytes()),
+                    Source::Runner { bytes: 0, .. } => Some(Vec::new()),
+                    Source::Runner { path, .. } => sandbox.and_then(|it| it.1.content_at(&path)),
+                };
+                let Some(bytes) = bytes else { return failed("the runner has no such step") };
+                for length in [bytes.len() / 2, bytes.len()] {
+                    if self.restarts.get() != restarts {
+                        self.reach("a step was half written");
+                        return failed("the bridge restarted");
+                    }
+                    {
+                        let mut logs = self.bridge.logs.borrow_mut();
+                        let written = logs.entry((id.clone(), chain, log.name())).or_default();
+                        assert!(written.len() >= at as usize, "a log has a gap");
+                        if length < bytes.len() && written.len() > at as usize {
+                            self.reach("a step was offered again");
+                        }
+                        written.splice(at as usize.., bytes[..length].iter().copied());
+                    }
+                    self.travel().await;
+                }
+            }
+            (Task::Prune { keep }, _) => {
+                self.bridge
+                    .logs
+                    .borrow_mut()
+                    .retain(|log, _| log.0 != *id || keep.contains(&log.1));
             }
             (Task::Identify { .. }, _) => return Outcome::Identified { system: "image".into() },
             (Task::ReadSpent { .. } | Task::Disconnect { .. } | Task::Enforce { .. }, _) => {

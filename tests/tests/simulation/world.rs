@@ -21,6 +21,7 @@ use crate::runner::Sandbox;
 use crate::weather::Weather;
 
 pub const LIMITS: Limits = Limits {
+    max_history_bytes: 1 << 20,
     max_leases: 4,
     max_idle_ms: 3_600_000,
     hold_ms: 900_000,
@@ -42,6 +43,8 @@ pub struct World {
     /// How often, in bad weather, the bridge crashes as a task begins or ends; 0 for never.
     pub crashes_one_step_in: Cell<u64>,
     pub storage: Storage,
+    /// The content of each step that a runner has been told is stored.
+    pub acknowledged_steps: RefCell<Vec<Vec<u8>>>,
     /// How many times a set-up script has been started.
     pub setups: Cell<u32>,
     /// How long the sandboxes that have gone had run, and how many they were.
@@ -71,6 +74,7 @@ impl World {
             down_until: Cell::new(0),
             crashes_one_step_in: Cell::new(0),
             storage: Storage::default(),
+            acknowledged_steps: RefCell::default(),
             setups: Cell::new(0),
             billed: Cell::default(),
             sandboxes: RefCell::default(),

@@ -17,6 +17,7 @@ const LASTING: &str = "id generation name owner remoteCwd reusable keepAlive sta
 fn every_record_opens_whole(Upgraded { bridge, fixture, .. }: &Upgraded) {
     let mut then = json!(fixture.listing());
     for lease in then.as_array_mut().unwrap() {
+        lease["spending"]["total"]["historyKibSeconds"] = 0.into();
         // A sleeper wakes with a network of its own.
         if lease["state"] == "asleep" && lease["spec"]["network"] == "shared" {
             lease["spec"]["network"] = "private".into();
@@ -51,7 +52,11 @@ fn the_usage_is_reported(Upgraded { bridge, person, fixture, .. }: &Upgraded) {
         let today = bridge.used_by(agent);
         match agent {
             "tester" => assert!(number(&today["runningMs"]) >= number(&row["totals"]["runningMs"])),
-            _ => assert_eq!(today, row["totals"], "{agent}"),
+            _ => {
+                let mut totals = row["totals"].clone();
+                totals["historyKibSeconds"] = 0.into();
+                assert_eq!(today, totals, "{agent}");
+            }
         }
     }
 }

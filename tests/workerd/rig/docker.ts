@@ -1,11 +1,11 @@
 // Runs a real image, with its own entry point, in the tests' engine at DOCKER_HOST. This process
-// must be in that engine's network, since it reaches the runner at the container's address.
+// reaches the runner at the container's address, or from another network through ./doorway.ts.
 
 import { execFile, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { connect, createServer } from "node:net";
+import { mkdtempSync, readFileSync } from "node:fs";
+import { connect, createServer, type NetConnectOpts } from "node:net";
 import { constants } from "node:os";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream";
@@ -26,7 +26,12 @@ export async function removeSnapshots(ids: string[]): Promise<void> {
   if (ids.length > 0) await docker("rmi", ...ids.toReversed().map(imageOf));
 }
 
-export function boot(image: string, { env, internet, port, from }: Boot): Machine {
+/** With `doorways`, a folder for their sockets, this process need not be in the engine's network. */
+export function boot(
+  image: string,
+  { env, internet, port, from }: Boot,
+  doorways?: string,
+): Machine {
   const name = `evermore-test-${randomUUID()}`;
   const variables = Object.entries(env).map((entry) => `--env=${entry.join("=")}`);
   const resolver = internet ? [] : [`--dns=${SIDECAR_ADDRESS}`];
@@ -54,15 +59,40 @@ export function boot(image: string, { env, internet, port, from }: Boot): Machin
   // The runner's one line on stdout says that it listens.
   const started = Promise.race([once(child.stdout, "data"), closed]);
 
-  async function listen(): Promise<number> {
+  /** Runs one of this folder's scripts in the container's network. */
+  function runBeside(sockets: string, script: string, ...args: string[]) {
+    const rig = import.meta.dirname;
+    const mounts = [`--volume=${rig}:${rig}:ro`, `--volume=${sockets}:${sockets}`];
+    const options = ["--rm", "--interactive", `--network=container:${name}`, "--entrypoint=node"];
+    const command = ["run", ...options, ...mounts, image, join(rig, script), ...args];
+    return spawn("docker", command, { stdio: ["pipe", "pipe", "inherit"] });
+  }
+
+  let doorwayClosed: Promise<unknown> | undefined;
+  async function openDoorway(folder: string): Promise<NetConnectOpts> {
+    const path = join(folder, "runner");
+    const doorway = runBeside(folder, "doorway.ts", path, String(RUNNER_PORT));
+    doorwayClosed = once(doorway, "close");
+    void closed.then(() => doorway.stdin.end());
+    const said = once(doorway.stdout, "data").then(() => true);
+    if ((await Promise.race([said, doorwayClosed])) !== true)
+      throw new Error("the doorway did not open; its message is above");
+    return { path };
+  }
+  async function ownAddress(): Promise<NetConnectOpts> {
     const format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
     const host = await docker("inspect", "--format", format, name);
+    return { host, port: RUNNER_PORT, noDelay: true };
+  }
+
+  async function listen(): Promise<number> {
+    const runner = await (doorways ? openDoorway(mkdtempSync(join(doorways, "d"))) : ownAddress());
     if (!internet) {
       const beside = ["--rm", `--network=container:${name}`, "--cap-add=NET_ADMIN"];
       await docker("run", ...beside, "evermore-test/busybox", "ip", "route", "del", "default");
     }
     relay.on("connection", (client) => {
-      pipeline(client, connect({ host, port: RUNNER_PORT, noDelay: true }), client, () => {});
+      pipeline(client, connect(runner), client, () => {});
     });
     return listenOnLoopback(relay, port);
   }
@@ -73,6 +103,7 @@ export function boot(image: string, { env, internet, port, from }: Boot): Machin
   const exited = closed.then(async (code) => {
     await listening;
     relay.close();
+    await doorwayClosed;
     return code;
   });
 
@@ -96,12 +127,6 @@ export function boot(image: string, { env, internet, port, from }: Boot): Machin
     const args = [dirname(AUTHORITY_FILE), AUTHORITY_FILE, readFileSync(file, "utf8")];
     await docker("exec", name, "sh", "-c", script, "sh", ...args);
   }
-  function sidecar(sockets: string) {
-    const rig = import.meta.dirname;
-    const mounts = [`--volume=${rig}:${rig}:ro`, `--volume=${sockets}:${sockets}`];
-    const options = ["--rm", "--interactive", `--network=container:${name}`, "--entrypoint=node"];
-    const args = ["run", ...options, ...mounts, image, join(rig, "sidecar.ts"), sockets];
-    return spawn("docker", args, { stdio: ["pipe", "pipe", "inherit"] });
-  }
+  const sidecar = (sockets: string) => runBeside(sockets, "sidecar.ts", sockets);
   return { listening, exited, signal, kill, snapshot, trust, sidecar };
 }

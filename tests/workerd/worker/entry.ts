@@ -63,7 +63,13 @@ export class Register extends objects.Register {
   async seed(from: number, to: number, days: number): Promise<void> {
     const query = "SELECT record FROM leases_v2 WHERE slot IS NULL ORDER BY since DESC LIMIT 1";
     const { record } = this.ctx.storage.sql.exec<{ record: string }>(query).one();
-    const totals = { boots: 1, runningMs: 60_000, cpuMs: 5000, nanoUsd: 800_000 };
+    const totals = {
+      boots: 1,
+      runningMs: 60_000,
+      cpuMs: 5000,
+      historyKibSeconds: 0,
+      nanoUsd: 800_000,
+    };
     for (let number = from; number < to; number++) {
       const id = `seed-${number}`;
       const day = Math.floor(Date.now() / DAY_MS) - (days && 1 + (number % days));

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::programs::{direct, in_memory, located, printed};
@@ -23,9 +24,19 @@ impl Client {
 
     /// For the bridge at `url`.
     pub fn of(harness: &Path, url: &str) -> Result<Self> {
+        Self::with(harness, &config(url))
+    }
+
+    pub fn without_history(harness: &Path, url: &str) -> Result<Self> {
+        let mut config = config(url);
+        config["history"] = false.into();
+        Self::with(harness, &config)
+    }
+
+    fn with(harness: &Path, config: &Value) -> Result<Self> {
         let mut client = Self::without_config(harness)?;
         let path = client.config.insert(client.folder.path().join("config.json"));
-        std::fs::write(path, config(url).to_string())?;
+        std::fs::write(path, config.to_string())?;
         Ok(client)
     }
 

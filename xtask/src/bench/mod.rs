@@ -19,6 +19,7 @@ mod run;
 mod saving;
 mod ssh;
 mod startup;
+mod steps;
 mod sync;
 mod throughput;
 mod transfers;
@@ -100,6 +101,8 @@ enum Group {
     Ports,
     /// A wake and a fork
     Saving,
+    /// A step of a history and an undo, against git, restic and zerobox
+    Steps,
     /// Acquire on workerd with 2,000 live leases, against 20
     Register,
     /// Listing and usage after 100,000 leases
@@ -138,6 +141,7 @@ fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Resul
         (Group::Output, _) => throughput::measure(&rig()?, scale),
         (Group::Tree, _) => sync::tree(&rig()?, Way::Sync, scale),
         (Group::LargeFile, _) => sync::large_file(&rig()?, Way::Sync, scale),
+        (Group::Steps, _) => steps::measure(&rig()?, scale),
         (Group::Transfers, _) => transfers::measure(&rig()?, scale),
         (Group::FarPipe, _) => far::measure(&rig()?, Work::FromPipe, scale),
         (Group::FarFile, _) => far::measure(&rig()?, Work::FromFile, scale),

@@ -102,7 +102,11 @@ pub fn run_all(options: &Options) -> Result<()> {
         Ok(npm)
     };
     let longest = [
-        tier("real agents in the real host", &[node, bubblewrap, root], &|| in_host("test:agents")),
+        tier("real agents in the real host", &[node, bubblewrap, docker, root], &|| {
+            let mut npm = in_host("test:agents")?;
+            npm.env(docker::VARIABLE, &engine.as_ref().context("there is no engine")?.host);
+            Ok(npm)
+        }),
         tier("the npm package in the real host", &[node, bubblewrap], &|| in_host("test")),
     ];
     jobs.splice(..0, longest.into_iter().flatten());

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::Args;
 use host_harness::SavedWork;
-use host_harness::git::{self, Fetched, FetchedBranch, Repository};
+use host_harness::git::{self, Channel, Fetched, FetchedBranch, Repository};
 use host_harness::words::{count, shown};
 use serde_json::{Value, json};
 
@@ -15,16 +15,20 @@ use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup::Work;
 use crate::cli::target::Target;
-use crate::cli::{completions, lookup, print};
+use crate::cli::{completions, lookup, print, progress};
 
 /// How many of a branch's commits are named.
 const LISTED: usize = 10;
+pub const REVIVING: &str = "starting a sandbox from the history";
 
 #[derive(Args)]
 pub struct Fetch {
     /// The lease whose workspace has the commits, or work that was saved from one
     #[arg(add = completions::leases())]
     lease: String,
+    /// Take the commits that it had after this step of its history
+    #[arg(long, value_name = "ID")]
+    at: Option<u64>,
 }
 
 impl Fetch {
@@ -33,8 +37,18 @@ impl Fetch {
         let repository = Repository::around(Path::new(".")).await;
         let repository = repository.context("there is no repository here to fetch into")?;
 
-        let sandbox = match lookup::work(&target.environment, &self.lease).await? {
-            Work::Live(sandbox) => sandbox,
+        let work = lookup::work(&target.environment, &self.lease, self.at).await?;
+        let interrupts = &mut Interrupts::catch()?;
+        let (id, fetched) = match work {
+            Work::Live(sandbox) => {
+                (sandbox.id().to_owned(), fetch(&sandbox.git(), &repository, interrupts).await?)
+            }
+            Work::Past(history, step) => {
+                let revived = progress::during(REVIVING, history.revive(step)).await?;
+                let fetched = fetch(&revived.git(), &repository, interrupts).await;
+                revived.end().await;
+                (format!("{} --at {step}", history.view().lease.id), fetched?)
+            }
             Work::Saved(saved) => {
                 let name = if self.lease.contains('@') { &self.lease } else { &saved.lease };
                 let fetched = saved.fetch(repository.clone(), name).await?;
@@ -43,18 +57,22 @@ impl Fetch {
                 return Ok(0);
             }
         };
-        let channel = &sandbox.git();
-        let interrupts = &mut Interrupts::catch()?;
-        let fetching = git::fetch(channel, repository.clone());
-        let Some(fetched) = finish("fetching commits", channel, interrupts, fetching).await? else {
-            return Ok(interrupts.status().unwrap_or_default());
-        };
+        let Some(fetched) = fetched else { return Ok(interrupts.status().unwrap_or_default()) };
         report(global, &fetched, &repository).await?;
         if !global.json {
-            note_uncommitted(&fetched, sandbox.id());
+            note_uncommitted(&fetched, &id);
         }
         Ok(0)
     }
+}
+
+/// None if it was interrupted.
+async fn fetch(
+    channel: &Channel<'_>,
+    repository: &Repository,
+    interrupts: &mut Interrupts,
+) -> Result<Option<Vec<Fetched>>> {
+    finish("fetching commits", channel, interrupts, git::fetch(channel, repository.clone())).await
 }
 
 /// Says what has come to the repository, and how to take it.

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use clap::Args;
 use futures_util::TryFutureExt;
-use host_harness::git::{self, Repository};
+use host_harness::git::{self, Channel, Repository, WayOut};
 use host_harness::{Config, LeaseState, Mapping, MappingKind, NOT_WORK, Sandbox, Workspace};
 use serde_json::json;
 
@@ -27,6 +27,9 @@ pub struct Recover {
     /// Copy the files into this new folder, even from inside a git repository
     #[arg(long, value_name = "DIR")]
     into: Option<std::path::PathBuf>,
+    /// Take the work as it was after this step of its history
+    #[arg(long, value_name = "ID")]
+    at: Option<u64>,
 }
 
 impl Recover {
@@ -36,6 +39,15 @@ impl Recover {
             None => config_file::of(global)?,
         };
         let environment = &Target::lasting(global, config).await?.environment;
+        if let Some((history, step)) = lookup::past(environment, &self.lease, self.at).await? {
+            let interrupts = &mut Interrupts::catch()?;
+            let revived = progress::during(super::fetch::REVIVING, history.revive(step)).await?;
+            let id = &history.view().lease.id;
+            let brought =
+                self.bring(global, (id, &revived.sandbox, &revived.git()), interrupts).await;
+            revived.end().await;
+            return brought.map(|()| interrupts.status().unwrap_or_default());
+        }
         if self.lease.contains('@') || !lookup::lives(environment, &self.lease).await? {
             lookup::refuse_saved(environment, &self.lease)?;
         }
@@ -46,7 +58,7 @@ impl Recover {
             true => progress::during("waking the sandbox", sandbox.wake_for_fetching()).await?,
             false => progress::during("waking the sandbox", sandbox.wake()).await?,
         }
-        let brought = self.bring(global, sandbox, interrupts).await;
+        let brought = self.bring(global, (sandbox.id(), sandbox, &sandbox.git()), interrupts).await;
         if view.state == LeaseState::Asleep {
             // Nothing was running that could have changed it since. If this fails, a destroy
             // saves the work once more.
@@ -63,19 +75,18 @@ impl Recover {
     async fn bring(
         &self,
         global: &Global,
-        sandbox: &Sandbox,
+        (id, sandbox, channel): (&str, &Sandbox, &Channel<'_>),
         interrupts: &mut Interrupts,
     ) -> Result<()> {
-        let channel = &sandbox.git();
-        let gathering = git::branch_all_work(channel);
+        let repository =
+            Repository::around(Path::new(".")).await.ok().filter(|_| self.into.is_none());
+        let way_out = if repository.is_some() { WayOut::Fetch } else { WayOut::Copy };
+        let gathering = git::branch_all_work(channel, way_out);
         let Some(has_git) = finish("gathering the work", channel, interrupts, gathering).await?
         else {
             return Ok(());
         };
-        if has_git
-            && self.into.is_none()
-            && let Ok(repository) = Repository::around(Path::new(".")).await
-        {
+        if let Some(repository) = repository.filter(|_| has_git) {
             let hint = "if this is the project's repository, `--into DIR` copies the files instead";
             let fetching = git::fetch(channel, repository.clone()).map_err(|it| it.with_hint(hint));
             return match finish("fetching the work", channel, interrupts, fetching).await? {
@@ -83,7 +94,7 @@ impl Recover {
                 None => Ok(()),
             };
         }
-        let folder = self.into.clone().unwrap_or_else(|| sandbox.id().into());
+        let folder = self.into.clone().unwrap_or_else(|| id.into());
         copy(global, sandbox, &folder, interrupts).await
     }
 }
@@ -109,7 +120,10 @@ async fn copy(
     let workspace = transfers::watched(&workspace, "fetching files");
     match transfers::finish(&workspace, interrupts, workspace.copy_out(mapping)).await? {
         Some(_) if global.json => print::json(&json!({ "folder": folder.to_string_lossy() })),
-        Some(_) => print::line(format!("the workspace's files are in {}", folder.display())),
+        Some(_) => print::line(format!(
+            "the workspace's files are in {}, apart from any node_modules",
+            folder.display()
+        )),
         None => Ok(()),
     }
 }

@@ -15,6 +15,8 @@ use crate::cli::parting::{self, Afterwards};
 use crate::cli::shape::bounds::Lifetime;
 use crate::cli::{acquiring, completions, lookup, print, progress};
 
+const FROM_HISTORY_ALONE: &str = "the fork gets the workspace alone: its source's variables, secrets and other files are not in the history";
+
 #[derive(Args)]
 pub struct Fork {
     #[arg(add = completions::leases())]
@@ -25,6 +27,9 @@ pub struct Fork {
     /// Call the fork this, in place of a random id. Several are NAME-1, NAME-2 and so on
     #[arg(long)]
     name: Option<LeaseId>,
+    /// Give it the workspace as it was after this step of its history. The lease may have ended
+    #[arg(long, value_name = "ID")]
+    at: Option<u64>,
     #[command(flatten)]
     lifetime: Lifetime,
 }
@@ -36,7 +41,14 @@ impl Fork {
         request.name = self.name.map(|name| name.to_string());
         self.lifetime.add_to(&mut request);
         let interrupts = &mut Interrupts::catch()?;
-        let forking = source.fork(&request, self.count);
+        let forking = async {
+            let Some(step) = self.at else { return source.fork(&request, self.count).await };
+            let history = source.history().await?;
+            if !history.forks_whole(history.step(step)?) {
+                print::note(FROM_HISTORY_ALONE);
+            }
+            history.fork(step, &request, self.count).await
+        };
         let mut forking = pin!(progress::during("copying the sandbox", forking));
         let Some(forks) = interrupts.unless(&mut forking).await.transpose()? else {
             acquiring::say_waiting("the copy");

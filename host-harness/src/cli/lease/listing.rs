@@ -15,11 +15,12 @@ use crate::cli::{print, progress, values};
 /// How many sandboxes are asked for their commands at once, and how long each may take.
 const AT_ONCE: usize = 64;
 const TIME_LIMIT: Duration = Duration::from_secs(10);
+const MOST_LISTED: u32 = 1000;
 
 #[derive(Args)]
 pub struct List {
     /// How many leases to show
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=i64::from(MOST_LISTED)))]
     limit: u32,
     /// Start after this id, to get the next page
     #[arg(long, value_name = "ID")]
@@ -56,6 +57,9 @@ impl List {
         if older > 0 {
             print::note(format!("older work is saved too, from {older} leases: raise --limit"));
         }
+        if self.after.is_none() {
+            name_kept_histories(environment).await;
+        }
         page.next.inspect(|next| print::note(format!("there are more: add --after {next}")));
         Ok(())
     }
@@ -74,6 +78,24 @@ impl List {
         };
         futures_util::stream::iter(running).map(&fill_in).buffer_unordered(AT_ONCE).count().await;
         Ok(page)
+    }
+}
+
+/// A lease that has ended is in no plain listing, and its owner may not know its id.
+async fn name_kept_histories(environment: &Environment) {
+    let has_work =
+        |view: &LeaseView| view.state == LeaseState::Ended && view.history.kept.is_some();
+    let Ok(page) = environment.list(None, MOST_LISTED, true).await else { return };
+    // The register is not told when a history is deleted.
+    let confirm = async |view: LeaseView| environment.show(&view.lease.id).await.ok();
+    let listed = futures_util::stream::iter(page.leases.into_iter().filter(has_work));
+    let shown: Vec<_> = listed.map(confirm).buffered(AT_ONCE).collect().await;
+    let ids = Vec::from_iter(shown.into_iter().flatten().filter(has_work).map(|it| it.lease.id));
+    if !ids.is_empty() {
+        print::note(format!(
+            "these have ended, and their histories have work that `lease show` says how to get: {}",
+            ids.join(", ")
+        ));
     }
 }
 

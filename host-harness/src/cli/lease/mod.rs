@@ -53,7 +53,7 @@ pub enum Action {
     Destroy {
         #[arg(required = true, value_name = "ID", add = completions::leases())]
         ids: Vec<String>,
-        /// Save nothing. With LEASE@N, delete work that was saved
+        /// Save nothing, and delete any history that is kept. With LEASE@N, delete work that was saved
         #[arg(short, long)]
         force: bool,
     },

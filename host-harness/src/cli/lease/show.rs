@@ -3,9 +3,9 @@
 use anyhow::Result;
 use bridge_wire::usage::{dollars, to_usd};
 use bytesize::ByteSize;
-use host_harness::words::{shown, span, until};
+use host_harness::words::{count, kept_in_words, shown, span, status_in_words, until};
 use host_harness::{
-    Environment, Isolation, LeaseView, SavedWork, SnapshotChain, Spec, Status, word,
+    Environment, HistorySummary, Isolation, LeaseView, SavedWork, SnapshotChain, Spec, word,
 };
 use host_worker::shapes::timestamp;
 use serde_json::{Value, json};
@@ -43,13 +43,7 @@ fn describe(view: &LeaseView) -> Result<()> {
     });
     section(["HOLDER", "RUN", "HOLD LAPSES"], holders)?;
     let commands = view.commands.iter().map(|command| {
-        let state = match &command.status {
-            None => "running".into(),
-            Some(Status::Exited(code)) => format!("exited {code}"),
-            Some(Status::Signalled(signal)) => format!("ended by {signal}"),
-            Some(Status::TimedOut) => "timed out".into(),
-            Some(Status::Detached) => "finished".into(),
-        };
+        let state = command.status.as_ref().map_or("running".into(), status_in_words);
         let state = if command.detached { format!("{state}, detached") } else { state };
         [command.id.clone(), command.program.clone(), state, span(command.age_ms)]
     });
@@ -96,6 +90,8 @@ fn facts(view: &LeaseView) -> Vec<(&'static str, String)> {
         ("when idle", Some(word(view.when_idle))),
         ("budget", budget),
         ("saved in", view.chain.map(chain_in_words)),
+        ("history", Some(history_in_words(&view.history))),
+        ("kept", view.history.kept.as_ref().map(kept_in_words)),
         ("ports", ports(&view.ports)),
     ];
     let mounts = spec.mounts.iter().map(|mount| {
@@ -126,6 +122,20 @@ fn chain_in_words(chain: SnapshotChain) -> String {
     )
 }
 
+fn history_in_words(history: &HistorySummary) -> String {
+    let steps = count(history.steps as usize, "step");
+    let size = format!(
+        "{steps} in {}, of at most {}",
+        ByteSize(history.bytes),
+        ByteSize(history.most_bytes)
+    );
+    match &history.trouble {
+        _ if !history.is_on && history.steps == 0 => "off".into(),
+        Some(cause) => format!("{size}; the workspace is not covered: {cause}"),
+        None => size,
+    }
+}
+
 fn variables(spec: &Spec) -> Vec<&str> {
     spec.env.iter().map(|(name, _)| name.as_str()).collect()
 }
@@ -136,16 +146,12 @@ fn cpus(milli: u32) -> f64 {
 
 fn json(view: &LeaseView) -> Value {
     let commands = view.commands.iter().map(|command| {
-        let (code, signal, timed_out) = match command.status.as_ref() {
-            Some(Status::Exited(code)) => (Some(code), None, false),
-            Some(Status::Signalled(signal)) => (None, Some(signal), false),
-            other => (None, None, other == Some(&Status::TimedOut)),
-        };
-        json!({
+        let mut shown = json!({
             "id": command.id, "program": command.program, "label": command.label,
             "detached": command.detached, "running": command.status.is_none(), "ageMs": command.age_ms,
-            "exitCode": code, "signal": signal, "timedOut": timed_out,
-        })
+        });
+        print::add_status(&mut shown, command.status.as_ref());
+        shown
     });
     let holders = view.holders.iter().map(|holder| {
         json!({ "id": holder.id, "runId": holder.run_id, "heldUntil": holder.held_until.map(timestamp) })
@@ -172,6 +178,11 @@ fn json(view: &LeaseView) -> Value {
         "hasOlderImage": chain.has_older_image,
         "rolledBackTo": chain.rolled_back_to.map(timestamp),
     })));
+    let HistorySummary { is_on, steps, bytes, most_bytes, trouble, kept } = &view.history;
+    let kept = kept.as_ref().map(|it| json!({ "step": it.step, "until": timestamp(it.until) }));
+    shown["history"] = json!({
+        "on": is_on, "steps": steps, "bytes": bytes, "mostBytes": most_bytes, "notCovered": trouble, "kept": kept,
+    });
     shown["ports"] = json!(view.ports);
     shown["previews"] = previews.collect();
     shown["holders"] = holders.collect();

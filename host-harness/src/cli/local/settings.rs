@@ -30,12 +30,16 @@ pub struct Settings {
     /// Refuse new leases once the day's estimated cost, in US dollars, is this much [default: no limit]
     #[arg(long, value_name = "USD", env = DAILY_COST, value_parser = values::nano_usd)]
     max_daily_cost_usd: Option<u64>,
+    /// The most that the history of one lease may take, in MiB [default: 2048]
+    #[arg(long, value_name = "N", env = HISTORY, value_parser = mebibytes)]
+    max_history_mib: Option<u64>,
     /// Prices to use in place of Cloudflare's, such as {"cpuSecond": 0.00002}
     #[arg(long, value_name = "JSON", env = PRICES, value_parser = Prices::parse)]
     prices: Option<Prices>,
 }
 
 pub const DAILY_COST: &str = "MAX_DAILY_COST_USD";
+pub const HISTORY: &str = "MAX_HISTORY_MIB";
 pub const PRICES: &str = "PRICES";
 const NO_LIMIT: u32 = u32::MAX;
 
@@ -51,6 +55,7 @@ impl Settings {
             max_sleepers: self.max_sleepers.unwrap_or(NO_LIMIT),
             max_sleep_ms: self.max_sleep,
             max_daily_nano_usd: self.max_daily_cost_usd,
+            max_history_bytes: self.max_history_mib.unwrap_or(usual.max_history_bytes),
         };
         (limits, self.prices.unwrap_or_default())
     }
@@ -70,15 +75,23 @@ pub fn for_others(given: Limits) -> Limits {
     }
 }
 
-/// For a bridge that serves one command, which takes only the variables that are about money.
+/// For a bridge that serves one command, which takes only the variables that are about money and storage.
 pub fn for_one_command() -> Result<(Limits, Prices)> {
     let limits = Limits {
         max_daily_nano_usd: variable(DAILY_COST, values::nano_usd)?,
+        max_history_bytes: variable(HISTORY, mebibytes)?
+            .unwrap_or(Limits::default().max_history_bytes),
         max_sleepers: NO_LIMIT,
         max_sleep_ms: None,
         ..Limits::default()
     };
     Ok((limits, variable(PRICES, Prices::parse)?.unwrap_or_default()))
+}
+
+/// As bytes.
+fn mebibytes(text: &str) -> Result<u64, String> {
+    let count = text.trim().parse::<u32>().ok().filter(|count| *count > 0);
+    count.map(|count| u64::from(count) << 20).ok_or_else(|| "give a whole number above zero".into())
 }
 
 fn variable<T>(name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 use host_harness::git::{ChangedFile, Patch};
-use host_harness::words::{count, shown};
+use host_harness::words::{count, shown, step_diff_note};
 use host_harness::{Environment, Sandbox, SavedWork};
 use serde_json::json;
 
@@ -36,12 +36,18 @@ pub struct Diff {
     /// Show what `pull --again` would change
     #[arg(long)]
     again: bool,
+    /// Show what this step of its history changed
+    #[arg(long, value_name = "ID", conflicts_with_all = ["again", "at"])]
+    step: Option<u64>,
+    /// Show what `pull --at ID` would change
+    #[arg(long, value_name = "ID")]
+    at: Option<u64>,
 }
 
 impl Diff {
     pub async fn run(mut self, global: &Global) -> Outcome {
         let target = Target::open(global).await?;
-        let work = lookup::work(&target.environment, &self.lease).await?;
+        let work = lookup::work(&target.environment, &self.lease, self.at.or(self.step)).await?;
         let second = self.take_second_lease(&target.environment).await?;
         let selection = &pull::selection(&[self.others, self.paths].concat(), self.again)?;
         let interrupts = &mut Interrupts::catch()?;
@@ -55,6 +61,21 @@ impl Diff {
                     format!("{} is saved work, and only live leases are compared", saved.name());
                 return Err(refusal(problem, saved.how_to_get()));
             }
+            (Work::Past(history, step), None) if self.step.is_some() => {
+                interrupts.unless(history.diff(step, selection)).await.transpose()?
+            }
+            (Work::Past(history, step), None) => {
+                let patch =
+                    async { Patch::of_selection(&history.workspace(step).await?, selection).await };
+                interrupts.unless(patch).await.transpose()?
+            }
+            (Work::Past(..), Some(_)) => {
+                let hint = "`host-harness lease fork LEASE --at ID` makes a lease of a step";
+                return Err(refusal(
+                    "a step of a history is not compared with another lease",
+                    hint,
+                ));
+            }
             (Work::Live(sandbox), None) => {
                 let workspace = &sandbox.workspace()?;
                 finish(workspace, interrupts, Patch::of_selection(workspace, selection)).await?
@@ -66,9 +87,16 @@ impl Diff {
             }
         };
         let Some(patch) = patch else { return Ok(interrupts.status().unwrap_or_default()) };
+        let remark = || match self.step {
+            Some(_) => {
+                step_diff_note(patch.forecast()).into_iter().for_each(print::note);
+                Ok(())
+            }
+            None => pulled::foretold(patch.forecast()),
+        };
         if global.json {
             // A failure is then all that stdout has.
-            pulled::foretold(patch.forecast())?;
+            remark()?;
         }
         let printing = async {
             match (global.json, self.stat) {
@@ -76,7 +104,7 @@ impl Diff {
                 (false, true) => print_text(&patch.stat().await?)?,
                 (false, false) => print_text(&patch.text().await?)?,
             }
-            pulled::foretold(patch.forecast())
+            remark()
         };
         interrupts.unless(printing).await.transpose()?;
         Ok(interrupts.status().unwrap_or_default())

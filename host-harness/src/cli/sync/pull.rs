@@ -11,7 +11,7 @@ use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup::Work;
 use crate::cli::target::Target;
 use crate::cli::transfers::{finish, watched};
-use crate::cli::{completions, lookup};
+use crate::cli::{completions, lookup, progress};
 
 #[derive(Args)]
 pub struct Pull {
@@ -36,6 +36,9 @@ pub struct Pull {
     /// Take the last pull back. Without a lease, that is the last into the current folder
     #[arg(long, conflicts_with_all = ["paths", "dry_run", "again"])]
     undo: bool,
+    /// Take the workspace as it was after this step of its history
+    #[arg(long, value_name = "ID", conflicts_with = "undo")]
+    at: Option<u64>,
 }
 
 /// All that is not ignored, if there are no `paths`.
@@ -56,11 +59,18 @@ impl Pull {
             return pulled::undone(&undone, global.json);
         };
         let target = Target::open(global).await?;
-        let work = lookup::work(&target.environment, lease).await?;
+        let work = lookup::work(&target.environment, lease, self.at).await?;
         // What has begun to change the folder is finished, whatever signal comes.
         let interrupts = &mut Interrupts::catch()?;
-        let sandbox = &match work {
-            Work::Live(sandbox) => sandbox,
+        let (id, workspace) = &match work {
+            Work::Live(sandbox) => (sandbox.id().to_owned(), sandbox.workspace()?),
+            Work::Past(history, step) => {
+                let reading = progress::during("reading the history", history.workspace(step));
+                let Some(workspace) = interrupts.unless(reading).await.transpose()? else {
+                    return Ok(interrupts.status().unwrap_or_default());
+                };
+                (history.view().lease.id.clone(), workspace)
+            }
             Work::Saved(saved) => {
                 self.moved_to.iter().try_for_each(|folder| saved.follow_folder(folder))?;
                 let synced = || folder::synced_or_here(&saved.name(), saved.folder()?);
@@ -74,17 +84,17 @@ impl Pull {
             }
         };
         if let Some(folder) = &self.moved_to {
-            sandbox.workspace()?.follow_folder(folder).await?;
+            workspace.follow_folder(folder).await?;
         }
         let folder = &match named {
             Some(folder) => folder,
-            None => folder::of(sandbox).await?,
+            None => folder::synced_or_here(id, workspace.folder().await?)?,
         };
         if self.undo {
-            return pulled::undone(&sandbox.workspace()?.undo_pull(folder).await?, global.json);
+            return pulled::undone(&workspace.undo_pull(folder).await?, global.json);
         }
         let done = {
-            let workspace = &watched(&sandbox.workspace()?, "fetching files");
+            let workspace = &watched(workspace, "fetching files");
             match self.dry_run {
                 true => finish(workspace, interrupts, workspace.plan_pull(folder, selection)).await,
                 false => finish(workspace, interrupts, workspace.pull(folder, selection)).await,

@@ -22,16 +22,24 @@ pub fn caveat(report: &UsageReport) -> String {
 pub fn print_table(report: &UsageReport, heading: &str) -> Result<()> {
     let dearest = report.rows.iter().map(|row| row.totals.nano_usd).max().unwrap_or(0).max(1);
     let line = |name: &str, totals: &UsageTotals, bar: u64| {
-        let UsageTotals { boots, running_ms, cpu_ms, nano_usd } = *totals;
+        let UsageTotals { boots, running_ms, cpu_ms, nano_usd, history_kib_seconds } = *totals;
         let bar = "█".repeat(bar as usize);
-        [name.into(), boots.to_string(), time(running_ms), time(cpu_ms), dollars(nano_usd), bar]
+        [
+            name.into(),
+            boots.to_string(),
+            time(running_ms),
+            time(cpu_ms),
+            format!("{:.1}", history_kib_seconds as f64 / 1024.0 / 3600.0),
+            dollars(nano_usd),
+            bar,
+        ]
     };
     let rows = report.rows.iter().map(|row| {
         let bar = row.totals.nano_usd.saturating_mul(BAR).div_ceil(dearest);
         line(row.name.as_deref().unwrap_or("(none)"), &row.totals, bar)
     });
     print::table(
-        [&heading.to_uppercase(), "BOOTS", "RUNNING", "CPU", "COST", ""],
+        [&heading.to_uppercase(), "BOOTS", "RUNNING", "CPU", "HISTORY MiB·h", "COST", ""],
         rows.chain([line("total", &report.total, 0)]),
     )
 }
@@ -66,7 +74,7 @@ pub fn csv(report: &UsageReport, by: Grouping, heading: &str) -> Result<Vec<u8>>
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record([heading, "boots", "runningMs", "cpuMs", "estimatedCostUsd"])?;
     for row in &report.rows {
-        let UsageTotals { boots, running_ms, cpu_ms, nano_usd } = row.totals;
+        let UsageTotals { boots, running_ms, cpu_ms, nano_usd, .. } = row.totals;
         let name = row.name.as_deref().unwrap_or_default();
         let is_day = by == Grouping::Day && name.parse::<jiff::civil::Date>().is_ok();
         writer.write_record([

@@ -16,7 +16,16 @@ use crate::error::Error;
 
 pub type Watcher = Arc<dyn Fn(Progress) + Send + Sync>;
 
+/// Which of the runner's programs answers.
+#[derive(Clone, Copy)]
+pub enum Errand {
+    Transfer,
+    /// To this step of a history, or with none to an empty workspace.
+    Restore(Option<u64>),
+}
+
 pub struct Connection {
+    pub errand: Errand,
     pub environment: Environment,
     pub lease: Lease,
     pub runtime: Handle,
@@ -32,8 +41,14 @@ impl Sandbox for Connection {
         let (tell, told) = oneshot::channel();
         let environment = self.environment.clone();
         let lease = self.lease.clone();
+        let errand = self.errand;
         let offer = Offer::new(|| (console, told));
-        let call = self.runtime.spawn(async move { environment.carry(&lease, offer, &[]).await });
+        let call = self.runtime.spawn(async move {
+            match errand {
+                Errand::Transfer => environment.carry(&lease, offer, &[]).await.map(drop),
+                Errand::Restore(step) => environment.carry_restore(&lease, offer, step).await,
+            }
+        });
         let (result, outcome) = match streams.talk(&self.runtime, &self.stop, conversation) {
             Ok(()) => (Ok(()), Ok(Totals { files: 0, bytes: 0 })),
             Err((error, problem)) => (Err(error), Err(problem)),

@@ -5,5 +5,5 @@ mod streams;
 mod sync;
 mod transfer;
 
-pub use connection::{Connection, Watcher};
+pub use connection::{Connection, Errand, Watcher};
 pub use transfer::Transfer;

@@ -22,6 +22,15 @@ impl Environment {
         }
     }
 
+    pub(super) async fn carry_restore(
+        &self,
+        lease: &Lease,
+        offer: Offer,
+        step: Option<u64>,
+    ) -> Result<()> {
+        Ok(invoke!(self, self.usual_limit(), history.call_restore(lease; offer, step))?)
+    }
+
     pub(super) async fn carry(
         &self,
         lease: &Lease,

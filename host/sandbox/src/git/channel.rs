@@ -25,6 +25,8 @@ const REPORT: &[u8] = b"host-harness: ";
 pub struct Channel<'a> {
     pub(super) environment: &'a Environment,
     pub(super) lease: &'a Lease,
+    /// The lease under whose name fetched refs arrive.
+    pub(super) name: &'a str,
     stopped: CancellationToken,
 }
 
@@ -82,7 +84,11 @@ impl Reply {
 
 impl<'a> Channel<'a> {
     pub fn new(environment: &'a Environment, lease: &'a Lease) -> Self {
-        Self { environment, lease, stopped: CancellationToken::new() }
+        Self { environment, lease, name: &lease.id, stopped: CancellationToken::new() }
+    }
+
+    pub(crate) fn fetching_as(self, name: &'a str) -> Self {
+        Self { name, ..self }
     }
 
     /// Ends git in the sandbox, and makes what is under way fail. Await that, so that both ends

@@ -8,11 +8,21 @@ use super::channel::{Channel, Script};
 use super::program::local_failure;
 use super::repository::Repository;
 
-/// Puts the workspace's stashes and uncommitted changes on branches there, for a fetch to bring.
-/// False if the workspace is no repository.
-pub async fn branch_all_work(channel: &Channel<'_>) -> Result<bool> {
+/// How work will leave a sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WayOut {
+    Fetch,
+    /// As files, with no `.git`.
+    Copy,
+}
+
+/// Puts the workspace's stashes and uncommitted changes on branches there, and writes a bundle beside
+/// each repository that `way_out` would miss. False if the workspace is no repository.
+pub async fn branch_all_work(channel: &Channel<'_>, way_out: WayOut) -> Result<bool> {
     let text = concat!(include_str!("branching.sh"), include_str!("uncommitted.sh"));
-    Ok(!channel.run_alone(Script::new(text, Path::new(""))).await?.says("no-repository"))
+    let way_out = if way_out == WayOut::Fetch { "fetch" } else { "copy" };
+    let script = Script::new(text, Path::new("")).argument(way_out);
+    Ok(!channel.run_alone(script).await?.says("no-repository"))
 }
 
 /// Writes those of one repository into the file `bundle`, and says whether there were any. It has

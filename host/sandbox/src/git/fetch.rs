@@ -51,7 +51,7 @@ pub struct FetchedBranch {
 
 /// Fetches the sandbox's branches and HEAD into `repository`, and into each submodule likewise.
 pub async fn fetch(channel: &Channel<'_>, repository: Repository) -> Result<Vec<Fetched>> {
-    let lease = channel.lease.id.parse::<LeaseId>();
+    let lease = channel.name.parse::<LeaseId>();
     let lease = lease.map_err(|error| git_failure(error.to_string()))?;
     let prefix = format!("refs/sandbox/{lease}/");
     let mut fetched = Vec::new();

@@ -18,7 +18,7 @@ mod setting_aside;
 mod settings;
 
 pub use channel::Channel;
-pub use commits::branch_all_work;
+pub use commits::{WayOut, branch_all_work};
 pub(crate) use commits::{bundle_commits, fetched_into, note_all_copied};
 pub(crate) use fetch::fetch_bundles;
 pub use fetch::{Fetched, FetchedBranch, fetch};

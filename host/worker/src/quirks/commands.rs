@@ -43,7 +43,10 @@ impl Run {
         }
         let Some(script) = script_of(command) else { return Ok(Handling::Execute) };
         let mut handling = Handling::Execute;
-        amended.argv[2] = match Form::of(script) {
+        let form = Form::of(script);
+        // The host polls with these, whether or not it marks them as its own.
+        amended.control_traffic |= form.is_session_traffic();
+        amended.argv[2] = match form {
             Form::LookUp => {
                 // On `acp` the host sends its whole environment along, with its own secrets.
                 amended.env.retain(|(name, _)| name == "PATH");
@@ -83,13 +86,9 @@ impl Run {
         }
         let form = script_of(command).map_or(Form::Other, Form::of);
         match (form, result) {
-            (
-                Form::ListEvents { .. }
-                | Form::ReadEvent { .. }
-                | Form::Input { .. }
-                | Form::SessionStep,
-                _,
-            ) => self.after_session_step(form, result, stdout).await,
+            (form, _) if form.is_session_traffic() => {
+                self.after_session_step(form, result, stdout).await
+            }
             (Form::LaunchersRemoved, _) => Afterwards::Conclude,
             (Form::LookUp | Form::Other, _) | (_, Ok(_)) => Afterwards::Report,
             // Of a command that fails the host quotes the whole script, and the reason last.

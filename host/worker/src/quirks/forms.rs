@@ -48,6 +48,17 @@ pub enum Form<'a> {
 }
 
 impl<'a> Form<'a> {
+    /// Whether it passes messages between the host and an agent that is running.
+    pub fn is_session_traffic(&self) -> bool {
+        matches!(
+            self,
+            Self::ListEvents { .. }
+                | Self::ReadEvent { .. }
+                | Self::Input { .. }
+                | Self::SessionStep
+        )
+    }
+
     pub fn of(script: &'a str) -> Self {
         if script
             .strip_prefix("command -v ")

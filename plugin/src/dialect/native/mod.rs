@@ -7,6 +7,7 @@ mod follow;
 mod holders;
 mod input;
 mod installing;
+pub mod notices;
 mod records;
 pub mod route;
 mod run;
@@ -99,7 +100,8 @@ impl Dialect for Native {
 
     async fn destroy(&self, call: &Call<'_>, lease: &Lease) -> Result<Ending> {
         match send(call, &route_as_holder(lease, LeaseAction::DESTROY)?).await {
-            Ok(Ended { deferred, spending, .. }) => {
+            Ok(Ended { deferred, spending, kept, .. }) => {
+                kept.inspect(|kept| notices::name_kept_history(call, lease, kept));
                 spending.inspect(|spending| spending::log_cost(call, lease, *spending));
                 Ok(if deferred { Ending::Stopped } else { Ending::Destroyed })
             }

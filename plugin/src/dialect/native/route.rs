@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use bridge_wire::egress::Secret;
+use bridge_wire::history::Log;
 use bridge_wire::ids::{CommandId, Generation, LeaseId, SnapshotName};
 use serde::Serialize;
 use url::form_urlencoded::byte_serialize;
@@ -34,6 +35,7 @@ impl LeaseAction {
     pub const DESTROY: Self = Self(Method::Delete, "");
     pub const WITHDRAW: Self = Self(Method::Post, "/withdraw");
     pub const MAKE_DIRECTORY: Self = Self(Method::Post, "/directories");
+    pub const DISCARD_HISTORY: Self = Self(Method::Delete, "/history");
     pub const SLEEP: Self = Self(Method::Post, "/sleep");
     pub const EXPOSE: Self = Self(Method::Post, "/previews");
     pub const SHOW_NETWORK: Self = Self(Method::Get, "/network");
@@ -68,6 +70,14 @@ impl Route {
 
     pub fn acquire(id: &LeaseId) -> Self {
         Self { method: Method::Put, ..Self::show(id) }
+    }
+
+    pub fn chains(id: &LeaseId) -> Self {
+        Self::new(Method::Get, format!("/leases/{id}/history"))
+    }
+
+    pub fn log(id: &LeaseId, chain: u64, log: Log) -> Self {
+        Self::new(Method::Get, format!("/leases/{id}/history/{chain}/{}", log.name()))
     }
 
     pub fn usage() -> Self {

@@ -82,8 +82,8 @@ export async function startOffice() {
   }
 
   /** Runs, in the project, the command that the plugin's log gives for this issue's work. */
-  async function recover(bridge: Bridge, issueId: string, { options }: Project) {
-    const line = await site.logged("did not fetch", issueId);
+  async function recover(bridge: Bridge, issueId: string, { options }: Project, why = "did not fetch") {
+    const line = await site.logged(why, issueId);
     const args = /`host-harness (.*)`/.exec(line)?.[1].split(" ");
     assert.ok(args, line);
     const env = { ...options.env, BRIDGE_AUTH_TOKEN: bridge.token };

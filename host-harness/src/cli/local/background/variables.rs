@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
 use crate::cli::global::ISOLATION_VARIABLE;
-use crate::cli::local::settings::{DAILY_COST, PRICES};
+use crate::cli::local::settings::{DAILY_COST, HISTORY, PRICES};
 
 /// What tells it who the user is, and where their programs and services are.
 const SESSION: [&str; 6] =
@@ -12,8 +12,8 @@ const SESSION: [&str; 6] =
 
 const ENGINE: [&str; 3] = ["DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG"];
 const LIMITS: [&str; 4] = ["MAX_LEASES", "MAX_IDLE", "LEASE_HOLD", "MAX_LIFETIME"];
-/// Sleepers and a day's cost outlast the bridge, so their limits do too.
-const LASTING: [&str; 3] = ["MAX_SLEEPERS", "MAX_SLEEP", DAILY_COST];
+/// Sleepers, histories and a day's cost outlast the bridge, so their limits do too.
+const LASTING: [&str; 4] = ["MAX_SLEEPERS", "MAX_SLEEP", HISTORY, DAILY_COST];
 
 /// What a person sets to change how it behaves. An empty value takes a setting back.
 pub type Settings = BTreeMap<String, String>;
