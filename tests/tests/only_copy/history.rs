@@ -287,3 +287,15 @@ fn a_recovery_replaces_no_file_with_a_bundle_and_writes_one_only_for_what_it_wou
     let listed = desk.sh("git ls-tree --name-only sandbox/dev/uncommitted-work | grep bundle");
     assert_eq!(listed, bundles.replace("workspace-2.bundle\n", ""));
 }
+
+#[test]
+fn a_recovery_that_must_copy_bundles_the_commits_of_a_repository_that_was_sent() {
+    let Some(desk) = Desk::local() else { return };
+    let desk = desk.with_lease("");
+    desk.sh_with_lease("there 'git commit -qm Kept --allow-empty; mkdir part; mv .git part'");
+    desk.sh("hh recover dev");
+    assert_eq!(
+        desk.sh("git fetch -q dev/part.bundle main; git log -1 --format=%s FETCH_HEAD"),
+        "Kept\n"
+    );
+}

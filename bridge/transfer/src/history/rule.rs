@@ -1,4 +1,4 @@
-//! Which folders a history leaves out: those that a pull does, and more that are large or change often.
+//! Which folders a history leaves out: those that a tool can build again. Ignored ones are recorded.
 
 use crate::trail::join;
 use crate::workspace::built::{PYTHON_PACKAGES, Paths, is_built};

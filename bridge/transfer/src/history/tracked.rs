@@ -6,7 +6,7 @@ use std::io::Read;
 
 use super::entry::MOST_ENTRIES;
 use crate::trail::{MAX_PATH, join};
-use crate::workspace::listing::{split, steps};
+use crate::workspace::listing::{holders, split};
 use crate::workspace::tree::Tree;
 
 const INDEX: &[u8] = b".git/index";
@@ -26,7 +26,7 @@ pub(super) struct Tracked(BTreeMap<Vec<u8>, Vec<Vec<u8>>>);
 impl Tracked {
     /// Whether a repository around `path` tracks it, or something below it.
     pub fn has(&mut self, tree: &mut Tree, path: &[u8]) -> bool {
-        [&b""[..]].into_iter().chain(steps(split(path).0)).any(|folder| {
+        holders(path).any(|folder| {
             let read = || read_index(tree, folder).unwrap_or_default();
             let paths = self.0.entry(folder.into()).or_insert_with(read);
             let own = &path[if folder.is_empty() { 0 } else { folder.len() + 1 }..];

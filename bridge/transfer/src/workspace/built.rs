@@ -1,6 +1,6 @@
 //! Which folders are a tool's, and can be built again: packages, Python environments and caches.
 
-use super::listing::{Listing, split, steps};
+use super::listing::{Listing, holders, split, steps};
 use super::tree::Tree;
 use crate::trail::join;
 
@@ -20,15 +20,12 @@ pub(crate) trait Paths {
 }
 
 pub(crate) fn is_built(folder: &[u8], paths: &mut impl Paths) -> bool {
-    let (above, name) = split(folder);
-    let is_an_environment = |folder: &[u8]| paths.has(&join(folder, ENVIRONMENT_MARK));
-    if name == PACKAGES
-        || name == PYTHON_PACKAGES
-            && [&b""[..]].into_iter().chain(steps(above)).any(is_an_environment)
-    {
+    let name = split(folder).1;
+    let mut is_an_environment = |folder: &[u8]| paths.has(&join(folder, ENVIRONMENT_MARK));
+    if name == PACKAGES || name == PYTHON_PACKAGES && holders(folder).any(&mut is_an_environment) {
         return true;
     }
-    if !paths.has(&join(folder, ENVIRONMENT_MARK)) {
+    if !is_an_environment(folder) {
         return paths.has(&join(folder, CACHE_MARK));
     }
     // `python -m venv .` makes an environment of a project's own folder, which has other names too.

@@ -175,6 +175,11 @@ pub(crate) fn steps(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     ends.map(|end| &path[..end])
 }
 
+/// The folders that hold `path`, from the workspace itself downwards.
+pub(crate) fn holders(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::once(&b""[..]).chain(steps(split(path).0))
+}
+
 /// Whether `path` is `folder`, or below it.
 pub(crate) fn is_within(path: &[u8], folder: &[u8]) -> bool {
     folder.is_empty()

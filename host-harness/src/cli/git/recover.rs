@@ -78,8 +78,10 @@ impl Recover {
         (id, sandbox, channel): (&str, &Sandbox, &Channel<'_>),
         interrupts: &mut Interrupts,
     ) -> Result<()> {
-        let repository =
-            Repository::around(Path::new(".")).await.ok().filter(|_| self.into.is_none());
+        let repository = match self.into {
+            None => Repository::around(Path::new(".")).await.ok(),
+            Some(_) => None,
+        };
         let way_out = if repository.is_some() { WayOut::Fetch } else { WayOut::Copy };
         let gathering = git::branch_all_work(channel, way_out);
         let Some(has_git) = finish("gathering the work", channel, interrupts, gathering).await?

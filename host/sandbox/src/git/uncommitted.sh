@@ -1,6 +1,8 @@
 # Puts on branches all the work that is on none. $2 is `fetch` or `copy`: how it will leave the sandbox.
 cd "$folder"
 way_out=$2
+# A workspace that is no repository can only be copied.
+[ -e .git ] || way_out=copy
 
 # Sets `file` to a free name for the bundle of the repository $1, and deletes its earlier bundle.
 clear_place() {
