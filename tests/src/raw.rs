@@ -1,4 +1,4 @@
-//! A client of `docs/protocol.md` over plain HTTP, which knows nothing of the plugin.
+//! A client of `docs/internals/protocol.md` over plain HTTP, which knows nothing of the plugin.
 //!
 //! A route is `METHOD /path`. A lease is the JSON that the bridge gave for it.
 

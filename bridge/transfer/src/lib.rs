@@ -3,7 +3,7 @@
 //! The host calls [`push`] or [`pull`], and the sandbox answers either with [`serve`]. The two
 //! sides take turns, so neither depends on buffering. A person's working tree goes through a
 //! [`Workspace`] instead, which merges. `docs/files.md` has the rules, and
-//! `docs/transfer-format.md` the format.
+//! `docs/internals/transfer-format.md` the format.
 
 mod content;
 mod copy;

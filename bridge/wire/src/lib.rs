@@ -1,4 +1,4 @@
-//! The HTTP messages that the plugin, the bridges and the runner share. `docs/protocol.md` has
+//! The HTTP messages that the plugin, the bridges and the runner share. `docs/internals/protocol.md` has
 //! the routes that carry them.
 
 pub mod body;

@@ -1,4 +1,4 @@
-//! The routes of `docs/protocol.md`: from an HTTP request to what is to be done about it.
+//! The routes of `docs/internals/protocol.md`: from an HTTP request to what is to be done about it.
 
 mod acquire;
 mod current;

@@ -1,4 +1,4 @@
-//! The runner's routes, as `docs/protocol.md` lists them.
+//! The runner's routes, as `docs/internals/protocol.md` lists them.
 
 use std::sync::Arc;
 use std::time::Instant;

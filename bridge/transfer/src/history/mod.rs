@@ -3,7 +3,7 @@
 //!
 //! A *chain* of steps is two logs that only grow. One has each step's listing: all of the workspace
 //! for the first, and what changed for the others. The other has the chunks of the files, each once.
-//! `docs/transfer-format.md` has the format.
+//! `docs/internals/transfer-format.md` has the format.
 
 mod chunks;
 mod entry;

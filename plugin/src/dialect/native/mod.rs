@@ -1,4 +1,4 @@
-//! The dialect of our own two bridges, as `docs/protocol.md` describes it.
+//! The dialect of our own two bridges, as `docs/internals/protocol.md` describes it.
 
 mod acquire;
 pub mod api;
