@@ -1,7 +1,7 @@
 //! The options that shape a sandbox, as far as the command line and the plugin decide about them.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use end_to_end::{Bridge, Cli, Kind, has_bubblewrap};
 use serde_json::json;
@@ -164,4 +164,66 @@ fn a_missing_program_that_this_machine_has_is_explained_and_the_fix_works() {
         assert_eq!(run(&[fix, argv].concat()).stdout, "found\n");
     }
     assert!(!run(&["nowhere"]).stderr.contains("view"));
+}
+
+#[test]
+fn the_fix_for_a_missing_program_that_is_a_link_shows_what_it_leads_to_and_no_more() {
+    if !has_bubblewrap() {
+        return;
+    }
+    let cli = Cli::default();
+    let home = cli.path("home");
+    let place = |path: &str| {
+        let path = home.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        path
+    };
+    let loads_a_part = r#"#!/bin/sh
+. "$(dirname "$(readlink -f "$0")")/../part""#;
+    for (path, text) in [
+        (".local/lib/node_modules/pnpm/bin/pnpm.cjs", loads_a_part),
+        (".local/lib/node_modules/pnpm/part", "echo found"),
+        ("venvs/black/bin/black", loads_a_part),
+        ("venvs/black/part", "echo found"),
+        ("venvs/black/pyvenv.cfg", ""),
+        ("versions/2/tool", "#!/bin/sh\necho found"),
+        ("dotfiles/scripts/dotted", "#!/bin/sh\necho found"),
+        ("loose", "#!/bin/sh\necho found"),
+        ("private", ""),
+    ] {
+        fs::write(place(path), text).unwrap();
+        fs::set_permissions(place(path), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    for (link, target) in [
+        (".local/bin/pnpm", "../lib/node_modules/pnpm/bin/pnpm.cjs".into()),
+        (".local/bin/black", home.join("venvs/black/bin/black")),
+        (".local/bin/loose", home.join("loose")),
+        (".cargo/bin/chained", home.join("choices/tool")),
+        ("choices/tool", "../versions/current/tool".into()),
+        ("versions/current", "2".into()),
+        ("bin", "dotfiles/bin".into()),
+        ("dotfiles/bin/dotted", "../scripts/dotted".into()),
+    ] {
+        symlink::<std::path::PathBuf, _>(target, place(link)).unwrap();
+    }
+    let run = |options: &[&str], script: &str| -> end_to_end::Finished {
+        let path = format!("{0}/.local/bin:{0}/.cargo/bin:{0}/bin:/usr/bin:/bin", home.display());
+        let arguments = [&["run"], options, &["--", "sh", "-c", script]].concat();
+        cli.command(&arguments).env("PATH", path).output().unwrap().into()
+    };
+    let programs = home.join(".local/bin").display().to_string();
+    for (options, name) in [
+        (&[][..], "pnpm"),
+        (&["--tools", "--mount", &programs], "pnpm"),
+        (&[], "black"),
+        (&[], "loose"),
+        (&[], "chained"),
+        (&[], "dotted"),
+    ] {
+        let missing = run(options, name);
+        let fix = missing.stderr.split('`').nth(1).unwrap_or_else(|| panic!("{missing:?}"));
+        let script = format!("{name} && test ! -e {}/private", home.display());
+        let fixed = run(&fix.split(' ').collect::<Vec<_>>(), &script);
+        assert_eq!((fixed.code, &*fixed.stdout), (Some(0), "found\n"), "{fix}: {fixed:?}");
+    }
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use host_harness::{Isolation, LeaseView, Sandbox, Spec};
 
-use super::search_path::{self, is_system};
-use super::tools;
+use super::program_mounts::mounts_lacking;
+use super::{search_path, tools};
 use crate::cli::print;
 
 /// The exit status of a missing program, from the runner and from a shell.
@@ -31,17 +31,16 @@ pub async fn explain(sandbox: &Sandbox, argv: &[String]) {
     };
     let mut with_tools = Spec::default();
     _ = tools::add_to(&mut with_tools);
-    let tool = files.iter().find(|file| {
-        is_seen(file, &with_tools) || file.parent().is_some_and(tools::is_pyenv_shims)
+    let lacking = files.iter().map(|file| match file.parent().is_some_and(tools::is_pyenv_shims) {
+        true => (file, Vec::new()),
+        false => (file, mounts_lacking(file, &with_tools.mounts)),
     });
-    let file = tool.unwrap_or(&files[0]);
+    let Some((file, mounts)) = lacking.min_by_key(|(_, mounts)| !mounts.is_empty()) else { return };
     print::remark("error", format!("{name} is at {}, outside the sandbox's view", file.display()));
-    let folder = file.parent().unwrap_or(file).display();
-    let fix = match tool.is_some() {
+    let options: String = mounts.iter().flat_map(|mount| [" --mount ", mount]).collect();
+    let fix = match mounts.is_empty() {
         true => "--tools, which shows the toolchains on your PATH".into(),
-        false => {
-            format!("`--tools --mount {folder}`, which shows that folder and keeps it on PATH")
-        }
+        false => format!("`--tools{options}`, which shows its files and keeps it on PATH"),
     };
     print::remark("  hint", format!("start the sandbox with {fix}"));
 }
@@ -52,17 +51,12 @@ fn hidden(name: &str, spec: &Spec) -> Option<Vec<PathBuf>> {
         true => Vec::from_iter(Some(PathBuf::from(name)).filter(|it| is_program(it))),
         false => search_path::programs(name).collect(),
     };
-    (!files.is_empty() && !files.iter().any(|file| is_seen(file, spec))).then_some(files)
+    let is_seen = |file: &PathBuf| mounts_lacking(file, &spec.mounts).is_empty();
+    (!files.is_empty() && !files.iter().any(is_seen)).then_some(files)
 }
 
 fn is_program(path: &Path) -> bool {
     path.is_absolute()
         && path.is_file()
         && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-}
-
-fn is_seen(file: &Path, spec: &Spec) -> bool {
-    let is_mounted = |path: &Path| spec.mounts.iter().any(|mount| path.starts_with(&mount.inside));
-    is_mounted(file)
-        || is_system(file) && file.canonicalize().is_ok_and(|it| is_system(&it) || is_mounted(&it))
 }

@@ -4,5 +4,6 @@ pub mod bounds;
 pub mod hidden_program;
 mod mounts;
 pub mod options;
+mod program_mounts;
 mod search_path;
 mod tools;
