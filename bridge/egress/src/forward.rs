@@ -19,6 +19,8 @@ use crate::route::{Course, Stream};
 
 /// How much of a body is held at once, and the longest head that a host may send.
 const MOST_BUFFERED: usize = 256 << 10;
+/// How many headers a request or a reply may have. Some have more than hyper's own limit of 100.
+pub const MOST_HEADERS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
@@ -137,7 +139,7 @@ impl Link {
             return Ok(Self::Http2(sender));
         }
         let mut builder = http1::Builder::new();
-        builder.preserve_header_case(true).max_buf_size(MOST_BUFFERED);
+        builder.preserve_header_case(true).max_buf_size(MOST_BUFFERED).max_headers(MOST_HEADERS);
         let (sender, connection) = builder.handshake(host).await?;
         let mut driver = JoinSet::new();
         driver.spawn(connection.with_upgrades());

@@ -15,7 +15,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::time::timeout;
 
-use crate::forward::Forwarder;
+use crate::forward::{Forwarder, MOST_HEADERS};
 use crate::refusal::{Answer, Refusal};
 use crate::route::{Duplex, Stream};
 
@@ -47,6 +47,7 @@ pub async fn serve(client: Stream, forwarder: Result<Forwarder, Refusal>) -> io:
         .header_read_timeout(IDLE)
         .max_buf_size(LONGEST_HEAD)
         .max_header_size(LONGEST_HEAD)
+        .max_headers(MOST_HEADERS)
         .auto_date_header(false)
         .preserve_header_case(true)
         .keep_alive(forwarder.is_ok())

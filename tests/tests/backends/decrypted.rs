@@ -70,6 +70,17 @@ for size in 63 << 10, 65 << 10:
 }
 
 #[test]
+fn hundreds_of_headers_pass_each_way() {
+    let script = r#"
+        client '
+many = [b"X-Many-%d: 1" % number for number in range(300)]
+print(read_to(send(b"GET /mirror", *many), b"\r\n\r\n").count(b"X-Many-"))'
+    "#;
+    let Some(seen) = with_a_client(script) else { return };
+    assert_eq!(seen, "300\n");
+}
+
+#[test]
 fn however_a_connection_begins_the_secret_goes_only_with_its_own_hosts_name() {
     let script = r#"
         client '

@@ -26,6 +26,7 @@ const INTERNET: &str = r#"
 /// | `/who` | `real` if that header has the secret, and else `other` |
 /// | `/stream`, `/upgrade` | the same as a header, and then each byte that it is sent, at once |
 /// | `/close`, `/reset` | a body with no length, which ends that way once `/go` has been asked for |
+/// | `/mirror` | the request's headers |
 /// | `/git/…` | the files of `/run/git`, for the secret as a password |
 /// | any other | a Maven project, with no length and no `close_notify` |
 pub const WEB: &str = r#"
@@ -34,6 +35,7 @@ pub const WEB: &str = r#"
 import base64, http.server, os, socket, ssl, struct, threading
 token = os.environ["TOKEN"]
 go = threading.Semaphore(0)
+http.client._MAXHEADERS = 1000
 class Handler(http.server.SimpleHTTPRequestHandler):
     def begin(self, status, *headers):
         self.wfile.write("\r\n".join([f"HTTP/1.1 {status} -", *headers, "", ""]).encode())
@@ -53,6 +55,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
             if self.path == "/reset":
                 self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 os.close(self.request.detach())
+        elif self.path == "/mirror":
+            self.begin(204, *map(": ".join, self.headers.items()))
         elif self.path == "/go":
             go.release(); self.begin(204)
         elif self.path.startswith("/git/"):
