@@ -54,6 +54,19 @@ pub struct Start {
 }
 
 impl Start {
+    /// The path that this command names, if its program is [`CONNECT_SOCKET`].
+    pub fn socket(&self) -> Option<&str> {
+        match &self.argv[..] {
+            [program, path] if program == CONNECT_SOCKET && self.tool.is_none() => Some(path),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a connection to a port or a socket, which has no process.
+    pub fn is_connection(&self) -> bool {
+        matches!(self.tool, Some(Tool::Connect { .. })) || self.socket().is_some()
+    }
+
     /// Says what, if anything, makes this command impossible to run.
     pub fn check(&self) -> Result<(), String> {
         if self.tool.is_none() && self.argv.first().is_none_or(String::is_empty) {
@@ -118,6 +131,10 @@ pub enum Tool {
     /// The sandbox's end of putting the workspace back to this step, or with none to empty.
     Restore { step: Option<u64> },
 }
+
+/// A program that is built into the runner, as `cd` is into a shell. It does what [`Tool::Connect`]
+/// does, for the Unix socket that is its one argument. An earlier runner finds no such program.
+pub const CONNECT_SOCKET: &str = "evermore-connect-socket";
 
 /// The exit code of [`Tool::Connect`] when nothing in the sandbox listens on its port.
 pub const NOT_LISTENING: i32 = 111;

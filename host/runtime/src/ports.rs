@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
-use crate::bindings::{Lease, Preview, Traffic};
+use bridge_wire::command::{CONNECT_SOCKET, MAX_TIMEOUT_MS, NOT_LISTENING};
+
+use crate::bindings::{Command, Lease, Preview, Status, Traffic};
 use crate::console::Console;
 use crate::environment::{Environment, RESUME_LIMIT, invoke};
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 
 /// A connection has no time limit of its own, so this only has to outlast any lease.
 const CONNECTION_LIMIT: Duration = Duration::from_secs(365 * 24 * 3600);
+/// The exit status of a program that the runner can't find.
+const NOT_FOUND: i32 = 127;
 
 impl Environment {
     /// Joins the console to a TCP port in the sandbox. The [`Peer`](crate::Peer)'s events end when
@@ -16,6 +20,31 @@ impl Environment {
     pub async fn connect(&self, lease: &Lease, port: u16, console: Console) -> Result<()> {
         let console = console.ending_with_stdout();
         Ok(invoke!(self, CONNECTION_LIMIT, ports.call_connect(lease, port; console))?)
+    }
+
+    /// As [`connect`](Self::connect), to a Unix socket. A relative path starts from the workspace.
+    pub async fn connect_socket(&self, lease: &Lease, path: &str, console: Console) -> Result<()> {
+        let command =
+            Command { timeout_ms: Some(MAX_TIMEOUT_MS), ..Command::new([CONNECT_SOCKET, path]) };
+        let id = &lease.id;
+        match self.execute(lease, &command, console.ending_with_stdout()).await? {
+            Status::Exited(0) => Ok(()),
+            Status::Exited(NOT_LISTENING) => Err(Error::other(
+                "not_listening",
+                format!("nothing can be reached at the socket {path} in lease {id}"),
+            )),
+            Status::Exited(NOT_FOUND) => {
+                let message = format!(
+                    "lease {id} was started by an earlier release, and can't connect to a Unix socket"
+                );
+                Err(Error::new(ErrorKind::Unsupported, "unsupported", message)
+                    .with_hint("acquire a new lease, or have the server listen on a port"))
+            }
+            _ => Err(Error::other(
+                "connection_reset",
+                format!("the connection to the socket {path} in lease {id} was cut short"),
+            )),
+        }
     }
 
     /// As [`connect`](Self::connect), to an SFTP server that starts in the workspace.

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 
 use end_to_end::proxy::Proxy;
-use end_to_end::{Bridge, Cli, Kind, has_bubblewrap, signal};
+use end_to_end::{Bridge, Cli, Kind, eventually, has_bubblewrap, signal};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -137,6 +137,33 @@ fn a_connection_past_the_cap_is_refused_and_the_others_go_on() {
     assert!((200..600).contains(&open.len()), "{} were let in", open.len());
     forward.complains("connections");
     assert_eq!(exchange(&open[0], b"still"), b"still");
+}
+
+#[test]
+fn the_connections_of_a_killed_forward_give_way_to_new_ones_on_either_bridge() {
+    for kind in [Kind::Isolated, Kind::Workerd] {
+        let Some(bridge) = Bridge::start(kind, &[]) else { return };
+        let cli = bridge.cli();
+        let sandbox = Sandbox::serving(&cli, "dev", "127.0.0.1");
+        let open = |port, count| {
+            let streams: Vec<_> = (0..count).map(|_| order(port, "echo\n!")).collect();
+            let is_answered = |mut stream: &TcpStream| stream.read_exact(&mut [0; 2]).is_ok();
+            streams.into_iter().filter(is_answered).collect::<Vec<_>>()
+        };
+        let (_next, next_port) = sandbox.forward(3000);
+        let mut kept = open(next_port, 1);
+        let (mut killed, port) = sandbox.forward(3000);
+        let lost = open(port, 200);
+        assert_eq!(lost.len(), 200, "{kind:?}");
+        signal(&mut killed.0, Signal::KILL);
+        killed.code();
+
+        eventually("the next forward has as many", || {
+            kept.extend(open(next_port, 200 - kept.len()));
+            kept.len() == 200
+        });
+        assert_eq!(exchange(&kept[0], b"the oldest"), b"the oldest", "{kind:?}");
+    }
 }
 
 #[test]

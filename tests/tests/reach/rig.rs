@@ -22,7 +22,7 @@ impl<'a> Sandbox<'a> {
         Self { cli, name }
     }
 
-    /// With `server.py` on port 3000 of `address`.
+    /// With `server.py` on port 3000 of `address`, or at that path.
     pub fn serving(cli: &'a Cli, name: &'static str, address: &str) -> Self {
         let sandbox = Self::start(cli, name);
         cli.ok(&["run", "--lease", name, "--detach", "--", "python3", "-c", SERVER, name, address]);

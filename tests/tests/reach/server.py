@@ -1,4 +1,4 @@
-"""A TCP server for port 3000 of a sandbox. The first line of a connection says what it does."""
+"""A server for port 3000 of a sandbox, or a Unix socket. The first line of a connection says what it does."""
 
 import socket, struct, sys, threading
 
@@ -36,8 +36,11 @@ def serve(connection):
         end.close()
 
 
-family = socket.AF_INET6 if ":" in address else socket.AF_INET
-listener = socket.create_server((address, 3000), family=family, backlog=1024)
+if "/" in address:
+    listener = socket.create_server(address, family=socket.AF_UNIX, backlog=1)
+else:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    listener = socket.create_server((address, 3000), family=family, backlog=1024)
 open("listening", "w").close()
 while True:
     threading.Thread(target=serve, args=[listener.accept()[0]]).start()

@@ -152,3 +152,35 @@ fn a_tunnel_leads_to_the_sandboxs_localhost_and_nowhere_else() {
     ssh.write("still here\n");
     ssh.read_until("still here");
 }
+
+#[test]
+fn a_tunnel_leads_to_a_unix_socket_in_a_sandbox_on_either_bridge() {
+    for kind in [Kind::Isolated, Kind::Workerd] {
+        let Some(bridge) = Bridge::start(kind, &[]).filter(|_| has_program("ssh")) else { return };
+        let cli = bridge.cli();
+        let sandbox = Sandbox::serving(&cli, "dev", "./server.sock");
+        let absolute = format!("{}/server.sock", sandbox.sh("pwd").trim());
+        let tunnels = [("good", &*absolute), ("near", "./server.sock"), ("none", "/tmp/no.sock")];
+        let tunnels = tunnels.map(|(name, to)| format!("-L{}:{to}", cli.path(name).display()));
+        let options = tunnels.each_ref().map(String::as_str);
+        let mut ssh = Running::start(sandbox.ssh(&options, "echo up; cat").stdin(Stdio::piped()));
+        ssh.line();
+        let open = |name: &str, order: &str| {
+            let mut stream = UnixStream::connect(cli.path(name)).unwrap();
+            _ = writeln!(stream, "{order}");
+            stream
+        };
+
+        // These are more than the server's queue of connections holds.
+        let many: Vec<_> = (0..20).map(|_| open("near", "name")).collect();
+        many.iter().for_each(|stream| assert_eq!(rest(stream).unwrap(), b"dev", "{kind:?}"));
+        let mut stream = open("good", "listen whole");
+        assert_eq!(rest(&stream).unwrap(), b"go on");
+        stream.write_all(&noise(3 << 20)).unwrap();
+        drop(stream);
+        assert_eq!(sandbox.file("whole"), (3 << 20).to_string());
+
+        assert_eq!(rest(open("none", "name")).unwrap_or_default(), b"");
+        ssh.complains("nothing can be reached at the socket /tmp/no.sock");
+    }
+}

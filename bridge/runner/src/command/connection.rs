@@ -1,4 +1,5 @@
-//! A connection to a port, as a command. It is a task of the server and has no process.
+//! A connection to a port or a Unix socket, as a command. It is a task of the server and has no
+//! process.
 
 use std::io::{self, ErrorKind};
 use std::time::Duration;
@@ -7,12 +8,13 @@ use bridge_wire::command::{Control, NOT_LISTENING, signal_number};
 use bridge_wire::frame::Stream;
 use rustix::net::sockopt::set_socket_linger;
 use rustix::net::{Shutdown, shutdown};
-use tokio::net::TcpStream;
+use tokio::io::Interest;
 use tokio::time::{sleep, timeout};
 
 use super::drive::finish;
 use super::pipes::read_buffer;
 use super::share::Share;
+use super::socket::Socket;
 use super::state::Command;
 use crate::process::Report;
 
@@ -22,7 +24,7 @@ const RESIZE_EVERY: Duration = Duration::from_secs(5);
 /// Joins the command's streams to the socket that `dial` gives, and ends with its exit record.
 pub async fn connect(
     command: &Command,
-    dial: impl Future<Output = Result<TcpStream, String>>,
+    dial: impl Future<Output = Result<Socket, String>>,
     mut share: Share,
     limit: Duration,
 ) {
@@ -48,7 +50,7 @@ pub async fn connect(
 }
 
 /// Moves bytes until both directions have ended. Returns 0, or the signal that cut it short.
-async fn relay(command: &Command, socket: &TcpStream, share: &mut Share) -> io::Result<i32> {
+async fn relay(command: &Command, socket: &Socket, share: &mut Share) -> io::Result<i32> {
     // Any other end is a reset, so that the server can't take half an upload for a whole one.
     set_socket_linger(socket, Some(Duration::ZERO))?;
     let mut reading = true;
@@ -78,14 +80,14 @@ async fn relay(command: &Command, socket: &TcpStream, share: &mut Share) -> io::
         tokio::select! {
             () = command.inbox.wake.notified() => {}
             () = sleep(RESIZE_EVERY) => {}
-            _ = socket.readable(), if reading && room > 0 => {
+            _ = socket.ready(Interest::READABLE), if reading && room > 0 => {
                 reading = receive(command, socket, room)?;
                 // A failed write has taken the socket's error, which makes a reset read as an end.
                 if !reading && written.is_ok() {
                     command.streams().output.end_stdout();
                 }
             }
-            _ = socket.writable(), if has_input => written = send(command, socket),
+            _ = socket.ready(Interest::WRITABLE), if has_input => written = send(command, socket),
         }
     }
 }
@@ -99,7 +101,7 @@ fn ending_signal(control: Control) -> Option<i32> {
 }
 
 /// Logs what the server has sent. Returns whether more may come.
-fn receive(command: &Command, socket: &TcpStream, room: usize) -> io::Result<bool> {
+fn receive(command: &Command, socket: &Socket, room: usize) -> io::Result<bool> {
     let mut buffer = read_buffer(socket, room);
     match socket.try_read_buf(&mut buffer) {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(true),
@@ -111,7 +113,7 @@ fn receive(command: &Command, socket: &TcpStream, room: usize) -> io::Result<boo
 }
 
 /// Gives the server what it will take now. After a failure, input is dropped.
-fn send(command: &Command, socket: &TcpStream) -> io::Result<()> {
+fn send(command: &Command, socket: &Socket) -> io::Result<()> {
     let stdin = &mut command.streams().stdin;
     match socket.try_write(stdin.pending()) {
         Ok(count) => stdin.consume(count),

@@ -1,12 +1,12 @@
 //! How many connections to ports a sandbox may have, and the memory that they share. A few busy
 //! ones get wide buffers, and hundreds get narrow ones.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use bridge_wire::command::Control;
 use bridge_wire::error::{ErrorBody, ErrorCode};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::state::Streams;
+use super::state::{Command, Streams};
 use crate::lock::lock;
 
 const MOST_CONNECTIONS: usize = 256;
@@ -16,24 +16,37 @@ const SHARED_BYTES: usize = 16 << 20;
 const LEAST_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 8 << 20;
 
-static PLACES: Semaphore = Semaphore::const_new(MOST_CONNECTIONS);
+/// The connections that count against the limit.
+static PLACES: Mutex<Vec<Arc<Command>>> = Mutex::new(Vec::new());
 /// What all connections hold between them.
 static TOTAL_BYTES: Mutex<usize> = Mutex::new(0);
 
-/// One connection's place, until it is dropped.
+/// One connection's place, until it is dropped or another takes it.
 pub struct Share {
-    _place: SemaphorePermit<'static>,
+    command: Arc<Command>,
     held_bytes: usize,
 }
 
 impl Share {
-    pub fn admit() -> Result<Self, ErrorBody> {
-        let place = PLACES.try_acquire().map_err(|_| {
-            let message = format!("the sandbox has {MOST_CONNECTIONS} connections open, its limit");
-            ErrorBody::new(ErrorCode::TooManyCommands, message)
-                .with_hint("close some of them first")
-        })?;
-        Ok(Self { _place: place, held_bytes: 0 })
+    /// At the limit, it ends the connection whose client has been away longest, and takes its place.
+    /// That client may only have lost its link, but it may as well have been killed.
+    pub fn admit(command: &Arc<Command>) -> Result<Self, ErrorBody> {
+        let mut places = lock(&PLACES);
+        if places.len() >= MOST_CONNECTIONS {
+            let away = places
+                .iter()
+                .enumerate()
+                .filter_map(|(index, other)| Some((other.streams().starter.away_since()?, index)));
+            let (_, index) = away.min().ok_or_else(|| {
+                let message =
+                    format!("the sandbox has {MOST_CONNECTIONS} connections open, its limit");
+                ErrorBody::new(ErrorCode::TooManyCommands, message)
+                    .with_hint("close some of them first")
+            })?;
+            places.swap_remove(index).inbox.send(Control::Cancel);
+        }
+        places.push(command.clone());
+        Ok(Self { command: command.clone(), held_bytes: 0 })
     }
 
     /// Counts what the connection holds now, and lets it hold as much more as is free.
@@ -52,5 +65,6 @@ impl Share {
 impl Drop for Share {
     fn drop(&mut self) {
         *lock(&TOTAL_BYTES) -= self.held_bytes;
+        lock(&PLACES).retain(|other| !Arc::ptr_eq(other, &self.command));
     }
 }

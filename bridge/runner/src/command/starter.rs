@@ -30,6 +30,11 @@ impl Starter {
         self.open_streams > 0 || self.last_closed.is_some_and(|at| now - at < span)
     }
 
+    /// When its last stream closed, if it has none open now.
+    pub fn away_since(&self) -> Option<Instant> {
+        self.last_closed.filter(|_| self.open_streams == 0)
+    }
+
     /// Whether the sender of a request may make the runner drop output.
     pub fn allows(&self, is_starter: bool, now: Instant) -> bool {
         is_starter || !self.is_there(now)

@@ -23,6 +23,7 @@ const KEPT_KEYS: usize = 1024;
 pub struct Command {
     pub id: CommandId,
     pub tool: Option<Tool>,
+    pub is_connection: bool,
     pub(super) program: String,
     label: Option<String>,
     pub(super) started: Instant,
@@ -49,8 +50,12 @@ impl Command {
         Arc::new(Self {
             id,
             tool: start.tool,
+            is_connection: start.is_connection(),
             program: match start.tool {
-                None => short(start.argv.first().map_or("", String::as_str)),
+                None => match start.socket() {
+                    Some(path) => short(&format!("socket {path}")),
+                    None => short(start.argv.first().map_or("", String::as_str)),
+                },
                 Some(Tool::Transfer) => "transfer".into(),
                 Some(Tool::Connect { port }) => format!("port {port}"),
                 Some(Tool::Sftp) => "sftp".into(),
@@ -63,7 +68,7 @@ impl Command {
                 output: OutputLog::new(start.detached),
                 stdin,
                 starter: Starter::default(),
-                widening: Widening::new(start.tool),
+                widening: Widening::new(start),
             }),
             changed: Notify::new(),
             inbox: Arc::default(),

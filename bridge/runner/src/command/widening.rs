@@ -1,7 +1,7 @@
 //! Wide buffers, which keep a long and fast link full. Few commands have them at a time, so that a
 //! sandbox's memory stays its own.
 
-use bridge_wire::command::{Tool, WIDE_BUFFER_BYTES};
+use bridge_wire::command::{Start, WIDE_BUFFER_BYTES};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::output::OutputLog;
@@ -23,9 +23,9 @@ pub struct Widening {
 }
 
 impl Widening {
-    pub fn new(tool: Option<Tool>) -> Self {
+    pub fn new(start: &Start) -> Self {
         // Connections share their memory by a rule of their own.
-        let is_allowed = !matches!(tool, Some(Tool::Connect { .. }))
+        let is_allowed = !start.is_connection()
             && Setup::get().memory_bytes.is_none_or(|bytes| bytes >= LEAST_MEMORY_BYTES);
         Self { is_allowed, ..Self::default() }
     }

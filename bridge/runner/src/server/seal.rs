@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bridge_wire::command::Tool;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::frame::Stream;
 use bridge_wire::runner::{Mark, Seal, Stop, Stops};
@@ -51,11 +50,10 @@ pub async fn seal(runner: &Runner, seal: Seal) -> Result<(), ErrorBody> {
 /// counts while its client is still collecting the result, unless it was cut short anyway.
 fn needed_to_stop(runner: &Runner, command: &Arc<Command>) -> Stops {
     let is_script = runner.script.get().is_some_and(|script| Arc::ptr_eq(script, command));
-    let is_connection = matches!(command.tool, Some(Tool::Connect { .. }));
     let output = &command.streams().output;
     if output.exit().is_some_and(|exit| exit.signal.is_some()) {
         Stops::Nothing
-    } else if is_connection || output.is_detached() && !is_script {
+    } else if command.is_connection || output.is_detached() && !is_script {
         Stops::Background
     } else {
         Stops::Everything

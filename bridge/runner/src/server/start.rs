@@ -11,7 +11,9 @@ use bridge_wire::ids::CommandId;
 use super::alive::Owner;
 use super::directory;
 use super::runner::Runner;
-use crate::command::{Command, Pipes, Share, Stderr, cancel_when_abandoned, connect, drive};
+use crate::command::{
+    Command, Pipes, Share, Socket, Stderr, cancel_when_abandoned, connect, drive,
+};
 use crate::egress;
 use crate::lock::lock;
 use crate::login::{DueCapture, Environment, capture_command};
@@ -41,16 +43,26 @@ impl Runner {
         }
         self.check_unsealed()?;
         let command = Command::new(id, &mut start);
-        match start.tool {
-            Some(Tool::Connect { port }) => self.start_connection(command.clone(), &start, port)?,
+        match (start.tool, start.socket()) {
+            (Some(Tool::Connect { port }), _) => {
+                self.ports.check(port).map_err(ErrorBody::invalid)?;
+                let runner = self.clone();
+                let dial = async move { runner.ports.dial(port).await.map(Socket::Tcp) };
+                self.start_connection(command.clone(), &start, dial)?;
+            }
+            (_, Some(path)) => {
+                let path = start.cwd.as_deref().map_or(&*self.home, Path::new).join(path);
+                let dial = async move { Socket::dial_path(&path).await };
+                self.start_connection(command.clone(), &start, dial)?;
+            }
             _ => self.start_process(command.clone(), start, stderr)?,
         }
         // The server's tasks share one thread, so the command's task begins only after this.
         self.alive.insert(&command, owner);
         self.table().insert(command.clone());
         self.record(&command.id);
-        if let Some(tool) = command.tool {
-            tokio::spawn(cancel_when_abandoned(command.clone(), tool));
+        if command.tool.is_some() || command.is_connection {
+            tokio::spawn(cancel_when_abandoned(command.clone()));
         }
         Ok(command)
     }
@@ -59,14 +71,13 @@ impl Runner {
         self: &Arc<Self>,
         command: Arc<Command>,
         start: &Start,
-        port: u16,
+        dial: impl Future<Output = Result<Socket, String>> + Send + 'static,
     ) -> Result<(), ErrorBody> {
-        self.ports.check(port).map_err(ErrorBody::invalid)?;
-        let share = Share::admit()?;
+        let share = Share::admit(&command)?;
         let runner = self.clone();
         let limit = Duration::from_millis(start.timeout_ms);
         tokio::spawn(async move {
-            connect(&command, runner.ports.dial(port), share, limit).await;
+            connect(&command, dial, share, limit).await;
             runner.table().finished(&command.id, Instant::now());
             runner.alive.remove(&command.id, true);
         });

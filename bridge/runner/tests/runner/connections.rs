@@ -119,8 +119,9 @@ fn stalled_connections_share_little_memory_and_one_past_the_cap_is_refused() {
     let runner = Runner::new();
     let (listener, port) = listen("127.0.0.1");
     static FLOOD: [u8; 1 << 20] = [7; 1 << 20];
+    let mut streams = Vec::new();
     for number in 0..256 {
-        drop(runner.connect(&number.to_string(), port, json!({ "stdinOpen": false })));
+        streams.push(runner.connect(&number.to_string(), port, json!({ "stdinOpen": false })));
         let mut server = listener.accept().unwrap().0;
         // The socket is never closed, so that the connection stays open.
         std::thread::spawn(move || server.write_all(&FLOOD).map(|()| std::mem::forget(server)));

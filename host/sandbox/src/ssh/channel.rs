@@ -1,4 +1,4 @@
-//! One ssh channel, joined to a command, the SFTP server or a port in the sandbox.
+//! One ssh channel, joined to a command, the SFTP server or a server in the sandbox.
 
 use std::future::pending;
 use std::io;
@@ -29,7 +29,13 @@ type Input = mpsc::Sender<io::Result<Bytes>>;
 pub enum Work {
     Command(Command),
     Sftp,
+    Tunnel(Destination),
+}
+
+pub enum Destination {
     Port(u16),
+    /// The path of a Unix socket.
+    Socket(String),
 }
 
 pub struct Channel {
@@ -53,14 +59,19 @@ impl Channel {
             let result = match &work {
                 Work::Command(command) => environment.execute(&lease, command, console).await,
                 Work::Sftp => environment.sftp(&lease, console).await.map(done),
-                Work::Port(port) => environment.connect(&lease, *port, console).await.map(done),
+                Work::Tunnel(Destination::Port(port)) => {
+                    environment.connect(&lease, *port, console).await.map(done)
+                }
+                Work::Tunnel(Destination::Socket(path)) => {
+                    environment.connect_socket(&lease, path, console).await.map(done)
+                }
             };
             result.inspect_err(|_| failed.store(true, Relaxed))
         };
         let output = closed.run_until_cancelled(async {
             deliver(events, &writer).await;
             // A failure ends the events too, in the same step in which the call returns.
-            if matches!(work, Work::Port(_)) && !failed.load(Relaxed) {
+            if matches!(work, Work::Tunnel(_)) && !failed.load(Relaxed) {
                 half_closed.store(writer.eof().await.is_ok(), Relaxed);
             }
         });
@@ -68,7 +79,7 @@ impl Channel {
             closed.cancelled().await;
             match work {
                 // Both sides have ended, and the last of the input is still on its way.
-                Work::Port(_) if half_closed.load(Relaxed) => return,
+                Work::Tunnel(_) if half_closed.load(Relaxed) => return,
                 // As from sshd, so that what was started with `nohup` or in tmux goes on.
                 Work::Command(_) => {
                     _ = controls.send(Control::Signal("SIGHUP".into()));
@@ -80,7 +91,7 @@ impl Channel {
         };
         let feeding = async {
             let unended = feed(reader, input).await;
-            if unended.is_some() && matches!(work, Work::Port(_)) {
+            if unended.is_some() && matches!(work, Work::Tunnel(_)) {
                 _ = controls.send(Control::Cancel);
             }
             unended
@@ -95,8 +106,8 @@ impl Channel {
         };
         let finish = async {
             match (&work, result) {
-                (Work::Port(_), Ok(_)) => {}
-                (Work::Port(_), Err(error)) => {
+                (Work::Tunnel(_), Ok(_)) => {}
+                (Work::Tunnel(_), Err(error)) => {
                     environment.log(Severity::Warning, &error.to_string())
                 }
                 (_, result) => report(result, &work, &writer, &session).await,

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::channel::{Channel, Work};
+use super::channel::{Channel, Destination, Work};
 
 type Answered = Result<(), Error>;
 
@@ -152,12 +152,26 @@ impl server::Handler for Handler {
                 let id = channel.id();
                 self.open(channel);
                 reply.accept().await;
-                self.start(id, Work::Port(port), session);
+                self.start(id, Work::Tunnel(Destination::Port(port)), session);
             }
             Err(reason) => {
                 reply.reject(ChannelOpenFailure::Other { code: PROHIBITED, reason }).await
             }
         }
+        Ok(())
+    }
+
+    async fn channel_open_direct_streamlocal(
+        &mut self,
+        channel: russh::Channel<Msg>,
+        path: &str,
+        reply: ChannelOpenHandle,
+        session: &mut Session,
+    ) -> Answered {
+        let id = channel.id();
+        self.open(channel);
+        reply.accept().await;
+        self.start(id, Work::Tunnel(Destination::Socket(path.into())), session);
         Ok(())
     }
 

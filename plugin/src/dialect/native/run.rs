@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::future::pending;
 use std::time::Duration;
 
-use bridge_wire::command::{Ack, Control, Start, Tool};
+use bridge_wire::command::{Ack, Control, Start};
 use bridge_wire::lease::LeaseState;
 use futures_lite::FutureExt;
 use serde::de::IgnoredAny;
@@ -32,7 +32,7 @@ impl Session<'_> {
     /// Starts the command and stays to its end.
     pub async fn run(mut self, mut start: Start) -> Result<Status> {
         self.secrets = secrets::take_from_start(self.call, self.lease, &mut start)?;
-        self.is_connection = matches!(start.tool, Some(Tool::Connect { .. }));
+        self.is_connection = start.is_connection();
         let backlog = Backlog::for_start(self.console, &mut start)?;
         let is_open = start.stdin_open;
         let starved = Cell::new(None);
