@@ -16,6 +16,9 @@ use crate::wit::Bridge;
 
 /// The port in a sample URL.
 const SAMPLE_PORT: u16 = 3000;
+/// To a browser, each name directly under `localhost` is a site of its own. One level down they
+/// are one site, so a front end on one preview can send its cookies to an API on another.
+const LOCAL_DOMAIN: &str = "preview.localhost";
 
 /// See WIT's `expose`.
 pub async fn expose(
@@ -51,7 +54,7 @@ pub async fn sample_url(call: &Call<'_>) -> Result<String> {
 pub fn propose(call: &Call, bridge: &Bridge, port: u16, ttl_ms: u64) -> Result<Expose> {
     let address = &call.config.bridge_base_url;
     let mut domain = match call.config.preview_domain() {
-        _ if bridge.kind == "local" && address.is_loopback => "localhost".into(),
+        _ if bridge.kind == "local" && address.is_loopback => LOCAL_DOMAIN.into(),
         Some(domain) => domain,
         None => return Err(no_domain(port)),
     };

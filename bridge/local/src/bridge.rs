@@ -14,6 +14,7 @@ use crate::routes::{Routes, router};
 use crate::sandbox::Launcher;
 use crate::store::Store;
 use crate::tasks::Tasks;
+use crate::visits;
 
 /// How long a bridge that runs until it is empty waits for another request.
 const EMPTY_FOR: Duration = Duration::from_secs(10);
@@ -46,7 +47,7 @@ impl Bridge {
             last_request: Mutex::new(Instant::now()),
         });
         let serving = Tasks::default();
-        let serve = bridge_http::serve(listener, router(routes.clone()));
+        let serve = bridge_http::serve(listener, router(routes.clone()), visits::may_half_close);
         serving.spawn(async move { match serve.await {} });
         serving.spawn(async move {
             loop {

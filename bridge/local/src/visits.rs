@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use axum::extract::Request;
-use axum::http::header::{CACHE_CONTROL, HOST};
+use axum::http::header::{CACHE_CONTROL, HOST, UPGRADE};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
 use bridge_leases::routes::{Visit, visit_page};
 use bridge_leases::{Dialect, Reply};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::runner::REFUSAL_HEADER;
-use bridge_wire::{BRIDGE_HEADER, MAX_BODY_BYTES, PROTOCOL};
+use bridge_wire::{BRIDGE_HEADER, MAX_BODY_BYTES, PROTOCOL, preview};
 
 use crate::leases::{Leases, no_sandbox};
 use crate::replies::{HTML, http};
@@ -19,6 +19,15 @@ const FORWARDED_HOST: &str = "x-forwarded-host";
 const FORWARDED_PROTO: &str = "x-forwarded-proto";
 
 type Refusal = bridge_leases::Response;
+
+/// A visitor such as `nc` may. A browser never does, so what a closed tab had open ends at once. An
+/// upgraded connection passes its end on to the server instead.
+pub fn may_half_close(headers: &HeaderMap) -> bool {
+    let host = headers.get(HOST).and_then(|host| host.to_str().ok());
+    host.and_then(preview::parse_host).is_some()
+        && !headers.contains_key("sec-fetch-dest")
+        && !headers.contains_key(UPGRADE)
+}
 
 pub async fn serve(leases: &Arc<Leases>, visit: Visit, request: Request) -> Response {
     pass_on(leases, visit, request).await.unwrap_or_else(|refusal| {

@@ -4,5 +4,6 @@ mod custom_images;
 mod forwards;
 mod previews;
 mod rig;
+mod sites;
 mod ssh;
 mod ssh_tools;

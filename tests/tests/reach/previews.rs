@@ -27,6 +27,9 @@ fn a_url_leads_to_its_own_sandbox_until_it_is_revoked_or_expires() {
     assert_eq!(first.lines().count(), 1, "{first}");
     assert!(visit(&first).ends_with("\r\n\r\nfirst") && visit(&second).ends_with("\r\n\r\nsecond"));
 
+    let as_released = first.replace(".preview.localhost:", ".localhost:");
+    assert!(as_released != first && visit(&as_released).ends_with("\r\n\r\nfirst"), "{first}");
+
     cli.ok(&["expose", "first", "3000", "--revoke"]);
     assert!(visit(&first).starts_with("HTTP/1.1 404") && visit(&second).ends_with("second"));
     let brief = cli.json(&["expose", "second", "3000", "--ttl", "1s"]);

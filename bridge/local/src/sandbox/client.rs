@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::Response;
+use bridge_http::MOST_HEADERS;
 use bridge_leases::{Outcome, RunnerCall};
 use bridge_runner::lock;
 use bridge_wire::MAX_BODY_BYTES;
@@ -16,7 +17,7 @@ use bridge_wire::runner::{
 };
 use http::Method;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use hyper::client::conn::http1::{Connection, SendRequest, handshake};
+use hyper::client::conn::http1::{Builder, Connection, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::net::UnixStream;
 
@@ -73,7 +74,8 @@ impl Client {
                 connected => break connected.map_err(unreachable)?,
             }
         };
-        handshake(TokioIo::new(stream)).await.map_err(unreachable)
+        let handshake = Builder::new().max_headers(MOST_HEADERS).handshake(TokioIo::new(stream));
+        handshake.await.map_err(unreachable)
     }
 
     /// A request that shows the runner's key, and that another boot refuses.

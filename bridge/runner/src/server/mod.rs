@@ -119,12 +119,12 @@ fn listen(address: &str, runner: &Arc<Runner>) -> io::Result<()> {
         // No child may keep the socket open, or a dead runner would look like a slow one.
         rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?)?;
         rustix::io::ioctl_fionbio(&socket, true)?;
-        tokio::spawn(bridge_http::serve(UnixListener::from_std(socket.into())?, router));
+        tokio::spawn(bridge_http::serve(UnixListener::from_std(socket.into())?, router, |_| false));
         return Ok(());
     }
     let (listener, bound) = bridge_http::listen(address.parse().map_err(io::Error::other)?)?;
     runner.ports.own.get_or_init(|| bound.port());
     let _ = writeln!(io::stdout(), "listening on {bound}");
-    tokio::spawn(bridge_http::serve(listener, router));
+    tokio::spawn(bridge_http::serve(listener, router, |_| false));
     Ok(())
 }

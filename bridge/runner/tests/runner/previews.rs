@@ -73,7 +73,8 @@ fn a_server_sees_a_visit_to_localhost_and_the_visitor_stays_at_the_preview() {
         Peer::visit(&runner.visitor(port, more), &route, &listener);
     let expected = format!(
         "{route} HTTP/1.1\nauthorization: Basic own\nhost: localhost:{port}\n\
-         origin: http://localhost:{port}\nreferer: http://localhost:{port}/a?b"
+         origin: http://localhost:{port}\nreferer: http://localhost:{port}/a?b\n\
+         x-preview-origin: https://token.example"
     );
     assert_eq!(sorted(&head), sorted(&expected));
     server.send(&format!(

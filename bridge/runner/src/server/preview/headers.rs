@@ -2,6 +2,7 @@
 //! which every dev server allows, and the visitor is kept at the preview's own origin.
 
 use axum::http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use axum::http::uri::Scheme;
 
 /// What is about one connection alone. `Transfer-Encoding` stays, since hyper frames a body by it.
 const OF_ONE_HOP: [&str; 8] = [
@@ -23,6 +24,8 @@ const FORWARDING: [&str; 6] = [
     "x-forwarded-scheme",
     "x-forwarded-ssl",
 ];
+/// Tells the server where its visitor is, under a name that no framework checks.
+const PUBLIC_ORIGIN: &str = "x-preview-origin";
 const LOCAL_HOSTS: [&str; 5] = ["localhost", "127.0.0.1", "[::1]", "0.0.0.0", "[::]"];
 
 pub struct Site {
@@ -39,13 +42,17 @@ impl Site {
     }
 
     /// Another site's `Origin` stays as it is, so that the server can still refuse it.
-    pub fn pass_inward(&self, headers: &mut HeaderMap, upgrades: bool) {
+    pub fn pass_inward(&self, headers: &mut HeaderMap, scheme: &Scheme, upgrades: bool) {
         strip(headers, upgrades);
         FORWARDING.into_iter().for_each(|name| drop(headers.remove(name)));
         let host = format!("localhost:{}", self.port);
+        headers.remove(PUBLIC_ORIGIN);
         if let Some(origin) = &self.origin {
+            if let Ok(value) = HeaderValue::from_str(origin) {
+                headers.insert(PUBLIC_ORIGIN, value);
+            }
             for name in [header::ORIGIN, header::REFERER] {
-                rewrite(headers, name, |url| rebase(url, origin, &format!("http://{host}")));
+                rewrite(headers, name, |url| rebase(url, origin, &format!("{scheme}://{host}")));
             }
         }
         headers.insert(header::HOST, host.try_into().expect("a host and a port are plain text"));
@@ -69,8 +76,11 @@ impl Site {
         let scheme = ["http://", "https://", "//"].into_iter().find(|it| starts_with(url, it))?;
         LOCAL_HOSTS.into_iter().find_map(|host| {
             let with_port = rebase(url, &format!("{scheme}{host}:{}", self.port), origin);
-            let implied = || rebase(url, &format!("http://{host}"), origin);
-            with_port.or_else(|| implied().filter(|_| self.port == 80))
+            with_port.or_else(|| match self.port {
+                80 => rebase(url, &format!("http://{host}"), origin),
+                443 => rebase(url, &format!("https://{host}"), origin),
+                _ => None,
+            })
         })
     }
 }

@@ -1,12 +1,15 @@
 //! Passing a visitor's request to a server in the sandbox, and its reply back, as they come.
 
 mod headers;
+mod replay;
+mod server;
+mod tls;
+mod webpack;
 
 use std::sync::Arc;
 
-use axum::body::Body;
 use axum::extract::Request;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, REFERRER_POLICY, UPGRADE};
+use axum::http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_TYPE, REFERRER_POLICY, UPGRADE};
 use axum::http::uri::PathAndQuery;
 use axum::http::{StatusCode, Uri, Version};
 use axum::response::{IntoResponse, Response};
@@ -14,19 +17,20 @@ use bridge_wire::error::ErrorBody;
 use bridge_wire::preview;
 use bridge_wire::runner::{PREVIEW_PATH, PREVIEW_PORT_HEADER};
 use futures_util::FutureExt;
-use hyper::client::conn::http1;
 use hyper::upgrade;
-use hyper_util::rt::TokioIo;
-use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use self::headers::Site;
+use self::server::{Failure, Server};
 use super::runner::Runner;
 
 /// How many requests and WebSockets of previews may be open. Over HTTP/2, one page of a dev server
 /// asks for hundreds of modules at once.
 const MOST_VISITS: usize = 512;
 static VISITS: Semaphore = Semaphore::const_new(MOST_VISITS);
+
+/// One of those places, which is held for as long as a visit has a socket open.
+type Place = Arc<SemaphorePermit<'static>>;
 
 /// An error is for the bridge. Any response is for the visitor.
 pub async fn visit(runner: &Runner, mut request: Request) -> Result<Response, ErrorBody> {
@@ -46,20 +50,30 @@ pub async fn visit(runner: &Runner, mut request: Request) -> Result<Response, Er
         );
         return Ok(page(StatusCode::SERVICE_UNAVAILABLE, &text));
     };
-    let Ok(socket) = runner.ports.dial(port).await else {
-        let text = format!(
+    Ok(exchange(runner, port, request, Arc::new(place))
+        .await
+        .unwrap_or_else(|failure| page(StatusCode::BAD_GATEWAY, &explain(failure, port))))
+}
+
+fn explain(failure: Failure, port: u16) -> String {
+    let server = format!("The server on port {port} in this sandbox");
+    match failure {
+        Failure::NotListening => format!(
             "Nothing is listening on port {port} in this sandbox. Start your server there, and \
              reload this page."
-        );
-        return Ok(page(StatusCode::BAD_GATEWAY, &text));
-    };
-    Ok(exchange(port, socket, request, Arc::new(place)).await.unwrap_or_else(|_| {
-        let text = format!(
-            "The server on port {port} in this sandbox gave no answer in HTTP. It may have \
-             stopped, or it may expect HTTPS or another protocol."
-        );
-        page(StatusCode::BAD_GATEWAY, &text)
-    }))
+        ),
+        Failure::NoAnswer => format!(
+            "{server} gave no answer in HTTP/1.1, with TLS or without. It may have stopped, or it \
+             may expect another protocol."
+        ),
+        Failure::BodyWasLost => {
+            format!("{server} has changed to HTTPS, and did not get this request. Send it again.")
+        }
+        Failure::NoCiphers => format!(
+            "{server} gave no answer in HTTP. If it expects HTTPS, have it serve HTTP instead: \
+             this sandbox's processor lacks the instructions that a preview needs for TLS."
+        ),
+    }
 }
 
 /// The path and the query, byte for byte as the visitor sent them.
@@ -70,21 +84,27 @@ fn visitors_target(uri: &Uri) -> Result<Uri, ErrorBody> {
     PathAndQuery::try_from(target).map(Uri::from).map_err(ErrorBody::invalid)
 }
 
-/// `place` is held for as long as the socket is open.
 async fn exchange(
+    runner: &Runner,
     port: u16,
-    socket: TcpStream,
     mut request: Request,
-    place: Arc<SemaphorePermit<'static>>,
-) -> hyper::Result<Response> {
+    place: Place,
+) -> Result<Response, Failure> {
     let site = Site::new(port, request.headers());
     let visitor = request.headers().contains_key(UPGRADE).then(|| upgrade::on(&mut request));
-    site.pass_inward(request.headers_mut(), visitor.is_some());
-    *request.version_mut() = Version::HTTP_11;
-    let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
-    let held = place.clone();
-    tokio::spawn(connection.with_upgrades().map(|_| drop(held)));
-    let mut response = sender.send_request(request).await?;
+    let is_script = webpack::asks_for_script(&request);
+    if is_script {
+        // A compressed script could not be searched.
+        request.headers_mut().remove(ACCEPT_ENCODING);
+    }
+    let server = Server {
+        ports: &runner.ports,
+        port,
+        site: &site,
+        upgrades: visitor.is_some(),
+        place: &place,
+    };
+    let mut response = server.ask(request).await?;
     let visitor = visitor.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS);
     site.pass_outward(response.headers_mut(), visitor.is_some());
     *response.version_mut() = Version::HTTP_11;
@@ -92,7 +112,7 @@ async fn exchange(
         let joined = bridge_http::join(visitor, upgrade::on(&mut response));
         tokio::spawn(joined.map(|()| drop(place)));
     }
-    Ok(response.map(Body::new))
+    Ok(if is_script { webpack::redirect_client(response, port) } else { response })
 }
 
 fn page(status: StatusCode, text: &str) -> Response {
