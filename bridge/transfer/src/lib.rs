@@ -36,6 +36,8 @@ mod survey;
 mod trail;
 mod turn;
 mod unpack;
+#[cfg_attr(not(target_os = "linux"), path = "no_watch.rs")]
+mod watch;
 mod workspace;
 
 pub use content::copy_sparse;

@@ -26,12 +26,14 @@ impl Turn {
     pub fn take(targets: &[&Path], is_stopped: &dyn Fn() -> bool) -> Result<Self> {
         let user = rustix::process::geteuid().as_raw();
         let claims = std::env::temp_dir().join(format!(".evermore-turns-{user}"));
-        wait_for(is_stopped, || match claim(&claims, user, targets) {
+        // That the folder has just gone, as below, is no reason to wait.
+        let has_gone = |cause: &io::Error| cause.kind() == ErrorKind::NotFound;
+        let once = || claim(&claims, user, targets);
+        let attempt = || once().or_else(|cause| if has_gone(&cause) { once() } else { Err(cause) });
+        wait_for(is_stopped, || match attempt() {
             Ok(claimed) => Ok(claimed.map(|claim| Self(Some(claim)))),
             // The last transfer to leave has just removed the folder.
-            Err(cause) if cause.kind() == ErrorKind::NotFound && std::env::temp_dir().is_dir() => {
-                Ok(None)
-            }
+            Err(cause) if has_gone(&cause) && std::env::temp_dir().is_dir() => Ok(None),
             // Files must still move when the temporary folder is full or can't be used.
             Err(_) => Ok(Some(Self(None))),
         })

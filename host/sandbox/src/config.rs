@@ -61,6 +61,11 @@ impl Config {
         self.0.is_ok() && self.given(URL).is_none()
     }
 
+    /// None for the bridge on this machine.
+    pub fn bridge_url(&self) -> Option<&str> {
+        self.0.as_ref().ok()?.get(URL)?.as_str()
+    }
+
     pub fn token(&self) -> Option<&str> {
         self.given(TOKEN)?.as_str().filter(|token| !token.trim().is_empty())
     }

@@ -20,8 +20,11 @@ use tempfile::TempDir;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use crate::random;
+
 /// The part of the state folder that transfers use.
 pub(crate) const RECORDS: &str = "sync";
+const UNDO_MARK: &str = "undo-mark";
 pub(crate) const STAND_IN: &str = "files";
 
 /// `docs/files.md` has the rules. Work that is dropped stops, and cleans up in the background.
@@ -114,6 +117,29 @@ impl Workspace {
         self.run(move |workspace| workspace.sync(&folder, &mut warn)).await
     }
 
+    /// Sends what has changed in `folder`, and leaves the sandbox's own changes. If the two clash, it
+    /// fails and changes nothing. With nothing sent before, it is a [`sync`](Self::sync).
+    pub async fn merge(
+        &self,
+        folder: &Path,
+        mut warn: impl FnMut(Unpulled) + Send + 'static,
+    ) -> Result<Plan> {
+        self.refuse_writable_mounts().await?;
+        let folder = folder.to_owned();
+        self.run(move |workspace| workspace.merge(&folder, &mut warn)).await
+    }
+
+    /// Merges each edit as it is saved, until this is dropped. `tell` hears how each merge went.
+    pub async fn follow(
+        &self,
+        folder: &Path,
+        mut tell: impl FnMut(Result<Plan>) + Send + 'static,
+    ) -> Result<()> {
+        self.refuse_writable_mounts().await?;
+        let folder = folder.to_owned();
+        self.run(move |it| it.follow(&folder, &mut |plan| tell(plan.map_err(Into::into)))).await
+    }
+
     /// A sync deletes from the workspace what its source lacks. Through a writable mount, those would
     /// be this machine's own files.
     async fn refuse_writable_mounts(&self) -> Result<()> {
@@ -179,6 +205,23 @@ impl Workspace {
     /// pulled into. `state` is the state folder. It blocks while it works.
     pub fn undo_any_pull(state: &Path, folder: &Path) -> Result<Undone> {
         Ok(bridge_transfer::undo_pull(&state.join(RECORDS), folder, None)?)
+    }
+
+    /// Has what the folder takes of the commits at the ref `head` count as common to both sides.
+    pub(crate) async fn note_fetched(&self, folder: &Path, head: String) -> Result<()> {
+        let folder = folder.to_owned();
+        self.run(move |workspace| workspace.note_fetched(&folder, &head)).await
+    }
+
+    /// Changes with each undo, which also takes the workspace's `.git` back.
+    pub fn undo_mark(&self) -> String {
+        std::fs::read_to_string(self.place().join(UNDO_MARK)).unwrap_or_default()
+    }
+
+    pub(crate) fn change_undo_mark(&self) -> Result<()> {
+        // With no record, nobody reads it.
+        _ = std::fs::write(self.place().join(UNDO_MARK), random::hex::<8>()?);
+        Ok(())
     }
 
     /// Writes what a pull would change into `scratch/old` and `scratch/new`.

@@ -25,8 +25,6 @@ mod stand_in;
 mod survey;
 #[cfg(target_os = "linux")]
 mod tracked;
-#[cfg(target_os = "linux")]
-mod watch;
 
 pub use entry::HOST_FOLDERS;
 pub use plan::Restored;

@@ -11,9 +11,9 @@ use super::memory::{Chain, Known, Memory};
 use super::segment::{Made, Segment, Writer, unwritten};
 use super::survey::{Found, Survey, too_many};
 use super::tracked::Tracked;
-use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::trail::as_bytes;
+use crate::watch::Watch;
 use crate::workspace::tree::Tree;
 
 /// A chain ends once its later steps take one part in this many of the room that its first left.

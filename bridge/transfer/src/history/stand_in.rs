@@ -1,7 +1,8 @@
 //! Putting a step in place: in a sandbox, or in a folder here that then stands in for one.
 //!
 //! A step may be older than the last sync. What that sync sent is then no base for it: a pull would
-//! take the older version for the sandbox's work, and undo the user's own.
+//! take the older version for the sandbox's work, and undo the user's own. So an undo takes the record
+//! back too, or where that is not known, leaves such a file with no base.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,8 +17,11 @@ use crate::folder::{self, OWNER_ALL};
 use crate::sandbox::OnThread;
 use crate::trail::as_bytes;
 use crate::workspace::Workspace;
-use crate::workspace::listing::{PERMISSIONS, is_within_any, split, steps, to_path};
-use crate::workspace::record::Record;
+use crate::workspace::listing::{
+    Changes, PERMISSIONS, State, is_within_any, split, steps, to_path,
+};
+use crate::workspace::record::{Record, set};
+use crate::workspace::stored;
 use crate::workspace::tree::{Tree, is_folder};
 use crate::workspace::versions::write_old;
 
@@ -45,6 +49,20 @@ impl Recorded {
         let scratch = folder.parent().unwrap_or(folder);
         let here = &OnThread(restore);
         plan.send((logs, self.point.chain), scratch, here, folder)
+    }
+
+    /// What had been sent by its time, where that differs from now; none if the record can't say.
+    fn sent_by_then(&self, record: &Record, past: &Past) -> Option<Changes> {
+        let has = |path: &[u8], state: Option<&State>| match (self.entries.get(path), state) {
+            (Some(Entry::Folder { .. }), Some(state)) => state.is_folder(),
+            (Some(entry), Some(state)) => entry.is(state),
+            (entry, state) => entry.is_none() && state.is_none(),
+        };
+        let mut earlier = record.journal.at(Duration::from_millis(past.syncs_until))?;
+        let unknown = self.unknown();
+        earlier
+            .retain(|path, _| !has(path, record.sent.get(path)) && !is_within_any(path, &unknown));
+        Some(earlier)
     }
 
     /// The files and links that a later sync sent: those that neither it nor any step before it had.
@@ -90,13 +108,29 @@ impl Workspace<'_> {
     ) -> Result<Restored> {
         let (_lock, mut record) = self.open_record()?;
         let plan = Plan::new(present, wanted);
-        let mut without_base = wanted.never_had(&record, logs, past)?;
+        let before = record.sent.clone();
+        let mut without_base = match wanted.sent_by_then(&record, past) {
+            Some(earlier) => {
+                earlier.into_iter().for_each(|(path, state)| set(&mut record.sent, &path, state));
+                BTreeSet::new()
+            }
+            None => wanted.never_had(&record, logs, past)?,
+        };
         // What can't be restored was not deleted by anyone's choice, so no pull may pass that on.
         let lost = plan.report.not_restored.iter().map(|path| as_bytes(path).into()).collect();
         without_base.extend(record.sent.keys().filter(|it| is_within_any(it, &lost)).cloned());
         // This comes first, since a restore that is cut short has changed some files.
-        if !without_base.is_empty() {
+        if !record.folder.is_empty() {
             record.sent.retain(|path, _| !without_base.contains(path));
+            record.journal.note(stored::now(), &before, &record.sent);
+            // Nor may a pull take back what was in a file along with the sandbox's change to it.
+            let Record { pulled, merged, sent, .. } = &mut record;
+            let is_as_before = |path: &Vec<u8>| before.get(path) == sent.get(path);
+            pulled.values_mut().for_each(|given| given.retain(|path, _| is_as_before(path)));
+            merged.retain(|path, _| is_as_before(path));
+            if Duration::from_nanos(record.fetched.at) >= Duration::from_millis(past.syncs_until) {
+                record.fetched = Default::default();
+            }
             record.save(self.place)?;
         }
         plan.send((logs, wanted.point.chain), self.place, self.sandbox, self.root)?;

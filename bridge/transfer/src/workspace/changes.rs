@@ -18,7 +18,7 @@ impl Workspace<'_> {
     /// `scratch`: in `old` as it is, and in `new` as it would be. Of a clash, `old` has the base
     /// and `new` the sandbox's version.
     pub fn changes(&self, scratch: &Path, selection: &Selection) -> Result<Pulled> {
-        let (_lock, record) = self.open_record()?;
+        let (_lock, record) = self.open_present_record()?;
         if record.folder.is_empty() {
             return Err(Error::new(
                 "nothing has been synced to this sandbox from here, so there is nothing to compare",

@@ -9,7 +9,9 @@ use super::listing::{
     Listing, MAX_ENTRIES, PERMISSIONS, State, group_of, has_draft, read_map, read_mode, sums,
     write_paths,
 };
+use super::omissions::Omissions;
 use super::request::{Expectation, Scope, tag};
+use super::selection::Selection;
 use super::tree::Tree;
 use super::wanted::Wanted;
 use crate::content::{Arrival, Received, Signatures, Span, receive_content, send_content};
@@ -17,10 +19,10 @@ use crate::entry::Meta;
 use crate::error::{Error, Result};
 use crate::folder;
 use crate::format::Format;
-use crate::gitignore::Rules;
+use crate::gitignore::{IgnoreFiles, Rules};
 use crate::mapping::{Limits, Meter};
 use crate::sandbox::{Sandbox, ask};
-use crate::stream::{Input, Output};
+use crate::stream::{Input, Output, version};
 use crate::survey::MAX_GROUPS;
 use crate::trail::{Allowance, as_bytes, as_path, key_of};
 
@@ -126,6 +128,17 @@ impl Client<'_> {
         found.retain(|path, _| !has_draft(path));
         expected.extend(found);
         Ok(expected)
+    }
+
+    /// Opens a conversation that will ask only about paths that it names.
+    pub fn survey_nothing(&mut self) -> Result<()> {
+        let none = || Omissions::beside(&Rules::new(), &IgnoreFiles::new(), std::iter::empty());
+        let scope = Scope::Selected {
+            selection: Selection::new(&[] as &[&Path])?,
+            followed: BTreeSet::new(),
+            omissions: (self.version == version::REVIEW).then(|| Rc::new(none())),
+        };
+        self.survey(scope, Listing::new(), false).map(drop)
     }
 
     /// What is at these paths, ignored or not.

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::listing::{MAX_ENTRIES, State, read_map, to_path};
-use super::record::{Changes, read_changes, write_changes};
+use super::listing::{Changes, MAX_ENTRIES, State, read_changes, read_map, to_path, write_changes};
 use super::stored;
 use crate::error::{Error, Result};
 use crate::stream::Input;

@@ -18,6 +18,8 @@ pub(crate) const MAX_ENTRIES: u64 = 5_000_000;
 
 /// A folder sorts before what is in it.
 pub(crate) type Listing = BTreeMap<Vec<u8>, State>;
+/// New states for some paths; none where a path was deleted.
+pub(crate) type Changes = BTreeMap<Vec<u8>, Option<State>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum State {
@@ -167,6 +169,14 @@ pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
         Some(slash) => (&path[..slash], &path[slash + 1..]),
         None => (b"", path),
     }
+}
+
+pub(crate) fn write_changes(changes: &Changes, output: &mut Output) -> Result<()> {
+    output.map(changes, |state, output| output.list(state, |output, it| it.write(output)))
+}
+
+pub(crate) fn read_changes(input: &mut Input) -> Result<Changes> {
+    read_map(input, u64::MAX, |input| Ok(input.list(1, State::read)?.pop()))
 }
 
 /// The folders on the way to `path`, from the top, and then the path itself.

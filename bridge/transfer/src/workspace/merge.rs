@@ -8,9 +8,8 @@ use rustix::fs::{Stat, symlinkat};
 
 use super::landing::{self, names_beside};
 use super::last_pull::Steps;
-use super::listing::{FolderMode, Listing, State, split, to_path};
+use super::listing::{Changes, FolderMode, Listing, State, split, to_path};
 use super::overwritten;
-use super::record::Changes;
 use super::report::{Clash, Pulled};
 use super::results::Results;
 use super::tree::{Tree, is_folder};

@@ -15,7 +15,7 @@ use crate::trail::{as_bytes, as_path};
 /// Beyond this, work is better left where it is than copied unasked.
 pub(super) const MOST_BYTES: u64 = 256 << 20;
 /// How many files a refusal names.
-const NAMED: usize = 5;
+pub(super) const NAMED: usize = 5;
 
 pub(super) fn new_folder(state: &Path) -> Result<Tree> {
     let all = state.join("overwritten");

@@ -6,10 +6,10 @@ use std::path::Path;
 use rustix::fs::Stat;
 
 use super::listing::{
-    Listing, State, is_within_any, outermost, split, steps, to_path, unreadable_in,
+    Changes, Listing, State, is_within_any, outermost, split, steps, to_path, unreadable_in,
 };
 use super::omissions::Omissions;
-use super::record::{Changes, Record};
+use super::record::Record;
 use super::report::Plan;
 use super::source::Source;
 use super::stored;
@@ -59,6 +59,33 @@ impl Local {
         let listing = entries.into_iter().collect();
         let unreadable = &unreadable_in(&listing) | &unreachable;
         Ok(Self { tree, rules, ignore_files, listing, unreadable, touched, read_at })
+    }
+
+    /// The folder as it was sent, but for these files. None unless each was sent as a file, and is one.
+    pub fn read_only(
+        folder: &Path,
+        record: &Record,
+        files: &BTreeSet<Vec<u8>>,
+    ) -> Result<Option<Self>> {
+        let mut tree = Tree::open(folder)?;
+        let read_at = stored::now();
+        let is_file = |state: &State| state.content().is_some() && !state.is_unreadable();
+        let mut listing = record.sent.clone();
+        for path in files {
+            match (listing.get_mut(path), tree.state(path)?) {
+                (Some(sent), Some(state)) if is_file(sent) && is_file(&state) => *sent = state,
+                _ => return Ok(None),
+            }
+        }
+        Ok(Some(Self {
+            tree,
+            rules: record.rules.clone(),
+            ignore_files: record.ignore_files.clone(),
+            listing,
+            unreadable: BTreeSet::new(),
+            touched: files.clone(),
+            read_at,
+        }))
     }
 
     /// Takes what can't be read on either side for unchanged.

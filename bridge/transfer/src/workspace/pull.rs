@@ -23,14 +23,14 @@ use crate::turn::Turn;
 impl Workspace<'_> {
     /// What [`pull`](Self::pull) would do. It changes nothing.
     pub fn plan_pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
-        let (_lock, record) = self.open_record()?;
+        let (_lock, record) = self.open_present_record()?;
         let tree = self.open_target(folder)?;
         Ok(self.propose(record, Some(tree), selection, Purpose::List)?.forecast())
     }
 
     /// Merges what is selected into `folder`, against what a sync sent from there.
     pub fn pull(&self, folder: &Path, selection: &Selection) -> Result<Pulled> {
-        let (_lock, record) = self.open_record()?;
+        let (_lock, record) = self.open_present_record()?;
         let tree = self.open_target(folder)?;
         let mut proposal = self.propose(record, Some(tree), selection, Purpose::Pull)?;
         let is_synced = proposal.is_synced();

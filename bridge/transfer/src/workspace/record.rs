@@ -5,7 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::contents::Contents;
-use super::listing::{Listing, MAX_ENTRIES, State, read_map, read_paths, write_paths};
+use super::fetched::Fetched;
+use super::journal::Journal;
+use super::listing::{
+    Changes, Listing, MAX_ENTRIES, State, read_changes, read_map, read_paths, write_changes,
+    write_paths,
+};
 use super::omissions::Omissions;
 use super::stored;
 use super::tree::Tree;
@@ -14,16 +19,13 @@ use crate::error::Result;
 use crate::gitignore::{
     IgnoreFiles, Repository, Rules, read_ignore_files, read_rules, write_ignore_files,
 };
-use crate::stream::{Input, Output};
+use crate::stream::Input;
 use crate::trail::{MAX_PATH, as_path};
 
 pub(super) const FILE: &str = "record";
-const FORMAT: u64 = 2;
+const FORMAT: u64 = 3;
 /// In place of a folder that was pulled into: a snapshot, or a recovery, which a sync knows nothing of.
 pub(crate) const COPIED_ELSEWHERE: &[u8] = b"";
-
-/// New states for some paths; none where a path was deleted.
-pub(crate) type Changes = BTreeMap<Vec<u8>, Option<State>>;
 
 #[derive(Default)]
 pub(crate) struct Record {
@@ -43,6 +45,8 @@ pub(crate) struct Record {
     /// What a pull wrote in the synced folder where it merged the lines of the state that it gave.
     pub merged: Listing,
     pub contents: Contents,
+    pub journal: Journal,
+    pub fetched: Fetched,
 }
 
 impl Record {
@@ -90,6 +94,7 @@ impl Record {
             self.pulled.values_mut().for_each(|changes| drop(changes.remove(&path)));
             self.merged.remove(&path);
             set(&mut self.sent, &path, state);
+            self.journal.start_anew(stored::now());
         }
     }
 
@@ -118,6 +123,10 @@ impl Record {
                 record.ignore_files = read_ignore_files(input)?;
                 record.merged = read_map(input, MAX_ENTRIES, State::read)?;
             }
+            if format >= 3 {
+                record.journal = Journal::read(input)?;
+                record.fetched = Fetched::read(input)?;
+            }
             Ok(record)
         })
     }
@@ -138,7 +147,9 @@ impl Record {
             output.map(&self.pulled, write_changes)?;
             self.contents.write(output)?;
             write_ignore_files(&self.ignore_files, output)?;
-            output.map(&self.merged, State::write)
+            output.map(&self.merged, State::write)?;
+            self.journal.write(output)?;
+            self.fetched.write(output)
         })
     }
 }
@@ -148,12 +159,4 @@ pub(crate) fn set(listing: &mut Listing, path: &[u8], state: Option<State>) {
         Some(state) => listing.insert(path.into(), state),
         None => listing.remove(path),
     };
-}
-
-pub(crate) fn write_changes(changes: &Changes, output: &mut Output) -> Result<()> {
-    output.map(changes, |state, output| output.list(state, |output, it| it.write(output)))
-}
-
-pub(crate) fn read_changes(input: &mut Input) -> Result<Changes> {
-    read_map(input, u64::MAX, |input| Ok(input.list(1, State::read)?.pop()))
 }

@@ -19,6 +19,10 @@ pub struct Plan {
     pub saved_in: Option<PathBuf>,
     /// What can't be read on one side or the other, and is left as it is.
     pub unreadable: Vec<PathBuf>,
+    /// After a merge: the files in which both sides had changed lines, and the sandbox now has both.
+    pub merged: Vec<PathBuf>,
+    /// After a merge: all in which the sandbox still has a change of its own.
+    pub spared: Vec<PathBuf>,
 }
 
 /// Work in the sandbox that a sync is about to overwrite.

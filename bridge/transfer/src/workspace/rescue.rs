@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::client::Client;
 use super::handle::{Workspace, total_size};
-use super::listing::{Listing, State, has_git};
+use super::listing::{Changes, Listing, State, has_git};
 use super::overwritten::MOST_BYTES;
-use super::record::{COPIED_ELSEWHERE, Changes, Record};
+use super::record::{COPIED_ELSEWHERE, Record};
 use super::selection::Selection;
 use super::tree::Tree;
 use super::versions::{has_copy, write_old};
@@ -29,7 +29,7 @@ impl Workspace<'_> {
     /// it is. A file whose earlier content is not known is not in `old`. `trusts_copy` says
     /// whether what was [noted](Self::note_copied) as copied still has its copy.
     pub fn rescue(&self, scratch: &Path, rules: &WorkRules, trusts_copy: bool) -> Result<Rescued> {
-        let (_lock, mut record) = self.open_record()?;
+        let (_lock, mut record) = self.open_present_record()?;
         record.pulled.retain(|folder, _| trusts_copy || folder != COPIED_ELSEWHERE);
         let mut old = Tree::create(&scratch.join("old"))?;
         let unpulled = self.with_work(&mut record, rules, |client, record, mut found| {

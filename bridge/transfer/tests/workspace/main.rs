@@ -14,5 +14,6 @@ mod merging;
 mod random;
 mod review;
 mod sending;
+mod sparing;
 mod undoing;
 mod unreadable;

@@ -257,7 +257,7 @@ fn old_contents_do_not_pile_up() {
 fn a_record_that_is_damaged_or_later_is_refused() {
     let desk = Desk::synced("put a 0");
     for (bytes, words) in
-        [(b"junk".to_vec(), "is damaged"), (forgery::stream_in(1, 0, &[3]), "later version")]
+        [(b"junk".to_vec(), "is damaged"), (forgery::stream_in(1, 0, &[4]), "later version")]
     {
         fs::write(desk.place.join("record"), bytes).unwrap();
         assert!(desk.try_pull(&["."]).unwrap_err().message().contains(words));

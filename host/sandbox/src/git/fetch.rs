@@ -9,6 +9,7 @@ use host_runtime::{Error, ErrorKind, Result};
 use super::channel::{Channel, Script};
 use super::program::{Git, git_failure, printable, records, split};
 use super::repository::Repository;
+use crate::workspace::Workspace;
 
 /// Whatever the user's config says, objects are checked, and a ref that moves keeps a log.
 const SETTINGS: [&str; 6] = [
@@ -78,6 +79,9 @@ pub async fn fetch(channel: &Channel<'_>, repository: Repository) -> Result<Vec<
             return Err(git_failure(format!("git left a branch out: {}", reply.remarks)).with_hint(
                 "its history is cut off before it meets this repository's; fetch in the clone that was synced, or deepen this one",
             ));
+        }
+        if let Ok(workspace) = Workspace::of(channel.environment, channel.lease) {
+            workspace.note_fetched(repository.top(), format!("{prefix}HEAD")).await?;
         }
         let uncommitted =
             reply.reports("uncommitted").find_map(|words| words.first()?.parse().ok());

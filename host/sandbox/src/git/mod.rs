@@ -16,6 +16,8 @@ mod program;
 mod repository;
 mod setting_aside;
 mod settings;
+mod stamp;
+mod standing;
 
 pub use channel::Channel;
 pub use commits::{WayOut, branch_all_work};
@@ -27,3 +29,5 @@ pub(crate) use patch::temporary_folder;
 pub use patch::{ChangedFile, Patch};
 pub use repository::Repository;
 pub use setting_aside::SetAside;
+pub use stamp::stamp;
+pub use standing::{Course, Standing};

@@ -70,7 +70,7 @@ impl Outgoing {
             }
             for report in reply.reports("kept") {
                 if let [tip, name, former_name] = report
-                    && !holds(repository, tip).await
+                    && !repository.holds(tip).await
                 {
                     unfetched.push(KeptBranch {
                         repository: repository.place.clone(),
@@ -112,11 +112,4 @@ async fn deliver(
     .argument(offer.missing.map(|count| count.to_string()).unwrap_or_default())
     .argument(refetch);
     channel.join(script, offer.upload_pack()).await?.check()
-}
-
-/// Whether some ref has this commit in its history.
-async fn holds(repository: &Repository, commit: &str) -> bool {
-    let refs = repository.git(["for-each-ref", "--count=1", &format!("--contains={commit}")]);
-    commit.bytes().all(|byte| byte.is_ascii_hexdigit())
-        && refs.output().await.is_ok_and(|refs| !refs.is_empty())
 }

@@ -15,6 +15,14 @@ fi
 store=$(git rev-parse --absolute-git-dir)
 mkdir -p "$store/info" "$store/hooks"
 
+# One whose client was killed may still be at work. It is given five seconds.
+earlier=$(cat "$store/host-receiver" 2>/dev/null) || :
+waited=0
+while [ "${earlier:-$$}" != $$ ] && [ $((waited += 1)) -le 50 ] && grep -qs host-harness-git "/proc/$earlier/cmdline"; do
+    sleep 0.1
+done
+echo $$ >"$store/host-receiver"
+
 offered() {
     git cat-file blob "refs/host/files/$1"
 }
@@ -159,3 +167,4 @@ refresh_and_filter
 keep_forced
 git ls-files --stage | cksum >"$store/host-staged"
 mv "$GIT_INDEX_FILE" "$store/index"
+rm -f "$store/host-receiver"

@@ -1,5 +1,6 @@
 //! A repository of the user's, with a working tree.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use host_runtime::Result;
 
-use super::program::{Git, git_failure, local_failure, records, split};
+use super::program::{Git, git_failure, local_failure, path_in, records, split};
 
 #[derive(Clone)]
 pub struct Repository {
@@ -41,6 +42,34 @@ impl Repository {
     pub(super) fn git(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Git {
         let git = Git::in_folder(&self.top).env("GIT_NO_LAZY_FETCH", "1");
         git.env("GIT_NO_REPLACE_OBJECTS", "1").args(arguments)
+    }
+
+    /// Whether some ref has this commit in its history. A sandbox may have named it.
+    pub(super) async fn holds(&self, commit: &str) -> bool {
+        let refs = self.git(["for-each-ref", "--count=1", &format!("--contains={commit}")]);
+        is_an_id(commit) && refs.output().await.is_ok_and(|refs| !refs.is_empty())
+    }
+
+    /// The same for the history of HEAD.
+    pub(super) async fn has_merged(&self, commit: &str) -> bool {
+        let asking = self.git(["merge-base", "--is-ancestor", commit, "HEAD"]);
+        is_an_id(commit) && asking.output().await.is_ok()
+    }
+
+    /// The untracked files here that the commit has too, and over which git would refuse to merge it.
+    pub async fn in_the_way_of(&self, commit: &str) -> Result<Vec<PathBuf>> {
+        let untracked =
+            self.git(["ls-files", "-z", "--others", "--exclude-standard"]).output().await?;
+        let theirs = self.git(["ls-tree", "-r", "-z", "--name-only", commit]).output().await?;
+        let theirs = BTreeSet::from_iter(records(&theirs, 0));
+        Ok(records(&untracked, 0).filter(|path| theirs.contains(path)).map(path_in).collect())
+    }
+
+    /// The files that git would list and that match these pathspecs, from the top.
+    pub async fn files_like(&self, pathspecs: &[String]) -> Result<Vec<PathBuf>> {
+        let listing =
+            self.git(["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"]);
+        Ok(records(&listing.args(pathspecs).output().await?, 0).map(path_in).collect())
     }
 
     /// The id that a ref holds, if it exists.
@@ -89,6 +118,10 @@ impl Repository {
         }
         Ok(found)
     }
+}
+
+fn is_an_id(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub fn read_if_there(path: &Path) -> Result<Vec<u8>> {

@@ -69,6 +69,9 @@ impl Sandbox {
             self.wake_for_fetching().await?;
         }
         let history = self.history_before_restore(view).await?;
+        if let Some(workspace) = self.workspace().ok().filter(Workspace::has_record) {
+            workspace.run(|it| it.note_taken()).await?;
+        }
         let wanted = match to {
             Some(id) => Some(history.step(id)?),
             None => history.before_last().await?,
@@ -118,6 +121,7 @@ impl Sandbox {
         let workspace =
             workspace.or_else(|_| Workspace::temporary(self.environment(), self.lease()));
         let workspace = workspace?.for_errand(Errand::Restore(wanted.map(|step| step.id)));
+        workspace.change_undo_mark()?;
         reader.explain(workspace.run(move |it| it.restore(&present, &target, &logs, &past)).await)
     }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, Reader, WatchFlags};
 use rustix::io::{Errno, ioctl_fionread};
 
@@ -23,7 +25,7 @@ const EVENTS: WatchFlags = WatchFlags::ATTRIB
     .union(WatchFlags::EXCL_UNLINK)
     .union(WatchFlags::ONLYDIR);
 
-pub(super) struct Watch {
+pub(crate) struct Watch {
     events: OwnedFd,
     folders: HashMap<i32, Vec<u8>>,
 }
@@ -45,6 +47,16 @@ impl Watch {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => !path.is_empty(),
             Err(_) => false,
         }
+    }
+
+    pub fn folder_count(&self) -> usize {
+        self.folders.len()
+    }
+
+    /// Waits for news, and says whether any came in time.
+    pub fn wait(&self, limit: Duration) -> bool {
+        let events = &mut [PollFd::new(&self.events, PollFlags::IN)];
+        poll(events, limit.try_into().ok().as_ref()).is_ok_and(|ready| ready > 0)
     }
 
     pub fn has_news(&self) -> bool {
