@@ -33,7 +33,8 @@ pub async fn capture(call: &Call<'_>, lease: &Lease, command: Command) -> Result
 }
 
 pub async fn start(call: &Call<'_>, lease: &Lease, id: &str, command: Command) -> Result<()> {
-    let start = Start { detached: true, ..prepare(call, lease, command)? };
+    let stdin_open = command.terminal.is_some();
+    let start = Start { detached: true, stdin_open, ..prepare(call, lease, command)? };
     session(call, lease, id, &MemoryConsole::default())?.start(start).await
 }
 
@@ -45,6 +46,16 @@ pub async fn attach(
     console: &dyn Console,
 ) -> Result<Status> {
     session(call, lease, id, console)?.attach(offset).await
+}
+
+pub async fn send_keys(
+    call: &Call<'_>,
+    lease: &Lease,
+    id: &str,
+    offset: u64,
+    keys: Vec<u8>,
+) -> Result<u64> {
+    session(call, lease, id, &MemoryConsole::default())?.send_keys(offset, keys).await
 }
 
 pub async fn signal(call: &Call<'_>, lease: &Lease, id: &str, control: Control) -> Result<()> {

@@ -19,6 +19,8 @@ use crate::user_programs::UserPrograms;
 const CAPTURE_MS: u64 = 5_000;
 /// The age at which a capture is refreshed in the background, for the files that profiles read.
 const FRESH_FOR: Duration = Duration::from_secs(10);
+/// A year, which stands for no deadline.
+const SERVICE_MS: u64 = 365 * 86_400_000;
 const HOME_FILES: [&str; 7] = [
     ".profile",
     ".bash_profile",
@@ -79,7 +81,7 @@ impl Environment {
         Job {
             tool: start.tool,
             has_terminal: start.terminal.is_some(),
-            timeout_ms: start.timeout_ms,
+            timeout_ms: if start.is_service() { SERVICE_MS } else { start.timeout_ms },
             argument_count: start.argv.len(),
             strings,
         }

@@ -67,6 +67,11 @@ impl Start {
         matches!(self.tool, Some(Tool::Connect { .. })) || self.socket().is_some()
     }
 
+    /// A service has no deadline, and does not keep its sandbox awake.
+    pub fn is_service(&self) -> bool {
+        self.detached && self.is_control
+    }
+
     /// Says what, if anything, makes this command impossible to run.
     pub fn check(&self) -> Result<(), String> {
         if self.tool.is_none() && self.argv.first().is_none_or(String::is_empty) {
@@ -174,6 +179,9 @@ pub struct CommandStatus {
     pub program: String,
     pub label: Option<String>,
     pub detached: bool,
+    /// See [`Start::is_service`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_service: bool,
     /// The time since its start.
     pub age_ms: u64,
     /// The offset after the last byte that it has written so far. The runner of a sandbox
@@ -181,6 +189,13 @@ pub struct CommandStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_bytes: Option<u64>,
     pub exit: Option<Exit>,
+}
+
+impl CommandStatus {
+    /// Whether it keeps its sandbox awake.
+    pub fn is_at_work(&self) -> bool {
+        self.exit.is_none() && !self.is_service
+    }
 }
 
 /// The reply to `PUT /commands/CMD/stdin`.

@@ -1,11 +1,16 @@
 //! The WIT's `agents`: the steps of a coding agent's run.
 
-use crate::bindings::{Command, Lease, RunTerms, Status};
+use crate::bindings::{Command, Lease, Recipe, RunTerms, Status};
 use crate::console::Console;
 use crate::environment::{Environment, RESUME_LIMIT, invoke};
 use crate::error::{Error, ErrorKind, Result};
 
 impl Environment {
+    /// How a person runs the agent whose program has this name.
+    pub async fn recipe(&self, program: &str) -> Result<Recipe> {
+        Ok(invoke!(self, RESUME_LIMIT, agents.call_recipe_of(program))?)
+    }
+
     pub async fn run_terms(&self, lease: &Lease) -> Result<RunTerms> {
         Ok(invoke!(self, RESUME_LIMIT, agents.call_terms(lease))?)
     }

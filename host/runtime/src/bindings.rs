@@ -23,7 +23,7 @@ mod generated {
 pub(crate) use generated::evermore::sandbox_provider as imports;
 pub(crate) use generated::exports::evermore::sandbox_provider as exports;
 
-pub use exports::agents::RunTerms;
+pub use exports::agents::{Key as ModelKey, Recipe, RunTerms};
 pub use exports::commands::{Command, Status};
 pub use exports::configuration::{Finding, Validation};
 pub use exports::diagnosis::{Bridge, Diagnostic, ProbeReport};

@@ -216,6 +216,17 @@ impl Environment {
         Ok(invoke!(self, longest, commands.call_attach(lease, id, offset; console))?)
     }
 
+    /// Types at a detached command's terminal, and gives how many bytes it has been sent in all.
+    pub async fn send_keys(
+        &self,
+        lease: &Lease,
+        id: &str,
+        offset: u64,
+        keys: &[u8],
+    ) -> Result<u64> {
+        Ok(invoke!(self, RESUME_LIMIT, commands.call_send_keys(lease, id, offset, keys))?)
+    }
+
     pub async fn signal(&self, lease: &Lease, id: &str, control: &Control) -> Result<()> {
         Ok(invoke!(self, RESUME_LIMIT, commands.call_signal(lease, id, control))?)
     }

@@ -80,4 +80,13 @@ impl Environment {
     ) -> Result<Traffic> {
         Ok(invoke!(self, RESUME_LIMIT, egress.call_change(lease, allow, close))?)
     }
+
+    /// Protects more variables of a live lease, each for its hosts. Look the lease up again afterwards.
+    pub async fn protect_also(
+        &self,
+        lease: &Lease,
+        variables: &[(String, Vec<String>)],
+    ) -> Result<()> {
+        Ok(invoke!(self, RESUME_LIMIT, egress.call_protect(lease, variables))?)
+    }
 }

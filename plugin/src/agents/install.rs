@@ -53,15 +53,21 @@ pub async fn give_back(call: &Call<'_>, grant: &Grant, error: Error) -> Result<G
     Err(error)
 }
 
+/// The script that installs an agent's CLI alone.
+pub fn cli_script(config: &Config, agent: &Agent) -> String {
+    format!("{}add_cli {}\n", include_str!("install.sh"), words(config, &agent.cli))
+}
+
+/// A package as `install.sh` takes it.
+fn words(config: &Config, Package { name, version, program }: &Package) -> String {
+    format!("{program} {name}@{}", config.agent_versions.of(name).unwrap_or(version))
+}
+
 fn preinstall(config: &Config, agent: &Agent) -> Preinstall {
     let pin = |package: &Package| config.agent_versions.of(package.name);
-    let words = |package: &Package| {
-        let Package { name, version, program } = package;
-        format!("{program} {name}@{}", pin(package).unwrap_or(version))
-    };
-    let mut script = format!("{}add_cli {}\n", include_str!("install.sh"), words(&agent.cli));
+    let mut script = cli_script(config, agent);
     if let Some(acp) = &agent.acp {
-        script += &format!("add_acp {} {}\n", words(&acp.package), acp.cli_variable);
+        script += &format!("add_acp {} {}\n", words(config, &acp.package), acp.cli_variable);
     }
     let mut name = agent.name.to_owned();
     for package in agent.packages() {

@@ -2,6 +2,7 @@
 
 pub(crate) mod install;
 pub mod inventory;
+pub mod recipe;
 
 use std::time::Duration;
 

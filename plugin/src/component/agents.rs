@@ -1,12 +1,16 @@
 //! The export of `agents`.
 
-use super::calls::{Reply, run_on};
+use super::calls::{Reply, run, run_on};
 use super::console::HostConsole;
 use super::exports::Provider;
 use crate::agents;
 use crate::wit::{self, Command, RunTerms, Status, live, types};
 
 impl wit::agents::Guest for Provider {
+    fn recipe_of(call: types::Call, program: String) -> Reply<wit::agents::Recipe> {
+        run(call, async |call| agents::recipe::of(&call.config, &program))
+    }
+
     fn terms(call: types::Call, lease: types::Lease) -> Reply<RunTerms> {
         run_on(call, lease, async |call, lease| Ok(agents::terms(call, lease)))
     }

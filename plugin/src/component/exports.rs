@@ -72,6 +72,18 @@ impl wit::commands::Guest for Provider {
         })
     }
 
+    fn send_keys(
+        call: types::Call,
+        lease: types::Lease,
+        id: String,
+        offset: u64,
+        keys: Vec<u8>,
+    ) -> Reply<u64> {
+        run_on(call, lease, async |call, lease| {
+            commands::send_keys(call, lease, &id, offset, keys).await
+        })
+    }
+
     fn signal(
         call: types::Call,
         lease: types::Lease,

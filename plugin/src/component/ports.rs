@@ -76,6 +76,14 @@ impl wit::egress::Guest for Provider {
         run_on(call, lease, async |call, lease| network::change(call, lease, &allow, close).await)
             .map(Into::into)
     }
+
+    fn protect(
+        call: types::Call,
+        lease: types::Lease,
+        variables: Vec<(String, Vec<String>)>,
+    ) -> Reply<()> {
+        run_on(call, lease, async |call, lease| network::protect(call, lease, variables).await)
+    }
 }
 
 pub(super) fn texts(hosts: &[HostPattern]) -> Vec<String> {

@@ -217,7 +217,7 @@ impl Machine {
 }
 
 fn is_at_rest(status: &RunnerStatus) -> bool {
-    status.idle_ms > 0 && status.commands.iter().all(|command| command.exit.is_some())
+    status.idle_ms > 0 && !status.commands.iter().any(|command| command.is_at_work())
 }
 
 /// For a lease that sleeps rather than ends: which commands to stop, and why.
@@ -233,7 +233,7 @@ fn reason_to_sleep(
     match status.stopping_ms {
         _ if now < lease.sleep.retry_at() => None,
         Some(LAST_COMMANDS_MS..) => Some((Stops::Everything, stopping)),
-        Some(_) if status.commands.iter().all(|it| it.exit.is_some()) => {
+        Some(_) if !status.commands.iter().any(|it| it.is_at_work()) => {
             Some((Stops::Nothing, stopping))
         }
         _ if is_idle && is_silent => Some((Stops::Everything, "its runner has stopped answering")),

@@ -24,7 +24,9 @@ impl Machine {
         let (lease, policy) = self.lease_and_policy()?;
         let spec = lease.spec(policy);
         let (why, hint) = match spec.network {
-            Some(Network::None) if change.allow.is_empty() => return Ok(false),
+            Some(Network::None) if change.allow.is_empty() && change.protect.is_empty() => {
+                return Ok(false);
+            }
             Some(Network::None) => {
                 ("has no network at all", "acquire a lease with allowedHosts or `--allow-host`")
             }
@@ -67,7 +69,8 @@ impl Machine {
         if !is_question && !waiter.has_acted {
             let mut egress = self.lease()?.egress();
             egress.allowed_hosts.retain(|host| !change.close && !change.allow.contains(host));
-            egress.is_open &= !change.close;
+            egress.is_open &= !change.close && change.protect.is_empty();
+            egress.protected.extend(change.protect.iter().cloned());
             egress.allow(change.allow.clone());
             egress.check().map_err(ErrorBody::invalid)?;
             self.policy.check_ports(&egress)?;

@@ -24,6 +24,7 @@ pub struct Command {
     pub id: CommandId,
     pub tool: Option<Tool>,
     pub is_connection: bool,
+    pub is_service: bool,
     pub(super) program: String,
     label: Option<String>,
     pub(super) started: Instant,
@@ -51,6 +52,7 @@ impl Command {
             id,
             tool: start.tool,
             is_connection: start.is_connection(),
+            is_service: start.is_service(),
             program: match start.tool {
                 None => match start.socket() {
                     Some(path) => short(&format!("socket {path}")),
@@ -107,6 +109,7 @@ impl Command {
             program: self.program.clone(),
             label: self.label.clone(),
             detached: output.is_detached(),
+            is_service: self.is_service,
             age_ms: self.started.elapsed().as_millis() as u64,
             output_bytes: Some(output.end()),
             exit: output.exit().cloned(),

@@ -40,6 +40,8 @@ pub struct Table {
     queues: [BTreeMap<u64, (CommandId, Instant)>; 3],
     finishes: u64,
     running: usize,
+    /// How many of those are services.
+    services: usize,
     finished_bytes: usize,
     pub ids: UsedIds,
     last_ran: Option<Instant>,
@@ -66,6 +68,7 @@ impl Table {
 
     pub fn insert(&mut self, command: Arc<Command>) {
         self.ids.start(&command.id);
+        self.services += usize::from(command.is_service);
         self.entries.insert(command.id.clone(), Entry { command, place: None });
         self.running += 1;
     }
@@ -73,6 +76,7 @@ impl Table {
     pub fn finished(&mut self, id: &CommandId, now: Instant) {
         let Some(entry) = self.entries.get_mut(id) else { return };
         self.running -= 1;
+        self.services -= usize::from(entry.command.is_service);
         self.finishes += 1;
         self.last_ran = Some(now);
         entry.place = Some((Queue::Unread, self.finishes, 0));
@@ -130,9 +134,9 @@ impl Table {
         self.finished_bytes -= entry.and_then(|entry| entry.place).map_or(0, |(.., weight)| weight);
     }
 
-    /// When a command last ran, which is `now` while one does.
+    /// When a command last ran, which is `now` while one that is no service does.
     pub fn last_ran(&self, now: Instant) -> Option<Instant> {
-        if self.running > 0 { Some(now) } else { self.last_ran }
+        if self.running > self.services { Some(now) } else { self.last_ran }
     }
 
     /// The commands that are running, or have a starter that is still collecting their output.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use bridge_transfer::history::{Look, Recorder, Segment};
 use bridge_wire::command::Exit;
@@ -33,7 +34,7 @@ impl Occasion {
 }
 
 enum Order {
-    Step(Occasion, Look),
+    Step(Occasion, Look, Instant),
     /// Write down what the recorder knows, so that a wake need not store the workspace again.
     Remember,
 }
@@ -105,7 +106,7 @@ impl History {
     ) -> Option<oneshot::Receiver<()>> {
         let is_at_rest = *lock(&self.shared.unfinished) == 0;
         (!is_at_rest || self.shared.has_work(look))
-            .then(|| self.order(Order::Step(occasion(), look)))
+            .then(|| self.order(Order::Step(occasion(), look, Instant::now())))
     }
 
     pub fn remember(&self) -> oneshot::Receiver<()> {
@@ -137,8 +138,8 @@ impl Shared {
     ) {
         while let Some((order, tell)) = orders.recv().await {
             match order {
-                Order::Step(occasion, look) if self.has_work(look) => {
-                    self.make(occasion, look).await
+                Order::Step(occasion, look, asked) if self.has_work(look) => {
+                    self.make(occasion, look, asked).await
                 }
                 Order::Step(..) => {}
                 Order::Remember => self.remember().await,
@@ -148,7 +149,12 @@ impl Shared {
         }
     }
 
-    async fn make(self: &Arc<Self>, Occasion { cause, command, exit }: Occasion, look: Look) {
+    async fn make(
+        self: &Arc<Self>,
+        Occasion { cause, command, exit }: Occasion,
+        look: Look,
+        asked: Instant,
+    ) {
         let look = if self.outbox.borrow().must_begin_chain { Look::Afresh } else { look };
         let is_full = self.outbox.borrow().is_full(self.most_bytes);
         let made = match is_full {
@@ -161,7 +167,7 @@ impl Shared {
                 let paths = segment.paths.iter().map(|path| path.to_string_lossy().into());
                 let account =
                     Account { cause, command, exit, files: segment.files, paths: paths.collect() };
-                outbox.add(&self.boot, &segment, account, spool);
+                outbox.add(&self.boot, &segment, (account, asked), spool);
             }
         });
     }

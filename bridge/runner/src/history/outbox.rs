@@ -32,13 +32,20 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn add(&mut self, boot: &str, segment: &Segment, account: Account, spool: File) {
+    /// A step is timed from when it was `asked` for, since it holds nothing of a command that began later.
+    pub fn add(
+        &mut self,
+        boot: &str,
+        segment: &Segment,
+        (account, asked): (Account, Instant),
+        spool: File,
+    ) {
         self.made += 1;
         let position = Position { boot: boot.into(), number: self.made };
         let follows = self.latest.replace(position.clone()).filter(|_| !segment.begins_chain);
         let Segment { listing_bytes, content_bytes, .. } = *segment;
         let offer = Offer { position, follows, age_ms: 0, account, listing_bytes, content_bytes };
-        self.waiting.push_back(Waiting { offer, made: Instant::now(), spool: spool.into() });
+        self.waiting.push_back(Waiting { offer, made: asked, spool: spool.into() });
         self.must_begin_chain &= !segment.begins_chain;
     }
 

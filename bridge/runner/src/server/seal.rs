@@ -51,7 +51,7 @@ pub async fn seal(runner: &Runner, seal: Seal) -> Result<(), ErrorBody> {
 fn needed_to_stop(runner: &Runner, command: &Arc<Command>) -> Stops {
     let is_script = runner.script.get().is_some_and(|script| Arc::ptr_eq(script, command));
     let output = &command.streams().output;
-    if output.exit().is_some_and(|exit| exit.signal.is_some()) {
+    if command.is_service || output.exit().is_some_and(|exit| exit.signal.is_some()) {
         Stops::Nothing
     } else if command.is_connection || output.is_detached() && !is_script {
         Stops::Background

@@ -43,6 +43,9 @@ pub enum Verdict {
 pub struct Change {
     pub allow: Vec<HostPattern>,
     pub close: bool,
+    /// Variables to protect from now on, each for these hosts in place of any that it had.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<(String, Vec<HostPattern>)>,
 }
 
 /// The reply to `GET …/network` and to a [`Change`]. A lease's record stores it too.

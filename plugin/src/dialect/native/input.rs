@@ -60,6 +60,14 @@ impl Session<'_> {
         }
     }
 
+    /// See WIT's `send-keys`.
+    pub async fn send_keys(&self, offset: u64, keys: Vec<u8>) -> Result<u64> {
+        let route =
+            self.waiting_route(CommandAction::STDIN).with("offset", offset).bytes(keys.into());
+        let state = api::ask::<StdinState>(self.call, RetryLimit::LEASE, &route).await;
+        state.map(|state| state.received).map_err(|failure| failure.into_error(self.call))
+    }
+
     async fn send_input(&self, piece: Piece, confirmed: u64, is_last: bool) -> Answer {
         let length = piece.bytes.len();
         let route = self

@@ -18,19 +18,16 @@ use bridge_wire::preview;
 use bridge_wire::runner::{PREVIEW_PATH, PREVIEW_PORT_HEADER};
 use futures_util::FutureExt;
 use hyper::upgrade;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 
 use self::headers::Site;
-use self::server::{Failure, Server};
+use self::server::{Failure, Place, Server};
 use super::runner::Runner;
 
 /// How many requests and WebSockets of previews may be open. Over HTTP/2, one page of a dev server
 /// asks for hundreds of modules at once.
 const MOST_VISITS: usize = 512;
 static VISITS: Semaphore = Semaphore::const_new(MOST_VISITS);
-
-/// One of those places, which is held for as long as a visit has a socket open.
-type Place = Arc<SemaphorePermit<'static>>;
 
 /// An error is for the bridge. Any response is for the visitor.
 pub async fn visit(runner: &Runner, mut request: Request) -> Result<Response, ErrorBody> {

@@ -5,7 +5,7 @@
 //! can't have acted on it.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -20,11 +20,12 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
 
 use super::headers::Site;
 use super::replay::Replay;
-use super::{Place, tls};
+use super::tls;
 use crate::lock::lock;
 use crate::ports::Ports;
 
@@ -38,6 +39,9 @@ const WAIT_FOR_REASON: Duration = Duration::from_secs(1);
 
 /// How each port last answered.
 static SCHEMES: Mutex<BTreeMap<u16, Scheme>> = Mutex::new(BTreeMap::new());
+
+/// A visit's place among the most that may be open, which is held for as long as it has a socket.
+pub type Place = Arc<SemaphorePermit<'static>>;
 
 pub enum Failure {
     NotListening,
