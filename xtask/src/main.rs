@@ -57,7 +57,10 @@ fn generate() -> anyhow::Result<()> {
     // This comes first, since the harness holds the Worker's source.
     let test = ["test", "--release", "--locked", "--test", "typescript"];
     workspace::run(workspace::cargo().args(test).env("EVERMORE_GENERATE", "1"))?;
-    let manifest =
-        workspace::output(workspace::command(workspace::build_harness()?).arg("manifest"))?;
-    Ok(std::fs::write(workspace::root().join("manifest.json"), manifest)?)
+    let harness = workspace::build_harness()?;
+    for (subcommand, file) in [("manifest", "manifest.json"), ("schema", "sandbox.schema.json")] {
+        let text = workspace::output(workspace::command(&harness).arg(subcommand))?;
+        std::fs::write(workspace::root().join(file), text)?;
+    }
+    Ok(())
 }

@@ -2,25 +2,24 @@
 
 use anyhow::Result;
 use clap::Args;
-use host_harness::{
-    Command, CommandView, Control, Environment, LeaseState, LeaseView, Sandbox, random, word,
-};
+use host_harness::{Command, CommandView, Control, LeaseState, LeaseView, Sandbox, random, word};
 use serde_json::json;
 
 use super::global::{Global, Outcome};
 use super::help::OWN_FAILURE;
 use super::interrupts::Interrupts;
 use super::print::{self, refusal};
+use super::project::choice;
 use super::relay::{self, Relay};
 use super::target::Target;
-use super::{budget, completions, lookup, progress, values};
+use super::{budget, command_ids, completions, lookup, progress, values};
 
 #[derive(Args)]
 pub struct Which {
-    /// The lease's name or id
+    /// The lease's name or id [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
-    /// The command's id, as `lease show` lists it; not needed if the lease has only one
+    lease: Option<String>,
+    /// The name of a service or an agent, or a command's id or the start of it; not needed if the lease has only one
     command: Option<String>,
 }
 
@@ -61,8 +60,8 @@ pub async fn start(global: &Global, sandbox: &Sandbox, command: &Command) -> Out
 
 impl Attach {
     pub async fn run(self, global: &Global) -> Outcome {
-        let environment = &Target::open(global).await?.environment;
-        let (view, id) = self.which.resolve_for_reading(environment).await?;
+        let (target, view, id) = self.which.resolve_for_reading(global).await?;
+        let environment = &target.environment;
         let (console, peer) = relay::console(false);
         // Leaving must not end the command.
         let interrupts = &mut Interrupts::catch()?;
@@ -81,9 +80,9 @@ impl Attach {
 
 impl Kill {
     pub async fn run(self, global: &Global) -> Outcome {
-        let environment = &Target::open(global).await?.environment;
-        let (LeaseView { lease, .. }, id) =
-            self.which.resolve(environment, |command| command.status.is_none()).await?;
+        let (target, LeaseView { lease, .. }, id) =
+            self.which.resolve(global, |command| command.status.is_none()).await?;
+        let environment = &target.environment;
         let control = self.signal.map_or(Control::Cancel, Control::Signal);
         progress::during("signalling the command", environment.signal(&lease, &id, &control))
             .await?;
@@ -96,11 +95,8 @@ impl Kill {
 
 impl Which {
     /// The lease, and the id of a command whose output is free to be read.
-    pub async fn resolve_for_reading(
-        self,
-        environment: &Environment,
-    ) -> Result<(LeaseView, String)> {
-        let (view, id) = self.resolve(environment, |command| command.detached).await?;
+    pub async fn resolve_for_reading(self, global: &Global) -> Result<(Target, LeaseView, String)> {
+        let (target, view, id) = self.resolve(global, |command| command.detached).await?;
         let is_detached = view.commands.iter().any(|it| it.id == id && it.detached);
         if view.held_until().is_some() && !is_detached {
             return Err(refusal(
@@ -108,38 +104,61 @@ impl Which {
                 "its output goes to that run",
             ));
         }
-        Ok((view, id))
+        Ok((target, view, id))
     }
 
     async fn resolve(
         self,
-        environment: &Environment,
+        global: &Global,
         eligible: fn(&CommandView) -> bool,
-    ) -> Result<(LeaseView, String)> {
-        let view = lookup::view(environment, &self.lease).await?;
+    ) -> Result<(Target, LeaseView, String)> {
+        let (target, lease, typed) = match self.command {
+            None => choice::lease_or_word(global, self.lease).await?,
+            typed => {
+                choice::lease(global, self.lease).await.map(|(target, id)| (target, id, typed))?
+            }
+        };
+        let view = lookup::view(&target.environment, &lease).await?;
         if view.state == LeaseState::Asleep {
             return Err(refusal(
-                format!("lease {} is asleep, so it has no commands", self.lease),
+                format!("lease {lease} is asleep, so it has no commands"),
                 "a sleep keeps files, but neither processes nor their output",
             ));
         }
-        let ids: Vec<_> = view
-            .commands
-            .iter()
-            .filter(|command| eligible(command))
-            .map(|command| command.id.clone())
-            .collect();
-        match (self.command, &ids[..]) {
-            (Some(id), _) => Ok((view, id)),
-            (None, [only]) => Ok((view, only.clone())),
-            (None, []) => Err(refusal(
-                format!("lease {} is {} and has no such command", self.lease, word(view.state)),
-                "`host-harness run --detach` starts one",
-            )),
-            (None, _) => Err(refusal(
-                format!("lease {} has {} commands", self.lease, ids.len()),
-                format!("add the id of one: {}", ids.join(", ")),
-            )),
+        let mut commands = Vec::from_iter(view.commands.iter().filter(|it| eligible(it)));
+        if let Some(typed) = &typed {
+            // Of a service's or an agent's starts, the latest is meant.
+            let meant = commands.iter().rfind(|it| it.id == *typed || name_of(it) == Some(typed));
+            match meant {
+                Some(&meant) => commands = vec![meant],
+                None => commands.retain(|command| command.id.starts_with(typed)),
+            }
         }
+        let id = match (&commands[..], typed) {
+            ([only], _) => only.id.clone(),
+            // One that has finished is not listed, and the runner may yet have it.
+            ([], Some(id)) => id,
+            ([], None) => {
+                return Err(refusal(
+                    format!("lease {lease} is {} and has no such command", word(view.state)),
+                    "`host-harness run --detach` starts one",
+                ));
+            }
+            (several, _) => {
+                let shown = |it: &&CommandView| {
+                    format!("{} ({})", it.id, name_of(it).unwrap_or(&it.program))
+                };
+                let listed = Vec::from_iter(several.iter().map(shown)).join(", ");
+                return Err(refusal(
+                    format!("lease {lease} has {} commands", several.len()),
+                    format!("add the id of one: {}", print::harmless(&listed)),
+                ));
+            }
+        };
+        Ok((target, view, id))
     }
+}
+
+fn name_of(command: &CommandView) -> Option<&str> {
+    command_ids::kind_and_name(&command.id).map(|(_, name)| name)
 }

@@ -11,7 +11,7 @@ pub const OWN_FAILURE: u8 = 125;
 /// The headings of the help, with the subcommands under each. Any other goes under the first.
 const GROUPS: [(&str, &[&str]); 3] = [
     ("Everyday commands", &[]),
-    ("Setting up and checking", &["init", "validate", "probe", "doctor", "completions"]),
+    ("Setting up and checking", &["init", "validate", "probe", "doctor", "schema", "completions"]),
     ("For hosts and operators", &["bridge", "worker", "manifest", "conformance"]),
 ];
 
@@ -37,13 +37,13 @@ pub fn report(grammar: Command, error: clap::Error) -> u8 {
     }
     let lenient = grammar.ignore_errors(true).try_get_matches();
     match lenient.as_ref().ok().and_then(|matches| matches.subcommand_name()) {
-        Some("run" | "shell" | "attach") => OWN_FAILURE,
+        Some("run" | "shell" | "attach" | "exec" | "agent") => OWN_FAILURE,
         _ => error.exit_code() as u8,
     }
 }
 
 /// The first paragraph of the error, on one line.
-fn cause(error: &clap::Error) -> String {
+pub fn cause(error: &clap::Error) -> String {
     if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         return "a subcommand is required".into();
     }

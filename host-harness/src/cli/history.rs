@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
-use super::target::Target;
+use super::project::choice;
 use super::{completions, lookup, print, progress};
 
 /// How many of a step's files, and how much of its command, the table has room for.
@@ -19,15 +19,16 @@ const COMMAND_CHARACTERS: usize = 60;
 
 #[derive(Args)]
 pub struct List {
-    /// A lease, even one that has ended
+    /// A lease, even one that has ended [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
+    lease: Option<String>,
 }
 
 #[derive(Args)]
 pub struct Undo {
+    /// A lease [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
+    lease: Option<String>,
     /// Go back to how it was after this step [default: the one before the last]
     #[arg(long, value_name = "ID")]
     to: Option<u64>,
@@ -35,8 +36,8 @@ pub struct Undo {
 
 impl List {
     pub async fn run(self, global: &Global) -> Outcome {
-        let target = Target::open(global).await?;
-        let history = lookup::history(&target.environment, &self.lease).await?;
+        let (target, lease) = choice::lease(global, self.lease).await?;
+        let history = lookup::history(&target.environment, &lease).await?;
         let History { steps, trouble, .. } = &history;
         if global.json {
             let steps = steps.iter().map(as_json).collect::<Value>();
@@ -88,8 +89,8 @@ fn as_json(step: &Step) -> Value {
 
 impl Undo {
     pub async fn run(self, global: &Global) -> Outcome {
-        let target = Target::open(global).await?;
-        let view = lookup::view(&target.environment, &self.lease).await?;
+        let (target, lease) = choice::lease(global, self.lease).await?;
+        let view = lookup::view(&target.environment, &lease).await?;
         let sandbox = Sandbox::of(&target.environment, view.lease.clone());
         let id = sandbox.id();
         if view.end_reason.is_some() && view.history.steps > 0 {

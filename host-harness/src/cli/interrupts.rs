@@ -36,6 +36,19 @@ impl Interrupts {
         self.first
     }
 
+    /// For steps that end at the first signal. Whoever catches the signals exits by [`status`](Self::status).
+    pub fn failure() -> anyhow::Error {
+        anyhow::anyhow!("interrupted")
+    }
+
+    pub fn fail_if_any(&self) -> anyhow::Result<()> {
+        self.first.map_or(Ok(()), |_| Err(Self::failure()))
+    }
+
+    pub async fn or_fail<T>(&mut self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+        self.unless(work).await.ok_or_else(Self::failure)
+    }
+
     /// Awaits `work`; none if a signal came first.
     pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {

@@ -10,7 +10,6 @@ use super::attach::Which;
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::relay::Relay;
-use super::target::Target;
 
 #[derive(Args)]
 pub struct Logs {
@@ -20,8 +19,8 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, global: &Global) -> Outcome {
-        let environment = &Target::open(global).await?.environment;
-        let (view, id) = self.which.resolve_for_reading(environment).await?;
+        let (target, view, id) = self.which.resolve_for_reading(global).await?;
+        let environment = &target.environment;
         let running = view.running_commands().find(|command| command.id == id);
         let end = running.map_or(u64::MAX, |command| command.output_bytes);
         let (console, Peer { events, controls }) = Console::with_input(Vec::new());

@@ -1,13 +1,19 @@
 //! The command line: its grammar, and which module does each subcommand.
 
 mod acquiring;
+mod agent;
 mod attach;
 mod bridge;
 mod budget;
 mod checks;
+mod command_ids;
 mod completions;
 mod config_file;
 mod copy;
+mod digest;
+mod errand;
+mod escape;
+mod exec;
 mod git;
 mod global;
 mod help;
@@ -25,9 +31,12 @@ mod parting;
 mod print;
 pub mod process;
 mod progress;
+mod project;
 mod reach;
+mod redraw;
 mod relay;
 mod run;
+mod session;
 mod shape;
 mod shell;
 mod snapshot;
@@ -61,6 +70,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a coding agent in this project's sandbox, with its permission prompts off
+    ///
+    /// Its network is closed to all but its model and the package registries, and your API key stays
+    /// outside. Closing the terminal leaves it running, and the same command joins it again.
+    Agent(agent::Agent),
+    /// Run a command, or a shell, in this project's sandbox
+    ///
+    /// Your edits and commits are merged in first. It exits as `run` does.
+    Exec(exec::Exec),
+    /// Show what this project's sandbox.toml asks for outside the sandbox, and allow it
+    Trust(project::trust::Trust),
     /// Run one command, in a new sandbox or a leased one
     ///
     /// Exits with the command's status, 128+N after signal N, 124 after a timeout, and 125 if the
@@ -68,7 +88,8 @@ enum Command {
     Run(run::Run),
     /// Open a shell, or a full-screen program, on a terminal in a sandbox
     ///
-    /// If it stops answering, type Enter, `~` and `.` to end it.
+    /// If it stops answering, type Enter, `~` and `.` to end it. With --lease, closing the terminal
+    /// or typing Enter, `~` and `d` leaves it running, and the same command joins it again.
     Shell(run::Shell),
     /// Follow the output of a detached command, and exit with its status
     Attach(attach::Attach),
@@ -130,6 +151,8 @@ enum Command {
         #[arg(long)]
         exit_with_parent: bool,
     },
+    /// Print the JSON Schema of sandbox.toml, for an editor
+    Schema,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the built-in component to stdout
@@ -151,13 +174,17 @@ struct RunOnly {
 
 #[derive(Subcommand)]
 enum RunCommand {
-    Run(run::Run),
+    Run(Box<run::Run>),
+    Exec(Box<exec::Exec>),
 }
 
 fn parse() -> Result<Cli, clap::Error> {
     match RunOnly::try_parse() {
         Ok(RunOnly { command: RunCommand::Run(run), global }) => {
-            Ok(Cli { command: Command::Run(run), global })
+            Ok(Cli { command: Command::Run(*run), global })
+        }
+        Ok(RunOnly { command: RunCommand::Exec(exec), global }) => {
+            Ok(Cli { command: Command::Exec(*exec), global })
         }
         Err(_) => Cli::try_parse(),
     }
@@ -170,7 +197,14 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return help::report(Cli::command(), error).into(),
     };
-    let failure = if matches!(command, Command::Run(_) | Command::Shell(_) | Command::Attach(_)) {
+    let failure = if matches!(
+        command,
+        Command::Agent(_)
+            | Command::Exec(_)
+            | Command::Run(_)
+            | Command::Shell(_)
+            | Command::Attach(_)
+    ) {
         help::OWN_FAILURE
     } else {
         1
@@ -200,6 +234,10 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(command: Command, global: &Global) -> Outcome {
     match command {
+        Command::Agent(agent) => agent.run(global).await,
+        Command::Exec(exec) => exec.run(global).await,
+        Command::Trust(trust) => trust.run(global),
+        Command::Schema => print::json(&project::keys::schema()).map(|()| 0),
         Command::Run(run) => run.run(global).await,
         Command::Shell(shell) => shell.run(global).await,
         Command::Attach(attach) => attach.run(global).await,

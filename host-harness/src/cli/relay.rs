@@ -10,7 +10,7 @@ use anyhow::Context;
 use bridge_runner::pipe_size::{USUAL_PIPE_BYTES, widen_pipe};
 use bridge_wire::command::signal_number;
 use bytes::Bytes;
-use host_harness::{Console, Control, ErrorKind, Event, Peer, Status, Stream};
+use host_harness::{Command, Console, Control, ErrorKind, Event, Peer, Sandbox, Status, Stream};
 use host_worker::shapes::Captured;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Stat, fstat, stat};
@@ -26,6 +26,8 @@ const TIMED_OUT: u8 = 124;
 const BROKEN_PIPE: u8 = 141;
 /// The runner's grace before KILL, and time for the exit record to come.
 pub const AFTER_INTERRUPT: Duration = Duration::from_secs(5);
+/// While the link is down, this many keys wait, so that the escape after them is still read.
+const QUEUED_KEYS: usize = 1024;
 const READ_BYTES: usize = 256 << 10;
 
 /// A console on this process's stdin. A job in the background would be stopped for reading its
@@ -47,15 +49,43 @@ fn stdin_is_null() -> bool {
 pub fn filtered_console(
     filter: impl FnMut(&[u8]) -> Option<Bytes> + Send + 'static,
 ) -> (Console, Peer) {
+    let (console, peer, input) = Console::streaming();
+    feed(input, filter);
+    (console, peer)
+}
+
+/// What such a console would be given.
+pub fn keys(
+    filter: impl FnMut(&[u8]) -> Option<Bytes> + Send + 'static,
+) -> mpsc::Receiver<io::Result<Bytes>> {
+    let (input, keys) = mpsc::channel(QUEUED_KEYS);
+    feed(input, filter);
+    keys
+}
+
+fn feed(
+    input: mpsc::Sender<io::Result<Bytes>>,
+    filter: impl FnMut(&[u8]) -> Option<Bytes> + Send + 'static,
+) {
     let stdin = io::stdin();
     let in_background = stdin.is_terminal()
         && rustix::termios::tcgetpgrp(&stdin)
             .is_ok_and(|group| group != rustix::process::getpgrp());
-    let (console, peer, input) = Console::streaming();
     if !in_background {
         std::thread::spawn(move || read_stdin(&input, filter));
     }
-    (console, peer)
+}
+
+/// Runs a command on this process's streams. A signal ends it.
+pub async fn execute(
+    sandbox: &Sandbox,
+    command: &Command,
+    (use_stdin, json): (bool, bool),
+    interrupts: &mut Interrupts,
+) -> Outcome {
+    let (console, peer) = console(use_stdin);
+    let running = sandbox.environment().execute(sandbox.lease(), command, console);
+    Relay { interrupts, on_stop: Control::Cancel, json }.run(running, peer).await
 }
 
 fn read_stdin(

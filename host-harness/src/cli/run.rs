@@ -3,20 +3,19 @@
 use anyhow::Result;
 use clap::Args;
 use host_harness::{
-    Command, Control, Environment, Isolation, LeaseRequest, LeaseState, Sandbox, Tenure, WhenIdle,
+    Command, Environment, Isolation, LeaseRequest, LeaseState, Sandbox, Tenure, WhenIdle,
 };
 
 use super::global::{Global, Outcome};
 use super::interrupts::Interrupts;
 use super::parting::{self, Afterwards};
 use super::print::refusal;
-use super::relay::{self, Relay};
 use super::shape::options::Shape;
 use super::steps::Steps;
 use super::target::{self, Target};
 use super::{
-    acquiring, attach, budget, completions, config_file, git, lookup, progress, reach, shell, sync,
-    terminal, values,
+    acquiring, attach, budget, completions, config_file, git, lookup, progress, reach, relay,
+    session, shell, sync, terminal, values,
 };
 
 #[derive(Args)]
@@ -76,10 +75,7 @@ impl Run {
             if detach {
                 return attach::start(global, sandbox, &command).await;
             }
-            let (console, peer) = relay::console(!no_stdin);
-            Relay { interrupts, on_stop: Control::Cancel, json: global.json }
-                .run(sandbox.environment().execute(sandbox.lease(), &command, console), peer)
-                .await
+            relay::execute(sandbox, &command, (!no_stdin, global.json), interrupts).await
         };
         setting.around(global, detach, Command::new(argv), execute).await
     }
@@ -87,9 +83,13 @@ impl Run {
 
 impl Shell {
     pub async fn run(self, global: &Global) -> Outcome {
-        terminal::require()?;
+        terminal::require("host-harness run -- sh")?;
         let command = shell::command(self.argv, &self.setting.env);
-        self.setting.around(global, false, command, shell::execute).await
+        // A new sandbox is closed afterwards, and a pull must not begin before the program's end.
+        match self.setting.lease.is_some() && !self.setting.files.pulls() {
+            true => self.setting.around(global, false, command, session::shell).await,
+            false => self.setting.around(global, false, command, shell::execute).await,
+        }
     }
 }
 

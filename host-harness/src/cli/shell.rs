@@ -1,4 +1,4 @@
-//! What is particular to `shell`: the terminal's type, and the keys that get a person out.
+//! What is particular to `shell`: the terminal's type, and a program that ends with this process.
 
 use std::pin::pin;
 
@@ -6,6 +6,7 @@ use bridge_wire::command::MAX_TIMEOUT_MS;
 use host_harness::{Command, Control, Sandbox, Status};
 use tokio::sync::mpsc;
 
+use super::escape::{Escape, Typed};
 use super::global::Outcome;
 use super::interrupts::Interrupts;
 use super::relay::{self, AFTER_INTERRUPT, Relay};
@@ -31,12 +32,12 @@ pub fn command(argv: Vec<String>, variables: &[(String, String)]) -> Command {
 pub async fn execute(sandbox: &Sandbox, command: Command, interrupts: &mut Interrupts) -> Outcome {
     let mut escape = Escape::default();
     let (typed, mut escaped) = mpsc::unbounded_channel();
-    let (console, peer) = relay::filtered_console(move |keys| {
-        let passed = escape.filter(keys);
-        if passed.is_none() {
+    let (console, peer) = relay::filtered_console(move |keys| match escape.filter(keys) {
+        Typed::Keys(keys) => Some(keys.into()),
+        _ => {
             _ = typed.send(());
+            None
         }
-        passed.map(Into::into)
     });
     let controls = peer.controls.clone();
     let raw = terminal::Raw::enter(controls.clone())?;
@@ -58,58 +59,4 @@ pub async fn execute(sandbox: &Sandbox, command: Command, interrupts: &mut Inter
         raw.reset_screen();
     }
     outcome
-}
-
-/// Watches for `~.` at the start of a line, as ssh does. `~~` there gives one `~`.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Escape {
-    #[default]
-    LineStart,
-    AfterTilde,
-    InLine,
-}
-
-impl Escape {
-    /// The keys to pass on; none once the escape has been typed.
-    fn filter(&mut self, keys: &[u8]) -> Option<Vec<u8>> {
-        let mut passed = Vec::with_capacity(keys.len());
-        for &key in keys {
-            match (*self, key) {
-                (Self::LineStart, b'~') => {
-                    *self = Self::AfterTilde;
-                    continue;
-                }
-                (Self::AfterTilde, b'.') => return None,
-                (Self::AfterTilde, b'~') | (Self::LineStart | Self::InLine, _) => passed.push(key),
-                (Self::AfterTilde, _) => passed.extend([b'~', key]),
-            }
-            *self = if matches!(key, b'\r' | b'\n') { Self::LineStart } else { Self::InLine };
-        }
-        Some(passed)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_tilde_at_the_start_of_a_line_is_special_however_the_keys_are_split() {
-        for (keys, passed) in [
-            ("~.", None),
-            ("ls\r~.", None),
-            ("~\r~.", None),
-            ("cd ~.\r", Some("cd ~.\r")),
-            ("~/run\r", Some("~/run\r")),
-            ("~~.", Some("~.")),
-        ] {
-            for cut in 0..=keys.len() {
-                let mut escape = Escape::default();
-                let (first, second) = keys.split_at(cut);
-                let parts: Option<Vec<_>> =
-                    [first, second].iter().map(|part| escape.filter(part.as_bytes())).collect();
-                assert_eq!(parts.map(|parts| parts.concat()), passed.map(Vec::from), "{keys:?}");
-            }
-        }
-    }
 }

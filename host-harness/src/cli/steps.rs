@@ -1,7 +1,7 @@
 //! The steps round one command of `run` or `shell`: files and history go in, and results come back.
 
 use host_harness::words::described;
-use host_harness::{Command, LeaseState, Sandbox};
+use host_harness::{Command, LeaseState, LeaseView, Sandbox};
 
 use super::global::Outcome;
 use super::help::OWN_FAILURE;
@@ -23,6 +23,27 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// For a sandbox that has its files, and stays.
+    pub fn in_place(files: sync::Files, published: reach::Published) -> Self {
+        let intended = Afterwards::Leave;
+        Self { files, history: None, sends_history: false, published, is_new: false, intended }
+    }
+
+    /// Takes such steps, with an eye on the budget.
+    pub async fn take_in(
+        self,
+        sandbox: &Sandbox,
+        view: &LeaseView,
+        command: Command,
+        execute: impl AsyncFnOnce(&Sandbox, Command, &mut Interrupts) -> Outcome,
+        interrupts: &mut Interrupts,
+    ) -> Outcome {
+        let budgeted = view.budget.map(|_| sandbox.id());
+        let afterwards = &mut Afterwards::Leave;
+        let work = self.take(sandbox, budgeted, command, execute, interrupts, afterwards);
+        budget::watching(sandbox.environment(), budgeted, work).await
+    }
+
     /// `budgeted` is the lease's id if it has a budget. `afterwards` follows how far the steps came.
     pub async fn take(
         self,

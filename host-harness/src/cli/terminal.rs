@@ -15,13 +15,14 @@ use super::print::{self, refusal};
 /// mouse reports, bracketed paste and the application keypad.
 const PLAIN_SCREEN: &str = "\x1b7\x1b[?1047l\x1b[r\x1b8\x1b[?25h\x1b[0m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?2004l\x1b[?1l\x1b>";
 
-pub fn require() -> Result<()> {
+/// `other_way` is the command line that takes a pipe.
+pub fn require(other_way: &str) -> Result<()> {
     if io::stdin().is_terminal() {
         return Ok(());
     }
     Err(refusal(
         "stdin is not a terminal",
-        "use `host-harness run -- sh` to pipe commands into a shell",
+        format!("use `{other_way}` to pipe commands into a shell"),
     ))
 }
 

@@ -8,6 +8,7 @@ import { installs } from "./installs.ts";
 import { jobs } from "./job.ts";
 import { keeping } from "./keeping.ts";
 import { mcpClients } from "./mcp-clients.ts";
+import { ownProject } from "./own-project.ts";
 import { startOffice } from "./rig/office.ts";
 import { stops } from "./stops.ts";
 import { thisMachine } from "./this-machine.ts";
@@ -21,5 +22,6 @@ stops(office);
 installs(office);
 thisMachine(office);
 mcpClients(office);
+ownProject(office);
 // It has a bridge of its own, whose install would spoil the count of downloads.
 history(office);

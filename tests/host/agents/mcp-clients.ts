@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test, type TestContext } from "node:test";
 import { promisify } from "node:util";
@@ -10,10 +10,8 @@ import { HARNESS } from "../rig/package.ts";
 import { folder } from "../rig/scratch.ts";
 import type { Step } from "./rig/models.ts";
 import { AUTHORITIES } from "./rig/names.ts";
-import { AGENTS, type Office } from "./rig/office.ts";
+import { AGENTS, pinned, type Office } from "./rig/office.ts";
 import { BROKEN, MENDED, PROJECT_FILES } from "./rig/project.ts";
-
-const KNOWN_AGENTS = join(import.meta.dirname, "../../../plugin/src/known_agents.rs");
 
 const tool = (tool: string, input: object): Step => ({ server: "sandbox", tool, input });
 
@@ -40,9 +38,8 @@ function newUser(t: TestContext, variables: Record<string, string>) {
 
   /** Installs the version that the plugin does, whose files the mirror has already. */
   async function prepare(name: string) {
-    const version = new RegExp(`"${name}", version: "(.*?)"`).exec(readFileSync(KNOWN_AGENTS, "utf8"))![1];
     for (const [name, text] of Object.entries(PROJECT_FILES)) writeFileSync(join(cwd, name), text);
-    await sh(`npm install --global --prefix ~ --no-audit --no-fund ${name}@${version}
+    await sh(`npm install --global --prefix ~ --no-audit --no-fund ${pinned(name)}
       git config --global user.name User; git config --global user.email user@example.invalid
       git init --initial-branch=main; git add .; git commit --message=Begin`);
   }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use end_to_end::{Bridge, Cli, Kind, binary, eventually, has_program};
+use end_to_end::{Bridge, Cli, Kind, binary, eventually, has_bubblewrap, has_program};
 
 /// A tmux server of its own, with one `sh` in it.
 struct Terminal(Cli);
@@ -17,6 +17,8 @@ impl Terminal {
 
     fn tmux(&self, arguments: &[&str]) -> String {
         let mut tmux = Command::new("tmux");
+        // No key or address of a model may come from the machine that runs the tests.
+        tmux.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         tmux.args(["-f", "/dev/null", "-S"])
             .arg(self.0.path("tmux"))
             .args(arguments)
@@ -25,6 +27,7 @@ impl Terminal {
             tmux.env("HOME", self.0.path("home"))
                 .env("TMPDIR", self.0.path("tmp"))
                 .env("SHELL", "/bin/sh")
+                .env("LANG", "C.UTF-8")
                 .output()
                 .unwrap()
                 .stdout,
@@ -150,4 +153,73 @@ fn a_long_wait_shows_progress_which_is_wiped_afterwards() {
     bridge.play("/slow-start?ms=0");
     terminal.shows("status 0");
     assert!(!terminal.screen().contains("starting a sandbox ("));
+}
+
+#[test]
+fn a_shell_in_a_lease_outlasts_its_terminal_and_is_joined_with_its_screen() {
+    let Some(terminal) = Terminal::open(Cli::default()) else { return };
+    terminal.0.ok(&["lease", "acquire", "--name", "dev"]);
+    terminal.harness("shell --lease dev");
+    terminal.enter("kept=$((6 * 7)); seq -f 'line %g.' 500 > lines; less lines");
+    terminal.shows("line 29.");
+    terminal.enter("");
+    terminal.shows("line 30.");
+    terminal.tmux(&["send-keys", "-l", "~d"]);
+    terminal.shows("joins it again\nstatus 0\nmodes kept");
+    assert!(!terminal.flag("alternate_on"));
+
+    terminal.harness("shell --lease dev");
+    terminal.shows("line 30.");
+    assert!(terminal.flag("alternate_on"));
+    // While one terminal has it, another gets a shell of its own.
+    terminal.tmux(&["new-window", "env PS1='here> ' sh"]);
+    terminal.harness("shell --lease dev");
+    terminal.enter("echo \"has ${kept:-nothing}\"; exit");
+    terminal.shows("has nothing");
+    terminal.shows("status 0");
+
+    terminal.tmux(&["kill-window", "-t", "0"]);
+    let seats = terminal.0.path("home/.local/state/host-harness/terminals");
+    eventually("the first has gone", || seats.read_dir().unwrap().next().is_none());
+    terminal.harness("shell --lease dev");
+    terminal.shows("line 30.");
+    terminal.tmux(&["send-keys", "q"]);
+    eventually("less has left", || !terminal.flag("alternate_on"));
+    terminal.enter("exit $kept");
+    terminal.shows("status 42");
+    terminal.0.ok(&["lease", "destroy", "--force", "dev"]);
+}
+
+#[test]
+fn an_agents_job_that_ended_with_nobody_there_is_not_run_again_by_the_same_command() {
+    let Some(terminal) = Terminal::open(Cli::default()) else { return };
+    if !has_bubblewrap() || !has_program("git") {
+        return;
+    }
+    let script = "echo run >> runs; echo job $(wc -l < runs) began; until [ -e go ]; do sleep 0.05; done; rm go";
+    terminal.enter(&format!("git init -q project; cd project; echo '{script}' > job"));
+    terminal.harness("exec -- install -D job /home/sandbox/.local/bin/claude");
+    terminal.shows("status 0");
+    let in_project = |arguments: &[&str]| {
+        let mut command = terminal.0.command(arguments);
+        assert!(command.current_dir(terminal.0.path("project")).status().unwrap().success());
+    };
+    for (number, sleeps, said) in [(1, false, "changed: "), (2, true, "ended while you were away")]
+    {
+        terminal.enter("clear");
+        terminal.harness("agent claude -- job");
+        terminal.shows(&format!("job {number} began"));
+        terminal.tmux(&["send-keys", "-l", "~d"]);
+        terminal.shows("joins it again\nstatus 0");
+        in_project(&["exec", "-n", "--", "touch", "go"]);
+        in_project(&["attach", "claude"]);
+        if sleeps {
+            in_project(&["lease", "sleep"]);
+        }
+        terminal.enter("clear");
+        terminal.harness("agent claude -- job");
+        terminal.shows(said);
+        terminal.shows("modes kept");
+    }
+    in_project(&["lease", "destroy"]);
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 fn the_help_has_everyday_commands_first_and_each_command_once() {
     let help = Cli::default().ok(&["--help"]);
     let order = [
-        "Everyday commands:\n  run ",
+        "Everyday commands:\n  agent ",
+        "\n  run ",
         "\n  lease ",
         "\n\nSetting up and checking:\n  init ",
         "\n\nFor hosts and operators:\n",
@@ -27,7 +28,7 @@ fn a_mistake_in_the_arguments_is_json_when_that_was_asked_for() {
     for (arguments, code, cause) in [
         (&["--json", "run", "--bogus"][..], 125, "unexpected argument '--bogus' found"),
         (&["run", "--bogus", "--json"], 125, "unexpected argument '--bogus' found"),
-        (&["--json", "lease", "show"], 2, "were not provided: <ID>"),
+        (&["--json", "snapshot", "delete"], 2, "were not provided: <NAME>"),
         (&["--json", "lease"], 2, "subcommand"),
     ] {
         let finished = cli.run(arguments);

@@ -95,3 +95,7 @@ impl Drop for Desk {
         }
     }
 }
+
+pub fn on_each_bridge(test: impl Fn(Desk)) {
+    [Desk::local(), Desk::on(Kind::Workerd)].into_iter().flatten().for_each(test);
+}

@@ -3,7 +3,7 @@
 use end_to_end::{Kind, eventually, has_program};
 use serde_json::{Value, json};
 
-use crate::desk::Desk;
+use crate::desk::{Desk, on_each_bridge};
 
 const SHELL: &str = r#"there() { hh run --lease dev -- sh -ec "$1"; }"#;
 
@@ -41,10 +41,6 @@ impl Desk {
             self.json(&["lease", "show", "dev"])["state"] != "running"
         });
     }
-}
-
-fn on_each_bridge(test: impl Fn(Desk)) {
-    [Desk::local(), Desk::on(Kind::Workerd)].into_iter().flatten().for_each(test);
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod desk;
 mod endings;
 mod history;
 mod mcp;
+mod project;
+mod project_file;
 mod serving;
 
 #[path = "../../../host-harness/docs/round_trip.rs"]

@@ -40,11 +40,15 @@ impl Client {
         Ok(client)
     }
 
+    /// A transfer keeps its index there.
+    pub fn temporary(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = located(&self.harness)?;
         command.arg("--state-dir").arg(self.folder.path().join("state"));
-        // A transfer keeps its index there.
-        command.env("TMPDIR", self.folder.path());
+        command.env("TMPDIR", self.temporary());
         if let Some(path) = &self.config {
             command.arg("--config").arg(path);
         }

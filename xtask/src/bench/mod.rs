@@ -11,6 +11,7 @@ mod far;
 mod install;
 mod ports;
 mod programs;
+mod project;
 mod register;
 mod relay;
 mod report;
@@ -77,7 +78,9 @@ enum Group {
     Output,
     /// A sync of 20,000 files, and of one edit, against rsync
     Tree,
-    /// The same by `cp`
+    /// `exec`, `exec --watch` and `agent` on 20,000 files, against rsync
+    Project,
+    /// `tree` by `cp`
     TreeCopy,
     /// A sync of a large file, unchanged and with a byte put in, against rsync
     LargeFile,
@@ -155,6 +158,7 @@ fn measure(group: Group, kind: Kind, harness: &Path, options: &Options) -> Resul
         (Group::Startup, _) => startup::measure(harness),
         (Group::Run, _) => run::measure(harness, options.against.as_deref()),
         (Group::Memory, _) => crowd::memory(&rig()?),
+        (Group::Project, _) => project::measure(&rig()?, scale),
         (Group::TreeCopy, _) => sync::tree(&rig()?, Way::Copy, scale),
         (Group::LargeFileCopy, _) => sync::large_file(&rig()?, Way::Copy, scale),
         (Group::FarTcp, _) => far::plain_tcp(scale),

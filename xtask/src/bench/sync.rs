@@ -17,7 +17,7 @@ use super::rig::Rig;
 use super::ssh::Ssh;
 
 /// A file's times prove nothing while it is so new that another write could leave them as they are.
-const AGE: Duration = Duration::from_secs(3);
+pub const AGE: Duration = Duration::from_secs(3);
 
 pub fn tree(rig: &Rig, way: Way, scale: usize) -> Result<()> {
     if !(Ssh::is_installed() && has("rsync", "rsync")) {

@@ -14,7 +14,7 @@ use super::words::{git_in, in_submodule, is_plain, quoted};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup::Work;
-use crate::cli::target::Target;
+use crate::cli::project::choice;
 use crate::cli::{completions, lookup, print, progress};
 
 /// How many of a branch's commits are named.
@@ -23,9 +23,9 @@ pub const REVIVING: &str = "starting a sandbox from the history";
 
 #[derive(Args)]
 pub struct Fetch {
-    /// The lease whose workspace has the commits, or work that was saved from one
+    /// The lease whose workspace has the commits, or work that was saved from one [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
+    lease: Option<String>,
     /// Take the commits that it had after this step of its history
     #[arg(long, value_name = "ID")]
     at: Option<u64>,
@@ -33,11 +33,11 @@ pub struct Fetch {
 
 impl Fetch {
     pub async fn run(self, global: &Global) -> Outcome {
-        let target = Target::open(global).await?;
+        let (target, lease) = choice::lease(global, self.lease).await?;
         let repository = Repository::around(Path::new(".")).await;
         let repository = repository.context("there is no repository here to fetch into")?;
 
-        let work = lookup::work(&target.environment, &self.lease, self.at).await?;
+        let work = lookup::work(&target.environment, &lease, self.at).await?;
         let interrupts = &mut Interrupts::catch()?;
         let (id, fetched) = match work {
             Work::Live(sandbox) => {
@@ -50,7 +50,7 @@ impl Fetch {
                 (format!("{} --at {step}", history.view().lease.id), fetched?)
             }
             Work::Saved(saved) => {
-                let name = if self.lease.contains('@') { &self.lease } else { &saved.lease };
+                let name = if lease.contains('@') { &lease } else { &saved.lease };
                 let fetched = saved.fetch(repository.clone(), name).await?;
                 report(global, &fetched, &repository).await?;
                 note_rest(&saved, &fetched);
@@ -78,7 +78,7 @@ async fn fetch(
 /// Says what has come to the repository, and how to take it.
 pub async fn report(global: &Global, fetched: &[Fetched], repository: &Repository) -> Result<()> {
     if !global.json {
-        return describe(fetched, repository.top(), repository.is_dirty().await?);
+        return describe(fetched, repository).await;
     }
     print::json(&json!({ "repositories": Vec::from_iter(fetched.iter().map(as_json)) }))
 }
@@ -92,13 +92,14 @@ fn as_json(fetched: &Fetched) -> Value {
     })
 }
 
-fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool) -> Result<()> {
+async fn describe(fetched: &[Fetched], whole: &Repository) -> Result<()> {
     if fetched.iter().all(|repository| repository.branches.is_empty()) {
         print::line("no new commits")?;
     }
-    let merge = if is_dirty { "merge --autostash" } else { "merge" };
+    let is_dirty = whole.is_dirty().await?;
     for Fetched { repository, branches, .. } in fetched {
-        let git = git_in(&top.join(repository));
+        let top = whole.top().join(repository);
+        let git = git_in(&top);
         let place = in_submodule(repository);
         for FetchedBranch { name, tip, commits, replaced, .. } in branches {
             print::line(format!("{name}{place} has {}", count(commits.len(), "new commit")))?;
@@ -116,7 +117,14 @@ fn describe(fetched: &[Fetched], top: &Path, is_dirty: bool) -> Result<()> {
             let revision = name.strip_prefix("refs/").filter(|name| is_plain(name)).unwrap_or(tip);
             if !commits.is_empty() {
                 print::line(format!("to review: {git} log -p HEAD..{revision}"))?;
-                print::line(format!("to merge:  {git} {merge} {revision}"))?;
+                let untracked = Repository::around(&top).await?.in_the_way_of(tip).await?;
+                let stash = if is_dirty || !untracked.is_empty() { " --autostash" } else { "" };
+                let add = match Vec::from_iter(untracked.iter().map(|path| quoted(path))).join(" ")
+                {
+                    paths if paths.is_empty() => paths,
+                    paths => print::harmless(&format!("{git} add -- {paths} && ")),
+                };
+                print::line(format!("to merge:  {add}{git} merge{stash} {revision}"))?;
             }
         }
     }

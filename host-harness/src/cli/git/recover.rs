@@ -13,16 +13,17 @@ use super::stopping::finish;
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print::{self, refusal};
+use crate::cli::project::choice;
 use crate::cli::target::Target;
 use crate::cli::{completions, config_file, lookup, progress, transfers};
 
 #[derive(Args)]
 pub struct Recover {
-    /// The lease that the plugin's log names
+    /// The lease that the plugin's log names [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
+    lease: Option<String>,
     /// The bridge's address, in place of --config. Its token comes from BRIDGE_AUTH_TOKEN
-    #[arg(long, value_name = "URL", conflicts_with = "config")]
+    #[arg(long, value_name = "URL", conflicts_with = "config", requires = "lease")]
     bridge: Option<String>,
     /// Copy the files into this new folder, even from inside a git repository
     #[arg(long, value_name = "DIR")]
@@ -34,12 +35,15 @@ pub struct Recover {
 
 impl Recover {
     pub async fn run(self, global: &Global) -> Outcome {
-        let config = match &self.bridge {
-            Some(url) => config_file::with_token(Config::of_bridge(url)),
-            None => config_file::of(global)?,
+        let (target, lease) = match (&self.bridge, self.lease.clone()) {
+            (Some(url), Some(lease)) => {
+                let config = config_file::with_token(Config::of_bridge(url));
+                (Target::lasting(global, config).await?, lease)
+            }
+            (_, typed) => choice::lease(global, typed).await?,
         };
-        let environment = &Target::lasting(global, config).await?.environment;
-        if let Some((history, step)) = lookup::past(environment, &self.lease, self.at).await? {
+        let environment = &target.environment;
+        if let Some((history, step)) = lookup::past(environment, &lease, self.at).await? {
             let interrupts = &mut Interrupts::catch()?;
             let revived = progress::during(super::fetch::REVIVING, history.revive(step)).await?;
             let id = &history.view().lease.id;
@@ -48,10 +52,10 @@ impl Recover {
             revived.end().await;
             return brought.map(|()| interrupts.status().unwrap_or_default());
         }
-        if self.lease.contains('@') || !lookup::lives(environment, &self.lease).await? {
-            lookup::refuse_saved(environment, &self.lease)?;
+        if lease.contains('@') || !lookup::lives(environment, &lease).await? {
+            lookup::refuse_saved(environment, &lease)?;
         }
-        let view = lookup::view(environment, &self.lease).await?;
+        let view = lookup::view(environment, &lease).await?;
         let sandbox = &Sandbox::of(environment, view.lease.clone());
         let interrupts = &mut Interrupts::catch()?;
         match view.held_until().is_none() || view.state == LeaseState::Asleep {

@@ -19,8 +19,9 @@ const FROM_HISTORY_ALONE: &str = "the fork gets the workspace alone: its source'
 
 #[derive(Args)]
 pub struct Fork {
+    /// A lease [default: the project's]
     #[arg(add = completions::leases())]
-    id: String,
+    pub id: Option<String>,
     /// How many to make. If one fails, none is left
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     count: u32,
@@ -35,8 +36,8 @@ pub struct Fork {
 }
 
 impl Fork {
-    pub async fn run(self, environment: &Environment, as_json: bool) -> Outcome {
-        let source = lookup::sandbox(environment, &self.id).await?;
+    pub async fn run(self, environment: &Environment, id: &str, as_json: bool) -> Outcome {
+        let source = lookup::sandbox(environment, id).await?;
         let mut request = LeaseRequest::by_hand(acquiring::RUN);
         request.name = self.name.map(|name| name.to_string());
         self.lifetime.add_to(&mut request);

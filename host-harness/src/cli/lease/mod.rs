@@ -14,6 +14,7 @@ use host_harness::{Disposal, Environment};
 use serde_json::json;
 
 use super::global::{Global, Outcome};
+use super::project::choice;
 use super::target::Target;
 use super::{completions, lookup, print, progress, values};
 
@@ -23,16 +24,18 @@ pub enum Action {
     Acquire(Box<acquire::Acquire>),
     /// Check that a lease still has its sandbox, wake it if it sleeps, and count that as use
     Resume {
+        /// A lease [default: the project's]
         #[arg(add = completions::leases())]
-        id: String,
+        id: Option<String>,
         /// Give it a new budget of this many US dollars, counted from now
         #[arg(long, value_name = "USD", value_parser = values::nano_usd)]
         budget: Option<u64>,
     },
     /// Save a lease's files and stop its sandbox, until the next command wakes it
     Sleep {
+        /// A lease [default: the project's]
         #[arg(add = completions::leases())]
-        id: String,
+        id: Option<String>,
         /// Also end commands that someone is waiting for. Detached ones always end
         #[arg(long)]
         force: bool,
@@ -43,15 +46,17 @@ pub enum Action {
     Network(network::Network),
     /// End a run's use of a lease: keep it if it is reusable, and destroy it if not
     Release {
+        /// A lease [default: the project's]
         #[arg(add = completions::leases())]
-        id: String,
+        id: Option<String>,
         /// End whatever is running in a sandbox that is kept
         #[arg(long)]
         cancel_active_work: bool,
     },
     /// End leases and their sandboxes, after saving any files and commits that were never pulled
     Destroy {
-        #[arg(required = true, value_name = "ID", add = completions::leases())]
+        /// Leases [default: the project's]
+        #[arg(value_name = "ID", add = completions::leases())]
         ids: Vec<String>,
         /// Save nothing, and delete any history that is kept. With LEASE@N, delete work that was saved
         #[arg(short, long)]
@@ -62,24 +67,52 @@ pub enum Action {
     List(listing::List),
     /// Show one lease: its spec, holders, commands and latest events, and why it ended
     Show {
+        /// A lease [default: the project's]
         #[arg(add = completions::leases())]
-        id: String,
+        id: Option<String>,
     },
     /// Find our leases that are idle, unheld and not kept for reuse; destroy them with --yes
     Gc(listing::Gc),
 }
 
 impl Action {
+    /// For one that acts on a single lease: the one that was typed, if any was.
+    fn lease(&self) -> Option<Option<String>> {
+        match self {
+            Self::Resume { id, .. }
+            | Self::Sleep { id, .. }
+            | Self::Release { id, .. }
+            | Self::Show { id }
+            | Self::Fork(fork::Fork { id, .. })
+            | Self::Network(network::Network { id, .. }) => Some(id.clone()),
+            Self::Destroy { ids, .. } => (ids.len() < 2).then(|| ids.first().cloned()),
+            Self::Acquire(_) | Self::List(_) | Self::Gc(_) => None,
+        }
+    }
+
     pub async fn run(self, global: &Global) -> Outcome {
         let as_json = global.json;
-        let target = Target::open(global).await?;
+        let (target, id) = match self.lease() {
+            // A script's list of ids may have come out empty.
+            Some(None) if matches!(self, Self::Destroy { force: true, .. }) => {
+                let (_, id) = choice::lease(global, None).await?;
+                return Err(print::refusal(
+                    "--force discards work, so it needs the lease's name",
+                    format!(
+                        "for this project's sandbox, that is `host-harness lease destroy --force {id}`"
+                    ),
+                ));
+            }
+            Some(typed) => choice::lease(global, typed).await?,
+            None => (Target::open(global).await?, String::new()),
+        };
         let environment = &target.environment;
         match self {
             Self::Acquire(acquire) => return acquire.run(target, global).await,
-            Self::Resume { id, budget } => {
+            Self::Resume { budget, .. } => {
                 acquire::resume(environment, &id, budget, as_json).await?
             }
-            Self::Sleep { id, force } => sleep(environment, &id, force, as_json).await?,
+            Self::Sleep { force, .. } => sleep(environment, &id, force, as_json).await?,
             Self::Fork(_) if global.isolation.for_lease().is_some() => {
                 let fix = "leave --isolation and HOST_HARNESS_ISOLATION out";
                 return Err(crate::cli::print::refusal(
@@ -87,19 +120,20 @@ impl Action {
                     fix,
                 ));
             }
-            Self::Fork(fork) => return fork.run(environment, as_json).await,
-            Self::Network(network) => network.run(environment, as_json).await?,
-            Self::Release { id, cancel_active_work } => {
+            Self::Fork(fork) => return fork.run(environment, &id, as_json).await,
+            Self::Network(network) => network.run(environment, &id, as_json).await?,
+            Self::Release { cancel_active_work, .. } => {
                 let disposal =
                     if cancel_active_work { Disposal::Cancel } else { Disposal::Release };
                 return end::run(environment, &[id], end::How::Release(disposal), as_json).await;
             }
             Self::Destroy { ids, force } => {
                 let how = if force { end::How::Discard } else { end::How::Close };
+                let ids = if ids.len() > 1 { ids } else { vec![id] };
                 return end::run(environment, &ids, how, as_json).await;
             }
             Self::List(list) => list.run(environment, as_json).await?,
-            Self::Show { id } => show::run(environment, &id, as_json).await?,
+            Self::Show { .. } => show::run(environment, &id, as_json).await?,
             Self::Gc(gc) => gc.run(environment, as_json).await?,
         }
         Ok(0)

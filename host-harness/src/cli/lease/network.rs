@@ -10,8 +10,9 @@ use crate::cli::{completions, lookup, progress};
 
 #[derive(Args)]
 pub struct Network {
+    /// A lease [default: the project's]
     #[arg(add = completions::leases())]
-    id: String,
+    pub id: Option<String>,
     /// Print the hosts that were asked for as a config's allowedHosts
     #[arg(long)]
     suggest: bool,
@@ -24,11 +25,11 @@ pub struct Network {
 }
 
 impl Network {
-    pub async fn run(self, environment: &Environment, as_json: bool) -> Result<()> {
+    pub async fn run(self, environment: &Environment, id: &str, as_json: bool) -> Result<()> {
         if self.allow.iter().any(|host| host.trim().is_empty()) {
             return Err(refusal("--allow names no host", "give a host, such as example.com"));
         }
-        let lease = &lookup::lease(environment, &self.id).await?;
+        let lease = &lookup::lease(environment, id).await?;
         let asking = async {
             match self.close || !self.allow.is_empty() {
                 true => environment.change_network(lease, &self.allow, self.close).await,

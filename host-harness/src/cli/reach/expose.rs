@@ -6,15 +6,16 @@ use host_harness::words;
 use serde_json::json;
 
 use crate::cli::global::{Global, Outcome};
-use crate::cli::target::Target;
+use crate::cli::project::choice;
 use crate::cli::{completions, lookup, print, values};
 
 #[derive(Args)]
 #[group(skip)]
+#[command(allow_missing_positional = true)]
 pub struct Options {
-    /// The lease's name, its id, or the start of that
+    /// The lease's name, its id, or the start of that [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
+    lease: Option<String>,
     /// The port in the sandbox
     #[arg(value_parser = port)]
     port: u16,
@@ -29,7 +30,8 @@ pub struct Options {
 impl Options {
     pub async fn run(self, global: &Global) -> Outcome {
         let Self { lease, port, ttl, revoke } = self;
-        let environment = &Target::open(global).await?.environment;
+        let (target, lease) = choice::lease(global, lease).await?;
+        let environment = &target.environment;
         let lease = lookup::lease(environment, &lease).await?;
         if revoke {
             environment.revoke(&lease, port).await?;

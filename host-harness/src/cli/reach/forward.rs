@@ -12,17 +12,17 @@ use serde_json::json;
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::print::{self, refusal};
-use crate::cli::target::Target;
+use crate::cli::project::choice;
 use crate::cli::{completions, lookup};
 
 #[derive(Args)]
 #[group(skip)]
 pub struct Options {
-    /// The lease's name, its id, or the start of that
+    /// The lease's name, its id, or the start of that [default: the project's]
     #[arg(add = completions::leases())]
     lease: String,
     /// A port in the sandbox, and the one here if that differs; 0:PORT picks a free one
-    #[arg(required = true, value_name = "[LOCAL:]PORT")]
+    #[arg(value_name = "[LOCAL:]PORT")]
     ports: Vec<Ports>,
 }
 
@@ -34,13 +34,27 @@ pub struct Publish {
 }
 
 /// The ports of `--publish`, which are ours but lead nowhere yet.
+#[derive(Default)]
 pub struct Published(Vec<Listener>);
 
 impl Options {
-    pub async fn run(self, global: &Global) -> Outcome {
+    pub async fn run(mut self, global: &Global) -> Outcome {
+        let (target, id, first) = match self.lease.parse::<Ports>() {
+            Ok(_) if self.ports.is_empty() => choice::lease(global, None)
+                .await
+                .map(|(target, id)| (target, id, Some(self.lease)))?,
+            Ok(_) => choice::lease_or_word(global, Some(self.lease)).await?,
+            Err(problem) if self.ports.is_empty() => {
+                return Err(refusal("no port is named", problem));
+            }
+            Err(_) => choice::lease(global, Some(self.lease))
+                .await
+                .map(|(target, id)| (target, id, None))?,
+        };
+        self.ports.splice(..0, first.and_then(|word| word.parse().ok()));
         refuse_repeats(&self.ports)?;
-        let environment = &Target::open(global).await?.environment;
-        let lease = &lookup::lease(environment, &self.lease).await?;
+        let environment = &target.environment;
+        let lease = &lookup::lease(environment, &id).await?;
         let direct = direct_ports(environment, lease, &self.ports).await?;
         let listeners = bind(self.ports.iter().filter(|ports| !direct.contains(ports)))?;
         let mut interrupts = Interrupts::catch()?;
@@ -65,12 +79,16 @@ impl Options {
 impl Publish {
     /// Takes the local ports, so that a busy one is refused before a sandbox is started.
     pub fn bind(&self) -> Result<Published> {
-        refuse_repeats(&self.publish)?;
-        bind(&self.publish).map(Published)
+        Published::bind(&self.publish)
     }
 }
 
 impl Published {
+    pub fn bind(ports: &[Ports]) -> Result<Self> {
+        refuse_repeats(ports)?;
+        bind(ports).map(Self)
+    }
+
     /// Forwards the ports while `work` runs.
     pub async fn during<T>(
         self,

@@ -2,7 +2,7 @@
 
 pub mod bounds;
 pub mod hidden_program;
-mod mounts;
+pub mod mounts;
 pub mod options;
 mod program_mounts;
 mod search_path;

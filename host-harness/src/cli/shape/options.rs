@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use anyhow::Result;
 use bridge_wire::ids::LeaseId;
 use bytesize::ByteSize;
-use clap::Args;
 use clap::builder::{
     NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser,
 };
+use clap::{Args, FromArgMatches};
 use host_harness::{Command, LeaseRequest, Mount, Network, Purpose, Spec, dotenv};
 
 use super::bounds::Bounds;
 use super::{mounts, tools};
 use crate::cli::global::Global;
 use crate::cli::print::refusal;
-use crate::cli::{acquiring, text_file};
+use crate::cli::{acquiring, help, text_file};
 
 #[derive(Args)]
 #[command(next_help_heading = "What the sandbox is made from")]
@@ -56,6 +56,16 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// From options that were not typed on the command line. An error is the cause alone.
+    pub fn of_words(words: impl IntoIterator<Item = String>) -> Result<Self, String> {
+        let grammar = Self::augment_args(clap::Command::new("").no_binary_name(true));
+        let shape = grammar.try_get_matches_from(words).and_then(|it| Self::from_arg_matches(&it));
+        shape.map_err(|error| {
+            std::error::Error::source(&error)
+                .map_or_else(|| help::cause(&error), ToString::to_string)
+        })
+    }
+
     /// The request for a new sandbox, which this process will hold.
     pub fn for_new_lease(self, global: &Global) -> Result<LeaseRequest> {
         let (mut request, variables) = self.read()?;
@@ -82,7 +92,8 @@ impl Shape {
         Ok(request)
     }
 
-    fn read(mut self) -> Result<(LeaseRequest, dotenv::Variables)> {
+    /// The request, and the variables of its files and secrets.
+    pub fn read(mut self) -> Result<(LeaseRequest, dotenv::Variables)> {
         self.reach.sort_unstable();
         self.reach.dedup();
         let mut variables = dotenv::Variables::new();

@@ -43,7 +43,10 @@ pub fn add_to(spec: &mut Spec) -> Result<()> {
     for folder in search_path::folders() {
         path.extend(behind_shims(folder)?);
     }
-    path.iter().for_each(|folder| shown.add_programs(folder));
+    // `/bin` is usually `/usr/bin`, whose links are many.
+    let mut read = BTreeSet::new();
+    let is_new = |it: &&PathBuf| !is_system(it) || read.insert(it.canonicalize().ok());
+    path.iter().filter(is_new).for_each(|folder| shown.add_programs(folder));
     let mut set = |name: &str, value: &str| spec.env.push((name.into(), value.into()));
     if let Some(home) = rustup_home() {
         shown.add_parts(&home, &["toolchains", "settings.toml"]);
@@ -125,7 +128,11 @@ impl Shown {
         if !is_system(&real) {
             return self.add_toolchain(if is_system(folder) { &real } else { folder });
         }
-        let links = entries(folder).filter(|entry| entry.is_symlink());
+        // A link to a neighbour leads no further than that neighbour does.
+        let leads_away = |it: &PathBuf| it.read_link().is_ok_and(|to| to.components().count() > 1);
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        let links = links.map(|link| link.path()).filter(leads_away);
         let targets = links.filter_map(|link| link.canonicalize().ok()).filter(|it| !is_system(it));
         let folders: BTreeSet<_> =
             targets.filter_map(|it| it.parent().map(PathBuf::from)).collect();

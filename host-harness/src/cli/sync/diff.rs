@@ -15,15 +15,15 @@ use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup::Work;
 use crate::cli::print::refusal;
-use crate::cli::target::Target;
+use crate::cli::project::choice;
 use crate::cli::transfers::finish;
 use crate::cli::{completions, lookup, print};
 
 #[derive(Args)]
 pub struct Diff {
-    /// A lease that was given a folder, or work that was saved from one
+    /// A lease that was given a folder, or work that was saved from one [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
+    lease: Option<String>,
     /// A second lease to compare it with, and paths or globs from the workspace
     #[arg(value_name = "LEASE|PATH")]
     others: Vec<PathBuf>,
@@ -46,10 +46,13 @@ pub struct Diff {
 
 impl Diff {
     pub async fn run(mut self, global: &Global) -> Outcome {
-        let target = Target::open(global).await?;
-        let work = lookup::work(&target.environment, &self.lease, self.at.or(self.step)).await?;
+        let (target, lease, path) = choice::lease_or_word(global, self.lease.take()).await?;
+        let work = lookup::work(&target.environment, &lease, self.at.or(self.step)).await?;
         let second = self.take_second_lease(&target.environment).await?;
-        let selection = &pull::selection(&[self.others, self.paths].concat(), self.again)?;
+        let selection = &pull::selection(
+            &[Vec::from_iter(path.map(PathBuf::from)), self.others, self.paths].concat(),
+            self.again,
+        )?;
         let interrupts = &mut Interrupts::catch()?;
         let patch = match (work, second) {
             (Work::Saved(saved), None) => {

@@ -6,7 +6,7 @@ mod folder;
 mod options;
 mod pull;
 mod pulled;
-mod report;
+pub mod report;
 mod send;
 
 pub use diff::Diff;

@@ -42,22 +42,26 @@ pub struct Files {
 }
 
 impl Options {
+    pub fn pulls(&self) -> bool {
+        !self.pull.is_empty()
+    }
+
     /// Refuses what can't work, before any sandbox is started.
     pub fn check(&self) -> Result<Files> {
         let folder = self.sync.as_deref().unwrap_or(Path::new(folder::HERE));
         folder::check(folder)?;
-        let selection =
-            (!self.pull.is_empty()).then(|| Workspace::select(&self.pull)).transpose()?;
-        Ok(Files {
-            folder: folder.into(),
-            sends: self.sync.is_some(),
-            switches: self.switch_folder,
-            selection,
-        })
+        let sends = self.sync.is_some();
+        Ok(Files { sends, switches: self.switch_folder, ..Files::pulling(folder, &self.pull)? })
     }
 }
 
 impl Files {
+    /// Nothing is sent, and these paths, if there are any, come back into `folder`.
+    pub fn pulling(folder: &Path, paths: &[PathBuf]) -> Result<Self> {
+        let selection = (!paths.is_empty()).then(|| Workspace::select(paths)).transpose()?;
+        Ok(Self { folder: folder.into(), sends: false, switches: false, selection })
+    }
+
     /// For a sandbox that may have been given a folder before.
     pub async fn adopt_folder_of(&mut self, sandbox: &Sandbox) -> Result<()> {
         if self.sends && !self.switches {

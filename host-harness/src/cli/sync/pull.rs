@@ -9,14 +9,14 @@ use super::{folder, pulled};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
 use crate::cli::lookup::Work;
-use crate::cli::target::Target;
+use crate::cli::project::choice;
 use crate::cli::transfers::{finish, watched};
 use crate::cli::{completions, lookup, progress};
 
 #[derive(Args)]
 pub struct Pull {
-    /// A lease, or work that was saved from one
-    #[arg(required_unless_present = "undo", add = completions::leases())]
+    /// A lease, or work that was saved from one [default: the project's]
+    #[arg(add = completions::leases())]
     lease: Option<String>,
     /// Paths or globs, from the workspace [default: all that is not ignored]
     #[arg(value_name = "PATH")]
@@ -49,17 +49,24 @@ pub fn selection(paths: &[PathBuf], is_again: bool) -> host_harness::Result<Sele
 
 impl Pull {
     pub async fn run(self, global: &Global) -> Outcome {
-        let selection = &selection(&self.paths, self.again)?;
+        selection(&self.paths, self.again)?;
         let named = self.into.or(self.moved_to.clone());
         named.as_deref().map(folder::check).transpose()?;
-        let Some(lease) = &self.lease else {
+        if self.undo && self.lease.is_none() {
             let _finishes_first = Interrupts::catch()?;
             let folder = named.as_deref().unwrap_or(Path::new(folder::HERE));
             let undone = Workspace::undo_any_pull(&global.state_folder()?, folder)?;
             return pulled::undone(&undone, global.json);
+        }
+        let (target, lease, path) = match self.undo {
+            true => {
+                choice::lease(global, self.lease).await.map(|(target, id)| (target, id, None))?
+            }
+            false => choice::lease_or_word(global, self.lease).await?,
         };
-        let target = Target::open(global).await?;
-        let work = lookup::work(&target.environment, lease, self.at).await?;
+        let paths = Vec::from_iter(path.map(PathBuf::from).into_iter().chain(self.paths));
+        let selection = &selection(&paths, self.again)?;
+        let work = lookup::work(&target.environment, &lease, self.at).await?;
         // What has begun to change the folder is finished, whatever signal comes.
         let interrupts = &mut Interrupts::catch()?;
         let (id, workspace) = &match work {

@@ -7,14 +7,15 @@ use clap::Args;
 use super::{folder, report};
 use crate::cli::global::{Global, Outcome};
 use crate::cli::interrupts::Interrupts;
-use crate::cli::target::Target;
+use crate::cli::project::choice;
 use crate::cli::transfers::{finish, watched};
 use crate::cli::{completions, git, lookup};
 
 #[derive(Args)]
 pub struct Sync {
+    /// A lease [default: the project's]
     #[arg(add = completions::leases())]
-    lease: String,
+    lease: Option<String>,
     /// The folder to send [default: the one that was last synced, or else the current one]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
@@ -32,8 +33,8 @@ pub struct Sync {
 impl Sync {
     pub async fn run(self, global: &Global) -> Outcome {
         self.folder.as_deref().map(folder::check).transpose()?;
-        let target = Target::open(global).await?;
-        let sandbox = &lookup::sandbox(&target.environment, &self.lease).await?;
+        let (target, lease) = choice::lease(global, self.lease).await?;
+        let sandbox = &lookup::sandbox(&target.environment, &lease).await?;
         let folder = &match self.folder {
             Some(named) if self.switch_folder => named,
             Some(named) => folder::to_sync(sandbox, &named).await?,

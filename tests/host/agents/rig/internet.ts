@@ -1,4 +1,4 @@
-// All that an agent can reach under offline.ts: the mock models, and the mirror of npm's registry.
+// All that an agent can reach under offline.ts: the mock models, and the mirror of the package registries.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -10,21 +10,24 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { atEnd } from "../../rig/scratch.ts";
 import { Models } from "./models.ts";
-import { ADDRESS, FOLDER_VARIABLE, HOSTS } from "./names.ts";
+import { ADDRESS, FOLDER_VARIABLE, REGISTRIES } from "./names.ts";
 
 export async function startInternet() {
   const folder = process.env[FOLDER_VARIABLE];
   assert.ok(folder, "real agents run only without a network: use `npm run test:agents`");
   const models = new Models();
-  /** The paths that npm has asked for. */
+  /** The paths that have been asked of the registries. */
   const packages: string[] = [];
 
   const registry = { isDown: false };
 
   function serve(request: IncomingMessage, response: ServerResponse) {
-    if (request.headers.host !== HOSTS.npm) return void models.serve(request, response);
+    if (!REGISTRIES.includes(request.headers.host!.split(":")[0]))
+      return void models.serve(request, response);
     if (registry.isDown) return void response.writeHead(404).end();
     const { method, url: path, headers } = request;
+    // No body is passed on, so the mirror would take the next request for that of npm's audit.
+    if (method !== "GET") return void response.writeHead(405).end();
     packages.push(path!);
     // npm may hang up before the answer comes.
     ask({ socketPath: join(folder!, "mirror.sock"), method, path, headers }, (answer) =>

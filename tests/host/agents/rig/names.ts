@@ -5,9 +5,16 @@ export const HOSTS = {
   anthropic: "api.anthropic.com",
   openai: "api.openai.com",
   npm: "registry.npmjs.org",
+  pypi: "pypi.org",
+  wheels: "files.pythonhosted.org",
+  crateIndex: "index.crates.io",
+  crates: "static.crates.io",
   // Codex asks this for a list of models, and waits 5 s for each name that has no address.
   chatgpt: "chatgpt.com",
 };
+
+/** Those of them that mirror.ts serves. */
+export const REGISTRIES = [HOSTS.npm, HOSTS.pypi, HOSTS.wheels, HOSTS.crateIndex, HOSTS.crates];
 
 /**
  * Their address, from a range kept for documentation. A route makes it local, but no interface has it,

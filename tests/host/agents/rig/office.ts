@@ -2,6 +2,8 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { startLocalBridge, startTemplate, type Bridge } from "../../rig/bridge.ts";
 import { BINARY } from "../../rig/package.ts";
@@ -16,6 +18,12 @@ export const AGENTS = {
   Codex: { adapterType: "codex_local", variable: "OPENAI_API_KEY", prefix: "sk-proj-" },
 };
 export const ENGINES = ["acp", "cli"] as const;
+
+/** An agent's npm package at the version that the plugin installs. */
+export function pinned(name: string) {
+  const table = readFileSync(join(import.meta.dirname, "../../../../plugin/src/known_agents.rs"), "utf8");
+  return `${name}@${new RegExp(`"${name}", version: "(.*?)"`).exec(table)![1]}`;
+}
 
 export const CLOSE_ISSUE = {
   shell: `curl -sS --fail-with-body -X PATCH "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID" \

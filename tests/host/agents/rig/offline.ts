@@ -1,9 +1,9 @@
 // Runs a command on a machine of its own: a network with only loopback, a /tmp and a process table.
-// There the models' hosts and npm's registry are names of a local address, under an authority made here.
+// There the models' hosts and the package registries are names of a local address, under an authority made here.
 //
 //   node offline.ts COMMAND [ARG]...
 //
-// The one thing that leads outside is the socket of mirror.ts, which serves npm packages.
+// The one thing that leads outside is the socket of mirror.ts, which serves packages.
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -42,8 +42,9 @@ const namespaces = ["--net", "--mount", "--pid", "--fork", "--mount-proc", "--ki
 const kept = Object.entries(process.env).filter(([name]) =>
   /^(PATH|CI|EVERMORE_TEST_\w+|KEEP_TEST_FILES)$/.test(name),
 );
+const EVERMORE_TEST_RUSTUP = execFileSync("rustup", ["show", "home"], { encoding: "utf8" }).trim();
 const child = spawn("unshare", [...namespaces, "sh", "-c", prepare, "sh", ...process.argv.slice(2)], {
-  env: { ...Object.fromEntries(kept), [FOLDER_VARIABLE]: folder, TMPDIR: folder },
+  env: { ...Object.fromEntries(kept), [FOLDER_VARIABLE]: folder, TMPDIR: folder, EVERMORE_TEST_RUSTUP },
   stdio: "inherit",
 });
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child.kill("SIGKILL"));

@@ -20,7 +20,7 @@ console.log("the sum is right");
 
 export type Project = ReturnType<typeof newProject>;
 
-export function newProject(files: Record<string, string> = {}) {
+export function newProject(files: Record<string, string> = {}, base: typeof files = PROJECT_FILES) {
   const cwd = folder("project");
   const options = {
     ...account,
@@ -42,7 +42,7 @@ export function newProject(files: Record<string, string> = {}) {
   }
 
   handOver(cwd);
-  write({ ...PROJECT_FILES, ...files });
+  write({ ...base, ...files });
   git("init", "--initial-branch=main");
   git("add", ".");
   git("commit", "--message=Begin");
