@@ -154,3 +154,12 @@ fn a_move_to_a_new_sandbox_that_is_killed_leaves_no_copy_and_loses_nothing() {
     assert_eq!(desk.sh("hh snapshot list --json | grep -c name || :"), "0\n");
     assert_eq!(desk.listed("leases").len(), 2);
 }
+
+#[test]
+fn with_no_isolation_nothing_of_the_file_is_run() {
+    let Some(desk) = Desk::local() else { return };
+    let mark = desk.cli.path("ran");
+    desk.settle_on(&format!("setup = 'touch {}'", mark.display()));
+    let said = desk.refused("hh --isolation none exec -- true");
+    assert!(said.contains("would run on this machine") && !mark.exists(), "{said}");
+}

@@ -51,6 +51,7 @@ impl Ready {
         let wanted = Wanted::of(global, (&site.file, options), image, target.is_local)?;
         let mut view =
             opening::open((site, target), &wanted, (&mut record, found), interrupts).await?;
+        trust::refuse_unconfined(&site.file, view.isolation)?;
         let sandbox = Sandbox::of(environment, view.lease.clone());
 
         network::set(environment, (&mut view, &mut record), &wanted, occasion).await?;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use bridge_wire::egress::{first_beyond, parse_hosts};
 use clap::Args;
+use host_harness::Isolation;
 use host_harness::words::shown;
 use serde_json::json;
 
@@ -66,6 +67,20 @@ pub fn require(project: &Project, file: &ProjectFile) -> Result<()> {
         format!("{NAME} is not trusted as it is now:{changes}"),
         "if you agree, run `host-harness trust`",
     ))
+}
+
+/// With no isolation, the sandbox is this machine. A variable such as `BASH_ENV` runs code too.
+pub fn refuse_unconfined(file: &ProjectFile, isolation: Isolation) -> Result<()> {
+    let runs_code = file.setup.is_some() || !file.services.is_empty() || !file.variables.is_empty();
+    if runs_code && isolation == Isolation::None {
+        return Err(refusal(
+            format!(
+                "with no isolation, the setup, services and env of {NAME} would run on this machine"
+            ),
+            "use a sandbox that is isolated, or take those keys out",
+        ));
+    }
+    Ok(())
 }
 
 fn place(project: &Project) -> PathBuf {
