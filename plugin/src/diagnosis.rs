@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use bridge_wire::lease::{Keeping, Saving};
+use bridge_wire::lease::{Isolation, Keeping, Saving};
 
-use crate::agents::inventory;
+use crate::agents::{inventory, runner};
 use crate::call::Call;
 use crate::dialect::{self, Dialect};
 use crate::error::{Error, Kind, Result, one_line};
 use crate::link::RetryLimit;
 use crate::types::grant::Order;
+use crate::types::lease::Lease;
 use crate::wit::{
     Bridge, Command, Diagnostic, LeaseRequest, ProbeReport, Purpose, Severity, Status,
 };
@@ -35,14 +36,18 @@ pub async fn probe(call: &Call<'_>) -> ProbeReport {
         Ok(found) => found,
         Err(error) => return report(None, Err(error)),
     };
-    let outcome = try_a_sandbox(call, dialect, &bridge).await.map(|agents| {
+    let mut runner_obstacle = None;
+    let outcome = try_a_sandbox(call, dialect, &bridge).await.map(|Outlook { agents, runner }| {
+        runner_obstacle = runner.err().map(Into::into);
         let version = bridge.version.as_deref().map(one_line);
         let version = version.map(|version| format!(" (version {version})")).unwrap_or_default();
+        let in_image = call.config.image.as_ref().map(|_| Isolation::Container);
+        let isolation = in_image.or(call.config.named_isolation());
         let mut summary = format!(
             "Ran a command in a sandbox on the {} bridge at {}{version}. Commands are {}.{agents}",
             one_line(&bridge.kind),
             call.config.bridge_base_url,
-            call.config.named_isolation().unwrap_or(bridge.isolation.into()).in_words()
+            isolation.unwrap_or(bridge.isolation.into()).in_words()
         );
         // The host's form shows nothing but the summary.
         if let Some(first) = bridge.limitations.first() {
@@ -50,7 +55,7 @@ pub async fn probe(call: &Call<'_>) -> ProbeReport {
         }
         summary
     });
-    report(Some(bridge), outcome)
+    ProbeReport { runner_obstacle, ..report(Some(bridge), outcome) }
 }
 
 /// `outcome` is a line about the bridge that worked, or the error.
@@ -64,6 +69,7 @@ pub fn report(bridge: Option<Bridge>, outcome: Result<String>) -> ProbeReport {
         diagnostics: failure.into_iter().chain(warnings).collect(),
         summary: outcome.unwrap_or_else(|error| error.to_string()),
         bridge,
+        runner_obstacle: None,
     }
 }
 
@@ -88,8 +94,26 @@ async fn trial_order(call: &Call<'_>, bridge: &Bridge) -> Result<Order> {
     Ok(order)
 }
 
-/// Gives what is to be said of agents.
-async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Bridge) -> Result<String> {
+/// Which agents would work in a sandbox.
+struct Outlook {
+    /// Sentences, each after a space.
+    agents: String,
+    runner: Result<()>,
+}
+
+async fn outlook(call: &Call<'_>, lease: &Lease) -> Outlook {
+    let config = &call.config;
+    let programs = inventory::programs(call, lease).await;
+    let agents = programs.iter().map(|it| format!(" {}", inventory::describe(config, lease, it)));
+    let agents = agents.collect();
+    let runner = runner::check(call, lease).await.and(programs);
+    Outlook {
+        agents,
+        runner: runner.and_then(|it| inventory::check_for_runner(config, lease, &it)),
+    }
+}
+
+async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Bridge) -> Result<Outlook> {
     let trial = call.leaving(CLEAN_UP);
     let lease = dialect.acquire(&trial, &trial_order(call, bridge).await?).await?.lease;
     let command = Command {
@@ -97,12 +121,15 @@ async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Bridge) 
         timeout_ms: Some(30_000),
         ..Command::default()
     };
-    let ran = commands::capture(&trial, &lease, command).await;
-    let programs = match ran {
-        Ok((Status::Exited(0), _)) => inventory::programs(&trial, &lease).await.ok(),
-        _ => None,
+    let outlook = match check_echo(commands::capture(&trial, &lease, command).await) {
+        Ok(()) => Ok(outlook(&trial, &lease).await),
+        Err(error) => Err(error),
     };
     let destroyed = dialect.destroy(call, &lease).await;
+    outlook.and_then(|outlook| destroyed.map(|_| outlook))
+}
+
+fn check_echo(ran: Result<(Status, String)>) -> Result<()> {
     let (status, output) = ran?;
     if status != Status::Exited(0) || output != "ready\n" {
         let message =
@@ -110,6 +137,5 @@ async fn try_a_sandbox(call: &Call<'_>, dialect: &dyn Dialect, bridge: &Bridge) 
         return Err(Error::new(Kind::Other, "probe_failed", message)
             .with_hint("check the container's image"));
     }
-    let agents = programs.map(|programs| inventory::describe(&call.config, &lease, &programs));
-    destroyed.map(|_| agents.map(|agents| format!(" {agents}")).unwrap_or_default())
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! The coding agents that a sandbox can be given. All that differs between them is here.
 
+use bridge_wire::protocol::is_runner;
+
 /// An npm package, and the program that it installs.
 pub struct Package {
     pub name: &'static str,
@@ -165,9 +167,19 @@ pub const AGENTS: [Agent; 4] = [
     },
 ];
 
+/// The host's own Runner takes exactly one version of Codex, which `agentVersions` knows by this name.
+pub const RUNNER_CODEX: Package =
+    Package { name: "runner-codex", version: "0.153.4", program: "runner-codex" };
+
 impl Agent {
     pub fn of_adapter(adapter: &str) -> Option<&'static Self> {
-        AGENTS.iter().find(|agent| agent.adapter == adapter)
+        let own = AGENTS.iter().find(|agent| agent.adapter == adapter);
+        own.or_else(|| is_runner(adapter).then(Self::on_runner))
+    }
+
+    /// The host doesn't say which agent its Runner will start. It brings any but Codex itself.
+    pub fn on_runner() -> &'static Self {
+        Self::of_adapter("codex_local").expect("the table has Codex")
     }
 
     /// The CLI's first.

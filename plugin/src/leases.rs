@@ -12,7 +12,7 @@ use crate::platform::Severity;
 use crate::types::grant::{Grant, Order};
 use crate::types::lease::{DialectState, Lease};
 use crate::wit::{Disposal, Ending, LeaseRequest, Purpose, Tenure, requests};
-use crate::{capabilities, mismatch, orders, register, sleeping};
+use crate::{capabilities, mismatch, orders, register, sleeping, snapshots};
 
 /// It pays for hours.
 const FETCH_BUDGET_NANO_USD: u64 = NANO_PER_USD as u64;
@@ -28,7 +28,7 @@ pub async fn acquire(
     if let Some(name) = &order.name {
         check_name(&call, name).await?;
     }
-    match place(&call, &order).await {
+    let grant = match place(&call, &order).await {
         Err(error) if order.keeping.reusable && error.code == "lease_busy" => {
             let message = format!(
                 "another run holds lease {} or has left work in it, and it is of another kind than the config now asks for, so this run gets a sandbox that is not kept",
@@ -40,7 +40,18 @@ pub async fn acquire(
             place(&call, &Order { id, keeping, ..order }).await
         }
         result => result,
+    }?;
+    // The snapshot may have been made anew since the order was checked.
+    match snapshots::check_identity(&call).await {
+        Ok(()) => Ok(grant),
+        Err(error) => give_back(&call, &grant, error).await,
     }
+}
+
+/// Fails, and leaves no hold on a lease that nobody will get.
+pub async fn give_back(call: &Call<'_>, grant: &Grant, error: Error) -> Result<Grant> {
+    _ = finish(call, &grant.lease, Disposal::Release).await;
+    Err(error)
 }
 
 pub async fn place(call: &Call<'_>, order: &Order) -> Result<Grant> {

@@ -21,6 +21,7 @@ pub mod error;
 pub mod files;
 pub mod forks;
 pub mod history;
+pub mod ingress;
 pub mod inspection;
 pub mod known_agents;
 pub mod leases;

@@ -51,7 +51,7 @@ fn driver(key: &str, name: &str, description: &str, schema: Value) -> Value {
         "supportsTemplateDelete": true,
         // Not `incrementalSessionOutput`: with it an ACP agent's replies travel as `execute.log`,
         // which the host drops while two companies run commands, and the run then hangs.
-        "sandboxCapabilities": { "concurrentSyncOperations": true, "duplexCommandStream": true },
+        "sandboxCapabilities": { "concurrentSyncOperations": true, "duplexCommandStream": true, "runnerWebSocketIngress": true },
         "configSchema": schema,
     })
 }

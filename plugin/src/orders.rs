@@ -2,7 +2,7 @@
 
 use bridge_wire::capability;
 use bridge_wire::command::is_variable_name;
-use bridge_wire::ids::LeaseId;
+use bridge_wire::ids::{Generation, LeaseId, digest_of};
 use bridge_wire::lease::{Keeping, Saving};
 use bridge_wire::preview::USUAL_TTL_MS;
 use bridge_wire::spec::{Network, Spec};
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::mismatch::in_words;
 use crate::types::grant::Order;
 use crate::wit::{LeaseRequest, Purpose, Tenure, WhenIdle};
-use crate::{capabilities, previews, secrets};
+use crate::{capabilities, previews, secrets, snapshots};
 
 /// The same call, with the request laid over its config.
 pub fn narrowed<'a>(call: &Call<'a>, request: &LeaseRequest) -> Result<Call<'a>> {
@@ -36,7 +36,8 @@ pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
     let mut spec = Spec {
         instance_type: config.instance_type.as_ref().map(|size| size.as_str().into()),
         network: if config.enable_internet.0 { own.network } else { Some(Network::None) },
-        snapshot: config.snapshot.clone().map(|snapshot| snapshot.0),
+        image: own.image.or(config.image.clone().map(|image| image.0)),
+        snapshot: config.snapshot.clone().map(|snapshot| snapshot.name),
         setup_script: config.setup_script.clone().map(|script| script.0),
         egress: config.egress(),
         disk_bytes: config.disk_bytes(),
@@ -61,8 +62,12 @@ pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
         expires_at: request.expires_at,
         budget_nano_usd: config.budget_nano_usd(),
     };
+    let token = config.bridge_auth_token.expose();
+    let attempt = request.attempt_id.as_ref();
+    let attempt = attempt.map(|id| Generation::derived(&[token, &call.environment_id, id]));
     Ok(Order {
-        id: id_for(call, request, keeping.reusable)?,
+        id: id_for(call, request, keeping.reusable, attempt.as_ref())?,
+        attempt,
         name: request.name.clone(),
         run_id: request.run_id.clone(),
         agent_id: request.agent_id.clone(),
@@ -73,9 +78,10 @@ pub fn draft(call: &Call, request: &LeaseRequest) -> Result<Order> {
     })
 }
 
-/// A [`draft`] with the config's previews. Without any, this costs no request.
+/// A [`draft`] with the config's previews. Without any, or a snapshot's id, this costs no request.
 pub async fn complete(call: &Call<'_>, request: &LeaseRequest) -> Result<Order> {
     let mut order = draft(call, request)?;
+    snapshots::check_identity(call).await?;
     if !call.config.preview_ports.0.is_empty() {
         let bridge = capabilities::require(call, &[capability::PREVIEWS]).await?;
         for &port in &call.config.preview_ports.0 {
@@ -96,12 +102,22 @@ pub fn workspace(call: &Call, given: Option<&str>) -> Result<AbsolutePath> {
     }
 }
 
-fn id_for(call: &Call, request: &LeaseRequest, reusable: bool) -> Result<LeaseId> {
+fn id_for(
+    call: &Call,
+    request: &LeaseRequest,
+    reusable: bool,
+    attempt: Option<&Generation>,
+) -> Result<LeaseId> {
     let normalize = call.config.normalize_id.0;
     let environment = &call.environment_id;
     match &request.name {
         Some(name) => name.parse().map_err(Error::invalid_request),
-        None if !reusable => Ok(LeaseId::for_run(&request.run_id, call.random(), normalize)),
+        None if !reusable => {
+            let repeatable =
+                attempt.and_then(|it| digest_of(&[it.as_str()]).first_chunk().copied());
+            let mark = repeatable.unwrap_or_else(|| call.random());
+            Ok(LeaseId::for_run(&request.run_id, mark, normalize))
+        }
         None if environment.is_empty() => {
             Err(Error::invalid_request("a reusable lease needs an environment id"))
         }

@@ -1,9 +1,10 @@
 //! WIT's `acquire`, `resume` and `finish`: a lease's own steps, and what an agent's run adds to them.
 
-use crate::agents::install;
+use bridge_wire::protocol::is_runner;
+
+use crate::agents::{install, runner};
 use crate::call::Call;
 use crate::error::Result;
-use crate::known_agents::Agent;
 use crate::types::grant::Grant;
 use crate::types::lease::{AgentRun, Lease};
 use crate::wit::{Disposal, Ending, LeaseRequest, Purpose};
@@ -14,7 +15,12 @@ pub async fn acquire(call: &Call<'_>, request: &LeaseRequest) -> Result<Grant> {
         return leases::acquire(call, request, None).await;
     };
     let run = AgentRun { adapter: adapter.clone(), agent_id: request.agent_id.clone() };
-    let grant = install::acquire_with(call, request, Agent::of_adapter(adapter)).await?;
+    let grant = install::acquire_with(call, request, adapter).await?;
+    if is_runner(adapter)
+        && let Err(error) = runner::check(call, &grant.lease).await
+    {
+        return leases::give_back(call, &grant, error).await;
+    }
     take_up(call, grant, Some(run)).await
 }
 
@@ -28,7 +34,7 @@ async fn take_up(call: &Call<'_>, mut grant: Grant, run: Option<AgentRun>) -> Re
     if grant.lease.resumed
         && let Err(error) = unfetched::before_run(call, &grant.lease).await
     {
-        return install::give_back(call, &grant, error).await;
+        return leases::give_back(call, &grant, error).await;
     }
     Ok(grant)
 }

@@ -5,12 +5,12 @@ use bridge_wire::ids::{Generation, LeaseRef, SnapshotName};
 use bridge_wire::snapshot::{Capture, Deleted, Snapshot, Snapshots};
 
 use crate::call::Call;
-use crate::capabilities;
 use crate::dialect::native::api::send;
 use crate::dialect::native::route::Route;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::platform::Method;
 use crate::types::lease::Lease;
+use crate::{capabilities, config};
 
 /// See WIT's `create`.
 pub async fn create(call: &Call<'_>, lease: &Lease, name: &str) -> Result<Snapshot> {
@@ -27,6 +27,20 @@ pub async fn create(call: &Call<'_>, lease: &Lease, name: &str) -> Result<Snapsh
 pub async fn list(call: &Call<'_>) -> Result<Vec<Snapshot>> {
     let route = Route::snapshots(call.company_id.as_deref());
     Ok(capabilities::ask::<Snapshots>(call, capability::SNAPSHOTS, &route).await?.snapshots)
+}
+
+/// Fails if the config names a snapshot by its id, and that very one is not there.
+pub async fn check_identity(call: &Call<'_>) -> Result<()> {
+    let Some(config::Snapshot { name, key: Some(key) }) = &call.config.snapshot else {
+        return Ok(());
+    };
+    if list(call).await?.iter().any(|it| it.name == *name && it.key == *key) {
+        return Ok(());
+    }
+    let message =
+        format!("the snapshot {name}@{key} has been deleted, and no later one is the same");
+    Err(Error::new(Kind::InvalidRequest, "unknown_snapshot", message)
+        .with_hint(format!("set snapshot to {name} alone, to use whichever has that name")))
 }
 
 /// Says whether there was one.

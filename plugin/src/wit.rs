@@ -47,6 +47,7 @@ wit_bindgen::generate!({
         "wasi:io/streams@0.2.1": wasi::io::streams,
         "evermore:sandbox-provider/egress@0.3.0/asked": bridge_wire::egress::Asked,
         "evermore:sandbox-provider/live@0.3.0/terminal-size": bridge_wire::command::TerminalSize,
+        "evermore:sandbox-provider/ports@0.3.0/certificate": bridge_wire::ingress::Certificate,
         "evermore:sandbox-provider/register@0.3.0/end-reason": bridge_wire::lease::EndReason,
         "evermore:sandbox-provider/register@0.3.0/holder": bridge_wire::lease::Holder,
         "evermore:sandbox-provider/register@0.3.0/lease-event": bridge_wire::lease::Event,

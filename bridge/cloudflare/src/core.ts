@@ -9,7 +9,7 @@ interface Exports {
   call(jsonLength: number): number;
 }
 
-/** What each call answers. A `visit` is null unless the host name is a preview's. */
+/** What each call answers. A `visit` is null unless the request is for a preview or an ingress. */
 interface Answers {
   route: messages.Route;
   refuse: messages.CoreResponse;

@@ -1,4 +1,4 @@
-// The Worker: it lets visitors in to previews, and authenticates and routes every other request.
+// The Worker: it lets visitors in to previews and ingresses, and authenticates and routes every other request.
 
 import { authenticate } from "./auth.ts";
 import { call } from "./core.ts";

@@ -150,5 +150,6 @@ export const constants = {
   "rememberMs": 86400000,
   "mostListedEnded": 1000,
   "collectPath": "/history/collect",
+  "ingressHeader": "evermore-ingress-secret",
   "maxBodyBytes": 8388608
 };

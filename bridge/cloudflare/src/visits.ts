@@ -1,4 +1,4 @@
-// Takes a browser's request for a preview to the Durable Object of its lease.
+// Takes a request for a preview, or for a lease's ingress, to the Durable Object of its lease.
 
 import { ask, responseOf } from "./ask.ts";
 import { hasToken } from "./auth.ts";
@@ -6,7 +6,7 @@ import { call } from "./core.ts";
 import { type Addressed, type Env, writePassing } from "./env.ts";
 import { bodyOf, reach } from "./failure.ts";
 import { showVisitor, UNTOUCHED } from "./http.ts";
-import type { Visit } from "./messages.generated.ts";
+import { constants, type Visit } from "./messages.generated.ts";
 
 const MOST_REDIRECTS = 1000;
 /** Where earlier visits were sent, the oldest first. Their leases still check every one. */
@@ -16,7 +16,7 @@ let ownHost: string | undefined;
 
 export function visitOf(request: Request, env: Env): Visit | null {
   const { host } = new URL(request.url);
-  if (host === ownHost) return null;
+  if (host === ownHost && !request.headers.has(constants.ingressHeader)) return null;
   const headers = new Headers(request.headers);
   if (hasToken(request, env)) headers.delete("authorization");
   const visit = call("visit", { host, headers: [...headers] });
@@ -44,14 +44,15 @@ export async function serveVisit(request: Request, env: Env, visit: Visit): Prom
   }
 }
 
-/** Where the preview's own object sends this visit, or the page that refuses it. */
+/** Where the object that is asked first sends this visit, or the page that refuses it. */
 async function findLease(env: Env, visit: Visit): Promise<Addressed | Response> {
   const key = JSON.stringify(visit.request);
   const known = redirects.get(key);
   if (known) return known;
   const { reply } = await ask(env, visit);
-  if (reply.kind !== "redirect") return showVisitor(responseOf(reply));
-  const lease = { id: reply.id, request: reply.request };
+  if (reply.kind !== "redirect" && reply.kind !== "relay") return showVisitor(responseOf(reply));
+  const { id, request } = reply.kind === "redirect" ? reply : visit;
+  const lease = { id, request };
   if (redirects.size >= MOST_REDIRECTS) redirects.delete(redirects.keys().next().value ?? "");
   redirects.set(key, lease);
   return lease;

@@ -29,10 +29,8 @@ impl Authority {
     /// Whoever trusts one authority made from a key trusts every other made from it.
     pub fn from_key(pem: &str) -> io::Result<Self> {
         let key = KeyPair::from_pem(pem).map_err(io::Error::other)?;
-        // OpenSSL looks an issuer up by name, and a sandbox may trust the authorities of two bridges.
-        let mark: String =
-            key.public_key_raw().iter().rev().take(4).map(|it| format!("{it:02x}")).collect();
-        let mut params = named(CertificateParams::default(), &format!("Evermore sandbox {mark}"));
+        let name = format!("Evermore sandbox {}", mark_of(&key));
+        let mut params = named(CertificateParams::default(), &name);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let issuer = CertifiedIssuer::self_signed(params, key).map_err(io::Error::other)?;
@@ -69,10 +67,7 @@ impl Authority {
 
     fn issue(&self, host: &str) -> Result<ServerConfig, Box<dyn std::error::Error + Send + Sync>> {
         let names = [host.trim_matches(['[', ']']).to_owned()];
-        let mut params = named(CertificateParams::new(names)?, "Evermore sandbox gateway");
-        params.is_ca = IsCa::ExplicitNoCa;
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let mut params = of_server(names.into(), "Evermore sandbox gateway")?;
         // Python 3.13 and later refuse a certificate without it.
         params.use_authority_key_identifier_extension = true;
         // The serial number comes from the key, so each certificate has its own.
@@ -83,6 +78,28 @@ impl Authority {
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?)
     }
+}
+
+/// A new key and its certificate, as PEM, for a server at these hosts. It signs that itself, and can
+/// sign no other.
+pub fn self_signed(hosts: &[&str], name: &str) -> Result<(String, String), rcgen::Error> {
+    let key = KeyPair::generate()?;
+    let hosts = hosts.iter().map(|&host| host.into()).collect();
+    let params = of_server(hosts, &format!("{name} {}", mark_of(&key)))?;
+    Ok((key.serialize_pem(), params.self_signed(&key)?.pem()))
+}
+
+/// OpenSSL looks an issuer up by name, and a program may trust those of two bridges.
+fn mark_of(key: &KeyPair) -> String {
+    key.public_key_raw().iter().rev().take(4).map(|it| format!("{it:02x}")).collect()
+}
+
+fn of_server(hosts: Vec<String>, name: &str) -> Result<CertificateParams, rcgen::Error> {
+    let mut params = named(CertificateParams::new(hosts)?, name);
+    params.is_ca = IsCa::ExplicitNoCa;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    Ok(params)
 }
 
 fn named(mut params: CertificateParams, name: &str) -> CertificateParams {

@@ -28,7 +28,8 @@ mod route;
 mod stack;
 mod uplink;
 
-pub use authority::Authority;
+pub use authority::{Authority, self_signed};
+pub use crypto::provider as crypto_provider;
 pub use gateway::Gateway;
 pub use machine::{Place, place_of};
 pub use route::Route;

@@ -58,6 +58,16 @@ pub struct Record {
     /// Whether each step of its workspace is recorded.
     #[serde(default)]
     pub has_history: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ingress: Option<OpenIngress>,
+}
+
+/// A record is listed and copied, so it has only a digest of the key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenIngress {
+    pub port: u16,
+    pub key_digest: String,
 }
 
 impl Record {
@@ -88,6 +98,7 @@ impl Record {
             meter: Meter::default(),
             unfetched_by: None,
             has_history: acquire.keeping.has_history,
+            ingress: None,
         }
     }
 

@@ -3,6 +3,7 @@
 use bridge_wire::egress::{Change, Outbound, Secret};
 use bridge_wire::history::Log;
 use bridge_wire::ids::{Generation, LeaseId, LeaseRef, SnapshotName};
+use bridge_wire::ingress::Ingress;
 use bridge_wire::lease::{Acquire, Keep, Resume, Sleep};
 use bridge_wire::preview::Expose;
 use bridge_wire::runner::Setup;
@@ -69,6 +70,9 @@ pub enum Action {
         token: Generation,
         deliberate: bool,
     },
+    OpenIngress(Ingress),
+    /// May the bearer of this key be passed to its port?
+    Enter(Ingress),
     /// With no change it only shows.
     Network(Change),
     /// May the sandbox make this connection or request?

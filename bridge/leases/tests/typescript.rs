@@ -62,6 +62,7 @@ fn generate() -> String {
         "rememberMs": REMEMBER_MS,
         "mostListedEnded": MOST_LISTED_ENDED,
         "collectPath": bridge_wire::history::COLLECT_PATH,
+        "ingressHeader": bridge_wire::ingress::HEADER,
         "maxBodyBytes": MAX_BODY_BYTES,
     });
     format!("{HEADER}\n{types}\nexport const constants = {constants:#};\n")

@@ -14,7 +14,8 @@ use crate::routes::{Routes, router};
 use crate::sandbox::Launcher;
 use crate::store::Store;
 use crate::tasks::Tasks;
-use crate::visits;
+use crate::tls::PlainOrTls;
+use crate::{certificate, visits};
 
 /// How long a bridge that runs until it is empty waits for another request.
 const EMPTY_FOR: Duration = Duration::from_secs(10);
@@ -40,7 +41,13 @@ impl Bridge {
             .map_err(|it| StartError::Listen(options.listen, it))
             .inspect_err(|_| store.release())?;
         let leases = Leases::recover(store, launcher, &options).await?;
+        // Without it the bridge serves all but the host's Runner, as it must on a full disk.
+        let loaded = options.certificate_dir.as_deref().map(certificate::load).transpose();
+        let loaded = loaded.inspect_err(|error| tracing::warn!("TLS is not served: {error}"));
+        let (certificate, tls) = loaded.ok().flatten().unzip();
+        let listener = PlainOrTls::new(listener, tls);
         let routes = Arc::new(Routes {
+            certificate,
             leases: leases.clone(),
             token: options.token,
             second_token: options.second_token,

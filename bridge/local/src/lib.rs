@@ -21,6 +21,8 @@ mod bridge;
 #[path = "unsupported.rs"]
 mod bridge;
 #[cfg(target_os = "linux")]
+mod certificate;
+#[cfg(target_os = "linux")]
 mod disk;
 #[cfg(target_os = "linux")]
 mod leases;
@@ -36,6 +38,8 @@ mod sandbox;
 mod store;
 #[cfg(target_os = "linux")]
 mod tasks;
+#[cfg(target_os = "linux")]
+mod tls;
 #[cfg(target_os = "linux")]
 mod usage;
 #[cfg(target_os = "linux")]

@@ -15,6 +15,8 @@ pub struct Options {
     /// Created if it is missing. One bridge uses it at a time, beside any number of
     /// [private](Lifetime::Process) ones.
     pub state_dir: PathBuf,
+    /// Where it keeps the certificate with which it also answers TLS. Bridges may share one.
+    pub certificate_dir: Option<PathBuf>,
     /// An empty one refuses everyone.
     pub token: String,
     /// Also accepted, so that the token can be changed without downtime.

@@ -16,7 +16,7 @@ use bridge_wire::command::HEARTBEAT_MS;
 use bridge_wire::egress::SECRETS_HEADER;
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
-use bridge_wire::{BRIDGE_HEADER, PROTOCOL, body, preview};
+use bridge_wire::{BRIDGE_HEADER, PROTOCOL, body, ingress, preview};
 
 use crate::leases::{Leases, no_sandbox};
 use crate::replies::{JSON, http};
@@ -30,6 +30,7 @@ pub struct Routes {
     pub leases: Arc<Leases>,
     pub token: String,
     pub second_token: Option<String>,
+    pub certificate: Option<ingress::Certificate>,
     /// When the last request with a good token came. A visitor's keeps a sandbox awake instead.
     pub last_request: Mutex<Instant>,
 }
@@ -62,8 +63,9 @@ fn text(value: &HeaderValue) -> String {
 impl Routes {
     fn visit(&self, headers: &HeaderMap) -> Option<routes::Visit> {
         // Asked first, so that a command's headers are not copied for nothing.
-        let host =
-            headers.get(HOST)?.to_str().ok().filter(|it| preview::parse_host(it).is_some())?;
+        let has_pass = headers.contains_key(ingress::HEADER);
+        let host = headers.get(HOST)?.to_str().ok();
+        let host = host.filter(|it| has_pass || preview::parse_host(it).is_some())?;
         let passed =
             headers.iter().filter(|(name, it)| *name != AUTHORIZATION || !self.has_token(it));
         routes::visit(host, passed.map(|(name, value)| (name.to_string(), text(value))).collect())
@@ -91,7 +93,10 @@ impl Routes {
                     body = bytes.into();
                     continue;
                 }
-                Route::Health => routes::health(&leases.policy, leases.running().len() as u32),
+                Route::Health => {
+                    let live_leases = leases.running().len() as u32;
+                    routes::health(&leases.policy, live_leases, self.certificate.clone())
+                }
                 Route::List(listing) => {
                     leases.inherit().await;
                     leases.page(&listing)

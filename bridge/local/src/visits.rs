@@ -1,4 +1,4 @@
-//! Moves a visitor's bytes to a preview's port and back, holding none of them up.
+//! Moves a visitor's bytes to a sandbox's port and back, holding none of them up.
 
 use std::sync::Arc;
 
@@ -43,8 +43,9 @@ async fn pass_on(
     visit: Visit,
     mut request: Request,
 ) -> Result<Response, Refusal> {
-    let (id, asked) = match leases.ask(&visit.id, visit.request).await {
+    let (id, asked) = match leases.ask(&visit.id, visit.request.clone()).await {
         Reply::Redirect { id, request } => (id, *request),
+        Reply::Relay { .. } => (visit.id, visit.request),
         other => return Err(refusal_in(other)),
     };
     let tasks = leases.visitors(&id, visit.port);
@@ -76,7 +77,7 @@ fn forwarded(given: Vec<(String, String)>) -> HeaderMap {
     if let Some(host) = headers.get(HOST).cloned() {
         headers.insert(FORWARDED_HOST, host);
     }
-    // This bridge speaks plain HTTP, so only a proxy in front of it knows of TLS.
+    // A preview's URL is plain HTTP on this bridge, so only a proxy in front of it knows of TLS.
     let is_secure = headers.get(FORWARDED_PROTO).is_some_and(|it| it == "https");
     headers.insert(
         FORWARDED_PROTO,

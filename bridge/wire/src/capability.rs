@@ -41,10 +41,12 @@ pub const USAGE: &str = "usage";
 pub const AGENTS: &str = "agents";
 /// Each step of a workspace is recorded outside its sandbox.
 pub const HISTORY: &str = "history";
+/// A secret header opens one port of a sandbox at the bridge's own origin.
+pub const INGRESS: &str = "ingress";
 
 /// What every bridge of this protocol can do, and the 0.1 and stock bridges can't. A bridge lists
 /// only the others.
-pub const COMMON: [&str; 11] = [
+pub const COMMON: [&str; 12] = [
     TERMINAL,
     TRANSFER,
     PRIVATE_NETWORK,
@@ -56,6 +58,7 @@ pub const COMMON: [&str; 11] = [
     USAGE,
     AGENTS,
     HISTORY,
+    INGRESS,
 ];
 
 /// The error for a bridge of this `kind` that lacks a capability.
@@ -80,6 +83,7 @@ pub fn refusal(kind: &str, lacking: &str) -> ErrorBody {
         USAGE => "count what sandboxes cost, or enforce a budget (maxCostUsd)",
         AGENTS => "install a version of an agent (agentVersions)",
         HISTORY => "keep a history of a workspace",
+        INGRESS => "let the host's Runner reach a sandbox",
         other => other,
     };
     let other_way = match lacking {

@@ -121,6 +121,21 @@ impl Generation {
     pub fn from_random(bytes: [u8; 16]) -> Self {
         Self(hex(&bytes))
     }
+
+    /// The same one for the same parts, which nobody can tell who lacks one of them.
+    pub fn derived(parts: &[&str]) -> Self {
+        Self(hex(&digest_of(parts)[..16]))
+    }
+}
+
+/// No two lists of parts have the same one, wherever they are cut.
+pub fn digest_of(parts: &[&str]) -> [u8; 32] {
+    let mut digest = Sha256::new();
+    for part in parts {
+        digest.update((part.len() as u64).to_be_bytes());
+        digest.update(part);
+    }
+    digest.finalize().into()
 }
 
 impl CommandId {

@@ -80,6 +80,9 @@ impl Default for Limits {
 pub struct Health {
     pub bridge: BridgeInfo,
     pub live_leases: u32,
+    /// None unless it serves TLS by itself, as a local bridge does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<crate::ingress::Certificate>,
 }
 
 /// Whom a lease is for. A bridge keeps 200 characters of each. It looks snapshots up under the

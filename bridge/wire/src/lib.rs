@@ -10,6 +10,7 @@ pub mod error;
 pub mod frame;
 pub mod history;
 pub mod ids;
+pub mod ingress;
 mod isolation;
 pub mod lease;
 pub mod preview;

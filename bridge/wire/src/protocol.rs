@@ -21,6 +21,11 @@ pub const BRIDGE_HEADER: &str = "evermore-bridge";
 /// The key of the provider "This machine" in the manifest, whose bridge the worker starts.
 pub const THIS_MACHINE: &str = "this-machine";
 
+/// Whether this is the `adapterType` of the host's own Runner, under either of the host's names.
+pub fn is_runner(adapter: &str) -> bool {
+    matches!(adapter, "paperclip_runner" | "evermore_runner")
+}
+
 /// The protocol that a path belongs to, if it begins as the routes of any do.
 pub fn of_path(path: &str) -> Option<u32> {
     let before_number = PREFIX.trim_end_matches(|c: char| c.is_ascii_digit());

@@ -31,7 +31,7 @@ pub use exports::egress::{Asked, Traffic};
 pub use exports::files::FollowUp;
 pub use exports::history::{ChainLog, Step, StepCause, Timeline};
 pub use exports::leases::{Disposal, Ending, Grant};
-pub use exports::ports::Preview;
+pub use exports::ports::{Certificate, Ingress, Preview};
 pub use exports::register::{
     Budget, CommandView, EndReason, HistorySummary, Holder, KeptStep, LeaseEvent, LeaseState,
     LeaseView, Owner, Page, SnapshotChain,

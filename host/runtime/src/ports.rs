@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bridge_wire::command::{CONNECT_SOCKET, MAX_TIMEOUT_MS, NOT_LISTENING};
 
-use crate::bindings::{Command, Lease, Preview, Status, Traffic};
+use crate::bindings::{Certificate, Command, Ingress, Lease, Preview, Status, Traffic};
 use crate::console::Console;
 use crate::environment::{Environment, RESUME_LIMIT, invoke};
 use crate::error::{Error, ErrorKind, Result};
@@ -59,6 +59,16 @@ impl Environment {
 
     pub async fn revoke(&self, lease: &Lease, port: u16) -> Result<()> {
         Ok(invoke!(self, RESUME_LIMIT, ports.call_revoke(lease, port))?)
+    }
+
+    /// Opens a port to whoever has the result's headers, for as long as the lease lives.
+    pub async fn open_ingress(&self, lease: &Lease, port: u16) -> Result<Ingress> {
+        Ok(invoke!(self, self.usual_limit(), ports.call_open_ingress(lease, port))?)
+    }
+
+    /// What must be trusted to reach an ingress; none if the bridge has a public certificate.
+    pub async fn ingress_certificate(&self) -> Result<Option<Certificate>> {
+        Ok(invoke!(self, RESUME_LIMIT, ports.call_ingress_certificate())?)
     }
 
     /// A URL of a preview's shape that leads to no sandbox.

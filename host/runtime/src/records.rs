@@ -30,6 +30,7 @@ impl LeaseRequest {
         Self {
             purpose: Purpose::Run,
             run_id: run_id.into(),
+            attempt_id: None,
             agent_id: None,
             workspace_id: None,
             name: None,

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use bridge_wire::protocol::is_runner;
 use host_sandbox::{
-    Disposal, Ending, Error, ErrorKind, LeaseRequest, Observer, Purpose, Result, Sandbox, Severity,
+    Disposal, Ending, Environment, Error, ErrorKind, LeaseRequest, Observer, Problem, Purpose,
+    Result, Sandbox, Severity,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::inspection::{Identity, IdentityParams};
 use crate::params::{StoredLease, epoch_ms};
 use crate::quirks::Run;
+use crate::retries::Retried;
 use crate::rpc::{Failure, Reply, Request, ok};
 use crate::shapes;
 use crate::state::Worker;
@@ -23,6 +27,7 @@ struct Validate {
 #[serde(rename_all = "camelCase")]
 struct Acquire {
     run_id: String,
+    creation_operation_id: Option<String>,
     agent_id: Option<String>,
     adapter_type: Option<String>,
     execution_workspace_id: Option<String>,
@@ -60,7 +65,12 @@ impl Worker {
     }
 
     pub async fn probe(&self, request: &Request) -> Reply {
-        let report = self.environment(request).await?.probe().await?;
+        let environment = self.environment(request).await?;
+        let mut report = environment.probe().await?;
+        if report.ok {
+            let trusted = self.trust.check(&environment).await;
+            report.summary += &runner_outlook(report.runner_obstacle.take(), trusted);
+        }
         ok(&request.naming_provider(shapes::probe(&report)))
     }
 
@@ -78,23 +88,40 @@ impl Worker {
             .transpose()?;
         let lease_request = LeaseRequest {
             purpose: params.adapter_type.map_or(Purpose::Run, Purpose::Adapter),
+            attempt_id: params.creation_operation_id,
             agent_id: params.agent_id,
             workspace_id: params.execution_workspace_id,
             cwd: params.requested_cwd,
             expires_at,
             ..LeaseRequest::for_run(params.run_id)
         };
-        let sandbox = match lease_request.purpose {
-            Purpose::Run => Sandbox::open(&environment, &lease_request).await?,
-            _ => {
-                // The operator is shown how far the agent's install has come.
-                let noted = environment.clone().observed_by(Arc::new(self.outbox.storing_notes()));
-                Sandbox::open(&noted, &lease_request).await?
-            }
-        };
-        let reply = ok(&request.naming_provider(shapes::grant(sandbox.grant())));
+        let opened = self.open(&environment, lease_request, request.params()?).await;
+        let (sandbox, identity) = opened.map_err(|error| Retried::Acquire.failure(error))?;
+        let mut grant = request.naming_provider(shapes::grant(sandbox.grant()));
+        if let Some(identity) = identity {
+            identity.add_to(&mut grant["metadata"], environment.scope.company_id.as_deref());
+        }
         self.held.keep(&environment, sandbox).await?;
-        reply
+        ok(&grant)
+    }
+
+    async fn open(
+        &self,
+        environment: &Environment,
+        mut request: LeaseRequest,
+        params: IdentityParams,
+    ) -> Result<(Sandbox, Option<Identity>)> {
+        let identity = Identity::resolve(environment, params).await?;
+        request.spec.snapshot = identity.as_ref().map(|it| it.snapshot.id.clone());
+        let Purpose::Adapter(adapter) = &request.purpose else {
+            return Ok((Sandbox::open(environment, &request).await?, identity));
+        };
+        if is_runner(adapter) {
+            self.trust.check(environment).await?;
+        }
+        // The operator is shown how far the agent's install has come.
+        let noted = environment.clone().observed_by(Arc::new(self.outbox.storing_notes()));
+        Ok((Sandbox::open(&noted, &request).await?, identity))
     }
 
     pub async fn resume(&self, request: &Request) -> Reply {
@@ -113,7 +140,7 @@ impl Worker {
                 self.outbox.log(Severity::Warning, &message);
                 ok(&json!({ "providerLeaseId": null, "metadata": { "expired": true } }))
             }
-            Err(error) => Err(error.into()),
+            Err(error) => Err(Retried::Resume.failure(error)),
         }
     }
 
@@ -178,10 +205,22 @@ impl Worker {
         let Realize { lease, workspace } = request.params()?;
         let lease = lease.required()?;
         let Workspace { remote_path, local_path } = workspace.unwrap_or_default();
-        let _hold = self.held.take_up(&environment, &lease).await?;
+        let (run, _hold) = self.take_up(environment, lease).await?;
         let fallback =
             [remote_path, local_path].into_iter().flatten().find(|path| !path.trim().is_empty());
-        let cwd = environment.realize_workspace(&lease, fallback.as_deref()).await?;
+        let cwd = run.environment.realize_workspace(&run.lease, fallback.as_deref()).await?;
+        run.provide_daemon().await?;
         ok(&request.naming_provider(json!({ "cwd": cwd, "metadata": { "remoteCwd": cwd } })))
+    }
+}
+
+/// The probe's last sentence. It names both obstacles, since mending the second takes a restart.
+fn runner_outlook(of_sandbox: Option<Problem>, trusted: Result<()>) -> String {
+    let of_sandbox = of_sandbox.map(|problem| Error::of(ErrorKind::Unsupported, problem));
+    let mut obstacles = Vec::from_iter(of_sandbox.into_iter().chain(trusted.err()));
+    obstacles.dedup();
+    match Vec::from_iter(obstacles.iter().map(Error::to_string)).join(". Also, ") {
+        all if all.is_empty() => " Agents on the host's Runner will work.".into(),
+        all => format!(" Agents on the host's Runner will not work yet: {all}."),
     }
 }

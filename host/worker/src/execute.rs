@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bridge_wire::command::MAX_TIMEOUT_MS;
 use host_sandbox::{Command, Console, Error, ErrorKind, Event, Peer, Result, Status, Stream};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,8 @@ struct Execute {
     env: Option<BTreeMap<String, String>>,
     stdin: Option<String>,
     timeout_ms: Option<f64>,
+    /// A later host's limit for the command itself, where `timeoutMs` is its patience with the call.
+    command_timeout_ms: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -44,7 +47,11 @@ impl Worker {
         let command = Command {
             cwd: params.cwd,
             env: env.into_iter().collect(),
-            timeout_ms: timeout_ms(params.timeout_ms),
+            timeout_ms: match params.command_timeout_ms {
+                // It means no deadline, and no command may have a later one than this.
+                Some(0.0) => Some(MAX_TIMEOUT_MS),
+                own => timeout_ms(own).or(timeout_ms(params.timeout_ms)),
+            },
             control_traffic: marks.iter().flatten().any(|channel| channel == "bridge"),
             ..Command::new([params.command].into_iter().chain(params.args.unwrap_or_default()))
         };

@@ -4,11 +4,15 @@ mod channels;
 mod environments;
 mod execute;
 mod held;
+mod host_process;
+mod ingress;
+mod inspection;
 mod lines;
 mod local_bridges;
 mod outbox;
 mod params;
 mod quirks;
+mod retries;
 mod rpc;
 mod setup;
 pub mod shapes;
@@ -16,6 +20,7 @@ mod state;
 pub mod stdio;
 mod sync;
 mod this_machine;
+mod trust;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +31,7 @@ use tokio::task::JoinSet;
 
 use self::channels::Channels;
 use self::held::Held;
+pub use self::host_process::HostProcess;
 use self::lines::Lines;
 pub use self::local_bridges::{BridgeAddress, LocalBridges};
 use self::outbox::Outbox;
@@ -43,7 +49,9 @@ const METHODS: &[&str] = &[
     "environmentReleaseLease",
     "environmentStopLease",
     "environmentDestroyLease",
+    "environmentInspectLease",
     "environmentRealizeWorkspace",
+    "environmentRunnerIngressEndpoint",
     "environmentExecute",
     "environmentSyncIn",
     "environmentSyncOut",
@@ -84,6 +92,7 @@ pub async fn serve(
         outbox,
         doors: Default::default(),
         runs: Default::default(),
+        trust: Default::default(),
     };
     let worker = Arc::new(worker);
     #[cfg(target_os = "linux")]
@@ -148,6 +157,8 @@ impl Worker {
             "environmentStopLease" => self.end(request, Disposal::Retain).await,
             "environmentDestroyLease" => self.end(request, Disposal::Destroy).await,
             "environmentRealizeWorkspace" => self.realize(request).await,
+            "environmentInspectLease" => self.inspect(request).await,
+            "environmentRunnerIngressEndpoint" => self.ingress(request).await,
             "environmentExecute" => self.execute(request).await,
             "environmentSyncIn" => self.sync(request, sync::Direction::In).await,
             "environmentSyncOut" => self.sync(request, sync::Direction::Out).await,

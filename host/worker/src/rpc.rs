@@ -46,6 +46,12 @@ impl Failure {
         Self { code, message, data: None }
     }
 
+    /// Adds to its `data`.
+    pub fn with(mut self, key: &str, value: Value) -> Self {
+        self.data.get_or_insert_default()[key] = value;
+        self
+    }
+
     pub fn unknown_method(method: &str) -> Self {
         Self::new(
             UNKNOWN_METHOD,

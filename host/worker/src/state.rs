@@ -9,6 +9,7 @@ use crate::local_bridges::LocalBridges;
 use crate::outbox::Outbox;
 use crate::quirks::{Run, Runs};
 use crate::setup::doors::Doors;
+use crate::trust::Trust;
 
 pub struct Worker {
     pub provider: Provider,
@@ -17,6 +18,7 @@ pub struct Worker {
     pub held: Held,
     pub runs: Runs,
     pub doors: Doors,
+    pub trust: Trust,
 }
 
 impl Worker {

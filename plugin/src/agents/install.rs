@@ -1,35 +1,39 @@
 //! Getting a sandbox that has the agent in it.
 
 use bridge_wire::capability;
+use bridge_wire::protocol::is_runner;
 use bridge_wire::spec::Preinstall;
 
 use super::inventory;
 use crate::call::Call;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::known_agents::{Agent, Package};
+use crate::error::Result;
+use crate::known_agents::{Agent, Package, RUNNER_CODEX};
 use crate::platform::Severity;
 use crate::types::grant::Grant;
-use crate::wit::{Disposal, LeaseRequest};
+use crate::wit::LeaseRequest;
 use crate::{capabilities, leases};
 
 const OTHER_WAYS: &str = "correct agentVersions if you have set it, or put the agent in the image and turn installAgents off";
 
 /// A bridge that can't install gives its image as it is, unless the config names a version.
-pub async fn acquire_with(
-    call: &Call<'_>,
-    request: &LeaseRequest,
-    agent: Option<&Agent>,
-) -> Result<Grant> {
+pub async fn acquire_with(call: &Call<'_>, request: &LeaseRequest, adapter: &str) -> Result<Grant> {
     let begin = async |preinstall| leases::acquire(call, request, preinstall).await;
-    let Some(agent) = agent.filter(|_| call.config.install_agents.0) else {
+    let Some(agent) = Agent::of_adapter(adapter).filter(|_| call.config.install_agents.0) else {
         return begin(None).await;
     };
-    let is_pinned = agent.packages().any(|it| call.config.agent_versions.of(it.name).is_some());
+    let (packages, script) = match is_runner(adapter) {
+        true => (vec![&RUNNER_CODEX], runner_script(&call.config, agent)),
+        false => (agent.packages().collect(), adapter_script(&call.config, agent)),
+    };
+    let pin = |it: &Package| Some(format!(" ({} {})", it.program, pin_of(&call.config, it)?));
+    let pins = String::from_iter(packages.into_iter().filter_map(pin));
+    let is_pinned = !pins.is_empty();
     if is_pinned {
         capabilities::require(call, &[capability::AGENTS]).await?;
     }
-    let failure = match begin(Some(preinstall(&call.config, agent))).await {
+    let name = format!("{}{pins}", agent.name);
+    let failure = match begin(Some(Preinstall { name, script })).await {
         Err(error) if error.code == "install_failed" => error.with_hint(OTHER_WAYS),
         result => return result,
     };
@@ -44,13 +48,7 @@ pub async fn acquire_with(
         call.log(Severity::Warning, &format!("{message}, since {failure}"));
         return Ok(grant);
     }
-    give_back(call, &grant, failure).await
-}
-
-/// Fails, and leaves no hold on a lease that nobody will get.
-pub async fn give_back(call: &Call<'_>, grant: &Grant, error: Error) -> Result<Grant> {
-    _ = leases::finish(call, &grant.lease, Disposal::Release).await;
-    Err(error)
+    leases::give_back(call, &grant, failure).await
 }
 
 /// The script that installs an agent's CLI alone.
@@ -58,20 +56,26 @@ pub fn cli_script(config: &Config, agent: &Agent) -> String {
     format!("{}add_cli {}\n", include_str!("install.sh"), words(config, &agent.cli))
 }
 
-/// A package as `install.sh` takes it.
-fn words(config: &Config, Package { name, version, program }: &Package) -> String {
-    format!("{program} {name}@{}", config.agent_versions.of(name).unwrap_or(version))
+/// The same with its ACP adapter.
+fn adapter_script(config: &Config, agent: &Agent) -> String {
+    let acp = agent.acp.iter();
+    let acp = acp.map(|it| format!("add_acp {} {}\n", words(config, &it.package), it.cli_variable));
+    cli_script(config, agent) + &String::from_iter(acp)
 }
 
-fn preinstall(config: &Config, agent: &Agent) -> Preinstall {
-    let pin = |package: &Package| config.agent_versions.of(package.name);
-    let mut script = cli_script(config, agent);
-    if let Some(acp) = &agent.acp {
-        script += &format!("add_acp {} {}\n", words(config, &acp.package), acp.cli_variable);
-    }
-    let mut name = agent.name.to_owned();
-    for package in agent.packages() {
-        name.extend(pin(package).map(|version| format!(" ({} {version})", package.program)));
-    }
-    Preinstall { name, script }
+fn runner_script(config: &Config, codex: &Agent) -> String {
+    let version = pin_of(config, &RUNNER_CODEX).unwrap_or(RUNNER_CODEX.version);
+    let Package { name, program, .. } = codex.cli;
+    let functions = concat!(include_str!("install.sh"), include_str!("install_exactly.sh"));
+    format!("{functions}add_exactly {program} {name} {version}\n")
+}
+
+/// A package as `install.sh` takes it.
+fn words(config: &Config, package: &Package) -> String {
+    let Package { name, version, program } = package;
+    format!("{program} {name}@{}", pin_of(config, package).unwrap_or(version))
+}
+
+fn pin_of<'a>(config: &'a Config, package: &Package) -> Option<&'a str> {
+    config.agent_versions.of(package.name)
 }

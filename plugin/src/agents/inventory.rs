@@ -5,7 +5,7 @@ use bridge_wire::egress::{Outbound, Verdict, decide};
 use crate::call::Call;
 use crate::commands;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Kind, Result};
 use crate::known_agents::{AGENTS, Agent};
 use crate::types::lease::Lease;
 use crate::wit::Command;
@@ -35,12 +35,7 @@ pub fn describe(config: &Config, lease: &Lease, programs: &[String]) -> String {
         let fix = "Put it in the image, or under /usr on a local bridge's machine";
         return format!("No agent will run, since the sandbox has no {program}{unless}. {fix}.");
     }
-    let obstacle = match () {
-        () if !config.install_agents.0 => Some("installAgents is off"),
-        () if !lease.is_native() => Some("this bridge is too old to install agents"),
-        () if !has("npm") => Some("there is no npm to install with"),
-        () => None,
-    };
+    let obstacle = obstacle_to_installing(config, lease, programs);
     let outlook = |agent: &Agent| match obstacle {
         _ if !may_reach_model(config, agent) => {
             "Kept from their usual models by the network's settings".to_owned()
@@ -59,6 +54,38 @@ pub fn describe(config: &Config, lease: &Lease, programs: &[String]) -> String {
         }
     }
     Vec::from_iter(groups.iter().map(|(outlook, names)| format!("{outlook}: {names}."))).join(" ")
+}
+
+/// What [`describe`] would say against the agent of the host's Runner, as an error.
+pub fn check_for_runner(config: &Config, lease: &Lease, programs: &[String]) -> Result<()> {
+    let agent = Agent::on_runner();
+    let lacks = |program: &&str| !programs.iter().any(|it| it == program);
+    let obstacle = obstacle_to_installing(config, lease, programs);
+    let cause = match (FOR_THE_HOST.into_iter().find(lacks), obstacle) {
+        _ if !may_reach_model(config, agent) => {
+            format!("the network's settings keep {} from its usual models", agent.name)
+        }
+        _ if config.setup_script.is_some() => return Ok(()),
+        (Some(program), _) => format!("the sandbox has no {program}"),
+        (None, Some(obstacle)) if lacks(&agent.cli.program) => {
+            format!("{} is missing, as {obstacle}", agent.name)
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::new(Kind::Unsupported, "unfit_for_runner", cause))
+}
+
+fn obstacle_to_installing(
+    config: &Config,
+    lease: &Lease,
+    programs: &[String],
+) -> Option<&'static str> {
+    match () {
+        () if !config.install_agents.0 => Some("installAgents is off"),
+        () if !lease.is_native() => Some("this bridge is too old to install agents"),
+        () if !programs.iter().any(|it| it == "npm") => Some("there is no npm to install with"),
+        () => None,
+    }
 }
 
 fn may_reach_model(config: &Config, agent: &Agent) -> bool {

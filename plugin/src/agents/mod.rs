@@ -3,10 +3,12 @@
 pub(crate) mod install;
 pub mod inventory;
 pub mod recipe;
+pub(crate) mod runner;
 
 use std::time::Duration;
 
 use bridge_wire::lease::LeaseState;
+use bridge_wire::protocol::is_runner;
 
 use crate::call::Call;
 use crate::dialect::native::session::Session;
@@ -30,6 +32,8 @@ pub fn terms(call: &Call, lease: &Lease) -> RunTerms {
         // Only our own bridges stream a command's input.
         carries_host_tools: call.config.host_tools.0 && lease.is_native(),
         is_kept: leases::is_kept(call, lease),
+        is_on_runner: lease.agent.as_ref().is_some_and(|run| is_runner(&run.adapter)),
+        stays_awake_ms: call.config.stays_awake_ms(),
     }
 }
 

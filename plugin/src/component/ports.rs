@@ -3,13 +3,14 @@
 use std::mem::ManuallyDrop;
 
 use bridge_wire::egress::{HostPattern, NetworkReport, suggest};
+use bridge_wire::ingress::Certificate;
 use bridge_wire::preview::Preview;
 
 use super::calls::{Reply, run, run_on};
 use super::console::HostConsole;
 use super::exports::Provider;
 use crate::wit::{self, live, types};
-use crate::{connections, network, previews};
+use crate::{connections, ingress, network, previews};
 
 impl wit::ports::Guest for Provider {
     fn connect(
@@ -45,6 +46,18 @@ impl wit::ports::Guest for Provider {
 
     fn revoke(call: types::Call, lease: types::Lease, port: u16) -> Reply<()> {
         run_on(call, lease, async |call, lease| previews::revoke(call, lease, port).await)
+    }
+
+    fn open_ingress(
+        call: types::Call,
+        lease: types::Lease,
+        port: u16,
+    ) -> Reply<wit::ports::Ingress> {
+        run_on(call, lease, async |call, lease| ingress::open(call, lease, port).await)
+    }
+
+    fn ingress_certificate(call: types::Call) -> Reply<Option<Certificate>> {
+        run(call, async |call| ingress::certificate(call).await)
     }
 
     fn sample_url(call: types::Call) -> Reply<String> {

@@ -4,8 +4,8 @@ use bridge_wire::snapshot::{Snapshot, SnapshotState};
 
 use super::calls::{Reply, all, run, run_on};
 use super::exports::Provider;
-use crate::snapshots;
 use crate::wit::{self, types};
+use crate::{config, snapshots};
 
 impl wit::snapshots::Guest for Provider {
     fn create(
@@ -30,6 +30,7 @@ impl From<Snapshot> for wit::snapshots::Snapshot {
     fn from(snapshot: Snapshot) -> Self {
         Self {
             name: snapshot.name.to_string(),
+            id: config::Snapshot { name: snapshot.name, key: Some(snapshot.key) }.into(),
             lease: snapshot.lease.to_string(),
             state: match snapshot.state {
                 SnapshotState::Making => wit::snapshots::SnapshotState::Making,

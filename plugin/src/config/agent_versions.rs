@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::lists::{bad_entry, joined, words};
 use super::values::refuse;
-use crate::known_agents::{AGENTS, Agent};
+use crate::known_agents::{AGENTS, Agent, RUNNER_CODEX};
 
 const WANTED: &str = "entries such as claude@2.1.358";
 
@@ -42,7 +42,7 @@ impl TryFrom<Value> for AgentVersions {
 fn entry(word: &str) -> Result<(&'static str, &str), String> {
     let split = word.rsplit_once(['@', '=']).filter(|(name, _)| !name.is_empty());
     let (name, version) = split.ok_or_else(|| refuse(WANTED, &word.into()))?;
-    let packages = || AGENTS.iter().flat_map(Agent::packages);
+    let packages = || AGENTS.iter().flat_map(Agent::packages).chain([&RUNNER_CODEX]);
     let is_meant = |known: &str| known.eq_ignore_ascii_case(name.trim_end_matches('='));
     let Some(package) = packages().find(|it| is_meant(it.name) || is_meant(it.program)) else {
         let known = Vec::from_iter(packages().map(|package| package.program)).join(", ");

@@ -22,6 +22,12 @@ pub struct BridgeUrl {
 }
 
 impl BridgeUrl {
+    /// An IPv6 address has no brackets.
+    pub fn host(&self) -> &str {
+        let with_port = self.port().and(self.authority.rsplit_once(':'));
+        with_port.map_or(&*self.authority, |(host, _)| host).trim_matches(['[', ']'])
+    }
+
     /// None for the scheme's own.
     pub fn port(&self) -> Option<u16> {
         self.authority.rsplit_once(':')?.1.parse().ok()

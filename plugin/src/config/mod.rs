@@ -21,5 +21,6 @@ pub use bridge_url::BridgeUrl;
 pub use narrowing::hosts_in;
 pub use schema::{config_schema, this_machine_schema};
 pub use settings::Config;
+pub use starting_point::Snapshot;
 pub use validate::validate;
 pub use values::{AbsolutePath, Flag};

@@ -78,6 +78,10 @@ pub struct Config {
     #[schemars(title = "Isolation", with = "IsolationChoice", extend("x-paperclip-group" = "Sandbox"))]
     pub isolation: Option<IsolationChoice>,
 
+    /// The Docker or Podman image that a local bridge runs sandboxes in, such as node:24-trixie. Left empty, they have that machine's own programs.
+    #[schemars(title = "Image", with = "Text", extend("x-paperclip-group" = "Sandbox"))]
+    pub image: Option<Text>,
+
     /// The most that a sandbox's files may take on a local bridge, such as 20G. A sandbox that goes over is stopped, and its files are kept.
     #[schemars(title = "Disk limit", with = "Size", extend("x-paperclip-group" = "Sandbox"))]
     pub max_disk: Option<Size>,
@@ -198,6 +202,12 @@ impl Config {
     /// Whether it asks for sleep, which a bridge must then be able to give.
     pub fn sleeps(&self) -> bool {
         self.when_idle == Some(WhenIdle::Sleep)
+    }
+
+    /// See WIT's `run-terms`. `keepSandbox` promises a time, where `whenIdle` alone sleeps at a release.
+    pub fn stays_awake_ms(&self) -> Option<u64> {
+        let promised = self.keep_sandbox.as_ref().map_or(0, |_| self.sleep_after.millis());
+        self.sleeps().then_some(promised)
     }
 
     pub fn budget_nano_usd(&self) -> Option<u64> {

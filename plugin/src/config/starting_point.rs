@@ -1,6 +1,6 @@
 //! The config values that say which files a sandbox starts with.
 
-use bridge_wire::ids::SnapshotName;
+use bridge_wire::ids::{Generation, SnapshotName};
 use bridge_wire::snapshot::MOST_SCRIPT_BYTES;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,18 +8,34 @@ use serde_json::Value;
 
 use super::values::refuse;
 
+/// A snapshot's name, or its id, which is `NAME@KEY`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(try_from = "Value")]
+#[serde(try_from = "Value", into = "String")]
 #[schemars(with = "String")]
-pub struct Snapshot(pub SnapshotName);
+pub struct Snapshot {
+    pub name: SnapshotName,
+    /// With it, no later snapshot of that name will do.
+    pub key: Option<Generation>,
+}
+
+impl From<Snapshot> for String {
+    fn from(Snapshot { name, key }: Snapshot) -> Self {
+        key.map_or(name.to_string(), |key| format!("{name}@{key}"))
+    }
+}
 
 impl TryFrom<Value> for Snapshot {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
         let wanted = "a snapshot's name, of 1 to 63 letters, digits, `.`, `-` or `_`";
-        let name = value.as_str().and_then(|name| name.parse().ok());
-        name.map(Self).ok_or_else(|| refuse(wanted, &value))
+        let read = |text: &str| match text.split_once('@') {
+            Some((name, key)) => {
+                Some(Self { name: name.parse().ok()?, key: Some(key.parse().ok()?) })
+            }
+            None => Some(Self { name: text.parse().ok()?, key: None }),
+        };
+        value.as_str().and_then(read).ok_or_else(|| refuse(wanted, &value))
     }
 }
 

@@ -14,7 +14,10 @@ use crate::wit::{Finding, Validation};
 type Object = Map<String, Value>;
 
 /// Keys that the host adds to a saved config.
-const HOST_KEYS: [&str; 3] = ["provider", "archiveOnRelease", "streamRunLogs"];
+const HOST_KEYS: [&str; 5] =
+    ["provider", "archiveOnRelease", "streamRunLogs", WARM_BY_DEFAULT, "runnerReconnectGraceMs"];
+/// A host that adds this has turned `reuseLease` on by itself.
+const WARM_BY_DEFAULT: &str = "warmRunnerIdleTimeoutMs";
 
 fn finding(key: &str, rest: impl std::fmt::Display) -> Finding {
     Finding { key: key.into(), message: format!("{key} {rest}.") }
@@ -29,8 +32,20 @@ impl Config {
         for (key, value) in keeping::implied(&filled(&given)) {
             given.entry(key).or_insert(value);
         }
-        from_object(&given)
+        from_object(&sleeping_if_reused(given))
     }
+}
+
+/// A later host turns `reuseLease` on for its Runner, whatever the operator has saved. It then needs
+/// the files for a follow-up, and no config that it has changed may be refused for that.
+fn sleeping_if_reused(mut given: Object) -> Object {
+    let is_on = |key| given.get(key).is_some_and(|value| value == true);
+    let is_unsaid = !filled(&given).contains_key("whenIdle");
+    let is_the_hosts = [WARM_BY_DEFAULT, "sandboxId"].iter().any(|key| given.contains_key(*key));
+    if is_on("reuseLease") && !is_on("keepAlive") && (is_unsaid || is_the_hosts) {
+        given.insert("whenIdle".into(), "sleep".into());
+    }
+    given
 }
 
 /// Checks a config that is about to be saved.

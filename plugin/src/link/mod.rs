@@ -30,15 +30,22 @@ pub fn silence_limit(call: &Call) -> Duration {
     timeout.clamp(MIN_SILENCE, Duration::from_millis(3 * HEARTBEAT_MS))
 }
 
+/// What takes a request past Cloudflare Access, if the bridge is behind that.
+pub fn access_headers(call: &Call) -> Vec<(&'static str, String)> {
+    match (&call.config.access_client_id, &call.config.access_client_secret) {
+        (Some(id), Some(secret)) => vec![
+            ("cf-access-client-id", id.0.clone()),
+            ("cf-access-client-secret", secret.expose().into()),
+        ],
+        _ => Vec::new(),
+    }
+}
+
 /// A request with everything but the token. `path` starts at the bridge's root.
 pub fn anonymous_request<'a>(call: &'a Call, method: Method, path: &str) -> Request<'a> {
-    let config = &call.config;
     let url = &call.config.bridge_base_url;
     let mut headers = vec![("user-agent", USER_AGENT.to_owned())];
-    if let (Some(id), Some(secret)) = (&config.access_client_id, &config.access_client_secret) {
-        headers.push(("cf-access-client-id", id.0.clone()));
-        headers.push(("cf-access-client-secret", secret.expose().into()));
-    }
+    headers.extend(access_headers(call));
     Request {
         method,
         secure: url.secure,

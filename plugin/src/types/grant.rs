@@ -1,7 +1,7 @@
 //! What a bridge is asked for, and what it gives.
 
 use bridge_wire::capability;
-use bridge_wire::ids::LeaseId;
+use bridge_wire::ids::{Generation, LeaseId};
 use bridge_wire::lease::Keeping;
 use bridge_wire::preview::Expose;
 use bridge_wire::spec::Spec;
@@ -13,6 +13,8 @@ use crate::config::AbsolutePath;
 #[derive(Clone, Debug)]
 pub struct Order {
     pub id: LeaseId,
+    /// The generation to propose, if the host may ask for the same lease again.
+    pub attempt: Option<Generation>,
     pub name: Option<String>,
     pub run_id: String,
     pub agent_id: Option<String>,

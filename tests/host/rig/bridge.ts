@@ -36,7 +36,7 @@ async function start(program: string, args: string[], env = {}, ready = /listeni
 }
 
 /** `host-harness bridge`. Its sandboxes would outlive it, so they are destroyed first. */
-export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE, env = {} } = {}) {
+export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE, env = {}, more = [] as string[] } = {}) {
   const stateDir = folder("state");
   const flags = [
     "--listen",
@@ -45,6 +45,7 @@ export async function startLocalBridge({ isolated = SYSTEM_HAS_NODE, env = {} } 
     stateDir,
     "--isolation",
     isolated ? "auto" : "none",
+    ...more,
   ];
   const bridge = await start(HARNESS, ["bridge", ...flags], env);
   async function liveLeases(): Promise<string[]> {
@@ -64,6 +65,12 @@ export function startTemplate(root: string) {
 
 /** The same with real containers, from the image that the package's Dockerfile builds. */
 export async function startTemplateOnDocker(root: string) {
+  const { image, env } = await buildImage(join(root, "bridge-template"));
+  return startOnWorkerd(["--image", image, "--from-another-network"], env);
+}
+
+/** Builds a folder's Dockerfile in the tests' engine. `env` leads to that engine. */
+export async function buildImage(context: string) {
   const engine = process.env.EVERMORE_TEST_DOCKER;
   assert.ok(engine, "set EVERMORE_TEST_DOCKER to the address of a Docker engine");
   // There tests/docker/engine keeps the settings that lead to buildx.
@@ -71,10 +78,10 @@ export async function startTemplateOnDocker(root: string) {
   const env = { DOCKER_HOST: engine, DOCKER_CONFIG: existsSync(settings) ? settings : folder("docker") };
   const docker = (...args: string[]) =>
     promisify(execFile)("docker", args, { env: { PATH: process.env.PATH, ...env } });
-  const image = `evermore-test/template:${randomBytes(4).toString("hex")}`;
-  await docker("buildx", "build", "--load", "--tag", image, join(root, "bridge-template"));
-  atEnd(() => docker("image", "rm", image));
-  return startOnWorkerd(["--image", image, "--from-another-network"], env);
+  const image = `evermore-test/built:${randomBytes(4).toString("hex")}`;
+  await docker("buildx", "build", "--load", "--tag", image, context);
+  atEnd(() => docker("image", "rm", "--force", image));
+  return { image, env };
 }
 
 async function startOnWorkerd(containers: string[], env = {}) {

@@ -39,13 +39,10 @@ export async function startHost(env: Record<string, string> = {}) {
       ...env,
     },
   };
-  const server = await serve(
-    node,
-    [program, ...args],
-    options,
-    /startup recovery complete on (127\.0\.0\.1:\d+)/,
-  );
-  atEnd(server.stop);
+  const start = () =>
+    serve(node, [program, ...args], options, /startup recovery complete on (127\.0\.0\.1:\d+)/);
+  let server = await start();
+  atEnd(() => server.stop());
   const url = `http://${server.match[1]}`;
 
   /** Runs the host's command line. */
@@ -66,11 +63,23 @@ export async function startHost(env: Record<string, string> = {}) {
     return text ? JSON.parse(text) : undefined;
   }
 
-  await until("the host to be ready", async () =>
-    (await request("GET", "/health")).text.includes('"status":"ok"'),
-  );
+  const ready = () =>
+    until("the host to be ready", async () => (await request("GET", "/health")).text.includes('"status":"ok"'));
+
+  /** Starts it again on the same data and port, with these variables added. */
+  async function restart(env: Record<string, string> = {}) {
+    await server.stop();
+    Object.assign(options.env, env);
+    server = await start();
+    host.pid = server.pid;
+    await ready();
+  }
+
+  await ready();
   const experiment = (settings: object) => api("PATCH", "/instance/settings/experimental", settings);
   await experiment({ enableEnvironments: true });
   const company = await api("POST", "/companies", { name: "Example" });
-  return { url, home, pid: server.pid, output: server.output, cli, request, api, experiment, company };
+  const output = () => server.output();
+  const host = { url, home, pid: server.pid, output, restart, cli, request, api, experiment, company };
+  return host;
 }

@@ -25,8 +25,8 @@ type Order =
   | "serve a preview";
 
 /** With `realAgents`, a sandbox gets no stand-in, and the plugin installs agents as it usually does. */
-export async function startSite({ realAgents = false } = {}) {
-  const host = await startHost();
+export async function startSite({ realAgents = false, env = {} } = {}) {
+  const host = await startHost(env);
   const { api } = host;
   const tap = tapPackage(!realAgents);
   await host.cli("plugin", "install", "--local", tap.root);
@@ -133,7 +133,8 @@ export async function startSite({ realAgents = false } = {}) {
       (await pluginLog()).find((line) => words.every((word) => line.includes(word))),
     );
   }
-  return { ...host, tap, pluginLog, logged, follow, companyPath, addEnvironment, addAgent, addIssue };
+  const more = { tap, pluginLog, logged, follow, companyPath, addEnvironment, addAgent, addIssue };
+  return Object.assign(host, more);
 }
 
 /** A git repository on the host's side, whose task.txt holds `task`. */

@@ -21,7 +21,7 @@ pub fn call(json: &[u8], bytes: &[u8]) -> Result<(Vec<u8>, Vec<u8>), String> {
         Call::Refuse { path, error } => encode(&Response::refusal(error, routes::dialect(&path))),
         Call::CheckSize { size, limit } => encode(&body::check_size(size, limit).err()),
         Call::Health { variables, live_leases } => {
-            encode(&routes::health(&policy(&variables), live_leases))
+            encode(&routes::health(&policy(&variables), live_leases, None))
         }
         Call::Page { variables, listing, found, now } => {
             let policy = policy(&variables);

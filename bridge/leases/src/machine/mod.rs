@@ -6,6 +6,7 @@ mod copies;
 mod ending;
 mod gateway;
 mod history;
+mod ingress;
 mod life;
 mod network;
 mod preinstall;

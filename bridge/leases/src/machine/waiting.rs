@@ -178,6 +178,10 @@ impl Machine {
             Action::Visit { port, token, deliberate } => {
                 return self.visit(waiter, *port, token, *deliberate);
             }
+            Action::OpenIngress(ingress) => {
+                self.open_ingress(waiter, ingress).map(|()| Response::done())?
+            }
+            Action::Enter(ingress) => return self.let_in(target, ingress),
             Action::Network(change) => Response::ok(&self.change_network(waiter, change)?),
             Action::Outbound(outbound) => return self.judge(target, outbound).map(Reply::Outbound),
             Action::Meter => self.meter_now(waiter).map(|()| Response::done())?,

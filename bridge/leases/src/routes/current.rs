@@ -7,7 +7,8 @@ use bridge_wire::egress::{self, Change};
 use bridge_wire::error::ErrorBody;
 use bridge_wire::history::Log;
 use bridge_wire::ids::{CommandId, LeaseId, SnapshotName};
-use bridge_wire::{MAX_BODY_BYTES, body};
+use bridge_wire::ingress::Ingress;
+use bridge_wire::{MAX_BODY_BYTES, body, preview};
 
 use super::acquire;
 use super::route::{Head, Listing, Route, lease_id};
@@ -41,7 +42,7 @@ pub fn route(head: &Head, path: &str, body: Option<&[u8]>) -> Result<Route, Erro
     let action = match (&*head.method, rest, body) {
         ("GET", [], _) => Action::Show,
         ("PUT", [], None)
-        | ("POST", [_, "resume" | "keep" | "sleep" | "previews" | "network"], None) => {
+        | ("POST", [_, "resume" | "keep" | "sleep" | "previews" | "network" | "ingress"], None) => {
             return Ok(Route::ReadBody { limit: MAX_BODY_BYTES });
         }
         ("PUT", [], Some(body)) => Action::Acquire(Box::new(acquire::checked(body::parse(body)?)?)),
@@ -55,6 +56,11 @@ pub fn route(head: &Head, path: &str, body: Option<&[u8]>) -> Result<Route, Erro
         }
         ("DELETE", [_, "previews", port], _) => {
             Action::Revoke { port: port.parse().map_err(ErrorBody::invalid)? }
+        }
+        ("POST", [_, "ingress"], Some(body)) => {
+            let ingress: Ingress = body::parse(body)?;
+            preview::check_port(ingress.port).map_err(ErrorBody::invalid)?;
+            Action::OpenIngress(ingress)
         }
         ("GET", [_, "network"], _) => Action::Network(Change::default()),
         ("POST", [_, "network"], Some(body)) => Action::Network(body::parse(body)?),

@@ -7,6 +7,7 @@ mod v1;
 mod visits;
 
 use bridge_wire::ids::LeaseId;
+use bridge_wire::ingress::Certificate;
 use bridge_wire::lease::{Health, LeasePage};
 use bridge_wire::snapshot::Snapshots;
 use bridge_wire::{PREFIX, PREFIX_V1, PROTOCOL, protocol};
@@ -57,9 +58,11 @@ pub fn snapshots<'a>(
     Response::ok(&Snapshots { snapshots })
 }
 
-pub fn health(policy: &Policy, live_leases: u32) -> Response {
+pub fn health(policy: &Policy, live_leases: u32, certificate: Option<Certificate>) -> Response {
     match policy.limits.clone() {
-        Ok(limits) => Response::ok(&Health { bridge: policy.info(limits), live_leases }),
+        Ok(limits) => {
+            Response::ok(&Health { bridge: policy.info(limits), live_leases, certificate })
+        }
         Err(error) => Response::refusal(error, Dialect::Current),
     }
 }

@@ -1,7 +1,9 @@
-//! Requests from a browser for a preview. They need no token of the bridge's, and reach none of its routes.
+//! Requests from a browser for a preview, and from a host for a lease's ingress. They need no token of
+//! the bridge's, and reach none of its routes.
 
 use bridge_wire::error::{ErrorBody, ErrorCode};
 use bridge_wire::ids::LeaseId;
+use bridge_wire::ingress::{self, Pass};
 use bridge_wire::preview;
 use serde::Serialize;
 
@@ -16,7 +18,7 @@ const PRIVATE_HEADERS: [&str; 2] = ["cf-access-", "evermore-"];
 /// The cookies of Cloudflare Access.
 const PRIVATE_COOKIES: [&str; 3] = ["CF_Authorization=", "CF_AppSession=", "CF_Binding="];
 
-/// Give `request` to the machine of `id`, and follow its [`Redirect`](crate::Reply::Redirect). After
+/// Give `request` to the machine of `id`, and follow any [`Redirect`](crate::Reply::Redirect). After
 /// a [`Relay`](crate::Reply::Relay), pass the visitor's request on to `port` through the runner, with
 /// these headers. Show any other reply, or a failure of the runner's, with [`page`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -31,14 +33,19 @@ pub struct Visit {
 /// Ask this of every request before its token is checked; none means that it is not a visit. The
 /// names of `headers` are in lower case. Leave out an `Authorization` that has the bridge's token.
 pub fn visit(host: &str, headers: Headers) -> Option<Visit> {
-    let (port, token) = preview::parse_host(host)?;
     let value = |name: &str| headers.iter().find(|(it, _)| it == name).map(|(_, value)| value);
-    // An open tab goes on asking by itself, for its hot reload if for nothing else.
-    let deliberate = value("upgrade").is_none()
-        && (value("sec-fetch-dest").is_none()
-            || value("sec-fetch-mode").is_some_and(|it| it == "navigate"));
-    let id = addresses::preview(&token);
-    let request = Request::new(None, Action::Visit { port, token, deliberate });
+    let (id, port, action) = if let Some((port, token)) = preview::parse_host(host) {
+        // An open tab goes on asking by itself, for its hot reload if for nothing else.
+        let deliberate = value("upgrade").is_none()
+            && (value("sec-fetch-dest").is_none()
+                || value("sec-fetch-mode").is_some_and(|it| it == "navigate"));
+        (addresses::preview(&token), port, Action::Visit { port, token, deliberate })
+    } else {
+        let pass = Pass::parse(value(ingress::HEADER)?);
+        let Pass { lease, ingress } = pass.filter(|it| !addresses::is_reserved(&it.lease))?;
+        (lease, ingress.port, Action::Enter(ingress))
+    };
+    let request = Request::new(None, action);
     Some(Visit { id, request, port, headers: headers.into_iter().filter_map(inward).collect() })
 }
 
@@ -58,6 +65,7 @@ pub fn page(refusal: &Response) -> Response {
         ErrorCode::NotFound | ErrorCode::LeaseLost => {
             (404, "There is no preview here. It may have expired, or its sandbox may have ended.")
         }
+        ErrorCode::Unauthorized => (403, "This secret opens no sandbox."),
         ErrorCode::CommandExpired => (503, "This sandbox is asleep. Reload the page to wake it."),
         ErrorCode::Starting => (503, "This sandbox is waking. Reload the page in a moment."),
         ErrorCode::OverBudget => (402, "This sandbox has used up its budget."),

@@ -41,6 +41,7 @@ pub fn serve() -> ExitCode {
         prices: Default::default(),
         listen: "127.0.0.1:0".parse().unwrap(),
         state_dir: setup.state_dir,
+        certificate_dir: None,
         token: setup.token,
         second_token: Some("the-next-token".into()),
         runner: vec![std::env::current_exe().unwrap().into(), "as-runner".into()],

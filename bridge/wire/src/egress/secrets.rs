@@ -5,7 +5,8 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+
+use crate::ids::digest_of;
 
 /// The header by which the start of a command hands its [`Secret`]s to the bridge, as base64 of a
 /// JSON array. It never reaches the sandbox, and Cloudflare's logs redact a header of such a name.
@@ -46,12 +47,8 @@ impl fmt::Debug for Secret {
 /// What commands get in place of `value`: the same each time, so that one which a command saved in
 /// a file goes on working. A sandbox that knew `salt` could test its guesses at the value.
 pub fn placeholder(salt: &str, name: &str, value: &str) -> String {
-    let mut digest = Sha256::new();
-    for part in [salt, name, value] {
-        digest.update((part.len() as u64).to_be_bytes());
-        digest.update(part);
-    }
-    let number = digest.finalize().iter().take(16).fold(0, |sum, it| sum << 8 | u128::from(*it));
+    let digest = digest_of(&[salt, name, value]);
+    let number = digest.iter().take(16).fold(0, |sum, it| sum << 8 | u128::from(*it));
     let prefix = PUBLIC_PREFIXES.split(' ').find(|it| value.starts_with(it)).unwrap_or("");
     format!("{prefix}{PLACEHOLDER_MARK}{number:032x}")
 }

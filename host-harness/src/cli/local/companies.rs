@@ -1,7 +1,7 @@
 //! The bridges behind a worker's provider "This machine": a background one for each company.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
 use anyhow::Result;
@@ -16,6 +16,8 @@ use super::inherited;
 use crate::cli::global::Global;
 use crate::cli::print::refusal;
 
+/// In the state folder.
+const COMPANIES: &str = "companies";
 /// No company's folder has a dot in its name.
 const NO_COMPANY: &str = "no.company";
 
@@ -41,7 +43,7 @@ impl Companies {
         let client = match clients.entry(folder_name(company)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                let folder = state.join("companies").join(place.key());
+                let folder = state.join(COMPANIES).join(place.key());
                 place.insert(Client::join_at(folder, self.variables.clone()).await?)
             }
         };
@@ -62,6 +64,13 @@ impl LocalBridges for Companies {
             })
         })
     }
+}
+
+/// The folder in which the bridge of `state` keeps its certificate. The companies' bridges share one,
+/// since a host is told of a single file to trust, and only as it starts.
+pub fn shared_by(state: &Path) -> &Path {
+    let companies = state.parent().filter(|folder| folder.ends_with(COMPANIES));
+    companies.and_then(Path::parent).unwrap_or(state)
 }
 
 /// No two ids have the same one, and none leads out of its folder.

@@ -8,6 +8,7 @@ use bridge_leases::Prices;
 use bridge_local::{Allowed, Bridge, Lifetime, Options, SandboxOptions};
 use bridge_wire::lease::Limits;
 
+use super::companies::shared_by;
 use super::{background, settings};
 use crate::cli::global::{Global, Isolation};
 use crate::cli::{print, process};
@@ -49,6 +50,7 @@ pub async fn start(
     let bridge = Bridge::start(Options {
         listen,
         state_dir: folder.into(),
+        certificate_dir: (lifetime != Lifetime::Process).then(|| shared_by(folder).into()),
         token: token.into(),
         second_token: std::env::var("BRIDGE_AUTH_TOKEN_NEXT")
             .ok()

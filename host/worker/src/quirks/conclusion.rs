@@ -111,7 +111,7 @@ impl Run {
     }
 
     /// None unless it succeeds.
-    async fn output_of(&self, command: Command) -> Option<String> {
+    pub(super) async fn output_of(&self, command: Command) -> Option<String> {
         let command = Command { control_traffic: true, ..command };
         let output = self.environment.output(&self.lease, &command, b"").await.ok()?;
         (output.status == Status::Exited(0)).then(|| String::from_utf8_lossy(&output.stdout).into())

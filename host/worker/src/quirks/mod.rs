@@ -23,10 +23,12 @@ mod protection;
 mod relay;
 mod route;
 mod run;
+mod runner;
 mod session;
 mod staging;
 mod turns;
 mod variables;
 
 pub use self::commands::{Afterwards, Handling};
+pub use self::forms::quoted;
 pub use self::run::{Run, Runs};

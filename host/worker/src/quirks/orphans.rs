@@ -7,12 +7,13 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::process::{self as sys, Pid, PidfdFlags, PidfdGetfdFlags, Signal};
 
 use super::session::failure;
+use crate::host_process::{ancestors, file_of, parent_of};
 
 pub const REASON: &str = "the plugin's worker process died in mid-run, and was started again";
 
@@ -25,7 +26,7 @@ const LIKELY_REQUESTS: u64 = 12;
 /// Gives how many it has ended. It looks only at the children of the processes that started this
 /// one, of which the host is one.
 pub async fn end_stranded_proxies() -> usize {
-    let ancestors = Vec::from_iter(std::iter::successors(sys::getppid(), |pid| parent_of(*pid)));
+    let ancestors = Vec::from_iter(ancestors());
     let is_stranded = |pid: Pid| {
         parent_of(pid).is_some_and(|parent| ancestors.contains(&parent))
             && is_cut_off(pid) == Some(true)
@@ -47,15 +48,6 @@ fn end(proxy: &OwnedFd) -> bool {
         _ = File::from(stdout).write_all(answers.as_bytes());
     }
     sys::pidfd_send_signal(proxy, Signal::TERM).is_ok()
-}
-
-fn file_of(pid: Pid, name: &str) -> PathBuf {
-    Path::new("/proc").join(pid.as_raw_pid().to_string()).join(name)
-}
-
-fn parent_of(pid: Pid) -> Option<Pid> {
-    let status = fs::read_to_string(file_of(pid, "status")).ok()?;
-    Pid::from_raw(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()?)
 }
 
 /// Whether a proxy has lost its one TCP connection; none for any other process.

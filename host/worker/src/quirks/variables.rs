@@ -2,7 +2,7 @@
 
 pub type Variables = Vec<(String, String)>;
 
-const BRANDS: [&str; 2] = ["PAPERCLIP_", "EVERMORE_"];
+pub const BRANDS: [&str; 2] = ["PAPERCLIP_", "EVERMORE_"];
 
 /// The address in the sandbox at which the host serves its API to the agent, and the key for it.
 #[derive(Clone)]

@@ -12,7 +12,7 @@ use super::installing::InstallNotes;
 use super::records::grant;
 use super::route::{LeaseAction, Route};
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 use crate::link::{self, Failure, Retry, RetryLimit};
 use crate::platform::Severity;
 use crate::types::grant::{Grant, Order};
@@ -25,7 +25,17 @@ const HUNG_AFTER: Duration = Duration::from_secs(60);
 const MOST_HUNG_STARTS: u32 = 2;
 
 pub async fn acquire(call: &Call<'_>, order: &Order) -> Result<Grant> {
-    let generation = Generation::from_random(call.random());
+    if let Some(generation) = order.attempt.clone() {
+        match propose(call, order, generation).await {
+            // What an earlier request for this attempt made has ended, and can't be made again.
+            Err(error) if error.kind == Kind::LeaseLost => {}
+            result => return result,
+        }
+    }
+    propose(call, order, Generation::from_random(call.random())).await
+}
+
+async fn propose(call: &Call<'_>, order: &Order, generation: Generation) -> Result<Grant> {
     let body = Acquire {
         generation: generation.clone(),
         owner: Owner {

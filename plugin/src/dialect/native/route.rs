@@ -38,6 +38,7 @@ impl LeaseAction {
     pub const DISCARD_HISTORY: Self = Self(Method::Delete, "/history");
     pub const SLEEP: Self = Self(Method::Post, "/sleep");
     pub const EXPOSE: Self = Self(Method::Post, "/previews");
+    pub const OPEN_INGRESS: Self = Self(Method::Post, "/ingress");
     pub const SHOW_NETWORK: Self = Self(Method::Get, "/network");
     pub const CHANGE_NETWORK: Self = Self(Method::Post, "/network");
 }

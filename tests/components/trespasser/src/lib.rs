@@ -52,6 +52,7 @@ impl Guest for Trespasser {
             summary: outcome.unwrap_or_else(|error| error),
             diagnostics: Vec::new(),
             bridge: None,
+            runner_obstacle: None,
         }
     }
 

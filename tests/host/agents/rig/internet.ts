@@ -49,5 +49,6 @@ export async function startInternet() {
     atEnd(() => server.close().closeAllConnections());
   }
   await Promise.all([once(secure, "listening"), once(plain, "listening")]);
-  return { models, packages, registry, plainPort: (plain.address() as AddressInfo).port };
+  const plainPort = (plain.address() as AddressInfo).port;
+  return { models, packages, registry, plainPort, tls: { key, cert }, authority: join(folder, "authority.crt") };
 }

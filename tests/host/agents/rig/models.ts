@@ -12,6 +12,8 @@ export type Step =
   | { edit: string; from: string; to: string }
   /** The end of the name of an MCP tool, which is the host's unless a server is named. */
   | { tool: string; input: object; server?: string }
+  /** Ends a run on the host's Runner, with this as what becomes of the issue. */
+  | { finish: "done" | "needs_review" }
   /** The model says nothing until this has happened. The script then goes on with the next step. */
   | { after: () => Promise<unknown> };
 
@@ -142,7 +144,15 @@ const openai = {
     return `text(await tools[${name}](${JSON.stringify(step.input)}))`;
   },
 
+  /** The Runner's Codex has a function for each tool instead. */
+  callFunction(body, step) {
+    if (step.finish) return ["paperclip_finish", (globalThis as any).finish(body, step)];
+    if (step.tool) return [step.tool, step.input];
+    return ["exec_command", { cmd: step.shell, yield_time_ms: 30_000 }];
+  },
+
   *events(body, id: string, step?: Step) {
+    (globalThis as any).lastBody = body;
     const words = this.isAside(body) ? ['{"title":"A job"}'] : WORDS;
     const message = { type: "message", id: `msg_${id}`, role: "assistant", content: [] };
     yield { type: "response.created", response: { id } };
@@ -150,7 +160,11 @@ const openai = {
     for (const delta of words) yield { type: "response.output_text.delta", item_id: message.id, delta };
     const content = [{ type: "output_text", text: words.join("") }];
     yield { type: "response.output_item.done", item: { ...message, content } };
-    if (step) {
+    if (step && body.tools?.some((tool) => tool.name === "paperclip_finish")) {
+      const [name, input] = this.callFunction(body, step);
+      const item = { type: "function_call", call_id: id, name, arguments: JSON.stringify(input) };
+      yield { type: "response.output_item.done", item };
+    } else if (step) {
       const item = { type: "custom_tool_call", call_id: id, name: "exec", input: this.call(step) };
       yield { type: "response.output_item.done", item };
     }

@@ -2,15 +2,17 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { startLocalBridge, startTemplate, type Bridge } from "../../rig/bridge.ts";
+import { buildImage, startLocalBridge, startTemplate, startTemplateOnDocker, type Bridge } from "../../rig/bridge.ts";
 import { BINARY } from "../../rig/package.ts";
+import { folder } from "../../rig/scratch.ts";
 import { startSite, type Environment } from "../../rig/site.ts";
 import { until } from "../../rig/waiting.ts";
 import { startInternet } from "./internet.ts";
 import type { Step } from "./models.ts";
+import { AUTHORITIES } from "./names.ts";
 import { newProject, type Project } from "./project.ts";
 
 export const AGENTS = {
@@ -41,17 +43,32 @@ export function pause() {
 
 interface Assignment {
   agent: keyof typeof AGENTS;
-  engine: (typeof ENGINES)[number];
+  /** `runner` is the host's own Runner, which is an adapter of its own. */
+  engine: (typeof ENGINES)[number] | "runner";
   steps: Step[] | ((workspace: string) => Step[]);
   project?: Project | ((key: string) => Project);
   /** The folder is the agent's own `cwd`, and the issue has no project. */
   inOwnFolder?: boolean;
 }
 
-export async function startOffice() {
+/** Debian 13 with what the template's image has, and with the authority of the mock internet. */
+function buildDebian(authority: string) {
+  const context = folder("image");
+  copyFileSync(authority, join(context, "mock.crt"));
+  const steps = ["FROM evermore-test/debian", "COPY mock.crt /", `RUN cat /mock.crt >>${AUTHORITIES}`];
+  const recipe = [...steps, "ENV NODE_EXTRA_CA_CERTS=/mock.crt"];
+  writeFileSync(join(context, "Dockerfile"), recipe.join("\n"));
+  return buildImage(context);
+}
+
+/** With `inContainers`, the sandboxes of workerd are in Docker, and those of the local bridge may be. */
+export async function startOffice({ inContainers = false } = {}) {
   const internet = await startInternet();
-  const site = await startSite({ realAgents: true });
-  const [local, workerd] = [await startLocalBridge(), await startTemplate(site.tap.root)];
+  const debian = inContainers ? await buildDebian(internet.authority) : undefined;
+  const env = debian && { DOCKER_HOST: debian.env.DOCKER_HOST };
+  const site = await startSite({ realAgents: true, env });
+  const local = await startLocalBridge({ env, more: debian ? ["--allow-image", debian.image] : [] });
+  const workerd = await (inContainers ? startTemplateOnDocker : startTemplate)(site.tap.root);
   await workerd.control(`/internet?port=${internet.plainPort}`);
   let agents = 0;
 
@@ -71,9 +88,13 @@ export async function startOffice() {
     const { id: agentId } = await site.api("POST", `${site.companyPath}/agents`, {
       name: `Engineer ${number}`,
       role: "engineer",
-      adapterType,
+      adapterType: engine === "runner" ? "paperclip_runner" : adapterType,
       defaultEnvironmentId: environment.id,
-      adapterConfig: { engine, env, cwd: inOwnFolder ? project.cwd : undefined },
+      adapterConfig: {
+        ...(engine === "runner" ? { provider: "codex", model: "gpt-5.2" } : { engine }),
+        env,
+        cwd: inOwnFolder ? project.cwd : undefined,
+      },
     });
     const fields = { title: `Mend sum ${number}`, assigneeAgentId: agentId };
     const issue = await site.addIssue(project.cwd, inOwnFolder ? { ...fields, projectId: null } : fields);
@@ -100,7 +121,7 @@ export async function startOffice() {
   }
 
   const bridges = { "the local bridge": local, workerd };
-  return { ...internet, site, local, workerd, bridges, assign, wakeNoMore, recover };
+  return { ...internet, image: debian?.image, site, local, workerd, bridges, assign, wakeNoMore, recover };
 }
 
 export async function stateOf(bridge: Bridge, lease: string) {

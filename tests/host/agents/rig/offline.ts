@@ -21,7 +21,7 @@ await certify(
   folder,
   "internet",
   ...["-CA", "authority.crt", "-CAkey", "authority.key", "-addext", "basicConstraints=CA:FALSE"],
-  ...["-addext", `subjectAltName=${names.map((name) => `DNS:${name}`).join(",")}`],
+  ...["-addext", `subjectAltName=${[...names, "localhost"].map((name) => `DNS:${name}`).join(",")}`],
 );
 writeFileSync(join(folder, "authorities"), `${readFileSync(AUTHORITIES)}${authority.cert}`);
 writeFileSync(
