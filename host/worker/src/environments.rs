@@ -1,18 +1,17 @@
-//! The methods for config and for a lease's life.
+//! The methods for config, and those by which a run gets its lease.
 
 use std::sync::Arc;
 
 use bridge_wire::protocol::is_runner;
 use host_sandbox::{
-    Disposal, Ending, Environment, Error, ErrorKind, LeaseRequest, Observer, Problem, Purpose,
-    Result, Sandbox, Severity,
+    Environment, Error, ErrorKind, LeaseRequest, Observer, Problem, Purpose, Result, Sandbox,
+    Severity,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::inspection::{Identity, IdentityParams};
 use crate::params::{StoredLease, epoch_ms};
-use crate::quirks::Run;
 use crate::retries::Retried;
 use crate::rpc::{Failure, Reply, Request, ok};
 use crate::shapes;
@@ -33,13 +32,6 @@ struct Acquire {
     execution_workspace_id: Option<String>,
     requested_cwd: Option<String>,
     requested_expires_at: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct End {
-    cancel_active_work: Option<bool>,
-    resource_disposition: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -130,6 +122,8 @@ impl Worker {
         match Sandbox::resume(&environment, &lease, &LeaseRequest::for_run("resume")).await {
             Ok(sandbox) => {
                 let reply = ok(&request.naming_provider(shapes::grant(sandbox.grant())));
+                let run = self.run_on(environment.clone(), sandbox.lease().clone()).await?;
+                run.follow(&self.run_on(environment.clone(), lease.clone()).await?);
                 self.held.give_up(&environment, &lease).await?;
                 self.held.keep(&environment, sandbox).await?;
                 reply
@@ -142,62 +136,6 @@ impl Worker {
             }
             Err(error) => Err(Retried::Resume.failure(error)),
         }
-    }
-
-    pub async fn release(&self, request: &Request) -> Reply {
-        let End { cancel_active_work, resource_disposition } = request.params()?;
-        let disposal = match resource_disposition.as_deref() {
-            Some("stop_and_retain") => Disposal::Retain,
-            _ if cancel_active_work == Some(true) => Disposal::Cancel,
-            _ => Disposal::Release,
-        };
-        self.end(request, disposal).await
-    }
-
-    pub async fn end(&self, request: &Request, disposal: Disposal) -> Reply {
-        let environment = self.environment(request).await?;
-        let Some(lease) = request.params::<StoredLease>()?.lease() else { return ok(&()) };
-        let needs_receipt = request.params::<End>()?.cancel_active_work.unwrap_or(false);
-        let run = self.run_on(environment, lease).await?;
-        let ending = self.part(&run, disposal, needs_receipt).await;
-        self.runs.forget(&run, matches!(ending, Ok(Ending::Stopped | Ending::Kept)));
-        ok(&shapes::receipt(&run.lease.id, ending?))
-    }
-
-    /// For a run whose last command has come, and which the host may never release.
-    pub async fn conclude(&self, run: &Run) {
-        run.conclude(Arc::new(self.outbox.storing_notes())).await;
-        if run.has_closed_issue() {
-            _ = self.part(run, Disposal::Destroy, false).await;
-        }
-    }
-
-    async fn part(&self, run: &Run, disposal: Disposal, needs_receipt: bool) -> Result<Ending> {
-        let lease = &run.lease;
-        let stored = Arc::new(self.outbox.storing_notes());
-        // First, so that a hold whose release fails still ends by itself.
-        self.held.give_up(&run.environment, lease).await?;
-        // A run's cost is stored once, by whichever step comes to log it first.
-        let environment = match run.conclude(stored.clone()).await || run.was_released() {
-            true => run.environment.clone(),
-            false => run.environment.clone().observed_by(stored),
-        };
-        let ending = match environment.finish(lease, disposal).await {
-            Ok(Ending::Unconfirmed) if needs_receipt => {
-                let message = format!(
-                    "the bridge was asked to end lease {}, but this older bridge can't confirm that its work has stopped",
-                    lease.id
-                );
-                Err(Error::new(ErrorKind::Unsupported, "unconfirmed", message)
-                    .with_hint("deploy the current bridge to get receipts"))
-            }
-            ending => ending,
-        };
-        // The host shows this error to nobody.
-        ending.inspect_err(|error| {
-            let message = format!("a run on lease {} was not ended: {error}", lease.id);
-            self.outbox.log(Severity::Warning, &message);
-        })
     }
 
     pub async fn realize(&self, request: &Request) -> Reply {

@@ -1,6 +1,7 @@
 //! `environmentExecute`, with its output sent live as `execute.log`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use host_sandbox::{Command, Console, Error, ErrorKind, Event, Peer, Result, Status, Stream};
@@ -39,7 +40,7 @@ struct Chunk<'a> {
 }
 
 impl Worker {
-    pub async fn execute(&self, request: &Request) -> Reply {
+    pub async fn execute(self: &Arc<Self>, request: &Request) -> Reply {
         let environment = self.environment(request).await?;
         let params = request.params::<Execute>()?;
         let mut env = params.env.unwrap_or_default();
@@ -79,6 +80,7 @@ impl Worker {
                     Afterwards::Answer(stdout) => return answer(&stdout),
                     Afterwards::Fail(error) => return Err(error.into()),
                     Afterwards::Conclude => self.conclude(&run).await,
+                    Afterwards::LetGo => drop(tokio::spawn(self.clone().let_go(run))),
                 }
                 result
             }

@@ -1,6 +1,7 @@
 //! The host's JSON-RPC on stdio. Each request is a task of its own, so calls overlap.
 
 mod channels;
+mod endings;
 mod environments;
 mod execute;
 mod held;

@@ -30,6 +30,8 @@ pub enum Afterwards {
     Fail(Error),
     /// What happened, once the run has been concluded.
     Conclude,
+    /// What happened. The host has no more use for the sandbox that it has kept warm.
+    LetGo,
 }
 
 impl Run {
@@ -41,11 +43,11 @@ impl Run {
             self.notes().route.iter().for_each(|route| route.permit_tools(&mut amended.argv));
             return Ok(Handling::Launch);
         }
-        let Some(script) = script_of(command) else { return Ok(Handling::Execute) };
+        let Some(form) = Form::of_command(&command.argv) else { return Ok(Handling::Execute) };
+        let script = &*command.argv[2];
         let mut handling = Handling::Execute;
-        let form = Form::of(script);
         // The host polls with these, whether or not it marks them as its own.
-        amended.control_traffic |= form.is_session_traffic();
+        amended.control_traffic |= form.is_session_traffic() || form == Form::DaemonMonitor;
         amended.argv[2] = match form {
             Form::LookUp => {
                 // On `acp` the host sends its whole environment along, with its own secrets.
@@ -70,6 +72,11 @@ impl Run {
                 return Ok(self.notes().session.read(name).map_or(handling, Handling::Answer));
             }
             Form::Input { chunk } => script.replacen(chunk, &self.pass_input(chunk), 1),
+            Form::DaemonStart => {
+                self.prepare_daemon(&mut amended.env).await?;
+                return Ok(Handling::Launch);
+            }
+            Form::StampRead => return self.before_adoption().await,
             _ => return Ok(handling),
         };
         Ok(handling)
@@ -84,11 +91,12 @@ impl Run {
         if launch::is_of_cli(command) {
             return self.after_cli(result).await;
         }
-        let form = script_of(command).map_or(Form::Other, Form::of);
+        let form = Form::of_command(&command.argv).unwrap_or(Form::Other);
         match (form, result) {
             (form, _) if form.is_session_traffic() => {
                 self.after_session_step(form, result, stdout).await
             }
+            (Form::DaemonMonitor, _) => self.after_monitor(result).await,
             (Form::LaunchersRemoved, _) => Afterwards::Conclude,
             (Form::LookUp | Form::Other, _) | (_, Ok(_)) => Afterwards::Report,
             // Of a command that fails the host quotes the whole script, and the reason last.
@@ -171,14 +179,5 @@ impl Run {
             Form::HistoryUnpacked { workspace } => git::with_exclusions(&script, workspace),
             _ => script,
         }
-    }
-}
-
-fn script_of(command: &Command) -> Option<&str> {
-    match &command.argv[..] {
-        [shell, option, script] if matches!(&**shell, "sh" | "bash") && option == "-c" => {
-            Some(script)
-        }
-        _ => None,
     }
 }

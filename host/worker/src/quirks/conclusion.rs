@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use host_sandbox::git::SetAside;
 use host_sandbox::{Command, Error, Observer, Result, Severity, Status};
+use tokio::time::Instant;
 
 use super::delivery::Delivery;
 use super::excluded::PASSED_OVER;
@@ -54,19 +55,24 @@ impl Run {
         let conclude = async || {
             self.notes().route = None;
             self.notes().api = None;
-            self.notes().keys = Default::default();
+            // No later run would know which placeholders to take out of the files again.
+            let has_placeholders = !std::mem::take(&mut self.notes().keys).swapped.is_empty();
             let warn = |error: &Error| {
                 let message = format!("the run on lease {} is over, but {error}", self.lease.id);
                 log.log(Severity::Warning, &message);
             };
-            let fetched = match copy_back {
+            let fetched = match &copy_back {
                 Some(Ok(delivery)) => self.has_delivered(delivery.as_deref(), &*log).await,
-                Some(Err(error)) => Err(error),
+                Some(Err(error)) => Err(error.clone()),
                 None => Ok(false),
             };
             let fetched = fetched.inspect_err(warn).unwrap_or(false);
+            let delivery = copy_back.and_then(Result::ok).flatten();
+            let settled = delivery.and_then(|it| it.settled.clone());
+            self.notes().settled = settled.filter(|_| fetched && !has_placeholders);
             let environment = self.environment.clone().observed_by(log.clone());
             _ = environment.conclude(&self.lease, fetched).await.inspect_err(warn);
+            Instant::now()
         };
         self.conclusion().get_or_init(conclude).await;
         true

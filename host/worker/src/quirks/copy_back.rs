@@ -14,6 +14,7 @@ use super::excluded::Excluded;
 use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
 use super::listing::Listing;
 use super::run::Run;
+use super::runner::Settled;
 use super::staging::{Findings, Staging};
 use super::{archive, blocking, origin};
 
@@ -28,9 +29,13 @@ impl Run {
             self.notes().cloned = origin::checkout_in(&note);
         }
         if pushed.iter().any(|mapping| mapping.target.ends_with(WORKSPACE_ARCHIVE)) {
-            self.list(&["sent", &self.began_ms().to_string()]).await?;
+            self.note_what_was_sent().await?;
         }
         Ok(())
+    }
+
+    pub(super) async fn note_what_was_sent(&self) -> Result<()> {
+        self.list(&["sent", &self.began_ms().to_string()]).await.map(drop)
     }
 
     /// The host lists ignored files by their paths from the top, and deletes any other file that a
@@ -82,14 +87,20 @@ impl Run {
             },
         });
         let amended = staging.clone();
-        let Findings { contested, replaced } =
+        let Findings { contested, replaced, operator_has_worked } =
             blocking::run(move || amended.amend()).await.map_err(failure)?;
+        let is_exact = !operator_has_worked && contested.is_empty();
         let not_taken = settle(&staging, cloned, contested).await?;
         let checkout = match repository {
             Some(it) => Some(Checkout::save(it, &folder, &replaced, &self.lease.id).await?),
             None => None,
         };
-        let delivery = Delivery::new(checkout, not_taken, staging.excluded.clone());
+        let delivery = Delivery::new(
+            checkout,
+            not_taken,
+            staging.excluded.clone(),
+            is_exact.then_some(Settled(folder)),
+        );
         delivery.clone().finish_after(mapping.target.clone(), turn);
         Ok(Some(delivery))
     }

@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::checkout::Checkout;
 use super::excluded::Excluded;
+use super::runner::Settled;
 use super::turns::Turn;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
@@ -21,6 +22,8 @@ pub struct Delivery {
     pub checkout: Option<Checkout>,
     /// The files whose version by the agent is not in the copy.
     pub not_taken: Vec<PathBuf>,
+    /// Set if the copy is the workspace as it is, with nothing of the operator's put in.
+    pub settled: Option<Settled>,
     excluded: Excluded,
     clashing: OnceCell<Result<Vec<PathBuf>>>,
 }
@@ -30,8 +33,9 @@ impl Delivery {
         checkout: Option<Checkout>,
         not_taken: Vec<PathBuf>,
         excluded: Excluded,
+        settled: Option<Settled>,
     ) -> Arc<Self> {
-        Arc::new(Self { checkout, not_taken, excluded, clashing: OnceCell::new() })
+        Arc::new(Self { checkout, not_taken, settled, excluded, clashing: OnceCell::new() })
     }
 
     /// Keeps the folder's turn until the host has removed `copy`, as it does once it has applied that.

@@ -40,6 +40,12 @@ pub enum Form<'a> {
     },
     /// Any other step of a session.
     SessionStep,
+    /// Starts the Runner's daemon in the background.
+    DaemonStart,
+    /// Asks whether that daemon lives.
+    DaemonMonitor,
+    /// Reads the Runner's note of what the last copy back took, by which it may keep the workspace.
+    StampRead,
     /// The last command of a run, however that ended.
     LaunchersRemoved,
     /// Any other command on the host's own files, such as those of its copy back.
@@ -59,6 +65,20 @@ impl<'a> Form<'a> {
         )
     }
 
+    /// `argv` is that of any command. The host names the scripts of its Runner, in `$0`.
+    pub fn of_command(argv: &'a [String]) -> Option<Self> {
+        let [shell, option, script, arguments @ ..] = argv else { return None };
+        if !matches!(&**shell, "sh" | "bash") || option != "-c" {
+            return None;
+        }
+        match arguments.first().map(|name| name.split_once("-runner-")) {
+            None => Some(Self::of(script)),
+            Some(Some(("paperclip" | "evermore", "launch"))) => Some(Self::DaemonStart),
+            Some(Some(("paperclip" | "evermore", "monitor"))) => Some(Self::DaemonMonitor),
+            Some(_) => None,
+        }
+    }
+
     pub fn of(script: &'a str) -> Self {
         if script
             .strip_prefix("command -v ")
@@ -70,7 +90,7 @@ impl<'a> Form<'a> {
         if !RUNTIME_FOLDERS.iter().any(|folder| script.contains(folder)) {
             return Self::Other;
         }
-        let readers = [launchers, history, session_start, session_step];
+        let readers = [launchers, history, session_start, session_step, stamp];
         readers.iter().find_map(|read| read(script)).unwrap_or(Self::OnRuntimeFiles)
     }
 }
@@ -89,6 +109,12 @@ fn history(script: &str) -> Option<Form<'_>> {
     let (archive, _) = word(rest.split_once(" && tar -xf ")?.1)?;
     let (_, name) = archive.strip_suffix('\'')?.rsplit_once('/')?;
     (name == HISTORY_ARCHIVE).then_some(Form::HistoryUnpacked { workspace })
+}
+
+fn stamp(script: &str) -> Option<Form<'_>> {
+    let (file, rest) = word(script.strip_prefix("test -f ")?)?;
+    let is_read = rest.strip_prefix(" && cat ") == Some(file);
+    (is_read && file.ends_with("-runner/workspace-sync-v1.json'")).then_some(Form::StampRead)
 }
 
 fn session_start(script: &str) -> Option<Form<'_>> {

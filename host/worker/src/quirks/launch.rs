@@ -5,7 +5,7 @@ use host_sandbox::{Command, Result};
 use serde_json::{Map, Value};
 
 use super::git;
-use super::route::Route;
+use super::route::{Configs, Route};
 use super::run::Run;
 use super::variables::{HostApi, Variables, of_host};
 
@@ -24,11 +24,16 @@ impl Run {
         }
         self.route_tools(variables).await?;
         let api = of_host(variables, "API_URL").zip(of_host(variables, "API_KEY"));
+        self.notes().api = api.map(|(url, key)| HostApi { url: url.into(), key: key.into() });
+        self.note_launch();
+        Ok(())
+    }
+
+    pub(super) fn note_launch(&self) {
         let mut notes = self.notes();
-        notes.api = api.map(|(url, key)| HostApi { url: url.into(), key: key.into() });
         notes.was_launched = true;
         notes.copy_back = None;
-        Ok(())
+        notes.settled = None;
     }
 
     /// The same for an agent of the engine `acp`, whose launch is base64 of JSON with an `env`.
@@ -52,8 +57,8 @@ impl Run {
             return Ok(());
         };
         if self.terms().await?.carries_host_tools && self.notes().route.is_none() {
-            let runtime = format!("{launchers}/../..");
-            let route = Route::open(&self.environment, &self.lease, host, &runtime).await;
+            let configs = Configs::OfAdapters(format!("{launchers}/../.."));
+            let route = Route::open(&self.environment, &self.lease, host, configs).await;
             self.notes().route = route;
         }
         self.notes().route.iter().for_each(|route| route.reroute_variables(variables));

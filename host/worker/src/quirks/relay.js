@@ -5,21 +5,23 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 
-/** @type {{ host: string, runtime: string, mostBytes: number }} */
-const { host, runtime, mostBytes } = JSON.parse(process.argv[1] ?? "");
+/** @type {{ host: string, configs: { ofAdapters?: string, ofRunner?: string }, mostBytes: number }} */
+const { host, configs, mostBytes } = JSON.parse(process.argv[1] ?? "");
 
 /**
  * The files of this name in the adapters' folders.
  * @param {string} name
  */
 function find(name) {
+  const runtime = configs.ofAdapters;
+  if (runtime === undefined) return [];
   const files = readdirSync(runtime).map((adapter) => join(runtime, adapter, name));
   return files.filter((file) => existsSync(file));
 }
 
 // Where the host lists its MCP servers.
 const claudeConfigs = find("mcp-config/mcp-config.json");
-const codexConfigs = find("home/config.toml");
+const codexConfigs = configs.ofRunner ? [configs.ofRunner] : find("home/config.toml");
 
 /** @type {Map<number, import("node:http").ServerResponse>} */
 const waiting = new Map();

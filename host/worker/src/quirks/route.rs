@@ -6,6 +6,7 @@
 
 use bridge_wire::command::MAX_TIMEOUT_MS;
 use host_sandbox::{Command, Console, Environment, Lease, Severity};
+use serde::Serialize;
 use serde_json::json;
 use tokio::sync::oneshot;
 
@@ -21,16 +22,25 @@ pub struct Route {
     _open: oneshot::Sender<()>,
 }
 
+/// The agent's config files, which the relay reroutes too.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Configs {
+    /// The folder that has a folder for each adapter.
+    OfAdapters(String),
+    /// The one file of Codex on the Runner.
+    OfRunner(String),
+}
+
 impl Route {
-    /// The relay also reroutes the agents' config files, which are in `runtime`.
     pub async fn open(
         environment: &Environment,
         lease: &Lease,
         host: &str,
-        runtime: &str,
+        configs: Configs,
     ) -> Option<Self> {
         let terms =
-            json!({ "host": host, "runtime": runtime, "mostBytes": MOST_BYTES }).to_string();
+            json!({ "host": host, "configs": configs, "mostBytes": MOST_BYTES }).to_string();
         let command = Command {
             timeout_ms: Some(MAX_TIMEOUT_MS),
             control_traffic: true,

@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use bridge_runner::lock;
 use host_sandbox::words::now_ms;
 use host_sandbox::{Environment, Lease, Result, RunTerms};
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
 use super::delivery::Delivery;
 use super::keys::Keys;
 use super::route::Route;
+use super::runner::{Settled, Watch};
 use super::session::Session;
 use super::turns::Turns;
 use super::variables::HostApi;
@@ -31,7 +34,9 @@ pub struct Run {
 struct Memory {
     began_ms: OnceLock<u64>,
     terms: OnceCell<RunTerms>,
-    conclusion: OnceCell<()>,
+    /// When the run was concluded.
+    conclusion: OnceCell<Instant>,
+    last_call: Mutex<Option<Instant>>,
     notes: Mutex<Notes>,
 }
 
@@ -50,6 +55,9 @@ pub(super) struct Notes {
     pub copy_back: Option<Result<Option<Arc<Delivery>>>>,
     pub issue_is_closed: bool,
     pub was_released: bool,
+    pub watch: Watch,
+    /// Of this run once it has ended, and until then of the one that it has resumed.
+    pub settled: Option<Settled>,
 }
 
 /// The environment, the lease, and the holder on a bridge that has such.
@@ -71,16 +79,18 @@ impl Runs {
         runs.push_front((key, memory.clone()));
         runs.truncate(MOST_RUNS);
         memory.began_ms.get_or_init(now_ms);
+        *lock(&memory.last_call) = Some(Instant::now());
         Run { environment, lease, memory, turns: self.turns.clone() }
     }
 
-    /// Of a run whose sandbox is kept, only its release is remembered. The host names that run again
+    /// Of a run whose sandbox is kept, little but its release is remembered. The host names that run again
     /// when it destroys the sandbox.
     pub fn forget(&self, run: &Run, is_kept: bool) {
         let mut runs = lock(&self.memories);
         let known = runs.iter().position(|(_, memory)| Arc::ptr_eq(memory, &run.memory));
         if let Some((key, _)) = known.and_then(|at| runs.remove(at)).filter(|_| is_kept) {
-            let notes = Mutex::new(Notes { was_released: true, ..Notes::default() });
+            let settled = run.notes().settled.clone();
+            let notes = Mutex::new(Notes { was_released: true, settled, ..Notes::default() });
             runs.push_front((key, Arc::new(Memory { notes, ..Memory::default() })));
         }
     }
@@ -95,6 +105,25 @@ impl Run {
         self.notes().was_released
     }
 
+    /// For a run that has resumed the lease of `earlier`.
+    pub fn follow(&self, earlier: &Self) {
+        let settled = earlier.notes().settled.take();
+        self.notes().settled = settled.filter(|_| earlier.has_ended());
+    }
+
+    fn has_ended(&self) -> bool {
+        self.was_released() || self.concluded_at().is_some()
+    }
+
+    pub(super) fn concluded_at(&self) -> Option<Instant> {
+        self.memory.conclusion.get().copied()
+    }
+
+    /// How long ago the host's latest call about it came.
+    pub(super) fn quiet_for(&self) -> Duration {
+        lock(&self.memory.last_call).map_or(Duration::MAX, |at| at.elapsed())
+    }
+
     /// When the first call about it came, which is before the host reads the project's files.
     pub(super) fn began_ms(&self) -> u64 {
         *self.memory.began_ms.get_or_init(now_ms)
@@ -104,7 +133,7 @@ impl Run {
         self.memory.terms.get_or_try_init(|| self.environment.run_terms(&self.lease)).await
     }
 
-    pub(super) fn conclusion(&self) -> &OnceCell<()> {
+    pub(super) fn conclusion(&self) -> &OnceCell<Instant> {
         &self.memory.conclusion
     }
 }

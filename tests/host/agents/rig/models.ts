@@ -12,8 +12,8 @@ export type Step =
   | { edit: string; from: string; to: string }
   /** The end of the name of an MCP tool, which is the host's unless a server is named. */
   | { tool: string; input: object; server?: string }
-  /** Ends a run on the host's Runner, with this as what becomes of the issue. */
-  | { finish: "done" | "needs_review" }
+  /** Ends a run on the host's Runner, and closes its issue. */
+  | { finish: "done" }
   /** The model says nothing until this has happened. The script then goes on with the next step. */
   | { after: () => Promise<unknown> };
 
@@ -121,6 +121,22 @@ const anthropic = {
   },
 };
 
+/** What the Runner takes for the end of a run. It must answer the latest contract in the conversation. */
+function report(body, disposition: string) {
+  const text = JSON.stringify(body.input).replaceAll("\\", "");
+  const contracts = text.matchAll(/"completionContract":\{"revision":"(\w+)".*?"criteria":(\[.*?\])/g);
+  const [, contractRevision, list] = [...contracts].at(-1)!;
+  const ids = [...list.matchAll(/"id":"(.*?)"/g)].map(([, id]) => id);
+  const criteria = ids.map((criterionId) => ({ criterionId, status: "satisfied", evidenceRefs: [] }));
+  return {
+    reportedWorkDisposition: disposition,
+    summary: "The sum is mended.",
+    completionClaim: { contractRevision, objectiveSatisfied: true, criteria, remainingWork: [] },
+    evidence: [],
+    verification: [],
+  };
+}
+
 const openai = {
   isAside: (body) => Boolean(body.text?.format),
 
@@ -146,13 +162,12 @@ const openai = {
 
   /** The Runner's Codex has a function for each tool instead. */
   callFunction(body, step) {
-    if (step.finish) return ["paperclip_finish", (globalThis as any).finish(body, step)];
+    if (step.finish) return ["paperclip_finish", report(body, step.finish)];
     if (step.tool) return [step.tool, step.input];
     return ["exec_command", { cmd: step.shell, yield_time_ms: 30_000 }];
   },
 
   *events(body, id: string, step?: Step) {
-    (globalThis as any).lastBody = body;
     const words = this.isAside(body) ? ['{"title":"A job"}'] : WORDS;
     const message = { type: "message", id: `msg_${id}`, role: "assistant", content: [] };
     yield { type: "response.created", response: { id } };

@@ -10,10 +10,6 @@ use crate::quirks::run::Run;
 use crate::quirks::variables::BRANDS;
 
 impl Run {
-    pub async fn before_dialling(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// This is done before the host asks, since it gives that command too little time for an upload.
     pub async fn provide_daemon(&self) -> Result<()> {
         if !self.terms().await?.is_on_runner {

@@ -30,6 +30,8 @@ pub struct Findings {
     pub contested: Vec<PathBuf>,
     /// The operator's files that the agent was sent, and has changed or deleted.
     pub replaced: Vec<PathBuf>,
+    /// Whether the operator has made, changed or deleted any file since the run began.
+    pub operator_has_worked: bool,
 }
 
 impl Staging {
@@ -76,7 +78,12 @@ impl Staging {
         let paths = entries(&self.checkout, folder).chain(entries(&self.copy, folder));
         for path in BTreeSet::from_iter(paths.filter(|path| !self.excluded.names(path))) {
             let agents = self.copy.join(&path).symlink_metadata().ok();
-            match (self.checkout.join(&path).symlink_metadata(), agents) {
+            let operators = self.checkout.join(&path).symlink_metadata();
+            findings.operator_has_worked |= match &operators {
+                Ok(it) => !it.is_dir() && self.is_recent(it),
+                Err(_) => self.listing.fate(&path) != Fate::NotSent,
+            };
+            match (operators, agents) {
                 (_, Some(_)) if path == Path::new(HOSTS_OWN) => {}
                 (Ok(operators), None) => self.amend_only_operators(path, &operators, findings)?,
                 (Ok(operators), Some(agents)) => {
