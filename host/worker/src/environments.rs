@@ -110,6 +110,9 @@ impl Worker {
         };
         if is_runner(adapter) {
             self.trust.check(environment).await?;
+            // Each issue has a daemon of its own, and a sandbox has room for one.
+            let narrowed = request.workspace_id.iter().chain(&environment.scope.issue_id);
+            request.workspace_id = Some(Vec::from_iter(narrowed.cloned()).join("/"));
         }
         // The operator is shown how far the agent's install has come.
         let noted = environment.clone().observed_by(Arc::new(self.outbox.storing_notes()));

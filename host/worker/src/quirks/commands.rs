@@ -72,9 +72,9 @@ impl Run {
                 return Ok(self.notes().session.read(name).map_or(handling, Handling::Answer));
             }
             Form::Input { chunk } => script.replacen(chunk, &self.pass_input(chunk), 1),
-            Form::DaemonStart => {
-                self.prepare_daemon(&mut amended.env).await?;
-                return Ok(Handling::Launch);
+            Form::DaemonStart => return self.before_daemon(amended).await,
+            Form::DaemonLog => {
+                return Ok(self.notes().watch.last_words.take().map_or(handling, Handling::Answer));
             }
             Form::StampRead => return self.before_adoption().await,
             _ => return Ok(handling),

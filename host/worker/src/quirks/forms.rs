@@ -44,6 +44,8 @@ pub enum Form<'a> {
     DaemonStart,
     /// Asks whether that daemon lives.
     DaemonMonitor,
+    /// Reads the end of its log, once it has ended.
+    DaemonLog,
     /// Reads the Runner's note of what the last copy back took, by which it may keep the workspace.
     StampRead,
     /// The last command of a run, however that ended.
@@ -75,6 +77,7 @@ impl<'a> Form<'a> {
             None => Some(Self::of(script)),
             Some(Some(("paperclip" | "evermore", "launch"))) => Some(Self::DaemonStart),
             Some(Some(("paperclip" | "evermore", "monitor"))) => Some(Self::DaemonMonitor),
+            Some(Some(("paperclip" | "evermore", "diagnostics"))) => Some(Self::DaemonLog),
             Some(_) => None,
         }
     }

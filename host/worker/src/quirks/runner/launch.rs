@@ -2,20 +2,53 @@
 
 use host_sandbox::{Command, Console, Error, Result};
 
+use crate::quirks::commands::Handling;
 use crate::quirks::git;
 use crate::quirks::route::{Configs, Route};
 use crate::quirks::run::Run;
 use crate::quirks::variables::{Variables, of_host};
 
 impl Run {
-    pub(in crate::quirks) async fn prepare_daemon(&self, variables: &mut Variables) -> Result<()> {
-        git::mend_identity(variables);
-        if let Some(launchers) = of_host(variables, "GITHUB_LAUNCHER_DIR") {
-            self.pass_on_variables(launchers, variables).await?;
+    /// The host also starts a daemon again whenever it takes one for dead, even after its run.
+    pub(in crate::quirks) async fn before_daemon(&self, start: &mut Command) -> Result<Handling> {
+        git::mend_identity(&mut start.env);
+        let launchers = of_host(&start.env, "GITHUB_LAUNCHER_DIR").map(String::from);
+        match self.make_way(&start.argv, launchers.as_deref()).await?.trim() {
+            "running" => return self.go_on_with_daemon(&start.argv).await,
+            // The host wants it only to take the session's checkpoint.
+            "over" => return Ok(Handling::Execute),
+            "taken" => return Err(failure("a later run's daemon has taken this one's place")),
+            _ => {}
         }
-        self.route_gateway(variables).await?;
+        if let Some(launchers) = launchers {
+            self.pass_on_variables(&launchers, &start.env).await?;
+        }
+        self.route_gateway(&mut start.env).await?;
+        // A spent budget refuses a launch. But a daemon that starts again only reports that the
+        // turn has failed, and without that report the host copies nothing back.
+        let is_first = !self.notes().was_launched;
         self.note_launch();
-        Ok(())
+        Ok(if is_first { Handling::Launch } else { Handling::Execute })
+    }
+
+    /// Gives the word that `port.sh` prints.
+    async fn make_way(&self, argv: &[String], launchers: Option<&str>) -> Result<String> {
+        let [identity, nonce] = [4, 5].map(|at| argv.get(at).map_or("", String::as_str));
+        let path = option_in(argv, "--listen-path").unwrap_or_default();
+        let script = ["sh", "-ec", include_str!("port.sh"), "sh", launchers.unwrap_or(".")];
+        let command = Command::new(script.into_iter().chain([identity, nonce, path]));
+        let command = Command { control_traffic: true, ..command };
+        let output = self.environment.output(&self.lease, &command, b"").await?;
+        Ok(String::from_utf8_lossy(&output.stdout).into())
+    }
+
+    /// The host could not ask about its daemon for a moment, as when the worker was restarted. It
+    /// takes a new connection for the sign that another has started, so the old one is cut.
+    async fn go_on_with_daemon(&self, argv: &[String]) -> Result<Handling> {
+        if let Some(port) = option_in(argv, "--listen-port").and_then(|port| port.parse().ok()) {
+            self.environment.revoke(&self.lease, port).await?;
+        }
+        Ok(Handling::Answer(String::new()))
     }
 
     /// For a follow-up, for which a host may go on with the last run's daemon and start none. The
@@ -41,8 +74,7 @@ impl Run {
         let command =
             Command { env: protected, ..Command::new(script.into_iter().chain(left_to_host)) };
         self.output_of(command).await.map(drop).ok_or_else(|| {
-            let message = "the sandbox's variables could not be saved for the agent's shell, as when its disk is full";
-            Error::other("launch_failed", message)
+            failure("the sandbox's variables could not be saved for the agent's shell, as when its disk is full")
         })
     }
 
@@ -61,4 +93,12 @@ impl Run {
         }
         Ok(())
     }
+}
+
+fn option_in<'a>(argv: &'a [String], name: &str) -> Option<&'a str> {
+    argv.iter().skip_while(|word| *word != name).nth(1).map(String::as_str)
+}
+
+fn failure(cause: &str) -> Error {
+    Error::other("launch_failed", cause)
 }

@@ -14,9 +14,14 @@ const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(15 * 60);
 /// After this long with no call, the host has taken its checkpoint of a daemon that has ended.
 const QUIET: Duration = Duration::from_secs(5);
 
+/// Unless a daemon's log has this, the host tries for two minutes to start it again.
+const NO_RESTART: &str = "transport_reconnect_grace_exceeded";
+
 #[derive(Default)]
 pub struct Watch {
     doubtful_since: Option<Instant>,
+    /// Why the daemon has ended. The host is given this in place of its log, and shows it in the run's.
+    pub last_words: Option<String>,
 }
 
 impl Run {
@@ -38,11 +43,12 @@ impl Run {
         if self.concluded_at().is_some() {
             return Afterwards::LetGo;
         }
-        match (self.environment.why_stopped(&self.lease).await, result) {
-            (Some(reason), _) => Afterwards::Fail(reason),
-            (None, Err(error)) => Afterwards::Fail(error.clone()),
-            (None, Ok(_)) => Afterwards::Report,
-        }
+        let known = self.environment.why_stopped(&self.lease).await;
+        self.notes().watch.last_words = match result {
+            Ok(_) => known.map(|reason| reason.to_string()),
+            Err(error) => Some(format!("{} ({NO_RESTART})", known.as_ref().unwrap_or(error))),
+        };
+        Afterwards::Report
     }
 
     /// For a warm run whose daemon has ended, which is all that this host shows of letting go. It
