@@ -45,11 +45,9 @@ impl Worker {
         }
     }
 
-    /// Releases a warm run in the host's place, unless a follow-up has taken its hold over meanwhile.
+    /// Releases a warm run in the host's place, so that its sandbox sleeps.
     pub async fn let_go(self: Arc<Self>, run: Run) {
-        if run.is_due_to_sleep().await
-            && self.held.take_up(&run.environment, &run.lease).await.is_ok_and(|it| it.is_some())
-        {
+        if run.is_due_to_sleep().await {
             _ = self.end_run(&run, Disposal::Release, false).await;
         }
     }

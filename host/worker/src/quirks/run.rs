@@ -55,6 +55,8 @@ pub(super) struct Notes {
     pub copy_back: Option<Result<Option<Arc<Delivery>>>>,
     pub issue_is_closed: bool,
     pub was_released: bool,
+    /// Whether a later run has resumed its lease.
+    pub is_followed: bool,
     pub watch: Watch,
     /// Of this run once it has ended, and until then of the one that it has resumed.
     pub settled: Option<Settled>,
@@ -91,7 +93,8 @@ impl Runs {
         if let Some((key, _)) = known.and_then(|at| runs.remove(at)).filter(|_| is_kept) {
             let settled = run.notes().settled.clone();
             let notes = Mutex::new(Notes { was_released: true, settled, ..Notes::default() });
-            runs.push_front((key, Arc::new(Memory { notes, ..Memory::default() })));
+            let conclusion = OnceCell::new_with(run.concluded_at());
+            runs.push_front((key, Arc::new(Memory { notes, conclusion, ..Memory::default() })));
         }
     }
 }
@@ -107,12 +110,9 @@ impl Run {
 
     /// For a run that has resumed the lease of `earlier`.
     pub fn follow(&self, earlier: &Self) {
+        earlier.notes().is_followed = true;
         let settled = earlier.notes().settled.take();
-        self.notes().settled = settled.filter(|_| earlier.has_ended());
-    }
-
-    fn has_ended(&self) -> bool {
-        self.was_released() || self.concluded_at().is_some()
+        self.notes().settled = settled.filter(|_| earlier.concluded_at().is_some());
     }
 
     pub(super) fn concluded_at(&self) -> Option<Instant> {

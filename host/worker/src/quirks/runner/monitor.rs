@@ -32,7 +32,7 @@ impl Run {
         };
         if is_doubtful {
             let since = *self.notes().watch.doubtful_since.get_or_insert_with(Instant::now);
-            if since.elapsed() < BENEFIT_OF_DOUBT && !self.was_released() {
+            if since.elapsed() < BENEFIT_OF_DOUBT {
                 return Afterwards::Answer(String::new());
             }
         }
@@ -59,7 +59,8 @@ impl Run {
         }
         let stays_awake_ms = self.terms().await.ok().and_then(|terms| terms.stays_awake_ms);
         let awake = stays_awake_ms.zip(self.concluded_at());
-        awake.is_some_and(|(ms, at)| at.elapsed() >= Duration::from_millis(ms))
+        let is_time = awake.is_some_and(|(ms, at)| at.elapsed() >= Duration::from_millis(ms));
+        is_time && !self.notes().is_followed
     }
 }
 
