@@ -23,6 +23,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Form::SessionStart { packed: part, .. } | Form::Input { chunk: part } = Form::of(text) {
         assert!(text.contains(part));
     }
+    Form::of_command(&Vec::from_iter(text.split('\0').map(String::from)));
 
     let folders = origin::folders_in(text.as_bytes()).into_iter().flatten();
     folders.for_each(|folder| assert!(folder.is_absolute()));

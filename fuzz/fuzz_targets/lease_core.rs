@@ -13,6 +13,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut parts = text.splitn(4, ' ');
     let [method, path, query, body] = [(); 4].map(|()| parts.next().unwrap_or_default());
     routes::visit(path, vec![(method.into(), body.into())]);
+    routes::visit(path, vec![(bridge_wire::ingress::HEADER.into(), body.into())]);
     for prefix in [bridge_wire::PREFIX, bridge_wire::PREFIX_V1] {
         let path = format!("{prefix}/{path}");
         let head = Head {

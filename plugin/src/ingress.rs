@@ -45,17 +45,20 @@ pub async fn open(call: &Call<'_>, lease: &Lease, port: u16) -> Result<Ingress> 
 pub async fn certificate(call: &Call<'_>) -> Result<Option<Certificate>> {
     let Health { certificate, .. } = capabilities::ask(call, INGRESS, &Route::health()).await?;
     let url = &call.config.bridge_base_url;
-    let (cause, hint) = match certificate {
-        _ if !url.base_path.is_empty() => {
-            ("is not at the root of its host", "give the bridge a host name of its own")
-        }
-        _ if url.secure => return Ok(None),
-        Some(certificate) if LOOPBACK_HOSTS.contains(&url.host()) => return Ok(Some(certificate)),
-        Some(_) => ("has no certificate for that address", "have it listen on 127.0.0.1"),
-        None => {
-            ("serves no TLS", "use an https address, or upgrade a local bridge and start it again")
-        }
+    let refuse = |code, cause| {
+        let message = format!("the host's Runner can't reach the bridge at {url}, which {cause}");
+        Error::new(Kind::Unsupported, code, message)
     };
-    let message = format!("the host's Runner can't reach the bridge at {url}, which {cause}");
-    Err(Error::new(Kind::Unsupported, "unsupported", message).with_hint(hint))
+    match certificate {
+        _ if !url.base_path.is_empty() => {
+            Err(refuse("unsupported", "is not at the root of its host")
+                .with_hint("give the bridge a host name of its own"))
+        }
+        _ if url.secure => Ok(None),
+        Some(certificate) if LOOPBACK_HOSTS.contains(&url.host()) => Ok(Some(certificate)),
+        Some(_) => Err(refuse("unsupported", "has no certificate for that address")
+            .with_hint("have it listen on 127.0.0.1")),
+        None => Err(refuse("no_tls", "serves no TLS")
+            .with_hint("use an https address, or upgrade a local bridge and start it again")),
+    }
 }

@@ -12,6 +12,8 @@ const LAUNCHER = "adapter-utils/dist/github-launcher.js";
 const RUNTIME = "adapter-utils/dist/sandbox-managed-runtime.js";
 const ENGINE = "adapter-utils/dist/acpx-engine/execute.js";
 const HEARTBEAT = "server/dist/services/heartbeat.js";
+const NATIVE = "server/dist/services/native-runtime/native-session-executor.js";
+const TRANSPORT = "server/dist/vendor/paperclip-runner/live/runnerd-codex-transport.js";
 
 const QUIRKS: [what: string, file: string, sign: RegExp][] = [
   [
@@ -85,6 +87,29 @@ const QUIRKS: [what: string, file: string, sign: RegExp][] = [
     /update-ref \$\{exportRef\} HEAD/,
   ],
   ["releases no warm run that succeeds", HEARTBEAT, /status === "succeeded" \? desired : "stop_and_retain"/],
+  ["takes one version of Codex for its Runner", NATIVE, /_PINS = \{[^}]*codex: "0\.153\.4"/],
+  ["does not stage the daemon that it has", NATIVE, /explicitRemoteBinary \?\? defaultCapabilityRunnerdBinary/],
+  [
+    "names the scripts that start and watch its daemon",
+    NATIVE,
+    /"paperclip-runner-launch",\s+input\.processIdentityPath,\s+identityNonce,[^]*"paperclip-runner-monitor"[^]*"paperclip-runner-diagnostics"/,
+  ],
+  ["takes one failed poll for its daemon's end", NATIVE, /observed\.exitCode === 0 && !observed\.timedOut/],
+  [
+    "starts a daemon again unless its log has a certain word",
+    TRANSPORT,
+    /\/transport_reconnect_grace_exceeded\/i\.test\(detail\)/,
+  ],
+  [
+    "keeps the sandbox's variables from the Runner's shell",
+    "server/dist/vendor/paperclip-runner/drivers/codex/codex-security-config.js",
+    /shell_environment_policy\.include_only/,
+  ],
+  [
+    "keeps the Runner's workspace on the word of a stamp",
+    "server/dist/services/native-runtime/native-workspace-sync.js",
+    /priorStamp\.hostSha256 === currentHostSha256 &&\s+\(await remoteStampMatches/,
+  ],
 ];
 
 for (const [what, file, sign] of QUIRKS) {

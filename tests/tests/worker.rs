@@ -1,5 +1,9 @@
 //! The worker's JSON-RPC, as the host uses it and as it must survive being misused.
 
+#[path = "worker/hosts_runner.rs"]
+mod hosts_runner;
+#[path = "worker/later_hosts.rs"]
+mod later_hosts;
 #[path = "worker/library.rs"]
 mod library;
 #[path = "worker/settings.rs"]
@@ -29,7 +33,7 @@ fn a_run_goes_from_initialize_to_a_receipt_and_shutdown() {
             .iter()
             .filter(|method| method.as_str().unwrap().starts_with("environment"))
             .count(),
-        16
+        18
     );
     assert_eq!(worker.call("health", json!({})), json!({ "status": "ok" }));
     let saved = worker.call("environmentValidateConfig", json!({}))["normalizedConfig"].take();

@@ -46,7 +46,7 @@ export async function serveVisit(request: Request, env: Env, visit: Visit): Prom
 
 /** Where the object that is asked first sends this visit, or the page that refuses it. */
 async function findLease(env: Env, visit: Visit): Promise<Addressed | Response> {
-  const key = JSON.stringify(visit.request);
+  const key = JSON.stringify([visit.id, visit.request]);
   const known = redirects.get(key);
   if (known) return known;
   const { reply } = await ask(env, visit);

@@ -1,12 +1,12 @@
-//! Checks of connections to a sandbox's ports, and of preview URLs.
+//! Checks of connections to a sandbox's ports, of preview URLs, and of the way in for the host's Runner.
 
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bridge_wire::{BRIDGE_HEADER, capability, runner};
-use host_sandbox::{Command, Console, ErrorKind, Event, Status};
-use reqwest::{Client, Response, redirect};
+use host_sandbox::{Command, Console, ErrorKind, Event, Ingress, Status};
+use reqwest::{Certificate, Client, RequestBuilder, Response, redirect};
 use serde_json::json;
 use url::Url;
 
@@ -18,6 +18,9 @@ use crate::fixture::{
 const VISIT_LIMIT: Duration = Duration::from_secs(20);
 const WILDCARD_FIX: &str = "give *.previewHostname a proxied DNS record, a certificate and a route \
                             to the Worker, as docs/deploy.md describes";
+/// For [`with_server`].
+const ANSWER: &str =
+    r#"1 while <$c> =~ /\S/; print $c "HTTP/1.1 200 OK\r\ncontent-length: 6\r\n\r\ninside""#;
 
 pub fn checks() -> Vec<Check> {
     vec![
@@ -30,6 +33,8 @@ pub fn checks() -> Vec<Check> {
             .needs(capability::PORTS),
         check!("a preview's URL leads to its port until it is revoked", preview)
             .needs(capability::PREVIEWS),
+        check!("the secret of the host's Runner opens its port, and no other does", ingress)
+            .needs(capability::INGRESS),
         check!("two leases can serve one port", one_port),
     ]
 }
@@ -97,15 +102,42 @@ async fn one_port(fixture: &Fixture) -> Result<()> {
 async fn preview(fixture: &Fixture) -> Result<()> {
     let (environment, lease) = fixture.sandbox()?;
     sample_url(fixture).await?;
-    let answer =
-        r#"1 while <$c> =~ /\S/; print $c "HTTP/1.1 200 OK\r\ncontent-length: 6\r\n\r\ninside""#;
-    with_server(fixture, answer, async |port| {
+    with_server(fixture, ANSWER, async |port| {
         let url = environment.expose(lease, port, None).await?.url;
         same(&environment.expose(lease, port, Some(600_000)).await?.url, &url)?;
         let url = url.parse()?;
         same_bytes(visit(&url).await?.bytes().await?, "inside")?;
         environment.revoke(lease, port).await?;
         same(visit(&url).await?.status().as_u16(), 404)
+    })
+    .await
+}
+
+async fn ingress(fixture: &Fixture) -> Result<()> {
+    let (environment, lease) = fixture.sandbox()?;
+    let client = Client::builder().no_proxy().timeout(VISIT_LIMIT);
+    let (scheme, client) = match environment.ingress_certificate().await {
+        Ok(None) => ("https:", client),
+        Ok(Some(own)) => {
+            ("https:", client.add_root_certificate(Certificate::from_pem(own.pem.as_bytes())?))
+        }
+        // No host could dial it, as under `wrangler dev`. All but TLS can still be checked.
+        Err(error) if error.code == "no_tls" => ("http:", client),
+        Err(error) => return Err(Inconclusive(error.message).into()),
+    };
+    let client = client.build()?;
+    with_server(fixture, ANSWER, async |port| {
+        let Ingress { origin, headers } = environment.open_ingress(lease, port).await?;
+        let url = origin.replacen("wss:", scheme, 1) + "/api/runner/v1/connect/check";
+        let ask = |port_asked: u16| {
+            let add = |request: RequestBuilder, (name, value): &(String, String)| {
+                request
+                    .header(name, value.replace(&format!(":{port}:"), &format!(":{port_asked}:")))
+            };
+            headers.iter().fold(client.get(&url), add).send()
+        };
+        same(ask(runner::PORT).await?.status().as_u16(), 403)?;
+        same_bytes(ask(port).await?.bytes().await?, "inside")
     })
     .await
 }

@@ -64,6 +64,9 @@ pub fn validate(json: &str) -> Validation {
             overruled.push(finding(key, rest + ": leave one of the two out"));
         }
     }
+    if given.contains_key(WARM_BY_DEFAULT) {
+        given = sleeping_if_reused(given);
+    }
     let parsed = from_object(&given).map(|config| (serde_json::json!(config), config));
     // The list of keys takes longer to make than all the rest, and few configs need it.
     let keys = LazyCell::new(config_keys);

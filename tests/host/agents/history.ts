@@ -11,8 +11,8 @@ import { assertWorkIsRecovered, SOME_WORK } from "./stops.ts";
  * `history` would itself make a step, and `lease show` gives only a history's size. So the agent
  * ends its work with more bytes than all the rest, where git does not look.
  */
-const MARK_BYTES = 4 << 20;
-const MARKED_WORK = { shell: `${SOME_WORK.shell} && head -c ${MARK_BYTES} /dev/urandom >.git/mark` };
+export const MARK_BYTES = 4 << 20;
+export const MARKED_WORK = { shell: `${SOME_WORK.shell} && head -c ${MARK_BYTES} /dev/urandom >.git/mark` };
 
 export function history(office: Office) {
   const { site } = office;

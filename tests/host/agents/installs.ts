@@ -111,7 +111,7 @@ export function installs(office: Office) {
       config: { ...config, allowedHosts: "gemini, anthropic" },
     });
     assert.equal(
-      summary.replace(/^.*? Commands are confined by [^.]+\. /, ""),
+      summary.replace(/^.*? Commands are confined by [^.]+\. | Agents on the host's Runner .*/g, ""),
       "Ready, and installed at their first run: Claude Code, opencode. Kept from their usual models by the network's settings: Codex. Ready, from the image: Gemini CLI.",
     );
   });

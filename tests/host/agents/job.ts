@@ -12,7 +12,7 @@ const LOCKED_DOWN = {
   protectedVariables: ["ANTHROPIC_API_KEY=api.anthropic.com", "OPENAI_API_KEY=api.openai.com"],
 };
 /** Every key in the sandbox's processes and in its small files, as it is or as base64. */
-const SEARCH = `{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
+export const SEARCH = `{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
   find "$HOME" /tmp /var/tmp /workspace /.evermore-state -type f -size -20M -not -path '*/node_modules/*' -exec cat {} +
 } >/dev/shm/all 2>/dev/null
 { cat /dev/shm/all; grep -aoE '[A-Za-z0-9+/]{200,}' /dev/shm/all | node -e '

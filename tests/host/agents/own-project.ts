@@ -9,7 +9,7 @@ import type { Step } from "./rig/models.ts";
 import { AGENTS, pause, pinned, type Office } from "./rig/office.ts";
 import { newProject } from "./rig/project.ts";
 
-const PROJECTS = {
+export const PROJECTS = {
   Node: {
     source: "sum.js",
     check: "npm install --no-package-lock && npm test",

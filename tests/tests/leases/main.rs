@@ -27,6 +27,7 @@ mod background;
 mod bridges;
 mod damage;
 mod holders;
+mod ingress;
 mod old_routes;
 mod previews;
 mod requests;

@@ -13,7 +13,7 @@ on_both_bridges![
 ];
 
 /// Answers with the head of the request. For `/stream` the reply never ends.
-const SERVER: &str = r#"
+pub const SERVER: &str = r#"
 import os, socket
 server = socket.create_server(("127.0.0.1", 0))
 print(server.getsockname()[1], file=open("draft", "w"), flush=True)

@@ -86,7 +86,7 @@ impl World {
         let mut reply = match route {
             Route::Respond(response) => response.into(),
             Route::Health => {
-                routes::health(&policy(), self.bridge.slots.borrow().len() as u32).into()
+                routes::health(&policy(), self.bridge.slots.borrow().len() as u32, None).into()
             }
             Route::Lease { id, request } => self.ask(&id, request).await?.err()?.into(),
             Route::Relay { id, request, .. }

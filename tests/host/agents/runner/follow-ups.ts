@@ -1,0 +1,69 @@
+// A warm sandbox of the Runner: what a follow-up finds there, and when it sleeps.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { until } from "../../rig/waiting.ts";
+import { pause, stateOf, type Office } from "../rig/office.ts";
+import { newProject } from "../rig/project.ts";
+import { assign, FINISH, inImage, KEPT, type Issue } from "./issue.ts";
+
+const WARM = { reuseLease: true, whenIdle: "sleep", runnerLifecycleMode: "warm" };
+const write = (text: string) => ({ shell: `echo ${text} >>notes.txt` });
+/** Git ignores it, so it lasts only as long as the workspace is kept. */
+const INSTALLED = { shell: "cat installed || echo gone; echo kept >installed" };
+const projectWithNotes = () => newProject({ ".gitignore": "installed\n", "notes.txt": "begin\n" });
+
+export function followUps(office: Office) {
+  const { site, local } = office;
+  const checkpoints = ({ environment }: Issue) =>
+    environment
+      .calls()
+      .filter((call) => call.result && call.params.operations?.[0].files[0].targetPath.endsWith("/codex-home"));
+
+  test("a sandbox sleeps once the host has taken its checkpoint, and a follow-up wakes it", async () => {
+    const config = inImage(office, { ...WARM, runnerIdleTimeoutMs: 2000 });
+    const issue = await assign(office, config, [INSTALLED, write("one"), FINISH], projectWithNotes());
+    const { providerLeaseId } = await issue.run.ended("succeeded");
+    await until("the lease to sleep", async () => (await stateOf(local, providerLeaseId)) === "asleep");
+    assert.equal(checkpoints(issue).length, 1);
+    assert.equal((await issue.followUp(INSTALLED, write("two"))).said[0], "kept");
+    assert.equal(issue.project.read("notes.txt"), "begin\none\ntwo\n");
+    assert.ok(!(await site.pluginLog()).some((line) => /^warn/.test(line) && line.includes(providerLeaseId)));
+  });
+
+  test("a follow-up goes on from the operator's own work, whenever that was done", async () => {
+    const silence = pause();
+    const steps = [INSTALLED, silence.step, FINISH];
+    const issue = await assign(office, inImage(office, KEPT), steps, projectWithNotes());
+    const { project } = issue;
+    await silence.reached();
+    project.write({ "notes.txt": "during the run\n" });
+    silence.goOn();
+    await issue.run.ended("succeeded");
+    await issue.followUp(INSTALLED, write("one"));
+    assert.equal(project.read("notes.txt"), "during the run\none\n");
+    assert.equal(checkpoints(issue).length, 1);
+
+    assert.equal((await issue.followUp(INSTALLED, write("two"))).said[0], "kept");
+    project.git("commit", "--all", "--message=Between runs");
+    await issue.followUp(write("three"), { shell: "git commit -am Last" });
+    assert.equal(project.git("log", "--format=%s"), "Last\nBetween runs\nBegin");
+    assert.equal(project.read("notes.txt"), "during the run\none\ntwo\nthree\n");
+    assert.equal(project.git("status", "--short"), "");
+  });
+
+  test("neither a sleep by hand nor a new session keeps a follow-up from its daemon", async () => {
+    const issue = await assign(office, inImage(office, KEPT), [write("one"), FINISH], projectWithNotes());
+    const { providerLeaseId } = await issue.run.ended("succeeded");
+    // The host's next poll may wake it before this has its answer.
+    await local.harness("lease", "sleep", "--force", providerLeaseId).catch(() => {});
+    await until("the host to restore its daemon", async () => /restored its durable/.test(await issue.run.log()));
+    await issue.followUp(write("two"));
+    assert.equal(checkpoints(issue).length, 1);
+
+    // Any change to an agent makes the host begin a new session, and leave the old daemon on its port.
+    await office.wakeNoMore(issue.agentId, { wakeOnDemand: true });
+    await issue.followUp(write("three"));
+    assert.equal(issue.project.read("notes.txt"), "begin\none\ntwo\nthree\n");
+  });
+}
