@@ -1,5 +1,7 @@
 //! Recognising the host's own shell scripts. A path in a result is still quoted for a shell.
 
+use std::path::Path;
+
 /// Where, in the workspace, the host has its own files.
 const RUNTIME_FOLDERS: [&str; 2] = ["/.paperclip-runtime/", "/.evermore-runtime/"];
 /// The archive that is unpacked over the workspace, with the project's uncommitted files.
@@ -163,6 +165,13 @@ fn word(text: &str) -> Option<(&str, &str)> {
             None => return Some(text.split_at(text.len() - rest.len())),
         }
     }
+}
+
+/// Whether a path in the sandbox is among the files of a session of the Runner.
+pub fn is_of_runner_session(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    let below = RUNTIME_FOLDERS.iter().find_map(|folder| path.split_once(folder));
+    below.is_some_and(|(_, below)| below.contains("-runner/sessions/"))
 }
 
 /// `text` as one word of a script.

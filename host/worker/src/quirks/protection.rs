@@ -12,7 +12,7 @@ use tempfile::TempPath;
 
 use super::archive::{self, Member};
 use super::blocking;
-use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
+use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE, is_of_runner_session};
 use super::keys::{learn, put_back, refuse_placeholders, replace, search};
 use super::run::Run;
 
@@ -98,7 +98,8 @@ impl Run {
         let pulled = pulled.to_vec();
         on_files(move || {
             for Mapping { source, target, .. } in &pulled {
-                if !has_sent_files {
+                // The Runner's checkpoint has the agent's conversation, and no file of the operator's.
+                if !has_sent_files && !is_of_runner_session(source) {
                     refuse_placeholders(target)?;
                 }
                 for (path, placeholder, value) in &swapped {

@@ -9,9 +9,9 @@ import { assign, FINISH, inImage, KEPT, type Issue } from "./issue.ts";
 
 const WARM = { reuseLease: true, whenIdle: "sleep", runnerLifecycleMode: "warm" };
 const write = (text: string) => ({ shell: `echo ${text} >>notes.txt` });
-/** Git ignores it, so it lasts only as long as the workspace is kept. */
-const INSTALLED = { shell: "cat installed || echo gone; echo kept >installed" };
-const projectWithNotes = () => newProject({ ".gitignore": "installed\n", "notes.txt": "begin\n" });
+/** It is never copied back, so it lasts only as long as the workspace is kept. */
+const INSTALLED = { shell: "cat node_modules/a || echo gone; mkdir -p node_modules; echo kept >node_modules/a" };
+const projectWithNotes = () => newProject({ ".gitignore": "node_modules\n", "notes.txt": "begin\n" });
 
 export function followUps(office: Office) {
   const { site, local } = office;

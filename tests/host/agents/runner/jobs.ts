@@ -36,8 +36,6 @@ export function jobs(office: Office) {
     const lease = await run.ended("succeeded");
     const said = script.results.join("\n");
     assert.match(script.results[0], /AssertionError|-1s/, said);
-    // The host's launcher of git complains if it can't ask for credentials.
-    assert.doesNotMatch(said, /GitHub/);
     assert.equal(project.git("log", "--format=%an: %s"), "Codex: Mend the sum\nOperator: Begin", said);
     assert.equal(project.git("show", "--name-only", "--format="), "sum.js");
     assert.equal(project.git("status", "--short"), "");
@@ -57,6 +55,8 @@ export function jobs(office: Office) {
     pauses.forEach(({ goOn }) => goOn());
     const [first] = await Promise.all(issues.map(assertDone));
     assert.equal(await stateOf(local, first.providerLeaseId), "ended");
+    // The host's launcher of git complains if it can't ask for credentials.
+    assert.doesNotMatch(issues[0].script.results.join(), /GitHub/);
 
     // With nothing kept, the host brings the conversation to a new sandbox.
     const { said } = await issues[0].followUp(TEST, { shell: "echo more >NOTES.md" });

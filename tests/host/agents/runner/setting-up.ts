@@ -76,7 +76,8 @@ export function settingUp(office: Office) {
     t.after(() => server.close());
     await once(server, "listening");
     const forged = { port: (server.address() as AddressInfo).port, ca, servername: "example.com" };
-    assert.match(await handshake(forged), /^(UNABLE_TO_VERIFY_LEAF_SIGNATURE|INVALID_PURPOSE|INVALID_CA)$/);
+    assert.equal(await handshake({ ...forged, rejectUnauthorized: false }), "trusted");
+    assert.notEqual(await handshake(forged), "trusted");
   });
 
   test("a sandbox whose glibc is too old is refused before the run, with the image to use", async () => {
