@@ -88,7 +88,11 @@ const QUIRKS: [what: string, file: string, sign: RegExp][] = [
   ],
   ["releases no warm run that succeeds", HEARTBEAT, /status === "succeeded" \? desired : "stop_and_retain"/],
   ["takes one version of Codex for its Runner", NATIVE, /_PINS = \{[^}]*codex: "0\.153\.4"/],
-  ["does not stage the daemon that it has", NATIVE, /explicitRemoteBinary \?\? defaultCapabilityRunnerdBinary/],
+  [
+    "does not stage the daemon that it has",
+    NATIVE,
+    /explicitRemoteBinary \?\? defaultCapabilityRunnerdBinary/,
+  ],
   [
     "names the scripts that start and watch its daemon",
     NATIVE,

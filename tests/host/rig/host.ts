@@ -64,7 +64,9 @@ export async function startHost(env: Record<string, string> = {}) {
   }
 
   const ready = () =>
-    until("the host to be ready", async () => (await request("GET", "/health")).text.includes('"status":"ok"'));
+    until("the host to be ready", async () =>
+      (await request("GET", "/health")).text.includes('"status":"ok"'),
+    );
 
   /** Starts it again on the same data and port, with these variables added. */
   async function restart(env: Record<string, string> = {}) {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::delivery::Delivery;
 use super::excluded::PASSED_OVER;
+use super::forms::is_of_runner_session;
 use super::run::Run;
 
 const CHECK_MS: u64 = 20_000;
@@ -56,7 +57,8 @@ impl Run {
             self.notes().route = None;
             self.notes().api = None;
             // No later run would know which placeholders to take out of the files again.
-            let has_placeholders = !std::mem::take(&mut self.notes().keys).swapped.is_empty();
+            let swapped = std::mem::take(&mut self.notes().keys).swapped;
+            let has_placeholders = swapped.iter().any(|(path, ..)| !is_of_runner_session(path));
             let warn = |error: &Error| {
                 let message = format!("the run on lease {} is over, but {error}", self.lease.id);
                 log.log(Severity::Warning, &message);

@@ -50,5 +50,12 @@ export async function startInternet() {
   }
   await Promise.all([once(secure, "listening"), once(plain, "listening")]);
   const plainPort = (plain.address() as AddressInfo).port;
-  return { models, packages, registry, plainPort, tls: { key, cert }, authority: join(folder, "authority.crt") };
+  return {
+    models,
+    packages,
+    registry,
+    plainPort,
+    tls: { key, cert },
+    authority: join(folder, "authority.crt"),
+  };
 }

@@ -5,7 +5,13 @@ import { execFile } from "node:child_process";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { buildImage, startLocalBridge, startTemplate, startTemplateOnDocker, type Bridge } from "../../rig/bridge.ts";
+import {
+  buildImage,
+  startLocalBridge,
+  startTemplate,
+  startTemplateOnDocker,
+  type Bridge,
+} from "../../rig/bridge.ts";
 import { BINARY } from "../../rig/package.ts";
 import { folder } from "../../rig/scratch.ts";
 import { startSite, type Environment } from "../../rig/site.ts";

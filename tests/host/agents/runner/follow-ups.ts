@@ -10,7 +10,9 @@ import { assign, FINISH, inImage, KEPT, type Issue } from "./issue.ts";
 const WARM = { reuseLease: true, whenIdle: "sleep", runnerLifecycleMode: "warm" };
 const write = (text: string) => ({ shell: `echo ${text} >>notes.txt` });
 /** It is never copied back, so it lasts only as long as the workspace is kept. */
-const INSTALLED = { shell: "cat node_modules/a || echo gone; mkdir -p node_modules; echo kept >node_modules/a" };
+const INSTALLED = {
+  shell: "cat node_modules/a || echo gone; mkdir -p node_modules; echo kept >node_modules/a",
+};
 const projectWithNotes = () => newProject({ ".gitignore": "node_modules\n", "notes.txt": "begin\n" });
 
 export function followUps(office: Office) {
@@ -18,7 +20,9 @@ export function followUps(office: Office) {
   const checkpoints = ({ environment }: Issue) =>
     environment
       .calls()
-      .filter((call) => call.result && call.params.operations?.[0].files[0].targetPath.endsWith("/codex-home"));
+      .filter(
+        (call) => call.result && call.params.operations?.[0].files[0].targetPath.endsWith("/codex-home"),
+      );
 
   test("a sandbox sleeps once the host has taken its checkpoint, and a follow-up wakes it", async () => {
     const config = inImage(office, { ...WARM, runnerIdleTimeoutMs: 2000 });
@@ -57,7 +61,9 @@ export function followUps(office: Office) {
     const { providerLeaseId } = await issue.run.ended("succeeded");
     // The host's next poll may wake it before this has its answer.
     await local.harness("lease", "sleep", "--force", providerLeaseId).catch(() => {});
-    await until("the host to restore its daemon", async () => /restored its durable/.test(await issue.run.log()));
+    await until("the host to restore its daemon", async () =>
+      /restored its durable/.test(await issue.run.log()),
+    );
     await issue.followUp(write("two"));
     assert.equal(checkpoints(issue).length, 1);
 

@@ -92,7 +92,8 @@ export function jobs(office: Office) {
       assert.match(around, /^\/root https?:\/\/3000-\w+\.preview\S+\n403\n200$/);
       assert.match(keys, /^sk-[\w-]+evermore_placeholder_\w+$/);
       assert.equal(polls().filter((call) => call.error ?? call.result?.exitCode).length, 0);
-      const secret = issue.environment.calls().find((call) => call.result?.secretHeaders).result.secretHeaders[0];
+      const secret = issue.environment.calls().find((call) => call.result?.secretHeaders).result
+        .secretHeaders[0];
       const logs = [bridge.output(), site.output(), await issue.run.log(), ...(await site.pluginLog())];
       assert.ok(!logs.join().includes(secret.value.split(":").at(-1)));
 

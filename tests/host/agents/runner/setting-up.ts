@@ -70,8 +70,19 @@ export function settingUp(office: Office) {
     assert.equal(await handshake({ port, ca, servername: "localhost" }), "trusted");
     assert.equal(await handshake({ port, ca, servername: "example.com" }), "ERR_TLS_CERT_ALTNAME_INVALID");
 
-    const signer = ["-CA", join(local.stateDir, "loopback.crt"), "-CAkey", join(local.stateDir, "loopback-v1.key")];
-    const issued = await certify(folder("issued"), "other", ...signer, "-addext", "subjectAltName=DNS:example.com");
+    const signer = [
+      "-CA",
+      join(local.stateDir, "loopback.crt"),
+      "-CAkey",
+      join(local.stateDir, "loopback-v1.key"),
+    ];
+    const issued = await certify(
+      folder("issued"),
+      "other",
+      ...signer,
+      "-addext",
+      "subjectAltName=DNS:example.com",
+    );
     const server = createServer(issued).listen(0, "127.0.0.1");
     t.after(() => server.close());
     await once(server, "listening");

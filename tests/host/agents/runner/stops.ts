@@ -40,7 +40,9 @@ export function stops(office: Office) {
   test("a run outlasts its worker, and so does its conversation", async () => {
     const { run, project, goOn, followUp } = await atWork(inImage(office, KEPT));
     kill(descendants(site.pid).find(({ argv }) => argv.includes("--exit-with-parent"))!);
-    await until("the host to find its daemon again", async () => /restored its durable/.test(await run.log()));
+    await until("the host to find its daemon again", async () =>
+      /restored its durable/.test(await run.log()),
+    );
     goOn();
     await run.ended("succeeded");
     assertWorkIsBack(project);
