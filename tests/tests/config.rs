@@ -401,7 +401,7 @@ async fn normalising_twice_changes_nothing() {
 #[tokio::test]
 async fn an_unknown_key_that_is_near_no_other_gets_no_suggestion() {
     let provider = Provider::builtin().unwrap();
-    for key in ["ok", "name", "image", "region", "comment", "$schema", "é"] {
+    for key in ["ok", "name", "region", "comment", "$schema", "é"] {
         let warnings = validate(&provider, &json!({ key: 1 })).await.warnings;
         assert_eq!(warnings[0].message, format!("\"{key}\" is not a known key and has no effect."));
     }

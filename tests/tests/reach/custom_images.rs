@@ -42,7 +42,9 @@ fn work_is_captured_by_a_later_worker_and_runs_get_it_under_their_set_up_script(
     };
     let config = bridge.config(json!({ "setupScript": "echo script >> ~/layers" }));
     let mut worker = Worker::start(config.clone());
-    let setup = worker.call(START, json!({ "sessionId": "one" }));
+    // The host names the config's `image` as the source of a first set-up, and it is no snapshot.
+    let from_image = json!({ "sourceTemplateRef": "node:24", "sourceTemplateKind": "image" });
+    let setup = worker.call(START, overlay(json!({ "sessionId": "one" }), from_image));
     let (user, port) = address(&setup);
     let stranger = finish(&mut ssh(&(format!("0{user}"), port), "true"));
     assert!(stranger.code == Some(255) && stranger.stderr.contains("denied"), "{stranger:?}");

@@ -24,6 +24,7 @@ const MOST_CONNECTION_MINUTES: f64 = 24.0 * 60.0;
 struct Start {
     session_id: String,
     source_template_ref: Option<String>,
+    source_template_kind: Option<String>,
     expires_at: Option<String>,
 }
 
@@ -45,7 +46,8 @@ struct Delete {
 
 impl Worker {
     pub async fn start_setup(&self, request: &Request) -> Reply {
-        let Start { session_id, source_template_ref, expires_at } = request.params()?;
+        let Start { session_id, source_template_ref, source_template_kind, expires_at } =
+            request.params()?;
         let setup = request.params()?;
         let expires_at = match expires_at {
             Some(text) => epoch_ms(&text).ok_or_else(|| {
@@ -54,10 +56,12 @@ impl Worker {
             None => now_ms() + USUAL_LIFE_MS,
         };
         let environment = self.environment(request).await?;
+        // Where there is no snapshot, the host names the config's own `image` as the source.
+        let is_snapshot = source_template_kind.is_none_or(|kind| kind != "image");
         let lease_request = LeaseRequest {
             purpose: Purpose::Image,
             spec: Spec {
-                snapshot: source_template_ref.filter(|name| !name.is_empty()),
+                snapshot: source_template_ref.filter(|name| is_snapshot && !name.is_empty()),
                 ..Spec::default()
             },
             expires_at: Some(expires_at),
