@@ -15,6 +15,8 @@ pub struct Call<'a> {
     pub company_id: Option<String>,
     pub environment_id: String,
     pub issue_id: Option<String>,
+    /// See WIT's `call.state-folder`.
+    pub state_folder: Option<String>,
     /// See WIT's `call.closing`.
     pub closing: Option<u32>,
     clock: Cell<Clock>,
@@ -39,14 +41,30 @@ impl Clock {
 
 impl<'a> Call<'a> {
     pub fn new(platform: &'a dyn Platform, given: types::Call) -> Result<Self> {
-        let types::Call { config, company_id, environment_id, issue_id, closing, budget_ms } =
-            given;
+        let types::Call {
+            config,
+            company_id,
+            environment_id,
+            issue_id,
+            state_folder,
+            closing,
+            budget_ms,
+        } = given;
         let config = Config::parse(&config).map_err(|findings| {
             let messages: Vec<_> = findings.into_iter().map(|finding| finding.message).collect();
             Error::new(Kind::InvalidConfig, "invalid_config", messages.join(" "))
         })?;
         let clock = Clock::start(platform, Duration::from_millis(budget_ms)).into();
-        Ok(Self { platform, config, company_id, environment_id, issue_id, closing, clock })
+        Ok(Self {
+            platform,
+            config,
+            company_id,
+            environment_id,
+            issue_id,
+            state_folder,
+            closing,
+            clock,
+        })
     }
 
     pub fn time_left(&self) -> Duration {

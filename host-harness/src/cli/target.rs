@@ -77,7 +77,7 @@ impl Target {
         let (normalized, warnings) = provider.normalize(&config.text()).await?;
         warnings.iter().for_each(|warning| print::warning(&warning.message));
         let company_id = global.company.clone();
-        let scope = Scope { company_id, environment_id: ENVIRONMENT.into(), issue_id: None };
+        let scope = Scope { company_id, environment_id: ENVIRONMENT.into(), ..Scope::default() };
         let environment = Environment::new(&provider, &normalized, scope)
             .observed_by(Arc::new(print::Log))
             .for_a_person();

@@ -30,6 +30,8 @@ pub struct Scope {
     pub company_id: Option<String>,
     pub environment_id: String,
     pub issue_id: Option<String>,
+    /// See WIT's `call.state-folder`.
+    pub state_folder: Option<String>,
 }
 
 /// A command's whole output.
@@ -150,11 +152,18 @@ impl Environment {
         let limit = self.limit.unwrap_or(host_limit);
         let margin = (limit / 8).min(Duration::from_secs(2));
         let stall = Duration::from_millis(if self.is_for_person { MAX_TIMEOUT_MS } else { 0 });
-        let Scope { company_id, environment_id, issue_id } = self.scope.clone();
+        let Scope { company_id, environment_id, issue_id, state_folder } = self.scope.clone();
         let budget_ms = (limit - 2 * margin).as_millis() as u64;
         let config = self.config.clone();
-        let call =
-            Call { config, company_id, environment_id, issue_id, closing: self.closing, budget_ms };
+        let call = Call {
+            config,
+            company_id,
+            environment_id,
+            issue_id,
+            state_folder,
+            closing: self.closing,
+            budget_ms,
+        };
         (
             call,
             Authority {

@@ -102,7 +102,7 @@ impl FakeHost {
         let scope = Scope {
             company_id: Some("fake-host".into()),
             environment_id: id.into(),
-            issue_id: None,
+            ..Scope::default()
         };
         Ok(Environment::new(&self.provider, &config, scope).observed_by(self.memory.clone()))
     }

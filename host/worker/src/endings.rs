@@ -68,6 +68,9 @@ impl Worker {
             true => run.environment.clone(),
             false => run.environment.clone().observed_by(stored),
         };
+        if run.concluded_at().is_some() && !run.was_released() {
+            _ = run.claim_late_work().await;
+        }
         let ending = match environment.finish(lease, disposal).await {
             Ok(Ending::Unconfirmed) if needs_receipt => {
                 let message = format!(

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bridge_wire::protocol::is_runner;
 use host_sandbox::{
-    Environment, Error, ErrorKind, LeaseRequest, Observer, Problem, Purpose, Result, Sandbox,
-    Severity,
+    Disposal, Environment, Error, ErrorKind, Lease, LeaseRequest, Observer, Problem, Purpose,
+    Result, Sandbox, Severity,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -122,7 +122,7 @@ impl Worker {
     pub async fn resume(&self, request: &Request) -> Reply {
         let environment = self.environment(request).await?;
         let lease = request.params::<StoredLease>()?.required()?;
-        match Sandbox::resume(&environment, &lease, &LeaseRequest::for_run("resume")).await {
+        match self.resume_without_late_work(&environment, &lease).await {
             Ok(sandbox) => {
                 let reply = ok(&request.naming_provider(shapes::grant(sandbox.grant())));
                 let run = self.run_on(environment.clone(), sandbox.lease().clone()).await?;
@@ -139,6 +139,24 @@ impl Worker {
             }
             Err(error) => Err(Retried::Resume.failure(error)),
         }
+    }
+
+    /// Work that was written since the last copy back is first set aside, by a hold of its own.
+    async fn resume_without_late_work(
+        &self,
+        environment: &Environment,
+        lease: &Lease,
+    ) -> Result<Sandbox> {
+        let request = LeaseRequest::for_run("resume");
+        let sandbox = Sandbox::resume(environment, lease, &request).await?;
+        let run = self.run_on(environment.clone(), sandbox.lease().clone()).await?;
+        if !run.claim_late_work().await? {
+            return Ok(sandbox);
+        }
+        environment.finish(&run.lease, Disposal::Release).await?;
+        self.runs.forget(&run, false);
+        self.run_on(environment.clone(), lease.clone()).await?.unsettle();
+        Sandbox::resume(environment, lease, &request).await
     }
 
     pub async fn realize(&self, request: &Request) -> Reply {

@@ -6,6 +6,7 @@ use host_sandbox::Result;
 pub struct BridgeAddress {
     pub url: String,
     pub token: String,
+    pub state_folder: String,
 }
 
 /// The bridges on this machine. Companies share none, so each has its own leases and limits.

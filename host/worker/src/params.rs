@@ -22,11 +22,14 @@ impl Worker {
     /// The environment that a request is about.
     pub async fn environment(&self, request: &Request) -> Result<Environment, Failure> {
         let Common { company_id, environment_id, issue_id, mut config } = request.params()?;
+        let mut state_folder = None;
         if request.is_for_this_machine() {
-            config = self.on_this_machine(config, company_id.as_deref()).await?;
+            let folder;
+            (config, folder) = self.on_this_machine(config, company_id.as_deref()).await?;
+            state_folder = Some(folder);
         }
-        let scope =
-            Scope { company_id, environment_id: environment_id.unwrap_or_default(), issue_id };
+        let environment_id = environment_id.unwrap_or_default();
+        let scope = Scope { company_id, environment_id, issue_id, state_folder };
         Ok(Environment::new(&self.provider, &config, scope)
             .observed_by(Arc::new(self.outbox.clone())))
     }

@@ -102,6 +102,7 @@ async fn push(run: &Run, mut mappings: Vec<Mapping>, follow_ups: &[FollowUp]) ->
 }
 
 async fn pull(run: &Run, mappings: Vec<Mapping>, follow_ups: &[FollowUp]) -> Result<Totals> {
+    run.note_copy_back(&mappings).await?;
     let transfer = Transfer::pull(run.before_pull(mappings.clone()), TransferLimits::default());
     let totals = run.environment.sync(&run.lease, transfer, follow_ups).await?;
     run.after_pull(&mappings).await?;

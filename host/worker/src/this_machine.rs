@@ -51,11 +51,15 @@ impl Worker {
         Ok(result)
     }
 
-    /// The config, with the address and the token of the company's bridge.
-    pub async fn on_this_machine(&self, config: Value, company: Option<&str>) -> Result<Value> {
+    /// The config, with the address and the token of the company's bridge, and that bridge's state folder.
+    pub async fn on_this_machine(
+        &self,
+        config: Value,
+        company: Option<&str>,
+    ) -> Result<(Value, String)> {
         let config = checked(config)?;
-        let BridgeAddress { url, token } = self.bridges.of(company).await?;
-        Ok(config.on_local_bridge(&url, &token).into())
+        let BridgeAddress { url, token, state_folder } = self.bridges.of(company).await?;
+        Ok((config.on_local_bridge(&url, &token).into(), state_folder))
     }
 }
 

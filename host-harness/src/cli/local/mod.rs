@@ -2,6 +2,7 @@
 
 pub mod background;
 pub mod companies;
+mod company_folders;
 mod inherited;
 pub mod log;
 pub mod prepare;

@@ -8,7 +8,7 @@ use bridge_leases::Prices;
 use bridge_local::{Allowed, Bridge, Lifetime, Options, SandboxOptions};
 use bridge_wire::lease::Limits;
 
-use super::companies::shared_by;
+use super::company_folders::shared_by;
 use super::{background, settings};
 use crate::cli::global::{Global, Isolation};
 use crate::cli::{print, process};

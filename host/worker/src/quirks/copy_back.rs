@@ -9,12 +9,11 @@ use host_sandbox::git::Repository;
 use host_sandbox::{Command, Error, Mapping, Result, Status};
 
 use super::checkout::{self, Checkout};
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Settled};
 use super::excluded::Excluded;
 use super::forms::{HISTORY_ARCHIVE, WORKSPACE_ARCHIVE};
 use super::listing::Listing;
 use super::run::Run;
-use super::runner::Settled;
 use super::staging::{Findings, Staging};
 use super::{archive, blocking, origin};
 
@@ -35,6 +34,7 @@ impl Run {
     }
 
     pub(super) async fn note_what_was_sent(&self) -> Result<()> {
+        self.forget_copy_back().await?;
         self.list(&["sent", &self.began_ms().to_string()]).await.map(drop)
     }
 

@@ -10,12 +10,15 @@ use tokio::time::{sleep, timeout};
 
 use super::checkout::Checkout;
 use super::excluded::Excluded;
-use super::runner::Settled;
 use super::turns::Turn;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 /// How long a host that never says that it is done keeps other runs from the folder.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The project's folder, of which a workspace had all files and no other work when its run ended.
+#[derive(Clone)]
+pub struct Settled(pub PathBuf);
 
 pub struct Delivery {
     /// None for a project that is in no repository.

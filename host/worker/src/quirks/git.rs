@@ -44,6 +44,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn git_takes_no_file_of_the_host_even_by_force() {
+        let home = tempfile::tempdir().unwrap();
+        let clone = "git config --global user.name a; git config --global user.email a@b.invalid
+            git init --quiet; mkdir .paperclip-runtime; echo old >.paperclip-runtime/committed
+            git add -A; git commit --quiet -m Begin";
+        let work = "echo key | tee .paperclip-runtime/committed >.paperclip-runtime/auth.json; echo work >new
+            git add -A --force || echo refused; git stash --quiet --all || echo refused
+            git stash --quiet -u; git stash pop --quiet; git add -A; git commit --quiet -m Work
+            cat .paperclip-runtime/auth.json; git grep -e key -e work HEAD";
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", &format!("{}\n{work}", with_exclusions(clone, "."))]);
+        let output = shell.current_dir(&home).env("GIT_CONFIG_GLOBAL", home.path().join("config"));
+        let printed = String::from_utf8(output.output().unwrap().stdout).unwrap();
+        assert_eq!(printed, "refused\nrefused\nkey\nHEAD:new:work\n");
+    }
+
+    #[test]
     fn a_file_that_the_project_encrypts_is_never_committed_in_clear_text() {
         let home = tempfile::tempdir().unwrap();
         let clone = "git config --global user.name a; git config --global user.email a@b.invalid

@@ -11,10 +11,9 @@ use host_sandbox::{Environment, Lease, Result, RunTerms};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, Settled};
 use super::keys::Keys;
 use super::route::Route;
-use super::runner::{Settled, Watch};
 use super::session::Session;
 use super::turns::Turns;
 use super::variables::HostApi;
@@ -60,6 +59,14 @@ pub(super) struct Notes {
     pub watch: Watch,
     /// Of this run once it has ended, and until then of the one that it has resumed.
     pub settled: Option<Settled>,
+}
+
+/// What is known of the Runner's daemon.
+#[derive(Default)]
+pub(super) struct Watch {
+    pub doubtful_since: Option<Instant>,
+    /// Why the daemon has ended. The host is given this in place of its log, and shows it in the run's.
+    pub last_words: Option<String>,
 }
 
 /// The environment, the lease, and the holder on a bridge that has such.
@@ -115,7 +122,7 @@ impl Run {
         self.notes().settled = settled.filter(|_| earlier.concluded_at().is_some());
     }
 
-    pub(super) fn concluded_at(&self) -> Option<Instant> {
+    pub fn concluded_at(&self) -> Option<Instant> {
         self.memory.conclusion.get().copied()
     }
 

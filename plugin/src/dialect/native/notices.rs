@@ -36,6 +36,12 @@ pub fn warn_of_history(call: &Call, lease: &Lease, record: &Record) {
 
 /// How an operator runs a command of ours against this bridge.
 pub fn in_the_project(call: &Call, command: &str) -> String {
+    if let Some(folder) = &call.state_folder {
+        let folder = folder.replace('\'', r"'\''");
+        return format!(
+            "in the project's folder, as the host's user, run `{command} --state-dir '{folder}'`"
+        );
+    }
     let url = &call.config.bridge_base_url;
     format!(
         "in the project's folder, with the token in BRIDGE_AUTH_TOKEN, run `{command} --bridge {url}`"

@@ -119,7 +119,7 @@ export async function startOffice({ inContainers = false } = {}) {
   /** Runs, in the project, the command that the plugin's log gives for this issue's work. */
   async function recover(bridge: Bridge, issueId: string, { options }: Project, why = "did not fetch") {
     const line = await site.logged(why, issueId);
-    const args = /`host-harness (.*)`/.exec(line)?.[1].split(" ");
+    const args = /`host-harness (.*)`/.exec(line)?.[1].replaceAll("'", "").split(" ");
     assert.ok(args, line);
     const env = { ...options.env, BRIDGE_AUTH_TOKEN: bridge.token };
     const { stdout } = await promisify(execFile)(`${site.tap.root}/${BINARY}`, args, { ...options, env });

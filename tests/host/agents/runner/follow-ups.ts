@@ -1,6 +1,8 @@
 // A warm sandbox of the Runner: what a follow-up finds there, and when it sleeps.
 
 import assert from "node:assert/strict";
+import { statSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { until } from "../../rig/waiting.ts";
 import { pause, stateOf, type Office } from "../rig/office.ts";
@@ -54,6 +56,19 @@ export function followUps(office: Office) {
     assert.equal(project.git("log", "--format=%s"), "Last\nBetween runs\nBegin");
     assert.equal(project.read("notes.txt"), "during the run\none\ntwo\nthree\n");
     assert.equal(project.git("status", "--short"), "");
+  });
+
+  test("what a background process writes after the copy back is kept, and new files are not private", async () => {
+    const later = "until [ -e /tmp/go ]; do sleep 0.1; done; echo late >late.txt";
+    const steps = [{ shell: `touch new.txt; setsid sh -c '${later}' >/dev/null 2>&1 & sleep 1` }, FINISH];
+    const issue = await assign(office, inImage(office, KEPT), steps, projectWithNotes());
+    const { providerLeaseId } = await issue.run.ended("succeeded");
+    assert.equal(statSync(join(issue.project.cwd, "new.txt")).mode & 0o777, 0o644);
+    const go = "touch /tmp/go; until [ -s late.txt ]; do sleep 0.1; done";
+    await local.harness("run", "--lease", providerLeaseId, "--", "sh", "-c", go);
+    assert.equal((await issue.followUp({ shell: "git status --short" })).said[0], "?? new.txt");
+    const { lease } = await office.recover(local, issue.issueId, issue.project);
+    assert.equal(issue.project.git("show", `sandbox/${lease}/uncommitted-work:late.txt`), "late");
   });
 
   test("neither a sleep by hand nor a new session keeps a follow-up from its daemon", async () => {

@@ -30,8 +30,8 @@ export function stops(office: Office) {
     assert.equal(await stateOf(local, lease), "ended");
   });
 
-  test("a run that is cancelled has its work kept, for the command in the log", async () => {
-    const { run, project, issueId } = await atWork(inImage(office));
+  test("a run that is cancelled on This machine has its work kept, for the command in the log", async () => {
+    const { run, project, issueId } = await atWork({ provider: "this-machine", image: office.image });
     await run.cancel();
     await run.ended("cancelled");
     assertWorkIsRecovered(project, await office.recover(local, issueId, project));

@@ -4,23 +4,23 @@
 //! It takes that copy back to have made both sides alike. That is not so where the operator worked
 //! during the run, or has committed since, and the agent would go on from old files.
 
-use std::path::PathBuf;
-
 use host_sandbox::git::Repository;
 use host_sandbox::{Command, Result};
 
 use crate::quirks::commands::Handling;
+use crate::quirks::delivery::Settled;
 use crate::quirks::run::Run;
 
 /// Prints the commit of a clone that the host has sent, and makes that the one that the run begins with.
 const BEGIN_HERE: &str =
     "if [ -f .git/evermore-base ]; then git rev-parse HEAD | tee .git/evermore-base; fi";
 
-/// The project's folder, of which a workspace had all files and no other work when its run ended.
-#[derive(Clone)]
-pub struct Settled(pub PathBuf);
-
 impl Run {
+    /// Has the host send the project anew for the next run.
+    pub fn unsettle(&self) {
+        self.notes().settled = None;
+    }
+
     /// For the command that reads the host's stamp. With no stamp, the host sends the project anew.
     pub(in crate::quirks) async fn before_adoption(&self) -> Result<Handling> {
         let no_stamp = Handling::Answer(String::new());

@@ -2,8 +2,6 @@
 
 mod adoption;
 mod daemon;
+mod late_work;
 mod launch;
 mod monitor;
-
-pub use self::adoption::Settled;
-pub use self::monitor::Watch;

@@ -17,13 +17,6 @@ const QUIET: Duration = Duration::from_secs(5);
 /// Unless a daemon's log has this, the host tries for two minutes to start it again.
 const NO_RESTART: &str = "transport_reconnect_grace_exceeded";
 
-#[derive(Default)]
-pub struct Watch {
-    doubtful_since: Option<Instant>,
-    /// Why the daemon has ended. The host is given this in place of its log, and shows it in the run's.
-    pub last_words: Option<String>,
-}
-
 impl Run {
     pub(in crate::quirks) async fn after_monitor(&self, result: &Result<Status>) -> Afterwards {
         let is_doubtful = match result {

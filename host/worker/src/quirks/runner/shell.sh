@@ -7,6 +7,8 @@ unset "$@" PWD OLDPWD SHLVL TERM
 # A shell that the agent starts reads them again, and must not undo what the agent has set.
 export EVERMORE_HAS_VARIABLES=1
 export -p >"$saved"
+# The host starts its daemon with a mask that would make each of the agent's files private.
+echo "umask $(umask)" >>"$saved"
 quoted=$(printf %s "$saved" | command -p sed "s/'/'\\\\''/g")
 for profile in .profile .bash_profile .bashrc .zshenv; do
   printf '\n%s\n' "[ -n \"\${EVERMORE_HAS_VARIABLES-}\" ] || . '$quoted'" >>"$profile"
