@@ -68,6 +68,7 @@ fn conforms(kind: Kind) {
         "snapshots",
         "ports",
         "previews",
+        "ingress",
         "egress",
         "usage",
         "reach",

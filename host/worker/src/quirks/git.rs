@@ -51,7 +51,7 @@ mod tests {
             git add -A; git commit --quiet -m Begin";
         let work = "echo key | tee .paperclip-runtime/committed >.paperclip-runtime/auth.json; echo work >new
             git add -A --force || echo refused; git stash --quiet --all || echo refused
-            git stash --quiet -u; git stash pop --quiet; git add -A; git commit --quiet -m Work
+            git stash --quiet -u; git stash pop >&2; git add -A; git commit --quiet -m Work
             cat .paperclip-runtime/auth.json; git grep -e key -e work HEAD";
         let mut shell = Command::new("sh");
         shell.args(["-ec", &format!("{}\n{work}", with_exclusions(clone, "."))]);
