@@ -9,6 +9,9 @@ import { Shell, whatToInstall } from "./shell.ts";
 
 const HARNESS = process.env.EVERMORE_TEST_HARNESS ?? assert.fail("run `cargo xtask test`");
 
+/** Any command may print this on a busy machine. */
+const WAITING = /^note: .*; waiting to retry\r?\n/gm;
+
 const read = (path: string) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
 const list = /^### Guides$[^#]+/m.exec(read("README.md"))?.[0] ?? "";
 const guides = list.match(/docs\/[\w-]+\.md/g) ?? assert.fail("the README lists no guide");
@@ -24,7 +27,7 @@ suite("the manual", { concurrency: true, skip }, () => {
       const [shell, names] = [new Shell(HARNESS), new Names()];
       t.after(() => shell.close());
       for (const { line, command, shown } of steps) {
-        const isShown = (printed: string) => names.match(shown, printed);
+        const isShown = (printed: string) => names.match(shown, printed.replace(WAITING, ""));
         const { printed, status } = await shell.run(names.fill(command), isShown);
         const report = `${path}:${line}: ${command}\nshown:\n${shown}printed:\n${printed}`;
         assert.ok(status !== undefined, `it did not finish: ${report}`);
